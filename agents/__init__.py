@@ -1,0 +1,1 @@
+"""The Faust app and its agents. They move records and hold no SQL."""

@@ -1,0 +1,1 @@
+"""MQTT into Kafka, MQTT out to devices, and the broker's administration."""

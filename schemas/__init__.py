@@ -1,0 +1,1 @@
+"""Wire messages, Avro events and their codecs."""

@@ -1,0 +1,1 @@
+"""The device agent. It needs only the standard library and paho."""

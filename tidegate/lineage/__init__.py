@@ -1,0 +1,1 @@
+"""The rules of a lineage. Nothing here does I/O or reads a clock."""

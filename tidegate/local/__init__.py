@@ -1,0 +1,1 @@
+"""Fetches and supervises a local Kafka, RabbitMQ and Postgres."""

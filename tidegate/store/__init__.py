@@ -1,0 +1,1 @@
+"""Everything that Tidegate keeps in Postgres."""

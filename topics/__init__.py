@@ -1,0 +1,1 @@
+"""Every Kafka and MQTT topic: names, keys, settings and creation."""
