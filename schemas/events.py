@@ -1,0 +1,139 @@
+"""The integration events. Each has a topic of its own name and an Avro schema in `avro/`."""
+
+from datetime import datetime
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+ControlKind = Literal["pause_lineage", "resume_lineage"]
+
+
+class Event(Struct, kw_only=True, tag_field="event", tag=True):
+    TYPE: ClassVar[str]
+
+    event_id: str
+    occurred_at: datetime
+    source: str
+    source_table: str
+
+    @property
+    def key(self) -> str:
+        raise NotImplementedError
+
+
+class LineageEvent(Event, kw_only=True):
+    device: str
+    lineage_id: int
+    state_version: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.source}/{self.device}/{self.source_table}"
+
+
+class ControlRequested(LineageEvent, kw_only=True):
+    """A device is being told to pause or resume one table."""
+
+    TYPE = "integration.edge_ingest_control.requested.v1"
+
+    control_id: str
+    control_kind: ControlKind
+    server_watermark: int
+    journal_epoch: str | None
+    reason: str | None
+
+
+class IngestionPaused(LineageEvent, kw_only=True):
+    """A hold was set on a lineage."""
+
+    TYPE = "integration.edge_table_lineage.ingestion_paused.v1"
+
+    hold: str
+    holds: list[str]
+    reason: str
+    staged_rows: int
+    staged_bytes: int
+    server_watermark: int
+
+
+class IngestionResumed(LineageEvent, kw_only=True):
+    """A lineage's last hold was released."""
+
+    TYPE = "integration.edge_table_lineage.ingestion_resumed.v1"
+
+    released_hold: str
+    staged_rows: int
+    staged_bytes: int
+    server_watermark: int
+
+
+class Segment(LineageEvent, kw_only=True):
+    journal_epoch: str | None
+    row_count: int
+    first_commit_seq: int
+    last_commit_seq: int
+
+
+class SegmentMaterialized(Segment, kw_only=True):
+    """One transaction wrote rows of a lineage to the mirror."""
+
+    TYPE = "integration.edge_export_segment.materialized.v1"
+
+
+class SegmentFailed(Segment, kw_only=True):
+    """The mirror refused rows of a lineage. They are staged."""
+
+    TYPE = "integration.edge_export_segment.materialization_failed.v1"
+
+    error: str
+    failure_count: int
+
+
+class ReviewEvent(Event, kw_only=True):
+    review_id: int
+    schema_hash: str
+    classification: str
+    action_version: int
+
+    @property
+    def key(self) -> str:
+        return str(self.review_id)
+
+
+class ReviewQueued(ReviewEvent, kw_only=True):
+    """A schema that the source has not seen before is waiting for a decision."""
+
+    TYPE = "integration.edge_schema_review.queued.v1"
+
+    device: str
+
+
+class ReviewApproved(ReviewEvent, kw_only=True):
+    """A schema was approved, or its mapping was amended."""
+
+    TYPE = "integration.edge_schema_review.approved.v1"
+
+    actor: str
+    mirror_table: str
+
+
+class ReviewRejected(ReviewEvent, kw_only=True):
+    """A schema was rejected. Its rows stay staged."""
+
+    TYPE = "integration.edge_schema_review.rejected.v1"
+
+    actor: str
+    reason: str | None
+
+
+AnyEvent = (
+    ControlRequested
+    | IngestionPaused
+    | IngestionResumed
+    | SegmentMaterialized
+    | SegmentFailed
+    | ReviewQueued
+    | ReviewApproved
+    | ReviewRejected
+)
+EVENT_TYPES: tuple[type[Event], ...] = AnyEvent.__args__

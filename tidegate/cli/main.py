@@ -1,0 +1,17 @@
+"""The `tidegate` command."""
+
+import typer
+
+from tidegate.cli import roles
+
+app = typer.Typer(
+    help="Mirror SQLite tables from fleets of devices into Postgres.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(roles.run, name="run")
+app.command()(roles.migrate)
+
+
+def main() -> None:
+    app(prog_name="tidegate")

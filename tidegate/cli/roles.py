@@ -1,0 +1,83 @@
+"""`tidegate run …` and `tidegate migrate`: one role, against servers that the settings name.
+
+Each role imports its code when it starts, so that no process carries the others' libraries.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from tidegate.settings import Settings
+
+run = typer.Typer(help="Run one role against your own servers.", no_args_is_help=True)
+
+Config = Annotated[Path | None, typer.Option(help="TOML settings file; TIDEGATE_* outranks it.")]
+
+
+@contextmanager
+def _role(name: str, config: Path | None) -> Iterator["Settings"]:
+    from tidegate.logs import configure_logs
+    from tidegate.settings import SettingsError, load_settings
+    from tidegate.store.migrate import DatabaseTooNew
+
+    try:
+        settings = load_settings(config)
+        configure_logs(name, settings.log_level)
+        yield settings
+    except (SettingsError, DatabaseTooNew) as error:
+        typer.echo(f"tidegate {name}: {error}", err=True)
+        raise typer.Exit(2) from None
+
+
+@run.command()
+def connector(config: Config = None) -> None:
+    """Move what devices publish from the broker into Kafka."""
+    from tidegate.connectors.run import run_connector
+    from tidegate.monitor import Monitor
+    from tidegate.startup import wait_for_kafka, wait_for_schema
+
+    with _role("connector", config) as settings:
+        monitor = Monitor(settings)
+        wait_for_schema(settings)
+        wait_for_kafka(settings)
+        run_connector(settings, monitor)
+
+
+@run.command()
+def worker(config: Config = None) -> None:
+    """Run the Faust agents: ingest, replay, sweep, relay and downlink."""
+    from tidegate.agents.worker import run_worker
+    from tidegate.monitor import Monitor
+    from tidegate.startup import wait_for_kafka, wait_for_schema
+
+    with _role("worker", config) as settings:
+        monitor = Monitor(settings)
+        wait_for_schema(settings)
+        run_worker(settings, monitor, partitions=wait_for_kafka(settings))
+
+
+@run.command()
+def api(config: Config = None) -> None:
+    """Serve the HTTP API."""
+    from tidegate.api.run import run_api
+    from tidegate.startup import wait_for_schema
+
+    with _role("api", config) as settings:
+        wait_for_schema(settings)
+        run_api(settings)
+
+
+def migrate(config: Config = None) -> None:
+    """Bring the Postgres schema and the Kafka topics up to date. Safe to repeat."""
+    from tidegate.startup import wait_for_kafka, wait_for_postgres
+    from tidegate.store.migrate import migrate as apply_migrations
+
+    with _role("migrate", config) as settings:
+        with wait_for_postgres(settings) as connection:
+            applied = apply_migrations(connection)
+        wait_for_kafka(settings)
+        typer.echo(f"Applied {len(applied)} migrations. The database and topics are up to date.")

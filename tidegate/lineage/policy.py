@@ -1,0 +1,57 @@
+"""The limits that an operator sets for a source, and for single tables in it."""
+
+from typing import Annotated, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Count = Annotated[int, Field(ge=1, le=2**53)]
+Percent = Annotated[int, Field(ge=1, le=100)]
+
+
+class Caps(NamedTuple):
+    """The limits in force for one lineage."""
+
+    rows: int
+    bytes: int
+    resume_percent: int
+
+
+class TablePolicy(BaseModel):
+    """Overrides for one table. What is left out follows the source."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    max_pending_rows_per_lineage: Count | None = None
+    max_pending_bytes_per_lineage: Count | None = None
+    resume_threshold_percent: Percent | None = None
+
+
+class Policy(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    max_pending_rows_per_lineage: Count = 100_000
+    max_pending_bytes_per_lineage: Count = 2**30
+    resume_threshold_percent: Percent = 80
+    max_pending_bytes_per_source: Count = 20 * 2**30
+    materialization_failure_limit: Annotated[int, Field(ge=1, le=1_000_000)] = 5
+    allow_additive_continue: bool = False
+    incoming_queue_bytes: Count = 50_000_000
+    in_flight_bytes: Count = 10_000_000
+    messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    tables: dict[str, TablePolicy] = {}
+
+    def caps(self, source_table: str) -> Caps:
+        table = self.tables.get(source_table, _NO_OVERRIDES)
+        return Caps(
+            table.max_pending_rows_per_lineage or self.max_pending_rows_per_lineage,
+            table.max_pending_bytes_per_lineage or self.max_pending_bytes_per_lineage,
+            table.resume_threshold_percent or self.resume_threshold_percent,
+        )
+
+    @property
+    def bytes_in_transit(self) -> int:
+        """The most that can be on its way when a device hears that it must pause."""
+        return self.incoming_queue_bytes + self.in_flight_bytes
+
+
+_NO_OVERRIDES = TablePolicy()

@@ -1,0 +1,95 @@
+"""Connections to Postgres, and which of its errors pass by themselves."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import psycopg
+from psycopg.rows import TupleRow
+from psycopg_pool import ConnectionPool
+
+Connection = psycopg.Connection[TupleRow]
+Pool = ConnectionPool[Connection]
+DatabaseError = psycopg.Error
+
+# Connection, read-only standby, idle timeouts, rollback, resources, lock, shutdown, I/O.
+_TRANSIENT_STATES = ("08", "25006", "25P03", "25P04", "40", "53", "55P03", "55006", "57", "58")
+
+_SESSION = """
+    SET TimeZone = 'UTC';
+    SET DateStyle = 'ISO';
+    SET extra_float_digits = 3;
+    SET jit = off;
+    SET idle_in_transaction_session_timeout = '60s';
+"""
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether trying again may work with nobody's help."""
+    if not isinstance(error, psycopg.Error):
+        return False
+    if error.sqlstate is None:
+        return isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
+    return error.sqlstate.startswith(_TRANSIENT_STATES)
+
+
+def _options(role: str) -> dict[str, Any]:
+    return {
+        "autocommit": True,
+        "application_name": f"tidegate-{role}",
+        "client_encoding": "UTF8",
+        "connect_timeout": 5,
+        # Without these, a connection whose peer vanished would be waited on for hours.
+        "keepalives_idle": 5,
+        "keepalives_interval": 2,
+        "keepalives_count": 3,
+        "tcp_user_timeout": 30_000,
+    }
+
+
+def _configure(connection: Connection) -> None:
+    connection.execute(_SESSION)
+
+
+def connect(dsn: str, role: str) -> Connection:
+    """Open a connection in autocommit: wrap writes in `connection.transaction()`."""
+    connection = psycopg.connect(dsn, **_options(role))
+    _configure(connection)
+    return connection
+
+
+def open_pool(dsn: str, role: str, size: int) -> Pool:
+    """A pool of such connections. It opens even while Postgres is down."""
+    return ConnectionPool(
+        dsn,
+        kwargs=_options(role),
+        configure=_configure,
+        check=ConnectionPool.check_connection,
+        min_size=1,
+        max_size=size,
+        timeout=5,
+        # The pool doubles its wait between attempts; giving up early keeps that wait short.
+        reconnect_timeout=3,
+        open=True,
+    )
+
+
+@contextmanager
+def transaction(connection: Connection) -> Iterator[datetime]:
+    """Run a transaction that may write to mirrors, and give the database's clock."""
+    with connection.transaction():
+        # A deferred constraint on a mirror must fail its own write, not everybody's commit.
+        cursor = connection.execute("SELECT clock_timestamp(); SET CONSTRAINTS ALL IMMEDIATE")
+        yield cursor.fetchall()[0][0]
+
+
+def as_json(value: object) -> str:
+    """Encode many rows as one parameter, which is far cheaper than adapting each value."""
+    return msgspec.json.encode(value).decode()
+
+
+def storable(text: str, limit: int = 1000) -> str:
+    """Text from outside, made fit for a text column."""
+    return text[:limit].encode(errors="replace").decode().replace("\0", "\ufffd")

@@ -1,0 +1,10 @@
+"""Loads the named statements in `sql/`. Each begins at a line `-- name: …`."""
+
+import re
+from importlib.resources import files
+
+
+def load_queries(module: str) -> dict[str, bytes]:
+    text = (files("tidegate.store") / "sql" / f"{module}.sql").read_text(encoding="utf-8")
+    _, *parts = re.split(r"^-- name: (\w+)\n", text, flags=re.MULTILINE)
+    return {name: body.strip().encode() for name, body in zip(parts[::2], parts[1::2], strict=True)}

@@ -1,0 +1,73 @@
+"""Creates the topics. Kafka's own automatic creation would give them the wrong settings."""
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.cimpl import NewTopic
+
+from tidegate.settings import Settings
+from tidegate.topics import kafka
+from tidegate.topics.clients import max_record_bytes
+
+_TIMEOUT = 5
+
+
+def _config(topic: kafka.Topic, settings: Settings) -> dict[str, str]:
+    config = {
+        "max.message.bytes": str(max_record_bytes(settings)),
+        "min.insync.replicas": str(max(1, settings.kafka_replication - 1)),
+        # Only closed segments are deleted or compacted.
+        "segment.ms": str(3_600_000),
+        "segment.bytes": str(256 * 2**20),
+    }
+    if topic.retention is None:
+        config["cleanup.policy"] = "compact"
+    else:
+        config["retention.ms"] = str(int(topic.retention.total_seconds() * 1000))
+    if topic is kafka.INGRESS:
+        config["message.timestamp.type"] = "LogAppendTime"
+    return config
+
+
+def ensure_topics(admin: AdminClient, settings: Settings) -> int:
+    """Create whichever topics are missing, and return the ingress topic's partition count.
+
+    Raises `KafkaException` while Kafka cannot be reached.
+    """
+    existing = admin.list_topics(timeout=_TIMEOUT).topics
+    ingress = existing.get(kafka.INGRESS.name)
+    partitions = (len(ingress.partitions) if ingress else 0) or settings.kafka_partitions
+    missing = [
+        NewTopic(
+            topic.name,
+            topic.partitions or partitions,
+            settings.kafka_replication,
+            config=_config(topic, settings),
+        )
+        for topic in kafka.ALL
+        if topic.name not in existing
+    ]
+    created = admin.create_topics(missing, request_timeout=30) if missing else {}
+    for future in created.values():
+        try:
+            future.result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise
+    return partitions
+
+
+def topic_id(admin: AdminClient, topic: kafka.Topic) -> str | None:
+    """Kafka's id for the topic, or None if it is gone. A new id means that offsets began again."""
+    described = admin.describe_topics(TopicCollection([topic.name]), request_timeout=_TIMEOUT)
+    try:
+        return str(described[topic.name].result().topic_id)
+    except KafkaException as error:
+        if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            return None
+        raise
+
+
+def earliest_offset(admin: AdminClient, topic: kafka.Topic, partition: int) -> int:
+    wanted = {TopicPartition(topic.name, partition): OffsetSpec.earliest()}
+    (future,) = admin.list_offsets(wanted, request_timeout=_TIMEOUT).values()
+    return int(future.result().offset)

@@ -1,0 +1,44 @@
+"""Settings for confluent-kafka's clients."""
+
+import logging
+from typing import Any
+
+from tidegate.settings import Settings
+
+_RECORD_OVERHEAD = 200_000
+
+
+def max_record_bytes(settings: Settings) -> int:
+    """Producers and topics share this limit: the largest payload, with its key and headers."""
+    return max(settings.max_payload_bytes, 2_000_000) + _RECORD_OVERHEAD
+
+
+def client_config(settings: Settings) -> dict[str, Any]:
+    config: dict[str, Any] = {
+        "bootstrap.servers": settings.kafka_bootstrap,
+        "security.protocol": settings.kafka_security_protocol,
+        "reconnect.backoff.max.ms": 1000,
+        "enable.metrics.push": False,
+        "logger": logging.getLogger("kafka"),
+    }
+    if settings.kafka_security_protocol.startswith("SASL") and settings.kafka_sasl_password:
+        config["sasl.mechanism"] = settings.kafka_sasl_mechanism
+        config["sasl.username"] = settings.kafka_sasl_username
+        config["sasl.password"] = settings.kafka_sasl_password.get_secret_value()
+    files = {
+        "ssl.ca.location": settings.kafka_ca_file,
+        "ssl.certificate.location": settings.kafka_cert_file,
+        "ssl.key.location": settings.kafka_key_file,
+    }
+    return config | {name: str(path) for name, path in files.items() if path}
+
+
+def producer_config(settings: Settings) -> dict[str, Any]:
+    return client_config(settings) | {
+        "enable.idempotence": True,
+        # librdkafka's default would put a key on another partition than Faust and Java do.
+        "partitioner": "murmur2_random",
+        "message.max.bytes": max_record_bytes(settings),
+        "socket.nagle.disable": True,
+        "linger.ms": 2,
+    }

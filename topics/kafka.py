@@ -1,0 +1,45 @@
+"""The catalogue of Kafka topics."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from tidegate.schemas.events import EVENT_TYPES, LineageEvent
+
+WORKER_GROUP = "tidegate"
+BACKLOG_TABLE = "backlog"
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    key: str
+    summary: str
+    retention: timedelta | None
+    """None for a compacted topic."""
+    partitions: int | None = None
+    """None for as many as the ingress topic has."""
+
+
+INGRESS = Topic(
+    "edge.ingress.v1", "source/device", "What devices published, untouched", timedelta(days=3)
+)
+DOWNLINK = Topic(
+    "edge.downlink.v1", "source", "Receipts and other messages for devices", timedelta(hours=1)
+)
+# Faust derives these two names from the app's and the table's.
+BACKLOG_CHANGELOG = Topic(
+    f"{WORKER_GROUP}-{BACKLOG_TABLE}-changelog", "lineage id", "Staged rows and bytes", None
+)
+LEADER = Topic(
+    f"{WORKER_GROUP}-__assignor-__leader", "none", "Faust's election", timedelta(hours=1), 1
+)
+EVENTS = tuple(
+    Topic(
+        event.TYPE,
+        "source/device/table" if issubclass(event, LineageEvent) else "review id",
+        (event.__doc__ or "").strip(),
+        timedelta(days=7),
+    )
+    for event in EVENT_TYPES
+)
+ALL = (INGRESS, DOWNLINK, BACKLOG_CHANGELOG, LEADER, *EVENTS)
