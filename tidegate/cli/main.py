@@ -2,13 +2,14 @@
 
 import typer
 
-from tidegate.cli import roles
+from tidegate.cli import roles, up
 
 app = typer.Typer(
     help="Mirror SQLite tables from fleets of devices into Postgres.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.command()(up.up)
 app.add_typer(roles.run, name="run")
 app.command()(roles.migrate)
 

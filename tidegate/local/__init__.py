@@ -1,1 +1,10 @@
-"""Fetches and supervises a local Kafka, RabbitMQ and Postgres."""
+"""Fetches and supervises a local Kafka, RabbitMQ and PostgreSQL, and the roles on top of them.
+
+`stack` is what `tidegate up` runs, and `control` drives such a stack from another process.
+"""
+
+from tidegate.local.endpoints import Endpoints, read_endpoints
+from tidegate.local.errors import StackError
+from tidegate.local.folder import default_data_dir
+
+__all__ = ["Endpoints", "StackError", "default_data_dir", "read_endpoints"]

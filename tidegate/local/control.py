@@ -1,0 +1,169 @@
+"""A running stack seen from outside, for tests, demos, fault runs and benchmarks."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from tidegate.local.endpoints import Endpoints, read_endpoints
+from tidegate.local.errors import StackError
+from tidegate.local.folder import part_log
+from tidegate.local.process import Command, is_running, process_tree, signal_tree
+from tidegate.local.readiness import SERVERS, is_ready
+
+
+class RunningStack:
+    """Controls the `tidegate up` that runs on `data_dir`, whoever started it.
+
+    Parts are named as in `pids`: `kafka`, `broker`, `postgres`, `api`, `connector`, `worker-1`...
+    """
+
+    def __init__(self, data_dir: Path) -> None:
+        self.data_dir = data_dir
+
+    @property
+    def endpoints(self) -> Endpoints:
+        """Read afresh each time, since `pids` change."""
+        return read_endpoints(self.data_dir)
+
+    @property
+    def parts(self) -> list[str]:
+        return [*SERVERS, *self.endpoints.monitor_urls]
+
+    def pid(self, part: str) -> int:
+        """The part's process, waiting for the next one if it is dead just now."""
+        if part not in self.parts:
+            raise StackError(f"the stack has no part {part!r}, only {', '.join(self.parts)}")
+        pid = 0
+
+        def found() -> bool:
+            nonlocal pid
+            pid = self.endpoints.pids.get(part, 0)
+            return is_running(pid)
+
+        self._wait(found, 60, lambda: f"{part} was not started again")
+        return pid
+
+    def kill(self, part: str, number: int = signal.SIGKILL) -> None:
+        """End a part, and return once it is gone. `up` then starts it again."""
+        pid = self.pid(part)
+        if number == signal.SIGKILL:
+            signal_tree(pid, number)
+        else:
+            os.kill(pid, number)
+        self._wait(lambda: self.endpoints.pids.get(part) != pid, 60, lambda: f"{part} did not end")
+
+    def freeze(self, part: str) -> None:
+        """SIGSTOP a part and its children, until `thaw`."""
+        pid = self.pid(part)
+        os.kill(pid, signal.SIGSTOP)  # First, so that it forks no child behind our back.
+        signal_tree(pid, signal.SIGSTOP)
+
+    def thaw(self, part: str) -> None:
+        signal_tree(self.pid(part), signal.SIGCONT)
+
+    def wait_ready(self, *parts: str, timeout: float = 180) -> None:
+        """Wait until these parts answer, or all of them if none is named."""
+        waiting = list(parts or self.parts)
+
+        def ready() -> bool:
+            # In order: while a server is down, a role's answer says little.
+            while waiting and is_ready(waiting[0], self.endpoints):
+                del waiting[0]
+            return not waiting
+
+        self._wait(
+            ready, timeout, lambda: f"{waiting[0]} is not ready\n{self.log_tails(waiting[0])}", 0.2
+        )
+
+    def log(self, part: str) -> str:
+        return part_log(self.data_dir, part).text()
+
+    def log_tails(self, *parts: str, lines: int = 25) -> str:
+        """The ends of these parts' logs, or of every log, each under a heading."""
+        names = parts or sorted(file.stem for file in self.data_dir.glob("logs/*.log"))
+        return "\n".join(
+            f"==> {name} <==\n{part_log(self.data_dir, name).tail(lines)}" for name in names
+        )
+
+    def _wait(
+        self, done: Callable[[], bool], timeout: float, why: Callable[[], str], step: float = 0.02
+    ) -> None:
+        deadline = time.monotonic() + timeout
+        while not done():
+            if time.monotonic() > deadline:
+                raise StackError(f"after {timeout:g} s, {why()}")
+            time.sleep(step)
+
+
+class LocalStack(RunningStack):
+    """Runs `tidegate up` as a child process: `with LocalStack(folder) as stack: ...`
+
+    `settings` are `TIDEGATE_*` variables for the roles. The stack ends with the thread that
+    started it, even if that is killed. It can be started again after `stop`.
+    """
+
+    def __init__(
+        self,
+        data_dir: Path,
+        *,
+        workers: int = 1,
+        connectors: int = 1,
+        servers_only: bool = False,
+        settings: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(data_dir)
+        self._arguments = [
+            *(sys.executable, "-m", "tidegate", "up", f"--data-dir={data_dir}"),
+            *(f"--workers={workers}", f"--connectors={connectors}"),
+            *(["--servers-only"] if servers_only else []),
+        ]
+        self._settings = settings or {}
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> Self:
+        """Return once every part is ready, or raise `StackError` with what `up` said."""
+        log = part_log(self.data_dir, "up")
+        self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        log.path.parent.mkdir(mode=0o700, exist_ok=True)
+        environment = {**os.environ, **self._settings}
+        with log.path.open("ab") as output:
+            said_before = output.tell()
+            command = Command(self._arguments, environment, orphan_signal=signal.SIGTERM)
+            self.process = process = command.spawn(output)
+        try:
+            # No limit here: a first download may be slow, and `up` limits every other step.
+            while process.poll() is None:
+                with suppress(StackError):
+                    if self.endpoints.supervisor_pid == process.pid:
+                        return self
+                time.sleep(0.05)
+        except BaseException:
+            self.stop()
+            raise
+        said = log.path.read_bytes()[said_before:].decode(errors="replace").strip()
+        raise StackError(f"`tidegate up` exited with status {process.returncode}:\n{said}")
+
+    def stop(self) -> None:
+        """Stop every part, frozen ones too, and wait until they are gone."""
+        if self.process is None or self.process.poll() is not None:
+            return
+        tree = process_tree(self.process.pid)
+        self.process.terminate()
+        try:
+            self.process.wait(90)
+        except subprocess.TimeoutExpired:
+            signal_tree(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+        self._wait(lambda: not any(map(is_running, tree)), 30, lambda: "a part is still running")
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()

@@ -1,0 +1,122 @@
+"""The data folder: its layout, its lock, and the ports and passwords that outlast a restart."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+import platformdirs
+
+from tidegate.local.errors import StackError
+from tidegate.local.logs import Log
+from tidegate.local.ports import free_port
+
+DATA_VARIABLE = "TIDEGATE_DATA_DIR"
+
+
+def default_data_dir() -> Path:
+    """Where `tidegate up` keeps its data, and where the other commands look for it."""
+    return Path(os.environ.get(DATA_VARIABLE) or platformdirs.user_data_path("tidegate"))
+
+
+class Kept(msgspec.Struct, kw_only=True):
+    """The contents of `stack.json`."""
+
+    format_version: Literal[1]
+    postgres_password: str
+    broker_password: str
+    api_token: str | None = None
+    ports: dict[str, Annotated[int, msgspec.Meta(ge=1, le=65535)]] = {}
+
+
+class DataFolder:
+    """A data folder that this process has claimed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.kept_file = path / "stack.json"
+        self.kept = self._read()
+
+    def port(self, name: str) -> int:
+        if name not in self.kept.ports:
+            self.kept.ports[name] = free_port(besides=self.kept.ports.values())
+            self.save()
+        return self.kept.ports[name]
+
+    def save(self) -> None:
+        write_private(self.kept_file, msgspec.json.format(msgspec.json.encode(self.kept)).decode())
+
+    def subfolder(self, name: str) -> Path:
+        (self.path / name).mkdir(mode=0o700, exist_ok=True)
+        return self.path / name
+
+    def log(self, part: str) -> Log:
+        self.subfolder("logs")
+        return part_log(self.path, part)
+
+    def extra_config(self, file_name: str) -> str:
+        """The user's own lines for a server, which go after ours and so outrank them."""
+        file = self.path / "extra" / file_name
+        return file.read_text(encoding="utf-8-sig", errors="replace") if file.exists() else ""
+
+    def _read(self) -> Kept:
+        try:
+            text = self.kept_file.read_text(encoding="utf-8-sig")
+            return msgspec.json.decode(text, type=Kept)
+        except FileNotFoundError:
+            if any((self.path / server).exists() for server in ("postgres", "broker")):
+                raise StackError(
+                    f"{self.path} holds a server's folder but no stack.json with its passwords. "
+                    "Restore that file, or choose another --data-dir"
+                ) from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise StackError(f"cannot read {self.kept_file}: {error}") from None
+        self.kept = Kept(
+            format_version=1,
+            postgres_password=secrets.token_hex(24),
+            broker_password=secrets.token_hex(24),
+        )
+        self.save()
+        return self.kept
+
+
+@contextmanager
+def claim(path: Path) -> Iterator[DataFolder]:
+    """Make the folder if need be, and hold it against a second `up`."""
+    path = path.absolute()
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (path / "up.lock").open("a+")
+    except OSError as error:
+        raise StackError(f"cannot use {path} as the data folder: {error.strerror}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise StackError(
+                f"`tidegate up` is already running on {path} (process {lock.read().strip()}). "
+                "Stop it, or choose another --data-dir"
+            ) from None
+        lock.truncate(0)
+        print(os.getpid(), file=lock, flush=True)
+        yield DataFolder(path)
+
+
+def part_log(data_dir: Path, part: str) -> Log:
+    return Log(data_dir / "logs" / f"{part}.log")
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, with one that only its owner can ever have read."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -1,0 +1,30 @@
+"""Loopback ports: choosing free ones, and telling when a kept one is taken."""
+
+import secrets
+import socket
+from collections.abc import Collection
+
+from tidegate.local.errors import StackError
+
+HOST = "127.0.0.1"
+# Below Linux's ephemeral range, or an outgoing connection could take a port while its part is down.
+CANDIDATES = range(12000, 32000)
+
+
+def is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, port))
+        except OSError:
+            return False
+    return True
+
+
+def free_port(besides: Collection[int] = ()) -> int:
+    for _ in range(1000):
+        # Not `random`: two processes that seeded it alike would choose the same ports.
+        port = secrets.choice(CANDIDATES)
+        if port not in besides and is_free(port):
+            return port
+    raise StackError(f"found no free port on {HOST}")

@@ -1,0 +1,170 @@
+"""What `tidegate up` does: start the servers, then the roles, and keep them all running."""
+
+import os
+import queue
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+from msgspec.structs import replace
+from rich.console import Console
+
+from tidegate.local import kafka, postgres, rabbitmq
+from tidegate.local.conda import fetch_environment
+from tidegate.local.endpoints import FILE_NAME, Endpoints, write_endpoints
+from tidegate.local.errors import StackError
+from tidegate.local.folder import DataFolder, claim
+from tidegate.local.jars import fetch_jars, find_java
+from tidegate.local.ports import HOST, is_free
+from tidegate.local.process import Command, Supervised
+from tidegate.local.readiness import SERVERS, is_ready
+
+SERVER_PORTS = ("postgres", "kafka", "kafka-controller", "mqtt", "amqp", "broker-admin")
+START_SECONDS = 240
+STOP_SECONDS = 15
+DEATHS_BEFORE_GIVING_UP = 3
+
+
+def role_parts(workers: int, connectors: int) -> list[str]:
+    return [
+        "api",
+        *("connector" if n == 1 else f"connector-{n}" for n in range(1, connectors + 1)),
+        *(f"worker-{n}" for n in range(1, workers + 1)),
+    ]
+
+
+class Stack:
+    """The parts of one data folder. `running` makes one."""
+
+    def __init__(self, folder: DataFolder, roles: list[str], console: Console) -> None:
+        self._folder = folder
+        self._roles = roles
+        self._console = console
+        self._parts: dict[str, Supervised] = {}
+        self._changes: queue.SimpleQueue[tuple[str, str | None]] = queue.SimpleQueue()
+        self.endpoints = _endpoints(folder, roles)
+
+    def start(self) -> None:
+        self._check_ports()
+        self._start_servers()
+        if self._roles:
+            self._start_roles()
+        self._publish()
+
+    def supervise(self) -> None:
+        """Report deaths and keep `endpoints.json` current, until interrupted."""
+        while True:
+            part, death = self._changes.get()
+            self._publish()
+            if death:
+                log = self._parts[part].log.path
+                self._console.print(f"{part} {death}; starting it again. Its log is {log}")
+
+    def stop(self) -> None:
+        """Stop the roles first, so that they can drain into servers that still answer."""
+        (self._folder.path / FILE_NAME).unlink(missing_ok=True)
+        for names in (self._roles, SERVERS):
+            parts = [self._parts[name] for name in names if name in self._parts]
+            deadline = time.monotonic() + STOP_SECONDS
+            for part in parts:
+                part.stop()
+            for part in parts:
+                part.wait(deadline)
+
+    def _check_ports(self) -> None:
+        # The parts of an `up` that was killed a moment ago may still be on their way out.
+        deadline = time.monotonic() + 2
+        for name in (*SERVER_PORTS, *self._roles):
+            while not is_free(port := self._folder.port(name)):
+                if time.monotonic() > deadline:
+                    raise StackError(
+                        f"port {port}, kept for {name}, is taken by another program. "
+                        f'Stop that, or change "{name}" under "ports" in {self._folder.kept_file}'
+                    )
+                time.sleep(0.05)
+
+    def _start_servers(self) -> None:
+        folder, console = self._folder, self._console
+        postgres_prefix = fetch_environment("postgresql", console)
+        rabbitmq_prefix = fetch_environment("rabbitmq", console)
+        java, jars = find_java(console), fetch_jars(console)
+        console.print("Starting RabbitMQ, Kafka and PostgreSQL")
+        self._launch("broker", rabbitmq.prepare(folder, rabbitmq_prefix))
+        self._launch("kafka", kafka.prepare(folder, java, jars))
+        self._launch("postgres", postgres.prepare(folder, postgres_prefix))
+        self._wait_for(SERVERS)
+
+    def _start_roles(self) -> None:
+        self._console.print(f"Starting {', '.join(self._roles)}")
+        tidegate = [sys.executable, "-m", "tidegate"]
+        environment = {**os.environ, **self.endpoints.server_environment(), "PYTHONUNBUFFERED": "1"}
+        Command([*tidegate, "migrate"], environment).run("migrate", self._folder.log("migrate"))
+        self.endpoints = replace(self.endpoints, api_token=self._api_token())
+        for part in self._roles:
+            role = part.partition("-")[0]
+            listener = "TIDEGATE_API" if role == "api" else "TIDEGATE_MONITOR"
+            address = {f"{listener}_HOST": HOST, f"{listener}_PORT": str(self._folder.port(part))}
+            self._launch(part, Command([*tidegate, "run", role], environment | address))
+        self._wait_for(self._roles)
+
+    def _api_token(self) -> str:
+        raise NotImplementedError(psycopg)
+
+    def _launch(self, name: str, command: Command) -> None:
+        self._parts[name] = Supervised(
+            command, self._folder.log(name), lambda death: self._changes.put((name, death))
+        )
+
+    def _wait_for(self, names: Iterable[str]) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        waiting = list(names)
+        while waiting := [name for name in waiting if not is_ready(name, self.endpoints)]:
+            for name, part in self._parts.items():
+                if part.deaths >= DEATHS_BEFORE_GIVING_UP:
+                    raise StackError(f"{name} does not stay up. {part.log.ending()}")
+            if time.monotonic() > deadline:
+                log = self._parts[waiting[0]].log
+                raise StackError(f"{waiting[0]} is not ready in {START_SECONDS} s. {log.ending()}")
+            time.sleep(0.2)
+
+    def _publish(self) -> None:
+        pids = {name: pid for name, part in self._parts.items() if (pid := part.pid)}
+        self.endpoints = replace(self.endpoints, pids=pids)
+        write_endpoints(self._folder.path, self.endpoints)
+
+
+@contextmanager
+def running(data_dir: Path, roles: list[str], console: Console) -> Iterator[Stack]:
+    """A ready stack of the servers and these roles, all stopped again on the way out."""
+    try:
+        with claim(data_dir) as folder:
+            (folder.path / FILE_NAME).unlink(missing_ok=True)
+            stack = Stack(folder, roles, console)
+            try:
+                stack.start()
+                yield stack
+            finally:
+                stack.stop()
+    except OSError as error:
+        raise StackError(f"cannot run the stack in {data_dir}: {error}") from None
+
+
+def _endpoints(folder: DataFolder, roles: list[str]) -> Endpoints:
+    def at(port: str) -> str:
+        return f"{HOST}:{folder.port(port)}"
+
+    broker = f"{rabbitmq.USER}:{folder.kept.broker_password}"
+    database = f"{postgres.ROLE}:{folder.kept.postgres_password}"
+    return Endpoints(
+        api_url=f"http://{at('api')}" if "api" in roles else "",
+        mqtt_url=f"mqtt://{broker}@{at('mqtt')}",
+        amqp_url=f"amqp://{broker}@{at('amqp')}/%2F",
+        broker_admin_url=f"http://{broker}@{at('broker-admin')}",
+        kafka_bootstrap=at("kafka"),
+        postgres_dsn=f"postgresql://{database}@{at('postgres')}/{postgres.ROLE}",
+        monitor_urls={part: f"http://{at(part)}" for part in roles},
+        supervisor_pid=os.getpid(),
+    )
