@@ -18,6 +18,10 @@ SPECS = {
     "postgresql": ["postgresql=18.6"],
     "rabbitmq": ["rabbitmq-server=4.2.5"],
     "java": ["openjdk=21.0.10", "maven=3.9.16"],
+    # `tidegate up` needs none of the rest. Tests do.
+    "mosquitto": ["mosquitto=2.0.20"],
+    "prometheus": ["prometheus=2.34.0"],
+    "docker-compose": ["docker-compose=5.5.1"],
 }
 CHANNEL = "conda-forge"
 LOCKED_PLATFORM = "linux-64"
@@ -45,6 +49,15 @@ def fetch_environment(name: str, console: Console) -> Path:
 
     pins = [record.file_name for record in locked] if locked else SPECS[name]
     return cached(name, " ".join(pins), fill, console)
+
+
+def fetch_program(environment: str, program: str) -> Path:
+    """The path of a program in one of `SPECS`, such as `("postgresql", "pg_dump")`."""
+    prefix = fetch_environment(environment, Console(stderr=True))
+    for folder in ("bin", "sbin"):
+        if (prefix / folder / program).exists():
+            return prefix / folder / program
+    raise StackError(f"{environment} has no program {program}")
 
 
 def _locked(name: str) -> list[rattler.RepoDataRecord]:

@@ -5,14 +5,14 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from tidegate.local.endpoints import Endpoints, read_endpoints
 from tidegate.local.errors import StackError
-from tidegate.local.folder import part_log
+from tidegate.local.folder import down_marker, part_log
 from tidegate.local.process import Command, is_running, process_tree, signal_tree
 from tidegate.local.readiness import SERVERS, is_ready
 
@@ -57,6 +57,35 @@ class RunningStack:
         else:
             os.kill(pid, number)
         self._wait(lambda: self.endpoints.pids.get(part) != pid, 60, lambda: f"{part} did not end")
+
+    def take_down(self, part: str, number: int = signal.SIGKILL) -> None:
+        """End a part, and keep it dead until `bring_up`."""
+        self.pid(part)
+        down_marker(self.data_dir, part).touch()
+        self.kill(part, number)
+
+    def bring_up(self, part: str) -> None:
+        """Let `up` start the part again. It is not ready yet: see `wait_ready`."""
+        down_marker(self.data_dir, part).unlink(missing_ok=True)
+
+    @contextmanager
+    def down(self, part: str, number: int = signal.SIGKILL) -> Iterator[None]:
+        """Keep a part dead for the length of the block, and then wait until it is ready."""
+        try:
+            self.take_down(part, number)
+            yield
+        finally:
+            self.bring_up(part)
+        self.wait_ready(part)
+
+    @contextmanager
+    def frozen(self, part: str) -> Iterator[None]:
+        """Keep a part stopped, with its connections open, for the length of the block."""
+        self.freeze(part)
+        try:
+            yield
+        finally:
+            self.thaw(part)
 
     def freeze(self, part: str) -> None:
         """SIGSTOP a part and its children, until `thaw`."""

@@ -26,6 +26,7 @@ class Endpoints(msgspec.Struct, frozen=True, kw_only=True):
     broker_admin_url: str
     kafka_bootstrap: str
     postgres_dsn: str
+    postgres_admin_dsn: str = ""
     monitor_urls: dict[str, str] = {}
     pids: dict[str, int] = {}
     supervisor_pid: int | None = None

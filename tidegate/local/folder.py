@@ -5,11 +5,13 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import StringIO
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 import platformdirs
+from dotenv import dotenv_values
 
 from tidegate.local.errors import StackError
 from tidegate.local.logs import Log
@@ -28,6 +30,7 @@ class Kept(msgspec.Struct, kw_only=True):
 
     format_version: Literal[1]
     postgres_password: str
+    postgres_admin_password: str
     broker_password: str
     api_token: str | None = None
     ports: dict[str, Annotated[int, msgspec.Meta(ge=1, le=65535)]] = {}
@@ -63,6 +66,14 @@ class DataFolder:
         file = self.path / "extra" / file_name
         return file.read_text(encoding="utf-8-sig", errors="replace") if file.exists() else ""
 
+    def extra_environment(self, part: str) -> dict[str, str]:
+        """The user's own `NAME=value` lines for every role, and then for this one."""
+        environment = {}
+        for file_name in ("roles.env", f"{part}.env"):
+            values = dotenv_values(stream=StringIO(self.extra_config(file_name)), interpolate=False)
+            environment |= {name: value for name, value in values.items() if value is not None}
+        return environment
+
     def _read(self) -> Kept:
         try:
             text = self.kept_file.read_text(encoding="utf-8-sig")
@@ -78,6 +89,7 @@ class DataFolder:
         self.kept = Kept(
             format_version=1,
             postgres_password=secrets.token_hex(24),
+            postgres_admin_password=secrets.token_hex(24),
             broker_password=secrets.token_hex(24),
         )
         self.save()
@@ -109,6 +121,11 @@ def claim(path: Path) -> Iterator[DataFolder]:
 
 def part_log(data_dir: Path, part: str) -> Log:
     return Log(data_dir / "logs" / f"{part}.log")
+
+
+def down_marker(data_dir: Path, part: str) -> Path:
+    """While this file exists, `up` leaves the part dead."""
+    return data_dir / "down" / part
 
 
 def write_private(path: Path, text: str) -> None:

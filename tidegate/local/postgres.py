@@ -14,6 +14,7 @@ from tidegate.local.ports import HOST
 from tidegate.local.process import Command
 
 ROLE = "tidegate"
+ADMIN = "postgres"
 STAND_IN_FOR_ROOT = "nobody"
 
 CONFIG = """\
@@ -34,8 +35,8 @@ log_line_prefix = '%m [%p] %a '
 """
 
 # Run in template1, so that every later database has the extension too. One statement a line.
-# The superuser gets no password, and so nobody can log in as it.
 SETUP = """\
+ALTER ROLE {admin} PASSWORD '{admin_password}'
 CREATE ROLE {role} LOGIN CREATEDB PASSWORD '{password}' IN ROLE pg_monitor, pg_checkpoint
 CREATE EXTENSION pg_stat_statements
 GRANT EXECUTE ON FUNCTION pg_stat_statements_reset TO {role}
@@ -69,7 +70,7 @@ def _create(folder: DataFolder, prefix: Path, home: Path) -> None:
         prefix,
         draft,
         "initdb",
-        "--username=postgres",
+        f"--username={ADMIN}",
         "--auth-host=scram-sha-256",
         "--auth-local=reject",
         "--encoding=UTF8",
@@ -89,7 +90,12 @@ def _create(folder: DataFolder, prefix: Path, home: Path) -> None:
     ).run(
         "create the Postgres database",
         log,
-        stdin=SETUP.format(role=ROLE, password=folder.kept.postgres_password),
+        stdin=SETUP.format(
+            role=ROLE,
+            password=folder.kept.postgres_password,
+            admin=ADMIN,
+            admin_password=folder.kept.postgres_admin_password,
+        ),
     )
     draft.rename(home)
 

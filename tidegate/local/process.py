@@ -74,14 +74,22 @@ class Supervised:
     """Keeps one command running, from a thread of its own, until `stop`.
 
     `on_change` is called in that thread: with None after a start, and with the cause after a death.
+    While the file `keep_down` exists, a dead process is not started again.
     """
 
-    def __init__(self, command: Command, log: Log, on_change: Callable[[str | None], None]) -> None:
+    def __init__(
+        self,
+        command: Command,
+        log: Log,
+        on_change: Callable[[str | None], None] = lambda death: None,
+        keep_down: Path | None = None,
+    ) -> None:
         self.log = log
         self.pid: int | None = None
         self.deaths = 0
         self._command = command
         self._on_change = on_change
+        self._keep_down = keep_down
         self._stopping = threading.Event()
         self._starting = threading.Lock()
         self._thread = threading.Thread(target=self._keep_running, daemon=True)
@@ -117,6 +125,8 @@ class Supervised:
                 backoff = FIRST_BACKOFF_SECONDS
             self._stopping.wait(backoff)
             backoff = min(backoff * 2, LONGEST_BACKOFF_SECONDS)
+            while self._keep_down and self._keep_down.exists() and not self._stopping.wait(0.05):
+                backoff = FIRST_BACKOFF_SECONDS
 
     def _run_once(self) -> str:
         with self._starting:

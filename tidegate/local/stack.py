@@ -2,13 +2,13 @@
 
 import os
 import queue
+import secrets
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import psycopg
 from msgspec.structs import replace
 from rich.console import Console
 
@@ -16,11 +16,12 @@ from tidegate.local import kafka, postgres, rabbitmq
 from tidegate.local.conda import fetch_environment
 from tidegate.local.endpoints import FILE_NAME, Endpoints, write_endpoints
 from tidegate.local.errors import StackError
-from tidegate.local.folder import DataFolder, claim
+from tidegate.local.folder import DataFolder, claim, down_marker
 from tidegate.local.jars import fetch_jars, find_java
 from tidegate.local.ports import HOST, is_free
 from tidegate.local.process import Command, Supervised
 from tidegate.local.readiness import SERVERS, is_ready
+from tidegate.store.database import connect
 
 SERVER_PORTS = ("postgres", "kafka", "kafka-controller", "mqtt", "amqp", "broker-admin")
 START_SECONDS = 240
@@ -48,6 +49,8 @@ class Stack:
         self.endpoints = _endpoints(folder, roles)
 
     def start(self) -> None:
+        for marker in self._folder.subfolder("down").iterdir():
+            marker.unlink()
         self._check_ports()
         self._start_servers()
         if self._roles:
@@ -60,8 +63,11 @@ class Stack:
             part, death = self._changes.get()
             self._publish()
             if death:
-                log = self._parts[part].log.path
-                self._console.print(f"{part} {death}; starting it again. Its log is {log}")
+                marker, log = down_marker(self._folder.path, part), self._parts[part].log.path
+                plan = (
+                    f"it stays down while {marker} exists" if marker.exists() else "restarting it"
+                )
+                self._console.print(f"{part} {death}; {plan}. Its log is {log}")
 
     def stop(self) -> None:
         """Stop the roles first, so that they can drain into servers that still answer."""
@@ -107,15 +113,28 @@ class Stack:
             role = part.partition("-")[0]
             listener = "TIDEGATE_API" if role == "api" else "TIDEGATE_MONITOR"
             address = {f"{listener}_HOST": HOST, f"{listener}_PORT": str(self._folder.port(part))}
-            self._launch(part, Command([*tidegate, "run", role], environment | address))
+            own = address | self._folder.extra_environment(part)
+            self._launch(part, Command([*tidegate, "run", role], environment | own))
         self._wait_for(self._roles)
 
     def _api_token(self) -> str:
-        raise NotImplementedError(psycopg)
+        """The token kept in the folder, or a new one if the database does not take that."""
+        from tidegate.store import tokens
+
+        kept = self._folder.kept
+        with connect(self.endpoints.postgres_dsn, "up") as connection:
+            if not (kept.api_token and tokens.authenticate(connection, kept.api_token)):
+                name = f"up-{secrets.token_hex(4)}"
+                kept.api_token = tokens.create_token(connection, name, scope="manage")
+                self._folder.save()
+        return kept.api_token
 
     def _launch(self, name: str, command: Command) -> None:
         self._parts[name] = Supervised(
-            command, self._folder.log(name), lambda death: self._changes.put((name, death))
+            command,
+            self._folder.log(name),
+            lambda death: self._changes.put((name, death)),
+            down_marker(self._folder.path, name),
         )
 
     def _wait_for(self, names: Iterable[str]) -> None:
@@ -158,6 +177,7 @@ def _endpoints(folder: DataFolder, roles: list[str]) -> Endpoints:
 
     broker = f"{rabbitmq.USER}:{folder.kept.broker_password}"
     database = f"{postgres.ROLE}:{folder.kept.postgres_password}"
+    admin = f"{postgres.ADMIN}:{folder.kept.postgres_admin_password}"
     return Endpoints(
         api_url=f"http://{at('api')}" if "api" in roles else "",
         mqtt_url=f"mqtt://{broker}@{at('mqtt')}",
@@ -165,6 +185,7 @@ def _endpoints(folder: DataFolder, roles: list[str]) -> Endpoints:
         broker_admin_url=f"http://{broker}@{at('broker-admin')}",
         kafka_bootstrap=at("kafka"),
         postgres_dsn=f"postgresql://{database}@{at('postgres')}/{postgres.ROLE}",
+        postgres_admin_dsn=f"postgresql://{admin}@{at('postgres')}/{postgres.ROLE}",
         monitor_urls={part: f"http://{at(part)}" for part in roles},
         supervisor_pid=os.getpid(),
     )
