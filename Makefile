@@ -1,0 +1,62 @@
+# Every target sets up .venv first, and needs only Python 3.11 or later.
+
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: help setup demo test lint format alerts chaos bench check-wheel check-git-install lock
+
+help: ## List the targets. ARGS="..." goes to the command that one runs
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "%-18s %s\n", $$1, $$2}'
+
+setup: $(INSTALLED) ## Install Tidegate and its pinned dependencies into .venv
+
+$(INSTALLED): requirements.lock pyproject.toml
+	$(if $(PYTHON),,$(error found no Python 3.11 or later: name one with PYTHON=/path/to/python))
+	$(PYTHON) -m venv .venv
+	@echo "Installing the pinned dependencies, which takes a minute or two"
+	$(BIN)/python -m pip install --quiet --require-hashes --no-deps -r requirements.lock
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	@touch $@
+
+demo: setup ## Show a pause and a resume on a made-up fleet, or on ARGS=your.db
+	$(BIN)/tidegate demo $(ARGS)
+
+test: setup ## Run the tests, on a real Kafka, RabbitMQ and PostgreSQL
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: setup ## Check style, types and the layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: setup ## Mend what ruff can
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+alerts: ## Check the Prometheus configuration and test its alerts (needs promtool)
+	promtool check config compose/prometheus.yml
+	$(foreach file,$(wildcard compose/*test.yml),promtool test rules $(file) &&) true
+
+chaos: setup ## Run the seeded fault run
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: setup ## Run the benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
+
+check-wheel: setup ## Run the demo from a wheel built from the sdist, outside the checkout
+	.ci/check-install wheel $(ARGS)
+
+check-git-install: setup ## Run the demo from an install of HEAD by its git URL
+	.ci/check-install git $(ARGS)
+
+lock: setup ## Pin the dependencies and the servers' packages again (needs uv)
+	uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \
+		--generate-hashes --no-header --no-annotate -o requirements.lock $(ARGS)
+	for lock in conda jars; do \
+		$(BIN)/python -m tidegate.local.$$lock > .venv/new.lock \
+		&& mv .venv/new.lock tidegate/local/$$lock.lock || exit; \
+	done
