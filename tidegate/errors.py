@@ -11,3 +11,7 @@ class Conflict(Exception):
 
 class Invalid(Exception):
     """The request is wrong in itself."""
+
+
+class Unavailable(Exception):
+    """A server that the request needs does not answer. It may work later."""

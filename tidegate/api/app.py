@@ -1,0 +1,53 @@
+"""Puts the API together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio
+from fastapi import FastAPI
+
+from tidegate import __version__
+from tidegate.api import health, tokens
+from tidegate.api.context import POOL_SIZE, Context
+from tidegate.api.problems import answer_with_problems, document_problems
+from tidegate.settings import Settings
+from tidegate.store.database import open_pool
+
+ROUTERS = [
+    tokens.router,
+]
+"""Served under `/api/v1`. Each of their routes takes a `Reader` or a `Manager`."""
+
+OPEN_ROUTERS = [
+    health.router,
+]
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document_problems(document)
+        return document
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with open_pool(settings.postgres_dsn.get_secret_value(), "api", POOL_SIZE) as pool:
+            app.state.context = Context(settings, pool, anyio.Semaphore(POOL_SIZE))
+            yield
+
+    app = _Api(
+        title="Tidegate",
+        version=__version__,
+        lifespan=lifespan,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    answer_with_problems(app)
+    for router in ROUTERS:
+        app.include_router(router, prefix="/api/v1")
+    for router in OPEN_ROUTERS:
+        app.include_router(router)
+    return app

@@ -1,0 +1,55 @@
+"""Who is calling, and what the token allows."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, HTTPException
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from tidegate.api.context import Db
+from tidegate.store.tokens import Token, authenticate
+
+_bearer = HTTPBearer(auto_error=False, description="An API token")
+
+
+@dataclass(frozen=True)
+class Caller:
+    token: Token
+
+    @property
+    def name(self) -> str:
+        """For the audit log. Anyone may choose a token's name, but not its number."""
+        return f"{self.token.name}#{self.token.id}"
+
+    def require(self, source: str | None) -> None:
+        """Answer 403 unless the token covers this source, or all of them for None."""
+        if self.token.source not in (None, source):
+            raise HTTPException(403, f"this token is for the source {self.token.source} only")
+
+    def narrow(self, source: str | None) -> str | None:
+        """The source to filter a list by, given the one asked for. None means all."""
+        if source is not None:
+            self.require(source)
+        return self.token.source or source
+
+
+def _reader(
+    credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)], connection: Db
+) -> Caller:
+    token = authenticate(connection, credentials.credentials) if credentials else None
+    if token is None:
+        detail = "the token is unknown or revoked" if credentials else "a bearer token is needed"
+        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+    return Caller(token)
+
+
+Reader = Annotated[Caller, Depends(_reader)]
+
+
+async def _manager(caller: Reader) -> Caller:
+    if caller.token.scope != "manage":
+        raise HTTPException(403, "this token is read-only")
+    return caller
+
+
+Manager = Annotated[Caller, Depends(_manager)]

@@ -1,0 +1,60 @@
+"""What a route can ask for: the settings, and a connection to Postgres."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Annotated
+
+import anyio
+from anyio.to_thread import run_sync
+from fastapi import Depends, Request
+from psycopg_pool import PoolTimeout
+
+from tidegate.settings import Settings
+from tidegate.store.database import Connection, Pool
+
+POOL_SIZE = 10
+_WAIT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Context:
+    """What lasts as long as the process."""
+
+    settings: Settings
+    pool: Pool
+    _turns: anyio.Semaphore
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        # Requests queue here, not in the pool: there they would take up every thread, and those
+        # that hold a connection could not finish.
+        with anyio.move_on_after(_WAIT_SECONDS) as waiting:
+            await self._turns.acquire()
+        if waiting.cancelled_caught:
+            raise PoolTimeout("every connection is busy")
+        try:
+            connection = await run_sync(self.pool.getconn)
+            try:
+                yield connection
+            finally:
+                self.pool.putconn(connection)
+        finally:
+            self._turns.release()
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+App = Annotated[Context, Depends(_context)]
+
+
+async def _connection(context: App) -> AsyncIterator[Connection]:
+    async with context.connection() as connection:
+        yield connection
+
+
+Db = Annotated[Connection, Depends(_connection, scope="function")]
+"""In autocommit. It goes back to the pool when the route returns, before any streaming."""

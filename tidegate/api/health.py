@@ -1,0 +1,29 @@
+"""Probes and Prometheus metrics, which take no token."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from tidegate.api.context import App
+from tidegate.store.database import DatabaseError
+
+router = APIRouter(include_in_schema=False, default_response_class=PlainTextResponse)
+
+
+@router.get("/healthz")
+async def healthz() -> str:
+    return "ok\n"
+
+
+@router.get("/readyz")
+def readyz(context: App) -> Response:
+    try:
+        with context.pool.connection(timeout=2):
+            return PlainTextResponse("ok\n")
+    except DatabaseError:
+        return PlainTextResponse("Postgres is out of reach\n", 503)
+
+
+@router.get("/metrics")
+def metrics() -> Response:
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,43 @@
+"""Lists come in pages. A cursor is the number of the last item of the page before."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Depends, Query
+from pydantic import BaseModel
+
+T = TypeVar("T")
+
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give")]
+Cursor = Annotated[
+    str | None, Query(pattern=r"^[0-9]{1,18}$", description="`next` of the page before")
+]
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class PageRequest:
+    after: int
+    """0 for the first page."""
+    limit: int
+
+    @property
+    def fetch(self) -> int:
+        """How many to ask the store for: one more shows whether there is another page."""
+        return self.limit + 1
+
+    def page(self, found: Sequence[T], key: Callable[[T], int]) -> Page[T]:
+        items = list(found[: self.limit])
+        return Page(items=items, next=str(key(items[-1])) if len(found) > self.limit else None)
+
+
+async def _page_request(limit: Limit = 100, cursor: Cursor = None) -> PageRequest:
+    return PageRequest(int(cursor or 0), limit)
+
+
+Paging = Annotated[PageRequest, Depends(_page_request)]

@@ -1,0 +1,89 @@
+"""Every error leaves as RFC 9457 problem details, and the OpenAPI document says so."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+import psycopg
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
+from tidegate.store.database import is_transient
+
+log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+_STATUSES = {NotFound: 404, Conflict: 409, Invalid: 422, Unavailable: 503}
+_READING = {
+    401: "The token is missing, unknown or revoked",
+    403: "The token does not allow this",
+    404: "There is no such thing",
+    409: "The request does not apply to the thing as it is now",
+    422: "A parameter or the body is wrong",
+    503: "A server that Tidegate needs does not answer; try again",
+}
+_WRITING = {400: "The body cannot be read", 413: "The body is too large"}
+
+
+class Problem(BaseModel):
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    body = Problem(
+        type="about:blank",
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail[:2000].encode(errors="replace").decode(),
+    )
+    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            return problem(error.status_code, error.detail, error.headers)
+        case RequestValidationError():
+            # Not the input, which may hold a secret.
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            return problem(422, "; ".join(faults))
+        case psycopg.DataError() | UnicodeEncodeError():
+            return problem(422, f"a value cannot be stored: {str(error).splitlines()[0]}")
+        case psycopg.Error() if is_transient(error):
+            log.warning("Postgres failed a request: %s", error)
+            return problem(503, "Postgres is busy or out of reach; try again")
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return problem(status, str(error))
+    log.error("%s %s failed", request.method, request.url.path, exc_info=error)
+    return problem(500, "an unexpected error; the API's log has the cause")
+
+
+def answer_with_problems(app: FastAPI) -> None:
+    kinds = (HTTPException, RequestValidationError, psycopg.Error, UnicodeEncodeError, Exception)
+    for kind in (*kinds, *_STATUSES):
+        app.add_exception_handler(kind, _answer)
+
+
+def document_problems(document: dict[str, Any]) -> None:
+    """Put the errors that routes really give in place of FastAPI's own."""
+    schemas = document["components"]["schemas"]
+    schemas["Problem"] = Problem.model_json_schema()
+    for unused in ("HTTPValidationError", "ValidationError"):
+        schemas.pop(unused, None)
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    for path in document["paths"].values():
+        for method, operation in path.items():
+            responses = operation["responses"]
+            errors = _READING | ({} if method == "get" else _WRITING)
+            if "security" not in operation:
+                errors = {422: errors[422]} if "422" in responses else {}
+            for status, meaning in sorted(errors.items()):
+                responses[str(status)] = {"description": meaning, "content": content}

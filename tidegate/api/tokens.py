@@ -1,0 +1,66 @@
+"""Routes for API tokens."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from tidegate.api.auth import Manager, Reader
+from tidegate.api.context import Db
+from tidegate.api.fields import Body, Id, Name
+from tidegate.api.paging import Page, Paging
+from tidegate.store import tokens
+from tidegate.store.audit import record_action
+from tidegate.store.tokens import Scope, Token
+
+router = APIRouter(prefix="/tokens", tags=["tokens"])
+
+
+class NewToken(Body):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.@ -]{1,100}$")]
+    scope: Scope = "read"
+    source: Name | None = None
+
+
+@dataclass(frozen=True)
+class IssuedToken(Token):
+    token: str
+
+
+@router.post("", status_code=201)
+def create_token(body: NewToken, caller: Manager, connection: Db) -> IssuedToken:
+    """Make a token, for no more than the caller's own covers. Only this answer has its secret."""
+    source = caller.narrow(body.source)
+    with connection.transaction():
+        secret = tokens.create_token(connection, body.name, body.scope, source)
+        token = tokens.authenticate(connection, secret)
+        assert token
+        detail = {"id": token.id, "scope": token.scope}
+        record_action(connection, caller.name, "token.create", source, token.name, detail)
+    return IssuedToken(**vars(token), token=secret)
+
+
+@router.get("")
+def list_tokens(
+    caller: Reader, connection: Db, paging: Paging, source: Name | None = None
+) -> Page[Token]:
+    found = tokens.list_tokens(connection, caller.narrow(source), paging.after, paging.fetch)
+    return paging.page(found, lambda token: token.id)
+
+
+@router.get("/current")
+def get_current_token(caller: Reader) -> Token:
+    """The token that made this request."""
+    return caller.token
+
+
+@router.delete("/{token_id}", status_code=204)
+def revoke_token(token_id: Id, caller: Manager, connection: Db) -> None:
+    """Revoke a token, from the next request on. It stays in the list."""
+    with connection.transaction():
+        token = tokens.get_token(connection, token_id)
+        caller.require(token.source)
+        if tokens.revoke_token(connection, token_id):
+            detail = {"id": token.id}
+            record_action(connection, caller.name, "token.revoke", token.source, token.name, detail)

@@ -1,0 +1,69 @@
+"""API tokens. Only a digest of each secret is kept."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from psycopg.abc import Params
+from psycopg.rows import class_row
+
+from tidegate.errors import NotFound
+from tidegate.store.database import Connection
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("tokens")
+
+Scope = Literal["read", "manage"]
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    name: str
+    scope: Scope
+    source: str | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+def _digest(secret: str) -> bytes:
+    # A secret has 256 random bits, so a slow or salted hash would add nothing.
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def _select(connection: Connection, condition: str, values: Params) -> list[Token]:
+    with connection.cursor(row_factory=class_row(Token)) as cursor:
+        return cursor.execute(_SQL["select"] + b"\n" + _SQL[condition], values).fetchall()
+
+
+def create_token(
+    connection: Connection, name: str, scope: Scope = "manage", source: str | None = None
+) -> str:
+    """Return the new token's secret, which cannot be had again."""
+    secret = f"tg_{secrets.token_urlsafe(32)}"
+    values = {"name": name, "secret_hash": _digest(secret), "scope": scope, "source": source}
+    if not connection.execute(_SQL["create"], values).rowcount:
+        raise NotFound(f"there is no source {source}")
+    return secret
+
+
+def authenticate(connection: Connection, secret: str) -> Token | None:
+    """The token with this secret, unless it is revoked."""
+    return next(iter(_select(connection, "by_secret", [_digest(secret)])), None)
+
+
+def get_token(connection: Connection, token_id: int) -> Token:
+    if not (found := _select(connection, "by_id", [token_id])):
+        raise NotFound(f"there is no token {token_id}")
+    return found[0]
+
+
+def list_tokens(connection: Connection, source: str | None, after: int, limit: int) -> list[Token]:
+    return _select(connection, "page", {"source": source, "after": after, "limit": limit})
+
+
+def revoke_token(connection: Connection, token_id: int) -> bool:
+    """Whether the token was in force until now."""
+    return bool(connection.execute(_SQL["revoke"], [token_id]).rowcount)
