@@ -1,0 +1,63 @@
+"""A checked batch of either kind, as the rest of the cloud sees it."""
+
+import hashlib
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from tidegate.schemas.uplink import Column, Row
+
+Kind: TypeAlias = Literal["rows", "telemetry"]
+
+
+class Columns(Struct, frozen=True):
+    """A table's columns in the device's order, and a digest that ignores that order."""
+
+    items: tuple[Column, ...]
+    digest: str
+
+    @classmethod
+    def of(cls, columns: list[Column]) -> "Columns":
+        by_name = sorted(columns, key=lambda column: column.name)
+        return cls(tuple(columns), hashlib.sha256(msgspec.json.encode(by_name)).hexdigest())
+
+
+class SampleRow(Row, kw_only=True, gc=False):
+    """A telemetry sample: an insert whose key is its place in its batch."""
+
+    ts: datetime
+    row_id: str | None
+
+
+class Batch(Struct, kw_only=True, gc=False):
+    """Its ids are in lower case, its rows are in order, and only a delete has no `row`.
+
+    A telemetry batch has no epoch, and its `batch_seq` stands for every sequence number.
+    """
+
+    kind: Kind
+    batch_id: str
+    source_table: str
+    schema_hash: str
+    first_commit_seq: int
+    last_commit_seq: int
+    rows: list[Row]
+    journal_epoch: str | None = None
+    prev_commit_seq: int | None = None
+    columns: Columns | None = None
+    declared_types: dict[str, str] | None = None
+    snapshot_complete: bool = False
+    keep_history: bool = False
+
+    @property
+    def chained(self) -> bool:
+        return self.prev_commit_seq is not None
+
+    def column_names(self) -> list[str]:
+        """Every name that a row uses, in order of appearance."""
+        names: dict[str, object] = {}
+        for row in self.rows:
+            names.update(row.row or ())
+        return list(names)

@@ -1,0 +1,221 @@
+"""Decodes batches.
+
+A batch with no unknown field and no boolean or nested value is decoded and checked in one pass
+in C. Any other takes the lenient way, which also finds the words for a rejection.
+"""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+from operator import attrgetter
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from tidegate.schemas import envelope
+from tidegate.schemas.batch import Batch, Columns, SampleRow
+from tidegate.schemas.envelope import decode_part
+from tidegate.schemas.rejections import Code, Refused
+from tidegate.schemas.uplink import (
+    MAX_COLUMNS,
+    MAX_ROWS,
+    BatchId,
+    Row,
+    RowBatch,
+    SchemaColumns,
+    Seq,
+    TelemetryBatch,
+    Text,
+)
+from tidegate.schemas.values import Tagged, Value
+
+# Larger payloads have their rows counted before any is built, and larger values stay unsorted.
+_LARGE = 1_000_000
+_ONE_TAG = re.compile(rb'\{\s*"\$(blob|text|real)"\s*:\s*"[^"]*"\s*\}')
+
+
+class _PlainBatch(RowBatch[Row, Raw], forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class _AnyRow(Struct):
+    commit_seq: Seq
+    op: Literal["insert", "update", "delete"]
+    pk: Annotated[dict[str, Raw], Meta(min_length=1)]
+    row: dict[str, Raw] | None = None
+
+
+class _AnySample(Struct):
+    ts: str
+    fields: dict[str, Raw]
+    row_id: Raw = Raw(b"null")
+
+
+_decode_plain = msgspec.json.Decoder(_PlainBatch).decode
+_commit_seq = attrgetter("commit_seq")
+
+
+def decode_rows(payload: bytes) -> Batch:
+    if len(payload) > _LARGE:
+        _check_batch_envelope(payload)
+    try:
+        sent: RowBatch[Any, Raw] = _decode_plain(payload)
+        rows: list[Row] = sent.rows
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        _check_batch_envelope(payload)
+        sent = decode_part(payload, RowBatch[_AnyRow, Raw])
+        rows = [_lenient_row(row, f"$.rows[{n}]") for n, row in enumerate(sent.rows)]
+    if len(rows) > MAX_ROWS:
+        raise _too_many_rows()
+    _check_rows(rows, payload)
+    rows.sort(key=_commit_seq)
+    _check_range(sent, rows)
+    return Batch(
+        kind="rows",
+        batch_id=sent.batch_id.lower(),
+        source_table=sent.source_table,
+        schema_hash=sent.schema_hash,
+        first_commit_seq=sent.first_commit_seq,
+        last_commit_seq=sent.last_commit_seq,
+        rows=rows,
+        journal_epoch=sent.journal_epoch.lower(),
+        prev_commit_seq=sent.prev_commit_seq,
+        columns=_columns(bytes(sent.schema_columns or b"null")),
+        declared_types=sent.declared_types,
+        snapshot_complete=bool(sent.snapshot_complete),
+        keep_history=bool(sent.keep_history),
+    )
+
+
+def decode_telemetry(payload: bytes) -> Batch:
+    _check_batch_envelope(payload)
+    sent = decode_part(payload, TelemetryBatch[_AnySample])
+    if sent.row_count != len(sent.rows):
+        detail = f"row_count is {sent.row_count}, but there are {len(sent.rows)} rows"
+        raise Refused(Code.ROW_COUNT_MISMATCH, detail)
+    if not sent.rows:
+        raise Refused(Code.INVALID_PAYLOAD, "`$.rows` is empty")
+    batch_id = sent.batch_id.lower()
+    samples = [_sample(sample, batch_id, sent.batch_seq, n) for n, sample in enumerate(sent.rows)]
+    times = [sample.ts for sample in samples]
+    for name, extreme in (("cursor_start_ts", min(times)), ("cursor_end_ts", max(times))):
+        if _time(getattr(sent, name), f"$.{name}") != extreme:
+            detail = f"{name} is {getattr(sent, name)}, but the rows give {extreme.isoformat()}"
+            raise Refused(Code.CURSOR_TIMESTAMP_MISMATCH, detail)
+    rows: list[Row] = list(samples)
+    _check_rows(rows, payload)
+    return Batch(
+        kind="telemetry",
+        batch_id=batch_id,
+        source_table=sent.source_table,
+        schema_hash=sent.schema_hash,
+        first_commit_seq=sent.batch_seq,
+        last_commit_seq=sent.batch_seq,
+        rows=rows,
+    )
+
+
+def _too_many_rows() -> Refused:
+    return Refused(Code.BATCH_TOO_MANY_ROWS, f"`$.rows` has more than {MAX_ROWS} rows")
+
+
+def _check_batch_envelope(payload: bytes) -> None:
+    fields = envelope.check_envelope(payload)
+    if bytes(fields.batch_id).startswith(b'"'):
+        try:
+            msgspec.json.decode(fields.batch_id, type=BatchId)
+        except msgspec.DecodeError:
+            shown = bytes(fields.batch_id)[:60].decode(errors="replace")
+            raise Refused(Code.INVALID_BATCH_ID, f"batch_id {shown} is not a UUIDv7") from None
+    if len(fields.rows) > 2 * MAX_ROWS and envelope.is_longer(fields.rows, MAX_ROWS):
+        raise _too_many_rows()
+
+
+def _check_rows(rows: list[Row], payload: bytes) -> None:
+    has_nul = b"\\u0000" in payload
+    for n, row in enumerate(rows):
+        if row.op == "delete":
+            row.row = None
+        elif row.row is None:
+            raise Refused(Code.INVALID_PAYLOAD, f"`$.rows[{n}].row` is missing in an {row.op}")
+        elif len(row.row) > MAX_COLUMNS:
+            raise Refused(Code.INVALID_PAYLOAD, f"`$.rows[{n}]` has over {MAX_COLUMNS} columns")
+        elif has_nul and "\0" in "".join(row.row):
+            raise Refused(Code.INVALID_PAYLOAD, f"`$.rows[{n}]` has NUL in a column's name")
+
+
+def _check_range(sent: RowBatch[Any, Raw], rows: list[Row]) -> None:
+    first, last, prev = sent.first_commit_seq, sent.last_commit_seq, sent.prev_commit_seq
+    actual = (rows[0].commit_seq, rows[-1].commit_seq) if rows else (first, first)
+    if not rows and not sent.snapshot_complete:
+        problem = "`$.rows` is empty, and the batch does not complete a snapshot"
+    elif first != actual[0]:
+        problem = f"first_commit_seq is {first}, but the rows begin at {actual[0]}"
+    elif last != actual[1]:
+        problem = f"last_commit_seq is {last}, but the rows end at {actual[1]}"
+    elif prev is not None and prev >= first:
+        problem = f"prev_commit_seq is {prev}, which is not below first_commit_seq"
+    else:
+        return
+    raise Refused(Code.INVALID_PAYLOAD, problem)
+
+
+def _columns(text: bytes) -> Columns | None:
+    # A fleet sends the same few schemas over and over.
+    return (_read_columns if len(text) < 20_000 else _read_columns.__wrapped__)(text)
+
+
+@lru_cache(maxsize=512)
+def _read_columns(text: bytes) -> Columns | None:
+    if text == b"null":
+        return None
+    envelope.check_depth(text, envelope.MAX_DEPTH - 1)
+    columns = decode_part(text, SchemaColumns, "$.schema_columns").columns
+    if len({column.name for column in columns}) < len(columns):
+        raise Refused(Code.INVALID_PAYLOAD, "`$.schema_columns` names a column twice")
+    return Columns.of(columns)
+
+
+def _lenient_row(row: _AnyRow, path: str) -> Row:
+    values = None if row.row is None else _values(row.row, f"{path}.row")
+    return Row(row.commit_seq, row.op, _values(row.pk, f"{path}.pk"), values)
+
+
+def _sample(sample: _AnySample, batch_id: str, batch_seq: int, index: int) -> SampleRow:
+    path = f"$.rows[{index}]"
+    try:
+        row_id = msgspec.json.decode(sample.row_id, type=Text | None)
+    except msgspec.DecodeError:
+        raise Refused(Code.INVALID_ROW_ID, f"`{path}.row_id` is not a string without NUL") from None
+    # Padded, so that keys sort as the samples came.
+    key: dict[str, Value] = {"sample": f"{batch_seq:019}/{batch_id}/{index:04}"}
+    fields = _values(sample.fields, f"{path}.fields")
+    ts = _time(sample.ts, f"{path}.ts")
+    return SampleRow(batch_seq, "insert", key, fields, ts=ts, row_id=row_id)
+
+
+def _time(text: str, path: str) -> datetime:
+    try:
+        time: datetime = msgspec.convert(text, Annotated[datetime, Meta(tz=True)])
+        return time.astimezone(UTC)
+    except (msgspec.ValidationError, OverflowError):
+        raise Refused(Code.INVALID_PAYLOAD, f"`{path}` is not an RFC 3339 time") from None
+
+
+def _values(sent: dict[str, Raw], path: str) -> dict[str, Value]:
+    if len(sent) > MAX_COLUMNS:
+        raise Refused(Code.INVALID_PAYLOAD, f"`{path}` has over {MAX_COLUMNS} columns")
+    return {name: _value(bytes(text), f"{path}.{name}") for name, text in sent.items()}
+
+
+def _value(text: bytes, path: str) -> Value:
+    if _ONE_TAG.fullmatch(text):
+        return decode_part(text, Tagged, path)
+    nested = text[0] in b"[{"
+    if nested and len(text) > _LARGE:
+        return msgspec.json.format(text, indent=-1).decode()
+    value: Any = decode_part(text, object, path)
+    if nested:
+        return msgspec.json.encode(value, order="sorted").decode()
+    return int(value) if isinstance(value, bool) else value

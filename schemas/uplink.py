@@ -1,0 +1,128 @@
+"""The messages that devices send. These types are the protocol's JSON Schemas too."""
+
+from datetime import datetime
+from typing import Annotated, Generic, Literal, TypeVar
+
+from msgspec import Meta, Struct
+
+from tidegate.schemas.values import Value
+
+MAX_ROWS = 4096
+MAX_COLUMNS = 2000
+MAX_TABLES = 1000
+
+_NO_NUL = r"^[^\x00]*$"
+_HEX = "[0-9a-fA-F]"
+UUID7_PATTERN = rf"^{_HEX}{{8}}-{_HEX}{{4}}-7{_HEX}{{3}}-[89abAB]{_HEX}{{3}}-{_HEX}{{12}}$"
+UUID_PATTERN = rf"^{_HEX}{{8}}(-{_HEX}{{4}}){{3}}-{_HEX}{{12}}$"
+
+Seq = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+# The lengths are given because `$` would let a line feed through.
+BatchId = Annotated[str, Meta(pattern=UUID7_PATTERN, max_length=36)]
+Uuid = Annotated[str, Meta(pattern=UUID_PATTERN, max_length=36)]
+Text = Annotated[str, Meta(pattern=_NO_NUL)]
+# These two share an index entry in Postgres, which holds about 2,700 bytes.
+TableName = Annotated[str, Meta(pattern=_NO_NUL, max_length=512)]
+Token = Annotated[str, Meta(pattern=_NO_NUL, min_length=1, max_length=128)]
+
+R = TypeVar("R")
+S = TypeVar("S")
+
+
+class Column(Struct, frozen=True, gc=False):
+    name: Text
+    decl_type_affinity: Text = ""
+    pk_ordinal: Annotated[int, Meta(ge=0, le=MAX_COLUMNS)] = 0
+    not_null: bool = False
+
+
+class SchemaColumns(Struct):
+    columns: Annotated[list[Column], Meta(min_length=1, max_length=MAX_COLUMNS)]
+
+
+class Row(Struct, gc=False, forbid_unknown_fields=True):
+    commit_seq: Seq
+    op: Literal["insert", "update", "delete"]
+    pk: Annotated[dict[str, Value], Meta(min_length=1)]
+    row: dict[str, Value] | None = None
+
+
+class RowBatch(Struct, Generic[R, S], kw_only=True):
+    """Changes to one table. `R` and `S` say how far its rows and columns have been decoded."""
+
+    format_version: Literal[1]
+    capture_strategy: Literal["sqlite_row_batch_v1"]
+    batch_id: BatchId
+    journal_epoch: Uuid
+    source_table: TableName
+    schema_hash: Token
+    schema_columns: S = None  # type: ignore[assignment]
+    declared_types: dict[Text, Text] | None = None
+    first_commit_seq: Seq
+    last_commit_seq: Seq
+    prev_commit_seq: Seq | None = None
+    snapshot_complete: bool | None = None
+    keep_history: bool | None = None
+    rows: list[R]
+
+
+class Sample(Struct, gc=False):
+    ts: str
+    fields: dict[str, Value]
+    row_id: Text | None = None
+
+
+class TelemetryBatch(Struct, Generic[R], kw_only=True):
+    """Samples to append."""
+
+    format_version: Literal[1]
+    capture_strategy: Literal["sqlite_telemetry_batch_v1"]
+    batch_id: BatchId
+    batch_seq: Seq
+    source_table: TableName
+    schema_hash: Token
+    cursor_start_ts: str
+    cursor_end_ts: str
+    row_count: int
+    rows: list[R]
+
+
+class Observation(Struct):
+    """Advice that a table's schema changed."""
+
+    format_version: Literal[1]
+    source_table: TableName
+    schema_hash: Token
+    observed_at: Annotated[datetime, Meta(tz=True)]
+
+
+class Ack(Struct):
+    """The device has a control."""
+
+    format_version: Literal[1]
+    control_id: Uuid
+
+
+class TableStatus(Struct):
+    source_table: TableName
+    journal_epoch: Uuid | None = None
+    published_commit_seq: Seq = 0
+    buffered_rows: Seq = 0
+    buffered_bytes: Seq = 0
+    capture_error: str | None = None
+
+
+class Status(Struct):
+    """How far the device has got. A receipt answers it."""
+
+    format_version: Literal[1]
+    request_kind: Literal["status"]
+    request_id: Token | None = None
+    tables: list[TableStatus] = []
+
+
+class Reply(Struct):
+    """The answer to a request of the cloud's. Whoever asked reads the rest of it."""
+
+    format_version: Literal[1]
+    request_id: Token

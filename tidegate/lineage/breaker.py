@@ -1,0 +1,54 @@
+"""The circuit breaker: what each outcome of a mirror write means for its lineage."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from tidegate.errors import Conflict
+from tidegate.lineage.holds import release_hold, set_hold
+from tidegate.lineage.model import Decisions, Hold, Lineage
+from tidegate.lineage.policy import Policy
+from tidegate.schemas.events import SegmentFailed, SegmentMaterialized
+
+RETRY_AFTER = timedelta(seconds=1)
+
+
+class Span(NamedTuple):
+    """The rows that a write covered."""
+
+    journal_epoch: str | None
+    row_count: int
+    first_commit_seq: int
+    last_commit_seq: int
+
+
+def write_succeeded(lineage: Lineage, span: Span, out: Decisions) -> None:
+    lineage.materialization_failure_count = 0
+    lineage.materialization_last_error = lineage.mirror_wait_reason = None
+    out.announce(SegmentMaterialized, lineage, **span._asdict())
+
+
+def write_delayed(lineage: Lineage, reason: str, out: Decisions) -> None:
+    """A lock or a full disk passes by itself, so it never counts toward the breaker."""
+    lineage.mirror_wait_reason = reason
+    lineage.replay_at = out.now + RETRY_AFTER
+
+
+def write_failed(lineage: Lineage, span: Span, error: str, policy: Policy, out: Decisions) -> None:
+    lineage.materialization_failure_count += 1
+    lineage.materialization_last_error = error
+    lineage.mirror_wait_reason = None
+    lineage.replay_at = out.now + RETRY_AFTER
+    count = lineage.materialization_failure_count
+    out.announce(SegmentFailed, lineage, error=error, failure_count=count, **span._asdict())
+    if count >= policy.materialization_failure_limit:
+        set_hold(lineage, Hold.MATERIALIZATION, f"{count} mirror writes failed: {error}", out)
+
+
+def reset(lineage: Lineage, actor: str, *, resume: bool, out: Decisions) -> None:
+    if lineage.materialization_last_error is None:
+        raise Conflict("this lineage has no materialization error")
+    lineage.materialization_failure_count, lineage.materialization_last_error = 0, None
+    lineage.replay_at = out.now if lineage.staged_batches else None
+    if not resume:
+        set_hold(lineage, Hold.OPERATOR, f"{actor} reset the breaker without resuming", out)
+    release_hold(lineage, Hold.MATERIALIZATION, out)

@@ -1,0 +1,114 @@
+"""Accepted batches, and the net effect of several of them on the mirror."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from tidegate.lineage.breaker import Span
+from tidegate.lineage.model import Lineage
+from tidegate.lineage.sequencing import Admission
+from tidegate.schemas.batch import Batch
+from tidegate.schemas.uplink import Row
+
+Version: TypeAlias = tuple[int, int]
+"""An epoch's rank and a `commit_seq`. The greater is the newer."""
+
+
+class Segment(Struct, eq=False):
+    """The new rows of one accepted batch, with their keys."""
+
+    lineage: Lineage
+    batch: Batch
+    review_id: int
+    epoch_rank: int
+    admission: Admission
+    rows: list[Row]
+    keys: list[str]
+    size: int
+
+
+class Upserts(Struct):
+    """Rows to write, all from one segment."""
+
+    segment: Segment
+    rows: list[Row]
+    keys: list[str]
+
+
+class NetChange(Struct):
+    """For one lineage. The deletes come first; no key is upserted twice."""
+
+    deletes: dict[str, Version]
+    upserts: list[Upserts]
+    complete_rank: int = 0
+    """Rows of epochs ranked below this are to go, because a snapshot has replaced them."""
+
+
+def cut_segment(
+    lineage: Lineage,
+    batch: Batch,
+    keys: list[str],
+    review_id: int,
+    epoch_rank: int,
+    admission: Admission,
+    size: int,
+) -> Segment:
+    rows = batch.rows
+    if admission.fresh is not None:
+        rows, keys = [rows[n] for n in admission.fresh], [keys[n] for n in admission.fresh]
+    return Segment(lineage, batch, review_id, epoch_rank, admission, rows, keys, size)
+
+
+def span_of(segments: Sequence[Segment]) -> Span:
+    """Counts every row. The range is that of the last epoch, since numbers restart."""
+    last = [each for each in segments if each.epoch_rank == segments[-1].epoch_rank]
+    return Span(
+        last[0].batch.journal_epoch,
+        sum(len(each.rows) for each in segments),
+        min(each.rows[0].commit_seq if each.rows else each.batch.first_commit_seq for each in last),
+        max(each.rows[-1].commit_seq if each.rows else each.batch.last_commit_seq for each in last),
+    )
+
+
+def net_change(segments: Sequence[Segment], tombstones: Mapping[str, Version]) -> NetChange:
+    """Merge one lineage's segments, given in the order they were accepted.
+
+    `tombstones` must hold the earlier deletes of the keys in late segments.
+    """
+    complete_rank = max(map(_completed_rank, segments))
+    if not tombstones and _only_distinct_upserts(segments):
+        return NetChange({}, [Upserts(s, s.rows, s.keys) for s in segments], complete_rank)
+    deletes: dict[str, Version] = {}
+    newest: dict[str, tuple[Version, Row | None]] = {
+        key: ((rank, seq + 1), None) for key, (rank, seq) in tombstones.items()
+    }
+    for segment in segments:
+        for key, row in zip(segment.keys, segment.rows, strict=True):
+            version = (segment.epoch_rank, row.commit_seq)
+            if row.row is None:
+                deletes[key] = max(version, deletes.get(key, version))
+            if key not in newest or version >= newest[key][0]:
+                newest[key] = (version, row if row.row is not None else None)
+    upserts = []
+    for segment in segments:
+        kept = [n for n, key in enumerate(segment.keys) if newest[key][1] is segment.rows[n]]
+        rows, keys = [segment.rows[n] for n in kept], [segment.keys[n] for n in kept]
+        upserts.append(Upserts(segment, rows, keys))
+    return NetChange(deletes, upserts, complete_rank)
+
+
+def _completed_rank(segment: Segment) -> int:
+    completes = segment.batch.snapshot_complete and not segment.batch.keep_history
+    return segment.epoch_rank if completes else 0
+
+
+def _only_distinct_upserts(segments: Iterable[Segment]) -> bool:
+    keys: set[str] = set()
+    count = 0
+    for segment in segments:
+        keys.update(segment.keys)
+        count += len(segment.keys)
+        if len(keys) < count or None in [row.row for row in segment.rows]:
+            return False
+    return True

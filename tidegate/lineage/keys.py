@@ -1,0 +1,36 @@
+"""A row's identity within its lineage: the canonical JSON of its wire `pk`."""
+
+import hashlib
+from collections.abc import Sequence
+from itertools import chain
+
+import msgspec
+
+from tidegate.schemas.values import Value, canonical
+
+MAX_KEY_LENGTH = 200
+
+_encoder = msgspec.json.Encoder(order="sorted")
+
+
+def row_key(pk: dict[str, Value]) -> str:
+    """Compact JSON with sorted names, or `#` and its SHA-256 where that is long."""
+    text = _encoder.encode({name: _key_value(value) for name, value in pk.items()}).decode()
+    return text if len(text) <= MAX_KEY_LENGTH else f"#{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+def row_keys(pks: Sequence[dict[str, Value]]) -> list[str]:
+    """`row_key` of each, without a Python call per row where the keys are plain."""
+    if pks and set(map(type, chain.from_iterable(map(dict.values, pks)))) <= {int, str}:
+        lines = _encoder.encode_lines(pks).decode()
+        keys = lines[:-1].split("\n")
+        if "\\u0000" not in lines and max(map(len, keys)) <= MAX_KEY_LENGTH:
+            return keys
+    return [row_key(pk) for pk in pks]
+
+
+def _key_value(value: Value) -> Value:
+    # To SQLite, 1.0 and 1 are one key, and some agents write either as the other.
+    if isinstance(value, float) and value.is_integer() and -(2**63) <= value < 2**63:
+        return int(value)
+    return canonical(value)

@@ -1,0 +1,116 @@
+"""A lineage's state, and the record of what the rules decide about it."""
+
+import uuid
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from tidegate.schemas.batch import Kind
+from tidegate.schemas.events import Event, LineageEvent
+
+E = TypeVar("E", bound=LineageEvent)
+
+_ID_SPACE = uuid.UUID("5d0c6f1e-8f0a-4f0b-9a43-7469646567a7")
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Hold(StrEnum):
+    SCHEMA_REVIEW = "schema_review"
+    VOLUME = "volume"
+    MATERIALIZATION = "materialization"
+    OPERATOR = "operator"
+
+
+PAUSES_DEVICE = frozenset({Hold.VOLUME, Hold.MATERIALIZATION, Hold.OPERATOR})
+STOPS_MIRROR = frozenset({Hold.SCHEMA_REVIEW, Hold.MATERIALIZATION})
+
+
+class HoldNote(Struct, frozen=True):
+    since: datetime
+    reason: str
+
+
+class Lineage(Struct, kw_only=True):
+    """One table on one device. The rules change it in place; the store locks and saves it."""
+
+    id: int
+    source_id: int
+    device_id: int
+    source: str
+    device: str
+    source_table: str
+    kind: Kind = "rows"
+    ingress_partition: int = 0
+
+    holds: dict[Hold, HoldNote] = {}
+    held_for_source: bool = False
+    bytes_since_pause: int = 0
+    staged_batches: int = 0
+    staged_rows: int = 0
+    staged_bytes: int = 0
+
+    journal_epoch: str | None = None
+    epoch_rank: int = 0
+    """0 until a batch is accepted."""
+    server_watermark: int = 0
+    floor_seq: int = -1
+    """Deletes up to here are forgotten, so changes up to here can no longer be judged."""
+    chained: bool = False
+    keep_history: bool = False
+    snapshot_requested: bool = False
+
+    known_schemas: list[tuple[str, int]] = []
+    awaited_reviews: list[int] = []
+    mirror_tables: list[str] = []
+    """The one written last comes last."""
+    materialization_failure_count: int = 0
+    materialization_last_error: str | None = None
+    mirror_wait_reason: str | None = None
+    replay_at: datetime | None = None
+
+    state_version: int = 0
+    last_batch_at: datetime | None = None
+
+    @property
+    def device_paused(self) -> bool:
+        return not PAUSES_DEVICE.isdisjoint(self.holds)
+
+    @property
+    def mirror_stopped(self) -> bool:
+        return not STOPS_MIRROR.isdisjoint(self.holds)
+
+
+class Decisions:
+    """The events of one transaction. They commit with the lineages that they tell of."""
+
+    def __init__(self, now: datetime) -> None:
+        self.now = now
+        self.events: list[Event] = []
+        self.clock_version = (now - _UNIX_EPOCH) // _MICROSECOND
+
+    def next_version(self, lineage: Lineage) -> int:
+        """The clock keeps versions rising when Postgres is restored from a backup."""
+        lineage.state_version = max(lineage.state_version + 1, self.clock_version)
+        return lineage.state_version
+
+    def announce(self, kind: type[E], lineage: Lineage, **fields: Any) -> E:
+        version = self.next_version(lineage)
+        event = kind(
+            event_id=stable_id(lineage.source, lineage.device, lineage.source_table, version),
+            occurred_at=self.now,
+            source=lineage.source,
+            device=lineage.device,
+            source_table=lineage.source_table,
+            lineage_id=lineage.id,
+            state_version=version,
+            **fields,
+        )
+        self.events.append(event)
+        return event
+
+
+def stable_id(*parts: object) -> str:
+    return str(uuid.uuid5(_ID_SPACE, "/".join(map(str, parts))))

@@ -1,0 +1,40 @@
+"""What a receipt tells a chained device about one of its tables."""
+
+from collections.abc import Container
+from typing import Literal
+
+from msgspec import Struct
+
+from tidegate.lineage.model import Decisions, Lineage
+from tidegate.schemas.downlink import Rejected, TableReceipt
+
+
+class Claim(Struct):
+    """How far the device is known to have published in one epoch of a table."""
+
+    source_table: str
+    journal_epoch: str | None
+    published: int = 0
+    rejected: Rejected | None = None
+
+
+def table_receipt(
+    lineage: Lineage | None, claim: Claim, outranked: Container[str | None], out: Decisions
+) -> TableReceipt:
+    watermark, wants_snapshot = 0, claim.journal_epoch in outranked
+    if lineage and claim.journal_epoch == lineage.journal_epoch:
+        watermark, wants_snapshot = lineage.server_watermark, lineage.snapshot_requested
+    step: Literal["continue", "resend", "snapshot"] = "continue"
+    if wants_snapshot:
+        step = "snapshot"
+    elif claim.published > watermark and not claim.rejected:
+        step = "resend"
+    return TableReceipt(
+        source_table=claim.source_table,
+        journal_epoch=claim.journal_epoch,
+        server_watermark=watermark,
+        paused=lineage is not None and lineage.device_paused,
+        state_version=out.next_version(lineage) if lineage else out.clock_version,
+        next=step,
+        rejected=claim.rejected,
+    )

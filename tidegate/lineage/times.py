@@ -1,0 +1,69 @@
+"""Dates and times that SQLite holds as text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import cache
+
+from msgspec import Struct
+
+_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_TIME = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]"
+_ANY = re.compile(rf"{_DATE}(?:([ T]){_TIME}(?:\.([0-9]+))?(Z|[+-][0-9]{{2}}:[0-9]{{2}})?)?")
+
+
+class Spelling(Struct, frozen=True):
+    """One way to write a time. With no separator, it is a date alone."""
+
+    separator: str = " "
+    fraction_digits: int = 0
+    zone: str = ""
+    """Nothing, or a way to say UTC. Postgres keeps no offset, so no other could be given back."""
+
+    def spell(self, time: datetime) -> str:
+        if not self.separator:
+            return time.date().isoformat()
+        text = time.replace(tzinfo=None).isoformat(self.separator, "microseconds")
+        return text[: 20 + self.fraction_digits if self.fraction_digits else 19] + self.zone
+
+    def fits(self, texts: list[str]) -> bool:
+        """Whether `spell` would give back every one of these."""
+        if not all(map(_pattern(self).fullmatch, texts)):
+            return False
+        try:
+            return all(map(datetime.fromisoformat, texts))
+        except ValueError:  # The 30th of February, say.
+            return False
+
+
+DATE_ONLY = Spelling(separator="")
+
+
+def parse_time(text: str) -> datetime | None:
+    """As UTC with no zone attached."""
+    try:
+        time = datetime.fromisoformat(text.strip())
+        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+    except (ValueError, OverflowError):
+        return None
+
+
+def usual_spelling(texts: Iterable[str]) -> tuple[Spelling, int]:
+    """The spelling of most of these, and how many of them are times at all."""
+    counts: Counter[Spelling] = Counter()
+    for text in texts:
+        if (found := _ANY.fullmatch(text)) and parse_time(text):
+            separator, fraction, zone = found.groups("")
+            zone = zone if zone in ("", "Z") else "+00:00"
+            counts[Spelling(separator, min(len(fraction), 6), zone)] += 1
+    return (counts.most_common(1)[0][0] if counts else Spelling()), counts.total()
+
+
+@cache
+def _pattern(spelling: Spelling) -> re.Pattern[str]:
+    if not spelling.separator:
+        return re.compile(_DATE)
+    digits = spelling.fraction_digits
+    fraction = rf"\.[0-9]{{{digits}}}" if digits else ""
+    return re.compile(_DATE + spelling.separator + _TIME + fraction + re.escape(spelling.zone))
