@@ -17,6 +17,7 @@ VARIABLES = {
         "broker_admin_url",
         "kafka_bootstrap",
         "postgres_dsn",
+        "postgres_admin_dsn",
     )
 }
 

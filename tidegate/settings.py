@@ -1,15 +1,21 @@
 """Settings of the three roles, from `TIDEGATE_*` variables and an optional TOML file."""
 
+import difflib
 import os
+import re
+import ssl
 import tomllib
 from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, FilePath, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-CONFIG_VARIABLE = "TIDEGATE_CONFIG"
+PREFIX = "TIDEGATE_"
+CONFIG_VARIABLE = f"{PREFIX}CONFIG"
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
 
 
 class SettingsError(Exception):
@@ -19,7 +25,9 @@ class SettingsError(Exception):
 class Settings(BaseSettings):
     """Every setting. A variable outranks the file."""
 
-    model_config = SettingsConfigDict(env_prefix="TIDEGATE_", frozen=True, env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, frozen=True, env_ignore_empty=True, allow_inf_nan=False
+    )
 
     postgres_dsn: SecretStr = Field(description="libpq URL; put `sslmode` and the like in it")
 
@@ -87,6 +95,31 @@ class Settings(BaseSettings):
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return env_settings, init_settings
 
+    @field_validator("log_level", "kafka_security_protocol", "kafka_sasl_mechanism", mode="before")
+    @classmethod
+    def _any_case(cls, word: object) -> object:
+        return word.upper() if isinstance(word, str) else word
+
+    @field_validator("kafka_bootstrap")
+    @classmethod
+    def _addresses(cls, text: str) -> str:
+        addresses = [address.strip() for address in text.split(",")]
+        for address in addresses:
+            match = _ADDRESS.fullmatch(address)
+            if not match or not 0 < int(match["port"] or 9092) < 2**16:
+                raise ValueError("expected host:port, or several with commas between")
+        return ",".join(addresses)
+
+    @field_validator("kafka_ca_file", "mqtt_ca_file")
+    @classmethod
+    def _authorities(cls, file: Path | None) -> Path | None:
+        try:
+            if file:
+                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(file)
+        except OSError as error:
+            raise ValueError(f"cannot read PEM certificates from it: {error.strerror}") from None
+        return file
+
     @field_validator("mqtt_url")
     @classmethod
     def _mqtt_url(cls, url: SecretStr) -> SecretStr:
@@ -107,6 +140,34 @@ class Settings(BaseSettings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _security_is_in_use(self) -> Self:
+        """Whoever gives a certificate or a password believes that it protects the connection."""
+        protocol = self.kafka_security_protocol
+        if (self.kafka_ca_file or self.kafka_cert_file) and not protocol.endswith("SSL"):
+            raise ValueError("TLS files need TIDEGATE_KAFKA_SECURITY_PROTOCOL=SSL or SASL_SSL")
+        if self.kafka_sasl_password and not protocol.startswith("SASL"):
+            raise ValueError(
+                "a SASL password needs TIDEGATE_KAFKA_SECURITY_PROTOCOL=SASL_SSL or SASL_PLAINTEXT"
+            )
+        if self.mqtt_cert_file and urlsplit(self.mqtt_url.get_secret_value()).scheme != "mqtts":
+            raise ValueError("TIDEGATE_MQTT_CERT_FILE needs mqtts:// in TIDEGATE_MQTT_URL")
+        _check_key_pair("KAFKA", self.kafka_cert_file, self.kafka_key_file)
+        _check_key_pair("MQTT", self.mqtt_cert_file, self.mqtt_key_file)
+        return self
+
+
+def _check_key_pair(server: str, certificate: Path | None, key: Path | None) -> None:
+    names = f"{PREFIX}{server}_CERT_FILE and {PREFIX}{server}_KEY_FILE"
+    if bool(certificate) != bool(key):
+        raise ValueError(f"{names} go together")
+    try:
+        if certificate:
+            # With no password at all, OpenSSL would ask for one on the terminal.
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(certificate, key, password="")
+    except OSError:
+        raise ValueError(f"{names} are not a PEM certificate and its unencrypted key") from None
+
 
 def _checked_url(url: SecretStr, *schemes: str) -> SecretStr:
     try:
@@ -121,18 +182,39 @@ def _checked_url(url: SecretStr, *schemes: str) -> SecretStr:
 
 def load_settings(config: Path | None = None) -> Settings:
     """Read the environment over `config`, or over the file that `TIDEGATE_CONFIG` names."""
-    path = config or os.environ.get(CONFIG_VARIABLE)
+    path, fields = config or os.environ.get(CONFIG_VARIABLE), Settings.model_fields.keys()
     try:
         values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig")) if path else {}
     except (OSError, ValueError) as error:
         raise SettingsError(f"cannot read the settings file {path}: {error}") from None
+    problems = [_unknown(f"{key!r} in {path}", _meant(key)) for key in values.keys() - fields]
+    # Other programs' variables may share the prefix, so only a near miss counts as a mistake.
+    problems += [
+        _unknown(variable, [PREFIX + near.upper() for near in _meant(name)])
+        for variable in os.environ
+        if variable.startswith(PREFIX)
+        and (name := variable.removeprefix(PREFIX).lower()) not in fields
+        and _meant(name)
+    ]
     try:
-        return Settings(**values)
+        settings = Settings(**{key: value for key, value in values.items() if key in fields})
     except ValidationError as error:
-        problems = [
-            f"TIDEGATE_{str(problem['loc'][0]).upper()}: {problem['msg']}"
-            if problem["loc"]
-            else problem["msg"]
-            for problem in error.errors()
-        ]
-        raise SettingsError("; ".join(problems)) from None
+        problems += map(_describe, error.errors())
+    if problems:
+        raise SettingsError("; ".join(problems))
+    return settings
+
+
+def _meant(name: str) -> list[str]:
+    return difflib.get_close_matches(name.lower(), Settings.model_fields, n=1, cutoff=0.85)
+
+
+def _unknown(where: str, meant: list[str]) -> str:
+    hint = "".join(f": did you mean {near}?" for near in meant)
+    return f"{where} is not a setting{hint}"
+
+
+def _describe(problem: ErrorDetails) -> str:
+    message = "not set" if problem["type"] == "missing" else problem["msg"]
+    message = message.removeprefix("Value error, ")
+    return f"{PREFIX}{str(problem['loc'][0]).upper()}: {message}" if problem["loc"] else message

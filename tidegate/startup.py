@@ -63,7 +63,7 @@ def wait_for_kafka(settings: Settings) -> int:
     # A failed request says only that it timed out; the cause comes through this callback.
     causes: list[KafkaError] = []
     try:
-        admin = AdminClient(client_config(settings) | {"error_cb": causes.append, "log_level": 0})
+        admin = AdminClient(client_config(settings), error_cb=causes.append, log_level=0)
     except KafkaException as error:
         raise SettingsError(f"TIDEGATE_KAFKA_*: {error.args[0].str()}") from None
 
@@ -74,6 +74,12 @@ def wait_for_kafka(settings: Settings) -> int:
             admin.poll(0)
             telling = [c for c in causes if c.code() != KafkaError._ALL_BROKERS_DOWN]
             causes.clear()
+            # Not fatal: the other brokers of a new cluster may still be starting.
+            if error.args[0].code() == KafkaError.INVALID_REPLICATION_FACTOR:
+                raise _NotYet(f"TIDEGATE_KAFKA_REPLICATION: {error.args[0].str()}") from None
             raise _NotYet((telling[-1] if telling else error.args[0]).str()) from None
 
-    return _wait(f"Kafka at {settings.kafka_bootstrap} (TIDEGATE_KAFKA_*)", topics)
+    partitions = _wait(f"Kafka at {settings.kafka_bootstrap} (TIDEGATE_KAFKA_*)", topics)
+    if "kafka_partitions" in settings.model_fields_set and partitions != settings.kafka_partitions:
+        log.warning("TIDEGATE_KAFKA_PARTITIONS has no effect: the topics have %d", partitions)
+    return partitions

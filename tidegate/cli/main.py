@@ -12,6 +12,7 @@ app = typer.Typer(
 app.command()(up.up)
 app.add_typer(roles.run, name="run")
 app.command()(roles.migrate)
+app.command()(roles.bootstrap_token)
 
 
 def main() -> None:

@@ -3,6 +3,8 @@
 Each role imports its code when it starts, so that no process carries the others' libraries.
 """
 
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +33,13 @@ def _role(name: str, config: Path | None) -> Iterator["Settings"]:
     except (SettingsError, DatabaseTooNew) as error:
         typer.echo(f"tidegate {name}: {error}", err=True)
         raise typer.Exit(2) from None
+
+
+@run.callback()
+def _leave_when_stopped() -> None:
+    # A role that still waits has nothing to drain. One that runs sets handlers of its own.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))
 
 
 @run.command()
@@ -81,3 +90,21 @@ def migrate(config: Config = None) -> None:
             applied = apply_migrations(connection)
         wait_for_kafka(settings)
         typer.echo(f"Applied {len(applied)} migrations. The database and topics are up to date.")
+
+
+def bootstrap_token(
+    name: Annotated[str, typer.Option(help="What the audit log calls its user.")] = "bootstrap",
+    config: Config = None,
+) -> None:
+    """Print a new API token that may manage everything. It needs Postgres, and no other token."""
+    from tidegate.startup import wait_for_postgres, wait_for_schema
+    from tidegate.store.audit import record_action
+    from tidegate.store.database import storable
+    from tidegate.store.tokens import create_token
+
+    with _role("bootstrap-token", config) as settings:
+        wait_for_schema(settings)
+        with wait_for_postgres(settings) as connection, connection.transaction():
+            token = create_token(connection, storable(name), scope="manage")
+            record_action(connection, "bootstrap-token", "token.create", None, name)
+        typer.echo(token)

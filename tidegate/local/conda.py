@@ -44,7 +44,9 @@ def fetch_environment(name: str, console: Console) -> Path:
         try:
             asyncio.run(install(prefix))
         except Exception as error:  # py-rattler's errors share no base class.
-            cause = " ".join(str(error).split())
+            # It gives a long chain, of which the ends say what failed and why.
+            first, *causes = (" ".join(text.split()) for text in str(error).split("Caused by:"))
+            cause = ": ".join([first, *causes[-1:]])
             raise StackError(f"could not fetch {name} from {CHANNEL}: {cause}") from None
 
     pins = [record.file_name for record in locked] if locked else SPECS[name]

@@ -3,9 +3,8 @@
 import os
 import signal
 import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -13,8 +12,9 @@ from typing import Self
 from tidegate.local.endpoints import Endpoints, read_endpoints
 from tidegate.local.errors import StackError
 from tidegate.local.folder import down_marker, part_log
-from tidegate.local.process import Command, is_running, process_tree, signal_tree
+from tidegate.local.process import TIDEGATE, Command, is_running, process_tree, signal_tree
 from tidegate.local.readiness import SERVERS, is_ready
+from tidegate.local.waiting import wait_until
 
 
 class RunningStack:
@@ -39,15 +39,10 @@ class RunningStack:
         """The part's process, waiting for the next one if it is dead just now."""
         if part not in self.parts:
             raise StackError(f"the stack has no part {part!r}, only {', '.join(self.parts)}")
-        pid = 0
-
-        def found() -> bool:
-            nonlocal pid
-            pid = self.endpoints.pids.get(part, 0)
-            return is_running(pid)
-
-        self._wait(found, 60, lambda: f"{part} was not started again")
-        return pid
+        return wait_until(
+            lambda: pid if is_running(pid := self.endpoints.pids.get(part, 0)) else None,
+            f"{part} was not started again",
+        )
 
     def kill(self, part: str, number: int = signal.SIGKILL) -> None:
         """End a part, and return once it is gone. `up` then starts it again."""
@@ -56,7 +51,7 @@ class RunningStack:
             signal_tree(pid, number)
         else:
             os.kill(pid, number)
-        self._wait(lambda: self.endpoints.pids.get(part) != pid, 60, lambda: f"{part} did not end")
+        wait_until(lambda: self.endpoints.pids.get(part) != pid, f"{part} did not end", step=0.02)
 
     def take_down(self, part: str, number: int = signal.SIGKILL) -> None:
         """End a part, and keep it dead until `bring_up`."""
@@ -106,8 +101,8 @@ class RunningStack:
                 del waiting[0]
             return not waiting
 
-        self._wait(
-            ready, timeout, lambda: f"{waiting[0]} is not ready\n{self.log_tails(waiting[0])}", 0.2
+        wait_until(
+            ready, lambda: f"{waiting[0]} is not ready\n{self.log_tails(waiting[0])}", timeout, 0.2
         )
 
     def log(self, part: str) -> str:
@@ -119,15 +114,6 @@ class RunningStack:
         return "\n".join(
             f"==> {name} <==\n{part_log(self.data_dir, name).tail(lines)}" for name in names
         )
-
-    def _wait(
-        self, done: Callable[[], bool], timeout: float, why: Callable[[], str], step: float = 0.02
-    ) -> None:
-        deadline = time.monotonic() + timeout
-        while not done():
-            if time.monotonic() > deadline:
-                raise StackError(f"after {timeout:g} s, {why()}")
-            time.sleep(step)
 
 
 class LocalStack(RunningStack):
@@ -147,8 +133,8 @@ class LocalStack(RunningStack):
         settings: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(data_dir)
-        self._arguments = [
-            *(sys.executable, "-m", "tidegate", "up", f"--data-dir={data_dir}"),
+        self.arguments = [
+            *(*TIDEGATE, "up", f"--data-dir={data_dir}"),
             *(f"--workers={workers}", f"--connectors={connectors}"),
             *(["--servers-only"] if servers_only else []),
         ]
@@ -163,7 +149,7 @@ class LocalStack(RunningStack):
         environment = {**os.environ, **self._settings}
         with log.path.open("ab") as output:
             said_before = output.tell()
-            command = Command(self._arguments, environment, orphan_signal=signal.SIGTERM)
+            command = Command(self.arguments, environment, orphan_signal=signal.SIGTERM)
             self.process = process = command.spawn(output)
         try:
             # No limit here: a first download may be slow, and `up` limits every other step.
@@ -189,7 +175,7 @@ class LocalStack(RunningStack):
         except subprocess.TimeoutExpired:
             signal_tree(self.process.pid, signal.SIGKILL)
             self.process.wait()
-        self._wait(lambda: not any(map(is_running, tree)), 30, lambda: "a part is still running")
+        wait_until(lambda: not any(map(is_running, tree)), "a part is still running", 30)
 
     def __enter__(self) -> Self:
         return self.start()

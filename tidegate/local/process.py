@@ -16,6 +16,8 @@ from typing import IO
 from tidegate.local.errors import StackError
 from tidegate.local.logs import Log
 
+# With -P, a file in the user's folder cannot stand in for a module.
+TIDEGATE = (sys.executable, "-P", "-m", "tidegate")
 PR_SET_PDEATHSIG = 1
 FIRST_BACKOFF_SECONDS = 0.1
 LONGEST_BACKOFF_SECONDS = 3.0

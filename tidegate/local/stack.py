@@ -2,12 +2,12 @@
 
 import os
 import queue
-import secrets
-import sys
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from rich.console import Console
@@ -19,14 +19,35 @@ from tidegate.local.errors import StackError
 from tidegate.local.folder import DataFolder, claim, down_marker
 from tidegate.local.jars import fetch_jars, find_java
 from tidegate.local.ports import HOST, is_free
-from tidegate.local.process import Command, Supervised
+from tidegate.local.process import TIDEGATE, Command, Supervised
 from tidegate.local.readiness import SERVERS, is_ready
+from tidegate.store import tokens
 from tidegate.store.database import connect
 
 SERVER_PORTS = ("postgres", "kafka", "kafka-controller", "mqtt", "amqp", "broker-admin")
 START_SECONDS = 240
 STOP_SECONDS = 15
 DEATHS_BEFORE_GIVING_UP = 3
+# Left over from a real deployment, these would keep the roles from reaching the local servers.
+FOR_OTHER_SERVERS = re.compile(
+    r"TIDEGATE_(CONFIG|KAFKA_(SECURITY_PROTOCOL|SASL_.*|REPLICATION)|(KAFKA|MQTT)_.*_FILE)"
+)
+
+
+class Programs(NamedTuple):
+    postgres: Path
+    rabbitmq: Path
+    java: Path
+    jars: Path
+
+
+def fetch_servers(console: Console) -> Programs:
+    return Programs(
+        fetch_environment("postgresql", console),
+        fetch_environment("rabbitmq", console),
+        find_java(console),
+        fetch_jars(console),
+    )
 
 
 def role_parts(workers: int, connectors: int) -> list[str]:
@@ -94,38 +115,33 @@ class Stack:
 
     def _start_servers(self) -> None:
         folder, console = self._folder, self._console
-        postgres_prefix = fetch_environment("postgresql", console)
-        rabbitmq_prefix = fetch_environment("rabbitmq", console)
-        java, jars = find_java(console), fetch_jars(console)
+        programs = fetch_servers(console)
         console.print("Starting RabbitMQ, Kafka and PostgreSQL")
-        self._launch("broker", rabbitmq.prepare(folder, rabbitmq_prefix))
-        self._launch("kafka", kafka.prepare(folder, java, jars))
-        self._launch("postgres", postgres.prepare(folder, postgres_prefix))
+        self._launch("broker", rabbitmq.prepare(folder, programs.rabbitmq))
+        self._launch("kafka", kafka.prepare(folder, programs.java, programs.jars))
+        self._launch("postgres", postgres.prepare(folder, programs.postgres))
         self._wait_for(SERVERS)
 
     def _start_roles(self) -> None:
         self._console.print(f"Starting {', '.join(self._roles)}")
-        tidegate = [sys.executable, "-m", "tidegate"]
-        environment = {**os.environ, **self.endpoints.server_environment(), "PYTHONUNBUFFERED": "1"}
-        Command([*tidegate, "migrate"], environment).run("migrate", self._folder.log("migrate"))
+        environment = {k: v for k, v in os.environ.items() if not FOR_OTHER_SERVERS.fullmatch(k)}
+        environment |= self.endpoints.server_environment() | {"PYTHONUNBUFFERED": "1"}
+        Command([*TIDEGATE, "migrate"], environment).run("migrate", self._folder.log("migrate"))
         self.endpoints = replace(self.endpoints, api_token=self._api_token())
         for part in self._roles:
             role = part.partition("-")[0]
             listener = "TIDEGATE_API" if role == "api" else "TIDEGATE_MONITOR"
             address = {f"{listener}_HOST": HOST, f"{listener}_PORT": str(self._folder.port(part))}
             own = address | self._folder.extra_environment(part)
-            self._launch(part, Command([*tidegate, "run", role], environment | own))
+            self._launch(part, Command([*TIDEGATE, "run", role], environment | own))
         self._wait_for(self._roles)
 
     def _api_token(self) -> str:
         """The token kept in the folder, or a new one if the database does not take that."""
-        from tidegate.store import tokens
-
         kept = self._folder.kept
         with connect(self.endpoints.postgres_dsn, "up") as connection:
             if not (kept.api_token and tokens.authenticate(connection, kept.api_token)):
-                name = f"up-{secrets.token_hex(4)}"
-                kept.api_token = tokens.create_token(connection, name, scope="manage")
+                kept.api_token = tokens.create_token(connection, "up", scope="manage")
                 self._folder.save()
         return kept.api_token
 

@@ -1,0 +1,171 @@
+# Tidegate and its servers on one machine. See docs/deployment.md.
+#
+# Ports are published on loopback, because the default passwords are public. Set your own, in
+# compose/.env, before the first start and before you change DEVICE_ADDRESS.
+
+name: tidegate
+
+x-settings: &settings
+  TIDEGATE_POSTGRES_DSN: postgresql://tidegate:${POSTGRES_PASSWORD:-tidegate}@postgres:5432/tidegate
+  TIDEGATE_KAFKA_BOOTSTRAP: kafka:9092
+  TIDEGATE_KAFKA_PARTITIONS: ${KAFKA_PARTITIONS:-8}
+  TIDEGATE_MQTT_URL: mqtt://tidegate:${BROKER_PASSWORD:-tidegate}@rabbitmq:1883
+  TIDEGATE_BROKER_ADMIN_URL: http://tidegate:${BROKER_PASSWORD:-tidegate}@rabbitmq:15672
+  TIDEGATE_API_HOST: 0.0.0.0
+  TIDEGATE_API_PORT: "8080"
+  TIDEGATE_MONITOR_HOST: 0.0.0.0
+  TIDEGATE_MONITOR_PORT: "9100"
+
+x-service: &service
+  restart: unless-stopped
+  logging:
+    driver: local
+
+x-probe: &probe
+  interval: 5s
+  timeout: 5s
+  retries: 6
+  start_period: 60s
+
+x-role: &role
+  <<: *service
+  build:
+    context: ..
+    dockerfile: compose/Dockerfile
+    target: tidegate
+  environment: *settings
+  init: true
+  cap_drop: [ALL]
+  stop_grace_period: 30s
+  depends_on:
+    migrate: {condition: service_completed_successfully}
+    rabbitmq: {condition: service_healthy}
+  healthcheck:
+    <<: *probe
+    test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://localhost:9100/readyz')"]
+
+services:
+  postgres:
+    <<: *service
+    image: postgres:18
+    command: [postgres, -c, max_connections=200, -c, shared_buffers=256MB, -c, max_wal_size=4GB,
+              -c, shared_preload_libraries=pg_stat_statements]
+    shm_size: 256mb
+    environment:
+      POSTGRES_PASSWORD: ${POSTGRES_ADMIN_PASSWORD:-postgres}
+      ROLE_PASSWORD: ${POSTGRES_PASSWORD:-tidegate}
+    volumes:
+      - postgres:/var/lib/postgresql
+      - ./postgres.sql:/docker-entrypoint-initdb.d/tidegate.sql:ro
+    ports: ["127.0.0.1:5432:5432"]
+    healthcheck:
+      <<: *probe
+      # Over TCP, since the server that runs postgres.sql answers on the socket too early.
+      test: [CMD, pg_isready, --dbname=postgresql://tidegate@localhost:5432/tidegate]
+
+  kafka:
+    <<: *service
+    image: apache/kafka:4.2.0
+    environment:
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_NODE_ID: "1"
+      KAFKA_LISTENERS: PLAINTEXT://:9092,CONTROLLER://localhost:9093
+      KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: "1"
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: "1"
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: "1"
+      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: "0"
+    volumes: ["kafka:/var/lib/kafka/data"]
+    healthcheck:
+      <<: *probe
+      test: [CMD, bash, -c, ": > /dev/tcp/localhost/9092"]
+
+  rabbitmq:
+    <<: *service
+    image: rabbitmq:4.2.5-management
+    # The node's data is filed under its host name.
+    hostname: rabbitmq
+    environment:
+      RABBITMQ_DEFAULT_USER: tidegate
+      RABBITMQ_DEFAULT_PASS: ${BROKER_PASSWORD:-tidegate}
+    volumes:
+      - rabbitmq:/var/lib/rabbitmq
+      - ./rabbitmq.conf:/etc/rabbitmq/conf.d/20-tidegate.conf:ro
+      - ./enabled_plugins:/etc/rabbitmq/enabled_plugins:ro
+    ports:
+      - "${DEVICE_ADDRESS:-127.0.0.1}:1883:1883"
+      - "${DEVICE_ADDRESS:-127.0.0.1}:5672:5672"
+      - "127.0.0.1:15672:15672"
+    healthcheck:
+      <<: *probe
+      test: [CMD, bash, -c, ": > /dev/tcp/localhost/1883"]
+
+  migrate:
+    <<: *role
+    command: [tidegate, migrate]
+    restart: "no"
+    depends_on:
+      postgres: {condition: service_healthy}
+      kafka: {condition: service_healthy}
+    healthcheck: {disable: true}
+
+  api:
+    <<: *role
+    command: [tidegate, run, api]
+    ports: ["127.0.0.1:8080:8080"]
+    healthcheck:
+      <<: *probe
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://localhost:8080/readyz')"]
+
+  connector:
+    <<: *role
+    command: [tidegate, run, connector]
+    deploy:
+      replicas: ${CONNECTORS:-1}
+
+  worker:
+    <<: *role
+    command: [tidegate, run, worker]
+    deploy:
+      replicas: ${WORKERS:-2}
+
+  prometheus:
+    <<: *service
+    image: prom/prometheus:v3.5.0
+    volumes:
+      - prometheus:/prometheus
+      - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./alerts.yml:/etc/prometheus/alerts.yml:ro
+    ports: ["127.0.0.1:9090:9090"]
+    healthcheck:
+      <<: *probe
+      test: [CMD, wget, -q, --spider, "http://localhost:9090/-/ready"]
+
+  # docker compose --profile tests run --rm tests
+  tests:
+    profiles: [tests]
+    build:
+      context: ..
+      dockerfile: compose/Dockerfile
+      target: tests
+    command: [sh, -c, "TIDEGATE_API_TOKEN=$$(tidegate bootstrap-token) python -m pytest tests/pipeline"]
+    environment:
+      <<: *settings
+      TIDEGATE_TEST_EXTERNAL: "1"
+      TIDEGATE_API_URL: http://api:8080
+      TIDEGATE_AMQP_URL: amqp://tidegate:${BROKER_PASSWORD:-tidegate}@rabbitmq:5672/%2F
+      TIDEGATE_POSTGRES_ADMIN_DSN: postgresql://postgres:${POSTGRES_ADMIN_PASSWORD:-postgres}@postgres:5432/tidegate
+    depends_on:
+      api: {condition: service_healthy}
+      connector: {condition: service_healthy}
+      worker: {condition: service_healthy}
+
+volumes:
+  postgres:
+  kafka:
+  rabbitmq:
+  prometheus:
