@@ -1,6 +1,7 @@
 """Roles start in any order: each waits here for what it needs, and says what that is."""
 
 import logging
+import re
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -31,9 +32,10 @@ def _wait(what: str, attempt: Callable[[], T]) -> T:
         try:
             return attempt()
         except (_NotYet, psycopg.OperationalError) as error:
-            if str(error) != said or time.monotonic() - said_at > _REPEAT_SECONDS:
-                said, said_at = str(error), time.monotonic()
-                log.warning("waiting for %s: %s", what, " ".join(said.split()))
+            cause = re.sub(r"\d+", "", str(error))  # Timings differ from one attempt to the next.
+            if cause != said or time.monotonic() - said_at > _REPEAT_SECONDS:
+                said, said_at = cause, time.monotonic()
+                log.warning("waiting for %s: %s", what, " ".join(str(error).split()))
             time.sleep(0.5)
 
 

@@ -45,11 +45,11 @@ def _leave_when_stopped() -> None:
 @run.command()
 def connector(config: Config = None) -> None:
     """Move what devices publish from the broker into Kafka."""
-    from tidegate.connectors.run import run_connector
-    from tidegate.monitor import Monitor
-    from tidegate.startup import wait_for_kafka, wait_for_schema
-
     with _role("connector", config) as settings:
+        from tidegate.connectors.run import run_connector
+        from tidegate.monitor import Monitor
+        from tidegate.startup import wait_for_kafka, wait_for_schema
+
         monitor = Monitor(settings)
         wait_for_schema(settings)
         wait_for_kafka(settings)
@@ -59,11 +59,11 @@ def connector(config: Config = None) -> None:
 @run.command()
 def worker(config: Config = None) -> None:
     """Run the Faust agents: ingest, replay, sweep, relay and downlink."""
-    from tidegate.agents.worker import run_worker
-    from tidegate.monitor import Monitor
-    from tidegate.startup import wait_for_kafka, wait_for_schema
-
     with _role("worker", config) as settings:
+        from tidegate.agents.worker import run_worker
+        from tidegate.monitor import Monitor
+        from tidegate.startup import wait_for_kafka, wait_for_schema
+
         monitor = Monitor(settings)
         wait_for_schema(settings)
         run_worker(settings, monitor, partitions=wait_for_kafka(settings))
@@ -72,10 +72,10 @@ def worker(config: Config = None) -> None:
 @run.command()
 def api(config: Config = None) -> None:
     """Serve the HTTP API."""
-    from tidegate.api.run import run_api
-    from tidegate.startup import wait_for_schema
-
     with _role("api", config) as settings:
+        from tidegate.api.run import run_api
+        from tidegate.startup import wait_for_schema
+
         wait_for_schema(settings)
         run_api(settings)
 

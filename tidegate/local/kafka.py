@@ -5,6 +5,7 @@ import uuid
 from pathlib import Path
 
 from tidegate.local.folder import DataFolder, write_private
+from tidegate.local.logs import Log
 from tidegate.local.ports import HOST
 from tidegate.local.process import Command
 
@@ -65,6 +66,12 @@ def prepare(folder: DataFolder, java: Path, jars: Path) -> Command:
         CONFIG.format(controller=controller, listeners=listeners)
         + folder.extra_config("kafka.properties").replace("${listeners}", listeners),
     )
+    cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+    return node(home, cluster_id, java, jars, folder.log("kafka"))
+
+
+def node(home: Path, cluster_id: str, java: Path, jars: Path, log: Log) -> Command:
+    """How to run the node that `home/server.properties` describes, formatting it if it is new."""
 
     def command(*arguments: str) -> Command:
         return Command(
@@ -72,11 +79,10 @@ def prepare(folder: DataFolder, java: Path, jars: Path) -> Command:
         )
 
     if not (home / "data/meta.properties").exists():
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         command(
             "kafka.tools.StorageTool",
             "format",
             "--config=server.properties",
-            f"--cluster-id={cluster}",
-        ).run("format Kafka's storage", folder.log("kafka"))
+            f"--cluster-id={cluster_id}",
+        ).run("format Kafka's storage", log)
     return command("kafka.Kafka", "server.properties")

@@ -67,7 +67,7 @@ class Stack:
         self._console = console
         self._parts: dict[str, Supervised] = {}
         self._changes: queue.SimpleQueue[tuple[str, str | None]] = queue.SimpleQueue()
-        self.endpoints = _endpoints(folder, roles)
+        self.endpoints = endpoints_of(folder, roles)
 
     def start(self) -> None:
         for marker in self._folder.subfolder("down").iterdir():
@@ -187,7 +187,9 @@ def running(data_dir: Path, roles: list[str], console: Console) -> Iterator[Stac
         raise StackError(f"cannot run the stack in {data_dir}: {error}") from None
 
 
-def _endpoints(folder: DataFolder, roles: list[str]) -> Endpoints:
+def endpoints_of(folder: DataFolder, roles: list[str]) -> Endpoints:
+    """Where the folder's parts listen, or will once they run."""
+
     def at(port: str) -> str:
         return f"{HOST}:{folder.port(port)}"
 
