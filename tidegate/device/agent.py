@@ -1,0 +1,202 @@
+"""The agent without its network and clock: messages and the time go in, messages come out.
+
+One step is one transaction of the state file:
+
+    downlink.py  controls and receipts move each table's stream (stream.py has the rules)
+    tables.py    the schema is looked at, and triggers installed (selection.py, journal.py)
+    capture.py   changed rows are read (rows.py) and queued (lineage.py)
+    enquiry.py   a status goes out when one is due, then batches
+
+Messages are handed out only after the commit, so a kill at any moment loses nothing.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+import uuid
+from collections.abc import Sequence
+
+from . import downlink, messages
+from .config import Config
+from .database import Database
+from .enquiry import Enquiry
+from .lineage import DROPPED, Lineage
+from .messages import BATCH_BYTES, Message
+from .state import State, StateError
+from .tables import Tables
+
+log = logging.getLogger(__name__)
+
+LOOK_INTERVAL = 1.0
+_SCANS_PER_STEP = 8
+
+
+class Agent:
+    def __init__(self, config: Config, *, once: bool = False) -> None:
+        """With `once`, it takes the changes made so far and does not look for more."""
+        self.state = State(config.state)
+        # Whether the next step has work to do even if no message comes.
+        self.has_work = False
+        self.problems: dict[str, str] = {}
+        self._config, self._once = config, once
+        self._database = Database(config.db)
+        self._tables: Tables | None = None
+        self._enquiry: Enquiry | None = None
+        self._look_at = self._flush_at = -math.inf
+
+    def close(self) -> None:
+        self.state.close()
+
+    def set_online(self, online: bool) -> None:
+        """Call with each new connection to the broker, and at its loss."""
+        self._enquiry = Enquiry() if online else None
+        for lineage in self._tables.lineages.values() if self._tables else ():
+            lineage.stream.disconnect()
+
+    @property
+    def wake_at(self) -> float:
+        return -math.inf if self.has_work else min(self._look_at, self._flush_at)
+
+    @property
+    def database_error(self) -> str | None:
+        return self._tables.error if self._tables else None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every change seen so far is receipted, but for the tables in `problems`."""
+        tables = self._tables
+        if not (tables and self._enquiry and self._enquiry.answered):
+            return False
+        for name, lineage in tables.lineages.items():
+            capture, error = tables.captures.get(name), lineage.record.error
+            if not lineage.stream.answered or not (error or (capture and capture.is_current)):
+                return False
+            if lineage.record.buffered_rows and not (error and lineage.progress.abandoned):
+                return False
+        return tables.is_surveyed or any(self.problems)
+
+    def step(self, now: float, inbox: Sequence[Message], room: int) -> list[Message]:
+        """Do a bounded piece of work. Batches are cut until they fill `room` bytes.
+
+        After a StateError it is as if the step had not been, and the agent may go on.
+        """
+        self.has_work = False
+        try:
+            with self.state.transaction():
+                if self._tables is None:
+                    self._tables = Tables(self._config, self._database, self.state)
+                outbox = self._step(self._tables, now, inbox, room)
+                for lineage in self._tables.lineages.values():
+                    lineage.save()
+            return outbox
+        except StateError:
+            self._tables, self._look_at, self.has_work = None, -math.inf, False
+            self.set_online(self._enquiry is not None)
+            raise
+        finally:
+            self._database.close()
+
+    def _step(
+        self, tables: Tables, now: float, inbox: Sequence[Message], room: int
+    ) -> list[Message]:
+        outbox = [answer for message in inbox for answer in self._receive(tables, message, now)]
+        is_flush, is_look = now >= self._flush_at, now >= min(self._look_at, self._flush_at)
+        if not tables.is_surveyed or (is_look and not self._once):
+            tables.look(now)
+        if is_look:
+            self._look_at = now + (LOOK_INTERVAL if tables.is_surveyed else LOOK_INTERVAL / 4)
+        if is_flush:
+            self._flush_at = now + self._config.flush_interval
+        buffered = self._make_room(tables, now)
+        scans = _SCANS_PER_STEP
+        for lineage in list(tables.lineages.values()):
+            before = lineage.record.buffered_bytes
+            # A table that the cloud is taking lets its changes wait in the journal instead.
+            if buffered <= self._config.local_retention_bytes or not before:
+                scans -= self._capture(tables, lineage, now, may_scan=scans > 0 and room > 0)
+            buffered += lineage.record.buffered_bytes - before
+            if is_flush or self._once:
+                lineage.flush_to = lineage.progress.queued
+            if room > 0 and (batch := lineage.next_batch(now, tables.max_payload)):
+                outbox.append(batch)
+                room -= len(batch.payload)
+                self._served(tables, lineage)
+        self._make_room(tables, now)
+        has_news = (is_look or self._once) and self._note_problems(tables)
+        return outbox + self._status(tables, now, has_news)
+
+    def _receive(self, tables: Tables, message: Message, now: float) -> list[Message]:
+        try:
+            if message.channel == messages.CONTROL:
+                return [downlink.obey_control(message.payload, tables, now)]
+            if message.channel == messages.RECEIPT and self._enquiry:
+                downlink.take_receipt(message.payload, tables, self._enquiry, now)
+        except ValueError as error:
+            log.warning("ignored a message on %s: %s", message.channel, error)
+        return []
+
+    def _capture(self, tables: Tables, lineage: Lineage, now: float, *, may_scan: bool) -> bool:
+        """Returns whether a piece of a snapshot or comparison was read."""
+        if capture := tables.readable(lineage.name, now):
+            with tables.guard(lineage, now):
+                self.has_work |= capture.follow(now)
+                may_scan &= lineage.stream.may_send(now) and lineage.unsent_bytes < BATCH_BYTES
+                if may_scan and capture.scan(now, hurry=self._once):
+                    self._served(tables, lineage)
+                    return True
+        return False
+
+    def _served(self, tables: Tables, lineage: Lineage) -> None:
+        # To the back of the line, so that a busy table cannot starve the others.
+        tables.lineages[lineage.name] = tables.lineages.pop(lineage.name)
+        self.has_work = True
+
+    def _make_room(self, tables: Tables, now: float) -> int:
+        """Keep the queue within its retention, at the cost of the largest that cannot send."""
+        limit, lineages = self._config.local_retention_bytes, tables.lineages.values()
+        while (buffered := sum(lineage.record.buffered_bytes for lineage in lineages)) > limit:
+            stuck = [x for x in lineages if x.record.buffered_bytes and not x.stream.may_drain(now)]
+            if not stuck:
+                break
+            largest = max(stuck, key=lambda lineage: lineage.record.buffered_bytes)
+            reason = f"its buffer outgrew local_retention_bytes ({limit})"
+            log.warning("%r needs a snapshot: %s", largest.name, reason)
+            largest.discard(reason)
+        return buffered
+
+    def _note_problems(self, tables: Tables) -> bool:
+        """Returns whether they have changed."""
+        before = self.problems
+        self.problems = {
+            name: problem
+            for name, lineage in tables.lineages.items()
+            if (problem := tables.error or lineage.problem())
+        }
+        for name, problem in self.problems.items() - before.items():
+            if not tables.error:
+                log.log(
+                    logging.INFO if problem == DROPPED else logging.ERROR, "%r: %s", name, problem
+                )
+        self.state.set_note("database_error", tables.error)
+        return self.problems != before
+
+    def _status(self, tables: Tables, now: float, has_news: bool) -> list[Message]:
+        streams = {name: lineage.stream for name, lineage in tables.lineages.items()}
+        if self._enquiry is None or not (has_news or self._enquiry.is_due(streams, now)):
+            return []
+        request_id = uuid.uuid4().hex
+        self._enquiry.ask(request_id, streams, now)
+        entries = [
+            {
+                "source_table": name,
+                "journal_epoch": lineage.progress.epoch,
+                "published_commit_seq": lineage.progress.published,
+                "buffered_rows": lineage.record.buffered_rows,
+                "buffered_bytes": lineage.record.buffered_bytes,
+                "capture_error": self.problems.get(name),
+            }
+            for name, lineage in tables.lineages.items()
+        ]
+        fields = {"request_kind": "status", "request_id": request_id, "tables": entries}
+        return [messages.compose(messages.STATUS, **fields)]

@@ -1,0 +1,228 @@
+"""Brings one table's ledger and queue into line with its rows, a short read at a time.
+
+The journal names nearly every change. The rest fire no trigger: rows that REPLACE evicts, rowids
+that VACUUM renumbers, BLOBs written in place, and whatever happens around DDL. Those are found by
+comparing the table with the ledger, which sends only what differs.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+
+from . import journal, messages
+from .config import Config
+from .database import Database
+from .lineage import Lineage
+from .rows import ROW_OVERHEAD, Reader, Row
+from .selection import Chosen
+from .values import Value, from_wire, to_wire
+
+log = logging.getLogger(__name__)
+
+READ_ROWS = 2048
+READ_BYTES = 384 * 1024
+
+# A comparison is followed by a rest in proportion to the table's weight, in rows. These are the
+# rows allowed for each second of rest: when there is reason for doubt, and as a routine.
+_DOUBT_PACE = 10_000
+_ROUTINE_PACE = 100
+_BYTES_PER_ROW = 1000
+_BLOB_RESCAN_INTERVAL = 30.0
+# count(*) cannot be done in pieces, and in rollback mode the application waits for it.
+_LARGEST_BLOCKING_COUNT = 50_000
+
+
+class Capture:
+    """Methods raise what reading the database raises. The lineage is then still consistent."""
+
+    def __init__(self, config: Config, database: Database, lineage: Lineage) -> None:
+        self.lineage = lineage
+        # Whether the journal may have entries that have not been read.
+        self.behind = True
+        self._config, self._database = config, database
+        self._read_bytes = min(READ_BYTES, config.local_retention_bytes // 16 + 1)
+        # A comparison reads the table's rows and then the ledger's keys. These say how far it is.
+        self._rows_after: list[Value] | None = None
+        self._keys_after: str | None = None
+        self._doubt_rows = self._doubt_keys = self._written = self._has_blobs = False
+        self._rows_read_at = self._scanned_at = -math.inf
+        self._weight = 0.0
+
+    def adopt(self, chosen: Chosen, schema_version: tuple[int, int], max_payload: int) -> None:
+        """Take note of the table's definition. Call first, and after any change of schema."""
+        self.chosen, self._schema_version, self._max_payload = chosen, schema_version, max_payload
+        self.reader = Reader(chosen.table, chosen.columns, max_payload)
+        self._heading = messages.heading(chosen)
+        self._doubt_rows = self.behind = True
+        if self._heading != self.lineage.record.heading:
+            self._need_snapshot("its schema changed")
+
+    def notice_write(self) -> None:
+        """Someone has written to the database, though perhaps not to this table."""
+        self.behind = self._written = True
+
+    @property
+    def is_current(self) -> bool:
+        """Whether all that is known or suspected to have changed is queued."""
+        doubt = self._doubt_rows or self._doubt_keys or self._keys_after is not None
+        return not (self.behind or doubt or self.in_snapshot)
+
+    @property
+    def in_snapshot(self) -> bool:
+        lineage = self.lineage
+        return bool(lineage.progress.snapshot_due) or lineage.record.snapshot_after is not None
+
+    def follow(self, now: float) -> bool:
+        """Queue the next changes that the journal names. Returns whether there are more."""
+        if self.lineage.progress.snapshot_due and not self._begin_snapshot(now):
+            return False
+        if not self.behind:
+            return False
+        record, connection = self.lineage.record, self._database.connection
+        position = journal.Position(*record.journal_position)
+        found: dict[str, Row | None] = {}
+        with self._database.reading(self._schema_version):
+            try:
+                entries = journal.read(connection, self.chosen.table, position, READ_ROWS)
+            except journal.Broken as error:
+                self._need_snapshot(str(error))
+                return True
+            room, behind = self._read_bytes, len(entries) == READ_ROWS
+            for position, identity in entries:  # noqa: B007 - the last one read is saved below
+                key = self.reader.key(identity)
+                if key not in found:
+                    row = found[key] = self.reader.find(connection, key)
+                    room -= row.size if row else len(key) + ROW_OVERHEAD
+                if room <= 0:
+                    behind = True
+                    break
+        for key, row in found.items():
+            self._observe(key, row)
+        record.journal_position, self.behind = list(position), behind
+        if behind:  # There is a backlog, so no reason to wait for more.
+            self.lineage.flush_to = self.lineage.progress.queued
+        self._doubt_keys |= bool(found) and self.chosen.table.evicts
+        return behind
+
+    def scan(self, now: float, *, hurry: bool) -> bool:
+        """Read the next piece of a snapshot or comparison. Returns whether there was one."""
+        lineage = self.lineage
+        if lineage.progress.snapshot_due:
+            return False
+        queued, place = lineage.progress.queued, lineage.record.snapshot_after
+        if place is None and self._keys_after is None:
+            self._begin_comparison(now, hurry)
+        if place is not None or self._rows_after is not None:
+            self._rows_read_at = now
+        if place is not None:
+            self._continue_snapshot([from_wire(value) for value in place])
+        elif self._rows_after is not None:
+            self._rows_after = self._observe_page(self._rows_after)
+        elif self._keys_after is not None:
+            self._keys_after = self._sweep_keys(self._keys_after)
+        else:
+            return False
+        self._scanned_at = now
+        if lineage.progress.queued > queued:
+            lineage.flush_to = lineage.progress.queued
+        return True
+
+    def page(self, after: list[Value]) -> tuple[list[Row], bool]:
+        with self._database.reading(self._schema_version):
+            return self.reader.page(self._database.connection, after, READ_ROWS, self._read_bytes)
+
+    def find(self, key: str) -> Row | None:
+        with self._database.reading(self._schema_version):
+            return self.reader.find(self._database.connection, key)
+
+    def resend(self, key: str) -> None:
+        """Queue a row, or its deletion, whatever the ledger says."""
+        self.lineage.observe(key, self.find(key), self._max_payload, force=True)
+
+    def _need_snapshot(self, reason: str) -> None:
+        progress = self.lineage.progress
+        if not progress.snapshot_due:
+            log.warning("%r needs a snapshot: %s", self.lineage.name, reason)
+            progress.snapshot_due = reason
+
+    def _begin_snapshot(self, now: float) -> bool:
+        lineage, record, chosen = self.lineage, self.lineage.record, self.chosen
+        # A snapshot replaces the queue, except where that may hold rows that the device has since
+        # pruned. Those move into the new epoch, or go out first if their schema is the old one.
+        if not chosen.keep_history or not record.keep_history:
+            if record.buffered_rows:
+                lineage.discard(lineage.progress.snapshot_due or "")
+            if not (chosen.keep_history or lineage.stream.is_open(now)):
+                return False
+        elif record.heading != self._heading and record.buffered_rows:
+            if not lineage.progress.abandoned:
+                return False
+            lineage.forget(lineage.progress.queued)
+        with self._database.reading(self._schema_version):
+            position = journal.end(self._database.connection, chosen.table)
+        log.info("%r begins a snapshot: %s", lineage.name, lineage.progress.snapshot_due)
+        record.heading, record.columns = self._heading, chosen.columns
+        record.keep_history, record.journal_position = chosen.keep_history, list(position)
+        lineage.begin_snapshot()
+        self._rows_after, self._keys_after, self._weight = None, None, 0.0
+        self._doubt_rows = self._doubt_keys = self._written = False
+        return True
+
+    def _continue_snapshot(self, after: list[Value]) -> None:
+        lineage, place = self.lineage, self._observe_page(after)
+        if place is None:
+            lineage.end_snapshot()
+            log.info("%r: snapshot of %d rows queued", lineage.name, lineage.record.ledger_rows)
+        else:
+            lineage.record.snapshot_after = [to_wire(value) for value in place]
+
+    def _begin_comparison(self, now: float, hurry: bool) -> None:
+        unread = now - self._rows_read_at
+        interval = self._config.rescan_interval
+        if self._has_blobs:
+            interval = min(interval, _BLOB_RESCAN_INTERVAL)
+        if self._written and not hurry and unread > max(interval, self._weight / _ROUTINE_PACE):
+            self._doubt_rows = True
+        if not hurry and now - self._scanned_at < self._weight / _DOUBT_PACE:
+            return
+        if self._doubt_rows:
+            self._rows_after, self._keys_after = [], ""
+            self._written, self._weight = False, 0.0
+        elif self._doubt_keys and not self._counts_agree():
+            self._keys_after = ""
+        elif self._doubt_keys:
+            self._scanned_at = now
+        self._doubt_rows = self._doubt_keys = False
+
+    def _counts_agree(self) -> bool:
+        """A quick proof that no row was evicted: with the journal read, the ledger has them all."""
+        record, database = self.lineage.record, self._database
+        with database.reading(self._schema_version):
+            if record.ledger_rows > _LARGEST_BLOCKING_COUNT and not database.in_wal_mode():
+                return False
+            end = journal.end(database.connection, self.chosen.table)
+            is_read = list(end) == record.journal_position
+            return is_read and self.reader.count(database.connection) == record.ledger_rows
+
+    def _observe_page(self, after: list[Value]) -> list[Value] | None:
+        """Returns the place to go on from, or None at the table's end."""
+        rows, ended = self.page(after)
+        for row in rows:
+            self._observe(row.key, row)
+            self._weight += 1 + row.size / _BYTES_PER_ROW
+        return None if ended else list(rows[-1].place)
+
+    def _sweep_keys(self, after: str) -> str | None:
+        """Delete what the ledger has and the table has not. Returns the key to go on from."""
+        keys, connection = self.lineage.ledger_keys(after, READ_ROWS), self._database.connection
+        with self._database.reading(self._schema_version):
+            missing = [key for key in keys if not self.reader.has(connection, key)]
+        for key in missing:
+            self._observe(key, None)
+        return keys[-1] if len(keys) == READ_ROWS else None
+
+    def _observe(self, key: str, row: Row | None) -> None:
+        self.lineage.observe(key, row, self._max_payload)
+        if row and not self._has_blobs:
+            self._has_blobs = bytes in map(type, row.values)

@@ -1,0 +1,106 @@
+"""`tidegate-device check`: what would sync, what would not and why. It writes nothing."""
+
+from __future__ import annotations
+
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import journal
+from .catalog import OWN_PREFIX, Skipped, read_catalog
+from .database import Database, is_busy
+from .rows import Reader
+from .selection import Chosen, Refused, Rules, Seen, choose
+from .state import State
+from .tables import load_seen
+
+_ROLLBACK_MODE = (
+    "The database is not in WAL mode, so the application waits for the agent's reads, which take"
+    " milliseconds. It needs a busy timeout, or a write can fail with 'database is locked'."
+)
+_MIGRATIONS = (
+    "The triggers block no migration of the application's tables: they name key columns only, which"
+    " SQLite never lets anyone drop. A migration that drops every table it finds must leave"
+    f" {OWN_PREFIX}* alone, or run after `tidegate-device uninstall`."
+)
+
+
+@dataclass
+class Verdict:
+    table: str
+    syncs: bool = False
+    # Why it does not, and whether that is a fault rather than a choice or a known limit.
+    reason: str | None = None
+    is_fault: bool = False
+    key: list[str] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+    withheld_columns: dict[str, str] = field(default_factory=dict)
+    keep_history: bool = False
+    installed: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Findings:
+    tables: list[Verdict]
+    notes: list[str]
+
+    def lines(self) -> list[str]:
+        lines = []
+        for verdict in self.tables:
+            if not verdict.syncs:
+                lines.append(f"{verdict.table}: will not sync: {verdict.reason}")
+                continue
+            columns, key = ", ".join(verdict.columns), ", ".join(verdict.key) or "rowid"
+            lines.append(f"{verdict.table}: will sync {columns} (key: {key})")
+            lines += [f"  not {name}: {why}" for name, why in verdict.withheld_columns.items()]
+            lines += [f"  {note}" for note in verdict.notes]
+        return [*(lines or ["The database has no tables."]), "", *self.notes]
+
+
+def check(db: Path, rules: Rules, state: Path | None) -> Findings:
+    seen: dict[str, Seen] = {}
+    if state and state.exists():
+        with closing(State(state, read_only=True)) as opened:
+            seen = load_seen(opened)
+    with closing(Database(db, read_only=True)) as database, database.reading():
+        connection = database.connection
+        objects = journal.installed(connection)
+        decisions, _ = choose(read_catalog(connection), rules, seen)
+        verdicts = [_judge(connection, decision, objects) for decision in decisions]
+        notes = [_MIGRATIONS] if database.in_wal_mode() else [_MIGRATIONS, _ROLLBACK_MODE]
+    return Findings(verdicts, notes)
+
+
+def _judge(
+    connection: sqlite3.Connection, decision: Chosen | Skipped | Refused, objects: dict[str, str]
+) -> Verdict:
+    if not isinstance(decision, Chosen):
+        return Verdict(
+            decision.name, reason=decision.reason, is_fault=isinstance(decision, Refused)
+        )
+    table = decision.table
+    try:
+        reader = Reader(table, decision.columns, largest_value=0)
+        reader.page(connection, [], rows=1, size=1)
+        reader.find(connection, reader.key([0] * len(table.identity)))
+    except sqlite3.OperationalError as error:
+        if is_busy(error):
+            raise
+        return Verdict(table.name, reason=f"it cannot be read: {error}", is_fault=True)
+    notes = []
+    if not table.key:
+        notes.append("it has no primary key, so a VACUUM that renumbers its rows sends them again")
+    if decision.keep_history:
+        notes.append("the cloud keeps rows that are deleted here, until their key is used again")
+    return Verdict(
+        table.name,
+        syncs=True,
+        key=[part.name for part in table.key],
+        columns=decision.columns,
+        withheld_columns=dict(decision.withheld),
+        keep_history=decision.keep_history,
+        installed=journal.is_capturing(table, objects),
+        notes=notes,
+    )

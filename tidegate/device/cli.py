@@ -1,0 +1,160 @@
+"""The `tidegate-device` command."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+import logging
+import sqlite3
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from .check import Findings, check
+from .config import PASSWORD_VARIABLE, SETTINGS, Settings
+from .database import Database, is_busy
+from .errors import DeviceError
+from .run import run
+from .selection import TableRule
+from .state import is_locked
+from .status import Status, status
+from .survey import uninstall
+
+_OLDEST_SQLITE = (3, 26)
+_BUSY_PATIENCE = 30.0
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = _parser().parse_args(arguments)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    try:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise DeviceError(f"Python has SQLite {sqlite3.sqlite_version}; 3.26 is the oldest")
+        sys.exit(options.command(options, _settings(options)))
+    except DeviceError as error:
+        sys.exit(_printable(f"tidegate-device: {error}"))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run(options: argparse.Namespace, settings: Settings) -> int:
+    if options.timeout is not None and not (options.once and options.timeout > 0):
+        raise DeviceError("--timeout takes seconds above 0, and goes with --once")
+    run(settings.config(), settings.broker(), once=options.once, timeout=options.timeout)
+    return 0
+
+
+def _check(options: argparse.Namespace, settings: Settings) -> int:
+    db = settings.path("db")
+    try:
+        findings = check(db, settings.rules, settings.optional_path("state"))
+    except sqlite3.Error as error:
+        raise DeviceError(f"cannot read the database {db}: {error}") from None
+    _show(findings, options.json)
+    return int(any(verdict.is_fault for verdict in findings.tables))
+
+
+def _status(options: argparse.Namespace, settings: Settings) -> int:
+    _show(status(settings.path("state")), options.json)
+    return 0
+
+
+def _uninstall(_: argparse.Namespace, settings: Settings) -> int:
+    db, state = settings.path("db"), settings.optional_path("state")
+    if state and is_locked(state):
+        raise DeviceError("stop the agent first, or it will install its triggers again")
+    deadline = time.monotonic() + _BUSY_PATIENCE
+    while True:
+        try:
+            with closing(Database(db)) as database:
+                removed = uninstall(database)
+        except (sqlite3.Error, DeviceError) as error:
+            if not is_busy(error) or time.monotonic() > deadline:
+                raise DeviceError(f"cannot uninstall from {db}: {error}") from None
+            time.sleep(0.05)
+        else:
+            print(_printable(f"Removed {removed} triggers and journals from {db}."))
+            return 0
+
+
+def _show(report: Findings | Status, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"format_version": 1, **dataclasses.asdict(report)}, indent=2))
+    else:
+        print("\n".join(map(_printable, report.lines())))
+
+
+def _printable(text: str) -> str:
+    """Names and reasons come from elsewhere, and must not steer the terminal or forge a line."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+class _Formatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return _printable(super().formatMessage(record))
+
+
+def _settings(options: argparse.Namespace) -> Settings:
+    flags = {name: v for name, v in vars(options).items() if name in SETTINGS and v is not None}
+    rules = [TableRule(name, keep_history=True) for name in getattr(options, "keep_history", [])]
+    for path in getattr(options, "exclude_column", []):
+        # Either name may hold a dot, so it has to be plain which one is meant.
+        table, _, column = path.partition(".")
+        if not table or not column or "." in column:
+            raise DeviceError(
+                f"--exclude-column takes TABLE.COLUMN, not {path!r};"
+                " use the config file for names with a dot"
+            )
+        rules.append(TableRule(table, exclude_columns=[column]))
+    return Settings(options.config, flags, rules)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tidegate-device", description="Mirror this device's SQLite tables through Tidegate."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, action: Any, text: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        sub.set_defaults(command=action)
+        sub.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML")
+        sub.add_argument("--db", metavar="FILE", help="the application's database")
+        sub.add_argument("--state", metavar="FILE", help="the agent's own file")
+        return sub
+
+    running = command("run", _run, "capture changes and send them")
+    checking = command("check", _check, "say what would sync and what would not; writes nothing")
+    reporting = command("status", _status, "show where each table stands")
+    command("uninstall", _uninstall, "remove the agent's triggers and journals from the database")
+
+    add = running.add_argument
+    add("--mqtt-url", metavar="URL", help="mqtt://HOST[:PORT], or mqtts:// for TLS")
+    add("--root", metavar="SOURCE/DEVICE", help="the device's root topic")
+    add("--username", metavar="NAME", help="the device's account")
+    add("--password-file", metavar="FILE", help=f"in place of {PASSWORD_VARIABLE}")
+    add("--ca-file", metavar="FILE", help="the authority to trust in place of the system's")
+    add("--cert-file", metavar="FILE", help="a client certificate")
+    add("--key-file", metavar="FILE", help="its private key")
+    add("--flush-interval", type=float, metavar="SECONDS", help="how long changes wait (5)")
+    add("--rescan-interval", type=float, metavar="SECONDS", help="between whole reads (3600)")
+    add("--local-retention-bytes", type=int, metavar="N", help="the queue's bound (256 MiB)")
+    add("--journal-rows", type=int, metavar="N", help="each table's journal's bound (100,000)")
+    add("--once", action="store_true", help="exit 0 when all is receipted")
+    add("--timeout", type=float, metavar="SECONDS", help="with --once, when to give up")
+    for sub in (running, checking):
+        many: dict[str, Any] = {"action": "append", "metavar": "TABLE"}
+        sub.add_argument("--include-table", dest="include_tables", help="sync only these", **many)
+        sub.add_argument("--exclude-table", dest="exclude_tables", help="never sync these", **many)
+        sub.add_argument("--keep-history", default=[], help="send no deletes for these", **many)
+        many["metavar"] = "TABLE.COLUMN"
+        sub.add_argument("--exclude-column", default=[], help="never send these", **many)
+    for sub in (checking, reporting):
+        sub.add_argument("--json", action="store_true", help="print JSON")
+    return parser

@@ -1,0 +1,187 @@
+"""The agent's settings, from a TOML file and the command line."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Callable
+from urllib.parse import urlsplit
+
+from .errors import DeviceError
+from .selection import Rules, TableRule
+
+FORMAT_VERSION = 1
+PASSWORD_VARIABLE = "TIDEGATE_DEVICE_PASSWORD"
+
+_ROOT = re.compile(r"[A-Za-z0-9_-]{1,63}/[A-Za-z0-9_-]{1,63}")
+_PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
+
+
+@dataclass(frozen=True)
+class Config:
+    """What capture and sending need."""
+
+    db: Path
+    state: Path
+    rules: Rules = field(default_factory=Rules)
+    flush_interval: float = 5.0
+    rescan_interval: float = 3600.0
+    local_retention_bytes: int = 256 * 2**20
+    journal_rows: int = 100_000
+
+
+@dataclass(frozen=True)
+class Broker:
+    """Where to connect, and as whom."""
+
+    host: str
+    port: int
+    tls: bool
+    root: str
+    username: str
+    password: str | None = field(default=None, repr=False)
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and value != "" and "\0" not in value
+
+
+_Kind = tuple[str, Callable[[Any], bool]]
+_TEXT: _Kind = ("a string that is not empty", _is_text)
+_PATH: _Kind = ("a path", _is_text)
+_NAMES: _Kind = ("a list of names", lambda v: isinstance(v, list) and all(map(_is_text, v)))
+_COUNT: _Kind = ("a whole number above 0", lambda v: type(v) is int and 0 < v < 2**62)
+_SECONDS: _Kind = ("seconds, above 0", lambda v: type(v) in (int, float) and 0 < v < math.inf)
+
+_TUNING = {
+    "flush_interval": _SECONDS,
+    "rescan_interval": _SECONDS,
+    "local_retention_bytes": _COUNT,
+    "journal_rows": _COUNT,
+}
+SETTINGS: dict[str, _Kind] = {
+    "format_version": (str(FORMAT_VERSION), lambda v: type(v) is int and v == FORMAT_VERSION),
+    **dict.fromkeys(("db", "state", "password_file", "ca_file", "cert_file", "key_file"), _PATH),
+    **dict.fromkeys(("mqtt_url", "root", "username"), _TEXT),
+    **dict.fromkeys(("include_tables", "exclude_tables"), _NAMES),
+    **_TUNING,
+    "tables": ("sections such as [tables.readings]", lambda v: isinstance(v, dict)),
+}
+_TABLE_SETTINGS: dict[str, _Kind] = {
+    "include_columns": _NAMES,
+    "exclude_columns": _NAMES,
+    "keep_history": ("true or false", lambda v: isinstance(v, bool)),
+}
+
+
+class Settings:
+    """Checked values. Flags win over the file, but exclusions from both apply."""
+
+    def __init__(
+        self, file: Path | None, flags: Mapping[str, Any], table_rules: Iterable[TableRule] = ()
+    ) -> None:
+        _check(flags, SETTINGS, "the command line")
+        self._values = _read(file) if file else {}
+        excluded = [*self._values.get("exclude_tables", ()), *flags.get("exclude_tables", ())]
+        self._values.update(flags)
+        sections = self._values.get("tables", {})
+        self.rules = Rules(
+            self._values.get("include_tables"),
+            excluded,
+            [*(TableRule(name, **section) for name, section in sections.items()), *table_rules],
+        )
+
+    def path(self, name: str) -> Path:
+        return Path(self._required(name))
+
+    def optional_path(self, name: str) -> Path | None:
+        return self.path(name) if name in self._values else None
+
+    def config(self) -> Config:
+        db, state = self.path("db"), self.path("state")
+        if db.resolve() == state.resolve():
+            raise DeviceError("the state file must not be the application's database")
+        tuning = {name: self._values[name] for name in _TUNING if name in self._values}
+        return Config(db, state, self.rules, **tuning)
+
+    def broker(self) -> Broker:
+        try:
+            url = urlsplit(self._required("mqtt_url"))
+            host, port = url.hostname, url.port or _PORTS[url.scheme]
+        except (ValueError, KeyError):
+            host = None
+        if not host or url.scheme not in _PORTS:
+            raise DeviceError("mqtt_url must be mqtt://HOST[:PORT] or mqtts://HOST[:PORT]")
+        root = self._required("root")
+        if not _ROOT.fullmatch(root):
+            raise DeviceError(f"root must be SOURCE/DEVICE, each of A-Za-z0-9_-, not {root!r}")
+        tls = _PORTS[url.scheme] == 8883
+        ca, cert, key = map(self.optional_path, ("ca_file", "cert_file", "key_file"))
+        if (ca or cert or key) and not tls:
+            raise DeviceError("ca_file, cert_file and key_file need an mqtts:// URL")
+        if key and not cert:
+            raise DeviceError("key_file needs cert_file")
+        username = self._required("username")
+        return Broker(host, port, tls, root, username, self._password(), ca, cert, key)
+
+    def _password(self) -> str | None:
+        file = self.optional_path("password_file")
+        if file is None:
+            return os.environ.get(PASSWORD_VARIABLE)
+        return _read_text(file, "password file").rstrip("\r\n")
+
+    def _required(self, name: str) -> str:
+        if name not in self._values:
+            flag = "--" + name.replace("_", "-")
+            raise DeviceError(f"{name} is not set: give {flag}, or set it in the --config file")
+        return str(self._values[name])
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        import tomllib  # The bundle brings it along, for Python before 3.11.
+    except ImportError:
+        raise DeviceError("a config file needs Python 3.11, or the agent's bundle") from None
+    try:
+        values = tomllib.loads(_read_text(file, "config file"))
+    except (ValueError, RecursionError) as error:
+        raise DeviceError(f"{file} is not valid TOML: {error}") from None
+    _check(values, SETTINGS, str(file))
+    for name, section in values.get("tables", {}).items():
+        if not isinstance(section, dict):
+            raise DeviceError(f"{file}: {name!r} under [tables] must be a section")
+        _check(section, _TABLE_SETTINGS, f"{file}, table {name!r}")
+    return {
+        name: file.parent / value if SETTINGS[name] is _PATH else value
+        for name, value in values.items()
+    }
+
+
+def _read_text(file: Path, what: str) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise DeviceError(f"cannot read the {what} {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise DeviceError(f"the {what} {file} is not UTF-8 text") from None
+
+
+def _check(values: Mapping[str, Any], kinds: Mapping[str, _Kind], where: str) -> None:
+    # An unknown name is an error: a misspelt exclusion would send what it was meant to keep.
+    for name, value in values.items():
+        if name not in kinds:
+            hint = "".join(
+                f" (did you mean {n}?)" for n in difflib.get_close_matches(name, kinds, 1)
+            )
+            raise DeviceError(f"{where}: unknown setting {name!r}{hint}")
+        wanted, is_valid = kinds[name]
+        if not is_valid(value):
+            raise DeviceError(f"{where}: {name} must be {wanted}, not {value!r}")

@@ -1,0 +1,179 @@
+"""One table's share of the state file: its queue, its ledger and its place in the stream."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import messages
+from .messages import BATCH_BYTES, BATCH_ROWS, ENVELOPE_BYTES, Message
+from .rows import Row
+from .state import State
+from .stream import Flight, Progress, Stream
+from .values import dumps, to_wire
+
+DROPPED = "the table was dropped or renamed on the device"
+
+
+@dataclass
+class Record:
+    """What capture has to remember of a table across a restart."""
+
+    # The schema of the epoch's rows, as `messages.heading` gives it, and its columns' names.
+    heading: str = ""
+    columns: list[str] = field(default_factory=list)
+    keep_history: bool = False
+    journal_position: list[int] = field(default_factory=list)
+    # The place, in wire values, up to which a snapshot has read. None when none is under way.
+    snapshot_after: list[Any] | None = None
+    ledger_rows: int = 0
+    buffered_rows: int = 0
+    buffered_bytes: int = 0
+    error: str | None = None
+
+
+class Lineage:
+    """Changes go to the open transaction of the state file. Call `save` before it commits."""
+
+    def __init__(self, state: State, id: int, name: str, progress: Progress, record: Record):
+        self.id, self.name, self.progress, self.record = id, name, progress, record
+        self.stream = Stream(progress, sent=progress.receipted)
+        # Changes up to this number have waited long enough for company.
+        self.flush_to = progress.queued
+        self._state = state
+        self._saved: object = None
+
+    @classmethod
+    def load_all(cls, state: State) -> dict[str, Lineage]:
+        found = {}
+        for id, name, progress, record in state.run("lineages").fetchall():
+            parts = Progress(**json.loads(progress)), Record(**json.loads(record))
+            found[name] = cls(state, id, name, *parts)
+            found[name]._saved = found[name]._fields()
+        return found
+
+    def save(self) -> None:
+        fields = self._fields()
+        if fields != self._saved:
+            self._state.run("save_lineage", self.id, self.name, *map(json.dumps, fields))
+            self._saved = fields
+
+    def remove(self) -> None:
+        self.forget(self.progress.queued)
+        self._state.run("clear_ledger", self.id)
+        self._state.run("remove_lineage", self.id)
+
+    @property
+    def unsent_bytes(self) -> int:
+        return self.record.buffered_bytes - sum(flight.size for flight in self.stream.flights)
+
+    def problem(self) -> str | None:
+        """What keeps the mirror from being equal, for people to read."""
+        if self.record.error or self.progress.rejection:
+            return self.record.error or self.progress.rejection
+        keys = [key[:200] for (key,) in self._state.run("unsent_keys", self.id)]
+        return f"rows too large to send, among them {', '.join(keys)}" if keys else None
+
+    def ledger_keys(self, after: str, limit: int) -> list[str]:
+        return [key for (key,) in self._state.run("ledger_keys", self.id, after, limit)]
+
+    def last_change(self, key: str) -> int:
+        """The number of the row's last change, or 0 if the ledger has no such row."""
+        entry = self._state.run("ledger_entry", self.id, key).fetchone()
+        return entry[1] if entry else 0
+
+    def observe(self, key: str, row: Row | None, max_payload: int, *, force: bool = False) -> None:
+        """Queue whatever makes the mirror hold `row` under `key`, unless it is bound to already."""
+        run, record = self._state.run, self.record
+        entry = run("ledger_entry", self.id, key).fetchone()
+        if row is None:
+            if entry:
+                run("remove_ledger_entry", self.id, key)
+                record.ledger_rows -= 1
+            if (entry or force) and not record.keep_history:
+                self._enqueue(messages.change(self.progress.queued + 1, "delete", key, b"null"))
+            return
+        body = dumps(dict(zip(record.columns, map(to_wire, row.values))))
+        digest: int | None
+        digest = int.from_bytes(hashlib.blake2b(body, digest_size=8).digest(), "big", signed=True)
+        if entry and entry[0] == digest and not force:
+            return
+        body = messages.change(self.progress.queued + 1, "update" if entry else "insert", key, body)
+        if row.too_large or len(body) > self._room_for_rows(max_payload):
+            digest = None
+        else:
+            self._enqueue(body)
+        run("set_ledger_entry", self.id, key, digest, self.progress.queued)
+        record.ledger_rows += entry is None
+
+    def begin_snapshot(self) -> None:
+        """Start a new epoch. What is still queued goes along into it."""
+        self._state.run("clear_ledger", self.id)
+        self.record.buffered_rows -= self._state.run("remove_markers", self.id).rowcount
+        self.record.ledger_rows, self.record.snapshot_after = 0, []
+        self.stream.begin_epoch(messages.uuid7(), renumber=not self.record.buffered_rows)
+        self.flush_to = self.progress.queued
+
+    def end_snapshot(self) -> None:
+        if self.progress.queued <= self.progress.published:
+            self._enqueue(b"")  # No row is left to carry the news, so it takes a number itself.
+        self.progress.complete_at = self.flush_to = self.progress.queued
+        self.record.snapshot_after = None
+
+    def forget(self, through: int) -> None:
+        rows, size = self._state.run("measure_queue", self.id, through).fetchone()
+        if rows:
+            self._state.run("dequeue", self.id, through)
+            self.record.buffered_rows -= rows
+            self.record.buffered_bytes -= size
+
+    def discard(self, reason: str) -> None:
+        """Give up the queue for a snapshot."""
+        self.stream.abandon(reason)
+        self.forget(self.progress.queued)
+
+    def next_batch(self, now: float, max_payload: int) -> Message | None:
+        """Cut a batch, if one is due and the stream allows it."""
+        stream, progress = self.stream, self.progress
+        if not stream.may_send(now) or not self.record.buffered_rows:
+            return None
+        is_due = stream.sent < self.flush_to or self.unsent_bytes >= BATCH_BYTES // 2
+        changes = self._unsent(min(BATCH_BYTES, max_payload)) if is_due else []
+        if not changes:
+            return None
+        if len(changes[0][1]) > max(self._room_for_rows(max_payload), 0):
+            self.discard("a queued row no longer fits the cloud's largest payload")
+            return None
+        last, previous = changes[-1][0], stream.sent
+        stream.publish(Flight(last, sum(len(body) for _, body in changes)), now)
+        complete = last == progress.complete_at
+        return messages.batch(self.record.heading, progress.epoch, previous, changes, complete)
+
+    def _unsent(self, payload: int) -> list[tuple[int, bytes]]:
+        changes: list[tuple[int, bytes]] = []
+        room = self._room_for_rows(payload)
+        with closing(self._state.run("queued_after", self.id, self.stream.sent)) as queue:
+            for seq, body in queue:
+                if changes and (len(body) > room or not body):
+                    break
+                changes.append((seq, body))
+                room -= len(body) + 1
+                if seq == self.progress.complete_at or len(changes) == BATCH_ROWS:
+                    break
+        return changes
+
+    def _room_for_rows(self, payload: int) -> int:
+        heading = self.record.heading
+        return payload - ENVELOPE_BYTES - len(heading if heading.isascii() else heading.encode())
+
+    def _enqueue(self, body: bytes) -> None:
+        self.progress.queued += 1
+        self._state.run("enqueue", self.id, self.progress.queued, body)
+        self.record.buffered_rows += 1
+        self.record.buffered_bytes += len(body)
+
+    def _fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return dict(vars(self.progress)), dict(vars(self.record))

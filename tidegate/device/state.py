@@ -1,0 +1,136 @@
+"""The state file: a SQLite database that is the agent's alone."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import pkgutil
+import re
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .errors import DeviceError
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"TdGt", "big")
+
+# Through pkgutil, which also reads from inside the bundle.
+_parts = re.split(r"-- name: (\w+)\n", (pkgutil.get_data(__name__, "state.sql") or b"").decode())
+_QUERIES = dict(zip(_parts[1::2], _parts[2::2]))
+
+
+class StateError(DeviceError):
+    """The state file failed. Whatever the transaction did is undone."""
+
+
+class State:
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        self.path = path
+        self._lock: int | None = None
+        if read_only and not path.is_file():
+            raise DeviceError(f"there is no state file at {path}: has the agent run?")
+        try:
+            if not read_only:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self._lock = _lock(path)
+                if not path.exists():
+                    path.touch(mode=0o600)  # It holds copies of rows.
+            self._connection = sqlite3.connect(path, isolation_level=None)
+            self._prepare(read_only)
+        except (OSError, sqlite3.Error) as error:
+            self.close()
+            raise self._explain(error) from None
+        except DeviceError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if hasattr(self, "_connection"):
+            self._connection.close()
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def run(self, query: str, *parameters: Any) -> sqlite3.Cursor:
+        """Execute a named query of state.sql."""
+        try:
+            return self._connection.execute(_QUERIES[query], parameters)
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            self._connection.execute("BEGIN")
+            yield
+            self._connection.commit()
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+        finally:
+            self._connection.rollback()
+
+    def note(self, name: str, default: Any = None) -> Any:
+        row = self.run("note", name).fetchone()
+        return json.loads(row[0]) if row else default
+
+    def set_note(self, name: str, value: Any) -> None:
+        if self.note(name) != value:
+            self.run("set_note", name, json.dumps(value))
+
+    def _prepare(self, read_only: bool) -> None:
+        execute = self._connection.execute
+        owner = execute("PRAGMA application_id").fetchone()[0]
+        version = execute("PRAGMA user_version").fetchone()[0]
+        is_new = not execute("SELECT 1 FROM sqlite_master").fetchall()
+        if owner != _APPLICATION_ID and (read_only or not is_new):
+            raise DeviceError(f"{self.path} is not a state file of this agent")
+        if not is_new and version != FORMAT_VERSION:
+            raise DeviceError(
+                f"the state file {self.path} has format {version}, and this agent reads"
+                f" {FORMAT_VERSION}: use a newer agent, or delete the file to start with a snapshot"
+            )
+        if read_only:
+            execute("PRAGMA query_only = ON")
+            return
+        execute("PRAGMA journal_mode = WAL")
+        execute("PRAGMA synchronous = FULL")
+        execute(f"PRAGMA journal_size_limit = {4 * 2**20}")
+        if is_new:
+            self._connection.executescript(
+                f"BEGIN; PRAGMA application_id = {_APPLICATION_ID};"
+                f" PRAGMA user_version = {FORMAT_VERSION}; {_QUERIES['create']} COMMIT;"
+            )
+
+    def _explain(self, error: Exception) -> StateError:
+        text = f"cannot use the state file {self.path}: {error}"
+        if "malformed" in text or "not a database" in text:
+            text += ". If it is the agent's, delete it, and every table is sent afresh"
+        elif "disk" in str(error):
+            text += ". Is the disk full? Nothing is lost: changes wait in the database"
+        return StateError(text)
+
+
+def is_locked(path: Path) -> bool:
+    """Whether an agent is running on a state file."""
+    try:
+        with Path(f"{path}.lock").open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _lock(path: Path) -> int:
+    descriptor = os.open(f"{path}.lock", os.O_RDONLY | os.O_CREAT, 0o600)
+    for pause in (0, 0.2):  # `is_locked` holds the lock for an instant.
+        time.sleep(pause)
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return descriptor
+    os.close(descriptor)
+    raise DeviceError(f"an agent is already running on the state file {path}")

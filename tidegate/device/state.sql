@@ -1,0 +1,73 @@
+-- name: create
+CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS lineages (
+    id       INTEGER PRIMARY KEY,
+    name     TEXT NOT NULL UNIQUE,
+    progress TEXT NOT NULL,
+    record   TEXT NOT NULL
+);
+-- Changes that wait for a receipt, each as it goes into a batch.
+CREATE TABLE IF NOT EXISTS queue (
+    lineage INTEGER NOT NULL,
+    seq     INTEGER NOT NULL,
+    body    BLOB NOT NULL,
+    PRIMARY KEY (lineage, seq)
+);
+-- What the mirror will hold once the queue is through: a digest of each row, and the number of
+-- its last change. The digest is NULL for a row that was too large to send.
+CREATE TABLE IF NOT EXISTS ledger (
+    lineage INTEGER NOT NULL,
+    key     TEXT NOT NULL,
+    digest  INTEGER,
+    seq     INTEGER NOT NULL,
+    PRIMARY KEY (lineage, key)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS unsent ON ledger (lineage) WHERE digest IS NULL;
+
+-- name: note
+SELECT value FROM notes WHERE name = ?;
+
+-- name: set_note
+REPLACE INTO notes VALUES (?, ?);
+
+-- name: lineages
+SELECT id, name, progress, record FROM lineages ORDER BY id;
+
+-- name: save_lineage
+REPLACE INTO lineages VALUES (?, ?, ?, ?);
+
+-- name: remove_lineage
+DELETE FROM lineages WHERE id = ?;
+
+-- name: enqueue
+INSERT INTO queue VALUES (?, ?, ?);
+
+-- name: queued_after
+SELECT seq, body FROM queue WHERE lineage = ? AND seq > ? ORDER BY seq;
+
+-- name: measure_queue
+SELECT count(*), coalesce(sum(length(body)), 0) FROM queue WHERE lineage = ? AND seq <= ?;
+
+-- name: dequeue
+DELETE FROM queue WHERE lineage = ? AND seq <= ?;
+
+-- name: remove_markers
+DELETE FROM queue WHERE lineage = ? AND length(body) = 0;
+
+-- name: ledger_entry
+SELECT digest, seq FROM ledger WHERE lineage = ? AND key = ?;
+
+-- name: ledger_keys
+SELECT key FROM ledger WHERE lineage = ? AND key > ? ORDER BY key LIMIT ?;
+
+-- name: unsent_keys
+SELECT key FROM ledger INDEXED BY unsent WHERE lineage = ? AND digest IS NULL LIMIT 3;
+
+-- name: set_ledger_entry
+REPLACE INTO ledger VALUES (?, ?, ?, ?);
+
+-- name: remove_ledger_entry
+DELETE FROM ledger WHERE lineage = ? AND key = ?;
+
+-- name: clear_ledger
+DELETE FROM ledger WHERE lineage = ?;
