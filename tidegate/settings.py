@@ -83,6 +83,7 @@ class Settings(BaseSettings):
         2**30, ge=0, description="Past this size a source's oldest dead letters go early"
     )
     metrics_retention_hours: float = Field(168, gt=0, description="How long metrics history stays")
+    audit_retention_hours: float = Field(9600, gt=0, description="How long the audit log goes back")
 
     @classmethod
     def settings_customise_sources(

@@ -8,14 +8,19 @@ import anyio
 from fastapi import FastAPI
 
 from tidegate import __version__
-from tidegate.api import health, tokens
+from tidegate.api import audit, devices, health, metrics, sources, tokens
 from tidegate.api.context import POOL_SIZE, Context
 from tidegate.api.problems import answer_with_problems, document_problems
+from tidegate.connectors.upkeep import keep_up
 from tidegate.settings import Settings
 from tidegate.store.database import open_pool
 
 ROUTERS = [
+    sources.router,
+    devices.router,
+    metrics.router,
     tokens.router,
+    audit.router,
 ]
 """Served under `/api/v1`. Each of their routes takes a `Reader` or a `Manager`."""
 
@@ -34,8 +39,10 @@ class _Api(FastAPI):
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with open_pool(settings.postgres_dsn.get_secret_value(), "api", POOL_SIZE) as pool:
-            app.state.context = Context(settings, pool, anyio.Semaphore(POOL_SIZE))
+        # Two more than requests may hold: the upkeep and the probes take theirs directly.
+        pool = open_pool(settings.postgres_dsn.get_secret_value(), "api", POOL_SIZE + 2)
+        with pool, keep_up(settings, pool) as broker:
+            app.state.context = Context(settings, pool, broker, anyio.Semaphore(POOL_SIZE))
             yield
 
     app = _Api(

@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 from fastapi import Depends, Request
 from psycopg_pool import PoolTimeout
 
+from tidegate.connectors.rabbitmq import RabbitMQ
 from tidegate.settings import Settings
 from tidegate.store.database import Connection, Pool
 
@@ -23,6 +24,7 @@ class Context:
 
     settings: Settings
     pool: Pool
+    broker: RabbitMQ | None
     _turns: anyio.Semaphore
 
     @asynccontextmanager

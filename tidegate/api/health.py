@@ -1,11 +1,15 @@
 """Probes and Prometheus metrics, which take no token."""
 
+from contextlib import suppress
+
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from tidegate.api.context import App
+from tidegate.api.source_gauges import SourceGauges
 from tidegate.store.database import DatabaseError
+from tidegate.store.sources import view_sources
 
 router = APIRouter(include_in_schema=False, default_response_class=PlainTextResponse)
 
@@ -25,5 +29,8 @@ def readyz(context: App) -> Response:
 
 
 @router.get("/metrics")
-def metrics() -> Response:
-    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+def metrics(context: App) -> Response:
+    text = generate_latest()
+    with suppress(DatabaseError), context.pool.connection(timeout=2) as connection:
+        text += generate_latest(SourceGauges(view_sources(connection)))
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -2,7 +2,7 @@
 
 import typer
 
-from tidegate.cli import roles, up
+from tidegate.cli import demo, roles, up
 
 app = typer.Typer(
     help="Mirror SQLite tables from fleets of devices into Postgres.",
@@ -10,6 +10,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(up.up)
+app.command()(demo.demo)
 app.add_typer(roles.run, name="run")
 app.command()(roles.migrate)
 app.command()(roles.bootstrap_token)

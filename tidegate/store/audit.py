@@ -1,8 +1,25 @@
 """The record of who changed what."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
 
 from tidegate.store.database import Connection, as_json, storable
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("audit")
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    source: str | None
+    subject: str
+    detail: dict[str, Any]
 
 
 def record_action(
@@ -14,8 +31,13 @@ def record_action(
     detail: Mapping[str, object] | None = None,
 ) -> None:
     """Call it in the transaction that makes the change."""
-    connection.execute(
-        "INSERT INTO tidegate.audit_log (actor, action, source, subject, detail)"
-        " VALUES (%s, %s, %s, %s, %s::jsonb)",
-        [actor, action, source, storable(subject), as_json(detail or {})],
-    )
+    values = [actor, action, source, storable(subject), as_json(detail or {})]
+    connection.execute(_SQL["record"], values)
+
+
+def list_actions(
+    connection: Connection, source: str | None, action: str | None, before: int, limit: int
+) -> list[AuditEntry]:
+    """Newest first. `before` is 0 for the first page."""
+    values = {"source": source, "action": action, "before": before, "limit": limit}
+    return [AuditEntry(*row) for row in connection.execute(_SQL["page"], values)]

@@ -27,6 +27,11 @@ class Metric(StrEnum):
     ROWS_MIRRORED = "rows_mirrored"
     LATENCY_SECONDS = "latency_seconds"
     LATENCY_SECONDS_MAX = "latency_seconds_max"
+    QUEUE_BYTES_MAX = "queue_bytes_max"
+    QUEUE_MESSAGES_MAX = "queue_messages_max"
+    IN_FLIGHT_BYTES_MAX = "in_flight_bytes_max"
+    HALTED_SECONDS = "halted_seconds"
+    OVERFLOWS = "overflows"
 
 
 def rejected_with(code: str) -> str:

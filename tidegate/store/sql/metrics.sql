@@ -7,3 +7,13 @@ ORDER BY key
 ON CONFLICT (source_id, bucket, name) DO UPDATE
 SET value = CASE WHEN right(m.name, 4) = '_max' THEN greatest(m.value, excluded.value)
                  ELSE m.value + excluded.value END;
+
+-- name: history
+-- Each step, and with NULL for its time the whole period.
+SELECT at, name, CASE WHEN right(name, 4) = '_max' THEN max(value) ELSE sum(value) END
+FROM (
+    SELECT date_bin(%(step)s, bucket, %(start)s) AS at, name, value
+    FROM tidegate.source_metrics
+    WHERE source_id = %(source_id)s AND bucket >= %(start)s AND bucket < %(end)s
+) AS binned
+GROUP BY GROUPING SETS ((at, name), (name));

@@ -1,0 +1,190 @@
+"""Keeps an intake running for each source that this connector has a lease on.
+
+Everything here runs in one event loop. Calls that block go to threads, and touch none of it.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tidegate.connectors.intake import Intake, Tenure
+from tidegate.connectors.offsets import Extent, read_extent, read_records
+from tidegate.connectors.outlet import Outlet
+from tidegate.settings import Settings
+from tidegate.store import leases
+from tidegate.store.database import Connection, Pool
+from tidegate.store.leases import LEASE_SECONDS, Flow, Lease
+from tidegate.store.metrics import Metric, record_metrics
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_MARGIN_SECONDS = 1
+_DRAIN_SECONDS = 3
+
+Tenancy = tuple[str, int]
+"""A source's client id and the lease's term: while both stay, nobody else has had the source."""
+
+
+def _tenancy(lease: Lease) -> Tenancy:
+    return lease.source.client_id, lease.term
+
+
+class Connector:
+    """Each step is repeated by `run`, and may fail: the next round makes up for it."""
+
+    def __init__(self, settings: Settings, pool: Pool, owner: str) -> None:
+        self._settings, self._pool, self._owner = settings, pool, owner
+        self._outlet = Outlet(settings)
+        self._topic_id: str | None = None
+        self._leases: dict[Tenancy, Lease] = {}
+        self._intakes: dict[Tenancy, Intake] = {}
+        self._reported: dict[Intake, Flow] = {}
+        self._seen: dict[Intake, tuple[int, int]] = {}
+        self.by_name: dict[str, Intake] = {}
+        self.tenure = Tenure()
+        self.want_adoption, self.want_positions = asyncio.Event(), asyncio.Event()
+
+    async def renew(self) -> None:
+        """Renew and claim leases, and stop the intakes of sources that are gone or over the share."""
+        asked_at = time.monotonic()
+        held, share = await self._query(leases.hold_sources, self._owner)
+        held.sort(key=lambda lease: lease.source.id)
+        self._leases = {_tenancy(lease): lease for lease in held[:share]}
+        ending = [self._remove(key) for key in self._intakes.keys() - self._leases.keys()]
+        if asked_at > self.tenure.until:
+            # They were lost in a stall, and have a new owner: not one more message may go.
+            for intake in ending:
+                intake.abandon()
+        self.tenure.renewed_at = asked_at
+        self.tenure.until = asked_at + LEASE_SECONDS - _MARGIN_SECONDS
+        for key, lease in self._leases.items():
+            if intake := self._intakes.get(key):
+                intake.follow(lease.source)
+                intake.pump()
+            elif lease.first:
+                self._add(lease).pump()
+            else:
+                self.want_adoption.set()
+        await asyncio.gather(*(intake.stop(_DRAIN_SECONDS) for intake in ending))
+        if surplus := [lease.source.id for lease in held[share:]]:
+            await self._query(leases.release_sources, self._owner, surplus)
+
+    async def adopt(self) -> None:
+        """Start on sources that were another's, knowing what that one left in flight."""
+        new = {key: lease for key, lease in self._leases.items() if key not in self._intakes}
+        if not new:
+            return
+        names = [lease.source.name for lease in new.values()]
+        extent = await self._extent()
+        records = await asyncio.to_thread(read_records, self._settings, extent, names)
+        ids = [lease.source.id for lease in new.values()]
+        positions = await self._query(leases.read_positions, ids)
+        if extent.topic_id != self._topic_id:
+            return
+        for key in new.keys() & self._leases.keys():
+            intake = self._add(self._leases[key])
+            intake.allowance.in_flight.advance(positions[intake.source.id])
+            for record in records[intake.source.name]:
+                intake.allowance.in_flight.add(record)
+            intake.pump()
+
+    async def advance(self) -> None:
+        """Make room for what the workers have committed."""
+        busy = [intake for intake in self._intakes.values() if intake.allowance.in_flight.records]
+        if busy:
+            positions = await self._query(leases.read_positions, [i.source.id for i in busy])
+            for intake in busy:
+                intake.allowance.in_flight.advance(positions[intake.source.id])
+                intake.pump()
+
+    async def heal(self) -> None:
+        """When a source's records do not move, ask Kafka whether anybody will still read them."""
+        if self._outlet.failure:
+            self._start_over(f"Kafka refused a record: {self._outlet.failure.str()}")
+        before = self._seen
+        self._seen = {
+            intake: (intake.allowance.used, intake.allowance.in_flight.records)
+            for intake in self._intakes.values()
+            if intake.allowance.used or intake.allowance.in_flight.records
+        }
+        stuck = [intake for intake, seen in self._seen.items() if before.get(intake) == seen]
+        if not stuck and self._topic_id:
+            return
+        ends = [end for intake in stuck for end in intake.allowance.in_flight.ends().items()]
+        extent = await self._extent()
+        if any(extent.ends.get(partition, 0) < end for partition, end in ends):
+            self._start_over("Kafka has lost records that it had confirmed")
+        for intake in self._intakes.values():
+            intake.allowance.in_flight.skip(extent.floors)
+            intake.pump()
+
+    async def tend(self) -> None:
+        for intake in self._intakes.values():
+            intake.tend()
+
+    async def report(self) -> None:
+        """Write the live figures that have changed, and add to the metrics' history."""
+        now = time.monotonic()
+        flows, history = {}, {}
+        for intake in self._intakes.values():
+            halted_for = now - intake.halted_at if intake.halted_at else None
+            flows[intake] = Flow(intake.source.id, intake.allowance.used, halted_for)
+            peak, halted_seconds = intake.take_figures()
+            if peak or halted_seconds:
+                history[intake.source.id] = peak, halted_seconds
+        changed = [flow for intake, flow in flows.items() if self._reported.get(intake) != flow]
+
+        def write(connection: Connection) -> None:
+            leases.report_flows(connection, self._owner, changed)
+            for source_id, (peak, seconds) in history.items():
+                values = {Metric.IN_FLIGHT_BYTES_MAX.value: peak, Metric.HALTED_SECONDS: seconds}
+                record_metrics(connection, source_id, values)
+
+        if changed or history:
+            await self._query(write)
+        self._reported = flows
+
+    async def close(self) -> None:
+        """Acknowledge what Kafka can still confirm, and hand the sources over."""
+        await asyncio.gather(*(intake.stop(_DRAIN_SECONDS) for intake in self._intakes.values()))
+        self._outlet.close()
+        await self._query(leases.retire, self._owner)
+
+    def _add(self, lease: Lease) -> Intake:
+        intake = Intake(
+            self._settings, lease.source, self._outlet, self.tenure, self.want_positions.set
+        )
+        self._intakes[_tenancy(lease)] = self.by_name[lease.source.name] = intake
+        log.info("taking the source's messages", extra={"source": lease.source.name})
+        return intake
+
+    def _remove(self, key: Tenancy) -> Intake:
+        intake = self._intakes.pop(key)
+        del self.by_name[intake.source.name]
+        log.info("no longer taking the source's messages", extra={"source": intake.source.name})
+        return intake
+
+    async def _extent(self) -> Extent:
+        extent = await asyncio.to_thread(read_extent, self._settings)
+        if self._topic_id not in (None, extent.topic_id):
+            self._start_over("the ingress topic has begun again")
+        self._topic_id = extent.topic_id
+        return extent
+
+    def _start_over(self, reason: str) -> None:
+        log.warning("working out afresh what is in flight, because %s", reason)
+        for key in list(self._intakes):
+            self._remove(key).abandon()
+        self._outlet.close()
+        self._outlet = Outlet(self._settings)
+        self.want_adoption.set()
+
+    async def _query(self, function: Callable[..., T], *arguments: Any) -> T:
+        def call() -> T:
+            with self._pool.connection() as connection:
+                return function(connection, *arguments)
+
+        return await asyncio.to_thread(call)

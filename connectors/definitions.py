@@ -1,0 +1,120 @@
+"""The accounts, permissions, queues and policies that RabbitMQ should have. No I/O."""
+
+import base64
+import hashlib
+import re
+import secrets
+from collections.abc import Iterable
+from typing import Any
+
+from tidegate.store.devices import Account
+from tidegate.store.sources import Source
+from tidegate.topics.mqtt import Down, Up, device_topic
+
+Definition = dict[str, Any]
+"""An entry as RabbitMQ's management API takes and gives it."""
+
+VHOST = "/"
+DOWNLINK_MESSAGES = 2000
+OVERFLOW_QUEUE = "tidegate.overflow"
+
+# Refused messages pass through here, which is how Tidegate learns who sent them.
+OVERFLOW: Definition = {
+    "vhost": VHOST,
+    "name": OVERFLOW_QUEUE,
+    "durable": True,
+    "auto_delete": False,
+    "arguments": {
+        "x-queue-type": "classic",
+        "x-max-length": 5000,
+        "x-max-length-bytes": 128 * 2**20,
+        "x-message-ttl": 30_000,
+    },
+}
+
+
+def username_prefix(source: str, device: str | None = None) -> str:
+    """Names have no dots, so no prefix is the start of another source's or device's."""
+    return f"tg.{source}." + (f"{device}." if device else "")
+
+
+def new_account(source: str, device: str, username: str | None = None) -> tuple[Account, str]:
+    """An account and its password, of which only RabbitMQ's kind of hash is kept."""
+    # It is the MQTT client id too, and whoever can guess that can throw the device off.
+    username = username or username_prefix(source, device) + secrets.token_hex(12)
+    password, salt = secrets.token_hex(24), secrets.token_bytes(4)
+    hashed = base64.b64encode(salt + hashlib.sha256(salt + password.encode()).digest())
+    return Account(source, device, username, hashed.decode()), password
+
+
+def session_queue(client_id: str) -> str:
+    return f"mqtt-subscription-{client_id}qos1"
+
+
+def user(account: Account) -> Definition:
+    return {
+        "name": account.username,
+        "password_hash": account.password_hash,
+        "hashing_algorithm": "rabbit_password_hashing_sha256",
+        "tags": [],
+    }
+
+
+def permission(account: Account) -> Definition:
+    """Its MQTT session's queues, AMQP queues named after it or by the broker, and `amq.topic`."""
+    name = re.escape(account.username)
+    own = rf"mqtt-subscription-{name}qos[01]|mqtt-will-{name}|{name}.*|amq\.gen-.*"
+    shared = rf"^({own}|amq\.topic)\z"
+    return {
+        "vhost": VHOST,
+        "user": account.username,
+        "configure": rf"^({own})\z",
+        "write": shared,
+        "read": shared,
+    }
+
+
+def topic_permission(account: Account) -> Definition:
+    def keys(channels: Iterable[Up | Down]) -> str:
+        topics = (device_topic(account.source, account.device, channel) for channel in channels)
+        return rf"^({'|'.join(re.escape(topic.replace('/', '.')) for topic in topics)})\z"
+
+    return {
+        "vhost": VHOST,
+        "user": account.username,
+        "exchange": "amq.topic",
+        "write": keys(Up),
+        "read": keys(Down),
+    }
+
+
+def queue_policy(source: Source) -> Definition:
+    return _policy(
+        f"tidegate-source-{source.name}",
+        f"^{re.escape(session_queue(source.client_id))}$",
+        100,
+        {
+            "max-length-bytes": source.policy.incoming_queue_bytes,
+            "overflow": "reject-publish-dlx",
+            "dead-letter-exchange": "",
+            "dead-letter-routing-key": OVERFLOW_QUEUE,
+        },
+    )
+
+
+def downlink_policy() -> Definition:
+    # The lowest priority, so that an operator's own policy for broker-named queues wins.
+    pattern = r"^((mqtt-subscription-)?tg\.|amq\.gen-)"
+    limits = {"max-length": DOWNLINK_MESSAGES, "overflow": "drop-head"}
+    return _policy("tidegate-downlink", pattern, -1, limits)
+
+
+def _policy(name: str, pattern: str, priority: int, definition: Definition) -> Definition:
+    return {
+        "vhost": VHOST,
+        "name": name,
+        "pattern": pattern,
+        "apply-to": "queues",
+        "priority": priority,
+        "definition": definition,
+    }

@@ -1,0 +1,277 @@
+"""Moves one source's messages from its queue at the broker into Kafka.
+
+A message is acknowledged once Kafka has it. When the source may send no more, the intake stops
+reading. If that lasts, it leaves the session: what the broker had sent ahead then goes back into
+the queue, where the cap counts it, and the connector holds none of it.
+"""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from paho.mqtt.client import MQTTMessage
+from prometheus_client import Counter
+
+from tidegate.connectors.allowance import Allowance
+from tidegate.connectors.in_flight import Record
+from tidegate.connectors.link import Link
+from tidegate.connectors.outlet import CUT_BYTES, Outlet
+from tidegate.schemas.ingress import ingress_key
+from tidegate.settings import Settings
+from tidegate.store.sources import Source
+
+log = logging.getLogger(__name__)
+
+MESSAGES = Counter("tidegate_connector_messages", "Messages put in Kafka", ["source"])
+BYTES = Counter("tidegate_connector_bytes", "Payload bytes put in Kafka", ["source"])
+
+PATIENCE_SECONDS = 2
+_READ_AHEAD_BYTES = 2**20
+_MAX_WAITING_BYTES = 32 * 2**20
+_MESSAGE_OVERHEAD = 400
+
+
+@dataclass(slots=True)
+class Tenure:
+    """A connector's right to its sources, on the monotonic clock."""
+
+    renewed_at: float = 0.0
+    until: float = 0.0
+
+
+@dataclass(slots=True)
+class _Taken:
+    key: bytes
+    channel: str
+    payload: bytes
+    size: int
+    link: Link | None
+    """Where to acknowledge it. None at QoS 0, where the broker has already let go."""
+    mid: int
+    stored: bool = False
+
+
+class Intake:
+    def __init__(
+        self,
+        settings: Settings,
+        source: Source,
+        outlet: Outlet,
+        tenure: Tenure,
+        on_halt: Callable[[], None],
+    ) -> None:
+        self._settings, self._outlet, self._tenure = settings, outlet, tenure
+        self._on_halt = on_halt
+        self.source = source
+        self.allowance = Allowance(source.policy, settings.max_payload_bytes)
+        self._link: Link | None = None
+        self._waiting: deque[_Taken] = deque()
+        self._waiting_bytes = 0
+        self._unconfirmed: deque[_Taken] = deque()
+        self._next_size = 0
+        self._timer: asyncio.TimerHandle | None = None
+        self._blocked_at: float | None = None
+        self._lost_at = 0.0
+        self._stopping = False
+        self._halted_seconds = 0.0
+        self._messages, self._bytes = MESSAGES.labels(source.name), BYTES.labels(source.name)
+        self._uncounted = [0, 0]
+        self._peak = 0
+        self.halted_at: float | None = None
+        self.problem: str | None = None
+
+    def follow(self, source: Source) -> None:
+        self.source = source
+        self.allowance.follow(source.policy)
+
+    def tend(self) -> None:
+        """Call it every second or so."""
+        self._cancel_timer()
+        self.pump()
+        if not (link := self._link):
+            return
+        link.keep_alive()
+        since = self._blocked_at or self.halted_at
+        impatient = since is not None and time.monotonic() - since > PATIENCE_SECONDS
+        if (impatient or link.window != self.allowance.window) and not self._unconfirmed:
+            self._leave()
+
+    def pump(self) -> None:
+        """Send what may be sent. Call it whenever there may be more room."""
+        now = time.monotonic()
+        while self._waiting and self._send(self._waiting[0], now):
+            self._waiting_bytes -= len(self._waiting[0].payload) + _MESSAGE_OVERHEAD
+            self._unconfirmed.append(self._waiting.popleft())
+        if self._link is None:
+            self._connect_if_useful(now)
+        elif not self._waiting:
+            self._blocked_at = None
+            if not self._stopping:
+                self._link.resume()
+        elif self._waiting_bytes > _READ_AHEAD_BYTES:
+            self._blocked_at = self._blocked_at or now
+            self._link.pause()
+
+    async def stop(self, seconds: float) -> None:
+        """Take no more, and acknowledge what Kafka confirms in this time."""
+        self._stopping = True
+        deadline = time.monotonic() + seconds
+        if self._link:
+            self._link.pause()
+        while (self._link or self._unconfirmed) and time.monotonic() < deadline:
+            if not self._unconfirmed:
+                self._leave()
+            await asyncio.sleep(0.01)
+        self.abandon()
+
+    def abandon(self) -> None:
+        """Hang up at once. The broker sends again whatever is unacknowledged."""
+        self._stopping = True
+        self._waiting.clear()
+        self._cancel_timer()
+        if self._link:
+            self._link.close()
+
+    def take_figures(self) -> tuple[int, float]:
+        """The most bytes in flight, and the seconds halted, since the last call."""
+        now = time.monotonic()
+        halted_now = now - self.halted_at if self.halted_at else 0.0
+        figures = self._peak, self._halted_seconds + halted_now
+        self._peak, self._halted_seconds = self.allowance.used, -halted_now
+        self._messages.inc(self._uncounted[0])
+        self._bytes.inc(self._uncounted[1])
+        self._uncounted = [0, 0]
+        return figures
+
+    def _on_message(self, message: MQTTMessage) -> None:
+        assert self._link
+        if message.qos and (self._link.leaving or self._stopping):
+            return
+        link = self._link if message.qos else None
+        source, device, channel = _split(message)
+        if source != self.source.name:
+            # An AMQP `CC` header can route a copy here. The original is in its own queue.
+            self._unconfirmed.append(_Taken(b"", "", b"", 0, link, message.mid, stored=True))
+            self._acknowledge()
+        elif link or self._waiting_bytes < _MAX_WAITING_BYTES:
+            payload, key = message.payload, ingress_key(source, device)
+            self._waiting.append(_Taken(key, channel, payload, len(payload), link, message.mid))
+            self._waiting_bytes += len(payload) + _MESSAGE_OVERHEAD
+            self.pump()
+        else:
+            log.warning("dropped a QoS 0 message that had no room", extra={"source": source})
+
+    def _send(self, taken: _Taken, now: float) -> bool:
+        payload, limit = taken.payload, self.allowance.limit
+        if taken.size > limit:
+            payload = payload[: min(CUT_BYTES, limit)]
+        size = len(payload)
+        if not self._may_send(size, now):
+            return False
+        stored = partial(self._on_stored, taken, size)
+        if not self._outlet.send(taken.key, taken.channel, payload, taken.size, stored):
+            self._outlet.call_when_room(self.pump)
+            return False
+        self.allowance.spend(size, now)
+        self._peak = max(self._peak, self.allowance.used)
+        self._next_size = 0
+        return True
+
+    def _may_send(self, size: int, now: float) -> bool:
+        if not self.allowance.has_room(size):
+            self._next_size = size
+            if self.halted_at is None:
+                self.halted_at = now
+                self._on_halt()
+            return False
+        if self.halted_at is not None:
+            self._halted_seconds += now - self.halted_at
+            self.halted_at = self._blocked_at = None
+        if (delay := self.allowance.due_at - now) > 0:
+            if not self._timer:
+                self._timer = asyncio.get_running_loop().call_later(delay, self._on_timer)
+            return False
+        if self._outlet.full:
+            self._outlet.call_when_room(self.pump)
+            return False
+        # After a stall, another connector may have the source by now.
+        return now < self._tenure.until
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self.pump()
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _on_stored(self, taken: _Taken, size: int, record: Record) -> None:
+        taken.stored, taken.payload = True, b""
+        self.allowance.unconfirmed_bytes -= size
+        self.allowance.in_flight.add(record)
+        self._uncounted[0] += 1
+        self._uncounted[1] += record.size
+        self._acknowledge()
+        if self._waiting or not self._link:
+            self.pump()
+
+    def _acknowledge(self) -> None:
+        # Partitions confirm in any order, but MQTT wants acknowledgements in the order received.
+        while self._unconfirmed and self._unconfirmed[0].stored:
+            taken = self._unconfirmed.popleft()
+            if taken.link:
+                taken.link.ack(taken.mid)
+
+    def _connect_if_useful(self, now: float) -> None:
+        # A lost connection may mean that the source has a new owner: wait for word that it has not.
+        if self._stopping or self._waiting or self._lost_at > self._tenure.renewed_at:
+            return
+        next_size = min(self._next_size, self.allowance.limit)
+        if not self._unconfirmed and self._may_send(next_size, now):
+            self._blocked_at = None
+            self._link = Link(
+                self._settings,
+                self.source,
+                self.allowance.window,
+                self._on_message,
+                self._on_closed,
+            )
+
+    def _leave(self) -> None:
+        if self._link:
+            self._give_back()
+            self._link.leave()
+
+    def _give_back(self) -> None:
+        self._waiting = deque(taken for taken in self._waiting if not taken.link)
+        self._waiting_bytes = sum(len(t.payload) + _MESSAGE_OVERHEAD for t in self._waiting)
+
+    def _on_closed(self, problem: str | None) -> None:
+        self._link = None
+        self._give_back()
+        if problem:
+            self._lost_at = time.monotonic()
+            if problem != self.problem:
+                log.warning("no MQTT broker: %s", problem, extra={"source": self.source.name})
+        else:
+            asyncio.get_running_loop().call_soon(self.pump)
+        self.problem = problem
+
+    @property
+    def connected(self) -> bool:
+        return bool(self._link and self._link.connected)
+
+
+def _split(message: MQTTMessage) -> tuple[str, str, str]:
+    try:
+        topic = message.topic
+    except UnicodeDecodeError:  # AMQP routing keys are bytes.
+        topic = message._topic.decode(errors="replace")
+    source, _, rest = topic.partition("/")
+    device, _, channel = rest.partition("/")
+    return source, device, channel

@@ -1,0 +1,94 @@
+"""Asks Kafka what is still to be processed. Each call blocks, and raises `KafkaException`."""
+
+import time
+from collections.abc import Collection
+from contextlib import closing
+from typing import NamedTuple
+
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from tidegate.connectors.in_flight import Record
+from tidegate.settings import Settings
+from tidegate.topics.admin import ensure_topics, topic_id
+from tidegate.topics.clients import client_config
+from tidegate.topics.kafka import INGRESS, WORKER_GROUP
+
+_TIMEOUT = 5
+
+
+class Extent(NamedTuple):
+    """The part of the ingress topic that workers have yet to read, by partition."""
+
+    topic_id: str | None
+    floors: dict[int, int]
+    ends: dict[int, int]
+
+
+def read_extent(settings: Settings) -> Extent:
+    """Also creates the topics again if Kafka has lost them."""
+    # A new client each time: an old one would trust what it knew of a cluster that is gone.
+    admin = AdminClient(client_config(settings) | {"log_level": 0})
+    partitions = [TopicPartition(INGRESS.name, p) for p in range(ensure_topics(admin, settings))]
+
+    def offsets(spec: OffsetSpec) -> dict[int, int]:
+        asked = admin.list_offsets(dict.fromkeys(partitions, spec), request_timeout=_TIMEOUT)
+        return {where.partition: answer.result().offset for where, answer in asked.items()}
+
+    identity = topic_id(admin, INGRESS)
+    group = [ConsumerGroupTopicPartitions(WORKER_GROUP, partitions)]
+    committed = admin.list_consumer_group_offsets(group, request_timeout=_TIMEOUT)[WORKER_GROUP]
+    commits = committed.result().topic_partitions
+    floors, ends = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())
+    for commit in commits:
+        # One past the end was made before the topic began again.
+        if floors[commit.partition] < commit.offset <= ends[commit.partition]:
+            floors[commit.partition] = commit.offset
+    return Extent(identity, floors, ends)
+
+
+def read_records(
+    settings: Settings, extent: Extent, sources: Collection[str]
+) -> dict[str, list[Record]]:
+    """These sources' records in the extent. This is how a connector learns what another sent."""
+    found: dict[str, list[Record]] = {source: [] for source in sources}
+    unread = {p for p, end in extent.ends.items() if extent.floors[p] < end}
+    if not unread:
+        return found
+    config = client_config(settings) | {
+        # The client insists on a group, though it joins none and commits nothing.
+        "group.id": f"{WORKER_GROUP}-connector",
+        "enable.auto.commit": False,
+        "enable.partition.eof": True,
+        "auto.offset.reset": "earliest",
+        "fetch.wait.max.ms": 20,
+        "fetch.queue.backoff.ms": 5,
+        "queued.max.messages.kbytes": 16_384,
+    }
+    with closing(Consumer(config)) as consumer:
+        consumer.assign([TopicPartition(INGRESS.name, p, extent.floors[p]) for p in unread])
+        deadline = time.monotonic() + _TIMEOUT
+        while unread:
+            if time.monotonic() > deadline:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+            if (message := consumer.poll(1)) is None:
+                continue
+            error = message.error()
+            if error and error.code() != KafkaError._PARTITION_EOF:
+                raise KafkaException(error)
+            deadline = time.monotonic() + _TIMEOUT
+            partition, offset = message.partition() or 0, message.offset() or 0
+            if error or offset + 1 >= extent.ends[partition]:
+                unread.discard(partition)
+            source = (message.key() or b"").partition(b"/")[0].decode(errors="replace")
+            if not error and source in found:
+                found[source].append(
+                    Record(partition, offset, message.timestamp()[1], len(message))
+                )
+    return found

@@ -1,0 +1,52 @@
+"""Counts the messages that full queues refused, and disconnects their MQTT publishers.
+
+RabbitMQ only withholds the PUBACK, and an MQTT 3.1.1 client would wait for it for ever.
+"""
+
+import logging
+import time
+from collections import Counter
+
+from tidegate.connectors.definitions import session_queue, username_prefix
+from tidegate.connectors.rabbitmq import RabbitMQ, Refusal
+from tidegate.store.database import Connection
+from tidegate.store.sources import all_sources, record_overflows
+
+log = logging.getLogger(__name__)
+
+_GIVE_UP_SECONDS = 15
+
+
+class Publishers:
+    """The connections of devices whose QoS 1 message was refused, until they are dealt with."""
+
+    def __init__(self, broker: RabbitMQ) -> None:
+        self._broker = broker
+        self._since: dict[str, float] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._since)
+
+    def add(self, refusals: list[Refusal]) -> None:
+        senders = {(*r.routing_key.split("."), "")[:2] for r in refusals if r.persistent}
+        prefixes = tuple(username_prefix(source, device) for source, device in senders if device)
+        for username in self._broker.usernames("tg.") if prefixes else []:
+            if username.startswith(prefixes):
+                for connection in self._broker.connections_of(username):
+                    self._since.setdefault(connection, time.monotonic())
+
+    def disconnect(self) -> None:
+        """An AMQP publisher has had its `basic.nack`, and stays."""
+        for connection, since in list(self._since.items()):
+            protocol = self._broker.protocol_of(connection)
+            if protocol and "MQTT" in protocol:
+                self._broker.close_connection(connection, "the source's queue is full")
+            if protocol or time.monotonic() - since > _GIVE_UP_SECONDS:
+                del self._since[connection]
+
+
+def count_overflows(connection: Connection, refusals: list[Refusal]) -> None:
+    names = {session_queue(source.client_id): source.name for source in all_sources(connection)}
+    for name, count in Counter(names[r.queue] for r in refusals if r.queue in names).items():
+        log.warning("the queue is full, and refused %d messages", count, extra={"source": name})
+        record_overflows(connection, name, count)

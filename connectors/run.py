@@ -1,0 +1,122 @@
+"""The `connector` role."""
+
+import asyncio
+import logging
+import os
+import secrets
+import signal
+import socket
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from confluent_kafka import KafkaException
+
+from tidegate.connectors.connector import Connector
+from tidegate.connectors.upkeep import keep_up
+from tidegate.monitor import Monitor
+from tidegate.settings import Settings
+from tidegate.store.database import DatabaseError, Pool, open_pool
+from tidegate.store.notifications import Signal, listen
+
+log = logging.getLogger(__name__)
+
+_ROUND_SECONDS = 1.5
+_HEAL_SECONDS = 2
+_STUCK_SECONDS = 30
+
+
+def run_connector(settings: Settings, monitor: Monitor) -> None:
+    """Run until SIGTERM or SIGINT. An unexpected error ends the process, which loses nothing."""
+    with (
+        open_pool(settings.postgres_dsn.get_secret_value(), "connector", 6) as pool,
+        keep_up(settings, pool),
+    ):
+        asyncio.run(_run(settings, monitor, pool))
+
+
+async def _run(settings: Settings, monitor: Monitor, pool: Pool) -> None:
+    loop = asyncio.get_running_loop()
+    loop.set_exception_handler(_die)
+    owner = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
+    connector = Connector(settings, pool, owner)
+    stop, sources_changed = asyncio.Event(), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    tended_at = time.monotonic()
+
+    async def tend() -> None:
+        nonlocal tended_at
+        tended_at = time.monotonic()
+        await connector.tend()
+
+    def wake(event: asyncio.Event) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(event.set)
+
+    def on_positions(name: str) -> None:
+        # A source with room to spare can wait for the next round, which saves a query a commit.
+        intake = connector.by_name.get(name)
+        if intake and (intake.halted_at or intake.allowance.used * 4 > intake.allowance.limit):
+            wake(connector.want_positions)
+
+    deaf = threading.Event()
+    handlers = {Signal.POSITIONS: on_positions, Signal.SOURCES: lambda _: wake(sources_changed)}
+    dsn = settings.postgres_dsn.get_secret_value()
+    threading.Thread(target=listen, args=(dsn, handlers, deaf), daemon=True).start()
+    monitor.health = lambda: "stuck" if time.monotonic() - tended_at > _STUCK_SECONDS else None
+    monitor.readiness = lambda: _problem(connector)
+
+    async with asyncio.TaskGroup() as group:
+        tasks = [
+            group.create_task(_repeat(connector.renew, _ROUND_SECONDS, sources_changed)),
+            group.create_task(_repeat(connector.adopt, _ROUND_SECONDS, connector.want_adoption)),
+            group.create_task(_repeat(connector.advance, _ROUND_SECONDS, connector.want_positions)),
+            group.create_task(_repeat(connector.report, _ROUND_SECONDS)),
+            group.create_task(_repeat(connector.heal, _HEAL_SECONDS)),
+            group.create_task(_repeat(tend, 1)),
+        ]
+        await stop.wait()
+        for task in tasks:
+            task.cancel()
+    deaf.set()
+    try:
+        await connector.close()
+    except DatabaseError as error:
+        log.warning("the leases will have to run out: %s", error)
+
+
+async def _repeat(
+    step: Callable[[], Awaitable[None]], seconds: float, sooner: asyncio.Event | None = None
+) -> None:
+    sooner, said = sooner or asyncio.Event(), ""
+    while True:
+        sooner.clear()
+        try:
+            await step()
+            said = ""
+        except (DatabaseError, KafkaException) as error:
+            if str(error) != said:
+                server = "Kafka" if isinstance(error, KafkaException) else "Postgres"
+                log.warning("cannot %s for now: %s: %s", step.__name__, server, error)
+            said = str(error)
+            await asyncio.sleep(0.2)
+        timer = asyncio.get_running_loop().call_later(seconds, sooner.set)
+        await sooner.wait()
+        timer.cancel()
+
+
+def _problem(connector: Connector) -> str | None:
+    if time.monotonic() > connector.tenure.until:
+        return "no leases: Postgres is out of reach"
+    for intake in list(connector.by_name.values()):
+        if intake.problem and not intake.connected:
+            return f"no MQTT broker: {intake.problem}"
+    return None
+
+
+def _die(loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
+    # Going on after a callback has failed could acknowledge the wrong message.
+    loop.default_exception_handler(context)
+    os._exit(1)

@@ -1,0 +1,103 @@
+"""Looks after the broker and the history, in a thread of every API and connector process.
+
+Both roles do it, because queues fill just when the connectors are down.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tidegate.connectors.definitions import session_queue
+from tidegate.connectors.overflow import Publishers, count_overflows
+from tidegate.connectors.rabbitmq import RabbitMQ, managed_broker
+from tidegate.connectors.repair import repair
+from tidegate.errors import Unavailable
+from tidegate.settings import Settings
+from tidegate.store.chores import forget_history, take_chore
+from tidegate.store.database import Connection, DatabaseError, Pool
+from tidegate.store.sources import Depth, all_sources, record_depths
+
+log = logging.getLogger(__name__)
+
+_ROUND_SECONDS = 3
+_BUSY_ROUND_SECONDS = 0.5
+_REPAIR_SECONDS = 60
+_REFUSALS_A_ROUND = 2000
+
+
+@contextmanager
+def keep_up(settings: Settings, pool: Pool) -> Iterator[RabbitMQ | None]:
+    """Run the upkeep for the length of the block, and share its client for the broker."""
+    stopping = threading.Event()
+    with managed_broker(settings) as broker:
+        upkeep = _Upkeep(settings, pool, broker)
+        threading.Thread(target=upkeep.run, args=[stopping], name="upkeep", daemon=True).start()
+        try:
+            yield broker
+        finally:
+            stopping.set()
+
+
+class _Upkeep:
+    def __init__(self, settings: Settings, pool: Pool, broker: RabbitMQ | None) -> None:
+        self._settings, self._pool, self._broker = settings, pool, broker
+        self._publishers = Publishers(broker) if broker else None
+        self._due: dict[str, float] = {}
+
+    def run(self, stopping: threading.Event) -> None:
+        said, busy = "", True
+        while not stopping.wait(_BUSY_ROUND_SECONDS if busy else _ROUND_SECONDS):
+            busy = False
+            try:
+                busy, said = self._round(), ""
+            except (Unavailable, DatabaseError) as error:
+                if str(error) != said:
+                    log.warning("the upkeep has to wait: %s", error)
+                said = str(error)
+            except Exception:
+                if not stopping.is_set():
+                    log.exception("the upkeep failed")
+
+    def _round(self) -> bool:
+        """Whether to come again soon."""
+        broker, publishers = self._broker, self._publishers
+        refusals = broker.take_refusals(_REFUSALS_A_ROUND) if broker else []
+        if publishers is not None:
+            # Before anything that needs Postgres, whose absence is one way to fill a queue.
+            publishers.add(refusals or [])
+            publishers.disconnect()
+        with self._pool.connection() as connection:
+            if refusals:
+                count_overflows(connection, refusals)
+            if self._my_turn(connection, "forget", _REPAIR_SECONDS):
+                settings = self._settings
+                forget_history(
+                    connection, settings.metrics_retention_hours, settings.audit_retention_hours
+                )
+            if broker and (
+                refusals is None or self._my_turn(connection, "repair", _REPAIR_SECONDS)
+            ):
+                repair(self._settings, broker, connection)
+            if broker and self._my_turn(connection, "measure", _ROUND_SECONDS):
+                _measure_queues(broker, connection)
+        return bool(refusals or publishers)
+
+    def _my_turn(self, connection: Connection, chore: str, seconds: float) -> bool:
+        if time.monotonic() < self._due.get(chore, 0):
+            return False
+        self._due[chore] = time.monotonic() + seconds
+        return take_chore(connection, chore, seconds)
+
+
+def _measure_queues(broker: RabbitMQ, connection: Connection) -> None:
+    ids = {session_queue(source.client_id): source.id for source in all_sources(connection)}
+    # Only ready messages, which are what the cap counts.
+    queues = broker.queues(["mqtt-subscription-tidegate-"], "message_bytes_ready", "messages_ready")
+    depths = [
+        Depth(ids[q["name"]], q.get("message_bytes_ready", 0), q.get("messages_ready", 0))
+        for q in queues
+        if q["name"] in ids
+    ]
+    record_depths(connection, depths)

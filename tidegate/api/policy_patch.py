@@ -1,0 +1,42 @@
+"""A change to a policy, as a JSON merge patch (RFC 7396)."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tidegate.api.fields import Body, Text
+from tidegate.lineage.policy import Count, Percent, Policy
+
+
+class TablePolicyPatch(Body):
+    max_pending_rows_per_lineage: Count | None = None
+    max_pending_bytes_per_lineage: Count | None = None
+    resume_threshold_percent: Percent | None = None
+
+
+class PolicyPatch(TablePolicyPatch):
+    """What is left out stays. Null restores the default, or drops a table's overrides."""
+
+    max_pending_bytes_per_source: Count | None = None
+    materialization_failure_limit: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    allow_additive_continue: bool | None = None
+    incoming_queue_bytes: Count | None = None
+    in_flight_bytes: Count | None = None
+    messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    tables: Annotated[dict[Text, TablePolicyPatch | None], Field(max_length=1000)] | None = None
+
+    def applied_to(self, policy: Policy, max_payload_bytes: int) -> Policy:
+        merged = _merge(policy.model_dump(exclude_none=True), self.model_dump(exclude_unset=True))
+        merged["tables"] = {name: own for name, own in merged.get("tables", {}).items() if own}
+        if self.in_flight_bytes is None:
+            wanted = merged.get("in_flight_bytes", Policy().in_flight_bytes)
+            merged["in_flight_bytes"] = min(wanted, max_payload_bytes)
+        return Policy(**merged)
+
+
+def _merge(target: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
+    merged = target | {
+        key: _merge(target.get(key, {}), value) if isinstance(value, dict) else value
+        for key, value in patch.items()
+    }
+    return {key: value for key, value in merged.items() if value is not None}

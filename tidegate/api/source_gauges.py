@@ -1,0 +1,48 @@
+"""Each source's live figures for Prometheus.
+
+The API exports them, from Postgres, because a queue fills just when its connector is down.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from tidegate.store.sources import SourceState, SourceView
+
+_GAUGES: dict[str, tuple[str, Callable[[SourceState], float | None]]] = {
+    "queue_bytes": ("Payload bytes waiting at the broker", lambda s: s.queue_bytes),
+    "queue_messages": ("Messages waiting at the broker", lambda s: s.queue_messages),
+    "queue_limit_bytes": ("The cap of the broker's queue", lambda s: s.queue_limit_bytes),
+    "in_flight_bytes": ("Payload bytes in Kafka and not in Postgres", lambda s: s.in_flight_bytes),
+    "in_flight_limit_bytes": ("The bound on those", lambda s: s.in_flight_limit_bytes),
+    "halted_seconds": (
+        "How long the source has been at that bound; 0 if it is not",
+        lambda s: max(0, time.time() - s.halted_since.timestamp()) if s.halted_since else 0,
+    ),
+    "has_connector": ("Whether a connector has the source", lambda s: s.connector is not None),
+}
+
+
+class SourceGauges(Collector):
+    def __init__(self, sources: list[SourceView]) -> None:
+        self._sources = sources
+
+    def collect(self) -> Iterator[Metric]:
+        for name, (meaning, read) in _GAUGES.items():
+            gauge = GaugeMetricFamily(f"tidegate_source_{name}", meaning, labels=["source"])
+            for source in self._sources:
+                if (value := read(source.state)) is not None:
+                    gauge.add_metric([source.name], value)
+            yield gauge
+        enabled = GaugeMetricFamily(
+            "tidegate_source_enabled", "Whether the source is enabled", labels=["source"]
+        )
+        overflows = CounterMetricFamily(
+            "tidegate_source_overflows", "Messages that the full queue refused", labels=["source"]
+        )
+        for source in self._sources:
+            enabled.add_metric([source.name], source.enabled)
+            overflows.add_metric([source.name], source.state.overflows)
+        yield from (enabled, overflows)

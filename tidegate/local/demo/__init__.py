@@ -1,0 +1,1 @@
+"""What `tidegate demo` does. `story` tells it in order, and `compare` judges its end."""

@@ -1,0 +1,200 @@
+"""One table outgrows its cap during review, is paused, drains, and resumes with nothing lost."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from rich.console import Console
+
+from tidegate.local.demo.api import Lineage, Operator
+from tidegate.local.demo.application import Application
+from tidegate.local.demo.compare import Mirror, compare
+from tidegate.local.demo.device import Device
+from tidegate.local.demo.view import View
+from tidegate.local.endpoints import Endpoints
+from tidegate.local.errors import StackError
+from tidegate.store.database import Connection, connect
+
+STEP_SECONDS = 0.15
+WRITE_STEPS = 16
+STALL_SECONDS = 120
+HIGHEST_CAP = 20_000
+MOST_ROWS_TAKEN_OUT = 50_000
+
+
+def tell(endpoints: Endpoints, databases: Sequence[Path], console: Console) -> bool:
+    """Sync these files, one a device, and say whether the mirror ends equal. They are changed."""
+    with ExitStack() as stack:
+        applications = [stack.enter_context(closing(Application(path))) for path in databases]
+        operator = Operator(stack.enter_context(endpoints.api_client()))
+        postgres = stack.enter_context(connect(endpoints.postgres_dsn, "demo"))
+        view = View(console)
+        story = Story(applications, operator, postgres, view)
+        for application in applications:
+            account = operator.add_device(application.path.stem)
+            story.devices.append(Device(application, account, endpoints.mqtt_url))
+            stack.callback(story.devices[-1].stop)
+        with view.live:
+            story.play()
+        return story.judge()
+
+
+class Story:
+    """Each step waits to see its effect through the API, so none can be claimed and not happen."""
+
+    def __init__(
+        self, applications: list[Application], operator: Operator, postgres: Connection, view: View
+    ) -> None:
+        self.devices: list[Device] = []
+        self._operator, self._postgres, self._view = operator, postgres, view
+        self._lineages: list[Lineage] = []
+        self._rows = applications[0].final_rows
+        for table in applications[0].skipped:
+            view.say(f"{table.name} is left out: {table.reason}", "yellow")
+
+        # The largest table is to hit its cap, and the next is to go on meanwhile.
+        largest = sorted(self._rows, key=lambda table: -self._rows[table])
+        written = (
+            table
+            for table in largest
+            if (rows := self._rows[table]) > 1
+            and all(
+                a.take_out(table, min(rows * 5 // 6, MOST_ROWS_TAKEN_OUT)) for a in applications
+            )
+        )
+        self._busy, self._other = next(written, None), next(written, None)
+        self._caps = {}
+        if self._busy is not None:
+            self._caps[self._busy] = max(1, min(self._rows[self._busy] // 3, HIGHEST_CAP))
+            operator.set_cap(self._busy, self._caps[self._busy])
+
+    def play(self) -> None:
+        say, source = self._view.say, self._operator.source
+        say(f"Source {source}: started the agents of {', '.join(d.name for d in self.devices)}")
+        self._until("a review of every table", lambda: self._reviewed() >= self._rows.keys())
+        say(f"Every schema is new, so {len(self._rows)} reviews opened and the rows are staged")
+        self._approve(lambda table: table != self._busy)
+        if self._busy is None:
+            say("Approved them. No table has two rows to write, so there is no pause to show")
+        else:
+            say(f"Approved all but {self._busy}, whose cap is {self._caps[self._busy]:,} rows")
+            self._fill(self._busy)
+            self._go_on_beside(self._busy)
+            self._drain(self._busy)
+        for device in self.devices:
+            device.finish()
+        self._until("the last receipts", lambda: all(d.has_finished() for d in self.devices))
+        self._until("the last replay", lambda: not any(each.staged_rows for each in self._lineages))
+        say("Every row is receipted and nothing is staged")
+        self._view.still()
+
+    def _fill(self, busy: str) -> None:
+        self._write({busy: self._caps[busy] * 3 // 2 + 1})
+        self._until(f"the pause of {busy}", lambda: self._obeyed(busy, "pause_lineage"))
+        for control in self._operator.controls():
+            if control.source_table == busy and control.reason:
+                self._view.say(f"PAUSED {busy} on {control.device}: {control.reason}", "bold red")
+        self._view.still()
+
+    def _go_on_beside(self, busy: str) -> None:
+        before_pause, other = self.devices[0].application.rows[busy], self._other
+        self._write({table: self._rows[table] for table in (busy, other) if table is not None})
+        if other is not None:
+            mirrors = [self._mirror(device, other) for device in self.devices]
+            self._until(
+                f"the new rows of {other}",
+                lambda: all(mirror.count() == self._rows[other] for mirror in mirrors),
+            )
+            self._view.say(
+                f"Meanwhile {other} kept syncing, to {self._rows[other]:,} rows", "green"
+            )
+        for lineage in self._of(busy):
+            if lineage.staged_rows > before_pause or "volume" not in lineage.holds:
+                raise StackError(f"{busy} on {lineage.device} did not stay paused")
+            waiting = self._rows[busy] - lineage.staged_rows
+            self._view.say(f"{lineage.device} is holding back {waiting:,} rows of {busy}")
+        self._view.still()
+
+    def _drain(self, busy: str) -> None:
+        self._approve(lambda table: table == busy)
+        self._view.say(f"Approved {busy}: its staged rows are replayed into the mirror")
+        self._until(f"the resume of {busy}", lambda: self._obeyed(busy, "resume_lineage"))
+        names = ", ".join(device.name for device in self.devices)
+        self._view.say(f"RESUMED {busy} on {names}: the backlog has drained", "bold green")
+
+    def judge(self) -> bool:
+        compared = different = 0
+        for device in self.devices:
+            for table in self._rows:
+                result = compare(device.application.connection, table, self._mirror(device, table))
+                compared += result.rows
+                if result.missing or result.extra:
+                    different += 1
+                    counts = (
+                        f"{result.missing:,} only in SQLite, {result.extra:,} only in the mirror"
+                    )
+                    self._view.say(f"{table} on {device.name} differs. Rows: {counts}", "bold red")
+                    for example in result.examples:
+                        self._view.say(f"  {example}")
+        tables = len(self._rows) * len(self.devices)
+        if different:
+            self._view.say(f"FAILED: {different} of {tables} tables differ", "bold red")
+        else:
+            verdict = f"all {tables} tables and {compared:,} rows are equal"
+            self._view.say(f"Compared the mirror with SQLite value by value: {verdict}", "bold")
+        return not different
+
+    def _write(self, goals: dict[str, int]) -> None:
+        """Let the applications write until their tables have this many rows, slowly enough to see."""
+        start = dict(self.devices[0].application.rows)
+        for step in range(1, WRITE_STEPS + 1):
+            for device in self.devices:
+                for table, goal in goals.items():
+                    rows = start[table] + (goal - start[table]) * step // WRITE_STEPS
+                    device.application.write_up_to(table, rows)
+            self._look()
+
+    def _until(self, what: str, done: Callable[[], bool]) -> None:
+        """There is no limit on the wait while the lineages go on changing."""
+        seen, changed_at = self._lineages, time.monotonic()
+        while not (self._look() and done()):
+            if self._lineages != seen:
+                seen, changed_at = self._lineages, time.monotonic()
+            if time.monotonic() - changed_at > STALL_SECONDS:
+                errors = [e for lineage in seen if (e := lineage.materialization_last_error)]
+                clue = errors[0] if errors else self.devices[0].log.ending()
+                raise StackError(f"waited {STALL_SECONDS} s in vain for {what}. {clue}")
+
+    def _look(self) -> list[Lineage]:
+        time.sleep(STEP_SECONDS)
+        for device in self.devices:
+            device.has_finished()
+        self._lineages = self._operator.lineages()
+        self._view.show(self._lineages, self.devices, self._caps)
+        return self._lineages
+
+    def _of(self, table: str) -> list[Lineage]:
+        return [lineage for lineage in self._lineages if lineage.source_table == table]
+
+    def _reviewed(self) -> set[str]:
+        return {review.source_table for review in self._operator.reviews()}
+
+    def _approve(self, chosen: Callable[[str], bool]) -> None:
+        for review in self._operator.reviews():
+            if review.status == "queued" and chosen(review.source_table):
+                self._operator.approve(review)
+
+    def _obeyed(self, table: str, kind: str) -> bool:
+        wanted = (table, kind, "acknowledged")
+        controls = self._operator.controls()
+        obeyed = {
+            c.device for c in controls if (c.source_table, c.control_kind, c.outcome) == wanted
+        }
+        return len(obeyed) == len(self.devices)
+
+    def _mirror(self, device: Device, table: str) -> Mirror:
+        (mapping,) = (
+            r.mapping for r in self._operator.reviews() if r.source_table == table and r.mapping
+        )
+        return Mirror(self._postgres, self._operator.source, device.name, mapping)

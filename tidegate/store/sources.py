@@ -1,0 +1,164 @@
+"""Data sources, their policies, and their live figures."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
+
+from tidegate.errors import Conflict, Invalid, NotFound
+from tidegate.lineage.policy import Policy
+from tidegate.store.database import Connection, as_json
+from tidegate.store.metrics import Metric, record_metrics
+from tidegate.store.notifications import Signal, notify
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("sources")
+_RESERVED = ("tidegate", "public", "information_schema")
+
+
+@dataclass(frozen=True)
+class Source:
+    id: int
+    name: str
+    policy: Policy
+    enabled: bool
+    client_id: str = field(repr=False)
+    created_at: datetime
+    deleted_at: datetime | None
+
+
+@dataclass(frozen=True)
+class SourceState:
+    """A few seconds old at most. Null stands for what nobody can tell just now."""
+
+    connector: str | None
+    queue_bytes: int | None
+    queue_messages: int | None
+    in_flight_bytes: int | None
+    halted_since: datetime | None
+    overflows: int
+    last_overflow_at: datetime | None
+    queue_limit_bytes: int
+    in_flight_limit_bytes: int
+
+
+@dataclass(frozen=True)
+class SourceView:
+    id: int
+    name: str
+    enabled: bool
+    created_at: datetime
+    deleted_at: datetime | None
+    policy: Policy
+    devices: int
+    state: SourceState
+
+
+class Depth(Struct, frozen=True):
+    source_id: int
+    bytes: int
+    messages: int
+
+
+@lru_cache(maxsize=1024)
+def _policy(text: str) -> Policy:
+    return Policy.model_validate_json(text)
+
+
+def source_from(row: Sequence[Any]) -> Source:
+    return Source(row[0], row[1], _policy(row[2]), *row[3:])
+
+
+def get_source(connection: Connection, name: str, *, deleted: bool = False) -> Source:
+    """Raises `NotFound`, for a deleted source too unless that is asked for."""
+    row = connection.execute(_SQL["select"] + b"\n" + _SQL["by_name"], [name]).fetchone()
+    source = source_from(row) if row else None
+    if source is None or (source.deleted_at and not deleted):
+        raise NotFound(f"the source {name} is deleted" if source else f"there is no source {name}")
+    return source
+
+
+def all_sources(connection: Connection) -> list[Source]:
+    """The deleted ones too."""
+    return [source_from(row) for row in connection.execute(_SQL["select"] + b"\n" + _SQL["all"])]
+
+
+def lock_source(connection: Connection, name: str) -> None:
+    """Until the transaction ends, nobody else changes the source or its devices."""
+    connection.execute(_SQL["lock"], [name])
+
+
+def create_source(connection: Connection, name: str, policy: Policy) -> Source:
+    if name.lower() in _RESERVED or name.lower().startswith("pg_"):
+        raise Invalid(f"{name} cannot name a source: the Postgres schema of that name is reserved")
+    values = [name, policy.model_dump_json(), f"tidegate-{secrets.token_hex(16)}"]
+    if not connection.execute(_SQL["create"], values).rowcount:
+        if get_source(connection, name, deleted=True).deleted_at:
+            raise Conflict(f"the deleted source {name} keeps its name until it is purged")
+        raise Conflict(f"there is already a source {name}")
+    if connection.execute(_SQL["schema_exists"], [name]).fetchall()[0][0]:
+        raise Conflict(f"the database already has a schema {name}, which is not Tidegate's")
+    notify(connection, Signal.SOURCES, name)
+    return get_source(connection, name)
+
+
+def set_policy(connection: Connection, source: Source, policy: Policy) -> None:
+    connection.execute(_SQL["set_policy"], [policy.model_dump_json(), source.id])
+    notify(connection, Signal.SOURCES, source.name)
+    notify(connection, Signal.LINEAGES)
+
+
+def set_enabled(connection: Connection, source: Source, enabled: bool) -> None:
+    connection.execute(_SQL["set_enabled"], [enabled, source.id])
+    notify(connection, Signal.SOURCES, source.name)
+
+
+def mark_source_deleted(connection: Connection, source: Source) -> None:
+    """Its devices are deleted with it, and its tokens revoked."""
+    connection.execute(_SQL["mark_deleted"], {"id": source.id})
+    notify(connection, Signal.SOURCES, source.name)
+
+
+def purge_source(connection: Connection, source: Source) -> None:
+    connection.execute(_SQL["purge"], [source.id])
+    notify(connection, Signal.SOURCES, source.name)
+
+
+def view_sources(
+    connection: Connection,
+    name: str | None = None,
+    *,
+    deleted: bool = False,
+    after: int = 0,
+    limit: int | None = None,
+) -> list[SourceView]:
+    values = {"name": name, "deleted": deleted, "after": after, "limit": limit}
+    return [_view(row) for row in connection.execute(_SQL["views"], values)]
+
+
+def _view(row: Sequence[Any]) -> SourceView:
+    number, name, enabled, created_at, deleted_at, text, devices, *live = row
+    policy = _policy(text)
+    figures: list[Any] = [*live, policy.incoming_queue_bytes, policy.in_flight_bytes]
+    state = SourceState(*figures)
+    return SourceView(number, name, enabled, created_at, deleted_at, policy, devices, state)
+
+
+def record_depths(connection: Connection, depths: Sequence[Depth]) -> None:
+    connection.execute(_SQL["record_depths"], [as_json(depths)])
+    for depth in depths:
+        peaks = {
+            Metric.QUEUE_BYTES_MAX.value: depth.bytes,
+            Metric.QUEUE_MESSAGES_MAX: depth.messages,
+        }
+        record_metrics(connection, depth.source_id, peaks)
+
+
+def record_overflows(connection: Connection, name: str, count: int) -> None:
+    values = {"name": name, "count": count}
+    for (source_id,) in connection.execute(_SQL["record_overflows"], values).fetchall():
+        record_metrics(connection, source_id, {Metric.OVERFLOWS: count})

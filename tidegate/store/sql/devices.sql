@@ -1,0 +1,37 @@
+-- name: select
+-- The start of the two queries below.
+SELECT d.id, s.name AS source, d.name, d.username, d.password_hash, d.created_at, d.revoked_at,
+       d.deleted_at,
+       greatest(
+           (SELECT reported_at FROM tidegate.device_statuses WHERE device_id = d.id),
+           (SELECT max(last_batch_at) FROM tidegate.edge_table_lineages WHERE device_id = d.id)
+       ) AS last_seen_at
+FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id
+
+-- name: by_name
+WHERE d.source_id = %s AND d.name = %s;
+
+-- name: page
+WHERE d.source_id = %(source_id)s AND d.id > %(after)s AND (%(deleted)s OR d.deleted_at IS NULL)
+ORDER BY d.id LIMIT %(limit)s;
+
+-- name: accounts
+SELECT s.name, d.name, d.username, d.password_hash, d.revoked_at IS NULL AND d.deleted_at IS NULL
+FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id
+WHERE d.username IS NOT NULL AND (%(source_id)s::integer IS NULL OR s.id = %(source_id)s);
+
+-- name: create
+INSERT INTO tidegate.devices (source_id, name, username, password_hash) VALUES (%s, %s, %s, %s)
+ON CONFLICT (source_id, name) DO NOTHING;
+
+-- name: set_account
+UPDATE tidegate.devices SET username = %s, password_hash = %s, revoked_at = NULL WHERE id = %s;
+
+-- name: revoke
+UPDATE tidegate.devices SET revoked_at = now() WHERE id = %s AND revoked_at IS NULL;
+
+-- name: mark_deleted
+UPDATE tidegate.devices SET deleted_at = now() WHERE id = %s AND deleted_at IS NULL;
+
+-- name: purge
+DELETE FROM tidegate.devices WHERE id = %s;

@@ -1,0 +1,71 @@
+-- name: select
+-- The start of the two queries below.
+SELECT id, name, policy::text, enabled, client_id, created_at, deleted_at FROM tidegate.sources
+
+-- name: by_name
+WHERE name = %s;
+
+-- name: all
+ORDER BY id;
+
+-- name: schema_exists
+SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = %s);
+
+-- name: create
+INSERT INTO tidegate.sources (name, policy, client_id) VALUES (%s, %s::jsonb, %s)
+ON CONFLICT (name) DO NOTHING;
+
+-- name: lock
+-- Not the row's own lock, which would hold up the workers for as long as the broker takes.
+SELECT pg_advisory_xact_lock(1953064037, hashtext(%s));
+
+-- name: set_policy
+UPDATE tidegate.sources SET policy = %s::jsonb WHERE id = %s;
+
+-- name: set_enabled
+UPDATE tidegate.sources SET enabled = %s WHERE id = %s;
+
+-- name: mark_deleted
+WITH devices AS (
+    UPDATE tidegate.devices SET deleted_at = now() WHERE source_id = %(id)s AND deleted_at IS NULL
+), tokens AS (
+    UPDATE tidegate.api_tokens SET revoked_at = now() WHERE source_id = %(id)s AND revoked_at IS NULL
+)
+UPDATE tidegate.sources SET deleted_at = now() WHERE id = %(id)s AND deleted_at IS NULL;
+
+-- name: purge
+DELETE FROM tidegate.sources WHERE id = %s;
+
+-- name: views
+-- What a connector last said counts only while its lease lasts.
+SELECT s.id, s.name, s.enabled, s.created_at, s.deleted_at, s.policy::text,
+       (SELECT count(*) FROM tidegate.devices d WHERE d.source_id = s.id AND d.deleted_at IS NULL),
+       l.owner, t.queue_bytes, t.queue_messages,
+       CASE WHEN l.owner IS NOT NULL THEN coalesce(t.in_flight_bytes, 0) END,
+       CASE WHEN l.owner IS NOT NULL THEN t.halted_since END,
+       coalesce(t.overflows, 0), t.last_overflow_at
+FROM tidegate.sources s
+LEFT JOIN tidegate.source_states t ON t.source_id = s.id
+LEFT JOIN tidegate.source_leases l
+    ON l.source_id = s.id AND l.expires_at > now() AND s.enabled AND s.deleted_at IS NULL
+WHERE s.id > %(after)s AND (%(name)s::text IS NULL OR s.name = %(name)s)
+  AND (%(deleted)s OR s.deleted_at IS NULL)
+ORDER BY s.id LIMIT %(limit)s;
+
+-- name: record_depths
+INSERT INTO tidegate.source_states AS t (source_id, queue_bytes, queue_messages)
+SELECT s.id, r.bytes, r.messages
+FROM json_to_recordset(%s::json) AS r (source_id integer, bytes bigint, messages bigint)
+JOIN tidegate.sources s ON s.id = r.source_id
+LEFT JOIN tidegate.source_states was ON was.source_id = s.id
+WHERE (was.queue_bytes, was.queue_messages) IS DISTINCT FROM (r.bytes, r.messages)
+ORDER BY s.id
+ON CONFLICT (source_id) DO UPDATE
+SET queue_bytes = excluded.queue_bytes, queue_messages = excluded.queue_messages;
+
+-- name: record_overflows
+INSERT INTO tidegate.source_states AS t (source_id, overflows, last_overflow_at)
+SELECT id, %(count)s, now() FROM tidegate.sources WHERE name = %(name)s
+ON CONFLICT (source_id) DO UPDATE
+SET overflows = t.overflows + excluded.overflows, last_overflow_at = now()
+RETURNING source_id;
