@@ -48,7 +48,7 @@ class Connector:
         self.want_adoption, self.want_positions = asyncio.Event(), asyncio.Event()
 
     async def renew(self) -> None:
-        """Renew and claim leases, and stop the intakes of sources that are gone or over the share."""
+        """Renew and claim leases, and let go of sources that are gone or over the share."""
         asked_at = time.monotonic()
         held, share = await self._query(leases.hold_sources, self._owner)
         held.sort(key=lambda lease: lease.source.id)
@@ -61,9 +61,9 @@ class Connector:
         self.tenure.renewed_at = asked_at
         self.tenure.until = asked_at + LEASE_SECONDS - _MARGIN_SECONDS
         for key, lease in self._leases.items():
-            if intake := self._intakes.get(key):
-                intake.follow(lease.source)
-                intake.pump()
+            if running := self._intakes.get(key):
+                running.follow(lease.source)
+                running.pump()
             elif lease.first:
                 self._add(lease).pump()
             else:

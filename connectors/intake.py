@@ -158,7 +158,7 @@ class Intake:
             self._unconfirmed.append(_Taken(b"", "", b"", 0, link, message.mid, stored=True))
             self._acknowledge()
         elif link or self._waiting_bytes < _MAX_WAITING_BYTES:
-            payload, key = message.payload, ingress_key(source, device)
+            payload, key = bytes(message.payload), ingress_key(source, device)
             self._waiting.append(_Taken(key, channel, payload, len(payload), link, message.mid))
             self._waiting_bytes += len(payload) + _MESSAGE_OVERHEAD
             self.pump()

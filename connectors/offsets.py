@@ -12,7 +12,7 @@ from confluent_kafka import (
     KafkaException,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from tidegate.connectors.in_flight import Record
 from tidegate.settings import Settings
@@ -45,7 +45,8 @@ def read_extent(settings: Settings) -> Extent:
     group = [ConsumerGroupTopicPartitions(WORKER_GROUP, partitions)]
     committed = admin.list_consumer_group_offsets(group, request_timeout=_TIMEOUT)[WORKER_GROUP]
     commits = committed.result().topic_partitions
-    floors, ends = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())
+    floors = offsets(OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+    ends = offsets(OffsetSpec.latest())  # type: ignore[no-untyped-call]
     for commit in commits:
         # One past the end was made before the topic began again.
         if floors[commit.partition] < commit.offset <= ends[commit.partition]:
