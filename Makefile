@@ -5,6 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	&& echo $$python && break; done)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PROMTOOL ?= $(or $(shell command -v promtool),$(BIN)/promtool)
 
 .PHONY: help setup demo test lint format alerts chaos bench check-wheel check-git-install lock
 
@@ -37,9 +38,12 @@ format: setup ## Mend what ruff can
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-alerts: ## Check the Prometheus configuration and test its alerts (needs promtool)
-	promtool check config compose/prometheus.yml
-	$(foreach file,$(wildcard compose/*test.yml),promtool test rules $(file) &&) true
+alerts: $(PROMTOOL) ## Check the Prometheus configuration and test its alerts
+	$(PROMTOOL) check config compose/prometheus.yml
+	$(PROMTOOL) test rules compose/alerts.test.yml
+
+$(BIN)/promtool:
+	.ci/fetch-promtool $@
 
 chaos: setup ## Run the seeded fault run
 	$(BIN)/python -m tests.chaos $(ARGS)

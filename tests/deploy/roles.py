@@ -23,7 +23,8 @@ class Process:
     def wait_to(self, what, condition):
         def done():
             running = self.popen.poll() is None
-            assert (met := condition()) or running, f"{self.name} ended. {self.log.ending()}"
+            met = condition()
+            assert met or running, f"{self.name} ended. {self.log.ending()}"
             return met
 
         return wait_until(

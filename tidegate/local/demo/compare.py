@@ -43,7 +43,7 @@ class Mirror(NamedTuple):
     device: str
     mapping: Mapping
 
-    def count(self) -> int:
+    def row_count(self) -> int:
         return int(self.connection.execute(self._select(sql.SQL("count(*)"))).fetchall()[0][0])
 
     def rows(self) -> Iterator[Row]:

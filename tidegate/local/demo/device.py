@@ -6,8 +6,8 @@ import sys
 from urllib.parse import urlsplit
 
 from tidegate.device.config import PASSWORD_VARIABLE
-from tidegate.local.demo.application import Application
 from tidegate.local.demo.api import Account
+from tidegate.local.demo.application import Application
 from tidegate.local.errors import StackError
 from tidegate.local.logs import Log
 from tidegate.local.process import Command

@@ -104,7 +104,7 @@ class Story:
             mirrors = [self._mirror(device, other) for device in self.devices]
             self._until(
                 f"the new rows of {other}",
-                lambda: all(mirror.count() == self._rows[other] for mirror in mirrors),
+                lambda: all(mirror.row_count() == self._rows[other] for mirror in mirrors),
             )
             self._view.say(
                 f"Meanwhile {other} kept syncing, to {self._rows[other]:,} rows", "green"
@@ -146,7 +146,7 @@ class Story:
         return not different
 
     def _write(self, goals: dict[str, int]) -> None:
-        """Let the applications write until their tables have this many rows, slowly enough to see."""
+        """Let the applications write, slowly enough to see, until they have this many rows."""
         start = dict(self.devices[0].application.rows)
         for step in range(1, WRITE_STEPS + 1):
             for device in self.devices:

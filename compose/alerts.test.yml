@@ -1,0 +1,126 @@
+# `make alerts` runs these. Series have a sample a minute, and `0x5` is six zeros.
+# Each test has a healthy neighbour, which must not alert.
+
+rule_files: [alerts.yml]
+
+tests:
+  - name: a backlog that stays above 80%, but not one at 80% or one that passes
+    input_series:
+      - {series: 'tidegate_backlog_cap_ratio{source="a", instance="1"}', values: 0.9x3}
+      - {series: 'tidegate_backlog_cap_ratio{source="a", instance="2"}', values: 0.1x3}
+      - {series: 'tidegate_backlog_cap_ratio{source="level"}', values: 0.8x3}
+      - {series: 'tidegate_backlog_cap_ratio{source="burst"}', values: 0 1 1 0}
+    alert_rule_test:
+      - {alertname: TidegateBacklogNearCap, eval_time: 1m}
+      - alertname: TidegateBacklogNearCap
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {source: a, severity: warning}
+            exp_annotations: {summary: A lineage of a has staged 90% of its cap}
+
+  - name: a control open for over ten minutes
+    input_series:
+      - {series: 'tidegate_oldest_open_control_seconds{source="a"}', values: 0+60x11 0}
+      - {series: 'tidegate_oldest_open_control_seconds{source="b"}', values: 5x12}
+    alert_rule_test:
+      - {alertname: TidegateControlUnacknowledged, eval_time: 10m}
+      - alertname: TidegateControlUnacknowledged
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {source: a, severity: warning}
+            exp_annotations: {summary: A device of a has not answered a pause or resume for 11m 0s}
+      - {alertname: TidegateControlUnacknowledged, eval_time: 12m}
+
+  - name: a tripped breaker, at once, and no other hold
+    input_series:
+      - {series: 'tidegate_held_lineages{source="a", hold="materialization"}', values: 0 1 0}
+      - {series: 'tidegate_held_lineages{source="b", hold="volume"}', values: 3x2}
+    alert_rule_test:
+      - {alertname: TidegateBreakerTripped, eval_time: 0m}
+      - alertname: TidegateBreakerTripped
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {source: a, severity: critical}
+            exp_annotations: {summary: "A mirror table of a refuses rows, and stays paused until reset"}
+      - {alertname: TidegateBreakerTripped, eval_time: 2m}
+
+  - name: a queue near its cap or refusing messages, but not one that once did or has no cap
+    input_series:
+      - {series: 'tidegate_source_queue_bytes{source="near"}', values: 95x3}
+      - {series: 'tidegate_source_queue_limit_bytes{source="near"}', values: 100x3}
+      - {series: 'tidegate_source_overflows_total{source="refusing"}', values: 0+5x3}
+      - {series: 'tidegate_source_queue_bytes{source="calm"}', values: 90x3}
+      - {series: 'tidegate_source_queue_limit_bytes{source="calm"}', values: 100x3}
+      - {series: 'tidegate_source_overflows_total{source="calm"}', values: 7x3}
+      - {series: 'tidegate_source_queue_bytes{source="uncapped"}', values: 1000x3}
+    alert_rule_test:
+      - {alertname: TidegateSourceQueueFull, eval_time: 0m}
+      - alertname: TidegateSourceQueueFull
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {source: near, severity: critical}
+            exp_annotations: {summary: "The broker's queue for near is full, or nearly"}
+          - exp_labels: {source: refusing, severity: critical}
+            exp_annotations: {summary: "The broker's queue for refusing is full, or nearly"}
+
+  - name: a source with no connector, unless it is disabled or only changing hands
+    input_series:
+      - {series: 'tidegate_source_has_connector{source="a"}', values: 0x2}
+      - {series: 'tidegate_source_enabled{source="a"}', values: 1x2}
+      - {series: 'tidegate_source_has_connector{source="disabled"}', values: 0x2}
+      - {series: 'tidegate_source_enabled{source="disabled"}', values: 0x2}
+      - {series: 'tidegate_source_has_connector{source="moving"}', values: 1 1 0}
+      - {series: 'tidegate_source_enabled{source="moving"}', values: 1x2}
+    alert_rule_test:
+      - alertname: TidegateSourceUnattended
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {source: a, severity: critical}
+            exp_annotations: {summary: No connector has a}
+
+  - name: a worker that commits nothing or no longer sweeps, but not an idle or a new one
+    input_series:
+      - {series: 'tidegate_worker_waiting_seconds{instance="stuck"}', values: 0+60x5}
+      - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="stuck"}', values: 0+60x5}
+      - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="asleep"}', values: 0x5}
+      - {series: 'tidegate_worker_waiting_seconds{instance="idle"}', values: 0x5}
+      - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="idle"}', values: 0+60x5}
+      - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="new"}', values: _x4 0 300}
+    alert_rule_test:
+      - {alertname: TidegateWorkerStalled, eval_time: 3m}
+      - alertname: TidegateWorkerStalled
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {instance: stuck, severity: critical}
+            exp_annotations: {summary: The worker at stuck has stopped committing or sweeping}
+          - exp_labels: {instance: asleep, severity: critical}
+            exp_annotations: {summary: The worker at asleep has stopped committing or sweeping}
+
+  - name: an outbox that does not empty
+    input_series:
+      - {series: 'tidegate_oldest_outbox_seconds{instance="1"}', values: 0+60x3 0}
+      - {series: 'tidegate_oldest_outbox_seconds{instance="2"}', values: 0+60x3 0}
+    alert_rule_test:
+      - {alertname: TidegateOutboxStuck, eval_time: 2m}
+      - alertname: TidegateOutboxStuck
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: Controls and events have waited 3m 0s for Kafka}
+      - {alertname: TidegateOutboxStuck, eval_time: 4m}
+
+  - name: a role whose every process is down or gone, but not one with a process left
+    input_series:
+      - {series: 'up{job="tidegate-api", instance="1"}', values: 1 0 0}
+      - {series: 'up{job="tidegate-connector", instance="1"}', values: 1 stale}
+      - {series: 'up{job="tidegate-worker", instance="1"}', values: 1 0 0}
+      - {series: 'up{job="tidegate-worker", instance="2"}', values: 1x2}
+    alert_rule_test:
+      - {alertname: TidegateRoleDown, eval_time: 1m}
+      - alertname: TidegateRoleDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {role: api, severity: critical}
+            exp_annotations: {summary: No api answers}
+          - exp_labels: {role: connector, severity: critical}
+            exp_annotations: {summary: No connector answers}

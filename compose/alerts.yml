@@ -1,0 +1,76 @@
+# What each alert means, and what to do about it, is in docs/monitoring.md.
+# Workers and APIs may each report a source, so the rules take the worst and alert once.
+
+groups:
+  - name: tidegate-sources
+    rules:
+      - alert: TidegateBacklogNearCap
+        expr: max by (source) (tidegate_backlog_cap_ratio) > 0.8
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            A lineage of {{ $labels.source }} has staged {{ $value | humanizePercentage }} of its cap
+
+      - alert: TidegateControlUnacknowledged
+        expr: max by (source) (tidegate_oldest_open_control_seconds) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            A device of {{ $labels.source }} has not answered a pause or resume
+            for {{ $value | humanizeDuration }}
+
+      - alert: TidegateBreakerTripped
+        expr: max by (source) (tidegate_held_lineages{hold="materialization"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A mirror table of {{ $labels.source }} refuses rows, and stays paused until reset
+
+      # A queue of large messages can be full well short of its cap, so refusals count too.
+      - alert: TidegateSourceQueueFull
+        expr: >-
+          max by (source) (tidegate_source_queue_bytes / tidegate_source_queue_limit_bytes) > 0.9
+          or max by (source) (increase(tidegate_source_overflows_total[2m])) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The broker's queue for {{ $labels.source }} is full, or nearly
+
+      - alert: TidegateSourceUnattended
+        expr: >-
+          max by (source) (tidegate_source_has_connector) == 0
+          and max by (source) (tidegate_source_enabled) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No connector has {{ $labels.source }}
+
+  - name: tidegate-roles
+    rules:
+      # The sweep's time is 0 until the first one, and the wait below covers a worker's start.
+      - alert: TidegateWorkerStalled
+        expr: >-
+          max by (instance) (tidegate_worker_waiting_seconds) > 60
+          or time() - max by (instance) (tidegate_worker_last_sweep_timestamp_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The worker at {{ $labels.instance }} has stopped committing or sweeping
+
+      - alert: TidegateOutboxStuck
+        expr: max(tidegate_oldest_outbox_seconds) > 60
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Controls and events have waited {{ $value | humanizeDuration }} for Kafka
+
+      # A stopped container leaves DNS, and so has no `up` at all. `absent` covers both.
+      - alert: TidegateRoleDown
+        expr: >-
+          label_replace(absent(up{job="tidegate-api"} == 1), "role", "api", "", "")
+          or label_replace(absent(up{job="tidegate-connector"} == 1), "role", "connector", "", "")
+          or label_replace(absent(up{job="tidegate-worker"} == 1), "role", "worker", "", "")
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No {{ $labels.role }} answers
