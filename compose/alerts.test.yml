@@ -5,6 +5,7 @@ rule_files: [alerts.yml]
 
 tests:
   - name: a backlog that stays above 80%, but not one at 80% or one that passes
+    interval: 1m
     input_series:
       - {series: 'tidegate_backlog_cap_ratio{source="a", instance="1"}', values: 0.9x3}
       - {series: 'tidegate_backlog_cap_ratio{source="a", instance="2"}', values: 0.1x3}
@@ -19,6 +20,7 @@ tests:
             exp_annotations: {summary: A lineage of a has staged 90% of its cap}
 
   - name: a control open for over ten minutes
+    interval: 1m
     input_series:
       - {series: 'tidegate_oldest_open_control_seconds{source="a"}', values: 0+60x11 0}
       - {series: 'tidegate_oldest_open_control_seconds{source="b"}', values: 5x12}
@@ -32,6 +34,7 @@ tests:
       - {alertname: TidegateControlUnacknowledged, eval_time: 12m}
 
   - name: a tripped breaker, at once, and no other hold
+    interval: 1m
     input_series:
       - {series: 'tidegate_held_lineages{source="a", hold="materialization"}', values: 0 1 0}
       - {series: 'tidegate_held_lineages{source="b", hold="volume"}', values: 3x2}
@@ -45,6 +48,7 @@ tests:
       - {alertname: TidegateBreakerTripped, eval_time: 2m}
 
   - name: a queue near its cap or refusing messages, but not one that once did or has no cap
+    interval: 1m
     input_series:
       - {series: 'tidegate_source_queue_bytes{source="near"}', values: 95x3}
       - {series: 'tidegate_source_queue_limit_bytes{source="near"}', values: 100x3}
@@ -64,6 +68,7 @@ tests:
             exp_annotations: {summary: "The broker's queue for refusing is full, or nearly"}
 
   - name: a source with no connector, unless it is disabled or only changing hands
+    interval: 1m
     input_series:
       - {series: 'tidegate_source_has_connector{source="a"}', values: 0x2}
       - {series: 'tidegate_source_enabled{source="a"}', values: 1x2}
@@ -79,6 +84,7 @@ tests:
             exp_annotations: {summary: No connector has a}
 
   - name: a worker that commits nothing or no longer sweeps, but not an idle or a new one
+    interval: 1m
     input_series:
       - {series: 'tidegate_worker_waiting_seconds{instance="stuck"}', values: 0+60x5}
       - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="stuck"}', values: 0+60x5}
@@ -97,6 +103,7 @@ tests:
             exp_annotations: {summary: The worker at asleep has stopped committing or sweeping}
 
   - name: an outbox that does not empty
+    interval: 1m
     input_series:
       - {series: 'tidegate_oldest_outbox_seconds{instance="1"}', values: 0+60x3 0}
       - {series: 'tidegate_oldest_outbox_seconds{instance="2"}', values: 0+60x3 0}
@@ -110,6 +117,7 @@ tests:
       - {alertname: TidegateOutboxStuck, eval_time: 4m}
 
   - name: a role whose every process is down or gone, but not one with a process left
+    interval: 1m
     input_series:
       - {series: 'up{job="tidegate-api", instance="1"}', values: 1 0 0}
       - {series: 'up{job="tidegate-connector", instance="1"}', values: 1 stale}
