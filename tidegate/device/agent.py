@@ -5,7 +5,8 @@ One step is one transaction of the state file:
     downlink.py  controls and receipts move each table's stream (stream.py has the rules)
     tables.py    the schema is looked at, and triggers installed (selection.py, journal.py)
     capture.py   changed rows are read (rows.py) and queued (lineage.py)
-    enquiry.py   a status goes out when one is due, then batches
+    verify.py    the cloud's questions about rows are answered
+    enquiry.py   batches go out, and then a status if one is due
 
 Messages are handed out only after the commit, so a kill at any moment loses nothing.
 """
@@ -25,6 +26,7 @@ from .lineage import DROPPED, Lineage
 from .messages import BATCH_BYTES, Message
 from .state import State, StateError
 from .tables import Tables
+from .verify import Verifier
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +45,11 @@ class Agent:
         self._database = Database(config.db)
         self._tables: Tables | None = None
         self._enquiry: Enquiry | None = None
+        self._verifier = Verifier()
         self._look_at = self._flush_at = -math.inf
 
     def close(self) -> None:
+        self._verifier.close()
         self.state.close()
 
     def set_online(self, online: bool) -> None:
@@ -108,6 +112,8 @@ class Agent:
             self._look_at = now + (LOOK_INTERVAL if tables.is_surveyed else LOOK_INTERVAL / 4)
         if is_flush:
             self._flush_at = now + self._config.flush_interval
+        outbox += self._verifier.step(tables, now)
+        self.has_work |= self._verifier.has_work
         buffered = self._make_room(tables, now)
         scans = _SCANS_PER_STEP
         for lineage in list(tables.lineages.values()):
@@ -132,6 +138,8 @@ class Agent:
                 return [downlink.obey_control(message.payload, tables, now)]
             if message.channel == messages.RECEIPT and self._enquiry:
                 downlink.take_receipt(message.payload, tables, self._enquiry, now)
+            elif message.channel == messages.VERIFY_REQUEST:
+                self._verifier.receive(message.payload, now)
         except ValueError as error:
             log.warning("ignored a message on %s: %s", message.channel, error)
         return []

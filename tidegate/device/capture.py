@@ -118,7 +118,7 @@ class Capture:
         if place is not None:
             self._continue_snapshot([from_wire(value) for value in place])
         elif self._rows_after is not None:
-            self._rows_after = self._observe_page(self._rows_after)
+            self._rows_after = self._weigh_page(self._rows_after)
         elif self._keys_after is not None:
             self._keys_after = self._sweep_keys(self._keys_after)
         else:
@@ -128,17 +128,21 @@ class Capture:
             lineage.flush_to = lineage.progress.queued
         return True
 
-    def page(self, after: list[Value]) -> tuple[list[Row], bool]:
+    def observe_page(self, after: list[Value]) -> tuple[list[Row], list[Value] | None]:
+        """Read rows and queue those that changed. Also gives the place to go on from, if any."""
+        connection = self._database.connection
         with self._database.reading(self._schema_version):
-            return self.reader.page(self._database.connection, after, READ_ROWS, self._read_bytes)
+            rows, ended = self.reader.page(connection, after, READ_ROWS, self._read_bytes)
+        for row in rows:
+            self._observe(row.key, row)
+        return rows, None if ended else list(rows[-1].place)
 
-    def find(self, key: str) -> Row | None:
+    def refresh(self, key: str, *, force: bool) -> Row | None:
+        """Read one row, and queue it or its deletion if that is news, or with `force`."""
         with self._database.reading(self._schema_version):
-            return self.reader.find(self._database.connection, key)
-
-    def resend(self, key: str) -> None:
-        """Queue a row, or its deletion, whatever the ledger says."""
-        self.lineage.observe(key, self.find(key), self._max_payload, force=True)
+            row = self.reader.find(self._database.connection, key)
+        self.lineage.observe(key, row, self._max_payload, force=force)
+        return row
 
     def _need_snapshot(self, reason: str) -> None:
         progress = self.lineage.progress
@@ -170,7 +174,7 @@ class Capture:
         return True
 
     def _continue_snapshot(self, after: list[Value]) -> None:
-        lineage, place = self.lineage, self._observe_page(after)
+        lineage, place = self.lineage, self._weigh_page(after)
         if place is None:
             lineage.end_snapshot()
             log.info("%r: snapshot of %d rows queued", lineage.name, lineage.record.ledger_rows)
@@ -205,13 +209,10 @@ class Capture:
             is_read = list(end) == record.journal_position
             return is_read and self.reader.count(database.connection) == record.ledger_rows
 
-    def _observe_page(self, after: list[Value]) -> list[Value] | None:
-        """Returns the place to go on from, or None at the table's end."""
-        rows, ended = self.page(after)
-        for row in rows:
-            self._observe(row.key, row)
-            self._weight += 1 + row.size / _BYTES_PER_ROW
-        return None if ended else list(rows[-1].place)
+    def _weigh_page(self, after: list[Value]) -> list[Value] | None:
+        rows, place = self.observe_page(after)
+        self._weight += len(rows) + sum(row.size for row in rows) / _BYTES_PER_ROW
+        return place
 
     def _sweep_keys(self, after: str) -> str | None:
         """Delete what the ledger has and the table has not. Returns the key to go on from."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import messages
+from .digests import LONGEST_KEY, mirror_key
 from .messages import BATCH_BYTES, BATCH_ROWS, ENVELOPE_BYTES, Message
 from .rows import Row
 from .state import State
@@ -81,9 +82,19 @@ class Lineage:
         return [key for (key,) in self._state.run("ledger_keys", self.id, after, limit)]
 
     def last_change(self, key: str) -> int:
-        """The number of the row's last change, or 0 if the ledger has no such row."""
+        """The number of the row's last change, or 0 if it is gone or could not be sent."""
         entry = self._state.run("ledger_entry", self.id, key).fetchone()
-        return entry[1] if entry else 0
+        return entry[1] if entry and entry[0] is not None else 0
+
+    def oldest_change(self) -> int:
+        """No row that is still in the table was last sent under a lower number."""
+        (oldest,) = self._state.run("oldest_change", self.id).fetchone()
+        return self.progress.queued + 1 if oldest is None else int(oldest)
+
+    def whole_keys(self, shortened: set[str]) -> dict[str, str]:
+        """The keys that the mirror has shortened to these, as far as the ledger has them."""
+        keys = self._state.run("long_keys", self.id, LONGEST_KEY) if shortened else ()
+        return {short: key for (key,) in keys if (short := mirror_key(key)) in shortened}
 
     def observe(self, key: str, row: Row | None, max_payload: int, *, force: bool = False) -> None:
         """Queue whatever makes the mirror hold `row` under `key`, unless it is bound to already."""

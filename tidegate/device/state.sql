@@ -60,6 +60,12 @@ SELECT digest, seq FROM ledger WHERE lineage = ? AND key = ?;
 -- name: ledger_keys
 SELECT key FROM ledger WHERE lineage = ? AND key > ? ORDER BY key LIMIT ?;
 
+-- name: long_keys
+SELECT key FROM ledger WHERE lineage = ? AND length(key) > ?;
+
+-- name: oldest_change
+SELECT min(seq) FROM ledger WHERE lineage = ?;
+
 -- name: unsent_keys
 SELECT key FROM ledger INDEXED BY unsent WHERE lineage = ? AND digest IS NULL LIMIT 3;
 

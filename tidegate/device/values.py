@@ -7,6 +7,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, Union
 
 Value = Union[int, float, str, bytes, None]
@@ -65,7 +66,7 @@ def dumps(document: Any) -> bytes:
 
 def key_text(pk: Mapping[str, Value]) -> str:
     """A row's identity: its `pk` as compact JSON, in which 1.0 is 1, as it is to SQLite."""
-    return _compact({name: to_wire(_whole(pk[name])) for name in sorted(pk)})
+    return "{" + ",".join([f"{_compact(name)}:{_key_part(pk[name])}" for name in sorted(pk)]) + "}"
 
 
 def parse_key(key: str) -> dict[str, Value]:
@@ -76,10 +77,26 @@ def parse_key(key: str) -> dict[str, Value]:
     return {name: from_wire(wire) for name, wire in pk.items()}
 
 
-def _whole(value: Value) -> Value:
-    if isinstance(value, float) and value.is_integer() and -(2**63) <= value < 2**63:
-        return int(value)
-    return value
+def is_key(text: str) -> bool:
+    """Whether `key_text` could have written this."""
+    try:
+        return text != "{}" and key_text(parse_key(text)) == text
+    except (ValueError, RecursionError):
+        return False
+
+
+def _key_part(value: Value) -> str:
+    if isinstance(value, int):
+        return str(value)
+    if not isinstance(value, float) or math.isinf(value):
+        return _compact(to_wire(value))
+    if value.is_integer() and -(2**63) <= value < 2**63:
+        return str(int(value))
+    # Spelt as the cloud spells it, so that verify can name a row to it.
+    digits, _, exponent = repr(value).partition("e")
+    if exponent == "-05":
+        return format(Decimal(repr(value)), "f")
+    return f"{digits}e{int(exponent)}" if exponent else digits
 
 
 def _base64(raw: bytes) -> str:

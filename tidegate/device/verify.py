@@ -1,0 +1,196 @@
+"""Answers the cloud's verify requests, from the rows as they really are in the database.
+
+The cloud leads, and asks again when an answer is lost, so any request may be repeated.
+"""
+
+from __future__ import annotations
+
+import logging
+import re
+import sqlite3
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from . import messages
+from .capture import Capture
+from .database import is_busy
+from .digests import POSITION_DIGITS, Tally, mirror_key, row_digest
+from .errors import DeviceError
+from .messages import BATCH_BYTES, Message, optional, required
+from .rows import Row
+from .state import StateError
+from .tables import Tables
+from .values import Value, dumps, is_key
+
+log = logging.getLogger(__name__)
+
+_LISTED_ROWS = 16
+_MOST_SCANS = 4
+_IDLE_SECONDS = 3600.0
+_PROGRESS_SECONDS = 1.0
+_RANGE = re.compile(f"[0-9a-f]{{0,{POSITION_DIGITS}}}")
+
+Fields = dict[str, Any]
+
+
+@dataclass
+class _Scan:
+    """One verification of one table."""
+
+    heading: str
+    # Which of the synced columns the mirror has.
+    picked: list[int]
+    tally: Tally = field(default_factory=Tally)
+    after: list[Value] | None = field(default_factory=list)
+    used_at: float = 0.0
+
+    def digest(self, row: Row) -> str:
+        return row_digest(mirror_key(row.key), [row.values[index] for index in self.picked])
+
+
+class Verifier:
+    def __init__(self) -> None:
+        self._scans: dict[str, _Scan] = {}
+        # The newest request of each verification, with the time it came.
+        self._requests: dict[str, tuple[Fields, float]] = {}
+        # Whether a scan is under way that the next step can take further.
+        self.has_work = False
+
+    def close(self) -> None:
+        for verify_id in [*self._scans, *self._requests]:
+            self._end(verify_id)
+
+    def receive(self, payload: bytes, now: float) -> None:
+        """Raises ValueError if it is not even clear whom to answer."""
+        request = messages.parse(payload)
+        required(request, "request_id", str)
+        verify_id = required(request, "verify_id", str)
+        if request.get("verify_kind") == "end":
+            self._end(verify_id)
+        else:
+            self._requests[verify_id] = request, now
+
+    def step(self, tables: Tables, now: float) -> list[Message]:
+        """Read a page for each scan, and answer what can be answered."""
+        answers, self.has_work = [], False
+        for verify_id, (request, asked_at) in list(self._requests.items()):
+            try:
+                fields = self._serve(verify_id, request, tables, now)
+            except StateError:
+                raise
+            except (ValueError, sqlite3.Error, DeviceError) as error:
+                if is_busy(error):
+                    continue
+                fields = {"error": str(error)}
+            if fields.get("scanning") and now - asked_at < _PROGRESS_SECONDS:
+                self.has_work = True
+                continue
+            del self._requests[verify_id]
+            answers.append(
+                messages.compose(
+                    messages.VERIFY_RESPONSE, request_id=request["request_id"], **fields
+                )
+            )
+        for rank, (verify_id, scan) in enumerate(
+            sorted(self._scans.items(), key=lambda item: -item[1].used_at)
+        ):
+            if rank >= _MOST_SCANS or now - scan.used_at > _IDLE_SECONDS:
+                self._end(verify_id)
+        return answers
+
+    def _serve(self, verify_id: str, request: Fields, tables: Tables, now: float) -> Fields:
+        capture = _capture(tables, required(request, "source_table", str), now)
+        lineage, kind = capture.lineage, required(request, "verify_kind", str)
+        if kind == "scan" and verify_id not in self._scans:
+            self._scans[verify_id] = _begin(capture, _texts(request, "ignored_columns"))
+        scan = self._scans.get(verify_id)
+        if scan is None or scan.heading != lineage.record.heading:
+            raise ValueError("the agent restarted, or the table changed: verify again")
+        scan.used_at = now
+        if kind == "scan":
+            fields = _continue(scan, capture)
+        elif kind == "ranges":
+            room = min(BATCH_BYTES, tables.max_payload) // 2
+            fields = {"ranges": _describe(scan.tally, _texts(request, "ranges"), room)}
+        elif kind == "keys":
+            resend = bool(optional(request, "resend", bool))
+            fields = {"keys": _look_up(scan, capture, _texts(request, "keys"), resend)}
+        else:
+            raise ValueError(f"this agent knows no verify_kind {kind!r}")
+        # The cloud will wait for the mirror to come this far.
+        lineage.flush_to = queued = lineage.progress.queued
+        return {"journal_epoch": lineage.progress.epoch, "queued_commit_seq": queued, **fields}
+
+    def _end(self, verify_id: str) -> None:
+        self._requests.pop(verify_id, None)
+        if scan := self._scans.pop(verify_id, None):
+            scan.tally.close()
+
+
+def _capture(tables: Tables, name: str, now: float) -> Capture:
+    capture, lineage = tables.readable(name, now), tables.lineages.get(name)
+    if capture is None:
+        problem = tables.error or (lineage and lineage.record.error)
+        raise ValueError(problem or "the device does not sync this table")
+    if capture.in_snapshot:
+        raise ValueError("a snapshot of the table is due or under way: verify when it is through")
+    return capture
+
+
+def _begin(capture: Capture, ignored: list[str]) -> _Scan:
+    record = capture.lineage.record
+    log.info("%r is being verified", capture.lineage.name)
+    picked = [record.columns.index(name) for name in sorted({*record.columns} - {*ignored})]
+    return _Scan(record.heading, picked)
+
+
+def _continue(scan: _Scan, capture: Capture) -> Fields:
+    if scan.after is not None:
+        rows, scan.after = capture.observe_page(scan.after)
+        scan.tally.add((mirror_key(row.key), scan.digest(row)) for row in rows)
+    if scan.after is not None:
+        return {"scanning": True, "row_count": scan.tally.size}
+    lineage = capture.lineage
+    return {
+        "row_count": scan.tally.size,
+        "columns": [lineage.record.columns[index] for index in scan.picked],
+        "oldest_commit_seq": lineage.oldest_change(),
+    }
+
+
+def _describe(tally: Tally, prefixes: list[str], room: int) -> list[Fields]:
+    """As many of the ranges as fit. The cloud asks again for the rest."""
+    described: list[Fields] = []
+    for prefix in prefixes:
+        if not _RANGE.fullmatch(prefix):
+            raise ValueError(f"{prefix!r} is not a range")
+        rows = dict(islice(tally.rows(prefix), _LISTED_ROWS + 1))
+        is_small = len(rows) <= _LISTED_ROWS or len(prefix) == POSITION_DIGITS
+        described.append({"rows": rows} if is_small else {"parts": tally.parts(prefix)})
+        room -= len(dumps(described[-1]))
+        if room <= 0:
+            break
+    return described
+
+
+def _look_up(scan: _Scan, capture: Capture, keys: list[str], resend: bool) -> list[Any]:
+    """Each row's digest as it is now, and the number of the change that says so."""
+    lineage, found = capture.lineage, []
+    whole = lineage.whole_keys({key for key in keys if key.startswith("#")})
+    for key in (whole.get(key, key) for key in keys):
+        # A `_key` may have been typed by hand, and a delete under it could hit another row.
+        row = capture.refresh(key, force=resend) if is_key(key) else None
+        found.append([scan.digest(row) if row else None, lineage.last_change(key)])
+    if resend:
+        log.warning(
+            "%r: sending %d rows again, which verify found to differ", lineage.name, len(keys)
+        )
+    return found
+
+
+def _texts(request: Fields, name: str) -> list[str]:
+    texts = optional(request, name, list) or []
+    if not all(isinstance(text, str) for text in texts):
+        raise ValueError(f"{name} is not a list of strings")
+    return texts
