@@ -10,15 +10,19 @@ from tidegate.local.waiting import wait_until
 PATH = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 
 
-class Process:
-    """Its output goes beside the servers' logs, and so under a failed test."""
+def program(arguments, settings, cwd=None):
+    return Command(arguments, {"PATH": PATH} | settings, cwd)
 
-    def __init__(self, data_dir, name, arguments, settings, cwd=None):
-        self.name, self.settings = name, settings
+
+class Process:
+    """Its output goes beside the servers' logs, and into the message of a wait that fails."""
+
+    def __init__(self, data_dir, name, command):
+        self.name, self._command = name, command
         self.log = part_log(data_dir, name)
         self.log.path.parent.mkdir(exist_ok=True)
         with self.log.path.open("wb") as output:
-            self.popen = Command(arguments, {"PATH": PATH} | settings, cwd).spawn(output)
+            self.popen = command.spawn(output)
 
     def wait_to(self, what, condition):
         def done():
@@ -52,5 +56,5 @@ class Process:
         return self
 
     def __exit__(self, *exception):
-        self.popen.kill()
+        self.popen.send_signal(self._command.orphan_signal)
         self.popen.wait()

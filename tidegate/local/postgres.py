@@ -56,17 +56,17 @@ def prepare(folder: DataFolder, prefix: Path) -> Command:
         files[file.name] = folder.extra_config(f"postgres/{file.name}")
     for name, text in files.items():
         write_private(home / name, text)
-        _hand_over(home / name)
-    return _command(prefix, home, "postgres")
+        hand_over(home / name)
+    return command(prefix, home, "postgres")
 
 
 def _create(folder: DataFolder, prefix: Path, home: Path) -> None:
     draft = home.with_suffix(".new")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(mode=0o700)
-    _hand_over(draft)
+    hand_over(draft)
     log = folder.log("postgres")
-    _command(
+    command(
         prefix,
         draft,
         "initdb",
@@ -79,7 +79,7 @@ def _create(folder: DataFolder, prefix: Path, home: Path) -> None:
         "--builtin-locale=C.UTF-8",
         "--no-instructions",
     ).run("create the Postgres cluster", log)
-    _command(
+    command(
         prefix,
         draft,
         "postgres",
@@ -100,7 +100,8 @@ def _create(folder: DataFolder, prefix: Path, home: Path) -> None:
     draft.rename(home)
 
 
-def _command(prefix: Path, home: Path, program: str, *arguments: str) -> Command:
+def command(prefix: Path, home: Path, program: str, *arguments: str) -> Command:
+    """How to run one of Postgres's programs on the cluster in `home`."""
     account = _stand_in()
     if account:
         _check_reachable(prefix)
@@ -130,7 +131,8 @@ def _stand_in() -> pwd.struct_passwd | None:
         ) from None
 
 
-def _hand_over(path: Path) -> None:
+def hand_over(path: Path) -> None:
+    """Give a file or folder to the user that Postgres runs as."""
     if account := _stand_in():
         os.chown(path, account.pw_uid, account.pw_gid, follow_symlinks=False)
 

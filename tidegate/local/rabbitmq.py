@@ -46,6 +46,11 @@ def prepare(folder: DataFolder, prefix: Path) -> Command:
         + "\n",
     )
     write_private(home / "enabled_plugins", "[rabbitmq_management,rabbitmq_mqtt].\n")
+    return node(home, prefix, folder.port("erlang"))
+
+
+def node(home: Path, prefix: Path, erlang_port: int) -> Command:
+    """How to run the node that `rabbitmq.conf`, `conf.d` and `enabled_plugins` in `home` set up."""
     rabbitmq = prefix / "lib/rabbitmq"
     # Not `rabbitmq-server`: that script forks, and leaves an epmd daemon that outlives the node.
     arguments = [
@@ -55,7 +60,7 @@ def prepare(folder: DataFolder, prefix: Path) -> Command:
         *("-syslog", "logger", "[]", "-syslog", "syslog_error_logger", "false"),
         # No epmd and no distribution listener. RabbitMQ asks for the latter's port all the same.
         *("-sname", "tidegate@localhost", "-start_epmd", "false", "-dist_listen", "false"),
-        *("-erl_epmd_port", str(folder.port("erlang"))),
+        *("-erl_epmd_port", str(erlang_port)),
     ]
     environment = {
         "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
