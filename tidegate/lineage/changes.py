@@ -25,7 +25,7 @@ class Segment(Struct, eq=False):
     admission: Admission
     rows: list[Row]
     keys: list[str]
-    size: int
+    payload: bytes
 
 
 class Upserts(Struct):
@@ -52,12 +52,12 @@ def cut_segment(
     review_id: int,
     epoch_rank: int,
     admission: Admission,
-    size: int,
+    payload: bytes,
 ) -> Segment:
     rows = batch.rows
     if admission.fresh is not None:
         rows, keys = [rows[n] for n in admission.fresh], [keys[n] for n in admission.fresh]
-    return Segment(lineage, batch, review_id, epoch_rank, admission, rows, keys, size)
+    return Segment(lineage, batch, review_id, epoch_rank, admission, rows, keys, payload)
 
 
 def span_of(segments: Sequence[Segment]) -> Span:

@@ -55,10 +55,17 @@ class Choices(Struct, frozen=True):
     columns: dict[str, ColumnChoice] = {}
 
 
-def free_name(wanted: str, taken: Container[str]) -> str:
-    """`wanted`, or where Postgres cannot take that, its start with a suffix derived from it."""
+def free_name(wanted: str, taken: Container[str], spoken_for: Container[str] = ()) -> str:
+    """`wanted`, or where Postgres cannot take that, its start with a suffix derived from it.
+
+    A suffixed name also keeps clear of `spoken_for`: the names that others want as they are.
+    """
     name, seed = wanted, wanted.encode()
-    while not name or len(name.encode()) > MAX_NAME_BYTES or name in taken:
+    while (
+        not 0 < len(name.encode()) <= MAX_NAME_BYTES
+        or name in taken
+        or (name != wanted and name in spoken_for)
+    ):
         seed = hashlib.sha256(seed).digest()
         suffix = f"_{seed.hex()[:8]}"
         name = wanted.encode()[: MAX_NAME_BYTES - len(suffix)].decode(errors="ignore") + suffix

@@ -56,6 +56,7 @@ def propose(
     known = _decided([*here, *precedents])
     columns: list[MappedColumn] = []
     ignored, no_room, notes = [], [], []
+    used: set[str] = set()
     width = 0
     for column in schema.columns:
         choice = choices.columns.get(column.name, ColumnChoice())
@@ -66,15 +67,15 @@ def propose(
             continue
         if earlier and retypes(Column(column.name, earlier.affinity), column):
             earlier = None
-        values = [value for row in samples if (value := row.get(column.name)) is not None]
+        values: list[Value] = [v for row in samples if (v := row.get(column.name)) is not None]
         declared = schema.declared_types.get(column.name, "")
         kind = choice.type or (earlier.type if earlier else _type_for(column, declared, values))
         if choice.name is not None:
             name = check_name(choice.name)
-        elif earlier and earlier.name not in chosen and earlier.name not in _names(columns):
+        elif earlier and earlier.name not in chosen and earlier.name not in used:
             name = earlier.name
         else:
-            name = free_name(column.name, _Either(taken, names, column.name))
+            name = free_name(column.name, taken, names)
             if name != column.name:
                 notes.append(f"{column.name!r} is too long or taken, so it becomes {name!r}")
         size = _width(kind, values)
@@ -85,6 +86,7 @@ def propose(
         width += size
         present.add(name)
         taken.add(name)
+        used.add(name)
         spelling = earlier.spelling if earlier and earlier.type is kind else _spelling(kind, values)
         affinity = column.decl_type_affinity.upper()
         columns.append(MappedColumn(column.name, name, kind, affinity, spelling))
@@ -95,20 +97,6 @@ def propose(
         )
     _check_distinct(columns)
     return Proposal(Mapping(table, tuple(columns), (*ignored, *no_room)), notes)
-
-
-class _Either:
-    """Names that one column may not get: those taken, and those of the other columns."""
-
-    def __init__(self, taken: set[str], names: set[str], own: str) -> None:
-        self._taken, self._names, self._own = taken, names, own
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._taken or (name != self._own and name in self._names)
-
-
-def _names(columns: list[MappedColumn]) -> list[str]:
-    return [column.name for column in columns]
 
 
 def _decided(precedents: Sequence[Mapping]) -> dict[str, MappedColumn | None]:

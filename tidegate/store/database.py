@@ -22,6 +22,8 @@ _SESSION = """
     SET DateStyle = 'ISO';
     SET extra_float_digits = 3;
     SET jit = off;
+    -- A plan made while a table was empty would go on scanning it as it grows.
+    SET plan_cache_mode = force_custom_plan;
     SET idle_in_transaction_session_timeout = '60s';
 """
 
@@ -33,6 +35,11 @@ def is_transient(error: BaseException) -> bool:
     if error.sqlstate is None:
         return isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
     return error.sqlstate.startswith(_TRANSIENT_STATES)
+
+
+def describe(error: psycopg.Error) -> str:
+    """Postgres's own words, without the statement or the values that it would quote."""
+    return storable(error.diag.message_primary or " ".join(str(error).split()))
 
 
 def _options(role: str) -> dict[str, Any]:
@@ -81,7 +88,9 @@ def transaction(connection: Connection) -> Iterator[datetime]:
     """Run a transaction that may write to mirrors, and give the database's clock."""
     with connection.transaction():
         # A deferred constraint on a mirror must fail its own write, not everybody's commit.
-        cursor = connection.execute("SELECT clock_timestamp(); SET CONSTRAINTS ALL IMMEDIATE")
+        cursor = connection.execute(
+            "SELECT clock_timestamp(); SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL lock_timeout = '5s'"
+        )
         yield cursor.fetchall()[0][0]
 
 

@@ -1,0 +1,73 @@
+"""Turns rows into the mirror's columns, and back."""
+
+from collections.abc import Mapping as Lookup
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tidegate.lineage.exact import all_fit_as_json, exact_json, from_column, to_column
+from tidegate.lineage.mapping import Mapping
+from tidegate.schemas.uplink import Row
+from tidegate.schemas.values import Value
+
+_decode_exact = msgspec.json.Decoder(dict[str, Value]).decode
+
+
+class Cells(Struct):
+    columns: list[list[Any]]
+    """One list for each mapped column, of numbers, text and None."""
+    exact: list[str | None]
+
+
+def to_cells(rows: Sequence[Row], mapping: Mapping) -> Cells:
+    """No row may be a delete."""
+    misfits: dict[int, dict[str, Value]] = {}
+    columns: list[list[Any]] = _transpose(rows, mapping) or _transpose_odd(rows, mapping, misfits)
+    for column, values in zip(mapping.columns, columns, strict=True):
+        if all_fit_as_json(values, column):
+            continue
+        for n, value in enumerate(values):
+            values[n], fits = to_column(value, column)
+            if not fits:
+                misfits.setdefault(n, {})[column.source] = value
+    exact: list[str | None] = [None] * len(rows)
+    for n, values_kept in misfits.items():
+        exact[n] = exact_json(values_kept)
+    return Cells(columns, exact)
+
+
+def from_cells(
+    texts: Lookup[str, str | None], exact: str | None, mapping: Mapping
+) -> dict[str, Value]:
+    """The row as the device sent it, less its ignored columns. `texts` is by mirror column."""
+    row = {each.source: from_column(texts.get(each.name), each) for each in mapping.columns}
+    return row | _decode_exact(exact) if exact else row
+
+
+def _transpose(rows: Sequence[Row], mapping: Mapping) -> list[list[Value]] | None:
+    """None unless every row has exactly the schema's columns."""
+    sent: list[Any] = [row.row for row in rows]
+    names = [column.source for column in mapping.columns]
+    if set(map(len, sent)) != {len(names) + len(mapping.ignored)}:
+        return None
+    try:
+        return [list(map(itemgetter(name), sent)) for name in (*names, *mapping.ignored)][
+            : len(names)
+        ]
+    except KeyError:
+        return None
+
+
+def _transpose_odd(
+    rows: Sequence[Row], mapping: Mapping, misfits: dict[int, dict[str, Value]]
+) -> list[list[Value]]:
+    """A column that a row lacks comes from its key, or is NULL. One too many goes to `_exact`."""
+    known = {column.source for column in mapping.columns}.union(mapping.ignored)
+    whole = [row.pk | (row.row or {}) for row in rows]
+    for n, row in enumerate(rows):
+        if extra := {name: value for name, value in (row.row or {}).items() if name not in known}:
+            misfits[n] = extra
+    return [[row.get(column.source) for row in whole] for column in mapping.columns]

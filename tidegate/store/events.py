@@ -1,0 +1,75 @@
+"""The history of published events, which the API pages through and streams."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from tidegate.schemas.events import Event
+from tidegate.store.database import Connection, as_json
+from tidegate.store.notifications import Signal, notify
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("events")
+
+
+@dataclass(frozen=True)
+class PublishedEvent:
+    """`position` rises in the order of publication, and serves as a cursor."""
+
+    position: int
+    type: str
+    event_id: str
+    source: str
+    device: str | None
+    source_table: str
+    occurred_at: datetime
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class EventFilter:
+    types: list[str] | None = None
+    source: str | None = None
+    device: str | None = None
+    source_table: str | None = None
+
+
+def append(connection: Connection, events: Sequence[Event]) -> None:
+    """Only the relay may call this, under its lock."""
+    if events:
+        rows = [
+            {
+                "n": n,
+                "type": event.TYPE,
+                "source": event.source,
+                "device": getattr(event, "device", None),
+                "source_table": event.source_table,
+                "occurred_at": event.occurred_at,
+                "data": event,
+            }
+            for n, event in enumerate(events)
+        ]
+        connection.execute(_SQL["append"], [as_json(rows)])
+        notify(connection, Signal.EVENTS)
+
+
+def last_position(connection: Connection) -> int:
+    return int(connection.execute(_SQL["last_position"]).fetchall()[0][0])
+
+
+def list_events(
+    connection: Connection,
+    wanted: EventFilter,
+    after: int,
+    limit: int,
+    *,
+    newest_first: bool = False,
+) -> list[PublishedEvent]:
+    """`after` is a position that the list goes on from, in its own direction, or 0."""
+    query = _SQL["select"] + b"\n" + _SQL["backwards" if newest_first else "forwards"]
+    found = connection.execute(query, vars(wanted) | {"after": after, "limit": limit})
+    events = [PublishedEvent(*row) for row in found]
+    for event in events:
+        del event.data["event"]  # The parcel's tag, which `type` says better.
+    return events

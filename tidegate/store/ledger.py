@@ -1,0 +1,90 @@
+"""What is remembered in order to judge a batch that comes twice or late."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from sys import byteorder
+from uuid import UUID
+
+from tidegate.lineage.changes import Version
+from tidegate.lineage.model import Lineage
+from tidegate.lineage.sequencing import LedgerEntry, Mark
+from tidegate.schemas.batch import Batch
+from tidegate.store.database import Connection, as_json
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("ledger")
+
+
+class Ledger:
+    """Batches and outranked epochs, those of the transaction in progress included."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._entries: defaultdict[tuple[int, int], list[LedgerEntry]] = defaultdict(list)
+        self._outranked: set[tuple[int, str]] = set()
+
+    def recall(self, lineage: Lineage, batch: Batch) -> Iterator[LedgerEntry]:
+        first, last = batch.first_commit_seq, batch.last_commit_seq
+        for entry in self._entries.get((lineage.id, lineage.epoch_rank), ()):
+            if entry.first_seq <= last and entry.last_seq >= first:
+                yield entry
+        values = [lineage.id, lineage.epoch_rank, first, last]
+        for batch_id, *seqs, marks in self._connection.execute(_SQL["recall"], values, binary=True):
+            yield LedgerEntry(str(batch_id), seqs[0], seqs[1], _unpack(marks))
+
+    def remember(self, lineage: Lineage, entry: LedgerEntry) -> None:
+        self._entries[lineage.id, lineage.epoch_rank].append(entry)
+
+    def outranked(self, lineage: Lineage | None, epoch: str | None) -> tuple[str, ...]:
+        """The epoch, if a later one of the lineage has outranked it."""
+        if not (lineage and lineage.epoch_rank and epoch) or epoch == lineage.journal_epoch:
+            return ()
+        pair = (lineage.id, epoch)
+        found = (
+            pair in self._outranked or self._connection.execute(_SQL["is_outranked"], pair).rowcount
+        )
+        return (epoch,) if found else ()
+
+    def outrank(self, lineage: Lineage, epoch: str) -> None:
+        self._outranked.add((lineage.id, epoch))
+
+    def save(self) -> None:
+        """Call it once the lineages are saved."""
+        if self._outranked:
+            self._connection.execute(_SQL["outrank"], [as_json(self._outranked)])
+        if not self._entries:
+            return
+        with self._connection.cursor() as cursor, cursor.copy(_SQL["remember"]) as copy:
+            copy.set_types(["int8", "int4", "uuid", "int8", "int8", "bytea"])
+            for epoch, entries in self._entries.items():
+                for each in entries:
+                    seqs = (each.first_seq, each.last_seq)
+                    copy.write_row((*epoch, UUID(each.batch_id), *seqs, _pack(each.marks)))
+
+
+def tombstones(connection: Connection, lineage_id: int, keys: Iterable[str]) -> dict[str, Version]:
+    found = connection.execute(_SQL["tombstones"], [lineage_id, as_json(list(keys))])
+    return {key: (rank, seq) for key, rank, seq in found}
+
+
+def bury(connection: Connection, deletes: Mapping[int, Mapping[str, Version]]) -> None:
+    """`deletes` are by lineage."""
+    if rows := [(n, key, *at) for n, keys in deletes.items() for key, at in keys.items()]:
+        connection.execute(_SQL["bury"], [as_json(rows)])
+
+
+def _pack(marks: list[Mark]) -> bytes:
+    return _little_endian(array("q", chain.from_iterable(marks))).tobytes()
+
+
+def _unpack(stored: bytes) -> list[Mark]:
+    numbers = _little_endian(array("q", stored))
+    return list(zip(numbers[::2], numbers[1::2], strict=True))
+
+
+def _little_endian(numbers: "array[int]") -> "array[int]":
+    if byteorder == "big":
+        numbers.byteswap()
+    return numbers

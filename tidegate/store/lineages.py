@@ -1,0 +1,68 @@
+"""Loads and saves lineages. Any number of them take one statement."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+from psycopg.abc import Params
+
+from tidegate.errors import NotFound
+from tidegate.lineage.model import Lineage
+from tidegate.store.database import Connection, as_json
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("lineages")
+_decode = msgspec.json.Decoder(list[Lineage]).decode
+
+
+class Share(NamedTuple):
+    """One worker's part of the lineages: those of the ingress partitions that it reads."""
+
+    partitions: list[int]
+    of: int
+
+
+def select_lineages(connection: Connection, query: bytes, values: Params) -> list[Lineage]:
+    """`query` gives rows of `edge_table_lineages`, or enough of their columns."""
+    statement = _SQL["as_json"].replace(b"{query}", query.removesuffix(b";"))
+    return _decode(connection.execute(statement, values).fetchall()[0][0])
+
+
+def get_lineage(connection: Connection, lineage_id: int) -> Lineage:
+    if not (found := select_lineages(connection, _SQL["by_id"], [lineage_id])):
+        raise NotFound(f"there is no lineage {lineage_id}")
+    return found[0]
+
+
+def lock_by_id(connection: Connection, ids: Collection[int]) -> list[Lineage]:
+    return select_lineages(connection, _SQL["lock_by_id"], [as_json(list(ids))])
+
+
+def lock_by_table(connection: Connection, tables: Collection[tuple[int, str]]) -> list[Lineage]:
+    """`tables` are pairs of a device's id and a table's name."""
+    return select_lineages(connection, _SQL["lock_by_table"], [as_json(list(tables))])
+
+
+def behind(connection: Connection, share: Share) -> list[Lineage]:
+    """Those that are staged or held, unlocked, with only what the rules of holds look at."""
+    return select_lineages(connection, _SQL["behind"], share._asdict())
+
+
+def next_id(connection: Connection) -> int:
+    return int(connection.execute(_SQL["next_id"]).fetchall()[0][0])
+
+
+def count_tables(connection: Connection, device_id: int) -> int:
+    return int(connection.execute(_SQL["count_tables"], [device_id]).fetchall()[0][0])
+
+
+def staged_bytes_of(connection: Connection, source_ids: Iterable[int]) -> dict[int, int]:
+    totals = dict.fromkeys(source_ids, 0)
+    return totals | dict(connection.execute(_SQL["staged_bytes"], [list(totals)]).fetchall())
+
+
+def save(connection: Connection, changed: Sequence[Lineage], new: Sequence[Lineage]) -> None:
+    if new:
+        connection.execute(_SQL["create"], [as_json(new)])
+    if changed or new:
+        connection.execute(_SQL["save"], [as_json([*changed, *new])])

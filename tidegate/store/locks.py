@@ -1,0 +1,49 @@
+"""Advisory locks. Each lasts until its transaction ends.
+
+Row locks are always taken in this order: ingress positions, lineages by id, controls, metrics.
+"""
+
+from zlib import crc32
+
+from tidegate.store.database import Connection
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("locks")
+
+# Tables share a few locks, since Postgres has room for only so many.
+_TABLE_LOCKS = 64
+_TABLES = 0x7467_0000
+_SOURCE, _SCHEMA, _RELAY = (_TABLES + _TABLE_LOCKS + n for n in range(3))
+
+
+def enter_source(connection: Connection, source_id: int) -> None:
+    """Whoever changes a source's lineages holds this. It only keeps `fence_source` out."""
+    connection.execute(_SQL["share"], [_SOURCE, source_id])
+
+
+def fence_source(connection: Connection, source_id: int) -> None:
+    connection.execute(_SQL["take"], [_SOURCE, source_id])
+
+
+def pin_mappings(connection: Connection, source_id: int, source_table: str) -> bool:
+    """Keep a table's mappings as they are. False while an approval is changing them."""
+    values = [_table_lock(source_table), source_id]
+    return bool(connection.execute(_SQL["try_share"], values).fetchall()[0][0])
+
+
+def lock_mappings(connection: Connection, source_id: int, source_table: str) -> None:
+    for lock in (_SCHEMA, _table_lock(source_table)):
+        connection.execute(_SQL["take"], [lock, source_id])
+
+
+def lock_relay(connection: Connection) -> None:
+    connection.execute(_SQL["take"], [_RELAY, 0])
+
+
+def end_stalled_sessions(connection: Connection) -> list[str]:
+    """Roll back Tidegate's own processes that froze while holding a lock that another needs."""
+    return [role for role, ended in connection.execute(_SQL["end_stalled"]) if ended]
+
+
+def _table_lock(source_table: str) -> int:
+    return _TABLES + crc32(source_table.encode()) % _TABLE_LOCKS

@@ -1,0 +1,144 @@
+"""The statements that change mirror tables. Each covers any number of rows and devices."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, cast
+
+import msgspec
+from psycopg import RawCursor
+
+from tidegate.lineage.cells import to_cells
+from tidegate.lineage.mapping import Mapping
+from tidegate.schemas.batch import Kind, SampleRow
+from tidegate.schemas.uplink import Row
+from tidegate.store.database import Connection
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("mirror")
+_OWN = (
+    ("_device", "text"),
+    ("_key", "text"),
+    ("_epoch", "integer"),
+    ("_seq", "bigint"),
+    ("_exact", "jsonb"),
+)
+_OWN_OF_SAMPLES = (("_ts", "timestamptz"), ("_row_id", "text"))
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where the rows of one approved schema go."""
+
+    source: str
+    review_id: int
+    kind: Kind
+    mapping: Mapping
+    foreign_columns: tuple[str, ...]
+    """Those that only the table's other schemas have. This schema's rows are NULL in them."""
+
+
+@dataclass
+class Rows:
+    """Lists of equal length. No device has a key twice."""
+
+    devices: list[str] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
+    epoch_ranks: list[int] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+
+    def add(self, device: str, epoch_rank: int, keys: list[str], rows: list[Row]) -> None:
+        self.devices += [device] * len(keys)
+        self.epoch_ranks += [epoch_rank] * len(keys)
+        self.keys += keys
+        self.rows += rows
+
+
+def quoted(*names: str) -> str:
+    return ".".join('"' + name.replace('"', '""') + '"' for name in names)
+
+
+def run(connection: Connection, statement: str, values: Sequence[object] = ()) -> RawCursor[Any]:
+    """For statements with users' names in them, where `%` must mean nothing. Parameters are $n."""
+    return RawCursor(connection).execute(statement.encode(), values or None)
+
+
+def upsert(connection: Connection, target: Target, rows: Rows) -> None:
+    """A row that the mirror holds in a newer version stays as it is."""
+    cells = to_cells(rows.rows, target.mapping)
+    seqs = [row.commit_seq for row in rows.rows]
+    columns: list[Sequence[object]] = [rows.devices, rows.keys, rows.epoch_ranks, seqs, cells.exact]
+    if target.kind == "telemetry":
+        samples = cast(list[SampleRow], rows.rows)
+        columns += [[each.ts for each in samples], [each.row_id for each in samples]]
+    run(connection, _upsert_statement(target), [_array(each) for each in columns + cells.columns])
+
+
+def delete(
+    connection: Connection, source: str, table: str, deletes: Sequence[tuple[str, str, int, int]]
+) -> None:
+    """Each is a device, a key, and the version of the delete. A newer row stays."""
+    arrays = [_array(column) for column in zip(*deletes, strict=True)]
+    run(connection, _on(source, table, "delete"), arrays)
+
+
+def delete_older(connection: Connection, source: str, table: str, device: str, rank: int) -> None:
+    run(connection, _on(source, table, "delete_older"), [device, rank])
+
+
+def delete_device(connection: Connection, source: str, table: str, device: str) -> None:
+    run(connection, _on(source, table, "delete_device"), [device])
+
+
+def claim(connection: Connection, source: str, table: str) -> None:
+    """Fails at once if somebody has locked the whole table against writes."""
+    run(connection, _on(source, table, "claim"))
+
+
+def existing(connection: Connection, source: str, tables: Collection[str]) -> set[str]:
+    """An operator may have dropped some."""
+    found = connection.execute(_SQL["existing"], [source, list(tables)]) if tables else ()
+    return {name for (name,) in found}
+
+
+def column_types(connection: Connection, source: str, table: str) -> dict[str, str]:
+    """As the table really is, in the words of `ColumnType`. Empty if there is no such table."""
+    return dict(connection.execute(_SQL["column_types"], [source, table]).fetchall())
+
+
+def _on(source: str, table: str, statement: str) -> str:
+    return _SQL[statement].decode().format(table=quoted(source, table))
+
+
+@lru_cache(maxsize=256)
+def _upsert_statement(target: Target) -> str:
+    typed = [*_OWN, *(_OWN_OF_SAMPLES if target.kind == "telemetry" else ())]
+    typed += [(column.name, column.type.value) for column in target.mapping.columns]
+    names = [quoted(name) for name, _ in typed]
+    changes = [f"{name} = excluded.{name}" for name in names[2:]]
+    changes += [f"{quoted(name)} = NULL" for name in target.foreign_columns]
+    return (
+        _SQL["upsert"]
+        .decode()
+        .format(
+            table=quoted(target.source, target.mapping.table),
+            names=", ".join(names),
+            review_id=target.review_id,
+            arrays=", ".join(f"unnest(${n}::{kind}[])" for n, (_, kind) in enumerate(typed, 1)),
+            changes=", ".join(changes),
+        )
+    )
+
+
+def _array(values: Sequence[object]) -> str:
+    """A Postgres array literal. JSON is the same but for its brackets and most of its escapes."""
+    text = msgspec.json.encode(values).decode()
+    if "\\" in text and "\\" in text.replace("\\\\", "").replace('\\"', ""):
+        return "{" + ",".join(map(_element, values)) + "}"
+    return "{" + text[1:-1] + "}"
+
+
+def _element(value: object) -> str:
+    if value is None:
+        return "NULL"
+    return '"' + str(value).replace("\\", "\\\\").replace('"', '\\"') + '"'

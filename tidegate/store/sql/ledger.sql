@@ -1,0 +1,26 @@
+-- name: recall
+SELECT batch_id, first_seq, last_seq, marks FROM tidegate.batch_ledger
+WHERE lineage_id = %s AND epoch_rank = %s AND last_seq >= %s AND first_seq <= %s;
+
+-- name: remember
+COPY tidegate.batch_ledger (lineage_id, epoch_rank, batch_id, first_seq, last_seq, marks)
+FROM STDIN (FORMAT binary);
+
+-- name: is_outranked
+SELECT FROM tidegate.outranked_epochs WHERE lineage_id = %s AND journal_epoch = %s;
+
+-- name: outrank
+INSERT INTO tidegate.outranked_epochs (lineage_id, journal_epoch)
+SELECT (pair ->> 0)::bigint, pair ->> 1 FROM jsonb_array_elements(%s::jsonb) AS pair;
+
+-- name: tombstones
+SELECT key, epoch_rank, commit_seq FROM tidegate.tombstones
+WHERE lineage_id = %s AND key = ANY (ARRAY(SELECT json_array_elements_text(%s::json)));
+
+-- name: bury
+INSERT INTO tidegate.tombstones AS t (lineage_id, key, epoch_rank, commit_seq)
+SELECT (r ->> 0)::bigint, r ->> 1, (r ->> 2)::integer, (r ->> 3)::bigint
+FROM jsonb_array_elements(%s::jsonb) AS r
+ON CONFLICT (lineage_id, key) DO UPDATE
+SET epoch_rank = excluded.epoch_rank, commit_seq = excluded.commit_seq, deleted_at = now()
+WHERE (t.epoch_rank, t.commit_seq) < (excluded.epoch_rank, excluded.commit_seq);

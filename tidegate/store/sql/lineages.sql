@@ -1,0 +1,66 @@
+-- name: as_json
+SELECT coalesce(json_agg(named ORDER BY named.id), '[]')::text
+FROM (
+    SELECT l.*, (SELECT name FROM tidegate.sources WHERE id = l.source_id) AS source,
+           (SELECT name FROM tidegate.devices WHERE id = l.device_id) AS device
+    FROM ({query}) AS l
+) AS named;
+
+-- name: by_id
+SELECT * FROM tidegate.edge_table_lineages WHERE id = %s;
+
+-- name: lock_by_id
+SELECT * FROM tidegate.edge_table_lineages
+WHERE id = ANY (ARRAY(SELECT json_array_elements_text(%s::json)::bigint))
+ORDER BY id FOR NO KEY UPDATE;
+
+-- name: lock_by_table
+SELECT * FROM tidegate.edge_table_lineages
+WHERE id = ANY (ARRAY(
+    SELECT (SELECT id FROM tidegate.edge_table_lineages
+            WHERE device_id = (pair ->> 0)::bigint AND source_table = pair ->> 1)
+    FROM jsonb_array_elements(%s::jsonb) AS pair))
+ORDER BY id FOR NO KEY UPDATE;
+
+-- name: behind
+SELECT id, source_id, device_id, source_table, ingress_partition, holds, held_for_source,
+       staged_batches, staged_rows, staged_bytes, awaited_reviews
+FROM tidegate.edge_table_lineages
+WHERE (staged_batches > 0 OR status = 'paused')
+  AND mod(ingress_partition, %(of)s) = ANY (%(partitions)s::integer[]);
+
+-- name: next_id
+SELECT nextval(pg_get_serial_sequence('tidegate.edge_table_lineages', 'id'));
+
+-- name: count_tables
+SELECT count(*) FROM tidegate.edge_table_lineages WHERE device_id = %s;
+
+-- name: staged_bytes
+SELECT source_id, sum(staged_bytes)::bigint FROM tidegate.edge_table_lineages
+WHERE source_id = ANY (%s::integer[]) AND (staged_batches > 0 OR status = 'paused')
+GROUP BY source_id;
+
+-- name: create
+-- `save` fills in the rest.
+INSERT INTO tidegate.edge_table_lineages
+    (id, source_id, device_id, source_table, kind, ingress_partition)
+OVERRIDING SYSTEM VALUE
+SELECT id, source_id, device_id, source_table, kind, ingress_partition
+FROM json_populate_recordset(NULL::tidegate.edge_table_lineages, %s::json);
+
+-- name: save
+UPDATE tidegate.edge_table_lineages AS l
+SET (kind, ingress_partition, holds, held_for_source, bytes_since_pause,
+     staged_batches, staged_rows, staged_bytes,
+     journal_epoch, epoch_rank, server_watermark, floor_seq,
+     chained, keep_history, snapshot_requested, known_schemas, awaited_reviews, mirror_tables,
+     materialization_failure_count, materialization_last_error, mirror_wait_reason, replay_at,
+     state_version, last_batch_at)
+  = (n.kind, n.ingress_partition, n.holds, n.held_for_source, n.bytes_since_pause,
+     n.staged_batches, n.staged_rows, n.staged_bytes,
+     n.journal_epoch, n.epoch_rank, n.server_watermark, n.floor_seq,
+     n.chained, n.keep_history, n.snapshot_requested, n.known_schemas, n.awaited_reviews, n.mirror_tables,
+     n.materialization_failure_count, n.materialization_last_error, n.mirror_wait_reason, n.replay_at,
+     n.state_version, n.last_batch_at)
+FROM json_populate_recordset(NULL::tidegate.edge_table_lineages, %s::json) AS n
+WHERE l.id = n.id;

@@ -1,0 +1,35 @@
+-- name: upsert
+INSERT INTO {table} AS mirror (_schema, {names})
+SELECT {review_id}, {arrays}
+ON CONFLICT (_device, _key) DO UPDATE SET _schema = excluded._schema, {changes}
+WHERE (mirror._epoch, mirror._seq) <= (excluded._epoch, excluded._seq);
+
+-- name: delete
+DELETE FROM {table} AS mirror
+USING unnest($1::text[], $2::text[], $3::integer[], $4::bigint[]) AS gone (device, key, epoch, seq)
+WHERE mirror._device = gone.device AND mirror._key = gone.key
+  AND (mirror._epoch, mirror._seq) <= (gone.epoch, gone.seq);
+
+-- name: delete_older
+DELETE FROM {table} WHERE _device = $1 AND _epoch < $2;
+
+-- name: delete_device
+DELETE FROM {table} WHERE _device = $1;
+
+-- name: claim
+LOCK TABLE {table} IN ROW EXCLUSIVE MODE NOWAIT;
+
+-- name: existing
+SELECT c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE n.nspname = %s AND c.relname = ANY (%s::name[]);
+
+-- name: column_types
+SELECT a.attname,
+       CASE WHEN t.typname IN ('timestamp', 'timestamptz') THEN t.typname::text
+            ELSE format_type(t.oid, NULL) END
+FROM pg_namespace n
+JOIN pg_class c ON c.relnamespace = n.oid
+JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+JOIN pg_type t ON t.oid = a.atttypid
+WHERE n.nspname = %s AND c.relname = %s
+ORDER BY a.attnum;

@@ -1,0 +1,22 @@
+-- name: find
+SELECT name, (SELECT name FROM tidegate.devices WHERE id = %(device_id)s),
+       ARRAY(SELECT id FROM tidegate.edge_table_lineages
+             WHERE source_id = s.id AND device_id = coalesce(%(device_id)s, device_id)),
+       ARRAY(SELECT name FROM tidegate.mirror_tables WHERE source_id = s.id)
+FROM tidegate.sources s WHERE id = %(source_id)s;
+
+-- name: lineages
+-- These two have no foreign key, whose check would cost every batch a lookup.
+WITH ledger AS (
+    DELETE FROM tidegate.batch_ledger WHERE lineage_id = ANY (%(ids)s::bigint[])
+), deletes AS (
+    DELETE FROM tidegate.tombstones WHERE lineage_id = ANY (%(ids)s::bigint[])
+)
+DELETE FROM tidegate.edge_table_lineages WHERE id = ANY (%(ids)s::bigint[]);
+
+-- name: controls
+DELETE FROM tidegate.edge_pending_controls c USING tidegate.devices d
+WHERE d.id = c.device_id AND d.source_id = %(source_id)s AND d.id = coalesce(%(device_id)s, d.id);
+
+-- name: dead_letters
+DELETE FROM tidegate.dead_letters WHERE source_id = %s AND device = %s;

@@ -1,0 +1,34 @@
+-- name: insert
+COPY tidegate.staged_batches
+    (lineage_id, review_id, epoch_rank, late, fresh, row_count, byte_count, payload)
+FROM STDIN (FORMAT binary);
+
+-- name: oldest
+SELECT b.lineage_id, b.id, b.review_id, b.epoch_rank, b.late, b.fresh, b.staged_at, b.payload
+FROM json_array_elements_text(%(ids)s::json) AS wanted (id),
+LATERAL (
+    SELECT *, sum(byte_count) OVER (ORDER BY id) - byte_count AS bytes_before
+    FROM tidegate.staged_batches WHERE lineage_id = wanted.id::bigint ORDER BY id LIMIT %(most)s
+) AS b
+WHERE b.bytes_before < %(size)s
+ORDER BY b.lineage_id, b.id;
+
+-- name: next
+SELECT lineage_id, id, review_id, epoch_rank, late, fresh, staged_at, payload
+FROM tidegate.staged_batches WHERE lineage_id = %s AND id >= %s ORDER BY id LIMIT 1;
+
+-- name: remove
+DELETE FROM tidegate.staged_batches AS b USING jsonb_array_elements(%s::jsonb) AS place
+WHERE b.lineage_id = (place ->> 0)::bigint AND b.id = (place ->> 1)::bigint;
+
+-- name: remove_all
+DELETE FROM tidegate.staged_batches WHERE lineage_id = %s;
+
+-- name: samples
+SELECT payload FROM (
+    SELECT payload, sum(row_count) OVER so_far - row_count AS rows_before,
+           sum(byte_count) OVER so_far - byte_count AS bytes_before
+    FROM tidegate.staged_batches WHERE review_id = %(review_id)s
+    WINDOW so_far AS (ORDER BY id) ORDER BY id LIMIT 200
+) AS first
+WHERE rows_before < %(rows)s AND bytes_before < %(size)s;

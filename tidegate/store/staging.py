@@ -1,0 +1,89 @@
+"""Staged batches. Each is kept whole, as the device sent it, and decoded again when it is read."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from tidegate.lineage.changes import Segment, cut_segment
+from tidegate.lineage.keys import row_keys
+from tidegate.lineage.model import Lineage
+from tidegate.lineage.sequencing import Admission
+from tidegate.schemas.batch import Kind
+from tidegate.schemas.decode_batch import decode_rows, decode_telemetry
+from tidegate.schemas.envelope import without_bom
+from tidegate.schemas.values import Value
+from tidegate.store.database import Connection, as_json
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("staging")
+_DECODERS = {"rows": decode_rows, "telemetry": decode_telemetry}
+_SAMPLE_ROWS, _SAMPLE_BYTES = 2000, 4_000_000
+
+
+class Place(NamedTuple):
+    lineage_id: int
+    id: int
+
+
+class StagedBatch(NamedTuple):
+    lineage_id: int
+    id: int
+    review_id: int
+    epoch_rank: int
+    late: bool
+    fresh: list[int] | None
+    staged_at: datetime
+    payload: bytes
+
+    def segment(self, lineage: Lineage) -> Segment:
+        batch = _DECODERS[lineage.kind](without_bom(self.payload))
+        keys = row_keys([row.pk for row in batch.rows])
+        admission = Admission(self.fresh, self.late)
+        return cut_segment(
+            lineage, batch, keys, self.review_id, self.epoch_rank, admission, self.payload
+        )
+
+
+def insert(connection: Connection, segments: Sequence[Segment]) -> None:
+    if not segments:
+        return
+    with connection.cursor() as cursor, cursor.copy(_SQL["insert"]) as copy:
+        copy.set_types(["int8", "int8", "int4", "bool", "int4[]", "int4", "int4", "bytea"])
+        for each in segments:
+            place = (each.lineage.id, each.review_id, each.epoch_rank)
+            sizes = (len(each.rows), len(each.payload))
+            copy.write_row(
+                (*place, each.admission.late, each.admission.fresh, *sizes, each.payload)
+            )
+
+
+def oldest(connection: Connection, lineage_ids: Sequence[int], size: int) -> list[StagedBatch]:
+    """The first `size` bytes that each lineage has staged, and at least one batch. In order."""
+    values = {"ids": as_json(lineage_ids), "size": size, "most": max(1, 2000 // len(lineage_ids))}
+    return [StagedBatch(*row) for row in connection.execute(_SQL["oldest"], values, binary=True)]
+
+
+def read_from(connection: Connection, lineage_id: int, first_id: int) -> Iterator[StagedBatch]:
+    """One at a time, for as long as the caller goes on."""
+    while row := connection.execute(_SQL["next"], [lineage_id, first_id], binary=True).fetchone():
+        yield (batch := StagedBatch(*row))
+        first_id = batch.id + 1
+
+
+def remove(connection: Connection, places: Sequence[Place]) -> None:
+    if places:
+        connection.execute(_SQL["remove"], [as_json(places)])
+
+
+def remove_all(connection: Connection, lineage_id: int) -> None:
+    connection.execute(_SQL["remove_all"], [lineage_id])
+
+
+def sample_rows(connection: Connection, review_id: int, kind: Kind) -> list[dict[str, Value]]:
+    """Some of the first rows that were staged with a schema."""
+    samples: list[dict[str, Value]] = []
+    values = {"review_id": review_id, "rows": _SAMPLE_ROWS, "size": _SAMPLE_BYTES}
+    for (payload,) in connection.execute(_SQL["samples"], values, binary=True):
+        batch = _DECODERS[kind](without_bom(payload))
+        samples += [row.row for row in batch.rows if row.row is not None]
+    return samples
