@@ -120,7 +120,8 @@ class Containers:
         options = ["--username=postgres", "--auth-host=scram-sha-256", "--encoding=UTF8"]
         postgres.command(prefix, home, "initdb", *options, "--no-sync").run("initdb", log)
         password = f"ALTER ROLE postgres PASSWORD '{environment['POSTGRES_PASSWORD']}'\n"
-        postgres.command(prefix, home, "postgres", "--single").run("set a password", log, password)
+        alone = postgres.command(prefix, home, "postgres", "--single", "template1")
+        alone.run("set a password", log, password)
 
         port = self.port("postgres", 5432)
         listen = [f"--listen_addresses={HOST}", f"--port={port}", "--unix_socket_directories="]

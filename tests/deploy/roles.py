@@ -26,9 +26,8 @@ class Process:
 
     def wait_to(self, what, condition):
         def done():
-            running = self.popen.poll() is None
-            met = condition()
-            assert met or running, f"{self.name} ended. {self.log.ending()}"
+            status, met = self.popen.poll(), condition()
+            assert met or status is None, f"{self.name} ended with {status}. {self.log.ending()}"
             return met
 
         return wait_until(
