@@ -46,6 +46,7 @@ class Story:
     def __init__(
         self, applications: list[Application], operator: Operator, postgres: Connection, view: View
     ) -> None:
+        self.source = operator.source
         self.devices: list[Device] = []
         self._operator, self._postgres, self._view = operator, postgres, view
         self._lineages: list[Lineage] = []
@@ -70,8 +71,8 @@ class Story:
             operator.set_cap(self._busy, self._caps[self._busy])
 
     def play(self) -> None:
-        say, source = self._view.say, self._operator.source
-        say(f"Source {source}: started the agents of {', '.join(d.name for d in self.devices)}")
+        say, names = self._view.say, ", ".join(device.name for device in self.devices)
+        say(f"Source {self.source}: started the agents of {names}")
         self._until("a review of every table", lambda: self._reviewed() >= self._rows.keys())
         say(f"Every schema is new, so {len(self._rows)} reviews opened and the rows are staged")
         self._approve(lambda table: table != self._busy)
@@ -197,4 +198,4 @@ class Story:
         (mapping,) = (
             r.mapping for r in self._operator.reviews() if r.source_table == table and r.mapping
         )
-        return Mirror(self._postgres, self._operator.source, device.name, mapping)
+        return Mirror(self._postgres, self.source, device.name, mapping)
