@@ -29,6 +29,11 @@ class Allowance:
         return self.in_flight.bytes + self.unconfirmed_bytes
 
     @property
+    def filling(self) -> bool:
+        """Whether word of what the workers have committed is wanted without delay."""
+        return self.used * 4 > self.limit or self.in_flight.records * 4 > _MAX_RECORDS
+
+    @property
     def window(self) -> int:
         """How many messages the broker may send ahead. Its queue's cap does not count those."""
         return max(1, min(MAX_WINDOW, int(self._rate / 4))) if self._rate else MAX_WINDOW

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 from tidegate.connectors.intake import Intake, Tenure
 from tidegate.connectors.offsets import Extent, read_extent, read_records
 from tidegate.connectors.outlet import Outlet
+from tidegate.connectors.report import write_report
 from tidegate.settings import Settings
 from tidegate.store import leases
-from tidegate.store.database import Connection, Pool
+from tidegate.store.database import Pool
 from tidegate.store.leases import LEASE_SECONDS, Flow, Lease
-from tidegate.store.metrics import Metric, record_metrics
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Connector:
         self._leases: dict[Tenancy, Lease] = {}
         self._intakes: dict[Tenancy, Intake] = {}
         self._reported: dict[Intake, Flow] = {}
-        self._seen: dict[Intake, tuple[int, int]] = {}
+        self._seen: dict[Intake, tuple[int, dict[int, int]]] = {}
         self.by_name: dict[str, Intake] = {}
         self.tenure = Tenure()
         self.want_adoption, self.want_positions = asyncio.Event(), asyncio.Event()
@@ -106,16 +106,15 @@ class Connector:
             self._start_over(f"Kafka refused a record: {self._outlet.failure.str()}")
         before = self._seen
         self._seen = {
-            intake: (intake.allowance.used, intake.allowance.in_flight.records)
+            intake: (intake.allowance.used, intake.allowance.in_flight.ends())
             for intake in self._intakes.values()
             if intake.allowance.used or intake.allowance.in_flight.records
         }
-        stuck = [intake for intake, seen in self._seen.items() if before.get(intake) == seen]
+        stuck = [seen[1] for intake, seen in self._seen.items() if before.get(intake) == seen]
         if not stuck and self._topic_id:
             return
-        ends = [end for intake in stuck for end in intake.allowance.in_flight.ends().items()]
         extent = await self._extent()
-        if any(extent.ends.get(partition, 0) < end for partition, end in ends):
+        if any(extent.ends.get(p, 0) < end for ends in stuck for p, end in ends.items()):
             self._start_over("Kafka has lost records that it had confirmed")
         for intake in self._intakes.values():
             intake.allowance.in_flight.skip(extent.floors)
@@ -128,23 +127,15 @@ class Connector:
     async def report(self) -> None:
         """Write the live figures that have changed, and add to the metrics' history."""
         now = time.monotonic()
-        flows, history = {}, {}
+        flows, periods = {}, []
         for intake in self._intakes.values():
-            halted_for = now - intake.halted_at if intake.halted_at else None
-            flows[intake] = Flow(intake.source.id, intake.allowance.used, halted_for)
-            peak, halted_seconds = intake.take_figures()
-            if peak or halted_seconds:
-                history[intake.source.id] = peak, halted_seconds
+            used = intake.allowance.used
+            flows[intake] = Flow(intake.source.id, used, intake.tally.halted_for(now))
+            if any(period := intake.tally.close_period(now, used)):
+                periods.append((intake.source, period))
         changed = [flow for intake, flow in flows.items() if self._reported.get(intake) != flow]
-
-        def write(connection: Connection) -> None:
-            leases.report_flows(connection, self._owner, changed)
-            for source_id, (peak, seconds) in history.items():
-                values = {Metric.IN_FLIGHT_BYTES_MAX.value: peak, Metric.HALTED_SECONDS: seconds}
-                record_metrics(connection, source_id, values)
-
-        if changed or history:
-            await self._query(write)
+        if changed or periods:
+            await self._query(write_report, self._owner, changed, periods)
         self._reported = flows
 
     async def close(self) -> None:

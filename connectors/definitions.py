@@ -63,7 +63,7 @@ def user(account: Account) -> Definition:
 def permission(account: Account) -> Definition:
     """Its MQTT session's queues, AMQP queues named after it or by the broker, and `amq.topic`."""
     name = re.escape(account.username)
-    own = rf"mqtt-subscription-{name}qos[01]|mqtt-will-{name}|{name}.*|amq\.gen-.*"
+    own = rf"mqtt-subscription-{name}qos[01]|{name}.*|amq\.gen-.*"
     shared = rf"^({own}|amq\.topic)\z"
     return {
         "vhost": VHOST,

@@ -13,21 +13,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from paho.mqtt.client import MQTTMessage
-from prometheus_client import Counter
-
 from tidegate.connectors.allowance import Allowance
 from tidegate.connectors.in_flight import Record
 from tidegate.connectors.link import Link
 from tidegate.connectors.outlet import CUT_BYTES, Outlet
+from tidegate.connectors.tally import Tally
 from tidegate.schemas.ingress import ingress_key
 from tidegate.settings import Settings
 from tidegate.store.sources import Source
 
 log = logging.getLogger(__name__)
-
-MESSAGES = Counter("tidegate_connector_messages", "Messages put in Kafka", ["source"])
-BYTES = Counter("tidegate_connector_bytes", "Payload bytes put in Kafka", ["source"])
 
 PATIENCE_SECONDS = 2
 _READ_AHEAD_BYTES = 2**20
@@ -51,7 +46,7 @@ class _Taken:
     size: int
     link: Link | None
     """Where to acknowledge it. None at QoS 0, where the broker has already let go."""
-    mid: int
+    packet_id: int
     stored: bool = False
 
 
@@ -77,12 +72,12 @@ class Intake:
         self._blocked_at: float | None = None
         self._lost_at = 0.0
         self._stopping = False
-        self._halted_seconds = 0.0
-        self._messages, self._bytes = MESSAGES.labels(source.name), BYTES.labels(source.name)
-        self._uncounted = [0, 0]
-        self._peak = 0
-        self.halted_at: float | None = None
+        self.tally = Tally()
         self.problem: str | None = None
+
+    @property
+    def connected(self) -> bool:
+        return bool(self._link and self._link.connected)
 
     def follow(self, source: Source) -> None:
         self.source = source
@@ -95,7 +90,7 @@ class Intake:
         if not (link := self._link):
             return
         link.keep_alive()
-        since = self._blocked_at or self.halted_at
+        since = self._blocked_at or self.tally.halted_at
         impatient = since is not None and time.monotonic() - since > PATIENCE_SECONDS
         if (impatient or link.window != self.allowance.window) and not self._unconfirmed:
             self._leave()
@@ -136,34 +131,26 @@ class Intake:
         if self._link:
             self._link.close()
 
-    def take_figures(self) -> tuple[int, float]:
-        """The most bytes in flight, and the seconds halted, since the last call."""
-        now = time.monotonic()
-        halted_now = now - self.halted_at if self.halted_at else 0.0
-        figures = self._peak, self._halted_seconds + halted_now
-        self._peak, self._halted_seconds = self.allowance.used, -halted_now
-        self._messages.inc(self._uncounted[0])
-        self._bytes.inc(self._uncounted[1])
-        self._uncounted = [0, 0]
-        return figures
-
-    def _on_message(self, message: MQTTMessage) -> None:
+    def _on_delivery(self, topic: str, payload: bytes, packet_id: int | None) -> None:
         assert self._link
-        if message.qos and (self._link.leaving or self._stopping):
+        if packet_id and (self._link.leaving or self._stopping):
             return
-        link = self._link if message.qos else None
-        source, device, channel = _split(message)
+        link = self._link if packet_id else None
+        source, _, rest = topic.partition("/")
+        device, _, channel = rest.partition("/")
+        key = ingress_key(source, device)
+        taken = _Taken(key, channel, payload, len(payload), link, packet_id or 0)
         if source != self.source.name:
             # An AMQP `CC` header can route a copy here. The original is in its own queue.
-            self._unconfirmed.append(_Taken(b"", "", b"", 0, link, message.mid, stored=True))
+            taken.stored = True
+            self._unconfirmed.append(taken)
             self._acknowledge()
         elif link or self._waiting_bytes < _MAX_WAITING_BYTES:
-            payload, key = bytes(message.payload), ingress_key(source, device)
-            self._waiting.append(_Taken(key, channel, payload, len(payload), link, message.mid))
-            self._waiting_bytes += len(payload) + _MESSAGE_OVERHEAD
+            self._waiting.append(taken)
+            self._waiting_bytes += taken.size + _MESSAGE_OVERHEAD
             self.pump()
         else:
-            log.warning("dropped a QoS 0 message that had no room", extra={"source": source})
+            self.tally.dropped += 1
 
     def _send(self, taken: _Taken, now: float) -> bool:
         payload, limit = taken.payload, self.allowance.limit
@@ -177,20 +164,20 @@ class Intake:
             self._outlet.call_when_room(self.pump)
             return False
         self.allowance.spend(size, now)
-        self._peak = max(self._peak, self.allowance.used)
+        self.tally.peak_in_flight_bytes = max(self.tally.peak_in_flight_bytes, self.allowance.used)
         self._next_size = 0
         return True
 
     def _may_send(self, size: int, now: float) -> bool:
         if not self.allowance.has_room(size):
             self._next_size = size
-            if self.halted_at is None:
-                self.halted_at = now
+            if self.tally.halted_at is None:
+                self.tally.halted_at = now
                 self._on_halt()
             return False
-        if self.halted_at is not None:
-            self._halted_seconds += now - self.halted_at
-            self.halted_at = self._blocked_at = None
+        if self.tally.halted_at is not None:
+            self.tally.end_halt(now)
+            self._blocked_at = None
         if (delay := self.allowance.due_at - now) > 0:
             if not self._timer:
                 self._timer = asyncio.get_running_loop().call_later(delay, self._on_timer)
@@ -214,8 +201,8 @@ class Intake:
         taken.stored, taken.payload = True, b""
         self.allowance.unconfirmed_bytes -= size
         self.allowance.in_flight.add(record)
-        self._uncounted[0] += 1
-        self._uncounted[1] += record.size
+        self.tally.messages += 1
+        self.tally.bytes += record.size
         self._acknowledge()
         if self._waiting or not self._link:
             self.pump()
@@ -225,7 +212,7 @@ class Intake:
         while self._unconfirmed and self._unconfirmed[0].stored:
             taken = self._unconfirmed.popleft()
             if taken.link:
-                taken.link.ack(taken.mid)
+                taken.link.ack(taken.packet_id)
 
     def _connect_if_useful(self, now: float) -> None:
         # A lost connection may mean that the source has a new owner: wait for word that it has not.
@@ -238,7 +225,7 @@ class Intake:
                 self._settings,
                 self.source,
                 self.allowance.window,
-                self._on_message,
+                self._on_delivery,
                 self._on_closed,
             )
 
@@ -261,17 +248,3 @@ class Intake:
         else:
             asyncio.get_running_loop().call_soon(self.pump)
         self.problem = problem
-
-    @property
-    def connected(self) -> bool:
-        return bool(self._link and self._link.connected)
-
-
-def _split(message: MQTTMessage) -> tuple[str, str, str]:
-    try:
-        topic = message.topic
-    except UnicodeDecodeError:  # AMQP routing keys are bytes.
-        topic = message._topic.decode(errors="replace")
-    source, _, rest = topic.partition("/")
-    device, _, channel = rest.partition("/")
-    return source, device, channel

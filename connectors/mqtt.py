@@ -2,13 +2,18 @@
 
 import socket
 import ssl
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.client import Client, MQTTv5
+from paho.mqtt.enums import CallbackAPIVersion
 
+from tidegate.connectors.receiver import Receiver
 from tidegate.settings import Settings
+
+C = TypeVar("C", bound=Client)
+
+_CALLBACKS = CallbackAPIVersion.VERSION2
 
 
 def broker_address(settings: Settings) -> tuple[str, int]:
@@ -18,13 +23,15 @@ def broker_address(settings: Settings) -> tuple[str, int]:
 
 def new_client(settings: Settings, client_id: str, *, manual_ack: bool = False) -> Client:
     """An MQTT 5 client with its credentials and TLS set, not yet connected."""
+    return _set_up(Client(_CALLBACKS, client_id, protocol=MQTTv5, manual_ack=manual_ack), settings)
+
+
+def new_receiver(settings: Settings, client_id: str) -> Receiver:
+    return _set_up(Receiver(_CALLBACKS, client_id, protocol=MQTTv5, manual_ack=True), settings)
+
+
+def _set_up(client: C, settings: Settings) -> C:
     url = urlsplit(settings.mqtt_url.get_secret_value())
-    client = Client(
-        CallbackAPIVersion.VERSION2,
-        client_id=client_id,
-        protocol=MQTTProtocolVersion.MQTTv5,
-        manual_ack=manual_ack,
-    )
     if url.username:
         client.username_pw_set(unquote(url.username), unquote(url.password or ""))
     if url.scheme == "mqtts":

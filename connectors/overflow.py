@@ -30,10 +30,9 @@ class Publishers:
     def add(self, refusals: list[Refusal]) -> None:
         senders = {(*r.routing_key.split("."), "")[:2] for r in refusals if r.persistent}
         prefixes = tuple(username_prefix(source, device) for source, device in senders if device)
-        for username in self._broker.usernames("tg.") if prefixes else []:
+        for connection, username in self._broker.connections().items() if prefixes else []:
             if username.startswith(prefixes):
-                for connection in self._broker.connections_of(username):
-                    self._since.setdefault(connection, time.monotonic())
+                self._since.setdefault(connection, time.monotonic())
 
     def disconnect(self) -> None:
         """An AMQP publisher has had its `basic.nack`, and stays."""

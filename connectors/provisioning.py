@@ -87,7 +87,7 @@ class Provisioning:
             devices.create_device(self.connection, source, account)
             self._record("device.create", source.name, name)
             if self.broker:
-                self.broker.put_accounts([account])
+                self.broker.put_account(account)
             return devices.get_device(self.connection, source, name), password
 
     def rotate_device(self, source_name: str, name: str) -> tuple[Device, str]:
@@ -98,7 +98,7 @@ class Provisioning:
             if device.username is None:
                 self._remove_accounts(definitions.username_prefix(source.name, name))
             account, password = definitions.new_account(source.name, name, device.username)
-            broker.put_accounts([account])
+            broker.put_account(account)
             for connection in broker.connections_of(account.username):
                 broker.close_connection(connection, "the password has changed")
             devices.set_account(self.connection, device, account)

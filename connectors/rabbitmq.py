@@ -42,8 +42,16 @@ class RabbitMQ:
         """Create or replace `users`, `policies`, `queues` and the like."""
         self._call("POST", "definitions", json=entries)
 
+    def put_account(self, account: Account) -> None:
+        # In this order: with permissions and no topic permissions yet, every topic would be open.
+        name = account.username
+        self._call("PUT", _path("users", name), json=definitions.user(account))
+        topics = definitions.topic_permission(account)
+        self._call("PUT", _path("topic-permissions", VHOST, name), json=topics)
+        self._call("PUT", _path("permissions", VHOST, name), json=definitions.permission(account))
+
     def put_accounts(self, accounts: Collection[Account]) -> None:
-        # In two steps: with permissions and no topic permissions yet, every topic would be open.
+        """The same for many. For one it takes ten times as long."""
         self.define(
             users=[*map(definitions.user, accounts)],
             topic_permissions=[*map(definitions.topic_permission, accounts)],
@@ -87,6 +95,11 @@ class RabbitMQ:
     def connections_of(self, username: str) -> list[str]:
         return [found["name"] for found in self.listing("connections", "username", username)]
 
+    def connections(self) -> dict[str, str]:
+        """Each connection's user."""
+        found = self.listing("connections", disable_stats="true")
+        return {connection["name"]: connection["user"] for connection in found}
+
     def protocol_of(self, connection: str) -> str | None:
         """None once it has closed, and for its first seconds."""
         found = self._call("GET", _path("connections", connection), params={"columns": "protocol"})
@@ -121,10 +134,10 @@ class RabbitMQ:
         return refusals
 
     def _call(self, method: str, path: str, **options: Any) -> Any:
-        """None for 404. Errors leave out the path, which may hold a client id."""
+        """None if the thing is not there. Errors leave out the path, which may hold a client id."""
         try:
             response = self._http.request(method, path, **options)
-            if response.status_code == 404 and path != "definitions":
+            if response.status_code == 404 and method != "PUT" and path != "definitions":
                 return None
             if response.is_success:
                 return response.json() if response.content else {}

@@ -58,7 +58,7 @@ async def _run(settings: Settings, monitor: Monitor, pool: Pool) -> None:
     def on_positions(name: str) -> None:
         # A source with room to spare can wait for the next round, which saves a query a commit.
         intake = connector.by_name.get(name)
-        if intake and (intake.halted_at or intake.allowance.used * 4 > intake.allowance.limit):
+        if intake and (intake.tally.halted_at or intake.allowance.filling):
             wake(connector.want_positions)
 
     deaf = threading.Event()
