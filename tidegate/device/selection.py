@@ -94,7 +94,7 @@ def choose(
             decisions.append(table)
             continue
         seen = after[table.name] = Seen([column.name for column in table.columns])
-        seen.excluded_as = _excluded_as(table.name, seen.columns, rules, before, gone)
+        seen.excluded_as = _excluded_as(table.name, seen.columns, rules, before)
         seen.withheld = _withheld(table.name, seen.columns, rules, before)
         unmatched = _unmatched(table.name, seen.columns, rules)
         known = before.get(table.name)
@@ -110,7 +110,8 @@ def _decide(
     if seen.excluded_as == name:
         return Skipped(name, "it is excluded")
     if seen.excluded_as:
-        return Skipped(name, f"it looks like the excluded table {seen.excluded_as!r}, renamed")
+        reason = f"it may be the excluded table {seen.excluded_as!r}, renamed or copied"
+        return Skipped(name, f"{reason}: name it in include_tables to sync it")
     if not seen.rules_fit:
         return Refused(name, f"it has no column {unmatched[0]!r} to exclude: is that misspelt?")
     withheld = {
@@ -130,19 +131,21 @@ def _decide(
 
 
 def _excluded_as(
-    name: str,
-    columns: list[str],
-    rules: Rules,
-    before: Mapping[str, Seen],
-    gone: Mapping[str, Seen],
+    name: str, columns: list[str], rules: Rules, before: Mapping[str, Seen]
 ) -> str | None:
     if rules.excludes_table(name):
         return name
-    if rules.include_tables is not None:
+    if name.lower() in map(str.lower, rules.include_tables or ()):
         return None
-    earlier = (
-        [before[name]] if name in before else [s for s in gone.values() if s.columns == columns]
-    )
+    if name in before:
+        earlier = [before[name]]
+    else:  # It may be another table, renamed, or copied for a rebuild as `name_new`.
+        earlier = [
+            seen
+            for other, seen in before.items()
+            if seen.columns == columns
+            or (other.lower() in name.lower() and _is_like(seen, columns))
+        ]
     origins = (seen.excluded_as for seen in earlier)
     return next((origin for origin in origins if origin and rules.excludes_table(origin)), None)
 
@@ -153,9 +156,7 @@ def _withheld(
     if name in before:
         earlier = [before[name]]
     else:  # A new table with most of another's columns may be that one, renamed or copied.
-        earlier = [
-            s for s in before.values() if 2 * len({*s.columns} & {*columns}) > len(s.columns)
-        ]
+        earlier = [seen for seen in before.values() if _is_like(seen, columns)]
     withheld = {}
     for seen in earlier:
         for column, origin in seen.withheld.items():
@@ -165,6 +166,10 @@ def _withheld(
                         withheld[heir] = origin
     withheld.update({c: [name, c] for c in columns if rules.excludes_column(name, c)})
     return withheld
+
+
+def _is_like(seen: Seen, columns: list[str]) -> bool:
+    return 2 * len({*seen.columns} & {*columns}) > len(seen.columns)
 
 
 def _heirs(column: str, old: list[str], new: list[str]) -> list[str]:

@@ -1,0 +1,133 @@
+"""A cloud in memory, made of the real decoder and the real rules, for tests that move the clock."""
+
+import uuid
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+from msgspec import UNSET
+
+from tidegate.lineage.keys import row_keys
+from tidegate.lineage.model import Decisions, Hold, HoldNote, Lineage
+from tidegate.lineage.receipts import Claim, table_receipt
+from tidegate.lineage.sequencing import accept, admit
+from tidegate.schemas.batch import Batch
+from tidegate.schemas.decode import decode
+from tidegate.schemas.downlink import Control, Receipt, Rejected
+from tidegate.schemas.rejections import Code, Refused
+from tidegate.schemas.uplink import Ack, Status
+from tidegate.schemas.values import Tagged
+from tidegate.topics.mqtt import Down
+
+
+class Held(NamedTuple):
+    epoch_rank: int
+    commit_seq: int
+    values: dict
+
+
+class Cloud:
+    def __init__(self):
+        self.lineages = {}
+        self.outranked = defaultdict(set)
+        self.mirror = defaultdict(dict)
+        self.max_payload_bytes = 10_000_000
+        self.full_tables = set()
+        self.acknowledged = []
+        self.replies = {}
+        self.clock = datetime(2026, 1, 1, tzinfo=UTC)
+
+    def receive(self, channel, payload):
+        """Returns the messages for the device. A malformed one raises: the agent sends none."""
+        assert len(payload) <= self.max_payload_bytes
+        match message := decode(channel, payload):
+            case Batch():
+                return [self._receipt([self._ingest(message)])]
+            case Status():
+                claims = [
+                    Claim(t.source_table, t.journal_epoch, t.published_commit_seq)
+                    for t in message.tables
+                ]
+                return [self._receipt(claims, message.request_id)]
+            case Ack():
+                self.acknowledged.append(message.control_id)
+            case _:
+                self.replies[message.request_id] = payload
+        return []
+
+    def control(self, table, *, paused):
+        lineage = self.lineages[table]
+        lineage.holds = {Hold.OPERATOR: HoldNote(self.clock, "testing")} if paused else {}
+        control = Control(
+            control_id=str(uuid.uuid4()),
+            control_kind="pause_lineage" if paused else "resume_lineage",
+            source_table=table,
+            server_watermark=lineage.server_watermark,
+            reason="testing" if paused else None,
+            journal_epoch=lineage.journal_epoch,
+            state_version=self._decisions().next_version(lineage),
+        )
+        return Down.CONTROL, msgspec.json.encode(control)
+
+    def rows(self, table):
+        """As SQLite would give them."""
+        return [
+            {name: _plain(value) for name, value in held.values.items()}
+            for held in self.mirror[table].values()
+        ]
+
+    def _ingest(self, batch):
+        table, keys = batch.source_table, row_keys([row.pk for row in batch.rows])
+        claim = Claim(table, batch.journal_epoch, batch.last_commit_seq)
+        lineage = self.lineages.setdefault(
+            table,
+            Lineage(id=1, source_id=1, device_id=1, source="s", device="d", source_table=table),
+        )
+        try:
+            if table in self.full_tables:
+                raise Refused(Code.LINEAGE_OVER_CAPACITY, "it is full")
+            admission = admit(lineage, batch, keys, self.outranked[table], recall=None)
+        except Refused as refused:
+            if refused.code not in (Code.SEQUENCE_GAP, Code.STALE_EPOCH):
+                claim.rejected = Rejected(batch.batch_id, refused.code, refused.detail)
+            return claim
+        if admission is None:
+            return claim
+        if outranked := accept(lineage, batch):
+            self.outranked[table].add(outranked)
+        mirror, rank = self.mirror[table], lineage.epoch_rank
+        for n in range(len(keys)) if admission.fresh is None else admission.fresh:
+            if (row := batch.rows[n]).row is None:
+                mirror.pop(keys[n], None)
+            else:
+                mirror[keys[n]] = Held(rank, row.commit_seq, row.row)
+        if batch.snapshot_complete and not batch.keep_history:
+            self.mirror[table] = {k: held for k, held in mirror.items() if held.epoch_rank == rank}
+        return claim
+
+    def _receipt(self, claims, request_id=None):
+        out = self._decisions()
+        tables = [
+            table_receipt(self.lineages.get(c.source_table), c, self.outranked[c.source_table], out)
+            for c in claims
+        ]
+        receipt = Receipt(
+            format_version=1,
+            request_id=request_id,
+            max_payload_bytes=self.max_payload_bytes,
+            tables=tables,
+        )
+        return Down.RECEIPT, msgspec.json.encode(receipt)
+
+    def _decisions(self):
+        self.clock += timedelta(milliseconds=1)
+        return Decisions(self.clock)
+
+
+def _plain(value):
+    if not isinstance(value, Tagged):
+        return value
+    if value.text is not UNSET:
+        return value.text.decode(errors="surrogateescape")
+    return float(value.real) if value.blob is UNSET else value.blob
