@@ -22,6 +22,7 @@ SPECS = {
     "mosquitto": ["mosquitto=2.0.20"],
     "prometheus": ["prometheus=2.34.0"],
     "docker-compose": ["docker-compose=5.5.1"],
+    "python39": ["python=3.9.23"],
 }
 CHANNEL = "conda-forge"
 LOCKED_PLATFORM = "linux-64"
