@@ -5,13 +5,7 @@ from collections.abc import Collection
 from contextlib import closing
 from typing import NamedTuple
 
-from confluent_kafka import (
-    Consumer,
-    ConsumerGroupTopicPartitions,
-    KafkaError,
-    KafkaException,
-    TopicPartition,
-)
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from tidegate.connectors.in_flight import Record
@@ -42,9 +36,9 @@ def read_extent(settings: Settings) -> Extent:
         return {where.partition: answer.result().offset for where, answer in asked.items()}
 
     identity = topic_id(admin, INGRESS)
-    group = [ConsumerGroupTopicPartitions(WORKER_GROUP, partitions)]
-    committed = admin.list_consumer_group_offsets(group, request_timeout=_TIMEOUT)[WORKER_GROUP]
-    commits = committed.result().topic_partitions
+    # Not the admin client's own call, which crashes the process if the coordinator has moved.
+    with closing(_onlooker(settings)) as consumer:
+        commits = consumer.committed(partitions, _TIMEOUT)
     floors = offsets(OffsetSpec.earliest())  # type: ignore[no-untyped-call]
     ends = offsets(OffsetSpec.latest())  # type: ignore[no-untyped-call]
     for commit in commits:
@@ -62,17 +56,7 @@ def read_records(
     unread = {p for p, end in extent.ends.items() if extent.floors[p] < end}
     if not unread:
         return found
-    config = client_config(settings) | {
-        # The client insists on a group, though it joins none and commits nothing.
-        "group.id": f"{WORKER_GROUP}-connector",
-        "enable.auto.commit": False,
-        "enable.partition.eof": True,
-        "auto.offset.reset": "earliest",
-        "fetch.wait.max.ms": 20,
-        "fetch.queue.backoff.ms": 5,
-        "queued.max.messages.kbytes": 16_384,
-    }
-    with closing(Consumer(config)) as consumer:
+    with closing(_onlooker(settings)) as consumer:
         consumer.assign([TopicPartition(INGRESS.name, p, extent.floors[p]) for p in unread])
         deadline = time.monotonic() + _TIMEOUT
         while unread:
@@ -93,3 +77,20 @@ def read_records(
                     Record(partition, offset, message.timestamp()[1], len(message))
                 )
     return found
+
+
+def _onlooker(settings: Settings) -> Consumer:
+    """It names the workers' group, but never joins it and commits nothing."""
+    return Consumer(
+        client_config(settings)
+        | {
+            "group.id": WORKER_GROUP,
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "earliest",
+            "fetch.wait.max.ms": 20,
+            "fetch.queue.backoff.ms": 5,
+            "queued.max.messages.kbytes": 16_384,
+            "log_level": 0,
+        }
+    )

@@ -19,6 +19,7 @@ from tidegate.store import devices, sources
 from tidegate.store.audit import record_action
 from tidegate.store.database import Connection
 from tidegate.store.devices import Device
+from tidegate.store.removal import remove_lineages
 from tidegate.store.sources import Source
 
 log = logging.getLogger(__name__)
@@ -75,7 +76,7 @@ class Provisioning:
         with self._changing(name, deleted=True) as source:
             if self.broker:
                 self.broker.delete_policy(definitions.queue_policy(source)["name"])
-            _remove_lineages(self.connection, source.id, keep_mirror=not purge)
+            remove_lineages(self.connection, source.id, keep_mirror=not purge)
             if purge:
                 sources.purge_source(self.connection, source)
                 self._record("source.purge", name, name)
@@ -122,7 +123,7 @@ class Provisioning:
         with self._changing(source_name) as source:
             device = devices.get_device(self.connection, source, name, deleted=purge)
             self._remove_accounts(definitions.username_prefix(source.name, name))
-            _remove_lineages(self.connection, source.id, device.id, keep_mirror=not purge)
+            remove_lineages(self.connection, source.id, device.id, keep_mirror=not purge)
             (devices.purge_device if purge else devices.mark_device_deleted)(
                 self.connection, device
             )
@@ -161,9 +162,3 @@ class Provisioning:
             # An exclusive queue cannot be deleted from here, and goes with its connection.
             with suppress(Unavailable):
                 self.broker.delete_queue(queue["name"])
-
-
-def _remove_lineages(*arguments, keep_mirror):  # type: ignore
-    from tidegate.store.removal import remove_lineages
-
-    remove_lineages(*arguments, keep_mirror=keep_mirror)
