@@ -100,7 +100,10 @@ def unstage(lineage: Lineage, batches: int, rows: int, size: int, out: Decisions
     lineage.staged_rows -= rows
     lineage.staged_bytes -= size
     lineage.bytes_since_pause = min(lineage.bytes_since_pause, lineage.staged_bytes)
-    lineage.replay_at = out.now if lineage.staged_batches else None
+    # A retry that a failed write has just put off stays put off.
+    lineage.replay_at = (
+        max(lineage.replay_at or out.now, out.now) if lineage.staged_batches else None
+    )
 
 
 def await_review(lineage: Lineage, review_id: int, out: Decisions) -> None:

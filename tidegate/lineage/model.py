@@ -82,6 +82,10 @@ class Lineage(Struct, kw_only=True):
     def mirror_stopped(self) -> bool:
         return not STOPS_MIRROR.isdisjoint(self.holds)
 
+    def wrote_to(self, table: str) -> None:
+        if self.mirror_tables[-1:] != [table]:
+            self.mirror_tables = [*(name for name in self.mirror_tables if name != table), table]
+
 
 class Decisions:
     """The events of one transaction. They commit with the lineages that they tell of."""

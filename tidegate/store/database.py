@@ -14,6 +14,8 @@ Connection = psycopg.Connection[TupleRow]
 Pool = ConnectionPool[Connection]
 DatabaseError = psycopg.Error
 
+LOCK_TIMEOUT = "10s"
+
 # Connection, read-only standby, idle timeouts, rollback, resources, lock, shutdown, I/O.
 _TRANSIENT_STATES = ("08", "25006", "25P03", "25P04", "40", "53", "55P03", "55006", "57", "58")
 
@@ -89,7 +91,8 @@ def transaction(connection: Connection) -> Iterator[datetime]:
     with connection.transaction():
         # A deferred constraint on a mirror must fail its own write, not everybody's commit.
         cursor = connection.execute(
-            "SELECT clock_timestamp(); SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL lock_timeout = '5s'"
+            "SELECT clock_timestamp(); SET CONSTRAINTS ALL IMMEDIATE;"
+            f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'".encode()
         )
         yield cursor.fetchall()[0][0]
 

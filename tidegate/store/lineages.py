@@ -48,6 +48,13 @@ def behind(connection: Connection, share: Share) -> list[Lineage]:
     return select_lineages(connection, _SQL["behind"], share._asdict())
 
 
+def ids_with_schema(
+    connection: Connection, source_id: int, table: str, review_id: int
+) -> list[int]:
+    found = connection.execute(_SQL["with_schema"], [source_id, table, review_id])
+    return [number for (number,) in found]
+
+
 def next_id(connection: Connection) -> int:
     return int(connection.execute(_SQL["next_id"]).fetchall()[0][0])
 

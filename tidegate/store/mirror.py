@@ -1,18 +1,20 @@
 """The statements that change mirror tables. Each covers any number of rows and devices."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, cast
 
 import msgspec
 from psycopg import RawCursor
+from psycopg.pq import TransactionStatus
 
 from tidegate.lineage.cells import to_cells
 from tidegate.lineage.mapping import Mapping
 from tidegate.schemas.batch import Kind, SampleRow
 from tidegate.schemas.uplink import Row
-from tidegate.store.database import Connection
+from tidegate.store.database import LOCK_TIMEOUT, Connection
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("mirror")
@@ -61,6 +63,17 @@ def quoted(*names: str) -> str:
 def run(connection: Connection, statement: str, values: Sequence[object] = ()) -> RawCursor[Any]:
     """For statements with users' names in them, where `%` must mean nothing. Parameters are $n."""
     return RawCursor(connection).execute(statement.encode(), values or None)
+
+
+@contextmanager
+def impatiently(connection: Connection) -> Iterator[None]:
+    """Wait only briefly for locks that users hold. Rows can stage; other lineages cannot wait."""
+    connection.execute("SET LOCAL lock_timeout = '100ms'")
+    try:
+        yield
+    finally:
+        if connection.info.transaction_status is TransactionStatus.INTRANS:
+            connection.execute(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'".encode())
 
 
 def upsert(connection: Connection, target: Target, rows: Rows) -> None:

@@ -1,6 +1,6 @@
 """One transaction on one source: its lineages, controls, events and metrics commit together."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from tidegate.schemas.downlink import Downlink
 from tidegate.schemas.events import Event
 from tidegate.store import controls, lineages, locks, outbox, staging
 from tidegate.store.database import Connection, transaction
+from tidegate.store.ledger import Ledger
 from tidegate.store.metrics import Metric, record_metrics
 from tidegate.store.sources import Source, get_source
 
@@ -23,7 +24,7 @@ class Outcome:
 
     source: str
     backlogs: list[Backlog] = field(default_factory=list)
-    metrics: Counter[str] = field(default_factory=Counter)
+    metrics: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     events: list[Event] = field(default_factory=list)
     wants_replay: bool = False
 
@@ -38,6 +39,7 @@ class Work:
         self.downlinks: list[Downlink] = []
         self.to_stage: list[Segment] = []
         """In the order in which they were accepted, which is the order of replay."""
+        self.ledger = Ledger(connection)
         self._locked: dict[int, Lineage] = {}
         self._new: list[Lineage] = []
         self._were_behind: set[int] = set()
@@ -72,6 +74,7 @@ class Work:
     def finish(self) -> None:
         connection, changed = self.connection, list(self._locked.values())
         lineages.save(connection, changed, self._new)
+        self.ledger.save()
         staging.insert(connection, self.to_stage)
         controls.record(connection, self.source.id, self.out.events)
         outbox.post(connection, events=self.out.events, downlinks=self.downlinks)

@@ -29,6 +29,11 @@ FROM tidegate.edge_table_lineages
 WHERE (staged_batches > 0 OR status = 'paused')
   AND mod(ingress_partition, %(of)s) = ANY (%(partitions)s::integer[]);
 
+-- name: with_schema
+SELECT id FROM tidegate.edge_table_lineages
+WHERE source_id = %s AND source_table = %s
+  AND known_schemas @> jsonb_build_array(jsonb_build_array(%s::bigint));
+
 -- name: next_id
 SELECT nextval(pg_get_serial_sequence('tidegate.edge_table_lineages', 'id'));
 

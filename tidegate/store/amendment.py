@@ -1,0 +1,57 @@
+"""Brings the rows that are already mirrored in line with an amended mapping."""
+
+from itertools import islice
+
+from msgspec.structs import replace
+
+from tidegate.lineage.mapping import Mapping
+from tidegate.schemas.batch import SampleRow
+from tidegate.schemas.uplink import Row
+from tidegate.store import lineages, mirror, mirror_reads
+from tidegate.store.actions import ask_for_snapshot
+from tidegate.store.mirror_plan import Plan
+from tidegate.store.mirror_reads import MirrorRow
+from tidegate.store.reviews import Review
+from tidegate.store.targets import Targets
+from tidegate.store.work import Work
+
+_ROWS_AT_ONCE = 1000
+
+
+def carry_over(work: Work, before: Review, plan: Plan) -> None:
+    """Call it once the DDL has run and the new mapping is stored."""
+    old = before.mapping
+    assert old
+    if plan.moves_values:
+        columns = [
+            replace(each, name=plan.renamed.get(each.name, each.name)) for each in old.columns
+        ]
+        same_table = old.table == plan.mapping.table
+        _write_again(work, before, replace(old, columns=tuple(columns)) if same_table else old)
+    if not (plan.needs_snapshot or plan.mapping.table != old.table):
+        return
+    ids = lineages.ids_with_schema(
+        work.connection, before.source_id, before.source_table, before.id
+    )
+    for lineage in work.lock(ids):
+        if old.table in lineage.mirror_tables:
+            lineage.wrote_to(plan.mapping.table)
+            if plan.needs_snapshot and lineage.chained:
+                ask_for_snapshot(work, lineage)
+
+
+def _write_again(work: Work, review: Review, old: Mapping) -> None:
+    target = Targets(work).get(review.source_table, review.id)
+    assert target
+    mirrored = mirror_reads.rows_of_schema(work.connection, review, old)
+    while chunk := list(islice(mirrored, _ROWS_AT_ONCE)):
+        rows = mirror.Rows()
+        for each in chunk:
+            rows.add(each.device, each.epoch_rank, [each.key], [_as_sent(each)])
+        mirror.upsert(work.connection, target, rows)
+
+
+def _as_sent(row: MirrorRow) -> Row:
+    if row.ts is None:
+        return Row(row.commit_seq, "update", {}, row.values)
+    return SampleRow(row.commit_seq, "insert", {}, row.values, ts=row.ts, row_id=row.row_id)

@@ -1,0 +1,146 @@
+"""Schema reviews. One covers every device of a source that has, or later gets, its schema."""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct
+from psycopg.abc import Params
+
+from tidegate.errors import NotFound
+from tidegate.lineage.mapping import Mapping
+from tidegate.lineage.model import Decisions, stable_id
+from tidegate.lineage.schema import Classification, TableSchema
+from tidegate.schemas.events import ReviewEvent
+from tidegate.store.database import Connection, as_json
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("reviews")
+
+Status: TypeAlias = Literal["queued", "approved", "rejected"]
+
+
+class Review(Struct, frozen=True):
+    id: int
+    source_id: int
+    source: str
+    source_table: str
+    fingerprint: str
+    schema: TableSchema
+    classification: Classification
+    status: Status
+    action_version: int
+    mapping: Mapping | None
+    created_at: datetime
+    decided_at: datetime | None
+    decided_by: str | None
+    reason: str | None
+
+
+class Waiting(Struct):
+    """What is staged with one review's schema."""
+
+    devices: list[str]
+    device_count: int
+    rows: int
+
+
+def get_review(connection: Connection, review_id: int) -> Review:
+    if not (found := _select(connection, "by_id", [review_id])):
+        raise NotFound(f"there is no schema review {review_id}")
+    return found[0]
+
+
+def find(connection: Connection, source_id: int, fingerprint: str) -> Review | None:
+    return next(iter(_select(connection, "by_fingerprint", [source_id, fingerprint])), None)
+
+
+def with_hash(connection: Connection, source_id: int, table: str, schema_hash: str) -> list[Review]:
+    return _select(connection, "by_hash", [source_id, table, schema_hash])
+
+
+def of_table(connection: Connection, source_id: int, table: str, status: Status) -> list[Review]:
+    """The one decided last comes first."""
+    return _select(connection, "of_table", [source_id, table, status])
+
+
+def additive_and_queued(connection: Connection) -> list[Review]:
+    """Those that their source's policy approves."""
+    return _select(connection, "additive", [])
+
+
+def approved_among(connection: Connection, review_ids: set[int]) -> set[int]:
+    found = connection.execute(_SQL["approved_among"], [list(review_ids)]) if review_ids else ()
+    return {number for (number,) in found}
+
+
+def list_reviews(
+    connection: Connection,
+    *,
+    source: str | None,
+    source_table: str | None,
+    status: Status | None,
+    after: int,
+    limit: int,
+) -> list[Review]:
+    values = {"source": source, "source_table": source_table, "status": status}
+    return _select(connection, "page", values | {"after": after, "limit": limit})
+
+
+def waiting(connection: Connection, review: Review) -> Waiting:
+    """It names the first hundred devices."""
+    values = [review.source_id, review.source_table, review.id]
+    return Waiting(*connection.execute(_SQL["waiting"], values).fetchall()[0])
+
+
+def create(
+    connection: Connection,
+    source_id: int,
+    table: str,
+    fingerprint: str,
+    schema: TableSchema,
+    classification: Classification,
+) -> bool:
+    """False if another worker was first."""
+    values = [source_id, table, fingerprint, as_json(schema), classification.value]
+    return bool(connection.execute(_SQL["create"], values).rowcount)
+
+
+def decide(
+    connection: Connection, review: Review, mapping: Mapping | None, actor: str, reason: str | None
+) -> Review:
+    """With no mapping, this rejects."""
+    decision = ["approved", as_json(mapping)] if mapping else ["rejected", None]
+    connection.execute(_SQL["decide"], [*decision, actor, reason, review.id])
+    return get_review(connection, review.id)
+
+
+def reclassify(connection: Connection, review: Review, classification: Classification) -> None:
+    connection.execute(_SQL["reclassify"], [classification.value, review.id])
+
+
+def announce(kind: type[ReviewEvent], review: Review, out: Decisions, **fields: Any) -> None:
+    when = review.decided_at or review.created_at
+    event = kind(
+        event_id=stable_id(review.source, review.fingerprint, review.action_version, when),
+        occurred_at=out.now,
+        source=review.source,
+        source_table=review.source_table,
+        review_id=review.id,
+        schema_hash=review.schema.schema_hash,
+        classification=review.classification.value,
+        action_version=review.action_version,
+        **fields,
+    )
+    out.events.append(event)
+
+
+def _select(connection: Connection, condition: str, values: Params) -> list[Review]:
+    query = _SQL["select"] + b"\n" + _SQL[condition]
+    return [_decode(text) for (text,) in connection.execute(query, values)]
+
+
+@lru_cache(maxsize=256)
+def _decode(text: str) -> Review:
+    return msgspec.json.decode(text, type=Review)

@@ -1,0 +1,15 @@
+-- name: names
+-- Every name in use in a source's schema, with the table and kind that it mirrors, if it does.
+SELECT coalesce(m.name, found.name), m.source_table, m.kind
+FROM (SELECT * FROM tidegate.mirror_tables WHERE source_id = %(id)s) AS m
+FULL JOIN (
+    SELECT relname::text AS name FROM pg_class
+    WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = %(name)s)
+) AS found USING (name);
+
+-- name: schema_exists
+SELECT FROM pg_namespace WHERE nspname = %s;
+
+-- name: register
+INSERT INTO tidegate.mirror_tables (source_id, name, source_table, kind) VALUES (%s, %s, %s, %s)
+ON CONFLICT DO NOTHING;

@@ -1,0 +1,90 @@
+-- name: tombstones
+-- A late change that is already staged still needs them, so such a lineage waits.
+WITH expired AS MATERIALIZED (
+    SELECT t.lineage_id, t.key FROM tidegate.tombstones t
+    JOIN tidegate.edge_table_lineages l ON l.id = t.lineage_id AND l.staged_batches = 0
+    WHERE t.deleted_at < now() - %(hours)s * interval '1 hour' LIMIT %(limit)s
+), idle AS MATERIALIZED (
+    SELECT id FROM tidegate.edge_table_lineages
+    WHERE id IN (SELECT lineage_id FROM expired) AND staged_batches = 0
+    FOR NO KEY UPDATE SKIP LOCKED
+), gone AS (
+    DELETE FROM tidegate.tombstones t USING expired e JOIN idle ON idle.id = e.lineage_id
+    WHERE t.lineage_id = e.lineage_id AND t.key = e.key
+    RETURNING t.lineage_id, t.epoch_rank, t.commit_seq
+), raised AS (
+    UPDATE tidegate.edge_table_lineages l SET floor_seq = greatest(floor_seq, newest)
+    FROM (SELECT lineage_id, epoch_rank, max(commit_seq) AS newest FROM gone GROUP BY 1, 2) AS g
+    WHERE l.id = g.lineage_id AND l.epoch_rank = g.epoch_rank
+)
+SELECT count(*) FROM gone;
+
+-- name: ledger
+WITH gone AS (
+    DELETE FROM tidegate.batch_ledger WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM tidegate.batch_ledger
+        WHERE accepted_at < now() - %(hours)s * interval '1 hour' LIMIT %(limit)s))
+    RETURNING 1
+)
+SELECT count(*) FROM gone;
+
+-- name: events
+-- A position is a time in microseconds.
+WITH gone AS (
+    DELETE FROM tidegate.events WHERE position = ANY (ARRAY(
+        SELECT position FROM tidegate.events
+        WHERE position < (extract(epoch FROM now() - %(hours)s * interval '1 hour') * 1e6)::bigint
+        ORDER BY position LIMIT %(limit)s))
+    RETURNING 1
+)
+SELECT count(*) FROM gone;
+
+-- name: controls
+-- Also the resume of a deleted lineage whose device never came back for it.
+WITH gone AS (
+    DELETE FROM tidegate.edge_pending_controls WHERE id = ANY (ARRAY(
+        SELECT id FROM tidegate.edge_pending_controls c
+        WHERE closed_at < now() - %(hours)s * interval '1 hour'
+           OR (closed_at IS NULL AND created_at < now() - interval '90 days'
+               AND NOT EXISTS (SELECT FROM tidegate.edge_table_lineages WHERE id = c.lineage_id))
+        LIMIT %(limit)s))
+    RETURNING 1
+)
+SELECT count(*) FROM gone;
+
+-- name: dead_letters
+WITH gone AS (
+    DELETE FROM tidegate.dead_letters WHERE id = ANY (ARRAY(
+        SELECT id FROM tidegate.dead_letters
+        WHERE last_seen_at < now() - %(hours)s * interval '1 hour' LIMIT %(limit)s))
+    RETURNING 1
+)
+SELECT count(*) FROM gone;
+
+-- name: surplus_dead_letters
+-- Each counts 500 bytes for itself, so that letters with no payload are bounded too.
+DELETE FROM tidegate.dead_letters WHERE id IN (
+    SELECT id FROM (
+        SELECT id, sum(500 + coalesce(length(payload), 0))
+                   OVER (PARTITION BY source_id ORDER BY last_seen_at DESC, id DESC) AS kept
+        FROM tidegate.dead_letters
+    ) AS newest_first
+    WHERE kept > %s);
+
+-- name: observations
+WITH gone AS (
+    DELETE FROM tidegate.schema_observations WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM tidegate.schema_observations
+        WHERE received_at < now() - %(hours)s * interval '1 hour' LIMIT %(limit)s))
+    RETURNING 1
+)
+SELECT count(*) FROM gone;
+
+-- name: replies
+WITH gone AS (
+    DELETE FROM tidegate.device_replies WHERE id = ANY (ARRAY(
+        SELECT id FROM tidegate.device_replies
+        WHERE received_at < now() - %(hours)s * interval '1 hour' LIMIT %(limit)s))
+    RETURNING 1
+)
+SELECT count(*) FROM gone;

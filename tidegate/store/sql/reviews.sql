@@ -1,0 +1,54 @@
+-- name: select
+-- The start of the queries from here to `page`.
+SELECT row_to_json(r)::text
+FROM (
+    SELECT schema_reviews.*, sources.name AS source
+    FROM tidegate.schema_reviews JOIN tidegate.sources ON sources.id = source_id
+    WHERE sources.deleted_at IS NULL
+) AS r
+
+-- name: by_id
+WHERE id = %s;
+
+-- name: by_fingerprint
+WHERE source_id = %s AND fingerprint = %s;
+
+-- name: by_hash
+WHERE source_id = %s AND source_table = %s AND schema ->> 'schema_hash' = %s ORDER BY id LIMIT 100;
+
+-- name: of_table
+WHERE source_id = %s AND source_table = %s AND status = %s ORDER BY decided_at DESC, id;
+
+-- name: additive
+WHERE status = 'queued' AND classification IN ('compatible_mapped', 'compatible_additive')
+  AND source_id IN (SELECT id FROM tidegate.sources WHERE policy @> '{"allow_additive_continue": true}')
+ORDER BY id;
+
+-- name: page
+WHERE id > %(after)s
+  AND (%(source)s::text IS NULL OR source = %(source)s)
+  AND (%(source_table)s::text IS NULL OR source_table = %(source_table)s)
+  AND (%(status)s::text IS NULL OR status = %(status)s)
+ORDER BY id LIMIT %(limit)s;
+
+-- name: approved_among
+SELECT id FROM tidegate.schema_reviews WHERE id = ANY (%s::bigint[]) AND status = 'approved';
+
+-- name: waiting
+SELECT coalesce((array_agg(d.name ORDER BY d.name))[:100], '{}'), count(*),
+       coalesce(sum(l.staged_rows), 0)::bigint
+FROM tidegate.edge_table_lineages l JOIN tidegate.devices d ON d.id = l.device_id
+WHERE l.source_id = %s AND l.source_table = %s AND %s = ANY (l.awaited_reviews);
+
+-- name: create
+INSERT INTO tidegate.schema_reviews (source_id, source_table, fingerprint, schema, classification)
+VALUES (%s, %s, %s, %s::jsonb, %s) ON CONFLICT (source_id, fingerprint) DO NOTHING;
+
+-- name: decide
+UPDATE tidegate.schema_reviews
+SET status = %s, mapping = %s::jsonb, decided_by = %s, reason = %s,
+    decided_at = clock_timestamp(), action_version = action_version + 1
+WHERE id = %s;
+
+-- name: reclassify
+UPDATE tidegate.schema_reviews SET classification = %s WHERE id = %s;
