@@ -4,8 +4,11 @@ Give context as `extra={"source": …, "device": …, "table": …}`. JSON escap
 so text from a device cannot act on a terminal or forge a line.
 """
 
+import faulthandler
 import json
 import logging
+import sys
+import threading
 from datetime import UTC, datetime
 
 _CONTEXT = ("source", "device", "table")
@@ -29,7 +32,7 @@ class JsonFormatter(logging.Formatter):
         line |= {name: getattr(record, name) for name in _CONTEXT if hasattr(record, name)}
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
-        return json.dumps(line)
+        return json.dumps(line, default=str)
 
 
 def configure_logs(role: str, level: str) -> None:
@@ -38,3 +41,13 @@ def configure_logs(role: str, level: str) -> None:
     logging.basicConfig(level=level, handlers=[handler], force=True)
     for name in _QUIET:
         logging.getLogger(name).setLevel(logging.INFO if level == "DEBUG" else logging.WARNING)
+    logging.captureWarnings(True)
+    sys.excepthook = lambda kind, error, traceback: _log_uncaught(error)
+    threading.excepthook = lambda crash: _log_uncaught(crash.exc_value)
+    # Not JSON, but a crash inside a C library would otherwise leave nothing at all.
+    faulthandler.enable(file=2)
+
+
+def _log_uncaught(error: BaseException | None) -> None:
+    thread = threading.current_thread().name
+    logging.getLogger("tidegate").critical("unexpected error in %s", thread, exc_info=error)

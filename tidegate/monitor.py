@@ -1,5 +1,8 @@
 """The port on which a worker or a connector answers `/metrics`, `/healthz` and `/readyz`."""
 
+import logging
+import socket
+import sys
 import threading
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -7,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from tidegate.settings import Settings, SettingsError
+
+log = logging.getLogger(__name__)
 
 Check = Callable[[], str | None]
 """Says what is wrong, or None. It is called from another thread and must not block."""
@@ -45,10 +50,19 @@ class Monitor:
             def log_message(self, format: str, *args: object) -> None:
                 """Scrapes and probes are not worth a line each."""
 
+        class Server(ThreadingHTTPServer):
+            address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+            def handle_error(self, request: object, client_address: object) -> None:
+                """A probe that gives up and hangs up is not worth a traceback."""
+                if not isinstance(sys.exception(), ConnectionError):
+                    log.exception("the monitor failed to answer")
+
         try:
-            server = ThreadingHTTPServer((host, port), Handler)
+            server = Server((host, port), Handler)
         except OSError as error:
             raise SettingsError(
-                f"TIDEGATE_MONITOR_PORT: cannot listen on {host}:{port}: {error.strerror}"
+                "TIDEGATE_MONITOR_HOST, TIDEGATE_MONITOR_PORT: "
+                f"cannot listen on {host}:{port}: {error.strerror}"
             ) from None
         threading.Thread(target=server.serve_forever, args=[5], name="monitor", daemon=True).start()
