@@ -1,4 +1,4 @@
-"""The application that owns the database. It is a process of its own, as file locks are per process."""
+"""The application that owns the database: a process of its own, as file locks are per process."""
 
 import json
 import sqlite3

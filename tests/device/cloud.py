@@ -74,7 +74,7 @@ class Cloud:
         """As SQLite would give them."""
         return [
             {name: _plain(value) for name, value in held.values.items()}
-            for held in self.mirror[table].values()
+            for held in list(self.mirror[table].values())
         ]
 
     def _ingest(self, batch):

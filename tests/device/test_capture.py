@@ -50,8 +50,8 @@ def test_a_snapshot_in_many_pieces_misses_no_row(rig, key):
 def test_only_what_changed_is_sent(synced):
     synced.app.run(
         "UPDATE t SET v = v; UPDATE t SET v = 1 WHERE id = 2; UPDATE t SET v = 2 WHERE id = 2;"
-        "DELETE FROM t WHERE id = 3; INSERT INTO t VALUES (4, 0), (5, 0); DELETE FROM t WHERE id = 5;"
-        "CREATE INDEX i ON t(v); VACUUM"
+        "DELETE FROM t WHERE id = 3; INSERT INTO t VALUES (4, 0), (5, 0);"
+        "DELETE FROM t WHERE id = 5; CREATE INDEX i ON t(v); VACUUM"
     )
     synced.sync()
     synced.start()

@@ -21,8 +21,9 @@ _ROLLBACK_MODE = (
 )
 _MIGRATIONS = (
     "The triggers block no migration of the application's tables: they name key columns only, which"
-    " SQLite never lets anyone drop. A migration that drops every table it finds must leave"
-    f" {OWN_PREFIX}* alone, or run after `tidegate-device uninstall`."
+    " SQLite never lets anyone drop. A tool that drops the tables it does not know must leave"
+    f" {OWN_PREFIX}* alone, or run after `tidegate-device uninstall`: without its journal, a table"
+    " takes no writes until the agent has mended it."
 )
 
 

@@ -120,6 +120,8 @@ class Settings:
             host = None
         if not host or url.scheme not in _PORTS:
             raise DeviceError("mqtt_url must be mqtt://HOST[:PORT] or mqtts://HOST[:PORT]")
+        if "@" in url.netloc:
+            raise DeviceError(f"mqtt_url takes no account: use username and {PASSWORD_VARIABLE}")
         root = self._required("root")
         if not _ROOT.fullmatch(root):
             raise DeviceError(f"root must be SOURCE/DEVICE, each of A-Za-z0-9_-, not {root!r}")
