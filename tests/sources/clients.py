@@ -1,0 +1,164 @@
+"""A source's operator, and devices with nothing but a stock MQTT or AMQP client."""
+
+import secrets
+import threading
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import pika
+from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv311
+
+from tidegate.local.waiting import wait_until
+
+ROWS, CONTROL = "sync/rows/batch", "sync/ingest/control"
+
+
+def ok(response):
+    assert response.is_success, response.text
+    return response.json() if response.content else None
+
+
+class Tenant:
+    """A new source."""
+
+    def __init__(self, api, **policy):
+        self.api, self.name = api, f"s{secrets.token_hex(5)}"
+        self.path = f"/sources/{self.name}"
+        self.id = ok(api.post("/sources", json={"name": self.name, "policy": policy}))["id"]
+
+    def add_device(self, name="d1"):
+        return ok(self.api.post(f"{self.path}/devices", json={"name": name}))
+
+    def set_policy(self, **changes):
+        return ok(self.api.patch(f"{self.path}/policy", json=changes))
+
+    def set_enabled(self, enabled):
+        ok(self.api.patch(self.path, json={"enabled": enabled}))
+
+    def state(self):
+        return ok(self.api.get(self.path))["state"]
+
+    def totals(self):
+        return ok(self.api.get(f"{self.path}/metrics"))["totals"]
+
+    def wait_for(self, **wanted):
+        """Wait for these live figures. A function stands for any value that it accepts."""
+
+        def reached():
+            state = self.state()
+            met = (v(state[k]) if callable(v) else state[k] == v for k, v in wanted.items())
+            return all(met) and state
+
+        return wait_until(reached, lambda: f"{wanted} is not in {self.state()}", step=0.2)
+
+    def purge(self):
+        self.api.delete(self.path, params={"purge": True})
+
+
+class Mqtt:
+    """One connection, which is never made again."""
+
+    def __init__(self, url, device, protocol=MQTTv311, client_id=None):
+        self.root = device["root_topic"]
+        self.answers, self.received, self.closed = {}, [], threading.Event()
+        self.client = client = Client(
+            CallbackAPIVersion.VERSION2,
+            client_id or device["username"],
+            protocol=protocol,
+            reconnect_on_failure=False,
+        )
+        client.username_pw_set(device["username"], device["password"])
+        client.max_inflight_messages = 1000
+        client.on_connect = lambda _c, _u, _f, code, _p: self.answers.update(connect=code)
+        client.on_publish = lambda _c, _u, mid, code, _p: self.answers.update({mid: code})
+        client.on_subscribe = lambda _c, _u, mid, codes, _p: self.answers.update({mid: codes[0]})
+        client.on_message = lambda _c, _u, message: self.received.append(message.payload)
+        client.on_disconnect = lambda *_: self.closed.set()
+        client.connect(urlsplit(url).hostname, urlsplit(url).port)
+        client.loop_start()
+        self.let_in = self.succeeded("connect")
+
+    def send(self, payload, qos=1, topic=None, properties=None):
+        topic = topic or f"{self.root}/{ROWS}"
+        return self.client.publish(topic, payload, qos, properties=properties).mid
+
+    def publish(self, *payloads, **options):
+        """Whether the broker took them all."""
+        return all(map(self.succeeded, [self.send(payload, **options) for payload in payloads]))
+
+    def subscribe(self, topic):
+        return self.succeeded(self.client.subscribe(topic, 1)[1])
+
+    def succeeded(self, request):
+        wait_until(lambda: request in self.answers or self.closed.is_set(), "no answer", step=0.005)
+        return request in self.answers and not self.answers[request].is_failure
+
+    def is_alive(self):
+        """Whether the broker answers, which it does only after all that was sent before."""
+        return self.subscribe(f"{self.root}/{CONTROL}")
+
+    def wait_closed(self):
+        wait_until(self.closed.is_set, "the connection is still open")
+
+    def close(self):
+        self.client.disconnect()
+        self.client.loop_stop()
+
+
+class Amqp:
+    """One connection, with publisher confirms."""
+
+    def __init__(self, url, device):
+        self.root = device["root_topic"]
+        parameters = pika.URLParameters(url)
+        parameters.credentials = pika.PlainCredentials(device["username"], device["password"])
+        self.connection = pika.BlockingConnection(parameters)
+        self.channel = self.connection.channel()
+        self.channel.confirm_delivery()
+
+    def publish(self, payload, topic=None, headers=None):
+        key = (topic or f"{self.root}/{ROWS}").replace("/", ".")
+        properties = pika.BasicProperties(delivery_mode=2, headers=headers)
+        self.channel.basic_publish("amq.topic", key, payload, properties)
+
+    def bind(self, topic):
+        queue = self.channel.queue_declare("", exclusive=True).method.queue
+        self.channel.queue_bind(queue, "amq.topic", topic.replace("/", ".").replace("+", "*"))
+        return queue
+
+    def close(self):
+        with suppress(pika.exceptions.AMQPError):
+            self.connection.close()
+
+
+class Clients:
+    """Makes the three above, and clears them away."""
+
+    def __init__(self, endpoints, api):
+        self.endpoints, self.api = endpoints, api
+        self._endings = []
+        url = urlsplit(endpoints.mqtt_url)
+        self.own_account = {"username": url.username, "password": url.password, "root_topic": ""}
+
+    def tenant(self, **policy):
+        tenant = Tenant(self.api, **policy)
+        self._endings.append(tenant.purge)
+        return tenant
+
+    def mqtt(self, device, **options):
+        client = Mqtt(self.endpoints.mqtt_url, device, **options)
+        self._endings.append(client.close)
+        return client
+
+    def amqp(self, device):
+        client = Amqp(self.endpoints.amqp_url, device)
+        self._endings.append(client.close)
+        return client
+
+    def tidegate(self):
+        """A connection with Tidegate's own account, which may publish to devices."""
+        return self.mqtt(self.own_account, client_id=secrets.token_hex(8))
+
+    def close(self):
+        for ending in reversed(self._endings):
+            ending()

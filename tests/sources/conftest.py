@@ -1,0 +1,17 @@
+from contextlib import closing
+
+import pytest
+
+from tests.sources.clients import Clients
+
+
+@pytest.fixture(scope="package")
+def api(stack):
+    with stack.endpoints.api_client() as client:
+        yield client
+
+
+@pytest.fixture
+def new(stack, api):
+    with closing(Clients(stack.endpoints, api)) as clients:
+        yield clients

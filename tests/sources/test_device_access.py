@@ -1,0 +1,143 @@
+"""A device's account is good for its own topics, and for nothing else."""
+
+import httpx
+import pytest
+from pika.exceptions import AMQPError, ChannelClosedByBroker, ProbableAuthenticationError
+
+from tests.sources.clients import CONTROL, ROWS, ok
+from tidegate.local.waiting import wait_until
+
+
+@pytest.fixture
+def fleet(new):
+    """A device, and the root topics of a neighbour and of another source's namesake."""
+    tenant, other = new.tenant(), new.tenant()
+    others = [tenant.add_device("d10"), other.add_device("d1")]
+    return tenant.add_device("d1"), [device["root_topic"] for device in others]
+
+
+def test_a_device_publishes_only_on_its_own_uplink(new, fleet):
+    device, others = fleet
+    own = device["root_topic"]
+
+    assert new.mqtt(device).publish(b"{}")
+    new.amqp(device).publish(b"{}")
+    for topic in [*(f"{root}/{ROWS}" for root in others), f"{own}/{CONTROL}", f"{own}/{ROWS}/x"]:
+        assert not new.mqtt(device).publish(b"{}", topic=topic), topic
+        with pytest.raises(ChannelClosedByBroker, match="ACCESS_REFUSED"):
+            new.amqp(device).publish(b"{}", topic=topic)
+
+
+def test_an_amqp_copy_needs_the_same_permission(new, fleet):
+    device, others = fleet
+
+    for topic in (f"{others[0]}/{ROWS}", f"{others[1]}/{CONTROL}"):
+        for header in ("CC", "BCC"):
+            with pytest.raises(ChannelClosedByBroker, match="ACCESS_REFUSED"):
+                new.amqp(device).publish(b"{}", headers={header: [topic.replace("/", ".")]})
+
+
+def test_a_device_reads_only_its_own_downlink(new, fleet):
+    device, others = fleet
+    own = device["root_topic"]
+
+    for topic in [
+        *(f"{root}/{CONTROL}" for root in others),
+        f"{own}/{ROWS}",
+        f"+/+/{CONTROL}",
+        "#",
+    ]:
+        assert not new.mqtt(device).subscribe(topic), topic
+        with pytest.raises(ChannelClosedByBroker, match="ACCESS_REFUSED"):
+            new.amqp(device).bind(topic)
+
+    mqtt, amqp = new.mqtt(device), new.amqp(device)
+    assert mqtt.subscribe(f"{own}/{CONTROL}")
+    queue = amqp.bind(f"{own}/{CONTROL}")
+    assert new.tidegate().publish(b"pause", topic=f"{own}/{CONTROL}")
+    assert wait_until(lambda: mqtt.received, "nothing came over MQTT") == [b"pause"]
+    assert wait_until(lambda: amqp.channel.basic_get(queue)[2], "nothing came") == b"pause"
+
+
+def test_a_device_has_no_way_to_queues_or_the_management_api(new, fleet):
+    device, _ = fleet
+
+    with pytest.raises(ChannelClosedByBroker, match="ACCESS_REFUSED"):
+        new.amqp(device).channel.basic_get("tidegate.overflow")
+    with pytest.raises(ChannelClosedByBroker, match="ACCESS_REFUSED"):
+        new.amqp(device).channel.basic_publish("", "tidegate.overflow", b"")
+    url = httpx.URL(new.endpoints.broker_admin_url).copy_with(userinfo=b"", path="/api/queues")
+    login = device["username"], device["password"]
+    assert httpx.get(url, auth=login, trust_env=False).status_code == 401
+
+
+def test_client_ids_are_told_to_nobody_but_their_owner(new, api):
+    """Whoever knows one can end its session."""
+    tenant = new.tenant()
+    first = tenant.add_device()
+    ok(api.delete(f"{tenant.path}/devices/d1", params={"purge": True}))
+    device = tenant.add_device()
+
+    assert device["username"] != first["username"]
+    for path in (tenant.path, f"{tenant.path}/devices", f"/audit?source={tenant.name}"):
+        text = api.get(path).text
+        assert tenant.name in text
+        assert device["username"] not in text and "client_id" not in text
+
+
+def test_a_devices_downlink_keeps_its_newest_2000_messages(new):
+    device = new.tenant().add_device()
+    topic, amqp = f"{device['root_topic']}/{CONTROL}", new.amqp(device)
+    queue = amqp.bind(topic)
+
+    assert new.tidegate().publish(*(str(number) for number in range(2003)), topic=topic)
+
+    oldest, _, payload = amqp.channel.basic_get(queue)
+    assert (payload, oldest.message_count) == (b"3", 1999)
+
+
+@pytest.mark.parametrize(
+    ("method", "path"),
+    [
+        ("POST", "/devices/d1/revoke"),
+        ("POST", "/devices/d1/rotate"),
+        ("DELETE", "/devices/d1"),
+        ("DELETE", ""),
+    ],
+)
+def test_withdrawing_a_password_disconnects_its_user(new, api, method, path):
+    tenant = new.tenant()
+    device, neighbour = tenant.add_device("d1"), new.mqtt(tenant.add_device("d10"))
+    mqtt, amqp = new.mqtt(device), new.amqp(device)
+    assert mqtt.is_alive()
+
+    ok(api.request(method, tenant.path + path))
+
+    mqtt.wait_closed()
+    with pytest.raises(AMQPError):
+        amqp.connection.sleep(120)
+    assert not new.mqtt(device).let_in
+    with pytest.raises(ProbableAuthenticationError):
+        new.amqp(device)
+    if path:
+        assert neighbour.is_alive()
+
+
+def test_rotating_lets_a_revoked_device_in_again(new, api):
+    tenant = new.tenant()
+    old, path = tenant.add_device(), f"{tenant.path}/devices/d1"
+    assert ok(api.post(f"{path}/revoke"))["revoked_at"]
+
+    rotated = ok(api.post(f"{path}/rotate"))
+
+    assert (rotated["username"], rotated["revoked_at"]) == (old["username"], None)
+    assert ok(api.get(path))["connected"] is False
+    assert new.mqtt(rotated).publish(b"{}")
+    wait_until(lambda: ok(api.get(path))["connected"], "it is not shown as connected")
+
+
+def test_there_is_no_default_account(new):
+    guest = {"username": "guest", "password": "guest", "root_topic": ""}
+
+    assert not new.mqtt(guest).let_in
+    assert not new.mqtt(guest | {"username": None, "password": None}, client_id="nobody").let_in

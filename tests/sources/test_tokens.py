@@ -1,0 +1,117 @@
+"""API tokens, and the record of what was done with them."""
+
+import re
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.sources.clients import ok
+from tidegate.store.database import connect
+
+
+def issue(api, **body):
+    token = ok(api.post("/tokens", json={"name": "ci"} | body))
+    return token, {"Authorization": f"Bearer {token['token']}"}
+
+
+def routes(stack, source):
+    """Every route under /api/v1, with its parameters filled in."""
+    document = httpx.get(f"{stack.endpoints.api_url}/openapi.json", trust_env=False).json()
+    return [
+        (method.upper(), re.sub(r"\{\w+\}", "1", path.replace("{source}", source))[7:])
+        for path, methods in document["paths"].items()
+        for method in methods
+        if path.startswith("/api/v1")
+    ]
+
+
+@pytest.mark.parametrize("header", ["", "Bearer", "Bearer tg_unknown", "Basic dXA6dXA="])
+def test_every_route_needs_a_token(stack, api, header):
+    found = routes(stack, "any")
+    answers = {r: api.request(*r, headers={"Authorization": header}).status_code for r in found}
+
+    assert ("POST", "/sources") in answers
+    assert answers == dict.fromkeys(found, 401)
+
+
+def test_a_read_only_token_changes_nothing(stack, api, new):
+    tenant = new.tenant()
+    _, headers = issue(api)
+    writing = [route for route in routes(stack, tenant.name) if route[0] != "GET"]
+
+    answers = {route: api.request(*route, headers=headers).status_code for route in writing}
+
+    assert answers == dict.fromkeys(writing, 403)
+    assert ok(api.get(tenant.path, headers=headers))["name"] == tenant.name
+
+
+def test_a_token_for_one_source_reaches_no_other(stack, api, new):
+    own, other = new.tenant(), new.tenant()
+    token, headers = issue(api, scope="manage", source=own.name)
+    others_token, _ = issue(api, source=other.name)
+    foreign = [route for route in routes(stack, other.name) if other.name in route[1]]
+    foreign += [("GET", f"{path}?source={other.name}") for path in ("/tokens", "/audit")]
+    foreign += [("DELETE", f"/tokens/{others_token['id']}")]
+
+    answers = {route: api.request(*route, headers=headers).status_code for route in foreign}
+
+    assert answers == dict.fromkeys(foreign, 403)
+    for path, key in (("/sources", "name"), ("/tokens", "source"), ("/audit", "source")):
+        assert {item[key] for item in ok(api.get(path, headers=headers))["items"]} == {own.name}
+    assert api.post("/sources", json={"name": "more"}, headers=headers).status_code == 403
+    wider = {"name": "wider", "scope": "manage"}
+    assert ok(api.post("/tokens", json=wider, headers=headers))["source"] == token["source"]
+    ok(api.post(f"{own.path}/devices", json={"name": "d1"}, headers=headers))
+
+
+def test_a_token_ends_when_it_is_revoked_or_its_source_deleted(api, new):
+    tenant = new.tenant()
+    (token, revoked), (_, orphaned) = issue(api), issue(api, source=tenant.name)
+    assert ok(api.get("/tokens/current", headers=revoked))["id"] == token["id"]
+
+    ok(api.delete(f"/tokens/{token['id']}"))
+    ok(api.delete(tenant.path))
+
+    assert [api.get("/sources", headers=h).status_code for h in (revoked, orphaned)] == [401, 401]
+    assert api.post("/tokens", json={"name": "late", "source": tenant.name}).status_code == 404
+
+
+def test_changes_are_recorded_under_their_token(api, new):
+    tenant = new.tenant()
+    token, headers = issue(api, name="deploy bot", scope="manage")
+
+    for _ in range(2):
+        ok(api.patch(f"{tenant.path}/policy", json={"messages_per_second": 5}, headers=headers))
+    ok(api.post(f"{tenant.path}/devices", json={"name": "d1"}, headers=headers))
+
+    device, policy, source = ok(api.get("/audit", params={"source": tenant.name}))["items"]
+    assert (device["action"], device["subject"]) == ("device.create", "d1")
+    assert (policy["actor"], policy["action"], policy["detail"]) == (
+        f"deploy bot#{token['id']}",
+        "policy.change",
+        {"messages_per_second": {"from": None, "to": 5}},
+    )
+    assert source["action"] == "source.create" and source["actor"] != policy["actor"]
+
+
+def test_secrets_are_in_no_table_log_or_command_line(stack, api, new):
+    tenant = new.tenant()
+    (token, headers), device = issue(api), tenant.add_device()
+    ok(api.get(tenant.path, headers=headers))
+    assert new.mqtt(device).publish(b"not JSON")
+    endpoints = stack.endpoints
+    urls = endpoints.mqtt_url, endpoints.postgres_dsn
+    secrets = [token["token"], device["password"], *(httpx.URL(url).password for url in urls)]
+
+    with connect(endpoints.postgres_dsn, "tests") as connection:
+        (tables,) = connection.execute(
+            "SELECT string_agg(query_to_xml('TABLE tidegate.' || name, true, false, '')::text, '')"
+            " FROM unnest('{api_tokens, audit_log, devices, sources}'::text[]) AS name"
+        ).fetchone()
+    places = {"the tables": tables}
+    for part, pid in endpoints.pids.items():
+        places[part] = stack.log(part) + Path(f"/proc/{pid}/cmdline").read_text()
+
+    assert tenant.name in tables
+    assert [name for name, text in places.items() if any(s in text for s in secrets)] == []
