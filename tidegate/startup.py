@@ -13,7 +13,7 @@ from confluent_kafka.admin import AdminClient
 from tidegate.settings import Settings, SettingsError
 from tidegate.store.database import Connection, connect
 from tidegate.store.migrate import pending_migrations
-from tidegate.topics.admin import ensure_topics
+from tidegate.topics.admin import ensure_topics, raise_size_limits
 from tidegate.topics.clients import client_config
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def wait_for_schema(settings: Settings) -> None:
 
 
 def wait_for_kafka(settings: Settings) -> int:
-    """Also creates missing topics. Returns the number of ingress partitions."""
+    """Also brings the topics up to date. Returns the number of ingress partitions."""
     # A failed request says only that it timed out; the cause comes through this callback.
     causes: list[KafkaError] = []
     try:
@@ -71,7 +71,9 @@ def wait_for_kafka(settings: Settings) -> int:
 
     def topics() -> int:
         try:
-            return ensure_topics(admin, settings)
+            partitions = ensure_topics(admin, settings)
+            raise_size_limits(admin, settings)
+            return partitions
         except KafkaException as error:
             admin.poll(0)
             telling = [c for c in causes if c.code() != KafkaError._ALL_BROKERS_DOWN]

@@ -1,7 +1,13 @@
 """Creates the topics. Kafka's own automatic creation would give them the wrong settings."""
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    OffsetSpec,
+)
 from confluent_kafka.cimpl import NewTopic
 
 from tidegate.settings import Settings
@@ -9,11 +15,12 @@ from tidegate.topics import kafka
 from tidegate.topics.clients import max_record_bytes
 
 _TIMEOUT = 5
+_SIZE_LIMIT = "max.message.bytes"
 
 
 def _config(topic: kafka.Topic, settings: Settings) -> dict[str, str]:
     config = {
-        "max.message.bytes": str(max_record_bytes(settings)),
+        _SIZE_LIMIT: str(max_record_bytes(settings)),
         "min.insync.replicas": str(max(1, settings.kafka_replication - 1)),
         # Only closed segments are deleted or compacted.
         "segment.ms": str(3_600_000),
@@ -56,6 +63,24 @@ def ensure_topics(admin: AdminClient, settings: Settings) -> int:
     return partitions
 
 
+def raise_size_limits(admin: AdminClient, settings: Settings) -> None:
+    """Let the topics take what the producers may send, after `max_payload_bytes` has grown.
+
+    A limit is never lowered: a role with the former setting may still be running.
+    """
+    needed = max_record_bytes(settings)
+    raised = ConfigEntry(_SIZE_LIMIT, str(needed), incremental_operation=AlterConfigOpType.SET)
+    topics = [ConfigResource("topic", topic.name) for topic in kafka.ALL]
+    changes = [
+        ConfigResource("topic", topic.name, incremental_configs=[raised])
+        for topic, config in admin.describe_configs(topics, request_timeout=_TIMEOUT).items()
+        if int(config.result()[_SIZE_LIMIT].value) < needed
+    ]
+    if changes:
+        for future in admin.incremental_alter_configs(changes, request_timeout=30).values():
+            future.result()
+
+
 def topic_id(admin: AdminClient, topic: kafka.Topic) -> str | None:
     """Kafka's id for the topic, or None if it is gone. A new id means that offsets began again."""
     described = admin.describe_topics(TopicCollection([topic.name]), request_timeout=_TIMEOUT)
@@ -68,6 +93,7 @@ def topic_id(admin: AdminClient, topic: kafka.Topic) -> str | None:
 
 
 def earliest_offset(admin: AdminClient, topic: kafka.Topic, partition: int) -> int:
-    wanted = {TopicPartition(topic.name, partition): OffsetSpec.earliest()}
+    earliest = OffsetSpec.earliest()  # type: ignore[no-untyped-call]
+    wanted = {TopicPartition(topic.name, partition): earliest}
     (future,) = admin.list_offsets(wanted, request_timeout=_TIMEOUT).values()
     return int(future.result().offset)

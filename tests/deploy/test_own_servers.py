@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 import psycopg
 import pytest
+from confluent_kafka.admin import ConfigResource
 from msgspec.structs import replace
 from rich.console import Console
 
@@ -18,6 +19,7 @@ from tidegate.local.demo.databases import prepare
 from tidegate.local.demo.story import tell
 from tidegate.local.ports import free_port
 from tidegate.local.readiness import is_ready
+from tidegate.local.waiting import wait_until
 from tidegate.topics import kafka
 
 ROLES = ("api", "connector", "worker")
@@ -103,6 +105,19 @@ def test_every_topic_has_the_partitions_and_replicas_asked_for(deployment):
         if not name.startswith("__")
     }
     assert shapes == {topic.name: [2] * (topic.partitions or 3) for topic in kafka.ALL}
+
+
+def test_a_larger_payload_limit_reaches_the_topics_and_a_smaller_does_not(deployment):
+    for name, limit in {"grow": 20_000_000, "shrink": 5_000_000}.items():
+        said = deployment.start(name, "migrate", MAX_PAYLOAD_BYTES=limit).output()
+        assert "Applied 0 migrations" in said
+    admin, ingress = deployment.servers.kafka_admin(), ConfigResource("topic", kafka.INGRESS.name)
+
+    def config():
+        return {k: v.value for k, v in admin.describe_configs([ingress])[ingress].result().items()}
+
+    wait_until(lambda: config()["max.message.bytes"] == "20200000", config)
+    assert config()["message.timestamp.type"] == "LogAppendTime"
 
 
 def test_rows_and_controls_pass_through_all_three_servers(deployment, tmp_path):

@@ -68,7 +68,7 @@ class DataFolder:
 
     def extra_environment(self, part: str) -> dict[str, str]:
         """The user's own `NAME=value` lines for every role, and then for this one."""
-        environment = {}
+        environment: dict[str, str] = {}
         for file_name in ("roles.env", f"{part}.env"):
             values = dotenv_values(stream=StringIO(self.extra_config(file_name)), interpolate=False)
             environment |= {name: value for name, value in values.items() if value is not None}
