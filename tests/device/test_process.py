@@ -192,7 +192,7 @@ def test_the_bundle_runs_on_a_bare_python_3_9(tmp_path, broker, app, run):
     for command, said in {
         "check": "will sync",
         "status": "synced",
-        "uninstall": "Removed 5",
+        "uninstall": "Removed 6",
     }.items():
         files = [f"--db={app.path}", f"--state={agent.state}"]
         assert said in subprocess.check_output([*bare, bundle, command, *files], text=True)

@@ -8,7 +8,7 @@ import anyio
 from fastapi import FastAPI
 
 from tidegate import __version__
-from tidegate.api import audit, devices, health, metrics, sources, tokens
+from tidegate.api import audit, devices, health, metrics, sources, tokens, verify
 from tidegate.api.context import POOL_SIZE, Context
 from tidegate.api.problems import answer_with_problems, document_problems
 from tidegate.connectors.upkeep import keep_up
@@ -21,6 +21,7 @@ ROUTERS = [
     metrics.router,
     tokens.router,
     audit.router,
+    verify.router,
 ]
 """Served under `/api/v1`. Each of their routes takes a `Reader` or a `Manager`."""
 

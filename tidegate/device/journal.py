@@ -120,19 +120,21 @@ def _capture_objects(table: Table) -> dict[str, str]:
     names = [quote(name) for name in table.identity]
     # The slots have no type, so 1, '1' and x'31' stay three keys.
     slots = ", ".join(f"k{index}" for index in range(len(names)))
-    new, old = (
-        f"INSERT INTO {journal}(nonce, {slots})"
-        f" SELECT random(), {', '.join(f'{row}.{name}' for name in names)}"
-        for row in ("new", "old")
-    )
     moved = " OR ".join(f"old.{name} IS NOT new.{name} COLLATE BINARY" for name in names)
     # Plain UPDATE, since UPDATE OF would miss `SET rowid = ...`.
-    bodies = {"insert": new, "update": f"{old} WHERE {moved}; {new}", "delete": old}
+    triggers = {
+        "insert": ("INSERT", "", "new"),
+        "update": ("UPDATE", "", "new"),
+        "move": ("UPDATE", f" WHEN {moved}", "old"),
+        "delete": ("DELETE", "", "old"),
+    }
     objects = {journal: f"CREATE TABLE {journal}(seq INTEGER PRIMARY KEY, nonce, {slots})"}
-    for event, body in bodies.items():
-        objects[f"{journal}_{event}"] = (
-            f"CREATE TRIGGER {journal}_{event} AFTER {event.upper()} ON {quote(table.name)}"
-            f" BEGIN {body}; END"
+    for suffix, (event, condition, row) in triggers.items():
+        # VALUES, since for INSERT ... SELECT SQLite would make a temporary table each time.
+        key = ", ".join(f"{row}.{name}" for name in names)
+        objects[f"{journal}_{suffix}"] = (
+            f"CREATE TRIGGER {journal}_{suffix} AFTER {event} ON {quote(table.name)}{condition}"
+            f" BEGIN INSERT INTO {journal}(nonce, {slots}) VALUES (random(), {key}); END"
         )
     return objects
 

@@ -5,6 +5,7 @@ The cloud leads, and asks again when an answer is lost, so any request may be re
 
 from __future__ import annotations
 
+import json
 import logging
 import re
 import sqlite3
@@ -39,8 +40,8 @@ class _Scan:
     """One verification of one table."""
 
     heading: str
-    # Which of the synced columns the mirror has.
-    picked: list[int]
+    # Which of the synced columns are compared, in order.
+    picked: list[int] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     after: list[Value] | None = field(default_factory=list)
     used_at: float = 0.0
@@ -102,14 +103,18 @@ class Verifier:
     def _serve(self, verify_id: str, request: Fields, tables: Tables, now: float) -> Fields:
         capture = _capture(tables, required(request, "source_table", str), now)
         lineage, kind = capture.lineage, required(request, "verify_kind", str)
-        if kind == "scan" and verify_id not in self._scans:
-            self._scans[verify_id] = _begin(capture, _texts(request, "ignored_columns"))
+        if kind == "begin" and verify_id not in self._scans:
+            log.info("%r is being verified", lineage.name)
+            self._scans[verify_id] = _Scan(lineage.record.heading)
         scan = self._scans.get(verify_id)
         if scan is None or scan.heading != lineage.record.heading:
             raise ValueError("the agent restarted, or the table changed: verify again")
         scan.used_at = now
-        if kind == "scan":
-            fields = _continue(scan, capture)
+        if kind == "begin":
+            schema_hash = json.loads(scan.heading)["schema_hash"]
+            fields = {"schema_hash": schema_hash, "columns": lineage.record.columns}
+        elif kind == "scan":
+            fields = _continue(scan, capture, _texts(request, "columns"))
         elif kind == "ranges":
             room = min(BATCH_BYTES, tables.max_payload) // 2
             fields = {"ranges": _describe(scan.tally, _texts(request, "ranges"), room)}
@@ -138,25 +143,17 @@ def _capture(tables: Tables, name: str, now: float) -> Capture:
     return capture
 
 
-def _begin(capture: Capture, ignored: list[str]) -> _Scan:
-    record = capture.lineage.record
-    log.info("%r is being verified", capture.lineage.name)
-    picked = [record.columns.index(name) for name in sorted({*record.columns} - {*ignored})]
-    return _Scan(record.heading, picked)
-
-
-def _continue(scan: _Scan, capture: Capture) -> Fields:
+def _continue(scan: _Scan, capture: Capture, columns: list[str]) -> Fields:
+    lineage = capture.lineage
+    if unknown := {*columns} - {*lineage.record.columns}:
+        raise ValueError(f"the device does not sync the column {min(unknown)!r}")
+    scan.picked = [lineage.record.columns.index(name) for name in columns]
     if scan.after is not None:
         rows, scan.after = capture.observe_page(scan.after)
         scan.tally.add((mirror_key(row.key), scan.digest(row)) for row in rows)
     if scan.after is not None:
         return {"scanning": True, "row_count": scan.tally.size}
-    lineage = capture.lineage
-    return {
-        "row_count": scan.tally.size,
-        "columns": [lineage.record.columns[index] for index in scan.picked],
-        "oldest_commit_seq": lineage.oldest_change(),
-    }
+    return {"row_count": scan.tally.size, "oldest_commit_seq": lineage.oldest_change()}
 
 
 def _describe(tally: Tally, prefixes: list[str], room: int) -> list[Fields]:

@@ -1,0 +1,4 @@
+-- name: take_reply
+DELETE FROM tidegate.device_replies
+WHERE device_id = %s AND request_id = %s
+RETURNING payload;
