@@ -26,12 +26,9 @@ INGRESS = Topic(
 DOWNLINK = Topic(
     "edge.downlink.v1", "source", "Receipts and other messages for devices", timedelta(hours=1)
 )
-# Faust derives these two names from the app's and the table's.
+# Faust derives this name from the app's and the table's.
 BACKLOG_CHANGELOG = Topic(
     f"{WORKER_GROUP}-{BACKLOG_TABLE}-changelog", "lineage id", "Staged rows and bytes", None
-)
-LEADER = Topic(
-    f"{WORKER_GROUP}-__assignor-__leader", "none", "Faust's election", timedelta(hours=1), 1
 )
 EVENTS = tuple(
     Topic(
@@ -42,4 +39,4 @@ EVENTS = tuple(
     )
     for event in EVENT_TYPES
 )
-ALL = (INGRESS, DOWNLINK, BACKLOG_CHANGELOG, LEADER, *EVENTS)
+ALL = (INGRESS, DOWNLINK, BACKLOG_CHANGELOG, *EVENTS)

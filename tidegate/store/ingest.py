@@ -70,8 +70,8 @@ def _commit(connection: Connection, received: Sequence[Received]) -> Outcome:
     with working(connection, uplinks[0].source) as work:
         fresh = senders.unprocessed(connection, work.source.id, uplinks)
         if len(fresh) < len(uplinks):
-            places = {(each.partition, each.offset) for each in fresh}
-            received = [pair for pair in received if (pair[0].partition, pair[0].offset) in places]
+            kept = set(map(id, fresh))
+            received = [pair for pair in received if id(pair[0]) in kept]
         if received:
             Ingestion(work, received).run()
             now = time.time()

@@ -105,7 +105,7 @@ class _Writer:
             (run, change) for run, change in changes if change.deletes or change.complete_rank
         ]
         reach = self._reach([run for run, _ in removing])
-        deletes = defaultdict(list)
+        deletes: defaultdict[str, list[tuple[str, str, int, int]]] = defaultdict(list)
         for (run, change), tables in zip(removing, reach, strict=True):
             device = run[0].lineage.device
             for table in tables:

@@ -29,7 +29,7 @@ def notify(connection: Connection, signal: Signal, payload: str = "") -> None:
 
 
 def listen(
-    dsn: str, handlers: Mapping[Signal, Callable[[str], None]], stopping: threading.Event
+    dsn: str, handlers: Mapping[Signal, Callable[[str], object]], stopping: threading.Event
 ) -> None:
     """Call handlers until `stopping` is set, outliving outages. Give it a thread of its own.
 

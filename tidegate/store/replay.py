@@ -1,18 +1,23 @@
 """Moves staged batches to the mirror, a bounded amount at a time, taking lineages in turn."""
 
+import logging
 from collections import defaultdict
 
+from tidegate.errors import NotFound
 from tidegate.lineage import breaker, holds
+from tidegate.lineage.breaker import Span
 from tidegate.lineage.changes import Segment
 from tidegate.lineage.model import Lineage
 from tidegate.store import staging
-from tidegate.store.database import Connection
+from tidegate.store.database import Connection, is_transient, storable
 from tidegate.store.lineages import Share
 from tidegate.store.materialize import materialize
 from tidegate.store.queries import load_queries
 from tidegate.store.staging import Place
 from tidegate.store.targets import Targets
 from tidegate.store.work import Outcome, Work, working
+
+log = logging.getLogger(__name__)
 
 _SQL = load_queries("replay")
 
@@ -35,12 +40,29 @@ def replay(connection: Connection, share: Share) -> Outcome | float | None:
         if name == source and due_in <= 0 and size < ROUND_BYTES:
             chosen.append(lineage_id)
             size += batch_bytes
-    with working(connection, source) as work:
-        due = [
-            each for each in work.lock(chosen) if each.staged_batches and not each.mirror_stopped
-        ]
-        if due:
-            _replay(work, {lineage.id: lineage for lineage in due})
+    return _replay_or_blame(connection, source, chosen)
+
+
+def _replay_or_blame(connection: Connection, source: str, ids: list[int]) -> Outcome:
+    """A fault of Tidegate's own trips the breaker of the lineage that it is met on, and no other."""
+    try:
+        with working(connection, source) as work:
+            due = [
+                each for each in work.lock(ids) if each.staged_batches and not each.mirror_stopped
+            ]
+            if due:
+                _replay(work, {lineage.id: lineage for lineage in due})
+    except Exception as error:
+        if is_transient(error) or isinstance(error, NotFound):
+            raise
+        if len(ids) > 1:
+            return _replay_or_blame(connection, source, ids[: len(ids) // 2])
+        log.exception("replay of lineage %d failed", ids[0], extra={"source": source})
+        with working(connection, source) as work:
+            for lineage in work.lock(ids):
+                span = Span(lineage.journal_epoch, lineage.staged_rows, 0, lineage.server_watermark)
+                said = storable(f"{type(error).__name__}: {error}")
+                breaker.write_failed(lineage, span, said, work.policy, work.out)
     return work.outcome
 
 

@@ -30,16 +30,15 @@ def unprocessed(connection: Connection, source_id: int, uplinks: Sequence[Uplink
     """
     values = {"source_id": source_id, "partitions": sorted({each.partition for each in uplinks})}
     positions = {row[0]: row[1:] for row in connection.execute(_SQL["lock_positions"], values)}
-    fresh = [
-        each
-        for each in uplinks
-        if each.offset >= positions[each.partition][0]
-        or each.appended_at > positions[each.partition][1]
-    ]
-    if last := {
-        each.partition: (each.partition, each.offset + 1, each.appended_at) for each in fresh
-    }:
-        connection.execute(_SQL["move_positions"], [as_json(list(last.values())), source_id])
+    fresh = []
+    for uplink in uplinks:
+        next_offset, appended_at = positions[uplink.partition]
+        if uplink.offset >= next_offset or uplink.appended_at > appended_at:
+            positions[uplink.partition] = (uplink.offset + 1, uplink.appended_at)
+            fresh.append(uplink)
+    if fresh:
+        moved = [(partition, *position) for partition, position in positions.items()]
+        connection.execute(_SQL["move_positions"], [as_json(moved), source_id])
     return fresh
 
 

@@ -1,0 +1,50 @@
+"""The downlink agents: controls and receipts, from Kafka to the devices."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+from faust import StreamT
+from faust.types import Message
+
+from tidegate.agents.driver import App
+from tidegate.connectors.publisher import Publisher
+from tidegate.schemas.downlink import Downlink, DownlinkRecord, control_payload
+from tidegate.schemas.event_codec import decode_event
+from tidegate.schemas.events import ControlRequested
+from tidegate.topics.kafka import DOWNLINK
+from tidegate.topics.mqtt import Down
+
+log = logging.getLogger(__name__)
+
+# Anything older has been sent again since, or no longer holds.
+_STALE_SECONDS = 300
+
+
+def add_downlink_agents(app: App, publisher: Publisher) -> None:
+    def forward(topic: str, read: Callable[[Any], Sequence[Downlink]]) -> None:
+        @app.agent(app.topic(topic, key_serializer="raw", value_serializer="raw"), name=topic)
+        async def _(stream: StreamT[bytes]) -> None:
+            async for event in stream.events():
+                record: Message = event.message
+                if time.time() - record.timestamp > _STALE_SECONDS:
+                    continue
+                try:
+                    for message in read(record):
+                        publisher.publish(message)
+                except Exception as error:
+                    log.warning("passed over offset %d of %s: %s", record.offset, topic, error)
+
+    forward(ControlRequested.TYPE, _control)
+    forward(DOWNLINK.name, _others)
+
+
+def _control(record: Any) -> Sequence[Downlink]:
+    event = decode_event(ControlRequested, record.value, record.headers)
+    return [Downlink(event.source, event.device, Down.CONTROL, control_payload(event))]
+
+
+def _others(record: Any) -> Sequence[Downlink]:
+    return msgspec.msgpack.decode(record.value, type=DownlinkRecord).messages

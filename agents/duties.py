@@ -1,0 +1,125 @@
+"""What a worker does in Postgres: ingest, replay, the sweep, the relay and upkeep."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from tidegate.agents import gauges
+from tidegate.agents.backlog_table import BacklogTable
+from tidegate.agents.driver import App
+from tidegate.agents.duty import Duty
+from tidegate.agents.ingest import LANES, ingest_a_turn
+from tidegate.schemas.events import IngestionPaused, IngestionResumed, SegmentFailed
+from tidegate.settings import Settings
+from tidegate.store import controls, locks, outbox
+from tidegate.store.chores import take_chore
+from tidegate.store.database import Connection
+from tidegate.store.heartbeats import beat
+from tidegate.store.lineages import Share
+from tidegate.store.replay import replay
+from tidegate.store.retention import forget_expired
+from tidegate.store.sweep import approve_additive, sweep
+from tidegate.store.work import Outcome
+from tidegate.topics.producer import OutboxProducer
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 2
+
+
+class Duties:
+    def __init__(self, app: App, settings: Settings, partitions: int) -> None:
+        self._app, self._settings, self._partitions = app, settings, partitions
+        self._producer = OutboxProducer(settings)
+        self.table = BacklogTable(app, partitions)
+        self.lanes = [Duty("ingest", settings) for _ in range(LANES)]
+        self.replay, self.sweep, self.relay, self.watch, self.retention = (
+            Duty(name, settings) for name in ("replay", "sweep", "relay", "watch", "retention")
+        )
+
+    def steps(self) -> dict[Duty, Callable[[], Awaitable[float | None]]]:
+        inbox = self._app.inbox
+        return {
+            **{lane: partial(ingest_a_turn, inbox, lane, self._follow_up) for lane in self.lanes},
+            self.replay: self._replay,
+            self.sweep: self._sweep,
+            self.relay: self._relay,
+            self.watch: partial(self.watch.call, self._watch),
+            self.retention: partial(self.retention.call, self._forget),
+        }
+
+    @property
+    def _share(self) -> Share:
+        return Share(self._app.ingress_partitions, self._partitions)
+
+    def _follow_up(self, outcome: Outcome) -> None:
+        self.table.update(outcome.backlogs)
+        if outcome.wants_replay:
+            self.replay.wake.set()
+        if any(backlog.may_resume for backlog in outcome.backlogs):
+            self.sweep.wake.set()
+        gauges.count(outcome)
+        _log_changes(outcome)
+
+    async def _replay(self) -> float | None:
+        result = await self.replay.call(replay, self._share)
+        if not isinstance(result, Outcome):
+            return result
+        self._follow_up(result)
+        return 0
+
+    async def _sweep(self) -> float:
+        share, began = self._share, time.monotonic()
+        await self.sweep.call(approve_additive)
+        swept = await self.sweep.call(sweep, share)
+        if share.partitions and share == self._share:
+            self.table.reconcile(swept.backlogs, share)
+        for outcome in swept.outcomes:
+            self._follow_up(outcome)
+        if swept.backlogs:
+            self.replay.wake.set()
+        gauges.show_backlogs(self.table.backlogs() if share.partitions else [])
+        gauges.LAST_SWEEP.set_to_current_time()
+        # However often it is woken, it takes no more than a third of the time.
+        await asyncio.sleep(min(2 * (time.monotonic() - began), 1))
+        return self._settings.sweep_seconds
+
+    async def _relay(self) -> float:
+        return 0 if await self.relay.call(outbox.relay, self._producer.deliver) else _WATCH_SECONDS
+
+    def _watch(self, connection: Connection) -> float:
+        """Nothing here waits for a lock, so it goes on when all else is stuck."""
+        beat(connection, "worker", f"{socket.gethostname()}-{os.getpid()}")
+        for role in locks.end_stalled_sessions(connection):
+            log.warning("rolled back a stalled %s that held up others", role)
+        controls.resend_overdue(connection)
+        oldest = controls.oldest_open(connection)
+        gauges.replace_series(gauges.OLDEST_CONTROL, {(name,): age for name, age in oldest.items()})
+        gauges.OLDEST_PARCEL.set(outbox.oldest_age(connection) or 0)
+        return min(_WATCH_SECONDS, self._settings.sweep_seconds)
+
+    def _forget(self, connection: Connection) -> float:
+        period = 15 * self._settings.sweep_seconds
+        if take_chore(connection, "retention", period):
+            while forget_expired(connection, self._settings):
+                pass
+        return period
+
+
+def _log_changes(outcome: Outcome) -> None:
+    for event in outcome.events:
+        match event:
+            case IngestionPaused():
+                message = f"{event.hold} hold set: {event.reason}"
+            case IngestionResumed():
+                message = f"resumed at watermark {event.server_watermark}"
+            case SegmentFailed():
+                message = f"mirror write {event.failure_count} in a row failed: {event.error}"
+            case _:
+                continue
+        where = {"source": event.source, "device": event.device, "table": event.source_table}
+        log.info("%s", message, extra=where)

@@ -1,0 +1,109 @@
+"""Records that are fetched and not yet durable, handed out so that sources get equal shares."""
+
+from collections import deque
+from dataclasses import dataclass
+from itertools import chain
+
+from tidegate.schemas.ingress import Uplink
+
+MOST_BYTES = 48_000_000
+TURN_BYTES = 2_000_000
+# What a record costs beside its payload, in memory and in work.
+_OVERHEAD = 1500
+
+
+@dataclass(eq=False)
+class Turn:
+    """One transaction's records, all of one source. Its partitions are nobody else's meanwhile."""
+
+    source: str
+    records: dict[int, list[Uplink]]
+
+    @property
+    def uplinks(self) -> list[Uplink]:
+        return list(chain.from_iterable(self.records.values()))
+
+
+class Inbox:
+    """It does no I/O, and belongs to one thread. A record stays until its turn is `done`."""
+
+    def __init__(self) -> None:
+        self._queues: dict[str, dict[int, deque[Uplink]]] = {}
+        """By source and partition. Whichever had a turn last comes last."""
+        self._turns: set[Turn] = set()
+        self._ends: dict[int, int] = {}
+        self._bytes = 0
+
+    @property
+    def full(self) -> bool:
+        return self._bytes >= MOST_BYTES
+
+    def add(self, uplink: Uplink) -> None:
+        queues = self._queues.setdefault(uplink.source, {})
+        queues.setdefault(uplink.partition, deque()).append(uplink)
+        self._ends[uplink.partition] = uplink.offset + 1
+        self._bytes += _weight(uplink)
+
+    def take(self) -> Turn | None:
+        """The source that has waited longest goes first, and one with no turn before all."""
+        busy = {turn.source for turn in self._turns}
+        for source in sorted(self._queues, key=busy.__contains__):
+            claimed = {p for turn in self._turns if turn.source == source for p in turn.records}
+            if records := self._first_records(self._queues[source], claimed):
+                self._queues[source] = self._queues.pop(source)
+                self._turns.add(turn := Turn(source, records))
+                return turn
+        return None
+
+    def done(self, turn: Turn) -> None:
+        self._turns.remove(turn)
+        queues = self._queues.get(turn.source, {})
+        for partition, records in turn.records.items():
+            queue = queues.get(partition)
+            if queue and queue[0] is records[0]:  # Not so after `clear`.
+                self._bytes -= sum(_weight(queue.popleft()) for _ in records)
+                if not queue:
+                    del queues[partition]
+        if not queues:
+            self._queues.pop(turn.source, None)
+
+    def give_back(self, turn: Turn) -> None:
+        self._turns.remove(turn)
+
+    def clear(self) -> None:
+        """At a rebalance. Kafka hands out again whatever was not committed."""
+        self._queues, self._ends, self._bytes = {}, {}, 0
+
+    def durable_offsets(self) -> dict[int, int]:
+        """For each partition, the offset below which every record is in Postgres."""
+        offsets = dict(self._ends)
+        for first in self._heads():
+            offsets[first.partition] = min(offsets[first.partition], first.offset)
+        return offsets
+
+    def oldest_appended_at(self) -> int | None:
+        return min((first.appended_at for first in self._heads()), default=None)
+
+    def _heads(self) -> list[Uplink]:
+        return [queue[0] for queues in self._queues.values() for queue in queues.values()]
+
+    @staticmethod
+    def _first_records(
+        queues: dict[int, deque[Uplink]], claimed: set[int]
+    ) -> dict[int, list[Uplink]]:
+        records: dict[int, list[Uplink]] = {}
+        size = 0
+        for partition in [each for each in queues if each not in claimed]:
+            if size >= TURN_BYTES:
+                break
+            queues[partition] = queues.pop(partition)
+            taken = records[partition] = []
+            for uplink in queues[partition]:
+                taken.append(uplink)
+                if (size := size + _weight(uplink)) >= TURN_BYTES:
+                    break
+        return records
+
+
+def _weight(uplink: Uplink) -> int:
+    return len(uplink.payload) + _OVERHEAD

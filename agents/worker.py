@@ -1,0 +1,141 @@
+"""The `worker` role: runs the Faust app, and ends the process as soon as that cannot be trusted.
+
+Ending is always safe, because Kafka hands out again whatever Postgres has not committed.
+"""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from confluent_kafka import KafkaException
+
+from tidegate.agents import gauges
+from tidegate.agents.app import create_app
+from tidegate.agents.downlink import add_downlink_agents
+from tidegate.agents.driver import App
+from tidegate.agents.duties import Duties
+from tidegate.agents.ingest import add_ingest_agent
+from tidegate.connectors.publisher import Publisher
+from tidegate.monitor import Monitor
+from tidegate.settings import Settings
+from tidegate.store.notifications import Signal, listen
+from tidegate.topics.identity import topic_ids
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.5
+_TOPIC_CHECK_SECONDS = 5
+_STUCK_SECONDS = 45
+_DRAIN_SECONDS = 10
+
+
+def run_worker(settings: Settings, monitor: Monitor, *, partitions: int) -> None:
+    # Every answer from Postgres waits this long for a thread that is busy decoding.
+    sys.setswitchinterval(0.0005)
+    # Rows make no cycles, and by default each batch of them would start several collections.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+    asyncio.run(_run(settings, monitor, partitions))
+
+
+async def _run(settings: Settings, monitor: Monitor, partitions: int) -> NoReturn:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    app, publisher = create_app(settings, partitions), Publisher(settings)
+    duties = Duties(app, settings, partitions)
+    add_ingest_agent(app, duties.lanes)
+    add_downlink_agents(app, publisher)
+    app.finalize()
+
+    handlers = {
+        Signal.OUTBOX: lambda _: loop.call_soon_threadsafe(duties.relay.wake.set),
+        Signal.LINEAGES: lambda _: loop.call_soon_threadsafe(duties.sweep.wake.set),
+    }
+    dsn = settings.postgres_dsn.get_secret_value()
+    threading.Thread(target=listen, args=(dsn, handlers, threading.Event()), daemon=True).start()
+    threading.Thread(target=_watch_topics, args=[settings], daemon=True).start()
+
+    steps = duties.steps()
+    running = [asyncio.create_task(duty.repeat(step, stop)) for duty, step in steps.items()]
+    services = [app.start(), _supervise(app, duties, publisher, monitor), _log_table(duties)]
+    background = [asyncio.create_task(service) for service in services]
+    for task in (*running, *background):
+        task.add_done_callback(_leave_if_failed)
+
+    await stop.wait()
+    background[1].cancel()
+    monitor.readiness = lambda: "stopping"
+    for duty in steps:
+        duty.wake.set()
+    await asyncio.wait(running, timeout=_DRAIN_SECONDS / 2)
+    # This commits, and leaves the group, so that the others need not wait for the session.
+    await asyncio.wait([asyncio.create_task(app.stop())], timeout=_DRAIN_SECONDS / 2)
+    publisher.close()
+    _leave(0)
+
+
+async def _supervise(app: App, duties: Duties, publisher: Publisher, monitor: Monitor) -> None:
+    ticked = settled = time.monotonic()
+    problem: str | None = "starting"
+    monitor.health = lambda: "stuck" if time.monotonic() - ticked > _STUCK_SECONDS else None
+    monitor.readiness = lambda: problem
+    own: list[int] = []
+    while True:
+        await asyncio.sleep(_TICK_SECONDS)
+        ticked = time.monotonic()
+        if failure := app.failure:
+            raise failure
+        joining = app.rebalancing or not app.rebalancing_count
+        settled = settled if joining else ticked
+        if ticked - settled > _STUCK_SECONDS:
+            raise RuntimeError(f"no place in the consumer group for {_STUCK_SECONDS} s")
+        if own != (own := app.ingress_partitions) and own:
+            log.info("working on partitions %s", own)
+            duties.sweep.wake.set()
+        problem = (
+            ("joining the consumer group" if joining else None)
+            or duties.watch.problem
+            or duties.relay.problem
+            or (None if publisher.connected else "no MQTT broker")
+        )
+        oldest = app.inbox.oldest_appended_at()
+        gauges.WAITING.set(max(0, time.time() - oldest / 1000) if oldest else 0)
+
+
+async def _log_table(duties: Duties) -> None:
+    while True:
+        await asyncio.sleep(1)
+        await duties.table.log_changes()
+
+
+def _watch_topics(settings: Settings) -> None:
+    """Offsets and the table mean nothing once a topic has been lost and made again."""
+    first = None
+    while True:
+        with suppress(KafkaException):
+            ids = topic_ids(settings)
+            first = first or ids
+            if lost := [name for name in ids if ids[name] is None or ids[name] != first[name]]:
+                log.error("Kafka has lost the topic %s: starting over", lost[0])
+                _leave(1)
+        time.sleep(_TOPIC_CHECK_SECONDS)
+
+
+def _leave_if_failed(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        log.critical("the worker cannot go on", exc_info=error)
+        _leave(1)
+
+
+def _leave(status: int) -> NoReturn:
+    """An orderly exit would wait for threads that may be waiting on a dead server."""
+    logging.shutdown()
+    os._exit(status)

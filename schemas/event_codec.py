@@ -1,0 +1,70 @@
+"""Events as Kafka records: Avro in Confluent framing, with CloudEvents headers."""
+
+import io
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import NamedTuple, TypeVar
+
+import avro.schema
+import msgspec
+from avro.io import BinaryDecoder, BinaryEncoder, DatumReader, DatumWriter
+
+from tidegate.schemas.events import Event
+from tidegate.schemas.registry import latest_schemas, registered_schemas
+
+E = TypeVar("E", bound=Event)
+
+_FRAME_BYTES = 5
+_DATASCHEMA = b"urn:tidegate:schema:%d"
+
+
+class EventRecord(NamedTuple):
+    topic: str
+    key: bytes
+    value: bytes
+    headers: list[tuple[str, str | bytes | None]]
+
+
+class EventEncoder:
+    """`schema_ids` gives, by topic, the ids that an outside registry has for the schemas."""
+
+    def __init__(self, schema_ids: Mapping[str, int] | None = None) -> None:
+        self._schemas = latest_schemas()
+        ids = schema_ids or {topic: schema.id for topic, schema in self._schemas.items()}
+        self._frames = {topic: b"\0" + number.to_bytes(4) for topic, number in ids.items()}
+        self._writer = DatumWriter()
+
+    def encode(self, event: Event) -> EventRecord:
+        own_id, value = self._schemas[event.TYPE].id, io.BytesIO()
+        value.write(self._frames[event.TYPE])
+        # `write` would first validate what the event's type has settled, at twice the cost.
+        self._writer.write_data(
+            _parsed(own_id), msgspec.structs.asdict(event), BinaryEncoder(value)
+        )
+        key = event.key.encode()
+        headers: list[tuple[str, str | bytes | None]] = [
+            ("ce_specversion", "1.0"),
+            ("ce_id", event.event_id),
+            ("ce_type", event.TYPE),
+            ("ce_source", f"/tidegate/{event.source}"),
+            ("ce_subject", key),
+            ("ce_time", event.occurred_at.isoformat()),
+            ("ce_dataschema", _DATASCHEMA % own_id),
+            ("content-type", "application/avro"),
+        ]
+        return EventRecord(event.TYPE, key, value.getvalue(), headers)
+
+
+def decode_event(kind: type[E], value: bytes, headers: Iterable[tuple[str, bytes]]) -> E:
+    """It goes by the header, which holds Tidegate's own id whichever registry is in use."""
+    named = dict(headers).get("ce_dataschema")
+    for schema in registered_schemas():
+        if named == _DATASCHEMA % schema.id and schema.topic == kind.TYPE:
+            decoder = BinaryDecoder(io.BytesIO(value[_FRAME_BYTES:]))
+            return msgspec.convert(DatumReader(_parsed(schema.id)).read(decoder), kind)
+    raise ValueError(f"the record's schema {named!r} is none of {kind.TYPE}")
+
+
+@cache
+def _parsed(schema_id: int) -> avro.schema.Schema:
+    return avro.schema.parse(next(s.text for s in registered_schemas() if s.id == schema_id))

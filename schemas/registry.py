@@ -1,0 +1,40 @@
+"""The Avro schemas in `avro/`, as a schema registry would list them.
+
+A file is named `<id>-<topic>.avsc`. Records on Kafka refer to that id, so a released file never
+changes: a new version of a schema is a new file with the next id.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+
+@dataclass(frozen=True)
+class RegisteredSchema:
+    id: int
+    topic: str
+    version: int
+    text: str
+
+    @property
+    def subject(self) -> str:
+        return f"{self.topic}-value"
+
+
+@cache
+def registered_schemas() -> tuple[RegisteredSchema, ...]:
+    """In order of id."""
+    schemas = []
+    versions: Counter[str] = Counter()
+    for file in sorted((files("tidegate.schemas") / "avro").iterdir(), key=lambda file: file.name):
+        number, _, topic = file.name.removesuffix(".avsc").partition("-")
+        versions[topic] += 1
+        text = file.read_text(encoding="utf-8")
+        schemas.append(RegisteredSchema(int(number), topic, versions[topic], text))
+    return tuple(schemas)
+
+
+def latest_schemas() -> dict[str, RegisteredSchema]:
+    """By topic."""
+    return {schema.topic: schema for schema in registered_schemas()}

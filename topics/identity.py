@@ -1,0 +1,24 @@
+"""Kafka's ids for the topics. A topic with a new id has lost its records."""
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AdminClient
+
+from tidegate.settings import Settings
+from tidegate.topics import kafka
+from tidegate.topics.clients import client_config
+
+
+def topic_ids(settings: Settings) -> dict[str, str | None]:
+    """None for a topic that is gone. Raises `KafkaException` while Kafka cannot be reached."""
+    # A new client, since an old one refuses a cluster that was formatted again.
+    admin = AdminClient(client_config(settings) | {"log_level": 0})
+    wanted = TopicCollection([topic.name for topic in kafka.ALL])
+    ids: dict[str, str | None] = {}
+    for name, described in admin.describe_topics(wanted, request_timeout=5).items():
+        try:
+            ids[name] = str(described.result().topic_id)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise
+            ids[name] = None
+    return ids
