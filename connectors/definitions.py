@@ -17,6 +17,8 @@ Definition = dict[str, Any]
 VHOST = "/"
 DOWNLINK_MESSAGES = 2000
 OVERFLOW_QUEUE = "tidegate.overflow"
+SOURCE_QUEUES = "mqtt-subscription-tidegate-"
+"""How the name of every source's queue begins."""
 
 # Refused messages pass through here, which is how Tidegate learns who sent them.
 OVERFLOW: Definition = {
@@ -102,11 +104,16 @@ def queue_policy(source: Source) -> Definition:
     )
 
 
-def downlink_policy() -> Definition:
-    # The lowest priority, so that an operator's own policy for broker-named queues wins.
-    pattern = r"^((mqtt-subscription-)?tg\.|amq\.gen-)"
-    limits = {"max-length": DOWNLINK_MESSAGES, "overflow": "drop-head"}
-    return _policy("tidegate-downlink", pattern, -1, limits)
+def standing_policies() -> list[Definition]:
+    """They have the lowest priority, so that any other policy for the same queue wins."""
+    downlink = {"max-length": DOWNLINK_MESSAGES, "overflow": "drop-head"}
+    # A crash, or a restore of Postgres, can leave a queue that no source has. It would take a copy
+    # of all that a later source of the same name receives.
+    orphan = {"max-length-bytes": 50_000_000, "overflow": "drop-head", "expires": 7 * 86_400_000}
+    return [
+        _policy("tidegate-downlink", r"^((mqtt-subscription-)?tg\.|amq\.gen-)", -1, downlink),
+        _policy("tidegate-orphans", f"^{SOURCE_QUEUES}", -1, orphan),
+    ]
 
 
 def _policy(name: str, pattern: str, priority: int, definition: Definition) -> Definition:

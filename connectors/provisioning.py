@@ -146,7 +146,7 @@ class Provisioning:
 
     def _cap(self, source: Source) -> None:
         if self.broker:
-            self.broker.define(policies=[definitions.queue_policy(source)])
+            self.broker.put_policy(definitions.queue_policy(source))
 
     def _managed(self) -> RabbitMQ:
         if self.broker is None:

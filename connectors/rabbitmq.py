@@ -67,6 +67,9 @@ class RabbitMQ:
         if usernames:
             self._call("POST", "users/bulk-delete", json={"users": list(usernames)})
 
+    def put_policy(self, policy: Definition) -> None:
+        self._call("PUT", _path("policies", VHOST, policy["name"]), json=policy)
+
     def delete_policy(self, name: str) -> None:
         self._call("DELETE", _path("policies", VHOST, name))
 

@@ -7,7 +7,7 @@ account that Postgres has not heard of may be newer than the dump that it was re
 import logging
 
 from tidegate.connectors import definitions
-from tidegate.connectors.definitions import VHOST, Definition, session_queue
+from tidegate.connectors.definitions import SOURCE_QUEUES, VHOST, Definition, session_queue
 from tidegate.connectors.rabbitmq import RabbitMQ
 from tidegate.connectors.sessions import open_session
 from tidegate.errors import NotFound
@@ -24,7 +24,7 @@ class _Survey:
 
     def __init__(self, broker: RabbitMQ) -> None:
         self.users = set(broker.usernames("tg."))
-        self.queues = {queue["name"] for queue in broker.queues(["mqtt-subscription-tidegate-"])}
+        self.queues = {queue["name"] for queue in broker.queues([SOURCE_QUEUES])}
         self._policies = {found["name"]: found for found in broker.listing("policies", VHOST)}
         self._permissions = {
             found["user"]: found for found in broker.listing("vhosts", VHOST, "permissions")
@@ -52,8 +52,9 @@ class _Survey:
 
 def repair(settings: Settings, broker: RabbitMQ, connection: Connection) -> None:
     survey = _Survey(broker)
-    if not survey.has_policy(definitions.downlink_policy()):
-        broker.define(policies=[definitions.downlink_policy()])
+    for policy in definitions.standing_policies():
+        if not survey.has_policy(policy):
+            broker.put_policy(policy)
     names = {s.name for s in all_sources(connection) if not survey.agrees_on_source(s)}
     names |= {a.source for a in list_accounts(connection) if not survey.agrees_on_account(a)}
     for name in sorted(names):
@@ -79,7 +80,7 @@ def _repair_queue(settings: Settings, broker: RabbitMQ, source: Source) -> None:
         broker.delete_queue(queue)
         broker.delete_policy(policy["name"])
         return
-    broker.define(policies=[policy])
+    broker.put_policy(policy)
     if not broker.has_queue(queue):
         open_session(settings, source)
 

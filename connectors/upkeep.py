@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tidegate.connectors.definitions import session_queue
+from tidegate.connectors.definitions import SOURCE_QUEUES, session_queue
 from tidegate.connectors.overflow import Publishers, count_overflows
 from tidegate.connectors.rabbitmq import RabbitMQ, managed_broker
 from tidegate.connectors.repair import repair
@@ -22,8 +22,9 @@ from tidegate.store.sources import Depth, all_sources, record_depths
 log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 3
-_BUSY_ROUND_SECONDS = 0.5
-_REPAIR_SECONDS = 60
+_BUSY_ROUND_SECONDS = 0.7
+_FORGET_SECONDS = 60
+_REPAIR_SECONDS = 300
 _REFUSALS_A_ROUND = 2000
 
 
@@ -47,11 +48,13 @@ class _Upkeep:
         self._due: dict[str, float] = {}
 
     def run(self, stopping: threading.Event) -> None:
-        said, busy = "", True
-        while not stopping.wait(_BUSY_ROUND_SECONDS if busy else _ROUND_SECONDS):
-            busy = False
+        said, pause = "", 0.0
+        while not stopping.wait(pause):
+            pause = _ROUND_SECONDS
             try:
-                busy, said = self._round(), ""
+                if self._round():
+                    pause = _BUSY_ROUND_SECONDS
+                said = ""
             except (Unavailable, DatabaseError) as error:
                 if str(error) != said:
                     log.warning("the upkeep has to wait: %s", error)
@@ -71,17 +74,16 @@ class _Upkeep:
         with self._pool.connection() as connection:
             if refusals:
                 count_overflows(connection, refusals)
-            if self._my_turn(connection, "forget", _REPAIR_SECONDS):
+            if self._my_turn(connection, "forget", _FORGET_SECONDS):
                 settings = self._settings
                 forget_history(
                     connection, settings.metrics_retention_hours, settings.audit_retention_hours
                 )
-            if broker and (
-                refusals is None or self._my_turn(connection, "repair", _REPAIR_SECONDS)
-            ):
-                repair(self._settings, broker, connection)
-            if broker and self._my_turn(connection, "measure", _ROUND_SECONDS):
-                _measure_queues(broker, connection)
+            if broker:
+                if refusals is None or self._my_turn(connection, "repair", _REPAIR_SECONDS):
+                    repair(self._settings, broker, connection)
+                if self._my_turn(connection, "measure", _BUSY_ROUND_SECONDS):
+                    return _measure_queues(broker, connection) or bool(refusals or publishers)
         return bool(refusals or publishers)
 
     def _my_turn(self, connection: Connection, chore: str, seconds: float) -> bool:
@@ -91,13 +93,15 @@ class _Upkeep:
         return take_chore(connection, chore, seconds)
 
 
-def _measure_queues(broker: RabbitMQ, connection: Connection) -> None:
+def _measure_queues(broker: RabbitMQ, connection: Connection) -> bool:
+    """Whether any source is behind."""
     ids = {session_queue(source.client_id): source.id for source in all_sources(connection)}
     # Only ready messages, which are what the cap counts.
-    queues = broker.queues(["mqtt-subscription-tidegate-"], "message_bytes_ready", "messages_ready")
+    queues = broker.queues([SOURCE_QUEUES], "message_bytes_ready", "messages_ready")
     depths = [
         Depth(ids[q["name"]], q.get("message_bytes_ready", 0), q.get("messages_ready", 0))
         for q in queues
         if q["name"] in ids
     ]
     record_depths(connection, depths)
+    return any(depth.messages for depth in depths)

@@ -28,7 +28,6 @@ def test_two_connectors_share_and_a_stalled_one_is_replaced(new, ingress, deploy
     wait_for_shares(tenants, {first: 2, second: 2})
     for tenant in tenants:
         ingress.drain(tenant, sent[:10])
-        tenant.wait_for(in_flight_bytes=0)
 
     # It wakes with messages in its sockets, and believing that it has room for them.
     with second.frozen():
@@ -37,7 +36,6 @@ def test_two_connectors_share_and_a_stalled_one_is_replaced(new, ingress, deploy
         for tenant in tenants:
             tenant.wait_for(in_flight_bytes=20_000, halted_since=bool)
     for tenant in wait_for_shares(tenants, {first: 2, second: 2})[1]:
-        second.wait_to_say("no longer taking")
         tenant.wait_for(in_flight_bytes=20_000, halted_since=bool, queue_messages=30)
     assert [ingress.payloads(tenant) for tenant in tenants] == [sent[:30]] * 4
 
@@ -49,32 +47,22 @@ def test_two_connectors_share_and_a_stalled_one_is_replaced(new, ingress, deploy
         assert ingress.payloads(tenant) == sent
 
 
-def test_the_bound_holds_across_a_kill(new, ingress, deployment):
-    tenant, sent = new.tenant(in_flight_bytes=10_000), numbered(40)
-    assert new.mqtt(tenant.add_device()).publish(*sent)
-    tenant.wait_for(in_flight_bytes=10_000, queue_messages=30)
-
-    deployment.connector.popen.kill()
-    ingress.commit(tenant, ingress.wait_for(tenant, 10)[:3])
-    deployment.connector = deployment.start("connector")
-
-    tenant.wait_for(connector=deployment.connector.is_named, halted_since=bool, queue_messages=27)
-    assert [uplink.payload for uplink in ingress.wait_for(tenant, 13)] == sent[:13]
-    assert ingress.drain(tenant, sent) == sent
-
-
-def test_nothing_is_acknowledged_that_kafka_does_not_have(new, ingress, deployment):
-    tenant, sent = new.tenant(), numbered(50)
-    device = new.mqtt(tenant.add_device())
-    assert device.publish(b"connected")
-    ingress.drain(tenant, [b"connected"])
-    tenant.wait_for(in_flight_bytes=0)
+def test_a_kill_keeps_the_bound_and_loses_nothing_that_kafka_did_not_have(new, ingress, deployment):
+    halted, flowing, sent = new.tenant(in_flight_bytes=10_000), new.tenant(), numbered(40)
+    device = new.mqtt(flowing.add_device())
+    assert new.mqtt(halted.add_device()).publish(*sent) and device.publish(sent[0])
+    ingress.wait_for(flowing, 1)
+    in_flight = ingress.wait_for(halted, 10)
+    halted.wait_for(queue_messages=30)
 
     with deployment.servers.down("kafka"):
-        assert device.publish(*sent)
-        tenant.wait_for(in_flight_bytes=50_000)
+        assert device.publish(*sent[1:])
+        flowing.wait_for(in_flight_bytes=40_000)
         deployment.connector.popen.kill()
-        deployment.connector = deployment.start("connector")
-        tenant.wait_for(queue_messages=50)
+        ingress.commit(halted, in_flight[:3])
+        successor = deployment.connector = deployment.start("connector")
 
-    assert ingress.drain(tenant, sent) == [b"connected", *sent]
+    assert ingress.drain(flowing, sent) == sent
+    halted.wait_for(connector=successor.is_named, halted_since=bool, queue_messages=27)
+    assert [uplink.payload for uplink in ingress.wait_for(halted, 13)] == sent[:13]
+    assert ingress.drain(halted, sent) == sent

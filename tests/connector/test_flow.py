@@ -104,12 +104,14 @@ def test_a_source_halts_at_its_bound_until_the_next_message_fits(new, ingress):
     assert totals["halted_seconds"] > 0
 
 
-def test_a_halt_loses_no_qos_0_message_that_the_queue_took(new, ingress):
-    tenant, sent = new.tenant(in_flight_bytes=100_000), numbered(400, 50_000)
+def test_qos_0_messages_that_come_during_a_halt_are_kept(new, ingress):
+    tenant, sent = new.tenant(in_flight_bytes=1000), numbered(300)
     device = new.mqtt(tenant.add_device())
 
-    assert device.publish(*sent, qos=0) and device.is_alive()
-    tenant.wait_for(halted_since=bool, queue_messages=bool)
+    # The broker will not send the second again, so the connector has to hold it.
+    assert device.publish(*sent[:2], qos=0) and device.publish(sent[2])
+    tenant.wait_for(halted_since=bool, queue_messages=1)
+    assert device.publish(*sent[3:], qos=0) and device.is_alive()
     tenant.set_policy(in_flight_bytes=None)
 
     assert ingress.drain(tenant, sent) == sent

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import warnings
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -112,7 +113,8 @@ class Amqp:
         self.root = device["root_topic"]
         parameters = pika.URLParameters(url)
         parameters.credentials = pika.PlainCredentials(device["username"], device["password"])
-        self.connection = pika.BlockingConnection(parameters)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            self.connection = pika.BlockingConnection(parameters)
         self.channel = self.connection.channel()
         self.channel.confirm_delivery()
 
