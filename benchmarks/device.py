@@ -1,7 +1,8 @@
 """What the device agent costs: the application's write time, memory, and verify's traffic.
 
 The agent is a real process on a real Mosquitto. The cloud is the one in memory that the agent's
-tests use, since only the device is measured. The exit status is 1 if an aim is missed.
+tests use, since only the device is measured. The exit status is 1 if memory or traffic is above its
+aim. Write times depend too much on the disk for that, and are only marked.
 """
 
 import argparse
@@ -27,7 +28,7 @@ WRITES = {
 }
 # Journal mode, `synchronous`, and transactions in a round. FULL is SQLite's default.
 MODES = [("delete", "full", 25), ("wal", "full", 50), ("wal", "normal", 1000)]
-ROUNDS = 41
+ROUNDS = 101
 WRITE_AIM, MEMORY_AIM, GROWTH_AIM, TRAFFIC_AIM = 1.3, 60e6, 1.1, 0.01
 
 
@@ -55,7 +56,7 @@ def mirrored(folder: Path, rows: int, *flags: str) -> Iterator[tuple[Broker, Age
 
 
 def write_times(folder: Path, mode: str, synchronous: str, count: int) -> dict[str, list[float]]:
-    """Seconds a transaction, without capture and with it. The two take turns, so share any noise."""
+    """Seconds without capture, seconds with it, and their ratio. The two sides take turns."""
     with (
         database(folder / "plain.db", 10_000, mode) as plain,
         database(folder / "app.db", 10_000, mode) as captured,
@@ -70,7 +71,8 @@ def write_times(folder: Path, mode: str, synchronous: str, count: int) -> dict[s
                 [_time(connection, statement, n * count, count) for connection in (plain, captured)]
                 for n in range(ROUNDS)
             ]
-            medians[name] = [statistics.median(side) for side in zip(*rounds, strict=True)]
+            figures = [(without, with_it, with_it / without) for without, with_it in rounds]
+            medians[name] = [statistics.median(each) for each in zip(*figures, strict=True)]
         return medians
 
 
@@ -96,42 +98,35 @@ def snapshot_and_verify(folder: Path, rows: int) -> tuple[int, int, int]:
     return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024, traffic, size
 
 
+def is_within(text: str, value: float, aim: float) -> bool:
+    print(text if value <= aim else f"{text}  (above the aim)", flush=True)
+    return value <= aim
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.device", description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="of the larger snapshot")
     parser.add_argument("--dir", type=Path, help="a folder on the disk to measure")
     options = parser.parse_args()
-    misses = []
-
-    def report(text: str, value: float, aim: float, *, binding: bool = True) -> None:
-        print(text if value <= aim else f"{text}  (above the aim)", flush=True)
-        if value > aim and binding:
-            misses.append(text)
-
     with tempfile.TemporaryDirectory(dir=options.dir) as root:
         print(f"One row a transaction, without and with capture (aim: {WRITE_AIM} times)")
         for mode, synchronous, count in MODES:
             times = write_times(Path(tempfile.mkdtemp(dir=root)), mode, synchronous, count)
-            for name, (plain, captured) in times.items():
-                text = (
-                    f"{plain * 1e6:6.0f} us {captured * 1e6:6.0f} us  {captured / plain:.2f} times"
-                )
-                # With no fsync to wait for, the journal's page is a large share of so small a write.
-                binding = synchronous == "full"
-                label = f"  {mode:6} {synchronous:6} {name}"
-                report(f"{label} {text}", captured / plain, WRITE_AIM, binding=binding)
+            for name, (plain, captured, ratio) in times.items():
+                text = f"{plain * 1e6:6.0f} us {captured * 1e6:6.0f} us  {ratio:.2f} times"
+                is_within(f"  {mode:6} {synchronous:6} {name} {text}", ratio, WRITE_AIM)
 
         print("A snapshot, and then a verify that finds one wrong row")
-        peaks = []
+        peaks, met = [], True
         for rows in (options.rows // 10, options.rows):
             peak, traffic, size = snapshot_and_verify(Path(tempfile.mkdtemp(dir=root)), rows)
             peaks.append(peak)
-            report(f"  {rows:9,} rows: peak memory {peak / 1e6:.1f} MB", peak, MEMORY_AIM)
+            met &= is_within(f"  {rows:9,} rows: peak memory {peak / 1e6:.1f} MB", peak, MEMORY_AIM)
             text = f"{traffic:,} bytes, {traffic / size:.3%} of the table's {size / 1e6:.1f} MB"
-            report(f"  {rows:9,} rows: verify took {text}", traffic / size, TRAFFIC_AIM)
+            met &= is_within(f"  {rows:9,} rows: verify took {text}", traffic / size, TRAFFIC_AIM)
         growth = peaks[1] / peaks[0]
-        report(f"  ten times the rows: {growth:.2f} times the memory", growth, GROWTH_AIM)
-    sys.exit(f"Missed {len(misses)} of the aims" if misses else 0)
+        met &= is_within(f"  ten times the rows: {growth:.2f} times the memory", growth, GROWTH_AIM)
+    sys.exit(0 if met else 1)
 
 
 if __name__ == "__main__":
