@@ -150,13 +150,8 @@ class App(faust.App):
     @property
     def failure(self) -> BaseException | None:
         """Faust marks a service as crashed and carries on without it."""
-        services: list[Any] = [
-            self,
-            self.consumer,
-            self._fetcher,
-            self.tables.recovery,
-            self.producer,
-        ]
+        tables: Any = self.tables
+        services: list[Any] = [self, self.consumer, self._fetcher, tables.recovery, self.producer]
         return next((each.crash_reason for each in services if each.crashed), None)
 
     def _new_transport(self) -> _Transport:

@@ -8,7 +8,22 @@ import anyio
 from fastapi import FastAPI
 
 from tidegate import __version__
-from tidegate.api import audit, devices, health, metrics, sources, tokens, verify
+from tidegate.api import (
+    audit,
+    controls,
+    dead_letters,
+    devices,
+    events,
+    health,
+    lineage_rows,
+    lineages,
+    metrics,
+    registry,
+    reviews,
+    sources,
+    tokens,
+    verify,
+)
 from tidegate.api.context import POOL_SIZE, Context
 from tidegate.api.problems import answer_with_problems, document_problems
 from tidegate.connectors.upkeep import keep_up
@@ -17,6 +32,12 @@ from tidegate.store.database import open_pool
 
 ROUTERS = [
     sources.router,
+    lineages.router,
+    lineage_rows.router,
+    reviews.router,
+    controls.router,
+    dead_letters.router,
+    events.router,
     devices.router,
     metrics.router,
     tokens.router,
@@ -27,6 +48,7 @@ ROUTERS = [
 
 OPEN_ROUTERS = [
     health.router,
+    registry.router,
 ]
 
 

@@ -12,7 +12,7 @@ from tidegate.schemas.downlink import Rejected
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import RESENT_WHEN_CHAINED, Code, Refused
 from tidegate.schemas.uplink import Ack, Observation, Reply, Status
-from tidegate.store import controls, dead_letters, senders
+from tidegate.store import controls, dead_letters, observations, senders
 from tidegate.store.answers import Answers
 from tidegate.store.batches import Batches
 from tidegate.store.controls import SentControl
@@ -122,7 +122,7 @@ class Ingestion:
             case Ack() if control := self._acknowledged(message, device_id):
                 self._close(control)
             case Observation():
-                senders.record_observation(self._work.connection, device_id, message)
+                observations.record(self._work.connection, device_id, message)
             case Reply():
                 senders.record_reply(self._work.connection, device_id, message, uplink.payload)
         return True

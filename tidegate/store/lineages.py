@@ -1,6 +1,6 @@
 """Loads and saves lineages. Any number of them take one statement."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -22,6 +22,17 @@ class Share(NamedTuple):
     of: int
 
 
+class LineageFilter(NamedTuple):
+    source: str | None = None
+    device: str | None = None
+    source_table: str | None = None
+    status: str | None = None
+    hold: str | None = None
+    error: str | None = None
+    """Text in the materialization error. Empty for any error."""
+    search: str | None = None
+
+
 def select_lineages(connection: Connection, query: bytes, values: Params) -> list[Lineage]:
     """`query` gives rows of `edge_table_lineages`, or enough of their columns."""
     statement = _SQL["as_json"].replace(b"{query}", query.removesuffix(b";"))
@@ -32,6 +43,20 @@ def get_lineage(connection: Connection, lineage_id: int) -> Lineage:
     if not (found := select_lineages(connection, _SQL["by_id"], [lineage_id])):
         raise NotFound(f"there is no lineage {lineage_id}")
     return found[0]
+
+
+def list_lineages(
+    connection: Connection, wanted: LineageFilter, after: int, limit: int
+) -> list[Lineage]:
+    values = wanted._asdict() | {"after": after, "limit": limit}
+    return select_lineages(connection, _SQL["page"], values)
+
+
+def all_lineages(connection: Connection, wanted: LineageFilter) -> Iterator[Lineage]:
+    after = 0
+    while page := list_lineages(connection, wanted, after, 1000):
+        yield from page
+        after = page[-1].id
 
 
 def lock_by_id(connection: Connection, ids: Collection[int]) -> list[Lineage]:

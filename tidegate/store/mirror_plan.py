@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from tidegate.errors import Invalid
 from tidegate.lineage.mapping import Choices, MappedColumn, Mapping, check_name, free_name
 from tidegate.lineage.proposal import propose
-from tidegate.lineage.schema import TableSchema, nearest
 from tidegate.schemas.values import Value
 from tidegate.store import mirror, reviews
 from tidegate.store.database import Connection
@@ -26,7 +25,6 @@ _SQL = load_queries("mirror_plan")
 class Plan:
     mapping: Mapping
     notes: list[str]
-    compared_with: Review | None
     ddl: list[str] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)
     """Columns of the mirror table, from the old name to the new."""
@@ -42,11 +40,11 @@ def plan_approval(
     """Raises `Invalid` for choices that cannot be followed."""
     approved = reviews.of_table(connection, review.source_id, review.source_table, "approved")
     others = [other for other in approved if other.id != review.id]
-    base = _nearest(others, review.schema)
+    base = reviews.compared_with(connection, review)
     precedents = [each.mapping for each in (review, base, *others) if each and each.mapping]
     table = _table(connection, review, base, choices.table)
     proposal = propose(review.schema, samples, table, precedents, choices)
-    plan = Plan(proposal.mapping, proposal.notes, base)
+    plan = Plan(proposal.mapping, proposal.notes)
     if present := mirror.column_types(connection, review.source, table):
         shared = {
             column.name
@@ -65,11 +63,6 @@ def plan_approval(
 def register_table(connection: Connection, review: Review, table: str) -> None:
     values = [review.source_id, table, review.source_table, review.schema.kind]
     connection.execute(_SQL["register"], values)
-
-
-def _nearest(others: list[Review], schema: TableSchema) -> Review | None:
-    found = nearest([other.schema for other in others], schema)
-    return next((other for other in others if other.schema is found), None)
 
 
 def _table(connection: Connection, review: Review, base: Review | None, chosen: str | None) -> str:

@@ -44,7 +44,7 @@ def replay(connection: Connection, share: Share) -> Outcome | float | None:
 
 
 def _replay_or_blame(connection: Connection, source: str, ids: list[int]) -> Outcome:
-    """A fault of Tidegate's own trips the breaker of the lineage that it is met on, and no other."""
+    """A fault of Tidegate's own trips the breaker of the lineage that meets it, and no other."""
     try:
         with working(connection, source) as work:
             due = [

@@ -11,7 +11,7 @@ from psycopg.abc import Params
 from tidegate.errors import NotFound
 from tidegate.lineage.mapping import Mapping
 from tidegate.lineage.model import Decisions, stable_id
-from tidegate.lineage.schema import Classification, TableSchema
+from tidegate.lineage.schema import Classification, TableSchema, nearest
 from tidegate.schemas.events import ReviewEvent
 from tidegate.store.database import Connection, as_json
 from tidegate.store.queries import load_queries
@@ -63,6 +63,14 @@ def with_hash(connection: Connection, source_id: int, table: str, schema_hash: s
 def of_table(connection: Connection, source_id: int, table: str, status: Status) -> list[Review]:
     """The one decided last comes first."""
     return _select(connection, "of_table", [source_id, table, status])
+
+
+def compared_with(connection: Connection, review: Review) -> Review | None:
+    """The nearest of the table's other approved schemas."""
+    approved = of_table(connection, review.source_id, review.source_table, "approved")
+    others = [other for other in approved if other.id != review.id]
+    found = nearest([other.schema for other in others], review.schema)
+    return next((other for other in others if other.schema is found), None)
 
 
 def additive_and_queued(connection: Connection) -> list[Review]:

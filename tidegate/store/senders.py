@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from tidegate.schemas.ingress import Uplink
-from tidegate.schemas.uplink import Observation, Reply, Status
+from tidegate.schemas.uplink import Reply, Status
 from tidegate.store.database import Connection, as_json, storable
 from tidegate.store.queries import load_queries
 from tidegate.topics.mqtt import is_name
@@ -59,12 +59,6 @@ def record_statuses(connection: Connection, statuses: Mapping[int, Status]) -> N
     ]
     if rows:
         connection.execute(_SQL["statuses"], [as_json(rows)])
-
-
-def record_observation(connection: Connection, device_id: int, seen: Observation) -> None:
-    values = {"device_id": device_id, "table": seen.source_table, "hash": seen.schema_hash}
-    connection.execute(_SQL["observation"], values | {"at": seen.observed_at})
-    connection.execute(_SQL["trim_observations"], values)
 
 
 def record_reply(connection: Connection, device_id: int, reply: Reply, payload: bytes) -> None:

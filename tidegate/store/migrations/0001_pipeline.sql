@@ -229,12 +229,13 @@ CREATE INDEX ON tidegate.dead_letters (source_id, id);
 CREATE INDEX ON tidegate.dead_letters (last_seen_at);
 
 CREATE TABLE tidegate.schema_observations (
+    id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     device_id    bigint NOT NULL REFERENCES tidegate.devices ON DELETE CASCADE,
     source_table text NOT NULL,
     schema_hash  text NOT NULL,
     observed_at  timestamptz NOT NULL,
     received_at  timestamptz NOT NULL DEFAULT now(),
-    PRIMARY KEY (device_id, source_table, schema_hash)
+    UNIQUE (device_id, source_table, schema_hash)
 );
 
 -- Answers on sync/verify/response, kept briefly for whichever API process asked.

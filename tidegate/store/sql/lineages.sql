@@ -9,6 +9,21 @@ FROM (
 -- name: by_id
 SELECT * FROM tidegate.edge_table_lineages WHERE id = %s;
 
+-- name: page
+SELECT l.* FROM tidegate.edge_table_lineages l
+JOIN tidegate.devices d ON d.id = l.device_id
+JOIN tidegate.sources s ON s.id = l.source_id
+WHERE l.id > %(after)s
+  AND (%(source)s::text IS NULL OR s.name = %(source)s)
+  AND (%(device)s::text IS NULL OR d.name = %(device)s)
+  AND (%(source_table)s::text IS NULL OR l.source_table = %(source_table)s)
+  AND (%(status)s::text IS NULL OR l.status = %(status)s)
+  AND (%(hold)s::text IS NULL OR l.holds ? %(hold)s::text)
+  AND (%(error)s::text IS NULL OR strpos(l.materialization_last_error, %(error)s) > 0)
+  AND (%(search)s::text IS NULL
+       OR strpos(lower(s.name || '/' || d.name || '/' || l.source_table), lower(%(search)s)) > 0)
+ORDER BY l.id LIMIT %(limit)s;
+
 -- name: lock_by_id
 SELECT * FROM tidegate.edge_table_lineages
 WHERE id = ANY (ARRAY(SELECT json_array_elements_text(%s::json)::bigint))

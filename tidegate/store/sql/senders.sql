@@ -26,16 +26,5 @@ INSERT INTO tidegate.device_statuses (device_id, reported_at, tables)
 SELECT device_id, now(), tables FROM json_to_recordset(%s::json) AS s (device_id bigint, tables jsonb)
 ON CONFLICT (device_id) DO UPDATE SET reported_at = excluded.reported_at, tables = excluded.tables;
 
--- name: observation
-INSERT INTO tidegate.schema_observations (device_id, source_table, schema_hash, observed_at)
-VALUES (%(device_id)s, %(table)s, %(hash)s, %(at)s)
-ON CONFLICT (device_id, source_table, schema_hash) DO UPDATE
-SET observed_at = excluded.observed_at, received_at = now();
-
--- name: trim_observations
-DELETE FROM tidegate.schema_observations
-WHERE ctid = ANY (ARRAY(SELECT ctid FROM tidegate.schema_observations WHERE device_id = %(device_id)s
-                        ORDER BY received_at DESC OFFSET 2000));
-
 -- name: reply
 INSERT INTO tidegate.device_replies (device_id, request_id, payload) VALUES (%s, %s, %b);

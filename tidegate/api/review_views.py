@@ -1,0 +1,122 @@
+"""A schema review as the API shows it."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from pydantic import BaseModel, Field
+
+from tidegate.errors import Invalid
+from tidegate.lineage.mapping import Choices, ColumnType
+from tidegate.lineage.schema import Classification, diff
+from tidegate.schemas.batch import Kind
+from tidegate.store import reviews
+from tidegate.store.approval import sample_rows
+from tidegate.store.database import Connection
+from tidegate.store.mirror_plan import plan_approval
+from tidegate.store.reviews import Review, Status
+
+_SAMPLES_SHOWN = 5
+
+
+class ColumnView(BaseModel):
+    name: str
+    decl_type_affinity: str
+    pk_ordinal: int
+    not_null: bool
+
+
+class ChangedColumn(BaseModel):
+    before: ColumnView
+    after: ColumnView
+
+
+class DiffView(BaseModel):
+    added: list[ColumnView]
+    removed: list[ColumnView]
+    changed: list[ChangedColumn]
+
+
+class SpellingView(BaseModel):
+    """How the device writes times."""
+
+    separator: str
+    fraction_digits: int
+    zone: str
+
+
+class MappedColumnView(BaseModel):
+    source: str
+    name: str
+    type: ColumnType
+    affinity: str
+    spelling: SpellingView | None
+
+
+class MappingView(BaseModel):
+    table: str
+    columns: list[MappedColumnView]
+    ignored: list[str]
+
+
+class ReviewView(BaseModel):
+    id: int
+    source: str
+    source_table: str
+    kind: Kind
+    schema_hash: str
+    status: Status
+    classification: Classification
+    action_version: int
+    columns: list[ColumnView]
+    inferred: bool = Field(description="Whether the columns were read off the rows")
+    mapping: MappingView | None
+    devices_waiting: list[str] = Field(description="The first hundred")
+    device_count: int
+    staged_rows: int = Field(description="All that those devices have staged for the table")
+    created_at: datetime
+    decided_at: datetime | None
+    decided_by: str | None
+    reason: str | None
+
+
+class ReviewDetail(ReviewView):
+    """With what approving it would do."""
+
+    compared_with: int | None = Field(description="The nearest approved review")
+    diff: DiffView
+    sample_rows: list[dict[str, Any]]
+    proposal: MappingView | None = Field(description="Null if choices are needed: see `notes`")
+    ddl: list[str]
+    notes: list[str]
+
+
+def view_review(connection: Connection, review: Review) -> ReviewView:
+    waiting, fields = reviews.waiting(connection, review), msgspec.to_builtins(review)
+    figures = {
+        "devices_waiting": waiting.devices,
+        "device_count": waiting.device_count,
+        "staged_rows": waiting.rows,
+    }
+    return ReviewView.model_validate(fields | fields["schema"] | figures)
+
+
+def detail_review(connection: Connection, review: Review, choices: Choices | None) -> ReviewDetail:
+    """Raises `Invalid` for choices that cannot be followed."""
+    samples, base = sample_rows(connection, review), reviews.compared_with(connection, review)
+    try:
+        plan = plan_approval(connection, review, choices or Choices(), samples)
+        planned = {"proposal": plan.mapping, "ddl": plan.ddl, "notes": plan.notes}
+    except Invalid as error:
+        if choices:
+            raise
+        planned = {"proposal": None, "ddl": [], "notes": [str(error)]}
+    changes = diff(base.schema if base else None, review.schema)
+    changed = [{"before": before, "after": after} for before, after in changes.changed]
+    shown = {
+        "compared_with": base.id if base else None,
+        "diff": {"added": changes.added, "removed": changes.removed, "changed": changed},
+        "sample_rows": samples[:_SAMPLES_SHOWN],
+    }
+    summary = view_review(connection, review).model_dump()
+    return ReviewDetail.model_validate(summary | msgspec.to_builtins(shown | planned))

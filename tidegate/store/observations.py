@@ -1,0 +1,34 @@
+"""Devices' advice that a schema changed. Each device's newest 2,000 are kept."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from tidegate.schemas.uplink import Observation
+from tidegate.store.database import Connection
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("observations")
+
+
+@dataclass(frozen=True)
+class SchemaObservation:
+    id: int
+    source: str
+    device: str
+    source_table: str
+    schema_hash: str
+    observed_at: datetime
+    received_at: datetime
+
+
+def record(connection: Connection, device_id: int, seen: Observation) -> None:
+    values = [device_id, seen.source_table, seen.schema_hash, seen.observed_at]
+    connection.execute(_SQL["record"], values)
+    connection.execute(_SQL["trim"], [device_id])
+
+
+def page(
+    connection: Connection, source: str | None, device: str | None, after: int, limit: int
+) -> list[SchemaObservation]:
+    values = {"source": source, "device": device, "after": after, "limit": limit}
+    return [SchemaObservation(*row) for row in connection.execute(_SQL["page"], values)]
