@@ -100,8 +100,7 @@ class Provisioning:
                 self._remove_accounts(definitions.username_prefix(source.name, name))
             account, password = definitions.new_account(source.name, name, device.username)
             broker.put_account(account)
-            for connection in broker.connections_of(account.username):
-                broker.close_connection(connection, "the password has changed")
+            broker.disconnect_user(account.username, "the password has changed")
             devices.set_account(self.connection, device, account)
             self._record("device.rotate", source.name, name)
             return devices.get_device(self.connection, source, name), password

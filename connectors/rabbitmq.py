@@ -95,8 +95,12 @@ class RabbitMQ:
     def delete_queue(self, name: str) -> None:
         self._call("DELETE", _path("queues", VHOST, name))
 
-    def connections_of(self, username: str) -> list[str]:
-        return [found["name"] for found in self.listing("connections", "username", username)]
+    def is_connected(self, username: str) -> bool:
+        return bool(self.listing("connections", "username", username))
+
+    def disconnect_user(self, username: str, reason: str) -> None:
+        path = _path("connections", "username", username)
+        self._call("DELETE", path, headers={"X-Reason": reason})
 
     def connections(self) -> dict[str, str]:
         """Each connection's user."""
@@ -109,6 +113,7 @@ class RabbitMQ:
         return str(found["protocol"]) if found and "protocol" in found else None
 
     def close_connection(self, connection: str, reason: str) -> None:
+        """It does nothing until `protocol_of` knows the connection."""
         self._call("DELETE", _path("connections", connection), headers={"X-Reason": reason})
 
     def take_refusals(self, count: int) -> list[Refusal] | None:

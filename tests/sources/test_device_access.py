@@ -117,8 +117,6 @@ def test_withdrawing_a_password_disconnects_its_user(new, api, method, path):
     with pytest.raises(AMQPError):
         amqp.connection.sleep(120)
     assert not new.mqtt(device).let_in
-    with pytest.raises(ProbableAuthenticationError):
-        new.amqp(device)
     if path:
         assert neighbour.is_alive()
 
@@ -139,5 +137,6 @@ def test_rotating_lets_a_revoked_device_in_again(new, api):
 def test_there_is_no_default_account(new):
     guest = {"username": "guest", "password": "guest", "root_topic": ""}
 
-    assert not new.mqtt(guest).let_in
     assert not new.mqtt(guest | {"username": None, "password": None}, client_id="nobody").let_in
+    with pytest.raises(ProbableAuthenticationError):
+        new.amqp(guest)

@@ -58,7 +58,7 @@ def _presence(broker: RabbitMQ | None) -> Callable[[Device], bool | None]:
         nonlocal broker
         try:
             if broker and device.username:
-                return bool(broker.connections_of(device.username))
+                return broker.is_connected(device.username)
         except Unavailable:
             broker = None
         return None
