@@ -13,7 +13,7 @@ from tidegate.local.endpoints import Endpoints, read_endpoints
 from tidegate.local.errors import StackError
 from tidegate.local.folder import down_marker, part_log
 from tidegate.local.process import TIDEGATE, Command, is_running, process_tree, signal_tree
-from tidegate.local.readiness import SERVERS, is_ready
+from tidegate.local.readiness import SERVERS, is_ready, why_not_ready
 from tidegate.local.waiting import wait_until
 
 
@@ -101,9 +101,11 @@ class RunningStack:
                 del waiting[0]
             return not waiting
 
-        wait_until(
-            ready, lambda: f"{waiting[0]} is not ready\n{self.log_tails(waiting[0])}", timeout, 0.2
-        )
+        def failure() -> str:
+            late, cause = waiting[0], why_not_ready(waiting[0], self.endpoints)
+            return f"{late} is not ready: {cause}\n{self.log_tails(late)}"
+
+        wait_until(ready, failure, timeout, 0.2)
 
     def log(self, part: str) -> str:
         return part_log(self.data_dir, part).text()

@@ -19,20 +19,25 @@ _unheard = logging.Logger(__name__, logging.CRITICAL)
 
 
 def is_ready(part: str, endpoints: Endpoints) -> bool:
+    return why_not_ready(part, endpoints) is None
+
+
+def why_not_ready(part: str, endpoints: Endpoints) -> str | None:
     try:
         match part:
             case "postgres":
                 psycopg.connect(endpoints.postgres_dsn, connect_timeout=TIMEOUT_SECONDS).close()
-                return True
+                return None
             case "kafka":
-                return _kafka_leads_every_partition(endpoints.kafka_bootstrap)
+                led = _kafka_leads_every_partition(endpoints.kafka_bootstrap)
+                return None if led else "a partition has no leader"
             case "broker":
                 check = f"{endpoints.broker_admin_url}/api/health/checks/ready-to-serve-clients"
-                return _answers(check)
+                return _complaint(check)
             case _:
-                return _answers(f"{endpoints.monitor_urls[part]}/readyz")
-    except (OSError, psycopg.OperationalError, KafkaException, httpx.TransportError):
-        return False
+                return _complaint(f"{endpoints.monitor_urls[part]}/readyz")
+    except (OSError, psycopg.OperationalError, KafkaException, httpx.TransportError) as error:
+        return " ".join(str(error).split()) or type(error).__name__
 
 
 def _kafka_leads_every_partition(bootstrap: str) -> bool:
@@ -46,10 +51,11 @@ def _kafka_leads_every_partition(bootstrap: str) -> bool:
     )
 
 
-def _answers(url: str) -> bool:
+def _complaint(url: str) -> str | None:
     # An HTTP client takes some 20 ms to make, which a starting server has more use for.
     _connect(url)
-    return httpx.get(url, timeout=TIMEOUT_SECONDS, trust_env=False).is_success
+    response = httpx.get(url, timeout=TIMEOUT_SECONDS, trust_env=False)
+    return None if response.is_success else response.text.strip() or response.reason_phrase
 
 
 def _connect(url: str) -> None:

@@ -20,7 +20,7 @@ from tidegate.local.folder import DataFolder, claim, down_marker
 from tidegate.local.jars import fetch_jars, find_java
 from tidegate.local.ports import HOST, is_free
 from tidegate.local.process import TIDEGATE, Command, Supervised
-from tidegate.local.readiness import SERVERS, is_ready
+from tidegate.local.readiness import SERVERS, is_ready, why_not_ready
 from tidegate.store import tokens
 from tidegate.store.database import connect
 
@@ -161,8 +161,9 @@ class Stack:
                 if part.deaths >= DEATHS_BEFORE_GIVING_UP:
                     raise StackError(f"{name} does not stay up. {part.log.ending()}")
             if time.monotonic() > deadline:
-                log = self._parts[waiting[0]].log
-                raise StackError(f"{waiting[0]} is not ready in {START_SECONDS} s. {log.ending()}")
+                late, cause = waiting[0], why_not_ready(waiting[0], self.endpoints)
+                ending = self._parts[late].log.ending()
+                raise StackError(f"{late} is not ready in {START_SECONDS} s: {cause}. {ending}")
             time.sleep(0.2)
 
     def _publish(self) -> None:
