@@ -45,6 +45,8 @@ class WholeFetches(faust.Schema[Any, Any]):
 
 
 class _Thread(stock.AIOKafkaConsumerThread):
+    logger = stock.logger
+
     def _create_worker_consumer(self, transport: stock.Transport) -> Any:
         consumer = super()._create_worker_consumer(transport)
         consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
@@ -56,6 +58,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
 class _Consumer(stock.Consumer):
     app: "App"
+    logger = stock.logger
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -134,6 +137,8 @@ class _Transport(stock.Transport):
 
 
 class App(faust.App):
+    logger = stock.logger
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.inbox = Inbox()

@@ -61,7 +61,7 @@ class Pause(Body):
 
 
 class Reset(Body):
-    resume: bool = Field(True, description="False leaves an operator's hold")
+    resume: bool = Field(default=True, description="False leaves an operator's hold")
 
 
 class ResetMany(Reset):
@@ -69,11 +69,13 @@ class ResetMany(Reset):
 
     source: Name | None = None
     source_table: Text | None = None
-    error: Text | None = Field(None, description="Text that the error must contain")
+    error: Text | None = Field(default=None, description="Text that the error must contain")
 
 
 class Discard(Body):
-    force: bool = Field(False, description="Also where the device cannot send the rows again")
+    force: bool = Field(
+        default=False, description="Also where the device cannot send the rows again"
+    )
 
 
 class Affected(BaseModel):

@@ -23,7 +23,7 @@ Version = Annotated[
 
 
 class ColumnDecision(Body):
-    ignore: bool | None = Field(None, description="False mirrors a column that was ignored")
+    ignore: bool | None = Field(default=None, description="False mirrors a column that was ignored")
     name: Text | None = None
     type: Annotated[ColumnType, Field(strict=False)] | None = None
 
@@ -32,8 +32,10 @@ class Approval(Body):
     """What is left out stays as proposed."""
 
     action_version: Version = None
-    table: Text | None = Field(None, description="Another mirror table")
-    columns: dict[str, ColumnDecision] = Field({}, description="By the device's column names")
+    table: Text | None = Field(default=None, description="Another mirror table")
+    columns: dict[str, ColumnDecision] = Field(
+        default={}, description="By the device's column names"
+    )
 
     def choices(self) -> Choices:
         columns = {name: ColumnChoice(**dict(each)) for name, each in self.columns.items()}

@@ -1,0 +1,1 @@
+"""A running pipeline and a scriptable device, for your own tests."""

@@ -1,0 +1,105 @@
+"""A data source for one test, with the operator's side of it."""
+
+import secrets
+from contextlib import closing
+from typing import Any, Self
+
+import httpx
+import psycopg
+from psycopg import sql
+from psycopg.rows import dict_row
+
+from tidegate.local.endpoints import Endpoints
+from tidegate.local.waiting import wait_until
+from tidegate.testing.device import ScriptedDevice
+from tidegate.testing.script import Json
+
+_TIMEOUT = 60
+
+
+class ScratchSource:
+    """Made with a name of its own, and purged by `close`. `api` is for the routes of `/api/v1`."""
+
+    def __init__(self, endpoints: Endpoints, **policy: Any) -> None:
+        self.name = f"test_{secrets.token_hex(5)}"
+        self.endpoints = endpoints
+        self.api: httpx.Client = endpoints.api_client()
+        self._devices: list[ScriptedDevice] = []
+        self.call("POST", "/sources", {"name": self.name, "policy": policy})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for device in self._devices:
+            device.disconnect()
+        with closing(self.api):
+            self.api.delete(f"/sources/{self.name}", params={"purge": True})
+
+    def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
+        """The answer's JSON. An error status fails the test."""
+        answer = self.api.request(method, path, json=body, params=query)
+        if answer.is_error:
+            raise AssertionError(f"{method} {path} answered {answer.status_code}: {answer.text}")
+        return answer.json() if answer.content else None
+
+    def items(self, path: str, **query: Any) -> list[Json]:
+        """Every page of a list, for this source: `/controls`, `/events`, `/dead-letters`..."""
+        items: list[Json] = []
+        query = {"source": self.name, "limit": 1000, **query}
+        while True:
+            page = self.call("GET", path, **query)
+            items += page["items"]
+            if page["next"] is None:
+                return items
+            query["cursor"] = page["next"]
+
+    def set_policy(self, **fields: Any) -> None:
+        self.call("PATCH", f"/sources/{self.name}/policy", fields)
+
+    def account(self, name: str) -> Json:
+        """Add a device for a client of your own: `username`, `password` and `root_topic`."""
+        account: Json = self.call("POST", f"/sources/{self.name}/devices", {"name": name})
+        return account
+
+    def device(self, name: str = "device-1", *, chained: bool = False) -> ScriptedDevice:
+        """Add a device, and connect it."""
+        device = ScriptedDevice(self.endpoints.mqtt_url, self.account(name), chained=chained)
+        self._devices.append(device)
+        device.connect()
+        return device
+
+    def lineage(self, table: str, device: str = "device-1", **expected: Any) -> Json:
+        """Wait until the lineage exists and has these values, and return it."""
+        seen: list[Json] = []
+
+        def matches() -> Json | None:
+            seen[:] = self.items("/lineages", device=device, source_table=table)
+            return seen[0] if seen and expected.items() <= seen[0].items() else None
+
+        return wait_until(matches, lambda: f"expected {expected}, and saw {seen}", _TIMEOUT, 0.03)
+
+    def review(self, table: str) -> Json:
+        """Wait for a queued review of the table, and return the oldest in full."""
+        queued = wait_until(
+            lambda: self.items("/schema-reviews", source_table=table, status="queued"),
+            f"no review of {table} was queued",
+            _TIMEOUT,
+            0.03,
+        )
+        detail: Json = self.call("GET", f"/schema-reviews/{queued[0]['id']}")
+        return detail
+
+    def approve(self, source_table: str, /, **choices: Any) -> Json:
+        path = f"/schema-reviews/{self.review(source_table)['id']}/approve"
+        approved: Json = self.call("POST", path, choices or None)
+        return approved
+
+    def mirror(self, table: str) -> list[Json]:
+        """A mirror table's rows as Postgres holds them, by device and in the order of change."""
+        query = sql.SQL("SELECT * FROM {} ORDER BY _device, _epoch, _seq, _key")
+        with psycopg.connect(self.endpoints.postgres_dsn, row_factory=dict_row) as connection:
+            return connection.execute(query.format(sql.Identifier(self.name, table))).fetchall()
