@@ -1,6 +1,8 @@
 """Whatever the application does, none of its statements fails and the mirror ends up equal."""
 
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -8,9 +10,18 @@ import pytest
 from tests.device.application import fill, query
 from tests.device.histories import HISTORIES, UNIQUE
 from tests.device.rig import Rig
+from tidegate.device.database import Database
 from tidegate.device.lineage import DROPPED
 
 both_modes = pytest.mark.parametrize("journal_mode", ["wal", "delete"])
+
+FREE_READ_LOCKS = """
+import contextlib, fcntl, sys
+for byte in range(123, 128):
+    with open(sys.argv[1]) as file, contextlib.suppress(OSError):
+        fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, byte)
+        print(byte)
+"""
 
 
 @both_modes
@@ -117,6 +128,20 @@ def test_an_open_transaction_is_never_failed_by_the_install(rig):
     rig.app.run("INSERT INTO t VALUES (1, 'a'); COMMIT")
     rig.sync()
     assert rig.status("t").problem is None
+
+
+@pytest.mark.parametrize(
+    "checkpoint", ["", "PRAGMA wal_checkpoint", "PRAGMA wal_checkpoint(TRUNCATE)"]
+)
+def test_no_reader_gets_in_while_the_agent_writes(rig, checkpoint):
+    """SQLite changes its own locks when it first writes to a log that is all checkpointed."""
+    rig.app.run(f"CREATE TABLE t(v); {checkpoint}")
+    probe = [sys.executable, "-IS", "-c", FREE_READ_LOCKS, f"{rig.app.path}-shm"]
+    database = Database(rig.app.path)
+    with database.writing(database.schema_version()):
+        database.connection.execute("INSERT INTO t VALUES (zeroblob(5000000))")  # Past the cache.
+        assert subprocess.check_output(probe) == b""
+    assert len(subprocess.check_output(probe).split()) == 5
 
 
 @both_modes

@@ -49,7 +49,9 @@ def test_check_says_what_would_sync_and_writes_nothing(rig, cli, journal_mode):
         "c: will not sync: it is excluded",
         "d: will not sync: it is a virtual table, which cannot have triggers",
     ]
-    assert ("needs a busy timeout" in said) is (journal_mode == "delete")
+    assert ("waits for the agent's reads" in said) is (journal_mode == "delete")
+    assert "misspelt" not in said
+    assert "'cc' matches no table" in cli("check", "--exclude-table=cc")[1]
 
 
 def test_check_fails_for_a_table_that_should_sync_and_cannot(synced, cli):

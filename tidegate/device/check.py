@@ -19,6 +19,10 @@ _ROLLBACK_MODE = (
     "The database is not in WAL mode, so the application waits for the agent's reads, which take"
     " milliseconds. It needs a busy timeout, or a write can fail with 'database is locked'."
 )
+_WAL_MODE = (
+    "The database is in WAL mode, so the application does not wait for the agent. If it closes the"
+    " file between writes, it needs a busy timeout for opening it again."
+)
 _MIGRATIONS = (
     "The triggers block no migration of the application's tables: they name key columns only, which"
     " SQLite never lets anyone drop. A tool that drops the tables it does not know must leave"
@@ -70,7 +74,9 @@ def check(db: Path, rules: Rules, state: Path | None) -> Findings:
         objects = journal.installed(connection)
         decisions, _ = choose(read_catalog(connection), rules, seen)
         verdicts = [_judge(connection, decision, objects) for decision in decisions]
-        notes = [_MIGRATIONS] if database.in_wal_mode() else [_MIGRATIONS, _ROLLBACK_MODE]
+        unused = rules.unused([verdict.table for verdict in verdicts])
+        notes = [f"The rule for {name!r} matches no table: is it misspelt?" for name in unused]
+        notes += [_MIGRATIONS, _WAL_MODE if database.in_wal_mode() else _ROLLBACK_MODE]
     return Findings(verdicts, notes)
 
 

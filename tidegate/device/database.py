@@ -7,7 +7,6 @@ SQLite to apply to whatever file is restored in its place.
 
 from __future__ import annotations
 
-import fcntl
 import os
 import sqlite3
 import time
@@ -15,17 +14,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .errors import DeviceError
+from .errors import Busy, DeviceError
+from .locks import ReaderLocks
 from .values import decode_text
 
-# Length and offset of the bytes that SQLite's file format sets aside for its readers' locks.
-_READERS_OF_FILE = (510, 0x40000002)
-_READERS_OF_LOG = (5, 123)
 _READ_PATIENCE_MS = 250
-
-
-class Busy(DeviceError):
-    """The application is using the database. Try again soon."""
 
 
 def quote(name: str) -> str:
@@ -57,7 +50,6 @@ class Database:
         self._read_only = read_only
         self._inode = 0
         self._connection: sqlite3.Connection | None = None
-        self._lock_files: dict[str, int] = {}
 
     @property
     def connection(self) -> sqlite3.Connection:
@@ -69,9 +61,6 @@ class Database:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
-        # Only now: closing any descriptor of a file drops all the process's locks on it.
-        while self._lock_files:
-            os.close(self._lock_files.popitem()[1])
 
     def schema_version(self) -> tuple[int, int]:
         """Changes with every DDL statement and VACUUM, and when the file is swapped."""
@@ -98,38 +87,22 @@ class Database:
     def writing(self, schema_version: tuple[int, int]) -> Iterator[None]:
         """A write transaction at a moment when no other process has a transaction open.
 
-        A transaction that has read and then wants to write fails at once if someone else wrote
-        meanwhile, whatever its busy timeout. So the agent first takes the readers' own lock bytes
-        for itself. That succeeds only if there is no reader, and makes new ones wait their turn.
         Raises Busy otherwise, or if the schema is no longer the one given.
         """
-        self.connection.execute("PRAGMA query_only = OFF")
+        locks = ReaderLocks(self.path)
         try:
+            self.connection.execute("PRAGMA query_only = OFF")
             with self.reading(schema_version):
-                self._shut_out_readers()
+                in_wal_mode = self.in_wal_mode()
+            if in_wal_mode:
+                locks.prepare_log()
+            with self.reading(schema_version):
+                locks.take(self.in_wal_mode())
                 yield
                 self.connection.commit()
         finally:
-            self.close()  # Which lets the readers in again.
-
-    def _shut_out_readers(self) -> None:
-        # A connection in WAL mode holds the first lock even while idle.
-        if self._try_lock("", _READERS_OF_FILE):
-            return
-        if not (self.in_wal_mode() and self._try_lock("-shm", _READERS_OF_LOG)):
-            raise Busy("the application has a transaction open")
-
-    def _try_lock(self, suffix: str, span: tuple[int, int]) -> bool:
-        if suffix not in self._lock_files:
-            try:
-                self._lock_files[suffix] = os.open(f"{self.path}{suffix}", os.O_RDWR)
-            except OSError as error:
-                raise DeviceError(f"cannot write to {error.filename}: {error.strerror}") from None
-        try:
-            fcntl.lockf(self._lock_files[suffix], fcntl.LOCK_EX | fcntl.LOCK_NB, *span)
-        except (BlockingIOError, PermissionError):
-            return False
-        return True
+            self.close()
+            locks.release()
 
     def _connect(self) -> sqlite3.Connection:
         try:

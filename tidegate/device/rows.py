@@ -23,16 +23,12 @@ class Row(NamedTuple):
     values: tuple[Value, ...]
     # Where the row stands in the table's `order`.
     place: tuple[Value, ...]
+    # Roughly its bytes in a batch.
+    size: int
 
     @property
     def too_large(self) -> bool:
         return _TOO_LARGE in self.values
-
-    @property
-    def size(self) -> int:
-        """Roughly its bytes in a batch."""
-        content = sum(len(value) for value in self.values if isinstance(value, (str, bytes)))
-        return ROW_OVERHEAD + len(self.key) + 16 * len(self.values) + content
 
 
 class Reader:
@@ -111,7 +107,10 @@ class Reader:
 
     def _row(self, raw: tuple[Value, ...]) -> Row:
         identity, order = self._splits
-        return Row(self.key(raw[:identity]), raw[order:], raw[identity:order])
+        key, values = self.key(raw[:identity]), raw[order:]
+        content = sum([len(value) for value in values if isinstance(value, (str, bytes))])
+        size = ROW_OVERHEAD + len(key) + 16 * len(values) + content
+        return Row(key, values, raw[identity:order], size)
 
 
 def _collated(part: KeyPart) -> str:

@@ -30,6 +30,12 @@ class Rules:
     def of(self, table: str) -> list[TableRule]:
         return [rule for rule in self.tables if _matches(table, [rule.pattern])]
 
+    def unused(self, tables: Sequence[str]) -> list[str]:
+        """The names and patterns that match none of these tables."""
+        patterns = [*(self.include_tables or ()), *self.exclude_tables]
+        patterns += [rule.pattern for rule in self.tables]
+        return [p for p in dict.fromkeys(patterns) if not any(_matches(t, [p]) for t in tables)]
+
     def excludes_table(self, table: str) -> bool:
         return _matches(table, self.exclude_tables) or _left_out(table, self.include_tables)
 
