@@ -1,12 +1,15 @@
 """`check`, `status`, `uninstall` and the settings."""
 
 import json
+import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.device.application import contents, query
+from tests.device.broker import AGENT
 from tests.device.histories import HISTORIES
 from tidegate.device.cli import main
 from tidegate.device.config import SETTINGS, Config, Settings
@@ -76,6 +79,13 @@ def test_names_cannot_steer_the_terminal(rig, cli):
     rig.sync()
     for command in ("check", "status"):
         assert r"a\x1b[2J\nb" in cli(command)[1]
+
+
+def test_an_ascii_terminal_gets_names_escaped(rig):
+    rig.app.run("CREATE TABLE größe(v)")
+    command = [*AGENT, "check", f"--db={rig.app.path}"]
+    said = subprocess.check_output(command, env={**os.environ, "PYTHONIOENCODING": "ascii"})
+    assert said.startswith(rb"gr\xf6\xdfe: will sync")
 
 
 def test_status_shows_a_pause_with_its_reason_and_backlog(synced, cli):

@@ -4,7 +4,7 @@ import resource
 import socket
 import subprocess
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import count
 
 import pytest
@@ -154,7 +154,7 @@ def test_a_broker_that_never_acknowledges_is_left_and_tried_again(monkeypatch):
                 connection, _ = server.accept()
             except OSError:
                 return
-            with connection:
+            with connection, suppress(ConnectionError):
                 while packet := connection.recv(4096):
                     if packet[0] == 0x10:  # CONNECT
                         connection.sendall(b"\x20\x02\x00\x00")

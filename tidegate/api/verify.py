@@ -49,12 +49,12 @@ class Verification(BaseModel):
     traffic_bytes: int = Field(description="Verify's own payloads, in both directions")
 
 
-@router.post("/lineages/{lineage_id}/verify")
+@router.post("/lineages/{id}/verify")
 def verify_lineage(
-    lineage_id: Id, caller: Manager, connection: Db, body: VerifyOptions | None = None
+    id: Id, caller: Manager, connection: Db, body: VerifyOptions | None = None
 ) -> Verification:
     """Compare the device's rows with the mirror's. It answers when done, which can take minutes."""
-    options, lineage = body or VerifyOptions(), get_lineage(connection, lineage_id)
+    options, lineage = body or VerifyOptions(), get_lineage(connection, id)
     caller.require(lineage.source)
     check_verifiable(lineage)
     if not _turns.acquire(blocking=False):

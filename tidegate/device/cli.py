@@ -79,7 +79,7 @@ def _uninstall(_: argparse.Namespace, settings: Settings) -> int:
                 raise DeviceError(f"cannot uninstall from {db}: {error}") from None
             time.sleep(0.05)
         else:
-            print(_printable(f"Removed {removed} triggers and journals from {db}."))
+            _say(f"Removed {removed} triggers and journals from {db}.")
             return 0
 
 
@@ -87,7 +87,12 @@ def _show(report: Findings | Status, as_json: bool) -> None:
     if as_json:
         print(json.dumps({"format_version": 1, **dataclasses.asdict(report)}, indent=2))
     else:
-        print("\n".join(map(_printable, report.lines())))
+        _say(*report.lines())
+
+
+def _say(*lines: str) -> None:
+    encoding = sys.stdout.encoding  # A gateway's locale may be plain ASCII.
+    print("\n".join(map(_printable, lines)).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _printable(text: str) -> str:
