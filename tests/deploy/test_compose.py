@@ -14,7 +14,7 @@ from tidegate.local.waiting import wait_until
 
 PASSWORDS = {"POSTGRES_PASSWORD": "one", "POSTGRES_ADMIN_PASSWORD": "two", "BROKER_PASSWORD": "3"}
 # The suite has already run the rest on its own stack. Set this empty to run them all here too.
-PIPELINE_TESTS = os.environ.get("TIDEGATE_TEST_COMPOSE_FILTER", "cap")
+PIPELINE_TESTS = os.environ.get("TIDEGATE_TEST_COMPOSE_FILTER", "default_cap")
 SERIES = re.compile(r"\btidegate_\w+")
 
 

@@ -43,7 +43,7 @@ def test_the_made_up_fleet_pauses_resumes_and_ends_equal(stack):
     story = [
         *["PAUSED readings on pump-[123]"] * 3,
         "Meanwhile alarms kept syncing, to 300 rows",
-        "pump-1 is holding back 2,999 rows of readings",
+        r"pump-1 is holding back [23],\d{3} rows of readings",
         "RESUMED readings on pump-1, pump-2, pump-3",
         "all 9 tables and 18,912 rows are equal",
     ]

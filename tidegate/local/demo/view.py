@@ -11,7 +11,7 @@ from rich.text import Text
 from tidegate.local.demo.api import Lineage
 from tidegate.local.demo.device import Device
 
-BAR_WIDTH = 20
+MARKS_TO_CAP, MARKS_PAST_CAP = 8, 3
 MOST_ROWS = 12
 _STYLES = {"volume": "bold red", "schema_review": "yellow", "materialization": "bold red"}
 
@@ -46,9 +46,10 @@ class View:
             Column("Table", max_width=24, no_wrap=True),
             Column("In SQLite", justify="right"),
             Column("Staged", justify="right"),
-            "Backlog",
+            Column("Backlog", min_width=MARKS_TO_CAP + 1 + MARKS_PAST_CAP),
             "Holds",
             box=None,
+            pad_edge=False,
             caption=f"and {len(largest) - MOST_ROWS} more" if len(largest) > MOST_ROWS else None,
         )
         for lineage in largest[:MOST_ROWS]:
@@ -70,8 +71,7 @@ class View:
 
 
 def _bar(staged: int, cap: int) -> Text:
-    """The cap is the mark in the middle."""
-    half = BAR_WIDTH // 2
-    filled = min(BAR_WIDTH, -(-staged * half // cap))
-    under, over = "#" * min(filled, half), "#" * max(filled - half, 0)
-    return Text.assemble((under.ljust(half, "."), "cyan"), "|", (over, "red"))
+    """The upright line is the cap."""
+    marks = "#" * min(MARKS_TO_CAP + MARKS_PAST_CAP, -(-staged * MARKS_TO_CAP // cap))
+    under, over = marks[:MARKS_TO_CAP].ljust(MARKS_TO_CAP, "."), marks[MARKS_TO_CAP:]
+    return Text.assemble((under, "cyan"), "|", (over, "red"))
