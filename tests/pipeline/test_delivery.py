@@ -209,7 +209,7 @@ def test_a_worker_killed_in_mid_stream_loses_nothing(stack, source, device, db):
         )
         for first in range(1, 2001, 50):
             device.send("t", rows(first, first + 49))
-        waiters = "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+        waiters = "SELECT FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"
         wait_until(lambda: db.execute(waiters).rowcount, "no worker has taken the batches")
         stack.kill("worker-1")
     for first in range(2001, 4001, 50):

@@ -9,7 +9,7 @@ ROWS, SAMPLES, REQUEST = "sync/rows/batch", "sync/telemetry/batch", "sync/ingest
 
 
 def batch(value=0, count=1, without=None, **fields):
-    made = TableScript("t").batch([{"id": n, "v": value} for n in range(count)], **fields)
+    made = TableScript("t").batch([{"id": n, "v": value} for n in range(count)]) | fields
     made.pop(without, None)
     return json.dumps(made).encode()
 

@@ -1,0 +1,61 @@
+"""The worker's inbox keeps order, commits only what is durable, and shares fairly."""
+
+from collections import Counter, defaultdict
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tidegate.agents.inbox import TURN_BYTES, Inbox
+from tidegate.schemas.ingress import Uplink
+
+HALF_A_TURN = bytes(TURN_BYTES // 2)
+
+
+def record(source, partition, offset):
+    return Uplink(source, "d", "", HALF_A_TURN, len(HALF_A_TURN), partition, offset, 0)
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["add", "add", "take", "done", "fail"]), st.integers(0, 5)),
+        max_size=60,
+    )
+)
+def test_records_become_durable_in_order_and_no_offset_runs_ahead(steps):
+    inbox, turns, ends, pending = Inbox(), [], Counter(), defaultdict(list)
+    for step, n in steps:
+        if step == "add":
+            inbox.add(added := record(f"s{n % 3}", n % 2, ends[n % 2]))
+            ends[n % 2] += 1
+            pending[added.source, added.partition].append(added.offset)
+        elif step == "take" and (turn := inbox.take()):
+            turns.append(turn)
+        elif step == "fail" and turns:
+            inbox.give_back(turns.pop(n % len(turns)))
+        elif step == "done" and turns:
+            inbox.done(turn := turns.pop(n % len(turns)))
+            for each in turn.uplinks:
+                assert pending[each.source, each.partition].pop(0) == each.offset
+        assert inbox.durable_offsets() == {
+            p: min([end, *(o for (_, q), offsets in pending.items() if q == p for o in offsets)])
+            for p, end in ends.items()
+        }
+
+
+def test_a_quiet_source_goes_before_a_busy_ones_second_turn():
+    inbox = Inbox()
+    for offset in range(10):
+        inbox.add(record("busy", offset % 2, offset // 2))
+    inbox.add(record("quiet", 0, 5))
+    assert [inbox.take().source for _ in range(3)] == ["busy", "quiet", "busy"]
+
+
+def test_a_turn_from_before_a_rebalance_lets_go_of_nothing_fetched_since():
+    inbox = Inbox()
+    inbox.add(record("s", 0, 7))
+    turn = inbox.take()
+    inbox.clear()
+    inbox.add(record("s", 0, 3))
+    assert inbox.take() is None
+    inbox.done(turn)
+    assert inbox.durable_offsets() == {0: 3}

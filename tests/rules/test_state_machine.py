@@ -1,0 +1,221 @@
+"""Drives the rules through loss, repeats, reordering, approvals, failures and policy changes."""
+
+from contextlib import suppress
+from itertools import pairwise
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from tests.rules.model import Cloud, Device
+from tidegate.errors import Conflict
+from tidegate.lineage import breaker, holds
+from tidegate.lineage.model import Hold
+from tidegate.lineage.policy import Policy
+from tidegate.schemas.events import ControlRequested, IngestionPaused, IngestionResumed
+
+KEYS = st.lists(st.integers(0, 3), max_size=3)
+SCHEMAS = st.integers(1, 2)
+FATES = st.sampled_from(["arrives", "arrives", "is delayed", "is lost"])
+CHAINED_REFUSALS = {"sequence_gap", "stale_epoch", "lineage_over_capacity"}
+
+
+class Backpressure(RuleBasedStateMachine):
+    @initialize(chained=st.booleans(), approved=st.sets(SCHEMAS))
+    def start(self, chained, approved):
+        self.cloud, self.device, self.wire = Cloud(), Device(chained), []
+        self.cloud.approved, self.lineage = approved, self.cloud.lineage
+        self.newest = {}
+
+    def deliver(self, payload):
+        before = (self.lineage.epoch_rank, self.lineage.server_watermark)
+        outcome = self.cloud.receive(payload)
+        after = (self.lineage.epoch_rank, self.lineage.server_watermark)
+        if outcome in ("mirrored", "staged"):
+            assert after >= before
+            assert self.cloud.receive(payload) == "duplicate"
+        else:
+            assert after == before
+            allowed = CHAINED_REFUSALS if self.device.script.chained else {"lineage_over_capacity"}
+            assert outcome in {"duplicate", *allowed}
+
+    def send(self, payload, fate):
+        if fate == "arrives":
+            self.deliver(payload)
+        if fate != "is lost":
+            self.wire.append(payload)
+
+    @rule(upserts=KEYS.filter(bool), deletes=KEYS, fate=FATES)
+    def write(self, upserts, deletes, fate):
+        self.send(self.device.write(upserts, deletes), fate)
+
+    @precondition(lambda self: self.wire)
+    @rule(data=st.data())
+    def deliver_late_or_again(self, data):
+        self.deliver(data.draw(st.sampled_from(self.wire)))
+
+    @precondition(lambda self: self.device.script.chained)
+    @rule(fate=FATES)
+    def snapshot(self, fate):
+        for payload in self.device.snapshot():
+            self.send(payload, fate)
+
+    @rule(schema=SCHEMAS)
+    def migrate(self, schema):
+        self.device.schema = schema
+
+    @rule(schema=SCHEMAS)
+    def approve(self, schema):
+        self.cloud.approved.add(schema)
+
+    @rule(fault=st.sampled_from([None, "locked", "broken"]), seconds=st.integers(-5, 5))
+    def change_the_weather(self, fault, seconds):
+        self.cloud.fault = fault
+        self.cloud.tick(seconds)
+
+    @rule(
+        rows=st.integers(1, 10),
+        size=st.sampled_from([700, 2000, 10**6]),
+        percent=st.sampled_from([1, 50, 80, 100]),
+        transit=st.sampled_from([1, 10**6]),
+        other_bytes=st.sampled_from([0, 9000, 10_000]),
+    )
+    def change_policy(self, rows, size, percent, transit, other_bytes):
+        self.cloud.other_bytes = other_bytes
+        self.cloud.policy = Policy(
+            max_pending_rows_per_lineage=rows,
+            max_pending_bytes_per_lineage=size,
+            resume_threshold_percent=percent,
+            max_pending_bytes_per_source=10_000,
+            materialization_failure_limit=2,
+            incoming_queue_bytes=transit,
+            in_flight_bytes=transit,
+        )
+
+    @rule(count=st.integers(1, 4))
+    def replay(self, count):
+        failures, tried = (
+            self.lineage.materialization_failure_count,
+            self.cloud.staged and not self.lineage.mirror_stopped,
+        )
+        self.cloud.replay(count)
+        expected = {None: 0, "locked": failures, "broken": failures + 1}[self.cloud.fault]
+        assert self.lineage.materialization_failure_count == (expected if tried else failures)
+
+    @rule()
+    def sweep(self):
+        lineage, policy, before = self.lineage, self.cloud.policy, set(self.lineage.holds)
+        for_source = lineage.held_for_source
+        self.cloud.sweep()
+        untouched = {Hold.MATERIALIZATION, Hold.OPERATOR}
+        assert before & untouched == set(lineage.holds) & untouched
+        unapproved = any(each.review_id not in self.cloud.approved for each in self.cloud.staged)
+        assert (Hold.SCHEMA_REVIEW in lineage.holds) == unapproved
+        threshold = policy.resume_threshold_percent / 100
+        fill = max(
+            lineage.staged_rows / policy.max_pending_rows_per_lineage,
+            lineage.staged_bytes / policy.max_pending_bytes_per_lineage,
+        )
+        source_full = self.cloud.source_bytes / policy.max_pending_bytes_per_source >= threshold
+        stays = fill >= threshold or (for_source and source_full and bool(self.cloud.staged))
+        assert (Hold.VOLUME in lineage.holds) == (fill > 1 or (Hold.VOLUME in before and stays))
+
+    @rule(resume=st.booleans())
+    def reset(self, resume):
+        had_volume = Hold.VOLUME in self.lineage.holds
+        with suppress(Conflict):
+            breaker.reset(self.lineage, "test", resume=resume, out=self.cloud.out)
+        assert Hold.MATERIALIZATION not in self.lineage.holds
+        assert (Hold.VOLUME in self.lineage.holds) == had_volume
+
+    @rule(pause=st.booleans())
+    def operate(self, pause):
+        if pause:
+            holds.set_hold(self.lineage, Hold.OPERATOR, "test", self.cloud.out)
+        else:
+            holds.release_hold(self.lineage, Hold.OPERATOR, self.cloud.out)
+
+    @precondition(lambda self: self.device.script.chained and self.cloud.staged)
+    @rule()
+    def discard(self):
+        holds.discard_staged(self.lineage, self.cloud.out)
+        self.cloud.staged, self.lineage.snapshot_requested = [], True
+        assert not {Hold.SCHEMA_REVIEW, Hold.VOLUME} & set(self.lineage.holds)
+
+    @precondition(lambda self: self.controls())
+    @rule(data=st.data())
+    def hear_any_control(self, data):
+        control = data.draw(st.sampled_from(self.controls()))
+        self.device.obey(control.control_kind == "pause_lineage", control.state_version)
+
+    def controls(self):
+        return [event for event in self.cloud.out.events if isinstance(event, ControlRequested)]
+
+    @invariant()
+    def counters_equal_what_is_staged(self):
+        staged, lineage = self.cloud.staged, self.lineage
+        recount = (
+            len(staged),
+            sum(len(s.rows) for s in staged),
+            sum(len(s.payload) for s in staged),
+        )
+        assert (lineage.staged_batches, lineage.staged_rows, lineage.staged_bytes) == recount
+        assert not staged or lineage.replay_at
+
+    @invariant()
+    def an_older_change_neither_overwrites_nor_revives(self):
+        for key, version in self.cloud.tombstones.items():
+            self.newest[key] = max(version, self.newest.get(key, version))
+        for key, (version, _) in self.cloud.mirror.items():
+            assert version >= self.newest.get(key, version)
+            self.newest[key] = version
+
+    @invariant()
+    def the_breaker_trips_at_its_limit(self):
+        at_limit = self.lineage.materialization_failure_count >= 2
+        assert (Hold.MATERIALIZATION in self.lineage.holds) == at_limit
+
+    @invariant()
+    def controls_alternate_and_a_review_sends_none(self):
+        kinds = ["resume_lineage", *(control.control_kind for control in self.controls())]
+        assert all(earlier != later for earlier, later in pairwise(kinds))
+        assert (kinds[-1] == "pause_lineage") == bool(
+            set(self.lineage.holds) - {Hold.SCHEMA_REVIEW}
+        )
+
+    @invariant()
+    def events_tell_the_status_in_order(self):
+        events = self.cloud.out.events
+        assert all(a.state_version < b.state_version for a, b in pairwise(events))
+        assert len({event.event_id for event in events}) == len(events)
+        told = [e for e in events if isinstance(e, IngestionPaused | IngestionResumed)]
+        assert set(self.lineage.holds) <= set(getattr(told[-1], "holds", []) if told else [])
+        assert bool(self.lineage.holds) == (bool(told) and isinstance(told[-1], IngestionPaused))
+
+    def teardown(self):
+        """Once all is mended, the mirror equals the device and nothing stays paused."""
+        if not hasattr(self, "cloud"):
+            return
+        cloud, device = self.cloud, self.device
+        cloud.fault, cloud.approved = None, {1, 2}
+        self.reset(resume=True)
+        self.operate(pause=False)
+        for _ in range(3):
+            for payload in [*self.wire, *device.batches]:
+                cloud.sweep()
+                cloud.replay(10**6)
+                cloud.sweep()
+                self.deliver(payload)
+            cloud.sweep()
+            cloud.replay(10**6)
+            cloud.sweep()
+            receipt = cloud.receipt(device.script)
+            device.obey(receipt.paused, receipt.state_version)
+            if receipt.next == "snapshot":
+                device.snapshot()
+        assert {row["id"]: row for _, row in cloud.mirror.values()} == device.table
+        assert (self.lineage.holds, device.paused, receipt.next) == ({}, False, "continue")
+
+
+TestBackpressure = Backpressure.TestCase
+TestBackpressure.settings = settings(max_examples=200, stateful_step_count=50)

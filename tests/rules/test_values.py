@@ -1,0 +1,67 @@
+"""The fast ways agree with the slow ones, and a value that is said to fit does."""
+
+from datetime import datetime
+
+import msgspec
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tidegate.lineage.exact import all_fit_as_json, exact_json, from_column, to_column
+from tidegate.lineage.keys import row_key, row_keys
+from tidegate.lineage.mapping import RESERVED_COLUMNS, Choices, ColumnType, MappedColumn
+from tidegate.lineage.proposal import propose
+from tidegate.lineage.schema import TableSchema
+from tidegate.schemas.uplink import Column
+from tidegate.schemas.values import Tagged, Value, canonical
+
+INTEGERS = st.integers(-(2**63), 2**63 - 1)
+FLOATS = st.floats(allow_nan=False, allow_infinity=False)
+TEXTS = (
+    st.text()
+    | st.datetimes().map(lambda t: datetime.isoformat(t, " ", "seconds"))
+    | st.uuids().map(str)
+)
+TAGGED = st.binary().map(lambda b: Tagged(blob=b)) | st.binary().map(lambda b: Tagged(text=b))
+VALUES = st.none() | INTEGERS | FLOATS | TEXTS | TAGGED | st.just(Tagged(real="-Infinity"))
+COLUMNS = st.sampled_from(ColumnType).map(lambda kind: MappedColumn("c", "c", kind, "BLOB"))
+
+
+@given(VALUES, COLUMNS)
+def test_a_value_comes_back_from_its_column_or_from_exact(value, column):
+    text, fits = to_column(value, column)
+    kept = msgspec.json.decode(exact_json({"c": value}), type=dict[str, Value])["c"]
+    assert repr(from_column(text, column) if fits else kept) == repr(canonical(value))
+    assert "\0" not in (text or "")
+
+
+@given(st.one_of(st.lists(kind | st.none()) for kind in (INTEGERS, FLOATS, TEXTS, VALUES)), COLUMNS)
+def test_a_column_takes_the_fast_way_only_if_every_value_fits(values, column):
+    assert not all_fit_as_json(values, column) or all(to_column(v, column)[1] for v in values)
+
+
+@given(st.lists(st.dictionaries(st.text(max_size=2), VALUES, min_size=1, max_size=2), max_size=4))
+def test_a_key_does_not_depend_on_its_batch_or_on_the_order_of_its_columns(pks):
+    assert row_keys(pks) == [row_key(dict(reversed(pk.items()))) for pk in pks]
+
+
+def test_keys_are_the_same_exactly_where_sqlite_says_so():
+    keys = [
+        row_key({"id": value}) for value in (1, "1", Tagged(blob=b"1"), 1.5, 1.0, Tagged(text=b"1"))
+    ]
+    assert (len(set(keys[:4])), keys[4:]) == (4, keys[:2])
+
+
+@given(
+    st.lists(
+        st.text("aé_", max_size=70) | st.sampled_from(sorted(RESERVED_COLUMNS)),
+        min_size=1,
+        unique=True,
+    )
+)
+def test_any_columns_get_names_that_postgres_takes_and_keep_them(names):
+    schema = TableSchema(kind="rows", schema_hash="h", columns=tuple(map(Column, names)))
+    mapping = propose(schema, [], "t", [], Choices()).mapping
+    given_names = {column.name for column in mapping.columns}
+    assert len(given_names - RESERVED_COLUMNS) == len(names)
+    assert all(0 < len(name.encode()) <= 63 for name in given_names)
+    assert propose(schema, [], "t", [mapping], Choices()).mapping == mapping
