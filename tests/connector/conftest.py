@@ -33,7 +33,7 @@ def deployment(own_servers):
 
 @pytest.fixture
 def new(deployment):
-    with closing(Clients(deployment.endpoints, deployment.api)) as clients:
+    with closing(Clients(deployment.endpoints)) as clients:
         yield clients
 
 

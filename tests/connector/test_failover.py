@@ -17,7 +17,7 @@ def wait_for_shares(tenants, shares):
 
 def test_two_connectors_share_and_a_stalled_one_is_replaced(new, ingress, deployment):
     tenants = [new.tenant(in_flight_bytes=20_000) for _ in range(4)]
-    devices = {tenant: new.mqtt(tenant.add_device()) for tenant in tenants}
+    devices = {tenant: new.mqtt(tenant.account("d1")) for tenant in tenants}
     sent = numbered(90)
 
     def publish(payloads):
@@ -49,8 +49,8 @@ def test_two_connectors_share_and_a_stalled_one_is_replaced(new, ingress, deploy
 
 def test_a_kill_keeps_the_bound_and_loses_nothing_that_kafka_did_not_have(new, ingress, deployment):
     halted, flowing, sent = new.tenant(in_flight_bytes=10_000), new.tenant(), numbered(40)
-    device = new.mqtt(flowing.add_device())
-    assert new.mqtt(halted.add_device()).publish(*sent) and device.publish(sent[0])
+    device = new.mqtt(flowing.account("d1"))
+    assert new.mqtt(halted.account("d1")).publish(*sent) and device.publish(sent[0])
     ingress.wait_for(flowing, 1)
     in_flight = ingress.wait_for(halted, 10)
     halted.wait_for(queue_messages=30)

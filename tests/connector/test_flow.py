@@ -15,7 +15,7 @@ from tidegate.topics.mqtt import Up
 
 def test_every_uplink_channel_arrives_untouched_under_its_devices_name(new, ingress):
     tenant = new.tenant()
-    device = new.mqtt(tenant.add_device("pump-7"))
+    device = new.mqtt(tenant.account("pump-7"))
     sent = [(channel.value, bytes(range(256)) * n) for n, channel in enumerate(Up)]
 
     assert new.tidegate().publish(b"a downlink", topic=f"{device.root}/{CONTROL}")
@@ -32,9 +32,9 @@ def test_each_devices_messages_arrive_once_and_in_order_over_mqtt_and_amqp(new, 
     tenant = new.tenant()
     sent = {"m": numbered(600, 700), "large": numbered(5, 900_000), "a": numbered(50)}
 
-    assert new.mqtt(tenant.add_device("m")).publish(*sent["m"])
-    assert new.mqtt(tenant.add_device("large"), protocol=MQTTv5).publish(*sent["large"])
-    amqp = new.amqp(tenant.add_device("a"))
+    assert new.mqtt(tenant.account("m")).publish(*sent["m"])
+    assert new.mqtt(tenant.account("large"), protocol=MQTTv5).publish(*sent["large"])
+    amqp = new.amqp(tenant.account("a"))
     for payload in sent["a"]:
         amqp.publish(payload)
 
@@ -47,9 +47,9 @@ def test_properties_that_paho_cannot_parse_block_nothing(new, ingress):
     long = Properties(PacketTypes.PUBLISH)
     long.UserProperty = [("note", "x" * 20_000)]
 
-    amqp = new.amqp(tenant.add_device("a"))
+    amqp = new.amqp(tenant.account("a"))
     amqp.publish(b"marked", headers={"note": "\ufeffsaved on Windows"})
-    assert new.mqtt(tenant.add_device("m"), protocol=MQTTv5).publish(b"long", properties=long)
+    assert new.mqtt(tenant.account("m"), protocol=MQTTv5).publish(b"long", properties=long)
     amqp.publish(b"next")
 
     assert {u.payload for u in ingress.wait_for(tenant, 3)} == {b"marked", b"long", b"next"}
@@ -58,7 +58,7 @@ def test_properties_that_paho_cannot_parse_block_nothing(new, ingress):
 def test_an_oversize_payload_goes_on_cut_and_blocks_nothing(new, ingress):
     tenant = new.tenant(in_flight_bytes=100_000)
 
-    assert new.mqtt(tenant.add_device()).publish(b"a" * 100_001, b"b" * 100_000, b"c")
+    assert new.mqtt(tenant.account("d1")).publish(b"a" * 100_001, b"b" * 100_000, b"c")
 
     ingress.drain(tenant, [b"c"])
     assert [(u.payload, u.size) for u in ingress.uplinks(tenant)] == [
@@ -71,7 +71,7 @@ def test_an_oversize_payload_goes_on_cut_and_blocks_nothing(new, ingress):
 def test_the_default_bound_is_ten_megabytes_and_one_payload_may_fill_it(new, ingress):
     tenant = new.tenant()
 
-    assert new.mqtt(tenant.add_device()).publish(b"a" * 10_000_000, b"b")
+    assert new.mqtt(tenant.account("d1")).publish(b"a" * 10_000_000, b"b")
 
     tenant.wait_for(in_flight_bytes=10_000_000, halted_since=bool)
     assert [len(uplink.payload) for uplink in ingress.wait_for(tenant, 1)] == [10_000_000]
@@ -80,11 +80,11 @@ def test_the_default_bound_is_ten_megabytes_and_one_payload_may_fill_it(new, ing
 def test_a_source_halts_at_its_bound_until_the_next_message_fits(new, ingress):
     tenant, other = new.tenant(in_flight_bytes=10_000), new.tenant()
     first, rest = numbered(10), numbered(30, 2500)
-    assert new.mqtt(tenant.add_device()).publish(*first, *rest)
+    assert new.mqtt(tenant.account("d1")).publish(*first, *rest)
 
     # All the rest is back in the broker's queue, where its cap counts it.
     tenant.wait_for(in_flight_bytes=10_000, halted_since=bool, queue_bytes=75_000)
-    assert new.mqtt(other.add_device()).publish(b"goes on")
+    assert new.mqtt(other.account("d1")).publish(b"goes on")
     assert ingress.drain(other, [b"goes on"]) == [b"goes on"]
 
     uplinks = ingress.uplinks(tenant)
@@ -106,7 +106,7 @@ def test_a_source_halts_at_its_bound_until_the_next_message_fits(new, ingress):
 
 def test_qos_0_messages_that_come_during_a_halt_are_kept(new, ingress):
     tenant, sent = new.tenant(in_flight_bytes=1000), numbered(300)
-    device = new.mqtt(tenant.add_device())
+    device = new.mqtt(tenant.account("d1"))
 
     # The broker will not send the second again, so the connector has to hold it.
     assert device.publish(*sent[:2], qos=0) and device.publish(sent[2])
@@ -119,7 +119,7 @@ def test_qos_0_messages_that_come_during_a_halt_are_kept(new, ingress):
 
 def test_records_that_kafka_has_expired_no_longer_count(new, ingress):
     tenant = new.tenant(in_flight_bytes=2000)
-    assert new.mqtt(tenant.add_device()).publish(*numbered(4))
+    assert new.mqtt(tenant.account("d1")).publish(*numbered(4))
     last = ingress.wait_for(tenant, 2)[-1]
 
     admin = AdminClient({"bootstrap.servers": new.endpoints.kafka_bootstrap})
@@ -133,8 +133,8 @@ def test_records_that_kafka_has_expired_no_longer_count(new, ingress):
 def test_a_rate_holds_one_source_back_until_it_is_lifted(new, ingress):
     tenant, other = new.tenant(messages_per_second=0.001), new.tenant()
 
-    assert new.mqtt(tenant.add_device()).publish(*numbered(20))
-    assert new.mqtt(other.add_device()).publish(*numbered(20))
+    assert new.mqtt(tenant.account("d1")).publish(*numbered(20))
+    assert new.mqtt(other.account("d1")).publish(*numbered(20))
 
     ingress.wait_for(other, 20)
     tenant.wait_for(in_flight_bytes=1000, queue_messages=18)
@@ -149,7 +149,7 @@ def test_a_disabled_source_queues_until_it_is_enabled(new, ingress, deployment):
     tenant.set_enabled(False)
     deployment.connector.wait_to_say("no longer taking", tenant.name)
 
-    assert new.mqtt(tenant.add_device()).publish(*numbered(5))
+    assert new.mqtt(tenant.account("d1")).publish(*numbered(5))
     tenant.wait_for(connector=None, queue_messages=5)
     assert ingress.payloads(tenant) == []
     tenant.set_enabled(True)
@@ -165,7 +165,7 @@ def test_a_copy_routed_to_another_sources_queue_is_not_stored(new, ingress):
 
     amqp = new.amqp(new.own_account | {"root_topic": f"{tenant.name}/d1"})
     amqp.publish(b"copied", headers={"CC": [copy_to]})
-    assert new.mqtt(other.add_device()).publish(b"own")
+    assert new.mqtt(other.account("d1")).publish(b"own")
     ingress.wait_for(other, 1)
     amqp.publish(b"last")
 

@@ -17,7 +17,7 @@ def maintenance(deployment):
 
 def full_source(new):
     tenant = new.tenant(incoming_queue_bytes=5000)
-    assert new.mqtt(tenant.add_device("filler")).publish(*FITS)
+    assert new.mqtt(tenant.account("filler")).publish(*FITS)
     return tenant
 
 
@@ -25,9 +25,9 @@ def test_only_mqtt_publishers_that_await_an_answer_are_disconnected(new, ingress
     # One test, since each would have to wait for the same look at the broker.
     tenant, other = full_source(new), new.tenant()
     names = ("qos0", "qos1", "qos2", "qos1-idle")
-    qos_0, qos_1, qos_2, idle = (new.mqtt(tenant.add_device(name)) for name in names)
-    version_5 = new.mqtt(tenant.add_device("v5"), protocol=MQTTv5)
-    amqp, namesake = new.amqp(tenant.add_device("amqp")), new.mqtt(other.add_device("qos1"))
+    qos_0, qos_1, qos_2, idle = (new.mqtt(tenant.account(name)) for name in names)
+    version_5 = new.mqtt(tenant.account("v5"), protocol=MQTTv5)
+    amqp, namesake = new.amqp(tenant.account("amqp")), new.mqtt(other.account("qos1"))
 
     qos_0.send(TOO_MANY, qos=0)
     assert qos_0.is_alive()
@@ -55,7 +55,7 @@ def test_only_mqtt_publishers_that_await_an_answer_are_disconnected(new, ingress
 
 def test_a_higher_cap_takes_effect_on_a_full_queue(new):
     tenant = full_source(new)
-    amqp = new.amqp(tenant.add_device())
+    amqp = new.amqp(tenant.account("d1"))
 
     tenant.set_policy(incoming_queue_bytes=7000)
 
@@ -66,7 +66,7 @@ def test_a_higher_cap_takes_effect_on_a_full_queue(new):
 
 
 def test_the_default_cap_is_fifty_megabytes(new):
-    amqp = new.amqp(new.tenant().add_device())
+    amqp = new.amqp(new.tenant().account("d1"))
 
     for _ in range(10):
         amqp.publish(b"x" * 5_000_000)
@@ -77,7 +77,7 @@ def test_the_default_cap_is_fifty_megabytes(new):
 
 def test_qos_2_is_taken_as_qos_1_while_there_is_room(new):
     tenant = new.tenant()
-    device = new.mqtt(tenant.add_device())
+    device = new.mqtt(tenant.account("d1"))
 
     assert device.publish(b"stored", qos=2)
 
@@ -85,7 +85,7 @@ def test_qos_2_is_taken_as_qos_1_while_there_is_room(new):
 
 
 def test_mqtt_5_refuses_qos_2_even_while_there_is_room(new):
-    device = new.mqtt(new.tenant().add_device(), protocol=MQTTv5)
+    device = new.mqtt(new.tenant().account("d1"), protocol=MQTTv5)
 
     assert not device.publish(b"refused", qos=2)
     device.wait_closed()

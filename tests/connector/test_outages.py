@@ -16,7 +16,7 @@ from tidegate.topics.kafka import INGRESS
 
 def test_a_queue_survives_a_kill_of_the_broker(new, ingress, deployment):
     tenant, sent = new.tenant(in_flight_bytes=5000), numbered(200)
-    account = tenant.add_device()
+    account = tenant.account("d1")
     assert new.mqtt(account).publish(*sent)
 
     with deployment.servers.down("broker"):
@@ -26,13 +26,13 @@ def test_a_queue_survives_a_kill_of_the_broker(new, ingress, deployment):
 
     tenant.set_policy(in_flight_bytes=None)
     assert ingress.drain(tenant, sent) == sent
-    assert new.mqtt(tenant.add_device("d2")).publish(b"the refused request left nothing behind")
+    assert new.mqtt(tenant.account("d2")).publish(b"the refused request left nothing behind")
 
 
 def test_a_broker_that_comes_back_empty_is_repaired(new, ingress, deployment):
     tenant, disabled = new.tenant(), new.tenant(incoming_queue_bytes=1000)
     disabled.set_enabled(False)
-    account, revoked, waiting = tenant.add_device(), tenant.add_device("d2"), disabled.add_device()
+    account, revoked, waiting = tenant.account("d1"), tenant.account("d2"), disabled.account("d1")
     ok(deployment.api.post(f"{tenant.path}/devices/d2/revoke"))
 
     with deployment.servers.down("broker"):
@@ -54,7 +54,7 @@ def test_a_broker_that_comes_back_empty_is_repaired(new, ingress, deployment):
 
 def test_messages_wait_at_the_broker_while_postgres_is_down(new, ingress, deployment):
     tenant, sent = new.tenant(), numbered(400)
-    device = new.mqtt(tenant.add_device())
+    device = new.mqtt(tenant.account("d1"))
     assert device.publish(sent[0])
     ingress.wait_for(tenant, 1)
 
@@ -69,7 +69,7 @@ def test_messages_wait_at_the_broker_while_postgres_is_down(new, ingress, deploy
 
 def test_a_lost_topic_is_made_again_and_halts_no_source(new, ingress, deployment):
     tenant, sent = new.tenant(in_flight_bytes=5000), numbered(20)
-    assert new.mqtt(tenant.add_device()).publish(*sent)
+    assert new.mqtt(tenant.account("d1")).publish(*sent)
     ingress.commit(tenant, ingress.wait_for(tenant, 5))
     tenant.wait_for(in_flight_bytes=5000, queue_messages=10)
 

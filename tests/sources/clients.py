@@ -10,6 +10,7 @@ import pika
 from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv311
 
 from tidegate.local.waiting import wait_until
+from tidegate.testing.source import ScratchSource
 
 ROWS, CONTROL = "sync/rows/batch", "sync/ingest/control"
 
@@ -19,28 +20,20 @@ def ok(response):
     return response.json() if response.content else None
 
 
-class Tenant:
-    """A new source."""
-
-    def __init__(self, api, **policy):
-        self.api, self.name = api, f"s{secrets.token_hex(5)}"
+class Tenant(ScratchSource):
+    def __init__(self, endpoints, **policy):
+        super().__init__(endpoints, **policy)
         self.path = f"/sources/{self.name}"
-        self.id = ok(api.post("/sources", json={"name": self.name, "policy": policy}))["id"]
-
-    def add_device(self, name="d1"):
-        return ok(self.api.post(f"{self.path}/devices", json={"name": name}))
-
-    def set_policy(self, **changes):
-        return ok(self.api.patch(f"{self.path}/policy", json=changes))
+        self.id = self.call("GET", self.path)["id"]
 
     def set_enabled(self, enabled):
-        ok(self.api.patch(self.path, json={"enabled": enabled}))
+        self.call("PATCH", self.path, {"enabled": enabled})
 
     def state(self):
-        return ok(self.api.get(self.path))["state"]
+        return self.call("GET", self.path)["state"]
 
     def totals(self):
-        return ok(self.api.get(f"{self.path}/metrics"))["totals"]
+        return self.call("GET", f"{self.path}/metrics", step=3600)["totals"]
 
     def wait_for(self, **wanted):
         """Wait for these live figures. A function stands for any value that it accepts."""
@@ -51,9 +44,6 @@ class Tenant:
             return all(met) and state
 
         return wait_until(reached, lambda: f"{wanted} is not in {self.state()}", step=0.2)
-
-    def purge(self):
-        self.api.delete(self.path, params={"purge": True})
 
 
 class Mqtt:
@@ -136,15 +126,15 @@ class Amqp:
 class Clients:
     """Makes the three above, and clears them away."""
 
-    def __init__(self, endpoints, api):
-        self.endpoints, self.api = endpoints, api
+    def __init__(self, endpoints):
+        self.endpoints = endpoints
         self._endings = []
         url = urlsplit(endpoints.mqtt_url)
         self.own_account = {"username": url.username, "password": url.password, "root_topic": ""}
 
     def tenant(self, **policy):
-        tenant = Tenant(self.api, **policy)
-        self._endings.append(tenant.purge)
+        tenant = Tenant(self.endpoints, **policy)
+        self._endings.append(tenant.close)
         return tenant
 
     def mqtt(self, device, **options):

@@ -12,6 +12,6 @@ def api(stack):
 
 
 @pytest.fixture
-def new(stack, api):
-    with closing(Clients(stack.endpoints, api)) as clients:
+def new(stack):
+    with closing(Clients(stack.endpoints)) as clients:
         yield clients

@@ -12,8 +12,8 @@ from tidegate.local.waiting import wait_until
 def fleet(new):
     """A device, and the root topics of a neighbour and of another source's namesake."""
     tenant, other = new.tenant(), new.tenant()
-    others = [tenant.add_device("d10"), other.add_device("d1")]
-    return tenant.add_device("d1"), [device["root_topic"] for device in others]
+    others = [tenant.account("d10"), other.account("d1")]
+    return tenant.account("d1"), [device["root_topic"] for device in others]
 
 
 def test_a_device_publishes_only_on_its_own_uplink(new, fleet):
@@ -74,9 +74,9 @@ def test_a_device_has_no_way_to_queues_or_the_management_api(new, fleet):
 def test_client_ids_are_told_to_nobody_but_their_owner(new, api):
     """Whoever knows one can end its session."""
     tenant = new.tenant()
-    first = tenant.add_device()
+    first = tenant.account("d1")
     ok(api.delete(f"{tenant.path}/devices/d1", params={"purge": True}))
-    device = tenant.add_device()
+    device = tenant.account("d1")
 
     assert device["username"] != first["username"]
     for path in (tenant.path, f"{tenant.path}/devices", f"/audit?source={tenant.name}"):
@@ -86,7 +86,7 @@ def test_client_ids_are_told_to_nobody_but_their_owner(new, api):
 
 
 def test_a_devices_downlink_keeps_its_newest_2000_messages(new):
-    device = new.tenant().add_device()
+    device = new.tenant().account("d1")
     topic, amqp = f"{device['root_topic']}/{CONTROL}", new.amqp(device)
     queue = amqp.bind(topic)
 
@@ -107,7 +107,7 @@ def test_a_devices_downlink_keeps_its_newest_2000_messages(new):
 )
 def test_withdrawing_a_password_disconnects_its_user(new, api, method, path):
     tenant = new.tenant()
-    device, neighbour = tenant.add_device("d1"), new.mqtt(tenant.add_device("d10"))
+    device, neighbour = tenant.account("d1"), new.mqtt(tenant.account("d10"))
     mqtt, amqp = new.mqtt(device), new.amqp(device)
     assert mqtt.is_alive()
 
@@ -123,7 +123,7 @@ def test_withdrawing_a_password_disconnects_its_user(new, api, method, path):
 
 def test_rotating_lets_a_revoked_device_in_again(new, api):
     tenant = new.tenant()
-    old, path = tenant.add_device(), f"{tenant.path}/devices/d1"
+    old, path = tenant.account("d1"), f"{tenant.path}/devices/d1"
     assert ok(api.post(f"{path}/revoke"))["revoked_at"]
 
     rotated = ok(api.post(f"{path}/rotate"))

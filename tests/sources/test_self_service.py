@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from psycopg.errors import UndefinedTable
 
+from tests.pipeline.helpers import drained, ids, rows, start_syncing
 from tests.sources.clients import ok
 from tidegate.store.database import connect
 
@@ -65,7 +67,7 @@ def test_of_many_requests_for_one_device_one_gets_an_account(stack, api, new):
 
 def test_devices_are_listed_in_pages(api, new):
     tenant = new.tenant()
-    names = [tenant.add_device(f"d{number}")["name"] for number in range(4)]
+    names = [tenant.account(f"d{number}")["name"] for number in range(4)]
 
     first = ok(api.get(f"{tenant.path}/devices", params={"limit": 2}))
     last = ok(api.get(f"{tenant.path}/devices", params={"limit": 2, "cursor": first["next"]}))
@@ -79,11 +81,12 @@ def test_a_policy_is_changed_by_merge_patch(new):
     tenant.set_policy(tables={"a": {"resume_threshold_percent": 10}, "b.c d": {}})
     tenant.set_policy(tables={"b": {"resume_threshold_percent": 20}})
 
-    policy = tenant.set_policy(
+    tenant.set_policy(
         max_pending_rows_per_lineage=None,
         tables={"a": {"max_pending_rows_per_lineage": 5}, "b": None},
     )
 
+    policy = tenant.call("GET", f"{tenant.path}/policy")
     assert (policy["max_pending_rows_per_lineage"], policy["messages_per_second"]) == (100_000, 2.5)
     assert policy["tables"] == {
         "a": {
@@ -92,7 +95,7 @@ def test_a_policy_is_changed_by_merge_patch(new):
             "resume_threshold_percent": 10,
         }
     }
-    assert tenant.set_policy(**policy) == policy == ok(tenant.api.get(f"{tenant.path}/policy"))
+    assert tenant.call("PATCH", f"{tenant.path}/policy", policy) == policy
 
 
 def test_a_bad_policy_names_its_field_and_changes_nothing(api, new):
@@ -122,7 +125,7 @@ def test_a_bad_policy_names_its_field_and_changes_nothing(api, new):
 
 def test_a_deleted_device_keeps_its_name_until_it_is_purged(api, new):
     tenant = new.tenant()
-    tenant.add_device()
+    tenant.account("d1")
     devices = f"{tenant.path}/devices"
 
     ok(api.delete(f"{devices}/d1"))
@@ -132,12 +135,12 @@ def test_a_deleted_device_keeps_its_name_until_it_is_purged(api, new):
     status, detail = refusal(api.post(devices, json={"name": "d1"}))
     assert status == 409 and "until it is purged" in detail
     ok(api.delete(f"{devices}/d1", params={"purge": True}))
-    assert new.mqtt(tenant.add_device()).publish(b"{}")
+    assert new.mqtt(tenant.account("d1")).publish(b"{}")
 
 
 def test_a_deleted_source_leaves_the_broker_and_keeps_its_name_until_purged(stack, api, new):
     tenant = new.tenant()
-    device = tenant.add_device()
+    device = tenant.account("d1")
     new.amqp(device).channel.queue_declare(f"{device['username']}.downlink", durable=True)
     with connect(stack.endpoints.postgres_dsn, "tests") as connection:
         query = "SELECT client_id FROM tidegate.sources WHERE id = %s"
@@ -150,6 +153,25 @@ def test_a_deleted_source_leaves_the_broker_and_keeps_its_name_until_purged(stac
     assert [at_the_broker(stack, *trace) for trace in traces] == [[]] * 4
     assert refusal(api.get(tenant.path)) == (404, f"the source {tenant.name} is deleted")
     assert api.post("/sources", json={"name": tenant.name}).status_code == 409
-    tenant.purge()
+    ok(api.delete(tenant.path, params={"purge": True}))
     ok(api.post("/sources", json={"name": tenant.name}))
     assert len(ok(api.get("/audit", params={"source": tenant.name}))["items"]) == 1
+
+
+def test_mirror_rows_stay_until_their_device_or_source_is_purged(api, new):
+    tenant = new.tenant()
+    devices = [tenant.device(name) for name in ("a", "b")]
+    start_syncing(tenant, devices[0])
+    devices[1].send("t", rows(1, 1))
+    drained(tenant, devices[1])
+
+    ok(api.delete(f"{tenant.path}/devices/a"))
+    assert [lineage["device"] for lineage in tenant.items("/lineages")] == ["b"]
+    assert ids(tenant) == [0, 1]
+    ok(api.delete(f"{tenant.path}/devices/a", params={"purge": True}))
+    assert ids(tenant) == [1]
+    ok(api.delete(tenant.path))
+    assert ids(tenant) == [1]
+    ok(api.delete(tenant.path, params={"purge": True}))
+    with pytest.raises(UndefinedTable):
+        tenant.mirror("t")

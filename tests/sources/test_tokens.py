@@ -38,7 +38,8 @@ def test_every_route_needs_a_token(stack, api, header):
 def test_a_read_only_token_changes_nothing(stack, api, new):
     tenant = new.tenant()
     _, headers = issue(api)
-    writing = [route for route in routes(stack, tenant.name) if route[0] != "GET"]
+    posts = [route for route in routes(stack, tenant.name) if route[0] != "GET"]
+    writing = [route for route in posts if not route[1].endswith("/preview")]
 
     answers = {route: api.request(*route, headers=headers).status_code for route in writing}
 
@@ -97,7 +98,7 @@ def test_changes_are_recorded_under_their_token(api, new):
 
 def test_secrets_are_in_no_table_log_or_command_line(stack, api, new):
     tenant = new.tenant()
-    (token, headers), device = issue(api), tenant.add_device()
+    (token, headers), device = issue(api), tenant.account("d1")
     ok(api.get(tenant.path, headers=headers))
     assert new.mqtt(device).publish(b"not JSON")
     endpoints = stack.endpoints
