@@ -1,0 +1,126 @@
+"""confluent-kafka's own classes read every event, given nothing but the `/registry` URL."""
+
+import json
+from contextlib import closing
+from datetime import datetime
+
+import jsonschema
+import psycopg
+import pytest
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+from tests.consumers.reading import consumer_at_end, records_of, stock_reader
+from tidegate.local.waiting import wait_until
+from tidegate.schemas.registry import latest_schemas
+from tidegate.topics import asyncapi, kafka
+
+TABLE = "Zähler/1"
+
+
+@pytest.fixture(scope="module")
+def registry_url(stack):
+    return f"{stack.endpoints.api_url}/registry"
+
+
+@pytest.fixture(scope="module")
+def events(source, registry_url):
+    """Pairs of a record and its value, from a story in which every event happens."""
+    source.set_policy(materialization_failure_limit=1)
+    device = source.device()
+    with closing(consumer_at_end(source.endpoints.kafka_bootstrap)) as consumer:
+        device.send(TABLE, [{"id": 1}])
+        source.call("POST", f"/schema-reviews/{source.review(TABLE)['id']}/reject")
+        source.call("POST", f"/schema-reviews/{source.items('/schema-reviews')[0]['id']}/approve")
+        source.lineage(TABLE, status="active", staged_rows=0)
+        with psycopg.connect(source.endpoints.postgres_dsn) as connection:
+            connection.execute(f'ALTER TABLE {source.name}."{TABLE}" ADD CHECK (id < 2)')
+        device.send(TABLE, [{"id": 2}, {"id": 3}])
+        device.next_control()
+        records = []
+
+        def all_came():
+            records.extend(records_of(consumer, source.name))
+            every_topic = {record.topic() for record in records} == {t.name for t in kafka.EVENTS}
+            ids = {dict(record.headers())["ce_id"].decode() for record in records}
+            return every_topic and ids == {event["event_id"] for event in source.items("/events")}
+
+        wait_until(all_came, lambda: f"Kafka has only {[record.topic() for record in records]}")
+    read = stock_reader(registry_url)
+    return [(record, read(record)) for record in records]
+
+
+def test_the_values_are_those_that_the_api_lists(source, events):
+    listed = {event["event_id"]: event for event in source.items("/events")}
+    for record, value in events:
+        event = listed[value["event_id"]]
+        assert record.topic() == event["type"]
+        assert value == event["data"] | {
+            "occurred_at": datetime.fromisoformat(event["occurred_at"])
+        }
+
+
+def test_a_failure_says_what_failed(events):
+    failed = next(value for record, value in events if "materialization_failed" in record.topic())
+    assert (failed["row_count"], failed["first_commit_seq"], failed["last_commit_seq"]) == (2, 2, 3)
+    assert "violates check constraint" in failed["error"]
+
+
+def test_the_key_is_the_lineage_or_the_review(source, events):
+    review = str(source.items("/schema-reviews")[0]["id"])
+    for record, _ in events:
+        lineage = f"{source.name}/device-1/{TABLE}"
+        assert record.key().decode() == (review if "schema_review" in record.topic() else lineage)
+
+
+def test_the_headers_make_each_record_a_cloud_event(source, events):
+    documented = asyncapi.document()["components"]["schemas"]["EventHeaders"]
+    for record, value in events:
+        headers = {name: content.decode() for name, content in record.headers()}
+        jsonschema.validate(headers, documented | {"additionalProperties": False})
+        assert datetime.fromisoformat(headers.pop("ce_time")) == value["occurred_at"]
+        assert headers == {
+            "ce_specversion": "1.0",
+            "ce_id": value["event_id"],
+            "ce_type": record.topic(),
+            "ce_source": f"/tidegate/{source.name}",
+            "ce_subject": record.key().decode(),
+            "ce_dataschema": f"urn:tidegate:schema:{int.from_bytes(record.value()[1:5])}",
+            "content-type": "application/avro",
+        }
+
+
+def test_state_version_orders_a_lineage_across_topics(events):
+    told = {v["state_version"]: r.topic().split(".")[2] for r, v in events if "state_version" in v}
+    assert [told[version] for version in sorted(told)] == [
+        "ingestion_paused",
+        "ingestion_resumed",
+        "materialized",
+        "materialization_failed",
+        "requested",
+        "ingestion_paused",
+    ]
+
+
+def test_the_stock_client_browses_the_registry(registry_url):
+    client = SchemaRegistryClient({"url": registry_url})
+    assert client.get_subjects() == sorted(f"{topic.name}-value" for topic in kafka.EVENTS)
+    for schema in latest_schemas().values():
+        latest = client.get_latest_version(schema.subject)
+        assert (latest.schema_id, latest.version) == (schema.id, schema.version)
+        assert json.loads(latest.schema.schema_str) == json.loads(schema.text)
+        assert client.get_versions(schema.subject) == list(range(1, schema.version + 1))
+
+
+@pytest.mark.parametrize(
+    ("ask", "code"),
+    [
+        (lambda client: client.get_schema(9999), 40403),
+        (lambda client: client.get_versions("nothing-value"), 40401),
+        (lambda client: client.get_version(f"{kafka.EVENTS[0].name}-value", 99), 40402),
+    ],
+)
+def test_the_stock_client_understands_the_errors(registry_url, ask, code):
+    with pytest.raises(SchemaRegistryError) as raised:
+        ask(SchemaRegistryClient({"url": registry_url}))
+    assert (raised.value.http_status_code, raised.value.error_code) == (404, code)
