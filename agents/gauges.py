@@ -20,6 +20,7 @@ OLDEST_CONTROL = Gauge(
 )
 OLDEST_PARCEL = Gauge("tidegate_oldest_outbox_seconds", "Age of the oldest event not on Kafka")
 WAITING = Gauge("tidegate_worker_waiting_seconds", "Age of the oldest fetched, uncommitted record")
+PARTITIONS = Gauge("tidegate_worker_partitions", "Ingress partitions that this worker has")
 LAST_SWEEP = Gauge("tidegate_worker_last_sweep_timestamp_seconds", "When a sweep last finished")
 MESSAGES = Counter("tidegate_messages", "Messages from devices", ["source", "outcome"])
 ROWS = Counter("tidegate_rows", "Rows staged and rows mirrored", ["source", "outcome"])

@@ -100,6 +100,7 @@ async def _supervise(app: App, duties: Duties, publisher: Publisher, monitor: Mo
         if own != (own := app.ingress_partitions) and own:
             log.info("working on partitions %s", own)
             duties.sweep.wake.set()
+        gauges.PARTITIONS.set(len(own))
         problem = (
             ("joining the consumer group" if joining else None)
             or duties.watch.problem

@@ -1,0 +1,96 @@
+"""`make chaos`: the fault run, as docs/faults.md describes it."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from tests.chaos.fleet import Fleet
+from tests.chaos.planted.sitecustomize import PLANTS
+from tests.chaos.rig import Rig
+from tests.chaos.run import FAILOVERS, run
+from tidegate.local import StackError
+
+FAILOVER_LIMIT_SECONDS = 15
+
+say = partial(print, flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    add = parser.add_argument
+    add("--seeds", type=int, nargs="+", default=[1, 2, 3, 4], metavar="N", help="(1 2 3 4)")
+    add("--faults", type=int, default=50, metavar="N", help="for each seed (50)")
+    add("--plant", choices=PLANTS, help="give the roles this bug, which should fail the run")
+    add("--no-failovers", action="store_true", help="leave out the timed failovers")
+    options = parser.parse_args()
+    if options.faults < 0:
+        parser.error("--faults cannot be negative")
+
+    folder, began = Path(tempfile.mkdtemp(prefix="tidegate-chaos-")), time.monotonic()
+    say(f"Starting a stack in {folder}")
+    try:
+        results, exits = _run_seeds(Rig(folder), options)
+    except StackError as error:
+        sys.exit(f"FAILED: {error}\nThe logs and data are in {folder}")
+    _summarize(results, exits, time.monotonic() - began)
+    findings = [finding for result in results for finding in result.findings] + [
+        f"{name}: failover took {seconds:.1f} s"
+        for result in results
+        for name, seconds in result.failovers.items()
+        if seconds >= FAILOVER_LIMIT_SECONDS
+    ]
+    if findings:
+        sys.exit("\n  ".join(["FAILED:", *findings[:40]]) + f"\nThe logs and data are in {folder}")
+    shutil.rmtree(folder)
+    say("PASSED")
+
+
+def _run_seeds(rig, options):
+    results = []
+    if options.plant:
+        rig.plant_file.write_text(options.plant)
+    with rig:
+        for seed in options.seeds:
+            say(f"--- seed {seed}")
+            with Fleet(rig, seed) as fleet:
+                failovers = [] if options.no_failovers else FAILOVERS
+                results.append(run(fleet, seed, options.faults, failovers, _stamped))
+                if results[-1].findings:
+                    break
+                fleet.purge()
+        return results, rig.own_exits()
+
+
+def _stamped(line):
+    say(time.strftime("%H:%M:%S", time.gmtime()), line)
+
+
+def _summarize(results, exits, seconds):
+    faults = sum((result.faults for result in results), Counter())
+    changes = sum((result.changes for result in results), Counter())
+    say(f"--- {faults.total()} faults in {seconds:.0f} s, at a load of {os.getloadavg()[1]:.1f}")
+    say(f"faults: {_counts(faults)}")
+    say(f"holds and resumes: {_counts(changes)}")
+    say(f"parts that ended by themselves: {_counts(Counter(exits))}")
+    say(f"flowing again: {_spread([each for result in results for each in result.recoveries])}")
+    for name in results[0].failovers:
+        times = [result.failovers[name] for result in results if name in result.failovers]
+        say(f"failover, {name}: {_spread(times)}")
+
+
+def _counts(counter):
+    return ", ".join(f"{name} {count}" for name, count in counter.most_common()) or "none"
+
+
+def _spread(times):
+    return f"median {median(times):.1f} s, longest {max(times):.1f} s" if times else "not measured"
+
+
+main()

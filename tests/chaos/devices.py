@@ -1,0 +1,158 @@
+"""The two kinds of device in the fleet. Each writes to a SQLite file, which is the truth.
+
+Both have a `log` that only grows and is never held, so that any lost batch stays visible and its
+newest row shows whether the pipeline flows, and a `tidal` table that the fleet keeps holding up.
+"""
+
+import os
+import random
+import signal
+import sqlite3
+import sys
+from contextlib import closing, contextmanager, suppress
+from urllib.parse import urlsplit
+
+from tidegate.local.logs import Log
+from tidegate.local.process import Command, Supervised
+from tidegate.local.waiting import wait_until
+from tidegate.testing.device import ScriptedDevice
+
+
+class Device:
+    def __init__(self, folder, source, account, seed):
+        self.source, self.name = source, account["name"]
+        self.file = folder / f"{self.name}.db"
+        self.logged = 0
+        self._random = random.Random(seed)
+        self._db = sqlite3.connect(self.file, timeout=60, check_same_thread=False)
+        self._db.executescript(f"""
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = OFF;
+            CREATE TABLE {self.log} (id INTEGER PRIMARY KEY, note TEXT);
+            CREATE TABLE {self.tidal} (id INTEGER PRIMARY KEY, level REAL, note TEXT);
+        """)
+
+    def close(self):
+        self._db.close()
+
+    def _log(self):
+        row = {"id": self.logged + 1, "note": self._note()}
+        with self._db:
+            self._db.execute(f"INSERT INTO {self.log} VALUES (:id, :note)", row)
+        self.logged += 1
+        return row
+
+    def _churn(self):
+        """Rewrite some of a slowly moving range of keys, and delete one. Returns both."""
+        keys = self._random.sample(range(self.logged, self.logged + 200), 9)
+        rows = [{"id": n, "level": self._random.random(), "note": self._note()} for n in keys[1:]]
+        with self._db:
+            self._db.executemany(f"REPLACE INTO {self.tidal} VALUES (:id, :level, :note)", rows)
+            self._db.execute(f"DELETE FROM {self.tidal} WHERE id = ?", keys[:1])
+        return rows, [{"id": keys[0]}]
+
+    def _note(self):
+        return "".join(self._random.choices("tide'\"\\é潮 ", k=self._random.randrange(40)))
+
+
+class AgentDevice(Device):
+    """The real agent, as a process. Its third table, `settings`, keeps gaining columns."""
+
+    log, tidal = "log", "readings"
+
+    def __init__(self, folder, source, account, seed, mqtt_url):
+        super().__init__(folder, source, account, seed)
+        self._db.execute("CREATE TABLE settings (name TEXT PRIMARY KEY NOT NULL, value BLOB)")
+        self._state, self._down = self.file.with_suffix(".state"), self.file.with_suffix(".down")
+        arguments = [
+            *(sys.executable, "-P", "-m", "tidegate.device", "run", "--flush-interval=0.3"),
+            *(f"--db={self.file}", f"--state={self._state}"),
+            f"--mqtt-url=mqtt://{urlsplit(mqtt_url).netloc.rpartition('@')[2]}",
+            *(f"--root={account['root_topic']}", f"--username={account['username']}"),
+        ]
+        command = Command(
+            arguments, {**os.environ, "TIDEGATE_DEVICE_PASSWORD": account["password"]}
+        )
+        self._agent = Supervised(command, Log(self.file.with_suffix(".log")), keep_down=self._down)
+
+    def write(self):
+        self._log()
+        self._churn()
+        setting = (f"s{self._random.randrange(30)}", self._random.randbytes(12))
+        with self._db:
+            self._db.execute("REPLACE INTO settings (name, value) VALUES (?, ?)", setting)
+        if self.logged % 100 == 0:
+            self._db.execute(f"ALTER TABLE settings ADD c{self.logged} INTEGER DEFAULT 7")
+
+    def paused_tables(self):
+        with closing(sqlite3.connect(f"{self._state.as_uri()}?mode=ro", uri=True)) as state:
+            found = state.execute(
+                "SELECT name FROM lineages WHERE json_extract(progress, '$.paused')"
+            )
+            return [name for (name,) in found]
+
+    @contextmanager
+    def killed(self):
+        self._down.touch()
+        os.kill(self._pid(), signal.SIGKILL)
+        try:
+            yield
+        finally:
+            self._down.unlink()
+
+    @contextmanager
+    def frozen(self):
+        os.kill(pid := self._pid(), signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    def close(self):
+        self._agent.stop()
+        self._agent.wait(deadline=0)
+        super().close()
+
+    def _pid(self):
+        return wait_until(lambda: self._agent.pid, f"{self.name}'s agent does not run")
+
+
+class BaseDevice(Device):
+    """Speaks the base protocol: it forgets a batch once the broker has it, and obeys controls.
+
+    The agent sends again whatever the cloud loses, which would hide the loss. This one cannot.
+    """
+
+    log, tidal = "ticks", "counts"
+
+    def __init__(self, folder, source, account, seed, mqtt_url):
+        super().__init__(folder, source, account, seed)
+        self._mqtt = ScriptedDevice(mqtt_url, account)
+        self._mqtt.connect()
+        self._closing = False
+
+    def write(self):
+        self._send(self.log, [self._log()])
+        if self.tidal not in self.paused_tables():
+            self._send(self.tidal, *self._churn())
+
+    def paused_tables(self):
+        last = {each["source_table"]: each["control_kind"] for each in self._mqtt.controls}
+        return [table for table, kind in last.items() if kind == "pause_lineage"]
+
+    def close(self):
+        self._closing = True
+        self._mqtt.disconnect()
+        super().close()
+
+    def _send(self, table, rows, deletes=()):
+        batch = self._mqtt.table(table).batch(rows, deletes=deletes)
+
+        def taken():
+            # Out of a connection paho raises, but keeps the message: so the cloud sees repeats too.
+            with suppress(RuntimeError, OSError):
+                self._mqtt.publish(batch)
+                return True
+            return self._closing
+
+        wait_until(taken, f"the broker takes nothing from {self.name}", 600, 1)

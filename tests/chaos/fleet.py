@@ -1,0 +1,193 @@
+"""The load: devices that never stop writing, and all that keeps their tables pausing."""
+
+import random
+import secrets
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+
+import httpx
+import psycopg
+from aiokafka.partitioner import murmur2
+
+from tests.chaos import checker
+from tests.chaos.devices import AgentDevice, BaseDevice
+from tests.chaos.rig import PARTITIONS
+from tidegate.local.waiting import wait_until
+
+AGENTS = tuple(f"agent-{n}" for n in range(PARTITIONS))
+BASES = tuple(f"base-{n}" for n in range(PARTITIONS))
+
+_LOW_CAP = {"max_pending_rows_per_lineage": 20}
+_POLICY = {
+    "in_flight_bytes": 200_000,
+    "tables": {AgentDevice.tidal: _LOW_CAP, BaseDevice.tidal: _LOW_CAP},
+}
+
+
+class Fleet:
+    """Two sources, with a device of each kind on every partition. It writes once entered."""
+
+    def __init__(self, rig, seed):
+        self.rig, self.devices = rig, {}
+        self.sources = [f"{name}_{secrets.token_hex(3)}" for name in ("east", "west")]
+        self.miscounts = []
+        """What the recounts under load have found."""
+        self._random = random.Random(seed)
+        self._api = rig.endpoints.api_client()
+        self._pool = ThreadPoolExecutor(2 * PARTITIONS + 3)
+        self._stop, self._loops = threading.Event(), []
+        self._cleanup = ExitStack()
+
+    def __enter__(self):
+        with self._cleanup:
+            self._cleanup.enter_context(self._api)
+            self._cleanup.callback(self._pool.shutdown)
+            self._populate()
+            self._cleanup.callback(self._stop.set)
+            self.start()
+            self.wait_flowing()
+            self._cleanup = self._cleanup.pop_all()
+        return self
+
+    def __exit__(self, *exception):
+        self._cleanup.close()
+
+    def start(self):
+        self._stop.clear()
+        chores = [(device.write, 0.25) for device in self.devices.values()]
+        chores += [(self._tide, 2), (self._operate, 1), (self._recount, 1)]
+        self._loops = [self._pool.submit(self._repeat, *chore) for chore in chores]
+
+    def stop(self):
+        self._stop.set()
+        for loop in self._loops:
+            loop.result()
+
+    def purge(self):
+        for source in self.sources:
+            self._call("DELETE", f"/sources/{source}", params={"purge": True})
+
+    def wait_flowing(self, timeout=120):
+        """The seconds until every device has had a row mirrored that it wrote after this call."""
+        began, behind = time.monotonic(), {each: each.logged for each in self.devices.values()}
+
+        def caught_up():
+            for loop in self._loops:
+                if loop.done():
+                    loop.result()
+            with (
+                suppress(psycopg.OperationalError, psycopg.errors.UndefinedTable),
+                self.rig.postgres() as db,
+            ):
+                for device, logged in list(behind.items()):
+                    newer = (
+                        f"SELECT FROM {device.source}.{device.log} WHERE _device = %s AND id > %s"
+                    )
+                    if db.execute(newer, [device.name, logged]).rowcount:
+                        del behind[device]
+            return not behind
+
+        wait_until(
+            caught_up, lambda: f"nothing comes from {[d.name for d in behind]}", timeout, 0.2
+        )
+        return time.monotonic() - began
+
+    @contextmanager
+    def dammed(self):
+        """Lock the tidal mirror tables, as an index build would, so that their batches stage."""
+        tables = sorted({f"{each.source}.{each.tidal}" for each in self.devices.values()})
+        with self.rig.postgres() as db, db.transaction():
+            db.execute(f"LOCK {', '.join(tables)} IN SHARE MODE")
+            yield
+
+    def settle(self, timeout=150):
+        """Stop writing, and return what is still wrong at the deadline: nothing, one hopes.
+
+        Counters that are all zero would prove little, so they are first checked behind a dam.
+        """
+        self.stop()
+        self._await(self._release_all, timeout)
+        findings = self._await(lambda: checker.at_rest(self), timeout)
+        if not findings:
+            with self.dammed():
+                for device in self.devices.values():
+                    device.write()
+                findings = self._await(lambda: checker.behind_a_dam(self), timeout)
+        return findings or self._await(lambda: checker.at_rest(self), timeout) or self.miscounts
+
+    def _await(self, check, timeout):
+        deadline = time.monotonic() + timeout
+        while (findings := check()) and time.monotonic() < deadline:
+            time.sleep(0.3)
+            self._approve()
+        return findings
+
+    def _populate(self):
+        self.rig.wait_ready()
+        checker.install_witness(self.rig)
+        folder = self.rig.data_dir / "devices" / self.sources[0]
+        folder.mkdir(parents=True)
+        for source in self.sources:
+            self._call("POST", "/sources", json={"name": source, "policy": _POLICY})
+        for kind, labels in ((AgentDevice, AGENTS), (BaseDevice, BASES)):
+            for partition, label in enumerate(labels):
+                source = self.sources[partition % 2]
+                name = _name_on(partition, source, label)
+                account = self._call("POST", f"/sources/{source}/devices", json={"name": name})
+                url = self.rig.through(label, "broker", self.rig.endpoints.mqtt_url)
+                self.devices[label] = kind(folder, source, account, self._random.random(), url)
+                self._cleanup.callback(self.devices[label].close)
+
+    def _repeat(self, chore, pause):
+        while not self._stop.is_set():
+            # Postgres may be down, or half restored.
+            with suppress(psycopg.OperationalError, *checker.NOT_THERE):
+                chore()
+            self._stop.wait(pause)
+
+    def _tide(self):
+        with self.dammed():
+            self._stop.wait(2)
+
+    def _recount(self):
+        self.miscounts += checker.counters(self)
+
+    def _operate(self):
+        self._approve()
+        with suppress(httpx.HTTPError):
+            if lineages := self._items("/lineages", source_table="settings"):
+                lineage = self._random.choice(lineages)
+                action = "resume" if "operator" in lineage["holds"] else "pause"
+                self._call("POST", f"/lineages/{lineage['id']}/{action}")
+
+    def _approve(self):
+        with suppress(httpx.HTTPError):
+            for review in self._items("/schema-reviews", status="queued"):
+                self._call("POST", f"/schema-reviews/{review['id']}/approve")
+
+    def _release_all(self):
+        """Undo the operator's pauses, and no others. Returns the error, if there was one."""
+        try:
+            for lineage in self._items("/lineages", source_table="settings"):
+                if "operator" in lineage["holds"]:
+                    self._call("POST", f"/lineages/{lineage['id']}/resume")
+        except httpx.HTTPError as error:
+            return error
+
+    def _items(self, path, **query):
+        pages = [self._call("GET", path, params={"source": s, **query}) for s in self.sources]
+        return [item for page in pages for item in page["items"]]
+
+    def _call(self, method, path, **options):
+        answer = self._api.request(method, path, **options).raise_for_status()
+        return answer.json() if answer.content else None
+
+
+def _name_on(partition, source, label):
+    def lands_there(name):
+        return (murmur2(f"{source}/{name}".encode()) & 0x7FFFFFFF) % PARTITIONS == partition
+
+    return next(filter(lands_there, (f"{label}-{n}" for n in count())))

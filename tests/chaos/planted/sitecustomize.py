@@ -1,0 +1,61 @@
+"""Bugs that the checker has to find. The rig's roles load this file as Python starts.
+
+A role gets the bug that the file `PLANT_FILE` names at that moment, if there is one.
+"""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+
+def early_offsets():
+    """The worker commits a record's offset when it has fetched it, before Postgres has it."""
+    from tidegate.agents.inbox import Inbox
+
+    _replace(Inbox, "durable_offsets", lambda inbox: dict(inbox._ends))
+
+
+def early_acks():
+    """The connector acknowledges a message to the broker before Kafka has it."""
+    from tidegate.connectors.intake import Intake
+
+    deliver = Intake._on_delivery
+
+    def acknowledge_at_once(intake, topic, payload, packet_id):
+        if packet_id:
+            intake._link.ack(packet_id)
+        deliver(intake, topic, payload, None)
+
+    _replace(Intake, "_on_delivery", acknowledge_at_once)
+
+
+def lossy_relay():
+    """The relay empties the outbox whether or not Kafka took the events."""
+    from tidegate.errors import Unavailable
+    from tidegate.topics.producer import OutboxProducer
+
+    deliver = OutboxProducer.deliver
+
+    def deliver_or_not(*arguments):
+        with suppress(Unavailable):
+            deliver(*arguments)
+
+    _replace(OutboxProducer, "deliver", deliver_or_not)
+
+
+def _replace(owner, name, method):
+    assert hasattr(owner, name), f"{owner.__name__} no longer has {name}"
+    setattr(owner, name, method)
+
+
+PLANTS = {
+    "early-offsets": ("worker", early_offsets),
+    "early-acks": ("connector", early_acks),
+    "lossy-relay": ("worker", lossy_relay),
+}
+
+if (file := Path(os.environ.get("PLANT_FILE", ""))).is_file():
+    role, plant = PLANTS[file.read_text()]
+    if sys.orig_argv[-1] == role:
+        plant()

@@ -1,0 +1,121 @@
+"""A stack with more than one of each role, and a link of its own from each role to each server."""
+
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+import psycopg
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.chaos.proxy import Network
+from tidegate.local.control import LocalStack
+from tidegate.local.folder import claim
+from tidegate.local.ports import HOST
+from tidegate.local.readiness import SERVERS
+from tidegate.local.stack import endpoints_of
+from tidegate.local.waiting import wait_until
+
+WORKERS = ("worker-1", "worker-2", "worker-3")
+CONNECTORS = ("connector", "connector-2")
+ROLES = (*WORKERS, *CONNECTORS, "api")
+PARTITIONS = 4
+
+_SERVER_OF = {
+    "TIDEGATE_POSTGRES_DSN": "postgres",
+    "TIDEGATE_MQTT_URL": "broker",
+    "TIDEGATE_BROKER_ADMIN_URL": "broker",
+}
+
+
+class Rig(LocalStack):
+    """Timeouts are the product's defaults. The rig's own connections pass through no link."""
+
+    def __init__(self, data_dir):
+        settings = {"TIDEGATE_KAFKA_PARTITIONS": str(PARTITIONS)}
+        super().__init__(
+            data_dir, workers=len(WORKERS), connectors=len(CONNECTORS), settings=settings
+        )
+        self.network = Network()
+        self.plant_file = data_dir / "plant"
+        self._http = httpx.Client(timeout=5, trust_env=False)
+        with claim(data_dir) as folder:
+            self._route(folder)
+
+    def __exit__(self, *exception):
+        self.stop()
+        self.network.close()
+        self._http.close()
+
+    def through(self, client, server, url):
+        """The same URL, by way of the link between the two."""
+        port = urlsplit(url).port
+        return url.replace(f":{port}", f":{self.network[client, server].forward(port)}")
+
+    def postgres(self):
+        return psycopg.connect(self.endpoints.postgres_dsn, autocommit=True)
+
+    def query(self, statement, *values):
+        with self.postgres() as connection:
+            cursor = connection.execute(statement, values or None)
+            return cursor.fetchall() if cursor.description else []
+
+    def gauge(self, worker, name, **labels):
+        """The sum of a worker's series of this name, or None if it does not answer."""
+        try:
+            text = self._http.get(f"{self.endpoints.monitor_urls[worker]}/metrics").text
+        except httpx.TransportError:
+            return None
+        return sum(
+            sample.value
+            for family in text_string_to_metric_families(text)
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+    def wait_shared(self, *workers):
+        """Wait until these workers, or all, have every partition between them and none is idle."""
+
+        def shared():
+            counts = [self.gauge(each, "tidegate_worker_partitions") for each in workers or WORKERS]
+            return all(counts) and sum(counts) == PARTITIONS
+
+        wait_until(shared, f"{workers or WORKERS} do not share the partitions", step=0.2)
+
+    def own_exits(self):
+        """How each part ended, other than by the SIGKILL or SIGTERM of a fault."""
+        ending = re.compile(r"^--- (exited with status [^0].*|was killed by signal (?!9$).*)", re.M)
+        return [
+            f"{part} {how}" for part in (*SERVERS, *ROLES) for how in ending.findall(self.log(part))
+        ]
+
+    def _route(self, folder):
+        direct, extra = endpoints_of(folder, []), folder.subfolder("extra")
+        # Kafka tells clients where to connect, so each link needs a listener that names it.
+        listeners = ["${listeners}"]
+        advertised = [f"PLAINTEXT://{direct.kafka_bootstrap}"]
+        protocols = ["PLAINTEXT:PLAINTEXT", "CONTROLLER:PLAINTEXT"]
+        for role in ROLES:
+            name, port = role.upper().replace("-", ""), folder.port(f"kafka-for-{role}")
+            address = f"{HOST}:{self.network[role, 'kafka'].forward(port)}"
+            listeners.append(f"{name}://{HOST}:{port}")
+            advertised.append(f"{name}://{address}")
+            protocols.append(f"{name}:PLAINTEXT")
+            settings = {
+                setting: self.through(role, server, direct.server_environment()[setting])
+                for setting, server in _SERVER_OF.items()
+            }
+            _write(extra / f"{role}.env", settings | {"TIDEGATE_KAFKA_BOOTSTRAP": address})
+        kafka = {
+            "listeners": ",".join(listeners),
+            "advertised.listeners": ",".join(advertised),
+            "listener.security.protocol.map": ",".join(protocols),
+            "num.network.threads": 1,
+        }
+        _write(extra / "kafka.properties", kafka)
+        planted = Path(__file__).with_name("planted")
+        _write(extra / "roles.env", {"PYTHONPATH": planted, "PLANT_FILE": self.plant_file})
+
+
+def _write(path, values):
+    path.write_text("".join(f"{name}={value}\n" for name, value in values.items()))

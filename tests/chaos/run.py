@@ -1,0 +1,68 @@
+"""One seed's fault run: rounds of faults under load, timed failovers, and the checks."""
+
+import random
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from tests.chaos import checker
+from tests.chaos.faults import Fault, plan
+from tests.chaos.rig import CONNECTORS, WORKERS
+from tidegate.local import StackError
+from tidegate.local.waiting import wait_until
+
+FAILOVERS = [(kind, role) for role in ("worker", "connector") for kind in ("kill", "freeze")]
+
+
+@dataclass
+class Result:
+    faults: Counter = field(default_factory=Counter)
+    changes: Counter = field(default_factory=Counter)
+    recoveries: list[float] = field(default_factory=list)
+    failovers: dict[str, float] = field(default_factory=dict)
+    findings: list[str] = field(default_factory=list)
+
+
+def run(fleet, seed, count, failovers=FAILOVERS, say=print):
+    result = Result()
+    try:
+        for faults in plan(seed, count):
+            say(", ".join(map(str, faults)))
+            result.recoveries.append(strike(fleet, faults))
+            result.faults.update(fault.kind for fault in faults)
+            say(f"    flowing again after {result.recoveries[-1]:.1f} s")
+        for kind, role in failovers:
+            victim = random.Random(seed).choice(WORKERS if role == "worker" else CONNECTORS)
+            result.failovers[f"{kind} {role}"] = seconds = time_failover(fleet, Fault(kind, victim))
+            say(f"{kind} {victim}: the others took over in {seconds:.1f} s")
+        fleet.rig.wait_ready()
+    except StackError as error:
+        result.findings.append(str(error))
+        return result
+    result.findings = fleet.settle() + checker.losses(fleet)
+    result.changes.update(change for _, _, change, *_ in checker.status_changes(fleet))
+    return result
+
+
+def strike(fleet, faults):
+    """Returns the seconds from the end of the last fault until every device is mirrored again."""
+    with ThreadPoolExecutor(len(faults)) as pool:
+        list(pool.map(lambda fault: fault.strike(fleet), faults))
+    return fleet.wait_flowing()
+
+
+def time_failover(fleet, fault):
+    """The same, from the start of a fault that does not end, in a part that has work to lose."""
+    fleet.rig.wait_ready()
+    fleet.rig.wait_shared()
+    wait_until(lambda: _busy_connectors(fleet) == len(CONNECTORS), "a connector is idle", step=0.2)
+    fleet.wait_flowing()
+    with fault.in_force(fleet):
+        return fleet.wait_flowing()
+
+
+def _busy_connectors(fleet):
+    owners = """
+        SELECT DISTINCT owner FROM tidegate.source_leases JOIN tidegate.sources ON id = source_id
+        WHERE name = ANY (%s) AND expires_at > now()"""
+    return len(fleet.rig.query(owners, fleet.sources))
