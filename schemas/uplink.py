@@ -43,7 +43,7 @@ class SchemaColumns(Struct):
 class Row(Struct, gc=False, forbid_unknown_fields=True):
     commit_seq: Seq
     op: Literal["insert", "update", "delete"]
-    pk: Annotated[dict[str, Value], Meta(min_length=1)]
+    pk: Annotated[dict[str, Value], Meta(min_length=1, max_length=MAX_COLUMNS)]
     row: dict[str, Value] | None = None
 
 

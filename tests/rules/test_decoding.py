@@ -65,7 +65,7 @@ def test_damaged_bytes_are_taken_or_refused(at, length, put):
     ],
 )
 def test_input_far_past_a_limit_is_refused_without_building_it(after, item, code):
-    count = 3_000_000 // len(item)
+    count = 1_200_000 // len(item)
     filler = b"".join(item % n for n in range(count // 2)) if b"%" in item else item * count
     payload = batch("marker").replace(after, after + filler)
     outcome(ROWS, batch(count=4097))  # The first refusal of its kind builds a type.

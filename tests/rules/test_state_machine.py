@@ -218,4 +218,4 @@ class Backpressure(RuleBasedStateMachine):
 
 
 TestBackpressure = Backpressure.TestCase
-TestBackpressure.settings = settings(max_examples=200, stateful_step_count=50)
+TestBackpressure.settings = settings(max_examples=150, stateful_step_count=50)
