@@ -58,7 +58,7 @@ class BacklogTable:
                 entry = self._entries.get(key)
                 if partition in own:
                     self._table.send_changelog(
-                        partition, key, entry, "raw", "json" if entry else "raw"
+                        partition, key, entry, "json", "json" if entry else "raw"
                     )
             else:
                 await asyncio.sleep(0.01)

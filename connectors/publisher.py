@@ -27,6 +27,7 @@ class Publisher:
         client.max_inflight_messages_set(500)
         client.on_connect = self._on_connect
         client.on_connect_fail = lambda *_: self._say("it does not answer, or its TLS is refused")
+        client.on_disconnect = self._on_disconnect
         client.connect_async(*broker_address(settings), keepalive=10)
         client.loop_start()
 
@@ -52,6 +53,13 @@ class Publisher:
         self, client: Client, data: Any, flags: Any, reason: ReasonCode, _: Any
     ) -> None:
         self._say(str(reason) if reason.is_failure else None)
+
+    def _on_disconnect(
+        self, client: Client, data: Any, flags: Any, reason: ReasonCode, _: Any
+    ) -> None:
+        # With TLS 1.3, this is the only sign of a refused certificate.
+        if reason.is_failure and not self._said:
+            self._say("it closed the connection")
 
     def _say(self, problem: str | None) -> None:
         if problem and problem != self._said:
