@@ -12,8 +12,8 @@ import threading
 from datetime import UTC, datetime
 
 _CONTEXT = ("source", "device", "table")
-# These say a great deal at INFO, and httpx would print URLs.
-_QUIET = ("aiokafka", "faust", "httpx", "mode", "uvicorn.access")
+# These say a great deal at INFO, and httpx would print URLs. The driver's lines are Faust's.
+_QUIET = ("aiokafka", "faust", "httpx", "mode", "tidegate.agents.driver", "uvicorn.access")
 
 
 class JsonFormatter(logging.Formatter):

@@ -1,6 +1,8 @@
 """Servers set up as a careful owner would: TLS on all three, and SASL and two brokers for Kafka."""
 
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 
 import trustme
 from confluent_kafka.admin import (
@@ -9,12 +11,15 @@ from confluent_kafka.admin import (
     ScramMechanism,
     UserScramCredentialUpsertion,
 )
-from cryptography.hazmat.primitives import serialization
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 from rich.console import Console
 
 from tidegate.local import kafka
 from tidegate.local.control import LocalStack
 from tidegate.local.folder import claim, part_log
+from tidegate.local.ports import HOST
 from tidegate.local.stack import endpoints_of, fetch_servers
 
 KAFKA_USER, KAFKA_PASSWORD = "tidegate", "kafka-password"
@@ -123,19 +128,35 @@ class SecuredServers(LocalStack):
 
 def _issue_certificates(folder):
     folder.mkdir()
-    authority = trustme.CA()
+    authority, other = trustme.CA(), trustme.CA()
     authority.cert_pem.write_to_path(folder / "ca.pem")
-    trustme.CA().cert_pem.write_to_path(folder / "other-ca.pem")
-    for name in ("server", "client"):
-        issued = authority.issue_cert("127.0.0.1")
-        certificate = issued.cert_chain_pems[0].bytes()
-        # Kafka reads only this form of key.
-        key = serialization.load_pem_private_key(
-            issued.private_key_pem.bytes(), None
-        ).private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.NoEncryption(),
-        )
+    other.cert_pem.write_to_path(folder / "other-ca.pem")
+    for name, issuer in {"server": authority, "client": authority, "stranger": other}.items():
+        certificate, key = _issue(issuer)
         for suffix, content in {"crt": certificate, "key": key, "pem": key + certificate}.items():
             (folder / f"{name}.{suffix}").write_bytes(content)
+
+
+def _issue(authority):
+    """Not trustme's own: RabbitMQ refuses their critical key usage, and Kafka their key format."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    issuer = x509.load_pem_x509_certificate(authority.cert_pem.bytes())
+    signer = serialization.load_pem_private_key(authority.private_key_pem.bytes(), None)
+    certificate = (
+        x509.CertificateBuilder()
+        .issuer_name(issuer.subject)
+        .subject_name(x509.Name.from_rfc4514_string("CN=tidegate"))
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - timedelta(days=1))
+        .not_valid_after(now + timedelta(days=1))
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(HOST))]), False)
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False
+        )
+        .sign(signer, hashes.SHA256())
+    )
+    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return certificate.public_bytes(pem), key.private_bytes(
+        pem, pkcs8, serialization.NoEncryption()
+    )

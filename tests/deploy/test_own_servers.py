@@ -127,26 +127,25 @@ def test_rows_and_controls_pass_through_all_three_servers(deployment, tmp_path):
 
 
 def test_a_role_says_why_a_server_turns_it_away_and_can_be_stopped_meanwhile(deployment):
-    stranger = deployment.servers.tls / "other-ca.pem"
+    tls = deployment.servers.tls
     dsn = deployment.servers.role_settings()["TIDEGATE_POSTGRES_DSN"]
+    distrust = "certificate verify failed"
     faults = [
-        ({"KAFKA_SASL_PASSWORD": "wrong"}, "waiting for Kafka", "SASL authentication error"),
-        ({"KAFKA_CA_FILE": stranger}, "waiting for Kafka", "certificate verify failed"),
+        ({"KAFKA_SASL_PASSWORD": "wrong"}, "Kafka", "SASL authentication error"),
+        ({"KAFKA_CA_FILE": tls / "other-ca.pem"}, "Kafka", distrust),
+        ({"POSTGRES_DSN": f"{dsn}&sslrootcert={tls}/other-ca.pem"}, "Postgres", distrust),
         (
-            {"POSTGRES_DSN": f"{dsn}&sslrootcert={stranger}"},
-            "waiting for Postgres",
-            "certificate verify failed",
+            {"MQTT_CERT_FILE": tls / "stranger.crt", "MQTT_KEY_FILE": tls / "stranger.key"},
+            "the MQTT broker",
+            "TIDEGATE_MQTT_",
         ),
     ]
-    refused = [
-        (deployment.start(f"refused-{number}", "run connector", **changes), words)
-        for number, (changes, *words) in enumerate(faults)
-    ]
-    for process, words in refused:
-        process.wait_to_say(*words)
+    refused = [deployment.start(f"refused-{n}", "run worker", **f[0]) for n, f in enumerate(faults)]
+    for process, (_, server, cause) in zip(refused, faults, strict=True):
+        process.wait_to_say(f"waiting for {server}", cause)
         assert not deployment.is_ready(process.name)
         process.popen.terminate()
-    assert [process.status() for process, _ in refused] == [0, 0, 0]
+    assert [process.status() for process in refused] == [0, 0, 0, 0]
 
 
 def test_sigterm_ends_each_role_cleanly_and_leaves_its_work_to_the_next(deployment):
