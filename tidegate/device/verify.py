@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 _LISTED_ROWS = 16
 _MOST_SCANS = 4
 _IDLE_SECONDS = 3600.0
-_PROGRESS_SECONDS = 1.0
+# Less than the cloud waits before it asks again.
+_PROGRESS_SECONDS = 2.0
 _RANGE = re.compile(f"[0-9a-f]{{0,{POSITION_DIGITS}}}")
 
 Fields = dict[str, Any]
