@@ -1,0 +1,21 @@
+-- name: counts
+SELECT s.id,
+       (SELECT count(*) FROM tidegate.edge_table_lineages WHERE source_id = s.id),
+       (SELECT count(*) FROM tidegate.schema_reviews WHERE source_id = s.id AND status = 'queued'),
+       (SELECT count(*) FROM tidegate.edge_pending_controls c
+        JOIN tidegate.devices d ON d.id = c.device_id
+        WHERE d.source_id = s.id AND c.closed_at IS NULL),
+       (SELECT count(*) FROM tidegate.dead_letters WHERE source_id = s.id)
+FROM tidegate.sources s WHERE s.id = ANY (%s::integer[]);
+
+-- name: behind
+-- By table, since each may have caps of its own.
+SELECT source_id, source_table, ARRAY(SELECT jsonb_object_keys(holds)), count(*),
+       sum(staged_rows)::bigint, sum(staged_bytes)::bigint, max(staged_rows), max(staged_bytes)
+FROM tidegate.edge_table_lineages
+WHERE source_id = ANY (%s::integer[]) AND (staged_batches > 0 OR status = 'paused')
+GROUP BY 1, 2, 3;
+
+-- name: workers
+SELECT now(), count(*) FROM tidegate.heartbeats
+WHERE role = 'worker' AND seen_at > now() - %s * interval '1 s';

@@ -1,0 +1,102 @@
+"""The event feed, newest first. Its first page is live, and the others go back in time."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from tidegate.client import Client, Json
+from tidegate.schemas.events import EVENT_TYPES, SegmentMaterialized
+from tidegate.terminal import counted
+from tidegate.tui import look
+from tidegate.tui.dialogs import Fields
+from tidegate.tui.lineage import LineageDetail
+from tidegate.tui.listing import Listing, following
+from tidegate.tui.pages import Column
+from tidegate.tui.review import ReviewDetail
+
+_TYPES: dict[str, list[str]] = {
+    "Events": [],
+    "Events but for mirror writes": [e.TYPE for e in EVENT_TYPES if e is not SegmentMaterialized],
+    "Pauses and resumes": ["edge_table_lineage", "edge_ingest_control"],
+    "Failed mirror writes": ["materialization_failed"],
+    "Events of schema reviews": ["edge_schema_review"],
+}
+
+
+def _happened(event: Json) -> tuple[str, str, str]:
+    """A word for it, its colour, and the rest in brief."""
+    data = event["data"]
+    match word := event["type"].split(".")[-2]:
+        case "requested":
+            return "control", look.ACCENT, f"{data['control_kind']} at {data['server_watermark']:,}"
+        case "ingestion_paused":
+            colour = look.HOLD_COLOURS.get(data["hold"], look.WARN)
+            return "paused", colour, f"{data['hold']}: {data['reason']}"
+        case "ingestion_resumed":
+            return "resumed", look.GOOD, f"{data['released_hold']} released"
+        case "materialized":
+            rows = counted(data["row_count"], "row")
+            return "mirrored", look.QUIET, f"{rows}, up to {data['last_commit_seq']:,}"
+        case "materialization_failed":
+            return "failed", look.BAD, data["error"]
+        case "queued":
+            return word, look.WARN, f"review {data['review_id']}, {data['classification']}"
+        case "approved" | "rejected":
+            colour = look.GOOD if word == "approved" else look.BAD
+            return word, colour, f"review {data['review_id']} by {data['actor']}"
+    return word, "", ""  # From a newer server.
+
+
+def _subject(event: Json) -> Text:
+    return look.line(f"{event['source']}/{event['device'] or '*'}/{event['source_table']}")
+
+
+_COLUMNS = (
+    Column("Time", lambda event: Text(look.clock(event["occurred_at"]), look.QUIET)),
+    Column("Event", lambda event: look.line(*_happened(event)[:2])),
+    Column("Lineage", _subject, elastic=True),
+    Column("Detail", lambda event: look.line(_happened(event)[2]), elastic=True),
+)
+
+
+class EventFeed(Listing):
+    KEY = "position"
+    PROMPT = "source, source/device or source/device/table, in full; * for any"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("t", "next_type", "Type"),
+        Binding("g", "go", "Go to lineage or review"),
+    ]
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self._wanted = next(iter(_TYPES))
+
+    def fetch(self) -> Json:
+        names = zip(("source", "device", "source_table"), self.search.split("/", 2), strict=False)
+        wanted = {part: name for part, name in names if name not in ("", "*")}
+        page: Json = self.client.get(
+            "/events", order="newest", type=_TYPES[self._wanted], **wanted, **self.pages.paging
+        )
+        return page
+
+    def caption(self, page: Json) -> str:
+        return f"{self._wanted}, newest first"
+
+    def columns(self, page: Json) -> Sequence[Column]:
+        return _COLUMNS
+
+    def open(self, item: Json) -> None:
+        self.app.push_screen(Fields(item["type"], item["data"]))
+
+    def action_next_type(self) -> None:
+        self._wanted = following(list(_TYPES), self._wanted)
+        self.start_over()
+
+    def action_go(self) -> None:
+        match self.pages.chosen:
+            case {"data": {"lineage_id": int(number)}}:
+                self.app.push_screen(LineageDetail(self.client, number))
+            case {"data": {"review_id": int(number)}}:
+                self.app.push_screen(ReviewDetail(self.client, number))

@@ -1,0 +1,175 @@
+"""The overview: every source, with gauges and the last ten minutes of the chosen one."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Grid, Vertical
+from textual.widgets import Sparkline, Static
+
+from tidegate.client import ApiError, Client, Json
+from tidegate.lineage.diagnosis_pipeline import FULL_PERCENT
+from tidegate.terminal import counted, size
+from tidegate.tui import look
+from tidegate.tui.lineages import LineageList
+from tidegate.tui.listing import Listing
+from tidegate.tui.pages import Column
+
+_HISTORY = timedelta(minutes=10)
+_STEP_SECONDS = 10
+_MOVING_SECONDS = 0.05
+
+
+def _rate(rows: float) -> str:
+    return f"{rows / _STEP_SECONDS:,.1f}".removesuffix(".0") + " rows/s"
+
+
+_SERIES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "rows_mirrored": ("Mirrored", _rate),
+    "rows_staged": ("Staged", _rate),
+    "queue_bytes_max": ("Queue", size),
+    "latency_seconds_max": ("Latency", lambda seconds: f"{seconds:,.2f} s"),
+}
+
+
+def _queue_share(source: Json) -> float | None:
+    queued = source["state"]["queue_bytes"]
+    return None if queued is None else queued / source["state"]["queue_limit_bytes"]
+
+
+def _intake(source: Json) -> Text:
+    if not source["enabled"]:
+        return Text("disabled", look.WARN)
+    if source["state"]["connector"] is None:
+        return Text("no connector", look.BAD)
+    if 100 * (_queue_share(source) or 0) >= FULL_PERCENT:
+        return Text("queue full", look.BAD)
+    if source["state"]["halted_since"]:
+        return Text("halted", look.WARN)
+    return Text("open", look.GOOD)
+
+
+def _count(title: str, name: str, style: str = "", needs: int = 0) -> Column:
+    return Column(title, lambda s: look.number(s["tally"][name], style), right=True, needs=needs)
+
+
+_COLUMNS = (
+    Column("Source", lambda source: look.line(source["name"]), elastic=True),
+    Column("Intake", _intake),
+    _count("Devices", "devices", needs=110),
+    _count("Lineages", "lineages"),
+    _count("Paused", "paused", look.WARN),
+    _count("Staged rows", "staged_rows", needs=100),
+    _count("Dead letters", "dead_letters", look.WARN, needs=130),
+    Column("Queue", lambda source: look.gauge(_queue_share(source), 8)),
+    Column("Backlog", lambda source: look.gauge(source["tally"]["fullest"], 8)),
+)
+
+
+class Fleet(Listing):
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self._chosen_name: str | None = None
+
+    def body(self) -> ComposeResult:
+        yield from super().body()
+        yield Static(id="attention")
+        with Vertical(id="source"):
+            yield Static(id="gauges")
+            with Grid(id="history"):
+                for name in _SERIES:
+                    with Vertical(id=name):
+                        yield Static()
+                        yield Sparkline()
+
+    def fetch(self) -> Json:
+        overview: Json = self.client.get("/overview", **self.pages.paging)
+        if name := self._chosen_name:
+            start = datetime.fromisoformat(overview["at"]) - _HISTORY
+            period = {"from": start.isoformat(), "step": _STEP_SECONDS}
+            with suppress(ApiError):  # It may just have been deleted.
+                overview["metrics"] = self.client.get(f"/sources/{name}/metrics", **period)
+        return overview
+
+    def caption(self, page: Json) -> str:
+        totals = page["totals"]
+        counts = {
+            "source": page["sources"],
+            "device": totals["devices"],
+            "lineage": totals["lineages"],
+            "worker": page["workers"],
+        }
+        return ", ".join(counted(count, noun) for noun, count in counts.items())
+
+    def columns(self, page: Json) -> Sequence[Column]:
+        return _COLUMNS
+
+    def open(self, item: Json) -> None:
+        self.app.push_screen(LineageList(self.client, item["name"]))
+
+    def display_answer(self, answer: Json) -> None:
+        super().display_answer(answer)
+        self.query_one("#attention", Static).update(_attention(answer))
+        self._display_source()
+        points = answer.get("metrics", {}).get("points", [])[:-1]  # The last is still filling.
+        for name, (title, written) in _SERIES.items():
+            values = [point[name] for point in points] or [0]
+            self.query_one(f"#{name} Sparkline", Sparkline).data = values
+            peak = f"  peak {written(max(values))}"
+            label = Text.assemble(
+                (f"{title} ", look.QUIET), written(values[-1]), (peak, look.QUIET)
+            )
+            self.query_one(f"#{name} Static", Static).update(label)
+
+    def on_data_table_row_highlighted(self) -> None:
+        self._display_source()
+
+    def _display_source(self) -> None:
+        source, panel = self.pages.chosen, self.query_one("#source")
+        panel.visible = source is not None
+        if source:
+            panel.border_title = look.line(source["name"])
+            width = max(10, min(self.size.width - 60, 60))
+            self.query_one("#gauges", Static).update(look.grid(_gauges(source, width)))
+        if (name := source["name"] if source else None) != self._chosen_name:
+            self._chosen_name = name
+            self.reload(_MOVING_SECONDS)
+
+
+def _gauges(source: Json, width: int) -> list[tuple[Text, Text, Text]]:
+    state, tally = source["state"], source["tally"]
+
+    def of(title: str, used: int | None, limit: int) -> tuple[str, float | None, str]:
+        if used is None:
+            return title, None, "unknown"
+        return title, used / limit, f"{size(used)} of {size(limit)}"
+
+    rows = [
+        of("Broker queue", state["queue_bytes"], state["queue_limit_bytes"]),
+        of("In flight", state["in_flight_bytes"], state["in_flight_limit_bytes"]),
+        of("Staged in all", tally["staged_bytes"], source["max_pending_bytes"]),
+        ("Fullest lineage", tally["fullest"], "of its cap"),
+    ]
+    return [(Text(a, look.QUIET), look.gauge(share, width), Text(b)) for a, share, b in rows]
+
+
+def _attention(overview: Json) -> Text:
+    """What needs somebody, across the fleet."""
+    totals = overview["totals"]
+    if not overview["sources"]:
+        return Text("Make a source with `tidegate sources create NAME`.", look.QUIET)
+    notes = [] if overview["workers"] else [Text("No worker is running", f"bold {look.BAD}")]
+    notes += [
+        Text(f"{count:,} held for {hold}", look.HOLD_COLOURS.get(hold, look.WARN))
+        for hold, count in totals["holds"].items()
+        if count
+    ]
+    waiting = {
+        "queued review": totals["queued_reviews"],
+        "open control": totals["open_controls"],
+        "dead letter": totals["dead_letters"],
+    }
+    notes += [Text(counted(count, noun)) for noun, count in waiting.items() if count]
+    return Text(" · ", look.QUIET).join(notes) or Text("Nothing is held.", look.GOOD)

@@ -1,0 +1,140 @@
+"""One lineage: why it is behind, its holds, its error and its controls, and what can be done."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import ClassVar
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from tidegate.client import Client, Json
+from tidegate.terminal import command_line, counted, size
+from tidegate.tui import look
+from tidegate.tui.detail import Detail
+from tidegate.tui.dialogs import Confirm
+from tidegate.tui.review import ReviewDetail
+from tidegate.tui.rows import MirrorRows, StagedRows
+
+_CONTROLS_SHOWN = 5
+
+
+class LineageDetail(Detail):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("x", "reset", "Reset materialization"),
+        Binding("d", "staged", "Staged"),
+        Binding("w", "mirrored", "Mirrored"),
+        Binding("v", "review", "Review"),
+        Binding("p", "pause", "Pause"),
+        Binding("p", "resume", "Resume"),
+    ]
+
+    def __init__(self, client: Client, lineage_id: int) -> None:
+        super().__init__(client, f"/lineages/{lineage_id}")
+
+    def fetch(self) -> Json:
+        lineage = super().fetch()
+        device = "/sources/{source}/devices/{device}".format_map(lineage)
+        why = self.client.get(f"{device}/why", source_table=lineage["source_table"])
+        findings = [finding for part in (why, *why["tables"]) for finding in part["findings"]]
+        controls = deque(self.client.items("/controls", lineage_id=lineage["id"]), _CONTROLS_SHOWN)
+        return lineage | {"findings": findings, "controls": list(reversed(controls))}
+
+    def caption(self, lineage: Json) -> Text:
+        name = look.line("{source}/{device}/{source_table}".format_map(lineage), "bold", 700)
+        return Text.assemble(name, "  ", look.holds(lineage["holds"]))
+
+    def content(self, lineage: Json) -> RenderableType:
+        return Group(*_told(lineage))
+
+    def offers(self, lineage: Json) -> dict[str, bool]:
+        return {
+            "reset": lineage["materialization_last_error"] is not None,
+            "staged": True,
+            "mirrored": True,
+            "review": bool(lineage["awaited_reviews"]),
+            "pause": "operator" not in lineage["holds"],
+            "resume": "operator" in lineage["holds"],
+        }
+
+    def action_reset(self) -> None:
+        self.act(f"{self.path}/reset-materialization", None, "Reset: trying the staged rows again")
+
+    def action_staged(self) -> None:
+        self.app.push_screen(StagedRows(self.client, self.subject))
+
+    def action_mirrored(self) -> None:
+        self.app.push_screen(MirrorRows(self.client, self.subject))
+
+    def action_review(self) -> None:
+        self.app.push_screen(ReviewDetail(self.client, self.subject["awaited_reviews"][0]))
+
+    def action_pause(self) -> None:
+        def pause(reason: str | None) -> None:
+            self.act(f"{self.path}/pause", {"reason": reason}, "Paused")
+
+        question = "Pause this table? The device buffers its changes until you resume it."
+        self.app.push_screen(Confirm(question, "Pause", pause, with_reason=True))
+
+    def action_resume(self) -> None:
+        self.act(f"{self.path}/resume", None, "The operator's hold is released")
+
+
+def _told(lineage: Json) -> Iterator[RenderableType]:
+    if (error := lineage["materialization_last_error"]) is not None:
+        failures = counted(lineage["materialization_failure_count"], "failure")
+        yield look.heading(f"Materialization error, {failures} in a row")
+        yield look.lines(error, look.BAD)
+    yield look.heading("Why")
+    for finding in lineage["findings"]:
+        yield from _finding(finding, error)
+    if lineage["hold_details"]:
+        yield look.heading("Holds")
+        yield look.grid(
+            (
+                look.holds([h["hold"]]),
+                Text(look.ago(h["since"]), look.QUIET),
+                look.line(h["reason"]),
+            )
+            for h in lineage["hold_details"]
+        )
+    yield look.heading("Figures")
+    yield look.facts(_figures(lineage))
+    if lineage["controls"]:
+        yield look.heading("Newest controls")
+        yield look.grid(map(_control, lineage["controls"]))
+
+
+def _finding(finding: Json, error: str | None) -> Iterator[RenderableType]:
+    since = f"  {look.ago(finding['since'])}" if finding["since"] else ""
+    colour = look.WARN if finding["problem"] else look.GOOD
+    yield Text.assemble(look.line(finding["summary"], colour), (since, look.QUIET))
+    # The error stands above, in full.
+    said = [text for text in finding["details"] if not (error and error[:80] in text)]
+    below = [look.lines(text) for text in (*said, finding["advice"]) if text]
+    if finding["command"]:
+        below.append(Text(f"$ {command_line(finding['command'])}", look.QUIET))
+    yield Padding(Group(*below), (0, 0, 0, 2))
+
+
+def _figures(lineage: Json) -> Iterator[tuple[str, Text | str]]:
+    for unit, written in (("rows", "{:,}".format), ("bytes", size)):
+        staged, cap = lineage[f"staged_{unit}"], lineage[f"max_pending_{unit}"]
+        amounts = f"  {written(staged)} of {written(cap)}"
+        yield f"Staged {unit}", look.gauge(staged / cap, 20) + amounts
+    last = look.ago(lineage["last_batch_at"])
+    yield "Watermark", f"{lineage['server_watermark']:,}, last batch {last}"
+    yield "Mirror table", look.line(", ".join(lineage["mirror_tables"]) or "none yet")
+    protocol = "chained" if lineage["chained"] else "base protocol"
+    yield "Lineage", f"{lineage['id']}, {lineage['kind']}, {protocol}"
+
+
+def _control(control: Json) -> tuple[Text, ...]:
+    outcome = control["outcome"] or f"open, sent {counted(control['attempts'], 'time')}"
+    return (
+        Text(look.clock(control["created_at"]), look.QUIET),
+        look.line(control["control_kind"]),
+        Text(f"at watermark {control['server_watermark']:,}"),
+        look.line(outcome, look.WARN if control["open"] else look.QUIET),
+    )

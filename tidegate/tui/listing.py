@@ -1,0 +1,93 @@
+"""A screen that is a list: a caption, a box to filter it by, and its pages."""
+
+from collections.abc import Sequence
+from typing import ClassVar, TypeVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Input, Static
+
+from tidegate.client import Client, Json
+from tidegate.tui import look
+from tidegate.tui.pages import Column, Pages
+from tidegate.tui.view import View
+
+T = TypeVar("T")
+
+_TYPING_SECONDS = 0.1
+
+
+class Listing(View):
+    """The API does the filtering. With no `PROMPT` there is no box."""
+
+    KEY: ClassVar[str] = "id"
+    PROMPT: ClassVar[str] = ""
+    AUTO_FOCUS = "Pages"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "search", "Filter")]
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self.pages = Pages(self.KEY)
+        self.search = ""
+        self._box = Input(placeholder=self.PROMPT, compact=True, max_length=700)
+        self._box.display = False
+
+    def caption(self, page: Json) -> str:
+        raise NotImplementedError
+
+    def columns(self, page: Json) -> Sequence[Column]:
+        raise NotImplementedError
+
+    def open(self, item: Json) -> None:
+        raise NotImplementedError
+
+    def body(self) -> ComposeResult:
+        yield Static(id="caption")
+        yield self._box
+        yield self.pages
+
+    def display_answer(self, answer: Json) -> None:
+        self.pages.fill(answer, self.columns(answer))
+        place = self.pages.place if answer["items"] else "none"
+        caption = Text.assemble(look.line(self.caption(answer), "bold"), "  ", (place, look.QUIET))
+        self.query_one("#caption", Static).update(caption)
+
+    def start_over(self) -> None:
+        """Call it when a filter has changed."""
+        self.pages.action_scroll_top()
+
+    def on_pages_turned(self) -> None:
+        self.reload(_TYPING_SECONDS if self._box.has_focus else 0)
+
+    def on_data_table_row_selected(self) -> None:
+        if item := self.pages.chosen:
+            self.open(item)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self.search = event.value.strip()
+        self.start_over()
+
+    def on_input_submitted(self) -> None:
+        self.pages.focus()
+        self._box.display = bool(self.search)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "search":
+            return bool(self.PROMPT)
+        return self._box.display or super().check_action(action, parameters)
+
+    def action_search(self) -> None:
+        self._box.display = True
+        self.set_focus(self._box)  # At once, or keys that were typed ahead would be commands.
+
+    def action_back(self) -> None:
+        if self._box.display:
+            self._box.value, self._box.display = "", False
+            self.pages.focus()
+        else:
+            super().action_back()
+
+
+def following(choices: Sequence[T], present: T) -> T:
+    return choices[(choices.index(present) + 1) % len(choices)]
