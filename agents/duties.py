@@ -36,6 +36,8 @@ class Duties:
         self._app, self._settings, self._partitions = app, settings, partitions
         self._producer = OutboxProducer(settings)
         self.table = BacklogTable(app, partitions)
+        self.beats = 0
+        """How often Postgres has taken this worker's heartbeat."""
         self.lanes = [Duty("ingest", settings) for _ in range(LANES)]
         self.replay, self.sweep, self.relay, self.watch, self.retention = (
             Duty(name, settings) for name in ("replay", "sweep", "relay", "watch", "retention")
@@ -94,6 +96,7 @@ class Duties:
     def _watch(self, connection: Connection) -> float:
         """Nothing here waits for a lock, so it goes on when all else is stuck."""
         beat(connection, "worker", f"{socket.gethostname()}-{os.getpid()}")
+        self.beats += 1
         for role in locks.end_stalled_sessions(connection):
             log.warning("rolled back a stalled %s that held up others", role)
         controls.resend_overdue(connection)

@@ -22,6 +22,8 @@ from tidegate.agents.downlink import add_downlink_agents
 from tidegate.agents.driver import App
 from tidegate.agents.duties import Duties
 from tidegate.agents.ingest import add_ingest_agent
+from tidegate.agents.repeats import mute_repeats
+from tidegate.agents.standing import Standing
 from tidegate.connectors.publisher import Publisher
 from tidegate.monitor import Monitor
 from tidegate.settings import Settings
@@ -42,6 +44,7 @@ def run_worker(settings: Settings, monitor: Monitor, *, partitions: int) -> None
     # Rows make no cycles, and by default each batch of them would start several collections.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
+    mute_repeats()
     asyncio.run(_run(settings, monitor, partitions))
 
 
@@ -65,25 +68,35 @@ async def _run(settings: Settings, monitor: Monitor, partitions: int) -> NoRetur
 
     steps = duties.steps()
     running = [asyncio.create_task(duty.repeat(step, stop)) for duty, step in steps.items()]
-    services = [app.start(), _supervise(app, duties, publisher, monitor), _log_table(duties)]
-    background = [asyncio.create_task(service) for service in services]
-    for task in (*running, *background):
+    member = asyncio.create_task(_be_a_member(app, duties, publisher, monitor))
+    for task in (*running, member):
         task.add_done_callback(_leave_if_failed)
+    member.add_done_callback(lambda _: stop.set())
 
     await stop.wait()
-    background[1].cancel()
+    gave_way = member.done()
+    member.cancel()
     monitor.readiness = lambda: "stopping"
     for duty in steps:
         duty.wake.set()
-    await asyncio.wait(running, timeout=_DRAIN_SECONDS / 2)
+    if not gave_way:
+        await asyncio.wait(running, timeout=_DRAIN_SECONDS / 2)
     # This commits, and leaves the group, so that the others need not wait for the session.
-    await asyncio.wait([asyncio.create_task(app.stop())], timeout=_DRAIN_SECONDS / 2)
+    if app.started:
+        await asyncio.wait([asyncio.create_task(app.stop())], timeout=_DRAIN_SECONDS / 2)
     publisher.close()
-    _leave(0)
+    _leave(int(gave_way))
 
 
-async def _supervise(app: App, duties: Duties, publisher: Publisher, monitor: Monitor) -> None:
-    ticked = settled = time.monotonic()
+async def _be_a_member(app: App, duties: Duties, publisher: Publisher, monitor: Monitor) -> None:
+    """Join the consumer group, and return when the others would do better without this worker."""
+    monitor.readiness = lambda: "no MQTT broker"
+    while not publisher.connected:
+        await asyncio.sleep(0.05)
+    starting = asyncio.create_task(app.start())
+    starting.add_done_callback(_leave_if_failed)
+
+    ticked, standing, beats = time.monotonic(), Standing(), 0
     problem: str | None = "starting"
     monitor.health = lambda: "stuck" if time.monotonic() - ticked > _STUCK_SECONDS else None
     monitor.readiness = lambda: problem
@@ -93,28 +106,29 @@ async def _supervise(app: App, duties: Duties, publisher: Publisher, monitor: Mo
         ticked = time.monotonic()
         if failure := app.failure:
             raise failure
-        joining = app.rebalancing or not app.rebalancing_count
-        settled = settled if joining else ticked
-        if ticked - settled > _STUCK_SECONDS:
-            raise RuntimeError(f"no place in the consumer group for {_STUCK_SECONDS} s")
         if own != (own := app.ingress_partitions) and own:
             log.info("working on partitions %s", own)
             duties.sweep.wake.set()
-        gauges.PARTITIONS.set(len(own))
+        joining = app.rebalancing or not app.rebalancing_count
+        if reason := standing.reason_to_leave(
+            _TICK_SECONDS,
+            joining=joining,
+            alone=len(own) == app.conf.topic_partitions,
+            postgres=beats != (beats := duties.beats),
+            broker=publisher.connected,
+        ):
+            log.error("%s: leaving the partitions to other workers", reason)
+            return
         problem = (
             ("joining the consumer group" if joining else None)
             or duties.watch.problem
             or duties.relay.problem
             or (None if publisher.connected else "no MQTT broker")
         )
+        duties.table.log_changes()
+        gauges.PARTITIONS.set(len(own))
         oldest = app.inbox.oldest_appended_at()
         gauges.WAITING.set(max(0, time.time() - oldest / 1000) if oldest else 0)
-
-
-async def _log_table(duties: Duties) -> None:
-    while True:
-        await asyncio.sleep(1)
-        await duties.table.log_changes()
 
 
 def _watch_topics(settings: Settings) -> None:

@@ -28,6 +28,8 @@ def _config(topic: kafka.Topic, settings: Settings) -> dict[str, str]:
     }
     if topic.retention is None:
         config["cleanup.policy"] = "compact"
+        # A worker that takes over a partition reads all that is not compacted yet.
+        config["segment.ms"] = str(60_000)
     else:
         config["retention.ms"] = str(int(topic.retention.total_seconds() * 1000))
     if topic is kafka.INGRESS:

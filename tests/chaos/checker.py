@@ -44,6 +44,12 @@ def install_witness(rig):
     rig.query(_WITNESS)
 
 
+def forget_history(rig):
+    """For when Kafka has lost the events that told of it."""
+    rig.query("TRUNCATE witness.changes")
+    rig.query("DELETE FROM tidegate.edge_pending_controls WHERE closed_at IS NOT NULL")
+
+
 def at_rest(fleet):
     """All that must hold once the devices have stopped writing. The quick checks go first."""
     return (
@@ -97,7 +103,7 @@ def faust_table(fleet):
     rig, recount, findings = fleet.rig, _recount(fleet), []
     table = read_table(rig)
     for lineage_id, _, name, _, (_, *staged) in recount:
-        entry = table.get(lineage_id)
+        entry = json.loads(table.get(str(lineage_id), "null"))
         logged = entry and [entry["staged_rows"], entry["staged_bytes"]]
         if logged != (staged if any(staged) else None):
             findings.append(f"the changelog has {logged} for {name}, which has staged {staged}")

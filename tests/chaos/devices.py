@@ -12,6 +12,7 @@ import sys
 from contextlib import closing, contextmanager, suppress
 from urllib.parse import urlsplit
 
+from tidegate.local import StackError
 from tidegate.local.logs import Log
 from tidegate.local.process import Command, Supervised
 from tidegate.local.waiting import wait_until
@@ -139,6 +140,15 @@ class BaseDevice(Device):
     def paused_tables(self):
         last = {each["source_table"]: each["control_kind"] for each in self._mqtt.controls}
         return [table for table, kind in last.items() if kind == "pause_lineage"]
+
+    def wait_handled(self):
+        """Returns once the cloud has passed everything that this device has sent."""
+
+        def answered():
+            with suppress(StackError):  # The answer can be lost in a rebalance.
+                return self._mqtt.status()
+
+        wait_until(answered, f"{self.name} gets no answer", 180)
 
     def close(self):
         self._closing = True

@@ -3,7 +3,6 @@
 import random
 import signal
 import time
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from tests.chaos.fleet import AGENTS, BASES
@@ -52,9 +51,9 @@ class Fault(NamedTuple):
         rig, device = fleet.rig, fleet.devices.get(self.target)
         match self.kind:
             case "kill":
-                return device.killed() if device else _down(rig, self.target, signal.SIGKILL)
+                return device.killed() if device else rig.without(self.target)
             case "stop":
-                return _down(rig, self.target, signal.SIGTERM)
+                return rig.without(self.target, number=signal.SIGTERM)
             case "freeze":
                 return device.frozen() if device else rig.frozen(self.target)
             case "cut":
@@ -80,13 +79,3 @@ def plan(seed, count):
         rounds.append(sorted(faults.values(), key=lambda fault: fault.delay))
         count -= size
     return rounds
-
-
-@contextmanager
-def _down(rig, part, number):
-    """Unlike `rig.down`, it does not wait for the part: its servers may be down too."""
-    rig.take_down(part, number)
-    try:
-        yield
-    finally:
-        rig.bring_up(part)

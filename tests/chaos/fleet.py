@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
 
 import httpx
@@ -30,8 +30,8 @@ _POLICY = {
 class Fleet:
     """Two sources, with a device of each kind on every partition. It writes once entered."""
 
-    def __init__(self, rig, seed):
-        self.rig, self.devices = rig, {}
+    def __init__(self, rig, seed, kinds=(AgentDevice, BaseDevice)):
+        self.rig, self.devices, self._kinds = rig, {}, kinds
         self.sources = [f"{name}_{secrets.token_hex(3)}" for name in ("east", "west")]
         self.miscounts = []
         """What the recounts under load have found."""
@@ -67,6 +67,7 @@ class Fleet:
             loop.result()
 
     def purge(self):
+        self.stop()
         for source in self.sources:
             self._call("DELETE", f"/sources/{source}", params={"purge": True})
 
@@ -99,28 +100,37 @@ class Fleet:
     def dammed(self):
         """Lock the tidal mirror tables, as an index build would, so that their batches stage."""
         tables = sorted({f"{each.source}.{each.tidal}" for each in self.devices.values()})
-        with self.rig.postgres() as db, db.transaction():
-            db.execute(f"LOCK {', '.join(tables)} IN SHARE MODE")
+        with closing(self.rig.postgres()) as db:
+            db.execute(f"BEGIN; LOCK {', '.join(tables)} IN SHARE MODE")
             yield
 
-    def settle(self, timeout=150):
-        """Stop writing, and return what is still wrong at the deadline: nothing, one hopes.
+    def settle(self):
+        """Stop writing, and return what stays wrong.
 
-        Counters that are all zero would prove little, so they are first checked behind a dam.
+        Counters that are all zero prove little, so they are also checked behind a dam.
         """
-        self.stop()
-        self._await(self._release_all, timeout)
-        findings = self._await(lambda: checker.at_rest(self), timeout)
-        if not findings:
-            with self.dammed():
-                for device in self.devices.values():
-                    device.write()
-                findings = self._await(lambda: checker.behind_a_dam(self), timeout)
-        return findings or self._await(lambda: checker.at_rest(self), timeout) or self.miscounts
+        if findings := self.rest():
+            return findings
+        with self.standing_backlog():
+            findings = self.await_clean(checker.behind_a_dam)
+        return findings or self.await_clean(checker.at_rest) or self.miscounts
 
-    def _await(self, check, timeout):
+    def rest(self):
+        self.stop()
+        return self.await_clean(Fleet._release_all) or self.await_clean(checker.at_rest)
+
+    @contextmanager
+    def standing_backlog(self):
+        """For a fleet at rest: every device stages one batch, which stays."""
+        with self.dammed():
+            for device in self.devices.values():
+                device.write()
+            yield
+
+    def await_clean(self, check, timeout=150):
+        """Repeat a check until it finds nothing, or return what it finds at the deadline."""
         deadline = time.monotonic() + timeout
-        while (findings := check()) and time.monotonic() < deadline:
+        while (findings := check(self)) and time.monotonic() < deadline:
             time.sleep(0.3)
             self._approve()
         return findings
@@ -132,8 +142,8 @@ class Fleet:
         folder.mkdir(parents=True)
         for source in self.sources:
             self._call("POST", "/sources", json={"name": source, "policy": _POLICY})
-        for kind, labels in ((AgentDevice, AGENTS), (BaseDevice, BASES)):
-            for partition, label in enumerate(labels):
+        for kind in self._kinds:
+            for partition, label in enumerate(AGENTS if kind is AgentDevice else BASES):
                 source = self.sources[partition % 2]
                 name = _name_on(partition, source, label)
                 account = self._call("POST", f"/sources/{source}/devices", json={"name": name})
@@ -169,13 +179,14 @@ class Fleet:
                 self._call("POST", f"/schema-reviews/{review['id']}/approve")
 
     def _release_all(self):
-        """Undo the operator's pauses, and no others. Returns the error, if there was one."""
+        """Undo the operator's pauses, and no others."""
         try:
             for lineage in self._items("/lineages", source_table="settings"):
                 if "operator" in lineage["holds"]:
                     self._call("POST", f"/lineages/{lineage['id']}/resume")
         except httpx.HTTPError as error:
-            return error
+            return [f"the API fails: {error}"]
+        return []
 
     def _items(self, path, **query):
         pages = [self._call("GET", path, params={"source": s, **query}) for s in self.sources]

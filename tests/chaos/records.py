@@ -1,32 +1,23 @@
-"""Reads whole Kafka topics, as anybody's consumer would."""
+"""Whole Kafka topics, as any outside client would read them."""
 
 import io
-import json
 from contextlib import closing
 from functools import cache
 
 import avro.schema
 import httpx
 from avro.io import BinaryDecoder, DatumReader
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from tests.chaos.rig import PARTITIONS
 
+INGRESS = "edge.ingress.v1"
 CHANGELOG = "tidegate-backlog-changelog"
 
 
 def read_topic(rig, topic):
-    config = {
-        "bootstrap.servers": rig.endpoints.kafka_bootstrap,
-        "group.id": "checker",
-        "enable.auto.commit": False,
-        "enable.partition.eof": True,
-        "auto.offset.reset": "earliest",
-        "fetch.wait.max.ms": 10,
-        "log_level": 0,
-    }
     records, unread = [], set(range(PARTITIONS))
-    with closing(Consumer(config)) as consumer:
+    with _consumer(rig) as consumer:
         consumer.assign([TopicPartition(topic, partition, 0) for partition in unread])
         while unread:
             record = consumer.poll(60)
@@ -40,10 +31,25 @@ def read_topic(rig, topic):
     return records
 
 
+def committed_offsets(rig):
+    """The workers' on the ingress topic, by partition."""
+    with _consumer(rig) as consumer:
+        partitions = [TopicPartition(INGRESS, partition) for partition in range(PARTITIONS)]
+        return [each.offset for each in consumer.committed(partitions, 60)]
+
+
+def expire(rig, topic):
+    """Delete every record of a topic, as its retention would."""
+    ends = [TopicPartition(topic, partition, OFFSET_END) for partition in range(PARTITIONS)]
+    admin = rig.kafka_admin()
+    for deleted in admin.delete_records(ends, request_timeout=60).values():
+        deleted.result()
+
+
 def read_table(rig):
     """The Faust table as a new worker would recover it, by lineage id."""
-    last = {int(record.key()): record.value() for record in read_topic(rig, CHANGELOG)}
-    return {lineage_id: json.loads(value) for lineage_id, value in last.items() if value}
+    last = {record.key().decode(): record.value() for record in read_topic(rig, CHANGELOG)}
+    return {lineage_id: value for lineage_id, value in last.items() if value is not None}
 
 
 def read_events(rig, name, sources):
@@ -60,3 +66,17 @@ def read_events(rig, name, sources):
 def _reader(api_url, schema_id):
     answer = httpx.get(f"{api_url}/registry/schemas/ids/{schema_id}", timeout=60, trust_env=False)
     return DatumReader(avro.schema.parse(answer.raise_for_status().json()["schema"]))
+
+
+def _consumer(rig):
+    """It names the workers' group, but never joins it."""
+    config = {
+        "bootstrap.servers": rig.endpoints.kafka_bootstrap,
+        "group.id": "tidegate",
+        "enable.auto.commit": False,
+        "enable.partition.eof": True,
+        "auto.offset.reset": "earliest",
+        "fetch.wait.max.ms": 10,
+        "log_level": 0,
+    }
+    return closing(Consumer(config))

@@ -1,11 +1,14 @@
 """A stack with more than one of each role, and a link of its own from each role to each server."""
 
 import re
+import signal
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 import psycopg
+from confluent_kafka.admin import AdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.chaos.proxy import Network
@@ -81,6 +84,20 @@ class Rig(LocalStack):
             return all(counts) and sum(counts) == PARTITIONS
 
         wait_until(shared, f"{workers or WORKERS} do not share the partitions", step=0.2)
+
+    def kafka_admin(self):
+        return AdminClient({"bootstrap.servers": self.endpoints.kafka_bootstrap, "log_level": 0})
+
+    @contextmanager
+    def without(self, *parts, number=signal.SIGKILL):
+        """Keep parts dead for the length of the block. Unlike `down`, it waits for none after."""
+        try:
+            for part in parts:
+                self.take_down(part, number)
+            yield
+        finally:
+            for part in parts:
+                self.bring_up(part)
 
     def own_exits(self):
         """How each part ended, other than by the SIGKILL or SIGTERM of a fault."""

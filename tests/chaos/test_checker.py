@@ -1,0 +1,139 @@
+"""The checker has to fail when it should: on damage to the data, and on a bug in the code."""
+
+import signal
+from contextlib import ExitStack
+
+import pytest
+from confluent_kafka import Producer
+
+from tests.chaos import checker
+from tests.chaos.fleet import BASES, Fleet
+from tests.chaos.records import CHANGELOG, committed_offsets
+from tidegate.local.waiting import wait_until
+
+LINEAGE = "UPDATE tidegate.edge_table_lineages SET {} WHERE id = %(id)s"
+ROW = "UPDATE %(source)s.log SET {} WHERE id = 1"
+
+
+@pytest.fixture(scope="module")
+def fleet(rig):
+    with Fleet(rig, seed=0) as resting:
+        assert resting.rest() == []
+        yield resting
+        resting.purge()
+
+
+@pytest.fixture
+def log(rig, fleet):
+    """One of the lineages that nothing ever holds."""
+    device = fleet.devices["agent-0"]
+    ((lineage_id,),) = rig.query(
+        "SELECT l.id FROM tidegate.edge_table_lineages l JOIN tidegate.devices d"
+        " ON d.id = device_id WHERE d.name = %s AND source_table = 'log'",
+        device.name,
+    )
+    return {"id": lineage_id, "source": device.source}
+
+
+@pytest.mark.parametrize(
+    ("check", "statement", "damage", "repair", "finding"),
+    [
+        (checker.mirrors, ROW, "note = '!' || note", "note = substr(note, 2)", "lacks 1 rows"),
+        (checker.mirrors, ROW, "_exact = '{}'", "_exact = NULL", "has extra 1 rows"),
+        (checker.counters, LINEAGE, "staged_batches = 1", "staged_batches = 0", "counts [1, 0, 0]"),
+        (checker.losses, LINEAGE, "epoch_rank = 2", "epoch_rank = 1", "a second snapshot"),
+        (
+            checker.breakers,
+            LINEAGE,
+            "materialization_failure_count = 1",
+            "materialization_failure_count = 0",
+            "a mirror write failed",
+        ),
+    ],
+)
+def test_it_finds_damage(rig, fleet, log, check, statement, damage, repair, finding):
+    rig.query(statement.format(damage) % log)
+    findings = check(fleet)
+    rig.query(statement.format(repair) % log)
+
+    assert finding in "\n".join(findings)
+
+
+def test_it_finds_a_hold_that_no_event_told_of(rig, fleet, log):
+    hold = '{"operator": {"since": "2026-01-01T00:00:00Z", "reason": "planted"}}'
+    rig.query(LINEAGE.format(f"holds = '{hold}'") % log)
+    held = checker.holds(fleet)
+    rig.query(LINEAGE.format("holds = '{}'") % log)
+    untold = checker.events(fleet)
+    rig.query(
+        "DELETE FROM witness.changes WHERE lineage_id = %s AND to_version = above_version",
+        log["id"],
+    )
+
+    assert len(held) == 1 and "log is held for operator" in held[0]
+    assert [finding.split()[5] for finding in untold] == ["operator", "resume"]
+
+
+def test_it_finds_a_stale_entry_in_the_changelog(rig, fleet, log):
+    producer = Producer({"bootstrap.servers": rig.endpoints.kafka_bootstrap})
+
+    def findings_with(entry):
+        producer.produce(CHANGELOG, entry, str(log["id"]), partition=0)
+        assert producer.flush(60) == 0
+        return checker.faust_table(fleet)
+
+    assert "the changelog has [3, 9]" in findings_with('{"staged_rows": 3, "staged_bytes": 9}')[0]
+    assert findings_with(None) == []
+
+
+def test_it_finds_a_device_left_paused_and_a_control_left_open(rig, fleet):
+    device = fleet.devices["agent-0"]
+    with ExitStack() as dam:
+        dam.enter_context(fleet.dammed())
+        for _ in range(10):
+            device.write()
+        wait_until(device.paused_tables, "the device does not pause")
+        with device.frozen():
+            dam.close()
+            left = [
+                f"{device.name} still pauses readings",
+                f"{device.name}/readings has an open resume_lineage",
+            ]
+            wait_until(
+                lambda: checker.holds(fleet) + checker.controls(fleet) == left,
+                lambda: f"it finds {checker.holds(fleet) + checker.controls(fleet)}",
+            )
+    assert fleet.rest() == []
+
+
+def test_it_finds_the_rows_lost_by_acknowledging_before_the_commit(rig, fleet):
+    plant(rig, "early-offsets", "worker-1")
+    fleet.start()
+    fleet.wait_flowing()
+    with rig.postgres() as db, db.transaction():
+        db.execute("LOCK tidegate.ingress_positions")
+        wait_until(lambda: lead_of_offsets(rig, db) > 30, "no offset runs ahead", step=0.3)
+        rig.kill("worker-1")
+    fleet.stop()
+    for label in BASES:
+        fleet.devices[label].wait_handled()
+
+    assert any("/ticks lacks" in finding for finding in checker.mirrors(fleet))
+
+
+def plant(rig, name, worker):
+    """The worker has the bug from now until it next ends."""
+    rig.plant_file.write_text(name)
+    try:
+        rig.kill(worker, signal.SIGTERM)
+        rig.wait_ready(worker)
+    finally:
+        rig.plant_file.unlink()
+    rig.wait_shared()
+
+
+def lead_of_offsets(rig, db):
+    """The most records of a partition that Kafka counts as done, and Postgres has not seen."""
+    positions = "SELECT partition, max(next_offset) FROM tidegate.ingress_positions GROUP BY 1"
+    committed = committed_offsets(rig)
+    return max(committed[partition] - position for partition, position in db.execute(positions))

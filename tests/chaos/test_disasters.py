@@ -1,0 +1,125 @@
+"""A server loses its data, and the agents bring the mirror back to equal: docs/disasters.md.
+
+Each first makes sure that the server holds rows which are nowhere else in the cloud. No device
+writes afterwards, is restarted, or is asked for anything.
+"""
+
+import shutil
+import signal
+import subprocess
+from contextlib import ExitStack
+
+import httpx
+import psycopg
+import pytest
+from rich.console import Console
+
+from tests.chaos import checker
+from tests.chaos.devices import AgentDevice
+from tests.chaos.fleet import Fleet
+from tests.chaos.records import INGRESS, expire, read_topic
+from tests.chaos.rig import CONNECTORS, ROLES, WORKERS
+from tidegate.local import kafka
+from tidegate.local.conda import fetch_program
+from tidegate.local.folder import DataFolder
+from tidegate.local.stack import fetch_servers
+from tidegate.local.waiting import wait_until
+
+
+@pytest.fixture(scope="module")
+def fleet(rig):
+    with Fleet(rig, seed=0, kinds=[AgentDevice]) as writing:
+        yield writing
+        writing.purge()
+
+
+@pytest.fixture(autouse=True)
+def at_rest(fleet):
+    fleet.rig.wait_ready()
+    assert fleet.rest() == []
+
+
+def write(fleet, times=1):
+    for device in fleet.devices.values():
+        for _ in range(times):
+            device.write()
+
+
+def strand_in_kafka(fleet):
+    """Write while no worker runs, until Kafka has a batch from each device."""
+    rig, keys = fleet.rig, {f"{d.source}/{d.name}".encode() for d in fleet.devices.values()}
+    expire(rig, INGRESS)
+    write(fleet)
+    wait_until(
+        lambda: keys <= {r.key() for r in read_topic(rig, INGRESS) if b'"rows"' in r.value()},
+        "the batches do not reach Kafka",
+    )
+
+
+def test_postgres_is_restored_from_an_older_dump(rig, fleet, tmp_path):
+    dsn, dump = rig.endpoints.postgres_dsn, tmp_path / "tidegate.dump"
+    write(fleet, 3)
+    subprocess.run([fetch_program("postgresql", "pg_dump"), "-Fc", "-f", dump, dsn], check=True)
+    assert fleet.rest() == []
+    with fleet.dammed():
+        # Receipted, so the devices forget these rows. And paused, which the dump never heard of.
+        write(fleet, 20)
+        wait_until(
+            lambda: all(device.paused_tables() for device in fleet.devices.values()), "no pause"
+        )
+        with rig.without(*ROLES):
+            restore(rig, dump)
+            assert checker.mirrors(fleet)
+    rig.wait_ready()
+    with rig.endpoints.api_client() as api:
+        api.post("/controls/resync").raise_for_status()
+    assert fleet.settle() == []
+
+
+def restore(rig, dump):
+    with psycopg.connect(
+        rig.endpoints.postgres_admin_dsn, dbname="postgres", autocommit=True
+    ) as db:
+        db.execute("DROP DATABASE tidegate WITH (FORCE)")
+        db.execute("CREATE DATABASE tidegate OWNER tidegate")
+    program = fetch_program("postgresql", "pg_restore")
+    subprocess.run([program, "-1", "-d", rig.endpoints.postgres_admin_dsn, dump], check=True)
+
+
+def test_kafka_expires_records_that_no_worker_has_read(rig, fleet):
+    with rig.without(*WORKERS, number=signal.SIGTERM):
+        strand_in_kafka(fleet)
+        expire(rig, INGRESS)
+        assert checker.mirrors(fleet)
+    assert fleet.settle() == []
+
+
+def test_kafka_comes_back_empty(rig, fleet):
+    with ExitStack() as stalls:
+        # The workers live through it, with offsets and a table from the old cluster in hand.
+        for worker in WORKERS:
+            stalls.enter_context(rig.network[worker, "kafka"].swallowing())
+        strand_in_kafka(fleet)
+        with rig.without("kafka"):
+            shutil.rmtree(rig.data_dir / "kafka/data")
+            programs = fetch_servers(Console(stderr=True))
+            kafka.prepare(DataFolder(rig.data_dir), programs.java, programs.jars)
+            checker.forget_history(rig)
+        assert checker.mirrors(fleet)
+    assert fleet.await_clean(checker.mirrors) == []
+    rig.wait_ready()
+    assert fleet.settle() == []
+
+
+def test_the_broker_comes_back_empty(rig, fleet):
+    def queued():
+        url = f"{rig.endpoints.broker_admin_url}/api/queues"
+        return sum(queue.get("messages", 0) for queue in httpx.get(url, trust_env=False).json())
+
+    with rig.without(*CONNECTORS):
+        write(fleet)
+        wait_until(lambda: queued() >= 3 * len(fleet.devices), "nothing is queued", step=0.3)
+        with rig.without("broker"):
+            shutil.rmtree(rig.data_dir / "broker/data")
+        assert checker.mirrors(fleet)
+    assert fleet.settle() == []
