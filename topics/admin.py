@@ -1,12 +1,11 @@
 """Creates the topics. Kafka's own automatic creation would give them the wrong settings."""
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AdminClient,
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
-    OffsetSpec,
 )
 from confluent_kafka.cimpl import NewTopic
 
@@ -92,10 +91,3 @@ def topic_id(admin: AdminClient, topic: kafka.Topic) -> str | None:
         if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
             return None
         raise
-
-
-def earliest_offset(admin: AdminClient, topic: kafka.Topic, partition: int) -> int:
-    earliest = OffsetSpec.earliest()  # type: ignore[no-untyped-call]
-    wanted = {TopicPartition(topic.name, partition): earliest}
-    (future,) = admin.list_offsets(wanted, request_timeout=_TIMEOUT).values()
-    return int(future.result().offset)

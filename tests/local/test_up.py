@@ -28,11 +28,12 @@ from tidegate.local import StackError, read_endpoints
 from tidegate.local.cache import CACHE_VARIABLE, cache_dir
 from tidegate.local.control import LocalStack
 from tidegate.local.process import is_running, process_tree
-from tidegate.local.readiness import SERVERS, is_ready
+from tidegate.local.readiness import is_ready
 from tidegate.local.stack import fetch_servers
 from tidegate.local.waiting import wait_until
 
 USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+PARTS = {"postgres", "kafka", "broker", "api", "connector", "worker-1"}
 
 
 def as_ordinary_user():
@@ -56,7 +57,7 @@ def folder_stack():
     (data_dir / "logs").mkdir()
     for path in (data_dir, data_dir / "logs"):
         os.chown(path, USER.pw_uid, USER.pw_gid)
-    stack = LocalStack(data_dir, servers_only=True, settings={CACHE_VARIABLE: str(cache_dir())})
+    stack = LocalStack(data_dir, settings={CACHE_VARIABLE: str(cache_dir())})
     stack.arguments[:0] = as_ordinary_user()
     yield stack
     stack.stop()
@@ -107,12 +108,12 @@ def stored(endpoints, name):
     return row, record, message
 
 
-def test_the_servers_run_as_the_user_and_listen_on_loopback_alone(up):
+def test_every_part_runs_as_the_user_and_listens_on_loopback_alone(up):
     tree = process_tree(up.process.pid)
-    assert set(up.endpoints.pids) == set(SERVERS)
+    assert set(up.endpoints.pids) == PARTS
     assert {owner(pid) for pid in up.endpoints.pids.values()} == {USER.pw_uid} != {0}
     addresses = listening_addresses(tree)
-    assert len(addresses) >= 6
+    assert len(addresses) >= 9
     assert {host for host, _ in addresses} == {"127.0.0.1"}
 
 
@@ -124,7 +125,7 @@ def test_the_passwords_are_for_the_owner_alone(up):
         Path(f"/proc/{pid}/cmdline").read_text() for pid in up.endpoints.pids.values()
     )
     assert "Ready" in shown
-    for name in ("postgres_password", "postgres_admin_password", "broker_password"):
+    for name in ("postgres_password", "postgres_admin_password", "broker_password", "api_token"):
         assert kept[name] not in shown
 
 
@@ -135,6 +136,14 @@ def test_only_the_admin_login_is_a_superuser(up):
         assert connection.execute("SELECT count(*) FROM pg_stat_statements").fetchone() > (0,)
     with psycopg.connect(up.endpoints.postgres_admin_dsn) as connection:
         assert connection.execute(rights).fetchone() == (True, True)
+
+
+def test_print_env_gives_a_shell_the_settings_of_the_stack(up):
+    script = 'eval "$("$@" --print-env)" && env -0'
+    output = subprocess.check_output(["sh", "-c", script, "sh", *up.arguments], text=True)
+    seen = dict(entry.split("=", 1) for entry in output.split("\0") if entry)
+    assert seen["TIDEGATE_API_TOKEN"] == up.endpoints.api_token != ""
+    assert seen.items() >= up.endpoints.environment().items()
 
 
 def test_a_second_up_is_refused_and_harms_nothing(up):
@@ -155,12 +164,12 @@ def test_a_part_can_be_frozen_or_kept_down(up):
     assert up.pid("postgres") != pid
 
 
-def test_killed_servers_come_back_with_their_data(up):
+def test_killed_parts_come_back_with_their_data(up):
     name, before = store_everywhere(up.endpoints), up.endpoints.pids
-    for part in SERVERS:
+    for part in sorted(PARTS):
         up.kill(part)
     up.wait_ready()
-    assert all(up.pid(part) != before[part] for part in SERVERS)
+    assert all(up.pid(part) != before[part] for part in PARTS)
     assert stored(up.endpoints, name) == ("row", b"record", b"message")
     assert "kafka was killed by signal 9; restarting it" in up.log("up")
 
@@ -182,6 +191,8 @@ def test_a_stop_leaves_no_process_and_a_start_finds_data_and_ports_again(up):
     up.start()
     assert up.endpoints.environment() == before.environment()
     assert stored(up.endpoints, name) == ("row", b"record", b"message")
+    with before.api_client() as api:
+        assert api.get("/sources").status_code == 200
 
 
 def test_no_process_outlives_a_killed_up(up):
