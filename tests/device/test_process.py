@@ -175,6 +175,24 @@ def test_a_broker_that_never_acknowledges_is_left_and_tried_again(monkeypatch):
         server.shutdown(socket.SHUT_RDWR)
 
 
+def test_the_delay_grows_with_failures_and_starts_over_after_a_good_connection(broker, monkeypatch):
+    failures = []
+    monkeypatch.setattr(link, "reconnect_delay", lambda count: failures.append(count) or 0.05)
+    monkeypatch.setattr(link, "_STEADY_SECONDS", 0)
+    address = config.Broker("127.0.0.1", broker.port, False, "s/d", "gateway", PASSWORD)
+    with closing(link.Link(address)) as line:
+        for _ in range(2):
+            failures.clear()
+            broker.stop()
+            wait_for(lambda: line.poll(0.01) or len(failures) == 3)
+            assert failures == [0, 1, 2]
+            broker.start()
+            wait_for(lambda: line.poll(0.01) or line.session)
+            room = line.room
+            line.publish(Message("unheard", b"{}"))
+            wait_for(lambda room=room: line.poll(0.01) or line.room == room)
+
+
 def test_the_bundle_runs_on_a_bare_python_3_9(tmp_path, broker, app, run):
     bundle = tmp_path / "tidegate-device"
     write_bundle(bundle)

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 _BACKLOG = 4 * BATCH_BYTES
 _FIRST_DELAY, _LONGEST_DELAY = 1.0, 60.0
 _FIRST_PATIENCE, _LONGEST_PATIENCE = 20.0, 600.0
+# A connection that carried messages and lasted this long puts the delay back to its start.
+_STEADY_SECONDS = 5.0
 _INBOX = 256
 
 
@@ -51,6 +53,7 @@ class Link:
         self._sessions = self._failures = 0
         self._connect_at = self._connected_at = self._progress_at = 0.0
         self._patience = _FIRST_PATIENCE
+        self._was_heard = False
 
     @property
     def room(self) -> int:
@@ -126,7 +129,7 @@ class Link:
 
     def _give_up(self, failure: str) -> None:
         now = time.monotonic()
-        if self.session and now - self._connected_at > _LONGEST_DELAY:
+        if self._was_heard and now - self._connected_at > _STEADY_SECONDS:
             self._failures = 0
         delay = reconnect_delay(self._failures)
         self._failures, self._connect_at = self._failures + 1, now + delay
@@ -142,6 +145,7 @@ class Link:
             if connection := self._client.socket():
                 connection.close()
         self._client, self.session, self._unacknowledged = None, None, {}
+        self._was_heard = False
 
     def _on_connect(self, client: mqtt.Client, _: Any, __: Any, code: ReasonCode, ___: Any) -> None:
         if not code.is_failure:
@@ -168,7 +172,7 @@ class Link:
     def _on_publish(self, _: Any, __: Any, mid: int, *___: Any) -> None:
         # Only the acknowledged one goes: a message that was passed over stays in paho's memory.
         self._unacknowledged.pop(mid, None)
-        self._progress_at = time.monotonic()
+        self._progress_at, self._was_heard = time.monotonic(), True
 
 
 def _tls_context(broker: Broker) -> ssl.SSLContext | None:
