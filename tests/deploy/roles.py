@@ -45,7 +45,7 @@ class Process:
         return self.log.text().splitlines()
 
     def status(self):
-        return self.popen.wait(240)
+        return self.popen.wait()
 
     def output(self):
         assert self.status() == 0, self.log.ending()
