@@ -1,0 +1,1 @@
+"""Benchmarks on the real stack. `python -m benchmarks --help` lists them."""

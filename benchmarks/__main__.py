@@ -1,0 +1,76 @@
+"""Measures a local stack, with durability on, beside its baselines. Prints medians."""
+
+import argparse
+import json
+import operator
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks.measures import AIMS, BENCHMARKS, warm_up
+from benchmarks.usage import hardware
+from tidegate.local.control import LocalStack, RunningStack
+
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--data-dir", type=Path, help="use the `tidegate up` that runs there")
+    options = parser.parse_args()
+    if unknown := set(options.names) - BENCHMARKS.keys():
+        parser.error(f"there is no benchmark {min(unknown)}")
+    rounds = defaultdict(list)
+    with ExitStack() as cleanup:
+        if options.data_dir:
+            stack = RunningStack(options.data_dir)
+        else:
+            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tidegate-bench-"))
+            stack = cleanup.enter_context(LocalStack(Path(folder)))
+        warm_up(stack)
+        for name in options.names or BENCHMARKS:
+            for number in range(options.rounds):
+                print(f"{name}, round {number + 1}", file=sys.stderr)
+                for figure, value in BENCHMARKS[name](stack).items():
+                    rounds[figure].append(value)
+    figures = {name: _summary(name, values) for name, values in rounds.items()}
+    if options.json:
+        print(json.dumps({"hardware": hardware(), "figures": figures}, indent=2))
+    else:
+        _show(figures)
+
+
+def _summary(name: str, values: list[float]) -> dict[str, Any]:
+    summary = {"median": statistics.median(values), "rounds": values}
+    if name not in AIMS:
+        return summary
+    sign, limit = AIMS[name]
+    return summary | {"aim": f"{sign} {limit}", "met": _COMPARISONS[sign](summary["median"], limit)}
+
+
+def _show(figures: dict[str, dict[str, Any]]) -> None:
+    table = Table("Figure", "Median", "Rounds", "Aim", caption=hardware(), box=None)
+    for name, figure in figures.items():
+        aim = f"{figure['aim']} {'met' if figure['met'] else 'MISSED'}" if "aim" in figure else ""
+        table.add_row(
+            name, _number(figure["median"]), " ".join(map(_number, figure["rounds"])), aim
+        )
+    Console(width=120).print(table)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+if __name__ == "__main__":
+    main()

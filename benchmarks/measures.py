@@ -1,0 +1,120 @@
+"""One round of each benchmark. A ratio is always of two runs in the same round."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+from benchmarks import baselines, pipeline
+from benchmarks.pipeline import Run
+from benchmarks.workload import Workload
+from tidegate.local.control import RunningStack
+
+Figures: TypeAlias = dict[str, float]
+
+BULK = Workload(devices=20, tables=1, passes=25, batch_rows=2000)
+FLEET = Workload(devices=1000, tables=10, passes=3, batch_rows=5)
+AT_THE_CAP = Workload(devices=1, tables=1, passes=50, batch_rows=2000)
+
+AIMS = {
+    "bulk / straight write": (">=", 0.6),
+    "bulk / Quix Streams": (">=", 3),
+    "replay / straight write": (">=", 0.7),
+    "fleet / paho to paho": (">=", 0.35),
+    "publish to pause, p99 ms": ("<", 250),
+    "publish to mirror, p99 ms": ("<", 500),
+    "time per row, ten times the rows": ("<=", 1.3),
+    "time per row, ten times the lineages": ("<=", 1.3),
+    "largest worker, MB": ("<", 300),
+    "largest connector, MB": ("<", 300),
+    "idle, % of a core": ("<", 5),
+    "replay memory, ten times the cap / the cap": ("<=", 1.2),
+}
+
+
+def bulk(stack: RunningStack) -> Figures:
+    straight = baselines.straight_write(stack.endpoints, BULK)
+    run = pipeline.sync_once(stack, BULK)
+    quix = baselines.quix_streams(stack.endpoints, BULK)
+    replayed = BULK.rows / pipeline.replay(stack, BULK).seconds
+    rate = BULK.rows / run.seconds
+    return {
+        "straight write, rows/s": straight,
+        "Quix Streams, rows/s": quix,
+        "bulk, rows/s": rate,
+        "replay, rows/s": replayed,
+        "bulk / straight write": rate / straight,
+        "bulk / Quix Streams": rate / quix,
+        "replay / straight write": replayed / straight,
+    } | _costs("bulk, CPU µs a row", run, BULK.rows)
+
+
+def fleet(stack: RunningStack) -> Figures:
+    messages = FLEET.lineages * FLEET.passes
+    plain = baselines.paho_to_paho(stack.endpoints, FLEET)
+    with pipeline.scratch(stack) as (source, db):
+        run = pipeline.sync(stack, source, db, FLEET)
+        idle = pipeline.idle_share(stack, 20)
+    rate = messages / run.seconds
+    paced = pipeline.sync_once(stack, replace(FLEET, passes=2), rate / 3)
+    return {
+        "paho to paho, messages/s": plain,
+        "fleet, messages/s": rate,
+        "fleet / paho to paho": rate / plain,
+        "idle, % of a core": 100 * idle,
+        **_percentiles("publish to mirror", paced.waits),
+    } | _costs("fleet, CPU µs a message", run, messages)
+
+
+def pause(stack: RunningStack) -> Figures:
+    return _percentiles("publish to pause", pipeline.pause_waits(stack, 200))
+
+
+def growth(stack: RunningStack) -> Figures:
+    """From half a million rows to five million, and from 5,000 lineages to 50,000."""
+    figures, runs = {}, []
+    for what, small, large in (
+        ("rows", replace(BULK, devices=10), replace(BULK, devices=10, passes=250)),
+        ("lineages", replace(FLEET, devices=500, passes=2), replace(FLEET, devices=5000, passes=2)),
+    ):
+        runs += (pair := [pipeline.sync_once(stack, small), pipeline.sync_once(stack, large)])
+        figures[f"time per row, ten times the {what}"] = pair[1].seconds / pair[0].seconds / 10
+    return figures | {
+        "largest worker, MB": max(run.peak_megabytes["worker-1"] for run in runs),
+        "largest connector, MB": max(run.peak_megabytes["connector"] for run in runs),
+    }
+
+
+def replay_memory(stack: RunningStack) -> Figures:
+    small, large = (
+        pipeline.replay(stack, workload, new_worker=True).peak_megabytes["worker-1"]
+        for workload in (AT_THE_CAP, replace(AT_THE_CAP, passes=500))
+    )
+    return {
+        "replay memory at the cap, MB": small,
+        "replay memory at ten times the cap, MB": large,
+        "replay memory, ten times the cap / the cap": large / small,
+    }
+
+
+def warm_up(stack: RunningStack) -> None:
+    """Kafka's Java is slow until it has compiled itself."""
+    pipeline.sync_once(stack, replace(BULK, passes=3))
+    pipeline.sync_once(stack, replace(FLEET, passes=1))
+
+
+BENCHMARKS: dict[str, Callable[[RunningStack], Figures]] = {
+    each.__name__.replace("_", "-"): each for each in (bulk, fleet, pause, growth, replay_memory)
+}
+
+
+def _percentiles(name: str, waits: list[float]) -> Figures:
+    ordered = sorted(waits)
+    return {
+        f"{name}, p{p} ms": 1000 * ordered[math.ceil(len(waits) * p / 100) - 1] for p in (50, 99)
+    }
+
+
+def _costs(name: str, run: Run, units: int) -> Figures:
+    stages = ("publisher", "broker", "connector", "kafka", "worker-1", "postgres")
+    return {f"{name}: {stage}": 1e6 * run.cpu_seconds[stage] / units for stage in stages}

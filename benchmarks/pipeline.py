@@ -1,0 +1,138 @@
+"""Runs of Tidegate itself. Each uses a new source, and checks the mirror before it reports."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from benchmarks import usage
+from benchmarks.publisher import Link, apart, send
+from benchmarks.workload import COLUMNS, Workload, row
+from tidegate.local.control import RunningStack
+from tidegate.local.waiting import wait_until
+from tidegate.store.database import Connection, connect
+from tidegate.testing.script import TableScript
+from tidegate.testing.source import ScratchSource
+from tidegate.topics.mqtt import Down, Up
+
+_NO_CAP = {"max_pending_rows_per_lineage": 10**9, "max_pending_bytes_per_lineage": 10**12}
+_ROLES = ("worker-1", "connector")
+
+
+@dataclass
+class Run:
+    seconds: float
+    waits: list[float]
+    cpu_seconds: dict[str, float]
+    peak_megabytes: dict[str, float]
+
+
+@contextmanager
+def scratch(stack: RunningStack, **policy: int) -> Iterator[tuple[ScratchSource, Connection]]:
+    endpoints = stack.endpoints
+    with (
+        ScratchSource(endpoints, **policy) as source,
+        connect(endpoints.postgres_dsn, "bench") as db,
+    ):
+        yield source, db
+
+
+def sync(
+    stack: RunningStack,
+    source: ScratchSource,
+    db: Connection,
+    workload: Workload,
+    rate: float | None = None,
+) -> Run:
+    """From the first publish to the receipt of the last row, with the schemas approved."""
+    endpoints = stack.endpoints
+    send(
+        endpoints.mqtt_url,
+        source.name,
+        replace(workload, devices=1, passes=1, batch_rows=10, device_prefix="first"),
+    )
+    for table in workload.table_names:
+        source.approve(table)
+    _drained(db, source)
+    for role in _ROLES:
+        usage.forget_peak(endpoints.pids[role])
+    before = usage.cpu_seconds(endpoints)
+    sent = apart(send, endpoints.mqtt_url, source.name, workload, rate).result()
+    # A receipt also covers a staged batch, so the mirror may be later than the last receipt.
+    ended = _drained(db, source) if _staged(db, source) else sent.ended
+    used = {part: now - before[part] for part, now in usage.cpu_seconds(endpoints).items()}
+    peaks = {role: usage.peak_megabytes(endpoints.pids[role]) for role in _ROLES}
+    workload.check(db, source.name)
+    return Run(ended - sent.began, sent.waits, used | {"publisher": sent.cpu_seconds}, peaks)
+
+
+def sync_once(stack: RunningStack, workload: Workload, rate: float | None = None) -> Run:
+    with scratch(stack) as (source, db):
+        return sync(stack, source, db, workload, rate)
+
+
+def replay(stack: RunningStack, workload: Workload, *, new_worker: bool = False) -> Run:
+    """From the request that approves the schema until nothing is staged."""
+    with scratch(stack, **_NO_CAP) as (source, db):
+        apart(send, stack.endpoints.mqtt_url, source.name, workload).result()
+        review = source.review("t0")
+        if new_worker:  # Or its peak would be that of staging.
+            stack.kill("worker-1", 15)
+            stack.wait_ready("worker-1")
+        began = time.monotonic()
+        source.call("POST", f"/schema-reviews/{review['id']}/approve")
+        seconds = _drained(db, source) - began
+        workload.check(db, source.name)
+        return Run(seconds, [], {}, {"worker-1": usage.peak_megabytes(stack.pid("worker-1"))})
+
+
+def pause_waits(stack: RunningStack, times: int) -> list[float]:
+    """From publishing the batch that crosses a cap until the pause arrives, one at a time."""
+    with scratch(stack, max_pending_rows_per_lineage=5) as (source, _):
+        link, arrivals, waits = Link(stack.endpoints.mqtt_url), {}, []
+
+        def heard(topic: str, payload: bytes) -> None:
+            if json.loads(payload)["control_kind"] == "pause_lineage":
+                arrivals.setdefault(topic, time.monotonic())
+
+        link.subscribe(f"{source.name}/+/{Down.CONTROL}", lambda m: heard(m.topic, m.payload))
+        script = TableScript("t0", chained=True)
+        script.columns = COLUMNS
+        to_cap, over = (
+            json.dumps(script.batch(map(row, ids))).encode() for ids in (range(5), range(5, 10))
+        )
+        for n in range(times):
+            link.publish(f"{source.name}/d{n}/{Up.ROWS}", to_cap)
+        link.run_until(lambda: not link.unacknowledged)
+        wait_until(lambda: len(source.items("/lineages")) == times, "the lineages were not staged")
+        for n in range(times):
+            began, topic = time.monotonic(), f"{source.name}/d{n}/{Down.CONTROL}"
+            link.publish(f"{source.name}/d{n}/{Up.ROWS}", over)
+            link.run_until(lambda topic=topic: topic in arrivals)
+            waits.append(arrivals[topic] - began)
+            time.sleep(0.02)
+        link.client.disconnect()
+        return waits
+
+
+def idle_share(stack: RunningStack, seconds: float) -> float:
+    """The share of one core that the worker, connector, API and supervisor use together."""
+    own = (*_ROLES, "api", "supervisor")
+    before = usage.cpu_seconds(stack.endpoints)
+    time.sleep(seconds)
+    after = usage.cpu_seconds(stack.endpoints)
+    return sum(after[part] - before[part] for part in own) / seconds
+
+
+def _staged(db: Connection, source: ScratchSource) -> bool:
+    query = """
+        SELECT FROM tidegate.edge_table_lineages l JOIN tidegate.sources s ON s.id = l.source_id
+        WHERE s.name = %s AND (staged_batches > 0 OR status = 'paused') LIMIT 1
+    """
+    return bool(db.execute(query, [source.name]).rowcount)
+
+
+def _drained(db: Connection, source: ScratchSource) -> float:
+    wait_until(lambda: not _staged(db, source), "rows are still staged", 900, 0.02)
+    return time.monotonic()

@@ -1,0 +1,107 @@
+"""The rows that every contender is given, and the check that a table holds exactly those."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tidegate.store.database import Connection
+from tidegate.store.mirror import quoted
+from tidegate.testing.script import TableScript
+
+COLUMNS = {
+    "id": "INTEGER",
+    "site": "TEXT",
+    "sensor": "TEXT",
+    "value": "REAL",
+    "level": "INTEGER",
+    "ok": "INTEGER",
+    "note": "TEXT",
+    "taken_at": "NUMERIC",
+}
+TABLE_COLUMNS = """
+    _device text COLLATE "C", id bigint, site text, sensor text, value double precision,
+    level bigint, ok bigint, note text, taken_at timestamp, _seq bigint
+"""
+"""For the baselines."""
+
+_START = datetime(2026, 1, 1)
+_AS_MADE = """
+    (site, sensor, value, level, ok, note, taken_at) IS NOT DISTINCT FROM
+    ('site-' || id % 40, 'sensor-' || id % 977, (id * 7919 % 100000)::float8 / 100, id * 31 % 1000,
+     id % 2, CASE WHEN id % 10 = 0 THEN 'checked after service ' || id END,
+     timestamp '2026-01-01' + id * interval '1 s')
+"""
+
+
+class Message(NamedTuple):
+    device: str
+    table: str
+    last_seq: int
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class Workload:
+    """In each pass, device after device sends one batch for each of its tables."""
+
+    devices: int
+    tables: int
+    passes: int
+    batch_rows: int
+    device_prefix: str = "d"
+
+    @property
+    def lineages(self) -> int:
+        return self.devices * self.tables
+
+    @property
+    def rows(self) -> int:
+        return self.lineages * self.passes * self.batch_rows
+
+    @property
+    def table_names(self) -> list[str]:
+        return [f"t{n}" for n in range(self.tables)]
+
+    def messages(self) -> Iterator[Message]:
+        scripts = [TableScript(name, chained=True) for name in self.table_names]
+        for first in range(0, self.passes * self.batch_rows, self.batch_rows):
+            rows = [row(n + 1) for n in range(first, first + self.batch_rows)]
+            payloads = []
+            for script in scripts:
+                script.columns = COLUMNS
+                batch = script.batch(rows, declared_types={"taken_at": "DATETIME"})
+                payloads.append(msgspec.json.encode(batch))
+            for device in range(self.devices):
+                for script, payload in zip(scripts, payloads, strict=True):
+                    yield Message(f"{self.device_prefix}{device}", script.name, script.seq, payload)
+
+    def check(self, connection: Connection, schema: str) -> None:
+        """Raises unless every device has every row once, with every value right."""
+        each = self.passes * self.batch_rows
+        for table in self.table_names:
+            query = f"""
+                SELECT count(*), count(DISTINCT (_device, id)) FILTER (
+                           WHERE id BETWEEN 1 AND {each} AND {_AS_MADE})
+                FROM {quoted(schema, table)} WHERE starts_with(_device, '{self.device_prefix}')
+            """
+            found = connection.execute(query.encode()).fetchall()[0]
+            if found != (self.devices * each,) * 2:
+                raise AssertionError(
+                    f"{table}: of {self.devices * each} rows, (present, right) = {found}"
+                )
+
+
+def row(n: int) -> dict[str, Any]:
+    return {
+        "id": n,
+        "site": f"site-{n % 40}",
+        "sensor": f"sensor-{n % 977}",
+        "value": n * 7919 % 100_000 / 100,
+        "level": n * 31 % 1000,
+        "ok": n % 2,
+        "note": f"checked after service {n}" if n % 10 == 0 else None,
+        "taken_at": (_START + timedelta(seconds=n)).isoformat(" "),
+    }
