@@ -62,9 +62,14 @@ def size(count: float) -> str:
 
 def duration(seconds: float) -> str:
     """A length of time in its two largest units: `45 s`, `2 h 5 min`."""
-    left, parts = max(0, round(seconds)), []
+    left = max(0, round(seconds))
+    parts: list[tuple[int, str]] = []
     for unit, length in _TIME_UNITS:
         count, left = divmod(left, length)
         if count or parts:
             parts.append((count, unit))
     return " ".join(f"{count} {unit}" for count, unit in parts[:2] if count) or "0 s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")

@@ -18,12 +18,15 @@ from tidegate.api import (
     lineage_rows,
     lineages,
     metrics,
+    overview,
     registry,
     reviews,
     sources,
     tokens,
     verify,
+    why,
 )
+from tidegate.api.bodies import JsonBodies
 from tidegate.api.context import POOL_SIZE, Context
 from tidegate.api.problems import answer_with_problems, document_problems
 from tidegate.connectors.upkeep import keep_up
@@ -40,9 +43,11 @@ ROUTERS = [
     events.router,
     devices.router,
     metrics.router,
+    overview.router,
     tokens.router,
     audit.router,
     verify.router,
+    why.router,
 ]
 """Served under `/api/v1`. Each of their routes takes a `Reader` or a `Manager`."""
 
@@ -75,6 +80,7 @@ def create_app(settings: Settings) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
+    app.add_middleware(JsonBodies)
     answer_with_problems(app)
     for router in ROUTERS:
         app.include_router(router, prefix="/api/v1")

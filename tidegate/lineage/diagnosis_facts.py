@@ -1,0 +1,169 @@
+"""What a diagnosis goes by, and what it gives."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from tidegate.lineage.model import Lineage
+from tidegate.lineage.policy import Policy
+from tidegate.schemas.uplink import TableStatus
+from tidegate.terminal import duration
+
+Presence = Literal["connected", "disconnected", "unknown", "broker_down"]
+"""`unknown` is for a broker with no management API."""
+
+
+class Growth(Struct, frozen=True):
+    """What a lineage has staged lately, and over how long."""
+
+    rows: int
+    bytes: int
+    seconds: float
+
+
+class OpenControl(Struct, frozen=True):
+    control_kind: str
+    created_at: datetime
+    attempts: int
+
+
+class AwaitedReview(Struct, frozen=True):
+    id: int
+    status: str
+    classification: str
+    decided_at: datetime | None
+    decided_by: str | None
+    reason: str | None
+
+
+class Refusals(Struct, frozen=True):
+    """Some dead letters: how many and since when, and the newest of them."""
+
+    letters: int
+    first_seen_at: datetime
+    id: int
+    code: str
+    detail: str
+    last_seen_at: datetime
+
+
+class TableFacts(Struct, kw_only=True):
+    """A table that has a lineage, or that the device or a dead letter has named."""
+
+    name: str
+    lineage: Lineage | None = None
+    report: TableStatus | None = None
+    oldest_staged_at: datetime | None = None
+    growth: Growth | None = None
+    control: OpenControl | None = None
+    reviews: list[AwaitedReview] = []
+    refusals: Refusals | None = None
+    lineages_with_same_error: int = 0
+    locked_by: list[int] = []
+    """Postgres processes that hold the whole mirror table against writers."""
+
+
+class Pipeline(Struct, frozen=True, kw_only=True):
+    """The way from the source's queue to Postgres, and from there back to the devices."""
+
+    enabled: bool = True
+    has_connector: bool = True
+    connector_seen_at: datetime | None = None
+    worker_seen_at: datetime | None = None
+    oldest_outbox_at: datetime | None = None
+    queue_bytes: int = 0
+    queue_messages: int = 0
+    in_flight_bytes: int = 0
+    halted_since: datetime | None = None
+    overflows: int = 0
+    last_overflow_at: datetime | None = None
+    ingested_at: datetime | None = None
+    waiting_seconds: float = 0
+    """For how long, of the last minute, messages have waited with none taken in."""
+    staged_bytes: int = 0
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    now: datetime
+    source: str
+    device: str
+    policy: Policy
+    pipeline: Pipeline
+    presence: Presence
+    created_at: datetime
+    revoked_at: datetime | None = None
+    last_seen_at: datetime | None = None
+    reported_at: datetime | None = None
+    refusals: Refusals | None = None
+    """Those that name no table."""
+    tables: list[TableFacts] = []
+
+    def age(self, moment: datetime | None) -> float:
+        return (self.now - moment).total_seconds() if moment else float("inf")
+
+    def ago(self, moment: datetime) -> str:
+        return f"{duration(self.age(moment))} ago"
+
+
+class Cause(StrEnum):
+    WORKERS_DOWN = "workers_down"
+    OUTBOX_STUCK = "outbox_stuck"
+    INGEST_STALLED = "ingest_stalled"
+    BROKER_DOWN = "broker_down"
+    CONNECTOR_DOWN = "connector_down"
+    SOURCE_DISABLED = "source_disabled"
+    SOURCE_QUEUE_FULL = "source_queue_full"
+    SOURCE_HALTED = "source_halted"
+    SOURCE_QUEUED = "source_queued"
+    SOURCE_OVERFLOWED = "source_overflowed"
+    REVOKED = "revoked"
+    OFFLINE = "offline"
+    SILENT = "silent"
+    NOTHING_SENT = "nothing_sent"
+    DEAD_LETTERS = "dead_letters"
+    CAPTURE_BROKEN = "capture_broken"
+    BREAKER_TRIPPED = "breaker_tripped"
+    MIRROR_FAILING = "mirror_failing"
+    MIRROR_BLOCKED = "mirror_blocked"
+    IN_REVIEW = "in_review"
+    REVIEW_REJECTED = "review_rejected"
+    AT_CAP = "at_cap"
+    OPERATOR_PAUSED = "operator_paused"
+    CONTROL_UNACKNOWLEDGED = "control_unacknowledged"
+    SNAPSHOT_REQUESTED = "snapshot_requested"
+    CATCHING_UP = "catching_up"
+    NO_ROWS = "no_rows"
+    NOTHING_STAGED = "nothing_staged"
+    UP_TO_DATE = "up_to_date"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`cause`, `problem`, `since` and `figures` are for programs; the wording may change.
+
+    What is no `problem` needs nobody's help. `command` is a list of words, not yet quoted.
+    """
+
+    cause: Cause
+    summary: str
+    since: datetime | None = None
+    details: list[str] = field(default_factory=list)
+    figures: dict[str, int] = field(default_factory=dict)
+    advice: str | None = None
+    command: list[str] | None = None
+    problem: bool = True
+
+
+def tidegate(verb: str, *arguments: str | int, **options: str | bool) -> list[str]:
+    """The words of a command. A name that starts with a dash is kept from being an option."""
+    flags = [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, value in options.items()
+    ]
+    words = [str(argument) for argument in arguments]
+    if any(word.startswith("-") for word in words):
+        return ["tidegate", *verb.split(), *flags, "--", *words]
+    return ["tidegate", *verb.split(), *words, *flags]
