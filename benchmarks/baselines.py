@@ -67,7 +67,10 @@ def straight_write(endpoints: Endpoints, workload: Workload) -> float:
     astuple = msgspec.structs.astuple
     with _table(endpoints, workload) as schema, connect(endpoints.postgres_dsn, "bench") as db:
         db.execute(f"CREATE TEMP TABLE incoming ({TABLE_COLUMNS}) ON COMMIT DELETE ROWS".encode())
-        upsert = f"INSERT INTO {schema}.t0 SELECT * FROM incoming ON CONFLICT (_device, id) DO UPDATE SET {changes}"
+        upsert = (
+            f"INSERT INTO {schema}.t0 SELECT * FROM incoming "
+            f"ON CONFLICT (_device, id) DO UPDATE SET {changes}"
+        )
         began = time.monotonic()
         for device, _, _, payload in messages:
             with db.transaction(), db.cursor() as cursor:

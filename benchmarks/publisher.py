@@ -5,8 +5,9 @@ import secrets
 import socket
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from concurrent.futures import Future, ProcessPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -102,14 +103,15 @@ def send(mqtt_url: str, source: str, workload: Workload, rate: float | None = No
                 on_the_way -= size
                 waits.append(now - sent_at)
 
+    def may_send(batches: Sized, due: float) -> bool:
+        has_room = len(batches) < _UNRECEIPTED_BATCHES and on_the_way < _UNRECEIPTED_BYTES
+        return has_room and time.monotonic() >= due
+
     link.subscribe(f"{source}/+/{Down.RECEIPT}", receipted)
     began, cpu = time.monotonic(), time.process_time()
     for n, (device, table, seq, payload) in enumerate(messages):
         batches, due = unreceipted[device, table], began + n / rate if rate else 0
-        link.run_until(
-            lambda b=batches: len(b) < _UNRECEIPTED_BATCHES and on_the_way < _UNRECEIPTED_BYTES
-        )
-        link.run_until(lambda due=due: time.monotonic() >= due, step=0.002)
+        link.run_until(partial(may_send, batches, due), step=0.002 if rate else 0.05)
         # Counted from when it was due, so that a publisher that is held up hides no delay.
         batches.append((seq, len(payload), due or time.monotonic()))
         on_the_way += len(payload)
