@@ -9,10 +9,13 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from confluent_kafka import KafkaException
+
 from tidegate.connectors.intake import Intake, Tenure
 from tidegate.connectors.offsets import Extent, read_extent, read_records
 from tidegate.connectors.outlet import Outlet
 from tidegate.connectors.report import write_report
+from tidegate.connectors.sessions import check_broker
 from tidegate.settings import Settings
 from tidegate.store import leases
 from tidegate.store.database import Pool
@@ -23,6 +26,7 @@ T = TypeVar("T")
 
 _MARGIN_SECONDS = 1
 _DRAIN_SECONDS = 3
+_PATIENCE_SECONDS = 3
 
 Tenancy = tuple[str, int]
 """A source's client id and the lease's term: while both stay, nobody else has had the source."""
@@ -43,14 +47,31 @@ class Connector:
         self._intakes: dict[Tenancy, Intake] = {}
         self._reported: dict[Intake, Flow] = {}
         self._seen: dict[Intake, tuple[int, dict[int, int]]] = {}
+        self._kafka_error: str | None = None
+        self._well_at = time.monotonic()
+        self._standing_down: str | None = None
         self.by_name: dict[str, Intake] = {}
         self.tenure = Tenure()
         self.want_adoption, self.want_positions = asyncio.Event(), asyncio.Event()
 
+    def problem(self) -> str | None:
+        """What keeps it from its work, if anything. Another thread may ask."""
+        if not self._standing_down and time.monotonic() > self.tenure.until:
+            return "no leases: Postgres is out of reach"
+        return self._standing_down or self._cut_off()
+
     async def renew(self) -> None:
         """Renew and claim leases, and let go of sources that are gone or over the share."""
+        if self._standing_down:
+            await asyncio.to_thread(check_broker, self._settings)
+            await self._extent()
+            self._standing_down, self._well_at = None, time.monotonic()
         asked_at = time.monotonic()
-        held, share = await self._query(leases.hold_sources, self._owner)
+        held, share, has_peers = await self._query(leases.hold_sources, self._owner)
+        problem = self._cut_off()
+        if has_peers and problem and asked_at - self._well_at > _PATIENCE_SECONDS:
+            await self._stand_down(problem)
+            return
         held.sort(key=lambda lease: lease.source.id)
         self._leases = {_tenancy(lease): lease for lease in held[:share]}
         ending = [self._remove(key) for key in self._intakes.keys() - self._leases.keys()]
@@ -111,7 +132,7 @@ class Connector:
             if intake.allowance.used or intake.allowance.in_flight.records
         }
         stuck = [seen[1] for intake, seen in self._seen.items() if before.get(intake) == seen]
-        if not stuck and self._topic_id:
+        if not stuck and self._topic_id and not self._kafka_error:
             return
         extent = await self._extent()
         if any(extent.ends.get(p, 0) < end for ends in stuck for p, end in ends.items()):
@@ -123,6 +144,8 @@ class Connector:
     async def tend(self) -> None:
         for intake in self._intakes.values():
             intake.tend()
+        if not self._cut_off():
+            self._well_at = time.monotonic()
 
     async def report(self) -> None:
         """Write the live figures that have changed, and add to the metrics' history."""
@@ -144,6 +167,22 @@ class Connector:
         self._outlet.close()
         await self._query(leases.retire, self._owner)
 
+    def _cut_off(self) -> str | None:
+        if self._outlet.silent_seconds > _PATIENCE_SECONDS:
+            return "no Kafka: it confirms nothing"
+        if self._kafka_error:
+            return f"no Kafka: {self._kafka_error}"
+        intakes = list(self.by_name.values())
+        if any(intake.connected for intake in intakes):
+            return None
+        return next((f"no MQTT broker: {i.problem}" for i in intakes if i.problem), None)
+
+    async def _stand_down(self, problem: str) -> None:
+        """Leave the sources to the other connectors, which may be better connected."""
+        self._standing_down, self._leases = problem, {}
+        self._start_over(f"handing the sources over: {problem}")
+        await self._query(leases.retire, self._owner)
+
     def _add(self, lease: Lease) -> Intake:
         intake = Intake(
             self._settings, lease.source, self._outlet, self.tenure, self.want_positions.set
@@ -159,14 +198,19 @@ class Connector:
         return intake
 
     async def _extent(self) -> Extent:
-        extent = await asyncio.to_thread(read_extent, self._settings)
+        try:
+            extent = await asyncio.to_thread(read_extent, self._settings)
+        except KafkaException as error:
+            self._kafka_error = error.args[0].str()
+            raise
+        self._kafka_error = None
         if self._topic_id not in (None, extent.topic_id):
             self._start_over("the ingress topic has begun again")
         self._topic_id = extent.topic_id
         return extent
 
     def _start_over(self, reason: str) -> None:
-        log.warning("working out afresh what is in flight, because %s", reason)
+        log.warning("starting over: %s", reason)
         for key in list(self._intakes):
             self._remove(key).abandon()
         self._outlet.close()

@@ -73,11 +73,16 @@ class Intake:
         self._lost_at = 0.0
         self._stopping = False
         self.tally = Tally()
-        self.problem: str | None = None
+        self._problem: str | None = None
 
     @property
     def connected(self) -> bool:
         return bool(self._link and self._link.connected)
+
+    @property
+    def problem(self) -> str | None:
+        """Why it has no connection, if it wants one."""
+        return None if self.connected or self.tally.halted_at or self._waiting else self._problem
 
     def follow(self, source: Source) -> None:
         self.source = source
@@ -243,8 +248,8 @@ class Intake:
         self._give_back()
         if problem:
             self._lost_at = time.monotonic()
-            if problem != self.problem:
+            if problem != self._problem:
                 log.warning("no MQTT broker: %s", problem, extra={"source": self.source.name})
         else:
             asyncio.get_running_loop().call_soon(self.pump)
-        self.problem = problem
+        self._problem = problem

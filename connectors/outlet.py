@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -36,11 +37,14 @@ class Outlet:
                 "linger.ms": 1,
                 "queue.buffering.max.kbytes": max(_BUFFER_BYTES, max_record_bytes(settings))
                 // 1000,
+                # At 6 it reports every attempt to connect.
+                "log_level": 5,
                 "error_cb": self._on_error,
             }
         )
         self._reports: deque[tuple[Stored, Record]] = deque()
         self._woken = False
+        self._unconfirmed, self._heard_at = 0, 0.0
         self._waiters: dict[Callable[[], None], None] = {}
         self._closed = False
         self.failure: KafkaError | None = None
@@ -50,8 +54,29 @@ class Outlet:
     def full(self) -> bool:
         return bool(self._waiters)
 
+    @property
+    def silent_seconds(self) -> float:
+        """How long Kafka has owed an answer and given none."""
+        return time.monotonic() - self._heard_at if self._unconfirmed else 0
+
     def send(self, key: bytes, channel: str, payload: bytes, size: int, stored: Stored) -> bool:
         """Call `stored` in the loop once Kafka has the record. False if there is no room now."""
+        if not self._produce(key, channel, payload, size, stored):
+            return False
+        if not self._unconfirmed:
+            self._heard_at = time.monotonic()
+        self._unconfirmed += 1
+        return True
+
+    def call_when_room(self, waiter: Callable[[], None]) -> None:
+        """Waiters are served in the order in which they came."""
+        self._waiters[waiter] = None
+
+    def close(self) -> None:
+        self._closed = True
+        self._producer.purge(blocking=False)
+
+    def _produce(self, key: bytes, channel: str, payload: bytes, size: int, stored: Stored) -> bool:
         try:
             self._producer.produce(
                 INGRESS.name,
@@ -66,14 +91,6 @@ class Outlet:
             self.failure = error.args[0]
             return False
         return True
-
-    def call_when_room(self, waiter: Callable[[], None]) -> None:
-        """Waiters are served in the order in which they came."""
-        self._waiters[waiter] = None
-
-    def close(self) -> None:
-        self._closed = True
-        self._producer.purge(blocking=False)
 
     def _poll(self) -> None:
         while not self._closed:
@@ -98,15 +115,16 @@ class Outlet:
         elif error.code() == KafkaError.MSG_SIZE_TOO_LARGE and len(message) > CUT_BYTES:
             # The topic's limit is below the settings'. Sent whole, it would fail for ever.
             cut = (message.value() or b"")[:CUT_BYTES]
-            if not self.send(message.key() or b"", channel, cut, size, stored):
+            if not self._produce(message.key() or b"", channel, cut, size, stored):
                 self.failure = error
         else:
             self.failure = error
 
     def _hand_over(self) -> None:
-        self._woken = False
+        self._woken, self._heard_at = False, time.monotonic()
         while self._reports and not self._closed:
             stored, record = self._reports.popleft()
+            self._unconfirmed -= 1
             stored(record)
         waiters, self._waiters = self._waiters, {}
         for waiter in waiters:

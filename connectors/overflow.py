@@ -44,8 +44,11 @@ class Publishers:
                 del self._since[connection]
 
 
-def count_overflows(connection: Connection, refusals: list[Refusal]) -> None:
+def count_overflows(connection: Connection, by_queue: Counter[str]) -> None:
+    """Empties the counter as it goes, so that after an error it holds just what is left."""
     names = {session_queue(source.client_id): source.name for source in all_sources(connection)}
-    for name, count in Counter(names[r.queue] for r in refusals if r.queue in names).items():
-        log.warning("the queue is full, and refused %d messages", count, extra={"source": name})
-        record_overflows(connection, name, count)
+    for queue, count in list(by_queue.items()):
+        if name := names.get(queue):
+            log.warning("the queue is full, and refused %d messages", count, extra={"source": name})
+            record_overflows(connection, name, count)
+        del by_queue[queue]

@@ -15,6 +15,7 @@ from confluent_kafka import KafkaException
 
 from tidegate.connectors.connector import Connector
 from tidegate.connectors.upkeep import keep_up
+from tidegate.errors import Unavailable
 from tidegate.monitor import Monitor
 from tidegate.settings import Settings
 from tidegate.store.database import DatabaseError, Pool, open_pool
@@ -66,7 +67,7 @@ async def _run(settings: Settings, monitor: Monitor, pool: Pool) -> None:
     dsn = settings.postgres_dsn.get_secret_value()
     threading.Thread(target=listen, args=(dsn, handlers, deaf), daemon=True).start()
     monitor.health = lambda: "stuck" if time.monotonic() - tended_at > _STUCK_SECONDS else None
-    monitor.readiness = lambda: _problem(connector)
+    monitor.readiness = connector.problem
 
     async with asyncio.TaskGroup() as group:
         tasks = [
@@ -96,24 +97,15 @@ async def _repeat(
         try:
             await step()
             said = ""
-        except (DatabaseError, KafkaException) as error:
+        except (DatabaseError, KafkaException, Unavailable) as error:
             if str(error) != said:
-                server = "Kafka" if isinstance(error, KafkaException) else "Postgres"
-                log.warning("cannot %s for now: %s: %s", step.__name__, server, error)
+                server = "Postgres: " if isinstance(error, DatabaseError) else ""
+                log.warning("cannot %s for now: %s%s", step.__name__, server, error)
             said = str(error)
             await asyncio.sleep(0.2)
         timer = asyncio.get_running_loop().call_later(seconds, sooner.set)
         await sooner.wait()
         timer.cancel()
-
-
-def _problem(connector: Connector) -> str | None:
-    if time.monotonic() > connector.tenure.until:
-        return "no leases: Postgres is out of reach"
-    for intake in list(connector.by_name.values()):
-        if intake.problem and not intake.connected:
-            return f"no MQTT broker: {intake.problem}"
-    return None
 
 
 def _die(loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:

@@ -1,5 +1,6 @@
 """A source's persistent MQTT session, which is what makes the broker queue its messages."""
 
+import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from tidegate.settings import Settings
 from tidegate.store.sources import Source
 from tidegate.topics.mqtt import uplink_filters
 
-KEEPALIVE_SECONDS = 10
+KEEPALIVE_SECONDS = 5
 _FOR_EVER = 0xFFFF_FFFF
 _TIMEOUT_SECONDS = 15
 
@@ -42,7 +43,7 @@ def subscribe(client: Client, source: str) -> None:
 def open_session(settings: Settings, source: Source) -> None:
     """Return once the broker queues for the source. It throws off a connector that has it."""
     granted: list[ReasonCode] = []
-    with _visit(settings, source, end=False) as client:
+    with _visit(settings, source.client_id, end=False) as client:
         client.on_subscribe = lambda _client, _data, _mid, codes, _more: granted.extend(codes)
         subscribe(client, source.name)
         _wait(client, lambda: bool(granted))
@@ -52,14 +53,20 @@ def open_session(settings: Settings, source: Source) -> None:
 
 def end_session(settings: Settings, source: Source) -> None:
     """Have the broker forget the session, and whatever is queued for it."""
-    with _visit(settings, source, end=True):
+    with _visit(settings, source.client_id, end=True):
+        pass
+
+
+def check_broker(settings: Settings) -> None:
+    """Raises `Unavailable` unless the broker lets Tidegate in."""
+    with _visit(settings, f"tidegate-check-{secrets.token_hex(12)}", end=True):
         pass
 
 
 @contextmanager
-def _visit(settings: Settings, source: Source, *, end: bool) -> Iterator[Client]:
+def _visit(settings: Settings, client_id: str, *, end: bool) -> Iterator[Client]:
     answers: list[ReasonCode] = []
-    client = new_client(settings, source.client_id, manual_ack=True)
+    client = new_client(settings, client_id, manual_ack=True)
     client.on_connect = lambda _client, _data, _flags, code, _more: answers.append(code)
     try:
         dial(client, settings, window=1, end=end)

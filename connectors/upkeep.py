@@ -6,6 +6,7 @@ Both roles do it, because queues fill just when the connectors are down.
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -45,6 +46,7 @@ class _Upkeep:
     def __init__(self, settings: Settings, pool: Pool, broker: RabbitMQ | None) -> None:
         self._settings, self._pool, self._broker = settings, pool, broker
         self._publishers = Publishers(broker) if broker else None
+        self._uncounted: Counter[str] = Counter()
         self._due: dict[str, float] = {}
 
     def run(self, stopping: threading.Event) -> None:
@@ -67,13 +69,14 @@ class _Upkeep:
         """Whether to come again soon."""
         broker, publishers = self._broker, self._publishers
         refusals = broker.take_refusals(_REFUSALS_A_ROUND) if broker else []
+        self._uncounted.update(refusal.queue for refusal in refusals or [])
         if publishers is not None:
             # Before anything that needs Postgres, whose absence is one way to fill a queue.
             publishers.add(refusals or [])
             publishers.disconnect()
         with self._pool.connection() as connection:
-            if refusals:
-                count_overflows(connection, refusals)
+            if self._uncounted:
+                count_overflows(connection, self._uncounted)
             if self._my_turn(connection, "forget", _FORGET_SECONDS):
                 settings = self._settings
                 forget_history(

@@ -78,8 +78,8 @@ class Deployment:
         self.api_role.wait_ready()
         self.connector.wait_ready()
 
-    def start(self, role):
-        started = self._exits.enter_context(Role(self.servers, role, self._settings))
+    def start(self, role, **settings):
+        started = self._exits.enter_context(Role(self.servers, role, self._settings | settings))
         # A connector that is killed counts towards the shares until its heartbeat is old.
         self._exits.callback(lambda: started.popen.terminate() or started.status())
         return started

@@ -1,5 +1,9 @@
 """Connectors share the sources, and take over from each other."""
 
+from contextlib import closing
+from urllib.parse import urlsplit
+
+from tests.chaos.proxy import Network
 from tests.connector.rig import numbered
 from tidegate.local.waiting import wait_until
 
@@ -47,6 +51,25 @@ def test_two_connectors_share_and_a_stalled_one_is_replaced(new, ingress, deploy
         assert ingress.payloads(tenant) == sent
 
 
+def test_a_connector_that_is_cut_off_leaves_its_sources_to_the_other(new, ingress, deployment):
+    tenants, url = [new.tenant(), new.tenant()], new.endpoints.mqtt_url
+    with closing(Network()) as network:
+        link, port = network["connector", "broker"], urlsplit(url).port
+        through_link = url.replace(f":{port}", f":{link.forward(port)}")
+        first = deployment.connector
+        second = deployment.start("connector", TIDEGATE_MQTT_URL=through_link)
+        _, (stranded,) = wait_for_shares(tenants, {first: 1, second: 1})
+
+        with link.cut():
+            assert new.mqtt(stranded.account("d1")).publish(b"taken over")
+            assert ingress.wait_for(stranded, 1)[0].payload == b"taken over"
+            wait_for_shares(tenants, {first: 2})
+            assert "no MQTT broker" in second.get("/readyz").text
+
+        wait_for_shares(tenants, {first: 1, second: 1})
+        second.stop()
+
+
 def test_a_kill_keeps_the_bound_and_loses_nothing_that_kafka_did_not_have(new, ingress, deployment):
     halted, flowing, sent = new.tenant(in_flight_bytes=10_000), new.tenant(), numbered(40)
     device = new.mqtt(flowing.account("d1"))
@@ -58,6 +81,7 @@ def test_a_kill_keeps_the_bound_and_loses_nothing_that_kafka_did_not_have(new, i
     with deployment.servers.down("kafka"):
         assert device.publish(*sent[1:])
         flowing.wait_for(in_flight_bytes=40_000)
+        wait_until(lambda: "no Kafka" in deployment.connector.get("/readyz").text, "it is ready")
         deployment.connector.popen.kill()
         ingress.commit(halted, in_flight[:3])
         successor = deployment.connector = deployment.start("connector")

@@ -30,6 +30,7 @@ class Holding(NamedTuple):
     leases: list[Lease]
     share: int
     """How many of them the connector should keep."""
+    has_peers: bool
 
 
 class Position(NamedTuple):
@@ -56,7 +57,7 @@ def hold_sources(connection: Connection, owner: str) -> Holding:
     if free and len(leases) < share:
         claimed = connection.execute(_SQL["claim"], values | {"count": share - len(leases)})
         leases += [Lease(source_from(row), term, term == 1) for term, *row in claimed]
-    return Holding(leases, share)
+    return Holding(leases, share, connectors > 1)
 
 
 def release_sources(connection: Connection, owner: str, source_ids: Collection[int]) -> None:
