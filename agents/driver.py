@@ -9,7 +9,7 @@ This file is the only one that leans on Faust's private methods.
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -114,7 +114,14 @@ class _Consumer(stock.Consumer):
     async def _rewind(self, tp: TP, offset: int | None) -> None:
         """With no offset, to the committed one."""
         if tp in self.assignment():
-            await (self.perform_seek() if offset is None else self.seek(tp, offset))
+            await (self.perform_seek() if offset is None else self.seek_wait({tp: offset}))
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        """aiokafka leaves a partition that has no commit yet where it is, past what was dropped."""
+        committed = await super().seek_to_committed()
+        if fresh := [tp for tp, at in committed.items() if not at and tp.topic == INGRESS.name]:
+            await self._thread.seek_to_beginning(*fresh)
+        return committed
 
     def _to_message(self, tp: TP, record: Any) -> Any:
         if tp.topic != INGRESS.name:

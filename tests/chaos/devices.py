@@ -82,8 +82,11 @@ class AgentDevice(Device):
         setting = (f"s{self._random.randrange(30)}", self._random.randbytes(12))
         with self._db:
             self._db.execute("REPLACE INTO settings (name, value) VALUES (?, ?)", setting)
-        if self.logged % 100 == 0:
-            self._db.execute(f"ALTER TABLE settings ADD c{self.logged} INTEGER DEFAULT 7")
+
+    def add_column(self):
+        with closing(sqlite3.connect(self.file, timeout=60)) as db:
+            width = len(db.execute("PRAGMA table_info(settings)").fetchall())
+            db.execute(f"ALTER TABLE settings ADD c{width} INTEGER DEFAULT 7")
 
     def paused_tables(self):
         with closing(sqlite3.connect(f"{self._state.as_uri()}?mode=ro", uri=True)) as state:

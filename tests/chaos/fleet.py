@@ -166,6 +166,8 @@ class Fleet:
         self.miscounts += checker.counters(self)
 
     def _operate(self):
+        if self._random.random() < 0.15:
+            self.devices[self._random.choice(AGENTS)].add_column()
         self._approve()
         with suppress(httpx.HTTPError):
             if lineages := self._items("/lineages", source_table="settings"):

@@ -1,7 +1,7 @@
 """A server loses its data, and the agents bring the mirror back to equal: docs/disasters.md.
 
 Each first makes sure that the server holds rows which are nowhere else in the cloud. No device
-writes afterwards, is restarted, or is asked for anything.
+is restarted or asked for anything, and none writes once the pipeline is back.
 """
 
 import shutil
@@ -70,10 +70,9 @@ def test_postgres_is_restored_from_an_older_dump(rig, fleet, tmp_path):
         with rig.without(*ROLES):
             restore(rig, dump)
             assert checker.mirrors(fleet)
+            write(fleet)
     rig.wait_ready()
-    with rig.endpoints.api_client() as api:
-        api.post("/controls/resync").raise_for_status()
-    assert fleet.settle() == []
+    assert fleet.rest() == []
 
 
 def restore(rig, dump):
@@ -91,7 +90,7 @@ def test_kafka_expires_records_that_no_worker_has_read(rig, fleet):
         strand_in_kafka(fleet)
         expire(rig, INGRESS)
         assert checker.mirrors(fleet)
-    assert fleet.settle() == []
+    assert fleet.rest() == []
 
 
 def test_kafka_comes_back_empty(rig, fleet):
@@ -108,7 +107,7 @@ def test_kafka_comes_back_empty(rig, fleet):
         assert checker.mirrors(fleet)
     assert fleet.await_clean(checker.mirrors) == []
     rig.wait_ready()
-    assert fleet.settle() == []
+    assert fleet.rest() == []
 
 
 def test_the_broker_comes_back_empty(rig, fleet):
@@ -122,4 +121,4 @@ def test_the_broker_comes_back_empty(rig, fleet):
         with rig.without("broker"):
             shutil.rmtree(rig.data_dir / "broker/data")
         assert checker.mirrors(fleet)
-    assert fleet.settle() == []
+    assert fleet.rest() == []
