@@ -43,6 +43,7 @@ class Tui(App[None]):
 
     def __init__(self, client: Client) -> None:
         super().__init__()
+        self.animation_level = "none"
         self.register_theme(look.THEME)
         self.theme = look.THEME.name
         for tab, screen in zip(TABS, (Fleet, LineageList, ReviewList, EventFeed), strict=True):
@@ -64,8 +65,7 @@ class Tui(App[None]):
 
 
 def run_tui(client: Client) -> None:
-    """Returns when the user quits. Raises `ApiError` if the API cannot be used at the start."""
-    client.get("/sources", limit=1)
+    """Returns when the user quits."""
     app = Tui(client)
     app.run()
     if app.return_code:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
@@ -56,7 +55,7 @@ class Fields(ModalScreen[None]):
 
     def __init__(self, title: str, fields: Json) -> None:
         super().__init__()
-        self._heading, self._fields = Text(title), fields
+        self._heading, self._fields = look.line(title), fields
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog") as dialog:

@@ -62,7 +62,7 @@ _COLUMNS = (
 
 
 class EventFeed(Listing):
-    KEY = "position"
+    KEY, FEED = "position", True
     PROMPT = "source, source/device or source/device/table, in full; * for any"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("t", "next_type", "Type"),

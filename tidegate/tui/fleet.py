@@ -116,7 +116,7 @@ class Fleet(Listing):
         points = answer.get("metrics", {}).get("points", [])[:-1]  # The last is still filling.
         for name, (title, written) in _SERIES.items():
             values = [point[name] for point in points] or [0]
-            self.query_one(f"#{name} Sparkline", Sparkline).data = values
+            self.query_one(f"#{name} Sparkline", Sparkline).data = [0, *values]  # Scaled from 0.
             peak = f"  peak {written(max(values))}"
             label = Text.assemble(
                 (f"{title} ", look.QUIET), written(values[-1]), (peak, look.QUIET)
@@ -161,15 +161,13 @@ def _attention(overview: Json) -> Text:
     if not overview["sources"]:
         return Text("Make a source with `tidegate sources create NAME`.", look.QUIET)
     notes = [] if overview["workers"] else [Text("No worker is running", f"bold {look.BAD}")]
-    notes += [
-        Text(f"{count:,} held for {hold}", look.HOLD_COLOURS.get(hold, look.WARN))
-        for hold, count in totals["holds"].items()
-        if count
-    ]
+    held = [Text(f"{n:,} ") + look.holds([hold]) for hold, n in totals["holds"].items() if n]
+    if held:
+        notes.append(Text("Holds: ") + Text(", ").join(held))
     waiting = {
         "queued review": totals["queued_reviews"],
         "open control": totals["open_controls"],
         "dead letter": totals["dead_letters"],
     }
     notes += [Text(counted(count, noun)) for noun, count in waiting.items() if count]
-    return Text(" · ", look.QUIET).join(notes) or Text("Nothing is held.", look.GOOD)
+    return Text(" · ").join(notes) or Text("Nothing is held.", look.GOOD)

@@ -22,13 +22,14 @@ class Listing(View):
     """The API does the filtering. With no `PROMPT` there is no box."""
 
     KEY: ClassVar[str] = "id"
+    FEED: ClassVar[bool] = False
     PROMPT: ClassVar[str] = ""
     AUTO_FOCUS = "Pages"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "search", "Filter")]
 
     def __init__(self, client: Client) -> None:
         super().__init__(client)
-        self.pages = Pages(self.KEY)
+        self.pages = Pages(self.KEY, self._turned, feed=self.FEED)
         self.search = ""
         self._box = Input(placeholder=self.PROMPT, compact=True, max_length=700)
         self._box.display = False
@@ -57,7 +58,7 @@ class Listing(View):
         """Call it when a filter has changed."""
         self.pages.action_scroll_top()
 
-    def on_pages_turned(self) -> None:
+    def _turned(self) -> None:
         self.reload(_TYPING_SECONDS if self._box.has_focus else 0)
 
     def on_data_table_row_selected(self) -> None:

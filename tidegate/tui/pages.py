@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.message import Message
+from textual.geometry import Size
 from textual.widgets import DataTable
 
 from tidegate.client import Json
@@ -28,7 +28,10 @@ class Column:
 
 
 class Pages(DataTable[Text]):
-    """Its screen fetches with `paging`, and hands the answer to `fill`."""
+    """Its screen fetches with `paging`, and hands the answer to `fill`.
+
+    `reload` is called when `paging` has changed. In a `feed`, a cursor at the top stays there.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("j", "cursor_down", show=False),
@@ -37,14 +40,11 @@ class Pages(DataTable[Text]):
         Binding("end", "scroll_bottom", show=False),
     ]
 
-    class Turned(Message):
-        """`paging` has changed."""
-
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, reload: Callable[[], None], *, feed: bool) -> None:
         super().__init__(cursor_type="row", cursor_foreground_priority="renderable")
         self.items: list[Json] = []
-        self._key = key
-        self._limit = 1
+        self._key, self._reload, self._feed = key, reload, feed
+        self._room = Size()
         self._cursors: list[str | None] = [None]  # Of each page up to this one.
         self._next: str | None = None
         self._landing: int | None = 0  # The row to go to, while a turn waits for its answer.
@@ -52,7 +52,8 @@ class Pages(DataTable[Text]):
 
     @property
     def paging(self) -> Json:
-        return {"limit": self._limit, "cursor": self._cursors[-1]}
+        # One line is the header's, and one is kept for a scroll bar.
+        return {"limit": min(max(self._room.height - 2, 1), 1000), "cursor": self._cursors[-1]}
 
     @property
     def chosen(self) -> Json | None:
@@ -74,9 +75,9 @@ class Pages(DataTable[Text]):
         self.move_cursor(row=row, scroll=False)
 
     def on_resize(self) -> None:
-        # One line is the header's, and one is kept for a scroll bar.
-        self._limit = min(max(self.size.height - 2, 1), 1000)
-        self.post_message(self.Turned())
+        if self.size != self._room:  # New content is reported as a resize too.
+            self._room = self.size
+            self._reload()
 
     def action_cursor_down(self) -> None:
         if self.cursor_row < len(self.items) - 1:
@@ -110,14 +111,14 @@ class Pages(DataTable[Text]):
 
     def _turn(self, cursors: list[str | None], landing: int) -> None:
         self._cursors, self._landing = cursors, landing
-        self.post_message(self.Turned())
+        self._reload()
 
     def _row_among(self, items: list[Json]) -> int:
         """The cursor stays with its item when others come and go."""
         if self._landing is not None:
             return self._landing % (len(items) or 1)
         keys, chosen = [item[self._key] for item in items], self.chosen
-        if chosen and chosen[self._key] in keys:
+        if chosen and chosen[self._key] in keys and (self.cursor_row or not self._feed):
             return keys.index(chosen[self._key])
         return self.cursor_row
 
