@@ -1,20 +1,76 @@
-"""The `tidegate` command."""
+"""The `tidegate` command, and `platform-tui`, its second name."""
+
+import io
+import sys
+from typing import Annotated
 
 import typer
 
-from tidegate.cli import demo, roles, up
+from tidegate import __version__
+from tidegate.cli import (
+    controls,
+    dead_letters,
+    demo,
+    devices,
+    events,
+    lineage_actions,
+    lineages,
+    policy,
+    reviews,
+    roles,
+    sources,
+    tokens,
+    tui,
+    up,
+    verify,
+    why,
+)
+
+_LOOK, _MANAGE, _RUN = "Look", "Manage", "Run"
+_TUI_NAME = "platform-tui"
 
 app = typer.Typer(
     help="Mirror SQLite tables from fleets of devices into Postgres.",
-    no_args_is_help=True,
+    epilog="Commands reach the API that TIDEGATE_API_URL and TIDEGATE_API_TOKEN name,"
+    " or else that of `tidegate up`.",
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(up.up)
-app.command()(demo.demo)
-app.add_typer(roles.run, name="run")
-app.command()(roles.migrate)
-app.command()(roles.bootstrap_token)
+for command in (up.up, demo.demo, roles.migrate, roles.bootstrap_token):
+    app.command(rich_help_panel=_RUN)(command)
+app.add_typer(roles.run, name="run", rich_help_panel=_RUN)
+
+for look in (why.why, verify.verify, tui.tui, tokens.audit):
+    app.command(rich_help_panel=_LOOK)(look)
+app.add_typer(events.app, name="events", rich_help_panel=_LOOK, no_args_is_help=True)
+
+lineages.app.add_typer(lineage_actions.app)
+for noun in (sources, policy, devices, lineages, reviews, controls, dead_letters, tokens):
+    name = noun.__name__.rpartition(".")[2].replace("_", "-")
+    app.add_typer(noun.app, name=name, rich_help_panel=_MANAGE, no_args_is_help=True)
 
 
-def main() -> None:
-    app(prog_name="tidegate")
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        typer.echo(f"tidegate {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        if context.info_name == _TUI_NAME:
+            tui.tui()
+        else:
+            typer.echo(context.get_help())
+
+
+def main(name: str = "tidegate") -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A device's text may not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(prog_name=name)
+
+
+def platform_tui() -> None:
+    """With no command, this opens the TUI."""
+    main(_TUI_NAME)

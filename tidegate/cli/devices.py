@@ -1,0 +1,154 @@
+"""`tidegate devices`: devices, their broker accounts, and the agent to put on them."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tidegate.cli import output
+from tidegate.cli.output import Columns, Json, ago
+from tidegate.cli.parameters import (
+    AsJson,
+    Deleted,
+    Device,
+    DeviceName,
+    Purge,
+    Source,
+    Yes,
+    source_path,
+)
+from tidegate.cli.session import Exit, confirm, connect, fail
+from tidegate.terminal import command_line, size
+
+app = typer.Typer(help="Devices, their broker accounts, and the agent to put on them.")
+
+
+def _status(device: Json) -> str:
+    if device["deleted_at"] or device["revoked_at"]:
+        return "deleted" if device["deleted_at"] else "revoked"
+    return {True: "online", False: "offline", None: "unknown"}[device["connected"]]
+
+
+_COLUMNS: Columns = {
+    "Device": "root_topic",
+    "Status": _status,
+    "Last message": ago("last_seen_at"),
+    "Created": ago("created_at"),
+}
+
+
+@app.command()
+def add(device: Device, as_json: AsJson = False) -> None:
+    """Add a device, and print its password, which is shown only this once."""
+    name = DeviceName.parse(device)
+    with connect() as api:
+        issued = api.post(f"{source_path(name.source)}/devices", {"name": name.device})
+        _print_account(issued, api.url, as_json)
+
+
+@app.command("list")
+def list_devices(source: Source, deleted: Deleted = False, as_json: AsJson = False) -> None:
+    """List a source's devices, and whether each is connected."""
+    with connect() as api:
+        with output.working("Asking the broker"):
+            found = list(api.items(f"{source_path(source)}/devices", deleted=deleted))
+        output.print_list(found, as_json, _COLUMNS, "devices")
+
+
+@app.command()
+def show(device: Device, as_json: AsJson = False) -> None:
+    """Show a device."""
+    with connect() as api:
+        output.print_item(api.get(DeviceName.parse(device).path), as_json, _COLUMNS)
+
+
+@app.command()
+def rotate(device: Device, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Issue a new password. This also lets a revoked device in again."""
+    path = DeviceName.parse(device).path
+    with connect() as api:
+        if not api.get(path)["revoked_at"]:
+            confirm(f"disconnect {device} until it has the new password", yes)
+        _print_account(api.post(f"{path}/rotate"), api.url, as_json)
+
+
+@app.command()
+def revoke(device: Device, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Disconnect a device and remove its account. Its rows stay."""
+    path = DeviceName.parse(device).path
+    with connect() as api:
+        confirm(f"disconnect {device} and remove its account", yes)
+        output.report(api.post(f"{path}/revoke"), as_json, f"Revoked {device}.")
+
+
+@app.command()
+def delete(device: Device, purge: Purge = False, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Remove a device's account and staged rows."""
+    path = DeviceName.parse(device).path
+    mirror = "and its mirror rows" if purge else "but not its mirror rows"
+    with connect() as api:
+        confirm(f"delete {device} with its account and staged rows, {mirror}", yes)
+        with output.working(f"Deleting {device}"):
+            api.delete(path, purge=purge)
+    output.report({"deleted": device, "purged": purge}, as_json, f"Deleted {device}, {mirror}.")
+
+
+@app.command()
+def bundle(
+    path: Annotated[Path, typer.Argument(metavar="FILE")] = Path("tidegate-device.pyz"),
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write the device agent as one file, which needs only Python 3.9+."""
+    from tidegate.device.bundle import write_bundle
+    from tidegate.device.errors import DeviceError
+
+    try:
+        if path.is_file() and path.stat().st_size and not _is_bundle(path):
+            confirm(f"overwrite {path}, which is not a bundle", yes)
+        write_bundle(path)
+        written = path.stat().st_size
+    except OSError as error:
+        fail(f"cannot write {path}: {error.strerror}", Exit.NO)
+    except DeviceError as error:
+        fail(str(error), Exit.NO)
+    sentence = f"Wrote {path} ({size(written)}). Copy it to a device, and run it with --help."
+    output.report({"path": str(path), "bytes": written}, as_json, sentence)
+
+
+def _is_bundle(path: Path) -> bool:
+    from zipfile import BadZipFile, ZipFile
+
+    try:
+        with ZipFile(path) as archive:
+            return "tidegate_device/cli.py" in archive.namelist()
+    except BadZipFile:
+        return False
+
+
+def _print_account(issued: Json, api_url: str, as_json: bool) -> None:
+    if as_json:
+        output.print_json(issued)
+        return
+    fields = {"Root topic": "root_topic", "Username": "username", "Password": "password"}
+    output.print_fields(issued, fields)
+    run = ["tidegate-device", "run", "--db=app.db", "--state=app.tidegate"]
+    run += [f"--mqtt-url={_broker_url(api_url)}", f"--root={issued['root_topic']}"]
+    run += [f"--username={issued['username']}"]
+    output.say()
+    output.say("The password is not shown again. To sync app.db:")
+    output.say(f"  export {command_line(['TIDEGATE_DEVICE_PASSWORD=' + issued['password']])}")
+    output.say(f"  {command_line(run)}")
+
+
+def _broker_url(api_url: str) -> str:
+    """Only for a local stack is it known where devices reach the broker."""
+    from tidegate.local import StackError, read_endpoints
+
+    try:
+        local = read_endpoints()
+    except StackError:
+        local = None
+    if local and local.api_url == api_url:
+        return f"mqtt://{local.mqtt_url.partition('://')[2].rpartition('@')[2]}"
+    return "mqtts://BROKER:8883"

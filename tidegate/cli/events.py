@@ -1,0 +1,130 @@
+"""`tidegate events`: what the integration topics carry."""
+
+import json
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tidegate.cli import output
+from tidegate.cli.output import Json, where
+from tidegate.cli.parameters import AsJson, Limit, OfDevice, OfSource, OfTable, page_size
+from tidegate.cli.session import Exit, connect, fail
+from tidegate.terminal import counted
+
+if TYPE_CHECKING:
+    from tidegate.client import ApiError
+
+app = typer.Typer(help="Pauses, resumes, controls, reviews and mirror writes, as on Kafka.")
+
+Types = Annotated[
+    list[str] | None,
+    typer.Option("--type", help="An event's name or a part of it: ingestion_paused. May repeat."),
+]
+
+_COLORS = {
+    "ingestion_paused": "yellow",
+    "ingestion_resumed": "green",
+    "materialization_failed": "red",
+}
+
+
+@app.command("list")
+def list_events(
+    types: Types = None,
+    source: OfSource = None,
+    device: OfDevice = None,
+    table: OfTable = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Show the latest events, the newest last."""
+    wanted = {"type": types, "source": source, "device": device, "source_table": table}
+    with connect() as api:
+        found = api.items("/events", limit=page_size(limit), order="newest", **wanted)
+        events = output.limited(found, limit)[::-1]
+    if as_json:
+        output.print_json(events)
+    elif not events:
+        output.note("No events.")
+    else:
+        for event in events:
+            _print(event)
+
+
+@app.command()
+def watch(
+    types: Types = None,
+    source: OfSource = None,
+    device: OfDevice = None,
+    table: OfTable = None,
+    after: Annotated[
+        int | None,
+        typer.Option(min=0, help="Start after this position; 0 for all.", show_default="now"),
+    ] = None,
+    count: Annotated[int | None, typer.Option(min=1, max=10**9, help="Stop after so many.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")] = False,
+) -> None:
+    """Print events as they happen. After a lost connection it goes on with no gap."""
+
+    def tell(error: "ApiError | None") -> None:
+        watching = f"Watching after position {stream.position}."
+        output.note(f"Trying again: {error}." if error else watching)
+
+    wanted = {"type": types, "source": source, "device": device, "source_table": table}
+    with connect() as api:
+        stream = api.events(after=after, on_connection=tell, **wanted)
+        for event in islice(stream, count):
+            if as_json:
+                output.print_json(event, one_line=True)
+            else:
+                _print(event)
+
+
+@app.command()
+def schema(
+    name: Annotated[str | None, typer.Argument(metavar="TYPE", help="Or a part of it.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print an event's Avro schema, or list the types of event."""
+    with connect() as api:
+        subjects = f"{api.url}/registry/subjects"
+        types = [subject.removesuffix("-value") for subject in api.get(subjects)]
+        if name is None:
+            typer.echo(json.dumps(types, indent=2) if as_json else "\n".join(types))
+            return
+        if len(named := [each for each in types if f".{name}." in f".{each}."]) != 1:
+            fail(f"{name!r} must name one of {', '.join(named or types)}", Exit.NOT_FOUND)
+        output.print_json(api.get(f"{subjects}/{named[0]}-value/versions/latest/schema"))
+
+
+def _print(event: Json) -> None:
+    name, story = _told(event["type"].split(".")[-2], event["data"])
+    line = f"{output.clock(event['occurred_at'])}  {name:<22}  {where(event)}  {story}"
+    output.say(line.rstrip(), _COLORS.get(name))
+
+
+def _told(name: str, data: Json) -> tuple[str, str]:
+    """The word that `--type` knows the event by, and what happened."""
+    watermark = f"at watermark {data.get('server_watermark')}"
+    review = f"review {data.get('review_id')}"
+    match name:
+        case "requested":
+            reason = f": {data['reason']}" if data["reason"] else ""
+            return "edge_ingest_control", f"{data['control_kind']} {watermark}{reason}"
+        case "ingestion_paused":
+            return name, f"{data['hold']} hold: {data['reason']}"
+        case "ingestion_resumed":
+            return name, f"{data['released_hold']} hold released {watermark}"
+        case "materialized":
+            span = f"{data['first_commit_seq']} to {data['last_commit_seq']}"
+            return name, f"{counted(data['row_count'], 'row')}, seq {span}"
+        case "materialization_failed":
+            return name, f"failure {data['failure_count']}: {data['error']}"
+        case "queued":
+            return name, f"{review}, {data['classification']}"
+        case "approved":
+            return name, f"{review} by {data['actor']}, into {data['mirror_table']}"
+        case "rejected":
+            return name, f"{review} by {data['actor']}: {data['reason'] or 'no reason given'}"
+    return name, ""  # From a newer server.

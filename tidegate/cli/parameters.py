@@ -1,0 +1,114 @@
+"""Arguments and options that several commands take, and their completion in a shell."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from tidegate.cli.session import fail
+from tidegate.topics.mqtt import NAME_PATTERN
+
+if TYPE_CHECKING:
+    from tidegate.cli.output import Json
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_MOST_COMPLETIONS = 5000
+
+
+def checked_name(name: str) -> str:
+    """A name becomes part of a URL, where a slash or a `?` would ask for something else."""
+    if not re.fullmatch(NAME_PATTERN, name):
+        fail(f"{name!r} is not a name: use 1 to 63 letters, digits, - and _")
+    return name
+
+
+class DeviceName(NamedTuple):
+    source: str
+    device: str
+
+    @classmethod
+    def parse(cls, text: str) -> "DeviceName":
+        if text.count("/") != 1:
+            fail(f"{text!r} is not SOURCE/DEVICE")
+        return cls(*map(checked_name, text.split("/")))
+
+    @property
+    def path(self) -> str:
+        return f"/sources/{self.source}/devices/{self.device}"
+
+
+def source_path(source: str) -> str:
+    return f"/sources/{checked_name(source)}"
+
+
+def pairs(texts: Iterable[str], form: str) -> dict[str, str]:
+    """Split at the last `=`, since a device's column may have one in its name."""
+    found: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = text.rpartition("=")
+        if not (equals and value):
+            fail(f"{text!r} is not {form}")
+        if found.setdefault(name, value) != value:
+            fail(f"{name!r} is given twice")
+    return found
+
+
+def moment(text: str) -> str:
+    """A time as the API takes it, from ISO 8601 or from an age such as `90m`."""
+    if age := re.fullmatch(r"([0-9]{1,5})([smhd])", text):
+        return (datetime.now(UTC) - timedelta(seconds=int(age[1]) * _SECONDS[age[2]])).isoformat()
+    try:
+        return datetime.fromisoformat(text).isoformat()
+    except ValueError:
+        fail(f"{text!r} is neither an age such as 90m, nor a time such as 2030-01-31T08:00Z")
+
+
+def _listed(path: str) -> list["Json"]:
+    from tidegate.client import ApiError, Client
+
+    try:
+        with Client.find() as client:
+            return list(client.items(path, limit=_MOST_COMPLETIONS))
+    except ApiError:
+        return []
+
+
+def _sources(incomplete: str) -> list[str]:
+    return [each["name"] for each in _listed("/sources") if each["name"].startswith(incomplete)]
+
+
+def _devices(incomplete: str) -> list[str]:
+    # Never tables: a device chooses their names, and a shell would expand them.
+    source, slash, _ = incomplete.partition("/")
+    sources = [name for name in _sources(source) if not slash or name == source]
+    if len(sources) != 1:
+        return [f"{name}/" for name in sources]
+    names = (each["root_topic"] for each in _listed(f"/sources/{sources[0]}/devices"))
+    return [name for name in names if name.startswith(incomplete)]
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Limit = Annotated[int, typer.Option(min=0, max=10**9, help="The most to show; 0 for all.")]
+Deleted = Annotated[bool, typer.Option("--deleted", help="Those that are deleted too.")]
+Purge = Annotated[bool, typer.Option("--purge", help="Also remove mirror rows, and free the name.")]
+
+Source = Annotated[str, typer.Argument(metavar="SOURCE", autocompletion=_sources)]
+Device = Annotated[str, typer.Argument(metavar="SOURCE/DEVICE", autocompletion=_devices)]
+Table = Annotated[str | None, typer.Argument(metavar="TABLE", help="Only this table.")]
+LINEAGE = typer.Argument(metavar="LINEAGE", help="Its id, or SOURCE/DEVICE/TABLE.")
+Lineage = Annotated[str, LINEAGE]
+Id = Annotated[int, typer.Argument(metavar="ID", min=1)]
+
+OfSource = Annotated[
+    str | None, typer.Option("--source", help="Only this source.", autocompletion=_sources)
+]
+OfDevice = Annotated[str | None, typer.Option("--device", help="Only devices of this name.")]
+OfTable = Annotated[str | None, typer.Option("--table", help="Only tables of this name.")]
+
+
+def page_size(limit: int) -> int | None:
+    """How many items to fetch: one more shows whether the limit left any out."""
+    return limit + 1 if limit else None

@@ -1,0 +1,83 @@
+"""`tidegate verify`: prove that the mirror equals a device, or name the rows that do not."""
+
+from typing import Annotated
+
+import typer
+
+from tidegate.cli import output
+from tidegate.cli.output import Json
+from tidegate.cli.parameters import AsJson, Device, DeviceName, Table
+from tidegate.cli.session import Exit, connect, exit_for, fail
+from tidegate.terminal import counted, size
+
+
+def verify(
+    device: Device,
+    table: Table = None,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Have the device send the rows that differ again.")
+    ] = False,
+    patience: Annotated[
+        float, typer.Option(min=0.1, max=600, help="Seconds for which the device may be silent.")
+    ] = 30,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a device's rows with the mirror's. Exits 0 only if all are proved equal."""
+    from tidegate.client import ApiError
+
+    name, options = DeviceName.parse(device), {"repair": repair, "patience_seconds": patience}
+    results: list[Json] = []
+    status = 0
+    with connect() as api:
+        lineages = list(
+            api.items("/lineages", source=name.source, device=name.device, source_table=table)
+        )
+        if table is None:  # Telemetry is only ever appended, and has no rows to compare.
+            lineages = [lineage for lineage in lineages if lineage["kind"] == "rows"]
+        if not lineages:
+            api.get(name.path)
+            wanted = "table of rows" if table is None else f"table {table!r}"
+            fail(f"{device} has sent no {wanted}", Exit.NOT_FOUND)
+        for number, lineage in enumerate(lineages, 1):
+            its_name = lineage["source_table"]
+            try:
+                with output.working(f"Comparing {its_name} ({number} of {len(lineages)})"):
+                    result = api.post(f"/lineages/{lineage['id']}/verify", options, patient=True)
+            except ApiError as error:
+                status = exit_for(error)
+                output.note(f"error: {its_name}: not compared: {error}")
+                named = {"lineage_id": lineage["id"], **name._asdict(), "source_table": its_name}
+                results.append(named | {"equal": None, "error": str(error)})
+                if status != Exit.CONFLICT:  # The next table would fare no better.
+                    break
+            else:
+                results.append(result)
+                if not as_json:
+                    _print(result)
+    differs = any(result["equal"] is False for result in results)
+    if as_json:
+        output.print_json(results)
+    elif differs and not repair:
+        output.note("--repair has the device send those rows again.")
+    raise typer.Exit(Exit.NO if differs else status)
+
+
+def _print(result: Json) -> None:
+    table, differences = result["source_table"], result["differences"]
+    traffic = f"{size(result['traffic_bytes'])} of traffic"
+    found = counted(len(differences), "difference") + (" or more" if result["more"] else "")
+    if result["equal"]:
+        repaired = f" after repairing {found}" if differences else ""
+        rows = counted(result["device_rows"], "row")
+        output.say(f"{table}: equal{repaired} ({rows}, {traffic})", "green")
+    else:
+        rows = f"{result['device_rows']:,} on the device, {result['mirror_rows']:,} in the mirror"
+        output.say(f"{table}: {found} (rows: {rows}; {traffic})", "red")
+    for each in differences:
+        output.say(
+            f"  {each['kind']:<8} {each['key']}" + ("  repaired" if each["repaired"] else "")
+        )
+    if changing := result["changing_rows"]:
+        output.say(f"  {counted(changing, 'row')} changed too fast to be compared.")
+    if result["snapshot_requested"]:
+        output.say("  The rest is left to a snapshot. Verify again when that has arrived.")

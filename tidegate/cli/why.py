@@ -1,0 +1,59 @@
+"""`tidegate why`: what holds a device's tables up, and the command that fixes it."""
+
+from datetime import datetime
+
+import typer
+
+from tidegate.cli import output
+from tidegate.cli.output import Json
+from tidegate.cli.parameters import AsJson, Device, DeviceName, Table
+from tidegate.cli.session import Exit, connect
+from tidegate.terminal import command_line, duration
+
+
+def why(device: Device, table: Table = None, as_json: AsJson = False) -> None:
+    """Say why a device's tables are behind, and how to fix it. Exits 1 if any is."""
+    path = DeviceName.parse(device).path
+    with connect() as api:
+        diagnosis = api.get(f"{path}/why", source_table=table)
+    if as_json:
+        output.print_json(diagnosis)
+    else:
+        _print(device, diagnosis)
+    raise typer.Exit(0 if diagnosis["healthy"] else Exit.NO)
+
+
+def _print(device: str, diagnosis: Json) -> None:
+    now = datetime.fromisoformat(diagnosis["at"])
+    sections = [(device, diagnosis["findings"])] if diagnosis["findings"] else []
+    calm = []
+    for table in diagnosis["tables"]:
+        if any(finding["problem"] or finding["details"] for finding in table["findings"]):
+            sections.append((f"{device}/{table['source_table']}", table["findings"]))
+        else:
+            calm.append([table["source_table"], _headline(table["findings"][0], now)])
+    for number, (title, findings) in enumerate(sections, 1):
+        output.say(title, bold=True)
+        for finding in findings:
+            _print_finding(finding, now)
+        if calm or number < len(sections):
+            output.say()
+    if calm:
+        output.print_table(["Table", "State"], calm)
+
+
+def _print_finding(finding: Json, now: datetime) -> None:
+    output.say(f"  {_headline(finding, now)}", "red" if finding["problem"] else None)
+    for line in finding["details"]:
+        output.say(f"    {line}")
+    if finding["advice"]:
+        output.say(f"    {finding['advice']}")
+    if finding["command"]:
+        output.say(f"    $ {command_line(finding['command'])}", "cyan")
+
+
+def _headline(finding: Json, now: datetime) -> str:
+    if finding["since"] is None:
+        return f"{finding['summary']}."
+    age = duration((now - datetime.fromisoformat(finding["since"])).total_seconds())
+    return f"{finding['summary']}, since {output.clock(finding['since'])} ({age})."
