@@ -206,6 +206,10 @@ CREATE TABLE tidegate.events (
     occurred_at timestamptz NOT NULL,
     data        json NOT NULL
 );
+CREATE INDEX ON tidegate.events (source, device, position);
+-- Nearly all events are of this one type, and would hide the others from a search.
+CREATE INDEX events_of_note ON tidegate.events (position)
+    WHERE type <> 'integration.edge_export_segment.materialized.v1';
 
 CREATE TABLE tidegate.dead_letters (
     id                bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
