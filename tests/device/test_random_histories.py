@@ -164,6 +164,11 @@ def test_any_history_ends_equal_and_fails_no_statement(rig, seed):
         action()
     history.heal()
     rig.sync()
+    # Restarts and migrations make the agent compare whole tables, which may hide a missed write.
+    for _ in range(4):
+        for _ in range(8):
+            history.write()
+        rig.sync()
 
     history.twin.row_factory = sqlite3.Row
     for table in table_names(rig.app.path):
