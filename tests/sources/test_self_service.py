@@ -123,6 +123,19 @@ def test_a_bad_policy_names_its_field_and_changes_nothing(api, new):
     assert ok(api.get(path)) == before
 
 
+def test_a_body_may_be_unlabelled_json_but_not_broken_or_huge(api, new):
+    path = f"{new.tenant().path}/policy"
+    as_curl = {"Content-Type": "application/x-www-form-urlencoded"}
+
+    saved_on_windows = b'\xef\xbb\xbf{"messages_per_second": 5}\r\n'
+    assert (
+        ok(api.patch(path, content=saved_on_windows, headers=as_curl))["messages_per_second"] == 5
+    )
+    status, detail = refusal(api.patch(path, content=b"{'a': 1}"))
+    assert status == 422 and "not JSON at character 1" in detail
+    assert refusal(api.patch(path, content=iter([b" " * 1_000_001] * 4)))[0] == 413
+
+
 def test_a_deleted_device_keeps_its_name_until_it_is_purged(api, new):
     tenant = new.tenant()
     tenant.account("d1")

@@ -46,14 +46,19 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
 
 
+def _describe(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "json_invalid":
+        return f"the body is not JSON at character {fault['loc'][-1]}: {fault['ctx']['error']}"
+    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+
+
 async def _answer(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException():
             return problem(error.status_code, error.detail, error.headers)
         case RequestValidationError():
             # Not the input, which may hold a secret.
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            return problem(422, "; ".join(faults))
+            return problem(422, "; ".join(map(_describe, error.errors())))
         case psycopg.DataError() | UnicodeEncodeError():
             return problem(422, f"a value cannot be stored: {str(error).splitlines()[0]}")
         case psycopg.Error() if is_transient(error):

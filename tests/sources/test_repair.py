@@ -1,0 +1,57 @@
+"""What the periodic repair does about changes made at the broker by hand."""
+
+import httpx
+import pytest
+from pika.exceptions import NackError
+
+from tests.sources.clients import ROWS
+from tidegate.connectors.definitions import new_account
+from tidegate.connectors.rabbitmq import managed_broker
+from tidegate.connectors.repair import repair
+from tidegate.local.waiting import wait_until
+from tidegate.settings import Settings
+from tidegate.store.database import connect
+
+
+@pytest.fixture
+def settings(stack):
+    variables = stack.endpoints.server_environment().items()
+    return Settings(**{name.removeprefix("TIDEGATE_").lower(): value for name, value in variables})
+
+
+@pytest.fixture
+def admin(stack):
+    with httpx.Client(base_url=f"{stack.endpoints.broker_admin_url}/api", trust_env=False) as http:
+        yield http
+
+
+def test_limits_are_restored_and_unknown_accounts_left_alone(new, settings, admin):
+    tenant = new.tenant(incoming_queue_bytes=10)
+    device, revoked = tenant.account("d1"), tenant.account("d2")
+    tenant.call("POST", f"{tenant.path}/devices/d2/revoke")
+    newer_than_the_dump, _ = new_account(tenant.name, "d3")
+
+    with managed_broker(settings) as broker, connect(new.endpoints.postgres_dsn, "tests") as db:
+        broker.put_account(newer_than_the_dump)
+        broker.put_account(new_account(tenant.name, "d2", revoked["username"])[0])
+        broker.delete_policy(f"tidegate-source-{tenant.name}")
+        admin.delete(f"/topic-permissions/%2F/{device['username']}/amq.topic").raise_for_status()
+
+        repair(settings, broker, db)
+
+        left = broker.usernames(f"tg.{tenant.name}.")
+    assert set(left) == {device["username"], newer_than_the_dump.username}
+    assert not new.mqtt(device).publish(b"", topic=f"{tenant.name}/d3/{ROWS}")
+    with pytest.raises(NackError):
+        new.amqp(device).publish(b"over ten bytes")
+
+
+def test_a_queue_that_no_source_has_is_bounded(new, admin):
+    orphan = new.mqtt(new.own_account, client_id="tidegate-forgotten")
+    assert orphan.subscribe(f"forgotten/+/{ROWS}")
+
+    def limits():
+        queue = admin.get("/queues/%2F/mqtt-subscription-tidegate-forgottenqos1").json()
+        return queue.get("effective_policy_definition")
+
+    assert wait_until(limits, "it has no policy", step=0.2)["max-length-bytes"] == 50_000_000
