@@ -32,7 +32,7 @@ class _Values(msgspec.Struct, gc=False):
     value: float
     level: int
     ok: int
-    note: str | None
+    note: str
     taken_at: datetime
 
 
@@ -101,7 +101,7 @@ def quix_streams(endpoints: Endpoints, workload: Workload) -> float:
             "rows": workload.rows,
         }
         ran = subprocess.run(
-            [python, "-I", _QUIX / "sink.py"],
+            [python, "-I", "-Wignore", _QUIX / "sink.py"],
             input=json.dumps(job),
             text=True,
             stdout=subprocess.PIPE,

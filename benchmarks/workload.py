@@ -31,7 +31,7 @@ _START = datetime(2026, 1, 1)
 _AS_MADE = """
     (site, sensor, value, level, ok, note, taken_at) IS NOT DISTINCT FROM
     ('site-' || id % 40, 'sensor-' || id % 977, (id * 7919 % 100000)::float8 / 100, id * 31 % 1000,
-     id % 2, CASE WHEN id % 10 = 0 THEN 'checked after service ' || id END,
+     id % 2, CASE WHEN id % 10 = 0 THEN 'checked after service ' || id ELSE '' END,
      timestamp '2026-01-01' + id * interval '1 s')
 """
 
@@ -95,6 +95,7 @@ class Workload:
 
 
 def row(n: int) -> dict[str, Any]:
+    """It has no NULL, since Quix's sink would drop a column that is NULL in its first row."""
     return {
         "id": n,
         "site": f"site-{n % 40}",
@@ -102,6 +103,6 @@ def row(n: int) -> dict[str, Any]:
         "value": n * 7919 % 100_000 / 100,
         "level": n * 31 % 1000,
         "ok": n % 2,
-        "note": f"checked after service {n}" if n % 10 == 0 else None,
+        "note": f"checked after service {n}" if n % 10 == 0 else "",
         "taken_at": (_START + timedelta(seconds=n)).isoformat(" "),
     }
