@@ -1,5 +1,7 @@
 """A device's account is good for its own topics, and for nothing else."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import pytest
 from pika.exceptions import AMQPError, ChannelClosedByBroker, ProbableAuthenticationError
@@ -96,29 +98,30 @@ def test_a_devices_downlink_keeps_its_newest_2000_messages(new):
     assert (payload, oldest.message_count) == (b"3", 1999)
 
 
-@pytest.mark.parametrize(
-    ("method", "path"),
-    [
-        ("POST", "/devices/d1/revoke"),
-        ("POST", "/devices/d1/rotate"),
-        ("DELETE", "/devices/d1"),
-        ("DELETE", ""),
-    ],
-)
-def test_withdrawing_a_password_disconnects_its_user(new, api, method, path):
-    tenant = new.tenant()
-    device, neighbour = tenant.account("d1"), new.mqtt(tenant.account("d10"))
-    mqtt, amqp = new.mqtt(device), new.amqp(device)
-    assert mqtt.is_alive()
+def test_withdrawing_a_password_disconnects_its_user(new, api):
+    def withdraw(method, path):
+        tenant = new.tenant()
+        device, neighbour = tenant.account("d1"), new.mqtt(tenant.account("d10"))
+        mqtt, amqp = new.mqtt(device), new.amqp(device)
+        assert mqtt.is_alive()
 
-    ok(api.request(method, tenant.path + path))
+        ok(api.request(method, tenant.path + path))
 
-    mqtt.wait_closed()
-    with pytest.raises(AMQPError):
-        amqp.connection.sleep(120)
-    assert not new.mqtt(device).let_in
-    if path:
-        assert neighbour.is_alive()
+        mqtt.wait_closed()
+        with pytest.raises(AMQPError):
+            amqp.connection.sleep(120)
+        assert not path or neighbour.is_alive()
+        return device
+
+    withdrawn = [
+        withdraw("POST", "/devices/d1/revoke"),
+        withdraw("POST", "/devices/d1/rotate"),
+        withdraw("DELETE", "/devices/d1"),
+        withdraw("DELETE", ""),
+    ]
+    # At once, since the broker takes 3 s over each refusal.
+    with ThreadPoolExecutor(4) as pool:
+        assert [client.let_in for client in pool.map(new.mqtt, withdrawn)] == [False] * 4
 
 
 def test_rotating_lets_a_revoked_device_in_again(new, api):
