@@ -1,0 +1,179 @@
+"""An operator's whole day, which must reach every route and run every command."""
+
+import json
+import re
+import secrets
+
+import httpx
+import pytest
+from typer.main import get_command
+
+from tests.pipeline.helpers import drained, ids, rows
+from tidegate.cli.main import app
+from tidegate.client import Client
+from tidegate.local.waiting import wait_until
+from tidegate.testing.script import TableScript
+from tidegate.topics.mqtt import Up
+
+# These take no API, or have the whole terminal. Each has tests of its own.
+ELSEWHERE = ("up", "demo", "migrate", "bootstrap-token", "run ", "tui", "devices bundle")
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    sent, send = set(), Client._send
+
+    def recording(client, method, path, *rest, **options):
+        sent.add(f"{method} {path}")
+        return send(client, method, path, *rest, **options)
+
+    monkeypatch.setattr(Client, "_send", recording)
+    return sent
+
+
+@pytest.fixture
+def commands(cli, monkeypatch):
+    typed, run = set(), cli.run
+
+    def recording(command, *words, **options):
+        typed.add(f"{command} ")
+        return run(command, *words, **options)
+
+    monkeypatch.setattr(cli, "run", recording)
+    return typed
+
+
+def names_of(group):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from (f"{name} {inner}" for inner in names_of(command))
+        else:
+            yield name
+
+
+def test_every_route_has_a_command_that_works(cli, source, chained, name, requests, commands):
+    manage_a_source(cli)
+    manage_tokens(cli, source)
+    decide_a_review(cli, source, chained)
+    act_on_a_lineage(cli, source, chained, f"{name}/t")
+    handle_dead_letters(cli, source, chained)
+    read_the_history(cli, source, name)
+
+    paths = httpx.get(f"{source.endpoints.api_url}/openapi.json", trust_env=False).json()["paths"]
+    routes = [
+        f"{method.upper()} {path.removeprefix('/api/v1')}"
+        for path, methods in paths.items()
+        for method in methods
+        if path.startswith("/api/v1/")
+    ]
+    patterns = {route: re.sub(r"\{\w*id\}", "[0-9]+", route) for route in routes}
+    patterns = {route: re.sub(r"\{\w+\}", "[^/]+", each) for route, each in patterns.items()}
+    assert len(routes) > 40
+    assert [r for r in routes if not any(re.fullmatch(patterns[r], s) for s in requests)] == []
+    offered = [each for each in names_of(get_command(app)) if not each.startswith(ELSEWHERE)]
+    assert [each for each in offered if not any(c.startswith(f"{each} ") for c in commands)] == []
+
+
+def manage_a_source(cli):
+    plant = f"test_{secrets.token_hex(5)}"
+    made = cli.json("sources create", plant, "incoming_queue_bytes=2MiB")
+    assert made["policy"]["incoming_queue_bytes"] == 2 * 2**20
+    cli.run("policy set", plant, "--table=big", "max_pending_rows_per_lineage=1,000,000")
+    assert "max_pending_rows_per_lineage 1000000 big" in cli.out("policy show", plant)
+    assert cli.json("sources disable", plant)["enabled"] is False
+    assert f"\n{plant} disabled 0 " in cli.out("sources list")
+    cli.run("sources enable", plant)
+    assert cli.json("sources show", plant)["enabled"] is True
+
+    pump = f"{plant}/pump"
+    first = re.search(r"Password (\S+)", cli.out("devices add", pump))[1]
+    assert cli.json("devices rotate --yes", pump)["password"] != first
+    assert "Status offline" in cli.out("devices show", pump)
+    cli.run("devices revoke --yes", pump)
+    assert f"\n{pump} revoked - " in cli.out("devices list", plant)
+    cli.run("devices delete --yes", pump)
+    assert cli.json("devices list", plant) == []
+    assert f"{pump} deleted" in cli.out("devices list --deleted", plant)
+    assert cli.json("sources delete --purge --yes", plant) == {"deleted": plant, "purged": True}
+    assert plant not in cli.out("sources list --deleted")
+
+
+def manage_tokens(cli, source):
+    assert cli.out("tokens create dashboard --source", source.name).startswith("tg_")
+    (token,) = cli.json("tokens list --source", source.name)
+    cli.run("tokens revoke --yes", token["id"])
+    assert re.search(r"dashboard read \w+ .* ago .* ago", cli.out("tokens list --source", source.name))
+    assert "Scope manage" in cli.out("tokens current")
+
+
+def decide_a_review(cli, source, device):
+    device.send("t", rows(1, 3, pin="0000", n=7))
+    review = source.review("t")["id"]
+    assert f"{review} {source.name}/t queued" in cli.out("reviews list --source", source.name)
+    assert "+ pin TEXT pin text" in cli.out("reviews show", review)
+    choices = ["--ignore=pin", "--rename=v=label", "--type=n=double", "--into=things"]
+    preview = cli.out("reviews show", review, *choices)
+    assert "+ pin TEXT (ignored)" in preview and '"n" double precision' in preview
+    assert "\n1 insert 1 v1 0000 7" in cli.out("lineages staged-rows", source.lineage("t")["id"])
+
+    assert cli.json("reviews reject --if-version=1", review)["status"] == "rejected"
+    cli.run("reviews approve --if-version=1", review, *choices, status=4)
+    assert cli.out("reviews approve --if-version=2", review, *choices).endswith(".things.")
+    drained(source, device)
+    row = source.mirror("things")[0]
+    assert (row["label"], row["n"], type(row["n"]), "pin" in row) == ("v1", 7, float, False)
+
+    seen = {"format_version": 1, "source_table": "t", "schema_hash": "ab" * 32}
+    device.publish(seen | {"observed_at": "2030-01-01T00:00:00Z"}, Up.OBSERVE)
+    device.status()
+    assert cli.out("reviews observations --source", source.name).endswith("ab" * 32)
+
+
+def act_on_a_lineage(cli, source, device, lineage):
+    assert f"{lineage} active 0 0% 3 " in cli.out("lineages list --source", source.name)
+    assert [r["row"]["v"] for r in cli.json("lineages mirror-rows --limit=2", lineage)] == ["v1", "v2"]
+    assert cli.out("lineages pause", lineage).endswith("It is paused: operator.")
+    assert "\noperator " in cli.out("lineages show", source.lineage("t")["id"])
+    assert cli.out("lineages resume", lineage).endswith("It is active.")
+    assert len(cli.json("controls resync --source", source.name)["lineages"]) == 1
+    kinds = [each["control_kind"] for each in cli.json("controls list --lineage", lineage)]
+    assert kinds == ["pause_lineage", "resume_lineage", "resume_lineage"]
+    assert "no materialization error" in cli.error(
+        "lineages reset-materialization", lineage, status=4
+    )
+    everything = cli.json("lineages reset-materialization --all --source", source.name)
+    assert everything == {"lineages": []}
+    cli.run("verify --patience=0.1", lineage.rpartition("/")[0], status=6)  # It does not answer.
+    assert cli.json("lineages snapshot", lineage)["snapshot_requested"]
+    cli.why(lineage.rpartition("/")[0], "snapshot_requested")
+
+    device.send("scratch", rows(1, 2))
+    scratch = source.lineage("scratch", staged_rows=2)["id"]
+    assert cli.json("lineages discard-staged --yes", scratch)["staged_rows"] == 0
+    cli.run("lineages delete --yes", lineage)
+    assert ids(source, "things") == []
+
+
+def handle_dead_letters(cli, source, device):
+    unreadable = b'\xff{"a'
+    device.publish(unreadable)
+    device.publish(TableScript("late").batch(rows(1, 1), format_version=2))
+    device.status()
+    assert "invalid_json 1" in cli.out("dead-letters list --source", source.name)
+    (letter,) = cli.json("dead-letters list --code=invalid_json --source", source.name)
+    assert cli.run("dead-letters show --payload", letter["id"]).stdout_bytes == unreadable
+    retried = cli.json("dead-letters retry --all --source", source.name, status=4)
+    assert ["error" in each for each in retried] == [True, True]
+    assert len(cli.json("dead-letters delete --all --yes --source", source.name)) == 2
+    assert cli.json("dead-letters list --source", source.name) == []
+
+
+def read_the_history(cli, source, name):
+    watched = cli.run("events watch --after=0 --count=2 --type=edge_schema_review --json --source", source.name)
+    types = [json.loads(line)["type"].split(".")[-2] for line in watched.stdout.splitlines()]
+    assert types == ["queued", "rejected"]
+    wait_until(lambda: "scratch" in cli.out("events list --source", source.name), "no event")
+    assert f"materialized {name}/t 3 rows, seq 1 to 3" in cli.out("events list --source", source.name)
+    assert cli.json("events schema ingestion_paused")["type"] == "record"
+    assert " lineage.delete " in cli.out("audit --source", source.name)
+    assert "Rejected as invalid_json: 1" in cli.out("sources metrics --from=10m", source.name)
