@@ -166,7 +166,7 @@ class Fleet:
         self.miscounts += checker.counters(self)
 
     def _operate(self):
-        if self._random.random() < 0.15:
+        if AgentDevice in self._kinds and self._random.random() < 0.15:
             self.devices[self._random.choice(AGENTS)].add_column()
         self._approve()
         with suppress(httpx.HTTPError):

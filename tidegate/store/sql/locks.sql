@@ -15,7 +15,10 @@ WITH sessions AS MATERIALIZED (
 ), stalled AS MATERIALIZED (
     SELECT pid, application_name FROM sessions AS holder
     WHERE xact_start IS NOT NULL AND wait_event_type = 'Client'
-      AND state_change < clock_timestamp() - interval '6 s'
+      -- From the query's start: a frozen process's sessions may be in line for the same lock, and
+      -- would otherwise hold it for 6 s each.
+      AND query_start < clock_timestamp() - interval '6 s'
+      AND state_change < clock_timestamp() - interval '1 s'
       AND EXISTS (
           SELECT FROM sessions AS waiter
           WHERE CASE WHEN waiter.wait_event_type = 'Lock'
