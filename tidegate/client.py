@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -172,6 +173,9 @@ class Client:
             if status in (401, 403) or status >= 500:
                 return ApiError(message, status)
             return ApiError(f"{message}, which Tidegate's API would not: check {URL_VARIABLE}")
+        if status == 422:  # Where in a request a field goes is nothing to a person who typed it.
+            detail = re.sub(r"(^|; )(?:body|query|path)\.", r"\1", detail)
+            detail = detail.replace("Extra inputs are not permitted", "there is no such field")
         return ApiError(f"{detail}: check {TOKEN_VARIABLE}" if status == 401 else detail, status)
 
 

@@ -52,7 +52,9 @@ def _bytes(letter: str) -> bytes:
 
 
 def size(count: float) -> str:
-    """Bytes in decimal units: `512 B`, `1.5 MB`."""
+    """Bytes in decimal units: `512 B`, `1.5 MB`. A cap of whole gibibytes keeps its unit."""
+    if count and count % 2**30 == 0:
+        return f"{count // 2**30:.0f} GiB"
     for unit in _SIZE_UNITS:
         if count < 999.95 or unit == _SIZE_UNITS[-1]:
             break

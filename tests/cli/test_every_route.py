@@ -102,7 +102,9 @@ def manage_tokens(cli, source):
     assert cli.out("tokens create dashboard --source", source.name).startswith("tg_")
     (token,) = cli.json("tokens list --source", source.name)
     cli.run("tokens revoke --yes", token["id"])
-    assert re.search(r"dashboard read \w+ .* ago .* ago", cli.out("tokens list --source", source.name))
+    assert re.search(
+        r"dashboard read \w+ .* ago .* ago", cli.out("tokens list --source", source.name)
+    )
     assert "Scope manage" in cli.out("tokens current")
 
 
@@ -110,6 +112,8 @@ def decide_a_review(cli, source, device):
     device.send("t", rows(1, 3, pin="0000", n=7))
     review = source.review("t")["id"]
     assert f"{review} {source.name}/t queued" in cli.out("reviews list --source", source.name)
+    fleet = cli.out("status")
+    assert f"\n{source.name} 1 1 1 3 0% 0\n" in fleet and "queued: tidegate reviews list" in fleet
     assert "+ pin TEXT pin text" in cli.out("reviews show", review)
     choices = ["--ignore=pin", "--rename=v=label", "--type=n=double", "--into=things"]
     preview = cli.out("reviews show", review, *choices)
@@ -131,7 +135,10 @@ def decide_a_review(cli, source, device):
 
 def act_on_a_lineage(cli, source, device, lineage):
     assert f"{lineage} active 0 0% 3 " in cli.out("lineages list --source", source.name)
-    assert [r["row"]["v"] for r in cli.json("lineages mirror-rows --limit=2", lineage)] == ["v1", "v2"]
+    assert [r["row"]["v"] for r in cli.json("lineages mirror-rows --limit=2", lineage)] == [
+        "v1",
+        "v2",
+    ]
     assert cli.out("lineages pause", lineage).endswith("It is paused: operator.")
     assert "\noperator " in cli.out("lineages show", source.lineage("t")["id"])
     assert cli.out("lineages resume", lineage).endswith("It is active.")
@@ -169,11 +176,15 @@ def handle_dead_letters(cli, source, device):
 
 
 def read_the_history(cli, source, name):
-    watched = cli.run("events watch --after=0 --count=2 --type=edge_schema_review --json --source", source.name)
+    watched = cli.run(
+        "events watch --after=0 --count=2 --type=edge_schema_review --json --source", source.name
+    )
     types = [json.loads(line)["type"].split(".")[-2] for line in watched.stdout.splitlines()]
     assert types == ["queued", "rejected"]
     wait_until(lambda: "scratch" in cli.out("events list --source", source.name), "no event")
-    assert f"materialized {name}/t 3 rows, seq 1 to 3" in cli.out("events list --source", source.name)
+    assert f"materialized {name}/t 3 rows, seq 1 to 3" in cli.out(
+        "events list --source", source.name
+    )
     assert cli.json("events schema ingestion_paused")["type"] == "record"
     assert " lineage.delete " in cli.out("audit --source", source.name)
     assert "Rejected as invalid_json: 1" in cli.out("sources metrics --from=10m", source.name)

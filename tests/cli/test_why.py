@@ -167,6 +167,7 @@ def test_a_disabled_source_fills_its_queue(cli, source, device, name):
 
     source.set_policy(incoming_queue_bytes=wait_until(queued, "nothing is queued", step=0.5))
     found = cli.why(name, "source_disabled", "source_queue_full")
+    assert found["source_queue_full"]["since"]
     cli.follow(found["source_queue_full"])
     cli.follow(found["source_disabled"])
     cli.why(name, "up_to_date")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.output import Columns, ago, where
+from tidegate.cli.output import Columns, Json, ago, where
 from tidegate.cli.parameters import AsJson, Id, Limit, OfDevice, OfSource, Yes, page_size
 from tidegate.cli.session import Exit, confirm, connect, fail
 from tidegate.cli.several import chosen_ids, for_each
@@ -85,10 +85,11 @@ def retry(
     as_json: AsJson = False,
 ) -> None:
     """Take messages in again. One that is refused again stays."""
-    filters = {"source": source, "device": device, "code": code}
+    filters: Json = {"source": source, "device": device, "code": code}
     with connect() as api:
+        whole = (each for each in api.items("/dead-letters", **filters) if each["retryable"])
         for_each(
-            chosen_ids(api, "/dead-letters", letters, every, filters),
+            chosen_ids(letters, every, filters, whole),
             "dead letter",
             lambda number: api.post(f"/dead-letters/{number}/retry"),
             lambda result: f"Retried dead letter {result['id']}: {result['outcome']}.",
@@ -107,9 +108,9 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Forget dead letters."""
-    filters = {"source": source, "device": device, "code": code}
+    filters: Json = {"source": source, "device": device, "code": code}
     with connect() as api:
-        if ids := chosen_ids(api, "/dead-letters", letters, every, filters):
+        if ids := chosen_ids(letters, every, filters, api.items("/dead-letters", **filters)):
             confirm(f"delete {counted(len(ids), 'dead letter')}, with any payload", yes)
         for_each(
             ids,

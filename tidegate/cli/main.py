@@ -19,6 +19,7 @@ from tidegate.cli import (
     reviews,
     roles,
     sources,
+    status,
     tokens,
     tui,
     up,
@@ -40,7 +41,7 @@ for command in (up.up, demo.demo, roles.migrate, roles.bootstrap_token):
     app.command(rich_help_panel=_RUN)(command)
 app.add_typer(roles.run, name="run", rich_help_panel=_RUN)
 
-for look in (why.why, verify.verify, tui.tui, tokens.audit):
+for look in (status.status, why.why, verify.verify, tui.tui, tokens.audit):
     app.command(rich_help_panel=_LOOK)(look)
 app.add_typer(events.app, name="events", rich_help_panel=_LOOK, no_args_is_help=True)
 

@@ -28,8 +28,8 @@ _NUMBER = re.compile(
 
 def parse_policy(texts: Iterable[str]) -> Json:
     """The API checks the fields and their ranges."""
-    given = pairs(texts, "FIELD=VALUE")
-    return {name.replace("-", "_"): _value(name, text) for name, text in given.items()}
+    given = {name.replace("-", "_"): text for name, text in pairs(texts, "FIELD=VALUE").items()}
+    return {name: _value(name, text) for name, text in given.items()}
 
 
 def _value(name: str, text: str) -> bool | float | None:
@@ -40,7 +40,11 @@ def _value(name: str, text: str) -> bool | float | None:
         expected = "a size such as 50MB or 1GiB" if is_size else "a number, true, false"
         fail(f"{name} cannot be {text!r}: give {expected}, or default")
     number = Decimal(parts[1].replace(",", "")) * _UNITS[parts[2]]
-    return int(number) if number == int(number) or parts[2] else float(number)
+    if "." not in parts[1] or parts[2]:
+        return int(number)
+    if not name.endswith("per_second"):  # Somebody's 100.000 is a hundred thousand.
+        fail(f"{name} cannot be {text!r}: give a whole number, with no point")
+    return float(number)
 
 
 @app.command()

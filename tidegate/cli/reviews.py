@@ -110,13 +110,12 @@ def approve(
     choices = _choices(renames, types, ignored, mirrored, into)
     if (choices or if_version) and len(reviews or ()) != 1:
         fail("choices and --if-version are for one review at a time")
-    body, filters = (
-        choices | {"action_version": if_version},
-        {"source": source, "source_table": table},
-    )
+    body = choices | {"action_version": if_version}
+    filters: Json = {"source": source, "source_table": table}
     with connect() as api:
+        queued = api.items("/schema-reviews", status="queued", **filters)
         for_each(
-            chosen_ids(api, "/schema-reviews", reviews, every, filters, status="queued"),
+            chosen_ids(reviews, every, filters, queued),
             "review",
             lambda number: api.post(f"/schema-reviews/{number}/approve", body, patient=True),
             _approved,

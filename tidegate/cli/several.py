@@ -1,31 +1,22 @@
 """One action on several things, where a refusal of one must not stop the rest."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
 
 import typer
 
 from tidegate.cli import output
 from tidegate.cli.session import Exit, exit_for, fail
 
-if TYPE_CHECKING:
-    from tidegate.client import Client
-
 
 def chosen_ids(
-    api: "Client",
-    path: str,
-    ids: list[int] | None,
-    every: bool,
-    filters: dict[str, Any],
-    **fixed: Any,
+    ids: list[int] | None, every: bool, filters: output.Json, matches: Iterable[output.Json]
 ) -> list[int]:
-    """The ids that were given, or with `--all` those of the list that pass the filters."""
+    """The ids that were given, or with `--all` those of `matches`, which is read only then."""
     if every == bool(ids):
         fail("give either ids or --all")
     if ids and any(value is not None for value in filters.values()):
         fail("filters go with --all")
-    return ids or [item["id"] for item in api.items(path, **filters, **fixed)]
+    return ids or [item["id"] for item in matches]
 
 
 def for_each(

@@ -76,6 +76,7 @@ class Pipeline(Struct, frozen=True, kw_only=True):
     oldest_outbox_at: datetime | None = None
     queue_bytes: int = 0
     queue_messages: int = 0
+    queue_full_since: datetime | None = None
     in_flight_bytes: int = 0
     halted_since: datetime | None = None
     overflows: int = 0

@@ -101,8 +101,8 @@ def _queue(facts: Facts) -> Iterator[Finding]:
     messages = counted(pipeline.queue_messages, "message")
     details = [f"It holds {messages}: {size(pipeline.queue_bytes)} of {size(limit)}."]
     last = pipeline.last_overflow_at
-    if overflowing := facts.age(last) < RECENT_OVERFLOW_SECONDS:
-        assert last
+    overflowing = facts.age(last) < RECENT_OVERFLOW_SECONDS
+    if last and overflowing:
         details.append(
             f"It has refused {counted(pipeline.overflows, 'message')}, the last {facts.ago(last)}."
             " Tidegate's device agent sends them again."
@@ -112,7 +112,7 @@ def _queue(facts: Facts) -> Iterator[Finding]:
         yield Finding(
             Cause.SOURCE_QUEUE_FULL,
             "The source's queue is full",
-            None,
+            pipeline.queue_full_since,
             details,
             figures,
             "It empties once a connector and the workers keep up. Meanwhile, give it more room.",

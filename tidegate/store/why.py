@@ -7,6 +7,7 @@ from msgspec import convert
 
 from tidegate.errors import NotFound
 from tidegate.lineage.diagnosis_facts import Facts, Pipeline, Presence, Refusals, TableFacts
+from tidegate.lineage.diagnosis_pipeline import FULL_PERCENT
 from tidegate.schemas.uplink import TableStatus
 from tidegate.store.database import Connection
 from tidegate.store.devices import Device
@@ -64,4 +65,5 @@ def _pipeline(connection: Connection, source: Source, values: dict[str, Any]) ->
     view = views[0]
     known = {name: value for name, value in vars(view.state).items() if value is not None}
     known |= {"enabled": view.enabled, "has_connector": view.state.connector is not None}
+    values = values | {"full_bytes": source.policy.incoming_queue_bytes * FULL_PERCENT / 100}
     return convert(known | connection.execute(_SQL["pipeline"], values).fetchall()[0][0], Pipeline)

@@ -17,6 +17,15 @@ SELECT json_build_object(
           AND m.name IN ('in_flight_bytes_max', 'queue_messages_max')
           AND m.bucket > greatest(ingested.bucket, now() - interval '70 s')
           AND m.bucket <= now() - interval '10 s'),
+    -- Where the latest run of full periods began. Two minutes with none end a run.
+    'queue_full_since', (
+        SELECT max(bucket) FROM (
+            SELECT bucket, bucket - lag(bucket) OVER (ORDER BY bucket) AS gap
+            FROM tidegate.source_metrics
+            WHERE source_id = %(source_id)s AND bucket > now() - interval '1 day'
+              AND (name = 'overflows' AND value > 0
+                   OR name = 'queue_bytes_max' AND value >= %(full_bytes)s)) AS full_periods
+        WHERE gap IS NULL OR gap > interval '2 min'),
     'staged_bytes', (
         SELECT coalesce(sum(staged_bytes), 0) FROM tidegate.edge_table_lineages
         WHERE source_id = %(source_id)s AND staged_batches > 0))

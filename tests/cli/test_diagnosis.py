@@ -1,0 +1,158 @@
+"""The rules of `why`, for the causes that are slow to bring about and for every mix of them."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from tidegate.cli.policy import parse_policy
+from tidegate.lineage.diagnosis import diagnose
+from tidegate.lineage.diagnosis_backlog import seconds_to_cap
+from tidegate.lineage.diagnosis_facts import (
+    AwaitedReview,
+    Facts,
+    Growth,
+    Pipeline,
+    TableFacts,
+    tidegate,
+)
+from tidegate.lineage.holds import below_threshold
+from tidegate.lineage.model import Hold, HoldNote, Lineage
+from tidegate.lineage.policy import Caps, Policy
+from tidegate.schemas.uplink import TableStatus
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+EPOCH = "019b5390-0000-7b22-8000-000000000002"
+
+
+def ago(seconds):
+    return NOW - timedelta(seconds=seconds)
+
+
+def lineage(*holds, **fields):
+    names = {"source": "s", "device": "d", "source_table": "t", "journal_epoch": EPOCH}
+    notes = {hold: HoldNote(ago(60), "a reason") for hold in holds}
+    return Lineage(id=1, source_id=1, device_id=1, holds=notes, **names, **fields)
+
+
+def facts(table=None, pipeline=(), **fields):
+    usual = Facts(
+        now=NOW,
+        source="s",
+        device="d",
+        policy=Policy(),
+        pipeline=replace(Pipeline(worker_seen_at=ago(1)), **dict(pipeline)),
+        presence="connected",
+        created_at=ago(9999),
+        last_seen_at=ago(5),
+        reported_at=ago(30),
+        tables=[table or TableFacts(name="t", lineage=lineage())],
+    )
+    return replace(usual, **fields)
+
+
+def causes(given):
+    told = diagnose(given)
+    return [finding.cause for finding in (*told.findings, *told.tables[0].findings)]
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "expected"),
+    [
+        ({"worker_seen_at": ago(10)}, []),
+        ({"worker_seen_at": None}, ["workers_down"]),
+        ({"worker_seen_at": ago(11), "oldest_outbox_at": ago(99)}, ["workers_down"]),
+        ({"worker_seen_at": ago(11), "halted_since": ago(99)}, ["workers_down"]),
+        ({"oldest_outbox_at": ago(16)}, ["outbox_stuck"]),
+        ({"enabled": False, "has_connector": False}, ["source_disabled"]),
+        ({"halted_since": ago(2)}, []),
+        ({"halted_since": ago(11)}, ["source_halted"]),
+        ({"waiting_seconds": 30}, []),
+        ({"waiting_seconds": 30, "in_flight_bytes": 1}, ["ingest_stalled"]),
+        ({"queue_bytes": 44_999_999, "queue_messages": 9}, ["source_queued"]),
+        ({"queue_bytes": 45_000_000}, ["source_queue_full"]),
+        ({"queue_bytes": 1, "last_overflow_at": ago(5)}, ["source_queue_full"]),
+        ({"last_overflow_at": ago(5)}, ["source_overflowed"]),
+        ({"last_overflow_at": ago(121)}, []),
+    ],
+)
+def test_the_pipeline_s_cause_is_named_and_its_effects_are_not(pipeline, expected):
+    assert causes(facts(pipeline=pipeline))[:-1] == expected
+
+
+def test_a_slow_rate_is_no_stall():
+    waiting = {"waiting_seconds": 60, "queue_messages": 1}
+    slow = Policy(messages_per_second=0.01)
+    assert causes(facts(pipeline=waiting, policy=slow)) == ["source_queued", "up_to_date"]
+
+
+def test_a_device_is_not_blamed_for_what_nobody_could_hear():
+    quiet = {"last_seen_at": ago(600), "reported_at": ago(600)}
+    assert causes(facts(**quiet)) == ["silent", "nothing_staged"]
+    assert causes(facts(**quiet, presence="broker_down")) == ["broker_down", "nothing_staged"]
+    assert causes(facts(last_seen_at=ago(600), reported_at=None)) == ["up_to_date"]
+
+
+@pytest.mark.parametrize(
+    ("watermark", "last_batch", "expected"),
+    [(100, 60, "catching_up"), (40_000, 1, "catching_up"), (90_100, 1, "up_to_date")],
+)
+def test_a_reported_buffer_counts_until_it_can_have_arrived(watermark, last_batch, expected):
+    report = TableStatus("t", EPOCH.upper(), published_commit_seq=100, buffered_rows=90_000)
+    synced = lineage(server_watermark=watermark, last_batch_at=ago(last_batch))
+    assert causes(facts(TableFacts(name="t", lineage=synced, report=report))) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("growth", "seconds"),
+    [
+        (Growth(100, 1, 10), 60),
+        (Growth(100, 50_000, 10), 18),
+        (Growth(0, 0, 10), None),
+        (Growth(100, 1, 0.2), None),
+    ],
+)
+def test_the_time_to_the_cap_is_to_the_nearer_one(growth, seconds):
+    staged = lineage(staged_rows=400, staged_bytes=10_000)
+    assert seconds_to_cap(staged, Caps(1000, 100_000, 80), growth) == seconds
+
+
+def test_a_name_that_starts_with_a_dash_stays_a_name():
+    words = tidegate("policy set", "-s", "a=1", table="-t")
+    assert words == ["tidegate", "policy", "set", "--table=-t", "--", "-s", "a=1"]
+
+
+@given(
+    holds=st.sets(st.sampled_from(Hold)),
+    rows=st.integers(1, 10**7),
+    size=st.integers(1, 10**11),
+    percent=st.integers(1, 100),
+)
+def test_each_hold_is_told_and_the_cap_s_command_would_lift_it(holds, rows, size, percent):
+    error = "no column" if Hold.MATERIALIZATION in holds else None
+    staged = {"staged_batches": 1, "staged_rows": rows, "staged_bytes": size}
+    table = TableFacts(
+        name="t", lineage=lineage(*holds, materialization_last_error=error, **staged)
+    )
+    if Hold.SCHEMA_REVIEW in holds:
+        table.reviews = [AwaitedReview(7, "queued", "breaking", None, None, None)]
+    policy = Policy(resume_threshold_percent=percent)
+    over = Hold.VOLUME in holds and not below_threshold(rows, size, policy.caps("t"))
+
+    told = diagnose(facts(table, policy=policy))
+
+    problems = {each.cause: each for each in told.tables[0].findings if each.problem}
+    expected = {
+        "breaker_tripped": Hold.MATERIALIZATION in holds,
+        "in_review": Hold.SCHEMA_REVIEW in holds,
+        "at_cap": over,
+        "operator_paused": Hold.OPERATOR in holds,
+    }
+    assert list(problems) == [cause for cause, holds_it in expected.items() if holds_it]
+    assert told.healthy == (not problems)
+    assert told.tables[0].findings[0].figures["staged_rows"] == rows
+    if over:
+        raised = policy.model_copy(update=parse_policy(problems["at_cap"].command[4:-1]))
+        assert below_threshold(rows, size, raised.caps("t"))
