@@ -2,6 +2,7 @@
 
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -92,8 +93,8 @@ class Rig(LocalStack):
     def without(self, *parts, number=signal.SIGKILL):
         """Keep parts dead for the length of the block. Unlike `down`, it waits for none after."""
         try:
-            for part in parts:
-                self.take_down(part, number)
+            with ThreadPoolExecutor(len(parts)) as pool:
+                list(pool.map(lambda part: self.take_down(part, number), parts))
             yield
         finally:
             for part in parts:

@@ -7,7 +7,7 @@ is restarted or asked for anything, and none writes once the pipeline is back.
 import shutil
 import signal
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import psycopg
@@ -15,9 +15,9 @@ import pytest
 from rich.console import Console
 
 from tests.chaos import checker
-from tests.chaos.devices import AgentDevice
+from tests.chaos.devices import AgentDevice, BaseDevice
 from tests.chaos.fleet import Fleet
-from tests.chaos.records import INGRESS, expire, read_topic
+from tests.chaos.records import INGRESS, expire, read_topic, rewind_workers
 from tests.chaos.rig import CONNECTORS, ROLES, WORKERS
 from tidegate.local import kafka
 from tidegate.local.conda import fetch_program
@@ -56,33 +56,47 @@ def strand_in_kafka(fleet):
     )
 
 
-def test_postgres_is_restored_from_an_older_dump(rig, fleet, tmp_path):
-    dsn, dump = rig.endpoints.postgres_dsn, tmp_path / "tidegate.dump"
+@contextmanager
+def restored(fleet, dump):
+    """Dump, go on, and restore. The block runs before the roles start again."""
+    rig, admin = fleet.rig, fleet.rig.endpoints.postgres_admin_dsn
     write(fleet, 3)
-    subprocess.run([fetch_program("postgresql", "pg_dump"), "-Fc", "-f", dump, dsn], check=True)
+    postgres_tool("pg_dump", "--format=custom", f"--file={dump}", rig.endpoints.postgres_dsn)
     assert fleet.rest() == []
     with fleet.dammed():
-        # Receipted, so the devices forget these rows. And paused, which the dump never heard of.
+        # The devices forget these rows, and are paused. The dump knows of neither.
         write(fleet, 20)
-        wait_until(
-            lambda: all(device.paused_tables() for device in fleet.devices.values()), "no pause"
-        )
-        with rig.without(*ROLES):
-            restore(rig, dump)
+        wait_until(lambda: all(d.paused_tables() for d in fleet.devices.values()), "no pause")
+        with rig.without(*ROLES, number=signal.SIGTERM):
+            with psycopg.connect(admin, dbname="postgres", autocommit=True) as db:
+                db.execute("DROP DATABASE tidegate WITH (FORCE)")
+                db.execute("CREATE DATABASE tidegate OWNER tidegate")
+            postgres_tool("pg_restore", "--single-transaction", f"--dbname={admin}", dump)
             assert checker.mirrors(fleet)
-            write(fleet)
+            yield
     rig.wait_ready()
+
+
+def postgres_tool(name, *arguments):
+    subprocess.run([fetch_program("postgresql", name), *arguments], check=True)
+
+
+def test_postgres_is_restored_from_an_older_dump(fleet, tmp_path):
+    with restored(fleet, tmp_path / "dump"):
+        write(fleet)
     assert fleet.rest() == []
 
 
-def restore(rig, dump):
-    with psycopg.connect(
-        rig.endpoints.postgres_admin_dsn, dbname="postgres", autocommit=True
-    ) as db:
-        db.execute("DROP DATABASE tidegate WITH (FORCE)")
-        db.execute("CREATE DATABASE tidegate OWNER tidegate")
-    program = fetch_program("postgresql", "pg_restore")
-    subprocess.run([program, "-1", "-d", rig.endpoints.postgres_admin_dsn, dump], check=True)
+def test_a_replay_of_kafka_restores_what_base_devices_sent_since_the_dump(rig, tmp_path):
+    with Fleet(rig, seed=0, kinds=[BaseDevice]) as fleet:
+        assert fleet.rest() == []
+        with restored(fleet, tmp_path / "dump"):
+            rewind_workers(rig)
+        with rig.endpoints.api_client() as api:
+            for source in fleet.sources:
+                api.post("/controls/resync", json={"source": source}).raise_for_status()
+        assert fleet.rest() + checker.losses(fleet) == []
+        fleet.purge()
 
 
 def test_kafka_expires_records_that_no_worker_has_read(rig, fleet):
