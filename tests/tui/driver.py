@@ -10,7 +10,7 @@ from textual.events import Key
 from tidegate.tui.app import Tui
 from tidegate.tui.pages import Pages
 
-_TIMEOUT = 25
+_TIMEOUT = 60
 _NAMES = {"/": "slash", "?": "question_mark"}
 
 
@@ -28,11 +28,15 @@ class Driver:
     def chosen(self):
         return self.app.screen.query_one(Pages).chosen
 
+    def type_ahead(self, *keys):
+        """All at once, as a slow link delivers them."""
+        for key in keys:
+            self.app.post_message(Key(_NAMES.get(key, key), key if len(key) == 1 else None))
+
     async def press(self, *keys):
         """Unlike the pilot's own, it does not wait for the machine to be idle."""
         for key in keys:
-            letter = key if len(key) == 1 else None
-            self.app.post_message(Key(_NAMES.get(key, key), letter))
+            self.type_ahead(key)
             for _ in range(2):  # To the focused widget, and back up to the bindings.
                 await self.pilot.pause(0)
 

@@ -77,8 +77,8 @@ async def test_the_list_turns_pages_and_filters(source, device, tui):
     await tui.press("home")
     await tui.see(*tables, "Watermark", without=["page"])
 
-    await tui.press("/", *"1/T4", "enter")
-    await tui.see("t40", "t44", without=["t04", "t39"])
+    tui.type_ahead(*"/1/T4", "enter")
+    await tui.see("1/T4", "t40", "t44", "s State", without=["t04", "t39"])
     act(source, source.lineage("t42"), "pause")
     await tui.press(*"sss")
     await tui.see("Lineages held for volume none")
@@ -106,7 +106,7 @@ async def test_the_feed_is_live_and_filters(source, device, tui):
     start_syncing(source, device)
     await tui.see("queued", "paused", "approved", "resumed", "1 row, up to 1")
     await tui.press("t")
-    await tui.see("but for mirror writes", "resumed", without=["mirrored"])
+    await tui.see("other than mirror writes", "resumed", without=["mirrored"])
 
     source.device("second").send("u", rows(1, 1))
     await tui.see("second/u")

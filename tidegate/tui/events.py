@@ -18,7 +18,9 @@ from tidegate.tui.review import ReviewDetail
 
 _TYPES: dict[str, list[str]] = {
     "Events": [],
-    "Events but for mirror writes": [e.TYPE for e in EVENT_TYPES if e is not SegmentMaterialized],
+    "Events other than mirror writes": [
+        e.TYPE for e in EVENT_TYPES if e is not SegmentMaterialized
+    ],
     "Pauses and resumes": ["edge_table_lineage", "edge_ingest_control"],
     "Failed mirror writes": ["materialization_failed"],
     "Events of schema reviews": ["edge_schema_review"],

@@ -72,6 +72,7 @@ class Fleet(Listing):
     def __init__(self, client: Client) -> None:
         super().__init__(client)
         self._chosen_name: str | None = None
+        self._metrics: Json = {}
 
     def body(self) -> ComposeResult:
         yield from super().body()
@@ -112,16 +113,8 @@ class Fleet(Listing):
     def display_answer(self, answer: Json) -> None:
         super().display_answer(answer)
         self.query_one("#attention", Static).update(_attention(answer))
+        self._metrics = answer.get("metrics", {})
         self._display_source()
-        points = answer.get("metrics", {}).get("points", [])[:-1]  # The last is still filling.
-        for name, (title, written) in _SERIES.items():
-            values = [point[name] for point in points] or [0]
-            self.query_one(f"#{name} Sparkline", Sparkline).data = [0, *values]  # Scaled from 0.
-            peak = f"  peak {written(max(values))}"
-            label = Text.assemble(
-                (f"{title} ", look.QUIET), written(values[-1]), (peak, look.QUIET)
-            )
-            self.query_one(f"#{name} Static", Static).update(label)
 
     def on_data_table_row_highlighted(self) -> None:
         self._display_source()
@@ -136,6 +129,17 @@ class Fleet(Listing):
         if (name := source["name"] if source else None) != self._chosen_name:
             self._chosen_name = name
             self.reload(_MOVING_SECONDS)
+        known = name and self._metrics.get("source") == name
+        self._display_history(self._metrics["points"][:-1] if known else [])  # The last is partial.
+
+    def _display_history(self, points: list[Json]) -> None:
+        for name, (title, written) in _SERIES.items():
+            label = Text.assemble((f"{title} ", look.QUIET))
+            if values := [point[name] for point in points]:
+                label.append(written(values[-1]))
+                label.append(f"  peak {written(max(values))}", look.QUIET)
+            self.query_one(f"#{name} Static", Static).update(label)
+            self.query_one(f"#{name} Sparkline", Sparkline).data = [0, *values]  # Scaled from 0.
 
 
 def _gauges(source: Json, width: int) -> list[tuple[Text, Text, Text]]:

@@ -22,7 +22,7 @@ _CONTROLS_SHOWN = 5
 
 class LineageDetail(Detail):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("x", "reset", "Reset materialization"),
+        Binding("x", "reset", "Reset"),
         Binding("d", "staged", "Staged"),
         Binding("w", "mirrored", "Mirrored"),
         Binding("v", "review", "Review"),
@@ -74,7 +74,7 @@ class LineageDetail(Detail):
         def pause(reason: str | None) -> None:
             self.act(f"{self.path}/pause", {"reason": reason}, "Paused")
 
-        question = "Pause this table? The device buffers its changes until you resume it."
+        question = "Pause this table? The device buffers its changes meanwhile."
         self.app.push_screen(Confirm(question, "Pause", pause, with_reason=True))
 
     def action_resume(self) -> None:
@@ -86,6 +86,7 @@ def _told(lineage: Json) -> Iterator[RenderableType]:
         failures = counted(lineage["materialization_failure_count"], "failure")
         yield look.heading(f"Materialization error, {failures} in a row")
         yield look.lines(error, look.BAD)
+        yield Text("Mend the cause, then press x to reset materialization.")
     yield look.heading("Why")
     for finding in lineage["findings"]:
         yield from _finding(finding, error)

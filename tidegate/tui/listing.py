@@ -25,7 +25,8 @@ class Listing(View):
     FEED: ClassVar[bool] = False
     PROMPT: ClassVar[str] = ""
     AUTO_FOCUS = "Pages"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "search", "Filter")]
+    # With priority it acts before the next key is read, so what is typed ahead lands in the box.
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "search", "Filter", priority=True)]
 
     def __init__(self, client: Client) -> None:
         super().__init__(client)
@@ -75,12 +76,12 @@ class Listing(View):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "search":
-            return bool(self.PROMPT)
+            return bool(self.PROMPT) and self.focused is not self._box
         return self._box.display or super().check_action(action, parameters)
 
     def action_search(self) -> None:
         self._box.display = True
-        self.set_focus(self._box)  # At once, or keys that were typed ahead would be commands.
+        self.set_focus(self._box)
 
     def action_back(self) -> None:
         if self._box.display:

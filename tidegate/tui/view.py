@@ -54,7 +54,7 @@ class View(Screen[None]):
             yield Static(look.line(self.client.url), id="address")
         yield Static(id="trouble")
         yield from self.body()
-        yield Footer(show_command_palette=False, compact=True)
+        yield Footer(show_command_palette=False)
 
     def on_screen_resume(self) -> None:
         self.reload()
