@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from functools import partial
 from typing import ClassVar, TypeVar
@@ -64,7 +64,8 @@ class View(Screen[None]):
 
     def reload(self, delay: float = 0) -> None:
         if self.is_active:
-            self.run_worker(partial(self._follow, delay), group="follow", exclusive=True)
+            follow: Callable[[], Coroutine[None, None, None]] = partial(self._follow, delay)
+            self.run_worker(follow, group="follow", exclusive=True)
 
     def act(self, path: str, body: Json | None, done: str) -> None:
         """Post, and say how it went, even if the user has left this screen by then."""
