@@ -22,6 +22,6 @@ def register_schemas(url: str) -> dict[str, int]:
                         f"{answer.status_code} for {schema.subject}: {answer.text[:200]}"
                     )
                 ids[topic] = int(answer.json()["id"])
-    except (httpx.TransportError, ValueError, KeyError) as error:
+    except (httpx.TransportError, ValueError, KeyError, TypeError) as error:
         raise Unavailable(f"the schema registry (TIDEGATE_SCHEMA_REGISTRY_URL): {error}") from None
     return ids

@@ -39,10 +39,9 @@ class ScriptedDevice:
         username = self.account["username"]
         client = Client(CallbackAPIVersion.VERSION2, client_id=username, clean_session=False)
         client.username_pw_set(username, self.account["password"])
-        topics = [(self._topic(channel), 1) for channel in (Down.CONTROL, Down.RECEIPT)]
         subscribed: list[object] = []
         client.on_socket_open = _send_at_once
-        client.on_connect = lambda *_: client.subscribe(topics)
+        client.on_connect = self._subscribe
         client.on_subscribe = lambda *granted: subscribed.append(granted)
         client.on_message = self._on_message
         client.reconnect_delay_set(1, 2)
@@ -113,6 +112,9 @@ class ScriptedDevice:
             raise ConnectionError(f"{self.name} is not connected")
         payload = message if isinstance(message, bytes) else json.dumps(message).encode()
         return self._client.publish(self._topic(channel), payload, qos=1)
+
+    def _subscribe(self, client: Client, *_: Any) -> None:
+        client.subscribe([(self._topic(channel), 1) for channel in (Down.CONTROL, Down.RECEIPT)])
 
     def _on_message(self, client: Client, userdata: Any, message: MQTTMessage) -> None:
         content = json.loads(message.payload)
