@@ -25,8 +25,8 @@ say = partial(print, flush=True)
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     add = parser.add_argument
-    add("--seeds", type=int, nargs="+", default=[1, 2, 3, 4], metavar="N", help="(1 2 3 4)")
-    add("--faults", type=int, default=50, metavar="N", help="for each seed (50)")
+    add("--seeds", type=int, nargs="+", default=[1, 2, 3], metavar="N", help="(1 2 3)")
+    add("--faults", type=int, default=70, metavar="N", help="for each seed (70)")
     add("--plant", choices=PLANTS, help="give the roles this bug, which should fail the run")
     add("--no-failovers", action="store_true", help="leave out the timed failovers")
     options = parser.parse_args()

@@ -9,6 +9,7 @@ from tests.chaos import checker
 from tests.chaos.faults import Fault, plan
 from tests.chaos.rig import CONNECTORS, WORKERS
 from tidegate.local import StackError
+from tidegate.local.readiness import SERVERS
 from tidegate.local.waiting import wait_until
 
 FAILOVERS = [(kind, role) for role in ("worker", "connector") for kind in ("kill", "freeze")]
@@ -45,9 +46,10 @@ def run(fleet, seed, count, failovers=FAILOVERS, say=print):
 
 
 def strike(fleet, faults):
-    """Returns the seconds from the end of the last fault until every device is mirrored again."""
+    """Returns the seconds from when the servers answer again until every device is mirrored."""
     with ThreadPoolExecutor(len(faults)) as pool:
         list(pool.map(lambda fault: fault.strike(fleet), faults))
+    fleet.rig.wait_ready(*SERVERS)
     return fleet.wait_flowing()
 
 
