@@ -59,7 +59,8 @@ def gauge(share: float | None, width: int = 10) -> Text:
         return Text.assemble(("─" * width, _TRACK), ("    ?", QUIET))
     colour = BAD if share >= 1 else WARN if share >= 0.8 else GOOD if share else QUIET
     filled = min(width, max(share > 0, int(share * width)))
-    percent = ">999" if share >= 10 else "<1%" if 0 < share < 0.01 else f"{int(share * 100)}%"
+    whole = int(round(share * 100, 9))  # Down, so that 100% is the cap; but 1.15 * 100 is 114.99…
+    percent = ">999" if whole > 999 else "<1%" if share and not whole else f"{whole}%"
     return Text.assemble(
         ("━" * filled, colour), ("─" * (width - filled), _TRACK), (f" {percent:>4}", colour)
     )

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import ClassVar, TypeVar
@@ -13,6 +13,7 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Footer, Static
+from textual.worker import Worker
 
 from tidegate.client import ApiError, Client, Json
 from tidegate.terminal import inert
@@ -64,8 +65,8 @@ class View(Screen[None]):
 
     def reload(self, delay: float = 0) -> None:
         if self.is_active:
-            follow: Callable[[], Coroutine[None, None, None]] = partial(self._follow, delay)
-            self.run_worker(follow, group="follow", exclusive=True)
+            follow = partial(self._follow, delay)
+            _: Worker[None] = self.run_worker(follow, group="follow", exclusive=True)
 
     def act(self, path: str, body: Json | None, done: str) -> None:
         """Post, and say how it went, even if the user has left this screen by then."""
