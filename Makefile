@@ -26,7 +26,7 @@ demo: setup ## Show a pause and a resume on a made-up fleet, or on ARGS=your.db
 	$(BIN)/tidegate demo $(ARGS)
 
 test: setup ## Run the tests, on a real Kafka, RabbitMQ and PostgreSQL
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist loadgroup $(ARGS)
 
 lint: setup ## Check style, types and the layers
 	$(BIN)/ruff check

@@ -28,6 +28,17 @@ settings.register_profile(
 settings.load_profile("tidegate")
 
 ROLE_SETTINGS = {"TIDEGATE_SWEEP_SECONDS": "0.5"}
+# Suites that break their servers have servers of their own, and mostly wait.
+LANES = {"chaos": "faults", "deploy": "deployments", "local": "deployments"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` runs four lanes side by side. All that shares the stack is in one."""
+    for item in items:
+        shares = {"stack", "servers"} & set(item.fixturenames)
+        lane = "shared" if shares else LANES.get(item.path.parent.name, "others")
+        item.add_marker(pytest.mark.xdist_group(lane))
 
 
 @pytest.fixture(scope="session")
