@@ -175,3 +175,16 @@ def test_history_that_was_queued_and_then_pruned_survives_a_snapshot(synced):
     synced.resume("t")
     synced.settle()
     assert sorted(row["id"] for row in synced.cloud.rows("t")) == list(range(1, 55))
+
+
+def test_a_full_queue_gives_up_kept_history_last(synced):
+    synced.start(rules=KEEP_HISTORY, **SMALL_READS)
+    synced.sync()
+    synced.set_online(False)
+    synced.app.run(fill("t", 350, start=4))
+    synced.wait(2)
+    synced.app.run(f"DELETE FROM t; {fill('other', 350, start=4)}")
+    synced.wait(2)
+    synced.set_online(True)
+    synced.settle()
+    assert (len(synced.cloud.rows("t")), synced.epochs("other")) == (353, 2)

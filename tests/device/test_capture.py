@@ -10,6 +10,7 @@ import pytest
 from tests.device.application import fill, query
 from tests.device.histories import HISTORIES, UNIQUE
 from tests.device.rig import Rig
+from tidegate.device.catalog import LONGEST_NAME
 from tidegate.device.database import Database
 from tidegate.device.lineage import DROPPED
 
@@ -107,6 +108,51 @@ def test_a_virtual_table_is_skipped_with_one_notice(synced, caplog):
     synced.sync()
     assert set(synced.cloud.lineages) == {"t", "other"}
     assert caplog.text.count("'words' is not synced: it is a virtual table") == 1
+
+
+@pytest.mark.parametrize(
+    ("module", "own"),
+    [
+        ("fts5(body, content = 'notes_content')", "notes_content"),
+        ('"FTS4"(content="notes_content", body)', "notes_content"),
+        ("fts5(content)", "notes_parent"),
+        ("rtree(id, low, high)", "notes_data"),
+    ],
+)
+def test_a_table_that_is_only_named_like_storage_is_synced(rig, module, own):
+    rig.app.run(f"CREATE TABLE {own}(body); CREATE VIRTUAL TABLE notes USING {module}")
+    rig.settle()
+    assert set(rig.cloud.lineages) == {own}
+
+
+def test_a_name_too_long_for_the_cloud_stops_no_other_table(rig, caplog):
+    longest = "é" * LONGEST_NAME
+    rig.app.run(f"CREATE TABLE {longest}(v); CREATE TABLE {longest}s(v)")
+    rig.settle()
+    assert set(rig.cloud.lineages) == {longest}
+    assert "is not synced: its name is over 512 characters" in caplog.text
+
+
+def test_an_eviction_through_a_collation_of_the_application_is_found(rig):
+    with closing(sqlite3.connect(rig.app.path)) as own:
+        own.create_collation("private", lambda a, b: (a > b) - (a < b))
+        own.executescript("CREATE TABLE t(tag TEXT COLLATE private UNIQUE, a TEXT, b TEXT)")
+        for value in "12":
+            own.executescript(f"REPLACE INTO t VALUES ('same', {value}, 0)")
+            rig.sync()
+    assert rig.status("t").problem is None
+
+
+@both_modes
+def test_a_database_that_stays_locked_is_reported(synced):
+    synced.app.run("PRAGMA locking_mode = EXCLUSIVE; DELETE FROM t")
+    for is_reported in (False, False, True):
+        synced.step(40)
+        assert ("keeps it locked" in str(synced.agent.database_error)) is is_reported
+    assert b"keeps it locked" in synced.sent[-1].payload
+    synced.app.disconnect()
+    synced.sync()
+    assert synced.agent.database_error is None
 
 
 def test_a_table_that_cannot_be_read_stops_no_other(synced):

@@ -54,6 +54,7 @@ def test_check_says_what_would_sync_and_writes_nothing(rig, cli, journal_mode):
     ]
     assert ("waits for the agent's reads" in said) is (journal_mode == "delete")
     assert "misspelt" not in said
+    assert "overwrites kept history" in cli("check", "--keep-history=b")[1]
     assert "'cc' matches no table" in cli("check", "--exclude-table=cc")[1]
 
 
@@ -63,7 +64,18 @@ def test_check_fails_for_a_table_that_should_sync_and_cannot(synced, cli):
     assert (code, other["installed"], t["syncs"], t["is_fault"]) == (1, True, False, True)
 
 
-def test_the_migration_that_check_warns_of_is_the_one_that_fails(synced, cli):
+def test_check_warns_of_a_rebuild_that_copies_the_triggers_onto_another_key(synced, cli):
+    assert "copies a table's triggers" in cli("check")[1]
+    saved = query(synced.app.path, "SELECT sql FROM sqlite_master WHERE tbl_name = 't'")
+    synced.app.run("DROP TABLE t; CREATE TABLE t(serial TEXT PRIMARY KEY, v)")
+    synced.app.run(";".join(each["sql"] for each in saved if "TRIGGER" in each["sql"]))
+    assert "no such column" in synced.app.attempt("INSERT INTO t VALUES ('a', 1)")
+    synced.sync()
+    synced.app.run("SELECT * FROM t; INSERT INTO t VALUES ('a', 1)")
+    synced.sync()
+
+
+def test_check_warns_of_a_tool_that_drops_the_journals(synced, cli):
     assert "must leave _tidegate_* alone" in cli("check")[1]
     for table in query(synced.app.path, "SELECT name FROM sqlite_master WHERE type = 'table'"):
         if table["name"].startswith("_tidegate_"):

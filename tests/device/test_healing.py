@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.device.application import fill
+from tests.device.application import fill, query
 from tests.device.cloud import Cloud
 
 LATER = "DELETE FROM t WHERE id = 1; UPDATE t SET v = 'later'; INSERT INTO t VALUES (9, 'later')"
@@ -26,6 +26,27 @@ def test_a_restored_database(synced, tmp_path, put_back, writes_since):
         synced.app.run("UPDATE t SET v = v || '+' WHERE id = 3")
     synced.sync()
     assert (synced.epochs("t"), synced.epochs("other")) == (2, 1)
+
+
+def test_a_restored_database_that_reaches_the_same_schema_version(synced, tmp_path):
+    synced.app.disconnect()
+    shutil.copyfile(synced.app.path, tmp_path / "backup")
+    for column in "ab":
+        synced.app.disconnect()
+        shutil.copyfile(tmp_path / "backup", synced.app.path)
+        synced.app.run(f"ALTER TABLE t ADD COLUMN {column} DEFAULT 1")
+        synced.sync()
+
+
+def test_a_database_that_is_emptied_with_its_journals_and_then_restored(synced, tmp_path):
+    synced.app.disconnect()
+    shutil.copyfile(synced.app.path, tmp_path / "backup")
+    for table in query(synced.app.path, "SELECT name FROM sqlite_master WHERE type = 'table'"):
+        synced.app.run(f"DELETE FROM {table['name']}")
+    synced.sync()
+    synced.app.disconnect()
+    shutil.copyfile(tmp_path / "backup", synced.app.path)
+    synced.sync()
 
 
 def test_a_database_that_is_deleted_and_made_anew(synced, caplog):

@@ -147,6 +147,31 @@ def test_verify_catches_edits_by_hand_in_a_table_being_written_and_repairs_them(
     wait_for(gateway.is_equal)
 
 
+def test_verify_looks_at_the_column_of_a_value_that_is_held_exactly(gateway):
+    types = ["bigint", "numeric", "double precision", "text", "bytea", "boolean", "uuid", "date"]
+    columns = {f"c{n}": {"type": t} for n, t in enumerate([*types, "timestamp", "timestamptz"])}
+    odd = ["'n/a'", "2.5", "'14'", "1e300", "1767323045", "'2026-01-02T03:04:05.5+02:00'", "x'01'"]
+    gateway.app.run(f"CREATE TABLE t(id INTEGER PRIMARY KEY, {', '.join(columns)})")
+    for value in odd:
+        gateway.app.run(f"INSERT INTO t VALUES (NULL{f', {value}' * len(columns)})")
+    gateway.start()
+    gateway.source.approve("t", columns=columns)
+    gateway.source.lineage("t", status="active", staged_rows=0, server_watermark=len(odd))
+    assert named(gateway.verify()) == {}
+
+    gateway.db.execute(
+        "UPDATE t SET c0 = 7 WHERE id IN (1, 2); UPDATE t SET c8 = NULL WHERE id = 6"
+    )
+    result = gateway.verify(repair=True)
+    assert named(result) == {f'{{"id":{n}}}': "changed" for n in (1, 2, 6)}
+    assert result["equal"]
+    assert gateway.db.execute("SELECT c0 FROM t WHERE id = 1").fetchall() == [(None,)]
+
+    gateway.db.execute("UPDATE t SET _exact = '[]' WHERE id = 3")
+    answer = gateway.act("verify")
+    assert (answer.status_code, "_exact was edited" in answer.text) == (409, True)
+
+
 def test_a_mirror_that_is_all_wrong_is_repaired_by_a_snapshot(gateway):
     gateway.mirror_one_table(1200)
     gateway.db.execute("UPDATE t SET v = ''")

@@ -17,6 +17,7 @@ MIGRATIONS = {
     "none": "UPDATE users SET pin = pin || '!'",
     "column renamed": "ALTER TABLE users RENAME pin TO code",
     "table renamed": "ALTER TABLE users RENAME TO people",
+    "table takes another's name": "DROP TABLE spare; ALTER TABLE users RENAME TO spare",
     "columns swap names": "ALTER TABLE users RENAME pin TO x; ALTER TABLE users RENAME city TO pin;"
     "ALTER TABLE users RENAME x TO city",
     "table copied": "CREATE TABLE users_new AS SELECT * FROM users",
@@ -33,7 +34,7 @@ def has_left(rig):
 @pytest.mark.parametrize("rules", [NO_PIN, NO_USERS], ids=["column", "table"])
 @pytest.mark.parametrize("migration", MIGRATIONS)
 def test_an_exclusion_follows_its_data_through_a_migration(rig, rules, migration, agent):
-    rig.app.run(USERS)
+    rig.app.run(f"{USERS}; CREATE TABLE spare(x)")
     rig.start(rules=rules)
     rig.settle()
     if agent == "stopped":
@@ -54,6 +55,18 @@ def test_a_table_that_only_looks_excluded_syncs_once_it_is_named(rig):
     rig.start(rules=Rules(["*", "guests"], NO_USERS.exclude_tables))
     rig.settle()
     assert set(rig.cloud.lineages) == {"guests"}
+
+
+def test_a_column_that_only_looks_excluded_is_logged_and_syncs_once_it_is_listed(rig, caplog):
+    rig.app.run(USERS)
+    rig.start(rules=NO_PIN)
+    rig.settle()
+    rig.app.run("CREATE TABLE shops(id, name, city, size); INSERT INTO shops VALUES (1, 2, 3, 4)")
+    rig.settle()
+    assert "'shops': the column 'size' is not synced: it may be the excluded" in caplog.text
+    rig.start(rules=Rules(tables=[*NO_PIN.tables, TableRule("shops", include_columns=["*"])]))
+    rig.settle()
+    assert rig.cloud.rows("shops") == [{"id": 1, "name": 2, "city": 3, "size": 4}]
 
 
 def test_without_a_rule_it_does_leave(rig):

@@ -161,13 +161,16 @@ class Agent:
         self.has_work = True
 
     def _make_room(self, tables: Tables, now: float) -> int:
-        """Keep the queue within its retention, at the cost of the largest that cannot send."""
+        """Keep the queue within its retention, at the cost of the largest that cannot send.
+
+        Kept history goes last, since a snapshot cannot bring back rows that have been pruned.
+        """
         limit, lineages = self._config.local_retention_bytes, tables.lineages.values()
         while (buffered := sum(lineage.record.buffered_bytes for lineage in lineages)) > limit:
             stuck = [x for x in lineages if x.record.buffered_bytes and not x.stream.may_drain(now)]
             if not stuck:
                 break
-            largest = max(stuck, key=lambda lineage: lineage.record.buffered_bytes)
+            largest = max(stuck, key=lambda x: (not x.record.keep_history, x.record.buffered_bytes))
             reason = f"its buffer outgrew local_retention_bytes ({limit})"
             log.warning("%r needs a snapshot: %s", largest.name, reason)
             largest.discard(reason)

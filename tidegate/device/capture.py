@@ -29,7 +29,7 @@ _DOUBT_PACE = 10_000
 _ROUTINE_PACE = 100
 _BYTES_PER_ROW = 1000
 _BLOB_RESCAN_INTERVAL = 30.0
-# count(*) cannot be done in pieces, and in rollback mode the application waits for it.
+# A count cannot be done in pieces, and in rollback mode the application waits for it.
 _LARGEST_BLOCKING_COUNT = 50_000
 
 
@@ -99,6 +99,8 @@ class Capture:
                     break
         for key, row in found.items():
             self._observe(key, row)
+        # With no entry to go on from, there was no nonce to show that the file is the same.
+        self._doubt_rows |= bool(found) and record.journal_position == list(journal.START)
         record.journal_position, self.behind = list(position), behind
         if behind:  # There is a backlog, so no reason to wait for more.
             self.lineage.flush_to = self.lineage.progress.queued

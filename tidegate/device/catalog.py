@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sqlite3
 from dataclasses import dataclass
 
@@ -10,11 +11,16 @@ from .values import is_unsafe
 
 OWN_PREFIX = "_tidegate_"
 
-# What the full-text and R-tree modules append to a virtual table's name for their storage.
-_SHADOW_SUFFIXES = frozenset(
-    {"config", "content", "data", "docsize", "idx", "segdir", "segments", "stat"}
-    | {"node", "parent", "rowid"}
-)
+# The cloud refuses a whole status that has a longer one.
+LONGEST_NAME = 512
+
+# What SQLite's own modules append to a virtual table's name for their storage.
+_SHADOW_SUFFIXES = {
+    "fts3": "content docsize segdir segments stat",
+    "fts4": "content docsize segdir segments stat",
+    "fts5": "config content data docsize idx",
+    **dict.fromkeys(("rtree", "rtree_i32", "geopoly"), "node parent rowid"),
+}
 
 
 @dataclass(frozen=True)
@@ -75,9 +81,10 @@ class Skipped:
 def read_catalog(connection: sqlite3.Connection) -> list[Table | Skipped]:
     """Every table of the application, by name."""
     listed = connection.execute(
-        "SELECT name, rootpage = 0 FROM sqlite_master WHERE type = 'table' ORDER BY name"
+        "SELECT name, CASE WHEN rootpage = 0 THEN sql END FROM sqlite_master"
+        " WHERE type = 'table' ORDER BY name"
     ).fetchall()
-    virtual = {name for name, is_virtual in listed if is_virtual}
+    virtual = {name: sql for name, sql in listed if sql}
     found: list[Table | Skipped] = []
     for name, _ in listed:
         owner, _, suffix = name.rpartition("_")
@@ -85,10 +92,12 @@ def read_catalog(connection: sqlite3.Connection) -> list[Table | Skipped]:
             continue
         if name in virtual:
             found.append(Skipped(name, "it is a virtual table, which cannot have triggers"))
-        elif owner in virtual and suffix in _SHADOW_SUFFIXES:
+        elif owner in virtual and suffix in _shadow_suffixes(virtual[owner]):
             found.append(Skipped(name, f"it is the storage of the virtual table {owner!r}"))
         elif is_unsafe(name) or not name:
             found.append(Skipped(name, "its name is empty or not valid UTF-8"))
+        elif len(name) > LONGEST_NAME:
+            found.append(Skipped(name, f"its name is over {LONGEST_NAME} characters"))
         else:
             try:
                 found.append(_read_table(connection, name))
@@ -97,6 +106,13 @@ def read_catalog(connection: sqlite3.Connection) -> list[Table | Skipped]:
                     raise
                 found.append(Skipped(name, f"its definition cannot be read: {error}"))
     return found
+
+
+def _shadow_suffixes(sql: str) -> set[str]:
+    modules = re.findall(r"\busing\W+(\w+)", sql.lower())
+    suffixes = {suffix for name in modules for suffix in _SHADOW_SUFFIXES.get(name, "").split()}
+    # With this option the text is in a table of the application's, often called NAME_content.
+    return suffixes - {"content"} if re.search(r"[(,]\s*content\s*=", sql.lower()) else suffixes
 
 
 def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:

@@ -24,10 +24,11 @@ _WAL_MODE = (
     " file between writes, it needs a busy timeout for opening it again."
 )
 _MIGRATIONS = (
-    "The triggers block no migration of the application's tables: they name key columns only, which"
-    " SQLite never lets anyone drop. A tool that drops the tables it does not know must leave"
-    f" {OWN_PREFIX}* alone, or run after `tidegate-device uninstall`: without its journal, a table"
-    " takes no writes until the agent has mended it."
+    "The triggers block no ALTER TABLE: they name key columns only, which SQLite never lets anyone"
+    f" drop. A migration must leave {OWN_PREFIX}* alone, or run after `tidegate-device uninstall`."
+    " If it drops the tables it does not know, or copies a table's triggers onto a rebuilt one"
+    " with another key, that table takes no writes until the agent has mended it and the"
+    " application has read from the database again."
 )
 
 
@@ -97,7 +98,11 @@ def _judge(
             raise
         return Verdict(table.name, reason=f"it cannot be read: {error}", is_fault=True)
     notes = []
-    if not table.key:
+    if not table.key and decision.keep_history:
+        notes.append(
+            "it has no primary key, so a VACUUM that renumbers its rows overwrites kept history"
+        )
+    elif not table.key:
         notes.append("it has no primary key, so a VACUUM that renumbers its rows sends them again")
     if decision.keep_history:
         notes.append("the cloud keeps rows that are deleted here, until their key is used again")

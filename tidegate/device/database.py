@@ -49,6 +49,7 @@ class Database:
         self.path = Path(os.path.realpath(path))
         self._read_only = read_only
         self._inode = 0
+        self._version: tuple[int, int] | None = None
         self._connection: sqlite3.Connection | None = None
 
     @property
@@ -60,11 +61,16 @@ class Database:
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
-            self._connection = None
+            self._connection = self._version = None
 
     def schema_version(self) -> tuple[int, int]:
         """Changes with every DDL statement and VACUUM, and when the file is swapped."""
-        return self.connection.execute("PRAGMA schema_version").fetchone()[0], self._inode
+        number = self.connection.execute("PRAGMA schema_version").fetchone()[0]
+        if self._version is None or self._version[0] != number:
+            # A file that is restored in place may reach the same number with another schema.
+            schema = self.connection.execute("SELECT sql FROM sqlite_master")
+            self._version = number, hash((self._inode, *map(hash, schema)))
+        return self._version
 
     def in_wal_mode(self) -> bool:
         return bool(self.connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal")

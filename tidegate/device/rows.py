@@ -57,7 +57,8 @@ class Reader:
         return key_text(pk)
 
     def count(self, connection: sqlite3.Connection) -> int:
-        return int(connection.execute(f"SELECT count(*){self._from}").fetchone()[0])
+        # count(*) takes the smallest index even if only the application has its collation.
+        return int(connection.execute(f"SELECT count(1){self._from}").fetchone()[0])
 
     def find(self, connection: sqlite3.Connection, key: str) -> Row | None:
         return self._find(connection, self._select_rows, key)

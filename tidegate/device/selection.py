@@ -144,7 +144,7 @@ def _excluded_as(
     if name.lower() in map(str.lower, rules.include_tables or ()):
         return None
     if name in before:
-        earlier = [before[name]]
+        earlier = _under_known_name(name, columns, before)
     else:  # It may be another table, renamed, or copied for a rebuild as `name_new`.
         earlier = [
             seen
@@ -160,7 +160,7 @@ def _withheld(
     name: str, columns: list[str], rules: Rules, before: Mapping[str, Seen]
 ) -> dict[str, list[str]]:
     if name in before:
-        earlier = [before[name]]
+        earlier = _under_known_name(name, columns, before)
     else:  # A new table with most of another's columns may be that one, renamed or copied.
         earlier = [seen for seen in before.values() if _is_like(seen, columns)]
     withheld = {}
@@ -172,6 +172,13 @@ def _withheld(
                         withheld[heir] = origin
     withheld.update({c: [name, c] for c in columns if rules.excludes_column(name, c)})
     return withheld
+
+
+def _under_known_name(name: str, columns: list[str], before: Mapping[str, Seen]) -> list[Seen]:
+    """The table that had the name, and any that may have been renamed to take its place."""
+    if before[name].columns == columns:
+        return [before[name]]
+    return [before[name], *(seen for seen in before.values() if seen.columns == columns)]
 
 
 def _is_like(seen: Seen, columns: list[str]) -> bool:

@@ -24,11 +24,22 @@ log = logging.getLogger(__name__)
 DEFAULT_MAX_PAYLOAD = 10_000_000
 _DROPPED_KEPT = 50
 _RETRY_SECONDS = 10.0
+_LOCKED_SECONDS = 60.0
+_LOCKED = "the application keeps it locked, as with PRAGMA locking_mode = EXCLUSIVE"
 _WAITING = "its triggers wait for a moment when the application has no transaction open"
 
 
 def load_seen(state: State) -> dict[str, Seen]:
     return {name: Seen(**seen) for name, seen in state.note("seen", {}).items()}
+
+
+def _announce(table: Chosen | Skipped | Refused | Waiting) -> None:
+    """Say what stays on the device, since some of it does so only in doubt."""
+    if isinstance(table, Skipped):
+        log.info("%r is not synced: %s", table.name, table.reason)
+    elif isinstance(table, Chosen):
+        for column, reason in table.withheld.items():
+            log.info("%r: the column %r is not synced: %s", table.name, column, reason)
 
 
 class Tables:
@@ -44,6 +55,7 @@ class Tables:
         self._survey: Survey | None = None
         self._stamp: object = None
         self._incomplete_since: float | None = None
+        self._locked_since: float | None = None
         self._failed_at: dict[str, float] = {}
         self._purge_excluded()
 
@@ -62,8 +74,12 @@ class Tables:
         except (sqlite3.Error, DeviceError) as error:
             if not is_busy(error):
                 self._fail(error)
+            elif self._locked_since is None:
+                self._locked_since = now
+            elif now - self._locked_since > _LOCKED_SECONDS:
+                self._fail(_LOCKED)
             return
-        self._stamp, self.error = stamp, None
+        self._stamp, self.error, self._locked_since = stamp, None, None
         for capture in self.captures.values():
             capture.notice_write()
 
@@ -95,7 +111,7 @@ class Tables:
             if self._failed_at.pop(lineage.name, None) is not None:
                 lineage.record.error = None
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, error: Exception | str) -> None:
         text = str(error)
         if not isinstance(error, DeviceError):
             text = f"cannot read the database {self._config.db}: {error}"
@@ -113,9 +129,9 @@ class Tables:
         is_late = now - (self._incomplete_since or now) > _RETRY_SECONDS
         captures = {}
         for table in found.tables:
+            if table not in noticed:
+                _announce(table)
             if isinstance(table, Skipped):
-                if table not in noticed:
-                    log.info("%r is not synced: %s", table.name, table.reason)
                 if table.name in self.lineages:
                     self.lineages.pop(table.name).remove()
                 continue

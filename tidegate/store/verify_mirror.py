@@ -1,21 +1,33 @@
 """The mirror's side of a verification."""
 
+import os
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, DecodeError
 
 from tidegate.device import values
 from tidegate.device.digests import row_digest
 from tidegate.errors import Conflict, Unavailable
+from tidegate.lineage.exact import to_column
+from tidegate.lineage.mapping import MappedColumn
 from tidegate.lineage.model import Lineage
 from tidegate.schemas.values import Tagged, Value
 from tidegate.store.database import Connection
 from tidegate.store.lineages import get_lineage
+from tidegate.store.mirror import column_types, quoted, run
 from tidegate.store.mirror_reads import MirrorRow, all_mirror_rows, mappings_of, mirror_rows
+from tidegate.store.queries import load_queries
 from tidegate.store.verify_device import Answer
 
+_SQL = load_queries("verify")
 _POLL_SECONDS = 0.05
+_PAGE = 2000
+# Stands for a value whose column was edited behind its `_exact`. No device has it.
+_EDITED = Tagged(blob=os.urandom(16))
 
 
 def check_verifiable(lineage: Lineage) -> None:
@@ -69,10 +81,55 @@ class Mirror:
         return [name for name in columns if name not in mapping.ignored]
 
     def rows(self) -> Iterator[MirrorRow]:
-        return all_mirror_rows(self._connection, self.lineage)
+        stream = all_mirror_rows(self._connection, self.lineage)
+        while page := self._read(lambda: islice(stream, _PAGE)):
+            yield from page.values()
 
     def find(self, keys: list[str]) -> dict[str, MirrorRow]:
-        return {row.key: row for row in mirror_rows(self._connection, self.lineage, keys=keys)}
+        return self._read(lambda: mirror_rows(self._connection, self.lineage, keys=keys))
+
+    def _read(self, fetch: Callable[[], Iterable[MirrorRow]]) -> dict[str, MirrorRow]:
+        try:
+            rows = {row.key: row for row in fetch()}
+        except DecodeError as error:
+            raise Conflict(
+                f"a row's _exact was edited and cannot be read ({error}): ask for a snapshot"
+            ) from None
+        for column, holders in self._kept_exactly(rows).items():
+            for key in self._not_nearest(column, holders):
+                rows[key].values[column.source] = _EDITED
+        return rows
+
+    def _kept_exactly(self, rows: dict[str, MirrorRow]) -> dict[MappedColumn, list[MirrorRow]]:
+        """By column, the rows whose value was read from `_exact`, and so says nothing of it."""
+        holders = defaultdict(list)
+        if rows and (kept := self._run("kept_exactly", [list(rows)])):
+            columns = {
+                (review_id, column.source): column
+                for review_id, mapping in mappings_of(self._connection, self.lineage).items()
+                for column in mapping.columns
+            }
+            for name, keys in kept:
+                for row in map(rows.__getitem__, keys):
+                    if column := columns.get((row.review_id, name)):
+                        holders[column].append(row)
+        return holders
+
+    def _not_nearest(self, column: MappedColumn, rows: list[MirrorRow]) -> list[str]:
+        """Postgres compares, since only it knows what it made of the text that it was given."""
+        table = self.lineage.source, self.lineage.mirror_tables[-1]
+        is_there = column.name in column_types(self._connection, *table)
+        cell = quoted("mirror", column.name) if is_there else "NULL"
+        nearest = [to_column(row.values[column.source], column)[0] for row in rows]
+        given = [[row.key for row in rows], [row.commit_seq for row in rows], nearest]
+        return [
+            key for (key,) in self._run("not_nearest", given, cell=cell, type=column.type.value)
+        ]
+
+    def _run(self, query: str, arrays: Sequence[object], **parts: str) -> list[Any]:
+        table = quoted(self.lineage.source, self.lineage.mirror_tables[-1])
+        statement = _SQL[query].decode().format(table=table, **parts)
+        return run(self._connection, statement, [self.lineage.device, *arrays]).fetchall()
 
 
 def _as_in_sqlite(value: Value) -> values.Value:
