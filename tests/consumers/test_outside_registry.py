@@ -102,6 +102,7 @@ def test_an_event_waits_for_the_registry_and_is_then_read_through_it(stack, regi
         ((401, {"message": "Unauthorized"}), "401 for .*Unauthorized"),
         ((200, b"<html>Please log in</html>"), ""),
         ((200, {}), "id"),
+        ((200, {"id": None}), ""),
     ],
 )
 def test_a_refusal_names_the_setting_and_not_its_password(registry, producer, refusal, said):
