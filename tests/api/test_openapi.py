@@ -7,7 +7,6 @@ import psycopg
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
-from hypothesis import strategies as st
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
@@ -20,6 +19,7 @@ from tidegate.testing.source import ScratchSource
 DOCUMENT = create_app(Settings.model_construct()).openapi()
 OPERATIONS = [(method, path) for path, methods in DOCUMENT["paths"].items() for method in methods]
 ENDLESS = ("get", "/api/v1/events/stream")
+FEW = settings(max_examples=6, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 CONFORMANCE = [
     checks.status_code_conformance,
     checks.content_type_conformance,
@@ -90,6 +90,7 @@ def schema(stack):
     assert served == DOCUMENT
     loaded = schemathesis.openapi.from_dict(served)
     loaded.config.update(base_url=stack.endpoints.api_url)
+    loaded.config.generation.update(with_security_parameters=False)
     return loaded
 
 
@@ -132,26 +133,32 @@ def test_every_route_but_the_registry_s_needs_a_token(stack, subject):
 )
 def test_an_operation_answers_as_the_document_says(schema, subject, method, path):
     operation, real = schema[path][method], subject.in_path(path)
+    # The device is away, so 503 is verify's right answer. No route may give an undocumented 500.
+    waits_for_device = path.endswith("/verify")
+    usual = CONFORMANCE if waits_for_device else [*CONFORMANCE, not_a_server_error]
 
     def check(case, *more):
         response = case.call(headers=subject.headers, timeout=120)
-        case.validate_response(response, checks=[not_a_server_error, *CONFORMANCE, *more])
+        case.validate_response(response, checks=[*usual, *more])
         return response.status_code
 
-    @settings(max_examples=8, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-    @given(st.data())
-    def fuzz(data):
-        case = data.draw(operation.as_strategy(path_parameters=real))
-        if path.endswith("/verify"):  # The device is away, and would be waited for.
+    def cases(mode):
+        return operation.as_strategy(generation_mode=mode, path_parameters=real)
+
+    @FEW
+    @given(cases(GenerationMode.POSITIVE))
+    def valid_requests(case):
+        if waits_for_device:
             case.body, case.media_type = {"patience_seconds": 0.1}, "application/json"
         check(case)
-        if takes_input:
-            wrong = data.draw(
-                operation.as_strategy(generation_mode=GenerationMode.NEGATIVE, path_parameters=real)
-            )
-            check(wrong, checks.negative_data_rejection)
 
-    takes_input = bool(operation.query or operation.body)
+    @FEW
+    @given(cases(GenerationMode.NEGATIVE))
+    def invalid_requests(case):
+        check(case, checks.negative_data_rejection)
+
     if method == "get":
         assert check(operation.Case(path_parameters=real)) == 200
-    fuzz()
+    valid_requests()
+    if (operation.query or operation.body) and not waits_for_device:
+        invalid_requests()

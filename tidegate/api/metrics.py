@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from tidegate.api.context import Db
+from tidegate.api.fields import Moment
 from tidegate.api.sources import Readable
 from tidegate.errors import Invalid
 from tidegate.store.metrics_history import Figures, read_history
@@ -41,9 +42,9 @@ def get_source_metrics(
     found: Readable,
     connection: Db,
     start: Annotated[
-        datetime | None, Query(alias="from", description="An hour before `to` by default")
+        Moment | None, Query(alias="from", description="An hour before `to` by default")
     ] = None,
-    end: Annotated[datetime | None, Query(alias="to", description="Now by default")] = None,
+    end: Annotated[Moment | None, Query(alias="to", description="Now by default")] = None,
     step: Annotated[
         int | None,
         Query(

@@ -10,6 +10,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.routing import compile_path
 
 from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
 from tidegate.store.database import is_transient
@@ -52,8 +53,23 @@ def _describe(fault: Mapping[str, Any]) -> str:
     return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
 
 
+def _other_methods(request: Request) -> list[str]:
+    """The path's methods, if the request's is not among them.
+
+    The router knows only those of the first route that fits, and takes `current` for an `{id}`.
+    """
+    paths, path = request.app.openapi()["paths"], request.scope["path"]
+    fitting = (each for template, each in paths.items() if compile_path(template)[0].match(path))
+    methods = sorted(method.upper() for method in paths.get(path) or next(fitting, ()))
+    return [] if request.method in methods else methods
+
+
 async def _answer(request: Request, error: Exception) -> Response:
     match error:
+        case HTTPException(status_code=405) | RequestValidationError() if allowed := ", ".join(
+            _other_methods(request)
+        ):
+            return problem(405, f"this path takes {allowed}", {"Allow": allowed})
         case HTTPException():
             return problem(error.status_code, error.detail, error.headers)
         case RequestValidationError():
