@@ -17,27 +17,63 @@ from tidegate.schemas.events import ControlRequested, IngestionPaused, Ingestion
 KEYS = st.lists(st.integers(0, 3), max_size=3)
 SCHEMAS = st.integers(1, 2)
 FATES = st.sampled_from(["arrives", "arrives", "is delayed", "is lost"])
+FAULTS = st.sampled_from([None, "locked", "broken"])
+LIMITS = st.tuples(
+    st.integers(1, 10),
+    st.sampled_from([700, 2000, 10**6]),
+    st.sampled_from([1, 50, 80, 100]),
+    st.sampled_from([1, 500, 10**6]),
+    st.sampled_from([0, 9000, 10_000]),
+)
 CHAINED_REFUSALS = {"sequence_gap", "stale_epoch", "lineage_over_capacity"}
 
 
 class Backpressure(RuleBasedStateMachine):
-    @initialize(chained=st.booleans(), approved=st.sets(SCHEMAS))
-    def start(self, chained, approved):
+    @initialize(chained=st.booleans(), approved=st.sets(SCHEMAS), fault=FAULTS, limits=LIMITS)
+    def start(self, chained, approved, fault, limits):
         self.cloud, self.device, self.wire = Cloud(), Device(chained), []
+        self.cloud.fault = fault
+        self.change_policy(limits)
         self.cloud.approved, self.lineage = approved, self.cloud.lineage
-        self.newest = {}
+        self.newest, self.staged_at_pause = {}, None
 
     def deliver(self, payload):
+        at_ceiling, had_volume = self.at_ceiling(), Hold.VOLUME in self.lineage.holds
         before = (self.lineage.epoch_rank, self.lineage.server_watermark)
         outcome = self.cloud.receive(payload)
         after = (self.lineage.epoch_rank, self.lineage.server_watermark)
+        source_over = self.cloud.source_bytes > self.cloud.policy.max_pending_bytes_per_source
+        filled = outcome == "staged" and (self.fill() > 1 or source_over)
+        assert (Hold.VOLUME in self.lineage.holds) == (had_volume or filled)
+        assert at_ceiling or outcome != "lineage_over_capacity"
         if outcome in ("mirrored", "staged"):
             assert after >= before
+            assert not at_ceiling
             assert self.cloud.receive(payload) == "duplicate"
         else:
             assert after == before
             allowed = CHAINED_REFUSALS if self.device.script.chained else {"lineage_over_capacity"}
             assert outcome in {"duplicate", *allowed}
+
+    def fill(self):
+        return max(
+            self.lineage.staged_rows / self.cloud.policy.max_pending_rows_per_lineage,
+            self.lineage.staged_bytes / self.cloud.policy.max_pending_bytes_per_lineage,
+        )
+
+    def at_ceiling(self):
+        self.note_the_pause()
+        if self.staged_at_pause is None:
+            return False
+        since = [each for each in self.cloud.staged if each not in self.staged_at_pause]
+        return sum(len(each.payload) for each in since) >= self.cloud.policy.bytes_in_transit
+
+    @invariant()
+    def note_the_pause(self):
+        if not self.lineage.device_paused:
+            self.staged_at_pause = None
+        elif self.staged_at_pause is None:
+            self.staged_at_pause = set(self.cloud.staged)
 
     def send(self, payload, fate):
         if fate == "arrives":
@@ -45,9 +81,10 @@ class Backpressure(RuleBasedStateMachine):
         if fate != "is lost":
             self.wire.append(payload)
 
-    @rule(upserts=KEYS.filter(bool), deletes=KEYS, fate=FATES)
-    def write(self, upserts, deletes, fate):
-        self.send(self.device.write(upserts, deletes), fate)
+    @rule(batches=st.lists(st.tuples(KEYS.filter(bool), KEYS, FATES), min_size=1, max_size=4))
+    def write(self, batches):
+        for upserts, deletes, fate in batches:
+            self.send(self.device.write(upserts, deletes), fate)
 
     @precondition(lambda self: self.wire)
     @rule(data=st.data())
@@ -68,20 +105,14 @@ class Backpressure(RuleBasedStateMachine):
     def approve(self, schema):
         self.cloud.approved.add(schema)
 
-    @rule(fault=st.sampled_from([None, "locked", "broken"]), seconds=st.integers(-5, 5))
+    @rule(fault=FAULTS, seconds=st.integers(-5, 5))
     def change_the_weather(self, fault, seconds):
         self.cloud.fault = fault
         self.cloud.tick(seconds)
 
-    @rule(
-        rows=st.integers(1, 10),
-        size=st.sampled_from([700, 2000, 10**6]),
-        percent=st.sampled_from([1, 50, 80, 100]),
-        transit=st.sampled_from([1, 10**6]),
-        other_bytes=st.sampled_from([0, 9000, 10_000]),
-    )
-    def change_policy(self, rows, size, percent, transit, other_bytes):
-        self.cloud.other_bytes = other_bytes
+    @rule(limits=LIMITS)
+    def change_policy(self, limits):
+        rows, size, percent, transit, self.cloud.other_bytes = limits
         self.cloud.policy = Policy(
             max_pending_rows_per_lineage=rows,
             max_pending_bytes_per_lineage=size,
@@ -91,6 +122,17 @@ class Backpressure(RuleBasedStateMachine):
             incoming_queue_bytes=transit,
             in_flight_bytes=transit,
         )
+
+    @precondition(lambda self: self.lineage.staged_rows > 1)
+    @rule(unit=st.sampled_from(["rows", "bytes"]))
+    def move_a_cap_across_its_edges(self, unit):
+        staged, before = getattr(self.lineage, f"staged_{unit}"), self.cloud.policy
+        roomy = Policy(resume_threshold_percent=50, materialization_failure_limit=2)
+        for cap in (10**6, staged, staged - 1, 2 * staged, 2 * staged + 1):
+            self.cloud.policy = roomy.model_copy(update={f"max_pending_{unit}_per_lineage": cap})
+            self.sweep()
+            self.note_the_pause()
+        self.cloud.policy = before
 
     @rule(count=st.integers(1, 4))
     def replay(self, count):
@@ -112,21 +154,19 @@ class Backpressure(RuleBasedStateMachine):
         unapproved = any(each.review_id not in self.cloud.approved for each in self.cloud.staged)
         assert (Hold.SCHEMA_REVIEW in lineage.holds) == unapproved
         threshold = policy.resume_threshold_percent / 100
-        fill = max(
-            lineage.staged_rows / policy.max_pending_rows_per_lineage,
-            lineage.staged_bytes / policy.max_pending_bytes_per_lineage,
-        )
+        fill = self.fill()
         source_full = self.cloud.source_bytes / policy.max_pending_bytes_per_source >= threshold
         stays = fill >= threshold or (for_source and source_full and bool(self.cloud.staged))
         assert (Hold.VOLUME in lineage.holds) == (fill > 1 or (Hold.VOLUME in before and stays))
 
     @rule(resume=st.booleans())
     def reset(self, resume):
-        had_volume = Hold.VOLUME in self.lineage.holds
+        expected = set(self.lineage.holds) - {Hold.MATERIALIZATION}
+        if self.lineage.materialization_failure_count and not resume:
+            expected.add(Hold.OPERATOR)
         with suppress(Conflict):
             breaker.reset(self.lineage, "test", resume=resume, out=self.cloud.out)
-        assert Hold.MATERIALIZATION not in self.lineage.holds
-        assert (Hold.VOLUME in self.lineage.holds) == had_volume
+        assert set(self.lineage.holds) == expected
 
     @rule(pause=st.booleans())
     def operate(self, pause):
@@ -141,6 +181,15 @@ class Backpressure(RuleBasedStateMachine):
         holds.discard_staged(self.lineage, self.cloud.out)
         self.cloud.staged, self.lineage.snapshot_requested = [], True
         assert not {Hold.SCHEMA_REVIEW, Hold.VOLUME} & set(self.lineage.holds)
+
+    @precondition(lambda self: self.device.script.chained)
+    @rule()
+    def hear_a_receipt(self):
+        script, lineage = self.device.script, self.lineage
+        receipt, current = self.cloud.receipt(script), script.epoch == lineage.journal_epoch
+        assert receipt.server_watermark == (lineage.server_watermark if current else 0)
+        assert (receipt.next == "continue") <= (receipt.server_watermark == script.seq)
+        self.device.obey(receipt.paused, receipt.state_version)
 
     @precondition(lambda self: self.controls())
     @rule(data=st.data())
@@ -198,7 +247,7 @@ class Backpressure(RuleBasedStateMachine):
             return
         cloud, device = self.cloud, self.device
         cloud.fault, cloud.approved = None, {1, 2}
-        self.reset(resume=True)
+        self.reset(resume=False)
         self.operate(pause=False)
         for _ in range(3):
             for payload in [*self.wire, *device.batches]:
