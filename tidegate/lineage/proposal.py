@@ -1,7 +1,7 @@
 """Proposes a schema's mapping, and applies an operator's choices to it."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import UNSET, Struct
 
@@ -41,18 +41,20 @@ def propose(
     table: str,
     precedents: Sequence[Mapping],
     choices: Choices,
+    existing: Iterable[str] = (),
 ) -> Proposal:
     """Map `schema` into `table`. Raises `Invalid` for choices that cannot be followed.
 
     `precedents` are the approved mappings of the same source table, the nearest first. A column
     goes where they put it, so that old and new versions of an application share the mirror.
+    `existing` are the table's columns, of which some may be a user's own, or hold stale values.
     """
     if unknown := choices.columns.keys() - schema.names:
         raise Invalid(f"the schema has no column {min(unknown)!r}")
     here = [mapping for mapping in precedents if mapping.table == table]
     present = {column.name for mapping in here for column in mapping.columns}
     chosen = {choice.name for choice in choices.columns.values() if choice.name}
-    taken, names = {*RESERVED_COLUMNS, *present, *chosen}, schema.names
+    taken, names = {*RESERVED_COLUMNS, *present, *chosen, *existing}, schema.names
     known = _decided([*here, *precedents])
     columns: list[MappedColumn] = []
     ignored, no_room, notes = [], [], []

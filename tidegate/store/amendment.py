@@ -1,4 +1,4 @@
-"""Brings the rows that are already mirrored in line with an amended mapping."""
+"""Brings the rows that are already mirrored in line with an amended or repaired mapping."""
 
 from itertools import islice
 
@@ -9,6 +9,7 @@ from tidegate.schemas.batch import SampleRow
 from tidegate.schemas.uplink import Row
 from tidegate.store import lineages, mirror, mirror_reads
 from tidegate.store.actions import ask_for_snapshot
+from tidegate.store.lineages import LineageFilter
 from tidegate.store.mirror_plan import Plan
 from tidegate.store.mirror_reads import MirrorRow
 from tidegate.store.reviews import Review
@@ -20,24 +21,31 @@ _ROWS_AT_ONCE = 1000
 
 def carry_over(work: Work, before: Review, plan: Plan) -> None:
     """Call it once the DDL has run and the new mapping is stored."""
-    old = before.mapping
-    assert old
+    table = plan.mapping.table
+    old = before.mapping or plan.mapping
     if plan.moves_values:
         columns = [
             replace(each, name=plan.renamed.get(each.name, each.name)) for each in old.columns
         ]
-        same_table = old.table == plan.mapping.table
+        same_table = old.table == table
         _write_again(work, before, replace(old, columns=tuple(columns)) if same_table else old)
-    if not (plan.needs_snapshot or plan.mapping.table != old.table):
+    if not (plan.repairs or plan.needs_snapshot or table != old.table):
         return
-    ids = lineages.ids_with_schema(
-        work.connection, before.source_id, before.source_table, before.id
+    connection, wanted = work.connection, LineageFilter(before.source, None, before.source_table)
+    senders = set(
+        lineages.ids_with_schema(connection, before.source_id, before.source_table, before.id)
     )
-    for lineage in work.lock(ids):
+    # A lineage may have rows of a schema that it no longer sends, so this looks at every one.
+    for lineage in work.lock([each.id for each in lineages.all_lineages(connection, wanted)]):
+        lacks = plan.repairs and table in lineage.mirror_tables
         if old.table in lineage.mirror_tables:
-            lineage.wrote_to(plan.mapping.table)
-            if plan.needs_snapshot and lineage.chained:
-                ask_for_snapshot(work, lineage)
+            if lineage.id in senders:
+                lineage.wrote_to(table)
+                lacks |= plan.needs_snapshot
+            elif table not in lineage.mirror_tables:
+                lineage.mirror_tables.insert(0, table)
+        if lacks and lineage.chained:
+            ask_for_snapshot(work, lineage)
 
 
 def _write_again(work: Work, review: Review, old: Mapping) -> None:

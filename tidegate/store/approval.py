@@ -85,7 +85,8 @@ def approve_by_policy(
             if review.status != "queued":
                 return None
             plan = plan_approval(connection, review, Choices(), samples)
-            return _carry_out(work, review, plan, POLICY_ACTOR)
+            # Making again what somebody has dropped is for a person to decide.
+            return None if plan.repairs else _carry_out(work, review, plan, POLICY_ACTOR)
     except (psycopg.errors.LockNotAvailable, Conflict, Invalid) as error:
         where = {"source": review.source, "table": review.source_table}
         log.info("review %d is not approved yet: %s", review.id, error, extra=where)
@@ -107,8 +108,7 @@ def _carry_out(work: Work, review: Review, plan: Plan, actor: str) -> Review:
             mirror.run(connection, statement)
         register_table(connection, review, table)
         approved = reviews.decide(connection, review, plan.mapping, actor, None)
-        if review.mapping:
-            carry_over(work, review, plan)
+        carry_over(work, review, plan)
     except psycopg.Error as error:
         if is_transient(error):
             raise

@@ -31,7 +31,9 @@ class Plan:
     moves_values: bool = False
     """Whether an amendment has to write the schema's mirrored rows again."""
     needs_snapshot: bool = False
-    """Whether it asks for values that only the devices have."""
+    """Whether it asks for values that only the schema's devices have."""
+    repairs: bool = False
+    """Whether it makes again what was dropped by hand, and with it the values of any schema."""
 
 
 def plan_approval(
@@ -43,26 +45,30 @@ def plan_approval(
     base = reviews.compared_with(connection, review)
     precedents = [each.mapping for each in (review, base, *others) if each and each.mapping]
     table = _table(connection, review, base, choices.table)
-    proposal = propose(review.schema, samples, table, precedents, choices)
+    present = mirror.column_types(connection, review.source, table)
+    proposal = propose(review.schema, samples, table, precedents, choices, present)
     plan = Plan(proposal.mapping, proposal.notes)
-    if present := mirror.column_types(connection, review.source, table):
-        shared = {
-            column.name
-            for other in others
-            if other.mapping and other.mapping.table == table
-            for column in other.mapping.columns
-        }
-        _alter(plan, review, present, shared)
+    lost = _written(approved, table) - present.keys()
+    plan.repairs = bool(lost & {each.name for each in plan.mapping.columns} if present else lost)
+    if present:
+        _alter(plan, review, present, _written(others, table))
     else:
         _create(connection, plan, review)
     if review.mapping:
         _follow_up(connection, plan, review.source, review.mapping)
+    if plan.needs_snapshot or plan.repairs:
+        plan.notes.append("devices are asked for a snapshot, to fill in what the mirror lacks")
     return plan
 
 
 def register_table(connection: Connection, review: Review, table: str) -> None:
     values = [review.source_id, table, review.source_table, review.schema.kind]
     connection.execute(_SQL["register"], values)
+
+
+def _written(approved: Sequence[Review], table: str) -> set[str]:
+    mappings = [each.mapping for each in approved if each.mapping and each.mapping.table == table]
+    return {column.name for mapping in mappings for column in mapping.columns}
 
 
 def _table(connection: Connection, review: Review, base: Review | None, chosen: str | None) -> str:
@@ -142,8 +148,6 @@ def _follow_up(connection: Connection, plan: Plan, source: str, old: Mapping) ->
             plan.needs_snapshot = True
         elif plan.renamed.get(was.name, was.name) != column.name or was.type != column.type:
             plan.moves_values = True
-    if plan.needs_snapshot:
-        plan.notes.append("devices are asked for a snapshot, to fill in what the mirror lacks")
 
 
 def _definition(column: MappedColumn) -> str:
