@@ -1,6 +1,8 @@
 """Discarding, deleting, and looking at rows."""
 
 from tests.pipeline.helpers import act, drained, ids, rows, start_syncing, story
+from tidegate.store import locks
+from tidegate.store.sources import get_source
 
 
 def test_discarding_releases_review_and_volume_and_asks_for_a_snapshot(source, chained):
@@ -56,3 +58,15 @@ def test_staged_and_mirrored_rows_come_in_pages(source, device):
     source.approve("t")
     drained(source, device)
     assert [each["row"] for each in source.items(f"{path}/mirror-rows", limit=3)] == rows(2, 5)
+
+
+def test_a_delete_gives_way_to_an_approval_and_to_a_lock_on_the_mirror(source, device, db):
+    path = f"/lineages/{start_syncing(source, device)['id']}"
+    with db.transaction():  # An amendment would write back the rows that it has read.
+        locks.lock_mappings(db, get_source(db, source.name).id, "t")
+        assert source.api.delete(path).status_code == 409
+    with db.transaction():  # The device's other tables would wait as long as the delete did.
+        db.execute("LOCK TABLE t")
+        answer = source.api.delete(path)
+    assert (answer.status_code, "locked" in answer.json()["detail"]) == (503, True)
+    assert ids(source) == [0]

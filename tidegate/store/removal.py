@@ -2,7 +2,7 @@
 
 import psycopg
 
-from tidegate.errors import Conflict
+from tidegate.errors import Conflict, Unavailable
 from tidegate.lineage.model import Lineage
 from tidegate.store import locks, mirror
 from tidegate.store.database import Connection, describe, is_transient
@@ -14,6 +14,8 @@ _SQL = load_queries("removal")
 
 def remove_lineage(connection: Connection, lineage: Lineage) -> None:
     """With its mirror rows. The caller holds its lock."""
+    if not locks.pin_mappings(connection, lineage.source_id, lineage.source_table):
+        raise Conflict("an approval is changing the mirror just now: try again")
     _empty_mirrors(connection, lineage.source, lineage.mirror_tables, lineage.device)
     connection.execute(_SQL["lineages"], {"ids": [lineage.id]})
 
@@ -40,7 +42,10 @@ def remove_lineages(
 def _empty_mirrors(connection: Connection, source: str, tables: list[str], device: str) -> None:
     for table in sorted(mirror.existing(connection, source, tables)):
         try:
-            mirror.delete_device(connection, source, table, device)
+            with mirror.impatiently(connection):  # Ingest waits for the locks that we hold.
+                mirror.delete_device(connection, source, table, device)
+        except psycopg.errors.LockNotAvailable:
+            raise Unavailable(f"somebody has locked the rows in {table}: try again") from None
         except psycopg.Error as error:
             if is_transient(error):
                 raise
