@@ -9,6 +9,9 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from tests.pipeline.helpers import act, drained, ids, refusals, rows, start_syncing
 from tidegate.local.waiting import wait_until
+from tidegate.schemas.decode_batch import decode_rows
+from tidegate.store.ledger import Ledger
+from tidegate.store.lineages import get_lineage
 from tidegate.testing.script import uuid7
 
 
@@ -217,3 +220,13 @@ def test_a_worker_killed_in_mid_stream_loses_nothing(stack, source, device, db):
     stack.wait_ready()
     drained(source, device)
     assert ids(source) == list(range(4001))
+
+
+def test_a_sparse_late_batch_recalls_only_the_batches_that_could_hold_its_rows(source, device, db):
+    start_syncing(source, device)
+    sent = [device.send("t", rows(n, n + 1)) for n in (1, 3, 5, 7)]
+    lineage = get_lineage(db, drained(source, device)["id"])
+    ends = [sent[0]["rows"][1], sent[3]["rows"][0]]
+    sparse = sent[0] | {"first_commit_seq": 3, "last_commit_seq": 8, "rows": ends}
+    recalled = Ledger(db).recall(lineage, decode_rows(json.dumps(sparse).encode()))
+    assert sorted(entry.first_seq for entry in recalled) == [2, 8]

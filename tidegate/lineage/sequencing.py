@@ -24,7 +24,7 @@ class LedgerEntry(Struct):
 
 
 Recall: TypeAlias = Callable[[Lineage, Batch], Iterable[LedgerEntry]]
-"""Gives the entries of the lineage's epoch whose ranges overlap the batch's."""
+"""Gives the entries of the lineage's epoch that could hold one of the batch's numbers."""
 
 
 class Admission(Struct, frozen=True):
@@ -104,12 +104,14 @@ def _check_chain(batch: Batch, watermark: int) -> None:
 def _admit_late(
     lineage: Lineage, batch: Batch, keys: list[str], recall: Recall
 ) -> Admission | None:
-    entries = list(recall(lineage, batch))
+    entries = recall(lineage, batch)
     if not batch.rows:
         repeated = any(entry.batch_id == batch.batch_id for entry in entries)
         return None if repeated else Admission(late=True)
-    seen = {mark for entry in entries for mark in entry.marks}
-    fresh = [n for n, mark in enumerate(_marks(batch, keys)) if mark not in seen]
+    unseen = set(marks := _marks(batch, keys))
+    for entry in entries:
+        unseen.difference_update(entry.marks)
+    fresh = [n for n, mark in enumerate(marks) if mark in unseen]
     if not fresh:
         return None
     if (oldest := batch.rows[fresh[0]].commit_seq) <= lineage.floor_seq:

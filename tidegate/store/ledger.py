@@ -30,7 +30,8 @@ class Ledger:
         for entry in self._entries.get((lineage.id, lineage.epoch_rank), ()):
             if entry.first_seq <= last and entry.last_seq >= first:
                 yield entry
-        values = [lineage.id, lineage.epoch_rank, first, last]
+        numbers = [row.commit_seq for row in batch.rows] or [first]
+        values = [lineage.id, lineage.epoch_rank, first, last, numbers, numbers]
         for batch_id, *seqs, marks in self._connection.execute(_SQL["recall"], values, binary=True):
             yield LedgerEntry(str(batch_id), seqs[0], seqs[1], _unpack(marks))
 

@@ -1,6 +1,8 @@
 -- name: recall
+-- Two rows can span a whole epoch. The last line asks for one of their sorted numbers in the range.
 SELECT batch_id, first_seq, last_seq, marks FROM tidegate.batch_ledger
-WHERE lineage_id = %s AND epoch_rank = %s AND last_seq >= %s AND first_seq <= %s;
+WHERE lineage_id = %s AND epoch_rank = %s AND last_seq >= %s AND first_seq <= %s
+  AND width_bucket(first_seq - 1, %s::bigint[]) < width_bucket(last_seq, %s::bigint[]);
 
 -- name: remember
 COPY tidegate.batch_ledger (lineage_id, epoch_rank, batch_id, first_seq, last_seq, marks)
