@@ -62,6 +62,7 @@ def decode_rows(payload: bytes) -> Batch:
     try:
         sent: RowBatch[Any, Raw] = _decode_plain(payload)
         rows: list[Row] = sent.rows
+        bytes(sent.schema_columns or b"").decode()  # The one part that is still unchecked.
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         _check_batch_envelope(payload)
         sent = decode_part(payload, RowBatch[_AnyRow, Raw])

@@ -174,3 +174,22 @@ def test_a_postgres_outage_trips_no_breaker(stack, source, device):
     assert ids(source) == list(range(10))
     assert source.items("/events", type="materialization_failed") == []
     assert device.controls == []
+
+
+def test_a_fault_in_replay_trips_that_lineage_alone_and_loses_nothing(source, device, db):
+    source.set_policy(materialization_failure_limit=1)
+    other = source.device("other")
+    for each in (device, other):
+        each.send("t", rows(1, 2))
+        each.status()
+    # The only batch that it has staged is said to have a row that it has not.
+    damage = "UPDATE tidegate.staged_batches SET fresh = %s WHERE lineage_id = %s"
+    db.execute(damage, [[9], source.lineage("t")["id"]])
+    source.approve("t")
+    lineage = source.lineage("t", holds=["materialization"], staged_rows=2)
+    assert "IndexError" in lineage["materialization_last_error"]
+    drained(source, other)
+    db.execute(damage, [None, lineage["id"]])
+    act(source, lineage, "reset-materialization")
+    drained(source, device)
+    assert ids(source) == [1, 1, 2, 2]

@@ -5,6 +5,8 @@ from base64 import b64decode
 from tests.pipeline.helpers import act, drained, ids, refusals, rows, start_syncing
 from tests.rules.bad_messages import BAD_MESSAGES
 from tidegate.local.waiting import wait_until
+from tidegate.settings import Settings
+from tidegate.store.retention import forget_expired
 
 
 def test_each_bad_message_is_kept_with_its_code_and_the_next_one_syncs(source, device):
@@ -108,3 +110,67 @@ def test_histories_have_a_retention(source, device, db):
     wait_until(
         lambda: kept() == (0, [True], [new_letter], new_events[0]), lambda: f"{kept()} is kept"
     )
+
+
+def test_past_their_bound_the_oldest_letters_of_the_noisiest_device_go(source, device, db):
+    noisy = source.device("noisy")
+    for sender, count in ((device, 1), (noisy, 4)):
+        for n in range(count):
+            sender.publish(b"%d" % n * 500)
+            sender.status()
+    quiet, *noise = [letter["id"] for letter in source.items("/dead-letters")]
+    query = "SELECT id FROM tidegate.dead_letters WHERE id = ANY (%s) ORDER BY id"
+    for bound, kept in ((5000, noise), (4999, noise[1:]), (2000, noise[3:])):
+        with db.transaction(force_rollback=True):  # The bound applies to every source.
+            forget_expired(db, Settings.model_construct(dead_letter_bytes_per_source=bound))
+            assert [n for (n,) in db.execute(query, [[quiet, *noise]])] == [quiet, *kept]
+
+
+def test_a_deleted_devices_message_is_kept_and_makes_no_lineage(source, device, db):
+    # As when it is deleted with a message on its way.
+    db.execute(
+        "UPDATE tidegate.devices SET deleted_at = now() WHERE username = %s",
+        [device.account["username"]],
+    )
+    device.send("t", rows(1, 1))
+    (letter,) = wait_until(lambda: source.items("/dead-letters"), "nothing was refused")
+    assert (letter["code"], letter["device"]) == ("unknown_device", device.name)
+    assert (letter["retryable"], source.items("/lineages")) == (True, [])
+
+
+def test_a_message_that_meets_a_fault_is_kept_told_of_and_can_be_retried(source, chained, db):
+    start_syncing(source, chained)
+    rename = "UPDATE tidegate.schema_reviews SET mapping = replace(mapping::text, %s, %s)::jsonb"
+    review = source.items("/schema-reviews")[0]["id"]
+    db.execute(f"{rename} WHERE id = {review}", ["bigint", "damaged"])
+    batch = chained.send("t", rows(1, 1))
+    chained.send("other", rows(1, 1))
+    codes = refusals(source, chained)
+    db.execute(f"{rename} WHERE id = {review}", ["damaged", "bigint"])
+    assert codes == ["internal_error"]
+    assert source.lineage("other")["staged_rows"] == 1
+    told = [each.get("rejected") for receipt in chained.receipts for each in receipt["tables"]]
+    assert [each["batch_id"] for each in told if each] == [batch["batch_id"]]
+    (letter,) = source.items("/dead-letters")
+    assert (letter["source_table"], "damaged" in letter["detail"]) == ("t", True)
+    assert source.call("POST", f"/dead-letters/{letter['id']}/retry") == {"outcome": "accepted"}
+    assert (ids(source), source.items("/dead-letters")) == ([0, 1], [])
+
+
+def test_a_lineage_that_cannot_even_be_read_stalls_nothing(source, chained, db):
+    lineage = start_syncing(source, chained)
+    damage = (
+        f"UPDATE tidegate.edge_table_lineages SET known_schemas = %s WHERE id = {lineage['id']}"
+    )
+    db.execute(damage, ["1"])
+    chained.send("t", rows(1, 1))
+    codes = refusals(source, chained)
+    db.execute(damage, ["[]"])
+    assert codes == ["internal_error"]
+
+
+def test_columns_that_are_read_off_the_rows_have_the_same_limit(source, device):
+    halves = [{"id": n} | {f"{n}/{c}": 0 for c in range(1000)} for n in (1, 2)]
+    device.send("t", halves, schema_columns=None)
+    assert refusals(source, device) == ["invalid_payload"]
+    assert source.items("/schema-reviews") == source.items("/lineages") == []

@@ -32,6 +32,7 @@ BAD_MESSAGES = [
     (ROWS, b"{oops", "invalid_json", "byte 1"),
     (ROWS, b"[1]", "invalid_json", "object"),
     (ROWS, batch("marker").replace(b"marker", b"\xff"), "invalid_json", "UTF-8"),
+    (ROWS, batch().replace(b'"name": "v"', b'"name": "\xff"'), "invalid_json", "UTF-8"),
     (ROWS, batch(nested(29)), "invalid_json", "32"),
     (ROWS, b'{"a":' * 100_000, "invalid_json", "32"),
     (ROWS, batch(without="source_table"), "invalid_payload", "source_table"),

@@ -7,7 +7,8 @@ from enum import StrEnum
 from msgspec import Struct
 
 from tidegate.schemas.batch import Batch, Columns, Kind
-from tidegate.schemas.uplink import Column
+from tidegate.schemas.rejections import Code, Refused
+from tidegate.schemas.uplink import MAX_COLUMNS, Column
 
 
 class TableSchema(Struct, frozen=True, kw_only=True):
@@ -48,12 +49,14 @@ def fingerprint(batch: Batch, columns: Columns) -> str:
 
 
 def infer_columns(batch: Batch, known: Iterable[Column] = ()) -> Columns:
-    """The known columns, and those that only the batch's rows have."""
+    """The known columns, and those that only the batch's rows have. Raises `Refused`."""
     columns = {column.name: column for column in known}
     key = sorted(batch.rows[0].pk) if batch.kind == "rows" and batch.rows else []
     key = [name for name in key if name != "$rowid" and "\0" not in name]
     for name in (*key, *batch.column_names()):
         columns.setdefault(name, Column(name, pk_ordinal=key.index(name) + 1 if name in key else 0))
+        if len(columns) > MAX_COLUMNS:
+            raise Refused(Code.INVALID_PAYLOAD, f"`$.rows` bring the columns to over {MAX_COLUMNS}")
     return Columns.of(list(columns.values()))
 
 

@@ -9,9 +9,9 @@ from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.store import dead_letters, senders
 from tidegate.store.audit import record_action
-from tidegate.store.database import Connection, is_transient
+from tidegate.store.database import Connection, is_transient, storable
 from tidegate.store.dead_letters import DeadLetter
-from tidegate.store.ingestion import Ingestion, Received, Unreadable, read
+from tidegate.store.ingestion import Ingestion, Received, Unreadable, origin_of, read
 from tidegate.store.metrics import Metric
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.sources import get_source
@@ -40,8 +40,7 @@ def ingest(connection: Connection, uplinks: Sequence[Uplink]) -> list[Outcome]:
             return ingest(connection, uplinks[:half]) + ingest(connection, uplinks[half:])
         # It is a fault of Tidegate's. Keep the message, and let the partition go on.
         log.exception("a message failed", extra={"source": source, "device": uplinks[0].device})
-        failure = Unreadable(Code.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
-        return [_commit(connection, [(uplinks[0], failure)])]
+        return [_give_up(connection, uplinks[0], storable(f"{type(error).__name__}: {error}"))]
 
 
 def retry_dead_letter(connection: Connection, letter: DeadLetter, actor: str) -> bool:
@@ -80,6 +79,17 @@ def _commit(connection: Connection, received: Sequence[Received]) -> Outcome:
             work.metrics[Metric.LATENCY_SECONDS_MAX] = max(waits)
             notify(connection, Signal.POSITIONS, work.source.name)
     return work.outcome
+
+
+def _give_up(connection: Connection, uplink: Uplink, detail: str) -> Outcome:
+    """A chained device is told if it can be. Otherwise it resends at each gap, with no backoff."""
+    try:
+        told = Unreadable(Code.INTERNAL_ERROR, detail, origin_of(uplink))
+        return _commit(connection, [(uplink, told)])
+    except Exception as error:  # The fault may be in the lineage, which a receipt reads.
+        if is_transient(error):
+            raise
+        return _commit(connection, [(uplink, Unreadable(Code.INTERNAL_ERROR, detail))])
 
 
 def _exists(connection: Connection, source: str) -> bool:

@@ -43,8 +43,11 @@ def read(uplink: Uplink) -> Message | Unreadable:
     try:
         return decode(uplink.channel, uplink.payload)
     except Refused as refused:
-        origin = read_origin(uplink.payload) if uplink.channel in (Up.ROWS, Up.TELEMETRY) else None
-        return Unreadable(refused.code, refused.detail, origin)
+        return Unreadable(refused.code, refused.detail, origin_of(uplink))
+
+
+def origin_of(uplink: Uplink) -> Origin | None:
+    return read_origin(uplink.payload) if uplink.channel in (Up.ROWS, Up.TELEMETRY) else None
 
 
 class Ingestion:

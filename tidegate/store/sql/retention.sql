@@ -63,12 +63,16 @@ SELECT count(*) FROM gone;
 
 -- name: surplus_dead_letters
 -- Each counts 500 bytes for itself, so that letters with no payload are bounded too.
+-- Devices share the room evenly, so that one's noise does not push out what another needs retried.
 DELETE FROM tidegate.dead_letters WHERE id IN (
     SELECT id FROM (
-        SELECT id, sum(500 + coalesce(length(payload), 0))
-                   OVER (PARTITION BY source_id ORDER BY last_seen_at DESC, id DESC) AS kept
-        FROM tidegate.dead_letters
-    ) AS newest_first
+        SELECT id, sum(bytes) OVER (PARTITION BY source_id ORDER BY of_device, id DESC) AS kept
+        FROM (
+            SELECT id, source_id, bytes, sum(bytes) OVER (
+                       PARTITION BY source_id, device ORDER BY last_seen_at DESC, id DESC) AS of_device
+            FROM tidegate.dead_letters, LATERAL (SELECT 500 + coalesce(length(payload), 0)) AS s (bytes)
+        ) AS newest_first
+    ) AS in_turn
     WHERE kept > %s);
 
 -- name: observations
