@@ -7,6 +7,7 @@ sweep corrects the table, so it outlives a changelog that is lost, stale or unre
 from collections.abc import Iterable, MutableMapping
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import msgspec
 from faust.types import EventT
@@ -77,7 +78,8 @@ class BacklogTable:
                 self._entries.pop(key, None)
 
     async def _on_recovered(self, event: EventT) -> None:
-        self._partition_of[event.message.key or b""] = event.message.partition
+        message: Any = event.message
+        self._partition_of[message.key] = message.partition
 
     def _put(self, key: bytes, entry: bytes | None, partition: int) -> None:
         if entry is None:
