@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.cli.test_why import report
 from tests.device.application import fill
 from tests.device.test_pipeline import Gateway
 
@@ -34,3 +35,10 @@ def test_it_names_what_differs_repairs_it_and_says_what_it_could_not_compare(
     assert [(r["source_table"], r["equal"]) for r in results] == [("t", True), ("a", None)]
     assert gateway.is_equal()
     cli.run("verify", name, "t", status=0)
+
+
+def test_a_table_that_never_synced_does_not_pass_for_equal(cli, chained, name):
+    report(chained, "t", capture_error="the database is read-only")
+    cli.why(name, "capture_broken")
+    (result,) = cli.json("verify", name, status=4)
+    assert result["equal"] is None and result["error"].endswith("the database is read-only")

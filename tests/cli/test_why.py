@@ -39,7 +39,7 @@ def test_broken_capture_is_told_with_or_without_a_lineage(cli, source, chained, 
     start_syncing(source, chained)
     for table in ("t", "never sent"):
         report(chained, table, capture_error="database disk image is malformed")
-        broken = cli.why(name, "capture_broken", table=None)["capture_broken"]
+        broken = cli.why(name, "capture_broken")["capture_broken"]
         assert broken["details"][0].endswith(": database disk image is malformed")
     wait_until(lambda: len(cli.json("why", name, status=1)["tables"]) == 2, "one table only")
     tables = cli.json("why", name, status=1)["tables"]

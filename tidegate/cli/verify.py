@@ -34,8 +34,13 @@ def verify(
         )
         if table is None:  # Telemetry is only ever appended, and has no rows to compare.
             lineages = [lineage for lineage in lineages if lineage["kind"] == "rows"]
-        if not lineages:
-            api.get(name.path)
+        # A table that has never synced has no lineage, and must not pass for equal.
+        for told in api.get(f"{name.path}/why", source_table=table)["tables"]:
+            if told["lineage_id"] is None:
+                status, finding = Exit.CONFLICT, told["findings"][0]
+                reason = ". ".join([finding["summary"], *finding["details"]])
+                results.append(_not_compared(name, told["source_table"], None, reason))
+        if not (lineages or results):
             wanted = "table of rows" if table is None else f"table {table!r}"
             fail(f"{device} has sent no {wanted}", Exit.NOT_FOUND)
         for number, lineage in enumerate(lineages, 1):
@@ -45,9 +50,7 @@ def verify(
                     result = api.post(f"/lineages/{lineage['id']}/verify", options, patient=True)
             except ApiError as error:
                 status = exit_for(error)
-                output.note(f"error: {its_name}: not compared: {error}")
-                named = {"lineage_id": lineage["id"], **name._asdict(), "source_table": its_name}
-                results.append(named | {"equal": None, "error": str(error)})
+                results.append(_not_compared(name, its_name, lineage["id"], str(error)))
                 if status != Exit.CONFLICT:  # The next table would fare no better.
                     break
             else:
@@ -60,6 +63,12 @@ def verify(
     elif differs and not repair:
         output.note("--repair has the device send those rows again.")
     raise typer.Exit(Exit.NO if differs else status)
+
+
+def _not_compared(name: DeviceName, table: str, lineage_id: int | None, reason: str) -> Json:
+    output.note(f"error: {table}: not compared: {reason}")
+    named = {"lineage_id": lineage_id, **name._asdict(), "source_table": table}
+    return named | {"equal": None, "error": reason}
 
 
 def _print(result: Json) -> None:
