@@ -77,7 +77,7 @@ class BacklogTable:
                 # Were the partition to come back, it would pass for logged.
                 self._entries.pop(key, None)
 
-    async def _on_recovered(self, event: EventT) -> None:
+    async def _on_recovered(self, event: EventT[Any]) -> None:
         message: Any = event.message
         self._partition_of[message.key] = message.partition
 

@@ -1,6 +1,7 @@
 """One seed's fault run: rounds of faults under load, timed failovers, and the checks."""
 
 import random
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -59,8 +60,10 @@ def time_failover(fleet, fault):
     fleet.rig.wait_shared()
     wait_until(lambda: _busy_connectors(fleet) == len(CONNECTORS), "a connector is idle", step=0.2)
     fleet.wait_flowing()
+    began = time.monotonic()
     with fault.in_force(fleet):
-        return fleet.wait_flowing()
+        fleet.wait_flowing()
+        return time.monotonic() - began
 
 
 def _busy_connectors(fleet):
