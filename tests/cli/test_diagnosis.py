@@ -14,6 +14,7 @@ from tidegate.lineage.diagnosis_facts import (
     AwaitedReview,
     Facts,
     Growth,
+    OpenControl,
     Pipeline,
     TableFacts,
     tidegate,
@@ -80,6 +81,13 @@ def causes(given):
 )
 def test_the_pipeline_s_cause_is_named_and_its_effects_are_not(pipeline, expected):
     assert causes(facts(pipeline=pipeline))[:-1] == expected
+
+
+def test_an_open_control_is_put_down_to_the_device_only_while_the_pipeline_works():
+    table = TableFacts(name="t", lineage=lineage(), control=OpenControl("pause_lineage", ago(9), 2))
+    for pipeline, blamed in (({}, True), ({"oldest_outbox_at": ago(20)}, False)):
+        (finding,) = diagnose(facts(table, pipeline)).tables[0].findings
+        assert (finding.cause, bool(finding.command)) == ("control_unacknowledged", blamed)
 
 
 def test_a_slow_rate_is_no_stall():

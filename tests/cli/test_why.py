@@ -114,6 +114,18 @@ def test_one_command_resets_all_that_one_cause_tripped(cli, source, device, db, 
     drained(source, device, "other")
 
 
+def test_a_dropped_column_can_be_given_up_instead_of_put_back(cli, source, device, db, name):
+    source.set_policy(materialization_failure_limit=1)
+    start_syncing(source, device)
+    db.execute("ALTER TABLE t DROP COLUMN v")
+    device.send("t", rows(1, 2))
+    tripped = cli.why(name, "breaker_tripped")["breaker_tripped"]
+    cli.run("reviews approve --ignore=v", source.items("/schema-reviews")[0]["id"])
+    cli.follow(tripped)
+    drained(source, device)
+    assert ids(source) == [0, 1, 2]
+
+
 def test_a_locked_mirror_names_who_holds_it(cli, source, device, name):
     start_syncing(source, device)
     with psycopg.connect(source.endpoints.postgres_dsn) as locker:

@@ -40,10 +40,11 @@ class Diagnosis:
 
 def diagnose(facts: Facts) -> Diagnosis:
     general = list(pipeline_findings(facts))
-    general += _device(facts, heard=_fine(general))
+    heard = _fine(general)
+    general += _device(facts, heard=heard)
     lineages = [table.lineage for table in facts.tables if table.lineage]
     general += _refused(facts, facts.refusals, lineages)
-    tables = [_table(facts, table, reachable=_fine(general)) for table in facts.tables]
+    tables = [_table(facts, table, heard=heard, reachable=_fine(general)) for table in facts.tables]
     healthy = _fine(general) and all(table.healthy for table in tables)
     return Diagnosis(facts.source, facts.device, facts.now, healthy, general, tables)
 
@@ -85,13 +86,14 @@ def _device(facts: Facts, *, heard: bool) -> Iterator[Finding]:
         )
 
 
-def _table(facts: Facts, table: TableFacts, *, reachable: bool) -> TableDiagnosis:
+def _table(facts: Facts, table: TableFacts, *, heard: bool, reachable: bool) -> TableDiagnosis:
+    """`heard` is whether the pipeline works, and `reachable` whether the device does too."""
     lineage = table.lineage
     found = [
         *_refused(facts, table.refusals, [lineage] if lineage else []),
         *_capture(facts, table),
         *(backlog_findings(facts, table, lineage) if lineage else ()),
-        *_control(facts, table),
+        *_control(facts, table, heard=heard),
     ]
     found = found or [_untroubled(facts, table, reachable=reachable)]
     return TableDiagnosis(
@@ -133,11 +135,13 @@ def _capture(facts: Facts, table: TableFacts) -> Iterator[Finding]:
     )
 
 
-def _control(facts: Facts, table: TableFacts) -> Iterator[Finding]:
+def _control(facts: Facts, table: TableFacts, *, heard: bool) -> Iterator[Finding]:
     if not (control := table.control) or facts.age(control.created_at) < UNACKNOWLEDGED_SECONDS:
         return
     kind = control.control_kind.removesuffix("_lineage")
-    if facts.presence == "connected":
+    if not heard:
+        advice, command = "It is sent again until the pipeline carries the answer.", None
+    elif facts.presence == "connected":
         advice = "See that its agent subscribes to sync/ingest/control and acknowledges. Send anew:"
         command = tidegate("controls resync", source=facts.source, device=facts.device)
     else:
