@@ -1,6 +1,7 @@
 """The volume hold. An unapproved schema keeps rows staged, so that the counts are exact."""
 
 import json
+from collections import Counter
 
 import pytest
 
@@ -172,3 +173,21 @@ def test_holds_that_pause_the_device_share_one_pause_and_one_resume(source, devi
     ]
     actions = {entry["action"] for entry in source.items("/audit")}
     assert {"lineage.pause", "lineage.resume", "review.approve"} <= actions
+
+
+@pytest.mark.parametrize("place", [1, 2])
+def test_replay_takes_a_fleets_large_batches_a_few_at_a_time(source, place):
+    fleet = [source.device(f"device-{n}") for n in range(6)]
+    for device in fleet:
+        for n in range(1, 6):
+            device.send("t", rows(n, n, v="x" * (1_000_000 if n == place else 1)))
+    for device in fleet:
+        source.lineage("t", device.name, staged_rows=5)
+    source.approve("t")
+
+    def transactions():
+        written = [event["data"] for event in source.items("/events", type="materialized")]
+        large = [w for w in written if w["first_commit_seq"] <= place <= w["last_commit_seq"]]
+        return len(large) == len(fleet) and Counter(each["occurred_at"] for each in large)
+
+    assert max(wait_until(transactions, "not all were replayed").values()) <= 2

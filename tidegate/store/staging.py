@@ -58,7 +58,7 @@ def insert(connection: Connection, segments: Sequence[Segment]) -> None:
 
 
 def oldest(connection: Connection, lineage_ids: Sequence[int], size: int) -> list[StagedBatch]:
-    """The first `size` bytes that each lineage has staged, and at least one batch. In order."""
+    """Each lineage's first batch, and those after it that stay within `size` bytes. In order."""
     values = {"ids": as_json(lineage_ids), "size": size, "most": max(1, 2000 // len(lineage_ids))}
     return [StagedBatch(*row) for row in connection.execute(_SQL["oldest"], values, binary=True)]
 

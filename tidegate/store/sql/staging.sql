@@ -10,7 +10,7 @@ LATERAL (
     SELECT *, sum(byte_count) OVER (ORDER BY id) - byte_count AS bytes_before
     FROM tidegate.staged_batches WHERE lineage_id = wanted.id::bigint ORDER BY id LIMIT %(most)s
 ) AS b
-WHERE b.bytes_before < %(size)s
+WHERE b.bytes_before = 0 OR b.bytes_before + b.byte_count <= %(size)s
 ORDER BY b.lineage_id, b.id;
 
 -- name: next
