@@ -1,5 +1,6 @@
 """Drives the rules through loss, repeats, reordering, approvals, failures and policy changes."""
 
+import json
 from contextlib import suppress
 from itertools import pairwise
 
@@ -49,6 +50,8 @@ class Backpressure(RuleBasedStateMachine):
         if outcome in ("mirrored", "staged"):
             assert after >= before
             assert not at_ceiling
+            reached = before[1] if after[0] == before[0] else 0
+            assert json.loads(payload).get("prev_commit_seq", 0) <= reached
             assert self.cloud.receive(payload) == "duplicate"
         else:
             assert after == before
@@ -92,8 +95,10 @@ class Backpressure(RuleBasedStateMachine):
         self.deliver(data.draw(st.sampled_from(self.wire)))
 
     @precondition(lambda self: self.device.script.chained)
-    @rule(fate=FATES)
-    def snapshot(self, fate):
+    @rule(fate=FATES, restored=st.booleans())
+    def snapshot(self, fate, restored):
+        if restored:  # Rows go with no delete.
+            self.device.table = dict(list(self.device.table.items())[1:])
         for payload in self.device.snapshot():
             self.send(payload, fate)
 
@@ -267,4 +272,4 @@ class Backpressure(RuleBasedStateMachine):
 
 
 TestBackpressure = Backpressure.TestCase
-TestBackpressure.settings = settings(max_examples=150, stateful_step_count=50)
+TestBackpressure.settings = settings(max_examples=400, stateful_step_count=50)
