@@ -6,13 +6,13 @@ newest row shows whether the pipeline flows, and a `tidal` table that the fleet 
 
 import os
 import random
+import secrets
 import signal
 import sqlite3
 import sys
 from contextlib import closing, contextmanager, suppress
 from urllib.parse import urlsplit
 
-from tidegate.local import StackError
 from tidegate.local.logs import Log
 from tidegate.local.process import Command, Supervised
 from tidegate.local.waiting import wait_until
@@ -147,11 +147,15 @@ class BaseDevice(Device):
     def wait_handled(self):
         """Returns once the cloud has passed everything that this device has sent."""
 
-        def answered():
-            with suppress(StackError):  # The answer can be lost in a rebalance.
-                return self._mqtt.status()
+        status = {"format_version": 1, "request_kind": "status", "tables": []}
+        status["request_id"] = request_id = secrets.token_hex(8)
 
-        wait_until(answered, f"{self.name} gets no answer", 180)
+        def answered():
+            # Again and again, since a question or its answer can be lost.
+            self._mqtt.publish(status, "sync/ingest/request")
+            return any(receipt.get("request_id") == request_id for receipt in self._mqtt.receipts)
+
+        wait_until(answered, f"{self.name} gets no answer", step=0.3)
 
     def close(self):
         self._closing = True

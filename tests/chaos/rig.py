@@ -86,6 +86,10 @@ class Rig(LocalStack):
 
         wait_until(shared, f"{workers or WORKERS} do not share the partitions", step=0.2)
 
+    def broker(self, path):
+        """An answer of RabbitMQ's management API."""
+        return self._http.get(f"{self.endpoints.broker_admin_url}/api/{path}", timeout=60).json()
+
     def kafka_admin(self):
         return AdminClient({"bootstrap.servers": self.endpoints.kafka_bootstrap, "log_level": 0})
 

@@ -1,5 +1,6 @@
 """The checker has to fail when it should: on damage to the data, and on a bug in the code."""
 
+import re
 import signal
 from contextlib import ExitStack
 
@@ -107,7 +108,9 @@ def test_it_finds_a_device_left_paused_and_a_control_left_open(rig, fleet):
 
 
 def test_it_finds_the_rows_lost_by_acknowledging_before_the_commit(rig, fleet):
+    lost_before = lost_ticks(fleet)
     plant(rig, "early-offsets", "worker-1")
+    rig.wait_shared()
     fleet.start()
     fleet.wait_flowing()
     with rig.postgres() as db, db.transaction():
@@ -115,21 +118,49 @@ def test_it_finds_the_rows_lost_by_acknowledging_before_the_commit(rig, fleet):
         wait_until(lambda: lead_of_offsets(rig, db) > 30, "no offset runs ahead", step=0.3)
         rig.kill("worker-1")
     fleet.stop()
-    for label in BASES:
-        fleet.devices[label].wait_handled()
 
-    assert any("/ticks lacks" in finding for finding in checker.mirrors(fleet))
+    assert lost_ticks(fleet) > lost_before
 
 
-def plant(rig, name, worker):
-    """The worker has the bug from now until it next ends."""
+def test_it_finds_the_rows_lost_by_acknowledging_before_kafka_has_them(rig, fleet):
+    lost_before, device = lost_ticks(fleet), fleet.devices["base-0"]
+    with rig.without("connector-2", number=signal.SIGTERM):
+        plant(rig, "early-acks", "connector")
+        device.wait_handled()
+        wait_until(lambda: not in_flight_bytes(rig, device), "something stays in flight")
+        with rig.network["connector", "kafka"].swallowing():
+            for _ in range(40):
+                device.write()
+            wait_until(lambda: in_flight_bytes(rig, device) > 20_000, "the connector takes nothing")
+            rig.kill("connector")
+
+    assert lost_ticks(fleet) > lost_before
+
+
+def plant(rig, name, part):
+    """The part has the bug from now until it next ends."""
     rig.plant_file.write_text(name)
     try:
-        rig.kill(worker, signal.SIGTERM)
-        rig.wait_ready(worker)
+        rig.kill(part, signal.SIGTERM)
+        rig.wait_ready(part)
     finally:
         rig.plant_file.unlink()
-    rig.wait_shared()
+
+
+def lost_ticks(fleet):
+    """How many rows the checker misses, of those that will not be sent again."""
+    for label in BASES:
+        fleet.devices[label].wait_handled()
+    return sum(map(int, re.findall(r"/ticks lacks (\d+)", "\n".join(checker.mirrors(fleet)))))
+
+
+def in_flight_bytes(rig, device):
+    ((size,),) = rig.query(
+        "SELECT in_flight_bytes FROM tidegate.source_states"
+        " JOIN tidegate.sources ON id = source_id WHERE name = %s",
+        device.source,
+    )
+    return size
 
 
 def lead_of_offsets(rig, db):

@@ -9,7 +9,6 @@ import signal
 import subprocess
 from contextlib import ExitStack, contextmanager
 
-import httpx
 import psycopg
 import pytest
 from rich.console import Console
@@ -126,8 +125,7 @@ def test_kafka_comes_back_empty(rig, fleet):
 
 def test_the_broker_comes_back_empty(rig, fleet):
     def queued():
-        url = f"{rig.endpoints.broker_admin_url}/api/queues"
-        return sum(queue.get("messages", 0) for queue in httpx.get(url, trust_env=False).json())
+        return sum(queue.get("messages", 0) for queue in rig.broker("queues"))
 
     with rig.without(*CONNECTORS):
         write(fleet)

@@ -5,7 +5,6 @@ A role gets the bug that the file `PLANT_FILE` names at that moment, if there is
 
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 
@@ -30,20 +29,6 @@ def early_acks():
     _replace(Intake, "_on_delivery", acknowledge_at_once)
 
 
-def lossy_relay():
-    """The relay empties the outbox whether or not Kafka took the events."""
-    from tidegate.errors import Unavailable
-    from tidegate.topics.producer import OutboxProducer
-
-    deliver = OutboxProducer.deliver
-
-    def deliver_or_not(*arguments):
-        with suppress(Unavailable):
-            deliver(*arguments)
-
-    _replace(OutboxProducer, "deliver", deliver_or_not)
-
-
 def _replace(owner, name, method):
     assert hasattr(owner, name), f"{owner.__name__} no longer has {name}"
     setattr(owner, name, method)
@@ -52,7 +37,6 @@ def _replace(owner, name, method):
 PLANTS = {
     "early-offsets": ("worker", early_offsets),
     "early-acks": ("connector", early_acks),
-    "lossy-relay": ("worker", lossy_relay),
 }
 
 if (file := Path(os.environ.get("PLANT_FILE", ""))).is_file():
