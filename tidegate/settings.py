@@ -80,7 +80,7 @@ class Settings(BaseSettings):
     control_retention_hours: float = Field(168, gt=0, description="How long closed controls stay")
     dead_letter_retention_hours: float = Field(336, gt=0, description="How long dead letters stay")
     dead_letter_bytes_per_source: int = Field(
-        2**30, ge=0, description="Past this size a source's oldest dead letters go early"
+        2**30, ge=0, description="Past this size the devices with the most lose their oldest"
     )
     metrics_retention_hours: float = Field(168, gt=0, description="How long metrics history stays")
     audit_retention_hours: float = Field(9600, gt=0, description="How long the audit log goes back")

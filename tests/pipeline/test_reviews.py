@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
-from tests.pipeline.helpers import act, as_sent, drained, ids, rows, start_syncing
+from tests.pipeline.helpers import act, after_a_sweep, as_sent, drained, ids, rows, start_syncing
 from tidegate.local.waiting import wait_until
 
 V1 = {"id": "INTEGER", "v": "TEXT"}
@@ -235,3 +235,14 @@ def test_an_observation_is_recorded_and_opens_no_review(source, device):
     (recorded,) = wait_until(lambda: source.items("/schema-observations"), "nothing was recorded")
     assert seen.items() <= recorded.items()
     assert source.items("/schema-reviews") == source.items("/lineages") == []
+
+
+def test_the_policy_does_not_approve_without_end(source, device):
+    start_syncing(source, device)
+    source.set_policy(allow_additive_continue=True)
+    for n in range(1, 102):
+        device.send("t", rows(n, n), schema_hash=f"hash {n}")
+    device.status()
+    after_a_sweep(source)
+    assert len(source.items("/schema-reviews", source_table="t", status="approved")) == 100
+    assert "schema_review" in source.lineage("t")["holds"]

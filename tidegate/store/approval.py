@@ -23,6 +23,8 @@ from tidegate.store.work import Work, working
 log = logging.getLogger(__name__)
 
 POLICY_ACTOR = "allow_additive_continue"
+# Reviews are kept for good, and a faulty agent could send a new hash with every batch.
+MOST_APPROVED_BY_POLICY = 100
 _COMPATIBLE = (Classification.COMPATIBLE_MAPPED, Classification.COMPATIBLE_ADDITIVE)
 
 
@@ -78,6 +80,9 @@ def approve_by_policy(
     if not (work.policy.allow_additive_continue and review.classification in _COMPATIBLE):
         return None
     connection = work.connection
+    approved = reviews.of_table(connection, review.source_id, review.source_table, "approved")
+    if len(approved) >= MOST_APPROVED_BY_POLICY:
+        return None
     try:
         with mirror.impatiently(connection), connection.transaction():
             locks.lock_mappings(connection, review.source_id, review.source_table)
