@@ -20,7 +20,7 @@ from tidegate.store.chores import take_chore
 from tidegate.store.database import Connection
 from tidegate.store.heartbeats import beat
 from tidegate.store.lineages import Share
-from tidegate.store.replay import replay
+from tidegate.store.replay import REPLAY_LANES, replay
 from tidegate.store.retention import forget_expired
 from tidegate.store.sweep import approve_additive, sweep
 from tidegate.store.work import Outcome
@@ -29,6 +29,7 @@ from tidegate.topics.producer import OutboxProducer
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 2
+_RELAY_WAIT_SECONDS = 0.2
 
 
 class Duties:
@@ -39,15 +40,15 @@ class Duties:
         self.beats = 0
         """How often Postgres has taken this worker's heartbeat."""
         self.lanes = [Duty("ingest", settings) for _ in range(LANES)]
-        self.replay, self.sweep, self.relay, self.watch, self.retention = (
-            Duty(name, settings) for name in ("replay", "sweep", "relay", "watch", "retention")
+        self.replays = [Duty("replay", settings) for _ in range(REPLAY_LANES)]
+        self.sweep, self.relay, self.watch, self.retention = (
+            Duty(name, settings) for name in ("sweep", "relay", "watch", "retention")
         )
 
     def steps(self) -> dict[Duty, Callable[[], Awaitable[float | None]]]:
-        inbox = self._app.inbox
         return {
-            **{lane: partial(ingest_a_turn, inbox, lane, self._follow_up) for lane in self.lanes},
-            self.replay: self._replay,
+            **{lane: partial(self._ingest, lane) for lane in self.lanes},
+            **{duty: partial(self._replay, n) for n, duty in enumerate(self.replays)},
             self.sweep: self._sweep,
             self.relay: self._relay,
             self.watch: partial(self.watch.call, self._watch),
@@ -61,14 +62,23 @@ class Duties:
     def _follow_up(self, outcome: Outcome) -> None:
         self.table.update(outcome.backlogs)
         if outcome.wants_replay:
-            self.replay.wake.set()
+            self._wake_replay()
         if any(backlog.may_resume for backlog in outcome.backlogs):
             self.sweep.wake.set()
         gauges.count(outcome)
         _log_changes(outcome)
 
-    async def _replay(self) -> float | None:
-        result = await self.replay.call(replay, self._share)
+    def _wake_replay(self) -> None:
+        for duty in self.replays:
+            duty.wake.set()
+
+    async def _ingest(self, lane: Duty) -> float | None:
+        if self.relay.problem:  # The outbox would grow, and no pause could reach a device.
+            return _RELAY_WAIT_SECONDS
+        return await ingest_a_turn(self._app.inbox, lane, self._follow_up)
+
+    async def _replay(self, lane: int) -> float | None:
+        result = await self.replays[lane].call(replay, self._share, lane)
         if not isinstance(result, Outcome):
             return result
         self._follow_up(result)
@@ -83,7 +93,7 @@ class Duties:
         for outcome in swept.outcomes:
             self._follow_up(outcome)
         if swept.backlogs:
-            self.replay.wake.set()
+            self._wake_replay()
         gauges.show_backlogs(self.table.backlogs() if share.partitions else [])
         gauges.LAST_SWEEP.set_to_current_time()
         # However often it is woken, it takes no more than a third of the time.

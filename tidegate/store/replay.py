@@ -22,14 +22,17 @@ log = logging.getLogger(__name__)
 _SQL = load_queries("replay")
 
 ROUND_BYTES = 2_000_000
+# While one waits for Postgres, the other decodes.
+REPLAY_LANES = 2
 
 
-def replay(connection: Connection, share: Share) -> Outcome | float | None:
-    """One transaction, for one source.
+def replay(connection: Connection, share: Share, lane: int) -> Outcome | float | None:
+    """One transaction, for one source. Each lane has lineages of its own.
 
     With nothing to do, it returns the seconds until the next retry, or None if none is waiting.
     """
-    waiting = connection.execute(_SQL["waiting"], share._asdict()).fetchall()
+    values = share._asdict() | {"lane": lane, "lanes": REPLAY_LANES}
+    waiting = connection.execute(_SQL["waiting"], values).fetchall()
     if not waiting:
         return None
     source, due_in = waiting[0][:2]

@@ -6,4 +6,5 @@ SELECT s.name, extract(epoch FROM l.replay_at - clock_timestamp())::double preci
 FROM tidegate.edge_table_lineages l JOIN tidegate.sources s ON s.id = l.source_id
 WHERE l.staged_batches > 0 AND NOT l.holds ?| '{schema_review,materialization}'
   AND mod(l.ingress_partition, %(of)s) = ANY (%(partitions)s::integer[]) AND s.deleted_at IS NULL
+  AND mod(l.id, %(lanes)s) = %(lane)s
 ORDER BY l.replay_at LIMIT 500;
