@@ -14,6 +14,7 @@ from confluent_kafka import KafkaException
 from tidegate.connectors.intake import Intake, Tenure
 from tidegate.connectors.offsets import Extent, read_extent, read_records
 from tidegate.connectors.outlet import Outlet
+from tidegate.connectors.rabbitmq import RabbitMQ
 from tidegate.connectors.report import write_report
 from tidegate.connectors.sessions import check_broker
 from tidegate.settings import Settings
@@ -39,8 +40,8 @@ def _tenancy(lease: Lease) -> Tenancy:
 class Connector:
     """Each step is repeated by `run`, and may fail: the next round makes up for it."""
 
-    def __init__(self, settings: Settings, pool: Pool, owner: str) -> None:
-        self._settings, self._pool, self._owner = settings, pool, owner
+    def __init__(self, settings: Settings, pool: Pool, broker: RabbitMQ | None, owner: str) -> None:
+        self._settings, self._pool, self._broker, self._owner = settings, pool, broker, owner
         self._outlet = Outlet(settings)
         self._topic_id: str | None = None
         self._leases: dict[Tenancy, Lease] = {}
@@ -185,7 +186,12 @@ class Connector:
 
     def _add(self, lease: Lease) -> Intake:
         intake = Intake(
-            self._settings, lease.source, self._outlet, self.tenure, self.want_positions.set
+            self._settings,
+            self._broker,
+            lease.source,
+            self._outlet,
+            self.tenure,
+            self.want_positions.set,
         )
         self._intakes[_tenancy(lease)] = self.by_name[lease.source.name] = intake
         log.info("taking the source's messages", extra={"source": lease.source.name})

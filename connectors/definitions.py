@@ -19,6 +19,8 @@ DOWNLINK_MESSAGES = 2000
 OVERFLOW_QUEUE = "tidegate.overflow"
 SOURCE_QUEUES = "mqtt-subscription-tidegate-"
 """How the name of every source's queue begins."""
+DEVICE_QUEUES = ("tg.", "mqtt-subscription-tg.", "amq.gen-")
+"""How the names of the queues that devices may declare begin."""
 
 # Refused messages pass through here, which is how Tidegate learns who sent them.
 OVERFLOW: Definition = {
@@ -51,6 +53,13 @@ def new_account(source: str, device: str, username: str | None = None) -> tuple[
 
 def session_queue(client_id: str) -> str:
     return f"mqtt-subscription-{client_id}qos1"
+
+
+def forwards(queue: Definition) -> bool:
+    """Whether it passes messages on to a topic, which RabbitMQ checks against no permission."""
+    arguments = queue.get("arguments") or {}
+    to_topics = arguments.get("x-dead-letter-exchange") == "amq.topic"
+    return to_topics and "x-dead-letter-routing-key" in arguments
 
 
 def user(account: Account) -> Definition:

@@ -7,6 +7,7 @@ the queue, where the cap counts it, and the connector holds none of it.
 
 import asyncio
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -14,9 +15,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from tidegate.connectors.allowance import Allowance
+from tidegate.connectors.detour import Detour
 from tidegate.connectors.in_flight import Record
 from tidegate.connectors.link import Link
 from tidegate.connectors.outlet import CUT_BYTES, Outlet
+from tidegate.connectors.rabbitmq import RabbitMQ
 from tidegate.connectors.tally import Tally
 from tidegate.schemas.ingress import ingress_key
 from tidegate.settings import Settings
@@ -25,6 +28,7 @@ from tidegate.store.sources import Source
 log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 2
+_DROPPED_AGAIN_SECONDS = 10
 _READ_AHEAD_BYTES = 2**20
 _MAX_WAITING_BYTES = 32 * 2**20
 _MESSAGE_OVERHEAD = 400
@@ -44,7 +48,7 @@ class _Taken:
     channel: str
     payload: bytes
     size: int
-    link: Link | None
+    link: Link | Detour | None
     """Where to acknowledge it. None at QoS 0, where the broker has already let go."""
     packet_id: int
     stored: bool = False
@@ -54,23 +58,25 @@ class Intake:
     def __init__(
         self,
         settings: Settings,
+        broker: RabbitMQ | None,
         source: Source,
         outlet: Outlet,
         tenure: Tenure,
         on_halt: Callable[[], None],
     ) -> None:
         self._settings, self._outlet, self._tenure = settings, outlet, tenure
-        self._on_halt = on_halt
+        self._broker, self._on_halt = broker, on_halt
         self.source = source
         self.allowance = Allowance(source.policy, settings.max_payload_bytes)
-        self._link: Link | None = None
+        self._link: Link | Detour | None = None
         self._waiting: deque[_Taken] = deque()
         self._waiting_bytes = 0
         self._unconfirmed: deque[_Taken] = deque()
         self._next_size = 0
         self._timer: asyncio.TimerHandle | None = None
         self._blocked_at: float | None = None
-        self._lost_at = 0.0
+        self._lost_at, self._dropped_at = 0.0, -math.inf
+        self._wants_detour = False
         self._stopping = False
         self.tally = Tally()
         self._problem: str | None = None
@@ -82,7 +88,8 @@ class Intake:
     @property
     def problem(self) -> str | None:
         """Why it has no connection, if it wants one."""
-        return None if self.connected or self.tally.halted_at or self._waiting else self._problem
+        wants_none = self.tally.halted_at or self._waiting or self._wants_detour
+        return None if self.connected or wants_none else self._problem
 
     def follow(self, source: Source) -> None:
         self.source = source
@@ -226,13 +233,11 @@ class Intake:
         next_size = min(self._next_size, self.allowance.limit)
         if not self._unconfirmed and self._may_send(next_size, now):
             self._blocked_at = None
-            self._link = Link(
-                self._settings,
-                self.source,
-                self.allowance.window,
-                self._on_delivery,
-                self._on_closed,
-            )
+            terms = self.source, self.allowance.window, self._on_delivery, self._on_closed
+            if self._broker and self._wants_detour:
+                self._link, self._wants_detour = Detour(self._broker, *terms), False
+            else:
+                self._link = Link(self._settings, *terms)
 
     def _leave(self) -> None:
         if self._link:
@@ -244,10 +249,13 @@ class Intake:
         self._waiting_bytes = sum(len(t.payload) + _MESSAGE_OVERHEAD for t in self._waiting)
 
     def _on_closed(self, problem: str | None) -> None:
-        self._link = None
+        link, self._link = self._link, None
         self._give_back()
         if problem:
             self._lost_at = time.monotonic()
+            if self._broker and isinstance(link, Link) and link.let_in:
+                self._wants_detour = self._lost_at - self._dropped_at < _DROPPED_AGAIN_SECONDS
+                self._dropped_at = self._lost_at
             if problem != self._problem:
                 log.warning("no MQTT broker: %s", problem, extra={"source": self.source.name})
         else:

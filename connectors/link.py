@@ -44,7 +44,7 @@ class Link:
         self._problem = "the connection was lost"
         self._closed = False
         self.window = window
-        self.connected = self.reading = self.leaving = False
+        self.let_in = self.connected = self.reading = self.leaving = False
         self._client = new_receiver(settings, source.client_id)
         self._client.on_delivery = on_delivery
         dialled = self._loop.run_in_executor(_dialling, dial, self._client, settings, window)
@@ -121,6 +121,7 @@ class Link:
         if code.is_failure:
             self._problem = f"it refused Tidegate's account: {code}"
         elif not self.leaving:
+            self.let_in = True
             subscribe(client, self._source)
             self._loop.call_soon(self._write)
 

@@ -52,7 +52,8 @@ class Outlet:
 
     @property
     def full(self) -> bool:
-        return bool(self._waiters)
+        # With no record out, no report would come to end the wait.
+        return bool(self._waiters and self._unconfirmed)
 
     @property
     def silent_seconds(self) -> float:

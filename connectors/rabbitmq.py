@@ -1,5 +1,6 @@
 """RabbitMQ's management API. Each call blocks, and raises `Unavailable` if it fails."""
 
+import base64
 import re
 import ssl
 from collections.abc import Collection, Iterator, Sequence
@@ -77,13 +78,13 @@ class RabbitMQ:
         found = self._call("GET", _path("queues", VHOST, name), params={"disable_stats": "true"})
         return found is not None
 
-    def queues(self, prefixes: Sequence[str], *columns: str) -> Iterator[Definition]:
-        """A column is missing until the broker has first measured the queue."""
+    def queues(self, prefixes: Sequence[str], *figures: str) -> Iterator[Definition]:
+        """A figure is missing until the broker has first measured the queue."""
         wanted = {
             "name": f"^({'|'.join(map(re.escape, prefixes))})",
             "use_regex": "true",
-            "columns": ",".join(["name", *columns]),
-            "disable_stats": "false" if columns else "true",
+            "columns": ",".join(["name", "arguments", "exclusive", *figures]),
+            "disable_stats": "false" if figures else "true",
             "page_size": "500",
         }
         page = pages = 1
@@ -94,6 +95,21 @@ class RabbitMQ:
 
     def delete_queue(self, name: str) -> None:
         self._call("DELETE", _path("queues", VHOST, name))
+
+    def owner_of(self, queue: str) -> str | None:
+        """The connection that has an exclusive queue. None for the queue's first seconds."""
+        match self._call("GET", _path("queues", VHOST, queue)):
+            case {"owner_pid_details": {"name": str(connection)}}:
+                return connection
+        return None
+
+    def oldest_message(self, queue: str, *, remove: bool) -> tuple[str, bytes] | None:
+        """Its MQTT topic and its payload. Unless it is removed, it keeps its place."""
+        mode = "ack_requeue_false" if remove else "ack_requeue_true"
+        wanted = {"count": 1, "ackmode": mode, "encoding": "base64"}
+        if not (found := self._call("POST", _path("queues", VHOST, queue, "get"), json=wanted)):
+            return None
+        return found[0]["routing_key"].replace(".", "/"), base64.b64decode(found[0]["payload"])
 
     def is_connected(self, username: str) -> bool:
         return bool(self.listing("connections", "username", username))

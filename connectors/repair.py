@@ -74,6 +74,17 @@ def repair(settings: Settings, broker: RabbitMQ, connection: Connection) -> None
         broker.define(queues=[definitions.OVERFLOW])
 
 
+def remove_forwarding_queues(broker: RabbitMQ) -> None:
+    """With one, a device would publish outside its own topics."""
+    for queue in list(filter(definitions.forwards, broker.queues(definitions.DEVICE_QUEUES))):
+        target = queue["arguments"]["x-dead-letter-routing-key"]
+        log.warning("removing a device's queue, which passes its messages on to %.200r", target)
+        if not queue.get("exclusive"):
+            broker.delete_queue(queue["name"])
+        elif owner := broker.owner_of(queue["name"]):
+            broker.close_connection(owner, "a queue may not dead-letter to a topic")
+
+
 def _repair_queue(settings: Settings, broker: RabbitMQ, source: Source) -> None:
     queue, policy = session_queue(source.client_id), definitions.queue_policy(source)
     if source.deleted_at:

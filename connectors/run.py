@@ -14,6 +14,7 @@ from contextlib import suppress
 from confluent_kafka import KafkaException
 
 from tidegate.connectors.connector import Connector
+from tidegate.connectors.rabbitmq import RabbitMQ
 from tidegate.connectors.upkeep import keep_up
 from tidegate.errors import Unavailable
 from tidegate.monitor import Monitor
@@ -32,16 +33,16 @@ def run_connector(settings: Settings, monitor: Monitor) -> None:
     """Run until SIGTERM or SIGINT. An unexpected error ends the process, which loses nothing."""
     with (
         open_pool(settings.postgres_dsn.get_secret_value(), "connector", 6) as pool,
-        keep_up(settings, pool),
+        keep_up(settings, pool) as broker,
     ):
-        asyncio.run(_run(settings, monitor, pool))
+        asyncio.run(_run(settings, monitor, pool, broker))
 
 
-async def _run(settings: Settings, monitor: Monitor, pool: Pool) -> None:
+async def _run(settings: Settings, monitor: Monitor, pool: Pool, broker: RabbitMQ | None) -> None:
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(_die)
     owner = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
-    connector = Connector(settings, pool, owner)
+    connector = Connector(settings, pool, broker, owner)
     stop, sources_changed = asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from tidegate.connectors.definitions import SOURCE_QUEUES, session_queue
 from tidegate.connectors.overflow import Publishers, count_overflows
 from tidegate.connectors.rabbitmq import RabbitMQ, managed_broker
-from tidegate.connectors.repair import repair
+from tidegate.connectors.repair import remove_forwarding_queues, repair
 from tidegate.errors import Unavailable
 from tidegate.settings import Settings
 from tidegate.store.chores import forget_history, take_chore
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 3
 _BUSY_ROUND_SECONDS = 0.7
+_POSTGRES_WAIT_SECONDS = 2
+_INSPECT_SECONDS = 5
 _FORGET_SECONDS = 60
 _REPAIR_SECONDS = 300
 _REFUSALS_A_ROUND = 2000
@@ -74,7 +76,7 @@ class _Upkeep:
             # Before anything that needs Postgres, whose absence is one way to fill a queue.
             publishers.add(refusals or [])
             publishers.disconnect()
-        with self._pool.connection() as connection:
+        with self._pool.connection(_POSTGRES_WAIT_SECONDS) as connection:
             if self._uncounted:
                 count_overflows(connection, self._uncounted)
             if self._my_turn(connection, "forget", _FORGET_SECONDS):
@@ -85,6 +87,8 @@ class _Upkeep:
             if broker:
                 if refusals is None or self._my_turn(connection, "repair", _REPAIR_SECONDS):
                     repair(self._settings, broker, connection)
+                if self._my_turn(connection, "inspect", _INSPECT_SECONDS):
+                    remove_forwarding_queues(broker)
                 if self._my_turn(connection, "measure", _BUSY_ROUND_SECONDS):
                     return _measure_queues(broker, connection) or bool(refusals or publishers)
         return bool(refusals or publishers)

@@ -1,5 +1,8 @@
 """From the broker to Kafka: what arrives, and how much of it may be in flight."""
 
+import asyncio
+from contextlib import closing
+
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 from paho.mqtt.client import MQTTv5
@@ -8,7 +11,9 @@ from paho.mqtt.properties import Properties
 
 from tests.connector.rig import numbered
 from tests.sources.clients import CONTROL, ROWS
+from tidegate.connectors.outlet import Outlet
 from tidegate.local.waiting import wait_until
+from tidegate.settings import Settings
 from tidegate.topics.kafka import INGRESS
 from tidegate.topics.mqtt import Up
 
@@ -53,6 +58,20 @@ def test_properties_that_paho_cannot_parse_block_nothing(new, ingress):
     amqp.publish(b"next")
 
     assert {u.payload for u in ingress.wait_for(tenant, 3)} == {b"marked", b"long", b"next"}
+
+
+def test_messages_that_the_broker_cannot_turn_into_mqtt_block_nothing(new, ingress):
+    tenant = new.tenant(in_flight_bytes=3000)
+    odd = [{"note": "x" * 70_000}, {"x-correlation-id": 5}, {"x-reply-to-topic": b"\xff"}]
+    amqp, sent = new.amqp(tenant.account("a")), numbered(6)
+
+    for payload, headers in zip(sent, [*odd, None, odd[1], None], strict=True):
+        amqp.publish(payload, headers=headers)
+
+    tenant.wait_for(in_flight_bytes=3000, halted_since=bool, queue_messages=3)
+    assert ingress.drain(tenant, sent) == sent
+    assert {(u.device, u.channel) for u in ingress.uplinks(tenant)} == {("a", ROWS)}
+    tenant.wait_for(queue_messages=0)
 
 
 def test_an_oversize_payload_goes_on_cut_and_blocks_nothing(new, ingress):
@@ -128,6 +147,19 @@ def test_records_that_kafka_has_expired_no_longer_count(new, ingress):
     deletion.result()
 
     assert [uplink.payload for uplink in ingress.wait_for(tenant, 4)] == numbered(4)
+
+
+def test_the_producer_is_not_full_once_it_has_no_record_out(own_servers):
+    """It frees a record's room only after reporting it, so a source may just miss the last."""
+    kafka = own_servers.endpoints.kafka_bootstrap
+    settings = Settings(postgres_dsn="unused", kafka_bootstrap=kafka, mqtt_url="mqtt://unused")
+
+    async def is_full():
+        with closing(Outlet(settings)) as outlet:
+            outlet.call_when_room(print)
+            return outlet.full
+
+    assert not asyncio.run(is_full())
 
 
 def test_a_rate_holds_one_source_back_until_it_is_lifted(new, ingress):

@@ -1,10 +1,16 @@
 """A device's account is good for its own topics, and for nothing else."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 import pytest
-from pika.exceptions import AMQPError, ChannelClosedByBroker, ProbableAuthenticationError
+from pika.exceptions import (
+    AMQPError,
+    ChannelClosedByBroker,
+    ConnectionClosedByBroker,
+    ProbableAuthenticationError,
+)
 
 from tests.sources.clients import CONTROL, ROWS, ok
 from tidegate.local.waiting import wait_until
@@ -37,6 +43,38 @@ def test_an_amqp_copy_needs_the_same_permission(new, fleet):
         for header in ("CC", "BCC"):
             with pytest.raises(ChannelClosedByBroker, match="ACCESS_REFUSED"):
                 new.amqp(device).publish(b"{}", headers={header: [topic.replace("/", ".")]})
+
+
+def test_a_device_can_have_no_exchange_to_publish_through(new, fleet):
+    """RabbitMQ checks no topic permission on what one exchange passes to another."""
+    device, _ = fleet
+
+    with pytest.raises(ChannelClosedByBroker, match="exchange limit"):
+        new.amqp(device).channel.exchange_declare(device["username"], "fanout")
+
+
+def test_queues_that_dead_letter_to_a_topic_are_removed(new, fleet):
+    device, others = fleet
+    name, amqp, exclusive = device["username"], new.amqp(device), new.amqp(device)
+    forwarding = {
+        "x-dead-letter-exchange": "amq.topic",
+        "x-dead-letter-routing-key": f"{others[1]}/{CONTROL}".replace("/", "."),
+    }
+    harmless = amqp.bind(f"{device['root_topic']}/{CONTROL}")
+
+    queues = [
+        amqp.channel.queue_declare(queue, durable=True, arguments=forwarding).method.queue
+        for queue in ("", f"{name}.own", f"mqtt-subscription-{name}qos1")
+    ]
+    exclusive.channel.queue_declare("", exclusive=True, arguments=forwarding)
+
+    with pytest.raises(ConnectionClosedByBroker, match="may not dead-letter"):
+        exclusive.connection.sleep(120)
+    for queue in queues:
+        with pytest.raises(ChannelClosedByBroker, match="NOT_FOUND"):
+            ask = partial(amqp.connection.channel().queue_declare, queue, passive=True)
+            wait_until(lambda ask=ask: not ask(), "the queue is still there", step=0.2)
+    assert amqp.channel.queue_declare(harmless, passive=True)
 
 
 def test_a_device_reads_only_its_own_downlink(new, fleet):

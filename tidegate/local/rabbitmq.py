@@ -23,6 +23,7 @@ mqtt.prefetch = 10000
 mqtt.max_packet_size_authenticated = 67108864
 max_message_size = 67108864
 collect_statistics_interval = 1000
+cluster_exchange_limit = 8
 log.console = true
 log.console.use_colors = off
 log.file = false

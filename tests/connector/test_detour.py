@@ -1,0 +1,49 @@
+"""When a detour lets the broker forget a message."""
+
+import asyncio
+from types import SimpleNamespace
+
+from tidegate.connectors.detour import Detour
+
+
+def follow(queue, on_delivery):
+    def oldest_message(name, *, remove):
+        return ("topic", queue.pop(0) if remove else queue[0]) if queue else None
+
+    async def run():
+        broker = SimpleNamespace(oldest_message=oldest_message)
+        source = SimpleNamespace(name="plant", client_id="tidegate-plant")
+        ended = asyncio.get_running_loop().create_future()
+        detour = Detour(broker, source, 1, lambda _, *m: on_delivery(detour, *m), ended.set_result)
+        assert await ended is None
+
+    asyncio.run(run())
+
+
+def test_a_message_stays_in_the_queue_until_it_is_acknowledged():
+    queue = [b"stored", b"no room", b"later"]
+
+    def on_delivery(detour, payload, packet_id):
+        if payload == b"stored":
+            detour.ack(packet_id)
+        else:
+            detour.leave()
+
+    follow(queue, on_delivery)
+
+    assert queue == [b"no room", b"later"]
+
+
+def test_a_message_removed_in_place_of_one_that_expired_is_delivered():
+    queue, delivered = [b"expires", b"next", b"last"], []
+
+    def on_delivery(detour, payload, packet_id):
+        delivered.append(payload)
+        if payload == b"expires":
+            queue.remove(payload)
+        if packet_id:
+            detour.ack(packet_id)
+
+    follow(queue, on_delivery)
+
+    assert (delivered, queue) == ([b"expires", b"next", b"last"], [])
