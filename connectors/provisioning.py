@@ -66,7 +66,8 @@ class Provisioning:
                 self._record("source.enable" if enabled else "source.disable", name, name)
 
     def delete_source(self, name: str, *, purge: bool) -> None:
-        with self._changing(name, deleted=purge) as source:
+        """It commits twice, so a repeat takes up a source that is already marked as deleted."""
+        with self._changing(name, deleted=True) as source:
             if not source.deleted_at:
                 self._remove_accounts(definitions.username_prefix(name))
                 sources.mark_source_deleted(self.connection, source)

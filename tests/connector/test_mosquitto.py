@@ -74,6 +74,19 @@ def test_what_mosquitto_drops_or_forgets_is_sent_again(new, deployment, mosquitt
             gateway.wait_until_mirrored()
 
 
+def test_a_deletion_that_the_brokers_absence_cut_short_can_be_repeated(new, deployment, mosquitto):
+    tenant = new.tenant()
+    tenant.device().send("t", [{"id": 1}])
+    lineage = f"/lineages/{tenant.lineage('t', staged_rows=1)['id']}"
+
+    mosquitto.kill()
+    assert deployment.api.delete(tenant.path).status_code == 503
+    mosquitto.start()
+    tenant.call("DELETE", tenant.path)
+
+    assert deployment.api.get(lineage).status_code == 404
+
+
 def test_accounts_and_queues_are_left_to_the_brokers_owner(new, deployment):
     tenant = new.tenant()
     unknown = {"username": "made-by-hand", "password": "", "root_topic": f"{tenant.name}/d1"}

@@ -9,6 +9,7 @@ from psycopg.errors import UndefinedTable
 
 from tests.pipeline.helpers import drained, ids, rows, start_syncing
 from tests.sources.clients import ok
+from tidegate.local.waiting import wait_until
 from tidegate.store.database import connect
 
 
@@ -188,3 +189,15 @@ def test_mirror_rows_stay_until_their_device_or_source_is_purged(api, new):
     ok(api.delete(tenant.path, params={"purge": True}))
     with pytest.raises(UndefinedTable):
         tenant.mirror("t")
+
+
+def test_a_source_has_none_of_the_events_of_a_purged_namesake(api, new):
+    tenant = new.tenant()
+    tenant.device().send("t", rows(0, 0))
+    tenant.lineage("t", staged_rows=1)
+    wait_until(lambda: len(tenant.items("/events")) == 2, "the review and the hold have no events")
+
+    ok(api.delete(tenant.path, params={"purge": True}))
+    ok(api.post("/sources", json={"name": tenant.name}))
+
+    assert tenant.items("/events") == []

@@ -6,7 +6,9 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.pipeline.helpers import rows
 from tests.sources.clients import ok
+from tidegate.local.waiting import wait_until
 from tidegate.store.database import connect
 
 
@@ -64,6 +66,35 @@ def test_a_token_for_one_source_reaches_no_other(stack, api, new):
     wider = {"name": "wider", "scope": "manage"}
     assert ok(api.post("/tokens", json=wider, headers=headers))["source"] == token["source"]
     ok(api.post(f"{own.path}/devices", json={"name": "d1"}, headers=headers))
+
+
+def test_a_token_for_one_source_reaches_nothing_of_anothers_by_number_or_in_a_list(stack, api, new):
+    own, other = new.tenant(), new.tenant()
+    _, headers = issue(api, scope="manage", source=own.name)
+    other.device().send("t", rows(0, 0))
+    assert new.mqtt(other.account("d2")).publish(b"not JSON")
+    lineage = other.lineage("t", staged_rows=1)["id"]
+    other.call("POST", f"/lineages/{lineage}/pause")
+    lists = ["/lineages", "/schema-reviews", "/dead-letters", "/controls", "/events"]
+    first = {p: wait_until(lambda p=p: other.items(p), f"{p} is empty")[0] for p in lists}
+    numbered = [
+        (method, path.replace("/1", f"/{first[kind]['id']}"))
+        for method, path in routes(stack, "any")
+        if (kind := path.partition("/1")[0]) in lists and kind != path
+    ]
+
+    answers = {route: api.request(*route, headers=headers).status_code for route in numbered}
+
+    assert ("POST", f"/lineages/{lineage}/verify") in answers
+    assert answers == dict.fromkeys(numbered, 403)
+    for path in [*lists, "/schema-observations", "/overview"]:
+        assert other.name not in str(ok(api.get(path, headers=headers))), path
+    for path in [*lists, "/schema-observations", "/events/stream"]:
+        with api.stream("GET", path, params={"source": other.name}, headers=headers) as answer:
+            assert answer.status_code == 403, path
+    for path in ("/controls/resync", "/lineages/reset-materialization"):
+        assert ok(api.post(path, headers=headers)) == {"lineages": []}
+        assert api.post(path, json={"source": other.name}, headers=headers).status_code == 403
 
 
 def test_a_token_ends_when_it_is_revoked_or_its_source_deleted(api, new):

@@ -34,7 +34,9 @@ WITH devices AS (
 UPDATE tidegate.sources SET deleted_at = now() WHERE id = %(id)s AND deleted_at IS NULL;
 
 -- name: purge
-DELETE FROM tidegate.sources WHERE id = %s;
+-- Events go by name, so the next source of this name would have them for its own.
+WITH purged AS (DELETE FROM tidegate.sources WHERE id = %s RETURNING name)
+DELETE FROM tidegate.events WHERE source = (SELECT name FROM purged);
 
 -- name: views
 -- What a connector last said counts only while its lease lasts.
