@@ -51,6 +51,7 @@ def log(rig, fleet):
             "a mirror write failed",
         ),
     ],
+    ids=["a value", "an inexact value", "a counter", "an epoch", "a breaker"],
 )
 def test_it_finds_damage(rig, fleet, log, check, statement, damage, repair, finding):
     rig.query(statement.format(damage) % log)
@@ -58,6 +59,18 @@ def test_it_finds_damage(rig, fleet, log, check, statement, damage, repair, find
     rig.query(statement.format(repair) % log)
 
     assert finding in "\n".join(findings)
+
+
+def test_it_finds_a_stale_entry_in_the_changelog(rig, fleet, log):
+    producer = Producer({"bootstrap.servers": rig.endpoints.kafka_bootstrap})
+
+    def findings_with(entry):
+        producer.produce(CHANGELOG, entry, str(log["id"]), partition=0)
+        assert producer.flush(60) == 0
+        return checker.faust_table(fleet)
+
+    assert "the changelog has [3, 9]" in findings_with('{"staged_rows": 3, "staged_bytes": 9}')[0]
+    assert findings_with(None) == []
 
 
 def test_it_finds_a_hold_that_no_event_told_of(rig, fleet, log):
@@ -73,18 +86,6 @@ def test_it_finds_a_hold_that_no_event_told_of(rig, fleet, log):
 
     assert len(held) == 1 and "log is held for operator" in held[0]
     assert [finding.split()[5] for finding in untold] == ["operator", "resume"]
-
-
-def test_it_finds_a_stale_entry_in_the_changelog(rig, fleet, log):
-    producer = Producer({"bootstrap.servers": rig.endpoints.kafka_bootstrap})
-
-    def findings_with(entry):
-        producer.produce(CHANGELOG, entry, str(log["id"]), partition=0)
-        assert producer.flush(60) == 0
-        return checker.faust_table(fleet)
-
-    assert "the changelog has [3, 9]" in findings_with('{"staged_rows": 3, "staged_bytes": 9}')[0]
-    assert findings_with(None) == []
 
 
 def test_it_finds_a_device_left_paused_and_a_control_left_open(rig, fleet):

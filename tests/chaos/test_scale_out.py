@@ -9,7 +9,7 @@ from confluent_kafka import KafkaException, Producer
 from tests.chaos import checker
 from tests.chaos.fleet import Fleet
 from tests.chaos.records import CHANGELOG, read_table
-from tests.chaos.rig import PARTITIONS, WORKERS
+from tests.chaos.rig import PARTITIONS
 from tidegate.local.waiting import wait_until
 
 
@@ -46,17 +46,21 @@ def test_workers_leave_and_join_under_load(rig, fleet):
 
 
 def test_a_worker_frozen_in_a_transaction_holds_nothing_up_and_does_no_harm(rig, fleet):
+    def rollbacks():
+        return (rig.log("worker-2") + rig.log("worker-3")).count("a stalled tidegate-ingest")
+
+    before = rollbacks()
     with rig.postgres() as db, db.transaction():
         db.execute("LOCK tidegate.source_metrics")  # The last that an ingest transaction writes.
         wait_until(
-            lambda: rig.gauge("worker-1", "tidegate_worker_waiting_seconds") > 1,
+            lambda: (rig.gauge("worker-1", "tidegate_worker_waiting_seconds") or 0) > 1,
             "worker-1 has no work in hand",
         )
         rig.freeze("worker-1")
     try:
         rig.wait_shared("worker-2", "worker-3")
         fleet.wait_flowing()
-        assert "rolled back a stalled" in rig.log("worker-2") + rig.log("worker-3")
+        assert rollbacks() > before
         # With no more writes to cover it, whatever it does on waking will show.
         fleet.stop()
     finally:
@@ -94,7 +98,7 @@ def test_the_table_moves_with_its_partitions_and_outlives_its_changelog(rig, fle
             admin = rig.kafka_admin()
             admin.delete_topics([CHANGELOG])[CHANGELOG].result()
             wait_until(lambda: _table_or_none(rig) == true, "the changelog is not rebuilt")
-        rig.wait_shared(*WORKERS)
+        rig.wait_shared()
         assert fleet.await_clean(checker.faust_table) == []
     assert fleet.rest() == []
 
