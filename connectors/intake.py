@@ -21,7 +21,7 @@ from tidegate.connectors.link import Link
 from tidegate.connectors.outlet import CUT_BYTES, Outlet
 from tidegate.connectors.rabbitmq import RabbitMQ
 from tidegate.connectors.tally import Tally
-from tidegate.schemas.ingress import ingress_key
+from tidegate.schemas.ingress import ingress_headers, ingress_key
 from tidegate.settings import Settings
 from tidegate.store.sources import Source
 
@@ -172,7 +172,8 @@ class Intake:
         if not self._may_send(size, now):
             return False
         stored = partial(self._on_stored, taken, size)
-        if not self._outlet.send(taken.key, taken.channel, payload, taken.size, stored):
+        headers = ingress_headers(self.source.id, taken.channel, taken.size)
+        if not self._outlet.send(taken.key, headers, payload, stored):
             self._outlet.call_when_room(self.pump)
             return False
         self.allowance.spend(size, now)

@@ -10,7 +10,7 @@ from functools import partial
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from tidegate.connectors.in_flight import Record
-from tidegate.schemas.ingress import ingress_headers
+from tidegate.schemas.ingress import Headers
 from tidegate.settings import Settings
 from tidegate.topics.clients import max_record_bytes, producer_config
 from tidegate.topics.kafka import INGRESS
@@ -60,9 +60,9 @@ class Outlet:
         """How long Kafka has owed an answer and given none."""
         return time.monotonic() - self._heard_at if self._unconfirmed else 0
 
-    def send(self, key: bytes, channel: str, payload: bytes, size: int, stored: Stored) -> bool:
+    def send(self, key: bytes, headers: Headers, payload: bytes, stored: Stored) -> bool:
         """Call `stored` in the loop once Kafka has the record. False if there is no room now."""
-        if not self._produce(key, channel, payload, size, stored):
+        if not self._produce(key, headers, payload, stored):
             return False
         if not self._unconfirmed:
             self._heard_at = time.monotonic()
@@ -77,14 +77,14 @@ class Outlet:
         self._closed = True
         self._producer.purge(blocking=False)
 
-    def _produce(self, key: bytes, channel: str, payload: bytes, size: int, stored: Stored) -> bool:
+    def _produce(self, key: bytes, headers: Headers, payload: bytes, stored: Stored) -> bool:
         try:
             self._producer.produce(
                 INGRESS.name,
                 payload,
                 key,
-                headers=ingress_headers(channel, size),
-                on_delivery=partial(self._on_report, stored, channel, size),
+                headers=headers,
+                on_delivery=partial(self._on_report, stored, headers),
             )
         except BufferError:
             return False
@@ -102,7 +102,7 @@ class Outlet:
             self.failure = error
 
     def _on_report(
-        self, stored: Stored, channel: str, size: int, error: KafkaError | None, message: Message
+        self, stored: Stored, headers: Headers, error: KafkaError | None, message: Message
     ) -> None:
         if self._closed:
             return
@@ -116,7 +116,7 @@ class Outlet:
         elif error.code() == KafkaError.MSG_SIZE_TOO_LARGE and len(message) > CUT_BYTES:
             # The topic's limit is below the settings'. Sent whole, it would fail for ever.
             cut = (message.value() or b"")[:CUT_BYTES]
-            if not self._produce(message.key() or b"", channel, cut, size, stored):
+            if not self._produce(message.key() or b"", headers, cut, stored):
                 self.failure = error
         else:
             self.failure = error

@@ -1,10 +1,13 @@
 """A record of the ingress topic: the key names the device, and headers say the rest."""
 
 from collections.abc import Iterable
+from typing import TypeAlias
 
 from msgspec import Struct
 
 FORMAT_VERSION = b"1"
+
+Headers: TypeAlias = list[tuple[str, str | bytes | None]]
 
 
 class Uplink(Struct, frozen=True, gc=False):
@@ -20,14 +23,21 @@ class Uplink(Struct, frozen=True, gc=False):
     offset: int
     appended_at: int
     """Kafka's clock, in ms."""
+    source_id: int | None = None
+    """Tells a source from an earlier one of the same name."""
 
 
 def ingress_key(source: str, device: str) -> bytes:
     return f"{source}/{device}".encode()
 
 
-def ingress_headers(channel: str, size: int) -> list[tuple[str, str | bytes | None]]:
-    return [("format", FORMAT_VERSION), ("channel", channel.encode()), ("size", b"%d" % size)]
+def ingress_headers(source_id: int, channel: str, size: int) -> Headers:
+    return [
+        ("format", FORMAT_VERSION),
+        ("source_id", b"%d" % source_id),
+        ("channel", channel.encode()),
+        ("size", b"%d" % size),
+    ]
 
 
 def read_uplink(
@@ -41,16 +51,21 @@ def read_uplink(
     """Never fails: a record that no connector wrote gets an empty channel, and is refused later."""
     source, _, device = (key or b"").decode(errors="replace").partition("/")
     payload, named = payload or b"", dict(headers)
-    channel, size = named.get("channel") or b"", named.get("size") or b""
-    if named.get("format") != FORMAT_VERSION or not size.isdigit() or len(size) > 15:
-        channel, size = b"", b"%d" % len(payload)
+    channel, size = named.get("channel") or b"", _number(named.get("size"))
+    if named.get("format") != FORMAT_VERSION or size is None:
+        channel, size = b"", len(payload)
     return Uplink(
         source,
         device,
         channel.decode(errors="replace"),
         payload,
-        int(size),
+        size,
         partition,
         offset,
         appended_at,
+        _number(named.get("source_id")),
     )
+
+
+def _number(header: bytes | None) -> int | None:
+    return int(header) if header and header.isdigit() and len(header) <= 15 else None

@@ -1,6 +1,7 @@
 """Discarding, deleting, and looking at rows."""
 
 from tests.pipeline.helpers import act, drained, ids, rows, start_syncing, story
+from tidegate.local.waiting import wait_until
 from tidegate.store import locks
 from tidegate.store.sources import get_source
 
@@ -70,3 +71,20 @@ def test_a_delete_gives_way_to_an_approval_and_to_a_lock_on_the_mirror(source, d
         answer = source.api.delete(path)
     assert (answer.status_code, "locked" in answer.json()["detail"]) == (503, True)
     assert ids(source) == [0]
+
+
+def test_what_a_purged_source_left_in_kafka_is_not_for_the_next_of_its_name(stack, source, device):
+    path = f"/sources/{source.name}"
+    with stack.frozen("worker-1"):
+        device.send("secret", rows(1, 1))
+        wait_until(
+            lambda: source.call("GET", path)["state"]["in_flight_bytes"], "it is not in Kafka"
+        )
+        device.disconnect()
+        source.call("DELETE", path, purge=True)
+        source.call("POST", "/sources", {"name": source.name})
+    stack.wait_ready()
+    successor = source.device()
+    successor.send("t", rows(1, 1))
+    source.lineage("t")
+    assert [each["source_table"] for each in source.items("/lineages")] == ["t"]

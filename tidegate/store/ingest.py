@@ -68,6 +68,8 @@ def _commit(connection: Connection, received: Sequence[Received]) -> Outcome:
     uplinks = [uplink for uplink, _ in received]
     with working(connection, uplinks[0].source) as work:
         fresh = senders.unprocessed(connection, work.source.id, uplinks)
+        # What is left of a purged source is not for the next one of that name.
+        fresh = [each for each in fresh if each.source_id in (None, work.source.id)]
         if len(fresh) < len(uplinks):
             kept = set(map(id, fresh))
             received = [pair for pair in received if id(pair[0]) in kept]

@@ -17,6 +17,9 @@ SELECT position, type, data ->> 'event_id', source, device, source_table, occurr
 FROM tidegate.events
 WHERE (%(types)s::text[] IS NULL OR type = ANY (%(types)s::text[]))
   AND (%(source)s::text IS NULL OR source = %(source)s)
+  -- Not those of a purged source of the same name, which may have been in the outbox.
+  AND occurred_at >= coalesce(
+      (SELECT created_at FROM tidegate.sources WHERE name = %(source)s), '-infinity')
   AND (%(device)s::text IS NULL OR device = %(device)s)
   AND (%(source_table)s::text IS NULL OR source_table = %(source_table)s)
 
