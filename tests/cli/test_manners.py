@@ -77,12 +77,26 @@ def test_each_kind_of_refusal_has_its_exit_status(cli, stack, source):
         "why plant",
         "reviews approve",
         "reviews approve 1 2 --ignore=x",
-        "reviews approve 1 --source=s",
+        f"reviews approve 1 --source={source.name}",
         "lineages reset-materialization",
         "lineages reset-materialization 1 --source=s",
         "sources metrics s --from=yesterday",
     ):
         cli.error(command, status=2)
+
+
+def test_a_misspelt_source_does_not_pass_for_one_with_nothing_wrong(cli):
+    for command in (
+        *(f"{noun} list" for noun in ("lineages", "reviews", "controls", "dead-letters", "tokens")),
+        *("events list", "events watch", "reviews observations", "controls resync"),
+        *("reviews approve --all", "lineages reset-materialization --all"),
+        *("dead-letters retry --all", "dead-letters delete --all"),
+    ):
+        assert cli.error(command, "--source=nowhere", status=3) == "there is no source nowhere"
+    assert "is not a name" in cli.error("lineages list --source=../tokens", status=2)
+    assert cli.error("events watch --device=plant/pump-1", status=2) == (
+        "give the two apart: --source plant --device pump-1"
+    )
 
 
 def test_a_name_cannot_reach_another_route(cli, source, name):
@@ -133,6 +147,7 @@ def test_a_device_s_text_stays_text(cli, source, device, name):
         assert SPELT in shown and shown.replace("\n", "").isprintable(), shown
 
     check("why", name)
+    check("why", lineage)
     check("reviews show", review)
     check("reviews list --source", source.name)
     check("lineages list --source", source.name)
@@ -163,6 +178,7 @@ def test_a_shell_completes_commands_sources_and_devices(cli, source, name):
 
     assert completions("tidegate lineages res") == ["resume", "reset-materialization"]
     assert completions(f"tidegate policy show {source.name[:-1]}") == [source.name]
+    assert completions(f"tidegate events list --source {source.name[:-1]}") == [source.name]
     assert completions(f"tidegate why {source.name}/d") == [name]
 
 

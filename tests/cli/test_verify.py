@@ -35,6 +35,7 @@ def test_it_names_what_differs_repairs_it_and_says_what_it_could_not_compare(
     assert [(r["source_table"], r["equal"]) for r in results] == [("t", True), ("a", None)]
     assert gateway.is_equal()
     cli.run("verify", name, "t", status=0)
+    cli.run("verify", f"{name}/t", status=0)
 
 
 def test_a_table_that_never_synced_does_not_pass_for_equal(cli, chained, name):

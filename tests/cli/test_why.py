@@ -45,9 +45,34 @@ def test_broken_capture_is_told_with_or_without_a_lineage(cli, source, chained, 
     tables = cli.json("why", name, status=1)["tables"]
     assert [(t["source_table"], t["healthy"]) for t in tables] == [("never sent", 0), ("t", 1)]
     cli.run("why", name, "t", status=0)
+    cli.run("why", f"{name}/t", status=0)
+    assert cli.out("why", f"{name}/never sent", status=1).startswith(f"{name}/never sent\n")
 
     report(chained, "t", buffered_rows=40, buffered_bytes=4000)
     assert cli.why(name, "catching_up")["catching_up"]["figures"]["buffered_rows"] == 40
+
+
+def test_a_table_that_is_reported_and_has_no_rows_is_no_problem(cli, chained, name):
+    report(chained, "t")
+    assert cli.why(name, "no_rows").keys() == {"no_rows"}
+    assert "t No rows have come yet." in cli.out("why", name, status=0)
+
+
+def test_a_failing_mirror_is_told_before_its_breaker_trips(cli, source, device, db, name):
+    source.set_policy(materialization_failure_limit=1000)
+    start_syncing(source, device)
+    db.execute("ALTER TABLE t ADD CONSTRAINT small CHECK (id < 1)")
+    device.send("t", rows(1, 2))
+    found = cli.why(name, "mirror_failing")
+    assert found.keys() == {"mirror_failing"}
+    failing = found["mirror_failing"]
+    assert 'violates check constraint "small"' in failing["details"][0]
+    assert failing["figures"]["staged_rows"] == 2 and failing["since"]
+    assert "The breaker trips at 1,000 failures." in cli.out("why", name, status=1)
+
+    db.execute("ALTER TABLE t DROP CONSTRAINT small")
+    cli.why(name, "up_to_date")
+    assert ids(source) == [0, 1, 2]
 
 
 def test_a_review_grows_to_the_cap_and_each_command_lifts_its_hold(cli, source, device, name):

@@ -37,7 +37,7 @@ def list_controls(
     as_json: AsJson = False,
 ) -> None:
     """List controls, oldest first."""
-    with connect() as api:
+    with connect(source) as api:
         number = None if lineage is None else find_lineage(api, lineage)["id"]
         wanted = {"source": source, "device": device, "lineage_id": number, "open": is_open}
         found = api.items("/controls", limit=page_size(limit), **wanted)
@@ -47,6 +47,6 @@ def list_controls(
 @app.command()
 def resync(source: OfSource = None, device: OfDevice = None, as_json: AsJson = False) -> None:
     """Tell each device the present state of its tables. Run it after restoring Postgres."""
-    with connect() as api, output.working("Sending controls"):
+    with connect(source) as api, output.working("Sending controls"):
         told = api.post("/controls/resync", {"source": source, "device": device}, patient=True)
     output.report(told, as_json, f"Sent the state of {counted(len(told['lineages']), 'lineage')}.")

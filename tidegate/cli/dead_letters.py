@@ -49,7 +49,7 @@ def list_dead_letters(
 ) -> None:
     """List dead letters, oldest first. Identical ones are counted, not repeated."""
     wanted = {"source": source, "device": device, "code": code}
-    with connect() as api:
+    with connect(source) as api:
         found = api.items("/dead-letters", limit=page_size(limit), **wanted)
         output.print_list(found, as_json, _COLUMNS, "dead letters", limit)
 
@@ -86,7 +86,7 @@ def retry(
 ) -> None:
     """Take messages in again. One that is refused again stays."""
     filters: Json = {"source": source, "device": device, "code": code}
-    with connect() as api:
+    with connect(source) as api:
         whole = (each for each in api.items("/dead-letters", **filters) if each["retryable"])
         for_each(
             chosen_ids(letters, every, filters, whole),
@@ -109,7 +109,7 @@ def delete(
 ) -> None:
     """Forget dead letters."""
     filters: Json = {"source": source, "device": device, "code": code}
-    with connect() as api:
+    with connect(source) as api:
         if ids := chosen_ids(letters, every, filters, api.items("/dead-letters", **filters)):
             confirm(f"delete {counted(len(ids), 'dead letter')}, with any payload", yes)
         for_each(

@@ -40,7 +40,7 @@ def list_events(
 ) -> None:
     """Show the latest events, the newest last."""
     wanted = {"type": types, "source": source, "device": device, "source_table": table}
-    with connect() as api:
+    with connect(source) as api:
         found = api.items("/events", limit=page_size(limit), order="newest", **wanted)
         events = output.limited(found, limit)[::-1]
     if as_json:
@@ -72,7 +72,7 @@ def watch(
         output.note(f"Trying again: {error}." if error else watching)
 
     wanted = {"type": types, "source": source, "device": device, "source_table": table}
-    with connect() as api:
+    with connect(source) as api:
         stream = api.events(after=after, on_connection=tell, **wanted)
         for event in islice(stream, count):
             if as_json:

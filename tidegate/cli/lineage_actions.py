@@ -63,7 +63,7 @@ def reset_materialization(
         fail("give either a LINEAGE, with or without --same-cause, or --all")
     if not every and (source, table, error) != (None, None, None):
         fail("--source, --table and --error go with --all")
-    with connect() as api:
+    with connect(source) as api:
         if lineage is not None:
             found = find_lineage(api, lineage)
             if not same_cause:

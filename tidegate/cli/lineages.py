@@ -80,7 +80,7 @@ def list_lineages(
     """List lineages, with their holds and backlogs."""
     wanted = {"source": source, "device": device, "source_table": table, "status": status}
     wanted |= {"hold": hold, "error": error, "search": search}
-    with connect() as api:
+    with connect(source) as api:
         found = api.items("/lineages", limit=page_size(limit), **wanted)
         output.print_list(found, as_json, _COLUMNS, "lineages", limit)
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _MOST_COMPLETIONS = 5000
+_NAME = NAME_PATTERN.strip("^$")
 
 
 def checked_name(name: str) -> str:
@@ -33,6 +34,17 @@ class DeviceName(NamedTuple):
         if text.count("/") != 1:
             fail(f"{text!r} is not SOURCE/DEVICE")
         return cls(*map(checked_name, text.split("/")))
+
+    @classmethod
+    def with_table(cls, text: str, table: str | None) -> tuple["DeviceName", str | None]:
+        """The table may also follow a slash, which is how every command prints a lineage."""
+        parts = text.split("/", 2)
+        if len(parts) == 3 and table is None:
+            return cls.parse("/".join(parts[:2])), parts[2] or None
+        return cls.parse(text), table
+
+    def __str__(self) -> str:
+        return "/".join(self)
 
     @property
     def path(self) -> str:
@@ -63,6 +75,14 @@ def moment(text: str) -> str:
         return datetime.fromisoformat(text).isoformat()
     except ValueError:
         fail(f"{text!r} is neither an age such as 90m, nor a time such as 2030-01-31T08:00Z")
+
+
+def _name_filter(context: typer.Context, name: str | None) -> str | None:
+    if name is None or context.resilient_parsing:  # A shell is completing it.
+        return name
+    if re.fullmatch(f"{_NAME}/{_NAME}", name):
+        fail("give the two apart: --source {} --device {}".format(*name.split("/")))
+    return checked_name(name)
 
 
 def _listed(path: str) -> list["Json"]:
@@ -103,9 +123,14 @@ Lineage = Annotated[str, LINEAGE]
 Id = Annotated[int, typer.Argument(metavar="ID", min=1)]
 
 OfSource = Annotated[
-    str | None, typer.Option("--source", help="Only this source.", autocompletion=_sources)
+    str | None,
+    typer.Option(
+        "--source", help="Only this source.", autocompletion=_sources, callback=_name_filter
+    ),
 ]
-OfDevice = Annotated[str | None, typer.Option("--device", help="Only devices of this name.")]
+OfDevice = Annotated[
+    str | None, typer.Option("--device", help="Only devices of this name.", callback=_name_filter)
+]
 OfTable = Annotated[str | None, typer.Option("--table", help="Only tables of this name.")]
 
 

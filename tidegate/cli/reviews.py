@@ -67,7 +67,7 @@ def list_reviews(
 ) -> None:
     """List reviews, with the devices and rows that wait for each."""
     wanted = {"source": source, "source_table": table, "status": status}
-    with connect() as api:
+    with connect(source) as api:
         found = api.items("/schema-reviews", limit=page_size(limit), **wanted)
         output.print_list(found, as_json, _COLUMNS, "reviews", limit)
 
@@ -112,7 +112,7 @@ def approve(
         fail("choices and --if-version are for one review at a time")
     body = choices | {"action_version": if_version}
     filters: Json = {"source": source, "source_table": table}
-    with connect() as api:
+    with connect(source) as api:
         queued = api.items("/schema-reviews", status="queued", **filters)
         for_each(
             chosen_ids(reviews, every, filters, queued),
@@ -153,7 +153,7 @@ def observations(
 ) -> None:
     """List devices' advice that a schema changed, which opens no review."""
     columns: Columns = {"Lineage": where, "Observed": ago("observed_at"), "Hash": "schema_hash"}
-    with connect() as api:
+    with connect(source) as api:
         path = "/schema-observations"
         found = api.items(path, limit=page_size(limit), source=source, device=device)
         output.print_list(found, as_json, columns, "observations", limit)

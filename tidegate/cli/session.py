@@ -48,13 +48,18 @@ def exit_for(error: "ApiError") -> Exit:
 
 
 @contextmanager
-def connect() -> Iterator["Client"]:
-    """Within the block, a failed request ends the command with one line and its exit status."""
+def connect(source: str | None = None) -> Iterator["Client"]:
+    """Within the block, a failed request ends the command with one line and its exit status.
+
+    Pass the `--source` filter: a misspelt one matches nothing, which would read as all being well.
+    """
     # Late, so that help and the roles do not load an HTTP client.
     from tidegate.client import ApiError, Client
 
     try:
         with Client.find() as client:
+            if source is not None:
+                client.get(f"/sources/{source}")
             yield client
     except ApiError as error:
         fail(str(error), exit_for(error))

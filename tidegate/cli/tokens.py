@@ -47,7 +47,7 @@ def create(
 @app.command("list")
 def list_tokens(source: OfSource = None, as_json: AsJson = False) -> None:
     """List tokens, the revoked ones too."""
-    with connect() as api:
+    with connect(source) as api:
         output.print_list(api.items("/tokens", source=source), as_json, _COLUMNS, "tokens")
 
 

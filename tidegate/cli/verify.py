@@ -25,7 +25,8 @@ def verify(
     """Compare a device's rows with the mirror's. Exits 0 only if all are proved equal."""
     from tidegate.client import ApiError
 
-    name, options = DeviceName.parse(device), {"repair": repair, "patience_seconds": patience}
+    name, table = DeviceName.with_table(device, table)
+    options = {"repair": repair, "patience_seconds": patience}
     results: list[Json] = []
     status = 0
     with connect() as api:
@@ -42,7 +43,7 @@ def verify(
                 results.append(_not_compared(name, told["source_table"], None, reason))
         if not (lineages or results):
             wanted = "table of rows" if table is None else f"table {table!r}"
-            fail(f"{device} has sent no {wanted}", Exit.NOT_FOUND)
+            fail(f"{name} has sent no {wanted}", Exit.NOT_FOUND)
         for number, lineage in enumerate(lineages, 1):
             its_name = lineage["source_table"]
             try:

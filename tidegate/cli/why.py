@@ -13,13 +13,13 @@ from tidegate.terminal import command_line, duration
 
 def why(device: Device, table: Table = None, as_json: AsJson = False) -> None:
     """Say why a device's tables are behind, and how to fix it. Exits 1 if any is."""
-    path = DeviceName.parse(device).path
+    name, table = DeviceName.with_table(device, table)
     with connect() as api, output.working(f"Looking at {device}"):
-        diagnosis = api.get(f"{path}/why", source_table=table)
+        diagnosis = api.get(f"{name.path}/why", source_table=table)
     if as_json:
         output.print_json(diagnosis)
     else:
-        _print(device, diagnosis)
+        _print(str(name), diagnosis)
     raise typer.Exit(0 if diagnosis["healthy"] else Exit.NO)
 
 
