@@ -65,3 +65,12 @@ def test_any_columns_get_names_that_postgres_takes_and_keep_them(names):
     assert len(given_names - RESERVED_COLUMNS) == len(names)
     assert all(0 < len(name.encode()) <= 63 for name in given_names)
     assert propose(schema, [], "t", [mapping], Choices()).mapping == mapping
+
+
+def test_a_whole_float_is_an_integer_only_where_sqlite_would_make_it_one():
+    def fits(value, affinity):
+        return to_column(value, MappedColumn("c", "c", ColumnType.BIGINT, affinity))[1]
+
+    assert fits(14.0, "INTEGER")
+    assert not fits(-(2.0**63), "INTEGER")
+    assert not fits(14.0, "NUMERIC")  # As a STRICT table's ANY is reported.

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from tidegate.errors import Conflict
 from tidegate.lineage.exact import all_fit_as_json, exact_json, from_column, to_column
 from tidegate.lineage.mapping import Mapping
 from tidegate.schemas.uplink import Row
@@ -44,7 +45,11 @@ def from_cells(
 ) -> dict[str, Value]:
     """The row as the device sent it, less its ignored columns. `texts` is by mirror column."""
     row = {each.source: from_column(texts.get(each.name), each) for each in mapping.columns}
-    return row | _decode_exact(exact) if exact else row
+    try:
+        return row | _decode_exact(exact) if exact else row
+    except msgspec.DecodeError as error:
+        detail = f"a row's _exact was edited and cannot be read ({error}): ask for a snapshot"
+        raise Conflict(detail) from None
 
 
 def _transpose(rows: Sequence[Row], mapping: Mapping) -> list[list[Value]] | None:

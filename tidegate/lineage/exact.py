@@ -142,7 +142,8 @@ def _number(value: int | float | str | Tagged, column: MappedColumn) -> tuple[st
     whole = round(value)
     if whole not in _INT64:
         return None, False
-    same = whole == value and column.affinity in ("INTEGER", "NUMERIC", "")
+    # SQLite stores 14.0 as 14 in such a column. The least integer is its one exception.
+    same = whole == value != _INT64.start and column.affinity in ("INTEGER", "")
     return str(whole), isinstance(value, int) or same
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from msgspec import UNSET, DecodeError
+from msgspec import UNSET
 
 from tidegate.device import values
 from tidegate.device.digests import row_digest
@@ -89,12 +89,7 @@ class Mirror:
         return self._read(lambda: mirror_rows(self._connection, self.lineage, keys=keys))
 
     def _read(self, fetch: Callable[[], Iterable[MirrorRow]]) -> dict[str, MirrorRow]:
-        try:
-            rows = {row.key: row for row in fetch()}
-        except DecodeError as error:
-            raise Conflict(
-                f"a row's _exact was edited and cannot be read ({error}): ask for a snapshot"
-            ) from None
+        rows = {row.key: row for row in fetch()}
         for column, holders in self._kept_exactly(rows).items():
             for key in self._not_nearest(column, holders):
                 rows[key].values[column.source] = _EDITED
