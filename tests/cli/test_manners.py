@@ -11,7 +11,8 @@ import pytest
 
 from tests.cli.terminal import Terminal
 from tests.pipeline.helpers import drained, rows
-from tidegate.cli import session
+from tidegate.cli import session, up
+from tidegate.local import StackError
 from tidegate.topics.mqtt import Up
 
 NASTY = "\x1b]0;x\x07[red]\x9b\u202e\u2028/../?"
@@ -165,6 +166,15 @@ def test_a_device_s_text_stays_text(cli, source, device, name):
     check("audit --source", source.name)
     exact = cli.run("lineages mirror-rows --json", lineage).stdout
     assert exact.isascii() and json.loads(exact)[0]["row"] == {"id": 1, NASTY: NASTY}
+
+
+def test_a_log_that_up_quotes_stays_text(monkeypatch):
+    def failing(folder):
+        raise StackError(f"postgres.log ends:\nFailing row contains ({NASTY})")
+
+    monkeypatch.setattr(up, "read_endpoints", failing)
+    said = Terminal(None, None).run("up --print-env", status=1).stderr
+    assert f"ends:\nFailing row contains ({SPELT})" in said
 
 
 def test_a_shell_completes_commands_sources_and_devices(cli, source, name):

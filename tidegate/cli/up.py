@@ -12,6 +12,7 @@ import typer
 from rich.console import Console
 
 from tidegate.local import Endpoints, StackError, default_data_dir, read_endpoints
+from tidegate.terminal import inert_lines
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -53,7 +54,8 @@ def up(
     except KeyboardInterrupt:
         console.print("Stopped")
     except StackError as error:
-        console.print(f"error: {error}", style="red")
+        # It may end with Postgres's log, which quotes refused rows as they are.
+        console.print(inert_lines(f"error: {error}".expandtabs()), style="red")
         raise typer.Exit(1) from None
 
 
