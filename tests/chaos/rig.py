@@ -25,6 +25,7 @@ CONNECTORS = ("connector", "connector-2")
 ROLES = (*WORKERS, *CONNECTORS, "api")
 PARTITIONS = 4
 
+_OWN_ERROR = re.compile(r'"(?:error|critical)".*"logger": "tidegate[^"]*", "message": "([^"]*)')
 _SERVER_OF = {
     "TIDEGATE_POSTGRES_DSN": "postgres",
     "TIDEGATE_MQTT_URL": "broker",
@@ -105,11 +106,14 @@ class Rig(LocalStack):
                 self.bring_up(part)
 
     def own_exits(self):
-        """How each part ended, other than by the SIGKILL or SIGTERM of a fault."""
-        ending = re.compile(r"^--- (exited with status [^0].*|was killed by signal (?!9$).*)", re.M)
-        return [
-            f"{part} {how}" for part in (*SERVERS, *ROLES) for how in ending.findall(self.log(part))
-        ]
+        """How each part ended, other than by a fault's SIGKILL or SIGTERM, and its last error."""
+        exits = []
+        for part in (*SERVERS, *ROLES):
+            *lives, _ = re.split(r"^--- (.*)", self.log(part), flags=re.MULTILINE)
+            for said, how in zip(lives[::2], lives[1::2], strict=True):
+                if how not in ("exited with status 0", "was killed by signal 9"):
+                    exits.append(": ".join([f"{part} {how}", *_OWN_ERROR.findall(said)[-1:]]))
+        return exits
 
     def _route(self, folder):
         direct, extra = endpoints_of(folder, []), folder.subfolder("extra")
