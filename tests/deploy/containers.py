@@ -82,7 +82,9 @@ class Containers:
     def port(self, name, inside):
         """The port that stands for this one of this container."""
         assert name.partition("-")[0] in self.services
-        return self._ports.setdefault((name, int(inside)), free_port(self._ports.values()))
+        if (key := (name, int(inside))) not in self._ports:
+            self._ports[key] = free_port()
+        return self._ports[key]
 
     def _service(self, name):
         return self.services[name.partition("-")[0]]

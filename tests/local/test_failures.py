@@ -14,6 +14,7 @@ from tidegate.local.cache import CACHE_VARIABLE, cached
 from tidegate.local.folder import claim
 from tidegate.local.jars import fetch_jars
 from tidegate.local.logs import Log
+from tidegate.local.ports import free_port, is_free
 
 QUIET = Console(quiet=True)
 
@@ -114,3 +115,17 @@ def test_a_log_keeps_its_newest_lines_within_a_bound(tmp_path):
         log.write(f"line {number}\n".encode())
     assert log.tail(2) == "line 998\nline 999"
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 220
+
+
+def test_the_end_of_a_log_cannot_act_on_a_terminal(tmp_path):
+    log = Log(tmp_path / "postgres.log")
+    log.write("Failing row contains (\x1b[31m\x9b\u202e潮)\n\tand more\n".encode())
+    assert log.tail(2) == "Failing row contains (\\x1b[31m\\x9b\\u202e潮)\n        and more"
+
+
+def test_two_stacks_that_start_at_once_cannot_choose_the_same_port():
+    port = free_port()
+    script = f"from tidegate.local import ports; ports.CANDIDATES = [{port}]; ports.free_port()"
+    other = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert is_free(port)
+    assert "found no free port" in other.stderr

@@ -6,6 +6,8 @@ from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 
+from tidegate.terminal import inert_lines
+
 ROTATE_AT_BYTES = 10_000_000
 
 
@@ -41,7 +43,9 @@ class Log:
         return (kept[-last_bytes:] if last_bytes else kept).decode(errors="replace")
 
     def tail(self, lines: int) -> str:
-        return "\n".join(self.text(last_bytes=lines * 1000).splitlines()[-lines:])
+        """Safe to print, although Postgres quotes a device's refused rows as they are."""
+        last = self.text(last_bytes=lines * 1000).splitlines()[-lines:]
+        return inert_lines("\n".join(last).expandtabs())
 
     def ending(self) -> str:
         """The last lines with their file's name, to close an error message."""

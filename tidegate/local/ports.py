@@ -22,9 +22,21 @@ def is_free(port: int) -> bool:
 
 
 def free_port(besides: Collection[int] = ()) -> int:
+    """No other call, in any process, returns the same port for as long as this process lives."""
     for _ in range(1000):
         # Not `random`: two processes that seeded it alike would choose the same ports.
         port = secrets.choice(CANDIDATES)
-        if port not in besides and is_free(port):
+        if port not in besides and is_free(port) and _reserve(port):
             return port
     raise StackError(f"found no free port on {HOST}")
+
+
+def _reserve(port: int) -> bool:
+    """A port looks free until its server listens, which for a starting stack takes many seconds."""
+    with socket.socket(socket.AF_UNIX) as token:
+        try:
+            token.bind(f"\0tidegate-port-{port}")  # An abstract name leaves no file behind.
+        except OSError:
+            return False
+        token.detach()
+    return True
