@@ -31,6 +31,7 @@ from tidegate.local.process import is_running, process_tree
 from tidegate.local.readiness import is_ready
 from tidegate.local.stack import fetch_servers
 from tidegate.local.waiting import wait_until
+from tidegate.topics.kafka import INGRESS
 
 USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
 PARTS = {"postgres", "kafka", "broker", "api", "connector", "worker-1"}
@@ -55,7 +56,9 @@ def folder_stack():
     fetch_servers(Console())  # The other user may not write to the cache.
     data_dir = Path(tempfile.mkdtemp(prefix="tidegate up é-"))
     (data_dir / "logs").mkdir()
-    for path in (data_dir, data_dir / "logs"):
+    (data_dir / "extra").mkdir()
+    (data_dir / "extra/roles.env").write_text("TIDEGATE_KAFKA_PARTITIONS=2\n")
+    for path in (data_dir, *data_dir.rglob("*")):
         os.chown(path, USER.pw_uid, USER.pw_gid)
     stack = LocalStack(data_dir, settings={CACHE_VARIABLE: str(cache_dir())})
     stack.arguments[:0] = as_ordinary_user()
@@ -136,6 +139,11 @@ def test_only_the_admin_login_is_a_superuser(up):
         assert connection.execute("SELECT count(*) FROM pg_stat_statements").fetchone() > (0,)
     with psycopg.connect(up.endpoints.postgres_admin_dsn) as connection:
         assert connection.execute(rights).fetchone() == (True, True)
+
+
+def test_the_settings_for_every_role_shape_the_topics(up):
+    admin = AdminClient({"bootstrap.servers": up.endpoints.kafka_bootstrap})
+    assert len(admin.list_topics(timeout=60).topics[INGRESS.name].partitions) == 2
 
 
 def test_print_env_gives_a_shell_the_settings_of_the_stack(up):

@@ -126,7 +126,9 @@ class Stack:
         self._console.print(f"Starting {', '.join(self._roles)}")
         environment = {k: v for k, v in os.environ.items() if not FOR_OTHER_SERVERS.fullmatch(k)}
         environment |= self.endpoints.server_environment() | {"PYTHONUNBUFFERED": "1"}
-        Command([*TIDEGATE, "migrate"], environment).run("migrate", self._folder.log("migrate"))
+        # It creates the topics, so it needs the roles' settings too.
+        migration = environment | self._folder.extra_environment("migrate")
+        Command([*TIDEGATE, "migrate"], migration).run("migrate", self._folder.log("migrate"))
         self.endpoints = replace(self.endpoints, api_token=self._api_token())
         for part in self._roles:
             role = part.partition("-")[0]
