@@ -7,10 +7,12 @@ from urllib.parse import urlsplit
 import httpx
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
+from psycopg.conninfo import make_conninfo
 
 from tests.pipeline.helpers import act, drained, ids, refusals, rows, start_syncing
 from tidegate.local.waiting import wait_until
 from tidegate.schemas.decode_batch import decode_rows
+from tidegate.store.database import connect
 from tidegate.store.ledger import Ledger
 from tidegate.store.lineages import get_lineage
 from tidegate.testing.script import uuid7
@@ -248,3 +250,13 @@ def test_ingest_waits_while_the_outbox_cannot_be_emptied(stack, source, device, 
         db.execute("DELETE FROM tidegate.outbox WHERE id = %s", [jam])
     drained(source, device)
     stack.wait_ready()
+
+
+def test_a_servers_defaults_cannot_weaken_a_commit(stack):
+    options = "-c synchronous_commit=off -c default_transaction_isolation=serializable"
+    with connect(make_conninfo(stack.endpoints.postgres_dsn, options=options), "test") as db:
+        shown = [
+            db.execute(f"SHOW {name}").fetchone()
+            for name in ("synchronous_commit", "transaction_isolation")
+        ]
+    assert shown == [("on",), ("read committed",)]

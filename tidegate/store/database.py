@@ -24,6 +24,10 @@ _SESSION = """
     SET DateStyle = 'ISO';
     SET extra_float_digits = 3;
     SET jit = off;
+    SET default_transaction_isolation = 'read committed';
+    -- A receipt says that rows are durable, whatever the server's default.
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off';
     -- A plan made while a table was empty would go on scanning it as it grows.
     SET plan_cache_mode = force_custom_plan;
     SET idle_in_transaction_session_timeout = '60s';
