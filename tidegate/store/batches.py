@@ -1,6 +1,7 @@
 """The way of a batch: refused, a duplicate, staged, or written to the mirror."""
 
-from collections.abc import Collection
+from collections import Counter
+from typing import TypeAlias
 
 from tidegate.lineage import holds, sequencing
 from tidegate.lineage.changes import Segment, cut_segment
@@ -16,18 +17,24 @@ from tidegate.store.schema_lookup import SchemaLookup
 from tidegate.store.targets import Targets
 from tidegate.store.work import Work
 
+Table: TypeAlias = tuple[int, str]
+"""A device's id and a table's name."""
+
 
 class Batches:
-    """Locks the lineages of `tables`, which are pairs of a device's id and a table's name."""
+    """`sent` are the tables that batches name. Those and `others` get their lineages locked."""
 
-    def __init__(self, work: Work, tables: Collection[tuple[int, str]]) -> None:
+    def __init__(self, work: Work, sent: set[Table], others: set[Table]) -> None:
         self._work = work
-        self.lineages = {
-            (each.device_id, each.source_table): each for each in work.lock_tables(tables)
-        }
+        locked = work.lock_tables(sent | others)
+        self.lineages = {(each.device_id, each.source_table): each for each in locked}
         self._targets = Targets(work)
+        self._targets.load({table for _, table in sent})
         self._schemas = SchemaLookup(work, self._targets)
-        self._table_counts: dict[int, int] = {}
+        self._table_counts, self._spare_ids = Counter[int](), iter(list[int]())
+        if new := sent - self.lineages.keys():
+            self._table_counts = lineages.count_tables(work.connection, {n for n, _ in new})
+            self._spare_ids = iter(lineages.reserve_ids(work.connection, len(new)))
         self._accepted: list[Segment] = []
         self._for_mirror: list[Segment] = []
 
@@ -46,6 +53,7 @@ class Batches:
         review = self._schemas.review_for(lineage, batch)
 
         if not lineage.id:
+            lineage.id = next(self._spare_ids)
             work.create(lineage)
             self.lineages[device_id, table] = lineage
             self._table_counts[device_id] += 1
@@ -80,8 +88,6 @@ class Batches:
         self._work.to_stage += [each for each in self._accepted if each not in written]
 
     def _new(self, uplink: Uplink, device_id: int, table: str) -> Lineage:
-        if device_id not in self._table_counts:
-            self._table_counts[device_id] = lineages.count_tables(self._work.connection, device_id)
         if self._table_counts[device_id] >= MAX_TABLES:
             raise Refused(Code.TOO_MANY_LINEAGES, f"this device already syncs {MAX_TABLES} tables")
         return Lineage(

@@ -14,7 +14,7 @@ from tidegate.schemas.rejections import RESENT_WHEN_CHAINED, Code, Refused
 from tidegate.schemas.uplink import Ack, Observation, Reply, Status
 from tidegate.store import controls, dead_letters, observations, senders
 from tidegate.store.answers import Answers
-from tidegate.store.batches import Batches
+from tidegate.store.batches import Batches, Table
 from tidegate.store.controls import SentControl
 from tidegate.store.dead_letters import Refusal
 from tidegate.store.metrics import Metric, rejected_with
@@ -59,7 +59,9 @@ class Ingestion:
         self._devices = senders.device_ids(connection, work.source.id, names)
         acks = {m.control_id.lower() for _, m in received if isinstance(m, Ack)}
         self._controls = controls.find(connection, acks)
-        self._batches = Batches(work, set(self._tables()))
+        batches = [pair for pair in received if isinstance(pair[1], Batch)]
+        others = [pair for pair in received if not isinstance(pair[1], Batch)]
+        self._batches = Batches(work, set(self._tables(batches)), set(self._tables(others)))
         self._answers = Answers()
         self._statuses: dict[int, Status] = {}
         self._refusals: list[Refusal] = []
@@ -95,8 +97,8 @@ class Ingestion:
         senders.record_statuses(work.connection, self._statuses)
         dead_letters.record(work.connection, work.source.id, self._refusals)
 
-    def _tables(self) -> Iterator[tuple[int, str]]:
-        for uplink, message in self._received:
+    def _tables(self, received: Sequence[Received]) -> Iterator[Table]:
+        for uplink, message in received:
             if (device_id := self._devices.get(uplink.device)) is None:
                 continue
             match message:

@@ -1,5 +1,6 @@
 """Loads and saves lineages. Any number of them take one statement."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -80,12 +81,13 @@ def ids_with_schema(
     return [number for (number,) in found]
 
 
-def next_id(connection: Connection) -> int:
-    return int(connection.execute(_SQL["next_id"]).fetchall()[0][0])
+def reserve_ids(connection: Connection, count: int) -> list[int]:
+    return [number for (number,) in connection.execute(_SQL["reserve_ids"], [count])]
 
 
-def count_tables(connection: Connection, device_id: int) -> int:
-    return int(connection.execute(_SQL["count_tables"], [device_id]).fetchall()[0][0])
+def count_tables(connection: Connection, device_ids: Collection[int]) -> Counter[int]:
+    found = connection.execute(_SQL["count_tables"], [as_json(list(device_ids))])
+    return Counter(dict(found.fetchall()))
 
 
 def staged_bytes_of(connection: Connection, source_ids: Iterable[int]) -> dict[int, int]:

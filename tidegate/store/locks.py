@@ -3,6 +3,7 @@
 Row locks are always taken in this order: ingress positions, lineages by id, controls, metrics.
 """
 
+from collections.abc import Collection
 from zlib import crc32
 
 from tidegate.store.database import Connection
@@ -25,10 +26,11 @@ def fence_source(connection: Connection, source_id: int) -> None:
     connection.execute(_SQL["take"], [_SOURCE, source_id])
 
 
-def pin_mappings(connection: Connection, source_id: int, source_table: str) -> bool:
-    """Keep a table's mappings as they are. False while an approval is changing them."""
-    values = [_table_lock(source_table), source_id]
-    return bool(connection.execute(_SQL["try_share"], values).fetchall()[0][0])
+def pin_mappings(connection: Connection, source_id: int, tables: Collection[str]) -> set[str]:
+    """Keep these tables' mappings as they are. Returns those that no approval is changing."""
+    values = [list(set(map(_table_lock, tables))), source_id]
+    held = {lock for (lock,) in connection.execute(_SQL["try_share"], values)}
+    return {table for table in tables if _table_lock(table) in held}
 
 
 def lock_mappings(connection: Connection, source_id: int, source_table: str) -> None:

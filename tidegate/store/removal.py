@@ -14,7 +14,7 @@ _SQL = load_queries("removal")
 
 def remove_lineage(connection: Connection, lineage: Lineage) -> None:
     """With its mirror rows. The caller holds its lock."""
-    if not locks.pin_mappings(connection, lineage.source_id, lineage.source_table):
+    if not locks.pin_mappings(connection, lineage.source_id, [lineage.source_table]):
         raise Conflict("an approval is changing the mirror just now: try again")
     _empty_mirrors(connection, lineage.source, lineage.mirror_tables, lineage.device)
     connection.execute(_SQL["lineages"], {"ids": [lineage.id]})

@@ -71,6 +71,7 @@ def _replay_or_blame(connection: Connection, source: str, ids: list[int]) -> Out
 
 def _replay(work: Work, due: dict[int, Lineage]) -> None:
     connection, targets = work.connection, Targets(work)
+    targets.load({lineage.source_table for lineage in due.values()})
     places: dict[Segment, Place] = {}
     postponed = set()
     for staged in staging.oldest(connection, list(due), ROUND_BYTES // len(due)):

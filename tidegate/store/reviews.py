@@ -1,5 +1,6 @@
 """Schema reviews. One covers every device of a source that has, or later gets, its schema."""
 
+from collections.abc import Collection
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
@@ -62,7 +63,13 @@ def with_hash(connection: Connection, source_id: int, table: str, schema_hash: s
 
 def of_table(connection: Connection, source_id: int, table: str, status: Status) -> list[Review]:
     """The one decided last comes first."""
-    return _select(connection, "of_table", [source_id, table, status])
+    return of_tables(connection, source_id, [table], status)
+
+
+def of_tables(
+    connection: Connection, source_id: int, tables: Collection[str], status: Status
+) -> list[Review]:
+    return _select(connection, "of_tables", [source_id, list(tables), status])
 
 
 def compared_with(connection: Connection, review: Review) -> Review | None:

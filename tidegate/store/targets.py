@@ -1,5 +1,7 @@
 """The approved schemas that one transaction writes with."""
 
+from collections.abc import Collection
+
 from tidegate.store import locks, mirror, reviews
 from tidegate.store.mirror import Target
 from tidegate.store.reviews import Review
@@ -13,12 +15,17 @@ class Targets:
         self._pinned: set[str] = set()
         self._targets: dict[int, Target] = {}
 
+    def load(self, tables: Collection[str]) -> None:
+        """Two statements for them all, which would otherwise be two for each."""
+        if tables:
+            self._pinned |= locks.pin_mappings(self._connection, self._source.id, tables)
+            self._approved |= {table: [] for table in tables}
+            for review in reviews.of_tables(self._connection, self._source.id, tables, "approved"):
+                self._approved[review.source_table].append(review)
+
     def approved(self, source_table: str) -> list[Review]:
         if source_table not in self._approved:
-            if locks.pin_mappings(self._connection, self._source.id, source_table):
-                self._pinned.add(source_table)
-            found = reviews.of_table(self._connection, self._source.id, source_table, "approved")
-            self._approved[source_table] = found
+            self.load([source_table])
         return self._approved[source_table]
 
     def forget(self, source_table: str) -> None:

@@ -54,7 +54,6 @@ class Work:
         return self._keep(lineages.lock_by_table(self.connection, tables) if tables else [])
 
     def create(self, lineage: Lineage) -> None:
-        lineage.id = lineages.next_id(self.connection)
         self._new.append(lineage)
 
     @property

@@ -49,11 +49,14 @@ SELECT id FROM tidegate.edge_table_lineages
 WHERE source_id = %s AND source_table = %s
   AND known_schemas @> jsonb_build_array(jsonb_build_array(%s::bigint));
 
--- name: next_id
-SELECT nextval(pg_get_serial_sequence('tidegate.edge_table_lineages', 'id'));
+-- name: reserve_ids
+SELECT nextval((SELECT pg_get_serial_sequence('tidegate.edge_table_lineages', 'id')::regclass))
+FROM generate_series(1, %s::integer);
 
 -- name: count_tables
-SELECT count(*) FROM tidegate.edge_table_lineages WHERE device_id = %s;
+SELECT device_id, count(*) FROM tidegate.edge_table_lineages
+WHERE device_id = ANY (ARRAY(SELECT json_array_elements_text(%s::json)::bigint))
+GROUP BY device_id;
 
 -- name: staged_bytes
 SELECT source_id, sum(staged_bytes)::bigint FROM tidegate.edge_table_lineages

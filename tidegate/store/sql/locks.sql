@@ -2,7 +2,8 @@
 SELECT pg_advisory_xact_lock_shared(%s::integer, %s::integer);
 
 -- name: try_share
-SELECT pg_try_advisory_xact_lock_shared(%s::integer, %s::integer);
+SELECT key FROM unnest(%s::integer[]) AS key
+WHERE pg_try_advisory_xact_lock_shared(key, %s::integer);
 
 -- name: take
 SELECT pg_advisory_xact_lock(%s::integer, %s::integer);

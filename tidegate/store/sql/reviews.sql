@@ -16,8 +16,9 @@ WHERE source_id = %s AND fingerprint = %s;
 -- name: by_hash
 WHERE source_id = %s AND source_table = %s AND schema ->> 'schema_hash' = %s ORDER BY id LIMIT 100;
 
--- name: of_table
-WHERE source_id = %s AND source_table = %s AND status = %s ORDER BY decided_at DESC, id;
+-- name: of_tables
+WHERE source_id = %s AND source_table = ANY (%s::text[]) AND status = %s
+ORDER BY decided_at DESC, id;
 
 -- name: additive
 WHERE status = 'queued' AND classification IN ('compatible_mapped', 'compatible_additive')
