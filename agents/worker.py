@@ -64,7 +64,7 @@ async def _run(settings: Settings, monitor: Monitor, partitions: int) -> NoRetur
     }
     dsn = settings.postgres_dsn.get_secret_value()
     threading.Thread(target=listen, args=(dsn, handlers, threading.Event()), daemon=True).start()
-    threading.Thread(target=_watch_topics, args=[settings], daemon=True).start()
+    threading.Thread(target=_watch_from_outside, args=[settings, monitor], daemon=True).start()
 
     steps = duties.steps()
     running = [asyncio.create_task(duty.repeat(step, stop)) for duty, step in steps.items()]
@@ -131,17 +131,26 @@ async def _be_a_member(app: App, duties: Duties, publisher: Publisher, monitor: 
         gauges.WAITING.set(max(0, time.time() - oldest / 1000) if oldest else 0)
 
 
-def _watch_topics(settings: Settings) -> None:
-    """Offsets and the table mean nothing once a topic has been lost and made again."""
-    first = None
+def _watch_from_outside(settings: Settings, monitor: Monitor) -> None:
+    """End a worker whose loop is stuck, since Faust's own thread would keep its partitions.
+
+    End one whose topic was lost, too: its offsets and its table mean nothing then. Either must be
+    seen twice running, as a process may just have been frozen, and a broker may lag.
+    """
+    known: dict[str, str | None] = {}
+    suspected = None
     while True:
+        trouble = "the event loop is stuck" if monitor.health() else None
         with suppress(KafkaException):
             ids = topic_ids(settings)
-            first = first or ids
-            if lost := [name for name in ids if ids[name] is None or ids[name] != first[name]]:
-                log.error("Kafka has lost the topic %s: starting over", lost[0])
-                _leave(1)
-        time.sleep(_TOPIC_CHECK_SECONDS)
+            known = {name: known.get(name) or ids[name] for name in ids}
+            if lost := [name for name in ids if ids[name] is None or ids[name] != known[name]]:
+                trouble = f"Kafka has lost the topic {lost[0]}"
+        if trouble and suspected:
+            log.error("%s: starting over", trouble)
+            _leave(1)
+        suspected = trouble
+        time.sleep(1 if trouble else _TOPIC_CHECK_SECONDS)
 
 
 def _leave_if_failed(task: asyncio.Task[None]) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -46,6 +47,8 @@ def main():
         for name, seconds in result.failovers.items()
         if seconds >= FAILOVER_LIMIT_SECONDS
     ]
+    # A worker that is cut off ends itself by design. Nothing else may.
+    findings += [each for each in exits if not re.match(r"worker-\d+ exited with status 1\b", each)]
     if findings:
         sys.exit("\n  ".join(["FAILED:", *findings[:40]]) + f"\nThe logs and data are in {folder}")
     shutil.rmtree(folder)

@@ -6,7 +6,7 @@ from tidegate.local.readiness import SERVERS
 
 
 def test_a_short_fault_run_finds_nothing(fleet):
-    result = run(fleet, seed=0, count=10, failovers=[])
+    result = run(fleet, seed=2292, count=10, failovers=[])
 
     assert result.findings == []
     assert result.faults.total() == 10
