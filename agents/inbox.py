@@ -49,7 +49,10 @@ class Inbox:
         busy = {turn.source for turn in self._turns}
         for source in sorted(self._queues, key=busy.__contains__):
             claimed = {p for turn in self._turns if turn.source == source for p in turn.records}
-            if records := self._first_records(self._queues[source], claimed):
+            records = self._first_records(self._queues[source], claimed)
+            # A second transaction for a source costs more than it gains, unless it is a large one.
+            size = sum(map(_weight, chain.from_iterable(records.values())))
+            if records and (source not in busy or size >= TURN_BYTES // 4):
                 self._queues[source] = self._queues.pop(source)
                 self._turns.add(turn := Turn(source, records))
                 return turn

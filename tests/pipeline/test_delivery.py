@@ -260,3 +260,10 @@ def test_a_servers_defaults_cannot_weaken_a_commit(stack):
             for name in ("synchronous_commit", "transaction_isolation")
         ]
     assert shown == [("on",), ("read committed",)]
+
+
+def test_many_inserts_of_rows_that_exist_are_upserts(source, device):
+    start_syncing(source, device, first=rows(1, 600))
+    device.send("t", [{"id": n, "v": "again"} for n in range(600, 1200)])
+    assert drained(source, device)["materialization_failure_count"] == 0
+    assert values(source) == {n: "again" if n >= 600 else f"v{n}" for n in range(1, 1200)}

@@ -171,3 +171,15 @@ def test_telemetry_is_appended_and_indexed_by_device_and_time(source, device, db
     ]
     indexes = db.execute("SELECT indexdef FROM pg_indexes WHERE schemaname = %s", [source.name])
     assert any(text.endswith("(_device, _ts)") for (text,) in indexes)
+
+
+def test_every_value_comes_back_when_many_new_rows_are_copied(source, device):
+    device.table("t").columns = {"id": "INTEGER"} | dict.fromkeys(ColumnType, "BLOB")
+    plain = [value for value in AWKWARD if "\n" not in str(value)] + ["]", "],[", "\\.", "\\", '"']
+    sent = [{"id": n} | dict.fromkeys(ColumnType, value) for n, value in enumerate(plain * 15)]
+    device.send("t", sent)
+    source.approve("t", columns={kind: {"type": kind} for kind in ColumnType})
+    drained(source, device)
+    more = [{**sent[0], "id": -n, "text": "a line\nand a tab\t"} for n in range(1, 600)]
+    device.send("t", more)
+    assert typed(as_sent(source, drained(source, device))) == typed(sent + more)

@@ -15,6 +15,7 @@ from tidegate.lineage.mapping import Mapping
 from tidegate.schemas.batch import Kind, SampleRow
 from tidegate.schemas.uplink import Row
 from tidegate.store.database import LOCK_TIMEOUT, Connection
+from tidegate.store.mirror_copy import FEWEST_ROWS, try_copy
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("mirror")
@@ -55,6 +56,11 @@ class Rows:
         self.keys += keys
         self.rows += rows
 
+    def look_new(self) -> bool:
+        """Many inserts, none of which is from a snapshot that replaces an earlier epoch."""
+        many = len(self.rows) >= FEWEST_ROWS and max(self.epoch_ranks) == 1
+        return many and {row.op for row in self.rows} == {"insert"}
+
 
 def quoted(*names: str) -> str:
     return ".".join('"' + name.replace('"', '""') + '"' for name in names)
@@ -84,7 +90,14 @@ def upsert(connection: Connection, target: Target, rows: Rows) -> None:
     if target.kind == "telemetry":
         samples = cast(list[SampleRow], rows.rows)
         columns += [[each.ts for each in samples], [each.row_id for each in samples]]
-    run(connection, _upsert_statement(target), [_array(each) for each in columns + cells.columns])
+    columns += cells.columns
+    if rows.look_new():
+        table = quoted(target.source, target.mapping.table)
+        names = ", ".join(quoted(name) for name, _ in _typed_columns(target))
+        reviews = [target.review_id] * len(seqs)
+        if try_copy(connection, table, f"_schema, {names}", [reviews, *columns]):
+            return
+    run(connection, _upsert_statement(target), [_array(each) for each in columns])
 
 
 def delete(
@@ -123,10 +136,14 @@ def _on(source: str, table: str, statement: str) -> str:
     return _SQL[statement].decode().format(table=quoted(source, table))
 
 
+def _typed_columns(target: Target) -> list[tuple[str, str]]:
+    own = [*_OWN, *(_OWN_OF_SAMPLES if target.kind == "telemetry" else ())]
+    return own + [(column.name, column.type.value) for column in target.mapping.columns]
+
+
 @lru_cache(maxsize=256)
 def _upsert_statement(target: Target) -> str:
-    typed = [*_OWN, *(_OWN_OF_SAMPLES if target.kind == "telemetry" else ())]
-    typed += [(column.name, column.type.value) for column in target.mapping.columns]
+    typed = _typed_columns(target)
     names = [quoted(name) for name, _ in typed]
     changes = [f"{name} = excluded.{name}" for name in names[2:]]
     changes += [f"{quoted(name)} = NULL" for name in target.foreign_columns]
