@@ -22,6 +22,8 @@ from tidegate.local import Endpoints
 from tidegate.local.cache import cached
 from tidegate.store.database import connect
 
+# One batch a transaction is a quarter slower.
+_BATCHES_AT_ONCE = 20
 _QUIX = Path(__file__).parent / "quix"
 
 
@@ -60,24 +62,26 @@ def _table(endpoints: Endpoints, workload: Workload) -> Iterator[str]:
 
 
 def straight_write(endpoints: Endpoints, workload: Workload) -> float:
-    """Decode into typed structs, binary COPY and upsert, one transaction a batch."""
+    """Decode into typed structs, binary COPY and upsert, many batches to a transaction."""
     messages, decode = list(workload.messages()), msgspec.json.Decoder(_Batch).decode
     types = ["text", "int8", "text", "text", "float8", "int8", "int8", "text", "timestamp", "int8"]
     changes = ", ".join(f"{name} = excluded.{name}" for name in (*list(COLUMNS)[1:], "_seq"))
     astuple = msgspec.structs.astuple
     with _table(endpoints, workload) as schema, connect(endpoints.postgres_dsn, "bench") as db:
+        db.execute("SET temp_buffers = '64MB'")
         db.execute(f"CREATE TEMP TABLE incoming ({TABLE_COLUMNS}) ON COMMIT DELETE ROWS".encode())
         upsert = (
             f"INSERT INTO {schema}.t0 SELECT * FROM incoming "
             f"ON CONFLICT (_device, id) DO UPDATE SET {changes}"
         )
         began = time.monotonic()
-        for device, _, _, payload in messages:
+        for first in range(0, len(messages), _BATCHES_AT_ONCE):
             with db.transaction(), db.cursor() as cursor:
                 with cursor.copy("COPY incoming FROM STDIN (FORMAT binary)") as copy:
                     copy.set_types(types)
-                    for change in decode(payload).rows:
-                        copy.write_row((device, *astuple(change.row), change.commit_seq))
+                    for device, _, _, payload in messages[first : first + _BATCHES_AT_ONCE]:
+                        for change in decode(payload).rows:
+                            copy.write_row((device, *astuple(change.row), change.commit_seq))
                 cursor.execute(upsert.encode())
         return workload.rows / (time.monotonic() - began)
 
@@ -101,7 +105,7 @@ def quix_streams(endpoints: Endpoints, workload: Workload) -> float:
             "rows": workload.rows,
         }
         ran = subprocess.run(
-            [python, "-I", "-Wignore", _QUIX / "sink.py"],
+            [python, "-I", _QUIX / "sink.py"],
             input=json.dumps(job),
             text=True,
             stdout=subprocess.PIPE,
