@@ -103,13 +103,19 @@ class View(Screen[None]):
             self._say_trouble(str(error))
         else:
             self._say_trouble("")
-            self.display_answer(answer)
+            if self._is_shown:
+                self.display_answer(answer)
         finally:
             timer.stop()
 
+    @property
+    def _is_shown(self) -> bool:
+        """On quitting or going back, a screen loses its widgets before its workers are ended."""
+        return self.app.is_running and self.is_active
+
     def _say_trouble(self, trouble: str) -> None:
         """Meanwhile the last answer stays, faded."""
-        if trouble:
+        if trouble and self._is_shown:
             self.query_one("#trouble", Static).update(look.line(trouble))
         self.set_class(bool(trouble), "stale")
 
