@@ -7,7 +7,7 @@ from itertools import chain
 from tidegate.schemas.ingress import Uplink
 
 MOST_BYTES = 48_000_000
-TURN_BYTES = 2_000_000
+TURN_BYTES = 1_000_000
 # What a record costs beside its payload, in memory and in work.
 _OVERHEAD = 1500
 

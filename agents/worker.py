@@ -40,7 +40,7 @@ _DRAIN_SECONDS = 10
 
 def run_worker(settings: Settings, monitor: Monitor, *, partitions: int) -> None:
     # Every answer from Postgres waits this long for a thread that is busy decoding.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.001)
     # Rows make no cycles, and by default each batch of them would start several collections.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)

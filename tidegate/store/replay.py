@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 _SQL = load_queries("replay")
 
-ROUND_BYTES = 2_000_000
+ROUND_BYTES = 1_000_000
 # While one waits for Postgres, the other decodes.
 REPLAY_LANES = 2
 
