@@ -98,5 +98,5 @@ def staged_bytes_of(connection: Connection, source_ids: Iterable[int]) -> dict[i
 def save(connection: Connection, changed: Sequence[Lineage], new: Sequence[Lineage]) -> None:
     if new:
         connection.execute(_SQL["create"], [as_json(new)])
-    if changed or new:
-        connection.execute(_SQL["save"], [as_json([*changed, *new])])
+    if both := [*changed, *new]:
+        connection.execute(_SQL["save"], [as_json(both), as_json([each.id for each in both])])

@@ -86,4 +86,6 @@ SET (kind, ingress_partition, holds, held_for_source, bytes_since_pause,
      n.materialization_failure_count, n.materialization_last_error, n.mirror_wait_reason, n.replay_at,
      n.state_version, n.last_batch_at)
 FROM json_populate_recordset(NULL::tidegate.edge_table_lineages, %s::json) AS n
-WHERE l.id = n.id;
+WHERE l.id = n.id
+  -- With statistics from when the table was empty, Postgres would compare every lineage with each.
+  AND l.id = ANY (ARRAY(SELECT json_array_elements_text(%s::json)::bigint));

@@ -18,8 +18,11 @@ SELECT lineage_id, id, review_id, epoch_rank, late, fresh, staged_at, payload
 FROM tidegate.staged_batches WHERE lineage_id = %s AND id >= %s ORDER BY id LIMIT 1;
 
 -- name: remove
-DELETE FROM tidegate.staged_batches AS b USING jsonb_array_elements(%s::jsonb) AS place
-WHERE b.lineage_id = (place ->> 0)::bigint AND b.id = (place ->> 1)::bigint;
+-- Not a join, whose plan would suffer from the statistics of a table that is mostly empty.
+DELETE FROM tidegate.staged_batches WHERE ctid = ANY (ARRAY(
+    SELECT (SELECT ctid FROM tidegate.staged_batches
+            WHERE lineage_id = (place ->> 0)::bigint AND id = (place ->> 1)::bigint)
+    FROM jsonb_array_elements(%s::jsonb) AS place));
 
 -- name: remove_all
 DELETE FROM tidegate.staged_batches WHERE lineage_id = %s;
