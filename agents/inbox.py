@@ -53,7 +53,9 @@ class Inbox:
             # A second transaction for a source costs more than it gains, unless it is a large one.
             size = sum(map(_weight, chain.from_iterable(records.values())))
             if records and (source not in busy or size >= TURN_BYTES // 4):
-                self._queues[source] = self._queues.pop(source)
+                queues = self._queues[source] = self._queues.pop(source)
+                for partition in records:
+                    queues[partition] = queues.pop(partition)
                 self._turns.add(turn := Turn(source, records))
                 return turn
         return None
@@ -99,7 +101,6 @@ class Inbox:
         for partition in [each for each in queues if each not in claimed]:
             if size >= TURN_BYTES:
                 break
-            queues[partition] = queues.pop(partition)
             taken = records[partition] = []
             for uplink in queues[partition]:
                 taken.append(uplink)

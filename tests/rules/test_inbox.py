@@ -59,3 +59,14 @@ def test_a_turn_from_before_a_rebalance_lets_go_of_nothing_fetched_since():
     assert inbox.take() is None
     inbox.done(turn)
     assert inbox.durable_offsets() == {0: 3}
+
+
+def test_a_small_record_that_a_second_lane_declines_keeps_its_place():
+    inbox = Inbox()
+    for offset in range(10):
+        inbox.add(record("s", 0, offset))
+    inbox.add(Uplink("s", "d", "", b"ack", 3, 1, 0, 0))
+    turn = inbox.take()
+    assert inbox.take() is None
+    inbox.done(turn)
+    assert inbox.take().uplinks[0].payload == b"ack"
