@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -20,10 +21,10 @@ from benchmarks.publisher import apart, receive_plain, send_plain
 from benchmarks.workload import COLUMNS, TABLE_COLUMNS, Workload
 from tidegate.local import Endpoints
 from tidegate.local.cache import cached
-from tidegate.store.database import connect
+from tidegate.store.database import Connection, connect
 
-# One batch a transaction is a quarter slower.
-_BATCHES_AT_ONCE = 20
+# The fastest of 1, 5, 10, 20, 50 and 100.
+_BATCHES_AT_ONCE = 50
 _QUIX = Path(__file__).parent / "quix"
 
 
@@ -62,28 +63,35 @@ def _table(endpoints: Endpoints, workload: Workload) -> Iterator[str]:
 
 
 def straight_write(endpoints: Endpoints, workload: Workload) -> float:
+    """The revisions before the workload's own are written first, and are not counted."""
+    with _table(endpoints, workload) as schema, connect(endpoints.postgres_dsn, "bench") as db:
+        db.execute("SET temp_buffers = '64MB'")
+        db.execute(f"CREATE TEMP TABLE incoming ({TABLE_COLUMNS}) ON COMMIT DELETE ROWS".encode())
+        for revision in range(workload.revision):
+            _write(db, schema, replace(workload, revision=revision))
+        return _write(db, schema, workload)
+
+
+def _write(db: Connection, schema: str, workload: Workload) -> float:
     """Decode into typed structs, binary COPY and upsert, many batches to a transaction."""
     messages, decode = list(workload.messages()), msgspec.json.Decoder(_Batch).decode
     types = ["text", "int8", "text", "text", "float8", "int8", "int8", "text", "timestamp", "int8"]
     changes = ", ".join(f"{name} = excluded.{name}" for name in (*list(COLUMNS)[1:], "_seq"))
+    upsert = (
+        f"INSERT INTO {schema}.t0 SELECT * FROM incoming "
+        f"ON CONFLICT (_device, id) DO UPDATE SET {changes}"
+    )
     astuple = msgspec.structs.astuple
-    with _table(endpoints, workload) as schema, connect(endpoints.postgres_dsn, "bench") as db:
-        db.execute("SET temp_buffers = '64MB'")
-        db.execute(f"CREATE TEMP TABLE incoming ({TABLE_COLUMNS}) ON COMMIT DELETE ROWS".encode())
-        upsert = (
-            f"INSERT INTO {schema}.t0 SELECT * FROM incoming "
-            f"ON CONFLICT (_device, id) DO UPDATE SET {changes}"
-        )
-        began = time.monotonic()
-        for first in range(0, len(messages), _BATCHES_AT_ONCE):
-            with db.transaction(), db.cursor() as cursor:
-                with cursor.copy("COPY incoming FROM STDIN (FORMAT binary)") as copy:
-                    copy.set_types(types)
-                    for device, _, _, payload in messages[first : first + _BATCHES_AT_ONCE]:
-                        for change in decode(payload).rows:
-                            copy.write_row((device, *astuple(change.row), change.commit_seq))
-                cursor.execute(upsert.encode())
-        return workload.rows / (time.monotonic() - began)
+    began = time.monotonic()
+    for first in range(0, len(messages), _BATCHES_AT_ONCE):
+        with db.transaction(), db.cursor() as cursor:
+            with cursor.copy("COPY incoming FROM STDIN (FORMAT binary)") as copy:
+                copy.set_types(types)
+                for device, _, _, payload in messages[first : first + _BATCHES_AT_ONCE]:
+                    for change in decode(payload).rows:
+                        copy.write_row((device, *astuple(change.row), change.commit_seq))
+            cursor.execute(upsert.encode())
+    return workload.rows / (time.monotonic() - began)
 
 
 def quix_streams(endpoints: Endpoints, workload: Workload) -> float:

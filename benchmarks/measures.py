@@ -49,6 +49,16 @@ def bulk(stack: RunningStack) -> Figures:
     } | _costs("bulk, CPU µs a row", run, BULK.rows)
 
 
+def updates(stack: RunningStack) -> Figures:
+    straight = baselines.straight_write(stack.endpoints, replace(BULK, revision=1))
+    rate = BULK.rows / pipeline.update(stack, BULK).seconds
+    return {
+        "straight write of updates, rows/s": straight,
+        "updates, rows/s": rate,
+        "updates / straight write": rate / straight,
+    }
+
+
 def fleet(stack: RunningStack) -> Figures:
     messages = FLEET.lineages * FLEET.passes
     plain = baselines.paho_to_paho(stack.endpoints, FLEET)
@@ -104,7 +114,8 @@ def warm_up(stack: RunningStack) -> None:
 
 
 BENCHMARKS: dict[str, Callable[[RunningStack], Figures]] = {
-    each.__name__.replace("_", "-"): each for each in (bulk, fleet, pause, growth, replay_memory)
+    each.__name__.replace("_", "-"): each
+    for each in (bulk, updates, fleet, pause, growth, replay_memory)
 }
 
 

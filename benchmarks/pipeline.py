@@ -46,15 +46,32 @@ def sync(
     rate: float | None = None,
 ) -> Run:
     """From the first publish to the receipt of the last row, with the schemas approved."""
-    endpoints = stack.endpoints
     send(
-        endpoints.mqtt_url,
+        stack.endpoints.mqtt_url,
         source.name,
         replace(workload, devices=1, passes=1, batch_rows=10, device_prefix="first"),
     )
     for table in workload.table_names:
         source.approve(table)
     _drained(db, source)
+    return _timed(stack, source, db, workload, rate)
+
+
+def update(stack: RunningStack, workload: Workload) -> Run:
+    """A change to every row of the workload, once they are all in the mirror."""
+    with scratch(stack) as (source, db):
+        sync(stack, source, db, workload)
+        return _timed(stack, source, db, replace(workload, revision=1))
+
+
+def _timed(
+    stack: RunningStack,
+    source: ScratchSource,
+    db: Connection,
+    workload: Workload,
+    rate: float | None = None,
+) -> Run:
+    endpoints = stack.endpoints
     for role in _ROLES:
         usage.forget_peak(endpoints.pids[role])
     before = usage.cpu_seconds(endpoints)

@@ -1,7 +1,7 @@
 """The rows that every contender is given, and the check that a table holds exactly those."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import msgspec
 
 from tidegate.store.database import Connection
 from tidegate.store.mirror import quoted
-from tidegate.testing.script import TableScript
+from tidegate.testing.script import TableScript, uuid7
 
 COLUMNS = {
     "id": "INTEGER",
@@ -30,8 +30,9 @@ TABLE_COLUMNS = """
 _START = datetime(2026, 1, 1)
 _AS_MADE = """
     (site, sensor, value, level, ok, note, taken_at) IS NOT DISTINCT FROM
-    ('site-' || id % 40, 'sensor-' || id % 977, (id * 7919 % 100000)::float8 / 100, id * 31 % 1000,
-     id % 2, CASE WHEN id % 10 = 0 THEN 'checked after service ' || id ELSE '' END,
+    ('site-' || id % 40, 'sensor-' || id % 977, (id * 7919 % 100000)::float8 / 100,
+     id * 31 % 1000 + {revision}, id % 2,
+     CASE WHEN id % 10 = 0 THEN 'checked after service ' || id ELSE '' END,
      timestamp '2026-01-01' + id * interval '1 s')
 """
 
@@ -52,6 +53,9 @@ class Workload:
     passes: int
     batch_rows: int
     device_prefix: str = "d"
+    revision: int = 0
+    """Each revision after 0 updates every row of the one before."""
+    epoch: str = field(default_factory=uuid7)
 
     @property
     def lineages(self) -> int:
@@ -67,12 +71,16 @@ class Workload:
 
     def messages(self) -> Iterator[Message]:
         scripts = [TableScript(name, chained=True) for name in self.table_names]
-        for first in range(0, self.passes * self.batch_rows, self.batch_rows):
-            rows = [row(n + 1) for n in range(first, first + self.batch_rows)]
+        each = self.passes * self.batch_rows
+        for script in scripts:
+            script.columns, script.epoch, script.seq = COLUMNS, self.epoch, self.revision * each
+        for first in range(0, each, self.batch_rows):
+            rows = [row(n + 1, self.revision) for n in range(first, first + self.batch_rows)]
             payloads = []
             for script in scripts:
-                script.columns = COLUMNS
                 batch = script.batch(rows, declared_types={"taken_at": "DATETIME"})
+                if self.revision:
+                    batch["rows"] = [change | {"op": "update"} for change in batch["rows"]]
                 payloads.append(msgspec.json.encode(batch))
             for device in range(self.devices):
                 for script, payload in zip(scripts, payloads, strict=True):
@@ -80,11 +88,11 @@ class Workload:
 
     def check(self, connection: Connection, schema: str) -> None:
         """Raises unless every device has every row once, with every value right."""
-        each = self.passes * self.batch_rows
+        each, as_made = self.passes * self.batch_rows, _AS_MADE.format(revision=self.revision)
         for table in self.table_names:
             query = f"""
                 SELECT count(*), count(DISTINCT (_device, id)) FILTER (
-                           WHERE id BETWEEN 1 AND {each} AND {_AS_MADE})
+                           WHERE id BETWEEN 1 AND {each} AND {as_made})
                 FROM {quoted(schema, table)} WHERE starts_with(_device, '{self.device_prefix}')
             """
             found = connection.execute(query.encode()).fetchall()[0]
@@ -94,14 +102,14 @@ class Workload:
                 )
 
 
-def row(n: int) -> dict[str, Any]:
+def row(n: int, revision: int = 0) -> dict[str, Any]:
     """It has no NULL, since Quix's sink would drop a column that is NULL in its first row."""
     return {
         "id": n,
         "site": f"site-{n % 40}",
         "sensor": f"sensor-{n % 977}",
         "value": n * 7919 % 100_000 / 100,
-        "level": n * 31 % 1000,
+        "level": n * 31 % 1000 + revision,
         "ok": n % 2,
         "note": f"checked after service {n}" if n % 10 == 0 else "",
         "taken_at": (_START + timedelta(seconds=n)).isoformat(" "),

@@ -36,7 +36,7 @@ with tempfile.TemporaryDirectory() as state:
         job["kafka"],
         consumer_group=job["name"],
         auto_offset_reset="earliest",
-        commit_every=2,  # Faster than 10 or 50.
+        commit_every=2,  # As fast as 1, and faster than 10 or 50.
         commit_interval=1,
         consumer_poll_timeout=0.05,
         consumer_extra_config={"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 50},
