@@ -8,6 +8,8 @@ from tidegate.schemas.ingress import Uplink
 
 MOST_BYTES = 48_000_000
 TURN_BYTES = 1_000_000
+LONE_TURN_BYTES = 3_000_000
+"""While no other source has anything here."""
 # What a record costs beside its payload, in memory and in work.
 _OVERHEAD = 1500
 
@@ -47,9 +49,10 @@ class Inbox:
     def take(self) -> Turn | None:
         """The source that has waited longest goes first, and one with no turn before all."""
         busy = {turn.source for turn in self._turns}
+        most = TURN_BYTES if len(self._queues) > 1 else LONE_TURN_BYTES
         for source in sorted(self._queues, key=busy.__contains__):
             claimed = {p for turn in self._turns if turn.source == source for p in turn.records}
-            records = self._first_records(self._queues[source], claimed)
+            records = self._first_records(self._queues[source], claimed, most)
             # A second transaction for a source costs more than it gains, unless it is a large one.
             size = sum(map(_weight, chain.from_iterable(records.values())))
             if records and (source not in busy or size >= TURN_BYTES // 4):
@@ -94,17 +97,17 @@ class Inbox:
 
     @staticmethod
     def _first_records(
-        queues: dict[int, deque[Uplink]], claimed: set[int]
+        queues: dict[int, deque[Uplink]], claimed: set[int], most: int
     ) -> dict[int, list[Uplink]]:
         records: dict[int, list[Uplink]] = {}
         size = 0
         for partition in [each for each in queues if each not in claimed]:
-            if size >= TURN_BYTES:
+            if size >= most:
                 break
             taken = records[partition] = []
             for uplink in queues[partition]:
                 taken.append(uplink)
-                if (size := size + _weight(uplink)) >= TURN_BYTES:
+                if (size := size + _weight(uplink)) >= most:
                     break
         return records
 

@@ -1,12 +1,14 @@
 """A checked batch of either kind, as the rest of the cloud sees it."""
 
 import hashlib
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
+from tidegate.schemas.uniform import UniformRows
 from tidegate.schemas.uplink import Column, Row
 
 Kind: TypeAlias = Literal["rows", "telemetry"]
@@ -43,7 +45,7 @@ class Batch(Struct, kw_only=True, gc=False):
     schema_hash: str
     first_commit_seq: int
     last_commit_seq: int
-    rows: list[Row]
+    rows: Sequence[Row]
     journal_epoch: str | None = None
     prev_commit_seq: int | None = None
     columns: Columns | None = None
@@ -57,6 +59,8 @@ class Batch(Struct, kw_only=True, gc=False):
 
     def column_names(self) -> list[str]:
         """Every name that a row uses, in order of appearance."""
+        if isinstance(self.rows, UniformRows):
+            return list(self.rows.columns)
         names: dict[str, object] = {}
         for row in self.rows:
             names.update(row.row or ())

@@ -1,10 +1,11 @@
 """Decodes batches.
 
-A batch with no unknown field and no boolean or nested value is decoded and checked in one pass
-in C. Any other takes the lenient way, which also finds the words for a rejection.
+A plain batch takes one of the quick ways in `decode_plain`. Any other takes the lenient way, which
+also finds the words for a rejection.
 """
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from operator import attrgetter
@@ -15,6 +16,7 @@ from msgspec import Meta, Raw, Struct
 
 from tidegate.schemas import envelope
 from tidegate.schemas.batch import Batch, Columns, SampleRow
+from tidegate.schemas.decode_plain import UNREADABLE, decode_plain, decode_uniform
 from tidegate.schemas.envelope import decode_part
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uplink import (
@@ -35,10 +37,6 @@ _LARGE = 1_000_000
 _ONE_TAG = re.compile(rb'\{\s*"\$(blob|text|real)"\s*:\s*"[^"]*"\s*\}')
 
 
-class _PlainBatch(RowBatch[Row, Raw], forbid_unknown_fields=True, kw_only=True):
-    pass
-
-
 class _AnyRow(Struct):
     commit_seq: Seq
     op: Literal["insert", "update", "delete"]
@@ -52,25 +50,13 @@ class _AnySample(Struct):
     row_id: Raw = Raw(b"null")
 
 
-_decode_plain = msgspec.json.Decoder(_PlainBatch).decode
 _commit_seq = attrgetter("commit_seq")
 
 
 def decode_rows(payload: bytes) -> Batch:
     if len(payload) > _LARGE:
         _check_batch_envelope(payload)
-    try:
-        sent: RowBatch[Any, Raw] = _decode_plain(payload)
-        rows: list[Row] = sent.rows
-        bytes(sent.schema_columns or b"").decode()  # The one part that is still unchecked.
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        _check_batch_envelope(payload)
-        sent = decode_part(payload, RowBatch[_AnyRow, Raw])
-        rows = [_lenient_row(row, f"$.rows[{n}]") for n, row in enumerate(sent.rows)]
-    if len(rows) > MAX_ROWS:
-        raise _too_many_rows()
-    _check_rows(rows, payload)
-    rows.sort(key=_commit_seq)
+    sent, rows = decode_uniform(payload) or _decode_row_by_row(payload)
     _check_range(sent, rows)
     return Batch(
         kind="rows",
@@ -117,6 +103,21 @@ def decode_telemetry(payload: bytes) -> Batch:
     )
 
 
+def _decode_row_by_row(payload: bytes) -> tuple[RowBatch[Any, Raw], list[Row]]:
+    try:
+        sent: RowBatch[Any, Raw] = decode_plain(payload)
+        rows: list[Row] = sent.rows
+    except UNREADABLE:
+        _check_batch_envelope(payload)
+        sent = decode_part(payload, RowBatch[_AnyRow, Raw])
+        rows = [_lenient_row(row, f"$.rows[{n}]") for n, row in enumerate(sent.rows)]
+    if len(rows) > MAX_ROWS:
+        raise _too_many_rows()
+    _check_rows(rows, payload)
+    rows.sort(key=_commit_seq)
+    return sent, rows
+
+
 def _too_many_rows() -> Refused:
     return Refused(Code.BATCH_TOO_MANY_ROWS, f"`$.rows` has more than {MAX_ROWS} rows")
 
@@ -146,7 +147,7 @@ def _check_rows(rows: list[Row], payload: bytes) -> None:
             raise Refused(Code.INVALID_PAYLOAD, f"`$.rows[{n}]` has NUL in a column's name")
 
 
-def _check_range(sent: RowBatch[Any, Raw], rows: list[Row]) -> None:
+def _check_range(sent: RowBatch[Any, Raw], rows: Sequence[Row]) -> None:
     first, last, prev = sent.first_commit_seq, sent.last_commit_seq, sent.prev_commit_seq
     actual = (rows[0].commit_seq, rows[-1].commit_seq) if rows else (first, first)
     if not rows and not sent.snapshot_complete:

@@ -78,7 +78,7 @@ class Cloud:
         ]
 
     def _ingest(self, batch):
-        table, keys = batch.source_table, row_keys([row.pk for row in batch.rows])
+        table, keys = batch.source_table, row_keys(batch.rows)
         claim = Claim(table, batch.journal_epoch, batch.last_commit_seq)
         lineage = self.lineages.setdefault(
             table,

@@ -37,7 +37,7 @@ class Cloud:
     def receive(self, payload):
         """Says what became of the message."""
         lineage, batch = self.lineage, decode_rows(payload)
-        keys = row_keys([row.pk for row in batch.rows])
+        keys = row_keys(batch.rows)
         try:
             admission = sequencing.admit(lineage, batch, keys, self.outranked, self._recall)
             if admission is None:

@@ -70,3 +70,12 @@ def test_a_small_record_that_a_second_lane_declines_keeps_its_place():
     assert inbox.take() is None
     inbox.done(turn)
     assert inbox.take().uplinks[0].payload == b"ack"
+
+
+def test_a_source_takes_longer_turns_only_while_it_is_alone():
+    inbox = Inbox()
+    for offset in range(20):
+        inbox.add(record("busy", 0, offset))
+    inbox.done(alone := inbox.take())
+    inbox.add(record("quiet", 0, 20))
+    assert (len(alone.uplinks), len(inbox.take().uplinks)) == (6, 2)

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,7 +12,8 @@ from tidegate.lineage.keys import row_key, row_keys
 from tidegate.lineage.mapping import RESERVED_COLUMNS, Choices, ColumnType, MappedColumn
 from tidegate.lineage.proposal import propose
 from tidegate.lineage.schema import TableSchema
-from tidegate.schemas.uplink import Column
+from tidegate.lineage.times import DATE_ONLY, Spelling, parse_time
+from tidegate.schemas.uplink import Column, Row
 from tidegate.schemas.values import Tagged, Value, canonical
 
 INTEGERS = st.integers(-(2**63), 2**63 - 1)
@@ -41,7 +43,8 @@ def test_a_column_takes_the_fast_way_only_if_every_value_fits(values, column):
 
 @given(st.lists(st.dictionaries(st.text(max_size=2), VALUES, min_size=1, max_size=2), max_size=4))
 def test_a_key_does_not_depend_on_its_batch_or_on_the_order_of_its_columns(pks):
-    assert row_keys(pks) == [row_key(dict(reversed(pk.items()))) for pk in pks]
+    rows = [Row(1, "delete", pk) for pk in pks]
+    assert row_keys(rows) == [row_key(dict(reversed(pk.items()))) for pk in pks]
 
 
 def test_keys_are_the_same_exactly_where_sqlite_says_so():
@@ -74,3 +77,32 @@ def test_a_whole_float_is_an_integer_only_where_sqlite_would_make_it_one():
     assert fits(14.0, "INTEGER")
     assert not fits(-(2.0**63), "INTEGER")
     assert not fits(14.0, "NUMERIC")  # As a STRICT table's ANY is reported.
+
+
+@given(
+    st.builds(
+        Spelling, st.sampled_from(" T"), st.integers(0, 6), st.sampled_from(["", "Z", "+00:00"])
+    )
+    | st.just(DATE_ONLY),
+    st.lists(st.datetimes(), min_size=1, max_size=3),
+    st.integers(0, 32),
+    st.text("0123456789 T:-+.Z\n٣", max_size=2),
+)
+def test_times_fit_exactly_if_they_would_be_spelt_the_same(spelling, times, place, typo):
+    texts = [spelling.spell(time) for time in times]
+    assert spelling.fits(texts)
+    texts[-1] = text = texts[-1][:place] + typo + texts[-1][place + max(1, len(typo)) :]
+    time = parse_time(text)
+    assert spelling.fits(texts) == bool(time and spelling.spell(time) == text)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["2026-01-02 24:00:00+00:00"],
+        ["2026-01-02 03:04:05+01:00"],
+        ["2026-01-02 03:04:05+00:00\n2026-01-02 03:04:05+00:00", ""],
+    ],
+)
+def test_times_that_only_look_right_do_not_fit(texts):
+    assert not Spelling(zone="+00:00").fits(texts)

@@ -11,6 +11,7 @@ from msgspec import Struct
 from tidegate.errors import Conflict
 from tidegate.lineage.exact import all_fit_as_json, exact_json, from_column, to_column
 from tidegate.lineage.mapping import Mapping
+from tidegate.schemas.uniform import UniformRows
 from tidegate.schemas.uplink import Row
 from tidegate.schemas.values import Value
 
@@ -18,22 +19,27 @@ _decode_exact = msgspec.json.Decoder(dict[str, Value]).decode
 
 
 class Cells(Struct):
-    columns: list[list[Any]]
-    """One list for each mapped column, of numbers, text and None."""
+    columns: list[Sequence[Any]]
+    """One sequence for each mapped column, of numbers, text and None."""
     exact: list[str | None]
 
 
 def to_cells(rows: Sequence[Row], mapping: Mapping) -> Cells:
     """No row may be a delete."""
     misfits: dict[int, dict[str, Value]] = {}
-    columns: list[list[Any]] = _transpose(rows, mapping) or _transpose_odd(rows, mapping, misfits)
-    for column, values in zip(mapping.columns, columns, strict=True):
+    columns: list[Sequence[Any]] = []
+    sent = _transpose(rows, mapping) or _transpose_odd(rows, mapping, misfits)
+    for column, values in zip(mapping.columns, sent, strict=True):
         if all_fit_as_json(values, column):
+            columns.append(values)
             continue
+        texts = []
         for n, value in enumerate(values):
-            values[n], fits = to_column(value, column)
+            text, fits = to_column(value, column)
+            texts.append(text)
             if not fits:
                 misfits.setdefault(n, {})[column.source] = value
+        columns.append(texts)
     exact: list[str | None] = [None] * len(rows)
     for n, values_kept in misfits.items():
         exact[n] = exact_json(values_kept)
@@ -52,23 +58,25 @@ def from_cells(
         raise Conflict(detail) from None
 
 
-def _transpose(rows: Sequence[Row], mapping: Mapping) -> list[list[Value]] | None:
+def _transpose(rows: Sequence[Row], mapping: Mapping) -> list[Sequence[Value]] | None:
     """None unless every row has exactly the schema's columns."""
-    sent: list[Any] = [row.row for row in rows]
     names = [column.source for column in mapping.columns]
+    if isinstance(rows, UniformRows):
+        same = rows.columns.keys() == {*names, *mapping.ignored}
+        return [rows.columns[name] for name in names] if same else None
+    sent: list[Any] = [row.row for row in rows]
     if set(map(len, sent)) != {len(names) + len(mapping.ignored)}:
         return None
     try:
-        return [list(map(itemgetter(name), sent)) for name in (*names, *mapping.ignored)][
-            : len(names)
-        ]
+        columns = {name: list(map(itemgetter(name), sent)) for name in (*names, *mapping.ignored)}
     except KeyError:
         return None
+    return [columns[name] for name in names]
 
 
 def _transpose_odd(
     rows: Sequence[Row], mapping: Mapping, misfits: dict[int, dict[str, Value]]
-) -> list[list[Value]]:
+) -> list[Sequence[Value]]:
     """A column that a row lacks comes from its key, or is NULL. One too many goes to `_exact`."""
     known = {column.source for column in mapping.columns}.union(mapping.ignored)
     whole = [row.pk | (row.row or {}) for row in rows]

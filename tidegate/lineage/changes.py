@@ -9,6 +9,7 @@ from tidegate.lineage.breaker import Span
 from tidegate.lineage.model import Lineage
 from tidegate.lineage.sequencing import Admission
 from tidegate.schemas.batch import Batch
+from tidegate.schemas.uniform import operations
 from tidegate.schemas.uplink import Row
 
 Version: TypeAlias = tuple[int, int]
@@ -23,7 +24,7 @@ class Segment(Struct, eq=False):
     review_id: int
     epoch_rank: int
     admission: Admission
-    rows: list[Row]
+    rows: Sequence[Row]
     keys: list[str]
     payload: bytes
 
@@ -32,7 +33,7 @@ class Upserts(Struct):
     """Rows to write, all from one segment."""
 
     segment: Segment
-    rows: list[Row]
+    rows: Sequence[Row]
     keys: list[str]
 
 
@@ -83,18 +84,18 @@ def net_change(segments: Sequence[Segment], tombstones: Mapping[str, Version]) -
     newest: dict[str, tuple[Version, Row | None]] = {
         key: ((rank, seq + 1), None) for key, (rank, seq) in tombstones.items()
     }
-    for segment in segments:
-        for key, row in zip(segment.keys, segment.rows, strict=True):
+    listed = [(segment, list(segment.rows)) for segment in segments]
+    for segment, rows in listed:
+        for key, row in zip(segment.keys, rows, strict=True):
             version = (segment.epoch_rank, row.commit_seq)
             if row.row is None:
                 deletes[key] = max(version, deletes.get(key, version))
             if key not in newest or version >= newest[key][0]:
                 newest[key] = (version, row if row.row is not None else None)
     upserts = []
-    for segment in segments:
-        kept = [n for n, key in enumerate(segment.keys) if newest[key][1] is segment.rows[n]]
-        rows, keys = [segment.rows[n] for n in kept], [segment.keys[n] for n in kept]
-        upserts.append(Upserts(segment, rows, keys))
+    for segment, rows in listed:
+        kept = [n for n, key in enumerate(segment.keys) if newest[key][1] is rows[n]]
+        upserts.append(Upserts(segment, [rows[n] for n in kept], [segment.keys[n] for n in kept]))
     return NetChange(deletes, upserts, complete_rank)
 
 
@@ -109,6 +110,6 @@ def _only_distinct_upserts(segments: Iterable[Segment]) -> bool:
     for segment in segments:
         keys.update(segment.keys)
         count += len(segment.keys)
-        if len(keys) < count or None in [row.row for row in segment.rows]:
+        if len(keys) < count or "delete" in operations(segment.rows):
             return False
     return True

@@ -7,8 +7,10 @@ value goes to the row's `_exact`, and the column holds the nearest thing to it, 
 import math
 import re
 import uuid
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
 import msgspec
 from msgspec import UNSET
@@ -52,13 +54,13 @@ def to_column(value: Value, column: MappedColumn) -> tuple[str | None, bool]:
             return _time(value, column.spelling or Spelling())
 
 
-def all_fit_as_json(values: list[Value], column: MappedColumn) -> bool:
+def all_fit_as_json(values: Sequence[Value], column: MappedColumn) -> bool:
     """Whether every value fits, and Postgres can read it as JSON spells it.
 
     This is the fast way: it looks at a whole column with no Python call per value.
     """
     types = set(map(type, values))
-    present: list = values  # type: ignore[type-arg]
+    present: Sequence[Any] = values
     if type(None) in types:
         types.remove(type(None))
         present = [value for value in values if value is not None]

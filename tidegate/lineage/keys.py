@@ -6,6 +6,8 @@ from itertools import chain
 
 import msgspec
 
+from tidegate.schemas.uniform import UniformRows
+from tidegate.schemas.uplink import Row
 from tidegate.schemas.values import Value, canonical
 
 MAX_KEY_LENGTH = 200
@@ -19,14 +21,18 @@ def row_key(pk: dict[str, Value]) -> str:
     return text if len(text) <= MAX_KEY_LENGTH else f"#{hashlib.sha256(text.encode()).hexdigest()}"
 
 
-def row_keys(pks: Sequence[dict[str, Value]]) -> list[str]:
+def row_keys(rows: Sequence[Row]) -> list[str]:
     """`row_key` of each, without a Python call per row where the keys are plain."""
+    texts = rows.pks if isinstance(rows, UniformRows) else _plain_json([row.pk for row in rows])
+    if texts and "\\u0000" not in "".join(texts) and max(map(len, texts)) <= MAX_KEY_LENGTH:
+        return texts
+    return [row_key(row.pk) for row in rows]
+
+
+def _plain_json(pks: Sequence[dict[str, Value]]) -> list[str] | None:
     if pks and set(map(type, chain.from_iterable(map(dict.values, pks)))) <= {int, str}:
-        lines = _encoder.encode_lines(pks).decode()
-        keys = lines[:-1].split("\n")
-        if "\\u0000" not in lines and max(map(len, keys)) <= MAX_KEY_LENGTH:
-            return keys
-    return [row_key(pk) for pk in pks]
+        return _encoder.encode_lines(pks).decode()[:-1].split("\n")
+    return None
 
 
 def _key_value(value: Value) -> Value:

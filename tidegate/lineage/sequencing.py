@@ -9,6 +9,7 @@ from msgspec import Struct
 from tidegate.lineage.model import Lineage
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.rejections import Code, Refused
+from tidegate.schemas.uniform import commit_seqs
 
 Mark: TypeAlias = tuple[int, int]
 """A change that was accepted: its `commit_seq`, and the CRC-32 of its key."""
@@ -65,7 +66,7 @@ def admit(
         return _ALL
     if not batch.chained:
         return _admit_late(lineage, batch, keys, recall)
-    fresh = [n for n, row in enumerate(batch.rows) if row.commit_seq > watermark]
+    fresh = [n for n, seq in enumerate(commit_seqs(batch.rows)) if seq > watermark]
     return Admission(fresh) if fresh else None
 
 
@@ -91,8 +92,7 @@ def ledger_entry(batch: Batch, keys: list[str]) -> LedgerEntry:
 
 
 def _marks(batch: Batch, keys: list[str]) -> list[Mark]:
-    seqs = [row.commit_seq for row in batch.rows]
-    return list(zip(seqs, map(crc32, map(str.encode, keys)), strict=True))
+    return list(zip(commit_seqs(batch.rows), map(crc32, map(str.encode, keys)), strict=True))
 
 
 def _check_chain(batch: Batch, watermark: int) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
 
@@ -11,6 +11,7 @@ from msgspec import Struct
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]"
 _ANY = re.compile(rf"{_DATE}(?:([ T]){_TIME}(?:\.([0-9]+))?(Z|[+-][0-9]{{2}}:[0-9]{{2}})?)?")
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 
 
 class Spelling(Struct, frozen=True):
@@ -27,9 +28,15 @@ class Spelling(Struct, frozen=True):
         text = time.replace(tzinfo=None).isoformat(self.separator, "microseconds")
         return text[: 20 + self.fraction_digits if self.fraction_digits else 19] + self.zone
 
-    def fits(self, texts: list[str]) -> bool:
+    def fits(self, texts: Sequence[str]) -> bool:
         """Whether `spell` would give back every one of these."""
-        if not all(map(_pattern(self).fullmatch, texts)):
+        lines = "\n".join([*texts, ""]).encode(errors="replace")
+        if lines.translate(_DIGITS_AS_ZEROS) != _outline(self) * len(texts):
+            return False
+        if self.separator and (
+            f"{self.separator}24".encode() in lines  # Python 3.14 reads it as the next day.
+            or lines.count(f"{self.zone}\n".encode()) != len(texts)
+        ):
             return False
         try:
             return all(map(datetime.fromisoformat, texts))
@@ -61,9 +68,5 @@ def usual_spelling(texts: Iterable[str]) -> tuple[Spelling, int]:
 
 
 @cache
-def _pattern(spelling: Spelling) -> re.Pattern[str]:
-    if not spelling.separator:
-        return re.compile(_DATE)
-    digits = spelling.fraction_digits
-    fraction = rf"\.[0-9]{{{digits}}}" if digits else ""
-    return re.compile(_DATE + spelling.separator + _TIME + fraction + re.escape(spelling.zone))
+def _outline(spelling: Spelling) -> bytes:
+    return f"{spelling.spell(datetime(2000, 1, 1))}\n".encode().translate(_DIGITS_AS_ZEROS)

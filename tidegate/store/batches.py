@@ -42,7 +42,7 @@ class Batches:
         """False for a duplicate. Raises `Refused`, and has changed nothing then."""
         work, ledger, table = self._work, self._work.ledger, batch.source_table
         lineage = self.lineages.get((device_id, table)) or self._new(uplink, device_id, table)
-        keys = row_keys([row.pk for row in batch.rows])
+        keys = row_keys(batch.rows)
         outranked = ledger.outranked(lineage, batch.journal_epoch)
         admission = sequencing.admit(
             lineage, batch, keys, outranked, ledger.recall, retried=retried

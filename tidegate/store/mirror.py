@@ -1,10 +1,10 @@
 """The statements that change mirror tables. Each covers any number of rows and devices."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 from psycopg import RawCursor
@@ -13,9 +13,10 @@ from psycopg.pq import TransactionStatus
 from tidegate.lineage.cells import to_cells
 from tidegate.lineage.mapping import Mapping
 from tidegate.schemas.batch import Kind, SampleRow
+from tidegate.schemas.uniform import UniformRows, commit_seqs, operations
 from tidegate.schemas.uplink import Row
 from tidegate.store.database import LOCK_TIMEOUT, Connection
-from tidegate.store.mirror_copy import FEWEST_ROWS, try_copy
+from tidegate.store.mirror_copy import FEWEST_ROWS, Columns, copy_new
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("mirror")
@@ -41,25 +42,43 @@ class Target:
     """Those that only the table's other schemas have. This schema's rows are NULL in them."""
 
 
-@dataclass
+class _Part(NamedTuple):
+    """Its fields are of equal length."""
+
+    devices: list[str]
+    keys: list[str]
+    epoch_ranks: list[int]
+    rows: Sequence[Row]
+
+
 class Rows:
-    """Lists of equal length. No device has a key twice."""
+    """No device has a key twice. Uniform rows stay as they came, and all others are merged."""
 
-    devices: list[str] = field(default_factory=list)
-    keys: list[str] = field(default_factory=list)
-    epoch_ranks: list[int] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    def __init__(self) -> None:
+        self._loose: list[Row] = []
+        self._merged = _Part([], [], [], self._loose)
+        self._uniform: list[_Part] = []
 
-    def add(self, device: str, epoch_rank: int, keys: list[str], rows: list[Row]) -> None:
-        self.devices += [device] * len(keys)
-        self.epoch_ranks += [epoch_rank] * len(keys)
-        self.keys += keys
-        self.rows += rows
+    def add(self, device: str, epoch_rank: int, keys: list[str], rows: Sequence[Row]) -> None:
+        devices, ranks = [device] * len(keys), [epoch_rank] * len(keys)
+        if isinstance(rows, UniformRows):
+            self._uniform.append(_Part(devices, keys, ranks, rows))
+            return
+        self._merged.devices.extend(devices)
+        self._merged.keys.extend(keys)
+        self._merged.epoch_ranks.extend(ranks)
+        self._loose += rows
+
+    @property
+    def parts(self) -> list[_Part]:
+        return [part for part in (self._merged, *self._uniform) if part.keys]
 
     def look_new(self) -> bool:
         """Many inserts, none of which is from a snapshot that replaces an earlier epoch."""
-        many = len(self.rows) >= FEWEST_ROWS and max(self.epoch_ranks) == 1
-        return many and {row.op for row in self.rows} == {"insert"}
+        return sum(len(part.keys) for part in self.parts) >= FEWEST_ROWS and all(
+            max(part.epoch_ranks) == 1 and operations(part.rows) == {"insert"}
+            for part in self.parts
+        )
 
 
 def quoted(*names: str) -> str:
@@ -84,20 +103,13 @@ def impatiently(connection: Connection) -> Iterator[None]:
 
 def upsert(connection: Connection, target: Target, rows: Rows) -> None:
     """A row that the mirror holds in a newer version stays as it is."""
-    cells = to_cells(rows.rows, target.mapping)
-    seqs = [row.commit_seq for row in rows.rows]
-    columns: list[Sequence[object]] = [rows.devices, rows.keys, rows.epoch_ranks, seqs, cells.exact]
-    if target.kind == "telemetry":
-        samples = cast(list[SampleRow], rows.rows)
-        columns += [[each.ts for each in samples], [each.row_id for each in samples]]
-    columns += cells.columns
+    parts: Iterable[Columns] = (_columns(target, part) for part in rows.parts)
     if rows.look_new():
         table = quoted(target.source, target.mapping.table)
         names = ", ".join(quoted(name) for name, _ in _typed_columns(target))
-        reviews = [target.review_id] * len(seqs)
-        if try_copy(connection, table, f"_schema, {names}", [reviews, *columns]):
-            return
-    run(connection, _upsert_statement(target), [_array(each) for each in columns])
+        parts = copy_new(connection, table, f"_schema, {names}", target.review_id, parts)
+    for columns in parts:
+        run(connection, _upsert_statement(target), [_array(each) for each in columns])
 
 
 def delete(
@@ -134,6 +146,16 @@ def column_types(connection: Connection, source: str, table: str) -> dict[str, s
 
 def _on(source: str, table: str, statement: str) -> str:
     return _SQL[statement].decode().format(table=quoted(source, table))
+
+
+def _columns(target: Target, part: _Part) -> Columns:
+    """In the order of `_typed_columns`."""
+    cells = to_cells(part.rows, target.mapping)
+    own: Columns = [part.devices, part.keys, part.epoch_ranks, commit_seqs(part.rows), cells.exact]
+    if target.kind == "telemetry":
+        samples = cast(list[SampleRow], part.rows)
+        own += [[each.ts for each in samples], [each.row_id for each in samples]]
+    return own + cells.columns
 
 
 def _typed_columns(target: Target) -> list[tuple[str, str]]:

@@ -37,7 +37,7 @@ class StagedBatch(NamedTuple):
 
     def segment(self, lineage: Lineage) -> Segment:
         batch = _DECODERS[lineage.kind](without_bom(self.payload))
-        keys = row_keys([row.pk for row in batch.rows])
+        keys = row_keys(batch.rows)
         admission = Admission(self.fresh, self.late)
         return cut_segment(
             lineage, batch, keys, self.review_id, self.epoch_rank, admission, self.payload

@@ -1,0 +1,43 @@
+"""Several large batches in one transaction. A review stages them, so that they replay together."""
+
+import pytest
+
+from tests.pipeline.helpers import as_sent, drained, rows
+
+
+def replayed(source, device):
+    source.lineage("t", device.name, server_watermark=device.table("t").seq)
+    source.approve("t")
+    lineage = drained(source, device)
+    assert lineage["materialization_failure_count"] == 0
+    return {row["id"]: row for row in as_sent(source, lineage)}
+
+
+def test_those_that_copy_cannot_take_go_in_beside_those_that_it_can(source, device):
+    notes = ["plain", "two\nlines", 'a "quote" and a \\', 7]
+    batches = [rows(400 * n, 400 * n + 399, note=note) for n, note in enumerate(notes)]
+    batches.append(rows(-3, -1, note="a small one"))
+    for batch in batches:
+        device.send("t", batch)
+    assert replayed(source, device) == {row["id"]: row for batch in batches for row in batch}
+
+
+def test_the_last_change_to_a_row_wins(source, device):
+    device.send("t", rows(1, 400, note="first"))
+    device.send("t", rows(201, 600, note="second"))
+    device.send("t", deletes=[{"id": 1}, {"id": 600}])
+    expected = rows(2, 200, note="first") + rows(201, 599, note="second")
+    assert replayed(source, device) == {row["id"]: row for row in expected}
+
+
+@pytest.mark.parametrize("existing", [0, 1199])
+def test_one_row_that_exists_loses_none_of_the_others(source, device, existing):
+    device.send("t", rows(existing, existing, note="old"))
+    replayed(source, device)
+    # A new column opens another review, for the same mirror table.
+    device.table("t").columns["more"] = "INTEGER"
+    sent = rows(0, 1199, note="new", more=1)
+    sent[500]["note"] = "two\nlines"
+    for first in (0, 400, 800):
+        device.send("t", sent[first : first + 400])
+    assert replayed(source, device) == {row["id"]: row for row in sent}
