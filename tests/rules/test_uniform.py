@@ -23,18 +23,19 @@ from tidegate.schemas.uplink import Column
 from tidegate.testing.script import TableScript
 
 NAMES = st.sampled_from(["", "a", "b", "é", "a b", "__class__", "column_1", "pk", "$rowid"])
-KEYS = st.integers() | st.text() | st.sampled_from(["k" * 200, "\0", "a\nb"])
+KEYS = st.integers() | st.text('ab\n"')
+ODD_KEYS = KEYS | st.text() | st.sampled_from(["k" * 200, "\0"])
 
 
 @st.composite
 def uniform_batches(draw):
     key, names = (draw(st.lists(NAMES, min_size=1, max_size=3, unique=True)) for _ in range(2))
-    values = VALUES.map(msgspec.to_builtins)
+    keys, values = draw(st.sampled_from([KEYS, ODD_KEYS])), VALUES.map(msgspec.to_builtins)
     rows = [
         {
             "commit_seq": seq,
             "op": draw(st.sampled_from(["insert", "update"])),
-            "pk": {name: draw(KEYS) for name in draw(st.permutations(key))},
+            "pk": {name: draw(keys) for name in draw(st.permutations(key))},
             "row": {name: draw(values) for name in names},
         }
         for seq in (1, 2, 3)
@@ -99,3 +100,11 @@ def test_a_refusal_is_the_same(case):
     quick, plain = both_ways(BAD_MESSAGES[case][1])
     assert isinstance(quick, Refused)
     assert meaning(quick) == meaning(plain)
+
+
+def test_a_key_has_its_names_sorted_however_they_came():
+    script = TableScript("t")
+    script.key = ("é", "b", "a")
+    quick, _ = both_ways(json.dumps(script.batch([{"é": 1, "b": "x", "a": 3}])).encode())
+    assert isinstance(quick.rows, UniformRows)
+    assert row_keys(quick.rows) == ['{"a":3,"b":"x","é":1}']
