@@ -167,16 +167,23 @@ def measure(endpoints: Endpoints, seconds: float) -> dict[str, float]:
         closing(Fleet(endpoints, "quiet", devices=1, rows=1)) as quiet,
         ThreadPoolExecutor() as pool,
     ):
-        alone, stop = latencies(endpoints, quiet, seconds / 3), threading.Event()
-        floods = [pool.submit(fleet.flood, stop) for fleet in (many, one)]
+        alone = latencies(endpoints, quiet, seconds / 3)
+        stop_many, stop_one = threading.Event(), threading.Event()
+        floods = [pool.submit(many.flood, stop_many), pool.submit(one.flood, stop_one)]
         try:
             time.sleep(WARM_UP_SECONDS)
             start, before = time.monotonic(), [many.received_bytes(), one.received_bytes()]
             beside = latencies(endpoints, quiet, seconds)
             shares = [many.received_bytes() - before[0], one.received_bytes() - before[1]]
             elapsed = time.monotonic() - start
+            # A flood that has the worker to itself takes longer turns.
+            stop_one.set()
+            floods[1].result()
+            one.check_mirror()
+            beside_one = latencies(endpoints, quiet, seconds)
         finally:
-            stop.set()
+            stop_many.set()
+            stop_one.set()
         least_waiting = min(flood.result() for flood in floods)
         for fleet in (many, one, quiet):
             fleet.check_mirror()
@@ -185,11 +192,15 @@ def measure(endpoints: Endpoints, seconds: float) -> dict[str, float]:
         "one_device_mb_per_second": shares[1] / elapsed / 1e6,
         "share_gap": max(shares) / min(shares) - 1,
         "least_waiting_mb": least_waiting / 1e6,
-        "quiet_alone_p50_seconds": statistics.median(alone),
-        "quiet_alone_p99_seconds": statistics.quantiles(alone, n=100, method="inclusive")[-1],
-        "quiet_p50_seconds": statistics.median(beside),
-        "quiet_p99_seconds": statistics.quantiles(beside, n=100, method="inclusive")[-1],
+        **percentiles("quiet_alone", alone),
+        **percentiles("quiet", beside),
+        **percentiles("quiet_one_flood", beside_one),
     }
+
+
+def percentiles(name: str, waits: list[float]) -> dict[str, float]:
+    cuts = statistics.quantiles(waits, n=100, method="inclusive")
+    return {f"{name}_p{p}_seconds": cuts[p - 1] for p in (50, 99)}
 
 
 def main() -> None:
@@ -205,10 +216,11 @@ def main() -> None:
         figures = measure(stack.endpoints, options.seconds)
     lines = (f"{name:<28}{value:8.3f}" for name, value in figures.items())
     print(json.dumps(figures) if options.json else "\n".join(lines))
+    p99 = max(figures["quiet_p99_seconds"], figures["quiet_one_flood_p99_seconds"])
     aims = {
         "a flood ran dry, so the shares say nothing": figures["least_waiting_mb"] > 0,
         f"the shares are over {SHARE_AIM:.0%} apart": figures["share_gap"] <= SHARE_AIM,
-        f"the p99 is over {P99_AIM_SECONDS} s": figures["quiet_p99_seconds"] < P99_AIM_SECONDS,
+        f"the p99 is over {P99_AIM_SECONDS} s": p99 < P99_AIM_SECONDS,
     }
     sys.exit("; ".join(miss for miss, met in aims.items() if not met) or None)
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.pipeline.helpers import as_sent, drained, rows
+from tidegate.store.mirror_copy import copy_new
 
 
 def replayed(source, device):
@@ -41,3 +42,16 @@ def test_one_row_that_exists_loses_none_of_the_others(source, device, existing):
     for first in (0, 400, 800):
         device.send("t", sent[first : first + 400])
     assert replayed(source, device) == {row["id"]: row for row in sent}
+
+
+@pytest.mark.parametrize("first", [[1, 2], [1] * 5000], ids=["alone", "after one of Postgres"])
+def test_an_error_of_python_during_a_copy_is_raised_and_writes_nothing(db, first):
+    def columns_of(part):
+        if part is None:
+            raise MemoryError
+        return [part]
+
+    db.execute("CREATE TEMP TABLE copied (id integer PRIMARY KEY)")
+    with pytest.raises(MemoryError):
+        copy_new(db, "copied", "id", [first, None, [3]], columns_of)
+    assert db.execute("SELECT id FROM copied").fetchall() == []

@@ -1,5 +1,6 @@
 """Decoding into columns changes nothing but the speed."""
 
+import gc
 import json
 from unittest.mock import patch
 
@@ -44,9 +45,9 @@ def uniform_batches(draw):
 
 
 def both_ways(payload):
-    with patch.multiple(decode_plain, UNIFORM_BYTES=0, UNIFORM_ROWS=1):
+    with patch.object(decode_plain, "UNIFORM_ROWS", 0):
         quick = outcome(ROWS, payload)
-    with patch.object(decode_plain, "UNIFORM_BYTES", len(payload) + 1):
+    with patch.object(decode_plain, "UNIFORM_ROWS", len(payload) + 1):
         return quick, outcome(ROWS, payload)
 
 
@@ -108,3 +109,21 @@ def test_a_key_has_its_names_sorted_however_they_came():
     quick, _ = both_ways(json.dumps(script.batch([{"é": 1, "b": "x", "a": 3}])).encode())
     assert isinstance(quick.rows, UniformRows)
     assert row_keys(quick.rows) == ['{"a":3,"b":"x","é":1}']
+
+
+def test_a_wide_table_goes_row_by_row():
+    wide = {"id": 1} | {f"c{n}": n for n in range(decode_plain.MOST_NAMES)}
+    quick, _ = both_ways(json.dumps(TableScript("t").batch([wide])).encode())
+    assert [row.row for row in quick.rows] == [wide]
+    assert isinstance(quick.rows, list)
+
+
+def test_ever_new_columns_leave_a_bounded_number_of_types():
+    gc.disable()
+    try:
+        for n in range(2 * decode_plain.MOST_DECODERS):
+            both_ways(json.dumps(TableScript("t").batch([{"id": 1, f"c{n}": 1}])).encode())
+        kept = len(decode_plain._PlainBatch.__subclasses__())
+    finally:
+        gc.enable()
+    assert 0 < kept <= decode_plain.MOST_DECODERS

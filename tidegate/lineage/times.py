@@ -33,8 +33,9 @@ class Spelling(Struct, frozen=True):
         lines = "\n".join([*texts, ""]).encode(errors="replace")
         if lines.translate(_DIGITS_AS_ZEROS) != _outline(self) * len(texts):
             return False
+        # The outline lets through other offsets, and hour 24, which Python 3.14 reads.
         if self.separator and (
-            f"{self.separator}24".encode() in lines  # Python 3.14 reads it as the next day.
+            f"{self.separator}24".encode() in lines
             or lines.count(f"{self.zone}\n".encode()) != len(texts)
         ):
             return False

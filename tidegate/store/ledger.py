@@ -11,6 +11,7 @@ from tidegate.lineage.changes import Version
 from tidegate.lineage.model import Lineage
 from tidegate.lineage.sequencing import LedgerEntry, Mark
 from tidegate.schemas.batch import Batch
+from tidegate.schemas.uniform import commit_seqs
 from tidegate.store.database import Connection, as_json
 from tidegate.store.queries import load_queries
 
@@ -30,7 +31,7 @@ class Ledger:
         for entry in self._entries.get((lineage.id, lineage.epoch_rank), ()):
             if entry.first_seq <= last and entry.last_seq >= first:
                 yield entry
-        numbers = [row.commit_seq for row in batch.rows] or [first]
+        numbers = list(commit_seqs(batch.rows)) or [first]
         values = [lineage.id, lineage.epoch_rank, first, last, numbers, numbers]
         for batch_id, *seqs, marks in self._connection.execute(_SQL["recall"], values, binary=True):
             yield LedgerEntry(str(batch_id), seqs[0], seqs[1], _unpack(marks))

@@ -1,6 +1,6 @@
 """The statements that change mirror tables. Each covers any number of rows and devices."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -70,7 +70,7 @@ class Rows:
         self._loose += rows
 
     @property
-    def parts(self) -> list[_Part]:
+    def parts(self) -> Sequence[_Part]:
         return [part for part in (self._merged, *self._uniform) if part.keys]
 
     def look_new(self) -> bool:
@@ -103,13 +103,17 @@ def impatiently(connection: Connection) -> Iterator[None]:
 
 def upsert(connection: Connection, target: Target, rows: Rows) -> None:
     """A row that the mirror holds in a newer version stays as it is."""
-    parts: Iterable[Columns] = (_columns(target, part) for part in rows.parts)
+
+    def with_schema(part: _Part) -> Columns:
+        return [[target.review_id] * len(part.keys), *_columns(target, part)]
+
+    parts = rows.parts
     if rows.look_new():
         table = quoted(target.source, target.mapping.table)
         names = ", ".join(quoted(name) for name, _ in _typed_columns(target))
-        parts = copy_new(connection, table, f"_schema, {names}", target.review_id, parts)
-    for columns in parts:
-        run(connection, _upsert_statement(target), [_array(each) for each in columns])
+        parts = copy_new(connection, table, f"_schema, {names}", parts, with_schema)
+    for part in parts:
+        run(connection, _upsert_statement(target), list(map(_array, _columns(target, part))))
 
 
 def delete(
