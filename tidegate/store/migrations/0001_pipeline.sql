@@ -83,7 +83,9 @@ CREATE TABLE tidegate.edge_table_lineages (
     CHECK (staged_batches > 0 OR (staged_rows = 0 AND staged_bytes = 0)),
     CHECK ((holds ? 'schema_review') = (awaited_reviews <> '{}'))
 ) WITH (fillfactor = 60);
-CREATE INDEX ON tidegate.edge_table_lineages (source_id, source_table);
+-- The condition always holds. It keeps the index from lookups that name only its second column,
+-- which Postgres would use it for while its statistics say that the table is empty.
+CREATE INDEX ON tidegate.edge_table_lineages (source_id, source_table) WHERE source_id IS NOT NULL;
 CREATE INDEX edge_table_lineages_behind ON tidegate.edge_table_lineages (source_id)
     WHERE staged_batches > 0 OR status = 'paused';
 
@@ -137,7 +139,8 @@ CREATE TABLE tidegate.staged_batches (
     payload    bytea NOT NULL,
     PRIMARY KEY (lineage_id, id)
 );
-CREATE INDEX ON tidegate.staged_batches (review_id, id);
+-- Partial for the same reason as the lineages' index by source.
+CREATE INDEX ON tidegate.staged_batches (review_id, id) WHERE review_id IS NOT NULL;
 
 -- What unchained devices have sent, to tell a repeat from a batch that is only late.
 CREATE TABLE tidegate.batch_ledger (

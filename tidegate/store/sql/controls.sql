@@ -1,8 +1,13 @@
 -- name: supersede
-UPDATE tidegate.edge_pending_controls AS c SET closed_at = now(), outcome = 'superseded'
-FROM json_to_recordset(%(controls)s::json) AS n (device text, source_table text)
-JOIN tidegate.devices d ON d.source_id = %(source_id)s AND d.name = n.device
-WHERE c.device_id = d.id AND c.source_table = n.source_table AND c.closed_at IS NULL;
+-- Lookups, here and below: under stale statistics a join would read the whole source.
+-- `outcome` stands for `closed_at`, whose condition would invite a scan of every open control.
+UPDATE tidegate.edge_pending_controls SET closed_at = now(), outcome = 'superseded'
+WHERE outcome IS NULL AND id = ANY (ARRAY(
+    SELECT (SELECT id FROM tidegate.edge_pending_controls
+            WHERE device_id = (SELECT id FROM tidegate.devices
+                               WHERE source_id = %(source_id)s AND name = n.device)
+              AND source_table = n.source_table AND closed_at IS NULL)
+    FROM json_to_recordset(%(controls)s::json) AS n (device text, source_table text)));
 
 -- name: open
 -- One transaction may pause a table and resume it. Only its last word is open.
@@ -15,8 +20,8 @@ SELECT control_id, d.id, source_table, lineage_id, control_kind, server_watermar
        CASE WHEN lead(true) OVER later THEN 'superseded' END
 FROM json_to_recordset(%(controls)s::json) AS n (
     control_id uuid, device text, source_table text, lineage_id bigint, control_kind text,
-    server_watermark bigint, reason text, journal_epoch text, state_version bigint)
-JOIN tidegate.devices d ON d.source_id = %(source_id)s AND d.name = n.device
+    server_watermark bigint, reason text, journal_epoch text, state_version bigint),
+LATERAL (SELECT id FROM tidegate.devices WHERE source_id = %(source_id)s AND name = n.device LIMIT 1) AS d
 WINDOW later AS (PARTITION BY d.id, source_table ORDER BY state_version)
 ORDER BY state_version;
 

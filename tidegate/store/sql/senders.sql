@@ -1,12 +1,13 @@
 -- name: devices
-SELECT name, id, deleted_at IS NOT NULL FROM tidegate.devices
-WHERE source_id = %(source_id)s
-  AND name = ANY (ARRAY(SELECT json_array_elements_text(%(names)s::json)));
+-- One lookup a name, here and below: under stale statistics a join would read the whole source.
+SELECT d.name, d.id, d.deleted_at IS NOT NULL
+FROM json_array_elements_text(%(names)s::json) AS wanted,
+LATERAL (SELECT * FROM tidegate.devices WHERE source_id = %(source_id)s AND name = wanted LIMIT 1) AS d;
 
 -- name: register
 INSERT INTO tidegate.devices (source_id, name)
 SELECT %(source_id)s, wanted FROM json_array_elements_text(%(names)s::json) AS wanted
-WHERE NOT EXISTS (SELECT FROM tidegate.devices WHERE source_id = %(source_id)s AND name = wanted)
+WHERE (SELECT id FROM tidegate.devices WHERE source_id = %(source_id)s AND name = wanted) IS NULL
 ON CONFLICT DO NOTHING;
 
 -- name: lock_positions
