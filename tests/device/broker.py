@@ -14,6 +14,7 @@ import trustme
 from tests.device.cloud import Cloud
 from tidegate.device.config import PASSWORD_VARIABLE
 from tidegate.local.conda import fetch_program
+from tidegate.testing.device import hang_up
 from tidegate.topics.mqtt import Up
 
 PASSWORD = "correct horse"
@@ -77,8 +78,7 @@ class Broker:
         assert subscribed.wait(60), (self.folder / "mosquitto.log").read_text()
 
     def stop(self):
-        self._client.disconnect()
-        self._client.loop_stop()
+        hang_up(self._client)
         self._process.kill()
         self._process.wait()
 

@@ -15,6 +15,7 @@ from tidegate.schemas.decode_batch import decode_rows
 from tidegate.store.database import connect
 from tidegate.store.ledger import Ledger
 from tidegate.store.lineages import get_lineage
+from tidegate.testing.device import hang_up
 from tidegate.testing.script import uuid7
 
 
@@ -75,8 +76,7 @@ def test_a_plain_paho_client_is_mirrored_paused_and_resumed(source):
         source.approve("t")
         assert obey("resume_lineage")["server_watermark"] == 30
     finally:
-        client.disconnect()
-        client.loop_stop()
+        hang_up(client)
     source.lineage("t", "plain", status="active", staged_rows=0)
     assert values(source) == {1: "v1", 2: "v2", 3: "v3"}
 

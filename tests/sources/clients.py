@@ -10,6 +10,7 @@ import pika
 from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv311
 
 from tidegate.local.waiting import wait_until
+from tidegate.testing.device import hang_up
 from tidegate.testing.source import ScratchSource
 
 ROWS, CONTROL = "sync/rows/batch", "sync/ingest/control"
@@ -92,8 +93,7 @@ class Mqtt:
         wait_until(self.closed.is_set, "the connection is still open")
 
     def close(self):
-        self.client.disconnect()
-        self.client.loop_stop()
+        hang_up(self.client)
 
 
 class Amqp:

@@ -4,6 +4,7 @@ import json
 import secrets
 import socket
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -52,8 +53,7 @@ class ScriptedDevice:
 
     def disconnect(self) -> None:
         if client := self._client:
-            client.disconnect()
-            client.loop_stop()
+            hang_up(client)
         self._client = None
 
     def table(self, name: str) -> TableScript:
@@ -124,6 +124,14 @@ class ScriptedDevice:
         if self.auto_ack:
             self._send(Up.ACK, _ack(content))
         self.controls.append(content)
+
+
+def hang_up(client: Client) -> None:
+    """Disconnect a client that `loop_start` runs, and wait for its thread."""
+    client.disconnect()
+    # paho joins None if the thread ends between its check and its join.
+    with suppress(AttributeError):
+        client.loop_stop()
 
 
 def _ack(control: Json) -> Json:
