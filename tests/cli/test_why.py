@@ -79,6 +79,7 @@ def test_a_review_grows_to_the_cap_and_each_command_lifts_its_hold(cli, source, 
     table = "--it's a table"
     source.set_policy(max_pending_rows_per_lineage=100)
     device.send(table, rows(1, 10))
+    source.lineage(table, staged_rows=10)  # Growth counts from after the first transaction.
     device.send(table, rows(11, 50))
     source.lineage(table, staged_rows=50)
 
