@@ -46,32 +46,13 @@ def sync(
     rate: float | None = None,
 ) -> Run:
     """From the first publish to the receipt of the last row, with the schemas approved."""
-    send(
-        stack.endpoints.mqtt_url,
-        source.name,
-        replace(workload, devices=1, passes=1, batch_rows=10, device_prefix="first"),
-    )
-    for table in workload.table_names:
-        source.approve(table)
-    _drained(db, source)
-    return _timed(stack, source, db, workload, rate)
-
-
-def update(stack: RunningStack, workload: Workload) -> Run:
-    """A change to every row of the workload, once they are all in the mirror."""
-    with scratch(stack) as (source, db):
-        sync(stack, source, db, workload)
-        return _timed(stack, source, db, replace(workload, revision=1))
-
-
-def _timed(
-    stack: RunningStack,
-    source: ScratchSource,
-    db: Connection,
-    workload: Workload,
-    rate: float | None = None,
-) -> Run:
     endpoints = stack.endpoints
+    if not workload.revision:  # A later one finds them approved.
+        first = replace(workload, devices=1, passes=1, batch_rows=10, device_prefix="first")
+        send(endpoints.mqtt_url, source.name, first)
+        for table in workload.table_names:
+            source.approve(table)
+        _drained(db, source)
     for role in _ROLES:
         usage.forget_peak(endpoints.pids[role])
     before = usage.cpu_seconds(endpoints)
@@ -87,6 +68,13 @@ def _timed(
 def sync_once(stack: RunningStack, workload: Workload, rate: float | None = None) -> Run:
     with scratch(stack) as (source, db):
         return sync(stack, source, db, workload, rate)
+
+
+def update(stack: RunningStack, workload: Workload) -> Run:
+    """A change to every row of the workload, once they are all in the mirror."""
+    with scratch(stack) as (source, db):
+        sync(stack, source, db, workload)
+        return sync(stack, source, db, replace(workload, revision=1))
 
 
 def replay(stack: RunningStack, workload: Workload, *, new_worker: bool = False) -> Run:

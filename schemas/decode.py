@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.decode_batch import decode_rows, decode_telemetry
+from tidegate.schemas.decode_plain import UNREADABLE
 from tidegate.schemas.envelope import check_envelope, decode_part, is_longer, without_bom
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uplink import (
@@ -58,7 +59,7 @@ def decode(channel: str, payload: bytes) -> Message:
 def read_origin(payload: bytes) -> Origin | None:
     try:
         return msgspec.json.decode(without_bom(payload), type=Origin)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except UNREADABLE:
         return None
 
 

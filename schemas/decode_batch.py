@@ -16,7 +16,7 @@ from msgspec import Meta, Raw, Struct
 
 from tidegate.schemas import envelope
 from tidegate.schemas.batch import Batch, Columns, SampleRow
-from tidegate.schemas.decode_plain import UNREADABLE, decode_plain, decode_uniform
+from tidegate.schemas.decode_plain import UNREADABLE, Sent, decode_plain, decode_uniform
 from tidegate.schemas.envelope import decode_part
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uplink import (
@@ -103,9 +103,9 @@ def decode_telemetry(payload: bytes) -> Batch:
     )
 
 
-def _decode_row_by_row(payload: bytes) -> tuple[RowBatch[Any, Raw], list[Row]]:
+def _decode_row_by_row(payload: bytes) -> tuple[Sent, list[Row]]:
     try:
-        sent: RowBatch[Any, Raw] = decode_plain(payload)
+        sent: Sent = decode_plain(payload)
         rows: list[Row] = sent.rows
     except UNREADABLE:
         _check_batch_envelope(payload)
@@ -147,7 +147,7 @@ def _check_rows(rows: list[Row], payload: bytes) -> None:
             raise Refused(Code.INVALID_PAYLOAD, f"`$.rows[{n}]` has NUL in a column's name")
 
 
-def _check_range(sent: RowBatch[Any, Raw], rows: Sequence[Row]) -> None:
+def _check_range(sent: Sent, rows: Sequence[Row]) -> None:
     first, last, prev = sent.first_commit_seq, sent.last_commit_seq, sent.prev_commit_seq
     actual = (rows[0].commit_seq, rows[-1].commit_seq) if rows else (first, first)
     if not rows and not sent.snapshot_complete:

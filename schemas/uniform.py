@@ -1,7 +1,6 @@
 """Many upserts with the same columns, held a column at a time.
 
-A dictionary for each row takes about three times the memory of its values, and a transaction's
-worth of them does not stay in the processor's cache.
+Making, reading and freeing two dictionaries for each row would be a worker's largest cost.
 """
 
 from collections.abc import Iterator, Sequence

@@ -16,7 +16,7 @@ from tidegate.schemas.batch import Kind, SampleRow
 from tidegate.schemas.uniform import UniformRows, commit_seqs, operations
 from tidegate.schemas.uplink import Row
 from tidegate.store.database import LOCK_TIMEOUT, Connection
-from tidegate.store.mirror_copy import FEWEST_ROWS, Columns, copy_new
+from tidegate.store.mirror_copy import FEWEST_ROWS, Columns, copy_new, has_foreign_escape
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("mirror")
@@ -188,10 +188,10 @@ def _upsert_statement(target: Target) -> str:
 
 def _array(values: Sequence[object]) -> str:
     """A Postgres array literal. JSON is the same but for its brackets and most of its escapes."""
-    text = msgspec.json.encode(values).decode()
-    if "\\" in text and "\\" in text.replace("\\\\", "").replace('\\"', ""):
+    json = msgspec.json.encode(values)
+    if has_foreign_escape(json):
         return "{" + ",".join(map(_element, values)) + "}"
-    return "{" + text[1:-1] + "}"
+    return "{" + json[1:-1].decode() + "}"
 
 
 def _element(value: object) -> str:

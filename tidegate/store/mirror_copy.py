@@ -1,4 +1,4 @@
-"""A short cut for many rows that are probably new: COPY, at half the cost of an upsert."""
+"""A short cut for many rows that are probably new: COPY, which costs less than an upsert."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -51,9 +51,14 @@ def copy_new(
     return left
 
 
+def has_foreign_escape(json: bytes) -> bool:
+    """Of JSON's escapes, COPY's CSV and array literals know only a quote's and a backslash's."""
+    return b"\\" in json and b"\\" in json.replace(b"\\\\", b"").replace(b'\\"', b"")
+
+
 def _csv(columns: Columns) -> bytes | None:
     """Lines of JSON arrays are CSV but for their brackets, unless an escape is one CSV lacks."""
     lines = _encode_lines(zip(*columns, strict=True))
-    if b"\\" in lines and b"\\" in lines.replace(b"\\\\", b"").replace(b'\\"', b""):
+    if has_foreign_escape(lines):
         return None
     return lines.replace(b"]\n[", b"\n")[1:-2] + b"\n"
