@@ -1,4 +1,4 @@
-# What each alert means, and what to do about it, is in docs/monitoring.md.
+# What each alert means, and what to do about it, is in docs/reference/monitoring.md.
 # Workers and APIs may each report a source, so the rules take the worst and alert once.
 
 groups:

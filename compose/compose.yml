@@ -1,4 +1,4 @@
-# Tidegate and its servers on one machine. See docs/deployment.md.
+# Tidegate and its servers on one machine. See docs/how-to/deployment.md.
 #
 # Ports are published on loopback, because the default passwords are public. Set your own, in
 # compose/.env, before the first start and before you change DEVICE_ADDRESS.

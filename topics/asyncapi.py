@@ -28,11 +28,11 @@ class TelemetryBatch(uplink.TelemetryBatch[uplink.Sample]):
 
 
 class VerifyResponse(uplink.Reply):
-    """The answer to a verify request. docs/verify.md has each kind's own fields."""
+    """The answer to a verify request. docs/reference/verify.md has the fields of each kind."""
 
 
 class VerifyRequest(Struct):
-    """A question about a table's rows. docs/verify.md has each kind's own fields."""
+    """A question about a table's rows. docs/reference/verify.md has the fields of each kind."""
 
     format_version: Literal[1]
     verify_id: str

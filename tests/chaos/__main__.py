@@ -1,4 +1,4 @@
-"""`make chaos`: the fault run, as docs/faults.md describes it."""
+"""`make chaos`: the fault run, as docs/explanation/faults.md describes it."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""A server loses its data, and the agents bring the mirror back to equal: docs/disasters.md.
+"""A server loses its data, and the agents bring the mirror back to equal: docs/how-to/disasters.md.
 
 Each first makes sure that the server holds rows which are nowhere else in the cloud. No device
 is restarted or asked for anything, and none writes once the pipeline is back.

@@ -20,22 +20,24 @@ def page(name):
 
 def test_every_command_is_in_the_manual():
     names = [name for name in names_of(get_command(app)) if not name.startswith("run ")]
-    assert [name for name in names if not re.search(f"`{name}[` ]", page("cli.md"))] == []
+    assert [name for name in names if not re.search(f"`{name}[` ]", page("reference/cli.md"))] == []
 
 
 def test_every_route_is_in_the_manual():
     paths = [path.removeprefix("/api/v1") for path in DOCUMENT["paths"] if "/api/" in path]
-    listed = set(re.findall(r"[A-Z] (/\S+?)`", page("api.md")))
+    listed = set(re.findall(r"[A-Z] (/\S+?)`", page("reference/api.md")))
     assert {path.replace("{lineage_id}", "{id}") for path in paths} == listed
 
 
 def test_every_cause_and_alert_is_in_the_runbook():
     alerts = re.findall(r"alert: (\w+)", (ROOT / "compose" / "alerts.yml").read_text())
     assert alerts
-    assert [name for name in (*Cause, *alerts) if f"`{name}`" not in page("runbook.md")] == []
+    assert [
+        name for name in (*Cause, *alerts) if f"`{name}`" not in page("how-to/runbook.md")
+    ] == []
 
 
-@pytest.mark.parametrize("name", ["cli.md", "runbook.md"])
+@pytest.mark.parametrize("name", ["reference/cli.md", "how-to/runbook.md"])
 def test_the_commands_that_the_manual_shows_exist_with_their_options(name):
     lines = re.findall(r"(?:^|`|\$ )tidegate ([^`#|\n]+)", page(name), re.MULTILINE)
     assert lines

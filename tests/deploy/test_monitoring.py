@@ -16,7 +16,7 @@ from tidegate.monitor import Monitor
 from tidegate.settings import Settings, SettingsError
 
 CHECKOUT = Path(__file__).parents[2]
-PAGE = CHECKOUT / "docs/monitoring.md"
+PAGE = CHECKOUT / "docs/reference/monitoring.md"
 
 
 def role(script):

@@ -15,7 +15,7 @@ import trustme
 from tidegate.local.process import TIDEGATE
 from tidegate.settings import PREFIX, Settings, SettingsError, load_settings
 
-PAGE = Path(__file__).parents[2] / "docs/configuration.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/configuration.md"
 TABLE = re.compile(r"\| Setting \|.*\n(\|.*\n)*")
 SECRET = "s3cret"
 REQUIRED = {

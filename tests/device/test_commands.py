@@ -170,9 +170,11 @@ def test_a_fault_in_a_flag_is_named(synced, cli, flag, message):
 
 
 def test_the_manual_has_every_setting_and_its_example_loads(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/device.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    manual = (docs / "reference/device.md").read_text()
     assert [name for name in SETTINGS if f"`{name}`" not in manual] == []
-    example = re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1]
+    guide = (docs / "how-to/install-device-agent.md").read_text()
+    example = re.search(r"```toml\n(.*?)```", guide, re.DOTALL)[1]
     example = re.sub(r'password_file = ".*"', 'password_file = "password"', example)
     (tmp_path / "device.toml").write_text("\ufeff" + example, newline="\r\n")
     (tmp_path / "password").write_text("secret\r\n")

@@ -9,7 +9,7 @@ from tidegate.schemas.decode import decode
 from tidegate.schemas.downlink import Control, Receipt
 from tidegate.schemas.rejections import Code
 
-PAGE = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/protocol.md").read_text(encoding="utf-8")
 
 
 def test_its_examples_are_valid():
