@@ -4,7 +4,7 @@ import ssl
 
 import faust
 
-from tidegate.agents.driver import App
+from tidegate.agents.runtime.driver import App
 from tidegate.settings import Settings
 from tidegate.topics.kafka import WORKER_GROUP
 

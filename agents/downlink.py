@@ -9,8 +9,8 @@ import msgspec
 from faust import StreamT
 from faust.types import Message
 
-from tidegate.agents.driver import App
-from tidegate.connectors.publisher import Publisher
+from tidegate.agents.runtime.driver import App
+from tidegate.connectors.mqtt.publisher import Publisher
 from tidegate.schemas.downlink import Downlink, DownlinkRecord, control_payload
 from tidegate.schemas.event_codec import decode_event
 from tidegate.schemas.events import ControlRequested

@@ -8,22 +8,22 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from tidegate.agents import gauges
-from tidegate.agents.backlog_table import BacklogTable
-from tidegate.agents.driver import App
+from tidegate.agents.backlog import BacklogTable
 from tidegate.agents.duty import Duty
 from tidegate.agents.ingest import LANES, ingest_a_turn
+from tidegate.agents.runtime import metrics
+from tidegate.agents.runtime.driver import App
+from tidegate.pipeline.replay import REPLAY_LANES, replay
+from tidegate.pipeline.sweep import approve_additive, sweep
+from tidegate.pipeline.unit_of_work import Outcome
 from tidegate.schemas.events import IngestionPaused, IngestionResumed, SegmentFailed
 from tidegate.settings import Settings
 from tidegate.store import controls, locks, outbox
-from tidegate.store.chores import take_chore
 from tidegate.store.database import Connection
 from tidegate.store.heartbeats import beat
 from tidegate.store.lineages import Share
-from tidegate.store.replay import REPLAY_LANES, replay
-from tidegate.store.retention import forget_expired
-from tidegate.store.sweep import approve_additive, sweep
-from tidegate.store.work import Outcome
+from tidegate.store.periodic_tasks import claim_task
+from tidegate.store.retention import delete_expired
 from tidegate.topics.producer import OutboxProducer
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Duties:
             self._wake_replay()
         if any(backlog.may_resume for backlog in outcome.backlogs):
             self.sweep.wake.set()
-        gauges.count(outcome)
+        metrics.count(outcome)
         _log_changes(outcome)
 
     def _wake_replay(self) -> None:
@@ -94,8 +94,8 @@ class Duties:
             self._follow_up(outcome)
         if swept.backlogs:
             self._wake_replay()
-        gauges.show_backlogs(self.table.backlogs() if share.partitions else [])
-        gauges.LAST_SWEEP.set_to_current_time()
+        metrics.show_backlogs(self.table.backlogs() if share.partitions else [])
+        metrics.LAST_SWEEP.set_to_current_time()
         # However often it is woken, it takes no more than a third of the time.
         await asyncio.sleep(min(2 * (time.monotonic() - began), 1))
         return self._settings.sweep_seconds
@@ -111,14 +111,16 @@ class Duties:
             log.warning("rolled back a stalled %s that held up others", role)
         controls.resend_overdue(connection)
         oldest = controls.oldest_open(connection)
-        gauges.replace_series(gauges.OLDEST_CONTROL, {(name,): age for name, age in oldest.items()})
-        gauges.OLDEST_PARCEL.set(outbox.oldest_age(connection) or 0)
+        metrics.replace_series(
+            metrics.OLDEST_CONTROL, {(name,): age for name, age in oldest.items()}
+        )
+        metrics.OLDEST_PARCEL.set(outbox.oldest_age(connection) or 0)
         return min(_WATCH_SECONDS, self._settings.sweep_seconds)
 
     def _forget(self, connection: Connection) -> float:
         period = 15 * self._settings.sweep_seconds
-        if take_chore(connection, "retention", period):
-            while forget_expired(connection, self._settings):
+        if claim_task(connection, "retention", period):
+            while delete_expired(connection, self._settings):
                 pass
         return period
 

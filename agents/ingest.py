@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 from faust import StreamT
 
-from tidegate.agents.driver import App, Fetch, WholeFetches
 from tidegate.agents.duty import Duty
-from tidegate.agents.inbox import Inbox
-from tidegate.store.ingest import ingest
-from tidegate.store.work import Outcome
+from tidegate.agents.runtime.driver import App, Fetch, WholeFetches
+from tidegate.agents.runtime.inbox import Inbox
+from tidegate.pipeline.ingest import ingest
+from tidegate.pipeline.unit_of_work import Outcome
 from tidegate.topics.kafka import INGRESS
 
 # While one waits for Postgres, the other decodes.

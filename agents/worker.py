@@ -16,15 +16,15 @@ from typing import NoReturn
 
 from confluent_kafka import KafkaException
 
-from tidegate.agents import gauges
 from tidegate.agents.app import create_app
 from tidegate.agents.downlink import add_downlink_agents
-from tidegate.agents.driver import App
 from tidegate.agents.duties import Duties
 from tidegate.agents.ingest import add_ingest_agent
-from tidegate.agents.repeats import mute_repeats
-from tidegate.agents.standing import Standing
-from tidegate.connectors.publisher import Publisher
+from tidegate.agents.runtime import metrics
+from tidegate.agents.runtime.driver import App
+from tidegate.agents.runtime.log_throttle import throttle_library_logs
+from tidegate.agents.runtime.membership import Membership
+from tidegate.connectors.mqtt.publisher import Publisher
 from tidegate.monitor import Monitor
 from tidegate.settings import Settings
 from tidegate.store.notifications import Signal, listen
@@ -44,7 +44,7 @@ def run_worker(settings: Settings, monitor: Monitor, *, partitions: int) -> None
     # Rows make no cycles, and by default each batch of them would start several collections.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
-    mute_repeats()
+    throttle_library_logs()
     asyncio.run(_run(settings, monitor, partitions))
 
 
@@ -96,7 +96,7 @@ async def _be_a_member(app: App, duties: Duties, publisher: Publisher, monitor: 
     starting = asyncio.create_task(app.start())
     starting.add_done_callback(_leave_if_failed)
 
-    ticked, standing, beats = time.monotonic(), Standing(), 0
+    ticked, standing, beats = time.monotonic(), Membership(), 0
     problem: str | None = "starting"
     monitor.health = lambda: "stuck" if time.monotonic() - ticked > _STUCK_SECONDS else None
     monitor.readiness = lambda: problem
@@ -126,9 +126,9 @@ async def _be_a_member(app: App, duties: Duties, publisher: Publisher, monitor: 
             or (None if publisher.connected else "no MQTT broker")
         )
         duties.table.log_changes()
-        gauges.PARTITIONS.set(len(own))
+        metrics.PARTITIONS.set(len(own))
         oldest = app.inbox.oldest_appended_at()
-        gauges.WAITING.set(max(0, time.time() - oldest / 1000) if oldest else 0)
+        metrics.WAITING.set(max(0, time.time() - oldest / 1000) if oldest else 0)
 
 
 def _watch_from_outside(settings: Settings, monitor: Monitor) -> None:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tidegate.mirror.writes import quoted
 from tidegate.store.database import Connection
-from tidegate.store.mirror import quoted
 from tidegate.testing.script import TableScript, uuid7
 
 COLUMNS = {

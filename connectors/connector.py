@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 
 from confluent_kafka import KafkaException
 
-from tidegate.connectors.intake import Intake, Tenure
+from tidegate.connectors.forwarder import Forwarder, LeaseTimes
+from tidegate.connectors.metrics import write_report
+from tidegate.connectors.mqtt.sessions import check_broker
 from tidegate.connectors.offsets import Extent, read_extent, read_records
-from tidegate.connectors.outlet import Outlet
-from tidegate.connectors.rabbitmq import RabbitMQ
-from tidegate.connectors.report import write_report
-from tidegate.connectors.sessions import check_broker
+from tidegate.connectors.producer import IngressProducer
+from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.settings import Settings
 from tidegate.store import leases
 from tidegate.store.database import Pool
@@ -42,17 +42,17 @@ class Connector:
 
     def __init__(self, settings: Settings, pool: Pool, broker: RabbitMQ | None, owner: str) -> None:
         self._settings, self._pool, self._broker, self._owner = settings, pool, broker, owner
-        self._outlet = Outlet(settings)
+        self._outlet = IngressProducer(settings)
         self._topic_id: str | None = None
         self._leases: dict[Tenancy, Lease] = {}
-        self._intakes: dict[Tenancy, Intake] = {}
-        self._reported: dict[Intake, Flow] = {}
-        self._seen: dict[Intake, tuple[int, dict[int, int]]] = {}
+        self._intakes: dict[Tenancy, Forwarder] = {}
+        self._reported: dict[Forwarder, Flow] = {}
+        self._seen: dict[Forwarder, tuple[int, dict[int, int]]] = {}
         self._kafka_error: str | None = None
         self._well_at = time.monotonic()
         self._standing_down: str | None = None
-        self.by_name: dict[str, Intake] = {}
-        self.tenure = Tenure()
+        self.by_name: dict[str, Forwarder] = {}
+        self.tenure = LeaseTimes()
         self.want_adoption, self.want_positions = asyncio.Event(), asyncio.Event()
 
     def problem(self) -> str | None:
@@ -184,8 +184,8 @@ class Connector:
         self._start_over(f"handing the sources over: {problem}")
         await self._query(leases.retire, self._owner)
 
-    def _add(self, lease: Lease) -> Intake:
-        intake = Intake(
+    def _add(self, lease: Lease) -> Forwarder:
+        intake = Forwarder(
             self._settings,
             self._broker,
             lease.source,
@@ -197,7 +197,7 @@ class Connector:
         log.info("taking the source's messages", extra={"source": lease.source.name})
         return intake
 
-    def _remove(self, key: Tenancy) -> Intake:
+    def _remove(self, key: Tenancy) -> Forwarder:
         intake = self._intakes.pop(key)
         del self.by_name[intake.source.name]
         log.info("no longer taking the source's messages", extra={"source": intake.source.name})
@@ -220,7 +220,7 @@ class Connector:
         for key in list(self._intakes):
             self._remove(key).abandon()
         self._outlet.close()
-        self._outlet = Outlet(self._settings)
+        self._outlet = IngressProducer(self._settings)
         self.want_adoption.set()
 
     async def _query(self, function: Callable[..., T], *arguments: Any) -> T:

@@ -13,9 +13,9 @@ from contextlib import suppress
 
 from confluent_kafka import KafkaException
 
+from tidegate.connectors.broker_maintenance import maintain_broker
 from tidegate.connectors.connector import Connector
-from tidegate.connectors.rabbitmq import RabbitMQ
-from tidegate.connectors.upkeep import keep_up
+from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import Unavailable
 from tidegate.monitor import Monitor
 from tidegate.settings import Settings
@@ -33,7 +33,7 @@ def run_connector(settings: Settings, monitor: Monitor) -> None:
     """Run until SIGTERM or SIGINT. An unexpected error ends the process, which loses nothing."""
     with (
         open_pool(settings.postgres_dsn.get_secret_value(), "connector", 6) as pool,
-        keep_up(settings, pool) as broker,
+        maintain_broker(settings, pool) as broker,
     ):
         asyncio.run(_run(settings, monitor, pool, broker))
 

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 
 _CONTEXT = ("source", "device", "table")
 # These say a great deal at INFO, and httpx would print URLs. The driver's lines are Faust's.
-_QUIET = ("aiokafka", "faust", "httpx", "mode", "tidegate.agents.driver", "uvicorn.access")
+_QUIET = ("aiokafka", "faust", "httpx", "mode", "tidegate.agents.runtime.driver", "uvicorn.access")
 
 
 class JsonFormatter(logging.Formatter):

@@ -1,6 +1,6 @@
 import pytest
 
-from tidegate.agents.standing import CUT_OFF_SECONDS, JOIN_SECONDS, Standing
+from tidegate.agents.runtime.membership import CUT_OFF_SECONDS, JOIN_SECONDS, Membership
 
 WELL = {"joining": False, "alone": False, "postgres": True, "broker": True}
 
@@ -11,7 +11,7 @@ def after(standing, seconds, **state):
 
 @pytest.mark.parametrize(("server", "named"), [("postgres", "Postgres"), ("broker", "MQTT")])
 def test_a_worker_gives_way_only_after_an_unbroken_outage(server, named):
-    standing, lost = Standing(), {server: False}
+    standing, lost = Membership(), {server: False}
     assert after(standing, CUT_OFF_SECONDS, **lost) is None
     assert after(standing, 1) is None
     assert after(standing, CUT_OFF_SECONDS, **lost) is None
@@ -19,10 +19,10 @@ def test_a_worker_gives_way_only_after_an_unbroken_outage(server, named):
 
 
 def test_the_only_worker_waits_out_any_outage():
-    assert after(Standing(), 1000, alone=True, postgres=False, broker=False) is None
+    assert after(Membership(), 1000, alone=True, postgres=False, broker=False) is None
 
 
 def test_a_rebalance_that_never_ends_is_given_up():
-    standing = Standing()
+    standing = Membership()
     assert after(standing, JOIN_SECONDS, joining=True) is None
     assert "consumer group" in after(standing, 1, joining=True)

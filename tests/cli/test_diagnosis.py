@@ -7,10 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tidegate.cli.policy import parse_policy
-from tidegate.lineage.diagnosis import diagnose
-from tidegate.lineage.diagnosis_backlog import seconds_to_cap
-from tidegate.lineage.diagnosis_facts import (
+from tidegate.cli.commands.policy import parse_policy
+from tidegate.lineage.holds import below_threshold
+from tidegate.lineage.model import Hold, HoldNote, Lineage
+from tidegate.lineage.policy import Caps, Policy
+from tidegate.operations.diagnosis.backlog import seconds_to_cap
+from tidegate.operations.diagnosis.facts import (
     AwaitedReview,
     Facts,
     Growth,
@@ -19,9 +21,7 @@ from tidegate.lineage.diagnosis_facts import (
     TableFacts,
     tidegate,
 )
-from tidegate.lineage.holds import below_threshold
-from tidegate.lineage.model import Hold, HoldNote, Lineage
-from tidegate.lineage.policy import Caps, Policy
+from tidegate.operations.diagnosis.rules import diagnose
 from tidegate.schemas.uplink import TableStatus
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

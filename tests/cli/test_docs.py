@@ -9,7 +9,7 @@ from typer.main import get_command
 from tests.api.test_openapi import DOCUMENT
 from tests.cli.test_every_route import names_of
 from tidegate.cli.main import app
-from tidegate.lineage.diagnosis_facts import Cause
+from tidegate.operations.diagnosis.facts import Cause
 
 ROOT = Path(__file__).parents[2]
 

@@ -11,7 +11,8 @@ import pytest
 
 from tests.cli.terminal import Terminal
 from tests.pipeline.helpers import drained, rows
-from tidegate.cli import session, up
+from tidegate.cli import session
+from tidegate.cli.commands import up
 from tidegate.local import StackError
 from tidegate.topics.mqtt import Up
 

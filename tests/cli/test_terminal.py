@@ -8,7 +8,7 @@ import typer
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidegate.cli.policy import parse_policy
+from tidegate.cli.commands.policy import parse_policy
 from tidegate.terminal import cell, command_line, duration, inert, inert_lines, size
 
 

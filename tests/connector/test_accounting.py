@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from tidegate.connectors.allowance import Allowance
+from tidegate.connectors.flow_control import FlowControl
 from tidegate.connectors.in_flight import InFlight, Record
-from tidegate.connectors.tally import Tally
+from tidegate.connectors.source_stats import SourceStats
 from tidegate.lineage.policy import Policy
 from tidegate.store.leases import Position
 
@@ -48,7 +48,7 @@ def test_a_position_from_before_offsets_began_again_releases_nothing():
 
 
 def test_the_bound_counts_what_kafka_has_yet_to_confirm_and_may_be_met_exactly():
-    allowance = Allowance(Policy(in_flight_bytes=100), max_payload_bytes=1024)
+    allowance = FlowControl(Policy(in_flight_bytes=100), max_payload_bytes=1024)
     allowance.in_flight.add(Record(0, 0, 0, 30))
     allowance.spend(30, now=0)
 
@@ -56,11 +56,11 @@ def test_the_bound_counts_what_kafka_has_yet_to_confirm_and_may_be_met_exactly()
 
 
 def test_the_setting_limits_a_policy_that_was_made_under_a_higher_one():
-    assert Allowance(Policy(in_flight_bytes=5000), max_payload_bytes=1024).limit == 1024
+    assert FlowControl(Policy(in_flight_bytes=5000), max_payload_bytes=1024).limit == 1024
 
 
 def test_empty_payloads_are_bounded_too():
-    allowance = Allowance(Policy(), max_payload_bytes=1024)
+    allowance = FlowControl(Policy(), max_payload_bytes=1024)
     for offset in range(50_000):
         assert allowance.has_room(0)
         allowance.in_flight.add(Record(0, offset, 0, 0))
@@ -69,7 +69,7 @@ def test_empty_payloads_are_bounded_too():
 
 
 def send_times(rate, delays):
-    allowance, now, times = Allowance(Policy(messages_per_second=rate), 1024), 1000.0, []
+    allowance, now, times = FlowControl(Policy(messages_per_second=rate), 1024), 1000.0, []
     for delay in delays:
         now = max(now, allowance.due_at) + delay
         allowance.spend(0, now)
@@ -93,7 +93,7 @@ def test_late_timers_do_not_lower_the_rate():
 
 
 def test_a_halt_across_reports_is_counted_once():
-    tally = Tally()
+    tally = SourceStats()
     tally.halted_at = 10
     first = tally.close_period(13, in_flight_bytes=500)
     tally.end_halt(14)

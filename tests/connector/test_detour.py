@@ -3,7 +3,7 @@
 import asyncio
 from types import SimpleNamespace
 
-from tidegate.connectors.detour import Detour
+from tidegate.connectors.rabbitmq.http_receiver import HttpReceiver
 
 
 def follow(queue, on_delivery):
@@ -14,7 +14,9 @@ def follow(queue, on_delivery):
         broker = SimpleNamespace(oldest_message=oldest_message)
         source = SimpleNamespace(name="plant", client_id="tidegate-plant")
         ended = asyncio.get_running_loop().create_future()
-        detour = Detour(broker, source, 1, lambda _, *m: on_delivery(detour, *m), ended.set_result)
+        detour = HttpReceiver(
+            broker, source, 1, lambda _, *m: on_delivery(detour, *m), ended.set_result
+        )
         assert await ended is None
 
     asyncio.run(run())

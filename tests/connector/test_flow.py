@@ -11,7 +11,7 @@ from paho.mqtt.properties import Properties
 
 from tests.connector.rig import numbered
 from tests.sources.clients import CONTROL, ROWS
-from tidegate.connectors.outlet import Outlet
+from tidegate.connectors.producer import IngressProducer
 from tidegate.local.waiting import wait_until
 from tidegate.settings import Settings
 from tidegate.topics.kafka import INGRESS
@@ -155,7 +155,7 @@ def test_the_producer_is_not_full_once_it_has_no_record_out(own_servers):
     settings = Settings(postgres_dsn="unused", kafka_bootstrap=kafka, mqtt_url="mqtt://unused")
 
     async def is_full():
-        with closing(Outlet(settings)) as outlet:
+        with closing(IngressProducer(settings)) as outlet:
             outlet.call_when_room(print)
             return outlet.full
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.device.broker import PASSWORD, Broker
 from tests.sources.clients import ROWS, Mqtt
-from tidegate.connectors.link import Link
+from tidegate.connectors.mqtt.connection import SessionConnection
 from tidegate.local.waiting import wait_until
 from tidegate.settings import Settings
 
@@ -48,7 +48,7 @@ def test_payloads_of_any_size_come_whole_through_a_small_window(broker, tmp_path
             link.ack(packet_id)
 
         source = SimpleNamespace(name="plant", client_id="tidegate-plant")
-        link = Link(settings, source, 8, on_delivery, endings.append)
+        link = SessionConnection(settings, source, 8, on_delivery, endings.append)
         await asyncio.to_thread(publish, link)
         link.leave()
         await asyncio.to_thread(wait_until, lambda: endings, "it did not leave")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
-from tidegate.store.verify_device import Device
+from tidegate.operations.verify.device import Device
 from tidegate.testing.script import TableScript
 from tidegate.topics import asyncapi, kafka
 from tidegate.topics.mqtt import Down, Up

@@ -7,7 +7,7 @@ from tests.device.application import Application, bag, contents, table_names
 from tests.device.cloud import Cloud
 from tidegate.device.agent import Agent
 from tidegate.device.config import Config
-from tidegate.device.messages import ROWS, Message
+from tidegate.device.protocol.messages import ROWS, Message
 from tidegate.device.status import status
 
 ROOM = 2 * 2**20

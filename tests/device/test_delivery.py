@@ -7,8 +7,15 @@ import random
 import pytest
 
 from tests.device.application import fill
-from tidegate.device.link import reconnect_delay
-from tidegate.device.messages import BATCH_BYTES, CONTROL, RECEIPT, ROWS, STATUS, VERIFY_REQUEST
+from tidegate.device.protocol.link import reconnect_delay
+from tidegate.device.protocol.messages import (
+    BATCH_BYTES,
+    CONTROL,
+    RECEIPT,
+    ROWS,
+    STATUS,
+    VERIFY_REQUEST,
+)
 
 
 def losing(channel, count):

@@ -15,8 +15,8 @@ from tests.device.application import Application, fill, table_names
 from tests.device.broker import AgentProcess, wait_for
 from tests.device.histories import HISTORIES
 from tidegate.device.status import status
-from tidegate.lineage.mapping import Mapping
 from tidegate.local.demo.compare import Mirror, compare
+from tidegate.mapping.model import Mapping
 from tidegate.testing.source import ScratchSource
 
 

@@ -11,9 +11,10 @@ import pytest
 
 from tests.device.application import Application, bag, contents, fill
 from tests.device.broker import PASSWORD, AgentProcess, Broker, wait_for
-from tidegate.device import config, link
+from tidegate.device import config
 from tidegate.device.bundle import write_bundle
-from tidegate.device.messages import ROWS, Message
+from tidegate.device.protocol import link
+from tidegate.device.protocol.messages import ROWS, Message
 from tidegate.local.conda import fetch_program
 
 

@@ -11,16 +11,16 @@ from tests.device import verifying
 from tests.device.application import fill
 from tests.device.cloud import Held
 from tests.device.histories import HISTORIES
-from tidegate.device.digests import Tally, mirror_key, row_digest
-from tidegate.device.messages import VERIFY_REQUEST
+from tidegate.device.protocol.digests import DigestTree, mirror_key, row_digest
+from tidegate.device.protocol.messages import VERIFY_REQUEST
 from tidegate.device.selection import Rules, TableRule
 from tidegate.device.values import from_wire, key_text, parse_key, to_wire
 from tidegate.errors import Conflict
 from tidegate.lineage.keys import row_key
+from tidegate.operations.verify.compare import MOST_DIFFERENCES
+from tidegate.operations.verify.device import Device
 from tidegate.schemas.envelope import decode_part
 from tidegate.schemas.values import Value
-from tidegate.store.verify import MOST_DIFFERENCES
-from tidegate.store.verify_device import Device
 
 sqlite_values = st.one_of(
     st.none(),
@@ -75,7 +75,7 @@ def test_a_value_survives_the_wire(value):
 
 
 def test_the_digests_are_those_of_the_manual():
-    tally = Tally()
+    tally = DigestTree()
     tally.add([('{"id":4}', row_digest('{"id":4}', [4, "idle"]))])
     assert list(tally.rows("fe94ccbd074bb18")) == [('{"id":4}', "47ce025746922b83")]
     rows = [[1], [1.0], ["1"], [b"1"], [None], ["a", "b"], ["ab", ""]]

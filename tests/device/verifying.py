@@ -1,8 +1,8 @@
 """Runs the real comparison against the cloud in memory."""
 
-from tidegate.store.mirror_reads import MirrorRow
-from tidegate.store.verify import compare
-from tidegate.store.verify_device import Device
+from tidegate.mirror.reads import MirrorRow
+from tidegate.operations.verify.compare import compare
+from tidegate.operations.verify.device import Device
 from tidegate.topics.mqtt import Down
 
 

@@ -6,7 +6,7 @@ from tests.pipeline.helpers import act, drained, ids, refusals, rows, start_sync
 from tests.rules.bad_messages import BAD_MESSAGES
 from tidegate.local.waiting import wait_until
 from tidegate.settings import Settings
-from tidegate.store.retention import forget_expired
+from tidegate.store.retention import delete_expired
 
 
 def test_each_bad_message_is_kept_with_its_code_and_the_next_one_syncs(source, device):
@@ -122,7 +122,7 @@ def test_past_their_bound_the_oldest_letters_of_the_noisiest_device_go(source, d
     query = "SELECT id FROM tidegate.dead_letters WHERE id = ANY (%s) ORDER BY id"
     for bound, kept in ((5000, noise), (4999, noise[1:]), (2000, noise[3:])):
         with db.transaction(force_rollback=True):  # The bound applies to every source.
-            forget_expired(db, Settings.model_construct(dead_letter_bytes_per_source=bound))
+            delete_expired(db, Settings.model_construct(dead_letter_bytes_per_source=bound))
             assert [n for (n,) in db.execute(query, [[quiet, *noise]])] == [quiet, *kept]
 
 

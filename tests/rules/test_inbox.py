@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidegate.agents.inbox import TURN_BYTES, Inbox
+from tidegate.agents.runtime.inbox import TURN_BYTES, Inbox
 from tidegate.schemas.ingress import Uplink
 
 HALF_A_TURN = bytes(TURN_BYTES // 2)

@@ -9,8 +9,8 @@ import pytest
 from tests.pipeline.helpers import drained, rows
 from tests.sources.clients import ok
 from tidegate.local.waiting import wait_until
-from tidegate.store.chores import forget_history
 from tidegate.store.database import connect
+from tidegate.store.periodic_tasks import delete_old_history
 
 OUTCOMES = ("received", "parsed", "duplicate", "rejected")
 
@@ -89,7 +89,7 @@ def test_old_history_is_forgotten(new, db):
             [at - timedelta(hours=10), tenant.name],
         )
 
-    forget_history(db, metrics_hours=5, audit_hours=15)
+    delete_old_history(db, metrics_hours=5, audit_hours=15)
 
     kept = db.execute("SELECT value FROM tidegate.source_metrics WHERE source_id = %s", [tenant.id])
     assert kept.fetchall() == [(4,)]

@@ -5,9 +5,9 @@ import pytest
 from pika.exceptions import NackError
 
 from tests.sources.clients import ROWS
-from tidegate.connectors.definitions import new_account
-from tidegate.connectors.rabbitmq import managed_broker
-from tidegate.connectors.repair import repair
+from tidegate.connectors.rabbitmq.definitions import new_account
+from tidegate.connectors.rabbitmq.management import managed_broker
+from tidegate.connectors.rabbitmq.repair import repair
 from tidegate.local.waiting import wait_until
 from tidegate.settings import Settings
 from tidegate.store.database import connect

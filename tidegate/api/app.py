@@ -8,7 +8,10 @@ import anyio
 from fastapi import FastAPI
 
 from tidegate import __version__
-from tidegate.api import (
+from tidegate.api.bodies import JsonBodies
+from tidegate.api.context import POOL_SIZE, Context
+from tidegate.api.problems import answer_with_problems, document_problems
+from tidegate.api.routes import (
     audit,
     controls,
     dead_letters,
@@ -26,10 +29,7 @@ from tidegate.api import (
     verify,
     why,
 )
-from tidegate.api.bodies import JsonBodies
-from tidegate.api.context import POOL_SIZE, Context
-from tidegate.api.problems import answer_with_problems, document_problems
-from tidegate.connectors.upkeep import keep_up
+from tidegate.connectors.broker_maintenance import maintain_broker
 from tidegate.settings import Settings
 from tidegate.store.database import open_pool
 
@@ -69,7 +69,7 @@ def create_app(settings: Settings) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         # Two more than requests may hold: the upkeep and the probes take theirs directly.
         pool = open_pool(settings.postgres_dsn.get_secret_value(), "api", POOL_SIZE + 2)
-        with pool, keep_up(settings, pool) as broker:
+        with pool, maintain_broker(settings, pool) as broker:
             app.state.context = Context(settings, pool, broker, anyio.Semaphore(POOL_SIZE))
             yield
 

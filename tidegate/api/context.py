@@ -10,7 +10,7 @@ from anyio.to_thread import run_sync
 from fastapi import Depends, Request
 from psycopg_pool import PoolTimeout
 
-from tidegate.connectors.rabbitmq import RabbitMQ
+from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.settings import Settings
 from tidegate.store.database import Connection, Pool
 

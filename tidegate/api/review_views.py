@@ -7,13 +7,13 @@ import msgspec
 from pydantic import BaseModel, Field
 
 from tidegate.errors import Invalid
-from tidegate.lineage.mapping import Choices, ColumnType
-from tidegate.lineage.schema import Classification, diff
+from tidegate.mapping.model import Choices, ColumnType
+from tidegate.mapping.schema import Classification, diff
+from tidegate.mirror.ddl import plan_approval
+from tidegate.pipeline.approval import sample_rows
 from tidegate.schemas.batch import Kind
 from tidegate.store import reviews
-from tidegate.store.approval import sample_rows
 from tidegate.store.database import Connection
-from tidegate.store.mirror_plan import plan_approval
 from tidegate.store.reviews import Review, Status
 
 _SAMPLES_SHOWN = 5

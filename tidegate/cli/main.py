@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tidegate import __version__
-from tidegate.cli import (
+from tidegate.cli.commands import (
     controls,
     dead_letters,
     demo,

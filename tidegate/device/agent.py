@@ -18,12 +18,13 @@ import math
 import uuid
 from collections.abc import Sequence
 
-from . import downlink, messages
+from . import downlink
 from .config import Config
-from .database import Database
-from .enquiry import Enquiry
 from .lineage import DROPPED, Lineage
-from .messages import BATCH_BYTES, Message
+from .protocol import messages
+from .protocol.messages import BATCH_BYTES, Message
+from .protocol.status_requests import StatusRequests
+from .sqlite.database import Database
 from .state import State, StateError
 from .tables import Tables
 from .verify import Verifier
@@ -44,7 +45,7 @@ class Agent:
         self._config, self._once = config, once
         self._database = Database(config.db)
         self._tables: Tables | None = None
-        self._enquiry: Enquiry | None = None
+        self._enquiry: StatusRequests | None = None
         self._verifier = Verifier()
         self._look_at = self._flush_at = -math.inf
 
@@ -54,7 +55,7 @@ class Agent:
 
     def set_online(self, online: bool) -> None:
         """Call with each new connection to the broker, and at its loss."""
-        self._enquiry = Enquiry() if online else None
+        self._enquiry = StatusRequests() if online else None
         for lineage in self._tables.lineages.values() if self._tables else ():
             lineage.stream.disconnect()
 

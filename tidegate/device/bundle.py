@@ -47,9 +47,10 @@ def _sources() -> Iterator[tuple[str, bytes]]:
         spec = importlib.util.find_spec(str(package))
         if spec is None or spec.origin is None:
             raise DeviceError(f"making the bundle needs the package {package}")
-        for file in Path(spec.origin).parent.iterdir():
+        root = Path(spec.origin).parent
+        for file in root.rglob("*"):
             if file.suffix in (".py", ".sql", ".service"):
-                yield f"{folder}/{file.name}", file.read_bytes()
+                yield f"{folder}/{file.relative_to(root).as_posix()}", file.read_bytes()
 
 
 def _licences() -> Iterator[tuple[str, bytes]]:

@@ -10,12 +10,13 @@ from __future__ import annotations
 import logging
 import math
 
-from . import journal, messages
 from .config import Config
-from .database import Database
 from .lineage import Lineage
-from .rows import ROW_OVERHEAD, Reader, Row
+from .protocol import messages
 from .selection import Chosen
+from .sqlite import journal
+from .sqlite.database import Database
+from .sqlite.rows import ROW_OVERHEAD, Reader, Row
 from .values import Value, from_wire, to_wire
 
 log = logging.getLogger(__name__)

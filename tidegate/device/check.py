@@ -7,11 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import journal
-from .catalog import OWN_PREFIX, Skipped, read_catalog
-from .database import Database, is_busy
-from .rows import Reader
 from .selection import Chosen, Refused, Rules, Seen, choose
+from .sqlite import journal
+from .sqlite.catalog import OWN_PREFIX, Skipped, read_catalog
+from .sqlite.database import Database, is_busy
+from .sqlite.rows import Reader
 from .state import State
 from .tables import load_seen
 

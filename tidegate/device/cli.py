@@ -16,13 +16,13 @@ from typing import Any
 
 from .check import Findings, check
 from .config import PASSWORD_VARIABLE, SETTINGS, Settings
-from .database import Database, is_busy
 from .errors import DeviceError
 from .run import run
+from .schema_discovery import uninstall
 from .selection import TableRule
+from .sqlite.database import Database, is_busy
 from .state import is_locked
 from .status import Status, status
-from .survey import uninstall
 
 _OLDEST_SQLITE = (3, 26)
 _BUSY_PATIENCE = 30.0

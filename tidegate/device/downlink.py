@@ -6,11 +6,11 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from . import messages
-from .enquiry import Enquiry
 from .lineage import Lineage
-from .messages import Message
-from .stream import Word
+from .protocol import messages
+from .protocol.messages import Message
+from .protocol.status_requests import StatusRequests
+from .protocol.stream import Word
 from .tables import Tables
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ def obey_control(payload: bytes, tables: Tables, now: float) -> Message:
     return messages.compose(messages.ACK, control_id=control_id)
 
 
-def take_receipt(payload: bytes, tables: Tables, enquiry: Enquiry, now: float) -> None:
+def take_receipt(payload: bytes, tables: Tables, enquiry: StatusRequests, now: float) -> None:
     receipt = messages.parse_receipt(payload)
     if receipt.max_payload_bytes:
         tables.set_max_payload(receipt.max_payload_bytes)

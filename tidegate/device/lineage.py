@@ -8,12 +8,12 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import messages
-from .digests import LONGEST_KEY, mirror_key
-from .messages import BATCH_BYTES, BATCH_ROWS, ENVELOPE_BYTES, Message
-from .rows import Row
+from .protocol import messages
+from .protocol.digests import LONGEST_KEY, mirror_key
+from .protocol.messages import BATCH_BYTES, BATCH_ROWS, ENVELOPE_BYTES, Message
+from .protocol.stream import Flight, Progress, Stream
+from .sqlite.rows import Row
 from .state import State
-from .stream import Flight, Progress, Stream
 from .values import dumps, to_wire
 
 DROPPED = "the table was dropped or renamed on the device"

@@ -12,7 +12,7 @@ from .agent import Agent
 from .config import Broker, Config
 from .errors import DeviceError
 from .lineage import DROPPED
-from .link import Link
+from .protocol.link import Link
 from .state import StateError
 
 log = logging.getLogger(__name__)

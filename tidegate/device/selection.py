@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from .catalog import Skipped, Table
+from .sqlite.catalog import Skipped, Table
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from . import messages
 from .capture import Capture
-from .catalog import Skipped
 from .config import Config
-from .database import Database, change_stamp, is_busy
 from .errors import DeviceError
 from .lineage import DROPPED, Lineage, Record
+from .protocol import messages
+from .protocol.stream import Progress
+from .schema_discovery import Discovery, Waiting, discover_schema
 from .selection import Chosen, Refused, Seen
+from .sqlite.catalog import Skipped
+from .sqlite.database import Database, change_stamp, is_busy
 from .state import State, StateError
-from .stream import Progress
-from .survey import Survey, Waiting, survey
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Tables:
         self.error: str | None = None
         self.is_surveyed = False
         self._config, self._database, self._state = config, database, state
-        self._survey: Survey | None = None
+        self._survey: Discovery | None = None
         self._stamp: object = None
         self._incomplete_since: float | None = None
         self._locked_since: float | None = None
@@ -68,7 +68,9 @@ class Tables:
             known = self._survey.schema_version if self._survey and self.is_surveyed else None
             if self._database.schema_version() != known:
                 self.is_surveyed = False
-                self._apply(survey(self._database, self._config, load_seen(self._state)), now)
+                self._apply(
+                    discover_schema(self._database, self._config, load_seen(self._state)), now
+                )
         except StateError:
             raise
         except (sqlite3.Error, DeviceError) as error:
@@ -119,7 +121,7 @@ class Tables:
             log.error("%s", text)
         self.error, self.is_surveyed = text, False
 
-    def _apply(self, found: Survey, now: float) -> None:
+    def _apply(self, found: Discovery, now: float) -> None:
         changed = self._survey is None or self._survey.schema_version != found.schema_version
         noticed = self._survey.tables if self._survey else []
         self._survey, self.is_surveyed = found, found.is_final
@@ -145,7 +147,7 @@ class Tables:
         self.captures = captures
         self._note_dropped({table.name for table in found.tables})
 
-    def _capture(self, lineage: Lineage, table: Chosen, found: Survey, changed: bool) -> Capture:
+    def _capture(self, lineage: Lineage, table: Chosen, found: Discovery, changed: bool) -> Capture:
         known = self.captures.get(table.name)
         capture = known or Capture(self._config, self._database, lineage)
         if changed or not known:

@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from . import messages
 from .capture import Capture
-from .database import is_busy
-from .digests import POSITION_DIGITS, Tally, mirror_key, row_digest
 from .errors import DeviceError
-from .messages import BATCH_BYTES, Message, optional, required
-from .rows import Row
+from .protocol import messages
+from .protocol.digests import POSITION_DIGITS, DigestTree, mirror_key, row_digest
+from .protocol.messages import BATCH_BYTES, Message, optional, required
+from .sqlite.database import is_busy
+from .sqlite.rows import Row
 from .state import StateError
 from .tables import Tables
 from .values import Value, dumps, is_key
@@ -43,7 +43,7 @@ class _Scan:
     heading: str
     # Which of the synced columns are compared, in order.
     picked: list[int] = field(default_factory=list)
-    tally: Tally = field(default_factory=Tally)
+    tally: DigestTree = field(default_factory=DigestTree)
     after: list[Value] | None = field(default_factory=list)
     used_at: float = 0.0
 
@@ -157,7 +157,7 @@ def _continue(scan: _Scan, capture: Capture, columns: list[str]) -> Fields:
     return {"row_count": scan.tally.size, "oldest_commit_seq": lineage.oldest_change()}
 
 
-def _describe(tally: Tally, prefixes: list[str], room: int) -> list[Fields]:
+def _describe(tally: DigestTree, prefixes: list[str], room: int) -> list[Fields]:
     """As many of the ranges as fit. The cloud asks again for the rest."""
     described: list[Fields] = []
     for prefix in prefixes:

@@ -1,1 +1,4 @@
-"""The rules of a lineage. Nothing here does I/O or reads a clock."""
+"""The rules of backpressure: holds, the breaker, sequencing, receipts and policy.
+
+Nothing here does I/O or reads a clock. It may import only `schemas` and `errors`.
+"""

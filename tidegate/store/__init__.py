@@ -1,1 +1,4 @@
-"""Everything that Tidegate keeps in Postgres."""
+"""Tidegate's own tables in Postgres, a module for each, and their migrations.
+
+It reads and writes rows and holds no workflow. It may import the rules, `topics` and `schemas`.
+"""

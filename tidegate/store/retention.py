@@ -8,7 +8,7 @@ _SQL = load_queries("retention")
 _ROWS_AT_ONCE = 20_000
 
 
-def forget_expired(connection: Connection, settings: Settings) -> bool:
+def delete_expired(connection: Connection, settings: Settings) -> bool:
     """Does a bounded amount, and returns whether more is left."""
     hours = {
         "tombstones": settings.ledger_retention_hours,

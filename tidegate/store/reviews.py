@@ -10,9 +10,9 @@ from msgspec import Struct
 from psycopg.abc import Params
 
 from tidegate.errors import NotFound
-from tidegate.lineage.mapping import Mapping
 from tidegate.lineage.model import Decisions, stable_id
-from tidegate.lineage.schema import Classification, TableSchema, nearest
+from tidegate.mapping.model import Mapping
+from tidegate.mapping.schema import Classification, TableSchema, nearest
 from tidegate.schemas.events import ReviewEvent
 from tidegate.store.database import Connection, as_json
 from tidegate.store.queries import load_queries

@@ -10,7 +10,7 @@ from textual.containers import Grid, Vertical
 from textual.widgets import Sparkline, Static
 
 from tidegate.client import ApiError, Client, Json
-from tidegate.lineage.diagnosis_pipeline import FULL_PERCENT
+from tidegate.operations.diagnosis.pipeline import FULL_PERCENT
 from tidegate.terminal import counted, size
 from tidegate.tui import look
 from tidegate.tui.lineages import LineageList

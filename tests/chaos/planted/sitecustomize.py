@@ -10,23 +10,23 @@ from pathlib import Path
 
 def early_offsets():
     """The worker commits a record's offset when it has fetched it, before Postgres has it."""
-    from tidegate.agents.inbox import Inbox
+    from tidegate.agents.runtime.inbox import Inbox
 
     _replace(Inbox, "durable_offsets", lambda inbox: dict(inbox._ends))
 
 
 def early_acks():
     """The connector acknowledges a message to the broker before Kafka has it."""
-    from tidegate.connectors.intake import Intake
+    from tidegate.connectors.forwarder import Forwarder
 
-    deliver = Intake._on_delivery
+    deliver = Forwarder._on_delivery
 
     def acknowledge_at_once(intake, topic, payload, packet_id):
         if packet_id:
             intake._link.ack(packet_id)
         deliver(intake, topic, payload, None)
 
-    _replace(Intake, "_on_delivery", acknowledge_at_once)
+    _replace(Forwarder, "_on_delivery", acknowledge_at_once)
 
 
 def _replace(owner, name, method):

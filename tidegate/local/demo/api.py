@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
-from tidegate.lineage.mapping import Mapping
 from tidegate.local.errors import StackError
+from tidegate.mapping.model import Mapping
 
 T = TypeVar("T")
 

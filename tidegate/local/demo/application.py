@@ -7,8 +7,8 @@ So any database has live writes to show, and ends with the very rows that it beg
 import sqlite3
 from pathlib import Path
 
-from tidegate.device.catalog import Skipped, Table, read_catalog
-from tidegate.device.database import quote
+from tidegate.device.sqlite.catalog import Skipped, Table, read_catalog
+from tidegate.device.sqlite.database import quote
 from tidegate.device.values import decode_text
 
 

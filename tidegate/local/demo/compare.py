@@ -17,7 +17,7 @@ from uuid import UUID
 
 from psycopg import sql
 
-from tidegate.lineage.mapping import MappedColumn, Mapping
+from tidegate.mapping.model import MappedColumn, Mapping
 from tidegate.store.database import Connection
 
 EXAMPLES = 3

@@ -7,8 +7,8 @@ from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from tidegate.device.catalog import OWN_PREFIX, Table, read_catalog
-from tidegate.device.database import quote
+from tidegate.device.sqlite.catalog import OWN_PREFIX, Table, read_catalog
+from tidegate.device.sqlite.database import quote
 from tidegate.device.values import decode_text
 from tidegate.local.errors import StackError
 

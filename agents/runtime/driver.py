@@ -1,0 +1,178 @@
+"""Faust's Kafka driver, adapted so that no record of the ingress topic can be lost.
+
+Left alone, Faust commits past a record whose agent failed, and drops fetched records around a
+rebalance. Here the offsets that it commits are the inbox's, and a fetch that does not reach the
+agent is fetched again. A whole fetch travels as one event, since Faust costs more per event than
+the rest of the worker does per small batch.
+
+This file is the only one that leans on Faust's private methods.
+"""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import faust
+from faust.transport.drivers import aiokafka as stock
+from faust.types import TP, Message
+
+from tidegate.agents.runtime.inbox import Inbox
+from tidegate.schemas.ingress import Uplink, read_uplink
+from tidegate.topics.kafka import INGRESS
+
+_HANDOVER_SECONDS = 1
+# Other requests queue behind a waiting fetch. Faust's 1,500 ms makes a rebalance crawl.
+_FETCH_WAIT_MS = 250
+
+
+@dataclass
+class Fetch:
+    uplinks: list[Uplink]
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def claim(self) -> list[Uplink]:
+        """The records, unless they were claimed before."""
+        uplinks, self.uplinks = self.uplinks, []
+        self.settled.set()
+        return uplinks
+
+
+class WholeFetches(faust.Schema[Any, Any]):
+    def loads_value(self, app: Any, message: Message, **_: Any) -> Any:
+        return message.value
+
+
+class _Thread(stock.AIOKafkaConsumerThread):
+    logger = stock.logger
+
+    def _create_worker_consumer(self, transport: stock.Transport) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
+        return consumer
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would warn of every partition that is merely quiet."""
+
+
+class _Consumer(stock.Consumer):
+    app: "App"
+    logger = stock.logger
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._on_their_way: dict[TP, Fetch] = {}
+        self._rebalances = 0
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        self._start_over()
+        await super().on_partitions_revoked(revoked)
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        self._start_over()
+        await super().on_partitions_assigned(assigned, generation_id)
+
+    def _start_over(self) -> None:
+        self._rebalances += 1
+        while self._on_their_way:
+            self._on_their_way.popitem()[1].claim()
+        self.app.inbox.clear()
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
+        await self._await_handover()
+        wanted = set(active_partitions or ())
+        if self.app.inbox.full:
+            wanted, timeout = {tp for tp in wanted if tp.topic != INGRESS.name}, 0.02
+        if not wanted:  # To aiokafka, none would mean all.
+            await asyncio.sleep(0.02)
+            return {}
+        rebalances = self._rebalances
+        fetched = dict(await super()._getmany(wanted, timeout))
+        for tp in [tp for tp in fetched if tp.topic == INGRESS.name]:
+            records = fetched.pop(tp)
+            if rebalances != self._rebalances:
+                await self._rewind(tp, None)
+            elif records:
+                self._on_their_way[tp] = Fetch([_uplink(record) for record in records])
+                fetched[tp] = [(self._on_their_way[tp], records[-1])]
+        return fetched
+
+    async def _await_handover(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HANDOVER_SECONDS):
+                for fetch in list(self._on_their_way.values()):
+                    await fetch.settled.wait()
+        while self._on_their_way:
+            tp, fetch = self._on_their_way.popitem()
+            if dropped := fetch.claim():
+                await self._rewind(tp, dropped[0].offset)
+
+    async def _rewind(self, tp: TP, offset: int | None) -> None:
+        """With no offset, to the committed one."""
+        if tp in self.assignment():
+            await (self.perform_seek() if offset is None else self.seek_wait({tp: offset}))
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        """aiokafka leaves a partition that has no commit yet where it is, past what was dropped."""
+        committed = await super().seek_to_committed()
+        if fresh := [tp for tp, at in committed.items() if not at and tp.topic == INGRESS.name]:
+            await self._thread.seek_to_beginning(*fresh)
+        return committed
+
+    def _to_message(self, tp: TP, record: Any) -> Any:
+        if tp.topic != INGRESS.name:
+            return super()._to_message(tp, record)
+        fetch, last = record
+        message = super()._to_message(tp, last)
+        message.value = fetch
+        return message
+
+    def _filter_committable_offsets(self, tps: Iterable[TP]) -> dict[TP, int]:
+        offsets = super()._filter_committable_offsets(tps)
+        for partition, offset in self.app.inbox.durable_offsets().items():
+            if offset != self._committed_offset[tp := TP(INGRESS.name, partition)]:
+                offsets[tp] = offset
+        return offsets
+
+
+class _Transport(stock.Transport):
+    Consumer = _Consumer
+
+
+class App(faust.App):
+    logger = stock.logger
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.inbox = Inbox()
+
+    @property
+    def ingress_partitions(self) -> list[int]:
+        """Those that this worker has. None of them during a rebalance."""
+        if self.rebalancing or not self.started:
+            return []
+        return sorted(
+            tp.partition for tp in self.assignor.assigned_actives() if tp.topic == INGRESS.name
+        )
+
+    @property
+    def failure(self) -> BaseException | None:
+        """Faust marks a service as crashed and carries on without it."""
+        tables: Any = self.tables
+        services: list[Any] = [self, self.consumer, self._fetcher, tables.recovery, self.producer]
+        return next((each.crash_reason for each in services if each.crashed), None)
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self)
+
+    def _create_directories(self) -> None:
+        """Nothing is kept on disk, so a worker runs on a read-only file system."""
+
+
+def _uplink(record: Any) -> Uplink:
+    place = (record.partition, record.offset, record.timestamp)
+    return read_uplink(record.key, record.value, record.headers, *place)

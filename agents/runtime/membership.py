@@ -1,0 +1,36 @@
+"""Whether a worker should keep its place in the consumer group. No I/O and no clock.
+
+Kafka moves partitions only away from a worker that Kafka itself has lost. One that has lost
+Postgres or the broker would keep them, and do nothing with them, while others could.
+"""
+
+from dataclasses import dataclass
+
+JOIN_SECONDS = 45
+CUT_OFF_SECONDS = 10
+
+
+@dataclass
+class Membership:
+    """It counts time in ticks, so that a worker's own stall is not held against a server."""
+
+    _joining: float = 0
+    _without_postgres: float = 0
+    _without_broker: float = 0
+
+    def reason_to_leave(
+        self, tick: float, *, joining: bool, alone: bool, postgres: bool, broker: bool
+    ) -> str | None:
+        """`postgres` and `broker` say whether each has answered during this tick."""
+        self._joining = self._joining + tick if joining else 0
+        self._without_postgres = 0 if postgres else self._without_postgres + tick
+        self._without_broker = 0 if broker else self._without_broker + tick
+        if self._joining > JOIN_SECONDS:
+            return f"no place in the consumer group for {JOIN_SECONDS} s"
+        if joining or alone:
+            return None
+        if self._without_postgres > CUT_OFF_SECONDS:
+            return f"no answer from Postgres for {CUT_OFF_SECONDS} s"
+        if self._without_broker > CUT_OFF_SECONDS:
+            return f"no MQTT broker for {CUT_OFF_SECONDS} s"
+        return None

@@ -1,0 +1,69 @@
+"""The catalogue of a worker's Prometheus series. None is per lineage."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from prometheus_client import Counter, Gauge
+
+from tidegate.lineage.backlog import Backlog
+from tidegate.pipeline.unit_of_work import Outcome
+from tidegate.store.metrics import Metric
+
+STAGED_ROWS = Gauge("tidegate_staged_rows", "Rows accepted and not yet mirrored", ["source"])
+STAGED_BYTES = Gauge("tidegate_staged_bytes", "Payload bytes of those rows", ["source"])
+CAP_RATIO = Gauge(
+    "tidegate_backlog_cap_ratio", "The fullest lineage's share of its cap", ["source"]
+)
+HELD = Gauge("tidegate_held_lineages", "Lineages that have a hold", ["source", "hold"])
+OLDEST_CONTROL = Gauge(
+    "tidegate_oldest_open_control_seconds", "Age of the oldest unacknowledged control", ["source"]
+)
+OLDEST_PARCEL = Gauge("tidegate_oldest_outbox_seconds", "Age of the oldest event not on Kafka")
+WAITING = Gauge("tidegate_worker_waiting_seconds", "Age of the oldest fetched, uncommitted record")
+PARTITIONS = Gauge("tidegate_worker_partitions", "Ingress partitions that this worker has")
+LAST_SWEEP = Gauge("tidegate_worker_last_sweep_timestamp_seconds", "When a sweep last finished")
+MESSAGES = Counter("tidegate_messages", "Messages from devices", ["source", "outcome"])
+ROWS = Counter("tidegate_rows", "Rows staged and rows mirrored", ["source", "outcome"])
+
+_COUNTED = {
+    Metric.MESSAGES_PARSED: (MESSAGES, "parsed"),
+    Metric.MESSAGES_DUPLICATE: (MESSAGES, "duplicate"),
+    Metric.MESSAGES_REJECTED: (MESSAGES, "rejected"),
+    Metric.ROWS_STAGED: (ROWS, "staged"),
+    Metric.ROWS_MIRRORED: (ROWS, "mirrored"),
+}
+
+
+def count(outcome: Outcome) -> None:
+    for metric, (counter, label) in _COUNTED.items():
+        if amount := outcome.metrics.get(metric):
+            counter.labels(outcome.source, label).inc(amount)
+
+
+def show_backlogs(backlogs: Iterable[Backlog]) -> None:
+    rows, size, ratio, held = (defaultdict[tuple[str, ...], float](float) for _ in range(4))
+    for backlog in backlogs:
+        source = (backlog.source,)
+        rows[source] += backlog.staged_rows
+        size[source] += backlog.staged_bytes
+        ratio[source] = max(ratio[source], backlog.share_of_cap)
+        for hold in backlog.holds:
+            held[backlog.source, hold] += 1
+    for gauge, values in (
+        (STAGED_ROWS, rows),
+        (STAGED_BYTES, size),
+        (CAP_RATIO, ratio),
+        (HELD, held),
+    ):
+        replace_series(gauge, values)
+
+
+def replace_series(gauge: Gauge, values: Mapping[tuple[str, ...], float]) -> None:
+    """Those that stay are never missing from a scrape, which would reset an alert's timer."""
+    shown = {
+        tuple(sample.labels.values()) for family in gauge.collect() for sample in family.samples
+    }
+    for labels in shown - values.keys():
+        gauge.remove(*labels)
+    for labels, value in values.items():
+        gauge.labels(*labels).set(value)

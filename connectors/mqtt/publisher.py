@@ -1,0 +1,67 @@
+"""Publishes to devices, with no promise: Postgres resends a control, and a device asks again."""
+
+import logging
+import secrets
+from typing import Any
+
+from paho.mqtt.client import Client
+from paho.mqtt.reasoncodes import ReasonCode
+
+from tidegate.connectors.mqtt.client import broker_address, new_client
+from tidegate.schemas.downlink import Downlink
+from tidegate.settings import Settings
+from tidegate.topics.mqtt import Down, device_topic, is_name
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITING = 20_000
+
+
+class Publisher:
+    """It connects, and reconnects, on a thread of its own."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._client = client = new_client(settings, f"tidegate-downlink-{secrets.token_hex(12)}")
+        self._said: str | None = None
+        client.max_queued_messages_set(_MOST_WAITING)
+        client.max_inflight_messages_set(500)
+        client.on_connect = self._on_connect
+        client.on_connect_fail = lambda *_: self._say("it does not answer, or its TLS is refused")
+        client.on_disconnect = self._on_disconnect
+        client.connect_async(*broker_address(settings), keepalive=10)
+        client.loop_start()
+
+    @property
+    def connected(self) -> bool:
+        return self._client.is_connected()
+
+    def publish(self, message: Downlink) -> None:
+        """Never blocks. Raises `ValueError` for an address that is no device's downlink."""
+        if not (is_name(message.source) and is_name(message.device)):
+            raise ValueError(f"{message.source!r}/{message.device!r} is no device's name")
+        channel = Down(message.channel)
+        # The next receipt replaces a lost one, so it is not worth a write to the broker's disk.
+        qos = 0 if channel is Down.RECEIPT else 1
+        self._client.publish(
+            device_topic(message.source, message.device, channel), message.payload, qos
+        )
+
+    def close(self) -> None:
+        self._client.disconnect()
+
+    def _on_connect(
+        self, client: Client, data: Any, flags: Any, reason: ReasonCode, _: Any
+    ) -> None:
+        self._say(str(reason) if reason.is_failure else None)
+
+    def _on_disconnect(
+        self, client: Client, data: Any, flags: Any, reason: ReasonCode, _: Any
+    ) -> None:
+        # With TLS 1.3, this is the only sign of a refused certificate.
+        if reason.is_failure and not self._said:
+            self._say("it closed the connection")
+
+    def _say(self, problem: str | None) -> None:
+        if problem and problem != self._said:
+            log.warning("waiting for the MQTT broker (TIDEGATE_MQTT_URL): %s", problem)
+        self._said = problem

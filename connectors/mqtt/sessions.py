@@ -1,0 +1,89 @@
+"""A source's persistent MQTT session, which is what makes the broker queue its messages."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from paho.mqtt.client import Client
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from tidegate.connectors.mqtt.client import broker_address, new_client
+from tidegate.errors import Unavailable
+from tidegate.settings import Settings
+from tidegate.store.sources import Source
+from tidegate.topics.mqtt import uplink_filters
+
+KEEPALIVE_SECONDS = 5
+_FOR_EVER = 0xFFFF_FFFF
+_TIMEOUT_SECONDS = 15
+
+
+def dial(client: Client, settings: Settings, window: int, *, end: bool = False) -> None:
+    """Open the socket and ask for the session, with at most `window` messages unacknowledged.
+
+    Blocks, and raises `OSError`.
+    """
+    properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+    properties.SessionExpiryInterval = 0 if end else _FOR_EVER
+    properties.ReceiveMaximum = window
+    host, port = broker_address(settings)
+    client.connect(host, port, KEEPALIVE_SECONDS, clean_start=end, properties=properties)
+
+
+def subscribe(client: Client, source: str) -> None:
+    # A retained message would come again at every connection.
+    options = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
+    client.subscribe([(topic, options) for topic in uplink_filters(source)])
+
+
+def open_session(settings: Settings, source: Source) -> None:
+    """Return once the broker queues for the source. It throws off a connector that has it."""
+    granted: list[ReasonCode] = []
+    with _visit(settings, source.client_id, end=False) as client:
+        client.on_subscribe = lambda _client, _data, _mid, codes, _more: granted.extend(codes)
+        subscribe(client, source.name)
+        _wait(client, lambda: bool(granted))
+    if refused := [code for code in granted if code.value != 1]:
+        raise Unavailable(f"the MQTT broker did not grant a subscription at QoS 1: {refused[0]}")
+
+
+def end_session(settings: Settings, source: Source) -> None:
+    """Have the broker forget the session, and whatever is queued for it."""
+    with _visit(settings, source.client_id, end=True):
+        pass
+
+
+def check_broker(settings: Settings) -> None:
+    """Raises `Unavailable` unless the broker lets Tidegate in."""
+    with _visit(settings, f"tidegate-check-{secrets.token_hex(12)}", end=True):
+        pass
+
+
+@contextmanager
+def _visit(settings: Settings, client_id: str, *, end: bool) -> Iterator[Client]:
+    answers: list[ReasonCode] = []
+    client = new_client(settings, client_id, manual_ack=True)
+    client.on_connect = lambda _client, _data, _flags, code, _more: answers.append(code)
+    try:
+        dial(client, settings, window=1, end=end)
+        _wait(client, lambda: bool(answers))
+        if answers[0].is_failure:
+            raise Unavailable(f"the MQTT broker refused Tidegate's account: {answers[0]}")
+        yield client
+    except OSError as error:
+        raise Unavailable(f"the MQTT broker is out of reach: {error}") from None
+    finally:
+        client.disconnect()
+
+
+def _wait(client: Client, done: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
+    while not done():
+        if client.loop(1) and not done():
+            raise ConnectionError("it closed the connection")
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"no answer in {_TIMEOUT_SECONDS} s")

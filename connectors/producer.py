@@ -1,0 +1,132 @@
+"""The Kafka producer that a connector's sources share, seen from its event loop."""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from tidegate.connectors.in_flight import Record
+from tidegate.schemas.ingress import Headers
+from tidegate.settings import Settings
+from tidegate.topics.clients import max_record_bytes, producer_config
+from tidegate.topics.kafka import INGRESS
+
+CUT_BYTES = 4096
+"""What is kept of an oversize payload, so that its dead letter shows what it was."""
+
+_BUFFER_BYTES = 48 * 2**20
+
+Stored = Callable[[Record], None]
+
+
+class IngressProducer:
+    """Once `failure` is set, what was sent may or may not be in Kafka: close it and start over."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._producer = Producer(
+            producer_config(settings)
+            | {
+                # Giving up on one record while the next gets through would leave a gap.
+                "message.timeout.ms": 0,
+                "allow.auto.create.topics": False,
+                "linger.ms": 5,
+                "queue.buffering.max.kbytes": max(_BUFFER_BYTES, max_record_bytes(settings))
+                // 1000,
+                # At 6 it reports every attempt to connect.
+                "log_level": 5,
+                "error_cb": self._on_error,
+            }
+        )
+        self._reports: deque[tuple[Stored, Record]] = deque()
+        self._woken = False
+        self._unconfirmed, self._heard_at = 0, 0.0
+        self._waiters: dict[Callable[[], None], None] = {}
+        self._closed = False
+        self.failure: KafkaError | None = None
+        threading.Thread(target=self._poll, name="kafka-reports", daemon=True).start()
+
+    @property
+    def full(self) -> bool:
+        # With no record out, no report would come to end the wait.
+        return bool(self._waiters and self._unconfirmed)
+
+    @property
+    def silent_seconds(self) -> float:
+        """How long Kafka has owed an answer and given none."""
+        return time.monotonic() - self._heard_at if self._unconfirmed else 0
+
+    def send(self, key: bytes, headers: Headers, payload: bytes, stored: Stored) -> bool:
+        """Call `stored` in the loop once Kafka has the record. False if there is no room now."""
+        if not self._produce(key, headers, payload, stored):
+            return False
+        if not self._unconfirmed:
+            self._heard_at = time.monotonic()
+        self._unconfirmed += 1
+        return True
+
+    def call_when_room(self, waiter: Callable[[], None]) -> None:
+        """Waiters are served in the order in which they came."""
+        self._waiters[waiter] = None
+
+    def close(self) -> None:
+        self._closed = True
+        self._producer.purge(blocking=False)
+
+    def _produce(self, key: bytes, headers: Headers, payload: bytes, stored: Stored) -> bool:
+        try:
+            self._producer.produce(
+                INGRESS.name,
+                payload,
+                key,
+                headers=headers,
+                on_delivery=partial(self._on_report, stored, headers),
+            )
+        except BufferError:
+            return False
+        except KafkaException as error:
+            self.failure = error.args[0]
+            return False
+        return True
+
+    def _poll(self) -> None:
+        while not self._closed:
+            self._producer.poll(1)
+
+    def _on_error(self, error: KafkaError) -> None:
+        if error.fatal():
+            self.failure = error
+
+    def _on_report(
+        self, stored: Stored, headers: Headers, error: KafkaError | None, message: Message
+    ) -> None:
+        if self._closed:
+            return
+        if error is None:
+            at = message.timestamp()[1]
+            record = Record(message.partition() or 0, message.offset() or 0, at, len(message))
+            self._reports.append((stored, record))
+            if not self._woken:
+                self._woken = True
+                self._loop.call_soon_threadsafe(self._hand_over)
+        elif error.code() == KafkaError.MSG_SIZE_TOO_LARGE and len(message) > CUT_BYTES:
+            # The topic's limit is below the settings'. Sent whole, it would fail for ever.
+            cut = (message.value() or b"")[:CUT_BYTES]
+            if not self._produce(message.key() or b"", headers, cut, stored):
+                self.failure = error
+        else:
+            self.failure = error
+
+    def _hand_over(self) -> None:
+        self._woken, self._heard_at = False, time.monotonic()
+        while self._reports and not self._closed:
+            stored, record = self._reports.popleft()
+            self._unconfirmed -= 1
+            stored(record)
+        waiters, self._waiters = self._waiters, {}
+        for waiter in waiters:
+            waiter()

@@ -1,0 +1,106 @@
+"""Brings the broker back in step with Postgres.
+
+It removes only what Postgres knows to be revoked or deleted, and never resets a password. An
+account that Postgres has not heard of may be newer than the dump that it was restored from.
+"""
+
+import logging
+
+from tidegate.connectors.mqtt.sessions import open_session
+from tidegate.connectors.rabbitmq import definitions
+from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, VHOST, Definition, session_queue
+from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.errors import NotFound
+from tidegate.settings import Settings
+from tidegate.store.database import Connection
+from tidegate.store.devices import Account, list_accounts
+from tidegate.store.sources import Source, all_sources, get_source, lock_source
+
+log = logging.getLogger(__name__)
+
+
+class _Survey:
+    """What the broker has."""
+
+    def __init__(self, broker: RabbitMQ) -> None:
+        self.users = set(broker.usernames("tg."))
+        self.queues = {queue["name"] for queue in broker.queues([SOURCE_QUEUES])}
+        self._policies = {found["name"]: found for found in broker.listing("policies", VHOST)}
+        self._permissions = {
+            found["user"]: found for found in broker.listing("vhosts", VHOST, "permissions")
+        }
+        self._topics = {
+            found["user"]: found for found in broker.listing("vhosts", VHOST, "topic-permissions")
+        }
+
+    def has_policy(self, policy: Definition) -> bool:
+        return self._policies.get(policy["name"]) == policy
+
+    def agrees_on_source(self, source: Source) -> bool:
+        queue = session_queue(source.client_id) in self.queues
+        policy = self.has_policy(definitions.queue_policy(source))
+        return not (queue or policy) if source.deleted_at else queue and policy
+
+    def agrees_on_account(self, account: Account) -> bool:
+        if not account.in_force:
+            return account.username not in self.users
+        return (self._permissions.get(account.username), self._topics.get(account.username)) == (
+            definitions.permission(account),
+            definitions.topic_permission(account),
+        )
+
+
+def repair(settings: Settings, broker: RabbitMQ, connection: Connection) -> None:
+    survey = _Survey(broker)
+    for policy in definitions.standing_policies():
+        if not survey.has_policy(policy):
+            broker.put_policy(policy)
+    names = {s.name for s in all_sources(connection) if not survey.agrees_on_source(s)}
+    names |= {a.source for a in list_accounts(connection) if not survey.agrees_on_account(a)}
+    for name in sorted(names):
+        # Read again under the lock: the survey may have caught a change half made.
+        with connection.transaction():
+            lock_source(connection, name)
+            try:
+                source = get_source(connection, name, deleted=True)
+            except NotFound:
+                continue
+            log.info("bringing the broker in step", extra={"source": name})
+            # The queue first: what a device published before there was one would be dropped.
+            _repair_queue(settings, broker, source)
+            _repair_accounts(broker, survey, list_accounts(connection, source))
+    # Last, since its absence is what calls for a repair.
+    if not broker.has_queue(definitions.OVERFLOW_QUEUE):
+        broker.define(queues=[definitions.OVERFLOW])
+
+
+def remove_forwarding_queues(broker: RabbitMQ) -> None:
+    """With one, a device would publish outside its own topics."""
+    for queue in list(filter(definitions.forwards, broker.queues(definitions.DEVICE_QUEUES))):
+        target = queue["arguments"]["x-dead-letter-routing-key"]
+        log.warning("removing a device's queue, which passes its messages on to %.200r", target)
+        if not queue.get("exclusive"):
+            broker.delete_queue(queue["name"])
+        elif owner := broker.owner_of(queue["name"]):
+            broker.close_connection(owner, "a queue may not dead-letter to a topic")
+
+
+def _repair_queue(settings: Settings, broker: RabbitMQ, source: Source) -> None:
+    queue, policy = session_queue(source.client_id), definitions.queue_policy(source)
+    if source.deleted_at:
+        broker.delete_queue(queue)
+        broker.delete_policy(policy["name"])
+        return
+    broker.put_policy(policy)
+    if not broker.has_queue(queue):
+        open_session(settings, source)
+
+
+def _repair_accounts(broker: RabbitMQ, survey: _Survey, accounts: list[Account]) -> None:
+    wrong = [account for account in accounts if not survey.agrees_on_account(account)]
+    broker.delete_accounts([account.username for account in wrong if not account.in_force])
+    if missing := [a for a in wrong if a.in_force and a.username not in survey.users]:
+        broker.put_accounts(missing)
+    if changed := [a for a in wrong if a.in_force and a.username in survey.users]:
+        broker.define(topic_permissions=[*map(definitions.topic_permission, changed)])
+        broker.define(permissions=[*map(definitions.permission, changed)])

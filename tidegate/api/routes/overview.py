@@ -1,0 +1,52 @@
+"""The route that sums up the fleet."""
+
+from datetime import datetime
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from tidegate.api.auth import Reader
+from tidegate.api.context import Db
+from tidegate.api.paging import Page, Paging
+from tidegate.operations.overview import Tally, live_workers, tally_sources
+from tidegate.store.sources import SourceState, view_sources
+
+router = APIRouter(tags=["sources"])
+
+
+class SourceSummary(BaseModel):
+    id: int
+    name: str
+    enabled: bool
+    state: SourceState
+    max_pending_bytes: int
+    tally: Tally
+
+
+class Overview(Page[SourceSummary]):
+    at: datetime
+    workers: int = Field(description="Those that have just shown a sign of life")
+    sources: int
+    totals: Tally = Field(description="Of all the sources that the token covers, on any page")
+
+
+@router.get("/overview")
+def get_overview(caller: Reader, connection: Db, paging: Paging) -> Overview:
+    """Each source's live figures, with how many lineages are held and how much is staged."""
+    sources = view_sources(connection, caller.narrow(None))
+    totals, tallies = tally_sources(connection, sources)
+    summaries = [
+        SourceSummary(
+            id=source.id,
+            name=source.name,
+            enabled=source.enabled,
+            state=source.state,
+            max_pending_bytes=source.policy.max_pending_bytes_per_source,
+            tally=tallies[source.id],
+        )
+        for source in sources
+        if source.id > paging.after
+    ]
+    page = paging.page(summaries, lambda summary: summary.id)
+    at, workers = live_workers(connection)
+    return Overview(**dict(page), at=at, workers=workers, sources=len(sources), totals=totals)

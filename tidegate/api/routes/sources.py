@@ -1,0 +1,94 @@
+"""Routes for sources and their policies."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query
+
+from tidegate.api.auth import Manager, Reader
+from tidegate.api.context import App, Db
+from tidegate.api.fields import Body, Name
+from tidegate.api.paging import Page, Paging
+from tidegate.api.policy_patch import PolicyPatch
+from tidegate.lineage.policy import Policy
+from tidegate.operations.provisioning import Provisioning
+from tidegate.store import sources
+from tidegate.store.sources import Source, SourceView, view_sources
+
+router = APIRouter(prefix="/sources", tags=["sources"])
+
+Deleted = Annotated[bool, Query(description="Include those that are deleted and not purged")]
+Purge = Annotated[bool, Query(description="Also remove the mirror rows, and free the name")]
+
+
+def _readable(source: Name, caller: Reader, connection: Db) -> Source:
+    caller.require(source)
+    return sources.get_source(connection, source)
+
+
+async def _changes(source: Name, caller: Manager, connection: Db, context: App) -> Provisioning:
+    caller.require(source)
+    return Provisioning(context.settings, context.broker, connection, caller.name)
+
+
+Readable = Annotated[Source, Depends(_readable)]
+"""The source in the path, if the caller may read it."""
+Changes = Annotated[Provisioning, Depends(_changes)]
+"""The means to change the source in the path, if the caller may."""
+
+
+class NewSource(Body):
+    name: Name
+    policy: PolicyPatch = PolicyPatch()
+
+
+class SourcePatch(Body):
+    enabled: bool
+
+
+@router.post("", status_code=201)
+def create_source(body: NewSource, caller: Manager, connection: Db, context: App) -> SourceView:
+    """Make a source. It takes messages by the time this answers."""
+    caller.require(None)
+    policy = body.policy.applied_to(Policy(), context.settings.max_payload_bytes)
+    changes = Provisioning(context.settings, context.broker, connection, caller.name)
+    changes.create_source(body.name, policy)
+    return view_sources(connection, body.name, deleted=True)[0]
+
+
+@router.get("")
+def list_sources(
+    caller: Reader, connection: Db, paging: Paging, deleted: Deleted = False
+) -> Page[SourceView]:
+    found = view_sources(
+        connection, caller.narrow(None), deleted=deleted, after=paging.after, limit=paging.fetch
+    )
+    return paging.page(found, lambda source: source.id)
+
+
+@router.get("/{source}")
+def get_source(found: Readable, connection: Db) -> SourceView:
+    return view_sources(connection, found.name, deleted=True)[0]
+
+
+@router.patch("/{source}")
+def change_source(source: Name, body: SourcePatch, changes: Changes) -> SourceView:
+    """While a source is disabled no connector takes from its queue, which fills up to its cap."""
+    changes.set_enabled(source, body.enabled)
+    return view_sources(changes.connection, source, deleted=True)[0]
+
+
+@router.delete("/{source}", status_code=204)
+def delete_source(source: Name, changes: Changes, purge: Purge = False) -> None:
+    """Remove a source's accounts, tokens, queue and staged rows. Its mirror stays until purged."""
+    changes.delete_source(source, purge=purge)
+
+
+@router.get("/{source}/policy")
+def get_policy(found: Readable) -> Policy:
+    return found.policy
+
+
+@router.patch("/{source}/policy")
+def change_policy(source: Name, body: PolicyPatch, changes: Changes) -> Policy:
+    most = changes.settings.max_payload_bytes
+    return changes.change_policy(source, lambda policy: body.applied_to(policy, most))

@@ -1,0 +1,84 @@
+"""The route that compares a lineage's mirror with its device."""
+
+import threading
+from contextlib import closing
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from tidegate.api.auth import Manager
+from tidegate.api.context import Db
+from tidegate.api.fields import Body, Id
+from tidegate.errors import Unavailable
+from tidegate.operations import lineage_actions
+from tidegate.operations.verify.compare import MOST_DIFFERENCES, Difference, compare
+from tidegate.operations.verify.device import Device, through_outbox
+from tidegate.operations.verify.mirror import Mirror, check_verifiable
+from tidegate.store.audit import record_action
+from tidegate.store.lineages import get_lineage
+
+router = APIRouter(tags=["lineages"])
+
+# Each holds a thread and one of the pool's connections for as long as it takes.
+_MOST_AT_ONCE = 4
+_turns = threading.BoundedSemaphore(_MOST_AT_ONCE)
+
+
+class VerifyOptions(Body):
+    repair: bool = Field(
+        default=False, description="Have the device send the rows that differ again"
+    )
+    patience_seconds: Annotated[float, Field(ge=0.1, le=600)] = Field(
+        default=30, description="How long the device may be silent, or the mirror stand still"
+    )
+
+
+class Verification(BaseModel):
+    lineage_id: int
+    source: str
+    device: str
+    source_table: str
+    equal: bool = Field(description="After any repair")
+    device_rows: int
+    mirror_rows: int
+    differences: list[Difference]
+    more: bool = Field(description=f"It stopped at {MOST_DIFFERENCES} differences")
+    changing_rows: int = Field(description="Rewritten so fast that they could not be compared")
+    snapshot_requested: bool = Field(description="The repair is left to a snapshot")
+    traffic_bytes: int = Field(description="Verify's own payloads, in both directions")
+
+
+@router.post("/lineages/{id}/verify")
+def verify_lineage(
+    id: Id, caller: Manager, connection: Db, body: VerifyOptions | None = None
+) -> Verification:
+    """Compare the device's rows with the mirror's. It answers when done, which can take minutes."""
+    options, lineage = body or VerifyOptions(), get_lineage(connection, id)
+    caller.require(lineage.source)
+    check_verifiable(lineage)
+    if not _turns.acquire(blocking=False):
+        raise Unavailable(f"{_MOST_AT_ONCE} verifications are under way; try again")
+    try:
+        patience = options.patience_seconds
+        exchange = through_outbox(connection, lineage, patience)
+        with closing(Device(lineage.source_table, exchange)) as device:
+            result = compare(device, Mirror(connection, lineage, patience), repair=options.repair)
+    finally:
+        _turns.release()
+    if options.repair and result.differences:
+        subject = f"{lineage.device}/{lineage.source_table}"
+        detail = {"differences": len(result.differences)}
+        record_action(connection, caller.name, "lineage.repair", lineage.source, subject, detail)
+    if needs_snapshot := options.repair and not result.equal:
+        lineage_actions.snapshot(connection, lineage, caller.name)
+    return Verification(
+        lineage_id=lineage.id,
+        source=lineage.source,
+        device=lineage.device,
+        source_table=lineage.source_table,
+        equal=result.equal,
+        snapshot_requested=needs_snapshot,
+        traffic_bytes=device.traffic_bytes,
+        **vars(result),
+    )

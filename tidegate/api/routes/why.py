@@ -1,0 +1,34 @@
+"""The route that says why a device's tables are behind."""
+
+from fastapi import APIRouter
+
+from tidegate.api.context import App, Db
+from tidegate.api.fields import Name, Text
+from tidegate.api.routes.sources import Readable
+from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.errors import Unavailable
+from tidegate.operations.diagnosis.facts import Presence
+from tidegate.operations.diagnosis.gather import gather_facts
+from tidegate.operations.diagnosis.rules import Diagnosis, diagnose
+from tidegate.store.devices import Device, get_device
+
+router = APIRouter(tags=["devices"])
+
+
+@router.get("/sources/{source}/devices/{device}/why")
+def diagnose_device(
+    found: Readable, device: Name, connection: Db, context: App, source_table: Text | None = None
+) -> Diagnosis:
+    """Whether each of a device's tables is up to date, and if not why, and what to do."""
+    known = get_device(connection, found, device)
+    presence = _presence(context.broker, known)
+    return diagnose(gather_facts(connection, found, known, presence, source_table))
+
+
+def _presence(broker: RabbitMQ | None, device: Device) -> Presence:
+    if broker is None or device.username is None:
+        return "unknown"
+    try:
+        return "connected" if broker.is_connected(device.username) else "disconnected"
+    except Unavailable:
+        return "broker_down"

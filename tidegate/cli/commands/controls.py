@@ -1,0 +1,52 @@
+"""`tidegate controls`: the pauses and resumes sent to devices."""
+
+from typing import Annotated
+
+import typer
+
+from tidegate.cli import output
+from tidegate.cli.commands.lineages import find_lineage
+from tidegate.cli.output import Columns, ago, where
+from tidegate.cli.parameters import AsJson, Limit, OfDevice, OfSource, page_size
+from tidegate.cli.session import connect
+from tidegate.terminal import counted
+
+app = typer.Typer(help="The pauses and resumes sent to devices.")
+
+_COLUMNS: Columns = {
+    "Id": "id",
+    "Lineage": where,
+    "Kind": lambda control: control["control_kind"].removesuffix("_lineage"),
+    "State": lambda control: control["outcome"] or "open",
+    "Sent": ago("created_at"),
+    "Tries": "attempts",
+    "Watermark": "server_watermark",
+    "Reason": "reason",
+}
+
+
+@app.command("list")
+def list_controls(
+    source: OfSource = None,
+    device: OfDevice = None,
+    lineage: Annotated[str | None, typer.Option(help="An id, or SOURCE/DEVICE/TABLE.")] = None,
+    is_open: Annotated[
+        bool | None, typer.Option("--open/--closed", help="Whether it awaits an answer.")
+    ] = None,
+    limit: Limit = 0,
+    as_json: AsJson = False,
+) -> None:
+    """List controls, oldest first."""
+    with connect(source) as api:
+        number = None if lineage is None else find_lineage(api, lineage)["id"]
+        wanted = {"source": source, "device": device, "lineage_id": number, "open": is_open}
+        found = api.items("/controls", limit=page_size(limit), **wanted)
+        output.print_list(found, as_json, _COLUMNS, "controls", limit)
+
+
+@app.command()
+def resync(source: OfSource = None, device: OfDevice = None, as_json: AsJson = False) -> None:
+    """Tell each device the present state of its tables. Run it after restoring Postgres."""
+    with connect(source) as api, output.working("Sending controls"):
+        told = api.post("/controls/resync", {"source": source, "device": device}, patient=True)
+    output.report(told, as_json, f"Sent the state of {counted(len(told['lineages']), 'lineage')}.")

@@ -1,0 +1,115 @@
+"""The commands of `tidegate lineages` that change a lineage."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tidegate.cli import output
+from tidegate.cli.commands.lineages import find_lineage
+from tidegate.cli.output import Json, where
+from tidegate.cli.parameters import LINEAGE, AsJson, Lineage, OfSource, OfTable, Yes
+from tidegate.cli.session import Exit, confirm, connect, fail
+from tidegate.terminal import counted
+
+if TYPE_CHECKING:
+    from tidegate.client import Client
+
+app = typer.Typer()
+
+
+def _act(api: "Client", lineage: Json, action: str, body: Json, as_json: bool, done: str) -> None:
+    with output.working(where(lineage)):
+        after = api.post(f"/lineages/{lineage['id']}/{action}", body or None, patient=True)
+    state = f"paused: {', '.join(after['holds'])}" if after["holds"] else "active"
+    output.report(after, as_json, f"{done} {where(after)}. It is {state}.")
+
+
+@app.command()
+def pause(
+    lineage: Lineage,
+    reason: Annotated[str | None, typer.Option(help="Shown on the hold and the device.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have the device buffer this table until you resume it."""
+    with connect() as api:
+        _act(api, find_lineage(api, lineage), "pause", {"reason": reason}, as_json, "Held")
+
+
+@app.command()
+def resume(lineage: Lineage, as_json: AsJson = False) -> None:
+    """Release an operator's hold, and no other."""
+    with connect() as api:
+        _act(api, find_lineage(api, lineage), "resume", {}, as_json, "Released")
+
+
+@app.command()
+def reset_materialization(
+    lineage: Annotated[str | None, LINEAGE] = None,
+    same_cause: Annotated[
+        bool,
+        typer.Option("--same-cause", help="Also that table's other lineages with the same error."),
+    ] = False,
+    every: Annotated[
+        bool, typer.Option("--all", help="All that have an error and pass the filters.")
+    ] = False,
+    source: OfSource = None,
+    table: OfTable = None,
+    error: Annotated[str | None, typer.Option(help="Only errors with this text.")] = None,
+    resume: Annotated[bool, typer.Option(help="--no-resume leaves an operator's hold.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Clear a mirror error that you have mended, and try the staged rows again."""
+    if every == (lineage is not None) or (every and same_cause):
+        fail("give either a LINEAGE, with or without --same-cause, or --all")
+    if not every and (source, table, error) != (None, None, None):
+        fail("--source, --table and --error go with --all")
+    with connect(source) as api:
+        if lineage is not None:
+            found = find_lineage(api, lineage)
+            if not same_cause:
+                _act(api, found, "reset-materialization", {"resume": resume}, as_json, "Reset")
+                return
+            source, table = found["source"], found["source_table"]
+            if (error := found["materialization_last_error"]) is None:
+                fail("this lineage has no materialization error", Exit.CONFLICT)
+        body = {"source": source, "source_table": table, "error": error, "resume": resume}
+        with output.working("Resetting"):
+            reset = api.post("/lineages/reset-materialization", body, patient=True)
+    output.report(reset, as_json, f"Reset {counted(len(reset['lineages']), 'lineage')}.")
+
+
+@app.command()
+def snapshot(lineage: Lineage, as_json: AsJson = False) -> None:
+    """Ask the device to send every row again."""
+    with connect() as api:
+        _act(api, find_lineage(api, lineage), "snapshot", {}, as_json, "Asked for a snapshot of")
+
+
+@app.command()
+def discard_staged(
+    lineage: Lineage,
+    force: Annotated[
+        bool, typer.Option("--force", help="Also if the device cannot send them again.")
+    ] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Throw the staged rows away, and ask the device for a snapshot."""
+    with connect() as api:
+        found = find_lineage(api, lineage)
+        rows = f"{counted(found['staged_rows'], 'staged row')} of {where(found)}"
+        if found["staged_batches"] and not (found["chained"] or force):
+            fail(f"the device cannot send the {rows} again. --force loses them", Exit.CONFLICT)
+        confirm(f"discard {rows}" + ("" if found["chained"] else ", for good"), yes)
+        _act(api, found, "discard-staged", {"force": force}, as_json, "Emptied the staging of")
+
+
+@app.command()
+def delete(lineage: Lineage, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Remove its staged and mirror rows. A device that still syncs it starts again."""
+    with connect() as api:
+        found = find_lineage(api, lineage)
+        confirm(f"delete {where(found)}, with its staged rows and its rows in the mirror", yes)
+        with output.working(f"Deleting {where(found)}"):
+            api.delete(f"/lineages/{found['id']}")
+    output.report({"deleted": found["id"]}, as_json, f"Deleted {where(found)}.")

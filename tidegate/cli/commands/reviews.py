@@ -1,0 +1,159 @@
+"""`tidegate reviews`: decide where a new schema's columns go in the mirror."""
+
+from collections import defaultdict
+from typing import Annotated, Literal
+
+import typer
+
+from tidegate.cli import output
+from tidegate.cli.commands.review_detail import print_review
+from tidegate.cli.output import Columns, Json, ago, where
+from tidegate.cli.parameters import AsJson, Id, Limit, OfDevice, OfSource, OfTable, page_size, pairs
+from tidegate.cli.session import connect, fail
+from tidegate.cli.several import chosen_ids, for_each
+from tidegate.terminal import counted
+
+app = typer.Typer(help="Decide where a new schema's columns go in the mirror.")
+
+_PANEL = "Choices (what is left out stays as proposed)"
+
+
+def _choice(name: str, metavar: str, text: str) -> object:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=_PANEL)
+
+
+Renames = Annotated[list[str] | None, _choice("--rename", "COLUMN=NAME", "Its name in the mirror.")]
+Types = Annotated[list[str] | None, _choice("--type", "COLUMN=TYPE", "Its Postgres type.")]
+Ignored = Annotated[list[str] | None, _choice("--ignore", "COLUMN", "Leave it out.")]
+Mirrored = Annotated[list[str] | None, _choice("--mirror", "COLUMN", "Take in an ignored one.")]
+Into = Annotated[str | None, _choice("--into", "TABLE", "Another mirror table.")]
+IfVersion = Annotated[
+    int | None, typer.Option(min=1, help="Only if the review is still at this version.")
+]
+
+_COLUMNS: Columns = {
+    "Id": "id",
+    "Table": where,
+    "Status": "status",
+    "Class": "classification",
+    "Devices": "device_count",
+    "Staged": "staged_rows",
+    "Opened": ago("created_at"),
+}
+
+
+def _choices(
+    renames: Renames, types: Types, ignored: Ignored, mirrored: Mirrored, into: Into
+) -> Json:
+    if both := set(ignored or ()) & set(mirrored or ()):
+        fail(f"{min(both)!r} cannot be both ignored and mirrored")
+    columns: defaultdict[str, Json] = defaultdict(dict)
+    for column, name in pairs(renames or (), "COLUMN=NAME").items():
+        columns[column]["name"] = name
+    for column, kind in pairs(types or (), "COLUMN=TYPE").items():
+        columns[column]["type"] = "double precision" if kind.lower() == "double" else kind.lower()
+    for column in (*(ignored or ()), *(mirrored or ())):
+        columns[column]["ignore"] = column in (ignored or ())
+    return {"table": into, "columns": columns} if columns or into is not None else {}
+
+
+@app.command("list")
+def list_reviews(
+    source: OfSource = None,
+    table: OfTable = None,
+    status: Literal["queued", "approved", "rejected"] | None = None,
+    limit: Limit = 0,
+    as_json: AsJson = False,
+) -> None:
+    """List reviews, with the devices and rows that wait for each."""
+    wanted = {"source": source, "source_table": table, "status": status}
+    with connect(source) as api:
+        found = api.items("/schema-reviews", limit=page_size(limit), **wanted)
+        output.print_list(found, as_json, _COLUMNS, "reviews", limit)
+
+
+@app.command()
+def show(
+    review: Id,
+    renames: Renames = None,
+    types: Types = None,
+    ignored: Ignored = None,
+    mirrored: Mirrored = None,
+    into: Into = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the columns, sample rows, and the DDL that approving with these choices would run."""
+    path, choices = f"/schema-reviews/{review}", _choices(renames, types, ignored, mirrored, into)
+    with connect() as api:
+        detail = api.post(f"{path}/preview", choices) if choices else api.get(path)
+    if as_json:
+        output.print_json(detail)
+    else:
+        print_review(detail)
+
+
+@app.command()
+def approve(
+    reviews: Annotated[list[int] | None, typer.Argument(metavar="ID", min=1)] = None,
+    every: Annotated[bool, typer.Option("--all", help="All queued ones, as proposed.")] = False,
+    source: OfSource = None,
+    table: OfTable = None,
+    renames: Renames = None,
+    types: Types = None,
+    ignored: Ignored = None,
+    mirrored: Mirrored = None,
+    into: Into = None,
+    if_version: IfVersion = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make or extend the mirror table, and replay what is staged. Again, it amends the mapping."""
+    choices = _choices(renames, types, ignored, mirrored, into)
+    if (choices or if_version) and len(reviews or ()) != 1:
+        fail("choices and --if-version are for one review at a time")
+    body = choices | {"action_version": if_version}
+    filters: Json = {"source": source, "source_table": table}
+    with connect(source) as api:
+        queued = api.items("/schema-reviews", status="queued", **filters)
+        for_each(
+            chosen_ids(reviews, every, filters, queued),
+            "review",
+            lambda number: api.post(f"/schema-reviews/{number}/approve", body, patient=True),
+            _approved,
+            as_json,
+        )
+
+
+def _approved(review: Json) -> str:
+    mapping = review["mapping"]
+    columns = counted(len(mapping["columns"]), "column")
+    return (
+        f"Approved review {review['id']}: {columns} of {review['source_table']}"
+        f" into {review['source']}.{mapping['table']}."
+    )
+
+
+@app.command()
+def reject(
+    review: Id,
+    reason: Annotated[str | None, typer.Option(help="Kept with the review.")] = None,
+    if_version: IfVersion = None,
+    as_json: AsJson = False,
+) -> None:
+    """Reject a schema. Its rows stay staged, and it can still be approved."""
+    with connect() as api:
+        body = {"reason": reason, "action_version": if_version}
+        rejected = api.post(f"/schema-reviews/{review}/reject", body)
+    staged = counted(rejected["staged_rows"], "row")
+    output.report(rejected, as_json, f"Rejected review {review}. Still staged: {staged}.")
+
+
+@app.command()
+def observations(
+    source: OfSource = None, device: OfDevice = None, limit: Limit = 0, as_json: AsJson = False
+) -> None:
+    """List devices' advice that a schema changed, which opens no review."""
+    columns: Columns = {"Lineage": where, "Observed": ago("observed_at"), "Hash": "schema_hash"}
+    with connect(source) as api:
+        path = "/schema-observations"
+        found = api.items(path, limit=page_size(limit), source=source, device=device)
+        output.print_list(found, as_json, columns, "observations", limit)

@@ -1,0 +1,170 @@
+"""The messages that the agent reads and writes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from ..selection import Chosen
+from ..values import dumps
+from .stream import Word
+
+FORMAT_VERSION = 1
+
+ROWS = "sync/rows/batch"
+ACK = "sync/ingest/ack"
+STATUS = "sync/ingest/request"
+VERIFY_RESPONSE = "sync/verify/response"
+CONTROL = "sync/ingest/control"
+RECEIPT = "sync/ingest/receipt"
+VERIFY_REQUEST = "sync/verify/request"
+DOWNLINK = (CONTROL, RECEIPT, VERIFY_REQUEST)
+
+BATCH_ROWS = 4096
+BATCH_BYTES = 512 * 1024
+# More than a batch needs beside its heading and rows.
+ENVELOPE_BYTES = 350
+
+T = TypeVar("T")
+
+
+class Message(NamedTuple):
+    channel: str
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class Receipt:
+    request_id: str | None
+    max_payload_bytes: int | None
+    words: list[Word]
+
+
+def uuid7() -> str:
+    # Nothing is ordered by the time in it, so a device with a wrong clock does no harm.
+    raw = bytearray((time.time_ns() // 10**6 % 2**48).to_bytes(6, "big") + os.urandom(10))
+    raw[6], raw[8] = 0x70 | raw[6] & 0x0F, 0x80 | raw[8] & 0x3F
+    return str(uuid.UUID(bytes=bytes(raw)))
+
+
+def heading(chosen: Chosen) -> str:
+    """The fields that all batches of a table share, as JSON."""
+    columns = [column for column in chosen.table.columns if column.name not in chosen.withheld]
+    described = [
+        {
+            "name": column.name,
+            "decl_type_affinity": column.affinity,
+            "pk_ordinal": column.pk_ordinal,
+            "not_null": column.not_null,
+        }
+        for column in columns
+    ]
+    hashed = {"table_name": chosen.name, "columns": sorted(described, key=lambda c: str(c["name"]))}
+    canonical = json.dumps(hashed, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    fields = {
+        "source_table": chosen.name,
+        "schema_hash": hashlib.sha256(canonical.encode()).hexdigest(),
+        "schema_columns": {"table_name": chosen.name, "columns": described},
+        "declared_types": {c.name: c.declared_type for c in columns if c.declared_type},
+    }
+    return dumps({**fields, "keep_history": True} if chosen.keep_history else fields).decode()
+
+
+def change(seq: int, op: str, key: str, row: bytes) -> bytes:
+    """One element of a batch's `rows`."""
+    return b'{"commit_seq":%d,"op":"%s","pk":%s,"row":%s}' % (seq, op.encode(), key.encode(), row)
+
+
+def batch(
+    heading: str, epoch: str, previous: int, changes: Sequence[tuple[int, bytes]], complete: bool
+) -> Message:
+    envelope = {
+        "format_version": FORMAT_VERSION,
+        "capture_strategy": "sqlite_row_batch_v1",
+        "batch_id": uuid7(),
+        "journal_epoch": epoch,
+        "prev_commit_seq": previous,
+        "first_commit_seq": changes[0][0],
+        "last_commit_seq": changes[-1][0],
+        **({"snapshot_complete": True} if complete else {}),
+    }
+    rows = b",".join(body for _, body in changes)
+    return Message(
+        ROWS, b'%s,%s,"rows":[%s]}' % (dumps(envelope)[:-1], heading[1:-1].encode(), rows)
+    )
+
+
+def compose(channel: str, **fields: Any) -> Message:
+    # ASCII only, so that an id is echoed whatever it holds.
+    document = {"format_version": FORMAT_VERSION, **fields}
+    return Message(channel, json.dumps(document, separators=(",", ":")).encode())
+
+
+def parse(payload: bytes) -> dict[str, Any]:
+    """Like the other readers here, raises ValueError with what is wrong."""
+    try:
+        document = json.loads(payload)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(document, dict):
+        raise ValueError("it is not a JSON object")
+    if optional(document, "format_version", int) not in (None, FORMAT_VERSION):
+        raise ValueError(f"its format_version is not {FORMAT_VERSION}")
+    return document
+
+
+def parse_control(payload: bytes) -> tuple[str, Word]:
+    control = parse(payload)
+    kind = required(control, "control_kind", str)
+    if kind not in ("pause_lineage", "resume_lineage"):
+        raise ValueError(f"its control_kind is {kind!r}")
+    return required(control, "control_id", str), _word(control, kind == "pause_lineage")
+
+
+def parse_receipt(payload: bytes) -> Receipt:
+    receipt = parse(payload)
+    words = [_word(t, required(t, "paused", bool)) for t in required(receipt, "tables", list)]
+    limit = optional(receipt, "max_payload_bytes", int)
+    return Receipt(optional(receipt, "request_id", str), limit, words)
+
+
+def optional(document: Any, name: str, kind: type[T]) -> T | None:
+    if not isinstance(document, Mapping):
+        raise ValueError(f"{name} is not inside an object")
+    value = document.get(name)
+    if value is not None and type(value) is not kind:
+        raise ValueError(f"{name} is not of type {kind.__name__}")
+    if type(value) is int and not 0 <= value < 2**63:
+        raise ValueError(f"{name} is out of range")
+    return value
+
+
+def required(document: Any, name: str, kind: type[T]) -> T:
+    value = optional(document, name, kind)
+    if value is None:
+        raise ValueError(f"{name} is missing")
+    return value
+
+
+def _word(entry: Any, paused: bool) -> Word:
+    rejection = None
+    if rejected := optional(entry, "rejected", dict):
+        code = required(rejected, "code", str)
+        if code not in ("sequence_gap", "stale_epoch"):  # For these, `next` says what to do.
+            rejection = f"the cloud refused a batch: {code}: {rejected.get('detail')}"
+    return Word(
+        table=required(entry, "source_table", str),
+        epoch=optional(entry, "journal_epoch", str),
+        watermark=required(entry, "server_watermark", int),
+        paused=paused,
+        version=optional(entry, "state_version", int),
+        next=optional(entry, "next", str) or "continue",
+        reason=optional(entry, "reason", str),
+        rejection=rejection,
+    )

@@ -1,0 +1,70 @@
+"""A look at the database's schema: chooses what to sync, and installs the triggers for it."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .config import Config
+from .errors import DeviceError
+from .selection import Chosen, Refused, Seen, choose
+from .sqlite import journal
+from .sqlite.catalog import Skipped, read_catalog
+from .sqlite.database import Database, is_busy
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A chosen table whose triggers could not be installed yet."""
+
+    name: str
+    # None while the application is merely busy.
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Discovery:
+    schema_version: tuple[int, int]
+    tables: list[Chosen | Skipped | Refused | Waiting]
+    seen: dict[str, Seen]
+    # Whether the triggers are as they should be. If not, look again soon.
+    is_final: bool
+
+
+def discover_schema(database: Database, config: Config, before: Mapping[str, Seen]) -> Discovery:
+    with database.reading():
+        version = database.schema_version()
+        decisions, seen = choose(read_catalog(database.connection), config.rules, before)
+        objects = journal.installed(database.connection)
+    chosen = [decision.table for decision in decisions if isinstance(decision, Chosen)]
+    statements = journal.plan(chosen, objects, config.journal_rows)
+    try:
+        if statements:
+            with database.writing(version):
+                for statement in statements:
+                    database.connection.execute(statement)
+                installed_as = database.schema_version()
+            version = installed_as
+    except (sqlite3.Error, DeviceError) as error:
+        cause = None if is_busy(error) else f"its triggers cannot be installed: {error}"
+        tables = [
+            Waiting(decision.name, cause)
+            if isinstance(decision, Chosen) and not journal.is_capturing(decision.table, objects)
+            else decision
+            for decision in decisions
+        ]
+        return Discovery(version, tables, seen, is_final=False)
+    return Discovery(version, list(decisions), seen, is_final=True)
+
+
+def uninstall(database: Database) -> int:
+    """Remove every trigger and journal of the agent, and return how many. May raise Busy."""
+    with database.reading():
+        version = database.schema_version()
+        statements = journal.plan([], journal.installed(database.connection), keep=1)
+    if statements:
+        with database.writing(version):
+            for statement in statements:
+                database.connection.execute(statement)
+    return len(statements)

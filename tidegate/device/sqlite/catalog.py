@@ -1,0 +1,149 @@
+"""What tables a database has, and how their rows are identified."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from dataclasses import dataclass
+
+from ..values import is_unsafe
+from .database import is_busy, quote
+
+OWN_PREFIX = "_tidegate_"
+
+# The cloud refuses a whole status that has a longer one.
+LONGEST_NAME = 512
+
+# What SQLite's own modules append to a virtual table's name for their storage.
+_SHADOW_SUFFIXES = {
+    "fts3": "content docsize segdir segments stat",
+    "fts4": "content docsize segdir segments stat",
+    "fts5": "config content data docsize idx",
+    **dict.fromkeys(("rtree", "rtree_i32", "geopoly"), "node parent rowid"),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    declared_type: str
+    not_null: bool
+    pk_ordinal: int
+    generated: bool
+
+    @property
+    def affinity(self) -> str:
+        """By SQLite's own rules, in their order."""
+        declared = self.declared_type.upper()
+        if "INT" in declared:
+            return "INTEGER"
+        if any(word in declared for word in ("CHAR", "CLOB", "TEXT")):
+            return "TEXT"
+        if "BLOB" in declared or not declared:
+            return "BLOB"
+        if any(word in declared for word in ("REAL", "FLOA", "DOUB")):
+            return "REAL"
+        return "NUMERIC"
+
+
+@dataclass(frozen=True)
+class KeyPart:
+    name: str
+    collation: str = "BINARY"
+    descending: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: tuple[Column, ...]
+    key: tuple[KeyPart, ...]
+    # What the rowid is called, if some rows need it to be told apart: there is no primary key, or
+    # one that may hold NULL.
+    rowid: str | None
+    # A unique order in which the table can be read in pieces.
+    order: tuple[KeyPart, ...]
+    # Whether REPLACE can remove a row under another key than it writes. That fires no trigger.
+    evicts: bool
+
+    @property
+    def identity(self) -> list[str]:
+        """The columns that a key is made from."""
+        return [part.name for part in self.key] + ([self.rowid] if self.rowid else [])
+
+
+@dataclass(frozen=True)
+class Skipped:
+    name: str
+    reason: str
+
+
+def read_catalog(connection: sqlite3.Connection) -> list[Table | Skipped]:
+    """Every table of the application, by name."""
+    listed = connection.execute(
+        "SELECT name, CASE WHEN rootpage = 0 THEN sql END FROM sqlite_master"
+        " WHERE type = 'table' ORDER BY name"
+    ).fetchall()
+    virtual = {name: sql for name, sql in listed if sql}
+    found: list[Table | Skipped] = []
+    for name, _ in listed:
+        owner, _, suffix = name.rpartition("_")
+        if name.startswith(("sqlite_", OWN_PREFIX)):
+            continue
+        if name in virtual:
+            found.append(Skipped(name, "it is a virtual table, which cannot have triggers"))
+        elif owner in virtual and suffix in _shadow_suffixes(virtual[owner]):
+            found.append(Skipped(name, f"it is the storage of the virtual table {owner!r}"))
+        elif is_unsafe(name) or not name:
+            found.append(Skipped(name, "its name is empty or not valid UTF-8"))
+        elif len(name) > LONGEST_NAME:
+            found.append(Skipped(name, f"its name is over {LONGEST_NAME} characters"))
+        else:
+            try:
+                found.append(_read_table(connection, name))
+            except sqlite3.OperationalError as error:
+                if is_busy(error):
+                    raise
+                found.append(Skipped(name, f"its definition cannot be read: {error}"))
+    return found
+
+
+def _shadow_suffixes(sql: str) -> set[str]:
+    modules = re.findall(r"\busing\W+(\w+)", sql.lower())
+    suffixes = {suffix for name in modules for suffix in _SHADOW_SUFFIXES.get(name, "").split()}
+    # With this option the text is in a table of the application's, often called NAME_content.
+    return suffixes - {"content"} if re.search(r"[(,]\s*content\s*=", sql.lower()) else suffixes
+
+
+def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:
+    def pragma(which: str, of: str) -> sqlite3.Cursor:
+        return connection.execute(f"PRAGMA {which}({quote(of)})")
+
+    columns = tuple(
+        Column(column, declared, bool(not_null), ordinal, generated=hidden > 1)
+        for _, column, declared, not_null, _, ordinal, hidden in pragma("table_xinfo", name)
+    )
+    if any(is_unsafe(column.name + column.declared_type) for column in columns):
+        return Skipped(name, "a column's name or type is not valid UTF-8")
+    unique = [(row[1], row[3]) for row in pragma("index_list", name) if row[2]]
+    key_index = next((index for index, origin in unique if origin == "pk"), None)
+    evicts = any(origin != "pk" for _, origin in unique)
+
+    if key_index is None:
+        key = tuple(KeyPart(column.name) for column in columns if column.pk_ordinal)
+        if key:  # INTEGER PRIMARY KEY, which is the rowid.
+            return Table(name, columns, key, None, key, evicts)
+    else:
+        parts = pragma("index_xinfo", key_index).fetchall()
+        key = tuple(KeyPart(row[2], row[4], bool(row[3])) for row in parts if row[5])
+        if not any(row[1] == -1 for row in parts):  # WITHOUT ROWID.
+            evicts = evicts or any(part.collation.upper() != "BINARY" for part in key)
+            return Table(name, columns, key, None, key, evicts)
+        evicts = True  # A statement that sets the rowid can replace a row through that.
+
+    taken = {column.name.lower() for column in columns}
+    rowid = next((alias for alias in ("rowid", "_rowid_", "oid") if alias not in taken), None)
+    if rowid is None:
+        return Skipped(name, "its columns hide the rowid under all three of its names")
+    nullable = not key or any(column.pk_ordinal and not column.not_null for column in columns)
+    return Table(name, columns, key, rowid if nullable else None, (KeyPart(rowid),), evicts)

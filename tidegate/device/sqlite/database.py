@@ -1,0 +1,128 @@
+"""The application's database, opened so that the application does not notice.
+
+A connection lasts for one step of the agent. One that stayed open would go on reading a file that
+has been replaced, and would keep the write-ahead log alive after the application has closed, for
+SQLite to apply to whatever file is restored in its place.
+"""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..errors import Busy, DeviceError
+from ..values import decode_text
+from .locks import ReaderLocks
+
+_READ_PATIENCE_MS = 250
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def is_busy(error: Exception) -> bool:
+    # Python has error codes only from 3.11.
+    return isinstance(error, Busy) or str(error).endswith("is locked")
+
+
+def change_stamp(path: Path) -> object:
+    """Something that is equal between two calls only if nobody wrote to the database."""
+    stamp = []
+    for file in (path, Path(f"{os.path.realpath(path)}-wal")):
+        with suppress(OSError):
+            status = file.stat()
+            if abs(time.time() - status.st_mtime) < 2:
+                return object()  # File times are coarse: another write could get the same one.
+            stamp.append((status.st_ino, status.st_size, status.st_mtime_ns))
+    return stamp
+
+
+class Database:
+    """One connection, made on first use. Close it at the end of the step."""
+
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        self.path = Path(os.path.realpath(path))
+        self._read_only = read_only
+        self._inode = 0
+        self._version: tuple[int, int] | None = None
+        self._connection: sqlite3.Connection | None = None
+
+    @property
+    def connection(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self._connection = self._connect()
+        return self._connection
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = self._version = None
+
+    def schema_version(self) -> tuple[int, int]:
+        """Changes with every DDL statement and VACUUM, and when the file is swapped."""
+        number = self.connection.execute("PRAGMA schema_version").fetchone()[0]
+        if self._version is None or self._version[0] != number:
+            # A file that is restored in place may reach the same number with another schema.
+            schema = self.connection.execute("SELECT sql FROM sqlite_master")
+            self._version = number, hash((self._inode, *map(hash, schema)))
+        return self._version
+
+    def in_wal_mode(self) -> bool:
+        return bool(self.connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal")
+
+    @contextmanager
+    def reading(self, schema_version: tuple[int, int] | None = None) -> Iterator[None]:
+        """One consistent view. Keep it short: in rollback mode the application waits for it.
+
+        Raises Busy if the schema is no longer the one given.
+        """
+        self.connection.execute("BEGIN")
+        try:
+            if schema_version not in (self.schema_version(), None):
+                raise Busy("the schema has just changed")
+            yield
+        finally:
+            self.connection.rollback()
+
+    @contextmanager
+    def writing(self, schema_version: tuple[int, int]) -> Iterator[None]:
+        """A write transaction at a moment when no other process has a transaction open.
+
+        Raises Busy otherwise, or if the schema is no longer the one given.
+        """
+        locks = ReaderLocks(self.path)
+        try:
+            self.connection.execute("PRAGMA query_only = OFF")
+            with self.reading(schema_version):
+                in_wal_mode = self.in_wal_mode()
+            if in_wal_mode:
+                locks.prepare_log()
+            with self.reading(schema_version):
+                locks.take(self.in_wal_mode())
+                yield
+                self.connection.commit()
+        finally:
+            self.close()
+            locks.release()
+
+    def _connect(self) -> sqlite3.Connection:
+        try:
+            self._inode = self.path.stat().st_ino
+        except OSError as error:
+            raise DeviceError(f"cannot open the database {self.path}: {error.strerror}") from None
+        # A read-only connection cannot remove the log files that it has made.
+        mode = "ro" if self._read_only and Path(f"{self.path}-wal").exists() else "rw"
+        connection = sqlite3.connect(
+            f"{self.path.as_uri()}?mode={mode}",
+            uri=True,
+            isolation_level=None,
+            timeout=_READ_PATIENCE_MS / 1000,
+        )
+        connection.text_factory = decode_text
+        connection.execute("PRAGMA query_only = ON")
+        return connection

@@ -1,0 +1,78 @@
+"""Keeps the application's readers waiting while the agent installs its triggers.
+
+A transaction that has read and then wants to write fails at once if someone else wrote meanwhile,
+whatever its busy timeout. So before it writes, the agent takes for itself the bytes that SQLite's
+file format sets aside for the readers' locks. That succeeds only if no transaction is open, and
+makes new ones wait their turn.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import struct
+from pathlib import Path
+
+from ..errors import Busy, DeviceError
+
+# Length and offset, in the database and in its -shm file.
+_READERS_OF_FILE = (510, 0x40000002)
+_READERS_OF_LOG = (5, 123)
+_READERS_PAST_LOG = (1, 123)
+_READERS_IN_LOG = (4, 124)
+
+
+class ReaderLocks:
+    """Methods raise Busy if the application has a transaction open."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptors: dict[str, int] = {}
+        self._rest_of_log = _READERS_OF_LOG
+
+    def prepare_log(self) -> None:
+        """In WAL mode, call this before the agent's own transaction begins.
+
+        When the log is all checkpointed, SQLite reads under the first lock, and at its first write
+        trades that for another, which would drop the agent's too. Linux has a kind of lock that
+        binds its own process as well. With it, the agent's SQLite takes another from the start.
+        """
+        if not hasattr(fcntl, "F_OFD_SETLK"):
+            return
+        length, start = _READERS_PAST_LOG
+        lock = struct.pack("hhqqi0q", fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
+        try:
+            fcntl.fcntl(self._open("-shm"), fcntl.F_OFD_SETLK, lock)
+        except (BlockingIOError, PermissionError):
+            raise Busy("the application has a transaction open") from None
+        except OSError:  # A kernel before 3.15.
+            return
+        self._rest_of_log = _READERS_IN_LOG
+
+    def take(self, in_wal_mode: bool) -> None:
+        """Call inside the agent's transaction, once it has read."""
+        # A connection in WAL mode holds its lock on the file even while idle.
+        if not self._try("", _READERS_OF_FILE) and not (
+            in_wal_mode and self._try("-shm", self._rest_of_log)
+        ):
+            raise Busy("the application has a transaction open")
+
+    def release(self) -> None:
+        """Close the connection first: closing a file drops all the process's locks on it."""
+        while self._descriptors:
+            os.close(self._descriptors.popitem()[1])
+
+    def _try(self, suffix: str, span: tuple[int, int]) -> bool:
+        try:
+            fcntl.lockf(self._open(suffix), fcntl.LOCK_EX | fcntl.LOCK_NB, *span)
+        except (BlockingIOError, PermissionError):
+            return False
+        return True
+
+    def _open(self, suffix: str) -> int:
+        if suffix not in self._descriptors:
+            try:
+                self._descriptors[suffix] = os.open(f"{self._path}{suffix}", os.O_RDWR)
+            except OSError as error:
+                raise DeviceError(f"cannot write to {error.filename}: {error.strerror}") from None
+        return self._descriptors[suffix]

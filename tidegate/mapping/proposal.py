@@ -1,0 +1,172 @@
+"""Proposes a schema's mapping, and applies an operator's choices to it."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+
+from msgspec import UNSET, Struct
+
+from tidegate.errors import Invalid
+from tidegate.mapping.model import (
+    OWN_COLUMNS,
+    RESERVED_COLUMNS,
+    Choices,
+    ColumnChoice,
+    ColumnType,
+    MappedColumn,
+    Mapping,
+    check_name,
+    free_name,
+)
+from tidegate.mapping.schema import TableSchema, retypes
+from tidegate.mapping.times import DATE_ONLY, Spelling, usual_spelling
+from tidegate.schemas.uplink import Column
+from tidegate.schemas.values import Tagged, Value
+
+MAX_MIRROR_COLUMNS = 1600 - len(OWN_COLUMNS)
+# A row must fit a page of 8 kB, less its header and Tidegate's own columns.
+_ROW_BYTES = 7600
+_WIDTHS = {ColumnType.BOOLEAN: 1, ColumnType.DATE: 4, ColumnType.UUID: 16}
+_VARIABLE = (ColumnType.TEXT, ColumnType.BYTEA)
+_MOVED_OUT_OF_ROW = 24
+
+
+class Proposal(Struct):
+    mapping: Mapping
+    notes: list[str]
+
+
+def propose(
+    schema: TableSchema,
+    samples: Sequence[dict[str, Value]],
+    table: str,
+    precedents: Sequence[Mapping],
+    choices: Choices,
+    existing: Iterable[str] = (),
+) -> Proposal:
+    """Map `schema` into `table`. Raises `Invalid` for choices that cannot be followed.
+
+    `precedents` are the approved mappings of the same source table, the nearest first. A column
+    goes where they put it, so that old and new versions of an application share the mirror.
+    `existing` are the table's columns, of which some may be a user's own, or hold stale values.
+    """
+    if unknown := choices.columns.keys() - schema.names:
+        raise Invalid(f"the schema has no column {min(unknown)!r}")
+    here = [mapping for mapping in precedents if mapping.table == table]
+    present = {column.name for mapping in here for column in mapping.columns}
+    chosen = {choice.name for choice in choices.columns.values() if choice.name}
+    taken, names = {*RESERVED_COLUMNS, *present, *chosen, *existing}, schema.names
+    known = _decided([*here, *precedents])
+    columns: list[MappedColumn] = []
+    ignored, no_room, notes = [], [], []
+    used: set[str] = set()
+    width = 0
+    for column in schema.columns:
+        choice = choices.columns.get(column.name, ColumnChoice())
+        earlier = known.get(column.name)
+        was_ignored = column.name in known and earlier is None and choice == ColumnChoice()
+        if choice.ignore or was_ignored:
+            ignored.append(column.name)
+            continue
+        if earlier and retypes(Column(column.name, earlier.affinity), column):
+            earlier = None
+        values: list[Value] = [v for row in samples if (v := row.get(column.name)) is not None]
+        declared = schema.declared_types.get(column.name, "")
+        kind = choice.type or (earlier.type if earlier else _type_for(column, declared, values))
+        if choice.name is not None:
+            name = check_name(choice.name)
+        elif earlier and earlier.name not in chosen and earlier.name not in used:
+            name = earlier.name
+        else:
+            name = free_name(column.name, taken, names)
+            if name != column.name:
+                notes.append(f"{column.name!r} is too long or taken, so it becomes {name!r}")
+        size = _width(kind, values)
+        too_many = name not in present and len(present) >= MAX_MIRROR_COLUMNS
+        if (too_many or width + size > _ROW_BYTES) and choice == ColumnChoice() and not earlier:
+            no_room.append(column.name)
+            continue
+        width += size
+        present.add(name)
+        taken.add(name)
+        used.add(name)
+        spelling = earlier.spelling if earlier and earlier.type is kind else _spelling(kind, values)
+        affinity = column.decl_type_affinity.upper()
+        columns.append(MappedColumn(column.name, name, kind, affinity, spelling))
+    if no_room:
+        notes.append(
+            f"{len(no_room)} columns, from {no_room[0]!r} on, are ignored: "
+            "a Postgres table holds no more than 1,600 columns and 8 kB a row"
+        )
+    _check_distinct(columns)
+    return Proposal(Mapping(table, tuple(columns), (*ignored, *no_room)), notes)
+
+
+def _decided(precedents: Sequence[Mapping]) -> dict[str, MappedColumn | None]:
+    """What the nearest precedent did with each source column. None is for an ignored one."""
+    decided: dict[str, MappedColumn | None] = {}
+    for mapping in reversed(precedents):
+        decided |= dict.fromkeys(mapping.ignored)
+        decided |= {column.source: column for column in mapping.columns}
+    return decided
+
+
+def _check_distinct(columns: list[MappedColumn]) -> None:
+    seen: set[str] = set()
+    for column in columns:
+        if column.name in RESERVED_COLUMNS:
+            raise Invalid(f"the column name {column.name!r} is reserved")
+        if column.name in seen:
+            raise Invalid(f"two columns would be named {column.name!r}")
+        seen.add(column.name)
+
+
+def _type_for(column: Column, declared: str, values: list[Value]) -> ColumnType:
+    declared, affinity = declared.upper(), column.decl_type_affinity.upper()
+    texts = [value for value in values if isinstance(value, str)]
+    if "DATE" in declared or "TIMESTAMP" in declared:
+        spelling, times = usual_spelling(texts)
+        if times * 2 >= len(values):
+            if declared == "DATE" and (spelling == DATE_ONLY or not values):
+                return ColumnType.DATE
+            return ColumnType.TIMESTAMPTZ if spelling.zone else ColumnType.TIMESTAMP
+    if "BOOL" in declared and all(value in (0, 1) for value in values):
+        return ColumnType.BOOLEAN
+    if declared in ("UUID", "GUID") and len(texts) == len(values) and all(map(_is_uuid, texts)):
+        return ColumnType.UUID
+    blobs = sum(isinstance(value, Tagged) and value.blob is not UNSET for value in values)
+    if blobs * 2 > len(values):
+        return ColumnType.BYTEA
+    if len(texts) * 2 > len(values) or affinity == "TEXT":
+        return ColumnType.TEXT
+    floats = any(isinstance(value, float) for value in values)
+    if affinity == "REAL" or (floats and not affinity):
+        return ColumnType.DOUBLE
+    if affinity == "INTEGER":
+        return ColumnType.BIGINT
+    if affinity == "NUMERIC" or floats:
+        return ColumnType.NUMERIC
+    if values:
+        return ColumnType.BIGINT
+    return ColumnType.BYTEA if "BLOB" in (declared or affinity) else ColumnType.TEXT
+
+
+def _spelling(kind: ColumnType, values: list[Value]) -> Spelling | None:
+    if kind is ColumnType.DATE:
+        return DATE_ONLY
+    if kind in (ColumnType.TIMESTAMP, ColumnType.TIMESTAMPTZ):
+        return usual_spelling(value for value in values if isinstance(value, str))[0]
+    return None
+
+
+def _width(kind: ColumnType, values: list[Value]) -> int:
+    if kind not in _VARIABLE:
+        return _WIDTHS.get(kind, 8)
+    longest = max((len(str(value).encode()) for value in values), default=3)
+    return min(longest + 1, _MOVED_OUT_OF_ROW)
+
+
+def _is_uuid(text: str) -> bool:
+    try:
+        return str(uuid.UUID(text)) == text
+    except ValueError:
+        return False

@@ -1,0 +1,104 @@
+"""Reads a mirror back into the values that devices sent."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+from psycopg.errors import UndefinedTable
+
+from tidegate.errors import Conflict
+from tidegate.lineage.model import Lineage
+from tidegate.mapping.cells import from_cells
+from tidegate.mapping.model import Mapping
+from tidegate.mirror import writes
+from tidegate.schemas.values import Value
+from tidegate.store import reviews
+from tidegate.store.database import Connection
+from tidegate.store.reviews import Review
+
+_PAGE = 1000
+
+
+class MirrorRow(Struct, gc=False):
+    device: str
+    key: str
+    epoch_rank: int
+    commit_seq: int
+    review_id: int
+    values: dict[str, Value]
+    """By the device's column names, without those that the mapping ignores."""
+    ts: datetime | None
+    row_id: str | None
+
+
+def mappings_of(connection: Connection, lineage: Lineage) -> dict[int, Mapping]:
+    """By review, the approved mappings of the lineage's table."""
+    approved = reviews.of_table(connection, lineage.source_id, lineage.source_table, "approved")
+    return {review.id: review.mapping for review in approved if review.mapping}
+
+
+def mirror_rows(
+    connection: Connection,
+    lineage: Lineage,
+    *,
+    after: str = "",
+    keys: Collection[str] | None = None,
+    limit: int | None = None,
+) -> list[MirrorRow]:
+    """In order of key, from the mirror table that the lineage wrote last."""
+    if not lineage.mirror_tables:
+        return []
+    condition = "_device = $1 AND _key > $2 AND ($3::text[] IS NULL OR _key = ANY ($3::text[]))"
+    values = [lineage.device, after, None if keys is None else list(keys)]
+    table, mappings = lineage.mirror_tables[-1], mappings_of(connection, lineage)
+    try:
+        return _read(connection, lineage.source, table, mappings, condition, values, limit)
+    except UndefinedTable:
+        raise Conflict(f"the mirror table {table} is gone: approve its schema again") from None
+
+
+def all_mirror_rows(connection: Connection, lineage: Lineage) -> Iterator[MirrorRow]:
+    after = ""
+    while page := mirror_rows(connection, lineage, after=after, limit=_PAGE):
+        yield from page
+        after = page[-1].key
+
+
+def rows_of_schema(connection: Connection, review: Review, mapping: Mapping) -> Iterator[MirrorRow]:
+    """Every device's rows that were written with this review's schema."""
+    if not writes.existing(connection, review.source, [mapping.table]):
+        return
+    where = (connection, review.source, mapping.table, {review.id: mapping})
+    condition, last = "(_device, _key) > ($1, $2) AND _schema = $3", ["", ""]
+    while page := _read(*where, condition, [*last, review.id], _PAGE):
+        yield from page
+        last = [page[-1].device, page[-1].key]
+
+
+def _read(
+    connection: Connection,
+    source: str,
+    table: str,
+    mappings: dict[int, Mapping],
+    condition: str,
+    values: Sequence[object],
+    limit: int | None,
+) -> list[MirrorRow]:
+    present = writes.column_types(connection, source, table)
+    mapped = {column.name for mapping in mappings.values() for column in mapping.columns}
+    names = [name for name in present if name in mapped]
+    texts = ", ".join(f"{writes.quoted(name)}::text" for name in names)
+    sample = "_ts, _row_id" if "_ts" in present else "NULL, NULL"
+    query = (
+        f"SELECT _device, _key, _epoch, _seq, _schema, {sample}, _exact::text, "
+        f"ARRAY[{texts}]::text[] FROM {writes.quoted(source, table)} WHERE {condition} "
+        f"ORDER BY _device, _key LIMIT {'ALL' if limit is None else int(limit)}"
+    )
+    rows, unmapped = [], Mapping(table, ())
+    for device, key, rank, seq, review_id, ts, row_id, exact, cells in writes.run(
+        connection, query, values
+    ):
+        by_name = dict(zip(names, cells, strict=True))
+        sent = from_cells(by_name, exact, mappings.get(review_id, unmapped))
+        rows.append(MirrorRow(device, key, rank, seq, review_id, sent, ts, row_id))
+    return rows

@@ -1,0 +1,200 @@
+"""The statements that change mirror tables. Each covers any number of rows and devices."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, cast
+
+import msgspec
+from psycopg import RawCursor
+from psycopg.pq import TransactionStatus
+
+from tidegate.mapping.cells import to_cells
+from tidegate.mapping.model import Mapping
+from tidegate.mirror.copy import FEWEST_ROWS, Columns, copy_new, has_foreign_escape
+from tidegate.schemas.batch import Kind, SampleRow
+from tidegate.schemas.uniform import UniformRows, commit_seqs, operations
+from tidegate.schemas.uplink import Row
+from tidegate.store.database import LOCK_TIMEOUT, Connection
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("writes", __package__)
+_OWN = (
+    ("_device", "text"),
+    ("_key", "text"),
+    ("_epoch", "integer"),
+    ("_seq", "bigint"),
+    ("_exact", "jsonb"),
+)
+_OWN_OF_SAMPLES = (("_ts", "timestamptz"), ("_row_id", "text"))
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where the rows of one approved schema go."""
+
+    source: str
+    review_id: int
+    kind: Kind
+    mapping: Mapping
+    foreign_columns: tuple[str, ...]
+    """Those that only the table's other schemas have. This schema's rows are NULL in them."""
+
+
+class _Part(NamedTuple):
+    """Its fields are of equal length."""
+
+    devices: list[str]
+    keys: list[str]
+    epoch_ranks: list[int]
+    rows: Sequence[Row]
+
+
+class Rows:
+    """No device has a key twice. Uniform rows stay as they came, and all others are merged."""
+
+    def __init__(self) -> None:
+        self._loose: list[Row] = []
+        self._merged = _Part([], [], [], self._loose)
+        self._uniform: list[_Part] = []
+
+    def add(self, device: str, epoch_rank: int, keys: list[str], rows: Sequence[Row]) -> None:
+        devices, ranks = [device] * len(keys), [epoch_rank] * len(keys)
+        if isinstance(rows, UniformRows):
+            self._uniform.append(_Part(devices, keys, ranks, rows))
+            return
+        self._merged.devices.extend(devices)
+        self._merged.keys.extend(keys)
+        self._merged.epoch_ranks.extend(ranks)
+        self._loose += rows
+
+    @property
+    def parts(self) -> Sequence[_Part]:
+        return [part for part in (self._merged, *self._uniform) if part.keys]
+
+    def look_new(self) -> bool:
+        """Many inserts, none of which is from a snapshot that replaces an earlier epoch."""
+        return sum(len(part.keys) for part in self.parts) >= FEWEST_ROWS and all(
+            max(part.epoch_ranks) == 1 and operations(part.rows) == {"insert"}
+            for part in self.parts
+        )
+
+
+def quoted(*names: str) -> str:
+    return ".".join('"' + name.replace('"', '""') + '"' for name in names)
+
+
+def run(connection: Connection, statement: str, values: Sequence[object] = ()) -> RawCursor[Any]:
+    """For statements with users' names in them, where `%` must mean nothing. Parameters are $n."""
+    return RawCursor(connection).execute(statement.encode(), values or None)
+
+
+@contextmanager
+def impatiently(connection: Connection) -> Iterator[None]:
+    """Wait only briefly for locks that users hold. Rows can stage; other lineages cannot wait."""
+    connection.execute("SET LOCAL lock_timeout = '100ms'")
+    try:
+        yield
+    finally:
+        if connection.info.transaction_status is TransactionStatus.INTRANS:
+            connection.execute(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'".encode())
+
+
+def upsert(connection: Connection, target: Target, rows: Rows) -> None:
+    """A row that the mirror holds in a newer version stays as it is."""
+
+    def with_schema(part: _Part) -> Columns:
+        return [[target.review_id] * len(part.keys), *_columns(target, part)]
+
+    parts = rows.parts
+    if rows.look_new():
+        table = quoted(target.source, target.mapping.table)
+        names = ", ".join(quoted(name) for name, _ in _typed_columns(target))
+        parts = copy_new(connection, table, f"_schema, {names}", parts, with_schema)
+    for part in parts:
+        run(connection, _upsert_statement(target), list(map(_array, _columns(target, part))))
+
+
+def delete(
+    connection: Connection, source: str, table: str, deletes: Sequence[tuple[str, str, int, int]]
+) -> None:
+    """Each is a device, a key, and the version of the delete. A newer row stays."""
+    arrays = [_array(column) for column in zip(*deletes, strict=True)]
+    run(connection, _on(source, table, "delete"), arrays)
+
+
+def delete_older(connection: Connection, source: str, table: str, device: str, rank: int) -> None:
+    run(connection, _on(source, table, "delete_older"), [device, rank])
+
+
+def delete_device(connection: Connection, source: str, table: str, device: str) -> None:
+    run(connection, _on(source, table, "delete_device"), [device])
+
+
+def claim(connection: Connection, source: str, table: str) -> None:
+    """Fails at once if somebody has locked the whole table against writes."""
+    run(connection, _on(source, table, "claim"))
+
+
+def existing(connection: Connection, source: str, tables: Collection[str]) -> set[str]:
+    """An operator may have dropped some."""
+    found = connection.execute(_SQL["existing"], [source, list(tables)]) if tables else ()
+    return {name for (name,) in found}
+
+
+def column_types(connection: Connection, source: str, table: str) -> dict[str, str]:
+    """As the table really is, in the words of `ColumnType`. Empty if there is no such table."""
+    return dict(connection.execute(_SQL["column_types"], [source, table]).fetchall())
+
+
+def _on(source: str, table: str, statement: str) -> str:
+    return _SQL[statement].decode().format(table=quoted(source, table))
+
+
+def _columns(target: Target, part: _Part) -> Columns:
+    """In the order of `_typed_columns`."""
+    cells = to_cells(part.rows, target.mapping)
+    own: Columns = [part.devices, part.keys, part.epoch_ranks, commit_seqs(part.rows), cells.exact]
+    if target.kind == "telemetry":
+        samples = cast(list[SampleRow], part.rows)
+        own += [[each.ts for each in samples], [each.row_id for each in samples]]
+    return own + cells.columns
+
+
+def _typed_columns(target: Target) -> list[tuple[str, str]]:
+    own = [*_OWN, *(_OWN_OF_SAMPLES if target.kind == "telemetry" else ())]
+    return own + [(column.name, column.type.value) for column in target.mapping.columns]
+
+
+@lru_cache(maxsize=256)
+def _upsert_statement(target: Target) -> str:
+    typed = _typed_columns(target)
+    names = [quoted(name) for name, _ in typed]
+    changes = [f"{name} = excluded.{name}" for name in names[2:]]
+    changes += [f"{quoted(name)} = NULL" for name in target.foreign_columns]
+    return (
+        _SQL["upsert"]
+        .decode()
+        .format(
+            table=quoted(target.source, target.mapping.table),
+            names=", ".join(names),
+            review_id=target.review_id,
+            arrays=", ".join(f"unnest(${n}::{kind}[])" for n, (_, kind) in enumerate(typed, 1)),
+            changes=", ".join(changes),
+        )
+    )
+
+
+def _array(values: Sequence[object]) -> str:
+    """A Postgres array literal. JSON is the same but for its brackets and most of its escapes."""
+    json = msgspec.json.encode(values)
+    if has_foreign_escape(json):
+        return "{" + ",".join(map(_element, values)) + "}"
+    return "{" + json[1:-1].decode() + "}"
+
+
+def _element(value: object) -> str:
+    if value is None:
+        return "NULL"
+    return '"' + str(value).replace("\\", "\\\\").replace('"', '\\"') + '"'

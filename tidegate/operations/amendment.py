@@ -1,0 +1,66 @@
+"""Brings the rows that are already mirrored in line with an amended or repaired mapping."""
+
+from itertools import islice
+
+from msgspec.structs import replace
+
+from tidegate.mapping.model import Mapping
+from tidegate.mirror import reads, writes
+from tidegate.mirror.ddl import Plan
+from tidegate.mirror.reads import MirrorRow
+from tidegate.operations.lineage_actions import ask_for_snapshot
+from tidegate.pipeline.targets import Targets
+from tidegate.pipeline.unit_of_work import UnitOfWork
+from tidegate.schemas.batch import SampleRow
+from tidegate.schemas.uplink import Row
+from tidegate.store import lineages
+from tidegate.store.lineages import LineageFilter
+from tidegate.store.reviews import Review
+
+_ROWS_AT_ONCE = 1000
+
+
+def update_mirrored_rows(work: UnitOfWork, before: Review, plan: Plan) -> None:
+    """Call it once the DDL has run and the new mapping is stored."""
+    table = plan.mapping.table
+    old = before.mapping or plan.mapping
+    if plan.moves_values:
+        columns = [
+            replace(each, name=plan.renamed.get(each.name, each.name)) for each in old.columns
+        ]
+        same_table = old.table == table
+        _write_again(work, before, replace(old, columns=tuple(columns)) if same_table else old)
+    if not (plan.repairs or plan.needs_snapshot or table != old.table):
+        return
+    connection, wanted = work.connection, LineageFilter(before.source, None, before.source_table)
+    senders = set(
+        lineages.ids_with_schema(connection, before.source_id, before.source_table, before.id)
+    )
+    # A lineage may have rows of a schema that it no longer sends, so this looks at every one.
+    for lineage in work.lock([each.id for each in lineages.all_lineages(connection, wanted)]):
+        lacks = plan.repairs and table in lineage.mirror_tables
+        if old.table in lineage.mirror_tables:
+            if lineage.id in senders:
+                lineage.wrote_to(table)
+                lacks |= plan.needs_snapshot
+            elif table not in lineage.mirror_tables:
+                lineage.mirror_tables.insert(0, table)
+        if lacks and lineage.chained:
+            ask_for_snapshot(work, lineage)
+
+
+def _write_again(work: UnitOfWork, review: Review, old: Mapping) -> None:
+    target = Targets(work).get(review.source_table, review.id)
+    assert target
+    mirrored = reads.rows_of_schema(work.connection, review, old)
+    while chunk := list(islice(mirrored, _ROWS_AT_ONCE)):
+        rows = writes.Rows()
+        for each in chunk:
+            rows.add(each.device, each.epoch_rank, [each.key], [_as_sent(each)])
+        writes.upsert(work.connection, target, rows)
+
+
+def _as_sent(row: MirrorRow) -> Row:
+    if row.ts is None:
+        return Row(row.commit_seq, "update", {}, row.values)
+    return SampleRow(row.commit_seq, "insert", {}, row.values, ts=row.ts, row_id=row.row_id)

@@ -1,0 +1,69 @@
+"""Gathers the facts for a diagnosis, from one snapshot of the database."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import convert
+
+from tidegate.errors import NotFound
+from tidegate.operations.diagnosis.facts import Facts, Pipeline, Presence, Refusals, TableFacts
+from tidegate.operations.diagnosis.pipeline import FULL_PERCENT
+from tidegate.schemas.uplink import TableStatus
+from tidegate.store.database import Connection
+from tidegate.store.devices import Device
+from tidegate.store.lineages import LineageFilter, all_lineages
+from tidegate.store.queries import load_queries
+from tidegate.store.sources import Source, view_sources
+
+_SQL = load_queries("facts", __package__)
+
+
+def gather_facts(
+    connection: Connection, source: Source, device: Device, presence: Presence, table: str | None
+) -> Facts:
+    """Raises `NotFound` if the device has tables, and `table` is none of them."""
+    names = {"source": source.name, "device": device.name, "table": table}
+    values = names | {"source_id": source.id, "device_id": device.id}
+    with connection.transaction():
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        now: datetime = connection.execute("SELECT clock_timestamp()").fetchall()[0][0]
+        pipeline = _pipeline(connection, source, values)
+        found = [convert(row, TableFacts) for (row,) in connection.execute(_SQL["tables"], values)]
+        lineages = list(all_lineages(connection, LineageFilter(source.name, device.name, table)))
+        reported_at, reports = connection.execute(_SQL["status"], values).fetchone() or (None, [])
+        refused = connection.execute(_SQL["refusals"], values).fetchall()
+
+    tables = {each.name: each for each in found}
+    refusals = {name: convert(row, Refusals) for name, row in refused}
+    for lineage in lineages:
+        tables[lineage.source_table].lineage = lineage
+    for report in convert(reports, list[TableStatus]):
+        tables.setdefault(report.source_table, TableFacts(name=report.source_table)).report = report
+    for name in refusals.keys() - {None}:
+        tables.setdefault(name, TableFacts(name=name)).refusals = refusals[name]
+    if table is not None and table not in tables and device.last_seen_at:
+        raise NotFound(f"{source.name}/{device.name} has told of no table {table!r}")
+    return Facts(
+        now=now,
+        source=source.name,
+        device=device.name,
+        policy=source.policy,
+        pipeline=pipeline,
+        presence=presence,
+        created_at=device.created_at,
+        revoked_at=device.revoked_at,
+        last_seen_at=device.last_seen_at,
+        reported_at=reported_at,
+        refusals=refusals.get(None),
+        tables=[tables[name] for name in sorted(tables) if table in (None, name)],
+    )
+
+
+def _pipeline(connection: Connection, source: Source, values: dict[str, Any]) -> Pipeline:
+    if not (views := view_sources(connection, source.name)):
+        raise NotFound(f"the source {source.name} is deleted")
+    view = views[0]
+    known = {name: value for name, value in vars(view.state).items() if value is not None}
+    known |= {"enabled": view.enabled, "has_connector": view.state.connector is not None}
+    values = values | {"full_bytes": source.policy.incoming_queue_bytes * FULL_PERCENT / 100}
+    return convert(known | connection.execute(_SQL["pipeline"], values).fetchall()[0][0], Pipeline)

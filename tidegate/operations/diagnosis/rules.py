@@ -1,0 +1,200 @@
+"""Why a device's tables are behind. A cause is listed before its effects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from tidegate.lineage.model import Lineage
+from tidegate.operations.diagnosis.backlog import backlog_findings
+from tidegate.operations.diagnosis.facts import (
+    Cause,
+    Facts,
+    Finding,
+    Refusals,
+    TableFacts,
+    tidegate,
+)
+from tidegate.operations.diagnosis.pipeline import pipeline_findings
+from tidegate.schemas.uplink import MAX_ROWS
+from tidegate.terminal import counted, size
+
+SILENT_SECONDS = 180  # A device that sends statuses sends one a minute.
+UNACKNOWLEDGED_SECONDS = 5
+_WINDOW_ROWS = 4 * MAX_ROWS
+
+
+@dataclass(frozen=True)
+class TableDiagnosis:
+    """It has at least one finding. It is not `healthy` while its device has a problem."""
+
+    source_table: str
+    lineage_id: int | None
+    healthy: bool
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Its own `findings` are about the device and the pipeline, and so concern every table."""
+
+    source: str
+    device: str
+    at: datetime
+    healthy: bool
+    findings: list[Finding]
+    tables: list[TableDiagnosis]
+
+
+def diagnose(facts: Facts) -> Diagnosis:
+    general = list(pipeline_findings(facts))
+    heard = _fine(general)
+    general += _device(facts, heard=heard)
+    lineages = [table.lineage for table in facts.tables if table.lineage]
+    general += _refused(facts, facts.refusals, lineages)
+    tables = [_table(facts, table, heard=heard, reachable=_fine(general)) for table in facts.tables]
+    healthy = _fine(general) and all(table.healthy for table in tables)
+    return Diagnosis(facts.source, facts.device, facts.now, healthy, general, tables)
+
+
+def _fine(findings: list[Finding]) -> bool:
+    return not any(finding.problem for finding in findings)
+
+
+def _device(facts: Facts, *, heard: bool) -> Iterator[Finding]:
+    """Silence says something about the device only if the pipeline would have `heard` it."""
+    seen = facts.last_seen_at
+    look = "On the device, see that the agent runs, and read its log and `tidegate-device status`."
+    if facts.revoked_at:
+        yield Finding(
+            Cause.REVOKED,
+            "The device is revoked",
+            facts.revoked_at,
+            advice="To let it in again, issue a new password and put that on the device.",
+            command=tidegate("devices rotate", f"{facts.source}/{facts.device}"),
+        )
+    elif facts.presence == "disconnected":
+        last = f"Its last message came {facts.ago(seen)}." if seen else "It has never sent a table."
+        yield Finding(
+            Cause.OFFLINE,
+            "The device is offline",
+            seen or facts.created_at,
+            [f"It is not connected to the broker. {last}"],
+            advice=look,
+        )
+    elif heard and facts.reported_at and facts.age(seen) > SILENT_SECONDS:
+        details = ["It has stopped sending its status."]
+        yield Finding(Cause.SILENT, "The device is silent", seen, details, advice=look)
+    elif heard and not facts.tables:
+        yield Finding(
+            Cause.NOTHING_SENT,
+            "The device has sent no table yet",
+            facts.created_at,
+            advice="On the device, `tidegate-device check` says what would sync, and what not.",
+        )
+
+
+def _table(facts: Facts, table: TableFacts, *, heard: bool, reachable: bool) -> TableDiagnosis:
+    """`heard` is whether the pipeline works, and `reachable` whether the device does too."""
+    lineage = table.lineage
+    found = [
+        *_refused(facts, table.refusals, [lineage] if lineage else []),
+        *_capture(facts, table),
+        *(backlog_findings(facts, table, lineage) if lineage else ()),
+        *_control(facts, table, heard=heard),
+    ]
+    found = found or [_untroubled(facts, table, reachable=reachable)]
+    return TableDiagnosis(
+        table.name, lineage.id if lineage else None, reachable and _fine(found), found
+    )
+
+
+def _refused(facts: Facts, refusals: Refusals | None, lineages: list[Lineage]) -> Iterator[Finding]:
+    # A chained device sends again what was refused, so a later batch shows that it is made good.
+    if refusals is None or any(
+        each.chained and facts.age(each.last_batch_at) <= facts.age(refusals.last_seen_at)
+        for each in lineages
+    ):
+        return
+    yield Finding(
+        Cause.DEAD_LETTERS,
+        f"Messages were refused: {counted(refusals.letters, 'dead letter')}",
+        refusals.first_seen_at,
+        [f"The newest, {facts.ago(refusals.last_seen_at)}: {refusals.code}: {refusals.detail}"],
+        {"dead_letters": refusals.letters, "dead_letter_id": refusals.id},
+        "Read it, mend the cause, and then retry or delete it.",
+        tidegate("dead-letters show", refusals.id),
+    )
+
+
+def _capture(facts: Facts, table: TableFacts) -> Iterator[Finding]:
+    if not (table.report and table.report.capture_error and facts.reported_at):
+        return
+    last_batch_at = table.lineage.last_batch_at if table.lineage else None
+    advice = "On the device, `tidegate-device check` and the agent's log say more."
+    if table.lineage:
+        advice += f" If it is gone for good: `tidegate lineages delete {table.lineage.id}`."
+    yield Finding(
+        Cause.CAPTURE_BROKEN,
+        "Capture is broken on the device",
+        min(last_batch_at or facts.reported_at, facts.reported_at),
+        [f"It said {facts.ago(facts.reported_at)}: {table.report.capture_error[:1000]}"],
+        advice=advice,
+    )
+
+
+def _control(facts: Facts, table: TableFacts, *, heard: bool) -> Iterator[Finding]:
+    if not (control := table.control) or facts.age(control.created_at) < UNACKNOWLEDGED_SECONDS:
+        return
+    kind = control.control_kind.removesuffix("_lineage")
+    if not heard:
+        advice, command = "It is sent again until the pipeline carries the answer.", None
+    elif facts.presence == "connected":
+        advice = "See that its agent subscribes to sync/ingest/control and acknowledges. Send anew:"
+        command = tidegate("controls resync", source=facts.source, device=facts.device)
+    else:
+        advice, command = "The device gets it when it connects.", None
+    yield Finding(
+        Cause.CONTROL_UNACKNOWLEDGED,
+        f"The device has not acknowledged a {kind}",
+        control.created_at,
+        [f"It was sent {counted(control.attempts, 'time')}."],
+        {"attempts": control.attempts},
+        advice,
+        command,
+    )
+
+
+def _untroubled(facts: Facts, table: TableFacts, *, reachable: bool) -> Finding:
+    lineage, report = table.lineage, table.report
+    since = lineage.last_batch_at if lineage else None
+    figures = {"server_watermark": lineage.server_watermark if lineage else 0}
+    details = []
+    if lineage and lineage.snapshot_requested:
+        cause, summary = Cause.SNAPSHOT_REQUESTED, "It waits for the device to begin a snapshot"
+        since = None
+    elif report and facts.reported_at and _still_buffered(facts, table):
+        cause, summary, since = Cause.CATCHING_UP, "Catching up: the device has rows to send", None
+        figures |= {"buffered_rows": report.buffered_rows, "buffered_bytes": report.buffered_bytes}
+        buffered = f"{counted(report.buffered_rows, 'row')}, {size(report.buffered_bytes)}"
+        details = [f"Its buffer {facts.ago(facts.reported_at)}: {buffered}."]
+    elif lineage is None:
+        cause, summary = Cause.NO_ROWS, "No rows have come yet"
+    elif reachable:
+        cause, summary = Cause.UP_TO_DATE, f"Up to date at watermark {lineage.server_watermark:,}"
+    else:
+        cause, summary = Cause.NOTHING_STAGED, "The mirror has all that has arrived"
+    return Finding(cause, summary, since, details, figures, problem=False)
+
+
+def _still_buffered(facts: Facts, table: TableFacts) -> bool:
+    """A status can be a minute old, so what has been accepted since is counted against it."""
+    lineage, report = table.lineage, table.report
+    if not (report and report.buffered_rows):
+        return False
+    if lineage is None or facts.age(facts.reported_at) < facts.age(lineage.last_batch_at):
+        return True
+    # The buffer begins after the last receipt, at most a window before what was published.
+    receipted = max(0, report.published_commit_seq - _WINDOW_ROWS)
+    buffered_to = max(report.published_commit_seq, receipted + report.buffered_rows)
+    same_epoch = lineage.journal_epoch == (report.journal_epoch or "").lower()
+    return same_epoch and lineage.server_watermark < buffered_to

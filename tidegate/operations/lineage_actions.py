@@ -1,0 +1,134 @@
+"""What an operator can do to a lineage. Each raises `Conflict` where it does not apply."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from operator import attrgetter
+
+from tidegate.errors import Conflict, NotFound
+from tidegate.lineage import breaker, holds
+from tidegate.lineage.model import Hold, Lineage
+from tidegate.lineage.receipts import Claim, table_receipt
+from tidegate.operations import removal
+from tidegate.pipeline.receipts import send_receipt
+from tidegate.pipeline.unit_of_work import UnitOfWork, unit_of_work
+from tidegate.store import staging
+from tidegate.store.audit import record_action
+from tidegate.store.database import Connection
+from tidegate.store.notifications import Signal, notify
+
+_LINEAGES_AT_ONCE = 500
+_BASE_PROTOCOL = "this device speaks only the base protocol, so it cannot be asked for a snapshot"
+
+
+def pause(connection: Connection, seen: Lineage, actor: str, reason: str | None) -> None:
+    with _acting(connection, seen, actor, "pause", reason=reason) as (work, lineage):
+        if Hold.OPERATOR in lineage.holds:
+            raise Conflict("an operator has already paused this lineage")
+        said = f"paused by {actor}: {reason}" if reason else f"paused by {actor}"
+        holds.set_hold(lineage, Hold.OPERATOR, said, work.out)
+
+
+def resume(connection: Connection, seen: Lineage, actor: str) -> None:
+    with _acting(connection, seen, actor, "resume") as (work, lineage):
+        if Hold.OPERATOR not in lineage.holds:
+            others = f", and cannot lift {', '.join(lineage.holds)}" if lineage.holds else ""
+            raise Conflict(f"resume finds no operator's hold on this lineage{others}")
+        holds.release_hold(lineage, Hold.OPERATOR, work.out)
+
+
+def reset(connection: Connection, seen: Lineage, actor: str, *, resume: bool) -> None:
+    with _acting(connection, seen, actor, "reset", resume=resume) as (work, lineage):
+        breaker.reset(lineage, actor, resume=resume, out=work.out)
+
+
+def snapshot(connection: Connection, seen: Lineage, actor: str) -> None:
+    with _acting(connection, seen, actor, "snapshot") as (work, lineage):
+        if not lineage.chained:
+            raise Conflict(_BASE_PROTOCOL)
+        ask_for_snapshot(work, lineage)
+
+
+def discard_staged(connection: Connection, seen: Lineage, actor: str, *, force: bool) -> None:
+    with _acting(connection, seen, actor, "discard_staged", force=force) as (work, lineage):
+        if lineage.staged_batches and not (lineage.chained or force):
+            raise Conflict(
+                f"{_BASE_PROTOCOL}: the rows would be lost. `force` discards them anyway"
+            )
+        holds.discard_staged(lineage, work.out)
+        staging.remove_all(connection, lineage.id)
+        if lineage.chained:
+            ask_for_snapshot(work, lineage)
+
+
+def delete(connection: Connection, seen: Lineage, actor: str) -> None:
+    with _acting(connection, seen, actor, "delete") as (work, lineage):
+        removal.remove_lineage(connection, lineage)
+        lineage.staged_batches = lineage.staged_rows = lineage.staged_bytes = 0
+        for hold in Hold:
+            holds.release_hold(lineage, hold, work.out)
+        if lineage.chained:
+            lineage.server_watermark = 0
+            ask_for_snapshot(work, lineage)
+
+
+def reset_many(
+    connection: Connection, seen: Iterable[Lineage], actor: str, *, resume: bool
+) -> list[int]:
+    def reset_one(work: UnitOfWork, lineage: Lineage) -> None:
+        if lineage.materialization_last_error is not None:
+            breaker.reset(lineage, actor, resume=resume, out=work.out)
+
+    return _act_on_many(connection, seen, actor, "lineage.reset_many", reset_one)
+
+
+def resync(connection: Connection, seen: Iterable[Lineage], actor: str) -> list[int]:
+    """Tell each device its table's present state, whatever it was told before."""
+
+    def tell(work: UnitOfWork, lineage: Lineage) -> None:
+        holds.send_control(lineage, work.out)
+
+    return _act_on_many(connection, seen, actor, "controls.resync", tell)
+
+
+def ask_for_snapshot(work: UnitOfWork, lineage: Lineage) -> None:
+    """Every receipt repeats the request until a new epoch arrives. The first goes out now."""
+    lineage.snapshot_requested = True
+    claim = Claim(lineage.source_table, lineage.journal_epoch)
+    send_receipt(work, lineage.device, [table_receipt(lineage, claim, (), work.out)])
+
+
+@contextmanager
+def _acting(
+    connection: Connection, seen: Lineage, actor: str, action: str, **detail: object
+) -> Iterator[tuple[UnitOfWork, Lineage]]:
+    with unit_of_work(connection, seen.source) as work:
+        if not (locked := work.lock([seen.id])):
+            raise NotFound(f"there is no lineage {seen.id}")
+        yield work, locked[0]
+        subject = f"{seen.device}/{seen.source_table}"
+        record_action(connection, actor, f"lineage.{action}", seen.source, subject, detail)
+        notify(connection, Signal.LINEAGES)
+
+
+def _act_on_many(
+    connection: Connection,
+    seen: Iterable[Lineage],
+    actor: str,
+    action: str,
+    act: Callable[[UnitOfWork, Lineage], None],
+) -> list[int]:
+    done = []
+    for source, group in groupby(sorted(seen, key=attrgetter("source")), attrgetter("source")):
+        ids = [lineage.id for lineage in group]
+        for start in range(0, len(ids), _LINEAGES_AT_ONCE):
+            with unit_of_work(connection, source) as work:
+                locked = work.lock(ids[start : start + _LINEAGES_AT_ONCE])
+                for lineage in locked:
+                    act(work, lineage)
+                changed = [lineage.id for lineage in locked]
+                subject = f"{len(changed)} lineages"
+                record_action(connection, actor, action, source, subject, {"lineages": changed})
+                notify(connection, Signal.LINEAGES)
+            done += changed
+    return done

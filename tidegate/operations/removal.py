@@ -1,0 +1,66 @@
+"""Removes lineages, with all that hangs on them."""
+
+import psycopg
+
+from tidegate.errors import Conflict, Unavailable
+from tidegate.lineage.model import Lineage
+from tidegate.mirror import writes
+from tidegate.store import locks
+from tidegate.store.database import Connection, describe, is_transient
+from tidegate.store.notifications import Signal, notify
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("removal", __package__)
+
+
+def remove_lineage(connection: Connection, lineage: Lineage) -> None:
+    """With its mirror rows. The caller holds its lock."""
+    if not locks.pin_mappings(connection, lineage.source_id, [lineage.source_table]):
+        raise Conflict("an approval is changing the mirror just now: try again")
+    _empty_mirrors(connection, lineage.source, lineage.mirror_tables, lineage.device)
+    connection.execute(_SQL["lineages"], {"ids": [lineage.id]})
+
+
+def remove_lineages(
+    connection: Connection, source_id: int, device_id: int | None = None, *, keep_mirror: bool
+) -> None:
+    """Those of a device, or of a whole source. Call it in a transaction."""
+    locks.fence_source(connection, source_id)
+    scope = {"source_id": source_id, "device_id": device_id}
+    source, device, ids, tables = connection.execute(_SQL["find"], scope).fetchall()[0]
+    connection.execute(_SQL["lineages"], {"ids": ids})
+    connection.execute(_SQL["controls"], scope)
+    notify(connection, Signal.LINEAGES)
+    if keep_mirror:
+        return
+    if device_id is None:
+        _drop_mirrors(connection, source, tables)
+    else:
+        _empty_mirrors(connection, source, tables, device)
+        connection.execute(_SQL["dead_letters"], [source_id, device])
+
+
+def _empty_mirrors(connection: Connection, source: str, tables: list[str], device: str) -> None:
+    for table in sorted(writes.existing(connection, source, tables)):
+        try:
+            with writes.impatiently(connection):  # Ingest waits for the locks that we hold.
+                writes.delete_device(connection, source, table, device)
+        except psycopg.errors.LockNotAvailable:
+            raise Unavailable(f"somebody has locked the rows in {table}: try again") from None
+        except psycopg.Error as error:
+            if is_transient(error):
+                raise
+            raise Conflict(f"the rows in {table} cannot be removed: {describe(error)}") from None
+
+
+def _drop_mirrors(connection: Connection, source: str, tables: list[str]) -> None:
+    """What users made themselves is never dropped: neither a view, nor a table in the schema."""
+    try:
+        if names := ", ".join(writes.quoted(source, table) for table in tables):
+            writes.run(connection, f"DROP TABLE IF EXISTS {names}")
+            writes.run(connection, f"DROP SCHEMA IF EXISTS {writes.quoted(source)}")
+    except psycopg.Error as error:
+        if is_transient(error):
+            raise
+        detail = f"{describe(error)}. {error.diag.message_detail or ''}".strip()
+        raise Conflict(f"the mirror cannot be dropped: {detail}") from None

@@ -1,0 +1,64 @@
+"""An operator's decisions on schema reviews. Each is safe to repeat and to race."""
+
+from tidegate.errors import Conflict
+from tidegate.mapping.model import Choices
+from tidegate.mirror.ddl import plan_approval
+from tidegate.operations.amendment import update_mirrored_rows
+from tidegate.pipeline.approval import apply_approval, refusal_as_conflict, sample_rows
+from tidegate.pipeline.unit_of_work import unit_of_work
+from tidegate.schemas.events import ReviewRejected
+from tidegate.store import locks, reviews
+from tidegate.store.audit import record_action
+from tidegate.store.database import Connection
+from tidegate.store.reviews import Review
+
+
+def approve(
+    connection: Connection, review: Review, choices: Choices, version: int | None, actor: str
+) -> Review:
+    """Approve a schema, or amend the mapping of one that is approved.
+
+    `version` is the `action_version` that the caller last saw, if it cares.
+    """
+    with unit_of_work(connection, review.source) as work:
+        locks.lock_mappings(connection, review.source_id, review.source_table)
+        review = reviews.get_review(connection, review.id)
+        repeated = review.mapping and version == review.action_version - 1
+        if not repeated:
+            _check_version(review, version)
+        plan = plan_approval(connection, review, choices, sample_rows(connection, review))
+        if plan.mapping == review.mapping and not plan.ddl:
+            return review
+        _check_version(review, version)
+        approved = apply_approval(work, review, plan, actor)
+        with refusal_as_conflict(plan.mapping.table):
+            update_mirrored_rows(work, review, plan)
+        return approved
+
+
+def reject(
+    connection: Connection, review: Review, reason: str | None, version: int | None, actor: str
+) -> Review:
+    """Reject a queued schema. Its rows stay staged."""
+    with unit_of_work(connection, review.source) as work:
+        locks.lock_mappings(connection, review.source_id, review.source_table)
+        review = reviews.get_review(connection, review.id)
+        if review.status == "rejected" and version in (None, review.action_version - 1):
+            return review
+        _check_version(review, version)
+        if review.status == "approved":
+            raise Conflict(f"review {review.id} is approved: approve it again to amend its mapping")
+        if review.status == "queued":
+            review = reviews.decide(connection, review, None, actor, reason)
+            reviews.announce(ReviewRejected, review, work.out, actor=actor, reason=reason)
+            detail = {"source_table": review.source_table, "reason": reason}
+            record_action(connection, actor, "review.reject", review.source, str(review.id), detail)
+        return review
+
+
+def _check_version(review: Review, version: int | None) -> None:
+    if version not in (None, review.action_version):
+        raise Conflict(
+            f"review {review.id} is {review.status} at action_version {review.action_version}, "
+            f"not {version}: look at it again"
+        )

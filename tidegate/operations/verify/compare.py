@@ -1,0 +1,141 @@
+"""Compares a device's table with the values that are really in the mirror.
+
+Each side freezes a tally of its rows, and ranges whose digests differ are narrowed to keys. The two
+tallies are not of one moment, so those keys are only suspects. One counts as different if the
+mirror, having caught up, disagrees with the device while the device's row has stood still.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Literal
+
+from tidegate.device.protocol.digests import DIGITS, DigestTree
+from tidegate.operations.verify.device import Device
+from tidegate.operations.verify.mirror import Mirror, digest_of
+
+MOST_DIFFERENCES = 1000
+_RANGES_ASKED = 256
+_KEYS_ASKED = 500
+_TRIES = 3
+
+
+@dataclass
+class Difference:
+    key: str
+    """The mirror's `_key`."""
+    kind: Literal["missing", "extra", "changed"]
+    """Missing from the mirror, only in the mirror, or there with other values."""
+    repaired: bool = False
+
+
+@dataclass
+class Comparison:
+    device_rows: int = 0
+    mirror_rows: int = 0
+    differences: list[Difference] = field(default_factory=list)
+    more: bool = False
+    """Whether it stopped at `MOST_DIFFERENCES`."""
+    changing_rows: int = 0
+    """Rewritten so fast that they could not be compared."""
+
+    @property
+    def equal(self) -> bool:
+        return not self.more and all(each.repaired for each in self.differences)
+
+
+def compare(device: Device, mirror: Mirror, *, repair: bool) -> Comparison:
+    """Raises `Conflict` if the two cannot be compared now, `Unavailable` if one does not answer.
+
+    With `repair` the device sends the rows that differ again, unless there are too many.
+    """
+    table = device.begin()
+    mirror.catch_up(table)
+    columns = mirror.mapped(table.schema_hash, table.columns)
+    scan = device.scan(columns)
+    mirror.catch_up(scan)
+    result = Comparison(device_rows=scan.row_count)
+
+    def digests() -> Iterator[tuple[str, str]]:
+        oldest = (mirror.lineage.epoch_rank, scan.oldest_commit_seq)
+        for row in mirror.rows():
+            result.mirror_rows += 1
+            # What the device pruned long ago is left out, or every range would differ.
+            if not mirror.lineage.keep_history or (row.epoch_rank, row.commit_seq) >= oldest:
+                yield row.key, digest_of(row, columns)
+
+    with closing(DigestTree()) as tally:
+        tally.add(digests())
+        suspects = _suspects(device, tally, mirror.lineage.keep_history)
+        while not result.more and (keys := list(islice(suspects, _KEYS_ASKED))):
+            found, changing = _confirm(device, mirror, columns, keys)
+            result.differences += found
+            result.changing_rows += changing
+            result.more = len(result.differences) > MOST_DIFFERENCES
+    result.differences = sorted(result.differences[:MOST_DIFFERENCES], key=lambda d: d.key)
+    if repair and not result.more:
+        for start in range(0, len(result.differences), _KEYS_ASKED):
+            _repair(device, mirror, columns, result.differences[start : start + _KEYS_ASKED])
+    return result
+
+
+def _suspects(device: Device, ours: DigestTree, allow_extra: bool) -> Iterator[str]:
+    """Depth first, so that a mirror that is all wrong costs no more than its first keys."""
+    pending = [""]
+    while pending:
+        asked = [pending.pop() for _ in range(min(len(pending), _RANGES_ASKED))]
+        answered = device.ranges(asked)
+        pending += asked[len(answered) :]
+        for prefix, theirs in zip(asked, answered, strict=False):
+            if theirs.parts is not None:
+                pairs = zip(DIGITS, theirs.parts, ours.parts(prefix), strict=True)
+                pending += [prefix + digit for digit, there, here in pairs if there != here]
+                continue
+            for key, digest in ours.rows(prefix):
+                there = theirs.rows.pop(key, None)
+                if there != digest and (there or not allow_extra):
+                    yield key
+            yield from theirs.rows
+
+
+def _confirm(
+    device: Device, mirror: Mirror, columns: list[str], keys: list[str]
+) -> tuple[list[Difference], int]:
+    """The suspects that do differ, and how many never stood still for long enough to tell."""
+    found = []
+    for _ in range(_TRIES):
+        if not keys:
+            break
+        before = device.keys(keys)
+        mirror.catch_up(before)
+        rows = mirror.find(keys)
+        unequal = {}
+        for key, then in zip(keys, before.keys, strict=True):
+            held = digest_of(rows[key], columns) if key in rows else None
+            if held != then.digest and (then.digest or not mirror.lineage.keep_history):
+                unequal[key] = then
+        keys = []
+        if not unequal:
+            break
+        after = device.keys(list(unequal))
+        # A row that came and went between the two answers shows only in the mirror's number.
+        meanwhile = range(before.queued_commit_seq + 1, after.queued_commit_seq + 1)
+        for (key, then), now in zip(unequal.items(), after.keys, strict=True):
+            if now != then or (key in rows and rows[key].commit_seq in meanwhile):
+                keys.append(key)
+            elif key in rows:
+                found.append(Difference(key, "changed" if now.digest else "extra"))
+            else:
+                found.append(Difference(key, "missing"))
+    return found, len(keys)
+
+
+def _repair(
+    device: Device, mirror: Mirror, columns: list[str], differences: list[Difference]
+) -> None:
+    keys = [each.key for each in differences]
+    device.keys(keys, resend=True)
+    left = {each.key for each in _confirm(device, mirror, columns, keys)[0]}
+    for each in differences:
+        each.repaired = each.key not in left

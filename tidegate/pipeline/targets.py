@@ -1,0 +1,58 @@
+"""The approved schemas that one transaction writes with."""
+
+from collections.abc import Collection
+
+from tidegate.mirror import writes
+from tidegate.mirror.writes import Target
+from tidegate.pipeline.unit_of_work import UnitOfWork
+from tidegate.store import locks, reviews
+from tidegate.store.reviews import Review
+
+
+class Targets:
+    def __init__(self, work: UnitOfWork) -> None:
+        self._connection, self._source = work.connection, work.source
+        self._approved: dict[str, list[Review]] = {}
+        self._pinned: set[str] = set()
+        self._targets: dict[int, Target] = {}
+
+    def load(self, tables: Collection[str]) -> None:
+        """Two statements for them all, which would otherwise be two for each."""
+        if tables:
+            self._pinned |= locks.pin_mappings(self._connection, self._source.id, tables)
+            self._approved |= {table: [] for table in tables}
+            for review in reviews.of_tables(self._connection, self._source.id, tables, "approved"):
+                self._approved[review.source_table].append(review)
+
+    def approved(self, source_table: str) -> list[Review]:
+        if source_table not in self._approved:
+            self.load([source_table])
+        return self._approved[source_table]
+
+    def forget(self, source_table: str) -> None:
+        """After an approval in this transaction."""
+        for review in self._approved.pop(source_table, ()):
+            self._targets.pop(review.id, None)
+
+    def get(self, source_table: str, review_id: int) -> Target | None:
+        """None unless it is approved, and no approval is changing the table just now."""
+        if review_id not in self._targets:
+            approved = self.approved(source_table)
+            review = next((each for each in approved if each.id == review_id), None)
+            if review is None or source_table not in self._pinned:
+                return None
+            self._targets[review_id] = self._target(review, approved)
+        return self._targets[review_id]
+
+    def _target(self, review: Review, approved: list[Review]) -> Target:
+        mapping, source = review.mapping, self._source.name
+        assert mapping
+        foreign = {
+            column.name
+            for other in approved
+            if other.mapping and other.mapping.table == mapping.table
+            for column in other.mapping.columns
+        } - {column.name for column in mapping.columns}
+        if foreign:  # Dropping an old version's column must not break the new one.
+            foreign &= writes.column_types(self._connection, source, mapping.table).keys()
+        return Target(source, review.id, review.schema.kind, mapping, tuple(sorted(foreign)))
