@@ -13,6 +13,8 @@ from tidegate.agents.duty import Duty
 from tidegate.agents.ingest import LANES, ingest_a_turn
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.driver import App
+from tidegate.pipeline.controls import resend_overdue
+from tidegate.pipeline.relay import relay
 from tidegate.pipeline.replay import REPLAY_LANES, replay
 from tidegate.pipeline.sweep import approve_additive, sweep
 from tidegate.pipeline.unit_of_work import Outcome
@@ -101,7 +103,7 @@ class Duties:
         return self._settings.sweep_seconds
 
     async def _relay(self) -> float:
-        return 0 if await self.relay.call(outbox.relay, self._producer.deliver) else _WATCH_SECONDS
+        return 0 if await self.relay.call(relay, self._producer.deliver) else _WATCH_SECONDS
 
     def _watch(self, connection: Connection) -> float:
         """Nothing here waits for a lock, so it goes on when all else is stuck."""
@@ -109,7 +111,7 @@ class Duties:
         self.beats += 1
         for role in locks.end_stalled_sessions(connection):
             log.warning("rolled back a stalled %s that held up others", role)
-        controls.resend_overdue(connection)
+        resend_overdue(connection)
         oldest = controls.oldest_open(connection)
         metrics.replace_series(
             metrics.OLDEST_CONTROL, {(name,): age for name, age in oldest.items()}

@@ -141,6 +141,8 @@ NAMES = {
     "store.approval.reject": "operations.reviews.reject",
     "store.chores.forget_history": "store.periodic_tasks.delete_old_history",
     "store.chores.take_chore": "store.periodic_tasks.claim_task",
+    "store.controls.resend_overdue": "pipeline.controls.resend_overdue",
+    "store.outbox.relay": "pipeline.relay.relay",
     "store.overview.tally": "operations.overview.tally_sources",
     "store.retention.forget_expired": "store.retention.delete_expired",
     "store.schema_lookup.SchemaLookup": "pipeline.schema_resolver.SchemaResolver",

@@ -1,6 +1,7 @@
-"""The resume sweep: sets and releases the holds that no message will."""
+"""The resume sweep: sets and releases the holds that no incoming message would change."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 from tidegate.errors import NotFound
 from tidegate.lineage import holds
 from tidegate.lineage.backlog import Backlog
-from tidegate.lineage.model import Decisions
+from tidegate.lineage.model import Decisions, Lineage
 from tidegate.pipeline.approval import approve_by_policy, sample_rows
 from tidegate.pipeline.unit_of_work import Outcome, unit_of_work
 from tidegate.store import lineages, reviews
@@ -27,14 +28,16 @@ class Sweep:
 
 
 def sweep(connection: Connection, share: Share) -> Sweep:
-    """It tries the rule on unlocked copies, and locks only the lineages that would change."""
+    """Reconsider the holds of every lineage in the share that is staged or held.
+
+    It tries the rule on unlocked copies, and locks only the lineages that would change.
+    """
     result = Sweep([], [])
     if not (behind := lineages.behind(connection, share)):
         return result
     policies = {source.id: source.policy for source in all_sources(connection)}
     totals = lineages.staged_bytes_of(connection, {each.source_id for each in behind})
-    awaited = {review_id for each in behind for review_id in each.awaited_reviews}
-    approved = reviews.approved_among(connection, awaited)
+    approved = _approved_reviews(connection, behind)
     changing = defaultdict(list)
     trial = Decisions(datetime.now(UTC))
     for lineage in behind:
@@ -47,17 +50,34 @@ def sweep(connection: Connection, share: Share) -> Sweep:
     for source, ids in changing.items():
         for start in range(0, len(ids), _LINEAGES_AT_ONCE):
             with suppress(NotFound):  # The source was deleted meanwhile.
-                with unit_of_work(connection, source) as work:
-                    for lineage in work.lock(ids[start : start + _LINEAGES_AT_ONCE]):
-                        holds.reconsider(
-                            lineage, work.policy, work.source_bytes, approved, work.out
-                        )
-                result.outcomes.append(work.outcome)
+                chunk = ids[start : start + _LINEAGES_AT_ONCE]
+                result.outcomes.append(reconsider_holds(connection, source, chunk))
     return result
 
 
+def reconsider_holds(connection: Connection, source: str, lineage_ids: Collection[int]) -> Outcome:
+    """Lock these lineages, and set or release their holds from what Postgres has now.
+
+    This is where a resume is decided. Raises `NotFound` if the source is gone.
+    """
+    with unit_of_work(connection, source) as work:
+        locked = work.lock(lineage_ids)
+        approved = _approved_reviews(connection, locked)
+        for lineage in locked:
+            holds.reconsider(lineage, work.policy, work.source_bytes, approved, work.out)
+    return work.outcome
+
+
 def approve_additive(connection: Connection) -> None:
-    """For reviews that were open when the policy changed, or whose table was busy at first."""
+    """Approve the queued reviews that their source's policy covers.
+
+    Ingest approves most at once. These were open when the policy changed, or their table was busy.
+    """
     for review in reviews.additive_and_queued(connection):
         with suppress(NotFound), unit_of_work(connection, review.source) as work:
             approve_by_policy(work, review, sample_rows(connection, review))
+
+
+def _approved_reviews(connection: Connection, waiting: Iterable[Lineage]) -> set[int]:
+    awaited = {review_id for lineage in waiting for review_id in lineage.awaited_reviews}
+    return reviews.approved_among(connection, awaited)

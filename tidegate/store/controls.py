@@ -5,15 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-import msgspec
 from psycopg.abc import Params
 
-from tidegate.schemas.downlink import Control, Downlink
 from tidegate.schemas.events import ControlKind, ControlRequested, Event
-from tidegate.store import outbox
-from tidegate.store.database import Connection, as_json, transaction
+from tidegate.store.database import Connection, as_json
 from tidegate.store.queries import load_queries
-from tidegate.topics.mqtt import Down
 
 _SQL = load_queries("controls")
 
@@ -60,12 +56,10 @@ def acknowledge(connection: Connection, control: SentControl) -> bool:
     return any(number != control.id and closed for number, closed in newest)
 
 
-def resend_overdue(connection: Connection) -> int:
-    with transaction(connection):
-        ids = [row[0] for row in connection.execute(_SQL["take_overdue"])]
-        overdue = _select(connection, "by_number", [ids]) if ids else []
-        outbox.post(connection, downlinks=[_downlink(control) for control in overdue])
-    return len(overdue)
+def take_overdue(connection: Connection) -> list[SentControl]:
+    """Return the open controls that are due to be sent again, and schedule their next attempt."""
+    ids = [number for (number,) in connection.execute(_SQL["take_overdue"])]
+    return _select(connection, "by_number", [ids]) if ids else []
 
 
 def list_controls(
@@ -90,8 +84,3 @@ def oldest_open(connection: Connection) -> dict[str, float]:
 def _select(connection: Connection, condition: str, values: Params) -> list[SentControl]:
     query = _SQL["select"] + b"\n" + _SQL[condition]
     return [SentControl(*row) for row in connection.execute(query, values)]
-
-
-def _downlink(control: SentControl) -> Downlink:
-    payload = msgspec.json.encode(msgspec.convert(control, Control, from_attributes=True))
-    return Downlink(control.source, control.device, Down.CONTROL, payload)

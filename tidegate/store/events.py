@@ -7,7 +7,6 @@ from typing import Any
 
 from tidegate.schemas.events import Event
 from tidegate.store.database import Connection, as_json
-from tidegate.store.notifications import Signal, notify
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("events")
@@ -51,7 +50,6 @@ def append(connection: Connection, events: Sequence[Event]) -> None:
             for n, event in enumerate(events)
         ]
         connection.execute(_SQL["append"], [as_json(rows)])
-        notify(connection, Signal.EVENTS)
 
 
 def last_position(connection: Connection) -> int:

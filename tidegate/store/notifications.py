@@ -13,8 +13,6 @@ log = logging.getLogger(__name__)
 class Signal(StrEnum):
     OUTBOX = "tidegate_outbox"
     """The outbox has a new parcel."""
-    EVENTS = "tidegate_events"
-    """The relay has published events."""
     POSITIONS = "tidegate_positions"
     """A source's ingress positions moved. The payload is its name."""
     LINEAGES = "tidegate_lineages"

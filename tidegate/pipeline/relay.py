@@ -1,0 +1,28 @@
+"""The relay: moves events and downlinks from the outbox to Kafka."""
+
+from collections.abc import Callable, Sequence
+
+from tidegate.schemas.downlink import Downlink
+from tidegate.schemas.events import Event
+from tidegate.store import events as history
+from tidegate.store import locks, outbox
+from tidegate.store.database import Connection, transaction
+
+
+def relay(
+    connection: Connection, deliver: Callable[[Sequence[Event], Sequence[Downlink]], None]
+) -> bool:
+    """Hand the oldest parcels to `deliver`, and return whether there may be more.
+
+    They stay in the outbox unless `deliver` returns. One relay runs at a time, so that a lineage's
+    events keep their order.
+    """
+    if outbox.oldest_age(connection) is None:
+        return False
+    with transaction(connection):
+        locks.lock_relay(connection)
+        parcels, more = outbox.take(connection)
+        events = [event for parcel in parcels for event in parcel.events]
+        deliver(events, [downlink for parcel in parcels for downlink in parcel.downlinks])
+        history.append(connection, events)
+    return more
