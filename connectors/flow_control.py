@@ -9,6 +9,8 @@ _BURST_SECONDS = 0.1
 
 
 class FlowControl:
+    """Applies a source's limits on bytes in flight and on messages per second."""
+
     def __init__(self, policy: Policy, max_payload_bytes: int) -> None:
         self._max_payload_bytes = max_payload_bytes
         self.in_flight = InFlight()
@@ -17,20 +19,21 @@ class FlowControl:
         self._rate: float | None = None
         self.due_at = 0.0
         """When the rate allows the next message."""
-        self.follow(policy)
+        self.apply_policy(policy)
 
-    def follow(self, policy: Policy) -> None:
+    def apply_policy(self, policy: Policy) -> None:
         self.limit = min(policy.in_flight_bytes, self._max_payload_bytes)
         if policy.messages_per_second != self._rate:
             self._rate, self.due_at = policy.messages_per_second, 0.0
 
     @property
     def used(self) -> int:
+        """The bytes in flight: handed to the producer or in Kafka, and not yet processed."""
         return self.in_flight.bytes + self.unconfirmed_bytes
 
     @property
     def filling(self) -> bool:
-        """Whether word of what the workers have committed is wanted without delay."""
+        """Whether over a quarter of a limit is used, so that commits should be read at once."""
         return self.used * 4 > self.limit or self.in_flight.records * 4 > _MAX_RECORDS
 
     @property
@@ -39,10 +42,12 @@ class FlowControl:
         return max(1, min(MAX_WINDOW, int(self._rate / 4))) if self._rate else MAX_WINDOW
 
     def has_room(self, size: int) -> bool:
+        """Return whether a payload of `size` bytes fits within the in-flight limit."""
         # The count keeps a flood of empty payloads from filling memory.
         return self.used + size <= self.limit and self.in_flight.records < _MAX_RECORDS
 
     def spend(self, size: int, now: float) -> None:
+        """Count a payload that was handed to the producer against both limits."""
         self.unconfirmed_bytes += size
         if self._rate:
             # A little credit makes up for timers that fire late, but never for a whole message

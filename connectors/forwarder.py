@@ -1,8 +1,8 @@
 """Moves one source's messages from its queue at the broker into Kafka.
 
-A message is acknowledged once Kafka has it. When the source may send no more, the intake stops
-reading. If that lasts, it leaves the session: what the broker had sent ahead then goes back into
-the queue, where the cap counts it, and the connector holds none of it.
+A message is acknowledged once Kafka has it. When the source may send no more, the forwarder stops
+reading. If that lasts, it disconnects: what the broker had sent ahead then goes back into the
+queue, where the cap counts it, and the connector holds none of it.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tidegate.connectors.flow_control import FlowControl
-from tidegate.connectors.in_flight import Record
+from tidegate.connectors.in_flight import RecordMetadata
 from tidegate.connectors.mqtt.connection import SessionConnection
 from tidegate.connectors.producer import CUT_BYTES, IngressProducer
 from tidegate.connectors.rabbitmq.http_receiver import HttpReceiver
@@ -27,7 +27,7 @@ from tidegate.store.sources import Source
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 2
+MAX_BLOCKED_SECONDS = 2
 _DROPPED_AGAIN_SECONDS = 10
 _READ_AHEAD_BYTES = 2**20
 _MAX_WAITING_BYTES = 32 * 2**20
@@ -36,49 +36,51 @@ _MESSAGE_OVERHEAD = 400
 
 @dataclass(slots=True)
 class LeaseTimes:
-    """A connector's right to its sources, on the monotonic clock."""
+    """When a connector's leases were last renewed and when they end, on the monotonic clock."""
 
     renewed_at: float = 0.0
     until: float = 0.0
 
 
 @dataclass(slots=True)
-class _Taken:
+class _Delivery:
     key: bytes
     channel: str
     payload: bytes
     size: int
     link: SessionConnection | HttpReceiver | None
-    """Where to acknowledge it. None at QoS 0, where the broker has already let go."""
+    """Where to acknowledge it. None at QoS 0, where the broker keeps no copy."""
     packet_id: int
     stored: bool = False
 
 
 class Forwarder:
+    """Receives one source's messages, produces them to Kafka, then acknowledges them."""
+
     def __init__(
         self,
         settings: Settings,
         broker: RabbitMQ | None,
         source: Source,
-        outlet: IngressProducer,
-        tenure: LeaseTimes,
+        producer: IngressProducer,
+        lease_times: LeaseTimes,
         on_halt: Callable[[], None],
     ) -> None:
-        self._settings, self._outlet, self._tenure = settings, outlet, tenure
+        self._settings, self._producer, self._lease_times = settings, producer, lease_times
         self._broker, self._on_halt = broker, on_halt
         self.source = source
-        self.allowance = FlowControl(source.policy, settings.max_payload_bytes)
+        self.flow_control = FlowControl(source.policy, settings.max_payload_bytes)
         self._link: SessionConnection | HttpReceiver | None = None
-        self._waiting: deque[_Taken] = deque()
+        self._waiting: deque[_Delivery] = deque()
         self._waiting_bytes = 0
-        self._unconfirmed: deque[_Taken] = deque()
+        self._unconfirmed: deque[_Delivery] = deque()
         self._next_size = 0
         self._timer: asyncio.TimerHandle | None = None
         self._blocked_at: float | None = None
         self._lost_at, self._dropped_at = 0.0, -math.inf
-        self._wants_detour = False
+        self._use_http = False
         self._stopping = False
-        self.tally = SourceStats()
+        self.stats = SourceStats()
         self._problem: str | None = None
 
     @property
@@ -87,28 +89,35 @@ class Forwarder:
 
     @property
     def problem(self) -> str | None:
-        """Why it has no connection, if it wants one."""
-        wants_none = self.tally.halted_at or self._waiting or self._wants_detour
+        """Why it has no connection. None if it is connected, or needs no connection now."""
+        wants_none = self.stats.halted_at or self._waiting or self._use_http
         return None if self.connected or wants_none else self._problem
 
-    def follow(self, source: Source) -> None:
+    def update_source(self, source: Source) -> None:
+        """Take the source's current row, and apply its policy."""
         self.source = source
-        self.allowance.follow(source.policy)
+        self.flow_control.apply_policy(source.policy)
 
-    def tend(self) -> None:
-        """Call it every second or so."""
+    def check_connection(self) -> None:
+        """Keep the connection alive, or close it if it is blocked or its window has changed.
+
+        Call it about once a second.
+        """
         self._cancel_timer()
         self.pump()
         if not (link := self._link):
             return
         link.keep_alive()
-        since = self._blocked_at or self.tally.halted_at
-        impatient = since is not None and time.monotonic() - since > PATIENCE_SECONDS
-        if (impatient or link.window != self.allowance.window) and not self._unconfirmed:
-            self._leave()
+        since = self._blocked_at or self.stats.halted_at
+        blocked_too_long = since is not None and time.monotonic() - since > MAX_BLOCKED_SECONDS
+        if (blocked_too_long or link.window != self.flow_control.window) and not self._unconfirmed:
+            self._disconnect()
 
     def pump(self) -> None:
-        """Send what may be sent. Call it whenever there may be more room."""
+        """Send the waiting messages that the limits allow, then pause or resume reading.
+
+        Call it whenever there may be more room.
+        """
         now = time.monotonic()
         while self._waiting and self._send(self._waiting[0], now):
             self._waiting_bytes -= len(self._waiting[0].payload) + _MESSAGE_OVERHEAD
@@ -124,19 +133,19 @@ class Forwarder:
             self._link.pause()
 
     async def stop(self, seconds: float) -> None:
-        """Take no more, and acknowledge what Kafka confirms in this time."""
+        """Stop reading, acknowledge what Kafka confirms within `seconds`, and disconnect."""
         self._stopping = True
         deadline = time.monotonic() + seconds
         if self._link:
             self._link.pause()
         while (self._link or self._unconfirmed) and time.monotonic() < deadline:
             if not self._unconfirmed:
-                self._leave()
+                self._disconnect()
             await asyncio.sleep(0.01)
         self.abandon()
 
     def abandon(self) -> None:
-        """Hang up at once. The broker sends again whatever is unacknowledged."""
+        """Disconnect at once. The broker redelivers whatever is unacknowledged."""
         self._stopping = True
         self._waiting.clear()
         self._cancel_timer()
@@ -151,55 +160,57 @@ class Forwarder:
         source, _, rest = topic.partition("/")
         device, _, channel = rest.partition("/")
         key = ingress_key(source, device)
-        taken = _Taken(key, channel, payload, len(payload), link, packet_id or 0)
+        delivery = _Delivery(key, channel, payload, len(payload), link, packet_id or 0)
         if source != self.source.name:
             # An AMQP `CC` header can route a copy here. The original is in its own queue.
-            taken.stored = True
-            self._unconfirmed.append(taken)
+            delivery.stored = True
+            self._unconfirmed.append(delivery)
             self._acknowledge()
         elif link or self._waiting_bytes < _MAX_WAITING_BYTES:
-            self._waiting.append(taken)
-            self._waiting_bytes += taken.size + _MESSAGE_OVERHEAD
+            self._waiting.append(delivery)
+            self._waiting_bytes += delivery.size + _MESSAGE_OVERHEAD
             self.pump()
         else:
-            self.tally.dropped += 1
+            self.stats.dropped += 1
 
-    def _send(self, taken: _Taken, now: float) -> bool:
-        payload, limit = taken.payload, self.allowance.limit
-        if taken.size > limit:
+    def _send(self, delivery: _Delivery, now: float) -> bool:
+        payload, limit = delivery.payload, self.flow_control.limit
+        if delivery.size > limit:
             payload = payload[: min(CUT_BYTES, limit)]
         size = len(payload)
         if not self._may_send(size, now):
             return False
-        stored = partial(self._on_stored, taken, size)
-        headers = ingress_headers(self.source.id, taken.channel, taken.size)
-        if not self._outlet.send(taken.key, headers, payload, stored):
-            self._outlet.call_when_room(self.pump)
+        stored = partial(self._on_stored, delivery, size)
+        headers = ingress_headers(self.source.id, delivery.channel, delivery.size)
+        if not self._producer.send(delivery.key, headers, payload, stored):
+            self._producer.call_when_room(self.pump)
             return False
-        self.allowance.spend(size, now)
-        self.tally.peak_in_flight_bytes = max(self.tally.peak_in_flight_bytes, self.allowance.used)
+        self.flow_control.spend(size, now)
+        self.stats.peak_in_flight_bytes = max(
+            self.stats.peak_in_flight_bytes, self.flow_control.used
+        )
         self._next_size = 0
         return True
 
     def _may_send(self, size: int, now: float) -> bool:
-        if not self.allowance.has_room(size):
+        if not self.flow_control.has_room(size):
             self._next_size = size
-            if self.tally.halted_at is None:
-                self.tally.halted_at = now
+            if self.stats.halted_at is None:
+                self.stats.halted_at = now
                 self._on_halt()
             return False
-        if self.tally.halted_at is not None:
-            self.tally.end_halt(now)
+        if self.stats.halted_at is not None:
+            self.stats.end_halt(now)
             self._blocked_at = None
-        if (delay := self.allowance.due_at - now) > 0:
+        if (delay := self.flow_control.due_at - now) > 0:
             if not self._timer:
                 self._timer = asyncio.get_running_loop().call_later(delay, self._on_timer)
             return False
-        if self._outlet.full:
-            self._outlet.call_when_room(self.pump)
+        if self._producer.full:
+            self._producer.call_when_room(self.pump)
             return False
         # After a stall, another connector may have the source by now.
-        return now < self._tenure.until
+        return now < self._lease_times.until
 
     def _on_timer(self) -> None:
         self._timer = None
@@ -210,12 +221,12 @@ class Forwarder:
             self._timer.cancel()
             self._timer = None
 
-    def _on_stored(self, taken: _Taken, size: int, record: Record) -> None:
-        taken.stored, taken.payload = True, b""
-        self.allowance.unconfirmed_bytes -= size
-        self.allowance.in_flight.add(record)
-        self.tally.messages += 1
-        self.tally.bytes += record.size
+    def _on_stored(self, delivery: _Delivery, size: int, record: RecordMetadata) -> None:
+        delivery.stored, delivery.payload = True, b""
+        self.flow_control.unconfirmed_bytes -= size
+        self.flow_control.in_flight.add(record)
+        self.stats.messages += 1
+        self.stats.bytes += record.size
         self._acknowledge()
         if self._waiting or not self._link:
             self.pump()
@@ -223,39 +234,40 @@ class Forwarder:
     def _acknowledge(self) -> None:
         # Partitions confirm in any order, but MQTT wants acknowledgements in the order received.
         while self._unconfirmed and self._unconfirmed[0].stored:
-            taken = self._unconfirmed.popleft()
-            if taken.link:
-                taken.link.ack(taken.packet_id)
+            delivery = self._unconfirmed.popleft()
+            if delivery.link:
+                delivery.link.ack(delivery.packet_id)
 
     def _connect_if_useful(self, now: float) -> None:
-        # A lost connection may mean that the source has a new owner: wait for word that it has not.
-        if self._stopping or self._waiting or self._lost_at > self._tenure.renewed_at:
+        # A lost connection may mean that the source has a new owner: wait for a lease renewal.
+        if self._stopping or self._waiting or self._lost_at > self._lease_times.renewed_at:
             return
-        next_size = min(self._next_size, self.allowance.limit)
+        next_size = min(self._next_size, self.flow_control.limit)
         if not self._unconfirmed and self._may_send(next_size, now):
             self._blocked_at = None
-            terms = self.source, self.allowance.window, self._on_delivery, self._on_closed
-            if self._broker and self._wants_detour:
-                self._link, self._wants_detour = HttpReceiver(self._broker, *terms), False
+            arguments = self.source, self.flow_control.window, self._on_delivery, self._on_closed
+            if self._broker and self._use_http:
+                self._link, self._use_http = HttpReceiver(self._broker, *arguments), False
             else:
-                self._link = SessionConnection(self._settings, *terms)
+                self._link = SessionConnection(self._settings, *arguments)
 
-    def _leave(self) -> None:
+    def _disconnect(self) -> None:
         if self._link:
-            self._give_back()
+            self._discard_unacknowledged()
             self._link.leave()
 
-    def _give_back(self) -> None:
-        self._waiting = deque(taken for taken in self._waiting if not taken.link)
-        self._waiting_bytes = sum(len(t.payload) + _MESSAGE_OVERHEAD for t in self._waiting)
+    def _discard_unacknowledged(self) -> None:
+        """Drop the waiting messages that the broker will redeliver. QoS 0 messages stay."""
+        self._waiting = deque(delivery for delivery in self._waiting if not delivery.link)
+        self._waiting_bytes = sum(len(d.payload) + _MESSAGE_OVERHEAD for d in self._waiting)
 
     def _on_closed(self, problem: str | None) -> None:
         link, self._link = self._link, None
-        self._give_back()
+        self._discard_unacknowledged()
         if problem:
             self._lost_at = time.monotonic()
-            if self._broker and isinstance(link, SessionConnection) and link.let_in:
-                self._wants_detour = self._lost_at - self._dropped_at < _DROPPED_AGAIN_SECONDS
+            if self._broker and isinstance(link, SessionConnection) and link.accepted:
+                self._use_http = self._lost_at - self._dropped_at < _DROPPED_AGAIN_SECONDS
                 self._dropped_at = self._lost_at
             if problem != self._problem:
                 log.warning("no MQTT broker: %s", problem, extra={"source": self.source.name})

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from tidegate.store.leases import Position
 
 
-class Record(NamedTuple):
+class RecordMetadata(NamedTuple):
+    """Where a record is in the ingress topic, when Kafka appended it, and its payload's size."""
+
     partition: int
     offset: int
     appended_at: int
@@ -19,41 +21,46 @@ class Record(NamedTuple):
 
 
 class InFlight:
+    """One source's unprocessed records by partition, with their count and total size."""
+
     def __init__(self) -> None:
-        self._partitions: defaultdict[int, deque[Record]] = defaultdict(deque)
+        self._partitions: defaultdict[int, deque[RecordMetadata]] = defaultdict(deque)
         self._positions: Mapping[int, Position] = {}
         self.bytes = 0
         self.records = 0
 
-    def add(self, record: Record) -> None:
-        """Give each partition's records in order. The worker may have been there first."""
+    def add(self, record: RecordMetadata) -> None:
+        """Count a record that Kafka has confirmed, unless a worker has already processed it.
+
+        Add each partition's records in order.
+        """
         if not self._processed(record):
             self._partitions[record.partition].append(record)
             self.bytes += record.size
             self.records += 1
 
     def advance(self, positions: Mapping[int, Position]) -> None:
-        """Let go of what Postgres has committed."""
+        """Release the records below the positions that workers have committed to Postgres."""
         self._positions = positions
         for records in self._partitions.values():
             while records and self._processed(records[0]):
                 self._release(records)
 
     def skip(self, floors: Mapping[int, int]) -> None:
-        """Let go of what lies below these offsets, where no worker will read again."""
+        """Release the records below these offsets, where no worker will read again."""
         for partition, records in self._partitions.items():
             while records and records[0].offset < floors.get(partition, 0):
                 self._release(records)
 
     def ends(self) -> dict[int, int]:
-        """How long each partition must be if Kafka still has these records."""
+        """Return the least end offset that each partition has if Kafka still has its records."""
         return {p: records[-1].offset + 1 for p, records in self._partitions.items() if records}
 
-    def _processed(self, record: Record) -> bool:
+    def _processed(self, record: RecordMetadata) -> bool:
         # Time comes first, since offsets begin again when Kafka loses its data.
         position = self._positions.get(record.partition)
         return position is not None and (record.appended_at, record.offset) < position
 
-    def _release(self, records: deque[Record]) -> None:
+    def _release(self, records: deque[RecordMetadata]) -> None:
         self.bytes -= records.popleft().size
         self.records -= 1

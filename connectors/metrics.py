@@ -23,6 +23,7 @@ def write_report(
     flows: Sequence[Flow],
     periods: Sequence[tuple[Source, Period]],
 ) -> None:
+    """Store the sources' live figures, and add each period to the counters and the history."""
     for source, period in periods:
         MESSAGES.labels(source.name).inc(period.messages)
         BYTES.labels(source.name).inc(period.bytes)

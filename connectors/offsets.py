@@ -8,7 +8,7 @@ from typing import NamedTuple
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
-from tidegate.connectors.in_flight import Record
+from tidegate.connectors.in_flight import RecordMetadata
 from tidegate.settings import Settings
 from tidegate.topics.admin import ensure_topics, topic_id
 from tidegate.topics.clients import client_config
@@ -17,7 +17,7 @@ from tidegate.topics.kafka import INGRESS, WORKER_GROUP
 _TIMEOUT = 5
 
 
-class Extent(NamedTuple):
+class UnreadOffsets(NamedTuple):
     """The part of the ingress topic that workers have yet to read, by partition."""
 
     topic_id: str | None
@@ -25,8 +25,11 @@ class Extent(NamedTuple):
     ends: dict[int, int]
 
 
-def read_extent(settings: Settings) -> Extent:
-    """Also creates the topics again if Kafka has lost them."""
+def read_unread_offsets(settings: Settings) -> UnreadOffsets:
+    """Return each partition's first unread offset and its end offset.
+
+    Also creates the topics again if Kafka has lost them.
+    """
     # A new client each time: an old one would trust what it knew of a cluster that is gone.
     admin = AdminClient(client_config(settings) | {"log_level": 0})
     partitions = [TopicPartition(INGRESS.name, p) for p in range(ensure_topics(admin, settings))]
@@ -37,7 +40,7 @@ def read_extent(settings: Settings) -> Extent:
 
     identity = topic_id(admin, INGRESS)
     # Not the admin client's own call, which crashes the process if the coordinator has moved.
-    with closing(_onlooker(settings)) as consumer:
+    with closing(_read_only_consumer(settings)) as consumer:
         commits = consumer.committed(partitions, _TIMEOUT)
     floors = offsets(OffsetSpec.earliest())  # type: ignore[no-untyped-call]
     ends = offsets(OffsetSpec.latest())  # type: ignore[no-untyped-call]
@@ -45,21 +48,21 @@ def read_extent(settings: Settings) -> Extent:
         # One past the end was made before the topic began again.
         if floors[commit.partition] < commit.offset <= ends[commit.partition]:
             floors[commit.partition] = commit.offset
-    return Extent(identity, floors, ends)
+    return UnreadOffsets(identity, floors, ends)
 
 
 def read_records(
-    settings: Settings, extent: Extent, sources: Collection[str]
-) -> dict[str, list[Record]]:
-    """These sources' records in the extent. This is how a connector learns what another sent."""
-    found: dict[str, list[Record]] = {source: [] for source in sources}
-    unread = {p for p, end in extent.ends.items() if extent.floors[p] < end}
-    if not unread:
+    settings: Settings, unread: UnreadOffsets, sources: Collection[str]
+) -> dict[str, list[RecordMetadata]]:
+    """Return the unread records of these sources: how a connector learns what another sent."""
+    found: dict[str, list[RecordMetadata]] = {source: [] for source in sources}
+    remaining = {p for p, end in unread.ends.items() if unread.floors[p] < end}
+    if not remaining:
         return found
-    with closing(_onlooker(settings)) as consumer:
-        consumer.assign([TopicPartition(INGRESS.name, p, extent.floors[p]) for p in unread])
+    with closing(_read_only_consumer(settings)) as consumer:
+        consumer.assign([TopicPartition(INGRESS.name, p, unread.floors[p]) for p in remaining])
         deadline = time.monotonic() + _TIMEOUT
-        while unread:
+        while remaining:
             if time.monotonic() > deadline:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
             if (message := consumer.poll(1)) is None:
@@ -69,18 +72,18 @@ def read_records(
                 raise KafkaException(error)
             deadline = time.monotonic() + _TIMEOUT
             partition, offset = message.partition() or 0, message.offset() or 0
-            if error or offset + 1 >= extent.ends[partition]:
-                unread.discard(partition)
+            if error or offset + 1 >= unread.ends[partition]:
+                remaining.discard(partition)
             source = (message.key() or b"").partition(b"/")[0].decode(errors="replace")
             if not error and source in found:
                 found[source].append(
-                    Record(partition, offset, message.timestamp()[1], len(message))
+                    RecordMetadata(partition, offset, message.timestamp()[1], len(message))
                 )
     return found
 
 
-def _onlooker(settings: Settings) -> Consumer:
-    """It names the workers' group, but never joins it and commits nothing."""
+def _read_only_consumer(settings: Settings) -> Consumer:
+    """Make a consumer that names the workers' group, but never joins it and commits nothing."""
     return Consumer(
         client_config(settings)
         | {

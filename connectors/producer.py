@@ -9,7 +9,7 @@ from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from tidegate.connectors.in_flight import Record
+from tidegate.connectors.in_flight import RecordMetadata
 from tidegate.schemas.ingress import Headers
 from tidegate.settings import Settings
 from tidegate.topics.clients import max_record_bytes, producer_config
@@ -20,11 +20,14 @@ CUT_BYTES = 4096
 
 _BUFFER_BYTES = 48 * 2**20
 
-Stored = Callable[[Record], None]
+Stored = Callable[[RecordMetadata], None]
 
 
 class IngressProducer:
-    """Once `failure` is set, what was sent may or may not be in Kafka: close it and start over."""
+    """Produces to the ingress topic, and passes delivery reports to the event loop.
+
+    Once `failure` is set, what was sent may or may not be in Kafka: close it and make a new one.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._loop = asyncio.get_running_loop()
@@ -42,9 +45,9 @@ class IngressProducer:
                 "error_cb": self._on_error,
             }
         )
-        self._reports: deque[tuple[Stored, Record]] = deque()
+        self._reports: deque[tuple[Stored, RecordMetadata]] = deque()
         self._woken = False
-        self._unconfirmed, self._heard_at = 0, 0.0
+        self._unconfirmed, self._last_report_at = 0, 0.0
         self._waiters: dict[Callable[[], None], None] = {}
         self._closed = False
         self.failure: KafkaError | None = None
@@ -52,39 +55,44 @@ class IngressProducer:
 
     @property
     def full(self) -> bool:
+        """Whether sources are already waiting for room in the producer's buffer."""
         # With no record out, no report would come to end the wait.
         return bool(self._waiters and self._unconfirmed)
 
     @property
     def silent_seconds(self) -> float:
-        """How long Kafka has owed an answer and given none."""
-        return time.monotonic() - self._heard_at if self._unconfirmed else 0
+        """How long records have been unconfirmed with no delivery report from Kafka."""
+        return time.monotonic() - self._last_report_at if self._unconfirmed else 0
 
-    def send(self, key: bytes, headers: Headers, payload: bytes, stored: Stored) -> bool:
-        """Call `stored` in the loop once Kafka has the record. False if there is no room now."""
-        if not self._produce(key, headers, payload, stored):
+    def send(self, key: bytes, headers: Headers, payload: bytes, on_stored: Stored) -> bool:
+        """Produce a record, and call `on_stored` in the loop once Kafka has it.
+
+        Returns False if there is no room now.
+        """
+        if not self._produce(key, headers, payload, on_stored):
             return False
         if not self._unconfirmed:
-            self._heard_at = time.monotonic()
+            self._last_report_at = time.monotonic()
         self._unconfirmed += 1
         return True
 
     def call_when_room(self, waiter: Callable[[], None]) -> None:
-        """Waiters are served in the order in which they came."""
+        """Call `waiter` once after the next delivery reports. Waiters are called in order."""
         self._waiters[waiter] = None
 
     def close(self) -> None:
+        """Stop reporting, and discard the records that Kafka has not confirmed."""
         self._closed = True
         self._producer.purge(blocking=False)
 
-    def _produce(self, key: bytes, headers: Headers, payload: bytes, stored: Stored) -> bool:
+    def _produce(self, key: bytes, headers: Headers, payload: bytes, on_stored: Stored) -> bool:
         try:
             self._producer.produce(
                 INGRESS.name,
                 payload,
                 key,
                 headers=headers,
-                on_delivery=partial(self._on_report, stored, headers),
+                on_delivery=partial(self._on_report, on_stored, headers),
             )
         except BufferError:
             return False
@@ -102,31 +110,33 @@ class IngressProducer:
             self.failure = error
 
     def _on_report(
-        self, stored: Stored, headers: Headers, error: KafkaError | None, message: Message
+        self, on_stored: Stored, headers: Headers, error: KafkaError | None, message: Message
     ) -> None:
         if self._closed:
             return
         if error is None:
             at = message.timestamp()[1]
-            record = Record(message.partition() or 0, message.offset() or 0, at, len(message))
-            self._reports.append((stored, record))
+            record = RecordMetadata(
+                message.partition() or 0, message.offset() or 0, at, len(message)
+            )
+            self._reports.append((on_stored, record))
             if not self._woken:
                 self._woken = True
-                self._loop.call_soon_threadsafe(self._hand_over)
+                self._loop.call_soon_threadsafe(self._dispatch_reports)
         elif error.code() == KafkaError.MSG_SIZE_TOO_LARGE and len(message) > CUT_BYTES:
             # The topic's limit is below the settings'. Sent whole, it would fail for ever.
             cut = (message.value() or b"")[:CUT_BYTES]
-            if not self._produce(message.key() or b"", headers, cut, stored):
+            if not self._produce(message.key() or b"", headers, cut, on_stored):
                 self.failure = error
         else:
             self.failure = error
 
-    def _hand_over(self) -> None:
-        self._woken, self._heard_at = False, time.monotonic()
+    def _dispatch_reports(self) -> None:
+        self._woken, self._last_report_at = False, time.monotonic()
         while self._reports and not self._closed:
-            stored, record = self._reports.popleft()
+            on_stored, record = self._reports.popleft()
             self._unconfirmed -= 1
-            stored(record)
+            on_stored(record)
         waiters, self._waiters = self._waiters, {}
         for waiter in waiters:
             waiter()

@@ -51,7 +51,7 @@ async def _run(settings: Settings, monitor: Monitor, pool: Pool, broker: RabbitM
     async def tend() -> None:
         nonlocal tended_at
         tended_at = time.monotonic()
-        await connector.tend()
+        await connector.check_connections()
 
     def wake(event: asyncio.Event) -> None:
         with suppress(RuntimeError):  # The loop has closed.
@@ -59,8 +59,8 @@ async def _run(settings: Settings, monitor: Monitor, pool: Pool, broker: RabbitM
 
     def on_positions(name: str) -> None:
         # A source with room to spare can wait for the next round, which saves a query a commit.
-        intake = connector.by_name.get(name)
-        if intake and (intake.tally.halted_at or intake.allowance.filling):
+        forwarder = connector.by_name.get(name)
+        if forwarder and (forwarder.stats.halted_at or forwarder.flow_control.filling):
             wake(connector.want_positions)
 
     deaf = threading.Event()
@@ -72,11 +72,15 @@ async def _run(settings: Settings, monitor: Monitor, pool: Pool, broker: RabbitM
 
     async with asyncio.TaskGroup() as group:
         tasks = [
-            group.create_task(_repeat(connector.renew, _ROUND_SECONDS, sources_changed)),
-            group.create_task(_repeat(connector.adopt, _ROUND_SECONDS, connector.want_adoption)),
-            group.create_task(_repeat(connector.advance, _ROUND_SECONDS, connector.want_positions)),
-            group.create_task(_repeat(connector.report, _ROUND_SECONDS)),
-            group.create_task(_repeat(connector.heal, _HEAL_SECONDS)),
+            group.create_task(_repeat(connector.renew_leases, _ROUND_SECONDS, sources_changed)),
+            group.create_task(
+                _repeat(connector.recover_in_flight, _ROUND_SECONDS, connector.want_recovery)
+            ),
+            group.create_task(
+                _repeat(connector.advance_positions, _ROUND_SECONDS, connector.want_positions)
+            ),
+            group.create_task(_repeat(connector.report_stats, _ROUND_SECONDS)),
+            group.create_task(_repeat(connector.reconcile_with_kafka, _HEAL_SECONDS)),
             group.create_task(_repeat(tend, 1)),
         ]
         await stop.wait()

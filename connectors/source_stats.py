@@ -1,20 +1,22 @@
-"""What an intake has to report about its source. No I/O: the time is passed in."""
+"""What a forwarder has to report about its source. No I/O: the time is passed in."""
 
 from typing import NamedTuple
 
 
 class Period(NamedTuple):
-    """What happened since the report before."""
+    """A source's figures since the previous report."""
 
     messages: int
     bytes: int
     peak_in_flight_bytes: int
     halted_seconds: float
     dropped: int
-    """QoS 0 messages that the broker had let go of, and that had no room here."""
+    """QoS 0 messages that had no room here. The broker keeps no copy of them."""
 
 
 class SourceStats:
+    """Counts a source's traffic, and the time that it is halted at its in-flight limit."""
+
     def __init__(self) -> None:
         self.messages = self.bytes = self.peak_in_flight_bytes = self.dropped = 0
         self.halted_at: float | None = None
@@ -28,6 +30,7 @@ class SourceStats:
         return None if self.halted_at is None else now - self.halted_at
 
     def close_period(self, now: float, in_flight_bytes: int) -> Period:
+        """Return the figures since the previous call, and start a new period."""
         ongoing = self.halted_for(now) or 0
         peak = max(self.peak_in_flight_bytes, in_flight_bytes)
         period = Period(

@@ -23,14 +23,19 @@ def broker_address(settings: Settings) -> tuple[str, int]:
 
 def new_client(settings: Settings, client_id: str, *, manual_ack: bool = False) -> Client:
     """An MQTT 5 client with its credentials and TLS set, not yet connected."""
-    return _set_up(Client(_CALLBACKS, client_id, protocol=MQTTv5, manual_ack=manual_ack), settings)
+    return _configure_client(
+        Client(_CALLBACKS, client_id, protocol=MQTTv5, manual_ack=manual_ack), settings
+    )
 
 
 def new_receiver(settings: Settings, client_id: str) -> Receiver:
-    return _set_up(Receiver(_CALLBACKS, client_id, protocol=MQTTv5, manual_ack=True), settings)
+    """Like `new_client`, but a `Receiver`, which acknowledges only when told to."""
+    return _configure_client(
+        Receiver(_CALLBACKS, client_id, protocol=MQTTv5, manual_ack=True), settings
+    )
 
 
-def _set_up(client: C, settings: Settings) -> C:
+def _configure_client(client: C, settings: Settings) -> C:
     url = urlsplit(settings.mqtt_url.get_secret_value())
     if url.username:
         client.username_pw_set(unquote(url.username), unquote(url.password or ""))
@@ -40,10 +45,10 @@ def _set_up(client: C, settings: Settings) -> C:
             context.load_cert_chain(settings.mqtt_cert_file, settings.mqtt_key_file)
         client.tls_set_context(context)
     client.reconnect_delay_set(1, 2)
-    client.on_socket_open = _send_at_once
+    client.on_socket_open = _disable_nagle
     return client
 
 
-def _send_at_once(client: Client, userdata: Any, sock: Any) -> None:
+def _disable_nagle(client: Client, userdata: Any, sock: Any) -> None:
     # Nagle's algorithm would hold a small packet back for up to 40 ms.
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

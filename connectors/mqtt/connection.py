@@ -11,21 +11,22 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from tidegate.connectors.mqtt.client import new_receiver
 from tidegate.connectors.mqtt.receiver import OnDelivery
-from tidegate.connectors.mqtt.sessions import dial, subscribe
+from tidegate.connectors.mqtt.sessions import connect_session, subscribe
 from tidegate.settings import Settings
 from tidegate.store.sources import Source
 
-_GOODBYE_SECONDS = 5
+_DISCONNECT_SECONDS = 5
 _DISCONNECT = b"\xe0\x00"
 
 # Threads of its own, so that a broker that does not answer cannot hold up the leases.
-_dialling = ThreadPoolExecutor(4, "mqtt-dial")
+_connect_threads = ThreadPoolExecutor(4, "mqtt-dial")
 
 
 class SessionConnection:
-    """It connects once. Packet ids mean nothing on another connection, so neither do its acks.
+    """Receives a source's messages over one MQTT connection, and never reconnects.
 
-    `on_closed` is called once, with what went wrong, or with None after `leave` or `close`.
+    Packet ids mean nothing on another connection, so neither do its acks. `on_closed` is called
+    once, with what went wrong, or with None after `leave` or `close`.
     """
 
     def __init__(
@@ -44,16 +45,19 @@ class SessionConnection:
         self._problem = "the connection was lost"
         self._closed = False
         self.window = window
-        self.let_in = self.connected = self.reading = self.leaving = False
+        self.accepted = self.connected = self.reading = self.leaving = False
         self._client = new_receiver(settings, source.client_id)
         self._client.on_delivery = on_delivery
-        dialled = self._loop.run_in_executor(_dialling, dial, self._client, settings, window)
-        dialled.add_done_callback(self._start)
+        connecting = self._loop.run_in_executor(
+            _connect_threads, connect_session, self._client, settings, window
+        )
+        connecting.add_done_callback(self._on_socket_connected)
 
     def ack(self, packet_id: int) -> None:
+        """Queue a PUBACK. Those of one turn of the event loop are written together."""
         if self._socket and not self.leaving:
             if not self._acks:
-                self._loop.call_soon(self._write)
+                self._loop.call_soon(self._flush)
             self._acks.append(packet_id)
 
     def pause(self) -> None:
@@ -65,22 +69,22 @@ class SessionConnection:
         if self._socket and not self.reading:
             self.reading = True
             # The loop gives every busy source a turn before this one gets another.
-            self._loop.add_reader(self._socket, self._client.take_turn)
+            self._loop.add_reader(self._socket, self._client.read_packets)
 
     def keep_alive(self) -> None:
         if self._socket and not self.leaving:
             self._client.loop_misc()
-            self._write()
+            self._flush()
 
     def leave(self) -> None:
-        """Say goodbye, and read on until the broker hangs up.
+        """Send DISCONNECT, and keep reading until the broker closes the connection.
 
-        paho would close at once. With data unread that resets the connection, which loses the
-        last acknowledgements one way and QoS 0 messages the other.
+        paho would close at once. With data unread that resets the connection, which loses the last
+        acknowledgements one way and QoS 0 messages the other.
         """
         if self.leaving:
             return
-        self._write()
+        self._flush()
         self.leaving = True
         if not self._socket or self._client.want_write():
             self.close()
@@ -88,32 +92,33 @@ class SessionConnection:
         with suppress(OSError):
             self._socket.send(_DISCONNECT)
         self.resume()
-        self._loop.call_later(_GOODBYE_SECONDS, self.close)
+        self._loop.call_later(_DISCONNECT_SECONDS, self.close)
 
     def close(self) -> None:
+        """Close the socket at once, without DISCONNECT."""
         self.leaving = True
-        self._hang_up()
+        self._close_socket()
 
-    def _hang_up(self) -> None:
+    def _close_socket(self) -> None:
         sock = self._socket
-        self._end()
+        self._mark_closed()
         if sock:
             sock.close()
 
-    def _start(self, dialled: "asyncio.Future[None]") -> None:
-        if error := dialled.exception():
+    def _on_socket_connected(self, connecting: "asyncio.Future[None]") -> None:
+        if error := connecting.exception():
             self._problem = str(error)
         sock = self._client.socket()
         if error or self._closed or not sock:
-            self._end()
+            self._mark_closed()
             if sock:
                 sock.close()
             return
         self._socket = sock
         self._client.on_connect = self._on_connect
         self._client.on_subscribe = self._on_subscribe
-        self._client.on_socket_close = lambda *_: self._end()
-        # With this set, paho queues what it has to say until `_write`.
+        self._client.on_socket_close = lambda *_: self._mark_closed()
+        # With this set, paho queues what it has to send until `_flush`.
         self._client.on_socket_register_write = lambda *_: None
         self.resume()
 
@@ -121,27 +126,27 @@ class SessionConnection:
         if code.is_failure:
             self._problem = f"it refused Tidegate's account: {code}"
         elif not self.leaving:
-            self.let_in = True
+            self.accepted = True
             subscribe(client, self._source)
-            self._loop.call_soon(self._write)
+            self._loop.call_soon(self._flush)
 
     def _on_subscribe(self, _: Client, __: Any, mid: int, codes: Any, more: Any) -> None:
         if refused := [code for code in codes if code.is_failure]:
             self._problem = f"it refused the subscription: {refused[0]}"
-            self._hang_up()
+            self._close_socket()
         else:
             self.connected = True
 
-    def _write(self) -> None:
+    def _flush(self) -> None:
         if self._socket and self._acks:
             self._client.ack_all(self._acks)
             self._acks.clear()
         if self._socket and self._client.want_write():
             self._client.loop_write()
             if self._socket and self._client.want_write():
-                self._loop.call_later(0.01, self._write)
+                self._loop.call_later(0.01, self._flush)
 
-    def _end(self) -> None:
+    def _mark_closed(self) -> None:
         if self.reading:
             self._loop.remove_reader(self._socket)
         self._socket, self.reading, self.connected = None, False, False

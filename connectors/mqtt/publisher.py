@@ -1,4 +1,4 @@
-"""Publishes to devices, with no promise: Postgres resends a control, and a device asks again."""
+"""Publishes to devices, best effort: an unanswered control is resent, and a device asks again."""
 
 import logging
 import secrets
@@ -14,19 +14,21 @@ from tidegate.topics.mqtt import Down, device_topic, is_name
 
 log = logging.getLogger(__name__)
 
-_MOST_WAITING = 20_000
+_MAX_QUEUED_MESSAGES = 20_000
 
 
 class Publisher:
-    """It connects, and reconnects, on a thread of its own."""
+    """An MQTT client for the downlink, which connects and reconnects on its own thread."""
 
     def __init__(self, settings: Settings) -> None:
         self._client = client = new_client(settings, f"tidegate-downlink-{secrets.token_hex(12)}")
-        self._said: str | None = None
-        client.max_queued_messages_set(_MOST_WAITING)
+        self._last_problem: str | None = None
+        client.max_queued_messages_set(_MAX_QUEUED_MESSAGES)
         client.max_inflight_messages_set(500)
         client.on_connect = self._on_connect
-        client.on_connect_fail = lambda *_: self._say("it does not answer, or its TLS is refused")
+        client.on_connect_fail = lambda *_: self._log_problem(
+            "it does not answer, or its TLS is refused"
+        )
         client.on_disconnect = self._on_disconnect
         client.connect_async(*broker_address(settings), keepalive=10)
         client.loop_start()
@@ -36,7 +38,10 @@ class Publisher:
         return self._client.is_connected()
 
     def publish(self, message: Downlink) -> None:
-        """Never blocks. Raises `ValueError` for an address that is no device's downlink."""
+        """Queue a message for a device, without blocking.
+
+        Raises `ValueError` for an address that is no device's downlink.
+        """
         if not (is_name(message.source) and is_name(message.device)):
             raise ValueError(f"{message.source!r}/{message.device!r} is no device's name")
         channel = Down(message.channel)
@@ -52,16 +57,16 @@ class Publisher:
     def _on_connect(
         self, client: Client, data: Any, flags: Any, reason: ReasonCode, _: Any
     ) -> None:
-        self._say(str(reason) if reason.is_failure else None)
+        self._log_problem(str(reason) if reason.is_failure else None)
 
     def _on_disconnect(
         self, client: Client, data: Any, flags: Any, reason: ReasonCode, _: Any
     ) -> None:
         # With TLS 1.3, this is the only sign of a refused certificate.
-        if reason.is_failure and not self._said:
-            self._say("it closed the connection")
+        if reason.is_failure and not self._last_problem:
+            self._log_problem("it closed the connection")
 
-    def _say(self, problem: str | None) -> None:
-        if problem and problem != self._said:
+    def _log_problem(self, problem: str | None) -> None:
+        if problem and problem != self._last_problem:
             log.warning("waiting for the MQTT broker (TIDEGATE_MQTT_URL): %s", problem)
-        self._said = problem
+        self._last_problem = problem

@@ -13,7 +13,7 @@ from io import BytesIO
 from paho.mqtt.client import PUBACK, Client
 from paho.mqtt.enums import MQTTErrorCode
 
-_TURN_BYTES = 256 * 1024
+_READ_BYTES = 256 * 1024
 _PUBACK = struct.Struct("!BBH")
 
 OnDelivery = Callable[[str, bytes, int | None], None]
@@ -21,14 +21,17 @@ OnDelivery = Callable[[str, bytes, int | None], None]
 
 
 class Receiver(Client):
-    """For MQTT 5, subscribed at QoS 1 or less. Call `take_turn` instead of `loop_read`."""
+    """An MQTT 5 client that reads and acknowledges in bulk, subscribed at QoS 1 or less.
+
+    Call `read_packets` instead of `loop_read`.
+    """
 
     on_delivery: OnDelivery
     _read_ahead: BytesIO | None = None
     _read_ahead_bytes = 0
 
-    def take_turn(self) -> None:
-        """Read from the socket once, and handle all that this completes."""
+    def read_packets(self) -> None:
+        """Read from the socket once, and handle every packet that is then complete."""
         self._read_ahead = None
         self.loop_read()
         while self._sock and self._has_more():
@@ -36,6 +39,7 @@ class Receiver(Client):
         self._read_ahead = None
 
     def ack_all(self, packet_ids: Iterable[int]) -> None:
+        """Queue a PUBACK for each packet id, all in one write."""
         packets = b"".join(_PUBACK.pack(PUBACK, 2, packet_id) for packet_id in packet_ids)
         self._packet_queue(PUBACK, packets, 0, 1)
 
@@ -45,7 +49,7 @@ class Receiver(Client):
     def _sock_recv(self, bufsize: int) -> bytes:
         if self._read_ahead is None:
             # More than a TLS record, so nothing stays behind where the event loop cannot see it.
-            data = super()._sock_recv(_TURN_BYTES)
+            data = super()._sock_recv(_READ_BYTES)
             self._read_ahead, self._read_ahead_bytes = BytesIO(data), len(data)
             return self._read_ahead.read(bufsize)
         if data := self._read_ahead.read(bufsize):
@@ -66,7 +70,10 @@ class Receiver(Client):
 
 
 def _after_properties(packet: bytearray, at: int) -> int:
-    """Their length comes first, seven bits to a byte, with the top bit set on all but the last."""
+    """Return the index after the MQTT 5 properties that begin at `at`.
+
+    Their length comes first, seven bits to a byte, with the top bit set on all but the last.
+    """
     length = shift = 0
     while packet[at] & 0x80:
         length |= (packet[at] & 0x7F) << shift

@@ -18,59 +18,63 @@ from tidegate.store.sources import Source
 from tidegate.topics.mqtt import uplink_filters
 
 KEEPALIVE_SECONDS = 5
-_FOR_EVER = 0xFFFF_FFFF
+_NEVER_EXPIRES = 0xFFFF_FFFF
 _TIMEOUT_SECONDS = 15
 
 
-def dial(client: Client, settings: Settings, window: int, *, end: bool = False) -> None:
+def connect_session(client: Client, settings: Settings, window: int, *, end: bool = False) -> None:
     """Open the socket and ask for the session, with at most `window` messages unacknowledged.
 
     Blocks, and raises `OSError`.
     """
     properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-    properties.SessionExpiryInterval = 0 if end else _FOR_EVER
+    properties.SessionExpiryInterval = 0 if end else _NEVER_EXPIRES
     properties.ReceiveMaximum = window
     host, port = broker_address(settings)
     client.connect(host, port, KEEPALIVE_SECONDS, clean_start=end, properties=properties)
 
 
 def subscribe(client: Client, source: str) -> None:
+    """Subscribe to all of the source's uplink topics at QoS 1."""
     # A retained message would come again at every connection.
     options = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
     client.subscribe([(topic, options) for topic in uplink_filters(source)])
 
 
 def open_session(settings: Settings, source: Source) -> None:
-    """Return once the broker queues for the source. It throws off a connector that has it."""
+    """Create the source's session, and return once the broker queues messages for it.
+
+    The broker disconnects a connector that is using the session.
+    """
     granted: list[ReasonCode] = []
-    with _visit(settings, source.client_id, end=False) as client:
+    with _short_connection(settings, source.client_id, end=False) as client:
         client.on_subscribe = lambda _client, _data, _mid, codes, _more: granted.extend(codes)
         subscribe(client, source.name)
-        _wait(client, lambda: bool(granted))
+        _loop_until(client, lambda: bool(granted))
     if refused := [code for code in granted if code.value != 1]:
         raise Unavailable(f"the MQTT broker did not grant a subscription at QoS 1: {refused[0]}")
 
 
 def end_session(settings: Settings, source: Source) -> None:
-    """Have the broker forget the session, and whatever is queued for it."""
-    with _visit(settings, source.client_id, end=True):
+    """Delete the source's session at the broker, with whatever is queued for it."""
+    with _short_connection(settings, source.client_id, end=True):
         pass
 
 
 def check_broker(settings: Settings) -> None:
-    """Raises `Unavailable` unless the broker lets Tidegate in."""
-    with _visit(settings, f"tidegate-check-{secrets.token_hex(12)}", end=True):
+    """Connect to the broker once. Raises `Unavailable` unless it accepts Tidegate's account."""
+    with _short_connection(settings, f"tidegate-check-{secrets.token_hex(12)}", end=True):
         pass
 
 
 @contextmanager
-def _visit(settings: Settings, client_id: str, *, end: bool) -> Iterator[Client]:
+def _short_connection(settings: Settings, client_id: str, *, end: bool) -> Iterator[Client]:
     answers: list[ReasonCode] = []
     client = new_client(settings, client_id, manual_ack=True)
     client.on_connect = lambda _client, _data, _flags, code, _more: answers.append(code)
     try:
-        dial(client, settings, window=1, end=end)
-        _wait(client, lambda: bool(answers))
+        connect_session(client, settings, window=1, end=end)
+        _loop_until(client, lambda: bool(answers))
         if answers[0].is_failure:
             raise Unavailable(f"the MQTT broker refused Tidegate's account: {answers[0]}")
         yield client
@@ -80,7 +84,7 @@ def _visit(settings: Settings, client_id: str, *, end: bool) -> Iterator[Client]
         client.disconnect()
 
 
-def _wait(client: Client, done: Callable[[], bool]) -> None:
+def _loop_until(client: Client, done: Callable[[], bool]) -> None:
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not done():
         if client.loop(1) and not done():

@@ -38,12 +38,15 @@ OVERFLOW: Definition = {
 
 
 def username_prefix(source: str, device: str | None = None) -> str:
-    """Names have no dots, so no prefix is the start of another source's or device's."""
+    """Return how the usernames of a source, or of one of its devices, begin.
+
+    Names have no dots, so no prefix is the start of another source's or device's.
+    """
     return f"tg.{source}." + (f"{device}." if device else "")
 
 
 def new_account(source: str, device: str, username: str | None = None) -> tuple[Account, str]:
-    """An account and its password, of which only RabbitMQ's kind of hash is kept."""
+    """Make an account and its password. The account keeps only RabbitMQ's hash of the password."""
     # It is the MQTT client id too, and whoever can guess that can throw the device off.
     username = username or username_prefix(source, device) + secrets.token_hex(12)
     password, salt = secrets.token_hex(24), secrets.token_bytes(4)
@@ -52,11 +55,12 @@ def new_account(source: str, device: str, username: str | None = None) -> tuple[
 
 
 def session_queue(client_id: str) -> str:
+    """Return the name of the queue that RabbitMQ keeps for an MQTT session at QoS 1."""
     return f"mqtt-subscription-{client_id}qos1"
 
 
-def forwards(queue: Definition) -> bool:
-    """Whether it passes messages on to a topic, which RabbitMQ checks against no permission."""
+def forwards_to_topic(queue: Definition) -> bool:
+    """Return whether a queue dead-letters to a topic. RabbitMQ checks no permission there."""
     arguments = queue.get("arguments") or {}
     to_topics = arguments.get("x-dead-letter-exchange") == "amq.topic"
     return to_topics and "x-dead-letter-routing-key" in arguments
@@ -72,7 +76,10 @@ def user(account: Account) -> Definition:
 
 
 def permission(account: Account) -> Definition:
-    """Its MQTT session's queues, AMQP queues named after it or by the broker, and `amq.topic`."""
+    """Return the permission that limits an account to `amq.topic` and its own queues.
+
+    Those are its MQTT session's queues, and AMQP queues named after it or by the broker.
+    """
     name = re.escape(account.username)
     own = rf"mqtt-subscription-{name}qos[01]|{name}.*|amq\.gen-.*"
     shared = rf"^({own}|amq\.topic)\z"
@@ -86,6 +93,8 @@ def permission(account: Account) -> Definition:
 
 
 def topic_permission(account: Account) -> Definition:
+    """Return the permission to publish only its device's uplink, and read only its downlink."""
+
     def keys(channels: Iterable[Up | Down]) -> str:
         topics = (device_topic(account.source, account.device, channel) for channel in channels)
         return rf"^({'|'.join(re.escape(topic.replace('/', '.')) for topic in topics)})\z"
@@ -100,6 +109,7 @@ def topic_permission(account: Account) -> Definition:
 
 
 def queue_policy(source: Source) -> Definition:
+    """Return the policy that caps a source's queue, and routes refused messages to `OVERFLOW`."""
     return _policy(
         f"tidegate-source-{source.name}",
         f"^{re.escape(session_queue(source.client_id))}$",
@@ -113,8 +123,11 @@ def queue_policy(source: Source) -> Definition:
     )
 
 
-def standing_policies() -> list[Definition]:
-    """They have the lowest priority, so that any other policy for the same queue wins."""
+def default_policies() -> list[Definition]:
+    """Return the policies that cap devices' queues and orphaned source queues.
+
+    They have the lowest priority, so that any other policy for the same queue wins.
+    """
     downlink = {"max-length": DOWNLINK_MESSAGES, "overflow": "drop-head"}
     # A crash, or a restore of Postgres, can leave a queue that no source has. It would take a copy
     # of all that a later source of the same name receives.

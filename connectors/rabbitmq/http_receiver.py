@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class HttpReceiver:
-    """It stands in for a `Link`, one message at a time, as far as the broker may send ahead."""
+    """Replaces a `SessionConnection` for up to `MAX_WINDOW` messages, fetched one at a time.
+
+    That is as many as the broker may send ahead. Each stays in the queue until it is acknowledged.
+    """
 
     connected = True
 
@@ -42,7 +45,7 @@ class HttpReceiver:
         self._stored: asyncio.Queue[bool] = asyncio.Queue()
         self.window, self.leaving = window, False
         self._task = asyncio.create_task(self._run())
-        self._task.add_done_callback(self._end)
+        self._task.add_done_callback(self._on_done)
 
     def ack(self, packet_id: int) -> None:
         self._stored.put_nowait(True)
@@ -54,24 +57,24 @@ class HttpReceiver:
     close = leave
 
     def pause(self) -> None:
-        """It never reads ahead, and has no connection to keep."""
+        """Do nothing: it never reads ahead, and has no connection to keep alive."""
 
     resume = keep_alive = pause
 
-    def _end(self, task: "asyncio.Task[str | None]") -> None:
+    def _on_done(self, task: "asyncio.Task[str | None]") -> None:
         if not task.cancelled():
             self._on_closed(task.result())
 
     async def _run(self) -> str | None:
         try:
             for _ in range(MAX_WINDOW):
-                if self.leaving or not await self._move_one():
+                if self.leaving or not await self._fetch_message():
                     break
         except Unavailable as error:
             return str(error)
         return None
 
-    async def _move_one(self) -> bool:
+    async def _fetch_message(self) -> bool:
         oldest = await asyncio.to_thread(self._broker.oldest_message, self._queue, remove=False)
         if oldest is None:
             return False
@@ -80,6 +83,6 @@ class HttpReceiver:
             return False
         removed = await asyncio.to_thread(self._broker.oldest_message, self._queue, remove=True)
         if removed and removed != oldest:
-            # The first has expired meanwhile, and the broker has let go of this one.
+            # The first has expired meanwhile, and the broker has removed this one instead.
             self._on_delivery(*removed, None)
         return True

@@ -17,7 +17,7 @@ from tidegate.settings import Settings
 from tidegate.store.devices import Account
 
 
-class Refusal(NamedTuple):
+class RefusedMessage(NamedTuple):
     """A message that a full queue did not take."""
 
     queue: str
@@ -31,12 +31,13 @@ def _path(*parts: str) -> str:
 
 
 class RabbitMQ:
-    """Threads may share one."""
+    """A client for the management API. Threads may share one."""
 
     def __init__(self, http: httpx.Client) -> None:
         self._http = http
 
     def listing(self, *path: str, **parameters: str) -> list[Definition]:
+        """Return the entries at a path, or none if the path does not exist."""
         return self._call("GET", _path(*path), params=parameters) or []
 
     def define(self, **entries: Sequence[Definition]) -> None:
@@ -44,6 +45,7 @@ class RabbitMQ:
         self._call("POST", "definitions", json=entries)
 
     def put_account(self, account: Account) -> None:
+        """Create or replace a device's user, with its permissions."""
         # In this order: with permissions and no topic permissions yet, every topic would be open.
         name = account.username
         self._call("PUT", _path("users", name), json=definitions.user(account))
@@ -52,7 +54,7 @@ class RabbitMQ:
         self._call("PUT", _path("permissions", VHOST, name), json=definitions.permission(account))
 
     def put_accounts(self, accounts: Collection[Account]) -> None:
-        """The same for many. For one it takes ten times as long."""
+        """Create or replace many accounts. For a single one, `put_account` is ten times faster."""
         self.define(
             users=[*map(definitions.user, accounts)],
             topic_permissions=[*map(definitions.topic_permission, accounts)],
@@ -64,7 +66,7 @@ class RabbitMQ:
         return [name for name in names if name.startswith(prefix)]
 
     def delete_accounts(self, usernames: Collection[str]) -> None:
-        """The broker closes their connections."""
+        """Delete these users. The broker closes their connections."""
         if usernames:
             self._call("POST", "users/bulk-delete", json={"users": list(usernames)})
 
@@ -79,7 +81,10 @@ class RabbitMQ:
         return found is not None
 
     def queues(self, prefixes: Sequence[str], *figures: str) -> Iterator[Definition]:
-        """A figure is missing until the broker has first measured the queue."""
+        """Yield the queues whose names begin with a prefix, with the statistics in `figures`.
+
+        A figure is missing until the broker has first measured the queue.
+        """
         wanted = {
             "name": f"^({'|'.join(map(re.escape, prefixes))})",
             "use_regex": "true",
@@ -97,14 +102,17 @@ class RabbitMQ:
         self._call("DELETE", _path("queues", VHOST, name))
 
     def owner_of(self, queue: str) -> str | None:
-        """The connection that has an exclusive queue. None for the queue's first seconds."""
+        """Return the connection that owns an exclusive queue. None in its first seconds."""
         match self._call("GET", _path("queues", VHOST, queue)):
             case {"owner_pid_details": {"name": str(connection)}}:
                 return connection
         return None
 
     def oldest_message(self, queue: str, *, remove: bool) -> tuple[str, bytes] | None:
-        """Its MQTT topic and its payload. Unless it is removed, it keeps its place."""
+        """Return the MQTT topic and payload of the queue's first message, if there is one.
+
+        Unless it is removed, it keeps its place.
+        """
         mode = "ack_requeue_false" if remove else "ack_requeue_true"
         wanted = {"count": 1, "ackmode": mode, "encoding": "base64"}
         if not (found := self._call("POST", _path("queues", VHOST, queue, "get"), json=wanted)):
@@ -119,21 +127,24 @@ class RabbitMQ:
         self._call("DELETE", path, headers={"X-Reason": reason})
 
     def connections(self) -> dict[str, str]:
-        """Each connection's user."""
+        """Return the username of each connection, by the connection's name."""
         found = self.listing("connections", disable_stats="true")
         return {connection["name"]: connection["user"] for connection in found}
 
     def protocol_of(self, connection: str) -> str | None:
-        """None once it has closed, and for its first seconds."""
+        """Return a connection's protocol. None in its first seconds, and once it has closed."""
         found = self._call("GET", _path("connections", connection), params={"columns": "protocol"})
         return str(found["protocol"]) if found and "protocol" in found else None
 
     def close_connection(self, connection: str, reason: str) -> None:
-        """It does nothing until `protocol_of` knows the connection."""
+        """Close a connection. This has no effect until `protocol_of` knows the connection."""
         self._call("DELETE", _path("connections", connection), headers={"X-Reason": reason})
 
-    def take_refusals(self, count: int) -> list[Refusal] | None:
-        """None if the overflow queue is missing, as it is from a broker that came back empty."""
+    def take_refusals(self, count: int) -> list[RefusedMessage] | None:
+        """Remove up to `count` messages from the overflow queue, and return the refused ones.
+
+        Returns None if the overflow queue is missing, as it is from a broker that came back empty.
+        """
         wanted = {"count": count, "ackmode": "ack_requeue_false", "encoding": "auto", "truncate": 0}
         path = _path("queues", VHOST, definitions.OVERFLOW_QUEUE, "get")
         if (messages := self._call("POST", path, json=wanted)) is None:
@@ -154,11 +165,16 @@ class RabbitMQ:
                         ]
                     }
                 } as properties:
-                    refusals.append(Refusal(queue, key, properties.get("delivery_mode") == 2))
+                    refusals.append(
+                        RefusedMessage(queue, key, properties.get("delivery_mode") == 2)
+                    )
         return refusals
 
     def _call(self, method: str, path: str, **options: Any) -> Any:
-        """None if the thing is not there. Errors leave out the path, which may hold a client id."""
+        """Make a request and return its JSON, or None if the resource does not exist.
+
+        Errors leave out the path, which may hold a client id.
+        """
         try:
             response = self._http.request(method, path, **options)
             if response.status_code == 404 and method != "PUT" and path != "definitions":
@@ -174,7 +190,7 @@ class RabbitMQ:
 
 @contextmanager
 def managed_broker(settings: Settings) -> Iterator[RabbitMQ | None]:
-    """None where the settings name no management API."""
+    """Open a client for the management API, or give None if the settings name no such API."""
     if settings.broker_admin_url is None:
         yield None
         return

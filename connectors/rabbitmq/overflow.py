@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 from tidegate.connectors.rabbitmq.definitions import session_queue, username_prefix
-from tidegate.connectors.rabbitmq.management import RabbitMQ, Refusal
+from tidegate.connectors.rabbitmq.management import RabbitMQ, RefusedMessage
 from tidegate.store.database import Connection
 from tidegate.store.sources import all_sources, record_overflows
 
@@ -18,7 +18,7 @@ _GIVE_UP_SECONDS = 15
 
 
 class Publishers:
-    """The connections of devices whose QoS 1 message was refused, until they are dealt with."""
+    """The connections of devices whose QoS 1 message was refused, until they are disconnected."""
 
     def __init__(self, broker: RabbitMQ) -> None:
         self._broker = broker
@@ -27,7 +27,8 @@ class Publishers:
     def __bool__(self) -> bool:
         return bool(self._since)
 
-    def add(self, refusals: list[Refusal]) -> None:
+    def add(self, refusals: list[RefusedMessage]) -> None:
+        """Note the connections of the devices that sent these messages."""
         senders = {(*r.routing_key.split("."), "")[:2] for r in refusals if r.persistent}
         prefixes = tuple(username_prefix(source, device) for source, device in senders if device)
         for connection, username in self._broker.connections().items() if prefixes else []:
@@ -35,7 +36,7 @@ class Publishers:
                 self._since.setdefault(connection, time.monotonic())
 
     def disconnect(self) -> None:
-        """An AMQP publisher has had its `basic.nack`, and stays."""
+        """Close the noted MQTT connections. An AMQP publisher got a `basic.nack`, and stays."""
         for connection, since in list(self._since.items()):
             protocol = self._broker.protocol_of(connection)
             if protocol and "MQTT" in protocol:
@@ -45,7 +46,10 @@ class Publishers:
 
 
 def count_overflows(connection: Connection, by_queue: Counter[str]) -> None:
-    """Empties the counter as it goes, so that after an error it holds just what is left."""
+    """Add each queue's refused messages to its source's count in Postgres.
+
+    Empties the counter as it goes, so that after an error it holds just what is left.
+    """
     names = {session_queue(source.client_id): source.name for source in all_sources(connection)}
     for queue, count in list(by_queue.items()):
         if name := names.get(queue):

@@ -19,8 +19,8 @@ from tidegate.store.sources import Source, all_sources, get_source, lock_source
 log = logging.getLogger(__name__)
 
 
-class _Survey:
-    """What the broker has."""
+class _BrokerState:
+    """The users, queues, policies and permissions that the broker had when this was made."""
 
     def __init__(self, broker: RabbitMQ) -> None:
         self.users = set(broker.usernames("tg."))
@@ -51,14 +51,15 @@ class _Survey:
 
 
 def repair(settings: Settings, broker: RabbitMQ, connection: Connection) -> None:
-    survey = _Survey(broker)
-    for policy in definitions.standing_policies():
-        if not survey.has_policy(policy):
+    """Make the broker's policies, queues and accounts match the sources and devices in Postgres."""
+    state = _BrokerState(broker)
+    for policy in definitions.default_policies():
+        if not state.has_policy(policy):
             broker.put_policy(policy)
-    names = {s.name for s in all_sources(connection) if not survey.agrees_on_source(s)}
-    names |= {a.source for a in list_accounts(connection) if not survey.agrees_on_account(a)}
+    names = {s.name for s in all_sources(connection) if not state.agrees_on_source(s)}
+    names |= {a.source for a in list_accounts(connection) if not state.agrees_on_account(a)}
     for name in sorted(names):
-        # Read again under the lock: the survey may have caught a change half made.
+        # Read again under the lock: `state` may have caught a change half made.
         with connection.transaction():
             lock_source(connection, name)
             try:
@@ -68,15 +69,20 @@ def repair(settings: Settings, broker: RabbitMQ, connection: Connection) -> None
             log.info("bringing the broker in step", extra={"source": name})
             # The queue first: what a device published before there was one would be dropped.
             _repair_queue(settings, broker, source)
-            _repair_accounts(broker, survey, list_accounts(connection, source))
+            _repair_accounts(broker, state, list_accounts(connection, source))
     # Last, since its absence is what calls for a repair.
     if not broker.has_queue(definitions.OVERFLOW_QUEUE):
         broker.define(queues=[definitions.OVERFLOW])
 
 
 def remove_forwarding_queues(broker: RabbitMQ) -> None:
-    """With one, a device would publish outside its own topics."""
-    for queue in list(filter(definitions.forwards, broker.queues(definitions.DEVICE_QUEUES))):
+    """Remove devices' queues that dead-letter to a topic.
+
+    With one, a device could publish outside its own topics.
+    """
+    for queue in list(
+        filter(definitions.forwards_to_topic, broker.queues(definitions.DEVICE_QUEUES))
+    ):
         target = queue["arguments"]["x-dead-letter-routing-key"]
         log.warning("removing a device's queue, which passes its messages on to %.200r", target)
         if not queue.get("exclusive"):
@@ -96,11 +102,11 @@ def _repair_queue(settings: Settings, broker: RabbitMQ, source: Source) -> None:
         open_session(settings, source)
 
 
-def _repair_accounts(broker: RabbitMQ, survey: _Survey, accounts: list[Account]) -> None:
-    wrong = [account for account in accounts if not survey.agrees_on_account(account)]
+def _repair_accounts(broker: RabbitMQ, state: _BrokerState, accounts: list[Account]) -> None:
+    wrong = [account for account in accounts if not state.agrees_on_account(account)]
     broker.delete_accounts([account.username for account in wrong if not account.in_force])
-    if missing := [a for a in wrong if a.in_force and a.username not in survey.users]:
+    if missing := [a for a in wrong if a.in_force and a.username not in state.users]:
         broker.put_accounts(missing)
-    if changed := [a for a in wrong if a.in_force and a.username in survey.users]:
+    if changed := [a for a in wrong if a.in_force and a.username in state.users]:
         broker.define(topic_permissions=[*map(definitions.topic_permission, changed)])
         broker.define(permissions=[*map(definitions.permission, changed)])

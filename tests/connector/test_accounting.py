@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from tidegate.connectors.flow_control import FlowControl
-from tidegate.connectors.in_flight import InFlight, Record
+from tidegate.connectors.in_flight import InFlight, RecordMetadata
 from tidegate.connectors.source_stats import SourceStats
 from tidegate.lineage.policy import Policy
 from tidegate.store.leases import Position
@@ -21,7 +21,7 @@ def test_bytes_in_flight_equal_a_recount_even_when_a_commit_overtakes_its_record
 
     for step, partition, number in history:
         if step == "add":
-            left.append(Record(partition, ends[partition], 1, number))
+            left.append(RecordMetadata(partition, ends[partition], 1, number))
             ends[partition] += 1
             in_flight.add(left[-1])
         elif step == "commit":
@@ -40,7 +40,7 @@ def test_a_position_from_before_offsets_began_again_releases_nothing():
     in_flight = InFlight()
     in_flight.advance({0: Position(appended_at=1000, next_offset=500)})
 
-    in_flight.add(Record(partition=0, offset=0, appended_at=2000, size=7))
+    in_flight.add(RecordMetadata(partition=0, offset=0, appended_at=2000, size=7))
     assert in_flight.bytes == 7
 
     in_flight.advance({0: Position(appended_at=2000, next_offset=1)})
@@ -48,11 +48,11 @@ def test_a_position_from_before_offsets_began_again_releases_nothing():
 
 
 def test_the_bound_counts_what_kafka_has_yet_to_confirm_and_may_be_met_exactly():
-    allowance = FlowControl(Policy(in_flight_bytes=100), max_payload_bytes=1024)
-    allowance.in_flight.add(Record(0, 0, 0, 30))
-    allowance.spend(30, now=0)
+    flow_control = FlowControl(Policy(in_flight_bytes=100), max_payload_bytes=1024)
+    flow_control.in_flight.add(RecordMetadata(0, 0, 0, 30))
+    flow_control.spend(30, now=0)
 
-    assert allowance.has_room(40) and not allowance.has_room(41)
+    assert flow_control.has_room(40) and not flow_control.has_room(41)
 
 
 def test_the_setting_limits_a_policy_that_was_made_under_a_higher_one():
@@ -60,19 +60,19 @@ def test_the_setting_limits_a_policy_that_was_made_under_a_higher_one():
 
 
 def test_empty_payloads_are_bounded_too():
-    allowance = FlowControl(Policy(), max_payload_bytes=1024)
+    flow_control = FlowControl(Policy(), max_payload_bytes=1024)
     for offset in range(50_000):
-        assert allowance.has_room(0)
-        allowance.in_flight.add(Record(0, offset, 0, 0))
+        assert flow_control.has_room(0)
+        flow_control.in_flight.add(RecordMetadata(0, offset, 0, 0))
 
-    assert allowance.filling and not allowance.has_room(0)
+    assert flow_control.filling and not flow_control.has_room(0)
 
 
 def send_times(rate, delays):
-    allowance, now, times = FlowControl(Policy(messages_per_second=rate), 1024), 1000.0, []
+    flow_control, now, times = FlowControl(Policy(messages_per_second=rate), 1024), 1000.0, []
     for delay in delays:
-        now = max(now, allowance.due_at) + delay
-        allowance.spend(0, now)
+        now = max(now, flow_control.due_at) + delay
+        flow_control.spend(0, now)
         times.append(now)
     return times
 
@@ -93,11 +93,11 @@ def test_late_timers_do_not_lower_the_rate():
 
 
 def test_a_halt_across_reports_is_counted_once():
-    tally = SourceStats()
-    tally.halted_at = 10
-    first = tally.close_period(13, in_flight_bytes=500)
-    tally.end_halt(14)
-    second, third = tally.close_period(20, 0), tally.close_period(30, 0)
+    stats = SourceStats()
+    stats.halted_at = 10
+    first = stats.close_period(13, in_flight_bytes=500)
+    stats.end_halt(14)
+    second, third = stats.close_period(20, 0), stats.close_period(30, 0)
 
     assert [period.halted_seconds for period in (first, second, third)] == [3, 1, 0]
     assert [period.peak_in_flight_bytes for period in (first, second, third)] == [500, 500, 0]

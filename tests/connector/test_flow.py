@@ -155,9 +155,9 @@ def test_the_producer_is_not_full_once_it_has_no_record_out(own_servers):
     settings = Settings(postgres_dsn="unused", kafka_bootstrap=kafka, mqtt_url="mqtt://unused")
 
     async def is_full():
-        with closing(IngressProducer(settings)) as outlet:
-            outlet.call_when_room(print)
-            return outlet.full
+        with closing(IngressProducer(settings)) as producer:
+            producer.call_when_room(print)
+            return producer.full
 
     assert not asyncio.run(is_full())
 

@@ -1,7 +1,7 @@
 """Changes to sources and devices, made in Postgres and at the broker together.
 
 Each runs in a transaction that commits only once the broker has done its part, so a request that
-fails can simply be made again. `repair` mends whatever a crash in between leaves behind.
+fails can simply be made again. `repair` fixes whatever a crash in between leaves behind.
 """
 
 import logging
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Provisioning:
-    """One caller's changes, which go in the audit log under `actor`."""
+    """Changes sources and devices for one caller, and audits each change under `actor`."""
 
     settings: Settings
     broker: RabbitMQ | None
@@ -35,67 +35,71 @@ class Provisioning:
     actor: str
 
     def create_source(self, name: str, policy: Policy) -> None:
-        """When it returns, the broker queues the source's messages, connector or none."""
-        self._check(policy)
+        """Create a source and its queue. The broker then queues for it, even with no connector."""
+        self._check_policy(policy)
         with self.connection.transaction():
             sources.lock_source(self.connection, name)
             source = sources.create_source(self.connection, name, policy)
-            self._record(
+            self._audit(
                 "source.create", name, name, policy=policy.model_dump(exclude_defaults=True)
             )
-            self._cap(source)
+            self._cap_queue(source)
             open_session(self.settings, source)
 
     def change_policy(self, name: str, change: Callable[[Policy], Policy]) -> Policy:
-        with self._changing(name) as source:
+        """Apply `change` to the source's policy under its lock, and return the new policy."""
+        with self._locked_source(name) as source:
             policy = change(source.policy)
             old, new = source.policy.model_dump(), policy.model_dump()
             if changes := {k: {"from": old[k], "to": new[k]} for k in new if old[k] != new[k]}:
                 if "in_flight_bytes" in changes:
-                    self._check(policy)
+                    self._check_policy(policy)
                 sources.set_policy(self.connection, source, policy)
-                self._record("policy.change", name, name, **changes)
+                self._audit("policy.change", name, name, **changes)
                 if "incoming_queue_bytes" in changes:
-                    self._cap(replace(source, policy=policy))
+                    self._cap_queue(replace(source, policy=policy))
         return policy
 
     def set_enabled(self, name: str, enabled: bool) -> None:
-        with self._changing(name) as source:
+        with self._locked_source(name) as source:
             if source.enabled != enabled:
                 sources.set_enabled(self.connection, source, enabled)
-                self._record("source.enable" if enabled else "source.disable", name, name)
+                self._audit("source.enable" if enabled else "source.disable", name, name)
 
     def delete_source(self, name: str, *, purge: bool) -> None:
-        """It commits twice, so a repeat takes up a source that is already marked as deleted."""
-        with self._changing(name, deleted=True) as source:
+        """Delete a source with its accounts, queue and lineages. `purge` removes its mirrors too.
+
+        It commits twice, so a repeated call continues with a source already marked as deleted.
+        """
+        with self._locked_source(name, deleted=True) as source:
             if not source.deleted_at:
                 self._remove_accounts(definitions.username_prefix(name))
                 sources.mark_source_deleted(self.connection, source)
-                self._record("source.delete", name, name)
+                self._audit("source.delete", name, name)
         # Only now, or the source's connector would connect again and make a new queue.
         end_session(self.settings, source)
-        with self._changing(name, deleted=True) as source:
+        with self._locked_source(name, deleted=True) as source:
             if self.broker:
                 self.broker.delete_policy(definitions.queue_policy(source)["name"])
             remove_lineages(self.connection, source.id, keep_mirror=not purge)
             if purge:
                 sources.purge_source(self.connection, source)
-                self._record("source.purge", name, name)
+                self._audit("source.purge", name, name)
 
     def create_device(self, source_name: str, name: str) -> tuple[Device, str]:
-        """The device, and its password."""
-        with self._changing(source_name) as source:
+        """Create a device and its broker account. Return the device and its password."""
+        with self._locked_source(source_name) as source:
             account, password = definitions.new_account(source.name, name)
             devices.create_device(self.connection, source, account)
-            self._record("device.create", source.name, name)
+            self._audit("device.create", source.name, name)
             if self.broker:
                 self.broker.put_account(account)
             return devices.get_device(self.connection, source, name), password
 
     def rotate_device(self, source_name: str, name: str) -> tuple[Device, str]:
         """Give the device a new password, and close what was opened with the old one."""
-        broker = self._managed()
-        with self._changing(source_name) as source:
+        broker = self._require_managed_broker()
+        with self._locked_source(source_name) as source:
             device = devices.get_device(self.connection, source, name)
             if device.username is None:
                 self._remove_accounts(definitions.username_prefix(source.name, name))
@@ -103,12 +107,13 @@ class Provisioning:
             broker.put_account(account)
             broker.disconnect_user(account.username, "the password has changed")
             devices.set_account(self.connection, device, account)
-            self._record("device.rotate", source.name, name)
+            self._audit("device.rotate", source.name, name)
             return devices.get_device(self.connection, source, name), password
 
     def revoke_device(self, source_name: str, name: str) -> Device:
-        broker = self._managed()
-        with self._changing(source_name) as source:
+        """Delete the device's broker accounts, and keep the device and its data."""
+        broker = self._require_managed_broker()
+        with self._locked_source(source_name) as source:
             device = devices.get_device(self.connection, source, name)
             usernames = broker.usernames(definitions.username_prefix(source.name, name))
             if not (usernames or device.username):
@@ -116,45 +121,49 @@ class Provisioning:
             broker.delete_accounts(usernames)
             if not device.revoked_at:
                 devices.mark_revoked(self.connection, device)
-                self._record("device.revoke", source.name, name)
+                self._audit("device.revoke", source.name, name)
             return devices.get_device(self.connection, source, name)
 
     def delete_device(self, source_name: str, name: str, *, purge: bool) -> None:
-        with self._changing(source_name) as source:
+        """Delete a device with its accounts and lineages. `purge` removes its mirrored rows too."""
+        with self._locked_source(source_name) as source:
             device = devices.get_device(self.connection, source, name, deleted=purge)
             self._remove_accounts(definitions.username_prefix(source.name, name))
             remove_lineages(self.connection, source.id, device.id, keep_mirror=not purge)
             (devices.purge_device if purge else devices.mark_device_deleted)(
                 self.connection, device
             )
-            self._record("device.purge" if purge else "device.delete", source.name, name)
+            self._audit("device.purge" if purge else "device.delete", source.name, name)
 
     @contextmanager
-    def _changing(self, name: str, *, deleted: bool = False) -> Iterator[Source]:
+    def _locked_source(self, name: str, *, deleted: bool = False) -> Iterator[Source]:
         with self.connection.transaction():
             sources.lock_source(self.connection, name)
             yield sources.get_source(self.connection, name, deleted=deleted)
 
-    def _record(self, action: str, source: str, subject: str, **detail: object) -> None:
+    def _audit(self, action: str, source: str, subject: str, **detail: object) -> None:
         record_action(self.connection, self.actor, action, source, subject, detail)
 
-    def _check(self, policy: Policy) -> None:
-        if policy.in_flight_bytes > (most := self.settings.max_payload_bytes):
+    def _check_policy(self, policy: Policy) -> None:
+        if policy.in_flight_bytes > (limit := self.settings.max_payload_bytes):
             raise Invalid(
-                f"in_flight_bytes cannot exceed TIDEGATE_MAX_PAYLOAD_BYTES, which is {most}"
+                f"in_flight_bytes cannot exceed TIDEGATE_MAX_PAYLOAD_BYTES, which is {limit}"
             )
 
-    def _cap(self, source: Source) -> None:
+    def _cap_queue(self, source: Source) -> None:
         if self.broker:
             self.broker.put_policy(definitions.queue_policy(source))
 
-    def _managed(self) -> RabbitMQ:
+    def _require_managed_broker(self) -> RabbitMQ:
         if self.broker is None:
             raise Conflict("Tidegate does not manage this broker's accounts: change them there")
         return self.broker
 
     def _remove_accounts(self, prefix: str) -> None:
-        """By prefix, which also finds those made after the dump that Postgres was restored from."""
+        """Delete the broker's accounts and queues whose names have this prefix.
+
+        A prefix also finds those made after the dump that Postgres was restored from.
+        """
         if not self.broker:
             return
         self.broker.delete_accounts(self.broker.usernames(prefix))

@@ -21,10 +21,10 @@ def early_acks():
 
     deliver = Forwarder._on_delivery
 
-    def acknowledge_at_once(intake, topic, payload, packet_id):
+    def acknowledge_at_once(forwarder, topic, payload, packet_id):
         if packet_id:
-            intake._link.ack(packet_id)
-        deliver(intake, topic, payload, None)
+            forwarder._link.ack(packet_id)
+        deliver(forwarder, topic, payload, None)
 
     _replace(Forwarder, "_on_delivery", acknowledge_at_once)
 

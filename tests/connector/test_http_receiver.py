@@ -1,4 +1,4 @@
-"""When a detour lets the broker forget a message."""
+"""When the HTTP receiver removes a message from the broker's queue."""
 
 import asyncio
 from types import SimpleNamespace
@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from tidegate.connectors.rabbitmq.http_receiver import HttpReceiver
 
 
-def follow(queue, on_delivery):
+def receive_all(queue, on_delivery):
     def oldest_message(name, *, remove):
         return ("topic", queue.pop(0) if remove else queue[0]) if queue else None
 
@@ -14,8 +14,8 @@ def follow(queue, on_delivery):
         broker = SimpleNamespace(oldest_message=oldest_message)
         source = SimpleNamespace(name="plant", client_id="tidegate-plant")
         ended = asyncio.get_running_loop().create_future()
-        detour = HttpReceiver(
-            broker, source, 1, lambda _, *m: on_delivery(detour, *m), ended.set_result
+        receiver = HttpReceiver(
+            broker, source, 1, lambda _, *m: on_delivery(receiver, *m), ended.set_result
         )
         assert await ended is None
 
@@ -25,13 +25,13 @@ def follow(queue, on_delivery):
 def test_a_message_stays_in_the_queue_until_it_is_acknowledged():
     queue = [b"stored", b"no room", b"later"]
 
-    def on_delivery(detour, payload, packet_id):
+    def on_delivery(receiver, payload, packet_id):
         if payload == b"stored":
-            detour.ack(packet_id)
+            receiver.ack(packet_id)
         else:
-            detour.leave()
+            receiver.leave()
 
-    follow(queue, on_delivery)
+    receive_all(queue, on_delivery)
 
     assert queue == [b"no room", b"later"]
 
@@ -39,13 +39,13 @@ def test_a_message_stays_in_the_queue_until_it_is_acknowledged():
 def test_a_message_removed_in_place_of_one_that_expired_is_delivered():
     queue, delivered = [b"expires", b"next", b"last"], []
 
-    def on_delivery(detour, payload, packet_id):
+    def on_delivery(receiver, payload, packet_id):
         delivered.append(payload)
         if payload == b"expires":
             queue.remove(payload)
         if packet_id:
-            detour.ack(packet_id)
+            receiver.ack(packet_id)
 
-    follow(queue, on_delivery)
+    receive_all(queue, on_delivery)
 
     assert (delivered, queue) == ([b"expires", b"next", b"last"], [])

@@ -35,8 +35,8 @@ def test_payloads_of_any_size_come_whole_through_a_small_window(broker, tmp_path
     sent = [(f"plant/d1/{ROWS}", bytes([n % 256]) * size) for n, size in enumerate(SIZES)]
     received, endings = [], []
 
-    def publish(link):
-        wait_until(lambda: link.connected or endings, "it did not connect")
+    def publish(connection):
+        wait_until(lambda: connection.connected or endings, "it did not connect")
         device = Mqtt(f"mqtt://127.0.0.1:{broker.port}", account)
         assert device.publish(*(payload for _, payload in sent))
         device.close()
@@ -45,12 +45,12 @@ def test_payloads_of_any_size_come_whole_through_a_small_window(broker, tmp_path
     async def receive():
         def on_delivery(topic, payload, packet_id):
             received.append((topic, payload))
-            link.ack(packet_id)
+            connection.ack(packet_id)
 
         source = SimpleNamespace(name="plant", client_id="tidegate-plant")
-        link = SessionConnection(settings, source, 8, on_delivery, endings.append)
-        await asyncio.to_thread(publish, link)
-        link.leave()
+        connection = SessionConnection(settings, source, 8, on_delivery, endings.append)
+        await asyncio.to_thread(publish, connection)
+        connection.leave()
         await asyncio.to_thread(wait_until, lambda: endings, "it did not leave")
 
     asyncio.run(receive())
