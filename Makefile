@@ -8,6 +8,7 @@ INSTALLED := .venv/.installed
 PROMTOOL ?= $(or $(shell command -v promtool),$(BIN)/promtool)
 
 .PHONY: help setup demo test lint format alerts chaos bench check-wheel check-git-install lock
+.PHONY: pin-release
 
 help: ## List the targets. ARGS="..." goes to the command that one runs
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "%-18s %s\n", $$1, $$2}'
@@ -56,6 +57,9 @@ check-wheel: setup ## Run the demo from a wheel built from the sdist, outside th
 
 check-git-install: setup ## Run the demo from an install of HEAD by its git URL
 	.ci/check-install git $(ARGS)
+
+pin-release: setup ## Record what the release ARGS=COMMIT stores, for tests/release
+	$(BIN)/python -m tests.release.record $(ARGS)
 
 lock: setup ## Pin the dependencies and the servers' packages again (needs uv)
 	uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \

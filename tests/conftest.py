@@ -29,7 +29,7 @@ settings.load_profile("tidegate")
 
 ROLE_SETTINGS = {"TIDEGATE_SWEEP_SECONDS": "0.5"}
 # Suites that break their servers have servers of their own, and mostly wait.
-LANES = {"chaos": "faults", "deploy": "deployments", "local": "deployments"}
+LANES = {"chaos": "faults", "deploy": "deployments", "local": "deployments", "release": "faults"}
 
 
 @pytest.hookimpl(tryfirst=True)
