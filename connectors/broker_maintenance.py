@@ -1,8 +1,9 @@
-"""Looks after the broker and the history, in a thread of every API and connector process.
+"""Maintains the broker and deletes old history, in a thread of every API and connector process.
 
 Both roles do it, because queues fill just when the connectors are down.
 """
 
+import asyncio
 import logging
 import threading
 import time
@@ -10,13 +11,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tidegate.background import BackgroundLoop
 from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, session_queue
 from tidegate.connectors.rabbitmq.management import RabbitMQ, managed_broker
 from tidegate.connectors.rabbitmq.overflow import Publishers, count_overflows
 from tidegate.connectors.rabbitmq.repair import remove_forwarding_queues, repair
-from tidegate.errors import Unavailable
 from tidegate.settings import Settings
-from tidegate.store.database import Connection, DatabaseError, Pool
+from tidegate.store.database import Connection, Pool
 from tidegate.store.periodic_tasks import claim_task, delete_old_history
 from tidegate.store.sources import Depth, all_sources, record_depths
 
@@ -26,49 +27,37 @@ _ROUND_SECONDS = 3
 _BUSY_ROUND_SECONDS = 0.7
 _POSTGRES_WAIT_SECONDS = 2
 _INSPECT_SECONDS = 5
-_FORGET_SECONDS = 60
+_DELETE_HISTORY_SECONDS = 60
 _REPAIR_SECONDS = 300
 _REFUSALS_A_ROUND = 2000
 
 
 @contextmanager
 def maintain_broker(settings: Settings, pool: Pool) -> Iterator[RabbitMQ | None]:
-    """Run the upkeep for the length of the block, and share its client for the broker."""
-    stopping = threading.Event()
+    """Run the maintenance for the length of the block, and share its client for the broker."""
+    loop = BackgroundLoop("broker maintenance has to wait", retry_seconds=_ROUND_SECONDS)
     with managed_broker(settings) as broker:
-        upkeep = _Upkeep(settings, pool, broker)
-        threading.Thread(target=upkeep.run, args=[stopping], name="upkeep", daemon=True).start()
+        rounds = loop.run(_Maintenance(settings, pool, broker).step)
+        threading.Thread(target=asyncio.run, args=[rounds], name="maintenance", daemon=True).start()
         try:
             yield broker
         finally:
-            stopping.set()
+            loop.stopping.set()
 
 
-class _Upkeep:
+class _Maintenance:
     def __init__(self, settings: Settings, pool: Pool, broker: RabbitMQ | None) -> None:
         self._settings, self._pool, self._broker = settings, pool, broker
         self._publishers = Publishers(broker) if broker else None
         self._uncounted: Counter[str] = Counter()
         self._due: dict[str, float] = {}
 
-    def run(self, stopping: threading.Event) -> None:
-        said, pause = "", 0.0
-        while not stopping.wait(pause):
-            pause = _ROUND_SECONDS
-            try:
-                if self._round():
-                    pause = _BUSY_ROUND_SECONDS
-                said = ""
-            except (Unavailable, DatabaseError) as error:
-                if str(error) != said:
-                    log.warning("the upkeep has to wait: %s", error)
-                said = str(error)
-            except Exception:
-                if not stopping.is_set():
-                    log.exception("the upkeep failed")
+    async def step(self) -> float:
+        """Run one round. It blocks, so it needs an event loop of its own."""
+        return _BUSY_ROUND_SECONDS if self._run_due_tasks() else _ROUND_SECONDS
 
-    def _round(self) -> bool:
-        """Whether to come again soon."""
+    def _run_due_tasks(self) -> bool:
+        """Handle overflows, run the periodic tasks that are due, and return whether it is busy."""
         broker, publishers = self._broker, self._publishers
         refusals = broker.take_refusals(_REFUSALS_A_ROUND) if broker else []
         self._uncounted.update(refusal.queue for refusal in refusals or [])
@@ -79,29 +68,30 @@ class _Upkeep:
         with self._pool.connection(_POSTGRES_WAIT_SECONDS) as connection:
             if self._uncounted:
                 count_overflows(connection, self._uncounted)
-            if self._my_turn(connection, "forget", _FORGET_SECONDS):
+            if self._claim_if_due(connection, "forget", _DELETE_HISTORY_SECONDS):
                 settings = self._settings
                 delete_old_history(
                     connection, settings.metrics_retention_hours, settings.audit_retention_hours
                 )
             if broker:
-                if refusals is None or self._my_turn(connection, "repair", _REPAIR_SECONDS):
+                if refusals is None or self._claim_if_due(connection, "repair", _REPAIR_SECONDS):
                     repair(self._settings, broker, connection)
-                if self._my_turn(connection, "inspect", _INSPECT_SECONDS):
+                if self._claim_if_due(connection, "inspect", _INSPECT_SECONDS):
                     remove_forwarding_queues(broker)
-                if self._my_turn(connection, "measure", _BUSY_ROUND_SECONDS):
+                if self._claim_if_due(connection, "measure", _BUSY_ROUND_SECONDS):
                     return _measure_queues(broker, connection) or bool(refusals or publishers)
         return bool(refusals or publishers)
 
-    def _my_turn(self, connection: Connection, chore: str, seconds: float) -> bool:
-        if time.monotonic() < self._due.get(chore, 0):
+    def _claim_if_due(self, connection: Connection, task: str, seconds: float) -> bool:
+        """Claim a periodic task for this process. Postgres keeps its name, so do not change it."""
+        if time.monotonic() < self._due.get(task, 0):
             return False
-        self._due[chore] = time.monotonic() + seconds
-        return claim_task(connection, chore, seconds)
+        self._due[task] = time.monotonic() + seconds
+        return claim_task(connection, task, seconds)
 
 
 def _measure_queues(broker: RabbitMQ, connection: Connection) -> bool:
-    """Whether any source is behind."""
+    """Record the depth of each source's queue, and return whether any is behind."""
     ids = {session_queue(source.client_id): source.id for source in all_sources(connection)}
     # Only ready messages, which are what the cap counts.
     queues = broker.queues([SOURCE_QUEUES], "message_bytes_ready", "messages_ready")

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from confluent_kafka import KafkaException
 
+from tidegate.background import BackgroundLoop
 from tidegate.connectors.broker_maintenance import maintain_broker
 from tidegate.connectors.connector import Connector
 from tidegate.connectors.rabbitmq.management import RabbitMQ
@@ -25,7 +26,8 @@ from tidegate.store.notifications import Signal, listen
 log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 1.5
-_HEAL_SECONDS = 2
+_RECONCILE_SECONDS = 2
+_CHECK_SECONDS = 1
 _STUCK_SECONDS = 30
 
 
@@ -40,17 +42,17 @@ def run_connector(settings: Settings, monitor: Monitor) -> None:
 
 async def _run(settings: Settings, monitor: Monitor, pool: Pool, broker: RabbitMQ | None) -> None:
     loop = asyncio.get_running_loop()
-    loop.set_exception_handler(_die)
+    loop.set_exception_handler(_exit_on_callback_error)
     owner = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
     connector = Connector(settings, pool, broker, owner)
     stop, sources_changed = asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
-    tended_at = time.monotonic()
+    checked_at = time.monotonic()
 
-    async def tend() -> None:
-        nonlocal tended_at
-        tended_at = time.monotonic()
+    async def check_connections() -> None:
+        nonlocal checked_at
+        checked_at = time.monotonic()
         await connector.check_connections()
 
     def wake(event: asyncio.Event) -> None:
@@ -63,11 +65,11 @@ async def _run(settings: Settings, monitor: Monitor, pool: Pool, broker: RabbitM
         if forwarder and (forwarder.stats.halted_at or forwarder.flow_control.filling):
             wake(connector.want_positions)
 
-    deaf = threading.Event()
+    stop_listening = threading.Event()
     handlers = {Signal.POSITIONS: on_positions, Signal.SOURCES: lambda _: wake(sources_changed)}
     dsn = settings.postgres_dsn.get_secret_value()
-    threading.Thread(target=listen, args=(dsn, handlers, deaf), daemon=True).start()
-    monitor.health = lambda: "stuck" if time.monotonic() - tended_at > _STUCK_SECONDS else None
+    threading.Thread(target=listen, args=(dsn, handlers, stop_listening), daemon=True).start()
+    monitor.health = lambda: "stuck" if time.monotonic() - checked_at > _STUCK_SECONDS else None
     monitor.readiness = connector.problem
 
     async with asyncio.TaskGroup() as group:
@@ -80,13 +82,13 @@ async def _run(settings: Settings, monitor: Monitor, pool: Pool, broker: RabbitM
                 _repeat(connector.advance_positions, _ROUND_SECONDS, connector.want_positions)
             ),
             group.create_task(_repeat(connector.report_stats, _ROUND_SECONDS)),
-            group.create_task(_repeat(connector.reconcile_with_kafka, _HEAL_SECONDS)),
-            group.create_task(_repeat(tend, 1)),
+            group.create_task(_repeat(connector.reconcile_with_kafka, _RECONCILE_SECONDS)),
+            group.create_task(_repeat(check_connections, _CHECK_SECONDS)),
         ]
         await stop.wait()
         for task in tasks:
             task.cancel()
-    deaf.set()
+    stop_listening.set()
     try:
         await connector.close()
     except DatabaseError as error:
@@ -94,26 +96,23 @@ async def _run(settings: Settings, monitor: Monitor, pool: Pool, broker: RabbitM
 
 
 async def _repeat(
-    step: Callable[[], Awaitable[None]], seconds: float, sooner: asyncio.Event | None = None
+    job: Callable[[], Awaitable[None]], seconds: float, wake: asyncio.Event | None = None
 ) -> None:
-    sooner, said = sooner or asyncio.Event(), ""
-    while True:
-        sooner.clear()
-        try:
-            await step()
-            said = ""
-        except (DatabaseError, KafkaException, Unavailable) as error:
-            if str(error) != said:
-                server = "Postgres: " if isinstance(error, DatabaseError) else ""
-                log.warning("cannot %s for now: %s%s", step.__name__, server, error)
-            said = str(error)
-            await asyncio.sleep(0.2)
-        timer = asyncio.get_running_loop().call_later(seconds, sooner.set)
-        await sooner.wait()
-        timer.cancel()
+    """Run `job` every `seconds`, and when woken. Only the failure of a server is retried."""
+
+    async def step() -> float:
+        await job()
+        return seconds
+
+    await BackgroundLoop(
+        f"cannot {job.__name__.replace('_', ' ')} for now",
+        retry_on=(DatabaseError, KafkaException, Unavailable),
+        retry_seconds=seconds,
+        wake=wake,
+    ).run(step)
 
 
-def _die(loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
-    # Going on after a callback has failed could acknowledge the wrong message.
+def _exit_on_callback_error(loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
+    """End the process, since going on could acknowledge the wrong message."""
     loop.default_exception_handler(context)
     os._exit(1)
