@@ -34,9 +34,10 @@ class SampleRow(Row, kw_only=True, gc=False):
 
 
 class Batch(Struct, kw_only=True, gc=False):
-    """Its ids are in lower case, its rows are in order, and only a delete has no `row`.
+    """A batch of rows or of telemetry that has passed every check.
 
-    A telemetry batch has no epoch, and its `batch_seq` stands for every sequence number.
+    Its ids are in lower case, its rows are in order, and only a delete has no `row`. A telemetry
+    batch has no epoch, and its `batch_seq` stands for every sequence number.
     """
 
     kind: Kind

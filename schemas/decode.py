@@ -35,7 +35,7 @@ class Origin(Struct):
 
 
 def decode(channel: str, payload: bytes) -> Message:
-    """Raises `Refused`."""
+    """Decode and check a payload that arrived on this channel, or raise `Refused`."""
     payload = without_bom(payload)
     match channel:
         case "sync/rows/batch":

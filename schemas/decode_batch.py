@@ -1,7 +1,7 @@
 """Decodes batches.
 
-A plain batch takes one of the quick ways in `decode_plain`. Any other takes the lenient way, which
-also finds the words for a rejection.
+A plain batch takes one of the fast paths in `decode_plain`. Any other takes the general path, which
+also works out the reason for a rejection.
 """
 
 import re

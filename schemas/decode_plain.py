@@ -44,7 +44,10 @@ _glance = msgspec.json.Decoder(_Glance).decode
 
 
 def decode_uniform(payload: bytes) -> tuple[Sent, UniformRows] | None:
-    """None unless it has many upserts, in order, and each has just the columns of the first."""
+    """Decode a batch into columns, if it is uniform.
+
+    Returns None unless it has many upserts, in order, each with exactly the columns of the first.
+    """
     # Guesses, which spare most other batches a decoding that would be thrown away.
     if payload.count(b'"commit_seq"') < UNIFORM_ROWS or b'"delete"' in payload:
         return None

@@ -7,6 +7,16 @@ from msgspec import Struct
 
 from tidegate.schemas.events import ControlKind, ControlRequested
 
+__all__ = [
+    "Control",
+    "Downlink",
+    "DownlinkRecord",
+    "Receipt",
+    "Rejected",
+    "TableReceipt",
+    "control_payload",
+]
+
 
 class Control(Struct, kw_only=True, omit_defaults=True):
     """Pause or resume one table."""

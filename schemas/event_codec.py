@@ -12,6 +12,8 @@ from avro.io import BinaryDecoder, BinaryEncoder, DatumReader, DatumWriter
 from tidegate.schemas.events import Event
 from tidegate.schemas.registry import latest_schemas, registered_schemas
 
+__all__ = ["EventEncoder", "EventRecord", "decode_event"]
+
 E = TypeVar("E", bound=Event)
 
 _FRAME_BYTES = 5
@@ -19,6 +21,8 @@ _DATASCHEMA = b"urn:tidegate:schema:%d"
 
 
 class EventRecord(NamedTuple):
+    """An event as a Kafka record, ready to produce."""
+
     topic: str
     key: bytes
     value: bytes
@@ -26,7 +30,10 @@ class EventRecord(NamedTuple):
 
 
 class EventEncoder:
-    """`schema_ids` gives, by topic, the ids that an outside registry has for the schemas."""
+    """Encodes events with the newest schema of their topic.
+
+    `schema_ids` gives, by topic, the ids that an outside registry has for the schemas.
+    """
 
     def __init__(self, schema_ids: Mapping[str, int] | None = None) -> None:
         self._schemas = latest_schemas()
@@ -56,7 +63,11 @@ class EventEncoder:
 
 
 def decode_event(kind: type[E], value: bytes, headers: Iterable[tuple[str, bytes]]) -> E:
-    """It goes by the header, which holds Tidegate's own id whichever registry is in use."""
+    """Decode a record as an event of this kind, or raise `ValueError`.
+
+    The schema is found by the header `ce_dataschema`, which holds Tidegate's own id whichever
+    registry is in use.
+    """
     named = dict(headers).get("ce_dataschema")
     for schema in registered_schemas():
         if named == _DATASCHEMA % schema.id and schema.topic == kind.TYPE:

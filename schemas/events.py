@@ -5,6 +5,24 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
+__all__ = [
+    "EVENT_TYPES",
+    "AnyEvent",
+    "ControlKind",
+    "ControlRequested",
+    "Event",
+    "IngestionPaused",
+    "IngestionResumed",
+    "LineageEvent",
+    "ReviewApproved",
+    "ReviewEvent",
+    "ReviewQueued",
+    "ReviewRejected",
+    "Segment",
+    "SegmentFailed",
+    "SegmentMaterialized",
+]
+
 ControlKind = Literal["pause_lineage", "resume_lineage"]
 
 

@@ -5,6 +5,8 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+__all__ = ["FORMAT_VERSION", "Headers", "Uplink", "ingress_headers", "ingress_key", "read_uplink"]
+
 FORMAT_VERSION = b"1"
 
 Headers: TypeAlias = list[tuple[str, str | bytes | None]]
@@ -48,7 +50,10 @@ def read_uplink(
     offset: int,
     appended_at: int,
 ) -> Uplink:
-    """Never fails: a record that no connector wrote gets an empty channel, and is refused later."""
+    """Read a record of the ingress topic.
+
+    It never fails: a record that no connector wrote gets an empty channel, and is refused later.
+    """
     source, _, device = (key or b"").decode(errors="replace").partition("/")
     payload, named = payload or b"", dict(headers)
     channel, size = named.get("channel") or b"", _number(named.get("size"))

@@ -9,9 +9,13 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
+__all__ = ["RegisteredSchema", "latest_schemas", "registered_schemas"]
+
 
 @dataclass(frozen=True)
 class RegisteredSchema:
+    """One version of a topic's Avro schema."""
+
     id: int
     topic: str
     version: int
@@ -24,7 +28,7 @@ class RegisteredSchema:
 
 @cache
 def registered_schemas() -> tuple[RegisteredSchema, ...]:
-    """In order of id."""
+    """Return every schema, in order of id."""
     schemas = []
     versions: Counter[str] = Counter()
     for file in sorted((files("tidegate.schemas") / "avro").iterdir(), key=lambda file: file.name):
@@ -36,5 +40,5 @@ def registered_schemas() -> tuple[RegisteredSchema, ...]:
 
 
 def latest_schemas() -> dict[str, RegisteredSchema]:
-    """By topic."""
+    """Return the newest schema of each topic, by topic."""
     return {schema.topic: schema for schema in registered_schemas()}

@@ -2,8 +2,12 @@
 
 from enum import StrEnum
 
+__all__ = ["RESENT_WHEN_CHAINED", "Code", "Refused"]
+
 
 class Code(StrEnum):
+    """The reason for a refusal, as receipts and dead letters give it."""
+
     INVALID_JSON = "invalid_json"
     INVALID_PAYLOAD = "invalid_payload"
     INVALID_FORMAT_VERSION = "invalid_format_version"
@@ -35,6 +39,8 @@ RESENT_WHEN_CHAINED = frozenset(
 
 
 class Refused(Exception):
+    """A device's message is refused. `detail` explains `code`, in at most 1,000 characters."""
+
     def __init__(self, code: Code, detail: str) -> None:
         super().__init__(f"{code}: {detail}")
         self.code = code

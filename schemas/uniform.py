@@ -24,7 +24,10 @@ _strict = partial(msgspec.defstruct, "Strict", forbid_unknown_fields=True, gc=Fa
 
 @dataclass(eq=False)
 class UniformRows(Sequence[Row]):
-    """Each `Row` is made anew when it is asked for, so code in a hurry reads the fields."""
+    """A sequence of upserts, stored as columns.
+
+    Indexing it builds a new `Row` each time, so fast paths read the fields instead.
+    """
 
     seqs: Sequence[int]
     ops: Sequence[Upsert]
@@ -34,7 +37,7 @@ class UniformRows(Sequence[Row]):
 
     @classmethod
     def of(cls, rows: list[Any], names: Sequence[str]) -> "UniformRows":
-        """`rows` are at least one, of a `row_type` with these `names`."""
+        """Turn rows into columns. It needs at least one, of a `row_type` with these `names`."""
         seqs, ops, pks, values = zip(*map(astuple, rows), strict=True)
         columns = zip(*map(astuple, values), strict=True)
         texts = _encode_lines(pks).decode()[:-1].split("\n")
@@ -68,7 +71,7 @@ def operations(rows: Sequence[Row]) -> set[str]:
 
 
 def row_type(key: Sequence[str], names: Sequence[str]) -> type[Struct]:
-    """What decodes an upsert with exactly these columns, and nothing else.
+    """Make the type that decodes an upsert with exactly these columns, and nothing else.
 
     Raises `ValueError` for a name with a quote, a backslash or a control character in it.
     """

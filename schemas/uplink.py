@@ -7,6 +7,31 @@ from msgspec import Meta, Struct
 
 from tidegate.schemas.values import Value
 
+__all__ = [
+    "MAX_COLUMNS",
+    "MAX_ROWS",
+    "MAX_TABLES",
+    "UUID7_PATTERN",
+    "UUID_PATTERN",
+    "Ack",
+    "BatchId",
+    "Column",
+    "Observation",
+    "Reply",
+    "Row",
+    "RowBatch",
+    "Sample",
+    "SchemaColumns",
+    "Seq",
+    "Status",
+    "TableName",
+    "TableStatus",
+    "TelemetryBatch",
+    "Text",
+    "Token",
+    "Uuid",
+]
+
 MAX_ROWS = 4096
 MAX_COLUMNS = 2000
 MAX_TABLES = 1000
@@ -88,7 +113,7 @@ class TelemetryBatch(Struct, Generic[R], kw_only=True):
 
 
 class Observation(Struct):
-    """Advice that a table's schema changed."""
+    """Reports that a table's schema changed."""
 
     format_version: Literal[1]
     source_table: TableName
@@ -97,7 +122,7 @@ class Observation(Struct):
 
 
 class Ack(Struct):
-    """The device has a control."""
+    """Acknowledges a control."""
 
     format_version: Literal[1]
     control_id: Uuid
@@ -113,7 +138,7 @@ class TableStatus(Struct):
 
 
 class Status(Struct):
-    """How far the device has got. A receipt answers it."""
+    """Reports how far the device has published each table. A receipt answers it."""
 
     format_version: Literal[1]
     request_kind: Literal["status"]
@@ -122,7 +147,7 @@ class Status(Struct):
 
 
 class Reply(Struct):
-    """The answer to a request of the cloud's. Whoever asked reads the rest of it."""
+    """The answer to a request from the cloud. The code that asked decodes its other fields."""
 
     format_version: Literal[1]
     request_id: Token

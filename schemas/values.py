@@ -5,9 +5,11 @@ from typing import Literal, TypeAlias
 
 from msgspec import UNSET, Struct, UnsetType, field
 
+__all__ = ["Tagged", "Value", "canonical"]
+
 
 class Tagged(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
-    """What a JSON scalar cannot say. Exactly one field is set."""
+    """A value that no JSON scalar can hold, such as a blob. Exactly one field is set."""
 
     blob: bytes | UnsetType = field(default=UNSET, name="$blob")
     text: bytes | UnsetType = field(default=UNSET, name="$text")
@@ -22,7 +24,7 @@ Value: TypeAlias = int | float | str | Tagged | None
 
 
 def canonical(value: Value) -> Value:
-    """The one spelling of a value that has several: text is tagged only where it must be."""
+    """Return a value's canonical form, in which text is tagged only where it must be."""
     if isinstance(value, str):
         return Tagged(text=value.encode()) if "\0" in value else value
     if isinstance(value, float) and math.isinf(value):

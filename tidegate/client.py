@@ -13,6 +13,8 @@ import httpx
 
 from tidegate import __version__
 
+__all__ = ["TOKEN_VARIABLE", "URL_VARIABLE", "ApiError", "Client", "EventStream", "Json"]
+
 Json: TypeAlias = dict[str, Any]
 
 URL_VARIABLE = "TIDEGATE_API_URL"

@@ -1,16 +1,18 @@
-"""Why a request cannot be carried out. The message is written for the person who made it."""
+"""The errors that refuse a request. Each message is written for the person who made it."""
+
+__all__ = ["Conflict", "Invalid", "NotFound", "Unavailable"]
 
 
 class NotFound(Exception):
-    """There is no such thing."""
+    """What the request names does not exist."""
 
 
 class Conflict(Exception):
-    """The request does not apply to the thing as it is now."""
+    """The request does not apply in the current state, such as resuming an active lineage."""
 
 
 class Invalid(Exception):
-    """The request is wrong in itself."""
+    """The request is malformed, or has a value that is not allowed."""
 
 
 class Unavailable(Exception):

@@ -13,6 +13,8 @@ from pydantic import Field, FilePath, SecretStr, ValidationError, field_validato
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+__all__ = ["CONFIG_VARIABLE", "PREFIX", "Settings", "SettingsError", "load_settings"]
+
 PREFIX = "TIDEGATE_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
@@ -23,7 +25,7 @@ class SettingsError(Exception):
 
 
 class Settings(BaseSettings):
-    """Every setting. A variable outranks the file."""
+    """Every setting of the roles. An environment variable overrides the file."""
 
     model_config = SettingsConfigDict(
         env_prefix=PREFIX, frozen=True, env_ignore_empty=True, allow_inf_nan=False
@@ -143,7 +145,7 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _security_is_in_use(self) -> Self:
-        """Whoever gives a certificate or a password believes that it protects the connection."""
+        """Refuse a certificate or a password that the chosen protocol would silently ignore."""
         protocol = self.kafka_security_protocol
         if (self.kafka_ca_file or self.kafka_cert_file) and not protocol.endswith("SSL"):
             raise ValueError("TLS files need TIDEGATE_KAFKA_SECURITY_PROTOCOL=SSL or SASL_SSL")
@@ -182,7 +184,10 @@ def _checked_url(url: SecretStr, *schemes: str) -> SecretStr:
 
 
 def load_settings(config: Path | None = None) -> Settings:
-    """Read the environment over `config`, or over the file that `TIDEGATE_CONFIG` names."""
+    """Read the settings from the environment and from a TOML file, or raise `SettingsError`.
+
+    The file is `config`, or else the one that `TIDEGATE_CONFIG` names.
+    """
     path, fields = config or os.environ.get(CONFIG_VARIABLE), Settings.model_fields.keys()
     try:
         values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig")) if path else {}

@@ -1,1 +1,4 @@
-"""Every Kafka and MQTT topic: names, keys, settings and creation."""
+"""Every Kafka and MQTT topic: names, keys, settings and creation, and the outbox's producer.
+
+`kafka` and `mqtt` list the topics. It may import `schemas`, `settings` and `errors`.
+"""

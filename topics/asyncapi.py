@@ -16,6 +16,8 @@ from tidegate.schemas.registry import latest_schemas
 from tidegate.topics import kafka
 from tidegate.topics.mqtt import Down, Up, device_topic
 
+__all__ = ["document"]
+
 Json: TypeAlias = dict[str, Any]
 
 
@@ -71,7 +73,7 @@ _INGRESS_HEADERS = {
 
 
 def document() -> Json:
-    """Operations are Tidegate's: it receives what a device publishes."""
+    """Build the document. Operations are from Tidegate's side: it receives what a device sends."""
     payloads, schemas = _json_schemas()
     channels, operations = {}, {}
     for channel in (*Up, *Down):

@@ -9,7 +9,10 @@ _RECORD_OVERHEAD = 200_000
 
 
 def max_record_bytes(settings: Settings) -> int:
-    """Producers and topics share this limit: the largest payload, with its key and headers."""
+    """Return the size limit of a record: the largest payload, with its key and headers.
+
+    Producers and topics share this limit.
+    """
     return max(settings.max_payload_bytes, 2_000_000) + _RECORD_OVERHEAD
 
 

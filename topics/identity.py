@@ -9,7 +9,10 @@ from tidegate.topics.clients import client_config
 
 
 def topic_ids(settings: Settings) -> dict[str, str | None]:
-    """None for a topic that is gone. Raises `KafkaException` while Kafka cannot be reached."""
+    """Fetch each topic's id, which is None for a topic that is gone.
+
+    Raises `KafkaException` while Kafka cannot be reached.
+    """
     # A new client, since an old one refuses a cluster that was formatted again.
     admin = AdminClient(client_config(settings) | {"log_level": 0})
     wanted = TopicCollection([topic.name for topic in kafka.ALL])

@@ -5,12 +5,25 @@ from datetime import timedelta
 
 from tidegate.schemas.events import EVENT_TYPES, LineageEvent
 
+__all__ = [
+    "ALL",
+    "BACKLOG_CHANGELOG",
+    "BACKLOG_TABLE",
+    "DOWNLINK",
+    "EVENTS",
+    "INGRESS",
+    "WORKER_GROUP",
+    "Topic",
+]
+
 WORKER_GROUP = "tidegate"
 BACKLOG_TABLE = "backlog"
 
 
 @dataclass(frozen=True)
 class Topic:
+    """A Kafka topic. `key` says in words what its records are keyed by."""
+
     name: str
     key: str
     summary: str

@@ -9,7 +9,7 @@ _HEADERS = {"Content-Type": "application/vnd.schemaregistry.v1+json"}
 
 
 def register_schemas(url: str) -> dict[str, int]:
-    """The registry's id for each topic's schema. `url` may hold a user and password."""
+    """Register each topic's schema, and return the ids. `url` may hold a user and password."""
     ids = {}
     try:
         with httpx.Client(base_url=url, headers=_HEADERS, timeout=5) as client:

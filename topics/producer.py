@@ -30,7 +30,7 @@ class OutboxProducer:
         self._errors: list[KafkaError] = []
 
     def deliver(self, events: Sequence[Event], downlinks: Sequence[Downlink]) -> None:
-        """Returns once Kafka has them all. Otherwise it raises `Unavailable`."""
+        """Produce the records and wait until Kafka has them all, or raise `Unavailable`."""
         encoder = self._encoder = self._encoder or _encoder(self._settings)
         producer = self._producer = self._producer or self._connect()
         self._errors.clear()

@@ -16,6 +16,8 @@ from tidegate.local.process import TIDEGATE, Command, is_running, process_tree, 
 from tidegate.local.readiness import SERVERS, is_ready, why_not_ready
 from tidegate.local.waiting import wait_until
 
+__all__ = ["LocalStack", "RunningStack"]
+
 
 class RunningStack:
     """Controls the `tidegate up` that runs on `data_dir`, whoever started it.
@@ -28,15 +30,16 @@ class RunningStack:
 
     @property
     def endpoints(self) -> Endpoints:
-        """Read afresh each time, since `pids` change."""
+        """How to reach the stack. It is read again each time, since `pids` change."""
         return read_endpoints(self.data_dir)
 
     @property
     def parts(self) -> list[str]:
+        """The names of the servers and the roles."""
         return [*SERVERS, *self.endpoints.monitor_urls]
 
     def pid(self, part: str) -> int:
-        """The part's process, waiting for the next one if it is dead just now."""
+        """Return the part's process id. If the part is down, wait until it is started again."""
         if part not in self.parts:
             raise StackError(f"the stack has no part {part!r}, only {', '.join(self.parts)}")
         return wait_until(
@@ -89,6 +92,7 @@ class RunningStack:
         signal_tree(pid, signal.SIGSTOP)
 
     def thaw(self, part: str) -> None:
+        """Let a frozen part continue."""
         signal_tree(self.pid(part), signal.SIGCONT)
 
     def wait_ready(self, *parts: str, timeout: float = 180) -> None:
@@ -108,6 +112,7 @@ class RunningStack:
         wait_until(ready, failure, timeout, 0.2)
 
     def log(self, part: str) -> str:
+        """Read all that is kept of the part's log."""
         return part_log(self.data_dir, part).text()
 
     def log_tails(self, *parts: str, lines: int = 25) -> str:
@@ -144,7 +149,7 @@ class LocalStack(RunningStack):
         self.process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> Self:
-        """Return once every part is ready, or raise `StackError` with what `up` said."""
+        """Start the stack and wait until it is ready, or raise `StackError` with `up`'s output."""
         log = part_log(self.data_dir, "up")
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         log.path.parent.mkdir(mode=0o700, exist_ok=True)

@@ -16,7 +16,10 @@ FILE_NAME = "endpoints.json"
 
 
 class Endpoints(msgspec.Struct, frozen=True, kw_only=True):
-    """The URLs hold passwords. With `--servers-only`, the API's two fields are empty."""
+    """The addresses, credentials and process ids of a running stack.
+
+    The URLs hold passwords. With `--servers-only`, the API's two fields are empty.
+    """
 
     format_version: Literal[1] = 1
     api_url: str = ""
@@ -44,7 +47,7 @@ class Endpoints(msgspec.Struct, frozen=True, kw_only=True):
         }
 
     def environment(self) -> dict[str, str]:
-        """Those, and the settings with which a command reaches the API."""
+        """The settings that reach the servers, and those with which a command reaches the API."""
         api = {"TIDEGATE_API_URL": self.api_url, "TIDEGATE_API_TOKEN": self.api_token}
         return self.server_environment() | (api if self.api_url else {})
 

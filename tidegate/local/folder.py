@@ -62,7 +62,7 @@ class DataFolder:
         return part_log(self.path, part)
 
     def extra_config(self, file_name: str) -> str:
-        """The user's own lines for a server, which go after ours and so outrank them."""
+        """Read the user's own lines for a server. They go after ours, and so override them."""
         file = self.path / "extra" / file_name
         return file.read_text(encoding="utf-8-sig", errors="replace") if file.exists() else ""
 
@@ -124,7 +124,7 @@ def part_log(data_dir: Path, part: str) -> Log:
 
 
 def down_marker(data_dir: Path, part: str) -> Path:
-    """While this file exists, `up` leaves the part dead."""
+    """Return the path of the file that, while it exists, keeps `up` from restarting the part."""
     return data_dir / "down" / part
 
 

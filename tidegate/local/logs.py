@@ -12,7 +12,7 @@ ROTATE_AT_BYTES = 10_000_000
 
 
 class Log:
-    """`path` holds the newest output, and `path` plus `.1` what came before it."""
+    """A part's log. `path` holds the newest output, and `path` plus `.1` what came before it."""
 
     def __init__(self, path: Path, rotate_at_bytes: int = ROTATE_AT_BYTES) -> None:
         self.path = path
@@ -33,7 +33,7 @@ class Log:
                 self.write(output)
 
     def text(self, last_bytes: int | None = None) -> str:
-        """All that is kept, or only its end."""
+        """Read all of the log that is kept, or only its end."""
         kept = b""
         for path in (self._older, self.path):
             with suppress(FileNotFoundError), path.open("rb") as file:
@@ -43,7 +43,10 @@ class Log:
         return (kept[-last_bytes:] if last_bytes else kept).decode(errors="replace")
 
     def tail(self, lines: int) -> str:
-        """Safe to print, although Postgres quotes a device's refused rows as they are."""
+        """Return the last lines, made safe for a terminal.
+
+        Postgres quotes a device's refused rows in its log, control characters included.
+        """
         last = self.text(last_bytes=lines * 1000).splitlines()[-lines:]
         return inert_lines("\n".join(last).expandtabs())
 

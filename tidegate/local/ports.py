@@ -22,7 +22,10 @@ def is_free(port: int) -> bool:
 
 
 def free_port(besides: Collection[int] = ()) -> int:
-    """No other call, in any process, returns the same port for as long as this process lives."""
+    """Choose a free loopback port, and reserve it.
+
+    No other call, in any process, returns the same port for as long as this process lives.
+    """
     for _ in range(1000):
         # Not `random`: two processes that seeded it alike would choose the same ports.
         port = secrets.choice(CANDIDATES)
@@ -32,7 +35,10 @@ def free_port(besides: Collection[int] = ()) -> int:
 
 
 def _reserve(port: int) -> bool:
-    """A port looks free until its server listens, which for a starting stack takes many seconds."""
+    """Claim a port against other calls of `free_port`, and say whether that succeeded.
+
+    A port looks free until its server listens, which for a starting stack takes many seconds.
+    """
     with socket.socket(socket.AF_UNIX) as token:
         try:
             token.bind(f"\0tidegate-port-{port}")  # An abstract name leaves no file behind.

@@ -120,7 +120,7 @@ def command(prefix: Path, home: Path, program: str, *arguments: str) -> Command:
 
 
 def _stand_in() -> pwd.struct_passwd | None:
-    """Whom to run Postgres as, when we are root, as which it refuses to run."""
+    """Choose the user that runs Postgres when we are root, since Postgres refuses to be root."""
     if os.geteuid() != 0:
         return None
     try:

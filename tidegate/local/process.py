@@ -56,7 +56,7 @@ class Command:
         )
 
     def run(self, what: str, log: Log, stdin: str = "") -> None:
-        """Run it to its end, and raise `StackError` with its last words if it fails."""
+        """Run it to its end, and raise `StackError` with the end of its log if it fails."""
         try:
             process = self.spawn(stdin=subprocess.PIPE)
         except OSError as error:

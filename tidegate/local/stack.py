@@ -91,7 +91,7 @@ class Stack:
                 self._console.print(f"{part} {death}; {plan}. Its log is {log}")
 
     def stop(self) -> None:
-        """Stop the roles first, so that they can drain into servers that still answer."""
+        """Stop every part. The roles go first, so that they can drain into running servers."""
         (self._folder.path / FILE_NAME).unlink(missing_ok=True)
         for names in (self._roles, SERVERS):
             parts = [self._parts[name] for name in names if name in self._parts]

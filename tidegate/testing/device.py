@@ -15,14 +15,16 @@ from tidegate.local.waiting import wait_until
 from tidegate.testing.script import Json, TableScript
 from tidegate.topics.mqtt import Down, Up
 
+__all__ = ["ScriptedDevice", "hang_up"]
+
 _TIMEOUT = 60
 
 
 class ScriptedDevice:
-    """It records what it is told, and obeys none of it.
+    """A device that sends what a test tells it to, and records controls and receipts.
 
-    Unless `chained`, its batches use only the base protocol. While `auto_ack` is set, it
-    acknowledges each control as it comes.
+    It does not obey them: a paused table can still send. Unless `chained`, its batches use only the
+    base protocol. While `auto_ack` is set, it acknowledges each control as it comes.
     """
 
     def __init__(self, mqtt_url: str, account: Json, *, chained: bool = False) -> None:
@@ -36,7 +38,7 @@ class ScriptedDevice:
         self._client: Client | None = None
 
     def connect(self) -> None:
-        """Returns once it is subscribed. Its session lasts while it is away."""
+        """Connect, and wait until subscribed. The broker keeps the session while it is offline."""
         username = self.account["username"]
         client = Client(CallbackAPIVersion.VERSION2, client_id=username, clean_session=False)
         client.username_pw_set(username, self.account["password"])
@@ -52,11 +54,13 @@ class ScriptedDevice:
         wait_until(lambda: subscribed, f"{self.name} could not subscribe", _TIMEOUT, 0.01)
 
     def disconnect(self) -> None:
+        """Go offline, until the next `connect`."""
         if client := self._client:
             hang_up(client)
         self._client = None
 
     def table(self, name: str) -> TableScript:
+        """Return the script that builds this table's batches, making it on first use."""
         return self._tables.setdefault(name, TableScript(name, chained=self.chained))
 
     def send(self, table: str, rows: Iterable[Json] = (), **options: Any) -> Json:
@@ -65,13 +69,14 @@ class ScriptedDevice:
         return batch
 
     def publish(self, message: Json | bytes, channel: str = Up.ROWS) -> None:
-        """Returns once the broker has it."""
+        """Publish any JSON or bytes, and wait until the broker has the message."""
         sent = self._send(channel, message)
         sent.wait_for_publish(_TIMEOUT)
         if not sent.is_published():
             raise TimeoutError(f"the broker did not take a message from {self.name}")
 
     def ack(self, control: Json) -> None:
+        """Acknowledge a control."""
         self.publish(_ack(control), Up.ACK)
 
     def status(self, *tables: str) -> Json:
@@ -94,7 +99,7 @@ class ScriptedDevice:
         )
 
     def next_control(self) -> Json:
-        """Wait for a control that this has not returned before. A repeat does not count."""
+        """Wait for the next new control, and return it. A resent control is not new."""
         control = wait_until(
             lambda: next((c for c in self.controls if c["control_id"] not in self._awaited), None),
             f"{self.name} got no new control",

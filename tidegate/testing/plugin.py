@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     from tidegate.testing.device import ScriptedDevice
     from tidegate.testing.source import ScratchSource
 
+__all__ = [
+    "pytest_addoption",
+    "pytest_runtest_makereport",
+    "tidegate_device",
+    "tidegate_source",
+    "tidegate_stack",
+]
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("tidegate").addoption(

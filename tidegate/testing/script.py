@@ -9,18 +9,24 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeAlias
 
+__all__ = ["Json", "TableScript", "uuid7"]
+
 Json: TypeAlias = dict[str, Any]
 
 _AFFINITIES = {int: "INTEGER", bool: "INTEGER", float: "REAL", str: "TEXT"}
 
 
 def uuid7() -> str:
+    """Make a UUID of version 7, which starts with the current time."""
     bits = (time.time_ns() // 10**6) << 80 | 7 << 76 | secrets.randbits(12) << 64
     return str(uuid.UUID(int=bits | 2 << 62 | secrets.randbits(62)))
 
 
 class TableScript:
-    """`columns` maps names to affinities. Left unset, it is taken from the first row."""
+    """Builds and numbers the batches of one table.
+
+    `columns` maps names to affinities. Left unset, it is taken from the first row.
+    """
 
     def __init__(self, name: str, *, chained: bool = False) -> None:
         self.name, self.chained = name, chained
@@ -30,12 +36,16 @@ class TableScript:
         self.seq = 0
 
     def new_epoch(self) -> None:
+        """Start a new epoch, in which sequence numbers begin again at 1."""
         self.epoch, self.seq = uuid7(), 0
 
     def batch(
         self, rows: Iterable[Json] = (), *, deletes: Iterable[Json] = (), **fields: Any
     ) -> Json:
-        """The next batch: `rows` upserted, then the keys in `deletes`. `fields` go on top."""
+        """Build the next batch, which upserts `rows` and then deletes the keys in `deletes`.
+
+        `fields` replace those of the envelope.
+        """
         changes = [("insert", {name: row[name] for name in self.key}, row) for row in rows]
         if changes and not self.columns:
             first = changes[0][2].items()
@@ -64,7 +74,7 @@ class TableScript:
         }
 
     def telemetry(self, samples: Mapping[datetime, Json], **fields: Any) -> Json:
-        """The next telemetry batch, from each sample's time to its fields."""
+        """Build the next telemetry batch. `samples` maps each sample's time to its fields."""
         self.seq += 1
         return {
             "format_version": 1,

@@ -1,4 +1,4 @@
-"""A data source for one test, with the operator's side of it."""
+"""A data source for one test, with the operator's actions on it."""
 
 import secrets
 from contextlib import closing
@@ -14,11 +14,16 @@ from tidegate.local.waiting import wait_until
 from tidegate.testing.device import ScriptedDevice
 from tidegate.testing.script import Json
 
+__all__ = ["ScratchSource"]
+
 _TIMEOUT = 60
 
 
 class ScratchSource:
-    """Made with a name of its own, and purged by `close`. `api` is for the routes of `/api/v1`."""
+    """A new source with a random name, which `close` purges.
+
+    `api` is an HTTP client for the routes under `/api/v1`.
+    """
 
     def __init__(self, endpoints: Endpoints, **policy: Any) -> None:
         self.name = f"test_{secrets.token_hex(5)}"
@@ -34,20 +39,21 @@ class ScratchSource:
         self.close()
 
     def close(self) -> None:
+        """Disconnect the devices, and delete the source with its data."""
         for device in self._devices:
             device.disconnect()
         with closing(self.api):
             self.api.delete(f"/sources/{self.name}", params={"purge": True})
 
     def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
-        """The answer's JSON. An error status fails the test."""
+        """Call a route, and return the answer's JSON. An error status fails the test."""
         answer = self.api.request(method, path, json=body, params=query)
         if answer.is_error:
             raise AssertionError(f"{method} {path} answered {answer.status_code}: {answer.text}")
         return answer.json() if answer.content else None
 
     def items(self, path: str, **query: Any) -> list[Json]:
-        """Every page of a list, for this source: `/controls`, `/events`, `/dead-letters`..."""
+        """Fetch all of this source's items in a list, such as `/controls` or `/events`."""
         items: list[Json] = []
         query = {"source": self.name, "limit": 1000, **query}
         while True:
@@ -58,6 +64,7 @@ class ScratchSource:
             query["cursor"] = page["next"]
 
     def set_policy(self, **fields: Any) -> None:
+        """Change these fields of the source's policy."""
         self.call("PATCH", f"/sources/{self.name}/policy", fields)
 
     def account(self, name: str) -> Json:
@@ -94,12 +101,13 @@ class ScratchSource:
         return detail
 
     def approve(self, source_table: str, /, **choices: Any) -> Json:
+        """Wait for a queued review of the table, and approve it with these choices."""
         path = f"/schema-reviews/{self.review(source_table)['id']}/approve"
         approved: Json = self.call("POST", path, choices or None)
         return approved
 
     def mirror(self, table: str) -> list[Json]:
-        """A mirror table's rows as Postgres holds them, by device and in the order of change."""
+        """Read a mirror table's rows, by device and in the order of change."""
         query = sql.SQL("SELECT * FROM {} ORDER BY _device, _epoch, _seq, _key")
         with psycopg.connect(self.endpoints.postgres_dsn, row_factory=dict_row) as connection:
             return connection.execute(query.format(sql.Identifier(self.name, table))).fetchall()

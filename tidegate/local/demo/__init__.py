@@ -1,1 +1,4 @@
-"""What `tidegate demo` does. `story` tells it in order, and `compare` judges its end."""
+"""What `tidegate demo` does. `story` runs its steps in order, and `compare` checks the result.
+
+It may import the rest of `local`, `device`, and `store` and what lies below it.
+"""

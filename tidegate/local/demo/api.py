@@ -1,4 +1,4 @@
-"""The demo's operator, who has nothing but the public API."""
+"""The demo's operator, which uses only the public API."""
 
 from typing import Any, TypeVar
 

@@ -29,7 +29,10 @@ class Application:
         return int(self.connection.execute(f"SELECT count(*) FROM {quote(table)}").fetchone()[0])
 
     def take_out(self, table: str, rows: int) -> bool:
-        """False if the table cannot be written here: its index needs a collation, say."""
+        """Take rows out of a table, to be written back later.
+
+        Returns False if the table cannot be written here, as when its index needs a collation.
+        """
         main, kept, columns = self._names(table)
         key = [quote(part.name) for part in self.tables[table].order]
         last = (

@@ -61,7 +61,10 @@ class Mirror(NamedTuple):
 
 
 def compare(database: sqlite3.Connection, table: str, mirror: Mirror) -> Comparison:
-    """`database` must give back invalid UTF-8 with `surrogateescape`."""
+    """Compare a SQLite table with its mirror.
+
+    `database` must give back invalid UTF-8 with `surrogateescape`.
+    """
 
     def sqlite_rows() -> Iterator[Row]:
         cursor = database.execute('SELECT * FROM main."{}"'.format(table.replace('"', '""')))

@@ -41,7 +41,7 @@ def tell(endpoints: Endpoints, databases: Sequence[Path], console: Console) -> b
 
 
 class Story:
-    """Each step waits to see its effect through the API, so none can be claimed and not happen."""
+    """The demo's steps. Each waits until the API shows its effect."""
 
     def __init__(
         self, applications: list[Application], operator: Operator, postgres: Connection, view: View
@@ -157,7 +157,7 @@ class Story:
             self._look()
 
     def _until(self, what: str, done: Callable[[], bool]) -> None:
-        """There is no limit on the wait while the lineages go on changing."""
+        """Wait for a condition. There is no time limit while the lineages keep changing."""
         seen, changed_at = self._lineages, time.monotonic()
         while not (self._look() and done()):
             if self._lineages != seen:

@@ -17,12 +17,12 @@ _STYLES = {"volume": "bold red", "schema_review": "yellow", "materialization": "
 
 
 def printable(text: str) -> str:
-    """Names and values are the user's, and must not act on the terminal."""
+    """Escape control characters, so that the user's names and values cannot act on the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 class View:
-    """On a terminal the backlog is live. Elsewhere it is printed at each `still`."""
+    """Shows the backlog: live on a terminal, and elsewhere printed at each `still`."""
 
     def __init__(self, console: Console) -> None:
         self.live = Live(console=console, auto_refresh=False, transient=True)
@@ -71,7 +71,7 @@ class View:
 
 
 def _bar(staged: int, cap: int) -> Text:
-    """The upright line is the cap."""
+    """Draw a backlog as a bar, with an upright line at the cap."""
     marks = "#" * min(MARKS_TO_CAP + MARKS_PAST_CAP, -(-staged * MARKS_TO_CAP // cap))
     under, over = marks[:MARKS_TO_CAP].ljust(MARKS_TO_CAP, "."), marks[MARKS_TO_CAP:]
     return Text.assemble((under, "cyan"), "|", (over, "red"))
