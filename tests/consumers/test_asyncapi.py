@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
-from tidegate.operations.verify.device import Device
+from tidegate.operations.verify.device import DeviceSide
 from tidegate.testing.script import TableScript
 from tidegate.topics import asyncapi, kafka
 from tidegate.topics.mqtt import Down, Up
@@ -53,7 +53,7 @@ def test_what_the_cloud_takes_and_answers_fits_the_schemas(source):
 
 def test_a_verify_request_fits_its_schema():
     sent = []
-    Device("t", lambda _, payload: sent.append(json.loads(payload))).close()
+    DeviceSide("t", lambda _, payload: sent.append(json.loads(payload))).close()
     assert problems(Down.VERIFY, sent[0]) == []
 
 

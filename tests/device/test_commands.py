@@ -12,7 +12,7 @@ from tests.device.application import contents, query
 from tests.device.broker import AGENT
 from tests.device.histories import HISTORIES
 from tidegate.device.cli import main
-from tidegate.device.config import SETTINGS, Config, Settings
+from tidegate.device.config import SETTINGS, AgentSettings, Config
 from tidegate.device.selection import TableRule
 
 ACCOUNT = ["--mqtt-url=mqtt://127.0.0.1:1", "--root=s/d", "--username=u"]
@@ -178,7 +178,7 @@ def test_the_manual_has_every_setting_and_its_example_loads(tmp_path):
     example = re.sub(r'password_file = ".*"', 'password_file = "password"', example)
     (tmp_path / "device.toml").write_text("\ufeff" + example, newline="\r\n")
     (tmp_path / "password").write_text("secret\r\n")
-    settings = Settings(tmp_path / "device.toml", {"flush_interval": 1})
+    settings = AgentSettings(tmp_path / "device.toml", {"flush_interval": 1})
     assert (settings.broker().port, settings.broker().password) == (8883, "secret")
     assert settings.config().flush_interval == 1 != Config.flush_interval
     assert TableRule("readings", keep_history=True) in settings.rules.tables

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from tests.device.application import fill
-from tidegate.device.protocol.link import reconnect_delay
+from tidegate.device.protocol.connection import reconnect_delay
 from tidegate.device.protocol.messages import (
     BATCH_BYTES,
     CONTROL,

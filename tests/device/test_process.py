@@ -13,7 +13,7 @@ from tests.device.application import Application, bag, contents, fill
 from tests.device.broker import PASSWORD, AgentProcess, Broker, wait_for
 from tidegate.device import config
 from tidegate.device.bundle import write_bundle
-from tidegate.device.protocol import link
+from tidegate.device.protocol import connection
 from tidegate.device.protocol.messages import ROWS, Message
 from tidegate.local.conda import fetch_program
 
@@ -146,8 +146,8 @@ def test_once_gives_up_at_its_timeout(run):
 
 def test_a_broker_that_never_acknowledges_is_left_and_tried_again(monkeypatch):
     """RabbitMQ does this to a publisher whose queue is full."""
-    monkeypatch.setattr(link, "_FIRST_PATIENCE", 0.2)
-    monkeypatch.setattr(link, "_FIRST_DELAY", 0.01)
+    monkeypatch.setattr(connection, "_FIRST_PATIENCE", 0.2)
+    monkeypatch.setattr(connection, "_FIRST_DELAY", 0.01)
 
     def serve(server):
         while True:
@@ -165,33 +165,33 @@ def test_a_broker_that_never_acknowledges_is_left_and_tried_again(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=serve, args=[server], daemon=True).start()
         address = config.Broker(*server.getsockname(), tls=False, root="s/d", username="u")
-        with closing(link.Link(address)) as line:
-            first = wait_for(lambda: line.poll(0.01) or line.session)
-            room = line.room
-            line.publish(Message(ROWS, b"{}"))
-            assert line.room == room - 2
-            assert "acknowledged nothing" in wait_for(lambda: line.poll(0.01) or line.error)
-            assert wait_for(lambda: line.poll(0.01) or line.session) > first
-            assert line.room == room
+        with closing(connection.BrokerConnection(address)) as client:
+            first = wait_for(lambda: client.poll(0.01) or client.session)
+            room = client.room
+            client.publish(Message(ROWS, b"{}"))
+            assert client.room == room - 2
+            assert "acknowledged nothing" in wait_for(lambda: client.poll(0.01) or client.error)
+            assert wait_for(lambda: client.poll(0.01) or client.session) > first
+            assert client.room == room
         server.shutdown(socket.SHUT_RDWR)
 
 
 def test_the_delay_grows_with_failures_and_starts_over_after_a_good_connection(broker, monkeypatch):
     failures = []
-    monkeypatch.setattr(link, "reconnect_delay", lambda count: failures.append(count) or 0.05)
-    monkeypatch.setattr(link, "_STEADY_SECONDS", 0)
+    monkeypatch.setattr(connection, "reconnect_delay", lambda count: failures.append(count) or 0.05)
+    monkeypatch.setattr(connection, "_STEADY_SECONDS", 0)
     address = config.Broker("127.0.0.1", broker.port, False, "s/d", "gateway", PASSWORD)
-    with closing(link.Link(address)) as line:
+    with closing(connection.BrokerConnection(address)) as client:
         for _ in range(2):
             failures.clear()
             broker.stop()
-            wait_for(lambda: line.poll(0.01) or len(failures) == 3)
+            wait_for(lambda: client.poll(0.01) or len(failures) == 3)
             assert failures == [0, 1, 2]
             broker.start()
-            wait_for(lambda: line.poll(0.01) or line.session)
-            room = line.room
-            line.publish(Message("unheard", b"{}"))
-            wait_for(lambda room=room: line.poll(0.01) or line.room == room)
+            wait_for(lambda: client.poll(0.01) or client.session)
+            room = client.room
+            client.publish(Message("unheard", b"{}"))
+            wait_for(lambda room=room: client.poll(0.01) or client.room == room)
 
 
 def test_the_bundle_runs_on_a_bare_python_3_9(tmp_path, broker, app, run):

@@ -129,7 +129,7 @@ class History:
                 shutil.copyfile(state, self.backups["state"])
         self.rig.start()
 
-    def heal(self):
+    def end_faults(self):
         rig = self.rig
         rig.uplink = rig.downlink = lambda message: [message]
         rig.set_online(True)
@@ -162,7 +162,7 @@ def test_any_history_ends_equal_and_fails_no_statement(rig, seed):
     rig.start(journal_rows=rng.choice([10, 1000]), local_retention_bytes=rng.choice([3000, 10**6]))
     for action in rng.choices(list(weights), list(weights.values()), k=200):
         action()
-    history.heal()
+    history.end_faults()
     rig.sync()
     # Restarts and migrations make the agent compare whole tables, which may hide a missed write.
     for _ in range(4):

@@ -17,8 +17,8 @@ from tidegate.device.selection import Rules, TableRule
 from tidegate.device.values import from_wire, key_text, parse_key, to_wire
 from tidegate.errors import Conflict
 from tidegate.lineage.keys import row_key
-from tidegate.operations.verify.compare import MOST_DIFFERENCES
-from tidegate.operations.verify.device import Device
+from tidegate.operations.verify.compare import MAX_DIFFERENCES
+from tidegate.operations.verify.device import DeviceSide
 from tidegate.schemas.envelope import decode_part
 from tidegate.schemas.values import Value
 
@@ -75,9 +75,9 @@ def test_a_value_survives_the_wire(value):
 
 
 def test_the_digests_are_those_of_the_manual():
-    tally = DigestTree()
-    tally.add([('{"id":4}', row_digest('{"id":4}', [4, "idle"]))])
-    assert list(tally.rows("fe94ccbd074bb18")) == [('{"id":4}', "47ce025746922b83")]
+    digest_tree = DigestTree()
+    digest_tree.add([('{"id":4}', row_digest('{"id":4}', [4, "idle"]))])
+    assert list(digest_tree.rows("fe94ccbd074bb18")) == [('{"id":4}', "47ce025746922b83")]
     rows = [[1], [1.0], ["1"], [b"1"], [None], ["a", "b"], ["ab", ""]]
     assert len({row_digest("k", row) for row in rows}) == len(rows)
 
@@ -146,7 +146,7 @@ def test_it_stops_naming_a_mirror_that_is_all_wrong(large):
     large.wait(61)
     large.cloud.mirror["t"].clear()
     result = verify(large, repair=True)
-    assert (len(result.differences), result.more, result.equal) == (MOST_DIFFERENCES, True, False)
+    assert (len(result.differences), result.more, result.equal) == (MAX_DIFFERENCES, True, False)
     assert large.changes() == []
 
 
@@ -209,4 +209,4 @@ def test_a_request_that_makes_no_sense_is_answered_with_the_reason(synced, field
 @pytest.mark.parametrize("answer", [b"", b"{}", b'{"error": 1}', b'{"journal_epoch": "x"}'])
 def test_an_answer_that_makes_no_sense_is_a_conflict(answer):
     with pytest.raises(Conflict, match="cannot be read"):
-        Device("t", lambda *_: answer).begin()
+        DeviceSide("t", lambda *_: answer).begin()

@@ -2,7 +2,7 @@
 
 from tidegate.mirror.reads import MirrorRow
 from tidegate.operations.verify.compare import compare
-from tidegate.operations.verify.device import Device
+from tidegate.operations.verify.device import DeviceSide
 from tidegate.topics.mqtt import Down
 
 
@@ -41,7 +41,7 @@ def verify(cloud, table, tell, until, *, repair=False):
         until(lambda: request_id is None or request_id in cloud.replies)
         return cloud.replies.pop(request_id, None)
 
-    device = Device(table, exchange)
+    device = DeviceSide(table, exchange)
     result = compare(device, HeldMirror(cloud, table, until), repair=repair)
     device.close()
     return result, device.traffic_bytes

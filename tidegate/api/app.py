@@ -65,9 +65,11 @@ class _Api(FastAPI):
 
 
 def create_app(settings: Settings) -> FastAPI:
+    """Build the FastAPI app. It opens its pool and its broker client when it starts."""
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        # Two more than requests may hold: the upkeep and the probes take theirs directly.
+        # Two more than requests may hold: broker maintenance and the probes bypass the limit.
         pool = open_pool(settings.postgres_dsn.get_secret_value(), "api", POOL_SIZE + 2)
         with pool, maintain_broker(settings, pool) as broker:
             app.state.context = Context(settings, pool, broker, anyio.Semaphore(POOL_SIZE))

@@ -14,11 +14,13 @@ _bearer = HTTPBearer(auto_error=False, description="An API token")
 
 @dataclass(frozen=True)
 class Caller:
+    """The holder of a request's token."""
+
     token: Token
 
     @property
     def name(self) -> str:
-        """For the audit log. Anyone may choose a token's name, but not its number."""
+        """The actor for the audit log: the token's name, and its id, which nobody can choose."""
         return f"{self.token.name}#{self.token.id}"
 
     def require(self, source: str | None) -> None:

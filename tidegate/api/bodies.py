@@ -1,15 +1,17 @@
-"""Request bodies are JSON, and small. One is read before its token is checked."""
+"""Limits the size of request bodies, since one is read before its token is checked."""
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MOST_BYTES = 4_000_000
+MAX_BODY_BYTES = 4_000_000
 # What `curl -d` says unless it is told otherwise.
 _UNLABELLED = (None, "application/x-www-form-urlencoded")
 
 
 class JsonBodies:
+    """Middleware that refuses a body over the limit, and reads an unlabelled one as JSON."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -19,8 +21,10 @@ class JsonBodies:
         async def receive_within_limit() -> Message:
             nonlocal size
             message = await receive()
-            if (size := size + len(message.get("body", b""))) > MOST_BYTES:
-                raise HTTPException(413, f"a request's body may have {MOST_BYTES} bytes at most")
+            if (size := size + len(message.get("body", b""))) > MAX_BODY_BYTES:
+                raise HTTPException(
+                    413, f"a request's body may have {MAX_BODY_BYTES} bytes at most"
+                )
             return message
 
         if scope["type"] == "http":

@@ -20,19 +20,20 @@ _WAIT_SECONDS = 30
 
 @dataclass(frozen=True)
 class Context:
-    """What lasts as long as the process."""
+    """The settings, the pool and the broker's client, which last as long as the process."""
 
     settings: Settings
     pool: Pool
     broker: RabbitMQ | None
-    _turns: anyio.Semaphore
+    _connection_slots: anyio.Semaphore
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
+        """Borrow a connection from the pool. Raises `PoolTimeout` if none becomes free."""
         # Requests queue here, not in the pool: there they would take up every thread, and those
         # that hold a connection could not finish.
         with anyio.move_on_after(_WAIT_SECONDS) as waiting:
-            await self._turns.acquire()
+            await self._connection_slots.acquire()
         if waiting.cancelled_caught:
             raise PoolTimeout("every connection is busy")
         try:
@@ -42,7 +43,7 @@ class Context:
             finally:
                 self.pool.putconn(connection)
         finally:
-            self._turns.release()
+            self._connection_slots.release()
 
 
 async def _context(request: Request) -> Context:

@@ -32,6 +32,7 @@ class PageRequest:
         return self.limit + 1
 
     def page(self, found: Sequence[T], key: Callable[[T], int]) -> Page[T]:
+        """Make a page from up to `fetch` items. `key` gives an item's cursor."""
         items = list(found[: self.limit])
         return Page(items=items, next=str(key(items[-1])) if len(found) > self.limit else None)
 

@@ -15,7 +15,10 @@ class TablePolicyPatch(Body):
 
 
 class PolicyPatch(TablePolicyPatch):
-    """What is left out stays. Null restores the default, or drops a table's overrides."""
+    """A change to a policy. What is left out stays.
+
+    Null restores the default, or drops a table's overrides.
+    """
 
     max_pending_bytes_per_source: Count | None = None
     materialization_failure_limit: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
@@ -26,6 +29,10 @@ class PolicyPatch(TablePolicyPatch):
     tables: Annotated[dict[Text, TablePolicyPatch | None], Field(max_length=1000)] | None = None
 
     def applied_to(self, policy: Policy, max_payload_bytes: int) -> Policy:
+        """Return `policy` with this patch merged in.
+
+        Unless the patch sets `in_flight_bytes`, that is lowered to `max_payload_bytes`.
+        """
         merged = _merge(policy.model_dump(exclude_none=True), self.model_dump(exclude_unset=True))
         merged["tables"] = {name: own for name, own in merged.get("tables", {}).items() if own}
         if self.in_flight_bytes is None:

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 _STATUSES = {NotFound: 404, Conflict: 409, Invalid: 422, Unavailable: 503}
-_READING = {
+_COMMON_ERRORS = {
     401: "The token is missing, unknown or revoked",
     403: "The token does not allow this",
     404: "There is no such thing",
@@ -27,7 +27,7 @@ _READING = {
     422: "A parameter or the body is wrong",
     503: "A server that Tidegate needs does not answer; try again",
 }
-_WRITING = {400: "The body cannot be read", 413: "The body is too large"}
+_BODY_ERRORS = {400: "The body cannot be read", 413: "The body is too large"}
 
 
 class Problem(BaseModel):
@@ -38,6 +38,7 @@ class Problem(BaseModel):
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    """Build a problem details response."""
     body = Problem(
         type="about:blank",
         title=HTTPStatus(status).phrase,
@@ -64,7 +65,7 @@ def _other_methods(request: Request) -> list[str]:
     return [] if request.method in methods else methods
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+async def _handle_error(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException(status_code=405) | RequestValidationError() if allowed := ", ".join(
             _other_methods(request)
@@ -88,9 +89,10 @@ async def _answer(request: Request, error: Exception) -> Response:
 
 
 def answer_with_problems(app: FastAPI) -> None:
+    """Install the handler that turns every error into problem details."""
     kinds = (HTTPException, RequestValidationError, psycopg.Error, UnicodeEncodeError, Exception)
     for kind in (*kinds, *_STATUSES):
-        app.add_exception_handler(kind, _answer)
+        app.add_exception_handler(kind, _handle_error)
 
 
 def document_problems(document: dict[str, Any]) -> None:
@@ -103,7 +105,7 @@ def document_problems(document: dict[str, Any]) -> None:
     for path in document["paths"].values():
         for method, operation in path.items():
             responses = operation["responses"]
-            errors = _READING | ({} if method == "get" else _WRITING)
+            errors = _COMMON_ERRORS | ({} if method == "get" else _BODY_ERRORS)
             if "security" not in operation:
                 errors = {422: errors[422]} if "422" in responses else {}
             for status, meaning in sorted(errors.items()):

@@ -81,7 +81,7 @@ class ReviewView(BaseModel):
 
 
 class ReviewDetail(ReviewView):
-    """With what approving it would do."""
+    """A review, with what approving it would do."""
 
     compared_with: int | None = Field(description="The nearest approved review")
     diff: DiffView
@@ -92,6 +92,7 @@ class ReviewDetail(ReviewView):
 
 
 def view_review(connection: Connection, review: Review) -> ReviewView:
+    """Return a review with the devices and rows that wait for it."""
     waiting, fields = reviews.waiting(connection, review), msgspec.to_builtins(review)
     figures = {
         "devices_waiting": waiting.devices,
@@ -102,7 +103,10 @@ def view_review(connection: Connection, review: Review) -> ReviewView:
 
 
 def detail_review(connection: Connection, review: Review, choices: Choices | None) -> ReviewDetail:
-    """Raises `Invalid` for choices that cannot be followed."""
+    """Return a review with its diff, sample rows, and the mapping and DDL for `choices`.
+
+    Raises `Invalid` for choices that cannot be followed.
+    """
     samples, base = sample_rows(connection, review), reviews.compared_with(connection, review)
     try:
         plan = plan_approval(connection, review, choices or Choices(), samples)

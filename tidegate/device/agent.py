@@ -2,11 +2,11 @@
 
 One step is one transaction of the state file:
 
-    downlink.py  controls and receipts move each table's stream (stream.py has the rules)
-    tables.py    the schema is looked at, and triggers installed (selection.py, journal.py)
-    capture.py   changed rows are read (rows.py) and queued (lineage.py)
-    verify.py    the cloud's questions about rows are answered
-    enquiry.py   batches go out, and then a status if one is due
+    downlink.py  applies controls and receipts to each table's stream (protocol/stream.py)
+    tables.py    discovers the schema and installs triggers (selection.py, sqlite/journal.py)
+    verify.py    answers the cloud's verify requests
+    capture.py   reads changed rows (sqlite/rows.py) and queues them
+    lineage.py   makes batches. A status follows if one is due (protocol/status_requests.py)
 
 Messages are handed out only after the commit, so a kill at any moment loses nothing.
 """
@@ -20,7 +20,7 @@ from collections.abc import Sequence
 
 from . import downlink
 from .config import Config
-from .lineage import DROPPED, Lineage
+from .lineage import DROPPED, LocalLineage
 from .protocol import messages
 from .protocol.messages import BATCH_BYTES, Message
 from .protocol.status_requests import StatusRequests
@@ -31,13 +31,15 @@ from .verify import Verifier
 
 log = logging.getLogger(__name__)
 
-LOOK_INTERVAL = 1.0
+POLL_INTERVAL = 1.0
 _SCANS_PER_STEP = 8
 
 
 class Agent:
+    """Captures one database's changes, and decides what to send, one `step` at a time."""
+
     def __init__(self, config: Config, *, once: bool = False) -> None:
-        """With `once`, it takes the changes made so far and does not look for more."""
+        """With `once`, it sends the changes made so far and does not poll for more."""
         self.state = State(config.state)
         # Whether the next step has work to do even if no message comes.
         self.has_work = False
@@ -45,23 +47,24 @@ class Agent:
         self._config, self._once = config, once
         self._database = Database(config.db)
         self._tables: Tables | None = None
-        self._enquiry: StatusRequests | None = None
+        self._status_requests: StatusRequests | None = None
         self._verifier = Verifier()
-        self._look_at = self._flush_at = -math.inf
+        self._poll_at = self._flush_at = -math.inf
 
     def close(self) -> None:
         self._verifier.close()
         self.state.close()
 
     def set_online(self, online: bool) -> None:
-        """Call with each new connection to the broker, and at its loss."""
-        self._enquiry = StatusRequests() if online else None
+        """Start or stop sending. Call it at each new connection to the broker, and at its loss."""
+        self._status_requests = StatusRequests() if online else None
         for lineage in self._tables.lineages.values() if self._tables else ():
             lineage.stream.disconnect()
 
     @property
     def wake_at(self) -> float:
-        return -math.inf if self.has_work else min(self._look_at, self._flush_at)
+        """When the next step is due if no message comes."""
+        return -math.inf if self.has_work else min(self._poll_at, self._flush_at)
 
     @property
     def database_error(self) -> str | None:
@@ -69,9 +72,9 @@ class Agent:
 
     @property
     def is_settled(self) -> bool:
-        """Whether every change seen so far is receipted, but for the tables in `problems`."""
+        """Whether every change seen so far is receipted, except for the tables in `problems`."""
         tables = self._tables
-        if not (tables and self._enquiry and self._enquiry.answered):
+        if not (tables and self._status_requests and self._status_requests.answered):
             return False
         for name, lineage in tables.lineages.items():
             capture, error = tables.captures.get(name), lineage.record.error
@@ -79,25 +82,27 @@ class Agent:
                 return False
             if lineage.record.buffered_rows and not (error and lineage.progress.abandoned):
                 return False
-        return tables.is_surveyed or any(self.problems)
+        return tables.is_schema_current or any(self.problems)
 
     def step(self, now: float, inbox: Sequence[Message], room: int) -> list[Message]:
-        """Do a bounded piece of work. Batches are cut until they fill `room` bytes.
+        """Handle `inbox`, do a bounded piece of work, and return the messages to publish.
 
-        After a StateError it is as if the step had not been, and the agent may go on.
+        Batches are made until they fill `room` bytes. A StateError means that the step was rolled
+        back, and the agent may go on.
         """
         self.has_work = False
         try:
             with self.state.transaction():
                 if self._tables is None:
                     self._tables = Tables(self._config, self._database, self.state)
+                    self._tables.purge_excluded()
                 outbox = self._step(self._tables, now, inbox, room)
                 for lineage in self._tables.lineages.values():
                     lineage.save()
             return outbox
         except StateError:
-            self._tables, self._look_at, self.has_work = None, -math.inf, False
-            self.set_online(self._enquiry is not None)
+            self._tables, self._poll_at, self.has_work = None, -math.inf, False
+            self.set_online(self._status_requests is not None)
             raise
         finally:
             self._database.close()
@@ -106,79 +111,89 @@ class Agent:
         self, tables: Tables, now: float, inbox: Sequence[Message], room: int
     ) -> list[Message]:
         outbox = [answer for message in inbox for answer in self._receive(tables, message, now)]
-        is_flush, is_look = now >= self._flush_at, now >= min(self._look_at, self._flush_at)
-        if not tables.is_surveyed or (is_look and not self._once):
-            tables.look(now)
-        if is_look:
-            self._look_at = now + (LOOK_INTERVAL if tables.is_surveyed else LOOK_INTERVAL / 4)
+        is_flush, is_poll = now >= self._flush_at, now >= min(self._poll_at, self._flush_at)
+        if not tables.is_schema_current or (is_poll and not self._once):
+            tables.poll_database(now)
+        if is_poll:
+            self._poll_at = now + (POLL_INTERVAL if tables.is_schema_current else POLL_INTERVAL / 4)
         if is_flush:
             self._flush_at = now + self._config.flush_interval
         outbox += self._verifier.step(tables, now)
         self.has_work |= self._verifier.has_work
-        buffered = self._make_room(tables, now)
+        buffered = self._enforce_retention(tables, now)
         scans = _SCANS_PER_STEP
         for lineage in list(tables.lineages.values()):
             before = lineage.record.buffered_bytes
             # A table that the cloud is taking lets its changes wait in the journal instead.
             if buffered <= self._config.local_retention_bytes or not before:
-                scans -= self._capture(tables, lineage, now, may_scan=scans > 0 and room > 0)
+                scans -= self._capture_changes(
+                    tables, lineage, now, may_scan=scans > 0 and room > 0
+                )
             buffered += lineage.record.buffered_bytes - before
             if is_flush or self._once:
                 lineage.flush_to = lineage.progress.queued
             if room > 0 and (batch := lineage.next_batch(now, tables.max_payload)):
                 outbox.append(batch)
                 room -= len(batch.payload)
-                self._served(tables, lineage)
-        self._make_room(tables, now)
-        has_news = (is_look or self._once) and self._note_problems(tables)
-        return outbox + self._status(tables, now, has_news)
+                self._move_to_back(tables, lineage)
+        self._enforce_retention(tables, now)
+        problems_changed = (is_poll or self._once) and self._update_problems(tables)
+        return outbox + self._compose_status(tables, now, problems_changed)
 
     def _receive(self, tables: Tables, message: Message, now: float) -> list[Message]:
         try:
             if message.channel == messages.CONTROL:
-                return [downlink.obey_control(message.payload, tables, now)]
-            if message.channel == messages.RECEIPT and self._enquiry:
-                downlink.take_receipt(message.payload, tables, self._enquiry, now)
+                return [downlink.apply_control(message.payload, tables, now)]
+            if message.channel == messages.RECEIPT and self._status_requests:
+                downlink.apply_receipt(message.payload, tables, self._status_requests, now)
             elif message.channel == messages.VERIFY_REQUEST:
                 self._verifier.receive(message.payload, now)
         except ValueError as error:
             log.warning("ignored a message on %s: %s", message.channel, error)
         return []
 
-    def _capture(self, tables: Tables, lineage: Lineage, now: float, *, may_scan: bool) -> bool:
-        """Returns whether a piece of a snapshot or comparison was read."""
-        if capture := tables.readable(lineage.name, now):
-            with tables.guard(lineage, now):
-                self.has_work |= capture.follow(now)
+    def _capture_changes(
+        self, tables: Tables, lineage: LocalLineage, now: float, *, may_scan: bool
+    ) -> bool:
+        """Queue a table's changes. Return whether a piece of a snapshot or comparison was read."""
+        if capture := tables.readable_capture(lineage.name, now):
+            with tables.isolate_errors(lineage, now):
+                self.has_work |= capture.read_journal(now)
                 may_scan &= lineage.stream.may_send(now) and lineage.unsent_bytes < BATCH_BYTES
                 if may_scan and capture.scan(now, hurry=self._once):
-                    self._served(tables, lineage)
+                    self._move_to_back(tables, lineage)
                     return True
         return False
 
-    def _served(self, tables: Tables, lineage: Lineage) -> None:
+    def _move_to_back(self, tables: Tables, lineage: LocalLineage) -> None:
         # To the back of the line, so that a busy table cannot starve the others.
         tables.lineages[lineage.name] = tables.lineages.pop(lineage.name)
         self.has_work = True
 
-    def _make_room(self, tables: Tables, now: float) -> int:
-        """Keep the queue within its retention, at the cost of the largest that cannot send.
+    def _enforce_retention(self, tables: Tables, now: float) -> int:
+        """Discard the largest queues that cannot be sent until all fit, and return their size.
 
         Kept history goes last, since a snapshot cannot bring back rows that have been pruned.
         """
         limit, lineages = self._config.local_retention_bytes, tables.lineages.values()
         while (buffered := sum(lineage.record.buffered_bytes for lineage in lineages)) > limit:
-            stuck = [x for x in lineages if x.record.buffered_bytes and not x.stream.may_drain(now)]
+            stuck = [
+                each
+                for each in lineages
+                if each.record.buffered_bytes and not each.stream.may_drain(now)
+            ]
             if not stuck:
                 break
-            largest = max(stuck, key=lambda x: (not x.record.keep_history, x.record.buffered_bytes))
+            largest = max(
+                stuck, key=lambda each: (not each.record.keep_history, each.record.buffered_bytes)
+            )
             reason = f"its buffer outgrew local_retention_bytes ({limit})"
             log.warning("%r needs a snapshot: %s", largest.name, reason)
-            largest.discard(reason)
+            largest.discard_queue(reason)
         return buffered
 
-    def _note_problems(self, tables: Tables) -> bool:
-        """Returns whether they have changed."""
+    def _update_problems(self, tables: Tables) -> bool:
+        """Refresh `problems`, log the new ones, and return whether any changed."""
         before = self.problems
         self.problems = {
             name: problem
@@ -193,12 +208,14 @@ class Agent:
         self.state.set_note("database_error", tables.error)
         return self.problems != before
 
-    def _status(self, tables: Tables, now: float, has_news: bool) -> list[Message]:
+    def _compose_status(self, tables: Tables, now: float, problems_changed: bool) -> list[Message]:
         streams = {name: lineage.stream for name, lineage in tables.lineages.items()}
-        if self._enquiry is None or not (has_news or self._enquiry.is_due(streams, now)):
+        if self._status_requests is None or not (
+            problems_changed or self._status_requests.is_due(streams, now)
+        ):
             return []
         request_id = uuid.uuid4().hex
-        self._enquiry.ask(request_id, streams, now)
+        self._status_requests.record_request(request_id, streams, now)
         entries = [
             {
                 "source_table": name,

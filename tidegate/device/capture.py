@@ -1,4 +1,4 @@
-"""Brings one table's ledger and queue into line with its rows, a short read at a time.
+"""Queues one table's changes and keeps its ledger equal to its rows, a short read at a time.
 
 The journal names nearly every change. The rest fire no trigger: rows that REPLACE evicts, rowids
 that VACUUM renumbers, BLOBs written in place, and whatever happens around DDL. Those are found by
@@ -11,7 +11,7 @@ import logging
 import math
 
 from .config import Config
-from .lineage import Lineage
+from .lineage import LocalLineage
 from .protocol import messages
 from .selection import Chosen
 from .sqlite import journal
@@ -25,8 +25,8 @@ READ_ROWS = 2048
 READ_BYTES = 384 * 1024
 
 # A comparison is followed by a rest in proportion to the table's weight, in rows. These are the
-# rows allowed for each second of rest: when there is reason for doubt, and as a routine.
-_DOUBT_PACE = 10_000
+# rows allowed for each second of rest: when a missed change is suspected, and as a routine.
+_SUSPECTED_PACE = 10_000
 _ROUTINE_PACE = 100
 _BYTES_PER_ROW = 1000
 _BLOB_RESCAN_INTERVAL = 30.0
@@ -35,9 +35,12 @@ _LARGEST_BLOCKING_COUNT = 50_000
 
 
 class Capture:
-    """Methods raise what reading the database raises. The lineage is then still consistent."""
+    """Finds one table's changes, from its journal and by scans, and queues them in its lineage.
 
-    def __init__(self, config: Config, database: Database, lineage: Lineage) -> None:
+    Methods raise what reading the database raises. The lineage is then still consistent.
+    """
+
+    def __init__(self, config: Config, database: Database, lineage: LocalLineage) -> None:
         self.lineage = lineage
         # Whether the journal may have entries that have not been read.
         self.behind = True
@@ -46,35 +49,40 @@ class Capture:
         # A comparison reads the table's rows and then the ledger's keys. These say how far it is.
         self._rows_after: list[Value] | None = None
         self._keys_after: str | None = None
-        self._doubt_rows = self._doubt_keys = self._written = self._has_blobs = False
+        self._check_rows = self._check_keys = self._written = self._has_blobs = False
         self._rows_read_at = self._scanned_at = -math.inf
         self._weight = 0.0
 
-    def adopt(self, chosen: Chosen, schema_version: tuple[int, int], max_payload: int) -> None:
-        """Take note of the table's definition. Call first, and after any change of schema."""
+    def apply_schema(
+        self, chosen: Chosen, schema_version: tuple[int, int], max_payload: int
+    ) -> None:
+        """Use this definition of the table, and require a snapshot if its columns changed.
+
+        Call it first, and after any change of schema.
+        """
         self.chosen, self._schema_version, self._max_payload = chosen, schema_version, max_payload
         self.reader = Reader(chosen.table, chosen.columns, max_payload)
         self._heading = messages.heading(chosen)
-        self._doubt_rows = self.behind = True
+        self._check_rows = self.behind = True
         if self._heading != self.lineage.record.heading:
-            self._need_snapshot("its schema changed")
+            self._require_snapshot("its schema changed")
 
-    def notice_write(self) -> None:
-        """Someone has written to the database, though perhaps not to this table."""
+    def note_write(self) -> None:
+        """Note that someone has written to the database, though perhaps not to this table."""
         self.behind = self._written = True
 
     @property
     def is_current(self) -> bool:
         """Whether all that is known or suspected to have changed is queued."""
-        doubt = self._doubt_rows or self._doubt_keys or self._keys_after is not None
-        return not (self.behind or doubt or self.in_snapshot)
+        unchecked = self._check_rows or self._check_keys or self._keys_after is not None
+        return not (self.behind or unchecked or self.in_snapshot)
 
     @property
     def in_snapshot(self) -> bool:
         lineage = self.lineage
         return bool(lineage.progress.snapshot_due) or lineage.record.snapshot_after is not None
 
-    def follow(self, now: float) -> bool:
+    def read_journal(self, now: float) -> bool:
         """Queue the next changes that the journal names. Returns whether there are more."""
         if self.lineage.progress.snapshot_due and not self._begin_snapshot(now):
             return False
@@ -87,7 +95,7 @@ class Capture:
             try:
                 entries = journal.read(connection, self.chosen.table, position, READ_ROWS)
             except journal.Broken as error:
-                self._need_snapshot(str(error))
+                self._require_snapshot(str(error))
                 return True
             room, behind = self._read_bytes, len(entries) == READ_ROWS
             for position, identity in entries:  # noqa: B007 - the last one read is saved below
@@ -101,11 +109,11 @@ class Capture:
         for key, row in found.items():
             self._observe(key, row)
         # With no entry to go on from, there was no nonce to show that the file is the same.
-        self._doubt_rows |= bool(found) and record.journal_position == list(journal.START)
+        self._check_rows |= bool(found) and record.journal_position == list(journal.START)
         record.journal_position, self.behind = list(position), behind
         if behind:  # There is a backlog, so no reason to wait for more.
             self.lineage.flush_to = self.lineage.progress.queued
-        self._doubt_keys |= bool(found) and self.chosen.table.evicts
+        self._check_keys |= bool(found) and self.chosen.table.evicts
         return behind
 
     def scan(self, now: float, *, hurry: bool) -> bool:
@@ -121,7 +129,7 @@ class Capture:
         if place is not None:
             self._continue_snapshot([from_wire(value) for value in place])
         elif self._rows_after is not None:
-            self._rows_after = self._weigh_page(self._rows_after)
+            self._rows_after = self._scan_page(self._rows_after)
         elif self._keys_after is not None:
             self._keys_after = self._sweep_keys(self._keys_after)
         else:
@@ -132,7 +140,10 @@ class Capture:
         return True
 
     def observe_page(self, after: list[Value]) -> tuple[list[Row], list[Value] | None]:
-        """Read rows and queue those that changed. Also gives the place to go on from, if any."""
+        """Read a page of rows and queue those that changed.
+
+        Returns the rows, and the place to continue from, which is None at the end of the table.
+        """
         connection = self._database.connection
         with self._database.reading(self._schema_version):
             rows, ended = self.reader.page(connection, after, READ_ROWS, self._read_bytes)
@@ -140,14 +151,14 @@ class Capture:
             self._observe(row.key, row)
         return rows, None if ended else list(rows[-1].place)
 
-    def refresh(self, key: str, *, force: bool) -> Row | None:
-        """Read one row, and queue it or its deletion if that is news, or with `force`."""
+    def refresh_row(self, key: str, *, force: bool) -> Row | None:
+        """Read one row, and queue it or its deletion if it has changed, or with `force`."""
         with self._database.reading(self._schema_version):
             row = self.reader.find(self._database.connection, key)
         self.lineage.observe(key, row, self._max_payload, force=force)
         return row
 
-    def _need_snapshot(self, reason: str) -> None:
+    def _require_snapshot(self, reason: str) -> None:
         progress = self.lineage.progress
         if not progress.snapshot_due:
             log.warning("%r needs a snapshot: %s", self.lineage.name, reason)
@@ -159,13 +170,13 @@ class Capture:
         # pruned. Those move into the new epoch, or go out first if their schema is the old one.
         if not chosen.keep_history or not record.keep_history:
             if record.buffered_rows:
-                lineage.discard(lineage.progress.snapshot_due or "")
+                lineage.discard_queue(lineage.progress.snapshot_due or "")
             if not (chosen.keep_history or lineage.stream.is_open(now)):
                 return False
         elif record.heading != self._heading and record.buffered_rows:
             if not lineage.progress.abandoned:
                 return False
-            lineage.forget(lineage.progress.queued)
+            lineage.dequeue_through(lineage.progress.queued)
         with self._database.reading(self._schema_version):
             position = journal.end(self._database.connection, chosen.table)
         log.info("%r begins a snapshot: %s", lineage.name, lineage.progress.snapshot_due)
@@ -173,11 +184,11 @@ class Capture:
         record.keep_history, record.journal_position = chosen.keep_history, list(position)
         lineage.begin_snapshot()
         self._rows_after, self._keys_after, self._weight = None, None, 0.0
-        self._doubt_rows = self._doubt_keys = self._written = False
+        self._check_rows = self._check_keys = self._written = False
         return True
 
     def _continue_snapshot(self, after: list[Value]) -> None:
-        lineage, place = self.lineage, self._weigh_page(after)
+        lineage, place = self.lineage, self._scan_page(after)
         if place is None:
             lineage.end_snapshot()
             log.info("%r: snapshot of %d rows queued", lineage.name, lineage.record.ledger_rows)
@@ -190,20 +201,23 @@ class Capture:
         if self._has_blobs:
             interval = min(interval, _BLOB_RESCAN_INTERVAL)
         if self._written and not hurry and unread > max(interval, self._weight / _ROUTINE_PACE):
-            self._doubt_rows = True
-        if not hurry and now - self._scanned_at < self._weight / _DOUBT_PACE:
+            self._check_rows = True
+        if not hurry and now - self._scanned_at < self._weight / _SUSPECTED_PACE:
             return
-        if self._doubt_rows:
+        if self._check_rows:
             self._rows_after, self._keys_after = [], ""
             self._written, self._weight = False, 0.0
-        elif self._doubt_keys and not self._counts_agree():
+        elif self._check_keys and not self._counts_agree():
             self._keys_after = ""
-        elif self._doubt_keys:
+        elif self._check_keys:
             self._scanned_at = now
-        self._doubt_rows = self._doubt_keys = False
+        self._check_rows = self._check_keys = False
 
     def _counts_agree(self) -> bool:
-        """A quick proof that no row was evicted: with the journal read, the ledger has them all."""
+        """Return whether the table and the ledger have as many rows, which rules out evictions.
+
+        That holds only once the journal is read, since the ledger then has every row.
+        """
         record, database = self.lineage.record, self._database
         with database.reading(self._schema_version):
             if record.ledger_rows > _LARGEST_BLOCKING_COUNT and not database.in_wal_mode():
@@ -212,7 +226,8 @@ class Capture:
             is_read = list(end) == record.journal_position
             return is_read and self.reader.count(database.connection) == record.ledger_rows
 
-    def _weigh_page(self, after: list[Value]) -> list[Value] | None:
+    def _scan_page(self, after: list[Value]) -> list[Value] | None:
+        """Like `observe_page`, and add the page to the weight that sets the rest between scans."""
         rows, place = self.observe_page(after)
         self._weight += len(rows) + sum(row.size for row in rows) / _BYTES_PER_ROW
         return place

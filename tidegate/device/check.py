@@ -27,13 +27,15 @@ _MIGRATIONS = (
     "The triggers block no ALTER TABLE: they name key columns only, which SQLite never lets anyone"
     f" drop. A migration must leave {OWN_PREFIX}* alone, or run after `tidegate-device uninstall`."
     " If it drops the tables it does not know, or copies a table's triggers onto a rebuilt one"
-    " with another key, that table takes no writes until the agent has mended it and the"
+    " with another key, that table takes no writes until the agent has repaired it and the"
     " application has read from the database again."
 )
 
 
 @dataclass
 class Verdict:
+    """Whether one table would sync, and how."""
+
     table: str
     syncs: bool = False
     # Why it does not, and whether that is a fault rather than a choice or a known limit.
@@ -66,6 +68,7 @@ class Findings:
 
 
 def check(db: Path, rules: Rules, state: Path | None) -> Findings:
+    """Apply the rules to the database's tables, and report what would sync."""
     seen: dict[str, Seen] = {}
     if state and state.exists():
         with closing(State(state, read_only=True)) as opened:
@@ -74,14 +77,14 @@ def check(db: Path, rules: Rules, state: Path | None) -> Findings:
         connection = database.connection
         objects = journal.installed(connection)
         decisions, _ = choose(read_catalog(connection), rules, seen)
-        verdicts = [_judge(connection, decision, objects) for decision in decisions]
+        verdicts = [_check_table(connection, decision, objects) for decision in decisions]
         unused = rules.unused([verdict.table for verdict in verdicts])
         notes = [f"The rule for {name!r} matches no table: is it misspelt?" for name in unused]
         notes += [_MIGRATIONS, _WAL_MODE if database.in_wal_mode() else _ROLLBACK_MODE]
     return Findings(verdicts, notes)
 
 
-def _judge(
+def _check_table(
     connection: sqlite3.Connection, decision: Chosen | Skipped | Refused, objects: dict[str, str]
 ) -> Verdict:
     if not isinstance(decision, Chosen):

@@ -15,17 +15,17 @@ from pathlib import Path
 from typing import Any
 
 from .check import Findings, check
-from .config import PASSWORD_VARIABLE, SETTINGS, Settings
+from .config import PASSWORD_VARIABLE, SETTINGS, AgentSettings
 from .errors import DeviceError
 from .run import run
 from .schema_discovery import uninstall
 from .selection import TableRule
 from .sqlite.database import Database, is_busy
 from .state import is_locked
-from .status import Status, status
+from .status import AgentStatus, status
 
 _OLDEST_SQLITE = (3, 26)
-_BUSY_PATIENCE = 30.0
+_BUSY_TIMEOUT_SECONDS = 30.0
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -43,33 +43,33 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def _run(options: argparse.Namespace, settings: Settings) -> int:
+def _run(options: argparse.Namespace, settings: AgentSettings) -> int:
     if options.timeout is not None and not (options.once and options.timeout > 0):
         raise DeviceError("--timeout takes seconds above 0, and goes with --once")
     run(settings.config(), settings.broker(), once=options.once, timeout=options.timeout)
     return 0
 
 
-def _check(options: argparse.Namespace, settings: Settings) -> int:
+def _check(options: argparse.Namespace, settings: AgentSettings) -> int:
     db = settings.path("db")
     try:
         findings = check(db, settings.rules, settings.optional_path("state"))
     except sqlite3.Error as error:
         raise DeviceError(f"cannot read the database {db}: {error}") from None
-    _show(findings, options.json)
+    _print_report(findings, options.json)
     return int(any(verdict.is_fault for verdict in findings.tables))
 
 
-def _status(options: argparse.Namespace, settings: Settings) -> int:
-    _show(status(settings.path("state")), options.json)
+def _status(options: argparse.Namespace, settings: AgentSettings) -> int:
+    _print_report(status(settings.path("state")), options.json)
     return 0
 
 
-def _uninstall(_: argparse.Namespace, settings: Settings) -> int:
+def _uninstall(_: argparse.Namespace, settings: AgentSettings) -> int:
     db, state = settings.path("db"), settings.optional_path("state")
     if state and is_locked(state):
         raise DeviceError("stop the agent first, or it will install its triggers again")
-    deadline = time.monotonic() + _BUSY_PATIENCE
+    deadline = time.monotonic() + _BUSY_TIMEOUT_SECONDS
     while True:
         try:
             with closing(Database(db)) as database:
@@ -79,24 +79,24 @@ def _uninstall(_: argparse.Namespace, settings: Settings) -> int:
                 raise DeviceError(f"cannot uninstall from {db}: {error}") from None
             time.sleep(0.05)
         else:
-            _say(f"Removed {removed} triggers and journals from {db}.")
+            _print_lines(f"Removed {removed} triggers and journals from {db}.")
             return 0
 
 
-def _show(report: Findings | Status, as_json: bool) -> None:
+def _print_report(report: Findings | AgentStatus, as_json: bool) -> None:
     if as_json:
         print(json.dumps({"format_version": 1, **dataclasses.asdict(report)}, indent=2))
     else:
-        _say(*report.lines())
+        _print_lines(*report.lines())
 
 
-def _say(*lines: str) -> None:
+def _print_lines(*lines: str) -> None:
     encoding = sys.stdout.encoding  # A gateway's locale may be plain ASCII.
     print("\n".join(map(_printable, lines)).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _printable(text: str) -> str:
-    """Names and reasons come from elsewhere, and must not steer the terminal or forge a line."""
+    """Escape control characters, so that a name cannot steer the terminal or forge a line."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -105,7 +105,7 @@ class _Formatter(logging.Formatter):
         return _printable(super().formatMessage(record))
 
 
-def _settings(options: argparse.Namespace) -> Settings:
+def _settings(options: argparse.Namespace) -> AgentSettings:
     flags = {name: v for name, v in vars(options).items() if name in SETTINGS and v is not None}
     rules = [TableRule(name, keep_history=True) for name in getattr(options, "keep_history", [])]
     for path in getattr(options, "exclude_column", []):
@@ -117,7 +117,7 @@ def _settings(options: argparse.Namespace) -> Settings:
                 " use the config file for names with a dot"
             )
         rules.append(TableRule(table, exclude_columns=[column]))
-    return Settings(options.config, flags, rules)
+    return AgentSettings(options.config, flags, rules)
 
 
 def _parser() -> argparse.ArgumentParser:

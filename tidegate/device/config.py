@@ -24,7 +24,7 @@ _PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
 
 @dataclass(frozen=True)
 class Config:
-    """What capture and sending need."""
+    """The settings for capture and sending."""
 
     db: Path
     state: Path
@@ -82,8 +82,11 @@ _TABLE_SETTINGS: dict[str, _Kind] = {
 }
 
 
-class Settings:
-    """Checked values. Flags win over the file, but exclusions from both apply."""
+class AgentSettings:
+    """The validated settings from the config file and the flags.
+
+    Flags win over the file, but exclusions from both apply.
+    """
 
     def __init__(
         self, file: Path | None, flags: Mapping[str, Any], table_rules: Iterable[TableRule] = ()

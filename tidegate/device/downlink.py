@@ -6,51 +6,58 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .lineage import Lineage
+from .lineage import LocalLineage
 from .protocol import messages
 from .protocol.messages import Message
 from .protocol.status_requests import StatusRequests
-from .protocol.stream import Word
+from .protocol.stream import ServerState
 from .tables import Tables
 
 log = logging.getLogger(__name__)
 
 
-def obey_control(payload: bytes, tables: Tables, now: float) -> Message:
-    """Returns the acknowledgement, which is owed for a repeat or an unknown table too."""
-    control_id, word = messages.parse_control(payload)
-    with _following([word], tables):
-        if word.table in tables.lineages:
-            tables.lineages[word.table].stream.hear(word, now)
+def apply_control(payload: bytes, tables: Tables, now: float) -> Message:
+    """Apply a pause or resume, and return its acknowledgement.
+
+    A repeated control, or one for an unknown table, is acknowledged too.
+    """
+    control_id, server = messages.parse_control(payload)
+    with _updating_lineages([server], tables):
+        if server.table in tables.lineages:
+            tables.lineages[server.table].stream.apply_server_state(server, now)
     return messages.compose(messages.ACK, control_id=control_id)
 
 
-def take_receipt(payload: bytes, tables: Tables, enquiry: StatusRequests, now: float) -> None:
+def apply_receipt(
+    payload: bytes, tables: Tables, status_requests: StatusRequests, now: float
+) -> None:
+    """Apply a receipt to the tables that it names, and dequeue what the cloud now holds."""
     receipt = messages.parse_receipt(payload)
     if receipt.max_payload_bytes:
         tables.set_max_payload(receipt.max_payload_bytes)
     streams = {name: lineage.stream for name, lineage in tables.lineages.items()}
-    with _following(receipt.words, tables):
-        enquiry.hear(receipt.request_id, receipt.words, streams, now)
+    with _updating_lineages(receipt.server_states, tables):
+        status_requests.apply_receipt(receipt.request_id, receipt.server_states, streams, now)
 
 
 @contextmanager
-def _following(words: list[Word], tables: Tables) -> Iterator[None]:
+def _updating_lineages(server_states: list[ServerState], tables: Tables) -> Iterator[None]:
+    """After the block, dequeue what was receipted, and log each pause, resume or lost epoch."""
     before = {
         lineage: (lineage.progress.paused, lineage.progress.abandoned)
-        for word in words
-        if (lineage := tables.lineages.get(word.table))
+        for server in server_states
+        if (lineage := tables.lineages.get(server.table))
     }
     yield
     for lineage, (was_paused, was_abandoned) in before.items():
-        lineage.forget(lineage.progress.receipted)
+        lineage.dequeue_through(lineage.progress.receipted)
         if lineage.progress.paused != was_paused:
             _log_pause(lineage)
         if lineage.progress.abandoned and not was_abandoned:
             log.warning("%r needs a snapshot: %s", lineage.name, lineage.progress.snapshot_due)
 
 
-def _log_pause(lineage: Lineage) -> None:
+def _log_pause(lineage: LocalLineage) -> None:
     name, progress = lineage.name, lineage.progress
     if progress.paused:
         reason = f": {progress.pause_reason!r}" if progress.pause_reason else ""

@@ -2,7 +2,7 @@
 
 
 class DeviceError(Exception):
-    """Its text names the cause and, where there is one, the remedy."""
+    """An error for the user, whose text names the cause and any remedy."""
 
 
 class Busy(DeviceError):

@@ -11,7 +11,7 @@ from typing import Any
 from .protocol import messages
 from .protocol.digests import LONGEST_KEY, mirror_key
 from .protocol.messages import BATCH_BYTES, BATCH_ROWS, ENVELOPE_BYTES, Message
-from .protocol.stream import Flight, Progress, Stream
+from .protocol.stream import InFlightBatch, Progress, Stream
 from .sqlite.rows import Row
 from .state import State
 from .values import dumps, to_wire
@@ -20,7 +20,7 @@ DROPPED = "the table was dropped or renamed on the device"
 
 
 @dataclass
-class Record:
+class CaptureRecord:
     """What capture has to remember of a table across a restart."""
 
     # The schema of the epoch's rows, as `messages.heading` gives it, and its columns' names.
@@ -36,43 +36,50 @@ class Record:
     error: str | None = None
 
 
-class Lineage:
-    """Changes go to the open transaction of the state file. Call `save` before it commits."""
+class LocalLineage:
+    """The device's side of a lineage: queues a table's changes, and makes batches of them.
 
-    def __init__(self, state: State, id: int, name: str, progress: Progress, record: Record):
+    Changes go to the open transaction of the state file. Call `save` before it commits.
+    """
+
+    def __init__(self, state: State, id: int, name: str, progress: Progress, record: CaptureRecord):
         self.id, self.name, self.progress, self.record = id, name, progress, record
         self.stream = Stream(progress, sent=progress.receipted)
-        # Changes up to this number have waited long enough for company.
+        # Changes up to this number are due to be sent, even in a small batch.
         self.flush_to = progress.queued
         self._state = state
         self._saved: object = None
 
     @classmethod
-    def load_all(cls, state: State) -> dict[str, Lineage]:
+    def load_all(cls, state: State) -> dict[str, LocalLineage]:
+        """Read every lineage from the state file, by table name."""
         found = {}
-        for id, name, progress, record in state.run("lineages").fetchall():
-            parts = Progress(**json.loads(progress)), Record(**json.loads(record))
-            found[name] = cls(state, id, name, *parts)
-            found[name]._saved = found[name]._fields()
+        for row in state.fetch_rows("lineages"):
+            progress = Progress(**json.loads(row["progress"]))
+            record = CaptureRecord(**json.loads(row["record"]))
+            lineage = found[row["name"]] = cls(state, row["id"], row["name"], progress, record)
+            lineage._saved = lineage._fields()
         return found
 
     def save(self) -> None:
+        """Write `progress` and `record` to the state file, if they have changed."""
         fields = self._fields()
         if fields != self._saved:
             self._state.run("save_lineage", self.id, self.name, *map(json.dumps, fields))
             self._saved = fields
 
     def remove(self) -> None:
-        self.forget(self.progress.queued)
+        """Delete the lineage from the state file, with its queue and its ledger."""
+        self.dequeue_through(self.progress.queued)
         self._state.run("clear_ledger", self.id)
         self._state.run("remove_lineage", self.id)
 
     @property
     def unsent_bytes(self) -> int:
-        return self.record.buffered_bytes - sum(flight.size for flight in self.stream.flights)
+        return self.record.buffered_bytes - sum(batch.size for batch in self.stream.in_flight)
 
     def problem(self) -> str | None:
-        """What keeps the mirror from being equal, for people to read."""
+        """Return what keeps the mirror from being equal, for people to read, or None."""
         if self.record.error or self.progress.rejection:
             return self.record.error or self.progress.rejection
         keys = [key[:200] for (key,) in self._state.run("unsent_keys", self.id)]
@@ -83,21 +90,24 @@ class Lineage:
 
     def last_change(self, key: str) -> int:
         """The number of the row's last change, or 0 if it is gone or could not be sent."""
-        entry = self._state.run("ledger_entry", self.id, key).fetchone()
-        return entry[1] if entry and entry[0] is not None else 0
+        digest, seq = self._state.run("ledger_entry", self.id, key).fetchone() or (None, 0)
+        return 0 if digest is None else int(seq)
 
     def oldest_change(self) -> int:
-        """No row that is still in the table was last sent under a lower number."""
+        """Return the lowest sequence number under which a row still in the table was last sent."""
         (oldest,) = self._state.run("oldest_change", self.id).fetchone()
         return self.progress.queued + 1 if oldest is None else int(oldest)
 
     def whole_keys(self, shortened: set[str]) -> dict[str, str]:
-        """The keys that the mirror has shortened to these, as far as the ledger has them."""
+        """Map keys that the mirror has shortened to the whole keys, where the ledger has them."""
         keys = self._state.run("long_keys", self.id, LONGEST_KEY) if shortened else ()
         return {short: key for (key,) in keys if (short := mirror_key(key)) in shortened}
 
     def observe(self, key: str, row: Row | None, max_payload: int, *, force: bool = False) -> None:
-        """Queue whatever makes the mirror hold `row` under `key`, unless it is bound to already."""
+        """Queue the change that makes the mirror hold `row` under `key`. None is a deleted row.
+
+        Nothing is queued if the ledger already has this row, except with `force`.
+        """
         run, record = self._state.run, self.record
         entry = run("ledger_entry", self.id, key).fetchone()
         if row is None:
@@ -129,25 +139,27 @@ class Lineage:
         self.flush_to = self.progress.queued
 
     def end_snapshot(self) -> None:
+        """Mark the last queued change as the one that completes the snapshot."""
         if self.progress.queued <= self.progress.published:
-            self._enqueue(b"")  # No row is left to carry the news, so it takes a number itself.
+            self._enqueue(b"")  # No row is left to carry the end mark, so it gets its own number.
         self.progress.complete_at = self.flush_to = self.progress.queued
         self.record.snapshot_after = None
 
-    def forget(self, through: int) -> None:
+    def dequeue_through(self, through: int) -> None:
+        """Delete the queued changes up to and including this sequence number."""
         rows, size = self._state.run("measure_queue", self.id, through).fetchone()
         if rows:
             self._state.run("dequeue", self.id, through)
             self.record.buffered_rows -= rows
             self.record.buffered_bytes -= size
 
-    def discard(self, reason: str) -> None:
-        """Give up the queue for a snapshot."""
+    def discard_queue(self, reason: str) -> None:
+        """Empty the queue and abandon the epoch, so that a snapshot is sent instead."""
         self.stream.abandon(reason)
-        self.forget(self.progress.queued)
+        self.dequeue_through(self.progress.queued)
 
     def next_batch(self, now: float, max_payload: int) -> Message | None:
-        """Cut a batch, if one is due and the stream allows it."""
+        """Return the next batch and note it as sent, if one is due and the stream allows it."""
         stream, progress = self.stream, self.progress
         if not stream.may_send(now) or not self.record.buffered_rows:
             return None
@@ -156,10 +168,10 @@ class Lineage:
         if not changes:
             return None
         if len(changes[0][1]) > max(self._room_for_rows(max_payload), 0):
-            self.discard("a queued row no longer fits the cloud's largest payload")
+            self.discard_queue("a queued row no longer fits the cloud's largest payload")
             return None
         last, previous = changes[-1][0], stream.sent
-        stream.publish(Flight(last, sum(len(body) for _, body in changes)), now)
+        stream.record_sent(InFlightBatch(last, sum(len(body) for _, body in changes)), now)
         complete = last == progress.complete_at
         return messages.batch(self.record.heading, progress.epoch, previous, changes, complete)
 

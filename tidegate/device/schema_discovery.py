@@ -1,4 +1,4 @@
-"""A look at the database's schema: chooses what to sync, and installs the triggers for it."""
+"""Reads the database's schema, chooses what to sync, and installs the triggers for it."""
 
 from __future__ import annotations
 
@@ -25,14 +25,20 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Discovery:
+    """What `discover_schema` decided for each table, at one version of the schema."""
+
     schema_version: tuple[int, int]
     tables: list[Chosen | Skipped | Refused | Waiting]
     seen: dict[str, Seen]
-    # Whether the triggers are as they should be. If not, look again soon.
+    # Whether the triggers are as they should be. If not, try again soon.
     is_final: bool
 
 
 def discover_schema(database: Database, config: Config, before: Mapping[str, Seen]) -> Discovery:
+    """Decide which tables to sync, and install or remove triggers to match.
+
+    `before` is `seen` of the previous discovery.
+    """
     with database.reading():
         version = database.schema_version()
         decisions, seen = choose(read_catalog(database.connection), config.rules, before)

@@ -15,6 +15,8 @@ from .sqlite.catalog import Skipped, Table
 
 @dataclass(frozen=True)
 class TableRule:
+    """Which columns to sync, and whether to keep history, for tables that match `pattern`."""
+
     pattern: str
     include_columns: Sequence[str] | None = None
     exclude_columns: Sequence[str] = ()
@@ -23,11 +25,13 @@ class TableRule:
 
 @dataclass(frozen=True)
 class Rules:
+    """The user's choice of tables and columns."""
+
     include_tables: Sequence[str] | None = None
     exclude_tables: Sequence[str] = ()
     tables: Sequence[TableRule] = ()
 
-    def of(self, table: str) -> list[TableRule]:
+    def for_table(self, table: str) -> list[TableRule]:
         return [rule for rule in self.tables if _matches(table, [rule.pattern])]
 
     def unused(self, tables: Sequence[str]) -> list[str]:
@@ -42,16 +46,17 @@ class Rules:
     def excludes_column(self, table: str, column: str) -> bool:
         return any(
             _matches(column, rule.exclude_columns) or _left_out(column, rule.include_columns)
-            for rule in self.of(table)
+            for rule in self.for_table(table)
         )
 
     def lists_column(self, table: str, column: str) -> bool:
-        return any(_matches(column, rule.include_columns or ()) for rule in self.of(table))
+        """Return whether an `include_columns` names the column."""
+        return any(_matches(column, rule.include_columns or ()) for rule in self.for_table(table))
 
 
 @dataclass
 class Seen:
-    """What is remembered of a table from one look at the schema to the next."""
+    """What is remembered of a table from one schema discovery to the next."""
 
     columns: list[str]
     # Each withheld column, with the table and column that a rule excluded.
@@ -64,6 +69,8 @@ class Seen:
 
 @dataclass(frozen=True)
 class Chosen:
+    """A table that syncs."""
+
     table: Table
     # The columns that stay on the device, each with the reason.
     withheld: Mapping[str, str]
@@ -80,7 +87,7 @@ class Chosen:
 
 @dataclass(frozen=True)
 class Refused:
-    """A table that the user expects to sync, and that cannot until the rules are mended."""
+    """A table that the user expects to sync, and that cannot until the rules are fixed."""
 
     name: str
     reason: str
@@ -133,7 +140,7 @@ def _decide(
             return Refused(name, "a column of its primary key is excluded")
     if len(withheld) == len(table.columns):
         return Refused(name, "all its columns are excluded")
-    return Chosen(table, withheld, any(rule.keep_history for rule in rules.of(name)))
+    return Chosen(table, withheld, any(rule.keep_history for rule in rules.for_table(name)))
 
 
 def _excluded_as(
@@ -167,9 +174,9 @@ def _withheld(
     for seen in earlier:
         for column, origin in seen.withheld.items():
             if rules.excludes_column(*origin):
-                for heir in _heirs(column, seen.columns, columns):
-                    if not rules.lists_column(name, heir):
-                        withheld[heir] = origin
+                for successor in _successors(column, seen.columns, columns):
+                    if not rules.lists_column(name, successor):
+                        withheld[successor] = origin
     withheld.update({c: [name, c] for c in columns if rules.excludes_column(name, c)})
     return withheld
 
@@ -185,21 +192,21 @@ def _is_like(seen: Seen, columns: list[str]) -> bool:
     return 2 * len({*seen.columns} & {*columns}) > len(seen.columns)
 
 
-def _heirs(column: str, old: list[str], new: list[str]) -> list[str]:
+def _successors(column: str, old: list[str], new: list[str]) -> list[str]:
     """The columns of `new` that may hold what `column` held in `old`."""
     place = old.index(column)
     if column in new[: place + 1]:
         return [column]
     # ALTER TABLE never moves a column to the right, so it was renamed or dropped.
-    heirs = [name for name in new if name not in old or name == column]
-    return heirs + [name for name in new[place : place + 1] if column in new]
+    successors = [name for name in new if name not in old or name == column]
+    return successors + [name for name in new[place : place + 1] if column in new]
 
 
 def _unmatched(name: str, columns: list[str], rules: Rules) -> list[str]:
     """Exclusions that name this very table and a column that it lacks."""
     return [
         pattern
-        for rule in rules.of(name)
+        for rule in rules.for_table(name)
         if rule.pattern.lower() == name.lower()
         for pattern in rule.exclude_columns
         if "*" not in pattern and not any(_matches(column, [pattern]) for column in columns)

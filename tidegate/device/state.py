@@ -29,29 +29,44 @@ class StateError(DeviceError):
 
 
 class State:
+    """The agent's connection to its state file, made by `open` or on first use."""
+
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.path = path
+        self._read_only = read_only
         self._lock: int | None = None
-        if read_only and not path.is_file():
+        self._connection: sqlite3.Connection | None = None
+
+    def open(self) -> sqlite3.Connection:
+        """Lock the file, create it if it is missing, and connect, unless that is done already.
+
+        With `read_only` it only connects. Raises DeviceError if another agent has the lock.
+        """
+        if self._connection is not None:
+            return self._connection
+        path = self.path
+        if self._read_only and not path.is_file():
             raise DeviceError(f"there is no state file at {path}: has the agent run?")
         try:
-            if not read_only:
+            if not self._read_only:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                self._lock = _lock(path)
+                self._lock = _take_lock(path)
                 if not path.exists():
                     path.touch(mode=0o600)  # It holds copies of rows.
             self._connection = sqlite3.connect(path, isolation_level=None)
-            self._prepare(read_only)
+            self._prepare(self._connection)
         except (OSError, sqlite3.Error) as error:
             self.close()
             raise self._explain(error) from None
         except DeviceError:
             self.close()
             raise
+        return self._connection
 
     def close(self) -> None:
-        if hasattr(self, "_connection"):
+        if self._connection is not None:
             self._connection.close()
+            self._connection = None
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
@@ -59,22 +74,31 @@ class State:
     def run(self, query: str, *parameters: Any) -> sqlite3.Cursor:
         """Execute a named query of state.sql."""
         try:
-            return self._connection.execute(_QUERIES[query], parameters)
+            return (self._connection or self.open()).execute(_QUERIES[query], parameters)
         except sqlite3.Error as error:
             raise self._explain(error) from None
+
+    def fetch_rows(self, query: str) -> list[sqlite3.Row]:
+        """Execute a named query, and return rows that are read by column name."""
+        cursor = self.run(query)
+        cursor.row_factory = sqlite3.Row
+        return cursor.fetchall()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """Commit the block's changes, or roll them back if it raises."""
+        connection = self.open()
         try:
-            self._connection.execute("BEGIN")
+            connection.execute("BEGIN")
             yield
-            self._connection.commit()
+            connection.commit()
         except sqlite3.Error as error:
             raise self._explain(error) from None
         finally:
-            self._connection.rollback()
+            connection.rollback()
 
     def note(self, name: str, default: Any = None) -> Any:
+        """Return a JSON value that `set_note` stored under this name, or `default`."""
         row = self.run("note", name).fetchone()
         return json.loads(row[0]) if row else default
 
@@ -82,8 +106,8 @@ class State:
         if self.note(name) != value:
             self.run("set_note", name, json.dumps(value))
 
-    def _prepare(self, read_only: bool) -> None:
-        execute = self._connection.execute
+    def _prepare(self, connection: sqlite3.Connection) -> None:
+        execute, read_only = connection.execute, self._read_only
         owner = execute("PRAGMA application_id").fetchone()[0]
         version = execute("PRAGMA user_version").fetchone()[0]
         is_new = not execute("SELECT 1 FROM sqlite_master").fetchall()
@@ -101,7 +125,7 @@ class State:
         execute("PRAGMA synchronous = FULL")
         execute(f"PRAGMA journal_size_limit = {4 * 2**20}")
         if is_new:
-            self._connection.executescript(
+            connection.executescript(
                 f"BEGIN; PRAGMA application_id = {_APPLICATION_ID};"
                 f" PRAGMA user_version = {FORMAT_VERSION}; {_QUERIES['create']} COMMIT;"
             )
@@ -125,7 +149,7 @@ def is_locked(path: Path) -> bool:
     return False
 
 
-def _lock(path: Path) -> int:
+def _take_lock(path: Path) -> int:
     descriptor = os.open(f"{path}.lock", os.O_RDONLY | os.O_CREAT, 0o600)
     for pause in (0, 0.2):  # `is_locked` holds the lock for an instant.
         time.sleep(pause)

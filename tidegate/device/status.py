@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from .lineage import Lineage
+from .lineage import LocalLineage
 from .state import State, is_locked
 
 
@@ -26,7 +26,7 @@ class TableStatus:
 
 
 @dataclass
-class Status:
+class AgentStatus:
     running: bool
     connection: str | None
     database_error: str | None
@@ -52,18 +52,19 @@ class Status:
         return lines
 
 
-def status(path: Path) -> Status:
+def status(path: Path) -> AgentStatus:
+    """Read the status of the agent and of each table from the state file at `path`."""
     with closing(State(path, read_only=True)) as state, state.transaction():
         running = is_locked(path)
-        return Status(
+        return AgentStatus(
             running,
             state.note("connection", "connecting") if running else None,
             state.note("database_error"),
-            [_describe(lineage) for _, lineage in sorted(Lineage.load_all(state).items())],
+            [_describe(lineage) for _, lineage in sorted(LocalLineage.load_all(state).items())],
         )
 
 
-def _describe(lineage: Lineage) -> TableStatus:
+def _describe(lineage: LocalLineage) -> TableStatus:
     progress, record = lineage.progress, lineage.record
     if progress.paused:
         state = "paused"
@@ -74,15 +75,15 @@ def _describe(lineage: Lineage) -> TableStatus:
     else:
         state = "sending" if record.buffered_rows else "synced"
     return TableStatus(
-        lineage.name,
-        state,
-        progress.epoch,
-        progress.published,
-        progress.receipted,
-        progress.server_watermark,
-        record.buffered_rows,
-        record.buffered_bytes,
-        progress.pause_reason,
-        progress.snapshot_due,
-        lineage.problem(),
+        table=lineage.name,
+        state=state,
+        journal_epoch=progress.epoch,
+        published_commit_seq=progress.published,
+        receipted_commit_seq=progress.receipted,
+        server_watermark=progress.server_watermark,
+        buffered_rows=record.buffered_rows,
+        buffered_bytes=record.buffered_bytes,
+        pause_reason=progress.pause_reason,
+        snapshot_due=progress.snapshot_due,
+        problem=lineage.problem(),
     )

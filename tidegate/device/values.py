@@ -33,6 +33,7 @@ def is_unsafe(text: str) -> bool:
 
 
 def to_wire(value: Value) -> Any:
+    """Return a value's JSON form, tagged if it is a BLOB, an infinity or unsafe text."""
     if isinstance(value, str):
         return {"$text": _base64(encode_text(value))} if is_unsafe(value) else value
     if isinstance(value, bytes):
@@ -61,6 +62,7 @@ def from_wire(wire: Any) -> Value:
 
 
 def dumps(document: Any) -> bytes:
+    """Encode as compact JSON in UTF-8."""
     return _compact(document).encode()
 
 
@@ -78,7 +80,7 @@ def parse_key(key: str) -> dict[str, Value]:
 
 
 def is_key(text: str) -> bool:
-    """Whether `key_text` could have written this."""
+    """Return whether `key_text` could have written this text."""
     try:
         return text != "{}" and key_text(parse_key(text)) == text
     except (ValueError, RecursionError):

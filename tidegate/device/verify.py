@@ -27,7 +27,7 @@ from .values import Value, dumps, is_key
 log = logging.getLogger(__name__)
 
 _LISTED_ROWS = 16
-_MOST_SCANS = 4
+_MAX_SCANS = 4
 _IDLE_SECONDS = 3600.0
 # Less than the cloud waits before it asks again.
 _PROGRESS_SECONDS = 2.0
@@ -43,7 +43,7 @@ class _Scan:
     heading: str
     # Which of the synced columns are compared, in order.
     picked: list[int] = field(default_factory=list)
-    tally: DigestTree = field(default_factory=DigestTree)
+    digest_tree: DigestTree = field(default_factory=DigestTree)
     after: list[Value] | None = field(default_factory=list)
     used_at: float = 0.0
 
@@ -52,6 +52,8 @@ class _Scan:
 
 
 class Verifier:
+    """Keeps the scans of the verifications under way, and answers their requests."""
+
     def __init__(self) -> None:
         self._scans: dict[str, _Scan] = {}
         # The newest request of each verification, with the time it came.
@@ -61,15 +63,15 @@ class Verifier:
 
     def close(self) -> None:
         for verify_id in [*self._scans, *self._requests]:
-            self._end(verify_id)
+            self._end_verification(verify_id)
 
     def receive(self, payload: bytes, now: float) -> None:
-        """Raises ValueError if it is not even clear whom to answer."""
+        """Keep a request for the next step. Raises ValueError if it lacks the ids to answer."""
         request = messages.parse(payload)
         required(request, "request_id", str)
         verify_id = required(request, "verify_id", str)
         if request.get("verify_kind") == "end":
-            self._end(verify_id)
+            self._end_verification(verify_id)
         else:
             self._requests[verify_id] = request, now
 
@@ -78,7 +80,7 @@ class Verifier:
         answers, self.has_work = [], False
         for verify_id, (request, asked_at) in list(self._requests.items()):
             try:
-                fields = self._serve(verify_id, request, tables, now)
+                fields = self._answer_request(verify_id, request, tables, now)
             except StateError:
                 raise
             except (ValueError, sqlite3.Error, DeviceError) as error:
@@ -97,12 +99,14 @@ class Verifier:
         for rank, (verify_id, scan) in enumerate(
             sorted(self._scans.items(), key=lambda item: -item[1].used_at)
         ):
-            if rank >= _MOST_SCANS or now - scan.used_at > _IDLE_SECONDS:
-                self._end(verify_id)
+            if rank >= _MAX_SCANS or now - scan.used_at > _IDLE_SECONDS:
+                self._end_verification(verify_id)
         return answers
 
-    def _serve(self, verify_id: str, request: Fields, tables: Tables, now: float) -> Fields:
-        capture = _capture(tables, required(request, "source_table", str), now)
+    def _answer_request(
+        self, verify_id: str, request: Fields, tables: Tables, now: float
+    ) -> Fields:
+        capture = _verifiable_capture(tables, required(request, "source_table", str), now)
         lineage, kind = capture.lineage, required(request, "verify_kind", str)
         if kind == "begin" and verify_id not in self._scans:
             log.info("%r is being verified", lineage.name)
@@ -115,27 +119,29 @@ class Verifier:
             schema_hash = json.loads(scan.heading)["schema_hash"]
             fields = {"schema_hash": schema_hash, "columns": lineage.record.columns}
         elif kind == "scan":
-            fields = _continue(scan, capture, _texts(request, "columns"))
+            fields = _continue_scan(scan, capture, _string_list(request, "columns"))
         elif kind == "ranges":
             room = min(BATCH_BYTES, tables.max_payload) // 2
-            fields = {"ranges": _describe(scan.tally, _texts(request, "ranges"), room)}
+            fields = {
+                "ranges": _describe_ranges(scan.digest_tree, _string_list(request, "ranges"), room)
+            }
         elif kind == "keys":
             resend = bool(optional(request, "resend", bool))
-            fields = {"keys": _look_up(scan, capture, _texts(request, "keys"), resend)}
+            fields = {"keys": _look_up_keys(scan, capture, _string_list(request, "keys"), resend)}
         else:
             raise ValueError(f"this agent knows no verify_kind {kind!r}")
         # The cloud will wait for the mirror to come this far.
         lineage.flush_to = queued = lineage.progress.queued
         return {"journal_epoch": lineage.progress.epoch, "queued_commit_seq": queued, **fields}
 
-    def _end(self, verify_id: str) -> None:
+    def _end_verification(self, verify_id: str) -> None:
         self._requests.pop(verify_id, None)
         if scan := self._scans.pop(verify_id, None):
-            scan.tally.close()
+            scan.digest_tree.close()
 
 
-def _capture(tables: Tables, name: str, now: float) -> Capture:
-    capture, lineage = tables.readable(name, now), tables.lineages.get(name)
+def _verifiable_capture(tables: Tables, name: str, now: float) -> Capture:
+    capture, lineage = tables.readable_capture(name, now), tables.lineages.get(name)
     if capture is None:
         problem = tables.error or (lineage and lineage.record.error)
         raise ValueError(problem or "the device does not sync this table")
@@ -144,41 +150,41 @@ def _capture(tables: Tables, name: str, now: float) -> Capture:
     return capture
 
 
-def _continue(scan: _Scan, capture: Capture, columns: list[str]) -> Fields:
+def _continue_scan(scan: _Scan, capture: Capture, columns: list[str]) -> Fields:
     lineage = capture.lineage
     if unknown := {*columns} - {*lineage.record.columns}:
         raise ValueError(f"the device does not sync the column {min(unknown)!r}")
     scan.picked = [lineage.record.columns.index(name) for name in columns]
     if scan.after is not None:
         rows, scan.after = capture.observe_page(scan.after)
-        scan.tally.add((mirror_key(row.key), scan.digest(row)) for row in rows)
+        scan.digest_tree.add((mirror_key(row.key), scan.digest(row)) for row in rows)
     if scan.after is not None:
-        return {"scanning": True, "row_count": scan.tally.size}
-    return {"row_count": scan.tally.size, "oldest_commit_seq": lineage.oldest_change()}
+        return {"scanning": True, "row_count": scan.digest_tree.size}
+    return {"row_count": scan.digest_tree.size, "oldest_commit_seq": lineage.oldest_change()}
 
 
-def _describe(tally: DigestTree, prefixes: list[str], room: int) -> list[Fields]:
-    """As many of the ranges as fit. The cloud asks again for the rest."""
+def _describe_ranges(digest_tree: DigestTree, prefixes: list[str], room: int) -> list[Fields]:
+    """Return the digests of as many ranges as fit in `room`. The cloud asks again for the rest."""
     described: list[Fields] = []
     for prefix in prefixes:
         if not _RANGE.fullmatch(prefix):
             raise ValueError(f"{prefix!r} is not a range")
-        rows = dict(islice(tally.rows(prefix), _LISTED_ROWS + 1))
+        rows = dict(islice(digest_tree.rows(prefix), _LISTED_ROWS + 1))
         is_small = len(rows) <= _LISTED_ROWS or len(prefix) == POSITION_DIGITS
-        described.append({"rows": rows} if is_small else {"parts": tally.parts(prefix)})
+        described.append({"rows": rows} if is_small else {"parts": digest_tree.parts(prefix)})
         room -= len(dumps(described[-1]))
         if room <= 0:
             break
     return described
 
 
-def _look_up(scan: _Scan, capture: Capture, keys: list[str], resend: bool) -> list[Any]:
-    """Each row's digest as it is now, and the number of the change that says so."""
+def _look_up_keys(scan: _Scan, capture: Capture, keys: list[str], resend: bool) -> list[Any]:
+    """Return each row's present digest, and the sequence number of its last change."""
     lineage, found = capture.lineage, []
     whole = lineage.whole_keys({key for key in keys if key.startswith("#")})
     for key in (whole.get(key, key) for key in keys):
         # A `_key` may have been typed by hand, and a delete under it could hit another row.
-        row = capture.refresh(key, force=resend) if is_key(key) else None
+        row = capture.refresh_row(key, force=resend) if is_key(key) else None
         found.append([scan.digest(row) if row else None, lineage.last_change(key)])
     if resend:
         log.warning(
@@ -187,7 +193,7 @@ def _look_up(scan: _Scan, capture: Capture, keys: list[str], resend: bool) -> li
     return found
 
 
-def _texts(request: Fields, name: str) -> list[str]:
+def _string_list(request: Fields, name: str) -> list[str]:
     texts = optional(request, name, list) or []
     if not all(isinstance(text, str) for text in texts):
         raise ValueError(f"{name} is not a list of strings")

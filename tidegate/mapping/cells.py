@@ -19,16 +19,18 @@ _decode_exact = msgspec.json.Decoder(dict[str, Value]).decode
 
 
 class Cells(Struct):
+    """Rows arranged by mirror column, with each row's `_exact` as JSON."""
+
     columns: list[Sequence[Any]]
     """One sequence for each mapped column, of numbers, text and None."""
     exact: list[str | None]
 
 
 def to_cells(rows: Sequence[Row], mapping: Mapping) -> Cells:
-    """No row may be a delete."""
-    misfits: dict[int, dict[str, Value]] = {}
+    """Convert rows to the mirror's columns. No row may be a delete."""
+    inexact: dict[int, dict[str, Value]] = {}
     columns: list[Sequence[Any]] = []
-    sent = _transpose(rows, mapping) or _transpose_odd(rows, mapping, misfits)
+    sent = _transpose(rows, mapping) or _transpose_irregular(rows, mapping, inexact)
     for column, values in zip(mapping.columns, sent, strict=True):
         if all_fit_as_json(values, column):
             columns.append(values)
@@ -38,10 +40,10 @@ def to_cells(rows: Sequence[Row], mapping: Mapping) -> Cells:
             text, fits = to_column(value, column)
             texts.append(text)
             if not fits:
-                misfits.setdefault(n, {})[column.source] = value
+                inexact.setdefault(n, {})[column.source] = value
         columns.append(texts)
     exact: list[str | None] = [None] * len(rows)
-    for n, values_kept in misfits.items():
+    for n, values_kept in inexact.items():
         exact[n] = exact_json(values_kept)
     return Cells(columns, exact)
 
@@ -49,7 +51,7 @@ def to_cells(rows: Sequence[Row], mapping: Mapping) -> Cells:
 def from_cells(
     texts: Lookup[str, str | None], exact: str | None, mapping: Mapping
 ) -> dict[str, Value]:
-    """The row as the device sent it, less its ignored columns. `texts` is by mirror column."""
+    """Rebuild a row as the device sent it, less ignored columns. `texts` is by mirror column."""
     row = {each.source: from_column(texts.get(each.name), each) for each in mapping.columns}
     try:
         return row | _decode_exact(exact) if exact else row
@@ -59,7 +61,7 @@ def from_cells(
 
 
 def _transpose(rows: Sequence[Row], mapping: Mapping) -> list[Sequence[Value]] | None:
-    """None unless every row has exactly the schema's columns."""
+    """Return the values by column, or None unless every row has exactly the schema's columns."""
     names = [column.source for column in mapping.columns]
     if isinstance(rows, UniformRows):
         same = rows.columns.keys() == {*names, *mapping.ignored}
@@ -74,13 +76,16 @@ def _transpose(rows: Sequence[Row], mapping: Mapping) -> list[Sequence[Value]] |
     return [columns[name] for name in names]
 
 
-def _transpose_odd(
-    rows: Sequence[Row], mapping: Mapping, misfits: dict[int, dict[str, Value]]
+def _transpose_irregular(
+    rows: Sequence[Row], mapping: Mapping, inexact: dict[int, dict[str, Value]]
 ) -> list[Sequence[Value]]:
-    """A column that a row lacks comes from its key, or is NULL. One too many goes to `_exact`."""
+    """Return the values by column, for rows whose columns differ from the schema's.
+
+    A column that a row lacks comes from its key, or is NULL. An extra one goes to `inexact`.
+    """
     known = {column.source for column in mapping.columns}.union(mapping.ignored)
     whole = [row.pk | (row.row or {}) for row in rows]
     for n, row in enumerate(rows):
         if extra := {name: value for name, value in (row.row or {}).items() if name not in known}:
-            misfits[n] = extra
+            inexact[n] = extra
     return [[row.get(column.source) for row in whole] for column in mapping.columns]

@@ -33,9 +33,9 @@ def to_column(value: Value, column: MappedColumn) -> tuple[str | None, bool]:
         return None, True
     match column.type:
         case ColumnType.BIGINT | ColumnType.DOUBLE | ColumnType.NUMERIC:
-            return _number(value, column)
+            return _to_number(value, column)
         case ColumnType.TEXT:
-            return _text(value), isinstance(value, str)
+            return _to_text(value), isinstance(value, str)
         case ColumnType.BYTEA:
             if isinstance(value, Tagged) and value.blob is not UNSET:
                 return f"\\x{value.blob.hex()}", True
@@ -51,7 +51,7 @@ def to_column(value: Value, column: MappedColumn) -> tuple[str | None, bool]:
                 text = None
             return text, text == value
         case _:
-            return _time(value, column.spelling or Spelling())
+            return _to_time(value, column.spelling or Spelling())
 
 
 def all_fit_as_json(values: Sequence[Value], column: MappedColumn) -> bool:
@@ -109,11 +109,11 @@ def from_column(text: str | None, column: MappedColumn) -> Value:
 
 
 def exact_json(values: dict[str, Value]) -> str:
-    """A row's `_exact`. `jsonb` drops exponents, so floats are written out, with their point."""
-    return msgspec.json.encode({name: _keepable(value) for name, value in values.items()}).decode()
+    """Encode a row's `_exact`. `jsonb` drops exponents, so floats are written out with a point."""
+    return msgspec.json.encode({name: _for_jsonb(value) for name, value in values.items()}).decode()
 
 
-def _keepable(value: Value) -> Value | msgspec.Raw:
+def _for_jsonb(value: Value) -> Value | msgspec.Raw:
     if isinstance(value, float):
         digits = format(Decimal(repr(value)), "f")
         return msgspec.Raw(digits if "." in digits else f"{digits}.0")
@@ -125,14 +125,14 @@ def _ints_are_floats(column: MappedColumn) -> bool:
     return column.affinity in ("REAL", "")
 
 
-def _number(value: int | float | str | Tagged, column: MappedColumn) -> tuple[str | None, bool]:
+def _to_number(value: int | float | str | Tagged, column: MappedColumn) -> tuple[str | None, bool]:
     if isinstance(value, Tagged):
         holds_it = value.real is not UNSET and column.type is not ColumnType.BIGINT
         return (str(value.real) if holds_it else None), holds_it
     if isinstance(value, str):
         if not _NUMBER.fullmatch(value):
             return None, False
-        return _number(float(value) if "." in value else int(value), column)[0], False
+        return _to_number(float(value) if "." in value else int(value), column)[0], False
     if column.type is ColumnType.NUMERIC:
         return repr(value), isinstance(value, int) or abs(value) < _PLAIN_FLOATS
     if column.type is ColumnType.DOUBLE:
@@ -149,7 +149,7 @@ def _number(value: int | float | str | Tagged, column: MappedColumn) -> tuple[st
     return str(whole), isinstance(value, int) or same
 
 
-def _text(value: int | float | str | Tagged) -> str | None:
+def _to_text(value: int | float | str | Tagged) -> str | None:
     if not isinstance(value, Tagged):
         return str(value)
     if value.text is not UNSET:
@@ -157,7 +157,7 @@ def _text(value: int | float | str | Tagged) -> str | None:
     return None if value.real is UNSET else value.real
 
 
-def _time(value: int | float | str | Tagged, spelling: Spelling) -> tuple[str | None, bool]:
+def _to_time(value: int | float | str | Tagged, spelling: Spelling) -> tuple[str | None, bool]:
     time = None
     if isinstance(value, str):
         if spelling.fits([value]):

@@ -28,6 +28,8 @@ class ColumnType(StrEnum):
 
 
 class MappedColumn(Struct, frozen=True):
+    """Where the device's column `source` goes: the mirror column's name and type."""
+
     source: str
     name: str
     type: ColumnType
@@ -37,13 +39,15 @@ class MappedColumn(Struct, frozen=True):
 
 
 class Mapping(Struct, frozen=True):
+    """The mirror table of an approved schema, its columns, and the device's ignored columns."""
+
     table: str
     columns: tuple[MappedColumn, ...]
     ignored: tuple[str, ...] = ()
 
 
 class ColumnChoice(Struct, frozen=True):
-    """An operator's say on one column. What is left out stays as proposed."""
+    """An operator's choices for one column. What is left out stays as proposed."""
 
     ignore: bool | None = None
     name: str | None = None
@@ -51,20 +55,22 @@ class ColumnChoice(Struct, frozen=True):
 
 
 class Choices(Struct, frozen=True):
+    """An operator's changes to a proposed mapping, with columns by the device's names."""
+
     table: str | None = None
     columns: dict[str, ColumnChoice] = {}
 
 
-def free_name(wanted: str, taken: Container[str], spoken_for: Container[str] = ()) -> str:
-    """`wanted`, or where Postgres cannot take that, its start with a suffix derived from it.
+def free_name(wanted: str, taken: Container[str], reserved: Container[str] = ()) -> str:
+    """Return `wanted` or, if that is too long or taken, its start with a suffix derived from it.
 
-    A suffixed name also keeps clear of `spoken_for`: the names that others want as they are.
+    A suffixed name also avoids `reserved`: the names that others want unchanged.
     """
     name, seed = wanted, wanted.encode()
     while (
         not 0 < len(name.encode()) <= MAX_NAME_BYTES
         or name in taken
-        or (name != wanted and name in spoken_for)
+        or (name != wanted and name in reserved)
     ):
         seed = hashlib.sha256(seed).digest()
         suffix = f"_{seed.hex()[:8]}"
@@ -73,7 +79,7 @@ def free_name(wanted: str, taken: Container[str], spoken_for: Container[str] = (
 
 
 def check_name(name: str) -> str:
-    """A name that an operator chose is used as it is, or not at all."""
+    """Return a name that an operator chose, unchanged. Raises `Invalid` if it cannot be used."""
     if not name or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
         raise Invalid(f"{name!r} cannot be a name: use 1 to {MAX_NAME_BYTES} printable bytes")
     return name

@@ -55,7 +55,7 @@ def propose(
     present = {column.name for mapping in here for column in mapping.columns}
     chosen = {choice.name for choice in choices.columns.values() if choice.name}
     taken, names = {*RESERVED_COLUMNS, *present, *chosen, *existing}, schema.names
-    known = _decided([*here, *precedents])
+    known = _earlier_decisions([*here, *precedents])
     columns: list[MappedColumn] = []
     ignored, no_room, notes = [], [], []
     used: set[str] = set()
@@ -101,7 +101,7 @@ def propose(
     return Proposal(Mapping(table, tuple(columns), (*ignored, *no_room)), notes)
 
 
-def _decided(precedents: Sequence[Mapping]) -> dict[str, MappedColumn | None]:
+def _earlier_decisions(precedents: Sequence[Mapping]) -> dict[str, MappedColumn | None]:
     """What the nearest precedent did with each source column. None is for an ignored one."""
     decided: dict[str, MappedColumn | None] = {}
     for mapping in reversed(precedents):
@@ -121,6 +121,7 @@ def _check_distinct(columns: list[MappedColumn]) -> None:
 
 
 def _type_for(column: Column, declared: str, values: list[Value]) -> ColumnType:
+    """Choose a Postgres type from a column's declaration and its sample values."""
     declared, affinity = declared.upper(), column.decl_type_affinity.upper()
     texts = [value for value in values if isinstance(value, str)]
     if "DATE" in declared or "TIMESTAMP" in declared:
@@ -159,6 +160,7 @@ def _spelling(kind: ColumnType, values: list[Value]) -> Spelling | None:
 
 
 def _width(kind: ColumnType, values: list[Value]) -> int:
+    """Estimate the bytes that a column takes in a Postgres row."""
     if kind not in _VARIABLE:
         return _WIDTHS.get(kind, 8)
     longest = max((len(str(value).encode()) for value in values), default=3)

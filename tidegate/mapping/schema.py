@@ -25,7 +25,7 @@ class TableSchema(Struct, frozen=True, kw_only=True):
 
 
 class Classification(StrEnum):
-    """From the least to the most worrying."""
+    """How a new schema differs from an approved one, from the least to the most risky."""
 
     COMPATIBLE_MAPPED = "compatible_mapped"
     COMPATIBLE_ADDITIVE = "compatible_additive"
@@ -43,7 +43,7 @@ class Diff(Struct):
 
 
 def fingerprint(batch: Batch, columns: Columns) -> str:
-    """Names a schema within a source. One hash with other columns is another schema."""
+    """Return a schema's identity within a source. One hash with other columns is another schema."""
     parts = (batch.source_table, batch.kind, batch.schema_hash, columns.digest)
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
@@ -61,6 +61,7 @@ def infer_columns(batch: Batch, known: Iterable[Column] = ()) -> Columns:
 
 
 def diff(old: TableSchema | None, new: TableSchema) -> Diff:
+    """Return the columns that `new` adds, removes and changes."""
     before = {column.name: column for column in old.columns} if old else {}
     added = [column for column in new.columns if column.name not in before]
     kept = [(before.pop(column.name), column) for column in new.columns if column.name in before]
@@ -68,6 +69,7 @@ def diff(old: TableSchema | None, new: TableSchema) -> Diff:
 
 
 def classify(old: TableSchema | None, new: TableSchema) -> Classification:
+    """Say how risky the change from `old` to `new` is. A first schema is ambiguous."""
     if old is None:
         return Classification.AMBIGUOUS
     changes = diff(old, new)
@@ -83,7 +85,7 @@ def classify(old: TableSchema | None, new: TableSchema) -> Classification:
 
 
 def nearest(approved: Iterable[TableSchema], new: TableSchema) -> TableSchema | None:
-    """The approved schema to compare with. Of equally near ones, the first."""
+    """Return the approved schema that differs least from `new`. Of equally near ones, the first."""
     order = list(Classification)
     return min(
         approved,
@@ -93,7 +95,10 @@ def nearest(approved: Iterable[TableSchema], new: TableSchema) -> TableSchema | 
 
 
 def retypes(was: Column, now: Column) -> bool:
-    """An affinity that is not known, as in an inferred schema, agrees with any."""
+    """Return whether a column's affinity changed.
+
+    An affinity that is not known, as in an inferred schema, agrees with any.
+    """
     before, after = was.decl_type_affinity.upper(), now.decl_type_affinity.upper()
     return bool(before and after) and before != after
 

@@ -23,6 +23,7 @@ class Spelling(Struct, frozen=True):
     """Nothing, or a way to say UTC. Postgres keeps no offset, so no other could be given back."""
 
     def spell(self, time: datetime) -> str:
+        """Format a UTC time in this spelling."""
         if not self.separator:
             return time.date().isoformat()
         text = time.replace(tzinfo=None).isoformat(self.separator, "microseconds")
@@ -49,7 +50,7 @@ DATE_ONLY = Spelling(separator="")
 
 
 def parse_time(text: str) -> datetime | None:
-    """As UTC with no zone attached."""
+    """Parse an ISO 8601 time into UTC with no zone attached. None if it is not one."""
     try:
         time = datetime.fromisoformat(text.strip())
         return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
@@ -70,4 +71,5 @@ def usual_spelling(texts: Iterable[str]) -> tuple[Spelling, int]:
 
 @cache
 def _outline(spelling: Spelling) -> bytes:
+    """Return the shape of a time in this spelling, with every digit as zero."""
     return f"{spelling.spell(datetime(2000, 1, 1))}\n".encode().translate(_DIGITS_AS_ZEROS)

@@ -22,7 +22,10 @@ router = APIRouter(prefix="/dead-letters", tags=["dead letters"])
 
 @dataclass(frozen=True)
 class DeadLetterDetail(DeadLetter):
-    """`payload` is for reading, and `payload_base64` is exact. Both are null if none is kept."""
+    """A dead letter with its payload.
+
+    `payload` is for reading, and `payload_base64` is exact. Both are null if none is kept.
+    """
 
     payload: str | None
     payload_base64: str | None
@@ -38,7 +41,7 @@ def _readable(id: Id, caller: Reader, connection: Db) -> DeadLetter:
     return letter
 
 
-Readable = Annotated[DeadLetter, Depends(_readable)]
+ReadableDeadLetter = Annotated[DeadLetter, Depends(_readable)]
 
 
 @router.get("")
@@ -62,7 +65,7 @@ def list_dead_letters(
 
 
 @router.get("/{id}")
-def get_dead_letter(letter: Readable, connection: Db) -> DeadLetterDetail:
+def get_dead_letter(letter: ReadableDeadLetter, connection: Db) -> DeadLetterDetail:
     _, payload = dead_letters.read_payload(connection, letter)
     return DeadLetterDetail(
         **vars(letter),
@@ -72,14 +75,14 @@ def get_dead_letter(letter: Readable, connection: Db) -> DeadLetterDetail:
 
 
 @router.post("/{id}/retry")
-def retry_dead_letter(caller: Manager, letter: Readable, connection: Db) -> Retried:
+def retry_dead_letter(caller: Manager, letter: ReadableDeadLetter, connection: Db) -> Retried:
     """Take the message in again. If it is refused again, the answer is 409 and the letter stays."""
     accepted = ingest.retry_dead_letter(connection, letter, caller.name)
     return Retried(outcome="accepted" if accepted else "duplicate")
 
 
 @router.delete("/{id}", status_code=204)
-def delete_dead_letter(caller: Manager, letter: Readable, connection: Db) -> None:
+def delete_dead_letter(caller: Manager, letter: ReadableDeadLetter, connection: Db) -> None:
     with connection.transaction():
         dead_letters.remove(connection, letter)
         record_action(connection, caller.name, "dead_letter.delete", letter.source, str(letter.id))

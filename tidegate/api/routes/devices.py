@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Body, Name
 from tidegate.api.paging import Page, Paging
-from tidegate.api.routes.sources import Changes, Deleted, Purge, Readable
+from tidegate.api.routes.sources import Deleted, Purge, ReadableSource, SourceProvisioning
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import Unavailable
 from tidegate.store import devices
@@ -35,7 +35,10 @@ class DeviceView(BaseModel):
 
 
 class IssuedDevice(DeviceView):
-    """Only this answer has the password, and the username, which is the MQTT client id too."""
+    """A device with its credentials, which only this answer has.
+
+    The username is the MQTT client id too.
+    """
 
     username: str
     password: str
@@ -54,6 +57,11 @@ def _issued(device: Device, password: str) -> IssuedDevice:
 
 
 def _presence(broker: RabbitMQ | None) -> Callable[[Device], bool | None]:
+    """Return a function that says whether a device is connected, or None if that is unknown.
+
+    After the broker has failed once, it is not asked again.
+    """
+
     def connected(device: Device) -> bool | None:
         nonlocal broker
         try:
@@ -67,14 +75,14 @@ def _presence(broker: RabbitMQ | None) -> Callable[[Device], bool | None]:
 
 
 @router.post("", status_code=201)
-def create_device(source: Name, body: NewDevice, changes: Changes) -> IssuedDevice:
+def create_device(source: Name, body: NewDevice, provisioning: SourceProvisioning) -> IssuedDevice:
     """Add a device, with an account that is good for MQTT and AMQP."""
-    return _issued(*changes.create_device(source, body.name))
+    return _issued(*provisioning.create_device(source, body.name))
 
 
 @router.get("")
 def list_devices(
-    found: Readable, connection: Db, context: App, paging: Paging, deleted: Deleted = False
+    found: ReadableSource, connection: Db, context: App, paging: Paging, deleted: Deleted = False
 ) -> Page[DeviceView]:
     listed = devices.list_devices(
         connection, found, deleted=deleted, after=paging.after, limit=paging.fetch
@@ -84,24 +92,26 @@ def list_devices(
 
 
 @router.get("/{device}")
-def get_device(found: Readable, device: Name, connection: Db, context: App) -> DeviceView:
+def get_device(found: ReadableSource, device: Name, connection: Db, context: App) -> DeviceView:
     known = devices.get_device(connection, found, device)
     return _view(known, _presence(context.broker)(known))
 
 
 @router.post("/{device}/rotate")
-def rotate_device(source: Name, device: Name, changes: Changes) -> IssuedDevice:
+def rotate_device(source: Name, device: Name, provisioning: SourceProvisioning) -> IssuedDevice:
     """Give a device a new password and disconnect it. A revoked device is let in again."""
-    return _issued(*changes.rotate_device(source, device))
+    return _issued(*provisioning.rotate_device(source, device))
 
 
 @router.post("/{device}/revoke")
-def revoke_device(source: Name, device: Name, changes: Changes) -> DeviceView:
+def revoke_device(source: Name, device: Name, provisioning: SourceProvisioning) -> DeviceView:
     """Disconnect a device and remove its account. Its lineages and rows stay."""
-    return _view(changes.revoke_device(source, device), connected=False)
+    return _view(provisioning.revoke_device(source, device), connected=False)
 
 
 @router.delete("/{device}", status_code=204)
-def delete_device(source: Name, device: Name, changes: Changes, purge: Purge = False) -> None:
+def delete_device(
+    source: Name, device: Name, provisioning: SourceProvisioning, purge: Purge = False
+) -> None:
     """Remove a device's account and staged rows. Its mirror rows stay until it is purged."""
-    changes.delete_device(source, device, purge=purge)
+    provisioning.delete_device(source, device, purge=purge)

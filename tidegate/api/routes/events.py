@@ -44,11 +44,11 @@ async def _filter(
     device: Name | None = None,
     source_table: Text | None = None,
 ) -> EventFilter:
-    names = [name for words in type or () for name in _named_by(words)]
+    names = [name for words in type or () for name in _matching_types(words)]
     return EventFilter(names or None, caller.narrow(source), device, source_table)
 
 
-def _named_by(words: str) -> list[str]:
+def _matching_types(words: str) -> list[str]:
     names = [kind.TYPE for kind in EVENT_TYPES]
     if not (found := [name for name in names if f".{words}." in f".{name}."]):
         raise Invalid(f"{words!r} names no event; there are {', '.join(names)}")
@@ -87,10 +87,10 @@ def stream_events(
     position = events.last_position(connection) if start is None else int(start)
     secret = request.headers["authorization"].partition(" ")[2].strip()
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return EventStream(_follow(context, secret, wanted, position), headers=headers)
+    return EventStream(_stream_messages(context, secret, wanted, position), headers=headers)
 
 
-async def _follow(
+async def _stream_messages(
     context: Context, secret: str, wanted: EventFilter, position: int
 ) -> AsyncIterator[bytes]:
     def read(connection: Connection) -> tuple[list[PublishedEvent], int] | None:
@@ -101,10 +101,10 @@ async def _follow(
         last = found[-1].position if found else position
         return found, last if len(found) == _PAGE else max(last, end)
 
-    spoke_at = -float("inf")
+    keepalive_at = -float("inf")
     while True:
-        if time.monotonic() - spoke_at > _KEEPALIVE_SECONDS:
-            spoke_at = time.monotonic()
+        if time.monotonic() - keepalive_at > _KEEPALIVE_SECONDS:
+            keepalive_at = time.monotonic()
             yield b"id: %d\n\n" % position
         try:
             async with context.connection() as connection:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from tidegate.api.context import Db
 from tidegate.api.paging import Limit, Page, Paging
-from tidegate.api.routes.lineages import Readable
+from tidegate.api.routes.lineages import ReadableLineage
 from tidegate.lineage.model import Lineage
 from tidegate.mirror import reads
 from tidegate.schemas.uplink import MAX_ROWS
@@ -45,14 +45,14 @@ class MirroredRow(BaseModel):
 
 
 @router.get("/staged-rows")
-def list_staged_rows(lineage: Readable, connection: Db, paging: Paging) -> Page[StagedRow]:
+def list_staged_rows(lineage: ReadableLineage, connection: Db, paging: Paging) -> Page[StagedRow]:
     rows = islice(_staged_rows(connection, lineage, paging.after), paging.fetch)
     return paging.page(list(rows), lambda row: row.position)
 
 
 @router.get("/mirror-rows")
 def list_mirror_rows(
-    lineage: Readable, connection: Db, limit: Limit = 100, cursor: KeyCursor = None
+    lineage: ReadableLineage, connection: Db, limit: Limit = 100, cursor: KeyCursor = None
 ) -> Page[MirroredRow]:
     after = bytes.fromhex(cursor or "").decode(errors="replace").replace("\0", "")
     found = reads.mirror_rows(connection, lineage, after=after, limit=limit + 1)

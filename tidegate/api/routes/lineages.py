@@ -66,7 +66,7 @@ class Reset(Body):
 
 
 class ResetMany(Reset):
-    """It picks among the lineages that have a materialization error."""
+    """Which lineages to reset, among those that have a materialization error."""
 
     source: Name | None = None
     source_table: Text | None = None
@@ -93,8 +93,8 @@ def _managed(id: Id, caller: Manager, connection: Db) -> Lineage:
     return _readable(id, caller, connection)
 
 
-Readable = Annotated[Lineage, Depends(_readable)]
-Managed = Annotated[Lineage, Depends(_managed)]
+ReadableLineage = Annotated[Lineage, Depends(_readable)]
+ManagedLineage = Annotated[Lineage, Depends(_managed)]
 
 
 def view_lineages(connection: Connection, found: list[Lineage]) -> list[LineageView]:
@@ -153,19 +153,19 @@ def reset_many_lineages(caller: Manager, connection: Db, body: ResetMany | None 
 
 
 @router.get("/{id}")
-def get_lineage(lineage: Readable, connection: Db) -> LineageView:
+def get_lineage(lineage: ReadableLineage, connection: Db) -> LineageView:
     return view_lineages(connection, [lineage])[0]
 
 
 @router.delete("/{id}", status_code=204)
-def delete_lineage(lineage: Managed, caller: Manager, connection: Db) -> None:
+def delete_lineage(lineage: ManagedLineage, caller: Manager, connection: Db) -> None:
     """Remove its staged and mirror rows, and resume the device, which starts again."""
     lineage_actions.delete(connection, lineage, caller.name)
 
 
 @router.post("/{id}/pause")
 def pause_lineage(
-    lineage: Managed, caller: Manager, connection: Db, body: Pause | None = None
+    lineage: ManagedLineage, caller: Manager, connection: Db, body: Pause | None = None
 ) -> LineageView:
     """Set an operator's hold: the device buffers the table."""
     lineage_actions.pause(connection, lineage, caller.name, (body or Pause()).reason)
@@ -173,7 +173,7 @@ def pause_lineage(
 
 
 @router.post("/{id}/resume")
-def resume_lineage(lineage: Managed, caller: Manager, connection: Db) -> LineageView:
+def resume_lineage(lineage: ManagedLineage, caller: Manager, connection: Db) -> LineageView:
     """Release the operator's hold, and no other."""
     lineage_actions.resume(connection, lineage, caller.name)
     return _fresh_view(connection, lineage)
@@ -181,7 +181,7 @@ def resume_lineage(lineage: Managed, caller: Manager, connection: Db) -> Lineage
 
 @router.post("/{id}/reset-materialization")
 def reset_materialization(
-    lineage: Managed, caller: Manager, connection: Db, body: Reset | None = None
+    lineage: ManagedLineage, caller: Manager, connection: Db, body: Reset | None = None
 ) -> LineageView:
     """Clear the mirror's error and try the staged rows again. A volume hold stays."""
     lineage_actions.reset(connection, lineage, caller.name, resume=(body or Reset()).resume)
@@ -190,7 +190,7 @@ def reset_materialization(
 
 @router.post("/{id}/discard-staged")
 def discard_staged(
-    lineage: Managed, caller: Manager, connection: Db, body: Discard | None = None
+    lineage: ManagedLineage, caller: Manager, connection: Db, body: Discard | None = None
 ) -> LineageView:
     """Empty the lineage's staging, and ask the device for a snapshot."""
     lineage_actions.discard_staged(
@@ -200,7 +200,7 @@ def discard_staged(
 
 
 @router.post("/{id}/snapshot")
-def request_snapshot(lineage: Managed, caller: Manager, connection: Db) -> LineageView:
+def request_snapshot(lineage: ManagedLineage, caller: Manager, connection: Db) -> LineageView:
     """Ask the device to send every row again."""
     lineage_actions.snapshot(connection, lineage, caller.name)
     return _fresh_view(connection, lineage)

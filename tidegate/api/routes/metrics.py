@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from tidegate.api.context import Db
 from tidegate.api.fields import Moment
-from tidegate.api.routes.sources import Readable
+from tidegate.api.routes.sources import ReadableSource
 from tidegate.errors import Invalid
 from tidegate.operations.metrics_history import Figures, read_history
 from tidegate.store.sources import SourceState, view_sources
@@ -19,7 +19,7 @@ router = APIRouter(tags=["sources"])
 
 _BUCKET_SECONDS = 10
 _DEFAULT_POINTS = 360
-_MOST_POINTS = 2000
+_MAX_POINTS = 2000
 
 
 class MetricsGroup(BaseModel):
@@ -39,7 +39,7 @@ def _seconds(moment: datetime) -> float:
 
 @router.get("/sources/{source}/metrics")
 def get_source_metrics(
-    found: Readable,
+    found: ReadableSource,
     connection: Db,
     start: Annotated[
         Moment | None, Query(alias="from", description="An hour before `to` by default")
@@ -58,7 +58,7 @@ def get_source_metrics(
     now = time.time()
     last = max(0, min(_seconds(end) if end else now, now))
     first = max(0, min(_seconds(start) if start else last - 3600, last))
-    least = (last - first) / (_MOST_POINTS if step else _DEFAULT_POINTS)
+    least = (last - first) / (_MAX_POINTS if step else _DEFAULT_POINTS)
     step = math.ceil(max(step or 1, round(least)) / _BUCKET_SECONDS) * _BUCKET_SECONDS
     # Points lie on multiples of the step, so that they stay put from one request to the next.
     begin, width = datetime.fromtimestamp(first // step * step, UTC), timedelta(seconds=step)

@@ -11,7 +11,7 @@ from tidegate.schemas.registry import RegisteredSchema, registered_schemas
 
 
 class RegistryError(BaseModel):
-    """A registry's clients expect this, and not problem details."""
+    """An error in the form that a registry's clients expect, in place of problem details."""
 
     error_code: int
     message: str

@@ -30,7 +30,7 @@ class ColumnDecision(Body):
 
 
 class Approval(Body):
-    """What is left out stays as proposed."""
+    """Changes to the proposed mapping. What is left out stays as proposed."""
 
     action_version: Version = None
     table: Text | None = Field(default=None, description="Another mirror table")
@@ -54,7 +54,7 @@ def _readable(id: Id, caller: Reader, connection: Db) -> Review:
     return review
 
 
-Readable = Annotated[Review, Depends(_readable)]
+ReadableReview = Annotated[Review, Depends(_readable)]
 
 
 @router.get("/schema-reviews")
@@ -78,13 +78,13 @@ def list_reviews(
 
 
 @router.get("/schema-reviews/{id}")
-def get_review(review: Readable, connection: Db) -> ReviewDetail:
+def get_review(review: ReadableReview, connection: Db) -> ReviewDetail:
     return detail_review(connection, review, None)
 
 
 @router.post("/schema-reviews/{id}/preview")
 def preview_approval(
-    review: Readable, connection: Db, body: Approval | None = None
+    review: ReadableReview, connection: Db, body: Approval | None = None
 ) -> ReviewDetail:
     """Show the mapping and the DDL that these choices would give. It changes nothing."""
     return detail_review(connection, review, body.choices() if body else None)
@@ -92,9 +92,12 @@ def preview_approval(
 
 @router.post("/schema-reviews/{id}/approve")
 def approve_review(
-    caller: Manager, review: Readable, connection: Db, body: Approval | None = None
+    caller: Manager, review: ReadableReview, connection: Db, body: Approval | None = None
 ) -> ReviewView:
-    """Make or extend the mirror table, and replay what is staged. Again, it amends the mapping."""
+    """Make or extend the mirror table, and replay what is staged.
+
+    Approving again amends the mapping.
+    """
     body = body or Approval()
     decided = approve(connection, review, body.choices(), body.action_version, caller.name)
     return view_review(connection, decided)
@@ -102,9 +105,9 @@ def approve_review(
 
 @router.post("/schema-reviews/{id}/reject")
 def reject_review(
-    caller: Manager, review: Readable, connection: Db, body: Rejection | None = None
+    caller: Manager, review: ReadableReview, connection: Db, body: Rejection | None = None
 ) -> ReviewView:
-    """The rows stay staged, and the schema can still be approved."""
+    """Reject a schema. Its rows stay staged, and it can still be approved."""
     body = body or Rejection()
     decided = reject(connection, review, body.reason, body.action_version, caller.name)
     return view_review(connection, decided)
@@ -118,6 +121,6 @@ def list_schema_observations(
     source: Name | None = None,
     device: Name | None = None,
 ) -> Page[SchemaObservation]:
-    """Devices' advice that a schema changed. It opens no review."""
+    """List devices' notices that a schema changed. A notice opens no review."""
     found = observations.page(connection, caller.narrow(source), device, paging.after, paging.fetch)
     return paging.page(found, lambda observation: observation.id)

@@ -25,15 +25,17 @@ def _readable(source: Name, caller: Reader, connection: Db) -> Source:
     return sources.get_source(connection, source)
 
 
-async def _changes(source: Name, caller: Manager, connection: Db, context: App) -> Provisioning:
+async def _provisioning(
+    source: Name, caller: Manager, connection: Db, context: App
+) -> Provisioning:
     caller.require(source)
     return Provisioning(context.settings, context.broker, connection, caller.name)
 
 
-Readable = Annotated[Source, Depends(_readable)]
+ReadableSource = Annotated[Source, Depends(_readable)]
 """The source in the path, if the caller may read it."""
-Changes = Annotated[Provisioning, Depends(_changes)]
-"""The means to change the source in the path, if the caller may."""
+SourceProvisioning = Annotated[Provisioning, Depends(_provisioning)]
+"""Changes the source in the path, if the caller may."""
 
 
 class NewSource(Body):
@@ -50,8 +52,8 @@ def create_source(body: NewSource, caller: Manager, connection: Db, context: App
     """Make a source. It takes messages by the time this answers."""
     caller.require(None)
     policy = body.policy.applied_to(Policy(), context.settings.max_payload_bytes)
-    changes = Provisioning(context.settings, context.broker, connection, caller.name)
-    changes.create_source(body.name, policy)
+    provisioning = Provisioning(context.settings, context.broker, connection, caller.name)
+    provisioning.create_source(body.name, policy)
     return view_sources(connection, body.name, deleted=True)[0]
 
 
@@ -66,29 +68,32 @@ def list_sources(
 
 
 @router.get("/{source}")
-def get_source(found: Readable, connection: Db) -> SourceView:
+def get_source(found: ReadableSource, connection: Db) -> SourceView:
     return view_sources(connection, found.name, deleted=True)[0]
 
 
 @router.patch("/{source}")
-def change_source(source: Name, body: SourcePatch, changes: Changes) -> SourceView:
-    """While a source is disabled no connector takes from its queue, which fills up to its cap."""
-    changes.set_enabled(source, body.enabled)
-    return view_sources(changes.connection, source, deleted=True)[0]
+def change_source(source: Name, body: SourcePatch, provisioning: SourceProvisioning) -> SourceView:
+    """Enable or disable a source.
+
+    While it is disabled no connector takes from its queue, which fills up to its cap.
+    """
+    provisioning.set_enabled(source, body.enabled)
+    return view_sources(provisioning.connection, source, deleted=True)[0]
 
 
 @router.delete("/{source}", status_code=204)
-def delete_source(source: Name, changes: Changes, purge: Purge = False) -> None:
+def delete_source(source: Name, provisioning: SourceProvisioning, purge: Purge = False) -> None:
     """Remove a source's accounts, tokens, queue and staged rows. Its mirror stays until purged."""
-    changes.delete_source(source, purge=purge)
+    provisioning.delete_source(source, purge=purge)
 
 
 @router.get("/{source}/policy")
-def get_policy(found: Readable) -> Policy:
+def get_policy(found: ReadableSource) -> Policy:
     return found.policy
 
 
 @router.patch("/{source}/policy")
-def change_policy(source: Name, body: PolicyPatch, changes: Changes) -> Policy:
-    most = changes.settings.max_payload_bytes
-    return changes.change_policy(source, lambda policy: body.applied_to(policy, most))
+def change_policy(source: Name, body: PolicyPatch, provisioning: SourceProvisioning) -> Policy:
+    limit = provisioning.settings.max_payload_bytes
+    return provisioning.change_policy(source, lambda policy: body.applied_to(policy, limit))

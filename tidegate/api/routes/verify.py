@@ -12,17 +12,17 @@ from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id
 from tidegate.errors import Unavailable
 from tidegate.operations import lineage_actions
-from tidegate.operations.verify.compare import MOST_DIFFERENCES, Difference, compare
-from tidegate.operations.verify.device import Device, through_outbox
-from tidegate.operations.verify.mirror import Mirror, check_verifiable
+from tidegate.operations.verify.compare import MAX_DIFFERENCES, Difference, compare
+from tidegate.operations.verify.device import DeviceSide, through_outbox
+from tidegate.operations.verify.mirror import MirrorSide, check_verifiable
 from tidegate.store.audit import record_action
 from tidegate.store.lineages import get_lineage
 
 router = APIRouter(tags=["lineages"])
 
 # Each holds a thread and one of the pool's connections for as long as it takes.
-_MOST_AT_ONCE = 4
-_turns = threading.BoundedSemaphore(_MOST_AT_ONCE)
+_MAX_CONCURRENT = 4
+_slots = threading.BoundedSemaphore(_MAX_CONCURRENT)
 
 
 class VerifyOptions(Body):
@@ -43,7 +43,7 @@ class Verification(BaseModel):
     device_rows: int
     mirror_rows: int
     differences: list[Difference]
-    more: bool = Field(description=f"It stopped at {MOST_DIFFERENCES} differences")
+    more: bool = Field(description=f"It stopped at {MAX_DIFFERENCES} differences")
     changing_rows: int = Field(description="Rewritten so fast that they could not be compared")
     snapshot_requested: bool = Field(description="The repair is left to a snapshot")
     traffic_bytes: int = Field(description="Verify's own payloads, in both directions")
@@ -57,15 +57,17 @@ def verify_lineage(
     options, lineage = body or VerifyOptions(), get_lineage(connection, id)
     caller.require(lineage.source)
     check_verifiable(lineage)
-    if not _turns.acquire(blocking=False):
-        raise Unavailable(f"{_MOST_AT_ONCE} verifications are under way; try again")
+    if not _slots.acquire(blocking=False):
+        raise Unavailable(f"{_MAX_CONCURRENT} verifications are under way; try again")
     try:
-        patience = options.patience_seconds
-        exchange = through_outbox(connection, lineage, patience)
-        with closing(Device(lineage.source_table, exchange)) as device:
-            result = compare(device, Mirror(connection, lineage, patience), repair=options.repair)
+        timeout = options.patience_seconds
+        exchange = through_outbox(connection, lineage, timeout)
+        with closing(DeviceSide(lineage.source_table, exchange)) as device:
+            result = compare(
+                device, MirrorSide(connection, lineage, timeout), repair=options.repair
+            )
     finally:
-        _turns.release()
+        _slots.release()
     if options.repair and result.differences:
         subject = f"{lineage.device}/{lineage.source_table}"
         detail = {"differences": len(result.differences)}

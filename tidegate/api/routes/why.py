@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name, Text
-from tidegate.api.routes.sources import Readable
+from tidegate.api.routes.sources import ReadableSource
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import Unavailable
 from tidegate.operations.diagnosis.facts import Presence
@@ -17,7 +17,11 @@ router = APIRouter(tags=["devices"])
 
 @router.get("/sources/{source}/devices/{device}/why")
 def diagnose_device(
-    found: Readable, device: Name, connection: Db, context: App, source_table: Text | None = None
+    found: ReadableSource,
+    device: Name,
+    connection: Db,
+    context: App,
+    source_table: Text | None = None,
 ) -> Diagnosis:
     """Whether each of a device's tables is up to date, and if not why, and what to do."""
     known = get_device(connection, found, device)

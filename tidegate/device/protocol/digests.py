@@ -27,12 +27,15 @@ def mirror_key(key: str) -> str:
 
 
 def row_digest(key: str, values: Iterable[Value]) -> str:
-    """Tells apart all that SQLite does: 1, 1.0, '1' and x'31' give four digests."""
+    """Return a digest of a row's key and values.
+
+    It tells apart all that SQLite does: 1, 1.0, '1' and x'31' give four digests.
+    """
     return hashlib.sha256(b"".join(map(_pack, (key, *values)))).hexdigest()[:16]
 
 
 class DigestTree:
-    """One side's keys and digests, frozen, so that ranges can be narrowed while writes go on.
+    """One side's keys and row digests, summed by range, and unaffected by later writes.
 
     It lives in a temporary file that SQLite removes. Methods raise sqlite3.Error if that fails.
     """
@@ -49,7 +52,7 @@ class DigestTree:
         self._connection.close()
 
     def add(self, digests: Iterable[tuple[str, str]]) -> None:
-        """Take pairs of a mirror key and its row's digest."""
+        """Add pairs of a mirror key and its row's digest."""
         rows = (
             (_position(key), key, int(digest[:8], 16), int(digest[8:], 16))
             for key, digest in digests
@@ -58,6 +61,7 @@ class DigestTree:
         self.size += self._connection.executemany(sql, rows).rowcount
 
     def rows(self, prefix: str) -> Iterator[tuple[str, str]]:
+        """Yield the key and the digest of each row in a range."""
         for key, high, low in self._select("key, high, low", prefix):
             yield key, f"{high:08x}{low:08x}"
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..selection import Chosen
 from ..values import dumps
-from .stream import Word
+from .stream import ServerState
 
 FORMAT_VERSION = 1
 
@@ -43,10 +43,11 @@ class Message(NamedTuple):
 class Receipt:
     request_id: str | None
     max_payload_bytes: int | None
-    words: list[Word]
+    server_states: list[ServerState]
 
 
 def uuid7() -> str:
+    """Return a new version 7 UUID."""
     # Nothing is ordered by the time in it, so a device with a wrong clock does no harm.
     raw = bytearray((time.time_ns() // 10**6 % 2**48).to_bytes(6, "big") + os.urandom(10))
     raw[6], raw[8] = 0x70 | raw[6] & 0x0F, 0x80 | raw[8] & 0x3F
@@ -84,6 +85,7 @@ def change(seq: int, op: str, key: str, row: bytes) -> bytes:
 def batch(
     heading: str, epoch: str, previous: int, changes: Sequence[tuple[int, bytes]], complete: bool
 ) -> Message:
+    """Build a rows batch from queued changes. `previous` is the sequence number before them."""
     envelope = {
         "format_version": FORMAT_VERSION,
         "capture_strategy": "sqlite_row_batch_v1",
@@ -101,13 +103,14 @@ def batch(
 
 
 def compose(channel: str, **fields: Any) -> Message:
+    """Build a JSON message with these fields and the format's version."""
     # ASCII only, so that an id is echoed whatever it holds.
     document = {"format_version": FORMAT_VERSION, **fields}
     return Message(channel, json.dumps(document, separators=(",", ":")).encode())
 
 
 def parse(payload: bytes) -> dict[str, Any]:
-    """Like the other readers here, raises ValueError with what is wrong."""
+    """Decode a JSON message. Like the other readers here, raises ValueError with what is wrong."""
     try:
         document = json.loads(payload)
     except RecursionError:
@@ -119,22 +122,29 @@ def parse(payload: bytes) -> dict[str, Any]:
     return document
 
 
-def parse_control(payload: bytes) -> tuple[str, Word]:
+def parse_control(payload: bytes) -> tuple[str, ServerState]:
+    """Return a control's id, and the state that it sets."""
     control = parse(payload)
     kind = required(control, "control_kind", str)
     if kind not in ("pause_lineage", "resume_lineage"):
         raise ValueError(f"its control_kind is {kind!r}")
-    return required(control, "control_id", str), _word(control, kind == "pause_lineage")
+    return required(control, "control_id", str), _parse_server_state(
+        control, kind == "pause_lineage"
+    )
 
 
 def parse_receipt(payload: bytes) -> Receipt:
     receipt = parse(payload)
-    words = [_word(t, required(t, "paused", bool)) for t in required(receipt, "tables", list)]
+    server_states = [
+        _parse_server_state(t, required(t, "paused", bool))
+        for t in required(receipt, "tables", list)
+    ]
     limit = optional(receipt, "max_payload_bytes", int)
-    return Receipt(optional(receipt, "request_id", str), limit, words)
+    return Receipt(optional(receipt, "request_id", str), limit, server_states)
 
 
 def optional(document: Any, name: str, kind: type[T]) -> T | None:
+    """Return a field of a JSON object, checked against its type, or None if it is missing."""
     if not isinstance(document, Mapping):
         raise ValueError(f"{name} is not inside an object")
     value = document.get(name)
@@ -146,19 +156,20 @@ def optional(document: Any, name: str, kind: type[T]) -> T | None:
 
 
 def required(document: Any, name: str, kind: type[T]) -> T:
+    """Like `optional`, but a missing field is an error."""
     value = optional(document, name, kind)
     if value is None:
         raise ValueError(f"{name} is missing")
     return value
 
 
-def _word(entry: Any, paused: bool) -> Word:
+def _parse_server_state(entry: Any, paused: bool) -> ServerState:
     rejection = None
     if rejected := optional(entry, "rejected", dict):
         code = required(rejected, "code", str)
         if code not in ("sequence_gap", "stale_epoch"):  # For these, `next` says what to do.
             rejection = f"the cloud refused a batch: {code}: {rejected.get('detail')}"
-    return Word(
+    return ServerState(
         table=required(entry, "source_table", str),
         epoch=optional(entry, "journal_epoch", str),
         watermark=required(entry, "server_watermark", int),

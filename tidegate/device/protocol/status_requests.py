@@ -5,55 +5,60 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from .stream import Mark, Stream, Word
+from .stream import ServerState, StatusMark, Stream
 
 STATUS_INTERVAL = 60.0
-FIRST_PATIENCE = 3.0
-_REMEMBERED = 16
+FIRST_RETRY_DELAY = 3.0
+_MAX_OPEN = 16
 
 
 class StatusRequests:
-    """The statuses of one connection."""
+    """Tracks the status requests of one connection, and decides when the next is due."""
 
     def __init__(self) -> None:
         self.answered = False
-        self._open: dict[str, dict[str, Mark]] = {}
+        self._open: dict[str, dict[str, StatusMark]] = {}
         self._named: set[str] = set()
         self._asked_at = -math.inf
-        self._patience = FIRST_PATIENCE
+        self._retry_delay = FIRST_RETRY_DELAY
 
     def is_due(self, streams: Mapping[str, Stream], now: float) -> bool:
         if now - self._asked_at >= STATUS_INTERVAL or not self._named.issuperset(streams):
             return True
-        return now - self._asked_at >= self._patience and (
+        return now - self._asked_at >= self._retry_delay and (
             bool(self._open)
             or any(
                 not stream.answered
-                or (stream.flights and now - stream.waiting_since >= self._patience)
+                or (stream.in_flight and now - stream.waiting_since >= self._retry_delay)
                 for stream in streams.values()
             )
         )
 
-    def ask(self, request_id: str, streams: Mapping[str, Stream], now: float) -> None:
+    def record_request(self, request_id: str, streams: Mapping[str, Stream], now: float) -> None:
+        """Note that a status is being sent, and where each stream stands now."""
         if self._open:
-            self._patience = min(2 * self._patience, STATUS_INTERVAL)
+            self._retry_delay = min(2 * self._retry_delay, STATUS_INTERVAL)
         self._open[request_id] = {name: stream.mark() for name, stream in streams.items()}
         # A slow cloud answers an old status first, so several stay open.
-        if len(self._open) > _REMEMBERED:
+        if len(self._open) > _MAX_OPEN:
             del self._open[next(iter(self._open))]
         self._named, self._asked_at = set(streams), now
 
-    def hear(
-        self, request_id: str | None, words: list[Word], streams: Mapping[str, Stream], now: float
+    def apply_receipt(
+        self,
+        request_id: str | None,
+        server_states: list[ServerState],
+        streams: Mapping[str, Stream],
+        now: float,
     ) -> None:
-        """Pass a receipt's words to their streams."""
-        marks: dict[str, Mark] = {}
+        """Close the status that a receipt answers, and pass each table's state to its stream."""
+        marks: dict[str, StatusMark] = {}
         if request_id in self._open:
             while request_id in self._open:  # This answer also settles the statuses before it.
                 marks = self._open.pop(next(iter(self._open)))
-            self.answered, self._patience = True, FIRST_PATIENCE
-        for word in words:
-            if word.table in streams:
-                streams[word.table].hear(word, now, marks.get(word.table))
+            self.answered, self._retry_delay = True, FIRST_RETRY_DELAY
+        for server in server_states:
+            if server.table in streams:
+                streams[server.table].apply_server_state(server, now, marks.get(server.table))
         for name in marks.keys() & streams.keys():
             streams[name].answered = True

@@ -1,6 +1,6 @@
 """The rules for sending one table: when to send, resend, wait and start over.
 
-No I/O and no clock. Any word from the cloud may come twice, late or never.
+No I/O and no clock. Any message from the cloud may come twice, late or never.
 """
 
 from __future__ import annotations
@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 WINDOW = 4
-_LONGEST_RETRY = 300.0
+_MAX_RETRY_DELAY = 300.0
 
 
 @dataclass(frozen=True)
-class Word:
-    """What the cloud says of a table, in a control or a receipt."""
+class ServerState:
+    """The cloud's state of one table, as a control or a receipt gives it."""
 
     table: str
     epoch: str | None
@@ -26,12 +26,14 @@ class Word:
     rejection: str | None = None
 
 
-class Flight(NamedTuple):
+class InFlightBatch(NamedTuple):
+    """A batch that is sent and not yet receipted."""
+
     last_seq: int
     size: int
 
 
-class Mark(NamedTuple):
+class StatusMark(NamedTuple):
     """Where a stream stood when a status was sent."""
 
     version: int
@@ -63,11 +65,13 @@ class Progress:
 
 @dataclass
 class Stream:
+    """Sends one table's batches within a window, and goes back to the last receipt on a loss."""
+
     progress: Progress
     # Whether the cloud has answered a status since the connection was made.
     answered: bool = False
     sent: int = 0
-    flights: list[Flight] = field(default_factory=list)
+    in_flight: list[InFlightBatch] = field(default_factory=list)
     waiting_since: float = 0.0
     _rewinds: int = 0
     _gap_at: int | None = None
@@ -83,20 +87,22 @@ class Stream:
         return self.is_open(now) and not self.progress.abandoned
 
     def may_send(self, now: float) -> bool:
-        return self.may_drain(now) and len(self.flights) < WINDOW
+        """Whether another batch may be sent now."""
+        return self.may_drain(now) and len(self.in_flight) < WINDOW
 
-    def mark(self) -> Mark:
-        return Mark(self.progress.state_version, self._rewinds)
+    def mark(self) -> StatusMark:
+        return StatusMark(self.progress.state_version, self._rewinds)
 
-    def publish(self, flight: Flight, now: float) -> None:
-        """Note a batch. `progress` must be durable before it leaves."""
-        if not self.flights:
+    def record_sent(self, batch: InFlightBatch, now: float) -> None:
+        """Note a batch as sent. `progress` must be durable before the batch leaves."""
+        if not self.in_flight:
             self.waiting_since = now
-        self.flights.append(flight)
-        self.sent = flight.last_seq
-        self.progress.published = max(self.progress.published, flight.last_seq)
+        self.in_flight.append(batch)
+        self.sent = batch.last_seq
+        self.progress.published = max(self.progress.published, batch.last_seq)
 
     def begin_epoch(self, epoch: str, *, renumber: bool) -> None:
+        """Start sending under a new epoch. With `renumber`, sequence numbers start again."""
         progress = self.progress
         progress.epoch, progress.snapshot_due, progress.abandoned = epoch, None, False
         progress.published = progress.receipted = progress.complete_at = 0
@@ -112,59 +118,68 @@ class Stream:
         self._rewind()
 
     def disconnect(self) -> None:
+        """Treat the batches in flight as lost, and send nothing until a status is answered."""
         self.answered = False
         self._rewind()
 
-    def hear(self, word: Word, now: float, asked: Mark | None = None) -> None:
-        """Obey a word, unless a newer one has been heard. `asked` is set if it answers a status."""
+    def apply_server_state(
+        self, server: ServerState, now: float, asked: StatusMark | None = None
+    ) -> None:
+        """Apply the cloud's pause, watermark and request to resend, unless they are outdated.
+
+        `asked` is set if they came in answer to a status.
+        """
         progress = self.progress
-        # An answer is newer than all that was heard before the question, even if the cloud's clock,
+        # An answer is newer than all that came before the question, even if the cloud's clock,
         # and so its versions, went back.
         newest = asked is not None and asked.version == progress.state_version
-        if word.version is not None:
-            if word.version < progress.state_version and not newest:
+        if server.version is not None:
+            if server.version < progress.state_version and not newest:
                 return
-            progress.state_version = word.version
-        resumed = progress.paused and not word.paused
-        progress.pause_reason = (word.reason or progress.pause_reason) if word.paused else None
-        progress.paused, progress.server_watermark = word.paused, word.watermark
-        if word.epoch == progress.epoch and not progress.abandoned:
-            self._take_watermark(word, now)
-            self._take_advice(word, now, asked)
+            progress.state_version = server.version
+        resumed = progress.paused and not server.paused
+        progress.pause_reason = (server.reason or progress.pause_reason) if server.paused else None
+        progress.paused, progress.server_watermark = server.paused, server.watermark
+        if server.epoch == progress.epoch and not progress.abandoned:
+            self._apply_watermark(server, now)
+            self._resend_if_asked(server, now, asked)
         if resumed:
             self._retry_at = 0.0
             self._rewind()
 
-    def _take_watermark(self, word: Word, now: float) -> None:
+    def _apply_watermark(self, server: ServerState, now: float) -> None:
         progress = self.progress
-        if word.watermark > progress.published:
+        if server.watermark > progress.published:
             self.abandon("the cloud is ahead of the state file, which must have been restored")
-        elif word.next == "snapshot" and progress.published:
+        elif server.next == "snapshot" and progress.published:
             # An epoch of which nothing has left yet is as good as the new one that is asked for.
             self.abandon("the cloud asked for one")
-        elif word.watermark < progress.receipted:
+        elif server.watermark < progress.receipted:
             self.abandon("the cloud has lost rows that it had receipted")
-        elif word.watermark > progress.receipted:
-            progress.receipted, progress.rejection = word.watermark, None
-            self.sent = max(self.sent, word.watermark)
-            self.flights = [flight for flight in self.flights if flight.last_seq > word.watermark]
+        elif server.watermark > progress.receipted:
+            progress.receipted, progress.rejection = server.watermark, None
+            self.sent = max(self.sent, server.watermark)
+            self.in_flight = [
+                batch for batch in self.in_flight if batch.last_seq > server.watermark
+            ]
             self.waiting_since, self._retry_delay = now, 1.0
 
-    def _take_advice(self, word: Word, now: float, asked: Mark | None) -> None:
-        if word.rejection:
-            self.progress.rejection = word.rejection
-            if self.flights:
+    def _resend_if_asked(self, server: ServerState, now: float, asked: StatusMark | None) -> None:
+        if server.rejection:
+            self.progress.rejection = server.rejection
+            if self.in_flight:
                 self._retry_at = now + self._retry_delay
-                self._retry_delay = min(2 * self._retry_delay, _LONGEST_RETRY)
+                self._retry_delay = min(2 * self._retry_delay, _MAX_RETRY_DELAY)
                 self._rewind()
-        elif word.next != "continue":
+        elif server.next != "continue":
             # Every batch behind a gap is refused, and every status sent meanwhile reports it too.
             # One resend serves them all.
-            news = asked.rewinds == self._rewinds if asked else self._gap_at != word.watermark
-            if news:
-                self._gap_at = word.watermark
+            is_new = asked.rewinds == self._rewinds if asked else self._gap_at != server.watermark
+            if is_new:
+                self._gap_at = server.watermark
                 self._rewind()
 
     def _rewind(self) -> None:
-        self.sent, self.flights = self.progress.receipted, []
+        """Go back to the last receipt, so that all after it is sent again."""
+        self.sent, self.in_flight = self.progress.receipted, []
         self._rewinds += 1

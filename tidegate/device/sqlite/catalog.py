@@ -33,7 +33,7 @@ class Column:
 
     @property
     def affinity(self) -> str:
-        """By SQLite's own rules, in their order."""
+        """The column's type affinity, by SQLite's own rules and in their order."""
         declared = self.declared_type.upper()
         if "INT" in declared:
             return "INTEGER"
@@ -55,6 +55,8 @@ class KeyPart:
 
 @dataclass(frozen=True)
 class Table:
+    """A table of the application: its columns, and how its rows are identified and ordered."""
+
     name: str
     columns: tuple[Column, ...]
     key: tuple[KeyPart, ...]
@@ -74,12 +76,14 @@ class Table:
 
 @dataclass(frozen=True)
 class Skipped:
+    """A table that is not synced, by choice or because of a known limit."""
+
     name: str
     reason: str
 
 
 def read_catalog(connection: sqlite3.Connection) -> list[Table | Skipped]:
-    """Every table of the application, by name."""
+    """Return every table of the application, sorted by name."""
     listed = connection.execute(
         "SELECT name, CASE WHEN rootpage = 0 THEN sql END FROM sqlite_master"
         " WHERE type = 'table' ORDER BY name"
@@ -116,16 +120,18 @@ def _shadow_suffixes(sql: str) -> set[str]:
 
 
 def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:
-    def pragma(which: str, of: str) -> sqlite3.Cursor:
-        return connection.execute(f"PRAGMA {which}({quote(of)})")
+    def pragma(which: str, of: str) -> list[sqlite3.Row]:
+        cursor = connection.cursor()
+        cursor.row_factory = sqlite3.Row
+        return cursor.execute(f"PRAGMA {which}({quote(of)})").fetchall()
 
     columns = tuple(
-        Column(column, declared, bool(not_null), ordinal, generated=hidden > 1)
-        for _, column, declared, not_null, _, ordinal, hidden in pragma("table_xinfo", name)
+        Column(row["name"], row["type"], bool(row["notnull"]), row["pk"], row["hidden"] > 1)
+        for row in pragma("table_xinfo", name)
     )
     if any(is_unsafe(column.name + column.declared_type) for column in columns):
         return Skipped(name, "a column's name or type is not valid UTF-8")
-    unique = [(row[1], row[3]) for row in pragma("index_list", name) if row[2]]
+    unique = [(row["name"], row["origin"]) for row in pragma("index_list", name) if row["unique"]]
     key_index = next((index for index, origin in unique if origin == "pk"), None)
     evicts = any(origin != "pk" for _, origin in unique)
 
@@ -134,9 +140,11 @@ def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:
         if key:  # INTEGER PRIMARY KEY, which is the rowid.
             return Table(name, columns, key, None, key, evicts)
     else:
-        parts = pragma("index_xinfo", key_index).fetchall()
-        key = tuple(KeyPart(row[2], row[4], bool(row[3])) for row in parts if row[5])
-        if not any(row[1] == -1 for row in parts):  # WITHOUT ROWID.
+        parts = pragma("index_xinfo", key_index)
+        key = tuple(
+            KeyPart(row["name"], row["coll"], bool(row["desc"])) for row in parts if row["key"]
+        )
+        if not any(row["cid"] == -1 for row in parts):  # WITHOUT ROWID.
             evicts = evicts or any(part.collation.upper() != "BINARY" for part in key)
             return Table(name, columns, key, None, key, evicts)
         evicts = True  # A statement that sets the rowid can replace a row through that.

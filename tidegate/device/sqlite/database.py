@@ -18,7 +18,7 @@ from ..errors import Busy, DeviceError
 from ..values import decode_text
 from .locks import ReaderLocks
 
-_READ_PATIENCE_MS = 250
+_BUSY_TIMEOUT_MS = 250
 
 
 def quote(name: str) -> str:
@@ -26,12 +26,13 @@ def quote(name: str) -> str:
 
 
 def is_busy(error: Exception) -> bool:
+    """Return whether an error only means that the application is using the database."""
     # Python has error codes only from 3.11.
     return isinstance(error, Busy) or str(error).endswith("is locked")
 
 
 def change_stamp(path: Path) -> object:
-    """Something that is equal between two calls only if nobody wrote to the database."""
+    """Return a value that is equal between two calls only if nobody wrote to the database."""
     stamp = []
     for file in (path, Path(f"{os.path.realpath(path)}-wal")):
         with suppress(OSError):
@@ -64,7 +65,7 @@ class Database:
             self._connection = self._version = None
 
     def schema_version(self) -> tuple[int, int]:
-        """Changes with every DDL statement and VACUUM, and when the file is swapped."""
+        """Return a value that changes with every DDL statement, VACUUM or swap of the file."""
         number = self.connection.execute("PRAGMA schema_version").fetchone()[0]
         if self._version is None or self._version[0] != number:
             # A file that is restored in place may reach the same number with another schema.
@@ -77,7 +78,7 @@ class Database:
 
     @contextmanager
     def reading(self, schema_version: tuple[int, int] | None = None) -> Iterator[None]:
-        """One consistent view. Keep it short: in rollback mode the application waits for it.
+        """Open a read transaction. Keep it short: in rollback mode the application waits for it.
 
         Raises Busy if the schema is no longer the one given.
         """
@@ -91,7 +92,7 @@ class Database:
 
     @contextmanager
     def writing(self, schema_version: tuple[int, int]) -> Iterator[None]:
-        """A write transaction at a moment when no other process has a transaction open.
+        """Open a write transaction, if no other process has a transaction open.
 
         Raises Busy otherwise, or if the schema is no longer the one given.
         """
@@ -103,7 +104,7 @@ class Database:
             if in_wal_mode:
                 locks.prepare_log()
             with self.reading(schema_version):
-                locks.take(self.in_wal_mode())
+                locks.acquire(self.in_wal_mode())
                 yield
                 self.connection.commit()
         finally:
@@ -121,7 +122,7 @@ class Database:
             f"{self.path.as_uri()}?mode={mode}",
             uri=True,
             isolation_level=None,
-            timeout=_READ_PATIENCE_MS / 1000,
+            timeout=_BUSY_TIMEOUT_MS / 1000,
         )
         connection.text_factory = decode_text
         connection.execute("PRAGMA query_only = ON")

@@ -57,11 +57,15 @@ def installed(connection: sqlite3.Connection) -> dict[str, str]:
 
 
 def is_capturing(table: Table, objects: dict[str, str]) -> bool:
+    """Return whether the table's journal and triggers are all among `objects`, unchanged."""
     return _capture_objects(table).items() <= objects.items()
 
 
 def plan(tables: Iterable[Table], objects: dict[str, str], keep: int) -> list[str]:
-    """The statements that leave exactly these tables captured. None if that is so already."""
+    """Return the statements that leave exactly these tables captured. Empty if they already are.
+
+    Each journal keeps its last `keep` entries.
+    """
     intact: set[str] = set()
     creates: list[str] = []
     for table in tables:
@@ -88,6 +92,7 @@ def plan(tables: Iterable[Table], objects: dict[str, str], keep: int) -> list[st
 
 
 def end(connection: sqlite3.Connection, table: Table) -> Position:
+    """Return the position of the journal's last entry."""
     row = connection.execute(
         f"SELECT seq, nonce FROM {_journal(table)} ORDER BY seq DESC LIMIT 1"
     ).fetchone()
@@ -97,7 +102,10 @@ def end(connection: sqlite3.Connection, table: Table) -> Position:
 def read(
     connection: sqlite3.Connection, table: Table, after: Position, limit: int
 ) -> list[tuple[Position, tuple[Value, ...]]]:
-    """The entries after a position, each with the values of the table's `identity`."""
+    """Return the entries after a position, each with the values of the table's `identity`.
+
+    Raises `Broken` if the journal no longer has that position.
+    """
     rows = connection.execute(
         f"SELECT * FROM {_journal(table)} WHERE seq >= ? ORDER BY seq LIMIT ?",
         (after.seq, limit + 1),

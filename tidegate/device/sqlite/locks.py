@@ -23,7 +23,10 @@ _READERS_IN_LOG = (4, 124)
 
 
 class ReaderLocks:
-    """Methods raise Busy if the application has a transaction open."""
+    """Takes SQLite's reader locks on the application's file.
+
+    Methods raise Busy if the application has a transaction open.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -31,7 +34,7 @@ class ReaderLocks:
         self._rest_of_log = _READERS_OF_LOG
 
     def prepare_log(self) -> None:
-        """In WAL mode, call this before the agent's own transaction begins.
+        """Take the log's first reader lock. In WAL mode, call it before the agent's transaction.
 
         When the log is all checkpointed, SQLite reads under the first lock, and at its first write
         trades that for another, which would drop the agent's too. Linux has a kind of lock that
@@ -49,20 +52,23 @@ class ReaderLocks:
             return
         self._rest_of_log = _READERS_IN_LOG
 
-    def take(self, in_wal_mode: bool) -> None:
-        """Call inside the agent's transaction, once it has read."""
+    def acquire(self, in_wal_mode: bool) -> None:
+        """Lock all readers out. Call it inside the agent's transaction, once that has read."""
         # A connection in WAL mode holds its lock on the file even while idle.
-        if not self._try("", _READERS_OF_FILE) and not (
-            in_wal_mode and self._try("-shm", self._rest_of_log)
+        if not self._try_lock("", _READERS_OF_FILE) and not (
+            in_wal_mode and self._try_lock("-shm", self._rest_of_log)
         ):
             raise Busy("the application has a transaction open")
 
     def release(self) -> None:
-        """Close the connection first: closing a file drops all the process's locks on it."""
+        """Release the locks.
+
+        Close the connection first: closing a file drops all the process's locks on it.
+        """
         while self._descriptors:
             os.close(self._descriptors.popitem()[1])
 
-    def _try(self, suffix: str, span: tuple[int, int]) -> bool:
+    def _try_lock(self, suffix: str, span: tuple[int, int]) -> bool:
         try:
             fcntl.lockf(self._open(suffix), fcntl.LOCK_EX | fcntl.LOCK_NB, *span)
         except (BlockingIOError, PermissionError):

@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 
 class Reader:
-    """Every method must be called inside `Database.reading`."""
+    """Reads one table's rows. Call every method inside `Database.reading`."""
 
     def __init__(self, table: Table, columns: Sequence[str], largest_value: int) -> None:
         self.table = table

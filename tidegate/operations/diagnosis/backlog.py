@@ -14,9 +14,16 @@ _LARGEST_CAP = 2**53
 
 
 def backlog_findings(facts: Facts, table: TableFacts, lineage: Lineage) -> list[Finding]:
-    """The first of them also has the size of the backlog, and where it is heading."""
-    obstacles = [*_mirror(facts, table, lineage), *_reviews(table, lineage)]
-    found = [*obstacles, *_cap(facts, lineage, draining=not obstacles), *_operator(lineage)]
+    """Return why a lineage's rows are staged, or its device is paused.
+
+    The first finding also has the size of the backlog, and how fast it grows.
+    """
+    obstacles = [*_mirror_findings(facts, table, lineage), *_review_findings(table, lineage)]
+    found = [
+        *obstacles,
+        *_cap_findings(facts, lineage, draining=not obstacles),
+        *_operator_findings(lineage),
+    ]
     if not lineage.staged_batches:
         return found
     if not found:
@@ -46,14 +53,14 @@ def backlog_findings(facts: Facts, table: TableFacts, lineage: Lineage) -> list[
 
 
 def seconds_to_cap(lineage: Lineage, caps: Caps, growth: Growth) -> int | None:
-    """To the nearer of the two caps. None if it is not growing, or it is too soon to say."""
+    """Estimate the seconds until the nearer cap. None if it is not growing, or too soon to say."""
     rooms = (caps.rows - lineage.staged_rows, caps.bytes - lineage.staged_bytes)
     gains = (growth.rows, growth.bytes)
     periods = [max(room, 0) / gain for room, gain in zip(rooms, gains, strict=True) if gain]
     return math.ceil(min(periods) * growth.seconds) if periods and growth.seconds >= 1 else None
 
 
-def _mirror(facts: Facts, table: TableFacts, lineage: Lineage) -> Iterator[Finding]:
+def _mirror_findings(facts: Facts, table: TableFacts, lineage: Lineage) -> Iterator[Finding]:
     error, count = lineage.materialization_last_error, lineage.materialization_failure_count
     details = [f"{counted(count, 'mirror write')} in a row failed: {error}"]
     if note := lineage.holds.get(Hold.MATERIALIZATION):
@@ -97,7 +104,7 @@ def _mirror(facts: Facts, table: TableFacts, lineage: Lineage) -> Iterator[Findi
         )
 
 
-def _reviews(table: TableFacts, lineage: Lineage) -> Iterator[Finding]:
+def _review_findings(table: TableFacts, lineage: Lineage) -> Iterator[Finding]:
     for review in table.reviews:
         figures, approve = {"review_id": review.id}, tidegate("reviews approve", review.id)
         if review.status == "queued":
@@ -122,7 +129,7 @@ def _reviews(table: TableFacts, lineage: Lineage) -> Iterator[Finding]:
             )
 
 
-def _cap(facts: Facts, lineage: Lineage, *, draining: bool) -> Iterator[Finding]:
+def _cap_findings(facts: Facts, lineage: Lineage, *, draining: bool) -> Iterator[Finding]:
     if not (note := lineage.holds.get(Hold.VOLUME)):
         return
     policy, staged = facts.policy, facts.pipeline.staged_bytes
@@ -130,7 +137,7 @@ def _cap(facts: Facts, lineage: Lineage, *, draining: bool) -> Iterator[Finding]
     percent = caps.resume_percent
     rule = f"It resumes by itself below {percent}% of both caps."
     raised = [
-        f"max_pending_{unit}_per_lineage={_roomy(amount, percent)}"
+        f"max_pending_{unit}_per_lineage={_suggested_cap(amount, percent)}"
         for unit, amount, cap in (
             ("rows", lineage.staged_rows, caps.rows),
             ("bytes", lineage.staged_bytes, caps.bytes),
@@ -145,7 +152,7 @@ def _cap(facts: Facts, lineage: Lineage, *, draining: bool) -> Iterator[Finding]
             return
         percent = policy.resume_threshold_percent
         rule = f"It resumes by itself once its source is below {percent}% of that cap."
-        larger = f"max_pending_bytes_per_source={_roomy(staged, percent)}"
+        larger = f"max_pending_bytes_per_source={_suggested_cap(staged, percent)}"
         command = tidegate("policy set", facts.source, larger)
     remedy = "Replay is draining it." if draining else "Clear the cause above, and it drains."
     yield Finding(
@@ -159,14 +166,14 @@ def _cap(facts: Facts, lineage: Lineage, *, draining: bool) -> Iterator[Finding]
     )
 
 
-def _roomy(amount: int, percent: int) -> int:
+def _suggested_cap(amount: int, percent: int) -> int:
     """A cap whose resume threshold is at least twice the amount, rounded up to one digit."""
     least = math.ceil(2 * amount * 100 / percent)
     step = int(10 ** (len(str(least)) - 1))
     return min(math.ceil(least / step) * step, _LARGEST_CAP)
 
 
-def _operator(lineage: Lineage) -> Iterator[Finding]:
+def _operator_findings(lineage: Lineage) -> Iterator[Finding]:
     if note := lineage.holds.get(Hold.OPERATOR):
         yield Finding(
             Cause.OPERATOR_PAUSED,

@@ -1,4 +1,4 @@
-"""What a diagnosis goes by, and what it gives."""
+"""The input of a diagnosis (`Facts`) and its output (`Finding`)."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -25,6 +25,8 @@ class Growth(Struct, frozen=True):
 
 
 class OpenControl(Struct, frozen=True):
+    """A pause or resume that the device has not acknowledged."""
+
     control_kind: str
     created_at: datetime
     attempts: int
@@ -40,7 +42,7 @@ class AwaitedReview(Struct, frozen=True):
 
 
 class Refusals(Struct, frozen=True):
-    """Some dead letters: how many and since when, and the newest of them."""
+    """A summary of dead letters: how many and since when, and the newest of them."""
 
     letters: int
     first_seen_at: datetime
@@ -67,7 +69,7 @@ class TableFacts(Struct, kw_only=True):
 
 
 class Pipeline(Struct, frozen=True, kw_only=True):
-    """The way from the source's queue to Postgres, and from there back to the devices."""
+    """The state of the way from the source's queue to Postgres, and back to the devices."""
 
     enabled: bool = True
     has_connector: bool = True
@@ -88,6 +90,8 @@ class Pipeline(Struct, frozen=True, kw_only=True):
 
 
 class Facts(Struct, frozen=True, kw_only=True):
+    """All that is known about one device and its source, at the moment `now`."""
+
     now: datetime
     source: str
     device: str
@@ -99,10 +103,11 @@ class Facts(Struct, frozen=True, kw_only=True):
     last_seen_at: datetime | None = None
     reported_at: datetime | None = None
     refusals: Refusals | None = None
-    """Those that name no table."""
+    """The dead letters that name no table."""
     tables: list[TableFacts] = []
 
     def age(self, moment: datetime | None) -> float:
+        """Return the seconds since `moment`, or infinity for None."""
         return (self.now - moment).total_seconds() if moment else float("inf")
 
     def ago(self, moment: datetime) -> str:
@@ -143,9 +148,10 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    """`cause`, `problem`, `since` and `figures` are for programs; the wording may change.
+    """One cause of a table's state, with the figures behind it and what to do.
 
-    What is no `problem` needs nobody's help. `command` is a list of words, not yet quoted.
+    `cause`, `problem`, `since` and `figures` are for programs; the wording may change. A finding
+    that is no `problem` needs no action. `command` is a list of words, not yet quoted.
     """
 
     cause: Cause
@@ -159,7 +165,10 @@ class Finding:
 
 
 def tidegate(verb: str, *arguments: str | int, **options: str | bool) -> list[str]:
-    """The words of a command. A name that starts with a dash is kept from being an option."""
+    """Build the arguments of a `tidegate` command.
+
+    A name that starts with a dash is kept from being read as an option.
+    """
     flags = [
         f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
         for name, value in options.items()

@@ -14,12 +14,13 @@ FULL_PERCENT = 90
 
 
 def pipeline_findings(facts: Facts) -> Iterator[Finding]:
-    stopped = [*_workers(facts), *_intake(facts)]
-    yield from stopped or _stall(facts)
-    yield from _queue(facts)
+    """Yield what holds up the whole source. A stall is reported only if no role is down."""
+    stopped = [*_worker_findings(facts), *_connector_findings(facts)]
+    yield from stopped or _stall_findings(facts)
+    yield from _queue_findings(facts)
 
 
-def _workers(facts: Facts) -> Iterator[Finding]:
+def _worker_findings(facts: Facts) -> Iterator[Finding]:
     pipeline = facts.pipeline
     if facts.age(pipeline.worker_seen_at) > WORKER_SILENT_SECONDS:
         yield Finding(
@@ -41,7 +42,7 @@ def _workers(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _intake(facts: Facts) -> Iterator[Finding]:
+def _connector_findings(facts: Facts) -> Iterator[Finding]:
     if facts.presence == "broker_down":
         advice = "Check RabbitMQ. Devices buffer their rows meanwhile."
         yield Finding(Cause.BROKER_DOWN, "The broker does not answer", advice=advice)
@@ -64,7 +65,7 @@ def _intake(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _stall(facts: Facts) -> Iterator[Finding]:
+def _stall_findings(facts: Facts) -> Iterator[Finding]:
     pipeline, rate = facts.pipeline, facts.policy.messages_per_second
     waiting = pipeline.queue_messages or pipeline.in_flight_bytes
     figures = {"in_flight_bytes": pipeline.in_flight_bytes, "queue_bytes": pipeline.queue_bytes}
@@ -90,7 +91,7 @@ def _stall(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _queue(facts: Facts) -> Iterator[Finding]:
+def _queue_findings(facts: Facts) -> Iterator[Finding]:
     pipeline, limit = facts.pipeline, facts.policy.incoming_queue_bytes
     figures = {
         "queue_bytes": pipeline.queue_bytes,

@@ -25,7 +25,7 @@ _WINDOW_ROWS = 4 * MAX_ROWS
 
 @dataclass(frozen=True)
 class TableDiagnosis:
-    """It has at least one finding. It is not `healthy` while its device has a problem."""
+    """One table's findings, at least one. It is not `healthy` while its device has a problem."""
 
     source_table: str
     lineage_id: int | None
@@ -35,7 +35,10 @@ class TableDiagnosis:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Its own `findings` are about the device and the pipeline, and so concern every table."""
+    """The state of a device's tables, and the findings that concern all of them.
+
+    Its own `findings` are about the device and the pipeline.
+    """
 
     source: str
     device: str
@@ -46,22 +49,26 @@ class Diagnosis:
 
 
 def diagnose(facts: Facts) -> Diagnosis:
+    """Say whether each of a device's tables is up to date, and if not, why."""
     general = list(pipeline_findings(facts))
-    heard = _fine(general)
-    general += _device(facts, heard=heard)
+    pipeline_works = _no_problem(general)
+    general += _device_findings(facts, pipeline_works=pipeline_works)
     lineages = [table.lineage for table in facts.tables if table.lineage]
-    general += _refused(facts, facts.refusals, lineages)
-    tables = [_table(facts, table, heard=heard, reachable=_fine(general)) for table in facts.tables]
-    healthy = _fine(general) and all(table.healthy for table in tables)
+    general += _dead_letter_findings(facts, facts.refusals, lineages)
+    tables = [
+        _diagnose_table(facts, table, pipeline_works=pipeline_works, reachable=_no_problem(general))
+        for table in facts.tables
+    ]
+    healthy = _no_problem(general) and all(table.healthy for table in tables)
     return Diagnosis(facts.source, facts.device, facts.now, healthy, general, tables)
 
 
-def _fine(findings: list[Finding]) -> bool:
+def _no_problem(findings: list[Finding]) -> bool:
     return not any(finding.problem for finding in findings)
 
 
-def _device(facts: Facts, *, heard: bool) -> Iterator[Finding]:
-    """Silence says something about the device only if the pipeline would have `heard` it."""
+def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]:
+    """Yield why the device sends nothing. Its silence counts only while the pipeline works."""
     seen = facts.last_seen_at
     look = "On the device, see that the agent runs, and read its log and `tidegate-device status`."
     if facts.revoked_at:
@@ -81,10 +88,10 @@ def _device(facts: Facts, *, heard: bool) -> Iterator[Finding]:
             [f"It is not connected to the broker. {last}"],
             advice=look,
         )
-    elif heard and facts.reported_at and facts.age(seen) > SILENT_SECONDS:
+    elif pipeline_works and facts.reported_at and facts.age(seen) > SILENT_SECONDS:
         details = ["It has stopped sending its status."]
         yield Finding(Cause.SILENT, "The device is silent", seen, details, advice=look)
-    elif heard and not facts.tables:
+    elif pipeline_works and not facts.tables:
         yield Finding(
             Cause.NOTHING_SENT,
             "The device has sent no table yet",
@@ -93,23 +100,27 @@ def _device(facts: Facts, *, heard: bool) -> Iterator[Finding]:
         )
 
 
-def _table(facts: Facts, table: TableFacts, *, heard: bool, reachable: bool) -> TableDiagnosis:
-    """`heard` is whether the pipeline works, and `reachable` whether the device does too."""
+def _diagnose_table(
+    facts: Facts, table: TableFacts, *, pipeline_works: bool, reachable: bool
+) -> TableDiagnosis:
+    """Diagnose one table. `reachable` is whether both the pipeline and the device work."""
     lineage = table.lineage
     found = [
-        *_refused(facts, table.refusals, [lineage] if lineage else []),
-        *_capture(facts, table),
+        *_dead_letter_findings(facts, table.refusals, [lineage] if lineage else []),
+        *_capture_findings(facts, table),
         *(backlog_findings(facts, table, lineage) if lineage else ()),
-        *_control(facts, table, heard=heard),
+        *_control_findings(facts, table, pipeline_works=pipeline_works),
     ]
-    found = found or [_untroubled(facts, table, reachable=reachable)]
+    found = found or [_progress_finding(facts, table, reachable=reachable)]
     return TableDiagnosis(
-        table.name, lineage.id if lineage else None, reachable and _fine(found), found
+        table.name, lineage.id if lineage else None, reachable and _no_problem(found), found
     )
 
 
-def _refused(facts: Facts, refusals: Refusals | None, lineages: list[Lineage]) -> Iterator[Finding]:
-    # A chained device sends again what was refused, so a later batch shows that it is made good.
+def _dead_letter_findings(
+    facts: Facts, refusals: Refusals | None, lineages: list[Lineage]
+) -> Iterator[Finding]:
+    # A chained device sends again what was refused, so a later batch shows that it got through.
     if refusals is None or any(
         each.chained and facts.age(each.last_batch_at) <= facts.age(refusals.last_seen_at)
         for each in lineages
@@ -121,12 +132,12 @@ def _refused(facts: Facts, refusals: Refusals | None, lineages: list[Lineage]) -
         refusals.first_seen_at,
         [f"The newest, {facts.ago(refusals.last_seen_at)}: {refusals.code}: {refusals.detail}"],
         {"dead_letters": refusals.letters, "dead_letter_id": refusals.id},
-        "Read it, mend the cause, and then retry or delete it.",
+        "Read it, fix the cause, and then retry or delete it.",
         tidegate("dead-letters show", refusals.id),
     )
 
 
-def _capture(facts: Facts, table: TableFacts) -> Iterator[Finding]:
+def _capture_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
     if not (table.report and table.report.capture_error and facts.reported_at):
         return
     last_batch_at = table.lineage.last_batch_at if table.lineage else None
@@ -142,11 +153,13 @@ def _capture(facts: Facts, table: TableFacts) -> Iterator[Finding]:
     )
 
 
-def _control(facts: Facts, table: TableFacts, *, heard: bool) -> Iterator[Finding]:
+def _control_findings(
+    facts: Facts, table: TableFacts, *, pipeline_works: bool
+) -> Iterator[Finding]:
     if not (control := table.control) or facts.age(control.created_at) < UNACKNOWLEDGED_SECONDS:
         return
     kind = control.control_kind.removesuffix("_lineage")
-    if not heard:
+    if not pipeline_works:
         advice, command = "It is sent again until the pipeline carries the answer.", None
     elif facts.presence == "connected":
         advice = "See that its agent subscribes to sync/ingest/control and acknowledges. Send anew:"
@@ -164,7 +177,8 @@ def _control(facts: Facts, table: TableFacts, *, heard: bool) -> Iterator[Findin
     )
 
 
-def _untroubled(facts: Facts, table: TableFacts, *, reachable: bool) -> Finding:
+def _progress_finding(facts: Facts, table: TableFacts, *, reachable: bool) -> Finding:
+    """Say how far a table with no other finding has come."""
     lineage, report = table.lineage, table.report
     since = lineage.last_batch_at if lineage else None
     figures = {"server_watermark": lineage.server_watermark if lineage else 0}
@@ -187,7 +201,10 @@ def _untroubled(facts: Facts, table: TableFacts, *, reachable: bool) -> Finding:
 
 
 def _still_buffered(facts: Facts, table: TableFacts) -> bool:
-    """A status can be a minute old, so what has been accepted since is counted against it."""
+    """Return whether the device still has rows to send.
+
+    A status can be a minute old, so what has been accepted since is counted against it.
+    """
     lineage, report = table.lineage, table.report
     if not (report and report.buffered_rows):
         return False

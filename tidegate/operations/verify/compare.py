@@ -1,8 +1,8 @@
 """Compares a device's table with the values that are really in the mirror.
 
-Each side freezes a tally of its rows, and ranges whose digests differ are narrowed to keys. The two
-tallies are not of one moment, so those keys are only suspects. One counts as different if the
-mirror, having caught up, disagrees with the device while the device's row has stood still.
+Each side builds a digest tree of its rows, and ranges whose digests differ are narrowed to keys.
+The two trees are not from the same moment, so those keys are only suspects. One counts as different
+if the mirror, having caught up, disagrees with the device while the device's row has not changed.
 """
 
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from itertools import islice
 from typing import Literal
 
 from tidegate.device.protocol.digests import DIGITS, DigestTree
-from tidegate.operations.verify.device import Device
-from tidegate.operations.verify.mirror import Mirror, digest_of
+from tidegate.operations.verify.device import DeviceSide
+from tidegate.operations.verify.mirror import MirrorSide, digest_of
 
-MOST_DIFFERENCES = 1000
-_RANGES_ASKED = 256
-_KEYS_ASKED = 500
+MAX_DIFFERENCES = 1000
+_RANGES_PER_REQUEST = 256
+_KEYS_PER_REQUEST = 500
 _TRIES = 3
 
 
@@ -36,7 +36,7 @@ class Comparison:
     mirror_rows: int = 0
     differences: list[Difference] = field(default_factory=list)
     more: bool = False
-    """Whether it stopped at `MOST_DIFFERENCES`."""
+    """Whether it stopped at `MAX_DIFFERENCES`."""
     changing_rows: int = 0
     """Rewritten so fast that they could not be compared."""
 
@@ -45,10 +45,11 @@ class Comparison:
         return not self.more and all(each.repaired for each in self.differences)
 
 
-def compare(device: Device, mirror: Mirror, *, repair: bool) -> Comparison:
-    """Raises `Conflict` if the two cannot be compared now, `Unavailable` if one does not answer.
+def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparison:
+    """Find the rows that differ between the device and the mirror.
 
-    With `repair` the device sends the rows that differ again, unless there are too many.
+    With `repair` the device sends those rows again, unless there are too many. Raises `Conflict` if
+    the two cannot be compared now, and `Unavailable` if one does not answer.
     """
     table = device.begin()
     mirror.catch_up(table)
@@ -65,26 +66,31 @@ def compare(device: Device, mirror: Mirror, *, repair: bool) -> Comparison:
             if not mirror.lineage.keep_history or (row.epoch_rank, row.commit_seq) >= oldest:
                 yield row.key, digest_of(row, columns)
 
-    with closing(DigestTree()) as tally:
-        tally.add(digests())
-        suspects = _suspects(device, tally, mirror.lineage.keep_history)
-        while not result.more and (keys := list(islice(suspects, _KEYS_ASKED))):
-            found, changing = _confirm(device, mirror, columns, keys)
+    with closing(DigestTree()) as digest_tree:
+        digest_tree.add(digests())
+        suspects = _find_suspects(device, digest_tree, mirror.lineage.keep_history)
+        while not result.more and (keys := list(islice(suspects, _KEYS_PER_REQUEST))):
+            found, changing = _confirm_differences(device, mirror, columns, keys)
             result.differences += found
             result.changing_rows += changing
-            result.more = len(result.differences) > MOST_DIFFERENCES
-    result.differences = sorted(result.differences[:MOST_DIFFERENCES], key=lambda d: d.key)
+            result.more = len(result.differences) > MAX_DIFFERENCES
+    result.differences = sorted(result.differences[:MAX_DIFFERENCES], key=lambda d: d.key)
     if repair and not result.more:
-        for start in range(0, len(result.differences), _KEYS_ASKED):
-            _repair(device, mirror, columns, result.differences[start : start + _KEYS_ASKED])
+        for start in range(0, len(result.differences), _KEYS_PER_REQUEST):
+            _repair_rows(
+                device, mirror, columns, result.differences[start : start + _KEYS_PER_REQUEST]
+            )
     return result
 
 
-def _suspects(device: Device, ours: DigestTree, allow_extra: bool) -> Iterator[str]:
-    """Depth first, so that a mirror that is all wrong costs no more than its first keys."""
+def _find_suspects(device: DeviceSide, ours: DigestTree, allow_extra: bool) -> Iterator[str]:
+    """Yield the keys whose digests differ between the two trees.
+
+    It goes depth first, so that a mirror that is all wrong costs no more than its first keys.
+    """
     pending = [""]
     while pending:
-        asked = [pending.pop() for _ in range(min(len(pending), _RANGES_ASKED))]
+        asked = [pending.pop() for _ in range(min(len(pending), _RANGES_PER_REQUEST))]
         answered = device.ranges(asked)
         pending += asked[len(answered) :]
         for prefix, theirs in zip(asked, answered, strict=False):
@@ -99,10 +105,10 @@ def _suspects(device: Device, ours: DigestTree, allow_extra: bool) -> Iterator[s
             yield from theirs.rows
 
 
-def _confirm(
-    device: Device, mirror: Mirror, columns: list[str], keys: list[str]
+def _confirm_differences(
+    device: DeviceSide, mirror: MirrorSide, columns: list[str], keys: list[str]
 ) -> tuple[list[Difference], int]:
-    """The suspects that do differ, and how many never stood still for long enough to tell."""
+    """Return the suspects that do differ, and how many changed too often to tell."""
     found = []
     for _ in range(_TRIES):
         if not keys:
@@ -131,11 +137,11 @@ def _confirm(
     return found, len(keys)
 
 
-def _repair(
-    device: Device, mirror: Mirror, columns: list[str], differences: list[Difference]
+def _repair_rows(
+    device: DeviceSide, mirror: MirrorSide, columns: list[str], differences: list[Difference]
 ) -> None:
     keys = [each.key for each in differences]
     device.keys(keys, resend=True)
-    left = {each.key for each in _confirm(device, mirror, columns, keys)[0]}
+    left = {each.key for each in _confirm_differences(device, mirror, columns, keys)[0]}
     for each in differences:
         each.repaired = each.key not in left

@@ -22,7 +22,7 @@ from tidegate.topics.mqtt import Down
 _SQL = load_queries("verify", __package__)
 _FIRST_WAIT = 3.0
 _POLL_SECONDS = 0.03
-_MOST_HOURS = 2
+_MAX_HOURS = 2
 
 Exchange: TypeAlias = Callable[[str | None, bytes], bytes]
 """Sends a request and gives the answer with that `request_id`. With None it waits for none."""
@@ -33,29 +33,31 @@ class _Failure(Struct):
 
 
 class Answer(Struct, kw_only=True):
+    """The fields of every answer: how far the device had queued when it answered."""
+
     journal_epoch: Uuid
     queued_commit_seq: Seq
 
 
-class Beginning(Answer):
+class BeginAnswer(Answer):
     schema_hash: str
     columns: list[str]
 
 
-class Scan(Answer):
+class ScanAnswer(Answer):
     row_count: Seq
     scanning: bool = False
     oldest_commit_seq: Seq = 0
 
 
 class Range(Struct):
-    """Its parts' digests, or if it is small, each row's."""
+    """The digests of a range's 16 parts or, if the range is small, of each row."""
 
     parts: Annotated[list[str | None], Meta(min_length=16, max_length=16)] | None = None
     rows: dict[Text, str] = {}
 
 
-class Ranges(Answer):
+class RangesAnswer(Answer):
     ranges: Annotated[list[Range], Meta(min_length=1)]
 
 
@@ -64,15 +66,18 @@ class RowState(Struct, array_like=True):
     commit_seq: Seq
 
 
-class Keys(Answer):
+class KeysAnswer(Answer):
     keys: list[RowState]
 
 
 A = TypeVar("A", bound=Answer)
 
 
-class Device:
-    """Methods raise `Conflict` if the device declines, or answers nonsense."""
+class DeviceSide:
+    """Sends verify requests about one table to the device, and checks its answers.
+
+    Methods raise `Conflict` if the device declines, or its answer is invalid.
+    """
 
     def __init__(self, source_table: str, exchange: Exchange) -> None:
         self.traffic_bytes = 0
@@ -84,41 +89,46 @@ class Device:
         }
         self._epoch: str | None = None
 
-    def begin(self) -> Beginning:
-        return self._ask(Beginning, "begin")
+    def begin(self) -> BeginAnswer:
+        """Start the verification, and return the table's schema on the device."""
+        return self._send_request(BeginAnswer, "begin")
 
-    def scan(self, columns: list[str]) -> Scan:
-        while (scan := self._ask(Scan, "scan", columns=columns)).scanning:
+    def scan(self, columns: list[str]) -> ScanAnswer:
+        """Have the device build its digest tree over these columns, and wait until it is done."""
+        while (scan := self._send_request(ScanAnswer, "scan", columns=columns)).scanning:
             pass
         return scan
 
     def ranges(self, prefixes: list[str]) -> list[Range]:
-        """The first of them, as many as fit in a message."""
-        ranges = self._ask(Ranges, "ranges", ranges=prefixes).ranges
+        """Return the digests of the first of these ranges, as many as fit in a message."""
+        ranges = self._send_request(RangesAnswer, "ranges", ranges=prefixes).ranges
         for prefix, answer in zip(prefixes, ranges, strict=False):
             if answer.parts and len(prefix) == POSITION_DIGITS:
                 raise Conflict("the device split a range that has no parts")
         return ranges
 
-    def keys(self, keys: list[str], *, resend: bool = False) -> Keys:
-        answer = self._ask(Keys, "keys", keys=keys, resend=resend)
+    def keys(self, keys: list[str], *, resend: bool = False) -> KeysAnswer:
+        """Return the present state of these rows. With `resend` the device also queues them."""
+        answer = self._send_request(KeysAnswer, "keys", keys=keys, resend=resend)
         if len(answer.keys) != len(keys):
             raise Conflict(f"the device answered for {len(answer.keys)} of {len(keys)} keys")
         return answer
 
     def close(self) -> None:
-        """Let the device drop its tally."""
-        self._exchange(None, self._request(uuid.uuid4().hex, "end"))
+        """End the verification, so that the device can drop its digest tree."""
+        self._exchange(None, self._encode_request(uuid.uuid4().hex, "end"))
 
-    def _request(self, request_id: str, kind: str, **fields: object) -> bytes:
+    def _encode_request(self, request_id: str, kind: str, **fields: object) -> bytes:
         request = {**self._common, "request_id": request_id, "verify_kind": kind, **fields}
         payload = msgspec.json.encode(request)
         self.traffic_bytes += len(payload)
         return payload
 
-    def _ask(self, shape: type[A], kind: str, **fields: object) -> A:
+    def _send_request(self, shape: type[A], kind: str, **fields: object) -> A:
         request_id = uuid.uuid4().hex
-        payload = without_bom(self._exchange(request_id, self._request(request_id, kind, **fields)))
+        payload = without_bom(
+            self._exchange(request_id, self._encode_request(request_id, kind, **fields))
+        )
         self.traffic_bytes += len(payload)
         try:
             if (error := msgspec.json.decode(payload, type=_Failure).error) is not None:
@@ -133,16 +143,19 @@ class Device:
         return answer
 
 
-def through_outbox(connection: Connection, lineage: Lineage, patience: float) -> Exchange:
-    """Requests go out like controls, and a worker leaves the answers in `device_replies`."""
-    deadline = time.monotonic() + _MOST_HOURS * 3600
+def through_outbox(connection: Connection, lineage: Lineage, timeout: float) -> Exchange:
+    """Return an `Exchange` that sends through the outbox, as controls are sent.
+
+    A worker leaves the answers in `device_replies`. Each request waits `timeout` seconds.
+    """
+    deadline = time.monotonic() + _MAX_HOURS * 3600
 
     def exchange(request_id: str | None, payload: bytes) -> bytes:
         downlink = Downlink(lineage.source, lineage.device, Down.VERIFY, payload)
         began = send_at = time.monotonic()
         if request_id and began > deadline:  # A device could answer for ever and get nowhere.
-            raise Unavailable(f"the verification was not through after {_MOST_HOURS} hours")
-        while (now := time.monotonic()) - began < patience:
+            raise Unavailable(f"the verification was not through after {_MAX_HOURS} hours")
+        while (now := time.monotonic()) - began < timeout:
             if now >= send_at:  # Again and again, since either message may be lost.
                 with connection.transaction():
                     outbox.post(connection, downlinks=[downlink])
@@ -154,7 +167,7 @@ def through_outbox(connection: Connection, lineage: Lineage, patience: float) ->
             if reply := taken.fetchone():
                 return bytes(reply[0])
         raise Unavailable(
-            f"{lineage.source}/{lineage.device} did not answer for {patience:g} s:"
+            f"{lineage.source}/{lineage.device} did not answer for {timeout:g} s:"
             " is its agent running and connected?"
         )
 

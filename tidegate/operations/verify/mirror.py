@@ -31,6 +31,7 @@ _EDITED = Tagged(blob=os.urandom(16))
 
 
 def check_verifiable(lineage: Lineage) -> None:
+    """Raise `Conflict`, with the reason, if the lineage cannot be verified now."""
     if lineage.kind == "telemetry":
         raise Conflict("this lineage is telemetry, which the device does not keep")
     if not lineage.chained:
@@ -43,21 +44,22 @@ def check_verifiable(lineage: Lineage) -> None:
 
 
 def digest_of(row: MirrorRow, columns: list[str]) -> str:
+    """Return a mirror row's digest over these columns, as the device would compute it."""
     return row_digest(row.key, map(_as_in_sqlite, map(row.values.get, columns)))
 
 
-class Mirror:
-    """One lineage's rows. It holds no transaction open, so it keeps nothing waiting."""
+class MirrorSide:
+    """Reads one lineage's mirror rows. It holds no transaction open, so it blocks nothing."""
 
-    def __init__(self, connection: Connection, lineage: Lineage, patience: float) -> None:
+    def __init__(self, connection: Connection, lineage: Lineage, timeout: float) -> None:
         self.lineage = lineage
-        self._connection, self._patience = connection, patience
+        self._connection, self._timeout = connection, timeout
 
     def catch_up(self, answer: Answer) -> None:
         """Wait until all that the device had queued when it answered is mirrored."""
         wanted = answer.queued_commit_seq
         least, moved_at = None, time.monotonic()
-        while time.monotonic() - moved_at < self._patience:
+        while time.monotonic() - moved_at < self._timeout:
             lineage = self.lineage = get_lineage(self._connection, self.lineage.id)
             check_verifiable(lineage)
             have = lineage.server_watermark if lineage.journal_epoch == answer.journal_epoch else 0
@@ -70,11 +72,11 @@ class Mirror:
                 least, moved_at = left, time.monotonic()
             time.sleep(_POLL_SECONDS)
         raise Unavailable(
-            f"the mirror is behind the device, and came no nearer in {self._patience:g} s"
+            f"the mirror is behind the device, and came no nearer in {self._timeout:g} s"
         )
 
     def mapped(self, schema_hash: str, columns: list[str]) -> list[str]:
-        """Those of the device's columns that the review did not choose to ignore."""
+        """Return those of the device's columns that the review did not choose to ignore."""
         review_id = dict(self.lineage.known_schemas).get(schema_hash, 0)
         if not (mapping := mappings_of(self._connection, self.lineage).get(review_id)):
             raise Conflict("the table's schema on the device is not an approved one")
@@ -90,13 +92,13 @@ class Mirror:
 
     def _read(self, fetch: Callable[[], Iterable[MirrorRow]]) -> dict[str, MirrorRow]:
         rows = {row.key: row for row in fetch()}
-        for column, holders in self._kept_exactly(rows).items():
-            for key in self._not_nearest(column, holders):
+        for column, holders in self._rows_with_exact(rows).items():
+            for key in self._find_edited_keys(column, holders):
                 rows[key].values[column.source] = _EDITED
         return rows
 
-    def _kept_exactly(self, rows: dict[str, MirrorRow]) -> dict[MappedColumn, list[MirrorRow]]:
-        """By column, the rows whose value was read from `_exact`, and so says nothing of it."""
+    def _rows_with_exact(self, rows: dict[str, MirrorRow]) -> dict[MappedColumn, list[MirrorRow]]:
+        """Return, by column, the rows whose value came from `_exact` and not from the column."""
         holders = defaultdict(list)
         if rows and (kept := self._run("kept_exactly", [list(rows)])):
             columns = {
@@ -110,8 +112,11 @@ class Mirror:
                         holders[column].append(row)
         return holders
 
-    def _not_nearest(self, column: MappedColumn, rows: list[MirrorRow]) -> list[str]:
-        """Postgres compares, since only it knows what it made of the text that it was given."""
+    def _find_edited_keys(self, column: MappedColumn, rows: list[MirrorRow]) -> list[str]:
+        """Return the keys whose column no longer holds the nearest value to their `_exact`.
+
+        Postgres compares, since only it knows what it made of the text that it was given.
+        """
         table = self.lineage.source, self.lineage.mirror_tables[-1]
         is_there = column.name in column_types(self._connection, *table)
         cell = quoted("mirror", column.name) if is_there else "NULL"

@@ -30,13 +30,19 @@ _INBOX = 256
 
 
 def reconnect_delay(failures: int) -> float:
-    """Random over a widening range, so that a fleet does not come back all at once."""
+    """Return the seconds to wait before connecting again.
+
+    It is random over a widening range, so that a fleet does not come back all at once.
+    """
     return random.uniform(0.2, 1) * min(_FIRST_DELAY * 2.0 ** min(failures, 16), _LONGEST_DELAY)
 
 
-class Link:
-    """Each connection gets a new paho client, so nothing is queued across them. Receipts say what
-    has to be sent again, and the broker's acknowledgements only pace the sending."""
+class BrokerConnection:
+    """Publishes and receives the device's messages over MQTT, and reconnects when it must.
+
+    Each connection gets a new paho client, so nothing is queued across them. Receipts say what has
+    to be sent again, and the broker's acknowledgements only pace the sending.
+    """
 
     def __init__(self, broker: Broker) -> None:
         # Counts the connections that became ready. None while there is none.
@@ -53,13 +59,15 @@ class Link:
         self._sessions = self._failures = 0
         self._connect_at = self._connected_at = self._progress_at = 0.0
         self._patience = _FIRST_PATIENCE
-        self._was_heard = False
+        self._was_acknowledged = False
 
     @property
     def room(self) -> int:
+        """How many more bytes may be published before the broker acknowledges some."""
         return _BACKLOG - sum(self._unacknowledged.values())
 
     def publish(self, message: Message) -> None:
+        """Publish at QoS 1. Without a connection, the message is dropped."""
         if self._client and self.session:
             if not self._unacknowledged:
                 self._progress_at = time.monotonic()
@@ -68,7 +76,7 @@ class Link:
             self._unacknowledged[sent.mid] = len(message.payload)
 
     def poll(self, timeout: float) -> list[Message]:
-        """Move traffic for up to `timeout` seconds, and return what came."""
+        """Send and receive for up to `timeout` seconds, and return the messages that came."""
         if self._client is None:
             if time.monotonic() < self._connect_at:
                 time.sleep(timeout)
@@ -76,27 +84,31 @@ class Link:
             self._connect()
         try:
             if self._client:
-                self._pump(self._client, timeout)
+                self._run_network_loop(self._client, timeout)
         except OSError as error:
             self._failure = f"lost the connection to {self._address}: {error}"
-        is_owed = self._unacknowledged or not self.session
-        if not self._failure and is_owed and time.monotonic() - self._progress_at > self._patience:
+        awaits_ack = self._unacknowledged or not self.session
+        if (
+            not self._failure
+            and awaits_ack
+            and time.monotonic() - self._progress_at > self._patience
+        ):
             # A full queue at the broker looks like this, and so does a very slow line.
             self._failure = f"{self._address} acknowledged nothing for {self._patience:.0f} s"
             self._patience = min(2 * self._patience, _LONGEST_PATIENCE)
         if self._failure:
-            self._give_up(self._failure)
+            self._schedule_reconnect(self._failure)
         inbox, self._inbox = self._inbox, []
         return inbox
 
     def close(self) -> None:
-        """Leave, after a moment for the broker to take what it was last given."""
+        """Disconnect, after up to a second for the broker to acknowledge what was published."""
         deadline = time.monotonic() + 1
         while self.session and self._unacknowledged and time.monotonic() < deadline:
             self.poll(0.05)
-        self._drop()
+        self._disconnect()
 
-    def _pump(self, client: mqtt.Client, timeout: float) -> None:
+    def _run_network_loop(self, client: mqtt.Client, timeout: float) -> None:
         while True:  # paho reads about one packet a call.
             before = len(self._inbox), len(self._unacknowledged)
             if client.loop(timeout) != mqtt.MQTT_ERR_SUCCESS:
@@ -127,25 +139,25 @@ class Link:
         else:
             self._client, self._progress_at = client, time.monotonic()
 
-    def _give_up(self, failure: str) -> None:
+    def _schedule_reconnect(self, failure: str) -> None:
         now = time.monotonic()
-        if self._was_heard and now - self._connected_at > _STEADY_SECONDS:
+        if self._was_acknowledged and now - self._connected_at > _STEADY_SECONDS:
             self._failures = 0
         delay = reconnect_delay(self._failures)
         self._failures, self._connect_at = self._failures + 1, now + delay
         if failure != self.error:
             log.log(logging.ERROR if self.is_refused else logging.WARNING, "%s", failure)
         self.error, self._failure = failure, None
-        self._drop()
+        self._disconnect()
 
-    def _drop(self) -> None:
+    def _disconnect(self) -> None:
         if self._client:
             with suppress(OSError):
                 self._client.disconnect()
             if connection := self._client.socket():
                 connection.close()
         self._client, self.session, self._unacknowledged = None, None, {}
-        self._was_heard = False
+        self._was_acknowledged = False
 
     def _on_connect(self, client: mqtt.Client, _: Any, __: Any, code: ReasonCode, ___: Any) -> None:
         if not code.is_failure:
@@ -172,7 +184,7 @@ class Link:
     def _on_publish(self, _: Any, __: Any, mid: int, *___: Any) -> None:
         # Only the acknowledged one goes: a message that was passed over stays in paho's memory.
         self._unacknowledged.pop(mid, None)
-        self._progress_at, self._was_heard = time.monotonic(), True
+        self._progress_at, self._was_acknowledged = time.monotonic(), True
 
 
 def _tls_context(broker: Broker) -> ssl.SSLContext | None:
