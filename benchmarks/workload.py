@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tidegate.mirror.writes import quoted
+from tidegate.mirror.tables import quoted
 from tidegate.store.database import Connection
 from tidegate.testing.script import TableScript, uuid7
 

@@ -8,7 +8,7 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from tidegate.schemas.events import ControlRequested
-from tidegate.store import controls, lineages, positions, staging
+from tidegate.store import controls, devices, lineages, staging
 from tidegate.store.database import connect
 from tidegate.store.migrate import migrate
 
@@ -34,8 +34,8 @@ ROWS_READ = """
     WHERE relnamespace = 'tidegate'::regnamespace
 """
 STEPS = {
-    "find devices": lambda db: positions.device_ids(db, 1, NAMES),
-    "register a device": lambda db: positions.device_ids(db, 1, {"new", *NAMES}),
+    "find devices": lambda db: devices.device_ids(db, 1, NAMES),
+    "register a device": lambda db: devices.device_ids(db, 1, {"new", *NAMES}),
     "lock by table": lambda db: lineages.lock_by_table(db, [(n, "t") for n in WANTED]),
     "count tables": lambda db: lineages.count_tables(db, set(WANTED)),
     "save": lambda db: lineages.save(db, lineages.lock_by_id(db, WANTED), []),

@@ -22,29 +22,50 @@ class Span(NamedTuple):
 
 
 def write_succeeded(lineage: Lineage, span: Span, out: Decisions) -> None:
+    """Reset the failure count, and announce the rows that were written."""
     lineage.materialization_failure_count = 0
     lineage.materialization_last_error = lineage.mirror_wait_reason = None
-    out.announce(SegmentMaterialized, lineage, **span._asdict())
+    out.emit(
+        SegmentMaterialized(
+            **out.next_header(lineage),
+            journal_epoch=span.journal_epoch,
+            row_count=span.row_count,
+            first_commit_seq=span.first_commit_seq,
+            last_commit_seq=span.last_commit_seq,
+        )
+    )
 
 
 def write_delayed(lineage: Lineage, reason: str, out: Decisions) -> None:
-    """A lock or a full disk passes by itself, so it never counts toward the breaker."""
+    """Put off the next write after a transient error, which never counts toward the breaker."""
     lineage.mirror_wait_reason = reason
     lineage.replay_at = out.now + RETRY_AFTER
 
 
 def write_failed(lineage: Lineage, span: Span, error: str, policy: Policy, out: Decisions) -> None:
+    """Count a permanent error, and pause the lineage when the count reaches the limit."""
     lineage.materialization_failure_count += 1
     lineage.materialization_last_error = error
     lineage.mirror_wait_reason = None
     lineage.replay_at = out.now + RETRY_AFTER
     count = lineage.materialization_failure_count
-    out.announce(SegmentFailed, lineage, error=error, failure_count=count, **span._asdict())
+    out.emit(
+        SegmentFailed(
+            **out.next_header(lineage),
+            journal_epoch=span.journal_epoch,
+            row_count=span.row_count,
+            first_commit_seq=span.first_commit_seq,
+            last_commit_seq=span.last_commit_seq,
+            error=error,
+            failure_count=count,
+        )
+    )
     if count >= policy.materialization_failure_limit:
         set_hold(lineage, Hold.MATERIALIZATION, f"{count} mirror writes failed: {error}", out)
 
 
 def reset(lineage: Lineage, actor: str, *, resume: bool, out: Decisions) -> None:
+    """Clear the error and its hold. Without `resume`, an operator's hold takes its place."""
     if lineage.materialization_last_error is None:
         raise Conflict("this lineage has no materialization error")
     lineage.materialization_failure_count, lineage.materialization_last_error = 0, None

@@ -38,7 +38,7 @@ class Upserts(Struct):
 
 
 class NetChange(Struct):
-    """For one lineage. The deletes come first; no key is upserted twice."""
+    """What one lineage's segments do to the mirror. Deletes come first; no key is there twice."""
 
     deletes: dict[str, Version]
     upserts: list[Upserts]
@@ -62,7 +62,7 @@ def cut_segment(
 
 
 def span_of(segments: Sequence[Segment]) -> Span:
-    """Counts every row. The range is that of the last epoch, since numbers restart."""
+    """Sum up segments. All rows count, but the range is the last epoch's, since numbers restart."""
     last = [each for each in segments if each.epoch_rank == segments[-1].epoch_rank]
     return Span(
         last[0].batch.journal_epoch,

@@ -14,6 +14,7 @@ from tidegate.schemas.rejections import Code, Refused
 
 
 def set_hold(lineage: Lineage, hold: Hold, reason: str, out: Decisions) -> None:
+    """Add a hold. The first one that pauses the device sends it a pause."""
     if hold in lineage.holds:
         return
     was_paused = lineage.device_paused
@@ -21,12 +22,21 @@ def set_hold(lineage: Lineage, hold: Hold, reason: str, out: Decisions) -> None:
     if lineage.device_paused and not was_paused:
         lineage.bytes_since_pause = 0
         send_control(lineage, out)
-    names = [each.value for each in Hold if each in lineage.holds]
-    figures = _figures(lineage)
-    out.announce(IngestionPaused, lineage, hold=hold.value, holds=names, reason=reason, **figures)
+    out.emit(
+        IngestionPaused(
+            **out.next_header(lineage),
+            hold=hold.value,
+            holds=[each.value for each in Hold if each in lineage.holds],
+            reason=reason,
+            staged_rows=lineage.staged_rows,
+            staged_bytes=lineage.staged_bytes,
+            server_watermark=lineage.server_watermark,
+        )
+    )
 
 
 def release_hold(lineage: Lineage, hold: Hold, out: Decisions) -> None:
+    """Remove a hold. Removing the last one that pauses the device sends it a resume."""
     if lineage.holds.pop(hold, None) is None:
         return
     if hold is Hold.VOLUME:
@@ -34,22 +44,30 @@ def release_hold(lineage: Lineage, hold: Hold, out: Decisions) -> None:
     if hold in PAUSES_DEVICE and not lineage.device_paused:
         send_control(lineage, out)
     if not lineage.holds:
-        out.announce(IngestionResumed, lineage, released_hold=hold.value, **_figures(lineage))
+        out.emit(
+            IngestionResumed(
+                **out.next_header(lineage),
+                released_hold=hold.value,
+                staged_rows=lineage.staged_rows,
+                staged_bytes=lineage.staged_bytes,
+                server_watermark=lineage.server_watermark,
+            )
+        )
 
 
 def send_control(lineage: Lineage, out: Decisions) -> None:
     """Tell the device the present state. This supersedes any earlier control."""
     reasons = [note.reason for hold, note in lineage.holds.items() if hold in PAUSES_DEVICE]
-    event = out.announce(
-        ControlRequested,
-        lineage,
-        control_id="",
+    header = out.next_header(lineage)
+    control = ControlRequested(
+        **header,
+        control_id=stable_id("control", header["event_id"]),
         control_kind="pause_lineage" if reasons else "resume_lineage",
         server_watermark=lineage.server_watermark,
         journal_epoch=lineage.journal_epoch,
         reason="; ".join(reasons) if reasons else None,
     )
-    event.control_id = stable_id("control", event.event_id)
+    out.emit(control)
 
 
 def over_cap(rows: int, size: int, caps: Caps) -> str | None:
@@ -70,17 +88,24 @@ def source_has_room(source_bytes: int, policy: Policy) -> bool:
     return source_bytes * 100 < limit * policy.resume_threshold_percent
 
 
-def check_ceiling(lineage: Lineage, policy: Policy) -> None:
-    """Take what was on its way at the pause, but no more from a device that ignores it."""
-    if lineage.device_paused and lineage.bytes_since_pause >= policy.bytes_in_transit:
-        detail = f"{lineage.bytes_since_pause} bytes were staged since the device was told to pause"
+def check_ceiling(lineage: Lineage, policy: Policy, uncounted_bytes: int = 0) -> None:
+    """Refuse a batch from a device that ignores its pause. What was on its way then is taken.
+
+    `uncounted_bytes` are admitted for staging, and have not been through `stage` yet.
+    """
+    since_pause = lineage.bytes_since_pause + uncounted_bytes
+    if lineage.device_paused and since_pause >= policy.bytes_in_transit:
+        detail = f"{since_pause} bytes were staged since the device was told to pause"
         raise Refused(Code.LINEAGE_OVER_CAPACITY, detail)
 
 
 def stage(
     lineage: Lineage, rows: int, size: int, policy: Policy, source_bytes: int, out: Decisions
 ) -> None:
-    """Count one batch in. `source_bytes` is all that the source has staged, with this batch."""
+    """Count a staged batch, and pause the lineage if it or its source is now over its cap.
+
+    `source_bytes` is all that the source has staged, with this batch.
+    """
     lineage.staged_batches += 1
     lineage.staged_rows += rows
     lineage.staged_bytes += size
@@ -95,7 +120,7 @@ def stage(
 
 
 def unstage(lineage: Lineage, batches: int, rows: int, size: int, out: Decisions) -> None:
-    """Count batches out. The lineage goes to the back of the line for replay."""
+    """Take batches off the staged counts, and put the lineage last in line for replay."""
     lineage.staged_batches -= batches
     lineage.staged_rows -= rows
     lineage.staged_bytes -= size
@@ -107,6 +132,7 @@ def unstage(lineage: Lineage, batches: int, rows: int, size: int, out: Decisions
 
 
 def await_review(lineage: Lineage, review_id: int, out: Decisions) -> None:
+    """Hold the lineage until this review is approved."""
     if review_id not in lineage.awaited_reviews:
         lineage.awaited_reviews.append(review_id)
         set_hold(lineage, Hold.SCHEMA_REVIEW, f"schema review {review_id} is not approved", out)
@@ -115,7 +141,10 @@ def await_review(lineage: Lineage, review_id: int, out: Decisions) -> None:
 def reconsider(
     lineage: Lineage, policy: Policy, source_bytes: int, approved: Container[int], out: Decisions
 ) -> None:
-    """The sweep's rule. It never touches a breaker or an operator's hold."""
+    """Set or release the `volume` hold, and release `schema_review`, as the counts now stand.
+
+    It never touches a breaker's or an operator's hold.
+    """
     _hold_if_over_cap(lineage, policy, out)
     lineage.awaited_reviews = [each for each in lineage.awaited_reviews if each not in approved]
     if not lineage.awaited_reviews:
@@ -146,11 +175,3 @@ def _hold_if_over_cap(lineage: Lineage, policy: Policy, out: Decisions) -> None:
     caps = policy.caps(lineage.source_table)
     if reason := over_cap(lineage.staged_rows, lineage.staged_bytes, caps):
         set_hold(lineage, Hold.VOLUME, reason, out)
-
-
-def _figures(lineage: Lineage) -> dict[str, int]:
-    return {
-        "staged_rows": lineage.staged_rows,
-        "staged_bytes": lineage.staged_bytes,
-        "server_watermark": lineage.server_watermark,
-    }

@@ -16,13 +16,13 @@ _encoder = msgspec.json.Encoder(order="sorted")
 
 
 def row_key(pk: dict[str, Value]) -> str:
-    """Compact JSON with sorted names, or `#` and its SHA-256 where that is long."""
+    """Return the key as compact JSON with sorted names, or as `#` and its SHA-256 if long."""
     text = _encoder.encode({name: _key_value(value) for name, value in pk.items()}).decode()
     return text if len(text) <= MAX_KEY_LENGTH else f"#{hashlib.sha256(text.encode()).hexdigest()}"
 
 
 def row_keys(rows: Sequence[Row]) -> list[str]:
-    """`row_key` of each, without a Python call per row where the keys are plain."""
+    """Return `row_key` of each row, without a Python call per row where the keys are plain."""
     texts = rows.pks if isinstance(rows, UniformRows) else _plain_json([row.pk for row in rows])
     if texts and "\\u0000" not in "".join(texts) and max(map(len, texts)) <= MAX_KEY_LENGTH:
         return texts

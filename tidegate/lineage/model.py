@@ -3,14 +3,12 @@
 import uuid
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import TypedDict
 
 from msgspec import Struct
 
 from tidegate.schemas.batch import Kind
-from tidegate.schemas.events import Event, LineageEvent
-
-E = TypeVar("E", bound=LineageEvent)
+from tidegate.schemas.events import Event
 
 _ID_SPACE = uuid.UUID("5d0c6f1e-8f0a-4f0b-9a43-7469646567a7")
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -87,6 +85,18 @@ class Lineage(Struct, kw_only=True):
             self.mirror_tables = [*(name for name in self.mirror_tables if name != table), table]
 
 
+class EventHeader(TypedDict):
+    """The fields that all events of a lineage have."""
+
+    event_id: str
+    occurred_at: datetime
+    source: str
+    device: str
+    source_table: str
+    lineage_id: int
+    state_version: int
+
+
 class Decisions:
     """The events of one transaction. They commit with the lineages that they tell of."""
 
@@ -96,13 +106,14 @@ class Decisions:
         self.clock_version = (now - _UNIX_EPOCH) // _MICROSECOND
 
     def next_version(self, lineage: Lineage) -> int:
-        """The clock keeps versions rising when Postgres is restored from a backup."""
+        """Raise the lineage's version. It follows the clock, so it rises after a restore too."""
         lineage.state_version = max(lineage.state_version + 1, self.clock_version)
         return lineage.state_version
 
-    def announce(self, kind: type[E], lineage: Lineage, **fields: Any) -> E:
+    def next_header(self, lineage: Lineage) -> EventHeader:
+        """Give the lineage a new version, and return the fields that its next event starts with."""
         version = self.next_version(lineage)
-        event = kind(
+        return EventHeader(
             event_id=stable_id(lineage.source, lineage.device, lineage.source_table, version),
             occurred_at=self.now,
             source=lineage.source,
@@ -110,10 +121,10 @@ class Decisions:
             source_table=lineage.source_table,
             lineage_id=lineage.id,
             state_version=version,
-            **fields,
         )
+
+    def emit(self, event: Event) -> None:
         self.events.append(event)
-        return event
 
 
 def stable_id(*parts: object) -> str:

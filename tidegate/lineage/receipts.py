@@ -21,6 +21,7 @@ class Claim(Struct):
 def table_receipt(
     lineage: Lineage | None, claim: Claim, outranked: Container[str | None], out: Decisions
 ) -> TableReceipt:
+    """Say how far a table is durable, and whether to continue, resend or send a snapshot."""
     watermark, wants_snapshot = 0, claim.journal_epoch in outranked
     if lineage and claim.journal_epoch == lineage.journal_epoch:
         watermark, wants_snapshot = lineage.server_watermark, lineage.snapshot_requested

@@ -47,7 +47,10 @@ def admit(
     *,
     retried: bool = False,
 ) -> Admission | None:
-    """None for a duplicate. Raises `Refused`. Changes nothing: `accept` does that."""
+    """Decide which rows of a batch are new. Returns None for a duplicate.
+
+    Raises `Refused` for a batch that is out of sequence. It changes nothing: `accept` does that.
+    """
     if lineage.epoch_rank and batch.kind != lineage.kind:
         detail = f"this table syncs as {lineage.kind}, so it cannot take {batch.kind}"
         raise Refused(Code.INVALID_PAYLOAD, detail)

@@ -27,7 +27,7 @@ def copy_new(
     parts: Sequence[Part],
     columns_of: Callable[[Part], Columns],
 ) -> Sequence[Part]:
-    """Returns the parts that were not written: all of them if a row exists after all, say.
+    """Write parts with COPY, and return those that were not written: all, if a row exists.
 
     `table` and `names` are quoted. Postgres takes in one part while the next is being made.
     """
@@ -52,12 +52,12 @@ def copy_new(
 
 
 def has_foreign_escape(json: bytes) -> bool:
-    """Of JSON's escapes, COPY's CSV and array literals know only a quote's and a backslash's."""
+    """Whether the JSON has an escape that CSV and array literals lack: any but for `"` and `\\`."""
     return b"\\" in json and b"\\" in json.replace(b"\\\\", b"").replace(b'\\"', b"")
 
 
 def _csv(columns: Columns) -> bytes | None:
-    """Lines of JSON arrays are CSV but for their brackets, unless an escape is one CSV lacks."""
+    """Encode rows as CSV by way of JSON. Returns None if they need an escape that CSV lacks."""
     lines = _encode_lines(zip(*columns, strict=True))
     if has_foreign_escape(lines):
         return None

@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from tidegate.errors import Invalid
 from tidegate.mapping.model import Choices, MappedColumn, Mapping, check_name, free_name
 from tidegate.mapping.proposal import propose
-from tidegate.mirror import writes
-from tidegate.mirror.writes import quoted
+from tidegate.mirror.tables import column_types, quoted
 from tidegate.schemas.values import Value
 from tidegate.store import reviews
 from tidegate.store.database import Connection
@@ -40,13 +39,13 @@ class Plan:
 def plan_approval(
     connection: Connection, review: Review, choices: Choices, samples: Sequence[dict[str, Value]]
 ) -> Plan:
-    """Raises `Invalid` for choices that cannot be followed."""
+    """Work out the mapping and the DDL. Raises `Invalid` for choices that cannot be followed."""
     approved = reviews.of_table(connection, review.source_id, review.source_table, "approved")
     others = [other for other in approved if other.id != review.id]
     base = reviews.compared_with(connection, review)
     precedents = [each.mapping for each in (review, base, *others) if each and each.mapping]
     table = _table(connection, review, base, choices.table)
-    present = writes.column_types(connection, review.source, table)
+    present = column_types(connection, review.source, table)
     proposal = propose(review.schema, samples, table, precedents, choices, present)
     plan = Plan(proposal.mapping, proposal.notes)
     lost = _written(approved, table) - present.keys()
@@ -140,7 +139,7 @@ def _alter(plan: Plan, review: Review, present: dict[str, str], shared: set[str]
 
 
 def _follow_up(connection: Connection, plan: Plan, source: str, old: Mapping) -> None:
-    present = writes.column_types(connection, source, old.table)
+    present = column_types(connection, source, old.table)
     held = {column.source: column for column in old.columns if column.name in present}
     plan.needs_snapshot = not present
     plan.moves_values = bool(present) and plan.mapping.table != old.table

@@ -5,12 +5,13 @@ from datetime import datetime
 
 from msgspec import Struct
 from psycopg.errors import UndefinedTable
+from psycopg.rows import namedtuple_row
 
 from tidegate.errors import Conflict
 from tidegate.lineage.model import Lineage
 from tidegate.mapping.cells import from_cells
 from tidegate.mapping.model import Mapping
-from tidegate.mirror import writes
+from tidegate.mirror.tables import column_types, existing, quoted, run
 from tidegate.schemas.values import Value
 from tidegate.store import reviews
 from tidegate.store.database import Connection
@@ -32,7 +33,7 @@ class MirrorRow(Struct, gc=False):
 
 
 def mappings_of(connection: Connection, lineage: Lineage) -> dict[int, Mapping]:
-    """By review, the approved mappings of the lineage's table."""
+    """Return the approved mappings of the lineage's table, by review."""
     approved = reviews.of_table(connection, lineage.source_id, lineage.source_table, "approved")
     return {review.id: review.mapping for review in approved if review.mapping}
 
@@ -45,7 +46,7 @@ def mirror_rows(
     keys: Collection[str] | None = None,
     limit: int | None = None,
 ) -> list[MirrorRow]:
-    """In order of key, from the mirror table that the lineage wrote last."""
+    """Read a lineage's rows in order of key, from the mirror table that it wrote last."""
     if not lineage.mirror_tables:
         return []
     condition = "_device = $1 AND _key > $2 AND ($3::text[] IS NULL OR _key = ANY ($3::text[]))"
@@ -65,8 +66,8 @@ def all_mirror_rows(connection: Connection, lineage: Lineage) -> Iterator[Mirror
 
 
 def rows_of_schema(connection: Connection, review: Review, mapping: Mapping) -> Iterator[MirrorRow]:
-    """Every device's rows that were written with this review's schema."""
-    if not writes.existing(connection, review.source, [mapping.table]):
+    """Yield every device's rows that were written with this review's schema."""
+    if not existing(connection, review.source, [mapping.table]):
         return
     where = (connection, review.source, mapping.table, {review.id: mapping})
     condition, last = "(_device, _key) > ($1, $2) AND _schema = $3", ["", ""]
@@ -84,21 +85,32 @@ def _read(
     values: Sequence[object],
     limit: int | None,
 ) -> list[MirrorRow]:
-    present = writes.column_types(connection, source, table)
+    present = column_types(connection, source, table)
     mapped = {column.name for mapping in mappings.values() for column in mapping.columns}
     names = [name for name in present if name in mapped]
-    texts = ", ".join(f"{writes.quoted(name)}::text" for name in names)
-    sample = "_ts, _row_id" if "_ts" in present else "NULL, NULL"
+    texts = ", ".join(f"{quoted(name)}::text" for name in names)
+    ts, row_id = ("_ts", "_row_id") if "_ts" in present else ("NULL", "NULL")
     query = (
-        f"SELECT _device, _key, _epoch, _seq, _schema, {sample}, _exact::text, "
-        f"ARRAY[{texts}]::text[] FROM {writes.quoted(source, table)} WHERE {condition} "
+        "SELECT _device AS device, _key AS key, _epoch AS epoch_rank, _seq AS commit_seq, "
+        f"_schema AS review_id, {ts} AS ts, {row_id} AS row_id, _exact::text AS exact, "
+        f"ARRAY[{texts}]::text[] AS cells FROM {quoted(source, table)} WHERE {condition} "
         f"ORDER BY _device, _key LIMIT {'ALL' if limit is None else int(limit)}"
     )
     rows, unmapped = [], Mapping(table, ())
-    for device, key, rank, seq, review_id, ts, row_id, exact, cells in writes.run(
-        connection, query, values
-    ):
-        by_name = dict(zip(names, cells, strict=True))
-        sent = from_cells(by_name, exact, mappings.get(review_id, unmapped))
-        rows.append(MirrorRow(device, key, rank, seq, review_id, sent, ts, row_id))
+    found = run(connection, query, values)
+    found.row_factory = namedtuple_row
+    for row in found:
+        cells = dict(zip(names, row.cells, strict=True))
+        rows.append(
+            MirrorRow(
+                device=row.device,
+                key=row.key,
+                epoch_rank=row.epoch_rank,
+                commit_seq=row.commit_seq,
+                review_id=row.review_id,
+                values=from_cells(cells, row.exact, mappings.get(row.review_id, unmapped)),
+                ts=row.ts,
+                row_id=row.row_id,
+            )
+        )
     return rows

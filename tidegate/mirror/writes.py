@@ -1,22 +1,20 @@
 """The statements that change mirror tables. Each covers any number of rows and devices."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import msgspec
-from psycopg import RawCursor
-from psycopg.pq import TransactionStatus
 
 from tidegate.mapping.cells import to_cells
 from tidegate.mapping.model import Mapping
 from tidegate.mirror.copy import FEWEST_ROWS, Columns, copy_new, has_foreign_escape
+from tidegate.mirror.tables import quoted, run
 from tidegate.schemas.batch import Kind, SampleRow
 from tidegate.schemas.uniform import UniformRows, commit_seqs, operations
 from tidegate.schemas.uplink import Row
-from tidegate.store.database import LOCK_TIMEOUT, Connection
+from tidegate.store.database import Connection
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("writes", __package__)
@@ -43,7 +41,7 @@ class Target:
 
 
 class _Part(NamedTuple):
-    """Its fields are of equal length."""
+    """Rows with their devices, keys and epochs, as lists of equal length."""
 
     devices: list[str]
     keys: list[str]
@@ -52,7 +50,7 @@ class _Part(NamedTuple):
 
 
 class Rows:
-    """No device has a key twice. Uniform rows stay as they came, and all others are merged."""
+    """Collects the rows of one upsert, in which no device may have a key twice."""
 
     def __init__(self) -> None:
         self._loose: list[Row] = []
@@ -74,35 +72,15 @@ class Rows:
         return [part for part in (self._merged, *self._uniform) if part.keys]
 
     def look_new(self) -> bool:
-        """Many inserts, none of which is from a snapshot that replaces an earlier epoch."""
+        """Whether these are many inserts, none from a snapshot that replaces an earlier epoch."""
         return sum(len(part.keys) for part in self.parts) >= FEWEST_ROWS and all(
             max(part.epoch_ranks) == 1 and operations(part.rows) == {"insert"}
             for part in self.parts
         )
 
 
-def quoted(*names: str) -> str:
-    return ".".join('"' + name.replace('"', '""') + '"' for name in names)
-
-
-def run(connection: Connection, statement: str, values: Sequence[object] = ()) -> RawCursor[Any]:
-    """For statements with users' names in them, where `%` must mean nothing. Parameters are $n."""
-    return RawCursor(connection).execute(statement.encode(), values or None)
-
-
-@contextmanager
-def impatiently(connection: Connection) -> Iterator[None]:
-    """Wait only briefly for locks that users hold. Rows can stage; other lineages cannot wait."""
-    connection.execute("SET LOCAL lock_timeout = '100ms'")
-    try:
-        yield
-    finally:
-        if connection.info.transaction_status is TransactionStatus.INTRANS:
-            connection.execute(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'".encode())
-
-
 def upsert(connection: Connection, target: Target, rows: Rows) -> None:
-    """A row that the mirror holds in a newer version stays as it is."""
+    """Insert or update rows. A row that the mirror holds in a newer version stays as it is."""
 
     def with_schema(part: _Part) -> Columns:
         return [[target.review_id] * len(part.keys), *_columns(target, part)]
@@ -119,7 +97,7 @@ def upsert(connection: Connection, target: Target, rows: Rows) -> None:
 def delete(
     connection: Connection, source: str, table: str, deletes: Sequence[tuple[str, str, int, int]]
 ) -> None:
-    """Each is a device, a key, and the version of the delete. A newer row stays."""
+    """Delete rows, each given by device, key and the delete's version. A newer row stays."""
     arrays = [_array(column) for column in zip(*deletes, strict=True)]
     run(connection, _on(source, table, "delete"), arrays)
 
@@ -133,19 +111,8 @@ def delete_device(connection: Connection, source: str, table: str, device: str) 
 
 
 def claim(connection: Connection, source: str, table: str) -> None:
-    """Fails at once if somebody has locked the whole table against writes."""
+    """Take the table's write lock, failing at once if somebody has locked the whole table."""
     run(connection, _on(source, table, "claim"))
-
-
-def existing(connection: Connection, source: str, tables: Collection[str]) -> set[str]:
-    """An operator may have dropped some."""
-    found = connection.execute(_SQL["existing"], [source, list(tables)]) if tables else ()
-    return {name for (name,) in found}
-
-
-def column_types(connection: Connection, source: str, table: str) -> dict[str, str]:
-    """As the table really is, in the words of `ColumnType`. Empty if there is no such table."""
-    return dict(connection.execute(_SQL["column_types"], [source, table]).fetchall())
 
 
 def _on(source: str, table: str, statement: str) -> str:
@@ -153,7 +120,7 @@ def _on(source: str, table: str, statement: str) -> str:
 
 
 def _columns(target: Target, part: _Part) -> Columns:
-    """In the order of `_typed_columns`."""
+    """Return the part's values, a list for each column of `_typed_columns`."""
     cells = to_cells(part.rows, target.mapping)
     own: Columns = [part.devices, part.keys, part.epoch_ranks, commit_seqs(part.rows), cells.exact]
     if target.kind == "telemetry":
@@ -187,7 +154,7 @@ def _upsert_statement(target: Target) -> str:
 
 
 def _array(values: Sequence[object]) -> str:
-    """A Postgres array literal. JSON is the same but for its brackets and most of its escapes."""
+    """Make a Postgres array literal. JSON is the same but for its brackets and some escapes."""
     json = msgspec.json.encode(values)
     if has_foreign_escape(json):
         return "{" + ",".join(map(_element, values)) + "}"

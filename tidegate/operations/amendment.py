@@ -21,7 +21,10 @@ _ROWS_AT_ONCE = 1000
 
 
 def update_mirrored_rows(work: UnitOfWork, before: Review, plan: Plan) -> None:
-    """Call it once the DDL has run and the new mapping is stored."""
+    """Move mirrored values to their new columns, and ask for snapshots of what is missing.
+
+    Call it once the DDL has run and the new mapping is stored.
+    """
     table = plan.mapping.table
     old = before.mapping or plan.mapping
     if plan.moves_values:

@@ -92,7 +92,7 @@ def resync(connection: Connection, seen: Iterable[Lineage], actor: str) -> list[
 
 
 def ask_for_snapshot(work: UnitOfWork, lineage: Lineage) -> None:
-    """Every receipt repeats the request until a new epoch arrives. The first goes out now."""
+    """Ask the device for a snapshot now, and again in every receipt until a new epoch arrives."""
     lineage.snapshot_requested = True
     claim = Claim(lineage.source_table, lineage.journal_epoch)
     send_receipt(work, lineage.device, [table_receipt(lineage, claim, (), work.out)])

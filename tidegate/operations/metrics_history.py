@@ -41,7 +41,7 @@ class Figures:
 def read_history(
     connection: Connection, source_id: int, start: datetime, step: timedelta, steps: int
 ) -> tuple[Figures, list[Figures]]:
-    """The whole period, and each step of it, the empty ones too."""
+    """Return the figures of the whole period, and of each step of it, even if empty."""
     periods: defaultdict[datetime | None, dict[str, float]] = defaultdict(dict)
     values = {"source_id": source_id, "start": start, "end": start + step * steps, "step": step}
     for at, name, value in connection.execute(_SQL["history"], values):

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from tidegate.lineage.model import Hold
 from tidegate.operations.diagnosis.pipeline import WORKER_SILENT_SECONDS
-from tidegate.store.database import Connection
+from tidegate.store.database import Connection, fetch_named
 from tidegate.store.queries import load_queries
 from tidegate.store.sources import SourceView
 
@@ -32,31 +32,30 @@ class Tally:
 def tally_sources(
     connection: Connection, sources: Sequence[SourceView]
 ) -> tuple[Tally, dict[int, Tally]]:
-    """All of them together, and each by its id."""
+    """Count for all the sources together, and for each by its id."""
     by_id = {source.id: source for source in sources}
     whole = Tally(devices=sum(source.devices for source in sources))
     each = {source.id: Tally(devices=source.devices) for source in sources}
-    counts = connection.execute(_SQL["counts"], [list(by_id)])
-    for source_id, lineages, reviews, controls, letters in counts:
-        for counted in (whole, each[source_id]):
-            counted.lineages += lineages
-            counted.queued_reviews += reviews
-            counted.open_controls += controls
-            counted.dead_letters += letters
-    behind = connection.execute(_SQL["behind"], [list(by_id)])
-    for source_id, table, holds, lineages, rows, size, most_rows, most_bytes in behind:
-        caps = by_id[source_id].policy.caps(table)
-        for counted in (whole, each[source_id]):
-            counted.paused += lineages if holds else 0
-            counted.staged_rows += rows
-            counted.staged_bytes += size
-            counted.fullest = max(counted.fullest, most_rows / caps.rows, most_bytes / caps.bytes)
-            for hold in holds:
-                counted.holds[Hold(hold)] += lineages
+    for row in fetch_named(connection, _SQL["counts"], [list(by_id)]):
+        for counted in (whole, each[row.source_id]):
+            counted.lineages += row.lineages
+            counted.queued_reviews += row.queued_reviews
+            counted.open_controls += row.open_controls
+            counted.dead_letters += row.dead_letters
+    for row in fetch_named(connection, _SQL["behind"], [list(by_id)]):
+        caps = by_id[row.source_id].policy.caps(row.source_table)
+        fullest = max(row.most_rows / caps.rows, row.most_bytes / caps.bytes)
+        for counted in (whole, each[row.source_id]):
+            counted.paused += row.lineages if row.holds else 0
+            counted.staged_rows += row.staged_rows
+            counted.staged_bytes += row.staged_bytes
+            counted.fullest = max(counted.fullest, fullest)
+            for hold in row.holds:
+                counted.holds[Hold(hold)] += row.lineages
     return whole, each
 
 
 def live_workers(connection: Connection) -> tuple[datetime, int]:
-    """The database's time, and how many workers have just shown a sign of life."""
+    """Return the database's time, and how many workers have a recent heartbeat."""
     now, count = connection.execute(_SQL["workers"], [WORKER_SILENT_SECONDS]).fetchall()[0]
     return now, count

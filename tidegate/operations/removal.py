@@ -5,8 +5,9 @@ import psycopg
 from tidegate.errors import Conflict, Unavailable
 from tidegate.lineage.model import Lineage
 from tidegate.mirror import writes
+from tidegate.mirror.tables import existing, quoted, run, short_lock_timeout
 from tidegate.store import locks
-from tidegate.store.database import Connection, describe, is_transient
+from tidegate.store.database import Connection, describe, fetch_named, is_transient
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.queries import load_queries
 
@@ -14,7 +15,7 @@ _SQL = load_queries("removal", __package__)
 
 
 def remove_lineage(connection: Connection, lineage: Lineage) -> None:
-    """With its mirror rows. The caller holds its lock."""
+    """Remove a lineage and its mirror rows. The caller holds its lock."""
     if not locks.pin_mappings(connection, lineage.source_id, [lineage.source_table]):
         raise Conflict("an approval is changing the mirror just now: try again")
     _empty_mirrors(connection, lineage.source, lineage.mirror_tables, lineage.device)
@@ -24,26 +25,26 @@ def remove_lineage(connection: Connection, lineage: Lineage) -> None:
 def remove_lineages(
     connection: Connection, source_id: int, device_id: int | None = None, *, keep_mirror: bool
 ) -> None:
-    """Those of a device, or of a whole source. Call it in a transaction."""
+    """Remove the lineages of a device, or of a whole source. Call it in a transaction."""
     locks.fence_source(connection, source_id)
     scope = {"source_id": source_id, "device_id": device_id}
-    source, device, ids, tables = connection.execute(_SQL["find"], scope).fetchall()[0]
-    connection.execute(_SQL["lineages"], {"ids": ids})
+    (found,) = fetch_named(connection, _SQL["find"], scope)
+    connection.execute(_SQL["lineages"], {"ids": found.lineage_ids})
     connection.execute(_SQL["controls"], scope)
     notify(connection, Signal.LINEAGES)
     if keep_mirror:
         return
     if device_id is None:
-        _drop_mirrors(connection, source, tables)
+        _drop_mirrors(connection, found.source, found.tables)
     else:
-        _empty_mirrors(connection, source, tables, device)
-        connection.execute(_SQL["dead_letters"], [source_id, device])
+        _empty_mirrors(connection, found.source, found.tables, found.device)
+        connection.execute(_SQL["dead_letters"], [source_id, found.device])
 
 
 def _empty_mirrors(connection: Connection, source: str, tables: list[str], device: str) -> None:
-    for table in sorted(writes.existing(connection, source, tables)):
+    for table in sorted(existing(connection, source, tables)):
         try:
-            with writes.impatiently(connection):  # Ingest waits for the locks that we hold.
+            with short_lock_timeout(connection):  # Ingest waits for the locks that we hold.
                 writes.delete_device(connection, source, table, device)
         except psycopg.errors.LockNotAvailable:
             raise Unavailable(f"somebody has locked the rows in {table}: try again") from None
@@ -54,11 +55,11 @@ def _empty_mirrors(connection: Connection, source: str, tables: list[str], devic
 
 
 def _drop_mirrors(connection: Connection, source: str, tables: list[str]) -> None:
-    """What users made themselves is never dropped: neither a view, nor a table in the schema."""
+    """Drop the mirror tables and their schema, but never a view or a table that users made."""
     try:
-        if names := ", ".join(writes.quoted(source, table) for table in tables):
-            writes.run(connection, f"DROP TABLE IF EXISTS {names}")
-            writes.run(connection, f"DROP SCHEMA IF EXISTS {writes.quoted(source)}")
+        if names := ", ".join(quoted(source, table) for table in tables):
+            run(connection, f"DROP TABLE IF EXISTS {names}")
+            run(connection, f"DROP SCHEMA IF EXISTS {quoted(source)}")
     except psycopg.Error as error:
         if is_transient(error):
             raise

@@ -50,7 +50,8 @@ def reject(
             raise Conflict(f"review {review.id} is approved: approve it again to amend its mapping")
         if review.status == "queued":
             review = reviews.decide(connection, review, None, actor, reason)
-            reviews.announce(ReviewRejected, review, work.out, actor=actor, reason=reason)
+            header = reviews.event_header(review, work.out.now)
+            work.out.emit(ReviewRejected(**header, actor=actor, reason=reason))
             detail = {"source_table": review.source_table, "reason": reason}
             record_action(connection, actor, "review.reject", review.source, str(review.id), detail)
         return review

@@ -10,8 +10,9 @@ import psycopg
 from tidegate.errors import Conflict, Invalid
 from tidegate.mapping.model import Choices
 from tidegate.mapping.schema import Classification, classify, nearest
-from tidegate.mirror import reads, writes
+from tidegate.mirror import reads
 from tidegate.mirror.ddl import Plan, plan_approval, register_table
+from tidegate.mirror.tables import run, short_lock_timeout
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.schemas.events import ReviewApproved
 from tidegate.schemas.values import Value
@@ -30,7 +31,7 @@ _COMPATIBLE = (Classification.COMPATIBLE_MAPPED, Classification.COMPATIBLE_ADDIT
 
 
 def sample_rows(connection: Connection, review: Review) -> list[dict[str, Value]]:
-    """Rows with this schema: staged ones, or else mirrored ones."""
+    """Return some rows with this schema: staged ones, or else mirrored ones."""
     staged = staging.sample_rows(connection, review.id, review.schema.kind)
     if staged or not review.mapping:
         return staged
@@ -52,7 +53,7 @@ def approve_by_policy(
     if len(approved) >= MOST_APPROVED_BY_POLICY:
         return None
     try:
-        with writes.impatiently(connection), connection.transaction():
+        with short_lock_timeout(connection), connection.transaction():
             locks.lock_mappings(connection, review.source_id, review.source_table)
             review = reviews.get_review(connection, review.id)
             if review.status != "queued":
@@ -71,7 +72,7 @@ def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> 
     connection, table = work.connection, plan.mapping.table
     with refusal_as_conflict(table):
         for statement in plan.ddl:
-            writes.run(connection, statement)
+            run(connection, statement)
         register_table(connection, review, table)
         approved = reviews.decide(connection, review, plan.mapping, actor, None)
     _reclassify_queued(connection, review)
@@ -79,7 +80,8 @@ def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> 
     detail = {"source_table": review.source_table, "mirror_table": table}
     record_action(connection, actor, action, review.source, str(review.id), detail)
     notify(connection, Signal.LINEAGES)
-    reviews.announce(ReviewApproved, approved, work.out, actor=actor, mirror_table=table)
+    header = reviews.event_header(approved, work.out.now)
+    work.out.emit(ReviewApproved(**header, actor=actor, mirror_table=table))
     return approved
 
 

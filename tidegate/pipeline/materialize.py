@@ -1,52 +1,90 @@
 """Writes accepted batches to the mirror, so that one lineage's failure harms no other.
 
-Everything goes in together. Only if that fails is it halved, until what fails stands alone.
+Everything goes in together. If that fails, the write is halved until the failure is isolated.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import psycopg
 from psycopg.errors import LockNotAvailable
 
-from tidegate.lineage import breaker
-from tidegate.lineage.changes import NetChange, Segment, net_change, span_of
+from tidegate.lineage.changes import NetChange, Segment, net_change
+from tidegate.lineage.model import Lineage
 from tidegate.mirror import writes
+from tidegate.mirror.tables import existing, short_lock_timeout
 from tidegate.mirror.writes import Target
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.store import ledger
-from tidegate.store.database import describe, is_transient
+from tidegate.store.database import is_transient
 from tidegate.store.metrics import Metric
 
 Run: TypeAlias = Sequence[Segment]
 """One lineage's segments, in the order in which they were accepted."""
 
 
-def materialize(work: UnitOfWork, targets: Targets, segments: Sequence[Segment]) -> set[Segment]:
-    """Returns those that were written. Of each lineage's, they are the first so many."""
+class WriteResult(NamedTuple):
+    """How the mirror write went for one lineage. `error` is why the rest was not written."""
+
+    lineage: Lineage
+    written: Run
+    unwritten: Run
+    error: psycopg.Error | None
+
+
+class Placement(NamedTuple):
+    """Where an ingest transaction's segments went."""
+
+    writes: list[WriteResult]
+    staged: list[Segment]
+
+
+def mirror_or_stage(work: UnitOfWork, targets: Targets, segments: Sequence[Segment]) -> Placement:
+    """Write to the mirror the segments that may go there now, and stage all the others.
+
+    A segment waits behind anything staged, so that the mirror sees a lineage's changes in order.
+    """
+    ready, waiting = [], set()
+    for segment in segments:
+        lineage = segment.lineage
+        if (
+            lineage.staged_batches
+            or lineage.mirror_stopped
+            or lineage.id in waiting
+            or not targets.get(lineage.source_table, segment.review_id)
+        ):
+            waiting.add(lineage.id)
+        else:
+            ready.append(segment)
+    results = materialize(work, targets, ready)
+    written = {segment for result in results for segment in result.written}
+    staged = [segment for segment in segments if segment not in written]
+    work.stage(staged)
+    return Placement(results, staged)
+
+
+def materialize(
+    work: UnitOfWork, targets: Targets, segments: Sequence[Segment]
+) -> list[WriteResult]:
+    """Write segments to the mirror. Each lineage's are written in order, up to one that fails."""
     if not segments:
-        return set()
+        return []
     runs: defaultdict[int, list[Segment]] = defaultdict(list)
     for segment in segments:
         runs[segment.lineage.id].append(segment)
     writer = _Writer(work, targets)
-    with writes.impatiently(work.connection):
+    with short_lock_timeout(work.connection):
         writer.write(sorted(runs.values(), key=lambda run: run[0].lineage.source_table))
-    for run in runs.values():
-        lineage, written = run[0].lineage, [each for each in run if each in writer.written]
-        if written:
-            breaker.write_succeeded(lineage, span := span_of(written), work.out)
-            work.metrics[Metric.ROWS_MIRRORED] += span.row_count
-        if error := writer.errors.get(lineage.id):
-            if is_transient(error):
-                breaker.write_delayed(lineage, describe(error), work.out)
-            else:
-                span = span_of([run[len(written)]])
-                breaker.write_failed(lineage, span, describe(error), work.policy, work.out)
-    return writer.written
+    results = []
+    for lineage_id, run in runs.items():
+        written = [each for each in run if each in writer.written]
+        error = writer.errors.get(lineage_id)
+        results.append(WriteResult(run[0].lineage, written, run[len(written) :], error))
+    work.metrics[Metric.ROWS_MIRRORED] += sum(len(each.rows) for each in writer.written)
+    return results
 
 
 class _Writer:
@@ -67,13 +105,13 @@ class _Writer:
         except psycopg.Error as error:
             if self._connection.broken:
                 raise
-            self._narrow(runs, error)
+            self._isolate_failure(runs, error)
         else:
             for segment in chain.from_iterable(runs):
                 self.written.add(segment)
                 segment.lineage.wrote_to(self.target(segment).mapping.table)
 
-    def _narrow(self, runs: Sequence[Run], error: psycopg.Error) -> None:
+    def _isolate_failure(self, runs: Sequence[Run], error: psycopg.Error) -> None:
         lineage = runs[0][0].lineage
         if isinstance(error, LockNotAvailable):
             # It has waited once. Waiting again for each half would hold up the whole source.
@@ -105,7 +143,7 @@ class _Writer:
         removing = [
             (run, change) for run, change in changes if change.deletes or change.complete_rank
         ]
-        reach = self._reach([run for run, _ in removing])
+        reach = self._tables_to_delete_from([run for run, _ in removing])
         deletes: defaultdict[str, list[tuple[str, str, int, int]]] = defaultdict(list)
         for (run, change), tables in zip(removing, reach, strict=True):
             device = run[0].lineage.device
@@ -121,7 +159,9 @@ class _Writer:
                     connection, source, table, run[0].lineage.device, change.complete_rank
                 )
         unchained = [(run[0].lineage, change) for run, change in removing]
-        ledger.bury(connection, {each.id: c.deletes for each, c in unchained if not each.chained})
+        ledger.record_tombstones(
+            connection, {each.id: c.deletes for each, c in unchained if not each.chained}
+        )
 
     def _upsert(self, changes: Sequence[NetChange]) -> None:
         merged: dict[int, tuple[Target, writes.Rows]] = {}
@@ -136,15 +176,15 @@ class _Writer:
 
     def _net_change(self, run: Run) -> NetChange:
         late = [key for segment in run if segment.admission.late for key in segment.keys]
-        buried = ledger.tombstones(self._connection, run[0].lineage.id, late) if late else {}
-        return net_change(run, buried)
+        tombstones = ledger.tombstones(self._connection, run[0].lineage.id, late) if late else {}
+        return net_change(run, tombstones)
 
-    def _reach(self, runs: Sequence[Run]) -> list[set[str]]:
-        """For each, the tables that it writes, and those that its lineage wrote and still exist."""
+    def _tables_to_delete_from(self, runs: Sequence[Run]) -> list[set[str]]:
+        """Return, for each run, the tables that it writes and those that its lineage once wrote."""
         now = [{self.target(segment).mapping.table for segment in run} for run in runs]
         earlier = [
             set(run[0].lineage.mirror_tables) - tables
             for run, tables in zip(runs, now, strict=True)
         ]
-        existing = writes.existing(self._connection, self._source, set().union(*earlier))
-        return [tables | (old & existing) for tables, old in zip(now, earlier, strict=True)]
+        present = existing(self._connection, self._source, set().union(*earlier))
+        return [tables | (old & present) for tables, old in zip(now, earlier, strict=True)]

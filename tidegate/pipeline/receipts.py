@@ -1,4 +1,4 @@
-"""Collects what chained devices are owed, and makes the receipts once all else is decided."""
+"""Makes the receipts for chained devices, once everything else in the transaction is decided."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -13,18 +13,20 @@ from tidegate.schemas.uplink import Status
 from tidegate.topics.mqtt import Down
 
 
-class Answers:
+class PendingReceipts:
+    """The batches and statuses of one transaction that still need a receipt."""
+
     def __init__(self) -> None:
         self._claims: defaultdict[str, dict[tuple[str, str | None], Claim]] = defaultdict(dict)
         self._statuses: list[tuple[str, Status]] = []
 
-    def to_batch(self, device: str, claim: Claim) -> None:
-        """One receipt answers all of a device's batches."""
+    def add_claim(self, device: str, claim: Claim) -> None:
+        """Note a batch. One receipt answers all of a device's batches."""
         merged = self._claims[device].setdefault((claim.source_table, claim.journal_epoch), claim)
         merged.published = max(merged.published, claim.published)
         merged.rejected = merged.rejected or claim.rejected
 
-    def to_status(self, device: str, status: Status) -> None:
+    def add_status(self, device: str, status: Status) -> None:
         self._statuses.append((device, status))
 
     def send(
@@ -33,6 +35,8 @@ class Answers:
         device_ids: Mapping[str, int],
         lineages: Mapping[tuple[int, str], Lineage],
     ) -> None:
+        """Send each device one receipt for its batches, and one for each status."""
+
         def answer(device: str, claims: Iterable[Claim], request_id: str | None = None) -> None:
             tables = []
             for claim in claims:
@@ -58,6 +62,7 @@ class Answers:
 def send_receipt(
     work: UnitOfWork, device: str, tables: list[TableReceipt], request_id: str | None = None
 ) -> None:
+    """Add a receipt to the downlinks that commit with the transaction."""
     limit = work.policy.in_flight_bytes
     receipt = Receipt(
         format_version=1, request_id=request_id, max_payload_bytes=limit, tables=tables

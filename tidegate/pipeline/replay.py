@@ -1,25 +1,22 @@
 """Moves staged batches to the mirror, a bounded amount at a time, taking lineages in turn."""
 
 import logging
-from collections import defaultdict
 
 from tidegate.errors import NotFound
 from tidegate.lineage import breaker, holds
 from tidegate.lineage.breaker import Span
 from tidegate.lineage.changes import Segment
 from tidegate.lineage.model import Lineage
+from tidegate.pipeline.holds import update_breakers
 from tidegate.pipeline.materialize import materialize
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import Outcome, UnitOfWork, unit_of_work
 from tidegate.store import staging
 from tidegate.store.database import Connection, is_transient, storable
 from tidegate.store.lineages import Share
-from tidegate.store.queries import load_queries
 from tidegate.store.staging import Place
 
 log = logging.getLogger(__name__)
-
-_SQL = load_queries("replay")
 
 ROUND_BYTES = 1_000_000
 # While one waits for Postgres, the other decodes.
@@ -27,27 +24,27 @@ REPLAY_LANES = 2
 
 
 def replay(connection: Connection, share: Share, lane: int) -> Outcome | float | None:
-    """One transaction, for one source. Each lane has lineages of its own.
+    """Replay one transaction's worth for the source that has waited longest.
 
-    With nothing to do, it returns the seconds until the next retry, or None if none is waiting.
+    Each lane has lineages of its own. With nothing to do, it returns the seconds until the next
+    retry, or None if none is waiting.
     """
-    values = share._asdict() | {"lane": lane, "lanes": REPLAY_LANES}
-    waiting = connection.execute(_SQL["waiting"], values).fetchall()
+    waiting = staging.replay_queue(connection, share, lane, REPLAY_LANES)
     if not waiting:
         return None
-    source, due_in = waiting[0][:2]
-    if due_in > 0:
-        return float(due_in)
+    source = waiting[0].source
+    if waiting[0].due_in > 0:
+        return waiting[0].due_in
     chosen, size = [], 0
-    for name, due_in, lineage_id, batch_bytes in waiting:
-        if name == source and due_in <= 0 and size < ROUND_BYTES:
-            chosen.append(lineage_id)
-            size += batch_bytes
-    return _replay_or_blame(connection, source, chosen)
+    for each in waiting:
+        if each.source == source and each.due_in <= 0 and size < ROUND_BYTES:
+            chosen.append(each.lineage_id)
+            size += each.next_batch_bytes
+    return _replay_isolating_faults(connection, source, chosen)
 
 
-def _replay_or_blame(connection: Connection, source: str, ids: list[int]) -> Outcome:
-    """A fault of Tidegate's own trips the breaker of the lineage that meets it, and no other."""
+def _replay_isolating_faults(connection: Connection, source: str, ids: list[int]) -> Outcome:
+    """Replay the lineages. A fault in Tidegate counts only against the lineage that meets it."""
     try:
         with unit_of_work(connection, source) as work:
             due = [
@@ -59,7 +56,7 @@ def _replay_or_blame(connection: Connection, source: str, ids: list[int]) -> Out
         if is_transient(error) or isinstance(error, NotFound):
             raise
         if len(ids) > 1:
-            return _replay_or_blame(connection, source, ids[: len(ids) // 2])
+            return _replay_isolating_faults(connection, source, ids[: len(ids) // 2])
         log.exception("replay of lineage %d failed", ids[0], extra={"source": source})
         with unit_of_work(connection, source) as work:
             for lineage in work.lock(ids):
@@ -80,13 +77,12 @@ def _replay(work: UnitOfWork, due: dict[int, Lineage]) -> None:
             postponed.add(lineage.id)
         else:
             places[staged.segment(lineage)] = Place(staged.lineage_id, staged.id)
-    written = materialize(work, targets, list(places))
-    staging.remove(connection, [places[segment] for segment in written])
-    runs = defaultdict(list)
-    for segment in written:
-        runs[segment.lineage.id].append(segment)
-    for lineage_id, run in runs.items():
-        rows, size = sum(len(each.rows) for each in run), sum(len(each.payload) for each in run)
-        holds.unstage(due[lineage_id], len(run), rows, size, work.out)
+    results = materialize(work, targets, list(places))
+    update_breakers(work, results)
+    staging.remove(connection, [places[each] for result in results for each in result.written])
+    for result in results:
+        if run := result.written:
+            rows, size = sum(len(each.rows) for each in run), sum(len(each.payload) for each in run)
+            holds.unstage(result.lineage, len(run), rows, size, work.out)
     for lineage_id in postponed:
         breaker.write_delayed(due[lineage_id], "an approval is changing the mirror table", work.out)

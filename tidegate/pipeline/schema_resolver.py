@@ -19,27 +19,34 @@ class SchemaResolver:
     def __init__(self, work: UnitOfWork, targets: Targets) -> None:
         self._work, self._targets = work, targets
         self._seen: dict[int | str, Review] = {}
+        self._awaited: dict[tuple[int, str], set[int]] = {}
+        """The unapproved reviews of each lineage, with those that this transaction has met."""
 
     def review_for(self, lineage: Lineage, batch: Batch) -> Review:
-        """Raises `Refused`, and has changed nothing then."""
+        """Find or open the batch's schema review. If it raises `Refused`, nothing changed."""
         known = dict(lineage.known_schemas)
         found = batch.columns or self._by_hash_alone(batch, known.get(batch.schema_hash))
         if isinstance(found, Columns):
             found = self._by_fingerprint(batch.source_table, fingerprint(batch, found)) or found
-        settled = isinstance(found, Review) and (
-            found.mapping or found.id in lineage.awaited_reviews
-        )
-        if not settled and len(lineage.awaited_reviews) >= MAX_UNAPPROVED:
+        key = (lineage.device_id, lineage.source_table)
+        awaited = self._awaited.get(key) or lineage.awaited_reviews
+        settled = isinstance(found, Review) and (found.mapping or found.id in awaited)
+        if not settled and len(awaited) >= MAX_UNAPPROVED:
             detail = f"{MAX_UNAPPROVED} schemas of this table already wait for a review"
             raise Refused(Code.TOO_MANY_LINEAGES, detail)
         review = found if isinstance(found, Review) else self._open(lineage, batch, found)
+        if not review.mapping:
+            self._awaited[key] = {*awaited, review.id}
         if known.pop(batch.schema_hash, None) != review.id:
             pairs = [*known.items(), (batch.schema_hash, review.id)]
             lineage.known_schemas = pairs[-_MAX_KNOWN_HASHES:]
         return review
 
     def _by_hash_alone(self, batch: Batch, last_id: int | None) -> Review | Columns:
-        """The columns last sent with the hash, or another device's, or else those of the rows."""
+        """Find the schema of a batch that lists no columns.
+
+        It is the one last sent with that hash, or another device's, or else that of the rows.
+        """
         if last_id is not None:
             review = self._by_id(batch.source_table, last_id)
             if not review.schema.inferred or review.schema.names.issuperset(batch.column_names()):
@@ -92,9 +99,10 @@ class SchemaResolver:
         review = reviews.find(work.connection, work.source.id, name)
         assert review
         if created:
-            reviews.announce(ReviewQueued, review, work.out, device=lineage.device)
+            header = reviews.event_header(review, work.out.now)
+            work.out.emit(ReviewQueued(**header, device=lineage.device))
             samples = [row.row for row in batch.rows if row.row is not None]
             if decided := approve_by_policy(work, review, samples):
-                self._targets.forget(table)
+                self._targets.invalidate(table)
                 return decided
         return review

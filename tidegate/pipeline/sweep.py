@@ -33,7 +33,7 @@ def sweep(connection: Connection, share: Share) -> Sweep:
     It tries the rule on unlocked copies, and locks only the lineages that would change.
     """
     result = Sweep([], [])
-    if not (behind := lineages.behind(connection, share)):
+    if not (behind := lineages.list_behind(connection, share)):
         return result
     policies = {source.id: source.policy for source in all_sources(connection)}
     totals = lineages.staged_bytes_of(connection, {each.source_id for each in behind})

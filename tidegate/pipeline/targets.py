@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from tidegate.mirror import writes
+from tidegate.mirror.tables import column_types
 from tidegate.mirror.writes import Target
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.store import locks, reviews
@@ -10,6 +10,8 @@ from tidegate.store.reviews import Review
 
 
 class Targets:
+    """Looks up where each approved schema's rows go, and keeps that fixed until the commit."""
+
     def __init__(self, work: UnitOfWork) -> None:
         self._connection, self._source = work.connection, work.source
         self._approved: dict[str, list[Review]] = {}
@@ -17,7 +19,7 @@ class Targets:
         self._targets: dict[int, Target] = {}
 
     def load(self, tables: Collection[str]) -> None:
-        """Two statements for them all, which would otherwise be two for each."""
+        """Pin and read the approved mappings of many tables, in two statements for them all."""
         if tables:
             self._pinned |= locks.pin_mappings(self._connection, self._source.id, tables)
             self._approved |= {table: [] for table in tables}
@@ -29,13 +31,13 @@ class Targets:
             self.load([source_table])
         return self._approved[source_table]
 
-    def forget(self, source_table: str) -> None:
-        """After an approval in this transaction."""
+    def invalidate(self, source_table: str) -> None:
+        """Drop what is cached of a table, after an approval in this transaction."""
         for review in self._approved.pop(source_table, ()):
             self._targets.pop(review.id, None)
 
     def get(self, source_table: str, review_id: int) -> Target | None:
-        """None unless it is approved, and no approval is changing the table just now."""
+        """Return the schema's target, or None if it is unapproved or an approval is changing it."""
         if review_id not in self._targets:
             approved = self.approved(source_table)
             review = next((each for each in approved if each.id == review_id), None)
@@ -54,5 +56,5 @@ class Targets:
             for column in other.mapping.columns
         } - {column.name for column in mapping.columns}
         if foreign:  # Dropping an old version's column must not break the new one.
-            foreign &= writes.column_types(self._connection, source, mapping.table).keys()
+            foreign &= column_types(self._connection, source, mapping.table).keys()
         return Target(source, review.id, review.schema.kind, mapping, tuple(sorted(foreign)))

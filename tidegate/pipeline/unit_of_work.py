@@ -1,11 +1,10 @@
 """One transaction on one source: its lineages, controls, events and metrics commit together."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tidegate.lineage import holds
 from tidegate.lineage.backlog import Backlog
 from tidegate.lineage.changes import Segment
 from tidegate.lineage.model import Decisions, Lineage
@@ -30,15 +29,14 @@ class Outcome:
 
 
 class UnitOfWork:
-    """Collects changes in memory. Nothing of it is written before `finish`."""
+    """Collects one transaction's changes in memory, until `flush` writes them."""
 
     def __init__(self, connection: Connection, source: Source, out: Decisions) -> None:
         self.connection, self.source, self.policy, self.out = connection, source, source.policy, out
         self.outcome = Outcome(source.name, events=out.events)
         self.metrics = self.outcome.metrics
         self.downlinks: list[Downlink] = []
-        self.to_stage: list[Segment] = []
-        """In the order in which they were accepted, which is the order of replay."""
+        self._to_stage: list[Segment] = []
         self.ledger = Ledger(connection)
         self._locked: dict[int, Lineage] = {}
         self._new: list[Lineage] = []
@@ -47,34 +45,40 @@ class UnitOfWork:
         self._added_bytes = 0
 
     def lock(self, ids: Collection[int]) -> list[Lineage]:
-        """Call this or `lock_tables` once only, so that locks are taken in order."""
-        return self._keep(lineages.lock_by_id(self.connection, ids))
+        """Lock and load lineages. Call this or `lock_tables` only once, to keep locks in order."""
+        return self._track(lineages.lock_by_id(self.connection, ids))
 
     def lock_tables(self, tables: Collection[tuple[int, str]]) -> list[Lineage]:
-        return self._keep(lineages.lock_by_table(self.connection, tables) if tables else [])
+        """Lock and load lineages by their device's id and their table's name."""
+        return self._track(lineages.lock_by_table(self.connection, tables) if tables else [])
 
     def create(self, lineage: Lineage) -> None:
         self._new.append(lineage)
 
     @property
     def source_bytes(self) -> int:
-        """All that the source has staged."""
+        """The bytes that the whole source has staged."""
         if self._stored_bytes is None:
             totals = lineages.staged_bytes_of(self.connection, [self.source.id])
             self._stored_bytes = totals[self.source.id]
         return self._stored_bytes + self._added_bytes
 
-    def count_staged(self, segment: Segment) -> None:
-        rows, size = len(segment.rows), len(segment.payload)
+    def add_source_bytes(self, size: int) -> int:
+        """Count newly staged bytes toward the source's total, and return that total."""
         self._added_bytes += size
-        self.metrics[Metric.ROWS_STAGED] += rows
-        holds.stage(segment.lineage, rows, size, self.policy, self.source_bytes, self.out)
+        return self.source_bytes
 
-    def finish(self) -> None:
+    def stage(self, segments: Sequence[Segment]) -> None:
+        """Put segments in staging, in the order in which they will be replayed."""
+        self._to_stage += segments
+        self.metrics[Metric.ROWS_STAGED] += sum(len(each.rows) for each in segments)
+
+    def flush(self) -> None:
+        """Write the lineages, staged batches, controls, outbox parcel and metrics."""
         connection, changed = self.connection, list(self._locked.values())
         lineages.save(connection, changed, self._new)
         self.ledger.save()
-        staging.insert(connection, self.to_stage)
+        staging.insert(connection, self._to_stage)
         controls.record(connection, self.source.id, self.out.events)
         outbox.post(connection, events=self.out.events, downlinks=self.downlinks)
         record_metrics(connection, self.source.id, self.metrics)
@@ -83,7 +87,7 @@ class UnitOfWork:
                 self.outcome.backlogs.append(Backlog.of(lineage, self.policy))
                 self.outcome.wants_replay |= bool(lineage.replay_at and not lineage.mirror_stopped)
 
-    def _keep(self, found: list[Lineage]) -> list[Lineage]:
+    def _track(self, found: list[Lineage]) -> list[Lineage]:
         self._locked |= {lineage.id: lineage for lineage in found}
         self._were_behind |= {each.id for each in found if each.staged_batches or each.holds}
         return found
@@ -91,10 +95,10 @@ class UnitOfWork:
 
 @contextmanager
 def unit_of_work(connection: Connection, source_name: str) -> Iterator[UnitOfWork]:
-    """Raises `NotFound` if the source is gone."""
+    """Run a transaction on a source, and flush it at the end. Raises `NotFound` if it is gone."""
     with transaction(connection) as now:
         source = get_source(connection, source_name)
         locks.enter_source(connection, source.id)
         work = UnitOfWork(connection, source, Decisions(now))
         yield work
-        work.finish()
+        work.flush()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from tidegate.store.database import Connection, as_json, storable
+from tidegate.store.database import Connection, as_json, fetch_as, storable
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("audit")
@@ -30,7 +30,7 @@ def record_action(
     subject: str,
     detail: Mapping[str, object] | None = None,
 ) -> None:
-    """Call it in the transaction that makes the change."""
+    """Add an entry to the audit log. Call it in the transaction that makes the change."""
     values = [actor, action, source, storable(subject), as_json(detail or {})]
     connection.execute(_SQL["record"], values)
 
@@ -38,6 +38,6 @@ def record_action(
 def list_actions(
     connection: Connection, source: str | None, action: str | None, before: int, limit: int
 ) -> list[AuditEntry]:
-    """Newest first. `before` is 0 for the first page."""
+    """List audit entries, newest first. `before` is 0 for the first page."""
     values = {"source": source, "action": action, "before": before, "limit": limit}
-    return [AuditEntry(*row) for row in connection.execute(_SQL["page"], values)]
+    return fetch_as(connection, AuditEntry, _SQL["page"], values)

@@ -8,7 +8,7 @@ from typing import Literal
 from psycopg.abc import Params
 
 from tidegate.schemas.events import ControlKind, ControlRequested, Event
-from tidegate.store.database import Connection, as_json
+from tidegate.store.database import Connection, as_json, fetch_as
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("controls")
@@ -49,7 +49,7 @@ def find(connection: Connection, control_ids: Collection[str]) -> dict[str, Sent
 
 
 def acknowledge(connection: Connection, control: SentControl) -> bool:
-    """Close it. Returns whether the device has already acknowledged the one that replaced it."""
+    """Close a control. Returns whether the device has already acknowledged a newer one."""
     if connection.execute(_SQL["acknowledge"], [control.id]).rowcount:
         return False
     newest = connection.execute(_SQL["newest"], [control.device_id, control.source_table])
@@ -77,10 +77,10 @@ def list_controls(
 
 
 def oldest_open(connection: Connection) -> dict[str, float]:
-    """By source, the seconds for which a device has left a control unacknowledged."""
+    """Return, by source, the age in seconds of the oldest unacknowledged control."""
     return dict(connection.execute(_SQL["oldest_open"]).fetchall())
 
 
 def _select(connection: Connection, condition: str, values: Params) -> list[SentControl]:
     query = _SQL["select"] + b"\n" + _SQL[condition]
-    return [SentControl(*row) for row in connection.execute(query, values)]
+    return fetch_as(connection, SentControl, query, values)

@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import psycopg
-from psycopg.rows import TupleRow
+from psycopg.abc import Params
+from psycopg.rows import TupleRow, class_row, namedtuple_row
 from psycopg_pool import ConnectionPool
 
 Connection = psycopg.Connection[TupleRow]
 Pool = ConnectionPool[Connection]
 DatabaseError = psycopg.Error
+T = TypeVar("T")
 
 LOCK_TIMEOUT = "10s"
 
@@ -44,7 +46,7 @@ def is_transient(error: BaseException) -> bool:
 
 
 def describe(error: psycopg.Error) -> str:
-    """Postgres's own words, without the statement or the values that it would quote."""
+    """Return Postgres's own message, without the statement or the values that it would quote."""
     return storable(error.diag.message_primary or " ".join(str(error).split()))
 
 
@@ -101,11 +103,25 @@ def transaction(connection: Connection) -> Iterator[datetime]:
         yield cursor.fetchall()[0][0]
 
 
+def fetch_as(
+    connection: Connection, kind: type[T], query: bytes, values: Params, *, binary: bool = False
+) -> list[T]:
+    """Run a query, and make a `kind` of each row by matching column names to its fields."""
+    with connection.cursor(row_factory=class_row(kind), binary=binary) as cursor:
+        return cursor.execute(query, values).fetchall()
+
+
+def fetch_named(connection: Connection, query: bytes, values: Params | None = None) -> list[Any]:
+    """Run a query, and return rows that have their columns as attributes."""
+    with connection.cursor(row_factory=namedtuple_row) as cursor:
+        return cursor.execute(query, values).fetchall()
+
+
 def as_json(value: object) -> str:
     """Encode many rows as one parameter, which is far cheaper than adapting each value."""
     return msgspec.json.encode(value).decode()
 
 
 def storable(text: str, limit: int = 1000) -> str:
-    """Text from outside, made fit for a text column."""
+    """Shorten text from outside, and replace what a text column cannot hold."""
     return text[:limit].encode(errors="replace").decode().replace("\0", "\ufffd")

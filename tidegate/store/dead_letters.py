@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tidegate.errors import NotFound
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code
-from tidegate.store.database import Connection, storable
+from tidegate.store.database import Connection, fetch_as, storable
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("dead_letters")
@@ -25,7 +25,7 @@ class Refusal(NamedTuple):
 
 @dataclass(frozen=True)
 class DeadLetter:
-    """`size` is as published. Only a letter whose payload is kept whole is `retryable`."""
+    """A refused message. `size` is as published; it is `retryable` if its payload is kept whole."""
 
     id: int
     source: str
@@ -42,6 +42,7 @@ class DeadLetter:
 
 
 def record(connection: Connection, source_id: int, refusals: Sequence[Refusal]) -> None:
+    """Store refusals as dead letters, counting repeats of the same message as one."""
     rows: dict[bytes, dict[str, Any]] = {}
     for uplink, code, detail, source_table, keep_payload in refusals:
         named = f"{uplink.device}\0{uplink.channel}\0{code}\0{uplink.size}\0".encode()
@@ -74,22 +75,23 @@ def list_dead_letters(
 ) -> list[DeadLetter]:
     values = {"source": source, "device": device, "code": code, "after": after, "limit": limit}
     query = _SQL["select"] + b"\n" + _SQL["page"]
-    return [DeadLetter(*row) for row in connection.execute(query, values)]
+    return fetch_as(connection, DeadLetter, query, values)
 
 
 def get_dead_letter(connection: Connection, letter_id: int) -> DeadLetter:
-    row = connection.execute(_SQL["select"] + b"\n" + _SQL["by_id"], [letter_id]).fetchone()
-    if row is None:
+    found = fetch_as(connection, DeadLetter, _SQL["select"] + b"\n" + _SQL["by_id"], [letter_id])
+    if not found:
         raise NotFound(f"there is no dead letter {letter_id}")
-    return DeadLetter(*row)
+    return found[0]
 
 
 def read_payload(connection: Connection, letter: DeadLetter) -> tuple[int, bytes | None]:
-    """The partition that it came by, and as much of its payload as is kept."""
+    """Return a letter's Kafka partition, and as much of its payload as is kept."""
     row = connection.execute(_SQL["payload"], [letter.id], binary=True).fetchone()
     if row is None:
         raise NotFound(f"there is no dead letter {letter.id}")
-    return row[0], row[1]
+    partition, payload = row
+    return partition, payload
 
 
 def remove(connection: Connection, letter: DeadLetter) -> None:

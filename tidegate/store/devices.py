@@ -1,16 +1,19 @@
-"""Devices, and what is needed to make their broker accounts again."""
+"""Devices: their names, their broker accounts, and what they last reported."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from msgspec.structs import replace
 from psycopg.abc import Params
-from psycopg.rows import class_row
 
 from tidegate.errors import Conflict, NotFound
-from tidegate.store.database import Connection
+from tidegate.schemas.uplink import Reply, Status
+from tidegate.store.database import Connection, as_json, fetch_as, storable
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.queries import load_queries
 from tidegate.store.sources import Source
+from tidegate.topics.mqtt import is_name
 
 _SQL = load_queries("devices")
 
@@ -38,14 +41,13 @@ class Account:
 
 
 def _select(connection: Connection, condition: str, values: Params) -> list[Device]:
-    with connection.cursor(row_factory=class_row(Device)) as cursor:
-        return cursor.execute(_SQL["select"] + b"\n" + _SQL[condition], values).fetchall()
+    return fetch_as(connection, Device, _SQL["select"] + b"\n" + _SQL[condition], values)
 
 
 def get_device(
     connection: Connection, source: Source, name: str, *, deleted: bool = False
 ) -> Device:
-    """Raises `NotFound`, for a deleted device too unless that is asked for."""
+    """Look up a device. Raises `NotFound`, also for a deleted one unless `deleted` is set."""
     if not (found := _select(connection, "by_name", [source.id, name])):
         raise NotFound(f"the source {source.name} has no device {name}")
     if found[0].deleted_at and not deleted:
@@ -62,7 +64,7 @@ def list_devices(
 
 def list_accounts(connection: Connection, source: Source | None = None) -> list[Account]:
     values = {"source_id": source and source.id}
-    return [Account(*row) for row in connection.execute(_SQL["accounts"], values)]
+    return fetch_as(connection, Account, _SQL["accounts"], values)
 
 
 def create_device(connection: Connection, source: Source, account: Account) -> None:
@@ -76,7 +78,7 @@ def create_device(connection: Connection, source: Source, account: Account) -> N
 
 
 def set_account(connection: Connection, device: Device, account: Account) -> None:
-    """This also ends a revocation."""
+    """Store the device's broker account. This also ends a revocation."""
     connection.execute(_SQL["set_account"], [account.username, account.password_hash, device.id])
 
 
@@ -92,3 +94,37 @@ def mark_device_deleted(connection: Connection, device: Device) -> None:
 def purge_device(connection: Connection, device: Device) -> None:
     connection.execute(_SQL["purge"], [device.id])
     notify(connection, Signal.SOURCES, device.source)
+
+
+def device_ids(connection: Connection, source_id: int, names: Collection[str]) -> dict[str, int]:
+    """Look up devices' ids by name, leaving out deleted devices.
+
+    A device that the broker let in with an account of its own is registered here.
+    """
+    values = {"source_id": source_id, "names": as_json(list(filter(is_name, names)))}
+    found = connection.execute(_SQL["ids"], values).fetchall()
+    if len(found) < len(names):
+        connection.execute(_SQL["register"], values)
+        found = connection.execute(_SQL["ids"], values).fetchall()
+    return {name: number for name, number, deleted in found if not deleted}
+
+
+def record_statuses(connection: Connection, statuses: Mapping[int, Status]) -> None:
+    """Store each device's latest status, by its id."""
+    rows = [
+        {
+            "device_id": device_id,
+            "tables": [
+                replace(table, capture_error=table.capture_error and storable(table.capture_error))
+                for table in status.tables
+            ],
+        }
+        for device_id, status in statuses.items()
+    ]
+    if rows:
+        connection.execute(_SQL["statuses"], [as_json(rows)])
+
+
+def record_reply(connection: Connection, device_id: int, reply: Reply, payload: bytes) -> None:
+    """Store the answer to a verify request, for the API to pick up."""
+    connection.execute(_SQL["reply"], [device_id, reply.request_id, payload])

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from tidegate.schemas.events import Event
-from tidegate.store.database import Connection, as_json
+from tidegate.store.database import Connection, as_json, fetch_as
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("events")
@@ -14,7 +14,7 @@ _SQL = load_queries("events")
 
 @dataclass(frozen=True)
 class PublishedEvent:
-    """`position` rises in the order of publication, and serves as a cursor."""
+    """An event that is on Kafka. `position` rises in the order of publication, and is a cursor."""
 
     position: int
     type: str
@@ -35,7 +35,7 @@ class EventFilter:
 
 
 def append(connection: Connection, events: Sequence[Event]) -> None:
-    """Only the relay may call this, under its lock."""
+    """Add published events to the history. Only the relay may call this, under its lock."""
     if events:
         rows = [
             {
@@ -64,10 +64,10 @@ def list_events(
     *,
     newest_first: bool = False,
 ) -> list[PublishedEvent]:
-    """`after` is a position that the list goes on from, in its own direction, or 0."""
+    """List the events that come after the position `after`, or from the start if that is 0."""
     query = _SQL["select"] + b"\n" + _SQL["backwards" if newest_first else "forwards"]
-    found = connection.execute(query, vars(wanted) | {"after": after, "limit": limit})
-    events = [PublishedEvent(*row) for row in found]
+    values = vars(wanted) | {"after": after, "limit": limit}
+    events = fetch_as(connection, PublishedEvent, query, values)
     for event in events:
         del event.data["event"]  # The parcel's tag, which `type` says better.
     return events

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from tidegate.store.database import Connection, as_json
+from tidegate.store.database import Connection, as_json, fetch_named
 from tidegate.store.heartbeats import beat
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.queries import load_queries
@@ -50,14 +50,14 @@ def hold_sources(connection: Connection, owner: str) -> Holding:
     """Renew the owner's leases, and claim free sources up to an equal share."""
     values = {"owner": owner, "seconds": LEASE_SECONDS}
     beat(connection, "connector", owner)
-    renewed = connection.execute(_SQL["renew"], values)
-    leases = [Lease(source_from(row), term, False) for term, *row in renewed]
-    ((sources, free, connectors),) = connection.execute(_SQL["census"], values)
-    share = -(-sources // max(connectors, 1))
-    if free and len(leases) < share:
-        claimed = connection.execute(_SQL["claim"], values | {"count": share - len(leases)})
-        leases += [Lease(source_from(row), term, term == 1) for term, *row in claimed]
-    return Holding(leases, share, connectors > 1)
+    renewed = fetch_named(connection, _SQL["renew"], values)
+    leases = [Lease(source_from(row), row.term, first=False) for row in renewed]
+    (census,) = fetch_named(connection, _SQL["census"], values)
+    share = -(-census.sources // max(census.connectors, 1))
+    if census.free and len(leases) < share:
+        claimed = fetch_named(connection, _SQL["claim"], values | {"count": share - len(leases)})
+        leases += [Lease(source_from(row), row.term, first=row.term == 1) for row in claimed]
+    return Holding(leases, share, census.connectors > 1)
 
 
 def release_sources(connection: Connection, owner: str, source_ids: Collection[int]) -> None:
@@ -75,10 +75,10 @@ def retire(connection: Connection, owner: str) -> None:
 def read_positions(
     connection: Connection, source_ids: Collection[int]
 ) -> dict[int, dict[int, Position]]:
-    """By source, then by partition."""
+    """Read how far the workers have committed, by source and then by partition."""
     found: dict[int, dict[int, Position]] = {source_id: {} for source_id in source_ids}
-    for source_id, partition, *position in connection.execute(_SQL["positions"], [list(found)]):
-        found[source_id][partition] = Position(*position)
+    for row in fetch_named(connection, _SQL["positions"], [list(found)]):
+        found[row.source_id][row.partition] = Position(row.appended_at, row.next_offset)
     return found
 
 

@@ -7,6 +7,8 @@ from itertools import chain
 from sys import byteorder
 from uuid import UUID
 
+from psycopg.rows import dict_row
+
 from tidegate.lineage.changes import Version
 from tidegate.lineage.model import Lineage
 from tidegate.lineage.sequencing import LedgerEntry, Mark
@@ -19,7 +21,7 @@ _SQL = load_queries("ledger")
 
 
 class Ledger:
-    """Batches and outranked epochs, those of the transaction in progress included."""
+    """Remembers accepted batches and outranked epochs, including those of this transaction."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -27,20 +29,23 @@ class Ledger:
         self._outranked: set[tuple[int, str]] = set()
 
     def recall(self, lineage: Lineage, batch: Batch) -> Iterator[LedgerEntry]:
+        """Yield the remembered batches that could hold one of this batch's sequence numbers."""
         first, last = batch.first_commit_seq, batch.last_commit_seq
         for entry in self._entries.get((lineage.id, lineage.epoch_rank), ()):
             if entry.first_seq <= last and entry.last_seq >= first:
                 yield entry
         numbers = list(commit_seqs(batch.rows)) or [first]
         values = [lineage.id, lineage.epoch_rank, first, last, numbers, numbers]
-        for batch_id, *seqs, marks in self._connection.execute(_SQL["recall"], values, binary=True):
-            yield LedgerEntry(str(batch_id), seqs[0], seqs[1], _unpack(marks))
+        with self._connection.cursor(row_factory=dict_row, binary=True) as cursor:
+            for row in cursor.execute(_SQL["recall"], values):
+                marks = _unpack(row["marks"])
+                yield LedgerEntry(str(row["batch_id"]), row["first_seq"], row["last_seq"], marks)
 
     def remember(self, lineage: Lineage, entry: LedgerEntry) -> None:
         self._entries[lineage.id, lineage.epoch_rank].append(entry)
 
     def outranked(self, lineage: Lineage | None, epoch: str | None) -> tuple[str, ...]:
-        """The epoch, if a later one of the lineage has outranked it."""
+        """Return the epoch, in a tuple, if a later epoch of the lineage has replaced it."""
         if not (lineage and lineage.epoch_rank and epoch) or epoch == lineage.journal_epoch:
             return ()
         pair = (lineage.id, epoch)
@@ -53,7 +58,7 @@ class Ledger:
         self._outranked.add((lineage.id, epoch))
 
     def save(self) -> None:
-        """Call it once the lineages are saved."""
+        """Write what this transaction remembered. The lineages must be saved first."""
         if self._outranked:
             self._connection.execute(_SQL["outrank"], [as_json(self._outranked)])
         if not self._entries:
@@ -71,8 +76,8 @@ def tombstones(connection: Connection, lineage_id: int, keys: Iterable[str]) -> 
     return {key: (rank, seq) for key, rank, seq in found}
 
 
-def bury(connection: Connection, deletes: Mapping[int, Mapping[str, Version]]) -> None:
-    """`deletes` are by lineage."""
+def record_tombstones(connection: Connection, deletes: Mapping[int, Mapping[str, Version]]) -> None:
+    """Remember deletes, given by lineage, so that a late change cannot revive their rows."""
     if rows := [(n, key, *at) for n, keys in deletes.items() for key, at in keys.items()]:
         connection.execute(_SQL["bury"], [as_json(rows)])
 

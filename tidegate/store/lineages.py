@@ -35,7 +35,7 @@ class LineageFilter(NamedTuple):
 
 
 def select_lineages(connection: Connection, query: bytes, values: Params) -> list[Lineage]:
-    """`query` gives rows of `edge_table_lineages`, or enough of their columns."""
+    """Load lineages with a query that gives rows of `edge_table_lineages`, whole or in part."""
     statement = _SQL["as_json"].replace(b"{query}", query.removesuffix(b";"))
     return _decode(connection.execute(statement, values).fetchall()[0][0])
 
@@ -65,12 +65,12 @@ def lock_by_id(connection: Connection, ids: Collection[int]) -> list[Lineage]:
 
 
 def lock_by_table(connection: Connection, tables: Collection[tuple[int, str]]) -> list[Lineage]:
-    """`tables` are pairs of a device's id and a table's name."""
+    """Lock and load lineages by pairs of a device's id and a table's name."""
     return select_lineages(connection, _SQL["lock_by_table"], [as_json(list(tables))])
 
 
-def behind(connection: Connection, share: Share) -> list[Lineage]:
-    """Those that are staged or held, unlocked, with only what the rules of holds look at."""
+def list_behind(connection: Connection, share: Share) -> list[Lineage]:
+    """List the share's staged or held lineages, unlocked, with only what the hold rules read."""
     return select_lineages(connection, _SQL["behind"], share._asdict())
 
 

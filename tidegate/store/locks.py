@@ -18,11 +18,12 @@ _SOURCE, _SCHEMA, _RELAY = (_TABLES + _TABLE_LOCKS + n for n in range(3))
 
 
 def enter_source(connection: Connection, source_id: int) -> None:
-    """Whoever changes a source's lineages holds this. It only keeps `fence_source` out."""
+    """Take the source's shared lock, as all who change its lineages must. See `fence_source`."""
     connection.execute(_SQL["share"], [_SOURCE, source_id])
 
 
 def fence_source(connection: Connection, source_id: int) -> None:
+    """Take the source's lock exclusively, which waits for and then blocks all its transactions."""
     connection.execute(_SQL["take"], [_SOURCE, source_id])
 
 
@@ -34,6 +35,7 @@ def pin_mappings(connection: Connection, source_id: int, tables: Collection[str]
 
 
 def lock_mappings(connection: Connection, source_id: int, source_table: str) -> None:
+    """Lock a table's mappings in order to change them."""
     for lock in (_SCHEMA, _table_lock(source_table)):
         connection.execute(_SQL["take"], [lock, source_id])
 

@@ -10,8 +10,9 @@ _SQL = load_queries("metrics")
 
 
 class Metric(StrEnum):
-    """Names that end in `_max` keep the highest value of a period; the others are summed.
+    """What is counted for each source.
 
+    Names that end in `_max` keep the highest value of a period; the others are summed.
     Every message received is exactly one of parsed, duplicate and rejected.
     """
 
@@ -40,6 +41,6 @@ def rejected_with(code: str) -> str:
 
 
 def record_metrics(connection: Connection, source_id: int, values: Mapping[str, float]) -> None:
-    """Add to the current period. Call it last: its rows stay locked until the commit."""
+    """Add values to the current period. Call it last: its rows stay locked until the commit."""
     if nonzero := {str(name): value for name, value in values.items() if value}:
         connection.execute(_SQL["record"], {"source_id": source_id, "values": as_json(nonzero)})

@@ -22,7 +22,7 @@ class Signal(StrEnum):
 
 
 def notify(connection: Connection, signal: Signal, payload: str = "") -> None:
-    """Listeners hear of it when the transaction commits."""
+    """Send a signal. Listeners hear it when the transaction commits."""
     connection.execute("SELECT pg_notify(%s, %s)", [signal.value, payload])
 
 

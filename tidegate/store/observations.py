@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from tidegate.schemas.uplink import Observation
-from tidegate.store.database import Connection
+from tidegate.store.database import Connection, fetch_as
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("observations")
@@ -31,4 +31,4 @@ def page(
     connection: Connection, source: str | None, device: str | None, after: int, limit: int
 ) -> list[SchemaObservation]:
     values = {"source": source, "device": device, "after": after, "limit": limit}
-    return [SchemaObservation(*row) for row in connection.execute(_SQL["page"], values)]
+    return fetch_as(connection, SchemaObservation, _SQL["page"], values)

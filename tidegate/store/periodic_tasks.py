@@ -7,7 +7,7 @@ _SQL = load_queries("periodic_tasks")
 
 
 def claim_task(connection: Connection, name: str, seconds: float) -> bool:
-    """Whether the caller should do it now: nobody has for this long."""
+    """Claim a task for the caller. Returns False if anybody has within the last `seconds`."""
     return bool(connection.execute(_SQL["take"], {"name": name, "seconds": seconds}).rowcount)
 
 

@@ -9,7 +9,7 @@ _ROWS_AT_ONCE = 20_000
 
 
 def delete_expired(connection: Connection, settings: Settings) -> bool:
-    """Does a bounded amount, and returns whether more is left."""
+    """Delete a bounded number of expired rows, and return whether more are left."""
     hours = {
         "tombstones": settings.ledger_retention_hours,
         "ledger": settings.ledger_retention_hours,

@@ -3,18 +3,17 @@
 from collections.abc import Collection
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias, TypedDict
 
 import msgspec
 from msgspec import Struct
 from psycopg.abc import Params
 
 from tidegate.errors import NotFound
-from tidegate.lineage.model import Decisions, stable_id
+from tidegate.lineage.model import stable_id
 from tidegate.mapping.model import Mapping
 from tidegate.mapping.schema import Classification, TableSchema, nearest
-from tidegate.schemas.events import ReviewEvent
-from tidegate.store.database import Connection, as_json
+from tidegate.store.database import Connection, as_json, fetch_as
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("reviews")
@@ -47,6 +46,19 @@ class Waiting(Struct):
     rows: int
 
 
+class ReviewHeader(TypedDict):
+    """The fields that all events of a review have."""
+
+    event_id: str
+    occurred_at: datetime
+    source: str
+    source_table: str
+    review_id: int
+    schema_hash: str
+    classification: str
+    action_version: int
+
+
 def get_review(connection: Connection, review_id: int) -> Review:
     if not (found := _select(connection, "by_id", [review_id])):
         raise NotFound(f"there is no schema review {review_id}")
@@ -62,7 +74,7 @@ def with_hash(connection: Connection, source_id: int, table: str, schema_hash: s
 
 
 def of_table(connection: Connection, source_id: int, table: str, status: Status) -> list[Review]:
-    """The one decided last comes first."""
+    """List a table's reviews that have this status, the one decided last first."""
     return of_tables(connection, source_id, [table], status)
 
 
@@ -73,7 +85,7 @@ def of_tables(
 
 
 def compared_with(connection: Connection, review: Review) -> Review | None:
-    """The nearest of the table's other approved schemas."""
+    """Return the nearest of the table's other approved schemas."""
     approved = of_table(connection, review.source_id, review.source_table, "approved")
     others = [other for other in approved if other.id != review.id]
     found = nearest([other.schema for other in others], review.schema)
@@ -81,7 +93,7 @@ def compared_with(connection: Connection, review: Review) -> Review | None:
 
 
 def additive_and_queued(connection: Connection) -> list[Review]:
-    """Those that their source's policy approves."""
+    """List the queued reviews that their source's policy would approve."""
     return _select(connection, "additive", [])
 
 
@@ -104,9 +116,9 @@ def list_reviews(
 
 
 def waiting(connection: Connection, review: Review) -> Waiting:
-    """It names the first hundred devices."""
+    """Sum up what is staged with the review's schema, naming the first hundred devices."""
     values = [review.source_id, review.source_table, review.id]
-    return Waiting(*connection.execute(_SQL["waiting"], values).fetchall()[0])
+    return fetch_as(connection, Waiting, _SQL["waiting"], values)[0]
 
 
 def create(
@@ -117,7 +129,7 @@ def create(
     schema: TableSchema,
     classification: Classification,
 ) -> bool:
-    """False if another worker was first."""
+    """Open a review. Returns False if another worker was first."""
     values = [source_id, table, fingerprint, as_json(schema), classification.value]
     return bool(connection.execute(_SQL["create"], values).rowcount)
 
@@ -125,7 +137,7 @@ def create(
 def decide(
     connection: Connection, review: Review, mapping: Mapping | None, actor: str, reason: str | None
 ) -> Review:
-    """With no mapping, this rejects."""
+    """Store an approval with its mapping, or a rejection if there is no mapping."""
     decision = ["approved", as_json(mapping)] if mapping else ["rejected", None]
     connection.execute(_SQL["decide"], [*decision, actor, reason, review.id])
     return get_review(connection, review.id)
@@ -135,20 +147,19 @@ def reclassify(connection: Connection, review: Review, classification: Classific
     connection.execute(_SQL["reclassify"], [classification.value, review.id])
 
 
-def announce(kind: type[ReviewEvent], review: Review, out: Decisions, **fields: Any) -> None:
+def event_header(review: Review, now: datetime) -> ReviewHeader:
+    """Return the fields that an event about the review's present state starts with."""
     when = review.decided_at or review.created_at
-    event = kind(
+    return ReviewHeader(
         event_id=stable_id(review.source, review.fingerprint, review.action_version, when),
-        occurred_at=out.now,
+        occurred_at=now,
         source=review.source,
         source_table=review.source_table,
         review_id=review.id,
         schema_hash=review.schema.schema_hash,
         classification=review.classification.value,
         action_version=review.action_version,
-        **fields,
     )
-    out.events.append(event)
 
 
 def _select(connection: Connection, condition: str, values: Params) -> list[Review]:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tidegate.errors import Conflict, Invalid, NotFound
 from tidegate.lineage.policy import Policy
-from tidegate.store.database import Connection, as_json
+from tidegate.store.database import Connection, as_json, fetch_named
 from tidegate.store.metrics import Metric, record_metrics
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.queries import load_queries
@@ -33,7 +33,7 @@ class Source:
 
 @dataclass(frozen=True)
 class SourceState:
-    """A few seconds old at most. Null stands for what nobody can tell just now."""
+    """A source's live figures, a few seconds old at most. Null stands for unknown."""
 
     connector: str | None
     queue_bytes: int | None
@@ -69,26 +69,37 @@ def _policy(text: str) -> Policy:
     return Policy.model_validate_json(text)
 
 
-def source_from(row: Sequence[Any]) -> Source:
-    return Source(row[0], row[1], _policy(row[2]), *row[3:])
+def source_from(row: Any) -> Source:
+    """Make a source of a row from `fetch_named`."""
+    return Source(
+        id=row.id,
+        name=row.name,
+        policy=_policy(row.policy),
+        enabled=row.enabled,
+        client_id=row.client_id,
+        created_at=row.created_at,
+        deleted_at=row.deleted_at,
+    )
 
 
 def get_source(connection: Connection, name: str, *, deleted: bool = False) -> Source:
-    """Raises `NotFound`, for a deleted source too unless that is asked for."""
-    row = connection.execute(_SQL["select"] + b"\n" + _SQL["by_name"], [name]).fetchone()
-    source = source_from(row) if row else None
+    """Look up a source. Raises `NotFound`, also for a deleted one unless `deleted` is set."""
+    rows = fetch_named(connection, _SQL["select"] + b"\n" + _SQL["by_name"], [name])
+    source = source_from(rows[0]) if rows else None
     if source is None or (source.deleted_at and not deleted):
         raise NotFound(f"the source {name} is deleted" if source else f"there is no source {name}")
     return source
 
 
 def all_sources(connection: Connection) -> list[Source]:
-    """The deleted ones too."""
-    return [source_from(row) for row in connection.execute(_SQL["select"] + b"\n" + _SQL["all"])]
+    """List every source, including the deleted ones."""
+    return [
+        source_from(row) for row in fetch_named(connection, _SQL["select"] + b"\n" + _SQL["all"])
+    ]
 
 
 def lock_source(connection: Connection, name: str) -> None:
-    """Until the transaction ends, nobody else changes the source or its devices."""
+    """Keep others from changing the source or its devices until the transaction ends."""
     connection.execute(_SQL["lock"], [name])
 
 
@@ -118,7 +129,7 @@ def set_enabled(connection: Connection, source: Source, enabled: bool) -> None:
 
 
 def mark_source_deleted(connection: Connection, source: Source) -> None:
-    """Its devices are deleted with it, and its tokens revoked."""
+    """Mark the source and its devices as deleted, and revoke its tokens."""
     connection.execute(_SQL["mark_deleted"], {"id": source.id})
     notify(connection, Signal.SOURCES, source.name)
 
@@ -137,15 +148,25 @@ def view_sources(
     limit: int | None = None,
 ) -> list[SourceView]:
     values = {"name": name, "deleted": deleted, "after": after, "limit": limit}
-    return [_view(row) for row in connection.execute(_SQL["views"], values)]
+    return [_view(row) for row in fetch_named(connection, _SQL["views"], values)]
 
 
-def _view(row: Sequence[Any]) -> SourceView:
-    number, name, enabled, created_at, deleted_at, text, devices, *live = row
-    policy = _policy(text)
-    figures: list[Any] = [*live, policy.incoming_queue_bytes, policy.in_flight_bytes]
-    state = SourceState(*figures)
-    return SourceView(number, name, enabled, created_at, deleted_at, policy, devices, state)
+def _view(row: Any) -> SourceView:
+    policy = _policy(row.policy)
+    state = SourceState(
+        connector=row.connector,
+        queue_bytes=row.queue_bytes,
+        queue_messages=row.queue_messages,
+        in_flight_bytes=row.in_flight_bytes,
+        halted_since=row.halted_since,
+        overflows=row.overflows,
+        last_overflow_at=row.last_overflow_at,
+        queue_limit_bytes=policy.incoming_queue_bytes,
+        in_flight_limit_bytes=policy.in_flight_bytes,
+    )
+    return SourceView(
+        row.id, row.name, row.enabled, row.created_at, row.deleted_at, policy, row.devices, state
+    )
 
 
 def record_depths(connection: Connection, depths: Sequence[Depth]) -> None:

@@ -12,7 +12,8 @@ from tidegate.schemas.batch import Kind
 from tidegate.schemas.decode_batch import decode_rows, decode_telemetry
 from tidegate.schemas.envelope import without_bom
 from tidegate.schemas.values import Value
-from tidegate.store.database import Connection, as_json
+from tidegate.store.database import Connection, as_json, fetch_as
+from tidegate.store.lineages import Share
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("staging")
@@ -44,6 +45,24 @@ class StagedBatch(NamedTuple):
         )
 
 
+class ReplayCandidate(NamedTuple):
+    """A lineage with staged batches that the mirror may take."""
+
+    source: str
+    lineage_id: int
+    due_in: float
+    """Seconds until its next attempt. Zero or less means now."""
+    next_batch_bytes: int
+
+
+def replay_queue(
+    connection: Connection, share: Share, lane: int, lanes: int
+) -> list[ReplayCandidate]:
+    """List the lineages of one replay lane, the one that has waited longest first."""
+    values = share._asdict() | {"lane": lane, "lanes": lanes}
+    return fetch_as(connection, ReplayCandidate, _SQL["replay_queue"], values)
+
+
 def insert(connection: Connection, segments: Sequence[Segment]) -> None:
     if not segments:
         return
@@ -58,15 +77,17 @@ def insert(connection: Connection, segments: Sequence[Segment]) -> None:
 
 
 def oldest(connection: Connection, lineage_ids: Sequence[int], size: int) -> list[StagedBatch]:
-    """Each lineage's first batch, and those after it that stay within `size` bytes. In order."""
+    """Read each lineage's first batch, and those after it that stay within `size` bytes."""
     values = {"ids": as_json(lineage_ids), "size": size, "most": max(1, 2000 // len(lineage_ids))}
-    return [StagedBatch(*row) for row in connection.execute(_SQL["oldest"], values, binary=True)]
+    return fetch_as(connection, StagedBatch, _SQL["oldest"], values, binary=True)
 
 
 def read_from(connection: Connection, lineage_id: int, first_id: int) -> Iterator[StagedBatch]:
-    """One at a time, for as long as the caller goes on."""
-    while row := connection.execute(_SQL["next"], [lineage_id, first_id], binary=True).fetchone():
-        yield (batch := StagedBatch(*row))
+    """Yield a lineage's staged batches from `first_id` on, reading one at a time."""
+    while found := fetch_as(
+        connection, StagedBatch, _SQL["next"], [lineage_id, first_id], binary=True
+    ):
+        yield (batch := found[0])
         first_id = batch.id + 1
 
 
@@ -80,7 +101,7 @@ def remove_all(connection: Connection, lineage_id: int) -> None:
 
 
 def sample_rows(connection: Connection, review_id: int, kind: Kind) -> list[dict[str, Value]]:
-    """Some of the first rows that were staged with a schema."""
+    """Return some of the first rows that were staged with a schema."""
     samples: list[dict[str, Value]] = []
     values = {"review_id": review_id, "rows": _SAMPLE_ROWS, "size": _SAMPLE_BYTES}
     for (payload,) in connection.execute(_SQL["samples"], values, binary=True):

@@ -7,10 +7,9 @@ from datetime import datetime
 from typing import Literal
 
 from psycopg.abc import Params
-from psycopg.rows import class_row
 
 from tidegate.errors import NotFound
-from tidegate.store.database import Connection
+from tidegate.store.database import Connection, fetch_as
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("tokens")
@@ -34,8 +33,7 @@ def _digest(secret: str) -> bytes:
 
 
 def _select(connection: Connection, condition: str, values: Params) -> list[Token]:
-    with connection.cursor(row_factory=class_row(Token)) as cursor:
-        return cursor.execute(_SQL["select"] + b"\n" + _SQL[condition], values).fetchall()
+    return fetch_as(connection, Token, _SQL["select"] + b"\n" + _SQL[condition], values)
 
 
 def create_token(
@@ -50,7 +48,7 @@ def create_token(
 
 
 def authenticate(connection: Connection, secret: str) -> Token | None:
-    """The token with this secret, unless it is revoked."""
+    """Return the token with this secret, unless it is revoked."""
     return next(iter(_select(connection, "by_secret", [_digest(secret)])), None)
 
 
@@ -65,5 +63,5 @@ def list_tokens(connection: Connection, source: str | None, after: int, limit: i
 
 
 def revoke_token(connection: Connection, token_id: int) -> bool:
-    """Whether the token was in force until now."""
+    """Revoke a token. Returns False if it was revoked already."""
     return bool(connection.execute(_SQL["revoke"], [token_id]).rowcount)

@@ -11,7 +11,7 @@ from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Id, Name
 from tidegate.api.paging import Page, Paging
-from tidegate.pipeline import ingest
+from tidegate.operations.dead_letters import retry_letter
 from tidegate.schemas.rejections import Code
 from tidegate.store import dead_letters
 from tidegate.store.audit import record_action
@@ -77,7 +77,7 @@ def get_dead_letter(letter: ReadableDeadLetter, connection: Db) -> DeadLetterDet
 @router.post("/{id}/retry")
 def retry_dead_letter(caller: Manager, letter: ReadableDeadLetter, connection: Db) -> Retried:
     """Take the message in again. If it is refused again, the answer is 409 and the letter stays."""
-    accepted = ingest.retry_dead_letter(connection, letter, caller.name)
+    accepted = retry_letter(connection, letter, caller.name)
     return Retried(outcome="accepted" if accepted else "duplicate")
 
 

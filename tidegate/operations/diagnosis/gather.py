@@ -21,7 +21,7 @@ _SQL = load_queries("facts", __package__)
 def gather_facts(
     connection: Connection, source: Source, device: Device, presence: Presence, table: str | None
 ) -> Facts:
-    """Raises `NotFound` if the device has tables, and `table` is none of them."""
+    """Read all that a diagnosis needs. Raises `NotFound` for a table that the device lacks."""
     names = {"source": source.name, "device": device.name, "table": table}
     values = names | {"source_id": source.id, "device_id": device.id}
     with connection.transaction():

@@ -1,17 +1,19 @@
 -- name: counts
-SELECT s.id,
-       (SELECT count(*) FROM tidegate.edge_table_lineages WHERE source_id = s.id),
-       (SELECT count(*) FROM tidegate.schema_reviews WHERE source_id = s.id AND status = 'queued'),
+SELECT s.id AS source_id,
+       (SELECT count(*) FROM tidegate.edge_table_lineages WHERE source_id = s.id) AS lineages,
+       (SELECT count(*) FROM tidegate.schema_reviews WHERE source_id = s.id AND status = 'queued')
+           AS queued_reviews,
        (SELECT count(*) FROM tidegate.edge_pending_controls c
         JOIN tidegate.devices d ON d.id = c.device_id
-        WHERE d.source_id = s.id AND c.closed_at IS NULL),
-       (SELECT count(*) FROM tidegate.dead_letters WHERE source_id = s.id)
+        WHERE d.source_id = s.id AND c.closed_at IS NULL) AS open_controls,
+       (SELECT count(*) FROM tidegate.dead_letters WHERE source_id = s.id) AS dead_letters
 FROM tidegate.sources s WHERE s.id = ANY (%s::integer[]);
 
 -- name: behind
 -- By table, since each may have caps of its own.
-SELECT source_id, source_table, ARRAY(SELECT jsonb_object_keys(holds)), count(*),
-       sum(staged_rows)::bigint, sum(staged_bytes)::bigint, max(staged_rows), max(staged_bytes)
+SELECT source_id, source_table, ARRAY(SELECT jsonb_object_keys(holds)) AS holds, count(*) AS lineages,
+       sum(staged_rows)::bigint AS staged_rows, sum(staged_bytes)::bigint AS staged_bytes,
+       max(staged_rows) AS most_rows, max(staged_bytes) AS most_bytes
 FROM tidegate.edge_table_lineages
 WHERE source_id = ANY (%s::integer[]) AND (staged_batches > 0 OR status = 'paused')
 GROUP BY 1, 2, 3;

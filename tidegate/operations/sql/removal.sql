@@ -1,8 +1,9 @@
 -- name: find
-SELECT name, (SELECT name FROM tidegate.devices WHERE id = %(device_id)s),
+SELECT name AS source, (SELECT name FROM tidegate.devices WHERE id = %(device_id)s) AS device,
        ARRAY(SELECT id FROM tidegate.edge_table_lineages
-             WHERE source_id = s.id AND device_id = coalesce(%(device_id)s, device_id)),
-       ARRAY(SELECT name FROM tidegate.mirror_tables WHERE source_id = s.id)
+             WHERE source_id = s.id AND device_id = coalesce(%(device_id)s, device_id))
+           AS lineage_ids,
+       ARRAY(SELECT name FROM tidegate.mirror_tables WHERE source_id = s.id) AS tables
 FROM tidegate.sources s WHERE id = %(source_id)s;
 
 -- name: lineages

@@ -16,7 +16,7 @@ from tidegate.lineage.model import Lineage
 from tidegate.mapping.exact import to_column
 from tidegate.mapping.model import MappedColumn
 from tidegate.mirror.reads import MirrorRow, all_mirror_rows, mappings_of, mirror_rows
-from tidegate.mirror.writes import column_types, quoted, run
+from tidegate.mirror.tables import column_types, quoted, run
 from tidegate.operations.verify.device import Answer
 from tidegate.schemas.values import Tagged, Value
 from tidegate.store.database import Connection

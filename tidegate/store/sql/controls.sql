@@ -52,9 +52,10 @@ WHERE c.closed_at IS NULL GROUP BY s.name;
 
 -- name: select
 -- The start of the three queries below.
-SELECT c.id, c.control_id::text, s.name, d.name, d.id, c.source_table, c.lineage_id,
+SELECT c.id, c.control_id::text, s.name AS source, d.name AS device, d.id AS device_id,
+       c.source_table, c.lineage_id,
        c.control_kind, c.server_watermark, c.reason, c.journal_epoch, c.state_version, c.attempts,
-       c.created_at, c.closed_at, c.closed_at IS NULL, c.outcome
+       c.created_at, c.closed_at, c.closed_at IS NULL AS open, c.outcome
 FROM tidegate.edge_pending_controls c
 JOIN tidegate.devices d ON d.id = c.device_id
 JOIN tidegate.sources s ON s.id = d.source_id

@@ -9,8 +9,9 @@ SET count = d.count + excluded.count, detail = excluded.detail, last_seen_at = n
 
 -- name: select
 -- The start of the two queries below.
-SELECT d.id, s.name, d.device, d.source_table, d.channel, d.code, d.detail, d.count,
-       d.first_seen_at, d.last_seen_at, d.size, coalesce(length(d.payload) = d.size, false)
+SELECT d.id, s.name AS source, d.device, d.source_table, d.channel, d.code, d.detail, d.count,
+       d.first_seen_at, d.last_seen_at, d.size,
+       coalesce(length(d.payload) = d.size, false) AS retryable
 FROM tidegate.dead_letters d JOIN tidegate.sources s ON s.id = d.source_id
 
 -- name: by_id

@@ -16,7 +16,8 @@ WHERE d.source_id = %(source_id)s AND d.id > %(after)s AND (%(deleted)s OR d.del
 ORDER BY d.id LIMIT %(limit)s;
 
 -- name: accounts
-SELECT s.name, d.name, d.username, d.password_hash, d.revoked_at IS NULL AND d.deleted_at IS NULL
+SELECT s.name AS source, d.name AS device, d.username, d.password_hash,
+       d.revoked_at IS NULL AND d.deleted_at IS NULL AS in_force
 FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id
 WHERE d.username IS NOT NULL AND (%(source_id)s::integer IS NULL OR s.id = %(source_id)s);
 
@@ -35,3 +36,23 @@ UPDATE tidegate.devices SET deleted_at = now() WHERE id = %s AND deleted_at IS N
 
 -- name: purge
 DELETE FROM tidegate.devices WHERE id = %s;
+
+-- name: ids
+-- One lookup a name, here and below: under stale statistics a join would read the whole source.
+SELECT d.name, d.id, d.deleted_at IS NOT NULL
+FROM json_array_elements_text(%(names)s::json) AS wanted,
+LATERAL (SELECT * FROM tidegate.devices WHERE source_id = %(source_id)s AND name = wanted LIMIT 1) AS d;
+
+-- name: register
+INSERT INTO tidegate.devices (source_id, name)
+SELECT %(source_id)s, wanted FROM json_array_elements_text(%(names)s::json) AS wanted
+WHERE (SELECT id FROM tidegate.devices WHERE source_id = %(source_id)s AND name = wanted) IS NULL
+ON CONFLICT DO NOTHING;
+
+-- name: statuses
+INSERT INTO tidegate.device_statuses (device_id, reported_at, tables)
+SELECT device_id, now(), tables FROM json_to_recordset(%s::json) AS s (device_id bigint, tables jsonb)
+ON CONFLICT (device_id) DO UPDATE SET reported_at = excluded.reported_at, tables = excluded.tables;
+
+-- name: reply
+INSERT INTO tidegate.device_replies (device_id, request_id, payload) VALUES (%s, %s, %b);

@@ -13,7 +13,7 @@ SELECT coalesce(max(position), 0) FROM tidegate.events;
 
 -- name: select
 -- The start of the two queries below.
-SELECT position, type, data ->> 'event_id', source, device, source_table, occurred_at, data
+SELECT position, type, data ->> 'event_id' AS event_id, source, device, source_table, occurred_at, data
 FROM tidegate.events
 WHERE (%(types)s::text[] IS NULL OR type = ANY (%(types)s::text[]))
   AND (%(source)s::text IS NULL OR source = %(source)s)

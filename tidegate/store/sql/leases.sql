@@ -7,9 +7,10 @@ RETURNING l.term, s.id, s.name, s.policy::text, s.enabled, s.client_id, s.create
 
 -- name: census
 -- Sources to share out, those of them that nobody has, and the connectors that are alive.
-SELECT count(*), count(*) FILTER (WHERE l.expires_at IS NULL OR l.expires_at <= now()),
+SELECT count(*) AS sources,
+       count(*) FILTER (WHERE l.expires_at IS NULL OR l.expires_at <= now()) AS free,
        (SELECT count(*) FROM tidegate.heartbeats
-        WHERE role = 'connector' AND seen_at > now() - make_interval(secs => %(seconds)s))
+        WHERE role = 'connector' AND seen_at > now() - make_interval(secs => %(seconds)s)) AS connectors
 FROM tidegate.sources s LEFT JOIN tidegate.source_leases l ON l.source_id = s.id
 WHERE s.enabled AND s.deleted_at IS NULL;
 

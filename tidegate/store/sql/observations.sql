@@ -10,7 +10,8 @@ DELETE FROM tidegate.schema_observations WHERE id = ANY (ARRAY(
     SELECT id FROM tidegate.schema_observations WHERE device_id = %s ORDER BY id DESC OFFSET 2000));
 
 -- name: page
-SELECT o.id, s.name, d.name, o.source_table, o.schema_hash, o.observed_at, o.received_at
+SELECT o.id, s.name AS source, d.name AS device, o.source_table, o.schema_hash, o.observed_at,
+       o.received_at
 FROM tidegate.schema_observations o
 JOIN tidegate.devices d ON d.id = o.device_id
 JOIN tidegate.sources s ON s.id = d.source_id

@@ -36,8 +36,8 @@ ORDER BY id LIMIT %(limit)s;
 SELECT id FROM tidegate.schema_reviews WHERE id = ANY (%s::bigint[]) AND status = 'approved';
 
 -- name: waiting
-SELECT coalesce((array_agg(d.name ORDER BY d.name))[:100], '{}'), count(*),
-       coalesce(sum(l.staged_rows), 0)::bigint
+SELECT coalesce((array_agg(d.name ORDER BY d.name))[:100], '{}') AS devices, count(*) AS device_count,
+       coalesce(sum(l.staged_rows), 0)::bigint AS rows
 FROM tidegate.edge_table_lineages l JOIN tidegate.devices d ON d.id = l.device_id
 WHERE l.source_id = %s AND l.source_table = %s AND %s = ANY (l.awaited_reviews);
 

@@ -41,11 +41,12 @@ DELETE FROM tidegate.events WHERE source = (SELECT name FROM purged);
 -- name: views
 -- What a connector last said counts only while its lease lasts.
 SELECT s.id, s.name, s.enabled, s.created_at, s.deleted_at, s.policy::text,
-       (SELECT count(*) FROM tidegate.devices d WHERE d.source_id = s.id AND d.deleted_at IS NULL),
-       l.owner, t.queue_bytes, t.queue_messages,
-       CASE WHEN l.owner IS NOT NULL THEN coalesce(t.in_flight_bytes, 0) END,
-       CASE WHEN l.owner IS NOT NULL THEN t.halted_since END,
-       coalesce(t.overflows, 0), t.last_overflow_at
+       (SELECT count(*) FROM tidegate.devices d WHERE d.source_id = s.id AND d.deleted_at IS NULL)
+           AS devices,
+       l.owner AS connector, t.queue_bytes, t.queue_messages,
+       CASE WHEN l.owner IS NOT NULL THEN coalesce(t.in_flight_bytes, 0) END AS in_flight_bytes,
+       CASE WHEN l.owner IS NOT NULL THEN t.halted_since END AS halted_since,
+       coalesce(t.overflows, 0) AS overflows, t.last_overflow_at
 FROM tidegate.sources s
 LEFT JOIN tidegate.source_states t ON t.source_id = s.id
 LEFT JOIN tidegate.source_leases l

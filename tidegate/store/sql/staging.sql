@@ -35,3 +35,15 @@ SELECT payload FROM (
     WINDOW so_far AS (ORDER BY id) ORDER BY id LIMIT 200
 ) AS first
 WHERE rows_before < %(rows)s AND bytes_before < %(size)s;
+
+-- name: replay_queue
+-- With the size of the batch that is next, since an average would hide a snapshot's large ones.
+SELECT s.name AS source, l.id AS lineage_id,
+       extract(epoch FROM l.replay_at - clock_timestamp())::double precision AS due_in,
+       coalesce((SELECT byte_count FROM tidegate.staged_batches
+                 WHERE lineage_id = l.id ORDER BY id LIMIT 1), 0) AS next_batch_bytes
+FROM tidegate.edge_table_lineages l JOIN tidegate.sources s ON s.id = l.source_id
+WHERE l.staged_batches > 0 AND NOT l.holds ?| '{schema_review,materialization}'
+  AND mod(l.ingress_partition, %(of)s) = ANY (%(partitions)s::integer[]) AND s.deleted_at IS NULL
+  AND mod(l.id, %(lanes)s) = %(lane)s
+ORDER BY l.replay_at LIMIT 500;

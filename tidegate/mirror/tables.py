@@ -1,0 +1,45 @@
+"""What all work on users' tables shares: quoting, lock timeouts and the catalog."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from psycopg import RawCursor
+from psycopg.pq import TransactionStatus
+
+from tidegate.store.database import LOCK_TIMEOUT, Connection
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("tables", __package__)
+
+
+def quoted(*names: str) -> str:
+    """Quote a name, or a schema and a name, for use in a statement."""
+    return ".".join('"' + name.replace('"', '""') + '"' for name in names)
+
+
+def run(connection: Connection, statement: str, values: Sequence[object] = ()) -> RawCursor[Any]:
+    """Run a statement that has users' names in it. `%` means nothing there: parameters are $n."""
+    return RawCursor(connection).execute(statement.encode(), values or None)
+
+
+@contextmanager
+def short_lock_timeout(connection: Connection) -> Iterator[None]:
+    """Wait only briefly for locks that users hold. Rows can stage; other lineages cannot wait."""
+    connection.execute("SET LOCAL lock_timeout = '100ms'")
+    try:
+        yield
+    finally:
+        if connection.info.transaction_status is TransactionStatus.INTRANS:
+            connection.execute(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'".encode())
+
+
+def existing(connection: Connection, source: str, tables: Collection[str]) -> set[str]:
+    """Return those of the tables that exist. An operator may have dropped some."""
+    found = connection.execute(_SQL["existing"], [source, list(tables)]) if tables else ()
+    return {name for (name,) in found}
+
+
+def column_types(connection: Connection, source: str, table: str) -> dict[str, str]:
+    """Read the table's real column types, as `ColumnType` names them. Empty if it is missing."""
+    return dict(connection.execute(_SQL["column_types"], [source, table]).fetchall())

@@ -1,0 +1,36 @@
+"""Tries a dead letter again."""
+
+from tidegate.errors import Conflict
+from tidegate.pipeline.decoding import read
+from tidegate.pipeline.ingest import ingest_messages
+from tidegate.pipeline.unit_of_work import unit_of_work
+from tidegate.schemas.ingress import Uplink
+from tidegate.store import dead_letters
+from tidegate.store.audit import record_action
+from tidegate.store.database import Connection
+from tidegate.store.dead_letters import DeadLetter
+from tidegate.store.notifications import Signal, notify
+
+
+def retry_letter(connection: Connection, letter: DeadLetter, actor: str) -> bool:
+    """Ingest the letter's message and remove the letter. Returns False if it was a duplicate.
+
+    Raises `Conflict` if the message is refused again, and the letter then stays as it was.
+    """
+    partition, payload = dead_letters.read_payload(connection, letter)
+    if payload is None or not letter.retryable:
+        why = "the device sends it again" if payload is None else "it was too large"
+        raise Conflict(f"the payload of dead letter {letter.id} is not kept, since {why}")
+    uplink = Uplink(
+        letter.source, letter.device, letter.channel, payload, letter.size, partition, 0, 0
+    )
+    received = [(uplink, read(uplink))]
+    with unit_of_work(connection, letter.source) as work:
+        verdicts = ingest_messages(work, received, retried=True)
+        if verdicts.refusals:
+            (refusal,) = verdicts.refusals
+            raise Conflict(f"it is refused again: {refusal.code}: {refusal.detail}")
+        dead_letters.remove(connection, letter)
+        record_action(connection, actor, "dead_letter.retry", letter.source, str(letter.id))
+        notify(connection, Signal.LINEAGES)
+    return bool(verdicts.parsed)

@@ -1,0 +1,35 @@
+"""Decodes ingress records. This happens before their transaction begins, so it holds no lock."""
+
+from typing import TypeAlias
+
+from tidegate.schemas.decode import Message, Origin, decode, read_origin
+from tidegate.schemas.ingress import Uplink
+from tidegate.schemas.rejections import Code, Refused
+from tidegate.topics.mqtt import Up
+
+
+class Unreadable(Refused):
+    """A refusal, with whatever could still be read of the batch."""
+
+    def __init__(self, code: Code, detail: str, origin: Origin | None = None) -> None:
+        super().__init__(code, detail)
+        self.origin = origin
+
+
+Received: TypeAlias = tuple[Uplink, Message | Unreadable]
+
+
+def read(uplink: Uplink) -> Message | Unreadable:
+    """Decode a record's payload, or say why that is not possible."""
+    if uplink.size > len(uplink.payload):
+        detail = f"its {uplink.size} bytes are more than the source's in_flight_bytes"
+        return Unreadable(Code.PAYLOAD_TOO_LARGE, detail)
+    try:
+        return decode(uplink.channel, uplink.payload)
+    except Refused as refused:
+        return Unreadable(refused.code, refused.detail, origin_of(uplink))
+
+
+def origin_of(uplink: Uplink) -> Origin | None:
+    """Read as much of a batch as tells its table and epoch, even if the rest is broken."""
+    return read_origin(uplink.payload) if uplink.channel in (Up.ROWS, Up.TELEMETRY) else None

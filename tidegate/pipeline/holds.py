@@ -1,0 +1,35 @@
+"""Applies the rules of holds and of the breaker to what a transaction wrote and staged."""
+
+from collections.abc import Container, Iterable
+
+from tidegate.lineage import breaker, holds
+from tidegate.lineage.changes import span_of
+from tidegate.pipeline.materialize import Placement, WriteResult
+from tidegate.pipeline.unit_of_work import UnitOfWork
+from tidegate.store.database import describe, is_transient
+
+
+def decide_holds(work: UnitOfWork, placement: Placement, unapproved: Container[int]) -> None:
+    """Set the holds that an ingest transaction calls for, with their controls and events.
+
+    Failed writes may set `materialization`, an unapproved schema sets `schema_review`, and a
+    staged segment that crosses a cap sets `volume`.
+    """
+    update_breakers(work, placement.writes)
+    for segment in placement.staged:
+        lineage, rows, size = segment.lineage, len(segment.rows), len(segment.payload)
+        if segment.review_id in unapproved:
+            holds.await_review(lineage, segment.review_id, work.out)
+        holds.stage(lineage, rows, size, work.policy, work.add_source_bytes(size), work.out)
+
+
+def update_breakers(work: UnitOfWork, results: Iterable[WriteResult]) -> None:
+    """Tell each lineage's breaker how its mirror write went."""
+    for lineage, written, unwritten, error in results:
+        if written:
+            breaker.write_succeeded(lineage, span_of(written), work.out)
+        if error and is_transient(error):
+            breaker.write_delayed(lineage, describe(error), work.out)
+        elif error:
+            span = span_of(unwritten[:1])
+            breaker.write_failed(lineage, span, describe(error), work.policy, work.out)
