@@ -1,5 +1,10 @@
 """The worker's Faust app: a file for each agent or service. `worker.py` puts them together.
 
-They move records and call `pipeline` for each transaction. They hold no SQL, and may import
-`pipeline`, `connectors` and what lies below those.
+    ingress topic -> ingest --+
+                     replay --+-> backlog agent -> backlog table, and resumes
+               resume_sweep --+
+           outbox -> relay -> event and downlink topics -> downlink -> devices
+
+`heartbeat` and `retention` run beside them. All of these move records, and call `pipeline` for
+each transaction. They hold no SQL, and may import `pipeline`, `connectors` and what is below those.
 """

@@ -10,6 +10,7 @@ from tidegate.topics.kafka import WORKER_GROUP
 
 
 def create_app(settings: Settings, partitions: int) -> App:
+    """Make the worker's app, with no agent on it yet."""
     return App(
         WORKER_GROUP,
         broker=[f"kafka://{address}" for address in settings.kafka_bootstrap.split(",")],

@@ -24,9 +24,11 @@ _STALE_SECONDS = 300
 
 
 def add_downlink_agents(app: App, publisher: Publisher) -> None:
+    """Register an agent for the control topic, and one for the downlink topic."""
+
     def forward(topic: str, read: Callable[[Any], Sequence[Downlink]]) -> None:
         @app.agent(app.topic(topic, key_serializer="raw", value_serializer="raw"), name=topic)
-        async def _(stream: StreamT[bytes]) -> None:
+        async def publish(stream: StreamT[bytes]) -> None:
             async for event in stream.events():
                 record: Message = event.message
                 if time.time() - record.timestamp > _STALE_SECONDS:
@@ -37,14 +39,14 @@ def add_downlink_agents(app: App, publisher: Publisher) -> None:
                 except Exception as error:
                     log.warning("passed over offset %d of %s: %s", record.offset, topic, error)
 
-    forward(ControlRequested.TYPE, _control)
-    forward(DOWNLINK.name, _others)
+    forward(ControlRequested.TYPE, _read_control)
+    forward(DOWNLINK.name, _read_downlinks)
 
 
-def _control(record: Any) -> Sequence[Downlink]:
+def _read_control(record: Any) -> Sequence[Downlink]:
     event = decode_event(ControlRequested, record.value, record.headers)
     return [Downlink(event.source, event.device, Down.CONTROL, control_payload(event))]
 
 
-def _others(record: Any) -> Sequence[Downlink]:
+def _read_downlinks(record: Any) -> Sequence[Downlink]:
     return msgspec.msgpack.decode(record.value, type=DownlinkRecord).messages

@@ -1,26 +1,28 @@
 """The ingest agent: from the ingress topic, through the inbox, into Postgres."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from faust import StreamT
 
-from tidegate.agents.duty import Duty
 from tidegate.agents.runtime.driver import App, Fetch, WholeFetches
 from tidegate.agents.runtime.inbox import Inbox
+from tidegate.agents.runtime.service import OnCommit, PostgresService
 from tidegate.pipeline.ingest import ingest
-from tidegate.pipeline.unit_of_work import Outcome
+from tidegate.settings import Settings
 from tidegate.topics.kafka import INGRESS
 
 # While one waits for Postgres, the other decodes.
 LANES = 2
+_RELAY_WAIT_SECONDS = 0.2
 
 
-def add_ingest_agent(app: App, lanes: list[Duty]) -> None:
+def add_ingest_agent(app: App, lanes: Sequence[PostgresService]) -> None:
+    """Register the agent that puts each fetch into the inbox and wakes the lanes."""
     topic = app.topic(INGRESS.name, schema=WholeFetches(key_serializer="raw"), acks=False)
 
     @app.agent(topic, name="ingest")
-    async def _(fetches: StreamT[Fetch]) -> None:
+    async def fill_inbox(fetches: StreamT[Fetch]) -> None:
         async for fetch in fetches:
             for uplink in fetch.claim():
                 app.inbox.add(uplink)
@@ -28,9 +30,23 @@ def add_ingest_agent(app: App, lanes: list[Duty]) -> None:
                 lane.wake.set()
 
 
-async def ingest_a_turn(
-    inbox: Inbox, lane: Duty, report: Callable[[Outcome], None]
-) -> float | None:
+class IngestLane(PostgresService):
+    """Commits the inbox's records to Postgres, unless the relay is failing."""
+
+    def __init__(
+        self, app: App, settings: Settings, relay: PostgresService, on_commit: OnCommit
+    ) -> None:
+        super().__init__("ingest", settings)
+        self._inbox, self._relay, self._on_commit = app.inbox, relay, on_commit
+
+    async def step(self) -> float | None:
+        if self._relay.problem:  # The outbox would grow, and no pause could reach a device.
+            return _RELAY_WAIT_SECONDS
+        return await ingest_a_turn(self._inbox, self, self._on_commit)
+
+
+async def ingest_a_turn(inbox: Inbox, lane: PostgresService, report: OnCommit) -> float | None:
+    """Commit one source's next records. Return 0, or None if the inbox had none to give."""
     await asyncio.sleep(0)  # The rest of the fetch may be on its way through the stream.
     if (turn := inbox.take()) is None:
         return None
@@ -41,5 +57,5 @@ async def ingest_a_turn(
         raise
     inbox.done(turn)
     for outcome in outcomes:
-        report(outcome)
+        await report(outcome)
     return 0

@@ -92,6 +92,9 @@ tests:
       - {series: 'tidegate_worker_waiting_seconds{instance="idle"}', values: 0x5}
       - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="idle"}', values: 0+60x5}
       - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="new"}', values: _x4 0 300}
+      - {series: 'tidegate_worker_sweep_interval_seconds{instance="asleep"}', values: 2x5}
+      - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="hourly"}', values: 0x5}
+      - {series: 'tidegate_worker_sweep_interval_seconds{instance="hourly"}', values: 3600x5}
     alert_rule_test:
       - {alertname: TidegateWorkerStalled, eval_time: 3m}
       - alertname: TidegateWorkerStalled

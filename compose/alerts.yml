@@ -51,7 +51,9 @@ groups:
       - alert: TidegateWorkerStalled
         expr: >-
           max by (instance) (tidegate_worker_waiting_seconds) > 60
-          or time() - max by (instance) (tidegate_worker_last_sweep_timestamp_seconds) > 60
+          or (time() - max by (instance) (tidegate_worker_last_sweep_timestamp_seconds) > 60
+            unless time() - max by (instance) (tidegate_worker_last_sweep_timestamp_seconds)
+              <= 60 + max by (instance) (tidegate_worker_sweep_interval_seconds))
         for: 2m
         labels: {severity: critical}
         annotations:

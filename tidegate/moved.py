@@ -7,6 +7,8 @@ MODULES = {
     # The worker
     "agents.backlog_table": "agents.backlog",
     "agents.driver": "agents.runtime.driver",
+    "agents.duties": "agents.worker",
+    "agents.duty": "agents.runtime.service",
     "agents.gauges": "agents.runtime.metrics",
     "agents.inbox": "agents.runtime.inbox",
     "agents.repeats": "agents.runtime.log_throttle",
@@ -117,6 +119,7 @@ MODULES = {
 
 NAMES = {
     # The worker
+    "agents.duty.Duty": "agents.runtime.service.PostgresService",
     "agents.repeats.mute_repeats": "agents.runtime.log_throttle.throttle_library_logs",
     "agents.standing.Standing": "agents.runtime.membership.Membership",
     # The connector

@@ -1,4 +1,4 @@
-"""What adapts Faust to Tidegate: the Kafka driver, the inbox, group membership and metrics.
+"""What adapts Faust to Tidegate: the driver, the inbox, services, supervision and metrics.
 
 It imports no agent.
 """

@@ -5,11 +5,12 @@ rebalance. Here the offsets that it commits are the inbox's, and a fetch that do
 agent is fetched again. A whole fetch travels as one event, since Faust costs more per event than
 the rest of the worker does per small batch.
 
-This file is the only one that leans on Faust's private methods.
+Only this file uses private parts of Faust and aiokafka. tests/agents/test_private_apis.py lists
+them, and fails when an upgrade changes one.
 """
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,7 +20,9 @@ from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, Message
 
 from tidegate.agents.runtime.inbox import Inbox
+from tidegate.agents.runtime.service import PostgresService
 from tidegate.schemas.ingress import Uplink, read_uplink
+from tidegate.store.lineages import Share
 from tidegate.topics.kafka import INGRESS
 
 _HANDOVER_SECONDS = 1
@@ -29,17 +32,21 @@ _FETCH_WAIT_MS = 250
 
 @dataclass
 class Fetch:
+    """One partition's records from one fetch, on their way to the ingest agent."""
+
     uplinks: list[Uplink]
     settled: asyncio.Event = field(default_factory=asyncio.Event)
 
     def claim(self) -> list[Uplink]:
-        """The records, unless they were claimed before."""
+        """Take the records. A second call gets none."""
         uplinks, self.uplinks = self.uplinks, []
         self.settled.set()
         return uplinks
 
 
 class WholeFetches(faust.Schema[Any, Any]):
+    """Hands the agent a `Fetch` as it is, with no decoding."""
+
     def loads_value(self, app: Any, message: Message, **_: Any) -> Any:
         return message.value
 
@@ -53,7 +60,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
         return consumer
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust would warn of every partition that is merely quiet."""
+        """Do nothing. Faust would warn of every partition that is merely quiet."""
 
 
 class _Consumer(stock.Consumer):
@@ -62,24 +69,25 @@ class _Consumer(stock.Consumer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._on_their_way: dict[TP, Fetch] = {}
+        self._in_transit: dict[TP, Fetch] = {}
         self._rebalances = 0
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        self._start_over()
+        self._drop_uncommitted()
         await super().on_partitions_revoked(revoked)
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
-        self._start_over()
+        self._drop_uncommitted()
         await super().on_partitions_assigned(assigned, generation_id)
 
-    def _start_over(self) -> None:
+    def _drop_uncommitted(self) -> None:
+        """Drop every record that is not yet durable. Kafka hands it out again."""
         self._rebalances += 1
-        while self._on_their_way:
-            self._on_their_way.popitem()[1].claim()
+        while self._in_transit:
+            self._in_transit.popitem()[1].claim()
         self.app.inbox.clear()
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
@@ -97,27 +105,31 @@ class _Consumer(stock.Consumer):
             if rebalances != self._rebalances:
                 await self._rewind(tp, None)
             elif records:
-                self._on_their_way[tp] = Fetch([_uplink(record) for record in records])
-                fetched[tp] = [(self._on_their_way[tp], records[-1])]
+                self._in_transit[tp] = Fetch([_uplink(record) for record in records])
+                fetched[tp] = [(self._in_transit[tp], records[-1])]
         return fetched
 
     async def _await_handover(self) -> None:
+        """Wait for the agent to claim the last fetch, and rewind to whatever Faust dropped."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_HANDOVER_SECONDS):
-                for fetch in list(self._on_their_way.values()):
+                for fetch in list(self._in_transit.values()):
                     await fetch.settled.wait()
-        while self._on_their_way:
-            tp, fetch = self._on_their_way.popitem()
+        while self._in_transit:
+            tp, fetch = self._in_transit.popitem()
             if dropped := fetch.claim():
                 await self._rewind(tp, dropped[0].offset)
 
     async def _rewind(self, tp: TP, offset: int | None) -> None:
-        """With no offset, to the committed one."""
+        """Seek back to `offset`, or with None to the committed one."""
         if tp in self.assignment():
             await (self.perform_seek() if offset is None else self.seek_wait({tp: offset}))
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
-        """aiokafka leaves a partition that has no commit yet where it is, past what was dropped."""
+        """Seek to the committed offsets, and to the start of a partition that has none.
+
+        aiokafka would leave such a partition where it is, past what was dropped.
+        """
         committed = await super().seek_to_committed()
         if fresh := [tp for tp, at in committed.items() if not at and tp.topic == INGRESS.name]:
             await self._thread.seek_to_beginning(*fresh)
@@ -144,15 +156,36 @@ class _Transport(stock.Transport):
 
 
 class App(faust.App):
+    """A Faust app that commits the inbox's offsets."""
+
     logger = stock.logger
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.inbox = Inbox()
+        self.services: list[PostgresService] = []
+        self.after_rebalance: list[Callable[[], None]] = []
+        """Called in order, once the table is recovered and the streams flow again."""
+
+    def add_services(self, *services: PostgresService) -> None:
+        """Make services part of the app. `app.service` would hold them back until recovery ends."""
+        for service in services:
+            self.add_dependency(service)
+            self.services.append(service)
+
+    def on_rebalance_end(self) -> None:
+        super().on_rebalance_end()
+        for callback in self.after_rebalance:
+            callback()
+
+    @property
+    def share(self) -> Share:
+        """The lineages that this worker replays and sweeps: those of its partitions."""
+        return Share(self.ingress_partitions, self.conf.topic_partitions)
 
     @property
     def ingress_partitions(self) -> list[int]:
-        """Those that this worker has. None of them during a rebalance."""
+        """The ingress partitions that this worker has. It has none during a rebalance."""
         if self.rebalancing or not self.started:
             return []
         return sorted(
@@ -161,16 +194,16 @@ class App(faust.App):
 
     @property
     def failure(self) -> BaseException | None:
-        """Faust marks a service as crashed and carries on without it."""
+        """Why a vital service crashed, if one has. Faust would carry on without it."""
         tables: Any = self.tables
         services: list[Any] = [self, self.consumer, self._fetcher, tables.recovery, self.producer]
-        return next((each.crash_reason for each in services if each.crashed), None)
+        return next((each.crash_reason for each in services + self.services if each.crashed), None)
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)
 
     def _create_directories(self) -> None:
-        """Nothing is kept on disk, so a worker runs on a read-only file system."""
+        """Create none. Nothing is kept on disk, so a worker runs on a read-only file system."""
 
 
 def _uplink(record: Any) -> Uplink:

@@ -9,7 +9,7 @@ from tidegate.schemas.ingress import Uplink
 MOST_BYTES = 48_000_000
 TURN_BYTES = 1_000_000
 LONE_TURN_BYTES = 3_000_000
-"""While no other source has anything here."""
+"""The size of a turn while no other source has anything here."""
 # What a record costs beside its payload, in memory and in work.
 _OVERHEAD = 1500
 
@@ -27,7 +27,10 @@ class Turn:
 
 
 class Inbox:
-    """It does no I/O, and belongs to one thread. A record stays until its turn is `done`."""
+    """Queues records by source and partition, and keeps each until its turn is `done`.
+
+    It does no I/O, and belongs to one thread.
+    """
 
     def __init__(self) -> None:
         self._queues: dict[str, dict[int, deque[Uplink]]] = {}
@@ -47,7 +50,7 @@ class Inbox:
         self._bytes += _weight(uplink)
 
     def take(self) -> Turn | None:
-        """The source that has waited longest goes first, and one with no turn before all."""
+        """Start a turn for the source that has waited longest, preferring one that has none."""
         busy = {turn.source for turn in self._turns}
         most = TURN_BYTES if len(self._queues) > 1 else LONE_TURN_BYTES
         for source in sorted(self._queues, key=busy.__contains__):
@@ -64,6 +67,7 @@ class Inbox:
         return None
 
     def done(self, turn: Turn) -> None:
+        """End a turn whose records are in Postgres, and drop them."""
         self._turns.remove(turn)
         queues = self._queues.get(turn.source, {})
         for partition, records in turn.records.items():
@@ -76,10 +80,11 @@ class Inbox:
             self._queues.pop(turn.source, None)
 
     def give_back(self, turn: Turn) -> None:
+        """End a turn that failed. Its records are handed out again."""
         self._turns.remove(turn)
 
     def clear(self) -> None:
-        """At a rebalance. Kafka hands out again whatever was not committed."""
+        """Drop every record, at a rebalance. Kafka hands out again whatever was not committed."""
         self._queues, self._ends, self._bytes = {}, {}, 0
 
     def durable_offsets(self) -> dict[int, int]:

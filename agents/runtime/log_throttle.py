@@ -5,12 +5,12 @@ import logging
 _QUIET_SECONDS = 30
 
 
-class _Repeats(logging.Filter):
-    """Lets each line of the libraries' source speak once in a while."""
+class _Throttle(logging.Filter):
+    """Passes at most one warning every 30 s from each line of the libraries' source."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._spoke_at: dict[tuple[str, int], float] = {}
+        self._logged_at: dict[tuple[str, int], float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         if (
@@ -19,12 +19,12 @@ class _Repeats(logging.Filter):
         ):
             return True
         place = (record.pathname, record.lineno)
-        if abs(record.created - self._spoke_at.get(place, 0)) < _QUIET_SECONDS:
+        if abs(record.created - self._logged_at.get(place, 0)) < _QUIET_SECONDS:
             return False
-        self._spoke_at[place] = record.created
+        self._logged_at[place] = record.created
         return True
 
 
 def throttle_library_logs() -> None:
     for handler in logging.getLogger().handlers:
-        handler.addFilter(_Repeats())
+        handler.addFilter(_Throttle())

@@ -12,7 +12,10 @@ CUT_OFF_SECONDS = 10
 
 @dataclass
 class Membership:
-    """It counts time in ticks, so that a worker's own stall is not held against a server."""
+    """Measures how long a worker has been joining, or cut off from a server.
+
+    It counts time in ticks, so that a worker's own stall is not held against a server.
+    """
 
     _joining: float = 0
     _without_postgres: float = 0
@@ -21,7 +24,10 @@ class Membership:
     def reason_to_leave(
         self, tick: float, *, joining: bool, alone: bool, postgres: bool, broker: bool
     ) -> str | None:
-        """`postgres` and `broker` say whether each has answered during this tick."""
+        """Count one tick, and return why the worker should leave, if it should.
+
+        `postgres` and `broker` say whether each has answered during this tick.
+        """
         self._joining = self._joining + tick if joining else 0
         self._without_postgres = 0 if postgres else self._without_postgres + tick
         self._without_broker = 0 if broker else self._without_broker + tick

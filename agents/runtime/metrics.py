@@ -22,6 +22,7 @@ OLDEST_PARCEL = Gauge("tidegate_oldest_outbox_seconds", "Age of the oldest event
 WAITING = Gauge("tidegate_worker_waiting_seconds", "Age of the oldest fetched, uncommitted record")
 PARTITIONS = Gauge("tidegate_worker_partitions", "Ingress partitions that this worker has")
 LAST_SWEEP = Gauge("tidegate_worker_last_sweep_timestamp_seconds", "When a sweep last finished")
+SWEEP_INTERVAL = Gauge("tidegate_worker_sweep_interval_seconds", "Time between periodic sweeps")
 MESSAGES = Counter("tidegate_messages", "Messages from devices", ["source", "outcome"])
 ROWS = Counter("tidegate_rows", "Rows staged and rows mirrored", ["source", "outcome"])
 
@@ -35,12 +36,14 @@ _COUNTED = {
 
 
 def count(outcome: Outcome) -> None:
+    """Add a committed transaction to the counters."""
     for metric, (counter, label) in _COUNTED.items():
         if amount := outcome.metrics.get(metric):
             counter.labels(outcome.source, label).inc(amount)
 
 
 def show_backlogs(backlogs: Iterable[Backlog]) -> None:
+    """Set each source's gauges from the entries of the backlog table."""
     rows, size, ratio, held = (defaultdict[tuple[str, ...], float](float) for _ in range(4))
     for backlog in backlogs:
         source = (backlog.source,)
@@ -59,7 +62,10 @@ def show_backlogs(backlogs: Iterable[Backlog]) -> None:
 
 
 def replace_series(gauge: Gauge, values: Mapping[tuple[str, ...], float]) -> None:
-    """Those that stay are never missing from a scrape, which would reset an alert's timer."""
+    """Make `values` the gauge's only series.
+
+    Those that stay are never missing from a scrape, which would reset an alert's timer.
+    """
     shown = {
         tuple(sample.labels.values()) for family in gauge.collect() for sample in family.samples
     }

@@ -37,7 +37,7 @@ class Backlog(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def may_resume(self) -> bool:
-        """Only a hint: the sweep decides, under the lineage's lock."""
+        """Whether it is held for volume and below its threshold. Postgres decides the resume."""
         below = below_threshold(self.staged_rows, self.staged_bytes, self.caps)
         return Hold.VOLUME in self.holds and below
 

@@ -1,0 +1,105 @@
+"""The private parts of Faust, aiokafka and paho that Tidegate uses.
+
+When one of these fails after an upgrade, read the library's change before you edit the lists.
+"""
+
+import ast
+import inspect
+import re
+from pathlib import Path
+
+import aiokafka
+import faust
+import pytest
+from faust.transport.drivers import aiokafka as stock
+from paho.mqtt.client import Client
+
+from tidegate.agents.runtime import driver
+from tidegate.connectors.mqtt import receiver
+
+ROOT = Path(__file__).parents[2]
+ADAPTERS = {Path(module.__file__).resolve() for module in (driver, receiver)}
+
+METHODS = {
+    (stock.AIOKafkaConsumerThread, "_create_worker_consumer"): "def (self, transport)",
+    (stock.AIOKafkaConsumerThread, "verify_event_path"): "def (self, now, tp)",
+    (stock.Consumer, "_new_consumer_thread"): "def (self)",
+    (stock.Consumer, "_getmany"): "async def (self, active_partitions, timeout)",
+    (stock.Consumer, "_to_message"): "def (self, tp, record)",
+    (stock.Consumer, "_filter_committable_offsets"): "def (self, tps)",
+    (stock.Consumer, "seek_to_committed"): "async def (self)",
+    (stock.Consumer, "on_partitions_revoked"): "async def (self, revoked)",
+    (stock.Consumer, "on_partitions_assigned"): "async def (self, assigned, generation_id)",
+    (faust.App, "_new_transport"): "def (self)",
+    (faust.App, "_create_directories"): "def (self)",
+    (faust.App, "on_rebalance_end"): "def (self)",
+    (Client, "_sock_recv"): "def (self, bufsize)",
+    (Client, "_handle_publish"): "def (self)",
+    (Client, "_packet_queue"): "def (self, command, packet, mid, qos, info)",
+}
+ATTRIBUTES = [
+    (aiokafka.AIOKafkaConsumer, "_fetch_max_wait_ms"),
+    (stock.Consumer, "_committed_offset"),
+    (stock.Consumer, "_thread"),
+    (faust.App, "_fetcher"),
+    (Client, "_sock"),
+    (Client, "_in_packet"),
+]
+
+
+def source_of(cls):
+    """The code of a class and of its bases."""
+    modules = {inspect.getmodule(base) for base in cls.__mro__}
+    files = [getattr(module, "__file__", "") for module in modules]
+    return "\n".join(Path(file).read_text() for file in files if file.endswith(".py"))
+
+
+def private_attributes(path):
+    nodes = ast.walk(ast.parse(path.read_text()))
+    return [n for n in nodes if isinstance(n, ast.Attribute) and re.match("_[a-z]", n.attr)]
+
+
+@pytest.mark.parametrize(("cls", "name"), METHODS)
+def test_a_method_keeps_its_signature(cls, name):
+    method = getattr(cls, name)
+    kind = "async def" if inspect.iscoroutinefunction(method) else "def"
+    assert f"{kind} ({', '.join(inspect.signature(method).parameters)})" == METHODS[cls, name]
+
+
+@pytest.mark.parametrize(("cls", "name"), [each for each in METHODS if each[1].startswith("_")])
+def test_the_library_still_calls_a_method(cls, name):
+    assert re.search(rf"self\.{name}\b", source_of(cls))
+
+
+@pytest.mark.parametrize(("cls", "name"), ATTRIBUTES)
+def test_the_library_still_has_and_reads_an_attribute(cls, name):
+    source = source_of(cls)
+    assert hasattr(cls, name) or re.search(rf"self\.{name}(: [^=\n]+)? = ", source)
+    assert re.search(rf"self\.{name}\b(?!:| = )", source)
+
+
+def test_the_lists_have_every_private_name_of_the_adapters():
+    listed = {name for _, name in [*METHODS, *ATTRIBUTES]}
+    subclasses = [driver._Thread, driver._Consumer, driver.App, receiver.Receiver]
+    libraries = "\n".join(source_of(each.__base__) for each in subclasses)
+    used = {node.attr for path in ADAPTERS for node in private_attributes(path)}
+    used |= {name for each in subclasses for name in vars(each) if re.match("_[a-z]", name)}
+    theirs = {name for name in used if re.search(rf"(\.|def ){name}\b", libraries)}
+    assert theirs - listed == set()
+
+
+def test_no_other_user_of_these_libraries_reaches_into_an_object():
+    uses_one = re.compile(r"^(from|import) (faust|mode|aiokafka|paho)\b", re.MULTILINE)
+    files = {
+        path.resolve()
+        for folder in ("agents", "connectors", "tidegate")
+        for path in (ROOT / folder).rglob("*.py")
+        if uses_one.search(path.read_text())
+    }
+    assert files > ADAPTERS
+    assert [
+        f"{path.name}: {ast.unparse(node)}"
+        for path in files - ADAPTERS
+        for node in private_attributes(path)
+        if ast.unparse(node.value) != "self"
+    ] == []
