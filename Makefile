@@ -58,7 +58,7 @@ check-wheel: setup ## Run the demo from a wheel built from the sdist, outside th
 check-git-install: setup ## Run the demo from an install of HEAD by its git URL
 	.ci/check-install git $(ARGS)
 
-pin-release: setup ## Record what the release ARGS=COMMIT stores, for tests/release
+pin-release: setup ## Record the stored data, device agent and surface of the release ARGS=COMMIT
 	$(BIN)/python -m tests.release.record $(ARGS)
 
 lock: setup ## Pin the dependencies and the servers' packages again (needs uv)

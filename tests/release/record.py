@@ -1,16 +1,18 @@
 """Records a release into tests/release/COMMIT/, by running that commit's own code.
 
+It also has `tests.surface.record` take the snapshot of that commit's names, commands and routes.
+
 To pin the next release:
 
 1. Run `make pin-release ARGS=COMMIT` in a clone that has the commit.
-2. Run `make test ARGS=tests/release`. The tests find the new folder by themselves.
-3. Commit the folder. Never edit or record it again: it stands for what users have on disk.
+2. Run `make test ARGS="tests/release tests/surface"`. The tests find the new files by themselves.
+3. Commit those files. Never edit or record them again: they stand for what users have.
 
 If the release stores something new, first add that to `scenario.py`, and check it in
 `test_stored_data.py` for the recordings that have it.
 
 The commit's code runs on the libraries in .venv. If it needs others, run `make setup` in a
-checkout of it, and name that checkout's interpreter with `--python`. The token and passwords in a
+checkout of it, and name that checkout's .venv with `--venv`. The token and passwords in a
 recording belong to a stack that is deleted when the recording ends.
 """
 
@@ -34,7 +36,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("commit", help="a commit, or a tag")
-    parser.add_argument("--python", default=sys.executable, help="what runs the commit's code")
+    parser.add_argument("--venv", type=Path, default=sys.prefix, help="the libraries to run it on")
     options = parser.parse_args()
     commit = run_git("rev-parse", "--verify", f"{options.commit}^{{commit}}").decode().strip()
     if (folder := HERE / commit[:7]).exists():
@@ -47,12 +49,16 @@ def main():
         out.mkdir()
         subprocess.run(["tar", "-xC", checkout], input=run_git("archive", commit), check=True)
         shutil.rmtree(checkout / "tests")  # So that `tests` is today's, and `tidegate` is not.
+        (checkout / ".venv").symlink_to(options.venv.resolve())
         environment = {k: v for k, v in os.environ.items() if is_passed_on(k)}
         environment["PYTHONPATH"] = os.pathsep.join([str(checkout), str(ROOT)])
-        scenario = [options.python, "-Pm", "tests.release.scenario", commit, checkout, scratch, out]
+        python = checkout / ".venv/bin/python"
+        scenario = [python, "-Pm", "tests.release.scenario", commit, checkout, scratch, out]
         if subprocess.run(scenario, env=environment).returncode:
             sys.exit(f"could not record {options.commit}")
         refuse_traces(out, [name, str(ROOT), f"{Path.home()}/", socket.gethostname()])
+        surface = [sys.executable, "-m", "tests.surface.record", checkout, folder.name]
+        subprocess.run(surface, cwd=ROOT, check=True)
         shutil.move(out, folder)
     print(f"Recorded {folder.relative_to(ROOT)}")
 
