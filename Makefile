@@ -7,7 +7,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PROMTOOL ?= $(or $(shell command -v promtool),$(BIN)/promtool)
 
-.PHONY: help setup demo test lint format alerts chaos bench check-wheel check-git-install lock
+.PHONY: help setup demo test test-quick lint format alerts chaos bench check-wheel check-git-install lock
 .PHONY: pin-release
 
 help: ## List the targets. ARGS="..." goes to the command that one runs
@@ -29,13 +29,16 @@ demo: setup ## Show a pause and a resume on a made-up fleet, or on ARGS=your.db
 test: setup ## Run the tests, on a real Kafka, RabbitMQ and PostgreSQL
 	$(BIN)/python -m pytest --numprocesses 4 --dist loadgroup $(ARGS)
 
+test-quick: setup ## Run the tests that need no server, in about a minute
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal -m "not server" $(ARGS)
+
 lint: setup ## Check style, types and the layers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-format: setup ## Mend what ruff can
+format: setup ## Fix what ruff can
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 

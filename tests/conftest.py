@@ -30,12 +30,23 @@ settings.load_profile("tidegate")
 ROLE_SETTINGS = {"TIDEGATE_SWEEP_SECONDS": "0.5"}
 # Suites that break their servers have servers of their own, and mostly wait.
 LANES = {"chaos": "faults", "deploy": "deployments", "local": "deployments", "release": "faults"}
+# The fixtures that start or fetch a server. A test that does so itself is marked `server` by hand.
+SERVER_FIXTURES = {
+    *("stack", "servers", "own_servers", "empty_servers", "folder_stack"),
+    *("deployment", "services", "broker"),
+}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """`make test` runs four lanes side by side. All that shares the stack is in one."""
+    """Mark the tests that need a server, and sort all tests into the four lanes of `make test`.
+
+    All that shares the stack is in one lane.
+    """
     for item in items:
+        in_fault_rig = item.path.parent.name == "chaos" and "rig" in item.fixturenames
+        if in_fault_rig or SERVER_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.server)
         shares = {"stack", "servers"} & set(item.fixturenames)
         lane = "shared" if shares else LANES.get(item.path.parent.name, "others")
         item.add_marker(pytest.mark.xdist_group(lane))

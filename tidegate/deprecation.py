@@ -1,4 +1,4 @@
-"""An import hook that keeps the old paths in `tidegate.moved` working, with a warning.
+"""Keeps the old paths in `tidegate.moved` working, with a warning.
 
 An old module's path gives the new module itself, so classes and patches are shared between the
 two. A module that has lost a name or a submodule gets a `__getattr__` that finds it, and so must
@@ -22,31 +22,26 @@ _MODULES = {f"tidegate.{old}": f"tidegate.{new}" for old, new in MODULES.items()
 _NAMES = {f"tidegate.{old}": f"tidegate.{new}" for old, new in NAMES.items()}
 
 
-def install_import_hook() -> None:
-    """Put the hook ahead of Python's own finders, unless it is installed already."""
-    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Finder())
+def _lost_attributes() -> dict[str, dict[str, str]]:
+    """Return, for each of today's modules, the old path of each attribute that it has lost."""
+    lost: dict[str, dict[str, str]] = {}
+    for old in (*_MODULES, *_NAMES):
+        module, _, name = old.rpartition(".")
+        lost.setdefault(_MODULES.get(module, module), {})[name] = old
+    return lost
 
 
-class _Finder:
-    """Finds the modules that moved, and the modules that something moved out of."""
+_LOST = _lost_attributes()
 
-    def __init__(self) -> None:
-        # For each of today's modules, the old path of each attribute that it no longer has.
-        self._lost: dict[str, dict[str, str]] = {}
-        for old in (*_MODULES, *_NAMES):
-            module, _, name = old.rpartition(".")
-            self._lost.setdefault(_MODULES.get(module, module), {})[name] = old
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name in _MODULES:
-            return ModuleSpec(name, _AliasLoader())  # type: ignore[arg-type]
-        if name in self._lost and (spec := PathFinder.find_spec(name, path)) and spec.loader:
-            spec.loader = _ForwardingLoader(spec.loader, self._lost[name])  # type: ignore[assignment]
-            return spec
-        return None
+def find_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+    """Find a module that moved, or one that something moved out of. Python finds the others."""
+    if name in _MODULES:
+        return ModuleSpec(name, _AliasLoader())  # type: ignore[arg-type]
+    if name in _LOST and (spec := PathFinder.find_spec(name, path)) and spec.loader:
+        spec.loader = _ForwardingLoader(spec.loader, _LOST[name])  # type: ignore[assignment]
+        return spec
+    return None
 
 
 class _AliasLoader:

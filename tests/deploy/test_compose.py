@@ -45,6 +45,7 @@ def test_nothing_is_published_beyond_loopback_but_what_devices_need(services):
     assert published(compose_services(DEVICE_ADDRESS="192.0.2.1")) == {1883, 5672}
 
 
+@pytest.mark.server
 def test_workers_and_connectors_scale():
     scaled = compose_services(WORKERS="5", CONNECTORS="2")
     for name, replicas in {"worker": 5, "connector": 2}.items():

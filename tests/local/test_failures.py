@@ -80,6 +80,7 @@ def test_an_interrupted_download_starts_afresh_and_a_whole_one_is_kept(cache):
     assert cached("server", "1.0", interrupted, QUIET) == folder
 
 
+@pytest.mark.server
 def test_a_server_that_will_not_start_is_shown_with_its_log(tmp_path):
     (tmp_path / "extra").mkdir()
     (tmp_path / "extra/postgresql.conf").write_text("no_such_setting = 1\n")

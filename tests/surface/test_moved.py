@@ -121,7 +121,11 @@ def test_a_moved_name_is_the_new_object_and_warns(line):
         variables, said = run(line.format(module=module, name=name), loads=pickle.loads)
         new_module, _, new_name = new.rpartition(".")
         assert variables["found"] is vars(import_module(new_module))[new_name], old
-        assert f"{old} is now {new}" in said
+        # A module that still imports the name has it as its own, and only its path can warn.
+        if module in MODULES and name in vars(import_module(MODULES[module])):
+            assert f"{module} is now {MODULES[module]}" in said
+        else:
+            assert f"{old} is now {new}" in said
 
 
 def test_a_pickled_instance_loads_by_its_old_path():
