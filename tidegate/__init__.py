@@ -27,4 +27,4 @@ class _OldPaths:
 
 
 if not any(type(finder).__module__ == __name__ for finder in sys.meta_path):
-    sys.meta_path.insert(0, _OldPaths())  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _OldPaths())
