@@ -86,7 +86,7 @@ def _told(lineage: Json) -> Iterator[RenderableType]:
         failures = counted(lineage["materialization_failure_count"], "failure")
         yield look.heading(f"Materialization error, {failures} in a row")
         yield look.lines(error, look.BAD)
-        yield Text("Mend the cause, then press x to reset materialization.")
+        yield Text("Fix the cause, then press x to reset materialization.")
     yield look.heading("Why")
     for finding in lineage["findings"]:
         yield from _finding(finding, error)

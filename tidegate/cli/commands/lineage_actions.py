@@ -58,7 +58,7 @@ def reset_materialization(
     resume: Annotated[bool, typer.Option(help="--no-resume leaves an operator's hold.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Clear a mirror error that you have mended, and try the staged rows again."""
+    """Clear a mirror error that you have fixed, and try the staged rows again."""
     if every == (lineage is not None) or (every and same_cause):
         fail("give either a LINEAGE, with or without --same-cause, or --all")
     if not every and (source, table, error) != (None, None, None):

@@ -74,7 +74,7 @@ def _mirror_findings(facts: Facts, table: TableFacts, lineage: Lineage) -> Itera
             note.since,
             details,
             {"failures": count, "lineages_with_same_error": alike},
-            "Mend the mirror table in Postgres, then reset the breaker.",
+            "Fix the mirror table in Postgres, then reset the breaker.",
             command,
         )
     elif error is not None:
@@ -84,7 +84,7 @@ def _mirror_findings(facts: Facts, table: TableFacts, lineage: Lineage) -> Itera
             table.oldest_staged_at,
             details,
             {"failures": count},
-            "Mend the mirror table in Postgres. The breaker trips at"
+            "Fix the mirror table in Postgres. The breaker trips at"
             f" {counted(facts.policy.materialization_failure_limit, 'failure')}.",
         )
     elif lineage.mirror_wait_reason and lineage.staged_batches:

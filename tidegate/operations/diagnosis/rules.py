@@ -143,7 +143,7 @@ def _capture_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
     last_batch_at = table.lineage.last_batch_at if table.lineage else None
     advice = "On the device, `tidegate-device check` and the agent's log say more."
     if table.lineage:
-        advice += f" If it is gone for good: `tidegate lineages delete {table.lineage.id}`."
+        advice += f" If it will not return: `tidegate lineages delete {table.lineage.id}`."
     yield Finding(
         Cause.CAPTURE_BROKEN,
         "Capture is broken on the device",
