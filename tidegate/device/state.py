@@ -10,18 +10,20 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from .errors import DeviceError
 
-FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"TdGt", "big")
 
 # Through pkgutil, which also reads from inside the bundle.
 _parts = re.split(r"-- name: (\w+)\n", (pkgutil.get_data(__name__, "state.sql") or b"").decode())
 _QUERIES = dict(zip(_parts[1::2], _parts[2::2]))
+
+# `create` makes format 1, and the query `upgrade_N` turns format N - 1 into format N.
+FORMAT_VERSION = 1 + sum(name.startswith("upgrade_") for name in _QUERIES)
 
 
 class StateError(DeviceError):
@@ -38,9 +40,9 @@ class State:
         self._connection: sqlite3.Connection | None = None
 
     def open(self) -> sqlite3.Connection:
-        """Lock the file, create it if it is missing, and connect, unless that is done already.
+        """Lock the file, create or upgrade it, and connect, unless that is done already.
 
-        With `read_only` it only connects. Raises DeviceError if another agent has the lock.
+        With `read_only` it changes nothing. Raises DeviceError if another agent has the lock.
         """
         if self._connection is not None:
             return self._connection
@@ -54,7 +56,7 @@ class State:
                 if not path.exists():
                     path.touch(mode=0o600)  # It holds copies of rows.
             self._connection = sqlite3.connect(path, isolation_level=None)
-            self._prepare(self._connection)
+            self._connection = self._prepare(self._connection)
         except (OSError, sqlite3.Error) as error:
             self.close()
             raise self._explain(error) from None
@@ -106,29 +108,30 @@ class State:
         if self.note(name) != value:
             self.run("set_note", name, json.dumps(value))
 
-    def _prepare(self, connection: sqlite3.Connection) -> None:
+    def _prepare(self, connection: sqlite3.Connection) -> sqlite3.Connection:
         execute, read_only = connection.execute, self._read_only
         owner = execute("PRAGMA application_id").fetchone()[0]
         version = execute("PRAGMA user_version").fetchone()[0]
         is_new = not execute("SELECT 1 FROM sqlite_master").fetchall()
         if owner != _APPLICATION_ID and (read_only or not is_new):
             raise DeviceError(f"{self.path} is not a state file of this agent")
-        if not is_new and version != FORMAT_VERSION:
+        if not is_new and not 1 <= version <= FORMAT_VERSION:
             raise DeviceError(
                 f"the state file {self.path} has format {version}, and this agent reads"
                 f" {FORMAT_VERSION}: use a newer agent, or delete the file to start with a snapshot"
             )
         if read_only:
-            execute("PRAGMA query_only = ON")
-            return
+            if version < FORMAT_VERSION:  # An older agent may be running on it: upgrade a copy.
+                with closing(connection) as original:
+                    original.backup(connection := sqlite3.connect("", isolation_level=None))
+                _upgrade(connection, version)
+            connection.execute("PRAGMA query_only = ON")
+            return connection
         execute("PRAGMA journal_mode = WAL")
         execute("PRAGMA synchronous = FULL")
         execute(f"PRAGMA journal_size_limit = {4 * 2**20}")
-        if is_new:
-            connection.executescript(
-                f"BEGIN; PRAGMA application_id = {_APPLICATION_ID};"
-                f" PRAGMA user_version = {FORMAT_VERSION}; {_QUERIES['create']} COMMIT;"
-            )
+        _upgrade(connection, 0 if is_new else version)
+        return connection
 
     def _explain(self, error: Exception) -> StateError:
         text = f"cannot use the state file {self.path}: {error}"
@@ -147,6 +150,19 @@ def is_locked(path: Path) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def _upgrade(connection: sqlite3.Connection, version: int) -> None:
+    """Bring a file of this format, or an empty one (0), to the current format in one commit."""
+    steps = [
+        _QUERIES["create" if number == 1 else f"upgrade_{number}"]
+        for number in range(version + 1, FORMAT_VERSION + 1)
+    ]
+    if steps:
+        connection.executescript(
+            f"BEGIN; PRAGMA application_id = {_APPLICATION_ID};"
+            f" PRAGMA user_version = {FORMAT_VERSION};\n{''.join(steps)} COMMIT;"
+        )
 
 
 def _take_lock(path: Path) -> int:

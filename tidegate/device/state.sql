@@ -24,6 +24,10 @@ CREATE TABLE IF NOT EXISTS ledger (
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS unsent ON ledger (lineage) WHERE digest IS NULL;
 
+-- name: upgrade_2
+-- No table changes. The JSON in `lineages` may now have fields that format 1's agent cannot read.
+-- To change a table, add the next `upgrade_N` below. Never edit a step that has been released.
+
 -- name: note
 SELECT value FROM notes WHERE name = ?;
 
