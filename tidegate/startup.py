@@ -1,7 +1,8 @@
 """Roles start in any order: each waits here for what it needs, and says what that is."""
 
 import logging
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import psycopg
@@ -9,6 +10,8 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from tidegate.background import BackgroundLoop
+from tidegate.doctor.finding import Finding, Severity
+from tidegate.doctor.postgres import check_postgres, checked_dsn
 from tidegate.errors import Unavailable
 from tidegate.settings import Settings, SettingsError
 from tidegate.store.database import Connection, connect
@@ -30,12 +33,7 @@ def _wait_for(what: str, attempt: Callable[[], T]) -> T:
 
 def wait_for_postgres(settings: Settings) -> Connection:
     """Return a connection as soon as Postgres accepts one."""
-    dsn = settings.postgres_dsn.get_secret_value()
-    try:
-        psycopg.conninfo.conninfo_to_dict(dsn)
-    except psycopg.ProgrammingError:
-        # libpq's own message quotes the string, password and all.
-        raise SettingsError("TIDEGATE_POSTGRES_DSN: not a libpq connection string") from None
+    dsn = checked_dsn(settings)
 
     def connection() -> Connection:
         try:
@@ -55,6 +53,37 @@ def wait_for_schema(settings: Settings) -> None:
                 raise Unavailable("run `tidegate migrate`")
 
     _wait_for("the database schema", migrated)
+
+
+def guard_postgres(settings: Settings) -> None:
+    """Run the checks of Postgres that can lose data: refuse an error, and log a warning."""
+    _refuse_data_loss(_wait_for("Postgres", lambda: list(check_postgres(settings))))
+
+
+def warn_of_broker(settings: Settings) -> None:
+    """Log what can lose data on the MQTT broker, as soon as it answers.
+
+    This neither waits nor refuses, since a connector serves the sources that are safe.
+    """
+    from tidegate.doctor.rabbitmq import check_rabbitmq  # Only the connector needs httpx.
+
+    def check() -> None:
+        loop = BackgroundLoop("cannot check the broker for now", retry_seconds=5)
+        _log_data_loss(loop.wait_for(lambda: list(check_rabbitmq(settings))))
+
+    threading.Thread(target=check, name="broker-check", daemon=True).start()
+
+
+def _refuse_data_loss(findings: list[Finding]) -> None:
+    if errors := [each for each in findings if each.loses_data and each.severity is Severity.ERROR]:
+        raise SettingsError(" ".join(f"{each.problem} {each.fix}" for each in errors))
+    _log_data_loss(findings)
+
+
+def _log_data_loss(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        if finding.loses_data:
+            log.warning("%s can lose data: %s %s", finding.server, finding.problem, finding.fix)
 
 
 def wait_for_kafka(settings: Settings) -> int:

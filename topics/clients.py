@@ -1,9 +1,15 @@
 """Settings for confluent-kafka's clients."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from tidegate.settings import Settings
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient
+
+from tidegate.errors import Unavailable
+from tidegate.settings import Settings, SettingsError
 
 _RECORD_OVERHEAD = 200_000
 
@@ -45,3 +51,20 @@ def producer_config(settings: Settings) -> dict[str, Any]:
         "socket.nagle.disable": True,
         "linger.ms": 2,
     }
+
+
+@contextmanager
+def admin_client(settings: Settings) -> Iterator[AdminClient]:
+    """Give a new admin client. A request that fails raises `Unavailable`, with the real cause."""
+    # A failed request says only that it timed out; the cause comes through this callback.
+    causes: list[KafkaError] = []
+    try:
+        admin = AdminClient(client_config(settings), error_cb=causes.append, log_level=0)
+    except KafkaException as error:
+        raise SettingsError(f"TIDEGATE_KAFKA_*: {error.args[0].str()}") from None
+    try:
+        yield admin
+    except KafkaException as error:
+        admin.poll(0)
+        telling = [cause for cause in causes if cause.code() != KafkaError._ALL_BROKERS_DOWN]
+        raise Unavailable((telling[-1] if telling else error.args[0]).str()) from None

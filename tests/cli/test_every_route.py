@@ -16,7 +16,7 @@ from tidegate.testing.script import TableScript
 from tidegate.topics.mqtt import Up
 
 # These take no API, or have the whole terminal. Each has tests of its own.
-ELSEWHERE = ("up", "demo", "migrate", "bootstrap-token", "run ", "tui", "devices bundle")
+ELSEWHERE = ("up", "demo", "doctor", "migrate", "bootstrap-token", "run ", "tui", "devices bundle")
 
 
 @pytest.fixture

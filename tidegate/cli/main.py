@@ -12,6 +12,7 @@ from tidegate.cli.commands import (
     dead_letters,
     demo,
     devices,
+    doctor,
     events,
     lineage_actions,
     lineages,
@@ -37,7 +38,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (up.up, demo.demo, roles.migrate, roles.bootstrap_token):
+for command in (up.up, demo.demo, doctor.doctor, roles.migrate, roles.bootstrap_token):
     app.command(rich_help_panel=_RUN)(command)
 app.add_typer(roles.run, name="run", rich_help_panel=_RUN)
 

@@ -48,11 +48,13 @@ def connector(config: Config = None) -> None:
     with _role("connector", config) as settings:
         from tidegate.connectors.run import run_connector
         from tidegate.monitor import Monitor
-        from tidegate.startup import wait_for_kafka, wait_for_schema
+        from tidegate.startup import guard_postgres, wait_for_kafka, wait_for_schema, warn_of_broker
 
         monitor = Monitor(settings)
         wait_for_schema(settings)
+        guard_postgres(settings)
         wait_for_kafka(settings)
+        warn_of_broker(settings)
         run_connector(settings, monitor)
 
 
@@ -62,10 +64,11 @@ def worker(config: Config = None) -> None:
     with _role("worker", config) as settings:
         from tidegate.agents.worker import run_worker
         from tidegate.monitor import Monitor
-        from tidegate.startup import wait_for_kafka, wait_for_schema
+        from tidegate.startup import guard_postgres, wait_for_kafka, wait_for_schema
 
         monitor = Monitor(settings)
         wait_for_schema(settings)
+        guard_postgres(settings)
         run_worker(settings, monitor, partitions=wait_for_kafka(settings))
 
 
@@ -74,9 +77,10 @@ def api(config: Config = None) -> None:
     """Serve the HTTP API."""
     with _role("api", config) as settings:
         from tidegate.api.run import run_api
-        from tidegate.startup import wait_for_schema
+        from tidegate.startup import guard_postgres, wait_for_schema
 
         wait_for_schema(settings)
+        guard_postgres(settings)
         run_api(settings)
 
 
