@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 from pathlib import Path
 
 import httpx
@@ -13,6 +14,8 @@ from tests.pipeline.helpers import drained, ids, rows, start_syncing
 from tidegate.local.control import LocalStack
 from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource
+
+pytestmark = pytest.mark.server
 
 LAST_SWEEP = "tidegate_worker_last_sweep_timestamp_seconds"
 
@@ -54,6 +57,12 @@ def wait_for_staged_rows(source, count):
     wait_until(lambda: gauge(source, "tidegate_staged_rows") == count, f"not {count} staged rows")
 
 
+def last_sweep_once_idle(source):
+    """The set-up wakes the sweep, which rests for up to a second between two runs."""
+    wait_until(lambda: time.time() - gauge(source, LAST_SWEEP) > 3, "the sweep keeps running")
+    return gauge(source, LAST_SWEEP)
+
+
 def test_the_agent_resumes_a_lineage_that_replay_has_drained(source, db):
     device = source.device()
     source.set_policy(max_pending_rows_per_lineage=3)
@@ -64,7 +73,7 @@ def test_the_agent_resumes_a_lineage_that_replay_has_drained(source, db):
         device.send("t", rows(1, 4))
         assert device.next_control()["control_kind"] == "pause_lineage"
         wait_for_staged_rows(source, 4)
-        swept_at = gauge(source, LAST_SWEEP)
+        swept_at = last_sweep_once_idle(source)
 
     assert device.next_control()["control_kind"] == "resume_lineage"
     drained(source, device)
@@ -90,7 +99,7 @@ def test_the_table_resumes_a_lineage_once_another_has_made_room_in_the_source(so
             assert (pause["source_table"], pause["control_kind"]) == ("small", "pause_lineage")
             wait_for_staged_rows(source, 201)
             assert source.lineage("small")["holds"] == ["volume"]
-            swept_at = gauge(source, LAST_SWEEP)
+            swept_at = last_sweep_once_idle(source)
 
         resume = device.next_control()
         assert (resume["source_table"], resume["control_kind"]) == ("small", "resume_lineage")
