@@ -19,6 +19,7 @@ import uuid
 from collections.abc import Sequence
 
 from . import downlink
+from .conditions import ROWS_SKIPPED, Condition
 from .config import Config
 from .lineage import DROPPED, LocalLineage
 from .protocol import messages
@@ -44,6 +45,7 @@ class Agent:
         # Whether the next step has work to do even if no message comes.
         self.has_work = False
         self.problems: dict[str, str] = {}
+        self.conditions: list[Condition] = []
         self._config, self._once = config, once
         self._database = Database(config.db)
         self._tables: Tables | None = None
@@ -193,8 +195,13 @@ class Agent:
         return buffered
 
     def _update_problems(self, tables: Tables) -> bool:
-        """Refresh `problems`, log the new ones, and return whether any changed."""
-        before = self.problems
+        """Refresh `problems` and `conditions`, log new problems, and return whether any changed."""
+        before, conditions_before = self.problems, self.conditions
+        self.conditions = tables.conditions + [
+            Condition(ROWS_SKIPPED, detail, name)
+            for name, lineage in tables.lineages.items()
+            if (detail := lineage.skipped_rows())
+        ]
         self.problems = {
             name: problem
             for name, lineage in tables.lineages.items()
@@ -206,7 +213,7 @@ class Agent:
                     logging.INFO if problem == DROPPED else logging.ERROR, "%r: %s", name, problem
                 )
         self.state.set_note("database_error", tables.error)
-        return self.problems != before
+        return (self.problems, self.conditions) != (before, conditions_before)
 
     def _compose_status(self, tables: Tables, now: float, problems_changed: bool) -> list[Message]:
         streams = {name: lineage.stream for name, lineage in tables.lineages.items()}
@@ -228,4 +235,5 @@ class Agent:
             for name, lineage in tables.lineages.items()
         ]
         fields = {"request_kind": "status", "request_id": request_id, "tables": entries}
-        return [messages.compose(messages.STATUS, **fields)]
+        conditions = [condition._asdict() for condition in self.conditions]
+        return [messages.compose(messages.STATUS, **fields, conditions=conditions)]

@@ -80,8 +80,10 @@ class LocalLineage:
 
     def problem(self) -> str | None:
         """Return what keeps the mirror from being equal, for people to read, or None."""
-        if self.record.error or self.progress.rejection:
-            return self.record.error or self.progress.rejection
+        return self.record.error or self.progress.rejection or self.skipped_rows()
+
+    def skipped_rows(self) -> str | None:
+        """Describe the rows that cannot be sent, if there are any."""
         keys = [key[:200] for (key,) in self._state.run("unsent_keys", self.id)]
         return f"rows too large to send, among them {', '.join(keys)}" if keys else None
 

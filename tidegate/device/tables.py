@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .capture import Capture
+from .conditions import Condition, withheld_conditions
 from .config import Config
 from .errors import DeviceError
 from .lineage import DROPPED, CaptureRecord, LocalLineage
@@ -54,6 +55,8 @@ class Tables:
         # Why the database as a whole cannot be read.
         self.error: str | None = None
         self.is_schema_current = False
+        # What the last schema discovery found wrong. Every status reports it.
+        self.conditions: list[Condition] = []
         self._config, self._database, self._state = config, database, state
         self._discovery: Discovery | None = None
         self._stamp: object = None
@@ -151,6 +154,7 @@ class Tables:
             else:
                 captures[table.name] = self._ensure_capture(lineage, table, found, changed)
         self.captures = captures
+        self.conditions = list(withheld_conditions(found.tables, self._config.rules))
         self._note_dropped({table.name for table in found.tables})
 
     def _ensure_capture(

@@ -80,6 +80,8 @@ class Skipped:
 
     name: str
     reason: str
+    # Whether nobody would look for it in the mirror. If not, `tidegate why` calls it a problem.
+    is_expected: bool = False
 
 
 def read_catalog(connection: sqlite3.Connection) -> list[Table | Skipped]:
@@ -95,9 +97,11 @@ def read_catalog(connection: sqlite3.Connection) -> list[Table | Skipped]:
         if name.startswith(("sqlite_", OWN_PREFIX)):
             continue
         if name in virtual:
-            found.append(Skipped(name, "it is a virtual table, which cannot have triggers"))
+            reason = "it is a virtual table, which cannot have triggers"
+            found.append(Skipped(name, reason, is_expected=True))
         elif owner in virtual and suffix in _shadow_suffixes(virtual[owner]):
-            found.append(Skipped(name, f"it is the storage of the virtual table {owner!r}"))
+            reason = f"it is the storage of the virtual table {owner!r}"
+            found.append(Skipped(name, reason, is_expected=True))
         elif is_unsafe(name) or not name:
             found.append(Skipped(name, "its name is empty or not valid UTF-8"))
         elif len(name) > LONGEST_NAME:
