@@ -1,4 +1,7 @@
-"""The API as the commands and the TUI see it. Every failure is an `ApiError` of one line."""
+"""A client of the HTTP API. Every failure is an `ApiError` of one line.
+
+Answers are plain JSON. `tidegate.models` gives them types.
+"""
 
 import json
 import os
@@ -7,15 +10,16 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import httpx
 
 from tidegate import __version__
 
 __all__ = ["TOKEN_VARIABLE", "URL_VARIABLE", "ApiError", "Client", "EventStream", "Json"]
+from tidegate.models.base import ApiError, Json
 
-Json: TypeAlias = dict[str, Any]
+__all__ = ["TOKEN_VARIABLE", "URL_VARIABLE", "ApiError", "Client", "EventStream", "Json"]
 
 URL_VARIABLE = "TIDEGATE_API_URL"
 TOKEN_VARIABLE = "TIDEGATE_API_TOKEN"
@@ -23,26 +27,14 @@ TOKEN_VARIABLE = "TIDEGATE_API_TOKEN"
 _PAGE = 1000
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 60
-_SILENT_STREAM_SECONDS = 35  # The API speaks every ten.
+_SILENT_STREAM_SECONDS = 35  # The API sends a keepalive every ten seconds.
 _LONGEST_RETRY_SECONDS = 5
 
 
-class ApiError(Exception):
-    """`status` is None if no answer came. The text may quote a device: make it inert."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-
-    @property
-    def transient(self) -> bool:
-        return self.status is None or self.status in (502, 503, 504)
-
-
 class Client:
-    """Paths are those under `/api/v1`, and parameters that are None are left out.
+    """Sends requests to one API with one token. Threads may share a client.
 
-    Threads may share one.
+    Paths are those under `/api/v1`, and parameters that are None are left out.
     """
 
     def __init__(self, url: str, token: str) -> None:
@@ -61,7 +53,7 @@ class Client:
 
     @classmethod
     def find(cls) -> Self:
-        """The API that the environment names, or else that of `tidegate up`."""
+        """Make a client of the API that the environment names, or else that of `tidegate up`."""
         url, token = (os.environ.get(name, "").strip() for name in (URL_VARIABLE, TOKEN_VARIABLE))
         if url:
             if not token:  # The local stack's token must not go to another server.
@@ -100,7 +92,7 @@ class Client:
         self.request("DELETE", path, query=query, patient=True)
 
     def items(self, path: str, /, *, limit: int | None = None, **query: Any) -> Iterator[Json]:
-        """A list's items, or the first `limit` of them. Each page is fetched when it is needed."""
+        """Yield a list's items, or the first `limit`. Each page is fetched when it is needed."""
         while limit is None or limit > 0:
             page = self.get(path, limit=min(limit or _PAGE, _PAGE), **query)
             yield from page["items"]
@@ -116,7 +108,7 @@ class Client:
         on_connection: Callable[[ApiError | None], None] = lambda _: None,
         **filters: Any,
     ) -> "EventStream":
-        """Events from now on, or after a position. The filters are those of `GET /events`."""
+        """Follow events from now on, or after a position. Filters are those of `GET /events`."""
         return EventStream(self, filters, after, on_connection)
 
     def request(
@@ -128,7 +120,7 @@ class Client:
         body: Json | None = None,
         patient: bool = False,
     ) -> Any:
-        """The answer's JSON. A patient request waits for it as long as it takes."""
+        """Send a request and return the answer's JSON. A `patient` request has no timeout."""
         response = self._send(method, path, query, body, None if patient else _ANSWER_SECONDS)
         try:
             return None if response.status_code == 204 else response.json()
@@ -164,9 +156,9 @@ class Client:
             raise ApiError(f"the API at {self.url} gave no answer in {seconds} s") from None
         except httpx.RequestError as error:
             raise ApiError(f"cannot reach the API at {self.url}: {error}") from None
-        raise self._refusal(response)
+        raise self._error_from(response)
 
-    def _refusal(self, response: httpx.Response) -> ApiError:
+    def _error_from(self, response: httpx.Response) -> ApiError:
         status = response.status_code
         try:
             detail = str(response.json()["detail"])
@@ -182,7 +174,7 @@ class Client:
 
 
 class EventStream:
-    """Iterate over it for each event once, in order, however often the connection breaks.
+    """Yields each event once, in order, however often the connection breaks.
 
     `on_connection` gets None on each connection, and the error on each loss. Only a first
     connection that fails, or a refusal, raises `ApiError`. Any thread may `close` it.

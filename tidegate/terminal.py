@@ -1,4 +1,4 @@
-"""Text for a terminal. What a device wrote must be shown, and never obeyed."""
+"""Formats text for a terminal, so that what a device wrote cannot act as a control sequence."""
 
 import json
 import re
@@ -11,7 +11,7 @@ _NEEDS_BACKSLASH = re.compile(r"(['\\])")
 
 
 def inert(text: str) -> str:
-    """One line, with escape codes, direction overrides and the like spelt out, as in `\\x1b`.
+    """Escape line breaks, control codes, direction overrides and the like, as in `\\x1b`.
 
     Markup is left as it is, so hand the result to Rich or Textual as `Text`, never as a string.
     """
@@ -21,7 +21,7 @@ def inert(text: str) -> str:
 
 
 def inert_lines(text: str) -> str:
-    """The same, for text whose line breaks are wanted."""
+    """Escape text as `inert` does, but keep its line breaks."""
     return "\n".join(map(inert, text.replace("\r\n", "\n").split("\n")))
 
 

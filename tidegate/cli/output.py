@@ -11,16 +11,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import typer
 from rich.cells import cell_len, set_cell_size
 
+from tidegate.models.base import Json, M, Model
+from tidegate.models.events import Event
+from tidegate.models.lineages import Control, DeadLetter, Lineage
+from tidegate.models.reviews import Review, SchemaObservation
 from tidegate.terminal import duration, inert
 
-Json: TypeAlias = dict[str, Any]
-Columns: TypeAlias = Mapping[str, str | Callable[[Json], object]]
-"""Each heading, with an item's field or a function of the item."""
+Columns: TypeAlias = Mapping[str, Callable[[M], object]]
+"""Each heading, with the function that takes its value from an item."""
 
 _GAP = "  "
 _NARROWEST = 20
@@ -38,20 +41,24 @@ def note(text: str) -> None:
 
 
 def print_json(value: object, *, one_line: bool = False) -> None:
-    """In ASCII, which leaves nothing for a terminal to obey."""
-    typer.echo(json.dumps(value, indent=None if one_line else 2))
+    """Print JSON, with each model exactly as the API sent it. It is ASCII, so it is inert."""
+    typer.echo(json.dumps(value, indent=None if one_line else 2, default=_raw))
+
+
+def _raw(model: Model) -> Json:
+    return model.raw
 
 
 def report(value: object, as_json: bool, sentence: str) -> None:
-    """The outcome of a change."""
+    """Print the outcome of a change, as JSON or as a sentence."""
     if as_json:
         print_json(value)
     else:
         say(sentence)
 
 
-def limited(items: Iterable[Json], limit: int) -> list[Json]:
-    """The first `limit`, or all for 0. It says so if that leaves any out."""
+def limited(items: Iterable[M], limit: int) -> list[M]:
+    """Return the first `limit` items, or all for 0, and print a note if any are left out."""
     found = list(islice(items, limit + 1 if limit else None))
     if limit and len(found) > limit:
         note(f"There are more than these {limit:,}. --limit 0 shows them all.")
@@ -60,7 +67,7 @@ def limited(items: Iterable[Json], limit: int) -> list[Json]:
 
 
 def print_list(
-    items: Iterable[Json], as_json: bool, columns: Columns, noun: str, limit: int = 0
+    items: Iterable[M], as_json: bool, columns: Columns[M], noun: str, limit: int = 0
 ) -> None:
     found = limited(items, limit)
     if as_json:
@@ -71,19 +78,19 @@ def print_list(
         note(f"No {noun}.")
 
 
-def print_item(item: Json, as_json: bool, fields: Columns) -> None:
+def print_item(item: M, as_json: bool, fields: Columns[M]) -> None:
     if as_json:
         print_json(item)
     else:
         print_fields(item, fields)
 
 
-def print_items(items: Iterable[Json], columns: Columns) -> None:
+def print_items(items: Iterable[M], columns: Columns[M]) -> None:
     print_table(list(columns), [list(_values(item, columns)) for item in items])
 
 
-def print_fields(item: Json, fields: Columns) -> None:
-    """One a line. Those with no value are left out."""
+def print_fields(item: M, fields: Columns[M]) -> None:
+    """Print one field a line, leaving out those with no value."""
     width = max(map(len, fields))
     for label, value in zip(fields, _values(item, fields), strict=True):
         if value is not None and value != []:
@@ -91,7 +98,7 @@ def print_fields(item: Json, fields: Columns) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """One line a row, for grep. Only a terminal has its last column cut to fit."""
+    """Print one line a row, for grep. The last column is cut to fit only on a terminal."""
     lines = [[inert(_text(value)) for value in row] for row in (headings, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     numeric = [all(type(row[n]) is int for row in rows) for n in range(len(headings))]
@@ -108,8 +115,8 @@ def _fit(text: str, width: int, right: bool) -> str:
     return " " * spare + text if right else text + " " * spare
 
 
-def _values(item: Json, columns: Columns) -> Iterator[object]:
-    return (item[field] if isinstance(field, str) else field(item) for field in columns.values())
+def _values(item: M, columns: Columns[M]) -> Iterator[object]:
+    return (value_of(item) for value_of in columns.values())
 
 
 def _text(value: object) -> str:
@@ -123,23 +130,21 @@ def _text(value: object) -> str:
     return str(value)
 
 
-def ago(field: str) -> Callable[[Json], str | None]:
-    def age(item: Json) -> str | None:
-        if item[field] is None:
-            return None
-        elapsed = datetime.now(UTC) - datetime.fromisoformat(item[field])
-        return f"{duration(elapsed.total_seconds())} ago"
-
-    return age
+def ago(moment: datetime | None) -> str | None:
+    if moment is None:
+        return None
+    return f"{duration((datetime.now(UTC) - moment).total_seconds())} ago"
 
 
-def clock(moment: str) -> str:
-    """In UTC, as the roles' logs are."""
-    return f"{datetime.fromisoformat(moment).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+def clock(moment: datetime) -> str:
+    """Format a time in UTC, as the roles' logs do."""
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def where(item: Json) -> str:
-    return "/".join(item[part] for part in ("source", "device", "source_table") if item.get(part))
+def where(item: Lineage | Control | DeadLetter | Event | Review | SchemaObservation) -> str:
+    """Return SOURCE/DEVICE/TABLE, without the parts that the item lacks."""
+    device = None if isinstance(item, Review) else item.device
+    return "/".join(filter(None, (item.source, device, item.source_table)))
 
 
 @contextmanager

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
 import typer
 
 from tidegate.cli.session import fail
+from tidegate.models import sources as models
+from tidegate.models.base import M, parse_each
 from tidegate.topics.mqtt import NAME_PATTERN
-
-if TYPE_CHECKING:
-    from tidegate.cli.output import Json
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _MOST_COMPLETIONS = 5000
@@ -19,7 +18,7 @@ _NAME = NAME_PATTERN.strip("^$")
 
 
 def checked_name(name: str) -> str:
-    """A name becomes part of a URL, where a slash or a `?` would ask for something else."""
+    """Return the name, or fail: it goes into a URL, where a `/` or a `?` has a meaning."""
     if not re.fullmatch(NAME_PATTERN, name):
         fail(f"{name!r} is not a name: use 1 to 63 letters, digits, - and _")
     return name
@@ -37,7 +36,7 @@ class DeviceName(NamedTuple):
 
     @classmethod
     def with_table(cls, text: str, table: str | None) -> tuple["DeviceName", str | None]:
-        """The table may also follow a slash, which is how every command prints a lineage."""
+        """Parse a device and its table, which may follow a slash, as in a printed lineage."""
         parts = text.split("/", 2)
         if len(parts) == 3 and table is None:
             return cls.parse("/".join(parts[:2])), parts[2] or None
@@ -56,7 +55,7 @@ def source_path(source: str) -> str:
 
 
 def pairs(texts: Iterable[str], form: str) -> dict[str, str]:
-    """Split at the last `=`, since a device's column may have one in its name."""
+    """Parse NAME=VALUE texts. The last `=` counts, since a column's name may hold one."""
     found: dict[str, str] = {}
     for text in texts:
         name, equals, value = text.rpartition("=")
@@ -85,18 +84,19 @@ def _name_filter(context: typer.Context, name: str | None) -> str | None:
     return checked_name(name)
 
 
-def _listed(path: str) -> list["Json"]:
+def _listed(model: type[M], path: str) -> list[M]:
     from tidegate.client import ApiError, Client
 
     try:
         with Client.find() as client:
-            return list(client.items(path, limit=_MOST_COMPLETIONS))
+            return list(parse_each(model, client.items(path, limit=_MOST_COMPLETIONS)))
     except ApiError:
         return []
 
 
 def _sources(incomplete: str) -> list[str]:
-    return [each["name"] for each in _listed("/sources") if each["name"].startswith(incomplete)]
+    names = (each.name for each in _listed(models.Source, "/sources"))
+    return [name for name in names if name.startswith(incomplete)]
 
 
 def _devices(incomplete: str) -> list[str]:
@@ -105,7 +105,7 @@ def _devices(incomplete: str) -> list[str]:
     sources = [name for name in _sources(source) if not slash or name == source]
     if len(sources) != 1:
         return [f"{name}/" for name in sources]
-    names = (each["root_topic"] for each in _listed(f"/sources/{sources[0]}/devices"))
+    names = (each.root_topic for each in _listed(models.Device, f"/sources/{sources[0]}/devices"))
     return [name for name in names if name.startswith(incomplete)]
 
 

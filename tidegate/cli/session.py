@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Exit(IntEnum):
-    """Scripts depend on these."""
+    """The exit statuses. Scripts depend on them."""
 
     NO = 1
     """The command ran, and the answer is no: something is behind, differs, or was declined."""
@@ -49,7 +49,7 @@ def exit_for(error: "ApiError") -> Exit:
 
 @contextmanager
 def connect(source: str | None = None) -> Iterator["Client"]:
-    """Within the block, a failed request ends the command with one line and its exit status.
+    """Open a client. A failed request in the block ends the command with one line and a status.
 
     Pass the `--source` filter: a misspelt one matches nothing, which would read as all being well.
     """

@@ -1,40 +1,49 @@
 """One action on several things, where a refusal of one must not stop the rest."""
 
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import typer
 
 from tidegate.cli import output
 from tidegate.cli.session import Exit, exit_for, fail
+from tidegate.models.base import Json, Model
+from tidegate.models.lineages import DeadLetter
+from tidegate.models.reviews import Review
+
+_Answer = TypeVar("_Answer", bound=Model | None)
 
 
 def chosen_ids(
-    ids: list[int] | None, every: bool, filters: output.Json, matches: Iterable[output.Json]
+    ids: list[int] | None, every: bool, filters: Json, matches: Iterable[DeadLetter | Review]
 ) -> list[int]:
     """The ids that were given, or with `--all` those of `matches`, which is read only then."""
     if every == bool(ids):
         fail("give either ids or --all")
     if ids and any(value is not None for value in filters.values()):
         fail("filters go with --all")
-    return ids or [item["id"] for item in matches]
+    return ids or [item.id for item in matches]
 
 
 def for_each(
     ids: Iterable[int],
     noun: str,
-    act: Callable[[int], output.Json | None],
-    tell: Callable[[output.Json], str],
+    act: Callable[[int], _Answer],
+    describe: Callable[[int, _Answer], str],
     as_json: bool,
 ) -> None:
-    """The JSON is a list with each answer, or with `{id, error}`. Any refusal fails the command."""
+    """Act on each id, report the outcomes and exit. Any refusal fails the command.
+
+    The JSON is a list with each answer, or with `{id, error}`.
+    """
     from tidegate.client import ApiError
 
-    results: list[output.Json] = []
+    results: list[Json] = []
     status = 0
     for number in ids:
         try:
             with output.working(f"{noun} {number}"):
-                results.append({"id": number} | (act(number) or {}))
+                answer = act(number)
         except ApiError as error:
             status = exit_for(error)
             results.append({"id": number, "error": str(error)})
@@ -42,8 +51,9 @@ def for_each(
             if status in (Exit.DENIED, Exit.UNAVAILABLE):
                 break
         else:
+            results.append({"id": number} | (answer.raw if isinstance(answer, Model) else {}))
             if not as_json:
-                output.say(tell(results[-1]))
+                output.say(describe(number, answer))
     if as_json:
         output.print_json(results)
     elif not results:

@@ -1,7 +1,8 @@
 """The terminal interface: four tabs, each with a stack of screens."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual.app import App
 from textual.binding import Binding, BindingType
@@ -13,7 +14,7 @@ from tidegate.tui.events import EventFeed
 from tidegate.tui.fleet import Fleet
 from tidegate.tui.lineages import LineageList
 from tidegate.tui.reviews import ReviewList
-from tidegate.tui.view import TABS
+from tidegate.tui.view import TABS, View
 
 _KEYS = {
     "1 2 3 4": "Fleet, lineages, reviews, events",
@@ -46,7 +47,8 @@ class Tui(App[None]):
         self.animation_level = "none"
         self.register_theme(look.THEME)
         self.theme = look.THEME.name
-        for tab, screen in zip(TABS, (Fleet, LineageList, ReviewList, EventFeed), strict=True):
+        screens: list[Callable[[Client], View[Any]]] = [Fleet, LineageList, ReviewList, EventFeed]
+        for tab, screen in zip(TABS, screens, strict=True):
             self.add_mode(tab, partial(screen, client))
 
     async def on_mount(self) -> None:
@@ -65,7 +67,7 @@ class Tui(App[None]):
 
 
 def run_tui(client: Client) -> None:
-    """Returns when the user quits."""
+    """Run the interface until the user quits."""
     app = Tui(client)
     app.run()
     if app.return_code:

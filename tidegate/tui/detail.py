@@ -7,28 +7,31 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from tidegate.client import Client, Json
-from tidegate.tui.view import View
+from tidegate.client import Client
+from tidegate.tui.view import T, View
 
 
-class Detail(View):
-    """`subject` is the last answer, and empty before the first."""
+class Detail(View[T]):
+    """Shows a caption and scrolling content, and enables the keys that apply.
+
+    `subject` is the last answer. It is set before any of the screen's own keys is enabled.
+    """
 
     AUTO_FOCUS = "VerticalScroll"
+    subject: T
 
     def __init__(self, client: Client, path: str) -> None:
         super().__init__(client)
         self.path = path
-        self.subject: Json = {}
-        self._offered: set[str] = set()
+        self._available: set[str] = set()
 
-    def caption(self, subject: Json, /) -> Text:
+    def caption(self, subject: T, /) -> Text:
         raise NotImplementedError
 
-    def content(self, subject: Json, /) -> RenderableType:
+    def content(self, subject: T, /) -> RenderableType:
         raise NotImplementedError
 
-    def offers(self, subject: Json, /) -> dict[str, bool]:
+    def available_actions(self, subject: T, /) -> dict[str, bool]:
         """For each of the screen's own actions, whether it applies."""
         raise NotImplementedError
 
@@ -36,19 +39,17 @@ class Detail(View):
         yield Static(id="caption")
         yield VerticalScroll(Static(id="content"))
 
-    def fetch(self) -> Json:
-        subject: Json = self.client.get(self.path)
-        return subject
-
-    def display_answer(self, answer: Json) -> None:
+    def display_answer(self, answer: T) -> None:
         self.subject = answer
         self.query_one("#caption", Static).update(self.caption(answer))
         self.query_one("#content", Static).update(self.content(answer))
-        offered = {action for action, applies in self.offers(answer).items() if applies}
-        if offered != self._offered:
-            self._offered = offered
+        available = {
+            action for action, applies in self.available_actions(answer).items() if applies
+        }
+        if available != self._available:
+            self._available = available
             self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         own = any(isinstance(key, Binding) and key.action == action for key in self.BINDINGS)
-        return action in self._offered if own else super().check_action(action, parameters)
+        return action in self._available if own else super().check_action(action, parameters)

@@ -9,14 +9,14 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from tidegate.client import Json
+from tidegate.models.base import Json
 from tidegate.tui import look
 
 _LONGEST_VALUE = 10_000
 
 
 class Confirm(ModalScreen[None]):
-    """Calls `then`, with the reason if one was given, unless the user backs out."""
+    """Asks a question. On Enter it calls `then`, with the reason if one was given."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "confirm", priority=True),

@@ -6,7 +6,19 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tidegate.client import Client, Json
+from tidegate.client import Client
+from tidegate.models.base import Page, parse
+from tidegate.models.events import (
+    ControlRequested,
+    Event,
+    MaterializationFailed,
+    Materialized,
+    Paused,
+    Resumed,
+    ReviewApproved,
+    ReviewQueued,
+    ReviewRejected,
+)
 from tidegate.schemas.events import EVENT_TYPES, SegmentMaterialized
 from tidegate.terminal import counted
 from tidegate.tui import look
@@ -27,44 +39,44 @@ _TYPES: dict[str, list[str]] = {
 }
 
 
-def _happened(event: Json) -> tuple[str, str, str]:
-    """A word for it, its colour, and the rest in brief."""
-    data = event["data"]
-    match word := event["type"].split(".")[-2]:
-        case "requested":
-            return "control", look.ACCENT, f"{data['control_kind']} at {data['server_watermark']:,}"
-        case "ingestion_paused":
-            colour = look.HOLD_COLOURS.get(data["hold"], look.WARN)
-            return "paused", colour, f"{data['hold']}: {data['reason']}"
-        case "ingestion_resumed":
-            return "resumed", look.GOOD, f"{data['released_hold']} released"
-        case "materialized":
-            rows = counted(data["row_count"], "row")
-            return "mirrored", look.QUIET, f"{rows}, up to {data['last_commit_seq']:,}"
-        case "materialization_failed":
-            return "failed", look.BAD, data["error"]
-        case "queued":
-            return word, look.WARN, f"review {data['review_id']}, {data['classification']}"
-        case "approved" | "rejected":
+def _describe(event: Event) -> tuple[str, str, str]:
+    """Return a word for the event, its colour, and the rest in brief."""
+    word = event.name
+    match data := event.payload:
+        case ControlRequested():
+            return "control", look.ACCENT, f"{data.control_kind} at {data.server_watermark:,}"
+        case Paused():
+            colour = look.HOLD_COLOURS.get(data.hold, look.WARN)
+            return "paused", colour, f"{data.hold}: {data.reason}"
+        case Resumed():
+            return "resumed", look.GOOD, f"{data.released_hold} released"
+        case Materialized():
+            rows = counted(data.row_count, "row")
+            return "mirrored", look.QUIET, f"{rows}, up to {data.last_commit_seq:,}"
+        case MaterializationFailed():
+            return "failed", look.BAD, data.error
+        case ReviewQueued():
+            return word, look.WARN, f"review {data.review_id}, {data.classification}"
+        case ReviewApproved() | ReviewRejected():
             colour = look.GOOD if word == "approved" else look.BAD
-            return word, colour, f"review {data['review_id']} by {data['actor']}"
+            return word, colour, f"review {data.review_id} by {data.actor}"
     return word, "", ""  # From a newer server.
 
 
-def _subject(event: Json) -> Text:
-    return look.line(f"{event['source']}/{event['device'] or '*'}/{event['source_table']}")
+def _subject(event: Event) -> Text:
+    return look.line(f"{event.source}/{event.device or '*'}/{event.source_table}")
 
 
-_COLUMNS = (
-    Column("Time", lambda event: Text(look.clock(event["occurred_at"]), look.QUIET)),
-    Column("Event", lambda event: look.line(*_happened(event)[:2])),
+_COLUMNS: Sequence[Column[Event]] = (
+    Column("Time", lambda event: Text(look.clock(event.occurred_at), look.QUIET)),
+    Column("Event", lambda event: look.line(*_describe(event)[:2])),
     Column("Lineage", _subject, elastic=True),
-    Column("Detail", lambda event: look.line(_happened(event)[2]), elastic=True),
+    Column("Detail", lambda event: look.line(_describe(event)[2]), elastic=True),
 )
 
 
-class EventFeed(Listing):
-    KEY, FEED = "position", True
+class EventFeed(Listing[Event, Page[Event]]):
+    FEED = True
     PROMPT = "source, source/device or source/device/table, in full; * for any"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("t", "next_type", "Type"),
@@ -75,30 +87,33 @@ class EventFeed(Listing):
         super().__init__(client)
         self._wanted = next(iter(_TYPES))
 
-    def fetch(self) -> Json:
+    def fetch(self) -> Page[Event]:
         names = zip(("source", "device", "source_table"), self.search.split("/", 2), strict=False)
         wanted = {part: name for part, name in names if name not in ("", "*")}
-        page: Json = self.client.get(
+        page = self.client.get(
             "/events", order="newest", type=_TYPES[self._wanted], **wanted, **self.pages.paging
         )
-        return page
+        return parse(Page[Event], page)
 
-    def caption(self, page: Json) -> str:
+    def key_of(self, item: Event) -> int:
+        return item.position
+
+    def caption(self, page: Page[Event]) -> str:
         return f"{self._wanted}, newest first"
 
-    def columns(self, page: Json) -> Sequence[Column]:
+    def columns(self, page: Page[Event]) -> Sequence[Column[Event]]:
         return _COLUMNS
 
-    def open(self, item: Json) -> None:
-        self.app.push_screen(Fields(item["type"], item["data"]))
+    def open(self, item: Event) -> None:
+        self.app.push_screen(Fields(item.type, item.data))
 
     def action_next_type(self) -> None:
         self._wanted = following(list(_TYPES), self._wanted)
         self.start_over()
 
     def action_go(self) -> None:
-        match self.pages.chosen:
-            case {"data": {"lineage_id": int(number)}}:
+        match self.pages.selected:
+            case Event(data={"lineage_id": int(number)}):
                 self.app.push_screen(LineageDetail(self.client, number))
-            case {"data": {"review_id": int(number)}}:
+            case Event(data={"review_id": int(number)}):
                 self.app.push_screen(ReviewDetail(self.client, number))

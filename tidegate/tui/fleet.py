@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
+from typing import NamedTuple
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Grid, Vertical
 from textual.widgets import Sparkline, Static
 
-from tidegate.client import ApiError, Client, Json
+from tidegate.client import ApiError, Client
+from tidegate.models.base import parse
+from tidegate.models.sources import Counts, Figures, Metrics, Overview, SourceSummary
 from tidegate.operations.diagnosis.pipeline import FULL_PERCENT
 from tidegate.terminal import counted, size
 from tidegate.tui import look
@@ -26,53 +29,71 @@ def _rate(rows: float) -> str:
     return f"{rows / _STEP_SECONDS:,.1f}".removesuffix(".0") + " rows/s"
 
 
-_SERIES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "rows_mirrored": ("Mirrored", _rate),
-    "rows_staged": ("Staged", _rate),
-    "queue_bytes_max": ("Queue", size),
-    "latency_seconds_max": ("Latency", lambda seconds: f"{seconds:,.2f} s"),
+class _Series(NamedTuple):
+    title: str
+    value: Callable[[Figures], float]
+    format: Callable[[float], str]
+
+
+_SERIES = {
+    "rows_mirrored": _Series("Mirrored", lambda point: point.rows_mirrored, _rate),
+    "rows_staged": _Series("Staged", lambda point: point.rows_staged, _rate),
+    "queue_bytes_max": _Series("Queue", lambda point: point.queue_bytes_max, size),
+    "latency_seconds_max": _Series(
+        "Latency", lambda point: point.latency_seconds_max, "{:,.2f} s".format
+    ),
 }
 
 
-def _queue_share(source: Json) -> float | None:
-    queued = source["state"]["queue_bytes"]
-    return None if queued is None else queued / source["state"]["queue_limit_bytes"]
+class _FleetPage(Overview):
+    """The overview, with the metrics of the selected source."""
+
+    selected_metrics: Metrics | None = None
 
 
-def _intake(source: Json) -> Text:
-    if not source["enabled"]:
+def _queue_share(source: SourceSummary) -> float | None:
+    queued = source.state.queue_bytes
+    return None if queued is None else queued / source.state.queue_limit_bytes
+
+
+def _status(source: SourceSummary) -> Text:
+    if not source.enabled:
         return Text("disabled", look.WARN)
-    if source["state"]["connector"] is None:
+    if source.state.connector is None:
         return Text("no connector", look.BAD)
     if 100 * (_queue_share(source) or 0) >= FULL_PERCENT:
         return Text("queue full", look.BAD)
-    if source["state"]["halted_since"]:
+    if source.state.halted_since:
         return Text("halted", look.WARN)
     return Text("open", look.GOOD)
 
 
-def _count(title: str, name: str, style: str = "", needs: int = 0) -> Column:
-    return Column(title, lambda s: look.number(s["tally"][name], style), right=True, needs=needs)
+def _count(
+    title: str, count: Callable[[Counts], int], style: str = "", needs: int = 0
+) -> Column[SourceSummary]:
+    return Column(
+        title, lambda each: look.number(count(each.tally), style), right=True, needs=needs
+    )
 
 
-_COLUMNS = (
-    Column("Source", lambda source: look.line(source["name"]), elastic=True),
-    Column("Intake", _intake),
-    _count("Devices", "devices", needs=110),
-    _count("Lineages", "lineages"),
-    _count("Paused", "paused", look.WARN),
-    _count("Staged rows", "staged_rows", needs=100),
-    _count("Dead letters", "dead_letters", look.WARN, needs=130),
+_COLUMNS: Sequence[Column[SourceSummary]] = (
+    Column("Source", lambda source: look.line(source.name), elastic=True),
+    Column("Intake", _status),
+    _count("Devices", lambda counts: counts.devices, needs=110),
+    _count("Lineages", lambda counts: counts.lineages),
+    _count("Paused", lambda counts: counts.paused, look.WARN),
+    _count("Staged rows", lambda counts: counts.staged_rows, needs=100),
+    _count("Dead letters", lambda counts: counts.dead_letters, look.WARN, needs=130),
     Column("Queue", lambda source: look.gauge(_queue_share(source), 8)),
-    Column("Backlog", lambda source: look.gauge(source["tally"]["fullest"], 8)),
+    Column("Backlog", lambda source: look.gauge(source.tally.fullest, 8)),
 )
 
 
-class Fleet(Listing):
+class Fleet(Listing[SourceSummary, _FleetPage]):
     def __init__(self, client: Client) -> None:
         super().__init__(client)
-        self._chosen_name: str | None = None
-        self._metrics: Json = {}
+        self._selected_name: str | None = None
+        self._metrics: Metrics | None = None
 
     def body(self) -> ComposeResult:
         yield from super().body()
@@ -85,65 +106,69 @@ class Fleet(Listing):
                         yield Static()
                         yield Sparkline()
 
-    def fetch(self) -> Json:
-        overview: Json = self.client.get("/overview", **self.pages.paging)
-        if name := self._chosen_name:
-            start = datetime.fromisoformat(overview["at"]) - _HISTORY
+    def fetch(self) -> _FleetPage:
+        overview = parse(_FleetPage, self.client.get("/overview", **self.pages.paging))
+        if name := self._selected_name:
+            start = overview.at - _HISTORY
             period = {"from": start.isoformat(), "step": _STEP_SECONDS}
             with suppress(ApiError):  # It may just have been deleted.
-                overview["metrics"] = self.client.get(f"/sources/{name}/metrics", **period)
+                metrics = self.client.get(f"/sources/{name}/metrics", **period)
+                overview.selected_metrics = parse(Metrics, metrics)
         return overview
 
-    def caption(self, page: Json) -> str:
-        totals = page["totals"]
+    def key_of(self, item: SourceSummary) -> int:
+        return item.id
+
+    def caption(self, page: _FleetPage) -> str:
+        totals = page.totals
         counts = {
-            "source": page["sources"],
-            "device": totals["devices"],
-            "lineage": totals["lineages"],
-            "worker": page["workers"],
+            "source": page.sources,
+            "device": totals.devices,
+            "lineage": totals.lineages,
+            "worker": page.workers,
         }
         return ", ".join(counted(count, noun) for noun, count in counts.items())
 
-    def columns(self, page: Json) -> Sequence[Column]:
+    def columns(self, page: _FleetPage) -> Sequence[Column[SourceSummary]]:
         return _COLUMNS
 
-    def open(self, item: Json) -> None:
-        self.app.push_screen(LineageList(self.client, item["name"]))
+    def open(self, item: SourceSummary) -> None:
+        self.app.push_screen(LineageList(self.client, item.name))
 
-    def display_answer(self, answer: Json) -> None:
+    def display_answer(self, answer: _FleetPage) -> None:
         super().display_answer(answer)
         self.query_one("#attention", Static).update(_attention(answer))
-        self._metrics = answer.get("metrics", {})
+        self._metrics = answer.selected_metrics
         self._display_source()
 
     def on_data_table_row_highlighted(self) -> None:
         self._display_source()
 
     def _display_source(self) -> None:
-        source, panel = self.pages.chosen, self.query_one("#source")
+        source, panel = self.pages.selected, self.query_one("#source")
         panel.visible = source is not None
         if source:
-            panel.border_title = look.line(source["name"])
+            panel.border_title = look.line(source.name)
             width = max(10, min(self.size.width - 60, 60))
             self.query_one("#gauges", Static).update(look.grid(_gauges(source, width)))
-        if (name := source["name"] if source else None) != self._chosen_name:
-            self._chosen_name = name
+        if (name := source.name if source else None) != self._selected_name:
+            self._selected_name = name
             self.reload(_MOVING_SECONDS)
-        known = name and self._metrics.get("source") == name
-        self._display_history(self._metrics["points"][:-1] if known else [])  # The last is partial.
+        points = self._metrics.points if self._metrics and self._metrics.source == name else []
+        self._display_history(points[:-1])  # The last is partial.
 
-    def _display_history(self, points: list[Json]) -> None:
-        for name, (title, written) in _SERIES.items():
-            label = Text.assemble((f"{title} ", look.QUIET))
-            if values := [point[name] for point in points]:
-                label.append(written(values[-1]))
-                label.append(f"  peak {written(max(values))}", look.QUIET)
+    def _display_history(self, points: list[Figures]) -> None:
+        for name, series in _SERIES.items():
+            label = Text.assemble((f"{series.title} ", look.QUIET))
+            if values := [series.value(point) for point in points]:
+                label.append(series.format(values[-1]))
+                label.append(f"  peak {series.format(max(values))}", look.QUIET)
             self.query_one(f"#{name} Static", Static).update(label)
             self.query_one(f"#{name} Sparkline", Sparkline).data = [0, *values]  # Scaled from 0.
 
 
-def _gauges(source: Json, width: int) -> list[tuple[Text, Text, Text]]:
-    state, tally = source["state"], source["tally"]
+def _gauges(source: SourceSummary, width: int) -> list[tuple[Text, Text, Text]]:
+    state, tally = source.state, source.tally
 
     def of(title: str, used: int | None, limit: int) -> tuple[str, float | None, str]:
         if used is None:
@@ -151,27 +176,27 @@ def _gauges(source: Json, width: int) -> list[tuple[Text, Text, Text]]:
         return title, used / limit, f"{size(used)} of {size(limit)}"
 
     rows = [
-        of("Broker queue", state["queue_bytes"], state["queue_limit_bytes"]),
-        of("In flight", state["in_flight_bytes"], state["in_flight_limit_bytes"]),
-        of("Staged in all", tally["staged_bytes"], source["max_pending_bytes"]),
-        ("Fullest lineage", tally["fullest"], "of its cap"),
+        of("Broker queue", state.queue_bytes, state.queue_limit_bytes),
+        of("In flight", state.in_flight_bytes, state.in_flight_limit_bytes),
+        of("Staged in all", tally.staged_bytes, source.max_pending_bytes),
+        ("Fullest lineage", tally.fullest, "of its cap"),
     ]
     return [(Text(a, look.QUIET), look.gauge(share, width), Text(b)) for a, share, b in rows]
 
 
-def _attention(overview: Json) -> Text:
+def _attention(overview: Overview) -> Text:
     """What needs somebody, across the fleet."""
-    totals = overview["totals"]
-    if not overview["sources"]:
+    totals = overview.totals
+    if not overview.sources:
         return Text("Make a source with `tidegate sources create NAME`.", look.QUIET)
-    notes = [] if overview["workers"] else [Text("No worker is running", f"bold {look.BAD}")]
-    held = [Text(f"{n:,} ") + look.holds([hold]) for hold, n in totals["holds"].items() if n]
+    notes = [] if overview.workers else [Text("No worker is running", f"bold {look.BAD}")]
+    held = [Text(f"{n:,} ") + look.holds([hold]) for hold, n in totals.holds.items() if n]
     if held:
         notes.append(Text("Holds: ") + Text(", ").join(held))
     waiting = {
-        "queued review": totals["queued_reviews"],
-        "open control": totals["open_controls"],
-        "dead letter": totals["dead_letters"],
+        "queued review": totals.queued_reviews,
+        "open control": totals.open_controls,
+        "dead letter": totals.dead_letters,
     }
     notes += [Text(counted(count, noun)) for noun, count in waiting.items() if count]
     return Text(" · ").join(notes) or Text("Nothing is held.", look.GOOD)

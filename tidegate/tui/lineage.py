@@ -2,14 +2,17 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tidegate.client import Client, Json
+from tidegate.client import Client
+from tidegate.models.base import parse, parse_each
+from tidegate.models.diagnosis import Diagnosis, Finding
+from tidegate.models.lineages import Control, Lineage
 from tidegate.terminal import command_line, counted, size
 from tidegate.tui import look
 from tidegate.tui.detail import Detail
@@ -20,7 +23,13 @@ from tidegate.tui.rows import MirrorRows, StagedRows
 _CONTROLS_SHOWN = 5
 
 
-class LineageDetail(Detail):
+class _Report(NamedTuple):
+    lineage: Lineage
+    findings: list[Finding]
+    controls: list[Control]
+
+
+class LineageDetail(Detail[_Report]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("x", "reset", "Reset"),
         Binding("d", "staged", "Staged"),
@@ -33,42 +42,44 @@ class LineageDetail(Detail):
     def __init__(self, client: Client, lineage_id: int) -> None:
         super().__init__(client, f"/lineages/{lineage_id}")
 
-    def fetch(self) -> Json:
-        lineage = super().fetch()
-        device = "/sources/{source}/devices/{device}".format_map(lineage)
-        why = self.client.get(f"{device}/why", source_table=lineage["source_table"])
-        findings = [finding for part in (why, *why["tables"]) for finding in part["findings"]]
-        controls = deque(self.client.items("/controls", lineage_id=lineage["id"]), _CONTROLS_SHOWN)
-        return lineage | {"findings": findings, "controls": list(reversed(controls))}
+    def fetch(self) -> _Report:
+        lineage = parse(Lineage, self.client.get(self.path))
+        path = f"/sources/{lineage.source}/devices/{lineage.device}/why"
+        why = parse(Diagnosis, self.client.get(path, source_table=lineage.source_table))
+        findings = why.findings + [finding for table in why.tables for finding in table.findings]
+        controls = deque(self.client.items("/controls", lineage_id=lineage.id), _CONTROLS_SHOWN)
+        return _Report(lineage, findings, list(parse_each(Control, reversed(controls))))
 
-    def caption(self, lineage: Json) -> Text:
-        name = look.line("{source}/{device}/{source_table}".format_map(lineage), "bold", 700)
-        return Text.assemble(name, "  ", look.holds(lineage["holds"]))
+    def caption(self, report: _Report) -> Text:
+        lineage = report.lineage
+        name = look.line(f"{lineage.source}/{lineage.device}/{lineage.source_table}", "bold", 700)
+        return Text.assemble(name, "  ", look.holds(lineage.holds))
 
-    def content(self, lineage: Json) -> RenderableType:
-        return Group(*_told(lineage))
+    def content(self, report: _Report) -> RenderableType:
+        return Group(*_sections(report))
 
-    def offers(self, lineage: Json) -> dict[str, bool]:
+    def available_actions(self, report: _Report) -> dict[str, bool]:
+        lineage = report.lineage
         return {
-            "reset": lineage["materialization_last_error"] is not None,
+            "reset": lineage.materialization_last_error is not None,
             "staged": True,
             "mirrored": True,
-            "review": bool(lineage["awaited_reviews"]),
-            "pause": "operator" not in lineage["holds"],
-            "resume": "operator" in lineage["holds"],
+            "review": bool(lineage.awaited_reviews),
+            "pause": "operator" not in lineage.holds,
+            "resume": "operator" in lineage.holds,
         }
 
     def action_reset(self) -> None:
         self.act(f"{self.path}/reset-materialization", None, "Reset: trying the staged rows again")
 
     def action_staged(self) -> None:
-        self.app.push_screen(StagedRows(self.client, self.subject))
+        self.app.push_screen(StagedRows(self.client, self.subject.lineage))
 
     def action_mirrored(self) -> None:
-        self.app.push_screen(MirrorRows(self.client, self.subject))
+        self.app.push_screen(MirrorRows(self.client, self.subject.lineage))
 
     def action_review(self) -> None:
-        self.app.push_screen(ReviewDetail(self.client, self.subject["awaited_reviews"][0]))
+        self.app.push_screen(ReviewDetail(self.client, self.subject.lineage.awaited_reviews[0]))
 
     def action_pause(self) -> None:
         def pause(reason: str | None) -> None:
@@ -81,61 +92,62 @@ class LineageDetail(Detail):
         self.act(f"{self.path}/resume", None, "The operator's hold is released")
 
 
-def _told(lineage: Json) -> Iterator[RenderableType]:
-    if (error := lineage["materialization_last_error"]) is not None:
-        failures = counted(lineage["materialization_failure_count"], "failure")
+def _sections(report: _Report) -> Iterator[RenderableType]:
+    lineage = report.lineage
+    if (error := lineage.materialization_last_error) is not None:
+        failures = counted(lineage.materialization_failure_count, "failure")
         yield look.heading(f"Materialization error, {failures} in a row")
         yield look.lines(error, look.BAD)
         yield Text("Fix the cause, then press x to reset materialization.")
     yield look.heading("Why")
-    for finding in lineage["findings"]:
+    for finding in report.findings:
         yield from _finding(finding, error)
-    if lineage["hold_details"]:
+    if lineage.hold_details:
         yield look.heading("Holds")
         yield look.grid(
             (
-                look.holds([h["hold"]]),
-                Text(look.ago(h["since"]), look.QUIET),
-                look.line(h["reason"]),
+                look.holds([h.hold]),
+                Text(look.ago(h.since), look.QUIET),
+                look.line(h.reason),
             )
-            for h in lineage["hold_details"]
+            for h in lineage.hold_details
         )
     yield look.heading("Figures")
     yield look.facts(_figures(lineage))
-    if lineage["controls"]:
+    if report.controls:
         yield look.heading("Newest controls")
-        yield look.grid(map(_control, lineage["controls"]))
+        yield look.grid(map(_control, report.controls))
 
 
-def _finding(finding: Json, error: str | None) -> Iterator[RenderableType]:
-    since = f"  {look.ago(finding['since'])}" if finding["since"] else ""
-    colour = look.WARN if finding["problem"] else look.GOOD
-    yield Text.assemble(look.line(finding["summary"], colour), (since, look.QUIET))
+def _finding(finding: Finding, error: str | None) -> Iterator[RenderableType]:
+    since = f"  {look.ago(finding.since)}" if finding.since else ""
+    colour = look.WARN if finding.problem else look.GOOD
+    yield Text.assemble(look.line(finding.summary, colour), (since, look.QUIET))
     # The error stands above, in full.
-    said = [text for text in finding["details"] if not (error and error[:80] in text)]
-    below = [look.lines(text) for text in (*said, finding["advice"]) if text]
-    if finding["command"]:
-        below.append(Text(f"$ {command_line(finding['command'])}", look.QUIET))
+    said = [text for text in finding.details if not (error and error[:80] in text)]
+    below = [look.lines(text) for text in (*said, finding.advice) if text]
+    if finding.command:
+        below.append(Text(f"$ {command_line(finding.command)}", look.QUIET))
     yield Padding(Group(*below), (0, 0, 0, 2))
 
 
-def _figures(lineage: Json) -> Iterator[tuple[str, Text | str]]:
-    for unit, written in (("rows", "{:,}".format), ("bytes", size)):
-        staged, cap = lineage[f"staged_{unit}"], lineage[f"max_pending_{unit}"]
-        amounts = f"  {written(staged)} of {written(cap)}"
-        yield f"Staged {unit}", look.gauge(staged / cap, 20) + amounts
-    last = look.ago(lineage["last_batch_at"])
-    yield "Watermark", f"{lineage['server_watermark']:,}, last batch {last}"
-    yield "Mirror table", look.line(", ".join(lineage["mirror_tables"]) or "none yet")
-    protocol = "chained" if lineage["chained"] else "base protocol"
-    yield "Lineage", f"{lineage['id']}, {lineage['kind']}, {protocol}"
+def _figures(lineage: Lineage) -> Iterator[tuple[str, Text | str]]:
+    rows = f"  {lineage.staged_rows:,} of {lineage.max_pending_rows:,}"
+    yield "Staged rows", look.gauge(lineage.staged_rows / lineage.max_pending_rows, 20) + rows
+    sizes = f"  {size(lineage.staged_bytes)} of {size(lineage.max_pending_bytes)}"
+    yield "Staged bytes", look.gauge(lineage.staged_bytes / lineage.max_pending_bytes, 20) + sizes
+    last = look.ago(lineage.last_batch_at)
+    yield "Watermark", f"{lineage.server_watermark:,}, last batch {last}"
+    yield "Mirror table", look.line(", ".join(lineage.mirror_tables) or "none yet")
+    protocol = "chained" if lineage.chained else "base protocol"
+    yield "Lineage", f"{lineage.id}, {lineage.kind}, {protocol}"
 
 
-def _control(control: Json) -> tuple[Text, ...]:
-    outcome = control["outcome"] or f"open, sent {counted(control['attempts'], 'time')}"
+def _control(control: Control) -> tuple[Text, ...]:
+    outcome = control.outcome or f"open, sent {counted(control.attempts, 'time')}"
     return (
-        Text(look.clock(control["created_at"]), look.QUIET),
-        look.line(control["control_kind"]),
-        Text(f"at watermark {control['server_watermark']:,}"),
-        look.line(outcome, look.WARN if control["open"] else look.QUIET),
+        Text(look.clock(control.created_at), look.QUIET),
+        look.line(control.control_kind),
+        Text(f"at watermark {control.server_watermark:,}"),
+        look.line(outcome, look.WARN if control.open else look.QUIET),
     )

@@ -6,8 +6,10 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tidegate.client import Client, Json
+from tidegate.client import Client
 from tidegate.lineage.model import Hold
+from tidegate.models.base import Json, Page, parse
+from tidegate.models.lineages import Lineage
 from tidegate.terminal import size
 from tidegate.tui import look
 from tidegate.tui.lineage import LineageDetail
@@ -23,33 +25,26 @@ _FILTERS: dict[str, Json] = {
 }
 
 
-def _state(lineage: Json) -> Text:
-    if not lineage["holds"] and lineage["materialization_last_error"] is not None:
+def _state(lineage: Lineage) -> Text:
+    if not lineage.holds and lineage.materialization_last_error is not None:
         return Text("failing", look.BAD)
-    return look.holds(lineage["holds"])
+    return look.holds(lineage.holds)
 
 
-def _backlog(lineage: Json) -> Text:
-    shares = (
-        lineage[f"staged_{unit}"] / lineage[f"max_pending_{unit}"] for unit in ("rows", "bytes")
-    )
-    return look.gauge(max(shares), 6)
-
-
-_COLUMNS = (
-    Column("Source", lambda each: look.line(each["source"]), elastic=True),
-    Column("Device", lambda each: look.line(each["device"]), elastic=True),
-    Column("Table", lambda each: look.line(each["source_table"]), elastic=True),
+_COLUMNS: Sequence[Column[Lineage]] = (
+    Column("Source", lambda each: look.line(each.source), elastic=True),
+    Column("Device", lambda each: look.line(each.device), elastic=True),
+    Column("Table", lambda each: look.line(each.source_table), elastic=True),
     Column("State", _state, elastic=True),
-    Column("Staged", lambda each: look.number(each["staged_rows"]), right=True),
-    Column("Size", lambda each: Text(size(each["staged_bytes"])), right=True, needs=120),
-    Column("Backlog", _backlog),
-    Column("Watermark", lambda each: look.number(each["server_watermark"]), right=True, needs=100),
-    Column("Last batch", lambda each: Text(look.ago(each["last_batch_at"])), right=True, needs=110),
+    Column("Staged", lambda each: look.number(each.staged_rows), right=True),
+    Column("Size", lambda each: Text(size(each.staged_bytes)), right=True, needs=120),
+    Column("Backlog", lambda each: look.gauge(each.share_of_cap, 6)),
+    Column("Watermark", lambda each: look.number(each.server_watermark), right=True, needs=100),
+    Column("Last batch", lambda each: Text(look.ago(each.last_batch_at)), right=True, needs=110),
 )
 
 
-class LineageList(Listing):
+class LineageList(Listing[Lineage, Page[Lineage]]):
     PROMPT = "any part of source/device/table"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("s", "next_filter", "State")]
 
@@ -57,19 +52,22 @@ class LineageList(Listing):
         super().__init__(client)
         self._source, self._wanted = source, next(iter(_FILTERS))
 
-    def fetch(self) -> Json:
+    def fetch(self) -> Page[Lineage]:
         wanted = _FILTERS[self._wanted] | {"source": self._source, "search": self.search or None}
-        page: Json = self.client.get("/lineages", **wanted, **self.pages.paging)
-        return page
+        page = self.client.get("/lineages", **wanted, **self.pages.paging)
+        return parse(Page[Lineage], page)
 
-    def caption(self, page: Json) -> str:
+    def key_of(self, item: Lineage) -> int:
+        return item.id
+
+    def caption(self, page: Page[Lineage]) -> str:
         return f"{self._wanted} in {self._source}" if self._source else self._wanted
 
-    def columns(self, page: Json) -> Sequence[Column]:
+    def columns(self, page: Page[Lineage]) -> Sequence[Column[Lineage]]:
         return _COLUMNS[1:] if self._source else _COLUMNS
 
-    def open(self, item: Json) -> None:
-        self.app.push_screen(LineageDetail(self.client, item["id"]))
+    def open(self, item: Lineage) -> None:
+        self.app.push_screen(LineageDetail(self.client, item.id))
 
     def action_next_filter(self) -> None:
         self._wanted = following(list(_FILTERS), self._wanted)

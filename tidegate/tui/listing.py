@@ -1,27 +1,31 @@
 """A screen that is a list: a caption, a box to filter it by, and its pages."""
 
 from collections.abc import Sequence
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input, Static
 
-from tidegate.client import Client, Json
+from tidegate.client import Client
+from tidegate.models.base import M, Page
 from tidegate.tui import look
 from tidegate.tui.pages import Column, Pages
 from tidegate.tui.view import View
 
 T = TypeVar("T")
+P = TypeVar("P", bound=Page[Any])
 
 _TYPING_SECONDS = 0.1
 
 
-class Listing(View):
-    """The API does the filtering. With no `PROMPT` there is no box."""
+class Listing(View[P], Generic[M, P]):
+    """Lists items `M`, which it fetches in pages `P`.
 
-    KEY: ClassVar[str] = "id"
+    The API does the filtering. With no `PROMPT` there is no filter box.
+    """
+
     FEED: ClassVar[bool] = False
     PROMPT: ClassVar[str] = ""
     AUTO_FOCUS = "Pages"
@@ -30,18 +34,22 @@ class Listing(View):
 
     def __init__(self, client: Client) -> None:
         super().__init__(client)
-        self.pages = Pages(self.KEY, self._turned, feed=self.FEED)
+        self.pages: Pages[M] = Pages(self.key_of, self._turned, feed=self.FEED)
         self.search = ""
         self._box = Input(placeholder=self.PROMPT, compact=True, max_length=700)
         self._box.display = False
 
-    def caption(self, page: Json) -> str:
+    def key_of(self, item: M) -> object:
+        """Return what identifies an item from one answer to the next."""
         raise NotImplementedError
 
-    def columns(self, page: Json) -> Sequence[Column]:
+    def caption(self, page: P) -> str:
         raise NotImplementedError
 
-    def open(self, item: Json) -> None:
+    def columns(self, page: P) -> Sequence[Column[M]]:
+        raise NotImplementedError
+
+    def open(self, item: M) -> None:
         raise NotImplementedError
 
     def body(self) -> ComposeResult:
@@ -49,21 +57,21 @@ class Listing(View):
         yield self._box
         yield self.pages
 
-    def display_answer(self, answer: Json) -> None:
+    def display_answer(self, answer: P) -> None:
         self.pages.fill(answer, self.columns(answer))
-        place = self.pages.place if answer["items"] else "none"
+        place = self.pages.place if answer.items else "none"
         caption = Text.assemble(look.line(self.caption(answer), "bold"), "  ", (place, look.QUIET))
         self.query_one("#caption", Static).update(caption)
 
     def start_over(self) -> None:
-        """Call it when a filter has changed."""
+        """Go back to the first page. Call it when a filter has changed."""
         self.pages.action_scroll_top()
 
     def _turned(self) -> None:
         self.reload(_TYPING_SECONDS if self._box.has_focus else 0)
 
     def on_data_table_row_selected(self) -> None:
-        if item := self.pages.chosen:
+        if item := self.pages.selected:
             self.open(item)
 
     def on_input_changed(self, event: Input.Changed) -> None:

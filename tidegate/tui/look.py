@@ -44,7 +44,7 @@ def heading(text: str) -> Text:
 
 
 def number(count: int, style: str = "") -> Text:
-    """A zero fades, so that the others stand out."""
+    """Format a count. A zero is faded, so that the others stand out."""
     return Text(f"{count:,}", style if count else QUIET)
 
 
@@ -66,15 +66,15 @@ def gauge(share: float | None, width: int = 10) -> Text:
     )
 
 
-def ago(moment: str | None) -> str:
+def ago(moment: datetime | None) -> str:
     if moment is None:
         return "never"
-    return f"{duration((datetime.now(UTC) - datetime.fromisoformat(moment)).total_seconds())} ago"
+    return f"{duration((datetime.now(UTC) - moment).total_seconds())} ago"
 
 
-def clock(moment: str) -> str:
+def clock(moment: datetime) -> str:
     """Local time, with the date unless it is today's."""
-    local = datetime.fromisoformat(moment).astimezone()
+    local = moment.astimezone()
     return f"{local:%H:%M:%S}" if local.date() == datetime.now().date() else f"{local:%m-%d %H:%M}"
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Generic
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.geometry import Size
 from textual.widgets import DataTable
 
-from tidegate.client import Json
+from tidegate.models.base import Json, M, Page
 from tidegate.tui import look
 
 _PADDING = 2
@@ -17,9 +17,9 @@ _NARROWEST = 6
 
 
 @dataclass(frozen=True)
-class Column:
+class Column(Generic[M]):
     title: str
-    cell: Callable[[Json], Text]
+    cell: Callable[[M], Text]
     right: bool = False
     elastic: bool = False
     """Whether it may be cut when the terminal is too narrow."""
@@ -27,8 +27,8 @@ class Column:
     """The narrowest terminal that shows it."""
 
 
-class Pages(DataTable[Text]):
-    """Its screen fetches with `paging`, and hands the answer to `fill`.
+class Pages(DataTable[Text], Generic[M]):
+    """Shows one page of a list. Its screen fetches with `paging`, and hands the answer to `fill`.
 
     `reload` is called when `paging` has changed. In a `feed`, a cursor at the top stays there.
     """
@@ -41,9 +41,12 @@ class Pages(DataTable[Text]):
         Binding("end", "scroll_bottom", show=False),
     ]
 
-    def __init__(self, key: str, reload: Callable[[], None], *, feed: bool) -> None:
+    def __init__(
+        self, key: Callable[[M], object], reload: Callable[[], None], *, feed: bool
+    ) -> None:
         super().__init__(cursor_type="row", cursor_foreground_priority="renderable")
-        self.items: list[Json] = []
+        self.items: list[M] = []
+        self._raw_items: list[Json] = []
         self._key, self._reload, self._feed = key, reload, feed
         self._room = Size()
         self._cursors: list[str | None] = [None]  # Of each page up to this one.
@@ -57,21 +60,28 @@ class Pages(DataTable[Text]):
         return {"limit": min(max(self._room.height - 2, 1), 1000), "cursor": self._cursors[-1]}
 
     @property
-    def chosen(self) -> Json | None:
+    def selected(self) -> M | None:
+        """The item under the cursor."""
         return self.items[self.cursor_row] if self.items else None
 
     @property
+    def chosen(self) -> Json | None:
+        """The item under the cursor, as the API sent it."""
+        return self._raw_items[self.cursor_row] if self.items else None
+
+    @property
     def place(self) -> str:
-        """Nothing for a list that has only this page."""
+        """Which page this is, in words. It is empty if the list has only one."""
         page = len(self._cursors)
         return f"page {page}, more below" if self._next else f"page {page}, last" * (page > 1)
 
-    def fill(self, page: Json, columns: Sequence[Column]) -> None:
-        if not page["items"] and len(self._cursors) > 1:  # Its items have gone.
+    def fill(self, page: Page[M], columns: Sequence[Column[M]]) -> None:
+        if not page.items and len(self._cursors) > 1:  # Its items have gone.
             self._turn(self._cursors[:-1], -1)
             return
-        row = self._row_among(page["items"])
-        self.items, self._next, self._landing = page["items"], page["next"], None
+        row = self._row_among(page.items)
+        self.items, self._next, self._landing = page.items, page.next, None
+        self._raw_items = page.raw["items"]
         self._draw([column for column in columns if column.needs <= self.size.width])
         self.move_cursor(row=row, scroll=False)
 
@@ -114,16 +124,16 @@ class Pages(DataTable[Text]):
         self._cursors, self._landing = cursors, landing
         self._reload()
 
-    def _row_among(self, items: list[Json]) -> int:
-        """The cursor stays with its item when others come and go."""
+    def _row_among(self, items: list[M]) -> int:
+        """Return the row for the cursor, which stays with its item when others come and go."""
         if self._landing is not None:
             return self._landing % (len(items) or 1)
-        keys, chosen = [item[self._key] for item in items], self.chosen
-        if chosen and chosen[self._key] in keys and (self.cursor_row or not self._feed):
-            return keys.index(chosen[self._key])
+        keys, selected = [self._key(item) for item in items], self.selected
+        if selected and self._key(selected) in keys and (self.cursor_row or not self._feed):
+            return keys.index(self._key(selected))
         return self.cursor_row
 
-    def _draw(self, columns: list[Column]) -> None:
+    def _draw(self, columns: list[Column[M]]) -> None:
         rows = [[look.line(column.title, width=40) for column in columns]]
         rows += [[column.cell(item) for column in columns] for item in self.items]
         widths = [max(text.cell_len for text in cells) for cells in zip(*rows, strict=True)]

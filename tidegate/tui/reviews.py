@@ -6,7 +6,9 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tidegate.client import Client, Json
+from tidegate.client import Client
+from tidegate.models.base import Page, parse
+from tidegate.models.reviews import Review
 from tidegate.tui import look
 from tidegate.tui.listing import Listing, following
 from tidegate.tui.pages import Column
@@ -14,37 +16,40 @@ from tidegate.tui.review import ReviewDetail, classification
 
 _STATUSES = ("queued", "rejected", "approved")
 
-_COLUMNS = (
-    Column("Id", lambda review: Text(str(review["id"]), look.QUIET), right=True),
-    Column("Source", lambda review: look.line(review["source"]), elastic=True),
-    Column("Table", lambda review: look.line(review["source_table"]), elastic=True),
+_COLUMNS: Sequence[Column[Review]] = (
+    Column("Id", lambda review: Text(str(review.id), look.QUIET), right=True),
+    Column("Source", lambda review: look.line(review.source), elastic=True),
+    Column("Table", lambda review: look.line(review.source_table), elastic=True),
     Column("Change", classification),
-    Column("Devices", lambda review: look.number(review["device_count"]), right=True),
-    Column("Staged", lambda review: look.number(review["staged_rows"]), right=True),
-    Column("Queued", lambda review: Text(look.ago(review["created_at"])), right=True, needs=100),
-    Column("Decided by", lambda r: look.line(r["decided_by"] or ""), elastic=True, needs=120),
+    Column("Devices", lambda review: look.number(review.device_count), right=True),
+    Column("Staged", lambda review: look.number(review.staged_rows), right=True),
+    Column("Queued", lambda review: Text(look.ago(review.created_at)), right=True, needs=100),
+    Column("Decided by", lambda r: look.line(r.decided_by or ""), elastic=True, needs=120),
 )
 
 
-class ReviewList(Listing):
+class ReviewList(Listing[Review, Page[Review]]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("s", "next_status", "Status")]
 
     def __init__(self, client: Client) -> None:
         super().__init__(client)
         self._status = _STATUSES[0]
 
-    def fetch(self) -> Json:
-        page: Json = self.client.get("/schema-reviews", status=self._status, **self.pages.paging)
-        return page
+    def fetch(self) -> Page[Review]:
+        page = self.client.get("/schema-reviews", status=self._status, **self.pages.paging)
+        return parse(Page[Review], page)
 
-    def caption(self, page: Json) -> str:
+    def key_of(self, item: Review) -> int:
+        return item.id
+
+    def caption(self, page: Page[Review]) -> str:
         return f"{self._status.title()} schema reviews"
 
-    def columns(self, page: Json) -> Sequence[Column]:
+    def columns(self, page: Page[Review]) -> Sequence[Column[Review]]:
         return _COLUMNS
 
-    def open(self, item: Json) -> None:
-        self.app.push_screen(ReviewDetail(self.client, item["id"]))
+    def open(self, item: Review) -> None:
+        self.app.push_screen(ReviewDetail(self.client, item.id))
 
     def action_next_status(self) -> None:
         self._status = following(_STATUSES, self._status)

@@ -1,11 +1,13 @@
 """A lineage's staged rows, and its mirrored ones, with values as the device sent them."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeAlias
 
 from rich.text import Text
 
-from tidegate.client import Client, Json
+from tidegate.client import Client
+from tidegate.models.base import Json, Page, parse
+from tidegate.models.lineages import Lineage, MirroredRow, StagedRow
 from tidegate.tui import look
 from tidegate.tui.dialogs import Fields
 from tidegate.tui.listing import Listing
@@ -15,6 +17,14 @@ from tidegate.tui.pages import Column
 _MOST_COLUMNS = 40
 _WIDEST = 32
 
+_Row: TypeAlias = StagedRow | MirroredRow
+
+_OWN_COLUMNS: dict[str, Callable[[_Row], object]] = {
+    "commit_seq": lambda item: item.commit_seq,
+    "op": lambda item: item.op if isinstance(item, StagedRow) else None,
+    "ts": lambda item: item.ts,
+}
+
 
 def _cell(row: Json, name: str) -> Text:
     if name not in row:
@@ -22,48 +32,53 @@ def _cell(row: Json, name: str) -> Text:
     return look.line(row[name], look.QUIET if row[name] is None else "", _WIDEST)
 
 
-def _values(item: Json) -> Json:
-    """A delete has only its key."""
-    values: Json = item.get("pk", {}) if item["row"] is None else item["row"]
-    return values
+def _values(item: _Row) -> Json:
+    """Return the device's columns. A delete has only its key."""
+    if isinstance(item, MirroredRow):
+        return item.row
+    return item.pk if item.row is None else item.row
 
 
-class Rows(Listing):
+class Rows(Listing[_Row, Page[_Row]]):
     WHAT: ClassVar[str]
     ROUTE: ClassVar[str]
+    PAGE: ClassVar[type[Page[Any]]]
 
-    def __init__(self, client: Client, lineage: Json) -> None:
+    def __init__(self, client: Client, lineage: Lineage) -> None:
         super().__init__(client)
         self._lineage = lineage
 
-    def fetch(self) -> Json:
-        path = f"/lineages/{self._lineage['id']}/{self.ROUTE}"
-        page: Json = self.client.get(path, **self.pages.paging)
-        return page
+    def fetch(self) -> Page[_Row]:
+        path = f"/lineages/{self._lineage.id}/{self.ROUTE}"
+        return parse(self.PAGE, self.client.get(path, **self.pages.paging))
 
-    def caption(self, page: Json) -> str:
-        return self.WHAT + " of {source}/{device}/{source_table}".format_map(self._lineage)
+    def key_of(self, item: _Row) -> int | str:
+        return item.position if isinstance(item, StagedRow) else item.key
 
-    def columns(self, page: Json) -> Sequence[Column]:
-        def own(name: str) -> Column:
-            return Column(name, lambda item: look.line(item[name], look.QUIET))
+    def caption(self, page: Page[_Row]) -> str:
+        lineage = self._lineage
+        return f"{self.WHAT} of {lineage.source}/{lineage.device}/{lineage.source_table}"
 
-        def value(name: str) -> Column:
+    def columns(self, page: Page[_Row]) -> Sequence[Column[_Row]]:
+        def own(name: str) -> Column[_Row]:
+            return Column(name, lambda item: look.line(_OWN_COLUMNS[name](item), look.QUIET))
+
+        def value(name: str) -> Column[_Row]:
             return Column(name, lambda item: _cell(_values(item), name))
 
-        items = page["items"]
-        present = [name for name in ("commit_seq", "op", "ts") if any(i.get(name) for i in items)]
+        items = page.items
+        present = [name for name, value_of in _OWN_COLUMNS.items() if any(map(value_of, items))]
         # A page may span two schemas.
         names = list(dict.fromkeys(name for item in items for name in _values(item)))
         return [*map(own, present), *map(value, names[:_MOST_COLUMNS])]
 
-    def open(self, item: Json) -> None:
-        self.app.push_screen(Fields(f"commit_seq {item['commit_seq']}", _values(item)))
+    def open(self, item: _Row) -> None:
+        self.app.push_screen(Fields(f"commit_seq {item.commit_seq}", _values(item)))
 
 
 class StagedRows(Rows):
-    WHAT, ROUTE, KEY = "Staged rows", "staged-rows", "position"
+    WHAT, ROUTE, PAGE = "Staged rows", "staged-rows", Page[StagedRow]
 
 
 class MirrorRows(Rows):
-    WHAT, ROUTE, KEY = "Mirrored rows", "mirror-rows", "key"
+    WHAT, ROUTE, PAGE = "Mirrored rows", "mirror-rows", Page[MirroredRow]

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -15,7 +15,8 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 from textual.worker import Worker
 
-from tidegate.client import ApiError, Client, Json
+from tidegate.client import ApiError, Client
+from tidegate.models.base import Json
 from tidegate.terminal import inert
 from tidegate.tui import look
 
@@ -26,9 +27,10 @@ REFRESH_SECONDS = 1.0
 _PATIENCE_SECONDS = 5
 
 
-class View(Screen[None]):
-    """`fetch` runs on a thread and must touch no widget. `display_answer` gets what it returned.
+class View(Screen[None], Generic[T]):
+    """A screen that fetches an answer from the API every second, and displays it.
 
+    `fetch` runs on a thread and must touch no widget. `display_answer` gets what it returned.
     Call `reload` after changing anything that `fetch` goes by: an older answer is then dropped.
     """
 
@@ -41,10 +43,10 @@ class View(Screen[None]):
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
-    def fetch(self) -> Json:
+    def fetch(self) -> T:
         raise NotImplementedError
 
-    def display_answer(self, answer: Json) -> None:
+    def display_answer(self, answer: T) -> None:
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
@@ -96,13 +98,13 @@ class View(Screen[None]):
 
     async def _fetch_once(self) -> None:
         slow = f"Waiting for the API at {self.client.url}"
-        timer = self.set_timer(_PATIENCE_SECONDS, lambda: self._say_trouble(slow))
+        timer = self.set_timer(_PATIENCE_SECONDS, lambda: self._show_error(slow))
         try:
             answer = await _in_thread(self.fetch)
         except ApiError as error:
-            self._say_trouble(str(error))
+            self._show_error(str(error))
         else:
-            self._say_trouble("")
+            self._show_error("")
             if self._is_shown:
                 self.display_answer(answer)
         finally:
@@ -110,18 +112,18 @@ class View(Screen[None]):
 
     @property
     def _is_shown(self) -> bool:
-        """On quitting or going back, a screen loses its widgets before its workers are ended."""
+        """Whether it still has its widgets. On leaving, they go before its workers end."""
         return self.app.is_running and self.is_active
 
-    def _say_trouble(self, trouble: str) -> None:
-        """Meanwhile the last answer stays, faded."""
-        if trouble and self._is_shown:
-            self.query_one("#trouble", Static).update(look.line(trouble))
-        self.set_class(bool(trouble), "stale")
+    def _show_error(self, error: str) -> None:
+        """Show an error, or clear it with "". Meanwhile the last answer stays, faded."""
+        if error and self._is_shown:
+            self.query_one("#trouble", Static).update(look.line(error))
+        self.set_class(bool(error), "stale")
 
 
 async def _in_thread(function: Callable[[], T]) -> T:
-    """On a daemon thread, unlike asyncio's, so that quitting never waits for the API."""
+    """Run a function on a thread. It is a daemon, so that quitting never waits for the API."""
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
 

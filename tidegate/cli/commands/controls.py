@@ -9,19 +9,21 @@ from tidegate.cli.commands.lineages import find_lineage
 from tidegate.cli.output import Columns, ago, where
 from tidegate.cli.parameters import AsJson, Limit, OfDevice, OfSource, page_size
 from tidegate.cli.session import connect
+from tidegate.models.base import parse, parse_each
+from tidegate.models.lineages import Affected, Control
 from tidegate.terminal import counted
 
 app = typer.Typer(help="The pauses and resumes sent to devices.")
 
-_COLUMNS: Columns = {
-    "Id": "id",
+_COLUMNS: Columns[Control] = {
+    "Id": lambda control: control.id,
     "Lineage": where,
-    "Kind": lambda control: control["control_kind"].removesuffix("_lineage"),
-    "State": lambda control: control["outcome"] or "open",
-    "Sent": ago("created_at"),
-    "Tries": "attempts",
-    "Watermark": "server_watermark",
-    "Reason": "reason",
+    "Kind": lambda control: control.control_kind.removesuffix("_lineage"),
+    "State": lambda control: control.outcome or "open",
+    "Sent": lambda control: ago(control.created_at),
+    "Tries": lambda control: control.attempts,
+    "Watermark": lambda control: control.server_watermark,
+    "Reason": lambda control: control.reason,
 }
 
 
@@ -38,9 +40,9 @@ def list_controls(
 ) -> None:
     """List controls, oldest first."""
     with connect(source) as api:
-        number = None if lineage is None else find_lineage(api, lineage)["id"]
+        number = None if lineage is None else find_lineage(api, lineage).id
         wanted = {"source": source, "device": device, "lineage_id": number, "open": is_open}
-        found = api.items("/controls", limit=page_size(limit), **wanted)
+        found = parse_each(Control, api.items("/controls", limit=page_size(limit), **wanted))
         output.print_list(found, as_json, _COLUMNS, "controls", limit)
 
 
@@ -48,5 +50,6 @@ def list_controls(
 def resync(source: OfSource = None, device: OfDevice = None, as_json: AsJson = False) -> None:
     """Tell each device the present state of its tables. Run it after restoring Postgres."""
     with connect(source) as api, output.working("Sending controls"):
-        told = api.post("/controls/resync", {"source": source, "device": device}, patient=True)
-    output.report(told, as_json, f"Sent the state of {counted(len(told['lineages']), 'lineage')}.")
+        body = {"source": source, "device": device}
+        sent = parse(Affected, api.post("/controls/resync", body, patient=True))
+    output.report(sent, as_json, f"Sent the state of {counted(len(sent.lineages), 'lineage')}.")

@@ -7,10 +7,12 @@ from typing import Annotated
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.output import Columns, Json, ago, where
+from tidegate.cli.output import Columns, ago, where
 from tidegate.cli.parameters import AsJson, Id, Limit, OfDevice, OfSource, Yes, page_size
 from tidegate.cli.session import Exit, confirm, connect, fail
 from tidegate.cli.several import chosen_ids, for_each
+from tidegate.models.base import Json, parse, parse_each
+from tidegate.models.lineages import DeadLetter, DeadLetterDetail, Retried
 from tidegate.terminal import cell, counted, inert_lines, size
 
 app = typer.Typer(help="Messages that were refused.")
@@ -21,21 +23,21 @@ Ids = Annotated[list[int] | None, typer.Argument(metavar="ID", min=1)]
 Every = Annotated[bool, typer.Option("--all", help="All that pass the filters.")]
 Code = Annotated[str | None, typer.Option(help="Only this rejection code.")]
 
-_COLUMNS: Columns = {
-    "Id": "id",
+_COLUMNS: Columns[DeadLetter] = {
+    "Id": lambda letter: letter.id,
     "From": where,
-    "Code": "code",
-    "Count": "count",
-    "Last seen": ago("last_seen_at"),
-    "Detail": "detail",
+    "Code": lambda letter: letter.code,
+    "Count": lambda letter: letter.count,
+    "Last seen": lambda letter: ago(letter.last_seen_at),
+    "Detail": lambda letter: letter.detail,
 }
-_FIELDS: Columns = {
+_FIELDS: Columns[DeadLetterDetail] = {
     **_COLUMNS,
-    "First seen": ago("first_seen_at"),
-    "Channel": "channel",
-    "Size": lambda letter: size(letter["size"]),
-    "Can be retried": "retryable",
-    "Payload": lambda letter: letter["payload"] and cell(letter["payload"], _PREVIEW),
+    "First seen": lambda letter: ago(letter.first_seen_at),
+    "Channel": lambda letter: letter.channel,
+    "Size": lambda letter: size(letter.size),
+    "Can be retried": lambda letter: letter.retryable,
+    "Payload": lambda letter: letter.payload and cell(letter.payload, _PREVIEW),
 }
 
 
@@ -50,7 +52,7 @@ def list_dead_letters(
     """List dead letters, oldest first. Identical ones are counted, not repeated."""
     wanted = {"source": source, "device": device, "code": code}
     with connect(source) as api:
-        found = api.items("/dead-letters", limit=page_size(limit), **wanted)
+        found = parse_each(DeadLetter, api.items("/dead-letters", limit=page_size(limit), **wanted))
         output.print_list(found, as_json, _COLUMNS, "dead letters", limit)
 
 
@@ -64,15 +66,15 @@ def show(
 ) -> None:
     """Show a dead letter, with the start of its payload."""
     with connect() as api:
-        found = api.get(f"/dead-letters/{letter}")
+        found = parse(DeadLetterDetail, api.get(f"/dead-letters/{letter}"))
     if as_json or not payload:
         output.print_item(found, as_json, _FIELDS)
-    elif found["payload"] is None:
+    elif found.payload is None or found.payload_base64 is None:
         fail("its payload is not kept, since the device sends it again", Exit.NOT_FOUND)
     elif sys.stdout.isatty():
-        typer.echo(inert_lines(found["payload"]))
+        typer.echo(inert_lines(found.payload))
     else:
-        typer.echo(b64decode(found["payload_base64"]), nl=False)
+        typer.echo(b64decode(found.payload_base64), nl=False)
 
 
 @app.command()
@@ -87,12 +89,12 @@ def retry(
     """Take messages in again. One that is refused again stays."""
     filters: Json = {"source": source, "device": device, "code": code}
     with connect(source) as api:
-        whole = (each for each in api.items("/dead-letters", **filters) if each["retryable"])
+        matches = parse_each(DeadLetter, api.items("/dead-letters", **filters))
         for_each(
-            chosen_ids(letters, every, filters, whole),
+            chosen_ids(letters, every, filters, (each for each in matches if each.retryable)),
             "dead letter",
-            lambda number: api.post(f"/dead-letters/{number}/retry"),
-            lambda result: f"Retried dead letter {result['id']}: {result['outcome']}.",
+            lambda number: parse(Retried, api.post(f"/dead-letters/{number}/retry")),
+            lambda number, result: f"Retried dead letter {number}: {result.outcome}.",
             as_json,
         )
 
@@ -110,12 +112,13 @@ def delete(
     """Forget dead letters."""
     filters: Json = {"source": source, "device": device, "code": code}
     with connect(source) as api:
-        if ids := chosen_ids(letters, every, filters, api.items("/dead-letters", **filters)):
+        matches = parse_each(DeadLetter, api.items("/dead-letters", **filters))
+        if ids := chosen_ids(letters, every, filters, matches):
             confirm(f"delete {counted(len(ids), 'dead letter')}, with any payload", yes)
         for_each(
             ids,
             "dead letter",
             lambda number: api.request("DELETE", f"/dead-letters/{number}"),
-            lambda result: f"Deleted dead letter {result['id']}.",
+            lambda number, _: f"Deleted dead letter {number}.",
             as_json,
         )

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.output import Columns, Json, ago
+from tidegate.cli.output import Columns, ago
 from tidegate.cli.parameters import (
     AsJson,
     Deleted,
@@ -18,22 +18,29 @@ from tidegate.cli.parameters import (
     source_path,
 )
 from tidegate.cli.session import Exit, confirm, connect, fail
+from tidegate.models import sources as models
+from tidegate.models.base import parse, parse_each
 from tidegate.terminal import command_line, size
 
 app = typer.Typer(help="Devices, their broker accounts, and the agent to put on them.")
 
 
-def _status(device: Json) -> str:
-    if device["deleted_at"] or device["revoked_at"]:
-        return "deleted" if device["deleted_at"] else "revoked"
-    return {True: "online", False: "offline", None: "unknown"}[device["connected"]]
+def _status(device: models.Device) -> str:
+    if device.deleted_at or device.revoked_at:
+        return "deleted" if device.deleted_at else "revoked"
+    return {True: "online", False: "offline", None: "unknown"}[device.connected]
 
 
-_COLUMNS: Columns = {
-    "Device": "root_topic",
+_COLUMNS: Columns[models.Device] = {
+    "Device": lambda device: device.root_topic,
     "Status": _status,
-    "Last message": ago("last_seen_at"),
-    "Created": ago("created_at"),
+    "Last message": lambda device: ago(device.last_seen_at),
+    "Created": lambda device: ago(device.created_at),
+}
+_ACCOUNT: Columns[models.IssuedDevice] = {
+    "Root topic": lambda issued: issued.root_topic,
+    "Username": lambda issued: issued.username,
+    "Password": lambda issued: issued.password,
 }
 
 
@@ -43,7 +50,7 @@ def add(device: Device, as_json: AsJson = False) -> None:
     name = DeviceName.parse(device)
     with connect() as api:
         issued = api.post(f"{source_path(name.source)}/devices", {"name": name.device})
-        _print_account(issued, api.url, as_json)
+        _print_account(parse(models.IssuedDevice, issued), api.url, as_json)
 
 
 @app.command("list")
@@ -52,14 +59,15 @@ def list_devices(source: Source, deleted: Deleted = False, as_json: AsJson = Fal
     with connect() as api:
         with output.working("Asking the broker"):
             found = list(api.items(f"{source_path(source)}/devices", deleted=deleted))
-        output.print_list(found, as_json, _COLUMNS, "devices")
+        output.print_list(parse_each(models.Device, found), as_json, _COLUMNS, "devices")
 
 
 @app.command()
 def show(device: Device, as_json: AsJson = False) -> None:
     """Show a device."""
     with connect() as api:
-        output.print_item(api.get(DeviceName.parse(device).path), as_json, _COLUMNS)
+        found = parse(models.Device, api.get(DeviceName.parse(device).path))
+    output.print_item(found, as_json, _COLUMNS)
 
 
 @app.command()
@@ -67,9 +75,9 @@ def rotate(device: Device, yes: Yes = False, as_json: AsJson = False) -> None:
     """Issue a new password. This also lets a revoked device in again."""
     path = DeviceName.parse(device).path
     with connect() as api:
-        if not api.get(path)["revoked_at"]:
+        if not parse(models.Device, api.get(path)).revoked_at:
             confirm(f"disconnect {device} until it has the new password", yes)
-        _print_account(api.post(f"{path}/rotate"), api.url, as_json)
+        _print_account(parse(models.IssuedDevice, api.post(f"{path}/rotate")), api.url, as_json)
 
 
 @app.command()
@@ -126,23 +134,22 @@ def _is_bundle(path: Path) -> bool:
         return False
 
 
-def _print_account(issued: Json, api_url: str, as_json: bool) -> None:
+def _print_account(issued: models.IssuedDevice, api_url: str, as_json: bool) -> None:
     if as_json:
         output.print_json(issued)
         return
-    fields = {"Root topic": "root_topic", "Username": "username", "Password": "password"}
-    output.print_fields(issued, fields)
+    output.print_fields(issued, _ACCOUNT)
     run = ["tidegate-device", "run", "--db=app.db", "--state=app.tidegate"]
-    run += [f"--mqtt-url={_broker_url(api_url)}", f"--root={issued['root_topic']}"]
-    run += [f"--username={issued['username']}"]
+    run += [f"--mqtt-url={_broker_url(api_url)}", f"--root={issued.root_topic}"]
+    run += [f"--username={issued.username}"]
     output.say()
     output.say("The password is not shown again. To sync app.db:")
-    output.say(f"  export {command_line(['TIDEGATE_DEVICE_PASSWORD=' + issued['password']])}")
+    output.say(f"  export {command_line(['TIDEGATE_DEVICE_PASSWORD=' + issued.password])}")
     output.say(f"  {command_line(run)}")
 
 
 def _broker_url(api_url: str) -> str:
-    """Only for a local stack is it known where devices reach the broker."""
+    """Return where devices reach the broker: a placeholder, unless the stack is local."""
     from tidegate.local import StackError, read_endpoints
 
     try:

@@ -7,9 +7,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.output import Json, where
+from tidegate.cli.output import where
 from tidegate.cli.parameters import AsJson, Limit, OfDevice, OfSource, OfTable, page_size
 from tidegate.cli.session import Exit, connect, fail
+from tidegate.models.base import parse_each
+from tidegate.models.events import (
+    ControlRequested,
+    Event,
+    MaterializationFailed,
+    Materialized,
+    Paused,
+    Resumed,
+    ReviewApproved,
+    ReviewQueued,
+    ReviewRejected,
+)
 from tidegate.terminal import counted
 
 if TYPE_CHECKING:
@@ -42,7 +54,7 @@ def list_events(
     wanted = {"type": types, "source": source, "device": device, "source_table": table}
     with connect(source) as api:
         found = api.items("/events", limit=page_size(limit), order="newest", **wanted)
-        events = output.limited(found, limit)[::-1]
+        events = output.limited(parse_each(Event, found), limit)[::-1]
     if as_json:
         output.print_json(events)
     elif not events:
@@ -67,14 +79,14 @@ def watch(
 ) -> None:
     """Print events as they happen. After a lost connection it goes on with no gap."""
 
-    def tell(error: "ApiError | None") -> None:
+    def note_connection(error: "ApiError | None") -> None:
         watching = f"Watching after position {stream.position}."
         output.note(f"Trying again: {error}." if error else watching)
 
     wanted = {"type": types, "source": source, "device": device, "source_table": table}
     with connect(source) as api:
-        stream = api.events(after=after, on_connection=tell, **wanted)
-        for event in islice(stream, count):
+        stream = api.events(after=after, on_connection=note_connection, **wanted)
+        for event in parse_each(Event, islice(stream, count)):
             if as_json:
                 output.print_json(event, one_line=True)
             else:
@@ -98,33 +110,34 @@ def schema(
         output.print_json(api.get(f"{subjects}/{named[0]}-value/versions/latest/schema"))
 
 
-def _print(event: Json) -> None:
-    name, story = _told(event["type"].split(".")[-2], event["data"])
-    line = f"{output.clock(event['occurred_at'])}  {name:<22}  {where(event)}  {story}"
+def _print(event: Event) -> None:
+    name, summary = _describe(event)
+    line = f"{output.clock(event.occurred_at)}  {name:<22}  {where(event)}  {summary}"
     output.say(line.rstrip(), _COLORS.get(name))
 
 
-def _told(name: str, data: Json) -> tuple[str, str]:
-    """The word that `--type` knows the event by, and what happened."""
-    watermark = f"at watermark {data.get('server_watermark')}"
-    review = f"review {data.get('review_id')}"
-    match name:
-        case "requested":
-            reason = f": {data['reason']}" if data["reason"] else ""
-            return "edge_ingest_control", f"{data['control_kind']} {watermark}{reason}"
-        case "ingestion_paused":
-            return name, f"{data['hold']} hold: {data['reason']}"
-        case "ingestion_resumed":
-            return name, f"{data['released_hold']} hold released {watermark}"
-        case "materialized":
-            span = f"{data['first_commit_seq']} to {data['last_commit_seq']}"
-            return name, f"{counted(data['row_count'], 'row')}, seq {span}"
-        case "materialization_failed":
-            return name, f"failure {data['failure_count']}: {data['error']}"
-        case "queued":
-            return name, f"{review}, {data['classification']}"
-        case "approved":
-            return name, f"{review} by {data['actor']}, into {data['mirror_table']}"
-        case "rejected":
-            return name, f"{review} by {data['actor']}: {data['reason'] or 'no reason given'}"
-    return name, ""  # From a newer server.
+def _describe(event: Event) -> tuple[str, str]:
+    """Return the word that `--type` knows the event by, and what happened."""
+    match data := event.payload:
+        case ControlRequested():
+            reason = f": {data.reason}" if data.reason else ""
+            summary = f"{data.control_kind} at watermark {data.server_watermark}{reason}"
+            return "edge_ingest_control", summary
+        case Paused():
+            summary = f"{data.hold} hold: {data.reason}"
+        case Resumed():
+            summary = f"{data.released_hold} hold released at watermark {data.server_watermark}"
+        case Materialized():
+            span = f"{data.first_commit_seq} to {data.last_commit_seq}"
+            summary = f"{counted(data.row_count, 'row')}, seq {span}"
+        case MaterializationFailed():
+            summary = f"failure {data.failure_count}: {data.error}"
+        case ReviewQueued():
+            summary = f"review {data.review_id}, {data.classification}"
+        case ReviewApproved():
+            summary = f"review {data.review_id} by {data.actor}, into {data.mirror_table}"
+        case ReviewRejected():
+            summary = f"review {data.review_id} by {data.actor}: {data.reason or 'no reason given'}"
+        case _:  # From a newer server.
+            summary = ""
+    return event.name, summary

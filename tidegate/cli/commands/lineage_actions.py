@@ -6,9 +6,11 @@ import typer
 
 from tidegate.cli import output
 from tidegate.cli.commands.lineages import find_lineage
-from tidegate.cli.output import Json, where
+from tidegate.cli.output import where
 from tidegate.cli.parameters import LINEAGE, AsJson, Lineage, OfSource, OfTable, Yes
 from tidegate.cli.session import Exit, confirm, connect, fail
+from tidegate.models import lineages as models
+from tidegate.models.base import Json, parse
 from tidegate.terminal import counted
 
 if TYPE_CHECKING:
@@ -17,10 +19,13 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _act(api: "Client", lineage: Json, action: str, body: Json, as_json: bool, done: str) -> None:
+def _act(
+    api: "Client", lineage: models.Lineage, action: str, body: Json, as_json: bool, done: str
+) -> None:
     with output.working(where(lineage)):
-        after = api.post(f"/lineages/{lineage['id']}/{action}", body or None, patient=True)
-    state = f"paused: {', '.join(after['holds'])}" if after["holds"] else "active"
+        answer = api.post(f"/lineages/{lineage.id}/{action}", body or None, patient=True)
+    after = parse(models.Lineage, answer)
+    state = f"paused: {', '.join(after.holds)}" if after.holds else "active"
     output.report(after, as_json, f"{done} {where(after)}. It is {state}.")
 
 
@@ -69,13 +74,14 @@ def reset_materialization(
             if not same_cause:
                 _act(api, found, "reset-materialization", {"resume": resume}, as_json, "Reset")
                 return
-            source, table = found["source"], found["source_table"]
-            if (error := found["materialization_last_error"]) is None:
+            source, table = found.source, found.source_table
+            if (error := found.materialization_last_error) is None:
                 fail("this lineage has no materialization error", Exit.CONFLICT)
         body = {"source": source, "source_table": table, "error": error, "resume": resume}
         with output.working("Resetting"):
-            reset = api.post("/lineages/reset-materialization", body, patient=True)
-    output.report(reset, as_json, f"Reset {counted(len(reset['lineages']), 'lineage')}.")
+            answer = api.post("/lineages/reset-materialization", body, patient=True)
+        reset = parse(models.Affected, answer)
+    output.report(reset, as_json, f"Reset {counted(len(reset.lineages), 'lineage')}.")
 
 
 @app.command()
@@ -97,10 +103,10 @@ def discard_staged(
     """Throw the staged rows away, and ask the device for a snapshot."""
     with connect() as api:
         found = find_lineage(api, lineage)
-        rows = f"{counted(found['staged_rows'], 'staged row')} of {where(found)}"
-        if found["staged_batches"] and not (found["chained"] or force):
+        rows = f"{counted(found.staged_rows, 'staged row')} of {where(found)}"
+        if found.staged_batches and not (found.chained or force):
             fail(f"the device cannot send the {rows} again. --force loses them", Exit.CONFLICT)
-        confirm(f"discard {rows}" + ("" if found["chained"] else ", for good"), yes)
+        confirm(f"discard {rows}" + ("" if found.chained else ", for good"), yes)
         _act(api, found, "discard-staged", {"force": force}, as_json, "Emptied the staging of")
 
 
@@ -111,5 +117,5 @@ def delete(lineage: Lineage, yes: Yes = False, as_json: AsJson = False) -> None:
         found = find_lineage(api, lineage)
         confirm(f"delete {where(found)}, with its staged rows and its rows in the mirror", yes)
         with output.working(f"Deleting {where(found)}"):
-            api.delete(f"/lineages/{found['id']}")
-    output.report({"deleted": found["id"]}, as_json, f"Deleted {where(found)}.")
+            api.delete(f"/lineages/{found.id}")
+    output.report({"deleted": found.id}, as_json, f"Deleted {where(found)}.")

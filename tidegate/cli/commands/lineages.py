@@ -1,13 +1,16 @@
 """`tidegate lineages`: each table of each device, its holds and its rows."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.output import Columns, Json, ago, where
+from tidegate.cli.output import Columns, ago, where
 from tidegate.cli.parameters import AsJson, Limit, Lineage, OfDevice, OfSource, OfTable, page_size
 from tidegate.cli.session import Exit, connect, fail
+from tidegate.models import lineages as models
+from tidegate.models.base import Json, M, parse, parse_each
 from tidegate.terminal import cell, size
 
 if TYPE_CHECKING:
@@ -17,52 +20,55 @@ app = typer.Typer(help="Each table of each device: its holds, its backlog and it
 
 _VALUE_WIDTH = 40
 
-_COLUMNS: Columns = {
-    "Id": "id",
+_Leading: TypeAlias = dict[str, list[object]]
+"""Tidegate's own columns, by heading, which come before a device's."""
+
+_COLUMNS: Columns[models.Lineage] = {
+    "Id": lambda lineage: lineage.id,
     "Lineage": where,
-    "Status": lambda lineage: ",".join(lineage["holds"]) or "active",
-    "Staged": "staged_rows",
-    "Of cap": lambda lineage: f"{_share_of_cap(lineage):.0%}",
-    "Watermark": "server_watermark",
-    "Last batch": ago("last_batch_at"),
+    "Status": lambda lineage: ",".join(lineage.holds) or "active",
+    "Staged": lambda lineage: lineage.staged_rows,
+    "Of cap": lambda lineage: f"{lineage.share_of_cap:.0%}",
+    "Watermark": lambda lineage: lineage.server_watermark,
+    "Last batch": lambda lineage: ago(lineage.last_batch_at),
 }
-_FIELDS: Columns = {
+_FIELDS: Columns[models.Lineage] = {
     "Lineage": where,
-    "Id": "id",
-    "Kind": "kind",
-    "Status": "status",
-    "Device told to pause": "device_paused",
-    "Staged rows": lambda each: f"{each['staged_rows']:,} of {each['max_pending_rows']:,}",
-    "Staged bytes": lambda e: f"{size(e['staged_bytes'])} of {size(e['max_pending_bytes'])}",
-    "Resumes below": lambda each: f"{each['resume_threshold_percent']}%",
-    "Watermark": "server_watermark",
-    "Epoch": "journal_epoch",
-    "Last batch": ago("last_batch_at"),
-    "Takes receipts": "chained",
-    "Snapshot requested": lambda each: each["snapshot_requested"] or None,
-    "Awaits reviews": "awaited_reviews",
-    "Mirror tables": "mirror_tables",
-    "Failures in a row": lambda each: each["materialization_failure_count"] or None,
-    "Mirror error": "materialization_last_error",
-    "Mirror waits": "mirror_wait_reason",
+    "Id": lambda each: each.id,
+    "Kind": lambda each: each.kind,
+    "Status": lambda each: each.status,
+    "Device told to pause": lambda each: each.device_paused,
+    "Staged rows": lambda each: f"{each.staged_rows:,} of {each.max_pending_rows:,}",
+    "Staged bytes": lambda e: f"{size(e.staged_bytes)} of {size(e.max_pending_bytes)}",
+    "Resumes below": lambda each: f"{each.resume_threshold_percent}%",
+    "Watermark": lambda each: each.server_watermark,
+    "Epoch": lambda each: each.journal_epoch,
+    "Last batch": lambda each: ago(each.last_batch_at),
+    "Takes receipts": lambda each: each.chained,
+    "Snapshot requested": lambda each: each.snapshot_requested or None,
+    "Awaits reviews": lambda each: each.awaited_reviews,
+    "Mirror tables": lambda each: each.mirror_tables,
+    "Failures in a row": lambda each: each.materialization_failure_count or None,
+    "Mirror error": lambda each: each.materialization_last_error,
+    "Mirror waits": lambda each: each.mirror_wait_reason,
+}
+_HOLDS: Columns[models.HoldDetail] = {
+    "Hold": lambda held: held.hold,
+    "Set": lambda held: ago(held.since),
+    "Reason": lambda held: held.reason,
 }
 
 
-def _share_of_cap(lineage: Json) -> float:
-    units = ("rows", "bytes")
-    return float(max(lineage[f"staged_{unit}"] / lineage[f"max_pending_{unit}"] for unit in units))
-
-
-def find_lineage(api: "Client", text: str) -> Json:
-    """By its id, or by SOURCE/DEVICE/TABLE, where the table may have slashes of its own."""
+def find_lineage(api: "Client", text: str) -> models.Lineage:
+    """Fetch a lineage by its id, or by SOURCE/DEVICE/TABLE, where TABLE may hold slashes."""
     if text.isascii() and text.isdigit():
-        found: Json = api.get(f"/lineages/{text}")
-        return found
+        return parse(models.Lineage, api.get(f"/lineages/{text}"))
     if len(parts := text.split("/", 2)) != 3:
         fail(f"{text!r} is neither a lineage's id nor SOURCE/DEVICE/TABLE")
     source, device, table = parts
     named = api.items("/lineages", source=source, device=device, source_table=table)
-    return next(named, None) or fail(f"there is no lineage {text}", Exit.NOT_FOUND)
+    found = next(parse_each(models.Lineage, named), None)
+    return found or fail(f"there is no lineage {text}", Exit.NOT_FOUND)
 
 
 @app.command("list")
@@ -82,7 +88,7 @@ def list_lineages(
     wanted |= {"hold": hold, "error": error, "search": search}
     with connect(source) as api:
         found = api.items("/lineages", limit=page_size(limit), **wanted)
-        output.print_list(found, as_json, _COLUMNS, "lineages", limit)
+        output.print_list(parse_each(models.Lineage, found), as_json, _COLUMNS, "lineages", limit)
 
 
 @app.command()
@@ -91,39 +97,49 @@ def show(lineage: Lineage, as_json: AsJson = False) -> None:
     with connect() as api:
         found = find_lineage(api, lineage)
     output.print_item(found, as_json, _FIELDS)
-    if not as_json and (holds := found["hold_details"]):
+    if not as_json and (holds := found.hold_details):
         output.say()
-        output.print_items(holds, {"Hold": "hold", "Set": ago("since"), "Reason": "reason"})
+        output.print_items(holds, _HOLDS)
 
 
 @app.command()
 def staged_rows(lineage: Lineage, limit: Limit = 20, as_json: AsJson = False) -> None:
     """Show the changes that wait for the mirror, oldest first."""
-    _print_rows(lineage, "staged", {"Seq": "commit_seq", "Op": "op"}, limit, as_json)
+    rows = _fetch_rows(models.StagedRow, lineage, "staged-rows", limit)
+    leading: _Leading = {"Seq": [row.commit_seq for row in rows], "Op": [row.op for row in rows]}
+    _print_rows(rows, [row.row or row.pk for row in rows], leading, as_json)
 
 
 @app.command()
 def mirror_rows(lineage: Lineage, limit: Limit = 20, as_json: AsJson = False) -> None:
     """Show the device's rows in the mirror."""
-    _print_rows(lineage, "mirror", {"Seq": "commit_seq"}, limit, as_json)
+    rows = _fetch_rows(models.MirroredRow, lineage, "mirror-rows", limit)
+    _print_rows(rows, [row.row for row in rows], {"Seq": [row.commit_seq for row in rows]}, as_json)
 
 
-def _print_rows(lineage: str, place: str, own: dict[str, str], limit: int, as_json: bool) -> None:
+def _fetch_rows(model: type[M], lineage: str, route: str, limit: int) -> list[M]:
     with connect() as api:
-        path = f"/lineages/{find_lineage(api, lineage)['id']}/{place}-rows"
-        rows = output.limited(api.items(path, limit=page_size(limit)), limit)
+        path = f"/lineages/{find_lineage(api, lineage).id}/{route}"
+        return output.limited(parse_each(model, api.items(path, limit=page_size(limit))), limit)
+
+
+def _print_rows(
+    rows: Sequence[models.StagedRow | models.MirroredRow],
+    values: list[Json],
+    leading: _Leading,
+    as_json: bool,
+) -> None:
     if as_json:
         output.print_json(rows)
     elif not rows:
         output.note("No rows.")
     else:
-        own = own | ({"Time": "ts"} if rows[0]["ts"] else {})
-        leading = {heading: [row[field] for row in rows] for heading, field in own.items()}
-        print_values([row["row"] or row.get("pk", {}) for row in rows], leading)
+        times: _Leading = {"Time": [row.ts for row in rows]} if rows[0].ts else {}
+        print_values(values, leading | times)
 
 
-def print_values(rows: list[Json], leading: dict[str, list[object]]) -> None:
-    """A device's rows under its own column names, after the `leading` columns."""
+def print_values(rows: list[Json], leading: _Leading) -> None:
+    """Print a device's rows under its own column names, after the `leading` columns."""
     names = list(dict.fromkeys(name for row in rows for name in row))
     lines = [
         [

@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.output import Json
 from tidegate.cli.parameters import AsJson, Source, pairs, source_path
 from tidegate.cli.session import connect, fail
+from tidegate.models.base import Json
 from tidegate.terminal import size
 
 app = typer.Typer(help="A source's caps and limits.")
@@ -27,7 +27,7 @@ _NUMBER = re.compile(
 
 
 def parse_policy(texts: Iterable[str]) -> Json:
-    """The API checks the fields and their ranges."""
+    """Turn FIELD=VALUE texts into a patch. The API checks the fields and their ranges."""
     given = {name.replace("-", "_"): text for name, text in pairs(texts, "FIELD=VALUE").items()}
     return {name: _value(name, text) for name, text in given.items()}
 
@@ -75,6 +75,7 @@ def set_policy(
 
 
 def _print(policy: Json, as_json: bool) -> None:
+    """Print every field that the API sent. A model would hide those of a newer server."""
     if as_json:
         output.print_json(policy)
         return

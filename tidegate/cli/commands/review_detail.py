@@ -2,50 +2,51 @@
 
 from tidegate.cli import output
 from tidegate.cli.commands.lineages import print_values
-from tidegate.cli.output import Columns, Json, ago, where
+from tidegate.cli.output import Columns, ago, where
+from tidegate.models.reviews import DeviceColumn, FullReview, TableMapping
 from tidegate.terminal import counted
 
 _DEVICES_NAMED = 5
 
 
-def _waiting(review: Json) -> str | None:
-    if not (count := review["device_count"]):
+def _waiting(review: FullReview) -> str | None:
+    if not (count := review.device_count):
         return None
-    names = [*review["devices_waiting"][:_DEVICES_NAMED], *["…"] * (count > _DEVICES_NAMED)]
-    rows = counted(review["staged_rows"], "row")
+    names = [*review.devices_waiting[:_DEVICES_NAMED], *["…"] * (count > _DEVICES_NAMED)]
+    rows = counted(review.staged_rows, "row")
     return f"{rows} from {counted(count, 'device')}: {', '.join(names)}"
 
 
-_FIELDS: Columns = {
-    "Review": lambda review: f"{review['id']}, version {review['action_version']}",
+_FIELDS: Columns[FullReview] = {
+    "Review": lambda review: f"{review.id}, version {review.action_version}",
     "Table": where,
-    "Status": "status",
-    "Class": "classification",
-    "Opened": ago("created_at"),
-    "Decided": ago("decided_at"),
-    "Decided by": "decided_by",
-    "Reason": "reason",
+    "Status": lambda review: review.status,
+    "Class": lambda review: review.classification,
+    "Opened": lambda review: ago(review.created_at),
+    "Decided": lambda review: ago(review.decided_at),
+    "Decided by": lambda review: review.decided_by,
+    "Reason": lambda review: review.reason,
     "Waiting": _waiting,
-    "Compared with": lambda review: review["compared_with"] and f"review {review['compared_with']}",
-    "Mirror table": lambda review: review["proposal"] and review["proposal"]["table"],
+    "Compared with": lambda review: review.compared_with and f"review {review.compared_with}",
+    "Mirror table": lambda review: review.proposal and review.proposal.table,
 }
 
 
-def print_review(review: Json) -> None:
+def print_review(review: FullReview) -> None:
     output.print_fields(review, _FIELDS)
     output.say()
     output.print_table(["", "Column", "On the device", "In the mirror"], _columns(review))
-    if samples := review["sample_rows"]:
+    if samples := review.sample_rows:
         _heading("Sample rows")
         print_values(samples, {})
-    if review["ddl"]:
+    if review.ddl:
         _heading("Approving runs")
-        for statement in review["ddl"]:
+        for statement in review.ddl:
             for line in f"{statement};".split("\n"):
                 output.say(f"  {line}")
-    if review["notes"]:
+    if review.notes:
         _heading("Notes")
-        for note in review["notes"]:
+        for note in review.notes:
             output.say(f"  {note}")
 
 
@@ -54,21 +55,21 @@ def _heading(text: str) -> None:
     output.say(text, bold=True)
 
 
-def _columns(review: Json) -> list[list[object]]:
-    diff, proposal = review["diff"], review["proposal"] or {"columns": [], "ignored": []}
-    added = {column["name"] for column in diff["added"]}
-    before = {change["after"]["name"]: change["before"] for change in diff["changed"]}
-    targets = {each["source"]: f"{each['name']} {each['type']}" for each in proposal["columns"]}
-    targets |= dict.fromkeys(proposal["ignored"], "(ignored)")
+def _columns(review: FullReview) -> list[list[object]]:
+    diff, proposal = review.diff, review.proposal or TableMapping("", columns=[], ignored=[])
+    added = {column.name for column in diff.added}
+    before = {change.after.name: change.before for change in diff.changed}
+    targets = {each.source: f"{each.name} {each.type}" for each in proposal.columns}
+    targets |= dict.fromkeys(proposal.ignored, "(ignored)")
     lines: list[list[object]] = []
-    for column in review["columns"]:
-        name, declared = column["name"], _declared(column)
+    for column in review.columns:
+        name, declared = column.name, _declared(column)
         mark = "+" if name in added else "~" if name in before else ""
         was = f" (was {_declared(before[name])})" if name in before else ""
         lines.append([mark, name, declared + was, targets.get(name)])
-    return lines + [["-", gone["name"], "(removed)", "(kept)"] for gone in diff["removed"]]
+    return lines + [["-", gone.name, "(removed)", "(kept)"] for gone in diff.removed]
 
 
-def _declared(column: Json) -> str:
-    key = f" key {column['pk_ordinal']}" if column["pk_ordinal"] else ""
-    return f"{column['decl_type_affinity']}{key}{' not null' if column['not_null'] else ''}"
+def _declared(column: DeviceColumn) -> str:
+    key = f" key {column.pk_ordinal}" if column.pk_ordinal else ""
+    return f"{column.decl_type_affinity}{key}{' not null' if column.not_null else ''}"

@@ -7,10 +7,12 @@ import typer
 
 from tidegate.cli import output
 from tidegate.cli.commands.review_detail import print_review
-from tidegate.cli.output import Columns, Json, ago, where
+from tidegate.cli.output import Columns, ago, where
 from tidegate.cli.parameters import AsJson, Id, Limit, OfDevice, OfSource, OfTable, page_size, pairs
 from tidegate.cli.session import connect, fail
 from tidegate.cli.several import chosen_ids, for_each
+from tidegate.models.base import Json, parse, parse_each
+from tidegate.models.reviews import FullReview, Review, SchemaObservation
 from tidegate.terminal import counted
 
 app = typer.Typer(help="Decide where a new schema's columns go in the mirror.")
@@ -31,14 +33,14 @@ IfVersion = Annotated[
     int | None, typer.Option(min=1, help="Only if the review is still at this version.")
 ]
 
-_COLUMNS: Columns = {
-    "Id": "id",
+_COLUMNS: Columns[Review] = {
+    "Id": lambda review: review.id,
     "Table": where,
-    "Status": "status",
-    "Class": "classification",
-    "Devices": "device_count",
-    "Staged": "staged_rows",
-    "Opened": ago("created_at"),
+    "Status": lambda review: review.status,
+    "Class": lambda review: review.classification,
+    "Devices": lambda review: review.device_count,
+    "Staged": lambda review: review.staged_rows,
+    "Opened": lambda review: ago(review.created_at),
 }
 
 
@@ -69,7 +71,7 @@ def list_reviews(
     wanted = {"source": source, "source_table": table, "status": status}
     with connect(source) as api:
         found = api.items("/schema-reviews", limit=page_size(limit), **wanted)
-        output.print_list(found, as_json, _COLUMNS, "reviews", limit)
+        output.print_list(parse_each(Review, found), as_json, _COLUMNS, "reviews", limit)
 
 
 @app.command()
@@ -85,7 +87,8 @@ def show(
     """Show the columns, sample rows, and the DDL that approving with these choices would run."""
     path, choices = f"/schema-reviews/{review}", _choices(renames, types, ignored, mirrored, into)
     with connect() as api:
-        detail = api.post(f"{path}/preview", choices) if choices else api.get(path)
+        answer = api.post(f"{path}/preview", choices) if choices else api.get(path)
+        detail = parse(FullReview, answer)
     if as_json:
         output.print_json(detail)
     else:
@@ -113,22 +116,25 @@ def approve(
     body = choices | {"action_version": if_version}
     filters: Json = {"source": source, "source_table": table}
     with connect(source) as api:
-        queued = api.items("/schema-reviews", status="queued", **filters)
+        queued = parse_each(Review, api.items("/schema-reviews", status="queued", **filters))
         for_each(
             chosen_ids(reviews, every, filters, queued),
             "review",
-            lambda number: api.post(f"/schema-reviews/{number}/approve", body, patient=True),
-            _approved,
+            lambda number: parse(
+                Review, api.post(f"/schema-reviews/{number}/approve", body, patient=True)
+            ),
+            _describe_approval,
             as_json,
         )
 
 
-def _approved(review: Json) -> str:
-    mapping = review["mapping"]
-    columns = counted(len(mapping["columns"]), "column")
+def _describe_approval(number: int, review: Review) -> str:
+    if (mapping := review.mapping) is None:
+        return f"Approved review {number}."
+    columns = counted(len(mapping.columns), "column")
     return (
-        f"Approved review {review['id']}: {columns} of {review['source_table']}"
-        f" into {review['source']}.{mapping['table']}."
+        f"Approved review {number}: {columns} of {review.source_table}"
+        f" into {review.source}.{mapping.table}."
     )
 
 
@@ -142,8 +148,8 @@ def reject(
     """Reject a schema. Its rows stay staged, and it can still be approved."""
     with connect() as api:
         body = {"reason": reason, "action_version": if_version}
-        rejected = api.post(f"/schema-reviews/{review}/reject", body)
-    staged = counted(rejected["staged_rows"], "row")
+        rejected = parse(Review, api.post(f"/schema-reviews/{review}/reject", body))
+    staged = counted(rejected.staged_rows, "row")
     output.report(rejected, as_json, f"Rejected review {review}. Still staged: {staged}.")
 
 
@@ -152,8 +158,14 @@ def observations(
     source: OfSource = None, device: OfDevice = None, limit: Limit = 0, as_json: AsJson = False
 ) -> None:
     """List devices' advice that a schema changed, which opens no review."""
-    columns: Columns = {"Lineage": where, "Observed": ago("observed_at"), "Hash": "schema_hash"}
+    columns: Columns[SchemaObservation] = {
+        "Lineage": where,
+        "Observed": lambda each: ago(each.observed_at),
+        "Hash": lambda each: each.schema_hash,
+    }
     with connect(source) as api:
         path = "/schema-observations"
         found = api.items(path, limit=page_size(limit), source=source, device=device)
-        output.print_list(found, as_json, columns, "observations", limit)
+        output.print_list(
+            parse_each(SchemaObservation, found), as_json, columns, "observations", limit
+        )

@@ -6,53 +6,53 @@ import typer
 
 from tidegate.cli import output
 from tidegate.cli.commands.policy import parse_policy
-from tidegate.cli.output import Columns, Json, ago
+from tidegate.cli.output import Columns, ago
 from tidegate.cli.parameters import AsJson, Deleted, Purge, Source, Yes, moment, source_path
 from tidegate.cli.session import confirm, connect
+from tidegate.models import sources as models
+from tidegate.models.base import parse, parse_each
 from tidegate.terminal import size
 
 app = typer.Typer(help="Groups of devices, each with a queue, a policy and a Postgres schema.")
 
 
-def _status(source: Json) -> str:
-    if source["deleted_at"] or not source["enabled"]:
-        return "deleted" if source["deleted_at"] else "disabled"
-    if source["state"]["connector"] is None:
+def _status(source: models.Source) -> str:
+    if source.deleted_at or not source.enabled:
+        return "deleted" if source.deleted_at else "disabled"
+    if source.state.connector is None:
         return "no connector"
-    return "halted" if source["state"]["halted_since"] else "running"
+    return "halted" if source.state.halted_since else "running"
 
 
-def _gauge(source: Json, name: str) -> str | None:
-    used, limit = source["state"][f"{name}_bytes"], source["state"][f"{name}_limit_bytes"]
+def _gauge(used: int | None, limit: int) -> str | None:
     return None if used is None else f"{size(used)} of {size(limit)}"
 
 
-_COLUMNS: Columns = {
-    "Name": "name",
+_COLUMNS: Columns[models.Source] = {
+    "Name": lambda source: source.name,
     "Status": _status,
-    "Devices": "devices",
-    "Queue": lambda source: _gauge(source, "queue"),
-    "In flight": lambda source: _gauge(source, "in_flight"),
-    "Overflows": lambda source: source["state"]["overflows"],
+    "Devices": lambda source: source.devices,
+    "Queue": lambda source: _gauge(source.state.queue_bytes, source.state.queue_limit_bytes),
+    "In flight": lambda each: _gauge(each.state.in_flight_bytes, each.state.in_flight_limit_bytes),
+    "Overflows": lambda source: source.state.overflows,
 }
-_FIELDS: Columns = {
+_FIELDS: Columns[models.Source] = {
     **_COLUMNS,
-    "Last overflow": lambda source: ago("last_overflow_at")(source["state"]),
-    "Halted": lambda source: ago("halted_since")(source["state"]),
-    "Connector": lambda source: source["state"]["connector"],
-    "Created": ago("created_at"),
+    "Last overflow": lambda source: ago(source.state.last_overflow_at),
+    "Halted": lambda source: ago(source.state.halted_since),
+    "Connector": lambda source: source.state.connector,
+    "Created": lambda source: ago(source.created_at),
 }
-_METRICS: Columns = {
-    "From": "at",
-    "Received": "messages_received",
-    "Size": lambda point: size(point["bytes_received"]),
-    "Duplicate": "messages_duplicate",
-    "Rejected": "messages_rejected",
-    "Staged": "rows_staged",
-    "Mirrored": "rows_mirrored",
-    "Peak queue": lambda point: size(point["queue_bytes_max"]),
-    "Overflows": "overflows",
-    "Peak latency": lambda point: f"{point['latency_seconds_max']:.2f} s",
+_METRICS: Columns[models.Figures] = {
+    "Received": lambda point: point.messages_received,
+    "Size": lambda point: size(point.bytes_received),
+    "Duplicate": lambda point: point.messages_duplicate,
+    "Rejected": lambda point: point.messages_rejected,
+    "Staged": lambda point: point.rows_staged,
+    "Mirrored": lambda point: point.rows_mirrored,
+    "Peak queue": lambda point: size(point.queue_bytes_max),
+    "Overflows": lambda point: point.overflows,
+    "Peak latency": lambda point: f"{point.latency_seconds_max:.2f} s",
 }
 
 
@@ -75,14 +75,15 @@ def create(
 def list_sources(deleted: Deleted = False, as_json: AsJson = False) -> None:
     """List sources, with their queues."""
     with connect() as api:
-        output.print_list(api.items("/sources", deleted=deleted), as_json, _COLUMNS, "sources")
+        found = parse_each(models.Source, api.items("/sources", deleted=deleted))
+        output.print_list(found, as_json, _COLUMNS, "sources")
 
 
 @app.command()
 def show(source: Source, as_json: AsJson = False) -> None:
     """Show a source's state."""
     with connect() as api:
-        output.print_item(api.get(source_path(source)), as_json, _FIELDS)
+        output.print_item(parse(models.Source, api.get(source_path(source))), as_json, _FIELDS)
 
 
 @app.command()
@@ -97,8 +98,8 @@ def enable(source: Source, as_json: AsJson = False) -> None:
 def disable(source: Source, as_json: AsJson = False) -> None:
     """Stop taking from a source's queue."""
     with connect() as api:
-        changed = api.patch(source_path(source), {"enabled": False})
-    room = size(changed["state"]["queue_limit_bytes"])
+        changed = parse(models.Source, api.patch(source_path(source), {"enabled": False}))
+    room = size(changed.state.queue_limit_bytes)
     output.report(changed, as_json, f"Disabled {source}. Its queue keeps up to {room}.")
 
 
@@ -124,11 +125,13 @@ def metrics(
     """Show what a source has received and mirrored, over time."""
     period = {"from": moment(start), "to": end and moment(end), "step": step}
     with connect() as api:
-        group = api.get(f"{source_path(source)}/metrics", **period)
+        group = parse(models.Metrics, api.get(f"{source_path(source)}/metrics", **period))
     if as_json:
         output.print_json(group)
         return
-    points = [point | {"at": output.clock(point["at"])} for point in group["points"]]
-    output.print_items([*points, group["totals"] | {"at": "Total"}], _METRICS)
-    for code, count in group["totals"]["rejected_by_code"].items():
+    first: Columns[models.Figures] = {
+        "From": lambda point: "Total" if point is group.totals else output.clock(point.at)
+    }
+    output.print_items([*group.points, group.totals], {**first, **_METRICS})
+    for code, count in group.totals.rejected_by_code.items():
         output.say(f"Rejected as {code}: {count:,}")

@@ -1,52 +1,56 @@
 """`tidegate status`: the whole fleet on one screen."""
 
 from tidegate.cli import output
-from tidegate.cli.output import Columns, Json
+from tidegate.cli.output import Columns
 from tidegate.cli.parameters import AsJson
 from tidegate.cli.session import connect
+from tidegate.models.base import parse
+from tidegate.models.sources import Overview, SourceSummary
 from tidegate.terminal import counted
 
-_COLUMNS: Columns = {
-    "Source": "name",
-    "Devices": "devices",
-    "Lineages": "lineages",
-    "Paused": "paused",
-    "Staged": "staged_rows",
-    "Fullest": lambda tally: f"{tally['fullest']:.0%}",
-    "Dead letters": "dead_letters",
+_COLUMNS: Columns[SourceSummary] = {
+    "Source": lambda source: source.name,
+    "Devices": lambda source: source.tally.devices,
+    "Lineages": lambda source: source.tally.lineages,
+    "Paused": lambda source: source.tally.paused,
+    "Staged": lambda source: source.tally.staged_rows,
+    "Fullest": lambda source: f"{source.tally.fullest:.0%}",
+    "Dead letters": lambda source: source.tally.dead_letters,
 }
 
 
 def status(as_json: AsJson = False) -> None:
     """Sum up every source, and say what needs attention."""
     with connect() as api:
-        overview = api.get("/overview")
-        if cursor := overview.pop("next"):
-            overview["items"] += api.items("/overview", cursor=cursor)
+        answer = api.get("/overview")
+        if cursor := answer["next"]:
+            answer["items"] += api.items("/overview", cursor=cursor)
+        overview = parse(Overview, answer)
     if as_json:
-        output.print_json(overview)
+        del answer["next"]  # It now holds every page.
+        output.print_json(answer)
         return
-    if sources := overview["items"]:
-        output.print_items([each["tally"] | {"name": each["name"]} for each in sources], _COLUMNS)
+    if sources := overview.items:
+        output.print_items(sources, _COLUMNS)
     else:
         output.say("No sources. Make one: tidegate sources create NAME")
     output.say()
-    workers = overview["workers"]
+    workers = overview.workers
     output.say(f"{counted(workers, 'worker')} running.", None if workers else "red")
-    for count, noun, state, command in _to_do(overview):
+    for count, noun, state, command in _needs_attention(overview):
         if count:
             output.say(f"{counted(count, noun)} {state}: tidegate {command}", "yellow")
 
 
-def _to_do(overview: Json) -> list[tuple[int, str, str, str]]:
-    totals, holds = overview["totals"], overview["totals"]["holds"]
-    idle = sum(not source["state"]["connector"] for source in overview["items"])
+def _needs_attention(overview: Overview) -> list[tuple[int, str, str, str]]:
+    totals, holds = overview.totals, overview.totals.holds
+    idle = sum(not source.state.connector for source in overview.items)
     return [
         (idle, "source", "with no connector", "sources list"),
         (holds["materialization"], "breaker", "tripped", "lineages list --hold materialization"),
-        (totals["queued_reviews"], "review", "queued", "reviews list --status queued"),
+        (totals.queued_reviews, "review", "queued", "reviews list --status queued"),
         (holds["volume"], "lineage", "at a cap", "lineages list --hold volume"),
         (holds["operator"], "lineage", "paused by hand", "lineages list --hold operator"),
-        (totals["open_controls"], "control", "unacknowledged", "controls list --open"),
-        (totals["dead_letters"], "dead letter", "kept", "dead-letters list"),
+        (totals.open_controls, "control", "unacknowledged", "controls list --open"),
+        (totals.dead_letters, "dead letter", "kept", "dead-letters list"),
     ]

@@ -9,24 +9,26 @@ from tidegate.cli import output
 from tidegate.cli.output import Columns, ago
 from tidegate.cli.parameters import AsJson, Id, Limit, OfSource, Yes, page_size
 from tidegate.cli.session import confirm, connect
+from tidegate.models.base import parse, parse_each
+from tidegate.models.tokens import AuditEntry, IssuedToken, Token
 
 app = typer.Typer(help="Who may use the API.")
 
-_COLUMNS: Columns = {
-    "Id": "id",
-    "Name": "name",
-    "Scope": "scope",
-    "Source": lambda token: token["source"] or "(all)",
-    "Created": ago("created_at"),
-    "Revoked": ago("revoked_at"),
+_COLUMNS: Columns[Token] = {
+    "Id": lambda token: token.id,
+    "Name": lambda token: token.name,
+    "Scope": lambda token: token.scope,
+    "Source": lambda token: token.source or "(all)",
+    "Created": lambda token: ago(token.created_at),
+    "Revoked": lambda token: ago(token.revoked_at),
 }
-_ENTRY: Columns = {
-    "At": lambda entry: output.clock(entry["at"]),
-    "Actor": "actor",
-    "Action": "action",
-    "Source": "source",
-    "Subject": "subject",
-    "Detail": lambda entry: json.dumps(entry["detail"]) if entry["detail"] else None,
+_ENTRY: Columns[AuditEntry] = {
+    "At": lambda entry: output.clock(entry.at),
+    "Actor": lambda entry: entry.actor,
+    "Action": lambda entry: entry.action,
+    "Source": lambda entry: entry.source,
+    "Subject": lambda entry: entry.subject,
+    "Detail": lambda entry: json.dumps(entry.detail) if entry.detail else None,
 }
 
 
@@ -39,32 +41,34 @@ def create(
 ) -> None:
     """Print a new token, which is shown only this once."""
     with connect() as api:
-        issued = api.post("/tokens", {"name": name, "scope": scope, "source": source})
-    output.note(f"Token {issued['id']} may {scope} {issued['source'] or 'every source'}.")
-    output.report(issued, as_json, issued["token"])
+        body = {"name": name, "scope": scope, "source": source}
+        issued = parse(IssuedToken, api.post("/tokens", body))
+    output.note(f"Token {issued.id} may {scope} {issued.source or 'every source'}.")
+    output.report(issued, as_json, issued.token)
 
 
 @app.command("list")
 def list_tokens(source: OfSource = None, as_json: AsJson = False) -> None:
     """List tokens, the revoked ones too."""
     with connect(source) as api:
-        output.print_list(api.items("/tokens", source=source), as_json, _COLUMNS, "tokens")
+        found = parse_each(Token, api.items("/tokens", source=source))
+        output.print_list(found, as_json, _COLUMNS, "tokens")
 
 
 @app.command()
 def current(as_json: AsJson = False) -> None:
     """Show which API the commands reach, and with which token."""
     with connect() as api:
-        output.print_item(
-            api.get("/tokens/current"), as_json, {"API": lambda _: api.url, **_COLUMNS}
-        )
+        token = parse(Token, api.get("/tokens/current"))
+    output.print_item(token, as_json, {"API": lambda _: api.url, **_COLUMNS})
 
 
 @app.command()
 def revoke(token: Id, yes: Yes = False, as_json: AsJson = False) -> None:
     """Revoke a token, from its next request on."""
     with connect() as api:
-        own = ", which these commands use" if api.get("/tokens/current")["id"] == token else ""
+        in_use = parse(Token, api.get("/tokens/current"))
+        own = ", which these commands use" if in_use.id == token else ""
         confirm(f"revoke token {token}{own}", yes)
         api.delete(f"/tokens/{token}")
     output.report({"revoked": token}, as_json, f"Revoked token {token}.")
@@ -79,4 +83,4 @@ def audit(
     """Show who changed what, newest first."""
     with connect() as api:
         found = api.items("/audit", limit=page_size(limit), source=source, action=action)
-        output.print_list(found, as_json, _ENTRY, "entries", limit)
+        output.print_list(parse_each(AuditEntry, found), as_json, _ENTRY, "entries", limit)

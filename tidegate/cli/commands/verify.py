@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.output import Json
 from tidegate.cli.parameters import AsJson, Device, DeviceName, Table
 from tidegate.cli.session import Exit, connect, exit_for, fail
+from tidegate.models.base import Json, parse, parse_each
+from tidegate.models.diagnosis import Diagnosis, Verification
+from tidegate.models.lineages import Lineage
 from tidegate.terminal import counted, size
 
 
@@ -27,38 +29,38 @@ def verify(
 
     name, table = DeviceName.with_table(device, table)
     options = {"repair": repair, "patience_seconds": patience}
-    results: list[Json] = []
+    results: list[Verification | Json] = []
     status = 0
     with connect() as api:
-        lineages = list(
-            api.items("/lineages", source=name.source, device=name.device, source_table=table)
-        )
+        found = api.items("/lineages", source=name.source, device=name.device, source_table=table)
+        lineages = list(parse_each(Lineage, found))
         if table is None:  # Telemetry is only ever appended, and has no rows to compare.
-            lineages = [lineage for lineage in lineages if lineage["kind"] == "rows"]
+            lineages = [lineage for lineage in lineages if lineage.kind == "rows"]
         # A table that has never synced has no lineage, and must not pass for equal.
-        for told in api.get(f"{name.path}/why", source_table=table)["tables"]:
-            if told["lineage_id"] is None:
-                status, finding = Exit.CONFLICT, told["findings"][0]
-                reason = ". ".join([finding["summary"], *finding["details"]])
-                results.append(_not_compared(name, told["source_table"], None, reason))
+        for diagnosed in parse(Diagnosis, api.get(f"{name.path}/why", source_table=table)).tables:
+            if diagnosed.lineage_id is None:
+                status, finding = Exit.CONFLICT, diagnosed.findings[0]
+                reason = ". ".join([finding.summary, *finding.details])
+                results.append(_not_compared(name, diagnosed.source_table, None, reason))
         if not (lineages or results):
             wanted = "table of rows" if table is None else f"table {table!r}"
             fail(f"{name} has sent no {wanted}", Exit.NOT_FOUND)
         for number, lineage in enumerate(lineages, 1):
-            its_name = lineage["source_table"]
+            its_name = lineage.source_table
             try:
                 with output.working(f"Comparing {its_name} ({number} of {len(lineages)})"):
-                    result = api.post(f"/lineages/{lineage['id']}/verify", options, patient=True)
+                    answer = api.post(f"/lineages/{lineage.id}/verify", options, patient=True)
+                result = parse(Verification, answer)
             except ApiError as error:
                 status = exit_for(error)
-                results.append(_not_compared(name, its_name, lineage["id"], str(error)))
+                results.append(_not_compared(name, its_name, lineage.id, str(error)))
                 if status != Exit.CONFLICT:  # The next table would fare no better.
                     break
             else:
                 results.append(result)
                 if not as_json:
                     _print(result)
-    differs = any(result["equal"] is False for result in results)
+    differs = any(isinstance(result, Verification) and not result.equal for result in results)
     if as_json:
         output.print_json(results)
     elif differs and not repair:
@@ -72,22 +74,20 @@ def _not_compared(name: DeviceName, table: str, lineage_id: int | None, reason: 
     return named | {"equal": None, "error": reason}
 
 
-def _print(result: Json) -> None:
-    table, differences = result["source_table"], result["differences"]
-    traffic = f"{size(result['traffic_bytes'])} of traffic"
-    found = counted(len(differences), "difference") + (" or more" if result["more"] else "")
-    if result["equal"]:
+def _print(result: Verification) -> None:
+    table, differences = result.source_table, result.differences
+    traffic = f"{size(result.traffic_bytes)} of traffic"
+    found = counted(len(differences), "difference") + (" or more" if result.more else "")
+    if result.equal:
         repaired = f" after repairing {found}" if differences else ""
-        rows = counted(result["device_rows"], "row")
+        rows = counted(result.device_rows, "row")
         output.say(f"{table}: equal{repaired} ({rows}, {traffic})", "green")
     else:
-        rows = f"{result['device_rows']:,} on the device, {result['mirror_rows']:,} in the mirror"
+        rows = f"{result.device_rows:,} on the device, {result.mirror_rows:,} in the mirror"
         output.say(f"{table}: {found} (rows: {rows}; {traffic})", "red")
     for each in differences:
-        output.say(
-            f"  {each['kind']:<8} {each['key']}" + ("  repaired" if each["repaired"] else "")
-        )
-    if changing := result["changing_rows"]:
+        output.say(f"  {each.kind:<8} {each.key}" + ("  repaired" if each.repaired else ""))
+    if changing := result.changing_rows:
         output.say(f"  {counted(changing, 'row')} changed too fast to be compared.")
-    if result["snapshot_requested"]:
+    if result.snapshot_requested:
         output.say("  The rest is left to a snapshot. Verify again when that has arrived.")

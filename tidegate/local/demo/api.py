@@ -7,38 +7,10 @@ import msgspec
 
 from tidegate.local.errors import StackError
 from tidegate.mapping.model import Mapping
-
-T = TypeVar("T")
-
-
-class Account(msgspec.Struct):
-    username: str
-    password: str
-    root_topic: str
-
-
-class Lineage(msgspec.Struct):
-    device: str
-    source_table: str
-    holds: list[str]
-    staged_rows: int
-    server_watermark: int
-    materialization_last_error: str | None
-
-
-class Review(msgspec.Struct):
-    id: int
-    source_table: str
-    status: str
-    mapping: Mapping | None = None
-
-
-class Control(msgspec.Struct):
-    device: str
-    source_table: str
-    control_kind: str
-    outcome: str | None
-    reason: str | None = None
+from tidegate.models.base import M, parse, parse_each
+from tidegate.models.lineages import Control, Lineage
+from tidegate.models.reviews import Review
+from tidegate.models.sources import IssuedDevice
 
 
 class Operator:
@@ -53,9 +25,9 @@ class Operator:
                 break
         _body(response)
 
-    def add_device(self, name: str) -> Account:
+    def add_device(self, name: str) -> IssuedDevice:
         response = self._api.post(f"/sources/{self.source}/devices", json={"name": name})
-        return msgspec.convert(_body(response), Account)
+        return parse(IssuedDevice, _body(response))
 
     def set_cap(self, table: str, rows: int) -> None:
         policy = {"tables": {table: {"max_pending_rows_per_lineage": rows}}}
@@ -67,18 +39,23 @@ class Operator:
     def reviews(self) -> list[Review]:
         return self._list("/schema-reviews", Review)
 
+    def mapping_of(self, table: str) -> Mapping:
+        """Return the whole of the one approved mapping of a table."""
+        (review,) = (each for each in self.reviews() if each.source_table == table and each.mapping)
+        return msgspec.convert(review.raw["mapping"], Mapping)
+
     def controls(self) -> list[Control]:
         return self._list("/controls", Control)
 
     def approve(self, review: Review) -> None:
         _body(self._api.post(f"/schema-reviews/{review.id}/approve"))
 
-    def _list(self, path: str, kind: type[T]) -> list[T]:
-        items: list[T] = []
+    def _list(self, path: str, kind: type[M]) -> list[M]:
+        items: list[M] = []
         query = {"source": self.source}
         while True:
             page = _body(self._api.get(path, params=query))
-            items += (msgspec.convert(item, kind) for item in page["items"])
+            items += parse_each(kind, page["items"])
             if not page["next"]:
                 return items
             query["cursor"] = page["next"]

@@ -6,7 +6,7 @@ import sys
 from urllib.parse import urlsplit
 
 from tidegate.device.config import PASSWORD_VARIABLE
-from tidegate.local.demo.api import Account
+from tidegate.models.sources import IssuedDevice
 from tidegate.local.demo.application import Application
 from tidegate.local.errors import StackError
 from tidegate.local.logs import Log
@@ -16,7 +16,7 @@ FLUSH_SECONDS = 0.2
 
 
 class Device:
-    def __init__(self, application: Application, account: Account, mqtt_url: str) -> None:
+    def __init__(self, application: Application, account: IssuedDevice, mqtt_url: str) -> None:
         self.name, self.application = application.path.stem, application
         self.log = Log(application.path.with_suffix(".log"))
         broker = urlsplit(mqtt_url)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from rich.console import Console
 
-from tidegate.local.demo.api import Lineage, Operator
+from tidegate.local.demo.api import Operator
+from tidegate.models.lineages import Lineage
 from tidegate.local.demo.application import Application
 from tidegate.local.demo.compare import Mirror, compare
 from tidegate.local.demo.device import Device
@@ -195,7 +196,5 @@ class Story:
         return len(obeyed) == len(self.devices)
 
     def _mirror(self, device: Device, table: str) -> Mirror:
-        (mapping,) = (
-            r.mapping for r in self._operator.reviews() if r.source_table == table and r.mapping
-        )
+        mapping = self._operator.mapping_of(table)
         return Mirror(self._postgres, self.source, device.name, mapping)

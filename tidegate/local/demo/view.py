@@ -8,7 +8,7 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from tidegate.local.demo.api import Lineage
+from tidegate.models.lineages import Lineage
 from tidegate.local.demo.device import Device
 
 MARKS_TO_CAP, MARKS_PAST_CAP = 8, 3

@@ -1,0 +1,161 @@
+"""The client's models agree with what the server says that it sends. No server is needed."""
+
+import importlib
+import json
+import pkgutil
+
+import msgspec
+import pytest
+from msgspec import inspect
+
+from tidegate import models
+from tidegate.api.app import create_app
+from tidegate.cli import output
+from tidegate.client import ApiError
+from tidegate.models import diagnosis, events, lineages, reviews, sources, tokens
+from tidegate.models.base import Model, Page, parse
+from tidegate.schemas.events import EVENT_TYPES
+from tidegate.settings import Settings
+
+DOCUMENT = create_app(Settings.model_construct()).openapi()
+DEVICE = "/sources/{source}/devices/{device}"
+ANSWERS = {
+    "get /overview": sources.Overview,
+    "get /sources": Page[sources.Source],
+    "get /sources/{source}": sources.Source,
+    "patch /sources/{source}": sources.Source,
+    "get /sources/{source}/metrics": sources.Metrics,
+    "get /sources/{source}/devices": Page[sources.Device],
+    "post /sources/{source}/devices": sources.IssuedDevice,
+    f"get {DEVICE}": sources.Device,
+    f"post {DEVICE}/rotate": sources.IssuedDevice,
+    f"get {DEVICE}/why": diagnosis.Diagnosis,
+    "get /lineages": Page[lineages.Lineage],
+    "get /lineages/{id}": lineages.Lineage,
+    **{
+        f"post /lineages/{{id}}/{action}": lineages.Lineage
+        for action in ("pause", "resume", "reset-materialization", "discard-staged", "snapshot")
+    },
+    "post /lineages/reset-materialization": lineages.Affected,
+    "get /lineages/{id}/staged-rows": Page[lineages.StagedRow],
+    "get /lineages/{id}/mirror-rows": Page[lineages.MirroredRow],
+    "post /lineages/{id}/verify": diagnosis.Verification,
+    "get /controls": Page[lineages.Control],
+    "post /controls/resync": lineages.Affected,
+    "get /dead-letters": Page[lineages.DeadLetter],
+    "get /dead-letters/{id}": lineages.DeadLetterDetail,
+    "post /dead-letters/{id}/retry": lineages.Retried,
+    "get /schema-reviews": Page[reviews.Review],
+    "get /schema-reviews/{id}": reviews.FullReview,
+    "post /schema-reviews/{id}/preview": reviews.FullReview,
+    "post /schema-reviews/{id}/approve": reviews.Review,
+    "post /schema-reviews/{id}/reject": reviews.Review,
+    "get /schema-observations": Page[reviews.SchemaObservation],
+    "get /events": Page[events.Event],
+    "get /tokens": Page[tokens.Token],
+    "get /tokens/current": tokens.Token,
+    "post /tokens": tokens.IssuedToken,
+    "get /audit": Page[tokens.AuditEntry],
+}
+SCALARS = {
+    inspect.BoolType: "boolean",
+    inspect.IntType: "integer",
+    inspect.FloatType: "number",
+    inspect.StrType: "string",
+    inspect.NoneType: "null",
+}
+
+
+def check(kind, schema, document, place):
+    """Assert that a type agrees with a JSON schema, and return the models within it."""
+    if "$ref" in schema:
+        target = document
+        for step in schema["$ref"].split("/")[1:]:
+            target = target[step]
+        return check(kind, target, document, place)
+    found = set()
+    match kind:
+        case inspect.UnionType():
+            assert len(schema.get("anyOf", ())) == len(kind.types), place
+            options = sorted(schema["anyOf"], key=lambda option: option.get("type") == "null")
+            for member, option in zip(kind.types, options, strict=True):
+                found |= check(member, option, document, place)
+        case inspect.StructType():
+            found.add(kind.cls)
+            for field in kind.fields:
+                inner = f"{place}.{field.encode_name}"
+                assert field.encode_name in schema.get("properties", ()), inner
+                found |= check(field.type, schema["properties"][field.encode_name], document, inner)
+        case inspect.ListType():
+            assert schema.get("type") == "array", place
+            found = check(kind.item_type, schema["items"], document, place)
+        case inspect.DictType():
+            assert schema.get("type") == "object", place
+            if not isinstance(kind.value_type, inspect.AnyType):
+                found = check(kind.value_type, schema["additionalProperties"], document, place)
+        case inspect.DateTimeType():
+            assert schema.get("format") == "date-time", place
+        case inspect.StrType() if "enum" in schema:
+            assert all(isinstance(value, str) for value in schema["enum"]), place
+        case _:
+            assert type(kind) in SCALARS, f"{place}: an enumeration must be a plain str"
+            assert schema.get("type") == SCALARS[type(kind)], place
+    return found
+
+
+def check_route(route, model):
+    method, path = route.split()
+    responses = DOCUMENT["paths"][f"/api/v1{path}"][method]["responses"]
+    (success,) = (response for status, response in responses.items() if status.startswith("2"))
+    schema = success["content"]["application/json"]["schema"]
+    return check(inspect.type_info(model), schema, DOCUMENT, route)
+
+
+def test_every_model_agrees_with_the_servers_schemas():
+    checked = {Model, Page}
+    for route, model in ANSWERS.items():
+        checked |= check_route(route, model)
+    for event in EVENT_TYPES:
+        schema, model = msgspec.json.schema(event), events.PAYLOADS[event.TYPE.split(".")[-2]]
+        checked |= check(inspect.type_info(model), schema, schema, event.TYPE)
+    defined = {
+        value
+        for module in pkgutil.iter_modules(models.__path__, "tidegate.models.")
+        for value in vars(importlib.import_module(module.name)).values()
+        if isinstance(value, type) and issubclass(value, Model)
+    }
+    assert defined - checked == set()
+
+
+@pytest.mark.parametrize(
+    "field", [("label", str), ("id", str), ("id", float), ("id", int | None), ("source", str)]
+)
+def test_a_wrong_name_type_or_nullability_is_noticed(field):
+    with pytest.raises(AssertionError, match=rf"current\.{field[0]}"):
+        check_route("get /tokens/current", msgspec.defstruct("Drifted", [field]))
+
+
+def test_a_newer_servers_answer_is_read_exactly_and_printed_as_it_came(capsys):
+    row = {"big": 2**63 - 1, "small": -(2**63), "\ud800": "\ud800"}
+    answer = {"new": [1.0], "op": "new_op", "position": 2**53 + 1, "commit_seq": 2**63 - 1}
+    answer |= {"pk": {}, "row": row, "ts": "2030-01-31T08:00:00.500000Z"}
+    staged = parse(lineages.StagedRow, answer)
+    assert (staged.op, staged.position, staged.commit_seq) == ("new_op", 2**53 + 1, 2**63 - 1)
+    assert staged.row == row
+    output.print_json([staged], one_line=True)
+    assert capsys.readouterr().out == json.dumps([answer]) + "\n"
+
+
+def test_an_event_of_a_new_kind_has_no_payload_and_a_new_hold_is_kept():
+    def payload(name):
+        answer = {"position": 1, "source": "s", "device": None, "source_table": "t"}
+        answer |= {"type": f"integration.x.{name}.v1", "occurred_at": "2030-01-31T08:00:00Z"}
+        return parse(events.Event, answer | {"data": {"hold": "new", "reason": "r"}}).payload
+
+    assert payload("ingestion_paused") == events.Paused("new", "r")
+    assert payload("invented") is None
+
+
+def test_an_answer_that_lacks_a_field_is_an_error_that_names_it():
+    with pytest.raises(ApiError, match=r"cannot read the API's answer: .*`outcome`"):
+        parse(lineages.Retried, {})

@@ -1,0 +1,45 @@
+"""The answers of `why` and `verify`."""
+
+from datetime import datetime
+
+from tidegate.models.base import Model
+
+
+class Finding(Model):
+    summary: str
+    problem: bool
+    since: datetime | None
+    details: list[str]
+    advice: str | None
+    command: list[str] | None
+
+
+class TableDiagnosis(Model):
+    source_table: str
+    lineage_id: int | None
+    findings: list[Finding]
+
+
+class Diagnosis(Model):
+    at: datetime
+    healthy: bool
+    findings: list[Finding]
+    tables: list[TableDiagnosis]
+
+
+class Difference(Model):
+    key: str
+    kind: str
+    repaired: bool
+
+
+class Verification(Model):
+    source_table: str
+    equal: bool
+    device_rows: int
+    mirror_rows: int
+    differences: list[Difference]
+    more: bool
+    changing_rows: int
+    snapshot_requested: bool
+    traffic_bytes: int

@@ -1,0 +1,92 @@
+"""Sources and their devices and metrics, and the overview of them all."""
+
+from datetime import datetime
+
+from tidegate.models.base import Model, Page
+
+
+class SourceState(Model):
+    connector: str | None
+    queue_bytes: int | None
+    queue_limit_bytes: int
+    in_flight_bytes: int | None
+    in_flight_limit_bytes: int
+    halted_since: datetime | None
+    overflows: int
+    last_overflow_at: datetime | None
+
+
+class Source(Model):
+    name: str
+    enabled: bool
+    created_at: datetime
+    deleted_at: datetime | None
+    devices: int
+    state: SourceState
+
+
+class Device(Model):
+    root_topic: str
+    connected: bool | None
+    created_at: datetime
+    last_seen_at: datetime | None
+    revoked_at: datetime | None
+    deleted_at: datetime | None
+
+
+class IssuedDevice(Device):
+    username: str
+    password: str
+
+
+class Figures(Model):
+    """What a source received and mirrored in one step of time, or in all steps."""
+
+    at: datetime
+    messages_received: int
+    bytes_received: int
+    messages_duplicate: int
+    messages_rejected: int
+    rejected_by_code: dict[str, int]
+    rows_staged: int
+    rows_mirrored: int
+    queue_bytes_max: int
+    overflows: int
+    latency_seconds_max: float
+
+
+class Metrics(Model):
+    source: str
+    totals: Figures
+    points: list[Figures]
+
+
+class Counts(Model):
+    """What one source holds, or all of them."""
+
+    devices: int
+    lineages: int
+    paused: int
+    holds: dict[str, int]
+    staged_rows: int
+    staged_bytes: int
+    fullest: float
+    queued_reviews: int
+    open_controls: int
+    dead_letters: int
+
+
+class SourceSummary(Model):
+    id: int
+    name: str
+    enabled: bool
+    state: SourceState
+    max_pending_bytes: int
+    tally: Counts
+
+
+class Overview(Page[SourceSummary]):
+    at: datetime
+    workers: int
+    sources: int
+    totals: Counts

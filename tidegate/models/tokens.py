@@ -1,0 +1,27 @@
+"""API tokens, and the audit log of what was done with them."""
+
+from datetime import datetime
+
+from tidegate.models.base import Json, Model
+
+
+class Token(Model):
+    id: int
+    name: str
+    scope: str
+    source: str | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class IssuedToken(Token):
+    token: str
+
+
+class AuditEntry(Model):
+    at: datetime
+    actor: str
+    action: str
+    source: str | None
+    subject: str
+    detail: Json
