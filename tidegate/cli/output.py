@@ -141,14 +141,14 @@ def clock(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def where(item: Lineage | Control | DeadLetter | Event | Review | SchemaObservation) -> str:
+def full_name(item: Lineage | Control | DeadLetter | Event | Review | SchemaObservation) -> str:
     """Return SOURCE/DEVICE/TABLE, without the parts that the item lacks."""
     device = None if isinstance(item, Review) else item.device
     return "/".join(filter(None, (item.source, device, item.source_table)))
 
 
 @contextmanager
-def working(description: str) -> Iterator[None]:
+def spinner(description: str) -> Iterator[None]:
     """Show a spinner and the time gone by, if someone is watching. Print nothing meanwhile."""
     if not sys.stderr.isatty():
         yield

@@ -54,7 +54,7 @@ def source_path(source: str) -> str:
     return f"/sources/{checked_name(source)}"
 
 
-def pairs(texts: Iterable[str], form: str) -> dict[str, str]:
+def parse_pairs(texts: Iterable[str], form: str) -> dict[str, str]:
     """Parse NAME=VALUE texts. The last `=` counts, since a column's name may hold one."""
     found: dict[str, str] = {}
     for text in texts:
@@ -66,7 +66,7 @@ def pairs(texts: Iterable[str], form: str) -> dict[str, str]:
     return found
 
 
-def moment(text: str) -> str:
+def parse_time(text: str) -> str:
     """A time as the API takes it, from ISO 8601 or from an age such as `90m`."""
     if age := re.fullmatch(r"([0-9]{1,5})([smhd])", text):
         return (datetime.now(UTC) - timedelta(seconds=int(age[1]) * _SECONDS[age[2]])).isoformat()

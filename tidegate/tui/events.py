@@ -24,7 +24,7 @@ from tidegate.terminal import counted
 from tidegate.tui import look
 from tidegate.tui.dialogs import Fields
 from tidegate.tui.lineage import LineageDetail
-from tidegate.tui.listing import Listing, following
+from tidegate.tui.listing import Listing, next_choice
 from tidegate.tui.pages import Column
 from tidegate.tui.review import ReviewDetail
 
@@ -108,7 +108,7 @@ class EventFeed(Listing[Event, Page[Event]]):
         self.app.push_screen(Fields(item.type, item.data))
 
     def action_next_type(self) -> None:
-        self._wanted = following(list(_TYPES), self._wanted)
+        self._wanted = next_choice(list(_TYPES), self._wanted)
         self.start_over()
 
     def action_go(self) -> None:

@@ -13,7 +13,7 @@ from tidegate.models.lineages import Lineage
 from tidegate.terminal import size
 from tidegate.tui import look
 from tidegate.tui.lineage import LineageDetail
-from tidegate.tui.listing import Listing, following
+from tidegate.tui.listing import Listing, next_choice
 from tidegate.tui.pages import Column
 
 _FILTERS: dict[str, Json] = {
@@ -70,5 +70,5 @@ class LineageList(Listing[Lineage, Page[Lineage]]):
         self.app.push_screen(LineageDetail(self.client, item.id))
 
     def action_next_filter(self) -> None:
-        self._wanted = following(list(_FILTERS), self._wanted)
+        self._wanted = next_choice(list(_FILTERS), self._wanted)
         self.start_over()

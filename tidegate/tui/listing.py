@@ -99,5 +99,5 @@ class Listing(View[P], Generic[M, P]):
             super().action_back()
 
 
-def following(choices: Sequence[T], present: T) -> T:
+def next_choice(choices: Sequence[T], present: T) -> T:
     return choices[(choices.index(present) + 1) % len(choices)]

@@ -10,7 +10,7 @@ from tidegate.client import Client
 from tidegate.models.base import Page, parse
 from tidegate.models.reviews import Review
 from tidegate.tui import look
-from tidegate.tui.listing import Listing, following
+from tidegate.tui.listing import Listing, next_choice
 from tidegate.tui.pages import Column
 from tidegate.tui.review import ReviewDetail, classification
 
@@ -52,5 +52,5 @@ class ReviewList(Listing[Review, Page[Review]]):
         self.app.push_screen(ReviewDetail(self.client, item.id))
 
     def action_next_status(self) -> None:
-        self._status = following(_STATUSES, self._status)
+        self._status = next_choice(_STATUSES, self._status)
         self.start_over()

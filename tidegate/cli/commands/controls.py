@@ -6,7 +6,7 @@ import typer
 
 from tidegate.cli import output
 from tidegate.cli.commands.lineages import find_lineage
-from tidegate.cli.output import Columns, ago, where
+from tidegate.cli.output import Columns, ago, full_name
 from tidegate.cli.parameters import AsJson, Limit, OfDevice, OfSource, page_size
 from tidegate.cli.session import connect
 from tidegate.models.base import parse, parse_each
@@ -17,7 +17,7 @@ app = typer.Typer(help="The pauses and resumes sent to devices.")
 
 _COLUMNS: Columns[Control] = {
     "Id": lambda control: control.id,
-    "Lineage": where,
+    "Lineage": full_name,
     "Kind": lambda control: control.control_kind.removesuffix("_lineage"),
     "State": lambda control: control.outcome or "open",
     "Sent": lambda control: ago(control.created_at),
@@ -49,7 +49,7 @@ def list_controls(
 @app.command()
 def resync(source: OfSource = None, device: OfDevice = None, as_json: AsJson = False) -> None:
     """Tell each device the present state of its tables. Run it after restoring Postgres."""
-    with connect(source) as api, output.working("Sending controls"):
+    with connect(source) as api, output.spinner("Sending controls"):
         body = {"source": source, "device": device}
         sent = parse(Affected, api.post("/controls/resync", body, patient=True))
     output.report(sent, as_json, f"Sent the state of {counted(len(sent.lineages), 'lineage')}.")

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.output import Columns, ago, where
+from tidegate.cli.bulk import chosen_ids, for_each
+from tidegate.cli.output import Columns, ago, full_name
 from tidegate.cli.parameters import AsJson, Id, Limit, OfDevice, OfSource, Yes, page_size
 from tidegate.cli.session import Exit, confirm, connect, fail
-from tidegate.cli.several import chosen_ids, for_each
 from tidegate.models.base import Json, parse, parse_each
 from tidegate.models.lineages import DeadLetter, DeadLetterDetail, Retried
 from tidegate.terminal import cell, counted, inert_lines, size
@@ -25,7 +25,7 @@ Code = Annotated[str | None, typer.Option(help="Only this rejection code.")]
 
 _COLUMNS: Columns[DeadLetter] = {
     "Id": lambda letter: letter.id,
-    "From": where,
+    "From": full_name,
     "Code": lambda letter: letter.code,
     "Count": lambda letter: letter.count,
     "Last seen": lambda letter: ago(letter.last_seen_at),

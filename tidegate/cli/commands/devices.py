@@ -57,7 +57,7 @@ def add(device: Device, as_json: AsJson = False) -> None:
 def list_devices(source: Source, deleted: Deleted = False, as_json: AsJson = False) -> None:
     """List a source's devices, and whether each is connected."""
     with connect() as api:
-        with output.working("Asking the broker"):
+        with output.spinner("Asking the broker"):
             found = list(api.items(f"{source_path(source)}/devices", deleted=deleted))
         output.print_list(parse_each(models.Device, found), as_json, _COLUMNS, "devices")
 
@@ -96,7 +96,7 @@ def delete(device: Device, purge: Purge = False, yes: Yes = False, as_json: AsJs
     mirror = "and its mirror rows" if purge else "but not its mirror rows"
     with connect() as api:
         confirm(f"delete {device} with its account and staged rows, {mirror}", yes)
-        with output.working(f"Deleting {device}"):
+        with output.spinner(f"Deleting {device}"):
             api.delete(path, purge=purge)
     output.report({"deleted": device, "purged": purge}, as_json, f"Deleted {device}, {mirror}.")
 

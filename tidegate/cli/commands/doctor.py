@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from tidegate.cli.commands.roles import Config
-from tidegate.cli.output import print_json, say, working
+from tidegate.cli.output import print_json, say, spinner
 from tidegate.cli.parameters import AsJson
 from tidegate.cli.session import Exit, fail
 from tidegate.doctor.finding import Severity
@@ -22,7 +22,7 @@ def doctor(config: Config = None, as_json: AsJson = False) -> None:
     from tidegate.settings import SettingsError, load_settings
 
     try:
-        with working("Checking the servers"):
+        with spinner("Checking the servers"):
             reports = check_servers(load_settings(config))
     except SettingsError as error:
         fail(str(error))

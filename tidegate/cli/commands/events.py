@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.output import where
+from tidegate.cli.output import full_name
 from tidegate.cli.parameters import AsJson, Limit, OfDevice, OfSource, OfTable, page_size
 from tidegate.cli.session import Exit, connect, fail
 from tidegate.models.base import parse_each
@@ -112,7 +112,7 @@ def schema(
 
 def _print(event: Event) -> None:
     name, summary = _describe(event)
-    line = f"{output.clock(event.occurred_at)}  {name:<22}  {where(event)}  {summary}"
+    line = f"{output.clock(event.occurred_at)}  {name:<22}  {full_name(event)}  {summary}"
     output.say(line.rstrip(), _COLORS.get(name))
 
 

@@ -6,7 +6,7 @@ import typer
 
 from tidegate.cli import output
 from tidegate.cli.commands.lineages import find_lineage
-from tidegate.cli.output import where
+from tidegate.cli.output import full_name
 from tidegate.cli.parameters import LINEAGE, AsJson, Lineage, OfSource, OfTable, Yes
 from tidegate.cli.session import Exit, confirm, connect, fail
 from tidegate.models import lineages as models
@@ -22,11 +22,11 @@ app = typer.Typer()
 def _act(
     api: "Client", lineage: models.Lineage, action: str, body: Json, as_json: bool, done: str
 ) -> None:
-    with output.working(where(lineage)):
+    with output.spinner(full_name(lineage)):
         answer = api.post(f"/lineages/{lineage.id}/{action}", body or None, patient=True)
     after = parse(models.Lineage, answer)
     state = f"paused: {', '.join(after.holds)}" if after.holds else "active"
-    output.report(after, as_json, f"{done} {where(after)}. It is {state}.")
+    output.report(after, as_json, f"{done} {full_name(after)}. It is {state}.")
 
 
 @app.command()
@@ -78,7 +78,7 @@ def reset_materialization(
             if (error := found.materialization_last_error) is None:
                 fail("this lineage has no materialization error", Exit.CONFLICT)
         body = {"source": source, "source_table": table, "error": error, "resume": resume}
-        with output.working("Resetting"):
+        with output.spinner("Resetting"):
             answer = api.post("/lineages/reset-materialization", body, patient=True)
         reset = parse(models.Affected, answer)
     output.report(reset, as_json, f"Reset {counted(len(reset.lineages), 'lineage')}.")
@@ -103,7 +103,7 @@ def discard_staged(
     """Throw the staged rows away, and ask the device for a snapshot."""
     with connect() as api:
         found = find_lineage(api, lineage)
-        rows = f"{counted(found.staged_rows, 'staged row')} of {where(found)}"
+        rows = f"{counted(found.staged_rows, 'staged row')} of {full_name(found)}"
         if found.staged_batches and not (found.chained or force):
             fail(f"the device cannot send the {rows} again. --force loses them", Exit.CONFLICT)
         confirm(f"discard {rows}" + ("" if found.chained else ", for good"), yes)
@@ -115,7 +115,7 @@ def delete(lineage: Lineage, yes: Yes = False, as_json: AsJson = False) -> None:
     """Remove its staged and mirror rows. A device that still syncs it starts again."""
     with connect() as api:
         found = find_lineage(api, lineage)
-        confirm(f"delete {where(found)}, with its staged rows and its rows in the mirror", yes)
-        with output.working(f"Deleting {where(found)}"):
+        confirm(f"delete {full_name(found)}, with its staged rows and its rows in the mirror", yes)
+        with output.spinner(f"Deleting {full_name(found)}"):
             api.delete(f"/lineages/{found.id}")
-    output.report({"deleted": found.id}, as_json, f"Deleted {where(found)}.")
+    output.report({"deleted": found.id}, as_json, f"Deleted {full_name(found)}.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.output import Columns, ago, where
+from tidegate.cli.output import Columns, ago, full_name
 from tidegate.cli.parameters import AsJson, Limit, Lineage, OfDevice, OfSource, OfTable, page_size
 from tidegate.cli.session import Exit, connect, fail
 from tidegate.models import lineages as models
@@ -25,7 +25,7 @@ _Leading: TypeAlias = dict[str, list[object]]
 
 _COLUMNS: Columns[models.Lineage] = {
     "Id": lambda lineage: lineage.id,
-    "Lineage": where,
+    "Lineage": full_name,
     "Status": lambda lineage: ",".join(lineage.holds) or "active",
     "Staged": lambda lineage: lineage.staged_rows,
     "Of cap": lambda lineage: f"{lineage.share_of_cap:.0%}",
@@ -33,7 +33,7 @@ _COLUMNS: Columns[models.Lineage] = {
     "Last batch": lambda lineage: ago(lineage.last_batch_at),
 }
 _FIELDS: Columns[models.Lineage] = {
-    "Lineage": where,
+    "Lineage": full_name,
     "Id": lambda each: each.id,
     "Kind": lambda each: each.kind,
     "Status": lambda each: each.status,

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.parameters import AsJson, Source, pairs, source_path
+from tidegate.cli.parameters import AsJson, Source, parse_pairs, source_path
 from tidegate.cli.session import connect, fail
 from tidegate.models.base import Json
 from tidegate.terminal import size
@@ -28,7 +28,9 @@ _NUMBER = re.compile(
 
 def parse_policy(texts: Iterable[str]) -> Json:
     """Turn FIELD=VALUE texts into a patch. The API checks the fields and their ranges."""
-    given = {name.replace("-", "_"): text for name, text in pairs(texts, "FIELD=VALUE").items()}
+    given = {
+        name.replace("-", "_"): text for name, text in parse_pairs(texts, "FIELD=VALUE").items()
+    }
     return {name: _value(name, text) for name, text in given.items()}
 
 

@@ -2,7 +2,7 @@
 
 from tidegate.cli import output
 from tidegate.cli.commands.lineages import print_values
-from tidegate.cli.output import Columns, ago, where
+from tidegate.cli.output import Columns, ago, full_name
 from tidegate.models.reviews import DeviceColumn, FullReview, TableMapping
 from tidegate.terminal import counted
 
@@ -19,7 +19,7 @@ def _waiting(review: FullReview) -> str | None:
 
 _FIELDS: Columns[FullReview] = {
     "Review": lambda review: f"{review.id}, version {review.action_version}",
-    "Table": where,
+    "Table": full_name,
     "Status": lambda review: review.status,
     "Class": lambda review: review.classification,
     "Opened": lambda review: ago(review.created_at),

@@ -6,11 +6,20 @@ from typing import Annotated, Literal
 import typer
 
 from tidegate.cli import output
+from tidegate.cli.bulk import chosen_ids, for_each
 from tidegate.cli.commands.review_detail import print_review
-from tidegate.cli.output import Columns, ago, where
-from tidegate.cli.parameters import AsJson, Id, Limit, OfDevice, OfSource, OfTable, page_size, pairs
+from tidegate.cli.output import Columns, ago, full_name
+from tidegate.cli.parameters import (
+    AsJson,
+    Id,
+    Limit,
+    OfDevice,
+    OfSource,
+    OfTable,
+    page_size,
+    parse_pairs,
+)
 from tidegate.cli.session import connect, fail
-from tidegate.cli.several import chosen_ids, for_each
 from tidegate.models.base import Json, parse, parse_each
 from tidegate.models.reviews import FullReview, Review, SchemaObservation
 from tidegate.terminal import counted
@@ -35,7 +44,7 @@ IfVersion = Annotated[
 
 _COLUMNS: Columns[Review] = {
     "Id": lambda review: review.id,
-    "Table": where,
+    "Table": full_name,
     "Status": lambda review: review.status,
     "Class": lambda review: review.classification,
     "Devices": lambda review: review.device_count,
@@ -50,9 +59,9 @@ def _choices(
     if both := set(ignored or ()) & set(mirrored or ()):
         fail(f"{min(both)!r} cannot be both ignored and mirrored")
     columns: defaultdict[str, Json] = defaultdict(dict)
-    for column, name in pairs(renames or (), "COLUMN=NAME").items():
+    for column, name in parse_pairs(renames or (), "COLUMN=NAME").items():
         columns[column]["name"] = name
-    for column, kind in pairs(types or (), "COLUMN=TYPE").items():
+    for column, kind in parse_pairs(types or (), "COLUMN=TYPE").items():
         columns[column]["type"] = "double precision" if kind.lower() == "double" else kind.lower()
     for column in (*(ignored or ()), *(mirrored or ())):
         columns[column]["ignore"] = column in (ignored or ())
@@ -159,7 +168,7 @@ def observations(
 ) -> None:
     """List devices' advice that a schema changed, which opens no review."""
     columns: Columns[SchemaObservation] = {
-        "Lineage": where,
+        "Lineage": full_name,
         "Observed": lambda each: ago(each.observed_at),
         "Hash": lambda each: each.schema_hash,
     }

@@ -7,7 +7,7 @@ import typer
 from tidegate.cli import output
 from tidegate.cli.commands.policy import parse_policy
 from tidegate.cli.output import Columns, ago
-from tidegate.cli.parameters import AsJson, Deleted, Purge, Source, Yes, moment, source_path
+from tidegate.cli.parameters import AsJson, Deleted, Purge, Source, Yes, parse_time, source_path
 from tidegate.cli.session import confirm, connect
 from tidegate.models import sources as models
 from tidegate.models.base import parse, parse_each
@@ -109,7 +109,7 @@ def delete(source: Source, purge: Purge = False, yes: Yes = False, as_json: AsJs
     path, mirror = source_path(source), "and its whole mirror" if purge else "but not its mirror"
     with connect() as api:
         confirm(f"delete {source} with its devices, tokens, queue and staged rows, {mirror}", yes)
-        with output.working(f"Deleting {source}"):
+        with output.spinner(f"Deleting {source}"):
             api.delete(path, purge=purge)
     output.report({"deleted": source, "purged": purge}, as_json, f"Deleted {source}, {mirror}.")
 
@@ -123,7 +123,7 @@ def metrics(
     as_json: AsJson = False,
 ) -> None:
     """Show what a source has received and mirrored, over time."""
-    period = {"from": moment(start), "to": end and moment(end), "step": step}
+    period = {"from": parse_time(start), "to": end and parse_time(end), "step": step}
     with connect() as api:
         group = parse(models.Metrics, api.get(f"{source_path(source)}/metrics", **period))
     if as_json:

@@ -48,7 +48,7 @@ def verify(
         for number, lineage in enumerate(lineages, 1):
             its_name = lineage.source_table
             try:
-                with output.working(f"Comparing {its_name} ({number} of {len(lineages)})"):
+                with output.spinner(f"Comparing {its_name} ({number} of {len(lineages)})"):
                     answer = api.post(f"/lineages/{lineage.id}/verify", options, patient=True)
                 result = parse(Verification, answer)
             except ApiError as error:

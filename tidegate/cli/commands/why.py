@@ -15,7 +15,7 @@ from tidegate.terminal import command_line, duration
 def why(device: Device, table: Table = None, as_json: AsJson = False) -> None:
     """Say why a device's tables are behind, and how to fix it. Exits 1 if any is."""
     name, table = DeviceName.with_table(device, table)
-    with connect() as api, output.working(f"Looking at {device}"):
+    with connect() as api, output.spinner(f"Looking at {device}"):
         diagnosis = parse(Diagnosis, api.get(f"{name.path}/why", source_table=table))
     if as_json:
         output.print_json(diagnosis)

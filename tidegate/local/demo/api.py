@@ -1,6 +1,6 @@
 """The demo's operator, which uses only the public API."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 import msgspec

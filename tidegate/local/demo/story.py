@@ -8,13 +8,13 @@ from pathlib import Path
 from rich.console import Console
 
 from tidegate.local.demo.api import Operator
-from tidegate.models.lineages import Lineage
 from tidegate.local.demo.application import Application
 from tidegate.local.demo.compare import Mirror, compare
 from tidegate.local.demo.device import Device
 from tidegate.local.demo.view import View
 from tidegate.local.endpoints import Endpoints
 from tidegate.local.errors import StackError
+from tidegate.models.lineages import Lineage
 from tidegate.store.database import Connection, connect
 
 STEP_SECONDS = 0.15

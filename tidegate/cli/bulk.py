@@ -42,7 +42,7 @@ def for_each(
     status = 0
     for number in ids:
         try:
-            with output.working(f"{noun} {number}"):
+            with output.spinner(f"{noun} {number}"):
                 answer = act(number)
         except ApiError as error:
             status = exit_for(error)
