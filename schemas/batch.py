@@ -53,6 +53,9 @@ class Batch(Struct, kw_only=True, gc=False):
     declared_types: dict[str, str] | None = None
     snapshot_complete: bool = False
     keep_history: bool = False
+    bookmark: str | None = None
+    follows: dict[str, str] | None = None
+    """For earlier epochs, whether the database is the `same` or was `replaced` since."""
 
     @property
     def chained(self) -> bool:

@@ -72,6 +72,8 @@ def decode_rows(payload: bytes) -> Batch:
         declared_types=sent.declared_types,
         snapshot_complete=bool(sent.snapshot_complete),
         keep_history=bool(sent.keep_history),
+        bookmark=sent.bookmark,
+        follows=sent.follows and {epoch.lower(): said for epoch, said in sent.follows.items()},
     )
 
 

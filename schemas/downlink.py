@@ -11,6 +11,7 @@ __all__ = [
     "Control",
     "Downlink",
     "DownlinkRecord",
+    "LastAccepted",
     "Receipt",
     "Rejected",
     "TableReceipt",
@@ -36,6 +37,14 @@ class Rejected(Struct):
     detail: str
 
 
+class LastAccepted(Struct):
+    """How far the cloud has a table, when that is not what the device says it has sent."""
+
+    journal_epoch: str
+    server_watermark: int
+    bookmark: str | None
+
+
 class TableReceipt(Struct, kw_only=True, omit_defaults=True):
     source_table: str
     journal_epoch: str | None
@@ -44,6 +53,7 @@ class TableReceipt(Struct, kw_only=True, omit_defaults=True):
     state_version: int
     next: Literal["continue", "resend", "snapshot"]
     rejected: Rejected | None = None
+    last_accepted: LastAccepted | None = None
 
 
 class Receipt(Struct, kw_only=True, omit_defaults=True):

@@ -11,6 +11,7 @@ __all__ = [
     "ControlKind",
     "ControlRequested",
     "Event",
+    "GenerationBegan",
     "IngestionPaused",
     "IngestionResumed",
     "LineageEvent",
@@ -85,6 +86,16 @@ class IngestionResumed(LineageEvent, kw_only=True):
     server_watermark: int
 
 
+class GenerationBegan(LineageEvent, kw_only=True):
+    """The device's database was replaced or restored."""
+
+    TYPE = "integration.edge_table_lineage.generation_began.v1"
+
+    generation: int
+    journal_epoch: str
+    keep_history: bool
+
+
 class Segment(LineageEvent, kw_only=True):
     journal_epoch: str | None
     row_count: int
@@ -153,5 +164,6 @@ AnyEvent = (
     | ReviewQueued
     | ReviewApproved
     | ReviewRejected
+    | GenerationBegan
 )
 EVENT_TYPES: tuple[type[Event], ...] = AnyEvent.__args__

@@ -89,6 +89,8 @@ def avro_type(kind):
             return "string"
         case inspect.IntType():
             return "long"
+        case inspect.BoolType():
+            return "boolean"
         case inspect.DateTimeType():
             return {"type": "long", "logicalType": "timestamp-micros"}
         case inspect.ListType(item_type=item):

@@ -33,6 +33,10 @@ def events(source, registry_url):
         source.call("POST", f"/schema-reviews/{source.review(TABLE)['id']}/reject")
         source.call("POST", f"/schema-reviews/{source.items('/schema-reviews')[0]['id']}/approve")
         source.lineage(TABLE, status="active", staged_rows=0)
+        follows = {device.table(TABLE).epoch: "replaced"}
+        device.table(TABLE).new_epoch()
+        device.send(TABLE, [{"id": 1}], follows=follows)
+        source.lineage(TABLE, generation=2)
         with psycopg.connect(source.endpoints.postgres_dsn) as connection:
             connection.execute(f'ALTER TABLE {source.name}."{TABLE}" ADD CHECK (id < 2)')
         device.send(TABLE, [{"id": 2}, {"id": 3}])
@@ -95,6 +99,8 @@ def test_state_version_orders_a_lineage_across_topics(events):
     assert [told[version] for version in sorted(told)] == [
         "ingestion_paused",
         "ingestion_resumed",
+        "materialized",
+        "generation_began",
         "materialized",
         "materialization_failed",
         "requested",

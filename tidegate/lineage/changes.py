@@ -77,7 +77,7 @@ def net_change(segments: Sequence[Segment], tombstones: Mapping[str, Version]) -
 
     `tombstones` must hold the earlier deletes of the keys in late segments.
     """
-    complete_rank = max(map(_completed_rank, segments))
+    complete_rank = max(map(completed_rank, segments))
     if not tombstones and _only_distinct_upserts(segments):
         return NetChange({}, [Upserts(s, s.rows, s.keys) for s in segments], complete_rank)
     deletes: dict[str, Version] = {}
@@ -99,7 +99,8 @@ def net_change(segments: Sequence[Segment], tombstones: Mapping[str, Version]) -
     return NetChange(deletes, upserts, complete_rank)
 
 
-def _completed_rank(segment: Segment) -> int:
+def completed_rank(segment: Segment) -> int:
+    """Return the segment's epoch rank if it removes the rows of earlier epochs, or else 0."""
     completes = segment.batch.snapshot_complete and not segment.batch.keep_history
     return segment.epoch_rank if completes else 0
 

@@ -31,6 +31,14 @@ class HoldNote(Struct, frozen=True):
     reason: str
 
 
+class Boundary(Struct, frozen=True):
+    """An epoch that is not known to continue the database before it."""
+
+    epoch_rank: int
+    replaced: bool
+    """Whether the device said that it does not. Only then does a generation begin."""
+
+
 class Lineage(Struct, kw_only=True):
     """One table on one device. The rules change it in place; the store locks and saves it."""
 
@@ -59,6 +67,14 @@ class Lineage(Struct, kw_only=True):
     chained: bool = False
     keep_history: bool = False
     snapshot_requested: bool = False
+
+    generation: int = 1
+    generation_began_at: datetime | None = None
+    """None in the first generation."""
+    bookmark: str | None = None
+    """The last batch's. By it a device can tell whether it still has the same database."""
+    boundaries: list[Boundary] = []
+    """In order. One is kept while the mirror or staging may have rows from before it."""
 
     known_schemas: list[tuple[str, int]] = []
     awaited_reviews: list[int] = []

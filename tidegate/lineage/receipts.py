@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tidegate.lineage.model import Decisions, Lineage
-from tidegate.schemas.downlink import Rejected, TableReceipt
+from tidegate.schemas.downlink import LastAccepted, Rejected, TableReceipt
 
 
 class Claim(Struct):
@@ -38,4 +38,14 @@ def table_receipt(
         state_version=out.next_version(lineage) if lineage else out.clock_version,
         next=step,
         rejected=claim.rejected,
+        last_accepted=_last_accepted(lineage, claim),
     )
+
+
+def _last_accepted(lineage: Lineage | None, claim: Claim) -> LastAccepted | None:
+    """Tell a device that may have lost its state, or been restored, what to look for."""
+    if not (lineage and lineage.chained and lineage.journal_epoch):
+        return None
+    if claim.journal_epoch == lineage.journal_epoch and claim.published >= lineage.server_watermark:
+        return None
+    return LastAccepted(lineage.journal_epoch, lineage.server_watermark, lineage.bookmark)

@@ -11,7 +11,11 @@ from tidegate.mapping.times import Spelling
 
 MAX_NAME_BYTES = 63
 OWN_COLUMNS = ("_device", "_exact", "_key", "_epoch", "_seq", "_schema", "_ts", "_row_id")
-RESERVED_COLUMNS = frozenset({*OWN_COLUMNS, "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"})
+# The mirror's `_generation` has this name where a user's column had taken the other.
+SPARE_GENERATION_COLUMN = "_tidegate_generation"
+RESERVED_COLUMNS = frozenset(
+    {*OWN_COLUMNS, SPARE_GENERATION_COLUMN, "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
+)
 
 
 class ColumnType(StrEnum):

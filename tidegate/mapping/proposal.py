@@ -22,7 +22,8 @@ from tidegate.mapping.times import DATE_ONLY, Spelling, usual_spelling
 from tidegate.schemas.uplink import Column
 from tidegate.schemas.values import Tagged, Value
 
-MAX_MIRROR_COLUMNS = 1600 - len(OWN_COLUMNS)
+# A history table lacks the two columns of telemetry, and has five of its own.
+MAX_MIRROR_COLUMNS = 1600 - (len(OWN_COLUMNS) + 3)
 # A row must fit a page of 8 kB, less its header and Tidegate's own columns.
 _ROW_BYTES = 7600
 _WIDTHS = {ColumnType.BOOLEAN: 1, ColumnType.DATE: 4, ColumnType.UUID: 16}

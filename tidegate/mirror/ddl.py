@@ -9,7 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tidegate.errors import Invalid
-from tidegate.mapping.model import Choices, MappedColumn, Mapping, check_name, free_name
+from tidegate.mapping.model import (
+    SPARE_GENERATION_COLUMN,
+    Choices,
+    MappedColumn,
+    Mapping,
+    check_name,
+    free_name,
+)
 from tidegate.mapping.proposal import propose
 from tidegate.mirror.tables import column_types, quoted
 from tidegate.schemas.values import Value
@@ -92,11 +99,14 @@ def _create(connection: Connection, plan: Plan, review: Review) -> None:
     # Indexes share their names with tables, and a renamed table keeps its indexes.
     seed = f"{plan.mapping.table}/{review.id}/{review.action_version}"
     index = f"_tg_{hashlib.sha256(seed.encode()).hexdigest()[:16]}"
+    is_taken = any(column.name == "_generation" for column in plan.mapping.columns)
+    generation = SPARE_GENERATION_COLUMN if is_taken else "_generation"
     lines = [
         '_device text COLLATE "C" NOT NULL',
         *(["_ts timestamptz NOT NULL", "_row_id text"] if telemetry else []),
         *map(_definition, plan.mapping.columns),
         "_exact jsonb",
+        *([] if telemetry else [f"{generation} integer NOT NULL DEFAULT 1"]),
         '_key text COLLATE "C" NOT NULL',
         "_epoch integer NOT NULL",
         "_seq bigint NOT NULL",

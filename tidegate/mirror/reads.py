@@ -11,7 +11,7 @@ from tidegate.errors import Conflict
 from tidegate.lineage.model import Lineage
 from tidegate.mapping.cells import from_cells
 from tidegate.mapping.model import Mapping
-from tidegate.mirror.tables import column_types, existing, quoted, run
+from tidegate.mirror.tables import column_types, existing, generation_column, quoted, run
 from tidegate.schemas.values import Value
 from tidegate.store import reviews
 from tidegate.store.database import Connection
@@ -30,6 +30,7 @@ class MirrorRow(Struct, gc=False):
     """By the device's column names, without those that the mapping ignores."""
     ts: datetime | None
     row_id: str | None
+    generation: int = 1
 
 
 def mappings_of(connection: Connection, lineage: Lineage) -> dict[int, Mapping]:
@@ -65,6 +66,18 @@ def all_mirror_rows(connection: Connection, lineage: Lineage) -> Iterator[Mirror
         after = page[-1].key
 
 
+def rows_with_keys(
+    connection: Connection,
+    lineage: Lineage,
+    table: str,
+    mappings: dict[int, Mapping],
+    keys: Sequence[str],
+) -> list[MirrorRow]:
+    """Read a lineage's rows from this table. One whose `_exact` is unreadable has no values."""
+    condition, values = "_device = $1 AND _key = ANY ($2::text[])", [lineage.device, list(keys)]
+    return _read(connection, lineage.source, table, mappings, condition, values, None, strict=False)
+
+
 def rows_of_schema(connection: Connection, review: Review, mapping: Mapping) -> Iterator[MirrorRow]:
     """Yield every device's rows that were written with this review's schema."""
     if not existing(connection, review.source, [mapping.table]):
@@ -84,16 +97,22 @@ def _read(
     condition: str,
     values: Sequence[object],
     limit: int | None,
+    *,
+    strict: bool = True,
 ) -> list[MirrorRow]:
     present = column_types(connection, source, table)
     mapped = {column.name for mapping in mappings.values() for column in mapping.columns}
     names = [name for name in present if name in mapped]
     texts = ", ".join(f"{quoted(name)}::text" for name in names)
     ts, row_id = ("_ts", "_row_id") if "_ts" in present else ("NULL", "NULL")
+    generation = generation_column(present)
+    if generation not in present or generation in mapped:  # As in a telemetry table.
+        generation = "1"
     query = (
         "SELECT _device AS device, _key AS key, _epoch AS epoch_rank, _seq AS commit_seq, "
         f"_schema AS review_id, {ts} AS ts, {row_id} AS row_id, _exact::text AS exact, "
-        f"ARRAY[{texts}]::text[] AS cells FROM {quoted(source, table)} WHERE {condition} "
+        f"{generation} AS generation, ARRAY[{texts}]::text[] AS cells "
+        f"FROM {quoted(source, table)} WHERE {condition} "
         f"ORDER BY _device, _key LIMIT {'ALL' if limit is None else int(limit)}"
     )
     rows, unmapped = [], Mapping(table, ())
@@ -101,6 +120,12 @@ def _read(
     found.row_factory = namedtuple_row
     for row in found:
         cells = dict(zip(names, row.cells, strict=True))
+        try:
+            sent = from_cells(cells, row.exact, mappings.get(row.review_id, unmapped))
+        except Conflict:
+            if strict:
+                raise
+            sent = {}
         rows.append(
             MirrorRow(
                 device=row.device,
@@ -108,9 +133,10 @@ def _read(
                 epoch_rank=row.epoch_rank,
                 commit_seq=row.commit_seq,
                 review_id=row.review_id,
-                values=from_cells(cells, row.exact, mappings.get(row.review_id, unmapped)),
+                values=sent,
                 ts=row.ts,
                 row_id=row.row_id,
+                generation=row.generation,
             )
         )
     return rows

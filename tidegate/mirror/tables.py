@@ -1,12 +1,15 @@
-"""What all work on users' tables shares: quoting, lock timeouts and the catalog."""
+"""What all work on users' tables shares: quoting, lock timeouts, arrays and the catalog."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 from psycopg import RawCursor
 from psycopg.pq import TransactionStatus
 
+from tidegate.mapping.model import SPARE_GENERATION_COLUMN
+from tidegate.mirror.copy import has_foreign_escape
 from tidegate.store.database import LOCK_TIMEOUT, Connection
 from tidegate.store.queries import load_queries
 
@@ -43,3 +46,22 @@ def existing(connection: Connection, source: str, tables: Collection[str]) -> se
 def column_types(connection: Connection, source: str, table: str) -> dict[str, str]:
     """Read the table's real column types, as `ColumnType` names them. Empty if it is missing."""
     return dict(connection.execute(_SQL["column_types"], [source, table]).fetchall())
+
+
+def generation_column(columns: Container[str]) -> str:
+    """Return which of a mirror table's columns holds the generation."""
+    return SPARE_GENERATION_COLUMN if SPARE_GENERATION_COLUMN in columns else "_generation"
+
+
+def array_literal(values: Sequence[object]) -> str:
+    """Make a Postgres array literal. JSON is the same but for its brackets and some escapes."""
+    json = msgspec.json.encode(values)
+    if has_foreign_escape(json):
+        return "{" + ",".join(map(_element, values)) + "}"
+    return "{" + json[1:-1].decode() + "}"
+
+
+def _element(value: object) -> str:
+    if value is None:
+        return "NULL"
+    return '"' + str(value).replace("\\", "\\\\").replace('"', '\\"') + '"'

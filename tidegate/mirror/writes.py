@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, cast
 
-import msgspec
-
 from tidegate.mapping.cells import to_cells
 from tidegate.mapping.model import Mapping
-from tidegate.mirror.copy import FEWEST_ROWS, Columns, copy_new, has_foreign_escape
-from tidegate.mirror.tables import quoted, run
+from tidegate.mirror.copy import FEWEST_ROWS, Columns, copy_new
+from tidegate.mirror.tables import array_literal, column_types, generation_column, quoted, run
 from tidegate.schemas.batch import Kind, SampleRow
 from tidegate.schemas.uniform import UniformRows, commit_seqs, operations
 from tidegate.schemas.uplink import Row
@@ -41,11 +39,12 @@ class Target:
 
 
 class _Part(NamedTuple):
-    """Rows with their devices, keys and epochs, as lists of equal length."""
+    """Rows with their devices, keys, epochs and generations, as lists of equal length."""
 
     devices: list[str]
     keys: list[str]
     epoch_ranks: list[int]
+    generations: list[int]
     rows: Sequence[Row]
 
 
@@ -54,17 +53,28 @@ class Rows:
 
     def __init__(self) -> None:
         self._loose: list[Row] = []
-        self._merged = _Part([], [], [], self._loose)
+        self._merged = _Part([], [], [], [], self._loose)
         self._uniform: list[_Part] = []
+        self.has_later_generation = False
 
-    def add(self, device: str, epoch_rank: int, keys: list[str], rows: Sequence[Row]) -> None:
+    def add(
+        self,
+        device: str,
+        epoch_rank: int,
+        keys: list[str],
+        rows: Sequence[Row],
+        generation: int = 1,
+    ) -> None:
         devices, ranks = [device] * len(keys), [epoch_rank] * len(keys)
+        generations = [generation] * len(keys)
+        self.has_later_generation |= generation > 1
         if isinstance(rows, UniformRows):
-            self._uniform.append(_Part(devices, keys, ranks, rows))
+            self._uniform.append(_Part(devices, keys, ranks, generations, rows))
             return
         self._merged.devices.extend(devices)
         self._merged.keys.extend(keys)
         self._merged.epoch_ranks.extend(ranks)
+        self._merged.generations.extend(generations)
         self._loose += rows
 
     @property
@@ -90,15 +100,21 @@ def upsert(connection: Connection, target: Target, rows: Rows) -> None:
         table = quoted(target.source, target.mapping.table)
         names = ", ".join(quoted(name) for name, _ in _typed_columns(target))
         parts = copy_new(connection, table, f"_schema, {names}", parts, with_schema)
+    generation = None  # The column's default is the first generation.
+    if rows.has_later_generation:
+        generation = generation_column(
+            column_types(connection, target.source, target.mapping.table)
+        )
     for part in parts:
-        run(connection, _upsert_statement(target), list(map(_array, _columns(target, part))))
+        columns = _columns(target, part) + ([part.generations] if generation else [])
+        run(connection, _upsert_statement(target, generation), list(map(array_literal, columns)))
 
 
 def delete(
     connection: Connection, source: str, table: str, deletes: Sequence[tuple[str, str, int, int]]
 ) -> None:
     """Delete rows, each given by device, key and the delete's version. A newer row stays."""
-    arrays = [_array(column) for column in zip(*deletes, strict=True)]
+    arrays = [array_literal(column) for column in zip(*deletes, strict=True)]
     run(connection, _on(source, table, "delete"), arrays)
 
 
@@ -135,8 +151,8 @@ def _typed_columns(target: Target) -> list[tuple[str, str]]:
 
 
 @lru_cache(maxsize=256)
-def _upsert_statement(target: Target) -> str:
-    typed = _typed_columns(target)
+def _upsert_statement(target: Target, generation: str | None) -> str:
+    typed = _typed_columns(target) + ([(generation, "integer")] if generation else [])
     names = [quoted(name) for name, _ in typed]
     changes = [f"{name} = excluded.{name}" for name in names[2:]]
     changes += [f"{quoted(name)} = NULL" for name in target.foreign_columns]
@@ -151,17 +167,3 @@ def _upsert_statement(target: Target) -> str:
             changes=", ".join(changes),
         )
     )
-
-
-def _array(values: Sequence[object]) -> str:
-    """Make a Postgres array literal. JSON is the same but for its brackets and some escapes."""
-    json = msgspec.json.encode(values)
-    if has_foreign_escape(json):
-        return "{" + ",".join(map(_element, values)) + "}"
-    return "{" + json[1:-1].decode() + "}"
-
-
-def _element(value: object) -> str:
-    if value is None:
-        return "NULL"
-    return '"' + str(value).replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -21,6 +21,10 @@ class Resumed(Model):
     server_watermark: int
 
 
+class GenerationBegan(Model):
+    generation: int
+
+
 class Materialized(Model):
     row_count: int
     first_commit_seq: int
@@ -53,6 +57,7 @@ PAYLOADS: dict[str, type[Model]] = {
     "requested": ControlRequested,
     "ingestion_paused": Paused,
     "ingestion_resumed": Resumed,
+    "generation_began": GenerationBegan,
     "materialized": Materialized,
     "materialization_failed": MaterializationFailed,
     "queued": ReviewQueued,

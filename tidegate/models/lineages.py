@@ -37,6 +37,7 @@ class Lineage(Model):
     materialization_last_error: str | None
     mirror_wait_reason: str | None
     last_batch_at: datetime | None
+    generation: int = 1
 
     @property
     def share_of_cap(self) -> float:
@@ -65,6 +66,7 @@ class MirroredRow(Model):
     commit_seq: int
     row: Json
     ts: str | None
+    generation: int = 1
 
 
 class Control(Model):

@@ -5,7 +5,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from tidegate.mapping.model import Mapping
-from tidegate.mirror import reads, writes
+from tidegate.mirror import history, reads, writes
 from tidegate.mirror.ddl import Plan
 from tidegate.mirror.reads import MirrorRow
 from tidegate.operations.lineage_actions import ask_for_snapshot
@@ -27,12 +27,19 @@ def update_mirrored_rows(work: UnitOfWork, before: Review, plan: Plan) -> None:
     """
     table = plan.mapping.table
     old = before.mapping or plan.mapping
+    target = Targets(work).get(before.source_table, before.id)
+    assert target
+    history.follow_amendment(
+        work.connection, target, old, plan.renamed, moves_values=plan.moves_values
+    )
     if plan.moves_values:
         columns = [
             replace(each, name=plan.renamed.get(each.name, each.name)) for each in old.columns
         ]
         same_table = old.table == table
-        _write_again(work, before, replace(old, columns=tuple(columns)) if same_table else old)
+        _write_again(
+            work, before, target, replace(old, columns=tuple(columns)) if same_table else old
+        )
     if not (plan.repairs or plan.needs_snapshot or table != old.table):
         return
     connection, wanted = work.connection, LineageFilter(before.source, None, before.source_table)
@@ -52,14 +59,12 @@ def update_mirrored_rows(work: UnitOfWork, before: Review, plan: Plan) -> None:
             ask_for_snapshot(work, lineage)
 
 
-def _write_again(work: UnitOfWork, review: Review, old: Mapping) -> None:
-    target = Targets(work).get(review.source_table, review.id)
-    assert target
+def _write_again(work: UnitOfWork, review: Review, target: writes.Target, old: Mapping) -> None:
     mirrored = reads.rows_of_schema(work.connection, review, old)
     while chunk := list(islice(mirrored, _ROWS_AT_ONCE)):
         rows = writes.Rows()
         for each in chunk:
-            rows.add(each.device, each.epoch_rank, [each.key], [_as_sent(each)])
+            rows.add(each.device, each.epoch_rank, [each.key], [_as_sent(each)], each.generation)
         writes.upsert(work.connection, target, rows)
 
 

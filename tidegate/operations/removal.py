@@ -5,6 +5,7 @@ import psycopg
 from tidegate.errors import Conflict, Unavailable
 from tidegate.lineage.model import Lineage
 from tidegate.mirror import writes
+from tidegate.mirror.history import history_tables
 from tidegate.mirror.tables import existing, quoted, run, short_lock_timeout
 from tidegate.store import locks
 from tidegate.store.database import Connection, describe, fetch_named, is_transient
@@ -15,7 +16,7 @@ _SQL = load_queries("removal", __package__)
 
 
 def remove_lineage(connection: Connection, lineage: Lineage) -> None:
-    """Remove a lineage and its mirror rows. The caller holds its lock."""
+    """Remove a lineage with its mirror rows and their history. The caller holds its lock."""
     if not locks.pin_mappings(connection, lineage.source_id, [lineage.source_table]):
         raise Conflict("an approval is changing the mirror just now: try again")
     _empty_mirrors(connection, lineage.source, lineage.mirror_tables, lineage.device)
@@ -42,7 +43,9 @@ def remove_lineages(
 
 
 def _empty_mirrors(connection: Connection, source: str, tables: list[str], device: str) -> None:
-    for table in sorted(existing(connection, source, tables)):
+    for table in sorted(
+        existing(connection, source, tables) | history_tables(connection, source, tables)
+    ):
         try:
             with short_lock_timeout(connection):  # Ingest waits for the locks that we hold.
                 writes.delete_device(connection, source, table, device)
@@ -55,7 +58,8 @@ def _empty_mirrors(connection: Connection, source: str, tables: list[str], devic
 
 
 def _drop_mirrors(connection: Connection, source: str, tables: list[str]) -> None:
-    """Drop the mirror tables and their schema, but never a view or a table that users made."""
+    """Drop the mirror and history tables and their schema, but nothing that users made."""
+    tables = [*tables, *history_tables(connection, source, tables)]
     try:
         if names := ", ".join(quoted(source, table) for table in tables):
             run(connection, f"DROP TABLE IF EXISTS {names}")

@@ -5,15 +5,16 @@ Everything goes in together. If that fails, the write is halved until the failur
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import NamedTuple, TypeAlias
 
 import psycopg
 from psycopg.errors import LockNotAvailable
 
-from tidegate.lineage.changes import NetChange, Segment, net_change
+from tidegate.lineage.changes import NetChange, Segment, Upserts, net_change
+from tidegate.lineage.generations import drop_passed_boundaries, era_of, split_by_era
 from tidegate.lineage.model import Lineage
-from tidegate.mirror import writes
+from tidegate.mirror import displacement, writes
 from tidegate.mirror.tables import existing, short_lock_timeout
 from tidegate.mirror.writes import Target
 from tidegate.pipeline.targets import Targets
@@ -101,7 +102,8 @@ class _Writer:
     def write(self, runs: Sequence[Run]) -> None:
         try:
             with self._connection.transaction():
-                self._apply(runs)
+                for pieces in zip_longest(*map(split_by_era, runs)):
+                    self._apply([piece for piece in pieces if piece])
         except psycopg.Error as error:
             if self._connection.broken:
                 raise
@@ -110,6 +112,7 @@ class _Writer:
             for segment in chain.from_iterable(runs):
                 self.written.add(segment)
                 segment.lineage.wrote_to(self.target(segment).mapping.table)
+                drop_passed_boundaries(segment)
 
     def _isolate_failure(self, runs: Sequence[Run], error: psycopg.Error) -> None:
         lineage = runs[0][0].lineage
@@ -138,6 +141,7 @@ class _Writer:
         return False
 
     def _apply(self, runs: Sequence[Run]) -> None:
+        """Write runs that cross no boundary: deletes, upserts, and then the ends of snapshots."""
         connection, source = self._connection, self._source
         changes = [(run, self._net_change(run)) for run in runs]
         removing = [
@@ -146,18 +150,23 @@ class _Writer:
         reach = self._tables_to_delete_from([run for run, _ in removing])
         deletes: defaultdict[str, list[tuple[str, str, int, int]]] = defaultdict(list)
         for (run, change), tables in zip(removing, reach, strict=True):
-            device = run[0].lineage.device
+            device, era = run[0].lineage.device, era_of(run[0])
             for table in tables:
+                if era.protected_below and change.deletes:
+                    displacement.before_delete(
+                        connection, source, table, device, era, change.deletes
+                    )
                 deletes[table] += [(device, key, *at) for key, at in change.deletes.items()]
         for table, gone in deletes.items():
             if gone:
                 writes.delete(connection, source, table, gone)
         self._upsert([change for _, change in changes])
         for (run, change), tables in zip(removing, reach, strict=True):
+            device, era = run[0].lineage.device, era_of(run[0])
             for table in tables if change.complete_rank else ():
-                writes.delete_older(
-                    connection, source, table, run[0].lineage.device, change.complete_rank
-                )
+                if era.protected_below:
+                    displacement.before_delete_older(connection, source, table, device, era)
+                writes.delete_older(connection, source, table, device, change.complete_rank)
         unchained = [(run[0].lineage, change) for run, change in removing]
         ledger.record_tombstones(
             connection, {each.id: c.deletes for each, c in unchained if not each.chained}
@@ -165,13 +174,19 @@ class _Writer:
 
     def _upsert(self, changes: Sequence[NetChange]) -> None:
         merged: dict[int, tuple[Target, writes.Rows]] = {}
+        displacing: defaultdict[int, list[Upserts]] = defaultdict(list)
         for upserts in (each for change in changes for each in change.upserts if each.rows):
             segment = upserts.segment
             if segment.review_id not in merged:
                 merged[segment.review_id] = (self.target(segment), writes.Rows())
             rows = merged[segment.review_id][1]
-            rows.add(segment.lineage.device, segment.epoch_rank, upserts.keys, upserts.rows)
+            device, era = segment.lineage.device, era_of(segment)
+            rows.add(device, segment.epoch_rank, upserts.keys, upserts.rows, era.generation)
+            if era.protected_below:
+                displacing[segment.review_id].append(upserts)
         for target, rows in merged.values():
+            if target.review_id in displacing:
+                displacement.before_upsert(self._connection, target, displacing[target.review_id])
             writes.upsert(self._connection, target, rows)
 
     def _net_change(self, run: Run) -> NetChange:

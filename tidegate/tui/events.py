@@ -11,6 +11,7 @@ from tidegate.models.base import Page, parse
 from tidegate.models.events import (
     ControlRequested,
     Event,
+    GenerationBegan,
     MaterializationFailed,
     Materialized,
     Paused,
@@ -33,7 +34,7 @@ _TYPES: dict[str, list[str]] = {
     "Events other than mirror writes": [
         e.TYPE for e in EVENT_TYPES if e is not SegmentMaterialized
     ],
-    "Pauses and resumes": ["edge_table_lineage", "edge_ingest_control"],
+    "Pauses and resumes": ["ingestion_paused", "ingestion_resumed", "edge_ingest_control"],
     "Failed mirror writes": ["materialization_failed"],
     "Events of schema reviews": ["edge_schema_review"],
 }
@@ -50,6 +51,8 @@ def _describe(event: Event) -> tuple[str, str, str]:
             return "paused", colour, f"{data.hold}: {data.reason}"
         case Resumed():
             return "resumed", look.GOOD, f"{data.released_hold} released"
+        case GenerationBegan():
+            return "replaced", look.WARN, f"generation {data.generation} began"
         case Materialized():
             rows = counted(data.row_count, "row")
             return "mirrored", look.QUIET, f"{rows}, up to {data.last_commit_seq:,}"

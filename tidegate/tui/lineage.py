@@ -140,7 +140,8 @@ def _figures(lineage: Lineage) -> Iterator[tuple[str, Text | str]]:
     yield "Watermark", f"{lineage.server_watermark:,}, last batch {last}"
     yield "Mirror table", look.line(", ".join(lineage.mirror_tables) or "none yet")
     protocol = "chained" if lineage.chained else "base protocol"
-    yield "Lineage", f"{lineage.id}, {lineage.kind}, {protocol}"
+    generation = f", generation {lineage.generation}" if lineage.generation > 1 else ""
+    yield "Lineage", f"{lineage.id}, {lineage.kind}, {protocol}{generation}"
 
 
 def _control(control: Control) -> tuple[Text, ...]:

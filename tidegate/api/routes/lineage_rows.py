@@ -21,7 +21,7 @@ from tidegate.store.database import Connection
 router = APIRouter(prefix="/lineages/{id}", tags=["lineages"])
 
 KeyCursor = Annotated[
-    str | None, Query(pattern=r"^([0-9a-f]{2}){1,800}$", description="`next` of the page before")
+    str | None, Query(pattern=r"^([0-9a-f]{2}){1,820}$", description="`next` of the page before")
 ]
 
 
@@ -37,7 +37,8 @@ class StagedRow(BaseModel):
 
 
 class MirroredRow(BaseModel):
-    key: str
+    key: str = Field(description="Ends in `@` and a number if a later generation used it again")
+    generation: int
     commit_seq: int
     row: dict[str, Any]
     ts: datetime | None = Field(description="Of a telemetry sample")
@@ -59,6 +60,7 @@ def list_mirror_rows(
     items = [
         MirroredRow(
             key=row.key,
+            generation=row.generation,
             commit_seq=row.commit_seq,
             row=msgspec.to_builtins(row.values),
             ts=row.ts,

@@ -46,6 +46,8 @@ class LineageView(BaseModel):
     resume_threshold_percent: int
     server_watermark: int
     journal_epoch: str | None
+    generation: int = Field(description="Rises when the device's database is replaced or restored")
+    generation_began_at: datetime | None = Field(description="Null in the first generation")
     chained: bool = Field(description="False for a device that speaks only the base protocol")
     snapshot_requested: bool
     awaited_reviews: list[int]

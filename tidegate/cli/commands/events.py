@@ -14,6 +14,7 @@ from tidegate.models.base import parse_each
 from tidegate.models.events import (
     ControlRequested,
     Event,
+    GenerationBegan,
     MaterializationFailed,
     Materialized,
     Paused,
@@ -37,6 +38,7 @@ Types = Annotated[
 _COLORS = {
     "ingestion_paused": "yellow",
     "ingestion_resumed": "green",
+    "generation_began": "yellow",
     "materialization_failed": "red",
 }
 
@@ -127,6 +129,8 @@ def _describe(event: Event) -> tuple[str, str]:
             summary = f"{data.hold} hold: {data.reason}"
         case Resumed():
             summary = f"{data.released_hold} hold released at watermark {data.server_watermark}"
+        case GenerationBegan():
+            summary = f"generation {data.generation}: the database was replaced or restored"
         case Materialized():
             span = f"{data.first_commit_seq} to {data.last_commit_seq}"
             summary = f"{counted(data.row_count, 'row')}, seq {span}"

@@ -43,6 +43,7 @@ _FIELDS: Columns[models.Lineage] = {
     "Resumes below": lambda each: f"{each.resume_threshold_percent}%",
     "Watermark": lambda each: each.server_watermark,
     "Epoch": lambda each: each.journal_epoch,
+    "Generation": lambda each: each.generation,
     "Last batch": lambda each: ago(each.last_batch_at),
     "Takes receipts": lambda each: each.chained,
     "Snapshot requested": lambda each: each.snapshot_requested or None,
@@ -114,7 +115,10 @@ def staged_rows(lineage: Lineage, limit: Limit = 20, as_json: AsJson = False) ->
 def mirror_rows(lineage: Lineage, limit: Limit = 20, as_json: AsJson = False) -> None:
     """Show the device's rows in the mirror."""
     rows = _fetch_rows(models.MirroredRow, lineage, "mirror-rows", limit)
-    _print_rows(rows, [row.row for row in rows], {"Seq": [row.commit_seq for row in rows]}, as_json)
+    leading: _Leading = {"Seq": [row.commit_seq for row in rows]}
+    if any(row.generation > 1 for row in rows):
+        leading["Generation"] = [row.generation for row in rows]
+    _print_rows(rows, [row.row for row in rows], leading, as_json)
 
 
 def _fetch_rows(model: type[M], lineage: str, route: str, limit: int) -> list[M]:

@@ -141,6 +141,7 @@ class Cause(StrEnum):
     CONTROL_UNACKNOWLEDGED = "control_unacknowledged"
     SNAPSHOT_REQUESTED = "snapshot_requested"
     CATCHING_UP = "catching_up"
+    NEW_GENERATION = "new_generation"
     NO_ROWS = "no_rows"
     NOTHING_STAGED = "nothing_staged"
     UP_TO_DATE = "up_to_date"

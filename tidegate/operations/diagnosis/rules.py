@@ -14,6 +14,7 @@ from tidegate.operations.diagnosis.facts import (
     TableFacts,
     tidegate,
 )
+from tidegate.operations.diagnosis.generation import generation_findings
 from tidegate.operations.diagnosis.pipeline import pipeline_findings
 from tidegate.schemas.uplink import MAX_ROWS
 from tidegate.terminal import counted, size
@@ -112,6 +113,7 @@ def _diagnose_table(
         *_control_findings(facts, table, pipeline_works=pipeline_works),
     ]
     found = found or [_progress_finding(facts, table, reachable=reachable)]
+    found += generation_findings(facts, lineage)
     return TableDiagnosis(
         table.name, lineage.id if lineage else None, reachable and _no_problem(found), found
     )
