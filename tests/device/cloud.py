@@ -8,6 +8,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec import UNSET
 
+from tidegate.lineage import generations
+from tidegate.lineage.changes import cut_segment
+from tidegate.lineage.generations import Fate
 from tidegate.lineage.keys import row_keys
 from tidegate.lineage.model import Decisions, Hold, HoldNote, Lineage
 from tidegate.lineage.receipts import Claim, table_receipt
@@ -25,6 +28,7 @@ class Held(NamedTuple):
     epoch_rank: int
     commit_seq: int
     values: dict
+    generation: int = 1
 
 
 class Cloud:
@@ -32,6 +36,8 @@ class Cloud:
         self.lineages = {}
         self.outranked = defaultdict(set)
         self.mirror = defaultdict(dict)
+        # By table, as SQLite would give them: its history, and every row that was ever written.
+        self.history, self.reached = defaultdict(list), defaultdict(list)
         self.max_payload_bytes = 10_000_000
         self.full_tables = set()
         self.acknowledged = []
@@ -72,10 +78,7 @@ class Cloud:
 
     def rows(self, table):
         """As SQLite would give them."""
-        return [
-            {name: _plain(value) for name, value in held.values.items()}
-            for held in list(self.mirror[table].values())
-        ]
+        return [_plain_row(held.values) for held in list(self.mirror[table].values())]
 
     def _ingest(self, batch):
         table, keys = batch.source_table, row_keys(batch.rows)
@@ -94,17 +97,36 @@ class Cloud:
             return claim
         if admission is None:
             return claim
+        generations.note_boundary(lineage, batch, self._decisions())
         if outranked := accept(lineage, batch):
             self.outranked[table].add(outranked)
-        mirror, rank = self.mirror[table], lineage.epoch_rank
-        for n in range(len(keys)) if admission.fresh is None else admission.fresh:
-            if (row := batch.rows[n]).row is None:
-                mirror.pop(keys[n], None)
-            else:
-                mirror[keys[n]] = Held(rank, row.commit_seq, row.row)
-        if batch.snapshot_complete and not batch.keep_history:
-            self.mirror[table] = {k: held for k, held in mirror.items() if held.epoch_rank == rank}
+        self._write(cut_segment(lineage, batch, keys, 1, lineage.epoch_rank, admission, b""))
         return claim
+
+    def _write(self, segment):
+        table, batch, rank = segment.lineage.source_table, segment.batch, segment.epoch_rank
+        mirror, era = self.mirror[table], generations.era_of(segment)
+
+        def displace(key, sent=None):
+            held = mirror.pop(key, None)
+            if held is None or held.epoch_rank >= era.protected_below:
+                return
+            may_stay = batch.keep_history and held.generation < era.generation
+            fate = sent and generations.fate_of(held.values, sent, may_stay=may_stay)
+            if fate is Fate.KEPT_IN_MIRROR:
+                mirror[f"{key}@{held.epoch_rank}"] = held
+            elif fate is not Fate.OVERWRITTEN:
+                self.history[table].append(_plain_row(held.values))
+
+        for key, row in zip(segment.keys, segment.rows, strict=True):
+            displace(key, row.row)
+            if row.row is not None:
+                mirror[key] = Held(rank, row.commit_seq, row.row, era.generation)
+                self.reached[table].append(_plain_row(row.row))
+        if batch.snapshot_complete and not batch.keep_history:
+            for key in [key for key, held in mirror.items() if held.epoch_rank < rank]:
+                displace(key)
+        generations.drop_passed_boundaries(segment)
 
     def _receipt(self, claims, request_id=None):
         out = self._decisions()
@@ -123,6 +145,10 @@ class Cloud:
     def _decisions(self):
         self.clock += timedelta(milliseconds=1)
         return Decisions(self.clock)
+
+
+def _plain_row(values):
+    return {name: _plain(value) for name, value in values.items()}
 
 
 def _plain(value):

@@ -1,6 +1,6 @@
-"""Random SQL, mixed with kills, pauses, restores and lost messages. A seed replays its history.
+"""Random SQL, mixed with kills, pauses, lost messages, and restores of everything.
 
-`TIDEGATE_TEST_SEEDS=2000` runs that many.
+A seed replays its history. `TIDEGATE_TEST_SEEDS=2000` runs that many.
 """
 
 import contextlib
@@ -12,7 +12,10 @@ import sqlite3
 
 import pytest
 
+from tests.device import replacing
 from tests.device.application import bag, contents, statements, table_names
+from tests.device.keeping import Releases
+from tidegate.device.selection import Rules, TableRule
 
 SHAPES = [
     "(k INTEGER PRIMARY KEY, a, b)",
@@ -67,16 +70,17 @@ class History:
         self.rig, self.rng = rig, rng
         self.twin = sqlite3.connect(":memory:", isolation_level=None)
         self.twin.text_factory = lambda raw: raw.decode(errors="surrogateescape")
-        self.late, self.backups = [], {}
+        self.late, self.backups, self.releases = [], {}, Releases()
         rig.uplink = self.unreliable
         rig.downlink = lambda message: self.unreliable(message, self.late)
 
     def sql(self, script):
         for statement in statements(script):
-            try:
-                expected = self.twin.execute(statement).close()
-            except sqlite3.Error as error:
-                expected = str(error)
+            with self.releases.watching(self.twin):
+                try:
+                    expected = self.twin.execute(statement).close()
+                except sqlite3.Error as error:
+                    expected = str(error)
             assert self.rig.app.attempt(statement) == expected, statement
 
     def unreliable(self, message, late=None):
@@ -129,6 +133,50 @@ class History:
                 shutil.copyfile(state, self.backups["state"])
         self.rig.start()
 
+    def back_up_device(self):
+        rig, twin = self.rig, sqlite3.connect(":memory:")
+        self.twin.backup(twin)
+        file = replacing.back_up(rig.app.path, rig.app.path.with_suffix(".backup"))
+        rig.kill()
+        self.backups["device"] = twin, file, rig.config.state.read_bytes()
+        rig.start()
+        rig.step()
+
+    def restore_device(self):
+        if "device" in self.backups:
+            twin, file, state = self.backups["device"]
+            twin.backup(self.twin)
+            self.rng.choice(replacing.RESTORES)(self.rig.app, file)
+            self.change_state_file(self.rng.choice(["kept", "lost", state]))
+
+    def replace_device(self):
+        replacing.start_afresh(self.rig.app)
+        with contextlib.closing(sqlite3.connect(":memory:")) as empty:
+            empty.backup(self.twin)
+        for table in self.rng.sample(TABLES, self.rng.randint(1, 3)):
+            self.sql(f"CREATE TABLE {table}{self.rng.choice(SHAPES)}")
+        self.change_state_file(self.rng.choice(["kept", "lost"]))
+
+    def empty_device(self):
+        replacing.empty_every_table(self.rig.app, self.rng.choice(["ASC", "DESC"]))
+        for table in table_names(self.rig.app.path):
+            self.twin.execute(f"DELETE FROM {table}")
+
+    def change_state_file(self, state):
+        if state != "kept":
+            self.rig.kill()
+            self.rig.config.state.write_bytes(b"" if state == "lost" else state)
+            self.rig.start()
+
+    def assert_in_sync(self, kept):
+        """Tables in `kept` have keep_history, and so the mirror may have more."""
+        rig = self.rig
+        rig.settle()
+        for table in table_names(rig.app.path):
+            mirrored, rows = rig.mirrored(table), contents(rig.app.path, table)
+            assert mirrored >= rows if table in kept else mirrored == rows, table
+        assert self.releases.destroyed(rig.cloud) == []
+
     def end_faults(self):
         rig = self.rig
         rig.uplink = rig.downlink = lambda message: [message]
@@ -142,7 +190,7 @@ class History:
     ("seed", "journal_mode"),
     [(n, ["wal", "delete"][n % 2]) for n in range(int(os.environ.get("TIDEGATE_TEST_SEEDS", 30)))],
 )
-def test_any_history_ends_equal_and_fails_no_statement(rig, seed):
+def test_any_history_ends_equal_destroys_nothing_and_fails_no_statement(rig, seed):
     rng = random.Random(seed)
     history = History(rig, rng)
     weights = {
@@ -156,19 +204,29 @@ def test_any_history_ends_equal_and_fails_no_statement(rig, seed):
         history.reconnect: 3,
         history.restore_cloud: 1,
         history.restore_state: 1,
+        history.back_up_device: 2,
+        history.restore_device: 2,
+        history.replace_device: 1,
+        history.empty_device: 0.5,
     }
     for table in TABLES:
         history.sql(f"CREATE TABLE {table}{rng.choice(SHAPES)}")
-    rig.start(journal_rows=rng.choice([10, 1000]), local_retention_bytes=rng.choice([3000, 10**6]))
+    kept = rng.choice([[], ["r"]])
+    rig.start(
+        journal_rows=rng.choice([10, 1000]),
+        local_retention_bytes=rng.choice([3000, 10**6]),
+        rules=Rules(tables=[TableRule(table, keep_history=True) for table in kept]),
+    )
+    rig.step()
     for action in rng.choices(list(weights), list(weights.values()), k=200):
         action()
     history.end_faults()
-    rig.sync()
+    history.assert_in_sync(kept)
     # Restarts and migrations make the agent compare whole tables, which may hide a missed write.
     for _ in range(4):
         for _ in range(8):
             history.write()
-        rig.sync()
+        history.assert_in_sync(kept)
 
     history.twin.row_factory = sqlite3.Row
     for table in table_names(rig.app.path):

@@ -9,10 +9,15 @@ from __future__ import annotations
 
 import logging
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from .bookmarks import BROKEN, follow_bookmark
 from .config import Config
+from .errors import Busy
 from .lineage import LocalLineage
 from .protocol import messages
+from .protocol.continuity import REPLACED
 from .selection import Chosen
 from .sqlite import journal
 from .sqlite.database import Database
@@ -65,7 +70,7 @@ class Capture:
         self._heading = messages.heading(chosen)
         self._check_rows = self.behind = True
         if self._heading != self.lineage.record.heading:
-            self._require_snapshot("its schema changed")
+            self.lineage.require_snapshot("its schema changed")
 
     def note_write(self) -> None:
         """Note that someone has written to the database, though perhaps not to this table."""
@@ -92,10 +97,14 @@ class Capture:
         position = journal.Position(*record.journal_position)
         found: dict[str, Row | None] = {}
         with self._database.reading(self._schema_version):
+            is_same = follow_bookmark(connection, self.lineage)
             try:
                 entries = journal.read(connection, self.chosen.table, position, READ_ROWS)
             except journal.Broken as error:
-                self._require_snapshot(str(error))
+                self.lineage.require_snapshot(str(error))
+                return True
+            if not is_same:  # It was restored to a moment between two reads.
+                self.lineage.require_snapshot(BROKEN)
                 return True
             room, behind = self._read_bytes, len(entries) == READ_ROWS
             for position, identity in entries:  # noqa: B007 - the last one read is saved below
@@ -119,7 +128,7 @@ class Capture:
     def scan(self, now: float, *, hurry: bool) -> bool:
         """Read the next piece of a snapshot or comparison. Returns whether there was one."""
         lineage = self.lineage
-        if lineage.progress.snapshot_due:
+        if lineage.progress.snapshot_due or lineage.record.continuity.seals:
             return False
         queued, place = lineage.progress.queued, lineage.record.snapshot_after
         if place is None and self._keys_after is None:
@@ -145,7 +154,7 @@ class Capture:
         Returns the rows, and the place to continue from, which is None at the end of the table.
         """
         connection = self._database.connection
-        with self._database.reading(self._schema_version):
+        with self._reading():
             rows, ended = self.reader.page(connection, after, READ_ROWS, self._read_bytes)
         for row in rows:
             self._observe(row.key, row)
@@ -153,23 +162,33 @@ class Capture:
 
     def refresh_row(self, key: str, *, force: bool) -> Row | None:
         """Read one row, and queue it or its deletion if it has changed, or with `force`."""
-        with self._database.reading(self._schema_version):
+        with self._reading():
             row = self.reader.find(self._database.connection, key)
         self.lineage.observe(key, row, self._max_payload, force=force)
         return row
 
-    def _require_snapshot(self, reason: str) -> None:
-        progress = self.lineage.progress
-        if not progress.snapshot_due:
-            log.warning("%r needs a snapshot: %s", self.lineage.name, reason)
-            progress.snapshot_due = reason
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Open a read transaction. Raises Busy if rows read now could be from another database."""
+        with self._database.reading(self._schema_version):
+            if not follow_bookmark(self._database.connection, self.lineage):
+                self.behind = True  # `read_journal` then asks for the snapshot.
+                raise Busy("the database may have been replaced")
+            yield
 
     def _begin_snapshot(self, now: float) -> bool:
         lineage, record, chosen = self.lineage, self.lineage.record, self.chosen
+        if self.behind:  # While the snapshot waits, the bookmark keeps ahead of the trimming.
+            with self._database.reading(self._schema_version):
+                follow_bookmark(self._database.connection, lineage)
+            self.behind = False
         # A snapshot replaces the queue, except where that may hold rows that the device has since
         # pruned. Those move into the new epoch, or go out first if their schema is the old one.
         if not chosen.keep_history or not record.keep_history:
             if record.buffered_rows:
+                is_refused = lineage.progress.abandoned or lineage.progress.rejection
+                if record.continuity.verdict == REPLACED and not is_refused:
+                    return False  # The queue is all that is left of the old database's changes.
                 lineage.discard_queue(lineage.progress.snapshot_due or "")
             if not (chosen.keep_history or lineage.stream.is_open(now)):
                 return False
@@ -178,11 +197,13 @@ class Capture:
                 return False
             lineage.dequeue_through(lineage.progress.queued)
         with self._database.reading(self._schema_version):
+            follow_bookmark(self._database.connection, lineage)
             position = journal.end(self._database.connection, chosen.table)
         log.info("%r begins a snapshot: %s", lineage.name, lineage.progress.snapshot_due)
         record.heading, record.columns = self._heading, chosen.columns
         record.keep_history, record.journal_position = chosen.keep_history, list(position)
         lineage.begin_snapshot()
+        self.behind = True
         self._rows_after, self._keys_after, self._weight = None, None, 0.0
         self._check_rows = self._check_keys = self._written = False
         return True
@@ -235,7 +256,7 @@ class Capture:
     def _sweep_keys(self, after: str) -> str | None:
         """Delete what the ledger has and the table has not. Returns the key to go on from."""
         keys, connection = self.lineage.ledger_keys(after, READ_ROWS), self._database.connection
-        with self._database.reading(self._schema_version):
+        with self._reading():
             missing = [key for key in keys if not self.reader.has(connection, key)]
         for key in missing:
             self._observe(key, None)

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from .errors import Busy
 from .lineage import LocalLineage
 from .protocol import messages
 from .protocol.messages import Message
@@ -33,6 +34,11 @@ def apply_receipt(
 ) -> None:
     """Apply a receipt to the tables that it names, and dequeue what the cloud now holds."""
     receipt = messages.parse_receipt(payload)
+    try:
+        for server in receipt.server_states:
+            tables.judge_cloud_rows(server)
+    except Busy:
+        return  # As if the receipt were lost: the status is sent again.
     if receipt.max_payload_bytes:
         tables.set_max_payload(receipt.max_payload_bytes)
     streams = {name: lineage.stream for name, lineage in tables.lineages.items()}

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
 from .protocol import messages
+from .protocol.continuity import SAME, Continuity
 from .protocol.digests import LONGEST_KEY, mirror_key
 from .protocol.messages import BATCH_BYTES, BATCH_ROWS, ENVELOPE_BYTES, Message
 from .protocol.stream import InFlightBatch, Progress, Stream
 from .sqlite.rows import Row
 from .state import State
 from .values import dumps, to_wire
+
+log = logging.getLogger(__name__)
 
 DROPPED = "the table was dropped or renamed on the device"
 
@@ -34,6 +38,15 @@ class CaptureRecord:
     buffered_rows: int = 0
     buffered_bytes: int = 0
     error: str | None = None
+    continuity: Continuity = field(default_factory=Continuity)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> CaptureRecord:
+        # A file of format 1 has only the place up to which the journal was read.
+        before = dict.fromkeys(("bookmark", "rows_bookmark"), fields["journal_position"])
+        return cls(
+            **{**fields, "continuity": Continuity.from_json(fields.get("continuity", before))}
+        )
 
 
 class LocalLineage:
@@ -56,7 +69,7 @@ class LocalLineage:
         found = {}
         for row in state.fetch_rows("lineages"):
             progress = Progress(**json.loads(row["progress"]))
-            record = CaptureRecord(**json.loads(row["record"]))
+            record = CaptureRecord.from_json(json.loads(row["record"]))
             lineage = found[row["name"]] = cls(state, row["id"], row["name"], progress, record)
             lineage._saved = lineage._fields()
         return found
@@ -132,17 +145,27 @@ class LocalLineage:
         run("set_ledger_entry", self.id, key, digest, self.progress.queued)
         record.ledger_rows += entry is None
 
+    def require_snapshot(self, reason: str) -> None:
+        if not self.progress.snapshot_due:
+            log.warning("%r needs a snapshot: %s", self.name, reason)
+            self.progress.snapshot_due = reason
+
     def begin_snapshot(self) -> None:
-        """Start a new epoch. What is still queued goes along into it."""
+        """Start a new epoch at `record.journal_position`. What is still queued goes along into it.
+
+        If that may be from another database, the snapshot's own rows follow in one more epoch.
+        """
         self._state.run("clear_ledger", self.id)
         self.record.buffered_rows -= self._state.run("remove_markers", self.id).rowcount
         self.record.ledger_rows, self.record.snapshot_after = 0, []
-        self.stream.begin_epoch(messages.uuid7(), renumber=not self.record.buffered_rows)
+        self.record.continuity.seal(self.progress.queued, self.record.journal_position)
+        self._begin_epoch(self._pass_seals(), renumber=not self.record.buffered_rows)
         self.flush_to = self.progress.queued
 
     def end_snapshot(self) -> None:
         """Mark the last queued change as the one that completes the snapshot."""
-        if self.progress.queued <= self.progress.published:
+        queued = self.progress.queued
+        if queued <= self.progress.published or self._first_queued(queued - 1) is None:
             self._enqueue(b"")  # No row is left to carry the end mark, so it gets its own number.
         self.progress.complete_at = self.flush_to = self.progress.queued
         self.record.snapshot_after = None
@@ -163,6 +186,11 @@ class LocalLineage:
     def next_batch(self, now: float, max_payload: int) -> Message | None:
         """Return the next batch and note it as sent, if one is due and the stream allows it."""
         stream, progress = self.stream, self.progress
+        continuity = self.record.continuity
+        if continuity.seals and not progress.abandoned and (verdict := self._pass_seals()) != SAME:
+            due = progress.snapshot_due
+            self._begin_epoch(verdict, renumber=False)
+            progress.snapshot_due = due
         if not stream.may_send(now) or not self.record.buffered_rows:
             return None
         is_due = stream.sent < self.flush_to or self.unsent_bytes >= BATCH_BYTES // 2
@@ -175,14 +203,30 @@ class LocalLineage:
         last, previous = changes[-1][0], stream.sent
         stream.record_sent(InFlightBatch(last, sum(len(body) for _, body in changes)), now)
         complete = last == progress.complete_at
-        return messages.batch(self.record.heading, progress.epoch, previous, changes, complete)
+        fields = continuity.batch_fields(is_first=not previous)
+        return messages.batch(
+            self.record.heading, progress.epoch, previous, changes, complete, **fields
+        )
+
+    def _begin_epoch(self, verdict: str, *, renumber: bool) -> None:
+        self.record.continuity.end_epoch(self.progress.epoch, self.progress.published, verdict)
+        self.stream.begin_epoch(messages.uuid7(), renumber=renumber)
+
+    def _pass_seals(self) -> str:
+        return self.record.continuity.pass_seals(self._first_queued(0))
+
+    def _first_queued(self, after: int) -> int | None:
+        first: int | None = self._state.run("first_queued", self.id, after).fetchone()[0]
+        return first
 
     def _unsent(self, payload: int) -> list[tuple[int, bytes]]:
         changes: list[tuple[int, bytes]] = []
-        room = self._room_for_rows(payload)
+        room, seals = self._room_for_rows(payload), self.record.continuity.seals
         with closing(self._state.run("queued_after", self.id, self.stream.sent)) as queue:
             for seq, body in queue:
-                if changes and (len(body) > room or not body):
+                if (changes and (len(body) > room or not body)) or (
+                    seals and seq > seals[0].last_seq
+                ):
                     break
                 changes.append((seq, body))
                 room -= len(body) + 1
@@ -201,4 +245,5 @@ class LocalLineage:
         self.record.buffered_bytes += len(body)
 
     def _fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        return dict(vars(self.progress)), dict(vars(self.record))
+        record = {**vars(self.record), "continuity": dict(vars(self.record.continuity))}
+        return dict(vars(self.progress)), record

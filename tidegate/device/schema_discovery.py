@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from .bookmarks import JournalWatch
 from .config import Config
 from .errors import DeviceError
 from .selection import Chosen, Refused, Seen, choose
@@ -32,9 +33,16 @@ class Discovery:
     seen: dict[str, Seen]
     # Whether the triggers are as they should be. If not, try again soon.
     is_final: bool
+    # What an installation did to the journals. None if it failed.
+    watch: JournalWatch | None = None
 
 
-def discover_schema(database: Database, config: Config, before: Mapping[str, Seen]) -> Discovery:
+def discover_schema(
+    database: Database,
+    config: Config,
+    before: Mapping[str, Seen],
+    watch: JournalWatch | None = None,
+) -> Discovery:
     """Decide which tables to sync, and install or remove triggers to match.
 
     `before` is `seen` of the previous discovery.
@@ -45,11 +53,14 @@ def discover_schema(database: Database, config: Config, before: Mapping[str, See
         objects = journal.installed(database.connection)
     chosen = [decision.table for decision in decisions if isinstance(decision, Chosen)]
     statements = journal.plan(chosen, objects, config.journal_rows)
+    watch = watch or JournalWatch({})
     try:
         if statements:
             with database.writing(version):
+                watch.before_install(database.connection, [table.name for table in chosen])
                 for statement in statements:
                     database.connection.execute(statement)
+                watch.after_install(database.connection)
                 installed_as = database.schema_version()
             version = installed_as
     except (sqlite3.Error, DeviceError) as error:
@@ -61,7 +72,7 @@ def discover_schema(database: Database, config: Config, before: Mapping[str, See
             for decision in decisions
         ]
         return Discovery(version, tables, seen, is_final=False)
-    return Discovery(version, list(decisions), seen, is_final=True)
+    return Discovery(version, list(decisions), seen, is_final=True, watch=watch)
 
 
 def uninstall(database: Database) -> int:

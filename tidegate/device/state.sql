@@ -49,6 +49,9 @@ INSERT INTO queue VALUES (?, ?, ?);
 -- name: queued_after
 SELECT seq, body FROM queue WHERE lineage = ? AND seq > ? ORDER BY seq;
 
+-- name: first_queued
+SELECT min(seq) FROM queue WHERE lineage = ? AND seq > ?;
+
 -- name: measure_queue
 SELECT count(*), coalesce(sum(length(body)), 0) FROM queue WHERE lineage = ? AND seq <= ?;
 

@@ -7,13 +7,14 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from .bookmarks import JournalWatch, judge_cloud_rows
 from .capture import Capture
 from .conditions import Condition, withheld_conditions
 from .config import Config
 from .errors import DeviceError
 from .lineage import DROPPED, CaptureRecord, LocalLineage
 from .protocol import messages
-from .protocol.stream import Progress
+from .protocol.stream import Progress, ServerState
 from .schema_discovery import Discovery, Waiting, discover_schema
 from .selection import Chosen, Refused, Seen
 from .sqlite.catalog import Skipped
@@ -77,8 +78,9 @@ class Tables:
             )
             if self._database.schema_version() != known:
                 self.is_schema_current = False
+                seen, watch = load_seen(self._state), JournalWatch(self.lineages)
                 self._apply_discovery(
-                    discover_schema(self._database, self._config, load_seen(self._state)), now
+                    discover_schema(self._database, self._config, seen, watch), now
                 )
         except StateError:
             raise
@@ -99,6 +101,11 @@ class Tables:
             self.max_payload = size
             self._state.set_note("max_payload_bytes", size)
             self._discovery, self.is_schema_current = None, False  # Skipped rows may fit now.
+
+    def judge_cloud_rows(self, server: ServerState) -> None:
+        """Decide how the database follows what the cloud has of a table. May raise Busy."""
+        if server.last_accepted and (lineage := self.lineages.get(server.table)):
+            judge_cloud_rows(self._database, lineage, server.last_accepted)
 
     def readable_capture(self, name: str, now: float) -> Capture | None:
         """The table's capture, unless reading it has just failed."""
@@ -154,6 +161,9 @@ class Tables:
             else:
                 captures[table.name] = self._ensure_capture(lineage, table, found, changed)
         self.captures = captures
+        if found.watch:
+            for lineage in self.lineages.values():
+                found.watch.apply_to(lineage)
         self.conditions = list(withheld_conditions(found.tables, self._config.rules))
         self._note_dropped({table.name for table in found.tables})
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..selection import Chosen
 from ..values import dumps
+from .continuity import LastAccepted
 from .stream import ServerState
 
 FORMAT_VERSION = 1
@@ -29,7 +30,7 @@ DOWNLINK = (CONTROL, RECEIPT, VERIFY_REQUEST)
 BATCH_ROWS = 4096
 BATCH_BYTES = 512 * 1024
 # More than a batch needs beside its heading and rows.
-ENVELOPE_BYTES = 350
+ENVELOPE_BYTES = 600
 
 T = TypeVar("T")
 
@@ -83,7 +84,12 @@ def change(seq: int, op: str, key: str, row: bytes) -> bytes:
 
 
 def batch(
-    heading: str, epoch: str, previous: int, changes: Sequence[tuple[int, bytes]], complete: bool
+    heading: str,
+    epoch: str,
+    previous: int,
+    changes: Sequence[tuple[int, bytes]],
+    complete: bool,
+    **fields: object,
 ) -> Message:
     """Build a rows batch from queued changes. `previous` is the sequence number before them."""
     envelope = {
@@ -95,6 +101,7 @@ def batch(
         "first_commit_seq": changes[0][0],
         "last_commit_seq": changes[-1][0],
         **({"snapshot_complete": True} if complete else {}),
+        **fields,
     }
     rows = b",".join(body for _, body in changes)
     return Message(
@@ -178,4 +185,13 @@ def _parse_server_state(entry: Any, paused: bool) -> ServerState:
         next=optional(entry, "next", str) or "continue",
         reason=optional(entry, "reason", str),
         rejection=rejection,
+        last_accepted=_parse_last_accepted(optional(entry, "last_accepted", dict)),
     )
+
+
+def _parse_last_accepted(entry: dict[str, Any] | None) -> LastAccepted | None:
+    if entry is None:
+        return None
+    epoch = str(uuid.UUID(required(entry, "journal_epoch", str)))  # It goes back in a batch.
+    watermark = required(entry, "server_watermark", int)
+    return LastAccepted(epoch, watermark, optional(entry, "bookmark", str))

@@ -8,6 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .continuity import LastAccepted
+
 WINDOW = 4
 _MAX_RETRY_DELAY = 300.0
 
@@ -24,6 +26,7 @@ class ServerState:
     next: str = "continue"
     reason: str | None = None
     rejection: str | None = None
+    last_accepted: LastAccepted | None = None
 
 
 class InFlightBatch(NamedTuple):

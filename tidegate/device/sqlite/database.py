@@ -47,7 +47,9 @@ class Database:
     """One connection, made on first use. Close it at the end of the step."""
 
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        # The file itself, as of the last connection: a link on the way to it may change.
         self.path = Path(os.path.realpath(path))
+        self._given_path = path
         self._read_only = read_only
         self._inode = 0
         self._version: tuple[int, int] | None = None
@@ -96,9 +98,10 @@ class Database:
 
         Raises Busy otherwise, or if the schema is no longer the one given.
         """
+        connection = self.connection
         locks = ReaderLocks(self.path)
         try:
-            self.connection.execute("PRAGMA query_only = OFF")
+            connection.execute("PRAGMA query_only = OFF")
             with self.reading(schema_version):
                 in_wal_mode = self.in_wal_mode()
             if in_wal_mode:
@@ -112,6 +115,7 @@ class Database:
             locks.release()
 
     def _connect(self) -> sqlite3.Connection:
+        self.path = Path(os.path.realpath(self._given_path))
         try:
             self._inode = self.path.stat().st_ino
         except OSError as error:

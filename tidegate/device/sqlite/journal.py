@@ -99,6 +99,32 @@ def end(connection: sqlite3.Connection, table: Table) -> Position:
     return Position(*row) if row else START
 
 
+def end_of(connection: sqlite3.Connection, name: str) -> Position | None:
+    """Like `end`, by the name of a table that may be gone. None if it has no journal."""
+    if not _exists(connection, journal := _journal_of(name)):
+        return None
+    row = connection.execute(f"SELECT seq, nonce FROM {journal} ORDER BY seq DESC LIMIT 1")
+    return Position(*(row.fetchone() or START))
+
+
+def has_entry(connection: sqlite3.Connection, name: str, entry: Position) -> bool | None:
+    """Return whether a table's journal has this entry, or None if it may have had it.
+
+    It may have if it is trimmed past the entry, or if a migration dropped it and left a trigger.
+    """
+    if not _exists(connection, journal := _journal_of(name)):
+        return None if _exists(connection, f"{journal}_insert") else False
+    query = f"SELECT seq, nonce FROM {journal} WHERE seq >= ? ORDER BY seq LIMIT 1"
+    row = connection.execute(query, (entry.seq,)).fetchone()
+    return None if row and row[0] > entry.seq else row == entry
+
+
+def renumber_new(connection: sqlite3.Connection, name: str, seq: int) -> Position | None:
+    """Give this number to the only entry of a journal that was just made, and return the entry."""
+    connection.execute(f"UPDATE {_journal_of(name)} SET seq = ?", (seq,))
+    return end_of(connection, name)
+
+
 def read(
     connection: sqlite3.Connection, table: Table, after: Position, limit: int
 ) -> list[tuple[Position, tuple[Value, ...]]]:
@@ -120,7 +146,17 @@ def read(
 
 
 def _journal(table: Table) -> str:
-    return _PREFIX + hashlib.sha256(table.name.encode()).hexdigest()[:16]
+    return _journal_of(table.name)
+
+
+def _journal_of(name: str) -> str:
+    return _PREFIX + hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def _exists(connection: sqlite3.Connection, name: str) -> bool:
+    return bool(
+        connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall()
+    )
 
 
 def _capture_objects(table: Table) -> dict[str, str]:
