@@ -20,6 +20,9 @@ x-service: &service
   restart: unless-stopped
   logging:
     driver: local
+  # Docker's default is as low as 1,024, and RabbitMQ needs one for each connected device.
+  ulimits:
+    nofile: {soft: 65536, hard: 65536}
 
 x-probe: &probe
   interval: 5s
@@ -69,8 +72,10 @@ services:
     environment:
       KAFKA_PROCESS_ROLES: broker,controller
       KAFKA_NODE_ID: "1"
-      KAFKA_LISTENERS: PLAINTEXT://:9092,CONTROLLER://localhost:9093
-      KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092
+      # Kafka tells a client where to connect next, so clients on the host need their own listener.
+      KAFKA_LISTENERS: PLAINTEXT://:9092,HOST://:9094,CONTROLLER://localhost:9093
+      KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092,HOST://127.0.0.1:9094
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: PLAINTEXT:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
       KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
       KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
       KAFKA_LOG_DIRS: /var/lib/kafka/data
@@ -80,6 +85,7 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: "1"
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: "0"
     volumes: ["kafka:/var/lib/kafka/data"]
+    ports: ["127.0.0.1:9094:9094"]
     healthcheck:
       <<: *probe
       test: [CMD, bash, -c, ": > /dev/tcp/localhost/9092"]

@@ -24,7 +24,9 @@ from tidegate.local.stack import fetch_servers
 
 CHECKOUT = Path(__file__).parents[2]
 CLUSTER_ID = "dGlkZWdhdGUtY29tcG9zZQ"
-ADDRESS = re.compile(r"(?P<host>[a-z]*)(?P<colon>:|(?<=localhost)/)(?P<port>\d{4,5})\b")
+ADDRESS = re.compile(
+    r"(?P<host>127\.0\.0\.1|[a-z]*)(?P<colon>:|(?<=localhost)/)(?P<port>\d{4,5})\b"
+)
 
 
 def compose_services(**variables):
@@ -93,7 +95,7 @@ class Containers:
         """`text` with each address changed to the one that `name` would reach by it."""
 
         def moved(address):
-            container = name if address["host"] in ("", "localhost") else address["host"]
+            container = name if address["host"] in ("", "localhost", HOST) else address["host"]
             return f"{HOST}{address['colon']}{self.port(container, address['port'])}"
 
         return ADDRESS.sub(moved, text)

@@ -7,10 +7,12 @@ from contextlib import ExitStack
 import httpx
 import pytest
 import yaml
+from confluent_kafka.admin import AdminClient
 
 from tests.deploy.containers import CHECKOUT, Containers, compose_services
 from tidegate.local.conda import SPECS
 from tidegate.local.waiting import wait_until
+from tidegate.topics.kafka import EVENTS
 
 PASSWORDS = {"POSTGRES_PASSWORD": "one", "POSTGRES_ADMIN_PASSWORD": "two", "BROKER_PASSWORD": "3"}
 # The suite has already run the rest on its own stack. Set this empty to run them all here too.
@@ -61,6 +63,21 @@ def test_each_server_keeps_a_volume_and_is_the_version_that_the_tests_use(servic
     assert SPECS["postgresql"][0].startswith(f"postgresql={tags['postgres']}.")
     assert SPECS["rabbitmq"] == [f"rabbitmq-server={tags['rabbitmq']}"]
     assert f"kafka_2.13-{tags['kafka']}.jar" in (CHECKOUT / "tidegate/local/jars.lock").read_text()
+
+
+def test_the_servers_and_roles_may_open_far_more_files_than_dockers_default(services):
+    for name in services.keys() - {"tests"}:
+        assert services[name]["ulimits"]["nofile"] == {"soft": 65536, "hard": 65536}
+
+
+def test_kafka_sends_a_client_on_the_host_to_the_published_port(services, containers):
+    (published,) = services["kafka"]["ports"]
+    advertised = services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"].split(",")
+    assert f"HOST://{published['host_ip']}:{published['published']}" in advertised
+    port = containers.port("kafka", published["target"])
+    metadata = AdminClient({"bootstrap.servers": f"127.0.0.1:{port}"}).list_topics(timeout=60)
+    assert [broker.port for broker in metadata.brokers.values()] == [port]
+    assert metadata.topics.keys() > {topic.name for topic in EVENTS}
 
 
 def test_no_image_of_ours_runs_as_root(services):
