@@ -13,6 +13,7 @@ from schemathesis.specs.openapi import checks
 
 from tests.pipeline.helpers import rows, start_syncing
 from tidegate.api.app import create_app
+from tidegate.schemas.registry import registered_schemas
 from tidegate.settings import Settings
 from tidegate.testing.source import ScratchSource
 
@@ -124,7 +125,10 @@ def test_a_number_is_not_taken_for_a_time(stack, subject):
 def test_every_route_but_the_registry_s_needs_a_token(stack, subject):
     with closing(httpx.Client(base_url=stack.endpoints.api_url, trust_env=False)) as http:
         for method, path in OPERATIONS:
-            status = http.request(method, path.format(**subject.in_path(path))).status_code
+            known = subject.in_path(path)
+            texts = {schema.subject: schema.text for schema in registered_schemas()}
+            lookup = {"schema": texts[known["subject"]]} if path.endswith("{subject}") else None
+            status = http.request(method, path.format(**known), json=lookup).status_code
             assert status == (200 if path.startswith("/registry") else 401), (method, path)
 
 

@@ -7,12 +7,12 @@ from datetime import datetime
 import jsonschema
 import psycopg
 import pytest
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from tests.consumers.reading import consumer_at_end, records_of, stock_reader
 from tidegate.local.waiting import wait_until
-from tidegate.schemas.registry import latest_schemas
+from tidegate.schemas.registry import latest_schemas, registered_schemas
 from tidegate.topics import asyncapi, kafka
 
 TABLE = "Zähler/1"
@@ -118,12 +118,32 @@ def test_the_stock_client_browses_the_registry(registry_url):
         assert client.get_versions(schema.subject) == list(range(1, schema.version + 1))
 
 
+def test_a_schema_is_looked_up_however_the_client_writes_it(registry_url):
+    for schema in registered_schemas():
+        parsed = json.loads(schema.text)
+        full_name = {"name": f"{parsed.pop('namespace')}.{parsed['name']}"}
+        for text in (schema.text, json.dumps(parsed | full_name, sort_keys=True)):
+            client = SchemaRegistryClient({"url": registry_url})  # Each has a cache.
+            found = client.lookup_schema(schema.subject, Schema(text, "AVRO"), deleted=True)
+            assert (found.schema_id, found.version) == (schema.id, schema.version)
+            assert found.subject == schema.subject
+
+
+def look_up(text, subject=None):
+    subject = subject or f"{kafka.EVENTS[0].name}-value"
+    return lambda client: client.lookup_schema(subject, Schema(text, "AVRO"))
+
+
 @pytest.mark.parametrize(
     ("ask", "code"),
     [
         (lambda client: client.get_schema(9999), 40403),
         (lambda client: client.get_versions("nothing-value"), 40401),
         (lambda client: client.get_version(f"{kafka.EVENTS[0].name}-value", 99), 40402),
+        (look_up('"string"', "nothing-value"), 40401),
+        (look_up(latest_schemas()[kafka.EVENTS[1].name].text), 40403),
+        (look_up(latest_schemas()[kafka.EVENTS[0].name].text.replace("micros", "millis")), 40403),
+        (look_up("[" * 50_000), 40403),
     ],
 )
 def test_the_stock_client_understands_the_errors(registry_url, ask, code):

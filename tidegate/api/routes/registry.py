@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import avro.schema
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
@@ -19,6 +20,11 @@ class RegistryError(BaseModel):
 
 class SchemaText(BaseModel):
     text: str = Field(serialization_alias="schema")
+
+
+class SchemaLookup(BaseModel):
+    # Anybody may ask, so the text that is parsed is short. Tidegate's are a few kilobytes.
+    text: str = Field(alias="schema", max_length=100_000)
 
 
 class SubjectVersion(BaseModel):
@@ -71,6 +77,17 @@ async def list_subjects() -> list[str]:
     return sorted({schema.subject for schema in registered_schemas()})
 
 
+@router.post("/subjects/{subject}")
+def look_up_schema(subject: str, body: SchemaLookup) -> VersionedSchema:
+    """Find a schema's version, as Kafka Connect's converter does. This registers nothing."""
+    versions, wanted = _versions(subject), _normalize(body.text)
+    for schema in versions.values():
+        if _normalize(schema.text) == wanted:
+            return VersionedSchema(**vars(schema), subject=subject)
+    missing: VersionedSchema = _missing(40403, "Schema") if versions else _no_version(subject)
+    return missing
+
+
 @router.get("/subjects/{subject}/versions")
 async def list_subject_versions(subject: str) -> list[int]:
     versions = sorted({schema.version for schema in _versions(subject).values()})
@@ -97,3 +114,11 @@ async def get_registry_config() -> dict[str, str]:
 
 def _no_version(subject: str) -> Any:
     return _missing(40402, "Version") if _versions(subject) else _missing(40401, "Subject")
+
+
+def _normalize(text: str) -> object:
+    """Return a form of the schema that is the same however a client wrote it, or None."""
+    try:
+        return avro.schema.parse(text).to_json()
+    except Exception:  # The parser raises many kinds, for text that is no schema.
+        return None
