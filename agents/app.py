@@ -1,12 +1,17 @@
 """The Faust app's settings."""
 
+import asyncio
 import ssl
 
 import faust
+from aiokafka.abc import AbstractTokenProvider
+from faust.auth import OAuthCredentials
+from faust.types.auth import CredentialsT
 
 from tidegate.agents.runtime.driver import App
+from tidegate.errors import Unavailable
 from tidegate.settings import Settings
-from tidegate.topics.kafka import WORKER_GROUP
+from tidegate.topics.kafka import SESSION_TIMEOUT_SECONDS, WORKER_GROUP
 
 
 def create_app(settings: Settings, partitions: int) -> App:
@@ -15,8 +20,7 @@ def create_app(settings: Settings, partitions: int) -> App:
         WORKER_GROUP,
         broker=[f"kafka://{address}" for address in settings.kafka_bootstrap.split(",")],
         broker_credentials=_credentials(settings),
-        # A dead worker's partitions move once its session has run out.
-        broker_session_timeout=6,
+        broker_session_timeout=SESSION_TIMEOUT_SECONDS,
         broker_heartbeat_interval=1,
         broker_rebalance_timeout=10,
         broker_request_timeout=20,
@@ -37,12 +41,32 @@ def create_app(settings: Settings, partitions: int) -> App:
     )
 
 
-def _credentials(settings: Settings) -> faust.SASLCredentials | faust.SSLCredentials | None:
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    """Gives aiokafka an OAuth token for each connection that it opens."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    async def token(self) -> str:
+        from tidegate.topics.oauth import current_token  # Few workers need httpx.
+
+        try:
+            return (await asyncio.to_thread(current_token, self._settings)).value
+        except Unavailable as error:
+            raise ConnectionError(str(error)) from None  # The kind that aiokafka retries.
+
+    def extensions(self) -> dict[str, str]:
+        return self._settings.kafka_oauth_extensions or {}
+
+
+def _credentials(settings: Settings) -> CredentialsT | None:
     context = None
     if settings.kafka_security_protocol.endswith("SSL"):
         context = ssl.create_default_context(cafile=settings.kafka_ca_file)
         if settings.kafka_cert_file:
             context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file)
+    if settings.kafka_oauth_token_url:
+        return OAuthCredentials(oauth_cb=_TokenProvider(settings), ssl_context=context)
     if settings.kafka_sasl_password:
         return faust.SASLCredentials(
             username=settings.kafka_sasl_username,

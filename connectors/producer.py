@@ -36,7 +36,6 @@ class IngressProducer:
             | {
                 # Giving up on one record while the next gets through would leave a gap.
                 "message.timeout.ms": 0,
-                "allow.auto.create.topics": False,
                 "linger.ms": 5,
                 "queue.buffering.max.kbytes": max(_BUFFER_BYTES, max_record_bytes(settings))
                 // 1000,

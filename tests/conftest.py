@@ -33,7 +33,7 @@ LANES = {"chaos": "faults", "deploy": "deployments", "local": "deployments", "re
 # The fixtures that start or fetch a server. A test that does so itself is marked `server` by hand.
 SERVER_FIXTURES = {
     *("stack", "servers", "own_servers", "empty_servers", "folder_stack"),
-    *("deployment", "services", "broker"),
+    *("deployment", "services", "broker", "foreign_servers"),
 }
 
 

@@ -37,11 +37,20 @@ class Settings(BaseSettings):
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
         "PLAINTEXT", description="How to reach Kafka"
     )
-    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
         "PLAIN", description="SASL mechanism"
     )
-    kafka_sasl_username: str | None = Field(None, description="SASL user")
-    kafka_sasl_password: SecretStr | None = Field(None, description="SASL password")
+    kafka_sasl_username: str | None = Field(None, description="SASL user, or OAuth client id")
+    kafka_sasl_password: SecretStr | None = Field(
+        None, description="SASL password, or OAuth client secret"
+    )
+    kafka_oauth_token_url: SecretStr | None = Field(
+        None, description="Token endpoint for `OAUTHBEARER`"
+    )
+    kafka_oauth_scope: str | None = Field(None, description="Scope to ask that endpoint for")
+    kafka_oauth_extensions: dict[str, str] | None = Field(
+        None, description="SASL extensions to send with the token, as a TOML table or JSON object"
+    )
     kafka_ca_file: FilePath | None = Field(None, description="PEM file of trusted authorities")
     kafka_cert_file: FilePath | None = Field(None, description="PEM client certificate")
     kafka_key_file: FilePath | None = Field(None, description="PEM key of that certificate")
@@ -49,6 +58,12 @@ class Settings(BaseSettings):
         8, ge=1, description="Partitions of new topics, and so the most workers that can be busy"
     )
     kafka_replication: int = Field(1, ge=1, description="Replication factor of new topics")
+    kafka_manage_topics: bool = Field(
+        True, description="Whether Tidegate creates its topics and raises their size limit"
+    )
+    kafka_topic_config: dict[str, dict[str, object]] | None = Field(
+        None, description="Settings of new topics, by topic pattern, as a TOML table or JSON object"
+    )
     max_payload_bytes: int = Field(
         10_000_000, ge=1024, description="Upper limit of any source's `in_flight_bytes`"
     )
@@ -123,12 +138,30 @@ class Settings(BaseSettings):
             raise ValueError(f"cannot read PEM certificates from it: {error.strerror}") from None
         return file
 
+    @field_validator("kafka_topic_config")
+    @classmethod
+    def _plain_values(
+        cls, config: dict[str, dict[str, object]] | None
+    ) -> dict[str, dict[str, object]] | None:
+        values = (value for topic in (config or {}).values() for value in topic.values())
+        if not all(isinstance(value, str | int | float) for value in values):
+            raise ValueError('expected text or a number. In TOML, quote a name with a dot: "a.b"')
+        return config
+
+    @field_validator("kafka_oauth_extensions")
+    @classmethod
+    def _sasl_extensions(cls, extensions: dict[str, str] | None) -> dict[str, str] | None:
+        for name, value in (extensions or {}).items():
+            if not re.fullmatch("(?!auth$)[A-Za-z]+", name) or not re.fullmatch("[ -~]+", value):
+                raise ValueError("a name has only letters and is not `auth`, and a value is ASCII")
+        return extensions
+
     @field_validator("mqtt_url")
     @classmethod
     def _mqtt_url(cls, url: SecretStr) -> SecretStr:
         return _checked_url(url, "mqtt", "mqtts")
 
-    @field_validator("broker_admin_url", "schema_registry_url")
+    @field_validator("broker_admin_url", "schema_registry_url", "kafka_oauth_token_url")
     @classmethod
     def _http_url(cls, url: SecretStr | None) -> SecretStr | None:
         return url and _checked_url(url, "http", "https")
@@ -141,6 +174,18 @@ class Settings(BaseSettings):
             raise ValueError(
                 "SASL needs TIDEGATE_KAFKA_SASL_USERNAME and TIDEGATE_KAFKA_SASL_PASSWORD"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _oauth_is_whole(self) -> Self:
+        oauth = self.kafka_sasl_mechanism == "OAUTHBEARER"
+        if oauth and not (self.kafka_oauth_token_url and self.kafka_sasl_password):
+            raise ValueError(
+                "OAUTHBEARER needs TIDEGATE_KAFKA_OAUTH_TOKEN_URL and TIDEGATE_KAFKA_SASL_PASSWORD"
+            )
+        given = self.kafka_oauth_token_url or self.kafka_oauth_scope or self.kafka_oauth_extensions
+        if given and not oauth:
+            raise ValueError("OAuth settings need TIDEGATE_KAFKA_SASL_MECHANISM=OAUTHBEARER")
         return self
 
     @model_validator(mode="after")

@@ -1,5 +1,8 @@
 """Creates the topics. Kafka's own automatic creation would give them the wrong settings."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AdminClient,
@@ -12,56 +15,78 @@ from confluent_kafka.cimpl import NewTopic
 from tidegate.settings import Settings
 from tidegate.topics import kafka
 from tidegate.topics.clients import max_record_bytes
+from tidegate.topics.config import SIZE_LIMIT, manages_size_limit, topic_config
 
 _TIMEOUT = 5
-_SIZE_LIMIT = "max.message.bytes"
 
-
-def _config(topic: kafka.Topic, settings: Settings) -> dict[str, str]:
-    config = {
-        _SIZE_LIMIT: str(max_record_bytes(settings)),
-        "min.insync.replicas": str(max(1, settings.kafka_replication - 1)),
-        # Only closed segments are deleted or compacted.
-        "segment.ms": str(3_600_000),
-        "segment.bytes": str(256 * 2**20),
-    }
-    if topic.retention is None:
-        config["cleanup.policy"] = "compact"
-        # A worker that takes over a partition reads all that is not compacted yet.
-        config["segment.ms"] = str(60_000)
-    else:
-        config["retention.ms"] = str(int(topic.retention.total_seconds() * 1000))
-    if topic is kafka.INGRESS:
-        config["message.timestamp.type"] = "LogAppendTime"
-    return config
+_OVERRIDE = (
+    "Override or drop the setting with TIDEGATE_KAFKA_TOPIC_CONFIG, lower "
+    "TIDEGATE_MAX_PAYLOAD_BYTES if it is the size limit, or create the topics yourself and set "
+    "TIDEGATE_KAFKA_MANAGE_TOPICS=false."
+)
+_GRANT = (
+    "Give Tidegate's user Create, Describe, DescribeConfigs and AlterConfigs on its topics, or "
+    "create the topics yourself and set TIDEGATE_KAFKA_MANAGE_TOPICS=false."
+)
+REFUSALS = {
+    KafkaError.POLICY_VIOLATION: _OVERRIDE,
+    KafkaError.INVALID_CONFIG: _OVERRIDE,
+    KafkaError.INVALID_REQUEST: _OVERRIDE,
+    KafkaError.TOPIC_EXCEPTION: _OVERRIDE,
+    KafkaError.UNSUPPORTED_VERSION: _OVERRIDE,
+    KafkaError._UNSUPPORTED_FEATURE: _OVERRIDE,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: _GRANT,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: _GRANT,
+    KafkaError.INVALID_PARTITIONS: "Change TIDEGATE_KAFKA_PARTITIONS.",
+    KafkaError.INVALID_REPLICATION_FACTOR: "Change TIDEGATE_KAFKA_REPLICATION, or add brokers.",
+    KafkaError._UNKNOWN_TOPIC: "Create them: `tidegate doctor` prints the commands.",
+}
+"""The errors of this module that trying again does not cure, each with its fix."""
 
 
 def ensure_topics(admin: AdminClient, settings: Settings) -> int:
     """Create whichever topics are missing, and return the ingress topic's partition count.
 
-    Raises `KafkaException` while Kafka cannot be reached.
+    Raises `KafkaException` while Kafka cannot be reached, if it refuses, or if a topic is missing
+    that is the operator's to create.
     """
     existing = admin.list_topics(timeout=_TIMEOUT).topics
     ingress = existing.get(kafka.INGRESS.name)
     partitions = (len(ingress.partitions) if ingress else 0) or settings.kafka_partitions
-    missing = [
+    missing = [topic for topic in kafka.ALL if topic.name not in existing]
+    if missing and not settings.kafka_manage_topics:
+        names = ", ".join(topic.name for topic in missing)
+        problem = f"TIDEGATE_KAFKA_MANAGE_TOPICS is false, and these topics are missing: {names}"
+        raise KafkaException(KafkaError(KafkaError._UNKNOWN_TOPIC, problem))
+    create_topics(admin, settings, missing, partitions)
+    return partitions
+
+
+def create_topics(
+    admin: AdminClient,
+    settings: Settings,
+    topics: list[kafka.Topic],
+    partitions: int,
+    *,
+    dry_run: bool = False,
+) -> None:
+    """Create the topics, or with `dry_run` only ask whether Kafka would. One may exist already."""
+    if not topics:
+        return
+    new = [
         NewTopic(
             topic.name,
             topic.partitions or partitions,
             settings.kafka_replication,
-            config=_config(topic, settings),
+            config=topic_config(topic, settings),
         )
-        for topic in kafka.ALL
-        if topic.name not in existing
+        for topic in topics
     ]
-    created = admin.create_topics(missing, request_timeout=30) if missing else {}
-    for future in created.values():
-        try:
-            future.result()
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise
-    return partitions
+    for name, future in admin.create_topics(new, request_timeout=30, validate_only=dry_run).items():
+        with _explained(f"create the topic {name}"):
+            error = future.exception()
+            if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise error
 
 
 def raise_size_limits(admin: AdminClient, settings: Settings) -> None:
@@ -70,16 +95,28 @@ def raise_size_limits(admin: AdminClient, settings: Settings) -> None:
     A limit is never lowered: a role with the former setting may still be running.
     """
     needed = max_record_bytes(settings)
-    raised = ConfigEntry(_SIZE_LIMIT, str(needed), incremental_operation=AlterConfigOpType.SET)
-    topics = [ConfigResource("topic", topic.name) for topic in kafka.ALL]
-    changes = [
-        ConfigResource("topic", topic.name, incremental_configs=[raised])
-        for topic, config in admin.describe_configs(topics, request_timeout=_TIMEOUT).items()
-        if int(config.result()[_SIZE_LIMIT].value) < needed
-    ]
-    if changes:
-        for future in admin.incremental_alter_configs(changes, request_timeout=30).values():
-            future.result()
+    raised = ConfigEntry(SIZE_LIMIT, str(needed), incremental_operation=AlterConfigOpType.SET)
+    topics = [ConfigResource("topic", t.name) for t in kafka.ALL if manages_size_limit(t, settings)]
+    if not topics:
+        return
+    for topic, config in admin.describe_configs(topics, request_timeout=_TIMEOUT).items():
+        with _explained(f"read the settings of the topic {topic.name}"):
+            limit = config.result().get(SIZE_LIMIT)
+        if limit and int(limit.value) < needed:
+            change = ConfigResource("topic", topic.name, incremental_configs=[raised])
+            with _explained(f"raise {SIZE_LIMIT} of the topic {topic.name} to {needed}"):
+                admin.incremental_alter_configs([change], request_timeout=30)[change].result()
+
+
+@contextmanager
+def _explained(action: str) -> Iterator[None]:
+    """Add what was being done to an error, since Kafka's own message seldom names the topic."""
+    try:
+        yield
+    except KafkaException as error:
+        cause: KafkaError = error.args[0]
+        message = f"Kafka did not {action}: {cause.str().rstrip('.')}"
+        raise KafkaException(KafkaError(cause.code(), message)) from None
 
 
 def topic_id(admin: AdminClient, topic: kafka.Topic) -> str | None:

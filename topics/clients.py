@@ -28,9 +28,14 @@ def client_config(settings: Settings) -> dict[str, Any]:
         "security.protocol": settings.kafka_security_protocol,
         "reconnect.backoff.max.ms": 1000,
         "enable.metrics.push": False,
+        # A lost topic would come back with the broker's defaults, such as one partition.
+        "allow.auto.create.topics": False,
         "logger": logging.getLogger("kafka"),
     }
-    if settings.kafka_security_protocol.startswith("SASL") and settings.kafka_sasl_password:
+    if settings.kafka_oauth_token_url:
+        config["sasl.mechanism"] = settings.kafka_sasl_mechanism
+        config["oauth_cb"] = lambda _: _oauth_credentials(settings)
+    elif settings.kafka_security_protocol.startswith("SASL") and settings.kafka_sasl_password:
         config["sasl.mechanism"] = settings.kafka_sasl_mechanism
         config["sasl.username"] = settings.kafka_sasl_username
         config["sasl.password"] = settings.kafka_sasl_password.get_secret_value()
@@ -40,6 +45,14 @@ def client_config(settings: Settings) -> dict[str, Any]:
         "ssl.key.location": settings.kafka_key_file,
     }
     return config | {name: str(path) for name, path in files.items() if path}
+
+
+def _oauth_credentials(settings: Settings) -> tuple[str, float, str | None, dict[str, str]]:
+    """Return a token as librdkafka wants it: with its expiry, principal and SASL extensions."""
+    from tidegate.topics.oauth import current_token  # Few workers need httpx.
+
+    token, extensions = current_token(settings), settings.kafka_oauth_extensions or {}
+    return token.value, token.expires_at, settings.kafka_sasl_username, extensions
 
 
 def producer_config(settings: Settings) -> dict[str, Any]:
@@ -56,6 +69,8 @@ def producer_config(settings: Settings) -> dict[str, Any]:
 @contextmanager
 def admin_client(settings: Settings) -> Iterator[AdminClient]:
     """Give a new admin client. A request that fails raises `Unavailable`, with the real cause."""
+    if settings.kafka_oauth_token_url:
+        _oauth_credentials(settings)  # Inside the client, a failure would lose its cause.
     # A failed request says only that it timed out; the cause comes through this callback.
     causes: list[KafkaError] = []
     try:

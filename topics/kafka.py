@@ -18,6 +18,8 @@ __all__ = [
 
 WORKER_GROUP = "tidegate"
 BACKLOG_TABLE = "backlog"
+SESSION_TIMEOUT_SECONDS = 6
+"""A dead worker's partitions move once its session has run out."""
 
 
 @dataclass(frozen=True)

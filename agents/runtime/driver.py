@@ -13,9 +13,12 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import aiokafka.client
 import faust
+from aiokafka.protocol.metadata import MetadataRequest
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, Message
 
@@ -28,6 +31,9 @@ from tidegate.topics.kafka import INGRESS
 _HANDOVER_SECONDS = 1
 # Other requests queue behind a waiting fetch. Faust's 1,500 ms makes a rebalance crawl.
 _FETCH_WAIT_MS = 250
+
+# aiokafka has no option for this, and a lost topic would come back with the broker's defaults.
+aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 @dataclass

@@ -48,12 +48,21 @@ def connector(config: Config = None) -> None:
     with _role("connector", config) as settings:
         from tidegate.connectors.run import run_connector
         from tidegate.monitor import Monitor
-        from tidegate.startup import guard_postgres, wait_for_kafka, wait_for_schema, warn_of_broker
+        from tidegate.startup import (
+            guard_postgres,
+            guard_topics,
+            wait_for_kafka,
+            wait_for_schema,
+            warn_of_broker,
+            watch_topics,
+        )
 
         monitor = Monitor(settings)
         wait_for_schema(settings)
         guard_postgres(settings)
         wait_for_kafka(settings)
+        guard_topics(settings)
+        watch_topics(settings)
         warn_of_broker(settings)
         run_connector(settings, monitor)
 
@@ -64,12 +73,19 @@ def worker(config: Config = None) -> None:
     with _role("worker", config) as settings:
         from tidegate.agents.worker import run_worker
         from tidegate.monitor import Monitor
-        from tidegate.startup import guard_postgres, wait_for_kafka, wait_for_schema
+        from tidegate.startup import (
+            guard_postgres,
+            guard_worker_topics,
+            wait_for_kafka,
+            wait_for_schema,
+        )
 
         monitor = Monitor(settings)
         wait_for_schema(settings)
         guard_postgres(settings)
-        run_worker(settings, monitor, partitions=wait_for_kafka(settings))
+        partitions = wait_for_kafka(settings)
+        guard_worker_topics(settings)
+        run_worker(settings, monitor, partitions=partitions)
 
 
 @run.command()
@@ -86,13 +102,15 @@ def api(config: Config = None) -> None:
 
 def migrate(config: Config = None) -> None:
     """Bring the Postgres schema and the Kafka topics up to date. Safe to repeat."""
-    from tidegate.startup import wait_for_kafka, wait_for_postgres
+    from tidegate.startup import guard_postgres, guard_topics, wait_for_kafka, wait_for_postgres
     from tidegate.store.migrate import migrate as apply_migrations
 
     with _role("migrate", config) as settings:
         with wait_for_postgres(settings) as connection:
+            guard_postgres(settings)
             applied = apply_migrations(connection)
         wait_for_kafka(settings)
+        guard_topics(settings)
         typer.echo(f"Applied {len(applied)} migrations. The database and topics are up to date.")
 
 
