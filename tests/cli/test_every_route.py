@@ -3,6 +3,8 @@
 import json
 import re
 import secrets
+import sqlite3
+from contextlib import closing
 
 import httpx
 import pytest
@@ -51,13 +53,16 @@ def names_of(group):
             yield name
 
 
-def test_every_route_has_a_command_that_works(cli, source, chained, name, requests, commands):
+def test_every_route_has_a_command_that_works(
+    cli, source, chained, name, requests, commands, tmp_path
+):
     manage_a_source(cli)
     manage_tokens(cli, source)
     decide_a_review(cli, source, chained)
     act_on_a_lineage(cli, source, chained, f"{name}/t")
     handle_dead_letters(cli, source, chained)
     read_the_history(cli, source, name)
+    open_a_review_and_erase_a_column(cli, source, tmp_path / "sample.db")
 
     paths = httpx.get(f"{source.endpoints.api_url}/openapi.json", trust_env=False).json()["paths"]
     routes = [
@@ -188,3 +193,15 @@ def read_the_history(cli, source, name):
     assert cli.json("events schema ingestion_paused")["type"] == "record"
     assert " lineage.delete " in cli.out("audit --source", source.name)
     assert "Rejected as invalid_json: 1" in cli.out("sources metrics --from=10m", source.name)
+
+
+def open_a_review_and_erase_a_column(cli, source, sample):
+    with closing(sqlite3.connect(sample)) as db:
+        db.executescript("CREATE TABLE people (phone TEXT); INSERT INTO people VALUES ('555')")
+    (review,) = cli.json("reviews open", source.name, sample)
+    assert review["sample_rows"] == [{"phone": "555"}]
+    cli.run("columns erase", source.name, "people", "phone", status=2)
+    assert "Erased phone of people" in cli.out(
+        "columns erase --yes", source.name, "people", "phone"
+    )
+    assert cli.json("reviews show", review["id"])["sample_rows"] == [{}]

@@ -96,7 +96,7 @@ def test_versions_sync_side_by_side_and_through_a_rollback(source, device):
     assert [(r["v"], r["extra"]) for r in source.mirror("t")][1] == ("rolled back", None)
 
 
-def test_a_retyped_column_gets_a_column_of_its_own(source, device):
+def test_a_text_column_takes_numbers_and_is_not_narrowed(source, device):
     start_syncing(source, device)
     send_as(device, {"id": "INTEGER", "v": "REAL"}, {"id": 1, "v": 0.5})
     review = source.review("t")

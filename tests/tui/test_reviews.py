@@ -2,7 +2,10 @@
 
 import pytest
 
+from tests.pipeline.conftest import db
 from tests.pipeline.helpers import rows, start_syncing
+
+__all__ = ["db"]
 
 pytestmark = pytest.mark.anyio
 
@@ -53,3 +56,27 @@ async def test_a_decision_made_meanwhile_is_not_overruled(source, device, tui):
     await tui.press("enter")
     await tui.see("ago: not yet", "version")
     assert source.call("GET", path)["status"] == "rejected"
+
+
+async def test_a_rename_is_followed_and_a_mapping_is_edited(source, device, db, tui):
+    start_syncing(source, device, first=[{"id": 0, "temp_c": 1.5, "n": 1, "pin": "1"}])
+    db.execute("CREATE VIEW alerts AS SELECT temp_c FROM t")
+    device.table("t").columns = {"id": "INTEGER", "celsius": "REAL", "n": "INTEGER", "pin": "TEXT"}
+    device.send("t", [{"id": 1, "celsius": 2.5, "n": 2, "pin": "2"}])
+    await open_review(tui)
+    await tui.see("celsius looks like temp_c, renamed", "'temp_c' goes NULL", ".alerts")
+    await tui.press("f")
+    await tui.see("edited", "as temp_c", "a Approve", without=["goes NULL"])
+
+    await tui.press("e")
+    await tui.see("Edit the mapping", "celsius temp_c double precision")
+    await tui.press("down", "down", "t", "t", "n", *"count", "enter", "down", "i")
+    await tui.see("n count numeric", "pin (ignored)")
+    await tui.press("enter")
+    await tui.see("numeric as count", "pin TEXT ignored", "a Approve")
+    await tui.press("a")
+    await tui.see("Approve it as edited?")
+    await tui.press("enter")
+    await tui.see("Approved by on-call#", without=["edited"])
+    source.lineage("t", status="active", staged_rows=0)
+    assert [(r["temp_c"], r["count"], r["pin"]) for r in source.mirror("t")][1] == (2.5, 2, None)

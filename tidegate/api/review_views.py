@@ -10,6 +10,7 @@ from tidegate.errors import Invalid
 from tidegate.mapping.model import Choices, ColumnType
 from tidegate.mapping.schema import Classification, diff
 from tidegate.mirror.ddl import plan_approval
+from tidegate.mirror.impact import Effect
 from tidegate.pipeline.approval import sample_rows
 from tidegate.schemas.batch import Kind
 from tidegate.store import reviews
@@ -80,6 +81,27 @@ class ReviewView(BaseModel):
     reason: str | None
 
 
+class ApprovedReview(ReviewView):
+    warnings: list[str] = Field(description="What the approval has done to queries")
+
+
+class RenameView(BaseModel):
+    """The device's `column` was probably `was`. To follow that, name it `mirror_column`."""
+
+    column: str
+    was: str
+    mirror_column: str
+
+
+class TouchedView(BaseModel):
+    """A view or an index, what the approval does to it, and through which of the columns."""
+
+    name: str
+    kind: str
+    effect: Effect
+    columns: list[str]
+
+
 class ReviewDetail(ReviewView):
     """A review, with what approving it would do."""
 
@@ -89,6 +111,11 @@ class ReviewDetail(ReviewView):
     proposal: MappingView | None = Field(description="Null if choices are needed: see `notes`")
     ddl: list[str]
     notes: list[str]
+    likely_renames: list[RenameView] = []
+    views: list[TouchedView] = []
+    indexes: list[TouchedView] = []
+    warnings: list[str] = Field(default=[], description="What the approval would do to queries")
+    obstacles: list[str] = Field(default=[], description="Why the approval would be refused")
 
 
 def view_review(connection: Connection, review: Review) -> ReviewView:
@@ -110,7 +137,9 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
     samples, base = sample_rows(connection, review), reviews.compared_with(connection, review)
     try:
         plan = plan_approval(connection, review, choices or Choices(), samples)
-        planned = {"proposal": plan.mapping, "ddl": plan.ddl, "notes": plan.notes}
+        ddl = [*plan.ddl, *(view.refresh for view in plan.refreshed)]
+        planned = {"proposal": plan.mapping, "ddl": ddl, "notes": plan.notes}
+        planned |= {"likely_renames": plan.renames, **vars(plan.impact)}
     except Invalid as error:
         if choices:
             raise

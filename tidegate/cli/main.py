@@ -8,6 +8,7 @@ import typer
 
 from tidegate import __version__
 from tidegate.cli.commands import (
+    columns,
     controls,
     dead_letters,
     demo,
@@ -47,7 +48,7 @@ for look in (status.status, why.why, verify.verify, tui.tui, tokens.audit):
 app.add_typer(events.app, name="events", rich_help_panel=_LOOK, no_args_is_help=True)
 
 lineages.app.add_typer(lineage_actions.app)
-for noun in (sources, policy, devices, lineages, reviews, controls, dead_letters, tokens):
+for noun in (sources, policy, devices, lineages, reviews, columns, controls, dead_letters, tokens):
     name = noun.__name__.rpartition(".")[2].replace("_", "-")
     app.add_typer(noun.app, name=name, rich_help_panel=_MANAGE, no_args_is_help=True)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from .check import Findings, check
-from .config import PASSWORD_VARIABLE, SETTINGS, AgentSettings
+from .config import PASSWORD_VARIABLE, SETTINGS, AgentSettings, column_exclusion
 from .errors import DeviceError
 from .run import run
 from .schema_discovery import uninstall
@@ -108,15 +108,7 @@ class _Formatter(logging.Formatter):
 def _settings(options: argparse.Namespace) -> AgentSettings:
     flags = {name: v for name, v in vars(options).items() if name in SETTINGS and v is not None}
     rules = [TableRule(name, keep_history=True) for name in getattr(options, "keep_history", [])]
-    for path in getattr(options, "exclude_column", []):
-        # Either name may hold a dot, so it has to be plain which one is meant.
-        table, _, column = path.partition(".")
-        if not table or not column or "." in column:
-            raise DeviceError(
-                f"--exclude-column takes TABLE.COLUMN, not {path!r};"
-                " use the config file for names with a dot"
-            )
-        rules.append(TableRule(table, exclude_columns=[column]))
+    rules += map(column_exclusion, getattr(options, "exclude_column", []))
     return AgentSettings(options.config, flags, rules)
 
 

@@ -150,6 +150,18 @@ class AgentSettings:
         return str(self._values[name])
 
 
+def column_exclusion(path: str) -> TableRule:
+    """Return the rule that `--exclude-column TABLE.COLUMN` stands for."""
+    # Either name may hold a dot, so it has to be plain which one is meant.
+    table, _, column = path.partition(".")
+    if not table or not column or "." in column:
+        raise DeviceError(
+            f"--exclude-column takes TABLE.COLUMN, not {path!r};"
+            " use the config file for names with a dot"
+        )
+    return TableRule(table, exclude_columns=[column])
+
+
 def _read(file: Path) -> dict[str, Any]:
     try:
         import tomllib  # The bundle brings it along, for Python before 3.11.

@@ -1,6 +1,6 @@
 """The circuit breaker: what each outcome of a mirror write means for its lineage."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from tidegate.errors import Conflict
@@ -10,6 +10,9 @@ from tidegate.lineage.policy import Policy
 from tidegate.schemas.events import SegmentFailed, SegmentMaterialized
 
 RETRY_AFTER = timedelta(seconds=1)
+# A batch of this size may have been cut from a larger transaction.
+_CUT_ROWS, _CUT_BYTES = 256, 65_536
+_WAIT_FOR_NEXT_BATCH, _WAIT_FOR_TRANSACTION = timedelta(seconds=30), timedelta(minutes=3)
 
 
 class Span(NamedTuple):
@@ -40,6 +43,21 @@ def write_delayed(lineage: Lineage, reason: str, out: Decisions) -> None:
     """Put off the next write after a transient error, which never counts toward the breaker."""
     lineage.mirror_wait_reason = reason
     lineage.replay_at = out.now + RETRY_AFTER
+
+
+def may_be_mid_transaction(
+    lineage: Lineage, last_rows: int, last_bytes: int, stuck_since: datetime, now: datetime
+) -> bool:
+    """Return whether the rest of a device's transaction may be on its way after this last batch.
+
+    Batches do not mark where a transaction ends. A duplicate that the rest might resolve must not
+    trip the breaker, since that would pause the device before it has sent the rest.
+    """
+    return (
+        (last_rows >= _CUT_ROWS or last_bytes >= _CUT_BYTES)
+        and now - (lineage.last_batch_at or stuck_since) < _WAIT_FOR_NEXT_BATCH
+        and now - stuck_since < _WAIT_FOR_TRANSACTION
+    )
 
 
 def write_failed(lineage: Lineage, span: Span, error: str, policy: Policy, out: Decisions) -> None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from tidegate.errors import Conflict
 from tidegate.mapping.exact import all_fit_as_json, exact_json, from_column, to_column
-from tidegate.mapping.model import Mapping
+from tidegate.mapping.model import MappedColumn, Mapping
 from tidegate.schemas.uniform import UniformRows
 from tidegate.schemas.uplink import Row
 from tidegate.schemas.values import Value
@@ -53,8 +53,24 @@ def from_cells(
 ) -> dict[str, Value]:
     """Rebuild a row as the device sent it, less ignored columns. `texts` is by mirror column."""
     row = {each.source: from_column(texts.get(each.name), each) for each in mapping.columns}
+    return row | _kept_values(exact) if exact else row
+
+
+def convert_cell(
+    text: str | None, exact: str | None, old: MappedColumn, new: MappedColumn
+) -> tuple[str | None, str | None]:
+    """Return a cell's text and its row's `_exact`, for after the column has changed its type."""
+    kept = _kept_values(exact) if exact else {}
+    value = kept.pop(old.source) if old.source in kept else from_column(text, old)
+    text, fits = to_column(value, new)
+    if not fits:
+        kept[new.source] = value
+    return text, exact_json(kept) if kept else None
+
+
+def _kept_values(exact: str) -> dict[str, Value]:
     try:
-        return row | _decode_exact(exact) if exact else row
+        return _decode_exact(exact)
     except msgspec.DecodeError as error:
         detail = f"a row's _exact was edited and cannot be read ({error}): ask for a snapshot"
         raise Conflict(detail) from None

@@ -8,6 +8,7 @@ import math
 import re
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -35,6 +36,8 @@ def to_column(value: Value, column: MappedColumn) -> tuple[str | None, bool]:
         case ColumnType.BIGINT | ColumnType.DOUBLE | ColumnType.NUMERIC:
             return _to_number(value, column)
         case ColumnType.TEXT:
+            if column.numbers_as_text and not isinstance(value, Tagged):
+                return str(value), type(_spelt_number(str(value))) is type(value)
             return _to_text(value), isinstance(value, str)
         case ColumnType.BYTEA:
             if isinstance(value, Tagged) and value.blob is not UNSET:
@@ -69,7 +72,8 @@ def all_fit_as_json(values: Sequence[Value], column: MappedColumn) -> bool:
     if types == {str}:
         if column.type in _TIMES:
             return (column.spelling or Spelling()).fits(present)
-        return column.type is ColumnType.TEXT and "\0" not in "".join(present)
+        plain = column.type is ColumnType.TEXT and not column.numbers_as_text
+        return plain and "\0" not in "".join(present)
     if not types <= {int, float}:
         return False
     if column.type is ColumnType.DOUBLE and int not in types:
@@ -84,7 +88,7 @@ def all_fit_as_json(values: Sequence[Value], column: MappedColumn) -> bool:
             ints_fit = column.type is ColumnType.NUMERIC or _ints_are_floats(column)
             return ints_fit and low > -_PLAIN_FLOATS and high < _PLAIN_FLOATS
         case _:
-            return False
+            return column.numbers_as_text and float not in types
 
 
 def from_column(text: str | None, column: MappedColumn) -> Value:
@@ -105,7 +109,7 @@ def from_column(text: str | None, column: MappedColumn) -> Value:
             # Someone may have stored a finer time than the spelling shows.
             return spelt if parse_time(spelt) == time else text
         case _:
-            return text
+            return _spelt_number(text) if column.numbers_as_text else text
 
 
 def exact_json(values: dict[str, Value]) -> str:
@@ -118,6 +122,15 @@ def _for_jsonb(value: Value) -> Value | msgspec.Raw:
         digits = format(Decimal(repr(value)), "f")
         return msgspec.Raw(digits if "." in digits else f"{digits}.0")
     return canonical(value)
+
+
+def _spelt_number(text: str) -> int | float | str:
+    """Return the number that Python writes as exactly this text, or else the text."""
+    for kind in (int, float):
+        with suppress(ValueError, OverflowError):
+            if str(number := kind(text)) == text and abs(number) < math.inf:
+                return number
+    return text
 
 
 def _ints_are_floats(column: MappedColumn) -> bool:

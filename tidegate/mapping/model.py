@@ -40,6 +40,8 @@ class MappedColumn(Struct, frozen=True):
     affinity: str = ""
     spelling: Spelling | None = None
     """How the device writes times, so that they can be given back letter for letter."""
+    numbers_as_text: bool = False
+    """Whether a text such as `12` stands for a number, in a column that was widened to text."""
 
 
 class Mapping(Struct, frozen=True):
@@ -63,6 +65,8 @@ class Choices(Struct, frozen=True):
 
     table: str | None = None
     columns: dict[str, ColumnChoice] = {}
+    allow_stale_views: bool = False
+    """Whether to go ahead if a view reads a column or table that is no longer written."""
 
 
 def free_name(wanted: str, taken: Container[str], reserved: Container[str] = ()) -> str:

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from tidegate.errors import Invalid
 from tidegate.mapping.model import (
@@ -19,6 +20,7 @@ from tidegate.mapping.model import (
 )
 from tidegate.mapping.schema import TableSchema, retypes
 from tidegate.mapping.times import DATE_ONLY, Spelling, usual_spelling
+from tidegate.mapping.widening import NUMBERS, widened
 from tidegate.schemas.uplink import Column
 from tidegate.schemas.values import Tagged, Value
 
@@ -47,13 +49,15 @@ def propose(
     """Map `schema` into `table`. Raises `Invalid` for choices that cannot be followed.
 
     `precedents` are the approved mappings of the same source table, the nearest first. A column
-    goes where they put it, so that old and new versions of an application share the mirror.
+    goes where they put it, so that old and new versions of an application share the mirror. If
+    its affinity has changed, that mirror column gets a type that holds both versions' values.
     `existing` are the table's columns, of which some may be a user's own, or hold stale values.
     """
     if unknown := choices.columns.keys() - schema.names:
         raise Invalid(f"the schema has no column {min(unknown)!r}")
     here = [mapping for mapping in precedents if mapping.table == table]
-    present = {column.name for mapping in here for column in mapping.columns}
+    held = {column.name: column for mapping in reversed(here) for column in mapping.columns}
+    present = set(held)
     chosen = {choice.name for choice in choices.columns.values() if choice.name}
     taken, names = {*RESERVED_COLUMNS, *present, *chosen, *existing}, schema.names
     known = _earlier_decisions([*here, *precedents])
@@ -68,16 +72,23 @@ def propose(
         if choice.ignore or was_ignored:
             ignored.append(column.name)
             continue
-        if earlier and retypes(Column(column.name, earlier.affinity), column):
-            earlier = None
         values: list[Value] = [v for row in samples if (v := row.get(column.name)) is not None]
-        declared = schema.declared_types.get(column.name, "")
-        kind = choice.type or (earlier.type if earlier else _type_for(column, declared, values))
-        if choice.name is not None:
-            name = check_name(choice.name)
-        elif earlier and earlier.name not in chosen and earlier.name not in used:
+        name = None if choice.name is None else check_name(choice.name)
+        if name is None and earlier and earlier.name not in chosen and earlier.name not in used:
             name = earlier.name
-        else:
+        shared = held.get(name or "")
+        if shared and shared.source != column.name and shared.source in names:
+            shared = None  # That column is still sent, so this one does not continue it.
+        alone = _mapped_alone(column, schema, values, [earlier, shared])
+        kind = choice.type or alone.type
+        # Naming the text column that it has anyway asks for its own type there, which is refused.
+        insists = choice.name and shared and shared is earlier and shared.type is ColumnType.TEXT
+        if shared and not (choice.type or insists):
+            if wider := widened(shared, alone.type, values):
+                kind = wider
+            elif choice.name is None:
+                name = shared = None
+        if name is None:
             name = free_name(column.name, taken, names)
             if name != column.name:
                 notes.append(f"{column.name!r} is too long or taken, so it becomes {name!r}")
@@ -90,9 +101,14 @@ def propose(
         present.add(name)
         taken.add(name)
         used.add(name)
-        spelling = earlier.spelling if earlier and earlier.type is kind else _spelling(kind, values)
-        affinity = column.decl_type_affinity.upper()
-        columns.append(MappedColumn(column.name, name, kind, affinity, spelling))
+        mapped = alone
+        if kind is not alone.type:
+            spelling = _spelling(kind, values)
+            if shared and shared.type is kind and not values:
+                spelling = shared.spelling
+            as_text = bool(shared) and kind is ColumnType.TEXT and alone.type in NUMBERS
+            mapped = replace(alone, type=kind, spelling=spelling, numbers_as_text=as_text)
+        columns.append(replace(mapped, name=name))
     if no_room:
         notes.append(
             f"{len(no_room)} columns, from {no_room[0]!r} on, are ignored: "
@@ -100,6 +116,20 @@ def propose(
         )
     _check_distinct(columns)
     return Proposal(Mapping(table, tuple(columns), (*ignored, *no_room)), notes)
+
+
+def _mapped_alone(
+    column: Column, schema: TableSchema, values: list[Value], models: Iterable[MappedColumn | None]
+) -> MappedColumn:
+    """Map a column like the first model that has its affinity, or else by its values."""
+    affinity = column.decl_type_affinity.upper()
+    declared = schema.declared_types.get(column.name, "")
+    says_nothing = affinity == "BLOB" and not (declared or values)
+    for model in models:
+        if model and (says_nothing or not retypes(Column(column.name, model.affinity), column)):
+            return replace(model, source=column.name, affinity=affinity)
+    kind = _type_for(column, declared, values)
+    return MappedColumn(column.name, column.name, kind, affinity, _spelling(kind, values))
 
 
 def _earlier_decisions(precedents: Sequence[Mapping]) -> dict[str, MappedColumn | None]:

@@ -44,8 +44,12 @@ class Diff(Struct):
 
 def fingerprint(batch: Batch, columns: Columns) -> str:
     """Return a schema's identity within a source. One hash with other columns is another schema."""
-    parts = (batch.source_table, batch.kind, batch.schema_hash, columns.digest)
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+    return _digest(batch.source_table, batch.kind, batch.schema_hash, columns.digest)
+
+
+def schema_fingerprint(table: str, schema: TableSchema) -> str:
+    """Return the fingerprint that a batch with this schema will have."""
+    return _digest(table, schema.kind, schema.schema_hash, Columns.of(list(schema.columns)).digest)
 
 
 def infer_columns(batch: Batch, known: Iterable[Column] = ()) -> Columns:
@@ -101,6 +105,10 @@ def retypes(was: Column, now: Column) -> bool:
     """
     before, after = was.decl_type_affinity.upper(), now.decl_type_affinity.upper()
     return bool(before and after) and before != after
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
 def _key(schema: TableSchema) -> set[str]:

@@ -5,19 +5,19 @@ damaged by hand. No plan drops a column or its data.
 """
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tidegate.errors import Invalid
-from tidegate.mapping.model import (
-    SPARE_GENERATION_COLUMN,
-    Choices,
-    MappedColumn,
-    Mapping,
-    check_name,
-    free_name,
-)
+from tidegate.mapping.model import SPARE_GENERATION_COLUMN, Choices, Mapping, check_name, free_name
 from tidegate.mapping.proposal import propose
+from tidegate.mirror import impact
+from tidegate.mirror.alteration import Alteration, column_definition
+from tidegate.mirror.conversion import Conversion
+from tidegate.mirror.dependents import definition_of, indexes_of, views_of
+from tidegate.mirror.history import history_column, history_table, history_tables
+from tidegate.mirror.impact import Dependents, Effect
+from tidegate.mirror.plan import Plan
 from tidegate.mirror.tables import column_types, quoted
 from tidegate.schemas.values import Value
 from tidegate.store import reviews
@@ -26,21 +26,6 @@ from tidegate.store.queries import load_queries
 from tidegate.store.reviews import Review
 
 _SQL = load_queries("ddl", __package__)
-
-
-@dataclass
-class Plan:
-    mapping: Mapping
-    notes: list[str]
-    ddl: list[str] = field(default_factory=list)
-    renamed: dict[str, str] = field(default_factory=dict)
-    """Columns of the mirror table, from the old name to the new."""
-    moves_values: bool = False
-    """Whether an amendment has to write the schema's mirrored rows again."""
-    needs_snapshot: bool = False
-    """Whether it asks for values that only the schema's devices have."""
-    repairs: bool = False
-    """Whether it makes again what was dropped by hand, and with it the values of any schema."""
 
 
 def plan_approval(
@@ -55,14 +40,18 @@ def plan_approval(
     present = column_types(connection, review.source, table)
     proposal = propose(review.schema, samples, table, precedents, choices, present)
     plan = Plan(proposal.mapping, proposal.notes)
+    plan.renames = impact.offered_renames(connection, review)
     lost = _written(approved, table) - present.keys()
     plan.repairs = bool(lost & {each.name for each in plan.mapping.columns} if present else lost)
     if present:
-        _alter(plan, review, present, _written(others, table))
+        Alteration(plan, review, approved, choices, present).decide()
+        _alter(connection, plan, review.source)
     else:
         _create(connection, plan, review)
     if review.mapping:
         _follow_up(connection, plan, review.source, review.mapping)
+    if precedents:
+        _check_what_is_left(connection, plan, review, precedents[0], choices)
     if plan.needs_snapshot or plan.repairs:
         plan.notes.append("devices are asked for a snapshot, to fill in what the mirror lacks")
     return plan
@@ -104,7 +93,7 @@ def _create(connection: Connection, plan: Plan, review: Review) -> None:
     lines = [
         '_device text COLLATE "C" NOT NULL',
         *(["_ts timestamptz NOT NULL", "_row_id text"] if telemetry else []),
-        *map(_definition, plan.mapping.columns),
+        *map(column_definition, plan.mapping.columns),
         "_exact jsonb",
         *([] if telemetry else [f"{generation} integer NOT NULL DEFAULT 1"]),
         '_key text COLLATE "C" NOT NULL',
@@ -118,34 +107,67 @@ def _create(connection: Connection, plan: Plan, review: Review) -> None:
         plan.ddl.append(f"CREATE INDEX {index}_time ON {table} (_device, _ts)")
 
 
-def _alter(plan: Plan, review: Review, present: dict[str, str], shared: set[str]) -> None:
-    alter = f"ALTER TABLE {quoted(review.source, plan.mapping.table)}"
-    old = review.mapping if review.mapping and review.mapping.table == plan.mapping.table else None
-    before = {column.source: column for column in old.columns} if old else {}
-    wanted = {column.name for column in plan.mapping.columns}
+def _alter(connection: Connection, plan: Plan, source: str) -> None:
+    """Write the DDL for the decided changes.
 
-    def rename(name: str, new_name: str) -> None:
-        plan.ddl.append(f"{alter} RENAME COLUMN {quoted(name)} TO {quoted(new_name)}")
-        plan.renamed[name], present[new_name] = new_name, present.pop(name)
+    Postgres retypes no column that a view reads, so those views are dropped and made again. That
+    comes before any rename, since their definitions have the old names.
+    """
+    table = quoted(source, plan.mapping.table)
+    dependents = _dependents(connection, source, plan.mapping.table)
+    rebuilt = dependents.views_reading([each.name for each in plan.conversions])
+    for view in reversed(rebuilt):
+        plan.add_for_view(view, [view.drop])
+    for conversion in plan.conversions:
+        plan.ddl += conversion.statements(table)
+    if history := history_table(connection, source, plan.mapping.table):
+        for conversion in _in_history(connection, source, history, plan.conversions):
+            plan.ddl += conversion.statements(quoted(source, history))
+            plan.history_conversions.append((history, conversion))
+    for view in rebuilt:
+        plan.add_for_view(view, definition_of(connection, view))
+    plan.refreshed = [view for view in rebuilt if view.materialized and view.populated]
+    for name, new_name in plan.renamed.items():
+        plan.ddl.append(f"ALTER TABLE {table} RENAME COLUMN {quoted(name)} TO {quoted(new_name)}")
+    plan.ddl += [f"ALTER TABLE {table} ADD COLUMN {column_definition(each)}" for each in plan.added]
+    impact.warn_of_conversions(plan.impact, plan.conversions, dependents)
+    plan.impact.add(dependents.using(plan.renamed), Effect.FOLLOWS_RENAME, plan.renamed)
 
-    for column in plan.mapping.columns:
-        was = before.get(column.source)
-        own = was.name if was and was.name in present and was.name not in shared else None
-        if present.get(column.name) == column.type:
-            continue
-        if column.name in present:
-            if own != column.name:
-                raise Invalid(
-                    f"the mirror's column {column.name!r} is {present[column.name]} and in other "
-                    f"use: to make {column.source!r} {column.type}, give it another name too"
-                )
-            retired = free_name(f"{own}_was_{present[own].split()[0]}", present.keys() | wanted)
-            plan.notes.append(f"the values that {own!r} holds now stay in {retired!r}")
-            rename(own, retired)
-        elif own and present[own] == column.type and own not in wanted:
-            rename(own, column.name)
-            continue
-        plan.ddl.append(f"{alter} ADD COLUMN {_definition(column)}")
+
+def _check_what_is_left(
+    connection: Connection, plan: Plan, review: Review, old: Mapping, choices: Choices
+) -> None:
+    """Find what devices wrote until now, and do not write with this mapping."""
+    dependents = _dependents(connection, review.source, old.table)
+    left = None
+    if old.table == plan.mapping.table:
+        written, sent = {column.name for column in plan.mapping.columns}, review.schema.names
+        names = [column.name for column in old.columns if column.source in sent]
+        left = [name for name in names if plan.renamed.get(name, name) not in written]
+    impact.warn_of_stale(plan.impact, old, left, dependents, choices.allow_stale_views)
+    if left is not None and not review.mapping:
+        earlier = [each.mapping for each in impact.predecessors(connection, review) if each.mapping]
+        dropped = impact.dropped_columns(earlier, review.schema, plan.mapping)
+        impact.warn_of_dropped(plan.impact, dropped, plan.renames, dependents)
+
+
+def _in_history(
+    connection: Connection, source: str, history: str, conversions: Sequence[Conversion]
+) -> Iterator[Conversion]:
+    """Yield the same changes of type for the columns that the history table has."""
+    present = column_types(connection, source, history)
+    for each in conversions:
+        if present.get(name := history_column(each.name)) == each.old_type:
+            yield replace(
+                each, name=name, retired=each.retired and free_name(each.retired, present)
+            )
+
+
+def _dependents(connection: Connection, source: str, table: str) -> Dependents:
+    """Find the views and indexes of a mirror table and of its history table."""
+    tables = [table, *history_tables(connection, source, [table])]
+    indexes = [index for each in tables for index in indexes_of(connection, source, each)]
+    return Dependents(views_of(connection, source, *tables), indexes)
 
 
 def _follow_up(connection: Connection, plan: Plan, source: str, old: Mapping) -> None:
@@ -156,9 +178,5 @@ def _follow_up(connection: Connection, plan: Plan, source: str, old: Mapping) ->
     for column in plan.mapping.columns:
         if (was := held.get(column.source)) is None:
             plan.needs_snapshot = True
-        elif plan.renamed.get(was.name, was.name) != column.name or was.type != column.type:
+        elif plan.renamed.get(was.name, was.name) != column.name:
             plan.moves_values = True
-
-
-def _definition(column: MappedColumn) -> str:
-    return f"{quoted(column.name)} {column.type}"

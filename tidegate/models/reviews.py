@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec import field
+
 from tidegate.models.base import Json, Model
 
 
@@ -55,6 +57,38 @@ class Review(Model):
     reason: str | None
 
 
+class ApprovedReview(Review):
+    warnings: list[str] = field(default_factory=list)
+
+
+class LikelyRename(Model):
+    """The device's `column` was probably `was`, whose values are in `mirror_column`."""
+
+    column: str
+    was: str
+    mirror_column: str
+
+
+class Touched(Model):
+    """A view or an index, and what an approval does to it."""
+
+    name: str
+    kind: str
+    effect: str
+    columns: list[str]
+
+    @property
+    def outcome(self) -> str:
+        """The effect in words."""
+        columns = ", ".join(self.columns) or "the table"
+        return {
+            "rebuilt": f"made again for the new type of {columns}",
+            "follows_rename": f"follows the rename of {columns}",
+            "reads_null": f"gets NULL for {columns}",
+            "stale": f"stays on {columns}, which this schema no longer writes",
+        }.get(self.effect, self.effect)
+
+
 class FullReview(Review):
     """A review with what its reviewer needs: the changes, samples, and what approving would do."""
 
@@ -64,6 +98,35 @@ class FullReview(Review):
     proposal: TableMapping | None
     ddl: list[str]
     notes: list[str]
+    likely_renames: list[LikelyRename] = field(default_factory=list)
+    views: list[Touched] = field(default_factory=list)
+    indexes: list[Touched] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)
+
+    @property
+    def open_renames(self) -> list[LikelyRename]:
+        """The likely renames that the proposal does not follow."""
+        written = {column.name for column in self.proposal.columns} if self.proposal else set()
+        return [each for each in self.likely_renames if each.mirror_column not in written]
+
+
+class ErasedTable(Model):
+    table: str
+    columns: list[str]
+    rows: int
+
+
+class Erasure(Model):
+    source: str
+    source_table: str
+    dry_run: bool
+    device_columns: list[str]
+    tables: list[ErasedTable]
+    staged_batches: int
+    dead_letters: int
+    views: list[str]
+    warnings: list[str]
 
 
 class SchemaObservation(Model):

@@ -2,11 +2,9 @@
 
 from itertools import islice
 
-from msgspec.structs import replace
-
 from tidegate.mapping.model import Mapping
 from tidegate.mirror import history, reads, writes
-from tidegate.mirror.ddl import Plan
+from tidegate.mirror.plan import Plan
 from tidegate.mirror.reads import MirrorRow
 from tidegate.operations.lineage_actions import ask_for_snapshot
 from tidegate.pipeline.targets import Targets
@@ -26,20 +24,14 @@ def update_mirrored_rows(work: UnitOfWork, before: Review, plan: Plan) -> None:
     Call it once the DDL has run and the new mapping is stored.
     """
     table = plan.mapping.table
-    old = before.mapping or plan.mapping
+    old = plan.after_ddl(before.id, before.mapping) if before.mapping else plan.mapping
     target = Targets(work).get(before.source_table, before.id)
     assert target
     history.follow_amendment(
         work.connection, target, old, plan.renamed, moves_values=plan.moves_values
     )
     if plan.moves_values:
-        columns = [
-            replace(each, name=plan.renamed.get(each.name, each.name)) for each in old.columns
-        ]
-        same_table = old.table == table
-        _write_again(
-            work, before, target, replace(old, columns=tuple(columns)) if same_table else old
-        )
+        _write_again(work, before, target, old)
     if not (plan.repairs or plan.needs_snapshot or table != old.table):
         return
     connection, wanted = work.connection, LineageFilter(before.source, None, before.source_table)

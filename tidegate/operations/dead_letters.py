@@ -19,7 +19,7 @@ def retry_letter(connection: Connection, letter: DeadLetter, actor: str) -> bool
     """
     partition, payload = dead_letters.read_payload(connection, letter)
     if payload is None or not letter.retryable:
-        why = "the device sends it again" if payload is None else "it was too large"
+        why = "the device resends it or it was erased" if payload is None else "it was too large"
         raise Conflict(f"the payload of dead letter {letter.id} is not kept, since {why}")
     uplink = Uplink(
         letter.source, letter.device, letter.channel, payload, letter.size, partition, 0, 0

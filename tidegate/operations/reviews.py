@@ -1,21 +1,42 @@
 """An operator's decisions on schema reviews. Each is safe to repeat and to race."""
 
+from typing import NamedTuple
+
 from tidegate.errors import Conflict
 from tidegate.mapping.model import Choices
+from tidegate.mapping.schema import TableSchema, classify, nearest, schema_fingerprint
 from tidegate.mirror.ddl import plan_approval
 from tidegate.operations.amendment import update_mirrored_rows
-from tidegate.pipeline.approval import apply_approval, refusal_as_conflict, sample_rows
+from tidegate.pipeline.approval import (
+    apply_approval,
+    refresh_views,
+    refusal_as_conflict,
+    sample_rows,
+)
 from tidegate.pipeline.unit_of_work import unit_of_work
-from tidegate.schemas.events import ReviewRejected
+from tidegate.schemas.events import ReviewQueued, ReviewRejected
+from tidegate.schemas.values import Value
 from tidegate.store import locks, reviews
 from tidegate.store.audit import record_action
 from tidegate.store.database import Connection
 from tidegate.store.reviews import Review
 
 
+class Approved(NamedTuple):
+    review: Review
+    warnings: list[str]
+
+
 def approve(
     connection: Connection, review: Review, choices: Choices, version: int | None, actor: str
 ) -> Review:
+    """Like `approve_with_warnings`, and return only the review."""
+    return approve_with_warnings(connection, review, choices, version, actor).review
+
+
+def approve_with_warnings(
+    connection: Connection, review: Review, choices: Choices, version: int | None, actor: str
+) -> Approved:
     """Approve a schema, or amend the mapping of one that is approved.
 
     `version` is the `action_version` that the caller last saw, if it cares.
@@ -28,12 +49,41 @@ def approve(
             _check_version(review, version)
         plan = plan_approval(connection, review, choices, sample_rows(connection, review))
         if plan.mapping == review.mapping and not plan.ddl:
-            return review
+            return Approved(review, [])
         _check_version(review, version)
         approved = apply_approval(work, review, plan, actor)
         with refusal_as_conflict(plan.mapping.table):
             update_mirrored_rows(work, review, plan)
-        return approved
+        refresh_views(connection, plan)
+        return Approved(approved, plan.impact.warnings)
+
+
+def open_ahead(
+    connection: Connection,
+    source: str,
+    table: str,
+    schema: TableSchema,
+    samples: list[dict[str, Value]],
+    actor: str,
+) -> Review:
+    """Open the review of a schema that no device may have sent yet, or return the one it has."""
+    with unit_of_work(connection, source) as work:
+        source_id, name = work.source.id, schema_fingerprint(table, schema)
+        locks.lock_mappings(connection, source_id, table)
+        approved = [
+            each.schema for each in reviews.of_table(connection, source_id, table, "approved")
+        ]
+        classification = classify(nearest(approved, schema), schema)
+        created = reviews.create(connection, source_id, table, name, schema, classification)
+        review = reviews.find(connection, source_id, name)
+        assert review
+        if samples and not review.mapping:
+            reviews.keep_samples(connection, review, samples)
+        if created:
+            work.out.emit(ReviewQueued(**reviews.event_header(review, work.out.now), device=""))
+            detail = {"source_table": table}
+            record_action(connection, actor, "review.open", source, str(review.id), detail)
+        return review
 
 
 def reject(

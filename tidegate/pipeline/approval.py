@@ -8,17 +8,21 @@ from itertools import islice
 import psycopg
 
 from tidegate.errors import Conflict, Invalid
-from tidegate.mapping.model import Choices
+from tidegate.mapping.model import Choices, Mapping
 from tidegate.mapping.schema import Classification, classify, nearest
 from tidegate.mirror import reads
-from tidegate.mirror.ddl import Plan, plan_approval, register_table
-from tidegate.mirror.tables import run, short_lock_timeout
+from tidegate.mirror.conversion import convert_values
+from tidegate.mirror.ddl import plan_approval, register_table
+from tidegate.mirror.dependents import View
+from tidegate.mirror.plan import Plan
+from tidegate.mirror.tables import quoted, run, short_lock_timeout
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.schemas.events import ReviewApproved
 from tidegate.schemas.values import Value
-from tidegate.store import locks, reviews, staging
+from tidegate.store import locks, mirror_columns, reviews, staging
 from tidegate.store.audit import record_action
-from tidegate.store.database import Connection, describe, is_transient
+from tidegate.store.database import Connection, describe, is_transient, storable
+from tidegate.store.mirror_columns import HeldColumn
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.reviews import Review
 
@@ -28,13 +32,15 @@ POLICY_ACTOR = "allow_additive_continue"
 # Reviews are never deleted, and a faulty agent could send a new hash with every batch.
 MOST_APPROVED_BY_POLICY = 100
 _COMPATIBLE = (Classification.COMPATIBLE_MAPPED, Classification.COMPATIBLE_ADDITIVE)
+# The detail of these errors names objects. That of others may quote values.
+_NAMES_A_DEPENDENT = (psycopg.errors.DependentObjectsStillExist, psycopg.errors.FeatureNotSupported)
 
 
 def sample_rows(connection: Connection, review: Review) -> list[dict[str, Value]]:
-    """Return some rows with this schema: staged ones, or else mirrored ones."""
+    """Return some rows with this schema: staged ones, or else a sample file's or mirrored ones."""
     staged = staging.sample_rows(connection, review.id, review.schema.kind)
     if staged or not review.mapping:
-        return staged
+        return staged or reviews.kept_samples(connection, review)
     mirrored = reads.rows_of_schema(connection, review, review.mapping)
     return [row.values for row in islice(mirrored, 500)]
 
@@ -59,6 +65,10 @@ def approve_by_policy(
             if review.status != "queued":
                 return None
             plan = plan_approval(connection, review, Choices(), samples)
+            if plan.conversions or plan.renames or plan.impact.views:
+                # It only adds to the nearest schema, but that is not the one that devices have.
+                reviews.reclassify(connection, review, Classification.AMBIGUOUS)
+                return None
             # Making again what somebody has dropped is for a person to decide.
             return None if plan.repairs else apply_approval(work, review, plan, POLICY_ACTOR)
     except (psycopg.errors.LockNotAvailable, Conflict, Invalid) as error:
@@ -68,16 +78,31 @@ def approve_by_policy(
 
 
 def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> Review:
-    """Run the DDL, store the mapping and announce it. The caller holds the lock on mappings."""
+    """Run the DDL, store the mapping and announce it. The caller holds the lock on mappings.
+
+    Call `refresh_views` once the mirror's values are final.
+    """
     connection, table = work.connection, plan.mapping.table
-    with refusal_as_conflict(table):
-        for statement in plan.ddl:
+    if plan.impact.obstacles:
+        raise Conflict("; ".join(plan.impact.obstacles))
+    for statement in plan.ddl:
+        with refusal_as_conflict(table, plan.view_of_statement.get(statement)):
             run(connection, statement)
+    with refusal_as_conflict(table):
+        for each in plan.conversions:
+            name = plan.renamed.get(each.name, each.name)
+            convert_values(connection, quoted(review.source, table), each, name)
+        for history, each in plan.history_conversions:
+            convert_values(connection, quoted(review.source, history), each, each.name)
         register_table(connection, review, table)
+        _record_columns(connection, review, plan)
+        _remap_others(connection, review, plan)
         approved = reviews.decide(connection, review, plan.mapping, actor, None)
     _reclassify_queued(connection, review)
     action = "review.amend" if review.mapping else "review.approve"
-    detail = {"source_table": review.source_table, "mirror_table": table}
+    detail: dict[str, object] = {"source_table": review.source_table, "mirror_table": table}
+    if plan.impact.warnings:
+        detail["warnings"] = plan.impact.warnings
     record_action(connection, actor, action, review.source, str(review.id), detail)
     notify(connection, Signal.LINEAGES)
     header = reviews.event_header(approved, work.out.now)
@@ -85,15 +110,61 @@ def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> 
     return approved
 
 
+def refresh_views(connection: Connection, plan: Plan) -> None:
+    """Fill the materialized views that the plan's DDL has made again."""
+    for view in plan.refreshed:
+        with refusal_as_conflict(plan.mapping.table, view):
+            run(connection, view.refresh)
+
+
 @contextmanager
-def refusal_as_conflict(table: str) -> Iterator[None]:
+def refusal_as_conflict(table: str, view: View | None = None) -> Iterator[None]:
     """Raise `Conflict` in place of a permanent error from Postgres."""
     try:
         yield
     except psycopg.Error as error:
         if is_transient(error):
             raise
-        raise Conflict(f"Postgres refuses the change to {table}: {describe(error)}") from None
+        said = describe(error)
+        if isinstance(error, _NAMES_A_DEPENDENT) and error.diag.message_detail:
+            said += f" ({storable(error.diag.message_detail)})"
+        if view:
+            raise Conflict(
+                f"the {view.kind} {view} cannot follow the change to {table}: {said}. Change or "
+                "drop it first, or choose the type that the column has now"
+            ) from None
+        raise Conflict(f"Postgres refuses the change to {table}: {said}") from None
+
+
+def _record_columns(connection: Connection, review: Review, plan: Plan) -> None:
+    """Remember where the device's columns have been, so that they can be erased one day."""
+    table = plan.mapping.table
+    retired = [
+        HeldColumn(table, each.retired, old.source)
+        for each in plan.conversions
+        for old, _ in each.mapped.values()
+        if each.retired
+    ]
+    mirror_columns.record(connection, review.source_id, [*retired, *held_columns(review.mapping)])
+    for name, new_name in plan.renamed.items():
+        mirror_columns.rename(connection, review.source_id, table, name, new_name)
+    mirror_columns.record(connection, review.source_id, held_columns(plan.mapping))
+
+
+def held_columns(mapping: Mapping | None) -> list[HeldColumn]:
+    """Return the mirror columns that a mapping writes, each with the device's name for it."""
+    if not mapping:
+        return []
+    return [HeldColumn(mapping.table, each.name, each.source) for each in mapping.columns]
+
+
+def _remap_others(connection: Connection, review: Review, plan: Plan) -> None:
+    """Give a retyped column its new type in the other schemas that share it."""
+    sharing = {review_id for each in plan.conversions for review_id in each.mapped}
+    for review_id in sorted(sharing - {review.id}):
+        mapping = reviews.get_review(connection, review_id).mapping
+        assert mapping
+        reviews.remap(connection, review_id, plan.after_ddl(review_id, mapping))
 
 
 def _reclassify_queued(connection: Connection, review: Review) -> None:

@@ -1,9 +1,11 @@
 """Applies the rules of holds and of the breaker to what a transaction wrote and staged."""
 
 from collections.abc import Container, Iterable
+from datetime import datetime
 
 from tidegate.lineage import breaker, holds
 from tidegate.lineage.changes import span_of
+from tidegate.mirror.swaps import is_collision
 from tidegate.pipeline.materialize import Placement, WriteResult
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.store.database import describe, is_transient
@@ -23,13 +25,32 @@ def decide_holds(work: UnitOfWork, placement: Placement, unapproved: Container[i
         holds.stage(lineage, rows, size, work.policy, work.add_source_bytes(size), work.out)
 
 
-def update_breakers(work: UnitOfWork, results: Iterable[WriteResult]) -> None:
-    """Tell each lineage's breaker how its mirror write went."""
+def update_breakers(
+    work: UnitOfWork, results: Iterable[WriteResult], stuck_since: datetime | None = None
+) -> None:
+    """Tell each lineage's breaker how its mirror write went.
+
+    `stuck_since` is when the first unwritten segment was staged, if it was.
+    """
+    now = work.out.now
     for lineage, written, unwritten, error in results:
         if written:
             breaker.write_succeeded(lineage, span_of(written), work.out)
         if error and is_transient(error):
             breaker.write_delayed(lineage, describe(error), work.out)
+        elif (
+            error
+            and is_collision(error)
+            and breaker.may_be_mid_transaction(
+                lineage,
+                len(unwritten[-1].batch.rows),
+                len(unwritten[-1].payload),
+                stuck_since or now,
+                now,
+            )
+        ):
+            reason = f"{describe(error)}, unless the device's next batches resolve it"
+            breaker.write_delayed(lineage, reason, work.out)
         elif error:
             span = span_of(unwritten[:1])
             breaker.write_failed(lineage, span, describe(error), work.policy, work.out)

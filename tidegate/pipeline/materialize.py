@@ -14,7 +14,7 @@ from psycopg.errors import LockNotAvailable
 from tidegate.lineage.changes import NetChange, Segment, Upserts, net_change
 from tidegate.lineage.generations import drop_passed_boundaries, era_of, split_by_era
 from tidegate.lineage.model import Lineage
-from tidegate.mirror import displacement, writes
+from tidegate.mirror import displacement, swaps, writes
 from tidegate.mirror.tables import existing, short_lock_timeout
 from tidegate.mirror.writes import Target
 from tidegate.pipeline.targets import Targets
@@ -99,15 +99,19 @@ class _Writer:
         assert target
         return target
 
-    def write(self, runs: Sequence[Run]) -> None:
+    def write(self, runs: Sequence[Run], collision: psycopg.Error | None = None) -> None:
+        """Write runs, or as much as can be. After a `collision`, rows may be swapping values."""
         try:
             with self._connection.transaction():
                 for pieces in zip_longest(*map(split_by_era, runs)):
-                    self._apply([piece for piece in pieces if piece])
+                    self._apply([piece for piece in pieces if piece], parking=bool(collision))
         except psycopg.Error as error:
             if self._connection.broken:
                 raise
-            self._isolate_failure(runs, error)
+            if len(runs) == 1 and swaps.is_collision(error) and not collision:
+                self.write(runs, collision=error)
+            else:  # An error that only parking met would mislead.
+                self._isolate_failure(runs, error if is_transient(error) else collision or error)
         else:
             for segment in chain.from_iterable(runs):
                 self.written.add(segment)
@@ -140,7 +144,7 @@ class _Writer:
             return is_transient(refusal)
         return False
 
-    def _apply(self, runs: Sequence[Run]) -> None:
+    def _apply(self, runs: Sequence[Run], *, parking: bool) -> None:
         """Write runs that cross no boundary: deletes, upserts, and then the ends of snapshots."""
         connection, source = self._connection, self._source
         changes = [(run, self._net_change(run)) for run in runs]
@@ -152,6 +156,11 @@ class _Writer:
         for (run, change), tables in zip(removing, reach, strict=True):
             device, era = run[0].lineage.device, era_of(run[0])
             for table in tables:
+                if parking and (rank := change.complete_rank):
+                    left = swaps.left_by_snapshot(
+                        connection, source, table, device, rank, change.upserts
+                    )
+                    change.deletes = dict.fromkeys(left, (rank, 0)) | change.deletes
                 if era.protected_below and change.deletes:
                     displacement.before_delete(
                         connection, source, table, device, era, change.deletes
@@ -160,7 +169,7 @@ class _Writer:
         for table, gone in deletes.items():
             if gone:
                 writes.delete(connection, source, table, gone)
-        self._upsert([change for _, change in changes])
+        self._upsert([change for _, change in changes], parking=parking)
         for (run, change), tables in zip(removing, reach, strict=True):
             device, era = run[0].lineage.device, era_of(run[0])
             for table in tables if change.complete_rank else ():
@@ -172,10 +181,11 @@ class _Writer:
             connection, {each.id: c.deletes for each, c in unchained if not each.chained}
         )
 
-    def _upsert(self, changes: Sequence[NetChange]) -> None:
+    def _upsert(self, changes: Sequence[NetChange], *, parking: bool) -> None:
         merged: dict[int, tuple[Target, writes.Rows]] = {}
         displacing: defaultdict[int, list[Upserts]] = defaultdict(list)
-        for upserts in (each for change in changes for each in change.upserts if each.rows):
+        pending = [each for change in changes for each in change.upserts if each.rows]
+        for upserts in pending:
             segment = upserts.segment
             if segment.review_id not in merged:
                 merged[segment.review_id] = (self.target(segment), writes.Rows())
@@ -184,9 +194,11 @@ class _Writer:
             rows.add(device, segment.epoch_rank, upserts.keys, upserts.rows, era.generation)
             if era.protected_below:
                 displacing[segment.review_id].append(upserts)
+        for review_id, displacers in displacing.items():
+            displacement.before_upsert(self._connection, merged[review_id][0], displacers)
+        if parking:
+            swaps.park(self._connection, [(self.target(each.segment), each) for each in pending])
         for target, rows in merged.values():
-            if target.review_id in displacing:
-                displacement.before_upsert(self._connection, target, displacing[target.review_id])
             writes.upsert(self._connection, target, rows)
 
     def _net_change(self, run: Run) -> NetChange:

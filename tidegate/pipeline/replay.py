@@ -7,6 +7,7 @@ from tidegate.lineage import breaker, holds
 from tidegate.lineage.breaker import Span
 from tidegate.lineage.changes import Segment
 from tidegate.lineage.model import Lineage
+from tidegate.mirror.swaps import is_collision
 from tidegate.pipeline.holds import update_breakers
 from tidegate.pipeline.materialize import materialize
 from tidegate.pipeline.targets import Targets
@@ -14,11 +15,13 @@ from tidegate.pipeline.unit_of_work import Outcome, UnitOfWork, unit_of_work
 from tidegate.store import staging
 from tidegate.store.database import Connection, is_transient, storable
 from tidegate.store.lineages import Share
-from tidegate.store.staging import Place
+from tidegate.store.staging import Place, StagedBatch
 
 log = logging.getLogger(__name__)
 
 ROUND_BYTES = 1_000_000
+# How much is written as one, when rows may be exchanging unique values across batches.
+SWAP_BYTES = 24_000_000
 # While one waits for Postgres, the other decodes.
 REPLAY_LANES = 2
 
@@ -67,22 +70,35 @@ def _replay_isolating_faults(connection: Connection, source: str, ids: list[int]
 
 
 def _replay(work: UnitOfWork, due: dict[int, Lineage]) -> None:
-    connection, targets = work.connection, Targets(work)
+    targets = Targets(work)
     targets.load({lineage.source_table for lineage in due.values()})
-    places: dict[Segment, Place] = {}
+    _replay_oldest(work, targets, due, ROUND_BYTES // len(due))
+
+
+def _replay_oldest(work: UnitOfWork, targets: Targets, due: dict[int, Lineage], size: int) -> None:
+    """Write up to `size` bytes of each lineage, or more if that may resolve a duplicate."""
+    connection = work.connection
+    batches: dict[Segment, StagedBatch] = {}
     postponed = set()
-    for staged in staging.oldest(connection, list(due), ROUND_BYTES // len(due)):
+    for staged in staging.oldest(connection, list(due), size):
         lineage = due[staged.lineage_id]
         if lineage.id in postponed or not targets.get(lineage.source_table, staged.review_id):
             postponed.add(lineage.id)
         else:
-            places[staged.segment(lineage)] = Place(staged.lineage_id, staged.id)
-    results = materialize(work, targets, list(places))
-    update_breakers(work, results)
-    staging.remove(connection, [places[each] for result in results for each in result.written])
+            batches[staged.segment(lineage)] = staged
+    results = materialize(work, targets, list(batches))
+    written = [batches[each] for result in results for each in result.written]
+    staging.remove(connection, [Place(each.lineage_id, each.id) for each in written])
     for result in results:
-        if run := result.written:
-            rows, size = sum(len(each.rows) for each in run), sum(len(each.payload) for each in run)
-            holds.unstage(result.lineage, len(run), rows, size, work.out)
+        lineage, run, unwritten, error = result
+        has_more = lineage.staged_batches > len(run) + len(unwritten)
+        read_on = is_collision(error) and has_more and size < SWAP_BYTES
+        stuck_since = batches[unwritten[0]].staged_at if unwritten else None
+        update_breakers(work, [result._replace(error=None) if read_on else result], stuck_since)
+        if run:
+            rows = sum(len(each.rows) for each in run)
+            holds.unstage(lineage, len(run), rows, sum(len(e.payload) for e in run), work.out)
+        if read_on:
+            _replay_oldest(work, targets, {lineage.id: lineage}, SWAP_BYTES)
     for lineage_id in postponed:
         breaker.write_delayed(due[lineage_id], "an approval is changing the mirror table", work.out)

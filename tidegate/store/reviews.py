@@ -13,6 +13,7 @@ from tidegate.errors import NotFound
 from tidegate.lineage.model import stable_id
 from tidegate.mapping.model import Mapping
 from tidegate.mapping.schema import Classification, TableSchema, nearest
+from tidegate.schemas.values import Value
 from tidegate.store.database import Connection, as_json, fetch_as
 from tidegate.store.queries import load_queries
 
@@ -92,6 +93,12 @@ def compared_with(connection: Connection, review: Review) -> Review | None:
     return next((other for other in others if other.schema is found), None)
 
 
+def in_use(connection: Connection, review: Review) -> list[Review]:
+    """List the table's approved schemas that are the last such one that some device has sent."""
+    values = {"source_id": review.source_id, "table": review.source_table}
+    return _select(connection, "in_use", values)
+
+
 def additive_and_queued(connection: Connection) -> list[Review]:
     """List the queued reviews that their source's policy would approve."""
     return _select(connection, "additive", [])
@@ -140,7 +147,24 @@ def decide(
     """Store an approval with its mapping, or a rejection if there is no mapping."""
     decision = ["approved", as_json(mapping)] if mapping else ["rejected", None]
     connection.execute(_SQL["decide"], [*decision, actor, reason, review.id])
+    if mapping:
+        connection.execute(_SQL["forget_samples"], [review.id])
     return get_review(connection, review.id)
+
+
+def remap(connection: Connection, review_id: int, mapping: Mapping) -> None:
+    """Change an approved mapping to follow the mirror table. This is no new decision."""
+    connection.execute(_SQL["remap"], [as_json(mapping), review_id])
+
+
+def keep_samples(connection: Connection, review: Review, rows: list[dict[str, Value]]) -> None:
+    """Store rows of a sample file, in place of any before, until the review is approved."""
+    connection.execute(_SQL["keep_samples"], [review.id, msgspec.json.encode(rows)])
+
+
+def kept_samples(connection: Connection, review: Review) -> list[dict[str, Value]]:
+    found = connection.execute(_SQL["samples"], [review.id], binary=True).fetchone()
+    return msgspec.json.decode(found[0], type=list[dict[str, Value]]) if found else []
 
 
 def reclassify(connection: Connection, review: Review, classification: Classification) -> None:

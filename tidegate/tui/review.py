@@ -14,6 +14,7 @@ from tidegate.terminal import counted
 from tidegate.tui import look
 from tidegate.tui.detail import Detail
 from tidegate.tui.dialogs import Confirm
+from tidegate.tui.mapping import Edits, MappingEditor
 
 _STATUS_COLOURS = {"queued": look.WARN, "approved": look.GOOD, "rejected": look.BAD}
 _CLASS_COLOURS = {"ambiguous": look.WARN, "breaking": look.BAD}
@@ -28,32 +29,72 @@ class ReviewDetail(Detail[FullReview]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("a", "approve", "Approve"),
         Binding("r", "reject", "Reject"),
+        Binding("e", "edit", "Edit"),
+        Binding("f", "follow_renames", "Follow renames"),
+        Binding("u", "undo", "Undo edits"),
     ]
 
     def __init__(self, client: Client, review_id: int) -> None:
         super().__init__(client, f"/schema-reviews/{review_id}")
+        self._edits = Edits()
 
     def fetch(self) -> FullReview:
+        if edits := self._edits:
+            return parse(FullReview, self.client.post(f"{self.path}/preview", edits.body()))
         return parse(FullReview, self.client.get(self.path))
+
+    def display_answer(self, answer: FullReview) -> None:
+        applied = answer.proposal == answer.mapping and not answer.ddl
+        if self._edits and applied:
+            self._edits = Edits()
+        super().display_answer(answer)
 
     def caption(self, review: FullReview) -> Text:
         name = look.line(f"Review {review.id}: {review.source}/{review.source_table}", "bold")
         status = look.line(review.status, _STATUS_COLOURS.get(review.status, ""))
-        return Text("  ").join([name, status, classification(review)])
+        edited = Text("edited" if self._edits else "", look.ACCENT)
+        return Text("  ").join([name, status, classification(review), edited])
 
     def content(self, review: FullReview) -> RenderableType:
-        return Group(*_sections(review))
+        return Group(*_sections(review, edited=bool(self._edits)))
 
     def available_actions(self, review: FullReview) -> dict[str, bool]:
+        undecided = review.status != "approved" or bool(self._edits)
         return {
-            "approve": review.status != "approved" and review.proposal is not None,
+            "approve": undecided and review.proposal is not None and not review.obstacles,
             "reject": review.status == "queued",
+            "edit": True,
+            "follow_renames": bool(review.open_renames),
+            "undo": bool(self._edits),
         }
+
+    def action_edit(self) -> None:
+        self.app.push_screen(MappingEditor(self.subject, self._edits, self._preview))
+
+    def action_follow_renames(self) -> None:
+        edits = self._edits
+        for rename in self.subject.open_renames:
+            edits = edits.with_column(rename.column, name=rename.mirror_column)
+        self._preview(edits)
+
+    def action_undo(self) -> None:
+        self._preview(Edits())
+
+    def _preview(self, edits: Edits) -> None:
+        """Show what these edits would do. Until that is on the screen, they cannot be approved."""
+        self._edits = edits
+        self._available = self._available - {"approve"} | {"undo"}
+        self.refresh_bindings()
+        self.reload()
 
     def action_approve(self) -> None:
         # The version is the one on the screen, so the API refuses if another has decided since.
-        seen = {"action_version": self.subject.action_version}
-        question = f"Approve it as proposed? {_waiting(self.subject)}."
+        seen = {"action_version": self.subject.action_version, **self._edits.body()}
+        question = (
+            f"Approve it as {'edited' if self._edits else 'proposed'}? {_waiting(self.subject)}."
+        )
+        if warnings := self.subject.warnings:
+            question += f" Mind {counted(len(warnings), 'warning')}: {warnings[0]}."
 
         def approve(_: str | None) -> None:
             self.act(f"{self.path}/approve", seen, "Approved")
@@ -75,25 +116,31 @@ def _waiting(review: FullReview) -> str:
     return f"Waiting: {rows} from {devices}"
 
 
-def _sections(review: FullReview) -> Iterator[RenderableType]:
+def _sections(review: FullReview, *, edited: bool) -> Iterator[RenderableType]:
     if review.device_count:
         yield look.line(f"{_waiting(review)} ({', '.join(review.devices_waiting)})", width=150)
     if review.decided_at:
         decision = f"{review.status.title()} by {review.decided_by}"
         reason = f": {review.reason}" if review.reason else ""
         yield look.lines(f"{decision} {look.ago(review.decided_at)}{reason}")
-    base, mapping = review.compared_with, review.mapping or review.proposal
+    yield from (look.lines(f"It would be refused: {each}", look.BAD) for each in review.obstacles)
+    for rename in review.open_renames:
+        yield look.lines(f"{rename.column} looks like {rename.was}, renamed", look.ACCENT)
+    yield from (look.lines(warning, look.WARN) for warning in review.warnings)
+    base = review.compared_with
+    mapping = review.proposal if edited else review.mapping or review.proposal
     yield look.heading(f"Columns, against review {base}" if base else "Columns of a new table")
     yield look.grid(_diff(review, mapping))
     if review.notes:
         yield look.heading("Notes")
         yield from (look.lines(note, look.WARN) for note in review.notes)
-    if review.status != "approved":
+    if review.status != "approved" or edited:
+        if touched := [*review.views, *review.indexes]:
+            yield look.heading("Views and indexes")
+            yield from (look.lines(f"{e.kind} {e.name}: {e.outcome}") for e in touched)
         if review.ddl:
             yield look.heading("Approving it runs")
             yield look.lines("\n".join(review.ddl))
-        other = f"\nFor other names or types: tidegate reviews approve {review.id} --help"
-        yield Text(other, look.QUIET)
 
 
 def _diff(review: FullReview, mapping: TableMapping | None) -> Iterator[tuple[Text, ...]]:

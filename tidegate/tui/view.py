@@ -76,7 +76,7 @@ class View(Screen[None], Generic[T]):
 
         async def post() -> None:
             try:
-                await _in_thread(lambda: self.client.post(path, body))
+                await _in_thread(lambda: self.client.post(path, body, patient=True))
                 app.notify(done, markup=False)
             except ApiError as error:
                 app.notify(inert(str(error)), severity="error", timeout=15, markup=False)

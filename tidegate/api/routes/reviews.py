@@ -1,17 +1,30 @@
 """Routes for schema reviews."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
+import msgspec
 from fastapi import APIRouter, Depends
+from msgspec import Struct
 from pydantic import Field
 
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id, Name, Text
 from tidegate.api.paging import Page, Paging
-from tidegate.api.review_views import ReviewDetail, ReviewView, detail_review, view_review
+from tidegate.api.review_views import (
+    ApprovedReview,
+    ReviewDetail,
+    ReviewView,
+    detail_review,
+    view_review,
+)
+from tidegate.errors import Invalid
 from tidegate.mapping.model import Choices, ColumnChoice, ColumnType
-from tidegate.operations.reviews import approve, reject
+from tidegate.mapping.schema import TableSchema
+from tidegate.operations.reviews import approve_with_warnings, open_ahead, reject
+from tidegate.schemas import uplink
+from tidegate.schemas.uplink import MAX_ROWS
+from tidegate.schemas.values import Value
 from tidegate.store import observations, reviews
 from tidegate.store.observations import SchemaObservation
 from tidegate.store.reviews import Review, Status
@@ -37,15 +50,39 @@ class Approval(Body):
     columns: dict[str, ColumnDecision] = Field(
         default={}, description="By the device's column names"
     )
+    allow_stale_views: bool = Field(
+        default=False, description="Approve even if a view reads what is no longer written"
+    )
 
     def choices(self) -> Choices:
         columns = {name: ColumnChoice(**dict(each)) for name, each in self.columns.items()}
-        return Choices(self.table, columns)
+        return Choices(self.table, columns, self.allow_stale_views)
 
 
 class Rejection(Body):
     action_version: Version = None
     reason: Text | None = None
+
+
+class SampleSchema(Body):
+    """A table as a device will describe it. All but `source` and `rows` are as in a batch."""
+
+    source: Name
+    source_table: str
+    schema_hash: str
+    schema_columns: dict[str, Any]
+    declared_types: dict[str, str] = Field(default={})
+    rows: list[dict[str, Any]] = Field(
+        default=[], max_length=MAX_ROWS, description="Values by column, to propose types from"
+    )
+
+
+class _WireSample(Struct):
+    source_table: uplink.TableName
+    schema_hash: uplink.Token
+    schema_columns: uplink.SchemaColumns
+    declared_types: dict[uplink.Text, uplink.Text]
+    rows: list[dict[str, Value]]
 
 
 def _readable(id: Id, caller: Reader, connection: Db) -> Review:
@@ -77,6 +114,27 @@ def list_reviews(
     return paging.page([view_review(connection, each) for each in found], lambda view: view.id)
 
 
+@router.post("/schema-reviews")
+def open_review(caller: Manager, connection: Db, body: SampleSchema) -> ReviewDetail:
+    """Open a schema's review before any device has sent it, or return the review that it has."""
+    caller.require(body.source)
+    try:
+        sent = msgspec.json.decode(msgspec.json.encode(dict(body)), type=_WireSample)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise Invalid(str(error)) from None
+    columns, declared = tuple(sent.schema_columns.columns), sent.declared_types
+    schema = TableSchema(
+        kind="rows",
+        schema_hash=sent.schema_hash,
+        columns=columns,
+        declared_types={c.name: declared[c.name][:200] for c in columns if c.name in declared},
+    )
+    if len(schema.names) < len(columns):
+        raise Invalid("`schema_columns` names a column twice")
+    review = open_ahead(connection, body.source, sent.source_table, schema, sent.rows, caller.name)
+    return detail_review(connection, review, None)
+
+
 @router.get("/schema-reviews/{id}")
 def get_review(review: ReadableReview, connection: Db) -> ReviewDetail:
     return detail_review(connection, review, None)
@@ -93,14 +151,16 @@ def preview_approval(
 @router.post("/schema-reviews/{id}/approve")
 def approve_review(
     caller: Manager, review: ReadableReview, connection: Db, body: Approval | None = None
-) -> ReviewView:
+) -> ApprovedReview:
     """Make or extend the mirror table, and replay what is staged.
 
     Approving again amends the mapping.
     """
     body = body or Approval()
-    decided = approve(connection, review, body.choices(), body.action_version, caller.name)
-    return view_review(connection, decided)
+    decided, warnings = approve_with_warnings(
+        connection, review, body.choices(), body.action_version, caller.name
+    )
+    return ApprovedReview(**dict(view_review(connection, decided)), warnings=warnings)
 
 
 @router.post("/schema-reviews/{id}/reject")

@@ -1,5 +1,7 @@
 """A schema review, laid out for the person who decides it."""
 
+import shlex
+
 from tidegate.cli import output
 from tidegate.cli.commands.lineages import print_values
 from tidegate.cli.output import Columns, ago, full_name
@@ -48,6 +50,26 @@ def print_review(review: FullReview) -> None:
         _heading("Notes")
         for note in review.notes:
             output.say(f"  {note}")
+    _print_impact(review)
+
+
+def _print_impact(review: FullReview) -> None:
+    if touched := [*review.views, *review.indexes]:
+        _heading("Views and indexes")
+        for each in touched:
+            output.say(f"  {each.kind} {each.name}: {each.outcome}")
+    for title, texts in (("Warnings", review.warnings), ("It would be refused", review.obstacles)):
+        if texts:
+            _heading(title)
+            for text in texts:
+                output.say(f"  {text}", "yellow")
+    if renames := review.open_renames:
+        _heading("Likely renames")
+        for rename in renames:
+            output.say(f"  {rename.column} looks like {rename.was}, renamed")
+        flags = (f"--rename={each.column}={each.mirror_column}" for each in renames)
+        command = shlex.join(["tidegate", "reviews", "approve", str(review.id), *flags])
+        output.say(f"  To follow them: {command}")
 
 
 def _heading(text: str) -> None:

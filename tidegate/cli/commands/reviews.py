@@ -8,6 +8,7 @@ import typer
 from tidegate.cli import output
 from tidegate.cli.bulk import chosen_ids, for_each
 from tidegate.cli.commands.review_detail import print_review
+from tidegate.cli.commands.review_samples import open_reviews
 from tidegate.cli.output import Columns, ago, full_name
 from tidegate.cli.parameters import (
     AsJson,
@@ -21,7 +22,7 @@ from tidegate.cli.parameters import (
 )
 from tidegate.cli.session import connect, fail
 from tidegate.models.base import Json, parse, parse_each
-from tidegate.models.reviews import FullReview, Review, SchemaObservation
+from tidegate.models.reviews import ApprovedReview, FullReview, Review, SchemaObservation
 from tidegate.terminal import counted
 
 app = typer.Typer(help="Decide where a new schema's columns go in the mirror.")
@@ -38,6 +39,9 @@ Types = Annotated[list[str] | None, _choice("--type", "COLUMN=TYPE", "Its Postgr
 Ignored = Annotated[list[str] | None, _choice("--ignore", "COLUMN", "Leave it out.")]
 Mirrored = Annotated[list[str] | None, _choice("--mirror", "COLUMN", "Take in an ignored one.")]
 Into = Annotated[str | None, _choice("--into", "TABLE", "Another mirror table.")]
+AllowStale = Annotated[
+    bool, _choice("--allow-stale-views", "", "Even if a view reads what is no longer written.")
+]
 IfVersion = Annotated[
     int | None, typer.Option(min=1, help="Only if the review is still at this version.")
 ]
@@ -54,7 +58,12 @@ _COLUMNS: Columns[Review] = {
 
 
 def _choices(
-    renames: Renames, types: Types, ignored: Ignored, mirrored: Mirrored, into: Into
+    renames: Renames,
+    types: Types,
+    ignored: Ignored,
+    mirrored: Mirrored,
+    into: Into,
+    stale: bool = False,
 ) -> Json:
     if both := set(ignored or ()) & set(mirrored or ()):
         fail(f"{min(both)!r} cannot be both ignored and mirrored")
@@ -65,7 +74,8 @@ def _choices(
         columns[column]["type"] = "double precision" if kind.lower() == "double" else kind.lower()
     for column in (*(ignored or ()), *(mirrored or ())):
         columns[column]["ignore"] = column in (ignored or ())
-    return {"table": into, "columns": columns} if columns or into is not None else {}
+    choices: Json = {"table": into, "columns": columns} if columns or into is not None else {}
+    return choices | ({"allow_stale_views": True} if stale else {})
 
 
 @app.command("list")
@@ -83,6 +93,9 @@ def list_reviews(
         output.print_list(parse_each(Review, found), as_json, _COLUMNS, "reviews", limit)
 
 
+app.command("open")(open_reviews)
+
+
 @app.command()
 def show(
     review: Id,
@@ -92,9 +105,13 @@ def show(
     mirrored: Mirrored = None,
     into: Into = None,
     as_json: AsJson = False,
+    stale: AllowStale = False,
 ) -> None:
     """Show the columns, sample rows, and the DDL that approving with these choices would run."""
-    path, choices = f"/schema-reviews/{review}", _choices(renames, types, ignored, mirrored, into)
+    path, choices = (
+        f"/schema-reviews/{review}",
+        _choices(renames, types, ignored, mirrored, into, stale),
+    )
     with connect() as api:
         answer = api.post(f"{path}/preview", choices) if choices else api.get(path)
         detail = parse(FullReview, answer)
@@ -117,9 +134,10 @@ def approve(
     into: Into = None,
     if_version: IfVersion = None,
     as_json: AsJson = False,
+    stale: AllowStale = False,
 ) -> None:
     """Make or extend the mirror table, and replay what is staged. Again, it amends the mapping."""
-    choices = _choices(renames, types, ignored, mirrored, into)
+    choices = _choices(renames, types, ignored, mirrored, into, stale)
     if (choices or if_version) and len(reviews or ()) != 1:
         fail("choices and --if-version are for one review at a time")
     body = choices | {"action_version": if_version}
@@ -130,14 +148,16 @@ def approve(
             chosen_ids(reviews, every, filters, queued),
             "review",
             lambda number: parse(
-                Review, api.post(f"/schema-reviews/{number}/approve", body, patient=True)
+                ApprovedReview, api.post(f"/schema-reviews/{number}/approve", body, patient=True)
             ),
             _describe_approval,
             as_json,
         )
 
 
-def _describe_approval(number: int, review: Review) -> str:
+def _describe_approval(number: int, review: ApprovedReview) -> str:
+    for warning in review.warnings:
+        output.note(f"warning: review {number}: {warning}")
     if (mapping := review.mapping) is None:
         return f"Approved review {number}."
     columns = counted(len(mapping.columns), "column")

@@ -106,15 +106,21 @@ def _mirror_findings(facts: Facts, table: TableFacts, lineage: Lineage) -> Itera
 
 def _review_findings(table: TableFacts, lineage: Lineage) -> Iterator[Finding]:
     for review in table.reviews:
-        figures, approve = {"review_id": review.id}, tidegate("reviews approve", review.id)
+        renames = [f"{each.column}={each.mirror_column}" for each in review.renames]
+        figures = {"review_id": review.id}
+        approve = tidegate("reviews approve", review.id, rename=renames)
+        advice = f"Approve it. `tidegate reviews show {review.id}` says what that would do."
+        if renames:
+            advice += " Leave out --rename for a column that is really a new one."
         if review.status == "queued":
             yield Finding(
                 Cause.IN_REVIEW,
                 f"In review: its schema waits for a decision ({review.classification})",
                 lineage.holds[Hold.SCHEMA_REVIEW].since,
-                figures=figures,
-                advice=f"Approve it. `tidegate reviews show {review.id}` says what that would do.",
-                command=approve,
+                [f"{each.column!r} looks like {each.was!r}, renamed" for each in review.renames],
+                figures,
+                advice,
+                approve,
             )
         elif review.status == "rejected":
             yield Finding(

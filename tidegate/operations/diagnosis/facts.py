@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tidegate.lineage.model import Lineage
 from tidegate.lineage.policy import Policy
+from tidegate.mapping.renames import Rename
 from tidegate.schemas.uplink import TableStatus
 from tidegate.terminal import duration
 
@@ -39,6 +40,7 @@ class AwaitedReview(Struct, frozen=True):
     decided_at: datetime | None
     decided_by: str | None
     reason: str | None
+    renames: list[Rename] = []
 
 
 class Refusals(Struct, frozen=True):
@@ -165,14 +167,15 @@ class Finding:
     problem: bool = True
 
 
-def tidegate(verb: str, *arguments: str | int, **options: str | bool) -> list[str]:
+def tidegate(verb: str, *arguments: str | int, **options: str | bool | list[str]) -> list[str]:
     """Build the arguments of a `tidegate` command.
 
-    A name that starts with a dash is kept from being read as an option.
+    A name that starts with a dash is kept from being read as an option. A list repeats its option.
     """
     flags = [
         f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
-        for name, value in options.items()
+        for name, values in options.items()
+        for value in (values if isinstance(values, list) else [values])
     ]
     words = [str(argument) for argument in arguments]
     if any(word.startswith("-") for word in words):

@@ -4,15 +4,25 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import convert
+from msgspec.structs import replace
 
 from tidegate.errors import NotFound
-from tidegate.operations.diagnosis.facts import Facts, Pipeline, Presence, Refusals, TableFacts
+from tidegate.mirror.impact import offered_renames
+from tidegate.operations.diagnosis.facts import (
+    AwaitedReview,
+    Facts,
+    Pipeline,
+    Presence,
+    Refusals,
+    TableFacts,
+)
 from tidegate.operations.diagnosis.pipeline import FULL_PERCENT
 from tidegate.schemas.uplink import TableStatus
 from tidegate.store.database import Connection
 from tidegate.store.devices import Device
 from tidegate.store.lineages import LineageFilter, all_lineages
 from tidegate.store.queries import load_queries
+from tidegate.store.reviews import get_review
 from tidegate.store.sources import Source, view_sources
 
 _SQL = load_queries("facts", __package__)
@@ -29,6 +39,8 @@ def gather_facts(
         now: datetime = connection.execute("SELECT clock_timestamp()").fetchall()[0][0]
         pipeline = _pipeline(connection, source, values)
         found = [convert(row, TableFacts) for (row,) in connection.execute(_SQL["tables"], values)]
+        for each in found:
+            each.reviews = [_with_renames(connection, review) for review in each.reviews]
         lineages = list(all_lineages(connection, LineageFilter(source.name, device.name, table)))
         reported_at, reports = connection.execute(_SQL["status"], values).fetchone() or (None, [])
         refused = connection.execute(_SQL["refusals"], values).fetchall()
@@ -57,6 +69,10 @@ def gather_facts(
         refusals=refusals.get(None),
         tables=[tables[name] for name in sorted(tables) if table in (None, name)],
     )
+
+
+def _with_renames(connection: Connection, awaited: AwaitedReview) -> AwaitedReview:
+    return replace(awaited, renames=offered_renames(connection, get_review(connection, awaited.id)))
 
 
 def _pipeline(connection: Connection, source: Source, values: dict[str, Any]) -> Pipeline:

@@ -20,6 +20,16 @@ WHERE source_id = %s AND source_table = %s AND schema ->> 'schema_hash' = %s ORD
 WHERE source_id = %s AND source_table = ANY (%s::text[]) AND status = %s
 ORDER BY decided_at DESC, id;
 
+-- name: in_use
+WHERE id IN (
+    SELECT (SELECT s.id
+            FROM jsonb_array_elements(known_schemas) WITH ORDINALITY AS sent (pair, position)
+            JOIN tidegate.schema_reviews s ON s.id = (pair ->> 1)::bigint AND s.status = 'approved'
+            ORDER BY position DESC LIMIT 1)
+    FROM (SELECT DISTINCT known_schemas FROM tidegate.edge_table_lineages
+          WHERE source_id = %(source_id)s AND source_table = %(table)s) AS lineages)
+ORDER BY decided_at DESC, id;
+
 -- name: additive
 WHERE status = 'queued' AND classification IN ('compatible_mapped', 'compatible_additive')
   AND source_id IN (SELECT id FROM tidegate.sources WHERE policy @> '{"allow_additive_continue": true}')
@@ -53,3 +63,16 @@ WHERE id = %s;
 
 -- name: reclassify
 UPDATE tidegate.schema_reviews SET classification = %s WHERE id = %s;
+
+-- name: remap
+UPDATE tidegate.schema_reviews SET mapping = %s::jsonb WHERE id = %s;
+
+-- name: keep_samples
+INSERT INTO tidegate.review_samples (review_id, rows) VALUES (%s, %b)
+ON CONFLICT (review_id) DO UPDATE SET rows = excluded.rows;
+
+-- name: samples
+SELECT rows FROM tidegate.review_samples WHERE review_id = %s;
+
+-- name: forget_samples
+DELETE FROM tidegate.review_samples WHERE review_id = %s;

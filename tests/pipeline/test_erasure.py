@@ -1,0 +1,90 @@
+"""Erasing a column from everything that Postgres holds."""
+
+import json
+
+from psycopg import sql
+
+from tests.pipeline.helpers import act, as_sent, drained
+from tidegate.local.waiting import wait_until
+
+SECRET = "5550199"
+COLUMNS = {"id": "INTEGER", "phone": "TEXT", "v": "REAL"}
+
+
+def erase(source, column, **body):
+    path = f"/sources/{source.name}/erase-column"
+    return source.api.post(path, json={"source_table": "t", "column": column, **body})
+
+
+def holders(source, db):
+    """The tables and materialized views, and the planner's statistics, that have the secret."""
+    relations = db.execute(
+        "SELECT relnamespace::regnamespace::text, relname FROM pg_class"
+        " WHERE relkind IN ('r', 'm') AND relnamespace::regnamespace::text IN (%s, 'tidegate')",
+        [source.name],
+    ).fetchall()
+    found = set()
+    for schema, name in relations:
+        query = sql.SQL("SELECT FROM {} AS x WHERE x::text ~ %s LIMIT 1")
+        pattern = f"tel{SECRET}|{f'tel{SECRET}'.encode().hex()}"
+        if db.execute(query.format(sql.Identifier(schema, name)), [pattern]).rowcount:
+            found.add(name)
+    query = "SELECT FROM pg_stats AS x WHERE schemaname = %s AND x::text ~ %s"
+    return found | ({"pg_stats"} if db.execute(query, [source.name, SECRET]).rowcount else set())
+
+
+def test_an_erased_column_is_nowhere_and_all_else_stays(source, chained, db):
+    source.set_policy(materialization_failure_limit=1)
+    row = {"phone": f"tel{SECRET}", "v": 0.1}
+    chained.table("t").columns = COLUMNS
+    chained.send("t", [{"id": 1, **row}, {"id": 2, **row}])
+    review = source.approve("t", columns={"phone": {"name": "contact"}})
+    drained(source, chained)
+    for body in ({"columns": {"phone": {"type": "bigint"}}}, {"table": "t2"}):
+        source.call("POST", f"/schema-reviews/{review['id']}/approve", body)
+    chained.table("t").columns = {"id": "INTEGER", "mobile": "TEXT", "v": "REAL"}
+    row["mobile"] = row.pop("phone")
+    db.execute("""
+        CREATE MATERIALIZED VIEW copied AS SELECT contact_was_text FROM t; ANALYZE t;
+        ALTER TABLE t2 ADD CHECK ((_exact ->> 'mobile')::integer > 0)""")
+    chained.send("t", [{"id": 3, **row}])
+    source.approve("t", columns={"mobile": {"name": "contact", "type": "bigint"}})
+    lineage = source.lineage("t", holds=["materialization"])
+    other = source.device("other")
+    batch = other.table("t").batch([{"id": 1, **row}])
+    other.publish(batch | {"last_commit_seq": 99})
+    other.publish(json.dumps(batch).encode()[:-2])
+    other.status()
+    schema = {"columns": [{"name": "mobile"}]}
+    sample = {"source_table": "t", "schema_hash": "h", "schema_columns": schema, "rows": [row]}
+    source.call("POST", "/schema-reviews", {"source": source.name, **sample})
+    everywhere = {"t", "t2", "copied", "pg_stats", "staged_batches", "dead_letters", "events"}
+    everywhere |= {"edge_table_lineages", "edge_pending_controls", "review_samples"}
+    wait_until(lambda: holders(source, db) == everywhere, lambda: str(holders(source, db)))
+
+    planned = erase(source, "phone", dry_run=True).json()
+    assert holders(source, db) == everywhere
+    erased = erase(source, "phone").json()
+    assert holders(source, db) == set()
+    assert erased == planned | {"dry_run": False}
+    assert erased["device_columns"] == ["mobile", "phone"]
+    assert (erased["staged_batches"], erased["dead_letters"]) == (1, 2)
+    assert [entry["subject"] for entry in source.items("/audit", action="column.erase")] == [
+        "t.phone"
+    ]
+
+    act(source, lineage, "reset-materialization")
+    chained.send("t", [{"id": 4, **row}])
+    lineage = drained(source, chained)
+    assert lineage["staged_bytes"] == 0
+    assert as_sent(source, lineage) == [{"id": n, "v": 0.1} for n in range(1, 5)]
+    assert holders(source, db) == set()
+
+
+def test_a_key_or_an_unknown_column_is_refused(source, device):
+    device.send("t", [{"id": 1, "phone": "kept"}])
+    source.approve("t")
+    drained(source, device)
+    refusals = [erase(source, name).status_code for name in ("id", "phoen", "_device")]
+    assert refusals == [409, 404, 404]
+    assert source.mirror("t")[0]["phone"] == "kept"

@@ -1,0 +1,25 @@
+"""The route that erases a column's values."""
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from tidegate.api.auth import Manager
+from tidegate.api.context import Db
+from tidegate.api.fields import Body, Name, Text
+from tidegate.operations.erasure import Erasure, erase_column
+
+router = APIRouter(tags=["schema reviews"])
+
+
+class ColumnToErase(Body):
+    source_table: Text
+    column: Text = Field(description="The device's name for it, or the mirror's")
+    dry_run: bool = Field(default=False, description="Only say what would be erased")
+
+
+@router.post("/sources/{source}/erase-column")
+def erase(caller: Manager, connection: Db, source: Name, body: ColumnToErase) -> Erasure:
+    """Erase a column's values from the mirror, history, staging and dead letters, for good."""
+    caller.require(source)
+    table, column = body.source_table, body.column
+    return erase_column(connection, source, table, column, caller.name, dry_run=body.dry_run)

@@ -1,0 +1,56 @@
+"""What approving a schema would do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from tidegate.mapping.model import MappedColumn, Mapping
+from tidegate.mapping.renames import Rename
+from tidegate.mirror.conversion import Conversion
+from tidegate.mirror.dependents import View
+from tidegate.mirror.impact import Impact
+
+
+@dataclass
+class Plan:
+    mapping: Mapping
+    notes: list[str]
+    ddl: list[str] = field(default_factory=list)
+    renamed: dict[str, str] = field(default_factory=dict)
+    """Columns of the mirror table, from the old name to the new."""
+    moves_values: bool = False
+    """Whether an amendment has to write the schema's mirrored rows again."""
+    needs_snapshot: bool = False
+    """Whether it asks for values that only the schema's devices have."""
+    repairs: bool = False
+    """Whether it makes again what was dropped by hand, and with it the values of any schema."""
+    added: list[MappedColumn] = field(default_factory=list)
+    conversions: list[Conversion] = field(default_factory=list)
+    history_conversions: list[tuple[str, Conversion]] = field(default_factory=list)
+    """Each with the history table's name."""
+    refreshed: list[View] = field(default_factory=list)
+    """Materialized views to fill again, once the mirror's values are final."""
+    view_of_statement: dict[str, View] = field(default_factory=dict)
+    renames: list[Rename] = field(default_factory=list)
+    """The renames on the device that seem likely, whether or not the mapping follows them."""
+    impact: Impact = field(default_factory=Impact)
+
+    def add_for_view(self, view: View, statements: Sequence[str]) -> None:
+        self.ddl += statements
+        self.view_of_statement |= dict.fromkeys(statements, view)
+
+    def after_ddl(self, review_id: int, old: Mapping) -> Mapping:
+        """Return how to read a schema's mirrored rows, once their columns have been changed."""
+        if old.table != self.mapping.table:
+            return old
+        converted = {
+            each.name: each.mapped[review_id][1]
+            for each in self.conversions
+            if review_id in each.mapped
+        }
+        columns = [
+            replace(converted.get(each.name, each), name=self.renamed.get(each.name, each.name))
+            for each in old.columns
+        ]
+        return replace(old, columns=tuple(columns))

@@ -1,0 +1,225 @@
+"""Erases one column's values from all that Postgres holds of a device's table."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, field
+
+import psycopg
+from msgspec.structs import replace
+
+from tidegate.errors import Conflict, NotFound
+from tidegate.lineage.model import Hold, Lineage
+from tidegate.mapping.erasure import device_names, mentions, mirror_names, without_columns
+from tidegate.mirror import erasure as mirror_erasure
+from tidegate.mirror.dependents import View, views_of
+from tidegate.mirror.history import history_column, history_table
+from tidegate.mirror.tables import column_types, generation_column, quoted, run
+from tidegate.pipeline.approval import held_columns, refusal_as_conflict
+from tidegate.pipeline.unit_of_work import UnitOfWork, unit_of_work
+from tidegate.schemas.rejections import Code
+from tidegate.store import erasure, lineages, locks, mirror_columns, reviews
+from tidegate.store.audit import record_action
+from tidegate.store.database import Connection, describe, is_transient
+from tidegate.store.erasure import ERASED, ERASED_REASON, QUOTING_REASON
+from tidegate.store.lineages import LineageFilter
+from tidegate.store.reviews import Review
+
+
+@dataclass
+class ErasedTable:
+    table: str
+    columns: list[str]
+    rows: int
+
+
+@dataclass
+class Erasure:
+    """What erasing a column has changed or, in a dry run, would change."""
+
+    source: str
+    source_table: str
+    dry_run: bool
+    device_columns: list[str] = field(default_factory=list)
+    tables: list[ErasedTable] = field(default_factory=list)
+    staged_batches: int = 0
+    dead_letters: int = 0
+    views: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def erase_column(
+    connection: Connection, source: str, table: str, column: str, actor: str, *, dry_run: bool
+) -> Erasure:
+    """Erase a column in one transaction, and have the table's approved mappings ignore it.
+
+    `column` is a device's name for it, or the mirror's. Raises `NotFound` if it is neither, and
+    `Conflict` if it is part of a key or Postgres refuses.
+    """
+    with unit_of_work(connection, source) as work:
+        eraser = _Eraser(work, Erasure(source, table, dry_run))
+        locked = [] if dry_run else _lock(work, table)
+        eraser.find(column)
+        eraser.clear_tables()
+        eraser.clear_staging(locked or _lineages(work, table))
+        eraser.clear_dead_letters()
+        if not dry_run:
+            eraser.ignore_in_reviews()
+            _erase_errors(work, table, locked)
+            subject = f"{table}.{column}"
+            record_action(connection, actor, "column.erase", source, subject, asdict(eraser.report))
+        return eraser.report
+
+
+class _Eraser:
+    def __init__(self, work: UnitOfWork, report: Erasure) -> None:
+        self._connection, self._source_id, self.report = work.connection, work.source.id, report
+        self._reviews: list[Review] = []
+        self._columns: dict[str, list[str]] = {}
+        """The columns to clear, by table."""
+
+    def find(self, column: str) -> None:
+        """Work out the devices' names for the column, and the columns that have held it."""
+        connection, source_id, report = self._connection, self._source_id, self.report
+        ids = erasure.review_ids(connection, source_id, report.source_table)
+        self._reviews = [reviews.get_review(connection, number) for number in ids]
+        tables = mirror_columns.mirror_tables(connection, source_id, report.source_table)
+        held = mirror_columns.of_tables(connection, source_id, tables)
+        held += [each for review in self._reviews for each in held_columns(review.mapping)]
+        known = {name for review in self._reviews for name in review.schema.names}
+        names = device_names(column, known, [(each.device_name, each.name) for each in held])
+        # It may be only in `_exact`, or in dead letters, or be a column that no mapping recalls.
+        report.device_columns = sorted(names or [column])
+        self._refuse_keys()
+        for table in tables:
+            links = [(each.device_name, each.name) for each in held if each.mirror_table == table]
+            if present := column_types(connection, report.source, table):
+                present.pop(generation_column(present), None)
+                self._columns[table] = mirror_names(report.device_columns, links, present)
+            if history := history_table(connection, report.source, table):
+                links = [(name, history_column(mirrored)) for name, mirrored in links]
+                kept = column_types(connection, report.source, history)
+                columns = [name for name in kept if history_column(name) == name]
+                self._columns[history] = mirror_names(report.device_columns, links, columns)
+        if not (names or any(self._columns.values()) or self._is_held_unlisted()):
+            raise NotFound(f"{report.source} has no column {column!r} in {report.source_table!r}")
+
+    def clear_tables(self) -> None:
+        report = self.report
+        clear = mirror_erasure.count_rows if report.dry_run else mirror_erasure.erase_values
+        for table, columns in self._columns.items():
+            with refusal_as_conflict(table):
+                name = quoted(report.source, table)
+                rows = clear(self._connection, name, columns, report.device_columns)
+            report.tables.append(ErasedTable(table, columns, rows))
+        read = {"_exact", *(name for columns in self._columns.values() for name in columns)}
+        views = [
+            v for v in views_of(self._connection, report.source, *self._columns) if v.uses(read)
+        ]
+        report.views = list(map(str, views))
+        for view in views:
+            if view.materialized and view.populated and not report.dry_run:
+                self._refresh(view)
+
+    def clear_staging(self, of: Sequence[Lineage]) -> None:
+        report = self.report
+        for lineage in (each for each in of if each.staged_batches):
+            for staged in erasure.staged_payloads(self._connection, lineage.id):
+                cleaned = without_columns(staged.payload, report.device_columns)
+                if cleaned is None:
+                    raise Conflict(f"a staged batch of lineage {lineage.id} cannot be read")
+                if cleaned != without_columns(staged.payload, ()):
+                    report.staged_batches += 1
+                    if not report.dry_run:
+                        cleared = staged._replace(payload=cleaned)
+                        erasure.replace_staged(self._connection, lineage.id, cleared)
+
+    def clear_dead_letters(self) -> None:
+        report = self.report
+        for letter in erasure.letters(self._connection, self._source_id, report.source_table):
+            if (cleaned := _cleaned(letter, report.source_table, report.device_columns)) != letter:
+                report.dead_letters += 1
+                if not report.dry_run:
+                    erasure.replace_letter(self._connection, cleaned)
+
+    def ignore_in_reviews(self) -> None:
+        """Stop the mirror taking new values, and take the column out of sample files' rows."""
+        connection, names = self._connection, self.report.device_columns
+        for review in self._reviews:
+            if samples := reviews.kept_samples(connection, review):
+                rows = [{n: v for n, v in row.items() if n not in names} for row in samples]
+                reviews.keep_samples(connection, review, rows)
+            if mapping := review.mapping:
+                kept = tuple(each for each in mapping.columns if each.source not in names)
+                sent = [each.source for each in mapping.columns if each.source in names]
+                mirror_columns.record(connection, self._source_id, held_columns(mapping))
+                mapping = replace(mapping, columns=kept, ignored=(*mapping.ignored, *sent))
+                reviews.remap(connection, review.id, mapping)
+
+    def _refuse_keys(self) -> None:
+        for column in (each for review in self._reviews for each in review.schema.columns):
+            if column.pk_ordinal and column.name in self.report.device_columns:
+                raise Conflict(
+                    f"{column.name!r} is part of the key, by which rows are told apart. To be rid "
+                    "of it, exclude the table on the devices and delete its lineages"
+                )
+
+    def _is_held_unlisted(self) -> bool:
+        """Return whether rows or dead letters have the column, though no schema lists it."""
+        report, connection = self.report, self._connection
+        names = report.device_columns
+        in_rows = any(
+            mirror_erasure.count_rows(connection, quoted(report.source, table), (), names)
+            for table in self._columns
+        )
+        letters = erasure.letters(connection, self._source_id, report.source_table)
+        return in_rows or any(mentions(each.payload or b"", names) for each in letters)
+
+    def _refresh(self, view: View) -> None:
+        try:
+            with self._connection.transaction():
+                run(self._connection, view.refresh)
+                mirror_erasure.forget_statistics(self._connection, quoted(view.schema, view.name))
+        except psycopg.Error as error:
+            if is_transient(error):
+                raise
+            self.report.warnings.append(
+                f"the materialized view {view} still holds the values: have {view.owner!r} "
+                f"refresh it, and then the materialized views on it ({describe(error)})"
+            )
+
+
+def _lineages(work: UnitOfWork, table: str) -> list[Lineage]:
+    wanted = LineageFilter(work.source.name, None, table)
+    return list(lineages.all_lineages(work.connection, wanted))
+
+
+def _lock(work: UnitOfWork, table: str) -> list[Lineage]:
+    locks.lock_mappings(work.connection, work.source.id, table)
+    return work.lock([lineage.id for lineage in _lineages(work, table)])
+
+
+def _cleaned(letter: erasure.Letter, table: str, names: Collection[str]) -> erasure.Letter:
+    """Return a dead letter without the columns. A payload that is no batch goes whole."""
+    payload = letter.payload
+    if payload is not None and mentions(payload, names):
+        payload = without_columns(payload, names)
+        if letter.source_table is None and payload and not mentions(payload, [table]):
+            return letter
+        if payload == without_columns(letter.payload or b"", ()) and payload is not None:
+            payload = letter.payload
+    may_quote = letter.source_table is not None and letter.code == Code.INTERNAL_ERROR
+    if may_quote or mentions(letter.detail.encode(), [f".{name}" for name in names]):
+        return letter._replace(payload=payload, detail=ERASED)
+    return letter._replace(payload=payload)
+
+
+def _erase_errors(work: UnitOfWork, table: str, locked: Sequence[Lineage]) -> None:
+    """Replace the errors of mirror writes, since Postgres may quote a value in them."""
+    for lineage in locked:
+        if lineage.materialization_last_error is not None:
+            lineage.materialization_last_error = ERASED
+        if note := lineage.holds.get(Hold.MATERIALIZATION):
+            reason = re.sub(QUOTING_REASON, ERASED_REASON, note.reason)
+            lineage.holds[Hold.MATERIALIZATION] = replace(note, reason=reason)
+    erasure.erase_errors(work.connection, work.source, table)
+    erasure.delete_replies(work.connection, [lineage.device_id for lineage in locked])

@@ -1,0 +1,36 @@
+-- name: staged
+SELECT id, payload FROM tidegate.staged_batches WHERE lineage_id = %s AND id > %s ORDER BY id LIMIT 8;
+
+-- name: replace_staged
+UPDATE tidegate.staged_batches SET payload = %b WHERE lineage_id = %s AND id = %s;
+
+-- name: letters
+-- A message that could not be read has no table, and may be of any.
+SELECT id, source_table, code, detail, payload FROM tidegate.dead_letters
+WHERE source_id = %s AND (source_table = %s OR source_table IS NULL) AND id > %s
+ORDER BY id LIMIT 8;
+
+-- name: replace_letter
+UPDATE tidegate.dead_letters SET payload = %b, detail = %s WHERE id = %s;
+
+-- name: reviews
+SELECT id FROM tidegate.schema_reviews WHERE source_id = %s AND source_table = %s ORDER BY id;
+
+-- name: replies
+DELETE FROM tidegate.device_replies WHERE device_id = ANY (%s::bigint[]);
+
+-- name: control_reasons
+UPDATE tidegate.edge_pending_controls
+SET reason = regexp_replace(reason, %(quoting)s, %(replacement)s)
+WHERE source_table = %(table)s AND reason ~ %(quoting)s
+  AND device_id IN (SELECT id FROM tidegate.devices WHERE source_id = %(source_id)s);
+
+-- name: event_errors
+UPDATE tidegate.events
+SET data = (data::jsonb || CASE
+    WHEN data ->> 'error' IS NOT NULL THEN jsonb_build_object('error', %(erased)s::text)
+    ELSE jsonb_build_object('reason', regexp_replace(data ->> 'reason', %(quoting)s, %(replacement)s))
+    END)::json
+WHERE source = %(source)s AND source_table = %(table)s
+  AND type <> 'integration.edge_export_segment.materialized.v1'
+  AND (data ->> 'error' IS NOT NULL OR data ->> 'reason' ~ %(quoting)s);
