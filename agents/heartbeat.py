@@ -3,37 +3,61 @@
 import logging
 import os
 import socket
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.service import POLL_SECONDS, PostgresService
 from tidegate.pipeline.controls import resend_overdue
 from tidegate.settings import Settings
 from tidegate.store import controls, locks, outbox
-from tidegate.store.database import Connection
-from tidegate.store.heartbeats import beat
+from tidegate.store.database import Connection, storable
+from tidegate.store.heartbeats import Failure, beat
 
 log = logging.getLogger(__name__)
 
 
 class Heartbeat(PostgresService):
-    """Records a heartbeat, ends stalled sessions and resends unacknowledged controls.
+    """Records a heartbeat with what is failing, ends stalled sessions and resends controls.
 
     Nothing here waits for a lock, so it goes on when all else is stuck.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, watched: Sequence[PostgresService] = ()) -> None:
         super().__init__("heartbeat", settings)
+        self._watched = watched
+        self._failing_since: dict[tuple[str, str | None], datetime] = {}
         self.beats = 0
         """How many heartbeats Postgres has taken."""
 
     async def step(self) -> float:
-        await self.call(beat, "worker", f"{socket.gethostname()}-{os.getpid()}")
+        instance = f"{socket.gethostname()}-{os.getpid()}"
+        await self.call(beat, "worker", instance, self._note_failures())
         self.beats += 1
         for role in await self.call(locks.end_stalled_sessions):
             log.warning("rolled back a stalled %s that held up others", role)
         await self.call(resend_overdue)
         await self.call(_measure_ages)
         return min(POLL_SECONDS, self.settings.sweep_seconds)
+
+    def _note_failures(self) -> list[Failure]:
+        """Return what the watched services fail at, and failed at by the last heartbeat too."""
+        errors = {
+            (service.name, source): error
+            for service in self._watched
+            for source, error in service.problems.items()
+        }
+        earlier, now = self._failing_since, datetime.now(UTC)
+        self._failing_since = {key: earlier.get(key, now) for key in errors}
+        failures = [
+            Failure(name, source and storable(source), storable(error), earlier[name, source])
+            for (name, source), error in errors.items()
+            if (name, source) in earlier
+        ]
+        counts = Counter[tuple[str, ...]]((failure.service,) for failure in failures)
+        metrics.replace_series(metrics.FAILING, counts)
+        return failures
 
 
 def _measure_ages(connection: Connection) -> None:

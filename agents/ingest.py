@@ -15,6 +15,7 @@ from tidegate.topics.kafka import INGRESS
 # While one waits for Postgres, the other decodes.
 LANES = 2
 _RELAY_WAIT_SECONDS = 0.2
+_RETRY_POLL_SECONDS = 0.05
 
 
 def add_ingest_agent(app: App, lanes: Sequence[PostgresService]) -> None:
@@ -38,6 +39,7 @@ class IngestLane(PostgresService):
     ) -> None:
         super().__init__("ingest", settings)
         self._inbox, self._relay, self._on_commit = app.inbox, relay, on_commit
+        self.backoff = app.inbox.backoff
 
     async def step(self) -> float | None:
         if self._relay.problem:  # The outbox would grow, and no pause could reach a device.
@@ -46,12 +48,16 @@ class IngestLane(PostgresService):
 
 
 async def ingest_a_turn(inbox: Inbox, lane: PostgresService, report: OnCommit) -> float | None:
-    """Commit one source's next records. Return 0, or None if the inbox had none to give."""
+    """Commit one source's next records. Return the seconds until the next turn, if one is due."""
     await asyncio.sleep(0)  # The rest of the fetch may be on its way through the stream.
     if (turn := inbox.take()) is None:
-        return None
+        return None if inbox.empty else _RETRY_POLL_SECONDS
     try:
         outcomes = await lane.call(ingest, turn.uplinks)
+    except Exception as error:
+        inbox.give_back(turn, error)
+        await asyncio.sleep(_RETRY_POLL_SECONDS)  # In an outage, every source fails at once.
+        return 0
     except BaseException:
         inbox.give_back(turn)
         raise

@@ -6,15 +6,17 @@ or a new policy.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 
 from tidegate.agents.backlog import BacklogAgent
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.driver import App
-from tidegate.agents.runtime.service import OnCommit, PostgresService
-from tidegate.pipeline.sweep import approve_additive, sweep
+from tidegate.agents.runtime.service import POLL_SECONDS, OnCommit, PostgresService
+from tidegate.pipeline.sweep import Sweep, approve_additive, sweep
 from tidegate.settings import Settings
+from tidegate.store.lineages import Share
 
 
 class ResumeSweep(PostgresService):
@@ -32,7 +34,19 @@ class ResumeSweep(PostgresService):
 
     async def step(self) -> float:
         share, began = self._app.share, time.monotonic()
-        await self.call(approve_additive)
+        try:
+            errors = await self.call(approve_additive)
+        finally:  # Holds are released even while no review can be listed.
+            swept = await self._sweep_holds(share)
+        errors |= swept.errors
+        self.backoff.keep_only(errors)
+        for source, error in errors.items():
+            self.backoff.record_failure(source, error)
+        # However often it is woken, it takes no more than a third of the time.
+        await asyncio.sleep(min(2 * (time.monotonic() - began), 1))
+        return min(self.settings.sweep_seconds, POLL_SECONDS if errors else math.inf)
+
+    async def _sweep_holds(self, share: Share) -> Sweep:
         self._backlog.begin_correction()
         swept = await self.call(sweep, share)
         for outcome in swept.outcomes:
@@ -43,6 +57,4 @@ class ResumeSweep(PostgresService):
             self._wake_replay()
         metrics.SWEEP_INTERVAL.set(self.settings.sweep_seconds)
         metrics.LAST_SWEEP.set_to_current_time()
-        # However often it is woken, it takes no more than a third of the time.
-        await asyncio.sleep(min(2 * (time.monotonic() - began), 1))
-        return self.settings.sweep_seconds
+        return swept

@@ -5,6 +5,7 @@ import gc
 import logging
 import sys
 import threading
+from collections.abc import Sequence
 from typing import NoReturn
 
 from tidegate.agents.app import create_app
@@ -19,6 +20,7 @@ from tidegate.agents.resume_sweep import ResumeSweep
 from tidegate.agents.retention import Retention
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.log_throttle import throttle_library_logs
+from tidegate.agents.runtime.service import PostgresService
 from tidegate.agents.runtime.supervisor import Supervisor
 from tidegate.connectors.mqtt.publisher import Publisher
 from tidegate.monitor import Monitor
@@ -56,12 +58,14 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
         for lane in replay_lanes:
             lane.wake.set()
 
-    relay, heartbeat, retention = Relay(settings), Heartbeat(settings), Retention(settings)
+    relay, retention = Relay(settings), Retention(settings)
     ingest_lanes = [IngestLane(app, settings, relay, on_commit) for _ in range(LANES)]
     replay_lanes = [ReplayLane(app, settings, n, on_commit) for n in range(REPLAY_LANES)]
     resumer = Resumer(settings, on_commit)
     backlog = BacklogAgent(app, partitions, resumer.request_resume)
     sweep = ResumeSweep(app, settings, backlog, on_commit, wake_replay)
+    moving_rows = [relay, *ingest_lanes, *replay_lanes]
+    heartbeat = Heartbeat(settings, [*moving_rows, sweep, retention])
 
     add_ingest_agent(app, ingest_lanes)
     add_downlink_agents(app, publisher)
@@ -76,8 +80,15 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
         monitor,
         publisher,
         count_heartbeats=lambda: heartbeat.beats,
-        service_problem=lambda: heartbeat.problem or relay.problem,
+        service_problem=lambda: heartbeat.problem or _first_problem(moving_rows),
     ).run()
+
+
+def _first_problem(services: Sequence[PostgresService]) -> str | None:
+    for service in services:
+        for source, problem in service.problems.items():
+            return problem if source is None else f"{service.name} of {source}: {problem}"
+    return None
 
 
 def _wake_on_notify(settings: Settings, wakes: dict[Signal, asyncio.Event]) -> None:

@@ -105,6 +105,47 @@ tests:
           - exp_labels: {instance: asleep, severity: critical}
             exp_annotations: {summary: The worker at asleep has stopped committing or sweeping}
 
+  - name: dead letters, from the first one on, but not a request to send again
+    interval: 1m
+    input_series:
+      - {series: 'tidegate_dead_letters_total{source="a", code="internal_error"}', values: _x19 1x30}
+      - {series: 'tidegate_dead_letters_total{source="b", code="invalid_json"}', values: 1x19 2x30}
+      - {series: 'tidegate_dead_letters_total{source="c", code="sequence_gap"}', values: 1+1x50}
+    alert_rule_test:
+      - {alertname: TidegateDeadLetters, eval_time: 17m}
+      - alertname: TidegateDeadLetters
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {source: a, code: internal_error, severity: warning}
+            exp_annotations: {summary: Messages of a were refused as internal_error}
+          - exp_labels: {source: b, code: invalid_json, severity: warning}
+            exp_annotations: {summary: Messages of b were refused as invalid_json}
+      - {alertname: TidegateDeadLetters, eval_time: 40m}
+
+  - name: a service that keeps failing, but not one that failed for a moment
+    interval: 1m
+    input_series:
+      - {series: 'tidegate_worker_failures{service="ingest"}', values: 1x3}
+      - {series: 'tidegate_worker_failures{service="replay"}', values: _ _ 1 stale}
+    alert_rule_test:
+      - alertname: TidegateWorkerFailing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {service: ingest, severity: critical}
+            exp_annotations: {summary: A worker's ingest keeps failing}
+
+  - name: a step of retention that keeps failing, but not one that failed once
+    interval: 1m
+    input_series:
+      - {series: 'tidegate_retention_failures_total{step="ledger"}', values: 0+2x10}
+      - {series: 'tidegate_retention_failures_total{step="events"}', values: 0 1x9}
+    alert_rule_test:
+      - alertname: TidegateRetentionFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {step: ledger, severity: warning}
+            exp_annotations: {summary: "Retention of ledger keeps failing, so its table grows"}
+
   - name: an outbox that does not empty
     interval: 1m
     input_series:

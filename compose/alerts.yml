@@ -45,8 +45,33 @@ groups:
         annotations:
           summary: No connector has {{ $labels.source }}
 
+      # A series begins at its first count, which `increase` does not see.
+      # The two codes that are left out are how a device is asked to send again.
+      - alert: TidegateDeadLetters
+        expr: >-
+          sum by (source, code) (
+            increase(tidegate_dead_letters_total{code!~"sequence_gap|stale_epoch"}[15m]) > 0
+            or (tidegate_dead_letters_total{code!~"sequence_gap|stale_epoch"}
+              unless tidegate_dead_letters_total offset 15m))
+        labels: {severity: warning}
+        annotations:
+          summary: Messages of {{ $labels.source }} were refused as {{ $labels.code }}
+
   - name: tidegate-roles
     rules:
+      - alert: TidegateWorkerFailing
+        expr: max by (service) (tidegate_worker_failures) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A worker's {{ $labels.service }} keeps failing
+
+      - alert: TidegateRetentionFailing
+        expr: sum by (step) (increase(tidegate_retention_failures_total[30m])) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: Retention of {{ $labels.step }} keeps failing, so its table grows
+
       # The sweep's time is 0 until the first one, and the wait below covers a worker's start.
       - alert: TidegateWorkerStalled
         expr: >-

@@ -77,22 +77,27 @@ class BackgroundLoop:
                 time.sleep(self._retry_seconds)
 
     def _record_failure(self, error: Exception) -> None:
-        previous, self.problem = self.problem, _describe_problem(error)
-        is_new = previous is None or _without_numbers(previous) != _without_numbers(self.problem)
+        previous, self.problem = self.problem, describe_problem(error)
+        is_new = previous is None or without_numbers(previous) != without_numbers(self.problem)
         is_due = time.monotonic() - self._logged_at > self._remind_seconds
         if (is_new or is_due) and not self.stopping.is_set():
             self._logged_at = time.monotonic()
-            foreseen = isinstance(error, Unavailable | NotFound | KafkaException)
-            traceback = None if foreseen or is_transient(error) else error
+            traceback = None if is_foreseen(error) else error
             log.warning("%s: %s", self._log_prefix, self.problem, exc_info=traceback)
 
 
-def _describe_problem(error: Exception) -> str:
+def is_foreseen(error: Exception) -> bool:
+    """Whether the error is a server's trouble, of which a traceback would say nothing."""
+    return isinstance(error, Unavailable | NotFound | KafkaException) or is_transient(error)
+
+
+def describe_problem(error: Exception) -> str:
+    """Put an error in one line, for a log, a probe or a diagnosis."""
     if isinstance(error, DatabaseError):
         return f"Postgres: {describe(error)}"
     return " ".join(str(error).split()) or type(error).__name__
 
 
-def _without_numbers(problem: str) -> str:
+def without_numbers(problem: str) -> str:
     """Remove the timings and ports that differ from one attempt to the next."""
     return re.sub(r"\d+", "", problem)

@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from itertools import chain
 
+from tidegate.agents.runtime.backoff import SourceBackoff
 from tidegate.schemas.ingress import Uplink
 
 MOST_BYTES = 48_000_000
@@ -38,10 +39,15 @@ class Inbox:
         self._turns: set[Turn] = set()
         self._ends: dict[int, int] = {}
         self._bytes = 0
+        self.backoff = SourceBackoff("ingest")
 
     @property
     def full(self) -> bool:
         return self._bytes >= MOST_BYTES
+
+    @property
+    def empty(self) -> bool:
+        return not self._queues
 
     def add(self, uplink: Uplink) -> None:
         queues = self._queues.setdefault(uplink.source, {})
@@ -50,10 +56,16 @@ class Inbox:
         self._bytes += _weight(uplink)
 
     def take(self) -> Turn | None:
-        """Start a turn for the source that has waited longest, preferring one that has none."""
-        busy = {turn.source for turn in self._turns}
+        """Start a turn for the source that has waited longest, preferring one that has none.
+
+        The sources that fail share one turn at a time, so that a lane is left for the others.
+        """
+        busy, failing = {turn.source for turn in self._turns}, self.backoff.problems.keys()
+        skip = self.backoff.resting | (set() if busy.isdisjoint(failing) else failing)
         most = TURN_BYTES if len(self._queues) > 1 else LONE_TURN_BYTES
         for source in sorted(self._queues, key=busy.__contains__):
+            if source in skip:
+                continue
             claimed = {p for turn in self._turns if turn.source == source for p in turn.records}
             records = self._first_records(self._queues[source], claimed, most)
             # A second transaction for a source costs more than it gains, unless it is a large one.
@@ -69,6 +81,7 @@ class Inbox:
     def done(self, turn: Turn) -> None:
         """End a turn whose records are in Postgres, and drop them."""
         self._turns.remove(turn)
+        self.backoff.forget(turn.source)
         queues = self._queues.get(turn.source, {})
         for partition, records in turn.records.items():
             queue = queues.get(partition)
@@ -79,13 +92,16 @@ class Inbox:
         if not queues:
             self._queues.pop(turn.source, None)
 
-    def give_back(self, turn: Turn) -> None:
-        """End a turn that failed. Its records are handed out again."""
+    def give_back(self, turn: Turn, error: Exception | None = None) -> None:
+        """End a turn that failed. Its records are handed out again, after a rest if it says why."""
         self._turns.remove(turn)
+        if error and turn.source in self._queues:
+            self.backoff.record_failure(turn.source, error)
 
     def clear(self) -> None:
         """Drop every record, at a rebalance. Kafka hands out again whatever was not committed."""
         self._queues, self._ends, self._bytes = {}, {}, 0
+        self.backoff.keep_only(())
 
     def durable_offsets(self) -> dict[int, int]:
         """For each partition, the offset below which every record is in Postgres."""

@@ -7,7 +7,8 @@ from prometheus_client import Counter, Gauge
 
 from tidegate.lineage.backlog import Backlog
 from tidegate.pipeline.unit_of_work import Outcome
-from tidegate.store.metrics import Metric
+from tidegate.schemas.rejections import Code
+from tidegate.store.metrics import Metric, rejected_with
 
 STAGED_ROWS = Gauge("tidegate_staged_rows", "Rows accepted and not yet mirrored", ["source"])
 STAGED_BYTES = Gauge("tidegate_staged_bytes", "Payload bytes of those rows", ["source"])
@@ -23,6 +24,8 @@ WAITING = Gauge("tidegate_worker_waiting_seconds", "Age of the oldest fetched, u
 PARTITIONS = Gauge("tidegate_worker_partitions", "Ingress partitions that this worker has")
 LAST_SWEEP = Gauge("tidegate_worker_last_sweep_timestamp_seconds", "When a sweep last finished")
 SWEEP_INTERVAL = Gauge("tidegate_worker_sweep_interval_seconds", "Time between periodic sweeps")
+FAILING = Gauge("tidegate_worker_failures", "Sources or steps that keep failing", ["service"])
+DEAD_LETTERS = Counter("tidegate_dead_letters", "Messages that were refused", ["source", "code"])
 MESSAGES = Counter("tidegate_messages", "Messages from devices", ["source", "outcome"])
 ROWS = Counter("tidegate_rows", "Rows staged and rows mirrored", ["source", "outcome"])
 
@@ -40,6 +43,10 @@ def count(outcome: Outcome) -> None:
     for metric, (counter, label) in _COUNTED.items():
         if amount := outcome.metrics.get(metric):
             counter.labels(outcome.source, label).inc(amount)
+    if outcome.metrics.get(Metric.MESSAGES_REJECTED):
+        for code in Code:
+            if amount := outcome.metrics.get(rejected_with(code)):
+                DEAD_LETTERS.labels(outcome.source, code).inc(amount)
 
 
 def show_backlogs(backlogs: Iterable[Backlog]) -> None:

@@ -9,6 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from faust import Service
 
+from tidegate.agents.runtime.backoff import SourceBackoff
 from tidegate.background import BackgroundLoop
 from tidegate.pipeline.unit_of_work import Outcome
 from tidegate.settings import Settings
@@ -40,6 +41,8 @@ class PostgresService(Service):
         self._background = BackgroundLoop(f"{name} has to wait")
         self.wake = self._background.wake
         """Set it to run the next step now."""
+        self.backoff = SourceBackoff(name)
+        """For the failures of single sources, which do not fail the step."""
         self._executor = ThreadPoolExecutor(1, name)
         self._connection: Connection | None = None
 
@@ -51,6 +54,12 @@ class PostgresService(Service):
     def problem(self) -> str | None:
         """Why the last step failed, or None if it did not."""
         return self._background.problem
+
+    @property
+    def problems(self) -> dict[str | None, str]:
+        """What fails for each source, and under None what fails the whole step."""
+        whole: dict[str | None, str] = {None: self.problem} if self.problem else {}
+        return whole | self.backoff.problems
 
     async def call(
         self, function: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs

@@ -87,4 +87,12 @@ def test_the_docs_list_every_series_and_none_is_per_lineage(stack):
     names = set(re.findall(r"^# TYPE (tidegate_\w+)", exported, re.MULTILINE))
     assert {name for name in names if not name.endswith("_created")} == set(documented)
     samples = "".join(re.findall(r"^tidegate_\w+\{.*", exported, re.MULTILINE))
-    assert set(re.findall(r'(\w+)="', samples)) <= {"source", "hold", "outcome", "le"}
+    assert set(re.findall(r'(\w+)="', samples)) <= {
+        "source",
+        "hold",
+        "outcome",
+        "le",
+        "code",
+        "service",
+        "step",
+    }

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tidegate.agents.runtime.backoff import RETRY_SECONDS, SourceBackoff
 from tidegate.agents.runtime.inbox import TURN_BYTES, Inbox
 from tidegate.schemas.ingress import Uplink
 
@@ -79,3 +80,20 @@ def test_a_source_takes_longer_turns_only_while_it_is_alone():
     inbox.done(alone := inbox.take())
     inbox.add(record("quiet", 0, 20))
     assert (len(alone.uplinks), len(inbox.take().uplinks)) == (6, 2)
+
+
+def test_failing_sources_rest_and_then_share_one_lane():
+    inbox, now = Inbox(), [0]
+    inbox.backoff = SourceBackoff("ingest", lambda: now[0])
+    for offset in range(16):
+        inbox.add(record(f"failing{offset % 2}", offset % 4, offset))
+    for _ in range(2):
+        inbox.give_back(inbox.take(), RuntimeError("no"))
+    assert (inbox.take(), inbox.backoff.problems) == (None, {"failing0": "no", "failing1": "no"})
+    now[0] += RETRY_SECONDS
+    retry = inbox.take()
+    assert inbox.take() is None
+    inbox.add(record("well", 0, 16))
+    assert inbox.take().source == "well"
+    inbox.done(retry)
+    assert inbox.backoff.problems == {"failing1": "no"}

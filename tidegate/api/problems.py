@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
 from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
-from tidegate.store.database import is_transient
+from tidegate.store.database import describe, is_transient
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +81,9 @@ async def _handle_error(request: Request, error: Exception) -> Response:
         case psycopg.Error() if is_transient(error):
             log.warning("Postgres failed a request: %s", error)
             return problem(503, "Postgres is busy or out of reach; try again")
+        case psycopg.Error() if error.sqlstate:
+            log.error("%s %s failed", request.method, request.url.path, exc_info=error)
+            return problem(500, f"Postgres: {describe(error)}")
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return problem(status, str(error))

@@ -1,11 +1,15 @@
 """Decodes ingress records. This happens before their transaction begins, so it holds no lock."""
 
+import logging
 from typing import TypeAlias
 
 from tidegate.schemas.decode import Message, Origin, decode, read_origin
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code, Refused
+from tidegate.store.database import storable
 from tidegate.topics.mqtt import Up
+
+log = logging.getLogger(__name__)
 
 
 class Unreadable(Refused):
@@ -28,6 +32,12 @@ def read(uplink: Uplink) -> Message | Unreadable:
         return decode(uplink.channel, uplink.payload)
     except Refused as refused:
         return Unreadable(refused.code, refused.detail, origin_of(uplink))
+    except MemoryError:
+        raise
+    except Exception as error:  # A decoder reads nothing but the payload, so no retry would help.
+        log.exception("a message failed", extra={"source": uplink.source, "device": uplink.device})
+        detail = storable(f"{type(error).__name__}: {error}")
+        return Unreadable(Code.INTERNAL_ERROR, detail, origin_of(uplink))
 
 
 def origin_of(uplink: Uplink) -> Origin | None:

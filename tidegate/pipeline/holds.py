@@ -3,6 +3,8 @@
 from collections.abc import Container, Iterable
 from datetime import datetime
 
+from psycopg.errors import QueryCanceled
+
 from tidegate.lineage import breaker, holds
 from tidegate.lineage.changes import span_of
 from tidegate.mirror.swaps import is_collision
@@ -36,7 +38,8 @@ def update_breakers(
     for lineage, written, unwritten, error in results:
         if written:
             breaker.write_succeeded(lineage, span_of(written), work.out)
-        if error and is_transient(error):
+        # A write that times out is down to one segment by now, and would do so at every retry.
+        if error and is_transient(error) and not isinstance(error, QueryCanceled):
             breaker.write_delayed(lineage, describe(error), work.out)
         elif (
             error

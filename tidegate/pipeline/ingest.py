@@ -15,7 +15,8 @@ from tidegate.pipeline.verdicts import Verdicts, count_verdicts
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code, Refused
-from tidegate.store.database import Connection, is_transient, storable
+from tidegate.store.database import Connection, storable
+from tidegate.store.faults import is_store_fault, outlast_timeout
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.sources import get_source
 from tidegate.topics.mqtt import is_name
@@ -68,32 +69,41 @@ def ingest_messages(
 def ingest(connection: Connection, uplinks: Sequence[Uplink]) -> list[Outcome]:
     """Make one source's records durable, in one transaction if possible.
 
-    Each partition's records must be in order. If the transaction fails, it is halved until the
-    record at fault is alone. When this raises, call it again with the same records: those that
-    were committed are skipped.
+    Each partition's records must be in order. If a record makes the transaction fail, it is halved
+    until that record is alone. A fault of the database is raised, and makes no dead letter: call
+    this again with the same records, and those that were committed are skipped.
     """
-    source = uplinks[0].source
+    return _commit_isolating_faults(connection, [(uplink, read(uplink)) for uplink in uplinks])
+
+
+def _commit_isolating_faults(connection: Connection, received: Sequence[Received]) -> list[Outcome]:
+    first = received[0][0]
+    source = first.source
     try:
-        return [_commit(connection, [(uplink, read(uplink)) for uplink in uplinks])]
+        return [_commit(connection, received)]
     except Exception as error:
-        if is_transient(error):
+        if is_store_fault(error):
             raise
         if not _source_exists(connection, source):
-            log.warning("dropped %d records of no source", len(uplinks), extra={"source": source})
+            log.warning("dropped %d records of no source", len(received), extra={"source": source})
             return []
-        if (half := len(uplinks) // 2) > 0:
-            return ingest(connection, uplinks[:half]) + ingest(connection, uplinks[half:])
-        # It is a fault of Tidegate's. Keep the message, and let the partition go on.
-        log.exception("a message failed", extra={"source": source, "device": uplinks[0].device})
+        if (half := len(received) // 2) > 0:
+            halves = (received[:half], received[half:])
+            return [done for each in halves for done in _commit_isolating_faults(connection, each)]
+        # Postgres refuses its values, or Tidegate's code fails on it. Keep it, and go on.
+        log.exception("a message failed", extra={"source": source, "device": first.device})
         detail = storable(f"{type(error).__name__}: {error}")
-        return [_commit_as_dead_letter(connection, uplinks[0], detail)]
+        return [_commit_as_dead_letter(connection, first, detail)]
 
 
 def _commit(connection: Connection, received: Sequence[Received]) -> Outcome:
-    with unit_of_work(connection, received[0][0].source) as work:
-        count_verdicts(work.metrics, ingest_messages(work, received))
-        notify(connection, Signal.POSITIONS, work.source.name)
-    return work.outcome
+    def attempt() -> Outcome:
+        with unit_of_work(connection, received[0][0].source, wait=False) as work:
+            count_verdicts(work.metrics, ingest_messages(work, received))
+            notify(connection, Signal.POSITIONS, work.source.name)
+        return work.outcome
+
+    return outlast_timeout(connection, attempt)
 
 
 def _commit_as_dead_letter(connection: Connection, uplink: Uplink, detail: str) -> Outcome:
@@ -105,7 +115,7 @@ def _commit_as_dead_letter(connection: Connection, uplink: Uplink, detail: str) 
         told = Unreadable(Code.INTERNAL_ERROR, detail, origin_of(uplink))
         return _commit(connection, [(uplink, told)])
     except Exception as error:  # The fault may be in the lineage, which a receipt reads.
-        if is_transient(error):
+        if is_store_fault(error):
             raise
         return _commit(connection, [(uplink, Unreadable(Code.INTERNAL_ERROR, detail))])
 

@@ -9,7 +9,7 @@ from itertools import chain, zip_longest
 from typing import NamedTuple, TypeAlias
 
 import psycopg
-from psycopg.errors import LockNotAvailable
+from psycopg.errors import LockNotAvailable, QueryCanceled
 
 from tidegate.lineage.changes import NetChange, Segment, Upserts, net_change
 from tidegate.lineage.generations import drop_passed_boundaries, era_of, split_by_era
@@ -21,7 +21,10 @@ from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.store import ledger
 from tidegate.store.database import is_transient
+from tidegate.store.faults import bookkeeping, is_from_bookkeeping
 from tidegate.store.metrics import Metric
+
+_MOST_TIMEOUTS = 3
 
 Run: TypeAlias = Sequence[Segment]
 """One lineage's segments, in the order in which they were accepted."""
@@ -93,6 +96,7 @@ class _Writer:
         self._connection, self._source, self._targets = work.connection, work.source.name, targets
         self.written: set[Segment] = set()
         self.errors: dict[int, psycopg.Error] = {}
+        self._timeouts = 0
 
     def target(self, segment: Segment) -> Target:
         target = self._targets.get(segment.lineage.source_table, segment.review_id)
@@ -106,7 +110,7 @@ class _Writer:
                 for pieces in zip_longest(*map(split_by_era, runs)):
                     self._apply([piece for piece in pieces if piece], parking=bool(collision))
         except psycopg.Error as error:
-            if self._connection.broken:
+            if self._connection.broken or is_from_bookkeeping(error):
                 raise
             if len(runs) == 1 and swaps.is_collision(error) and not collision:
                 self.write(runs, collision=error)
@@ -123,7 +127,9 @@ class _Writer:
         if isinstance(error, LockNotAvailable):
             # It has waited once. Waiting again for each half would hold up the whole source.
             self._connection.execute("SET LOCAL lock_timeout = '1ms'")
-        if len(runs) > 1 and not self._all_locked_out(runs, error):
+        if isinstance(error, QueryCanceled) and sum(map(len, runs)) > 1:
+            self._write_singly(runs)
+        elif len(runs) > 1 and not self._all_locked_out(runs, error):
             self.write(runs[: len(runs) // 2])
             self.write(runs[len(runs) // 2 :])
         elif len(runs) == 1 and len(run := runs[0]) > 1 and not is_transient(error):
@@ -132,6 +138,17 @@ class _Writer:
                 self.write([run[len(run) // 2 :]])
         else:
             self.errors |= {run[0].lineage.id: error for run in runs}
+
+    def _write_singly(self, runs: Sequence[Run]) -> None:
+        """Write a segment at a time, since halving would wait out the timeout at every step."""
+        for segment in chain.from_iterable(runs):
+            if segment.lineage.id in self.errors:
+                continue
+            if self._timeouts >= _MOST_TIMEOUTS:
+                self.errors[segment.lineage.id] = LockNotAvailable("other mirror writes time out")
+                continue
+            self.write([[segment]])
+            self._timeouts += isinstance(self.errors.get(segment.lineage.id), QueryCanceled)
 
     def _all_locked_out(self, runs: Sequence[Run], error: psycopg.Error) -> bool:
         tables = {self.target(run[0]).mapping.table for run in runs}
@@ -177,9 +194,10 @@ class _Writer:
                     displacement.before_delete_older(connection, source, table, device, era)
                 writes.delete_older(connection, source, table, device, change.complete_rank)
         unchained = [(run[0].lineage, change) for run, change in removing]
-        ledger.record_tombstones(
-            connection, {each.id: c.deletes for each, c in unchained if not each.chained}
-        )
+        with bookkeeping():
+            ledger.record_tombstones(
+                connection, {each.id: c.deletes for each, c in unchained if not each.chained}
+            )
 
     def _upsert(self, changes: Sequence[NetChange], *, parking: bool) -> None:
         merged: dict[int, tuple[Target, writes.Rows]] = {}
@@ -203,8 +221,10 @@ class _Writer:
 
     def _net_change(self, run: Run) -> NetChange:
         late = [key for segment in run if segment.admission.late for key in segment.keys]
-        tombstones = ledger.tombstones(self._connection, run[0].lineage.id, late) if late else {}
-        return net_change(run, tombstones)
+        if not late:
+            return net_change(run, {})
+        with bookkeeping():
+            return net_change(run, ledger.tombstones(self._connection, run[0].lineage.id, late))
 
     def _tables_to_delete_from(self, runs: Sequence[Run]) -> list[set[str]]:
         """Return, for each run, the tables that it writes and those that its lineage once wrote."""

@@ -1,6 +1,8 @@
 """Moves staged batches to the mirror, a bounded amount at a time, taking lineages in turn."""
 
 import logging
+from collections.abc import Collection
+from typing import NamedTuple
 
 from tidegate.errors import NotFound
 from tidegate.lineage import breaker, holds
@@ -13,7 +15,8 @@ from tidegate.pipeline.materialize import materialize
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import Outcome, UnitOfWork, unit_of_work
 from tidegate.store import staging
-from tidegate.store.database import Connection, is_transient, storable
+from tidegate.store.database import Connection, storable
+from tidegate.store.faults import is_store_fault, outlast_timeout
 from tidegate.store.lineages import Share
 from tidegate.store.staging import Place, StagedBatch
 
@@ -26,13 +29,22 @@ SWAP_BYTES = 24_000_000
 REPLAY_LANES = 2
 
 
-def replay(connection: Connection, share: Share, lane: int) -> Outcome | float | None:
-    """Replay one transaction's worth for the source that has waited longest.
+class Stalled(NamedTuple):
+    """A source whose replay met a fault of the database. Nothing of it was changed."""
+
+    source: str
+    error: Exception
+
+
+def replay(
+    connection: Connection, share: Share, lane: int, skip: Collection[str] = ()
+) -> Outcome | Stalled | float | None:
+    """Replay one transaction's worth for the source that has waited longest, outside `skip`.
 
     Each lane has lineages of its own. With nothing to do, it returns the seconds until the next
     retry, or None if none is waiting.
     """
-    waiting = staging.replay_queue(connection, share, lane, REPLAY_LANES)
+    waiting = staging.replay_queue(connection, share, lane, REPLAY_LANES, skip)
     if not waiting:
         return None
     source = waiting[0].source
@@ -43,25 +55,32 @@ def replay(connection: Connection, share: Share, lane: int) -> Outcome | float |
         if each.source == source and each.due_in <= 0 and size < ROUND_BYTES:
             chosen.append(each.lineage_id)
             size += each.next_batch_bytes
-    return _replay_isolating_faults(connection, source, chosen)
+    try:
+        return outlast_timeout(
+            connection, lambda: _replay_isolating_faults(connection, source, chosen)
+        )
+    except NotFound:  # The source was deleted meanwhile.
+        return 0
+    except Exception as error:
+        return Stalled(source, error)
 
 
 def _replay_isolating_faults(connection: Connection, source: str, ids: list[int]) -> Outcome:
-    """Replay the lineages. A fault in Tidegate counts only against the lineage that meets it."""
+    """Replay the lineages. What one of them has staged can count against it, and no other."""
     try:
-        with unit_of_work(connection, source) as work:
+        with unit_of_work(connection, source, wait=False) as work:
             due = [
                 each for each in work.lock(ids) if each.staged_batches and not each.mirror_stopped
             ]
             if due:
                 _replay(work, {lineage.id: lineage for lineage in due})
     except Exception as error:
-        if is_transient(error) or isinstance(error, NotFound):
+        if is_store_fault(error) or isinstance(error, NotFound):
             raise
         if len(ids) > 1:
             return _replay_isolating_faults(connection, source, ids[: len(ids) // 2])
         log.exception("replay of lineage %d failed", ids[0], extra={"source": source})
-        with unit_of_work(connection, source) as work:
+        with unit_of_work(connection, source, wait=False) as work:
             for lineage in work.lock(ids):
                 span = Span(lineage.journal_epoch, lineage.staged_rows, 0, lineage.server_watermark)
                 said = storable(f"{type(error).__name__}: {error}")

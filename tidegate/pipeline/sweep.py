@@ -1,10 +1,10 @@
 """The resume sweep: sets and releases the holds that no incoming message would change."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 
 from tidegate.errors import NotFound
 from tidegate.lineage import holds
@@ -14,7 +14,9 @@ from tidegate.pipeline.approval import approve_by_policy, sample_rows
 from tidegate.pipeline.unit_of_work import Outcome, unit_of_work
 from tidegate.store import lineages, reviews
 from tidegate.store.database import Connection
+from tidegate.store.faults import outlast_timeout
 from tidegate.store.lineages import Share
+from tidegate.store.reviews import Review
 from tidegate.store.sources import all_sources
 
 _LINEAGES_AT_ONCE = 500
@@ -25,6 +27,8 @@ class Sweep:
     backlogs: list[Backlog]
     """Every lineage of the share that was behind when the sweep began."""
     outcomes: list[Outcome]
+    errors: dict[str, Exception] = field(default_factory=dict)
+    """Why the sweep could not finish a source, by its name."""
 
 
 def sweep(connection: Connection, share: Share) -> Sweep:
@@ -33,7 +37,7 @@ def sweep(connection: Connection, share: Share) -> Sweep:
     It tries the rule on unlocked copies, and locks only the lineages that would change.
     """
     result = Sweep([], [])
-    if not (behind := lineages.list_behind(connection, share)):
+    if not (behind := outlast_timeout(connection, lambda: lineages.list_behind(connection, share))):
         return result
     policies = {source.id: source.policy for source in all_sources(connection)}
     totals = lineages.staged_bytes_of(connection, {each.source_id for each in behind})
@@ -49,18 +53,20 @@ def sweep(connection: Connection, share: Share) -> Sweep:
                 changing[lineage.source].append(lineage.id)
     for source, ids in changing.items():
         for start in range(0, len(ids), _LINEAGES_AT_ONCE):
-            with suppress(NotFound):  # The source was deleted meanwhile.
-                chunk = ids[start : start + _LINEAGES_AT_ONCE]
-                result.outcomes.append(reconsider_holds(connection, source, chunk))
+            chunk = ids[start : start + _LINEAGES_AT_ONCE]
+            step = partial(reconsider_holds, connection, source, chunk)
+            if outcome := _run_step(connection, source, step, result.errors):
+                result.outcomes.append(outcome)
     return result
 
 
 def reconsider_holds(connection: Connection, source: str, lineage_ids: Collection[int]) -> Outcome:
     """Lock these lineages, and set or release their holds from what Postgres has now.
 
-    This is where a resume is decided. Raises `NotFound` if the source is gone.
+    This is where a resume is decided. Raises `NotFound` if the source is gone, and `Fenced`
+    during a removal.
     """
-    with unit_of_work(connection, source) as work:
+    with unit_of_work(connection, source, wait=False) as work:
         locked = work.lock(lineage_ids)
         approved = _approved_reviews(connection, locked)
         for lineage in locked:
@@ -68,14 +74,36 @@ def reconsider_holds(connection: Connection, source: str, lineage_ids: Collectio
     return work.outcome
 
 
-def approve_additive(connection: Connection) -> None:
-    """Approve the queued reviews that their source's policy covers.
+def approve_additive(connection: Connection) -> dict[str, Exception]:
+    """Approve the queued reviews that their source's policy covers. Returns errors by source.
 
     Ingest approves most at once. These were open when the policy changed, or their table was busy.
     """
+    errors: dict[str, Exception] = {}
     for review in reviews.additive_and_queued(connection):
-        with suppress(NotFound), unit_of_work(connection, review.source) as work:
-            approve_by_policy(work, review, sample_rows(connection, review))
+        _run_step(connection, review.source, partial(_approve, connection, review), errors)
+    return errors
+
+
+def _approve(connection: Connection, review: Review) -> Outcome:
+    with unit_of_work(connection, review.source, wait=False) as work:
+        approve_by_policy(work, review, sample_rows(connection, review))
+    return work.outcome
+
+
+def _run_step(
+    connection: Connection, source: str, step: Callable[[], Outcome], errors: dict[str, Exception]
+) -> Outcome | None:
+    """Run one transaction, and add its error to `errors`, so that the other steps still run."""
+    try:
+        return outlast_timeout(connection, step)
+    except NotFound:  # The source was deleted meanwhile.
+        pass
+    except Exception as error:
+        if connection.closed:
+            raise
+        errors[source] = error
+    return None
 
 
 def _approved_reviews(connection: Connection, waiting: Iterable[Lineage]) -> set[int]:

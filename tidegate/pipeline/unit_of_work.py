@@ -12,6 +12,7 @@ from tidegate.schemas.downlink import Downlink
 from tidegate.schemas.events import Event
 from tidegate.store import controls, lineages, locks, outbox, staging
 from tidegate.store.database import Connection, transaction
+from tidegate.store.faults import bookkeeping
 from tidegate.store.ledger import Ledger
 from tidegate.store.metrics import Metric, record_metrics
 from tidegate.store.sources import Source, get_source
@@ -94,11 +95,20 @@ class UnitOfWork:
 
 
 @contextmanager
-def unit_of_work(connection: Connection, source_name: str) -> Iterator[UnitOfWork]:
-    """Run a transaction on a source, and flush it at the end. Raises `NotFound` if it is gone."""
+def unit_of_work(
+    connection: Connection, source_name: str, *, wait: bool = True
+) -> Iterator[UnitOfWork]:
+    """Run a transaction on a source, and flush it at the end. Raises `NotFound` if it is gone.
+
+    A caller that serves other sources too does not `wait` for a removal, and gets `Fenced`.
+    """
     with transaction(connection) as now:
+        # The lock comes first, since the removal that it waits for may delete the source.
+        locked_id = locks.enter_source_named(connection, source_name, wait=wait)
         source = get_source(connection, source_name)
-        locks.enter_source(connection, source.id)
+        if source.id != locked_id:  # It has been made anew meanwhile.
+            raise locks.Fenced(f"the source {source_name} has just been replaced")
         work = UnitOfWork(connection, source, Decisions(now))
         yield work
-        work.flush()
+        with bookkeeping():
+            work.flush()

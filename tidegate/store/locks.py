@@ -6,6 +6,7 @@ Row locks are always taken in this order: ingress positions, lineages by id, con
 from collections.abc import Collection
 from zlib import crc32
 
+from tidegate.errors import Unavailable
 from tidegate.store.database import Connection
 from tidegate.store.queries import load_queries
 
@@ -17,9 +18,25 @@ _TABLES = 0x7467_0000
 _SOURCE, _SCHEMA, _RELAY = (_TABLES + _TABLE_LOCKS + n for n in range(3))
 
 
+class Fenced(Unavailable):
+    """A removal holds the source's lock, or waits for it."""
+
+
 def enter_source(connection: Connection, source_id: int) -> None:
     """Take the source's shared lock, as all who change its lineages must. See `fence_source`."""
     connection.execute(_SQL["share"], [_SOURCE, source_id])
+
+
+def enter_source_named(connection: Connection, name: str, *, wait: bool) -> int | None:
+    """Do as `enter_source`, and return the id that the name had, if any.
+
+    Without `wait`, it raises `Fenced` where it would have to.
+    """
+    query = _SQL["share_by_name" if wait else "try_share_by_name"]
+    source_id, entered = connection.execute(query, [_SOURCE, name]).fetchone() or (None, True)
+    if not entered:
+        raise Fenced(f"a removal has locked the source {name}")
+    return None if source_id is None else int(source_id)
 
 
 def fence_source(connection: Connection, source_id: int) -> None:

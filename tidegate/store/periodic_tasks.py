@@ -1,9 +1,19 @@
 """Periodic work that one process at a time should do."""
 
-from tidegate.store.database import Connection
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from prometheus_client import Counter
+
+from tidegate.store.database import Connection, DatabaseError, describe, transaction
+from tidegate.store.faults import outlast_timeout
 from tidegate.store.queries import load_queries
 
+log = logging.getLogger(__name__)
+
 _SQL = load_queries("periodic_tasks")
+_FAILURES = Counter("tidegate_retention_failures", "Steps of retention that failed", ["step"])
 
 
 def claim_task(connection: Connection, name: str, seconds: float) -> bool:
@@ -11,7 +21,40 @@ def claim_task(connection: Connection, name: str, seconds: float) -> bool:
     return bool(connection.execute(_SQL["take"], {"name": name, "seconds": seconds}).rowcount)
 
 
+def run_retention_steps(connection: Connection, steps: Mapping[str, Callable[[], bool]]) -> bool:
+    """Run each step in a transaction of its own, and return whether any has more to delete.
+
+    One that fails is logged and counted, and the others still run.
+    """
+
+    def commit(step: Callable[[], bool]) -> bool:
+        with transaction(connection):
+            return step()
+
+    more_left = False
+    for name, step in steps.items():
+        failures = _FAILURES.labels(name)  # From zero, so that the first failure is an increase.
+        try:
+            more_left |= outlast_timeout(connection, partial(commit, step))
+        except Exception as error:
+            if connection.closed:
+                raise
+            failures.inc()
+            if isinstance(error, DatabaseError):
+                log.warning("retention of %s failed: Postgres: %s", name, describe(error))
+            else:
+                log.exception("retention of %s failed", name)
+    return more_left
+
+
 def delete_old_history(connection: Connection, metrics_hours: float, audit_hours: float) -> None:
-    connection.execute(_SQL["forget_metrics"], [metrics_hours])
-    connection.execute(_SQL["forget_actions"], [audit_hours])
-    connection.execute(_SQL["forget_heartbeats"])
+    def delete(query: str, *values: float) -> bool:
+        connection.execute(_SQL[query], values)
+        return False
+
+    steps = {
+        "metrics": partial(delete, "forget_metrics", metrics_hours),
+        "audit": partial(delete, "forget_actions", audit_hours),
+        "heartbeats": partial(delete, "forget_heartbeats"),
+    }
+    run_retention_steps(connection, steps)

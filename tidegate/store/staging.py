@@ -1,6 +1,6 @@
 """Staged batches. Each is kept whole, as the device sent it, and decoded again when it is read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -56,10 +56,10 @@ class ReplayCandidate(NamedTuple):
 
 
 def replay_queue(
-    connection: Connection, share: Share, lane: int, lanes: int
+    connection: Connection, share: Share, lane: int, lanes: int, skip: Collection[str] = ()
 ) -> list[ReplayCandidate]:
     """List the lineages of one replay lane, the one that has waited longest first."""
-    values = share._asdict() | {"lane": lane, "lanes": lanes}
+    values = share._asdict() | {"lane": lane, "lanes": lanes, "skip": list(skip)}
     return fetch_as(connection, ReplayCandidate, _SQL["replay_queue"], values)
 
 

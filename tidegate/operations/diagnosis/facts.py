@@ -70,6 +70,14 @@ class TableFacts(Struct, kw_only=True):
     """Postgres processes that hold the whole mirror table against writers."""
 
 
+class FailingService(Struct, frozen=True):
+    """A worker's service that keeps failing, as its heartbeat tells."""
+
+    service: str
+    error: str
+    since: datetime
+
+
 class Pipeline(Struct, frozen=True, kw_only=True):
     """The state of the way from the source's queue to Postgres, and back to the devices."""
 
@@ -77,6 +85,8 @@ class Pipeline(Struct, frozen=True, kw_only=True):
     has_connector: bool = True
     connector_seen_at: datetime | None = None
     worker_seen_at: datetime | None = None
+    failures: list[FailingService] = []
+    """What the running workers keep failing at, for this source or for all. Oldest first."""
     oldest_outbox_at: datetime | None = None
     queue_bytes: int = 0
     queue_messages: int = 0
@@ -118,6 +128,7 @@ class Facts(Struct, frozen=True, kw_only=True):
 
 class Cause(StrEnum):
     WORKERS_DOWN = "workers_down"
+    WORKER_FAILING = "worker_failing"
     OUTBOX_STUCK = "outbox_stuck"
     INGEST_STALLED = "ingest_stalled"
     BROKER_DOWN = "broker_down"

@@ -11,6 +11,12 @@ STALLED_SECONDS = 30
 HALTED_SECONDS = 10
 RECENT_OVERFLOW_SECONDS = 120
 FULL_PERCENT = 90
+_FAILING_WORK = {
+    "ingest": "Messages cannot be ingested",
+    "replay": "Staged rows cannot be replayed",
+    "relay": "Controls, receipts and events cannot be relayed",
+    "sweep": "Holds cannot be released, or schemas approved by policy",
+}
 
 
 def pipeline_findings(facts: Facts) -> Iterator[Finding]:
@@ -32,6 +38,8 @@ def _worker_findings(facts: Facts) -> Iterator[Finding]:
             "Start a worker. If one runs, its log says what it waits for.",
             tidegate("run worker"),
         )
+    elif failing := _failure_findings(facts):
+        yield from failing
     elif (oldest := pipeline.oldest_outbox_at) and facts.age(oldest) > OUTBOX_STUCK_SECONDS:
         yield Finding(
             Cause.OUTBOX_STUCK,
@@ -40,6 +48,23 @@ def _worker_findings(facts: Facts) -> Iterator[Finding]:
             ["They are safe in Postgres, but no device hears from the cloud meanwhile."],
             advice="Check Kafka, and read a worker's log.",
         )
+
+
+def _failure_findings(facts: Facts) -> list[Finding]:
+    """Return the oldest failure of each service that stands between a device and the mirror."""
+    found: dict[str, Finding] = {}
+    for failure in facts.pipeline.failures:
+        # A relay that waits for Kafka has a cause of its own.
+        for_kafka = failure.service == "relay" and not failure.error.startswith("Postgres")
+        if failure.service in _FAILING_WORK.keys() - found.keys() and not for_kafka:
+            found[failure.service] = Finding(
+                Cause.WORKER_FAILING,
+                _FAILING_WORK[failure.service],
+                failure.since,
+                [failure.error],
+                advice="Fix what the error names. The workers keep trying, and lose nothing.",
+            )
+    return list(found.values())
 
 
 def _connector_findings(facts: Facts) -> Iterator[Finding]:

@@ -25,8 +25,9 @@ WHERE l.id > %(after)s
 ORDER BY l.id LIMIT %(limit)s;
 
 -- name: lock_by_id
+-- The last condition always holds. With it, a missing column is Postgres's error, not a lineage's.
 SELECT * FROM tidegate.edge_table_lineages
-WHERE id = ANY (ARRAY(SELECT json_array_elements_text(%s::json)::bigint))
+WHERE id = ANY (ARRAY(SELECT json_array_elements_text(%s::json)::bigint)) AND source_table IS NOT NULL
 ORDER BY id FOR NO KEY UPDATE;
 
 -- name: lock_by_table

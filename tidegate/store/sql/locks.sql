@@ -1,6 +1,13 @@
 -- name: share
 SELECT pg_advisory_xact_lock_shared(%s::integer, %s::integer);
 
+-- name: share_by_name
+SELECT id, pg_advisory_xact_lock_shared(%s::integer, id) IS NOT NULL
+FROM tidegate.sources WHERE name = %s;
+
+-- name: try_share_by_name
+SELECT id, pg_try_advisory_xact_lock_shared(%s::integer, id) FROM tidegate.sources WHERE name = %s;
+
 -- name: try_share
 SELECT key FROM unnest(%s::integer[]) AS key
 WHERE pg_try_advisory_xact_lock_shared(key, %s::integer);

@@ -2,8 +2,10 @@
 -- The start of the queries from here to `page`.
 SELECT row_to_json(r)::text
 FROM (
-    SELECT schema_reviews.*, sources.name AS source
-    FROM tidegate.schema_reviews JOIN tidegate.sources ON sources.id = source_id
+    -- Each column is named, so that a missing one is Postgres's error and not a damaged review.
+    SELECT v.id, source_id, sources.name AS source, source_table, fingerprint, schema, classification,
+           status, action_version, mapping, v.created_at, decided_at, decided_by, reason
+    FROM tidegate.schema_reviews v JOIN tidegate.sources ON sources.id = source_id
     WHERE sources.deleted_at IS NULL
 ) AS r
 

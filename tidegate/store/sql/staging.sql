@@ -45,5 +45,5 @@ SELECT s.name AS source, l.id AS lineage_id,
 FROM tidegate.edge_table_lineages l JOIN tidegate.sources s ON s.id = l.source_id
 WHERE l.staged_batches > 0 AND NOT l.holds ?| '{schema_review,materialization}'
   AND mod(l.ingress_partition, %(of)s) = ANY (%(partitions)s::integer[]) AND s.deleted_at IS NULL
-  AND mod(l.id, %(lanes)s) = %(lane)s
+  AND mod(l.id, %(lanes)s) = %(lane)s AND s.name <> ALL (%(skip)s::text[])
 ORDER BY l.replay_at LIMIT 500;

@@ -9,6 +9,11 @@ SELECT json_build_object(
     'connector_seen_at',
         (SELECT least(expires_at, now()) FROM tidegate.source_leases WHERE source_id = %(source_id)s),
     'worker_seen_at', (SELECT max(seen_at) FROM tidegate.heartbeats WHERE role = 'worker'),
+    'failures', ARRAY(
+        SELECT failure FROM tidegate.heartbeats, jsonb_array_elements(failures) AS failure
+        WHERE role = 'worker' AND seen_at > now() - interval '10 s'
+          AND coalesce(failure ->> 'source' = %(source)s, true)
+        ORDER BY failure ->> 'since'),
     'oldest_outbox_at', (SELECT created_at FROM tidegate.outbox ORDER BY id LIMIT 1),
     'ingested_at', ingested.bucket,
     'waiting_seconds', (
