@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from tidegate.lineage import breaker, holds, sequencing
+from tidegate.lineage import breaker, generations, holds, sequencing
 from tidegate.lineage.changes import cut_segment, net_change, span_of
 from tidegate.lineage.keys import row_keys
 from tidegate.lineage.model import Decisions, Lineage
@@ -23,7 +23,7 @@ class Cloud:
         self.out = Decisions(datetime(2026, 1, 1, tzinfo=UTC))
         self.approved, self.outranked, self.ledger, self.tombstones = set(), set(), [], {}
         self.staged, self.mirror, self.fault = [], {}, None
-        self.other_bytes = 0
+        self.other_bytes, self.history, self.reached = 0, [], []
 
     @property
     def source_bytes(self):
@@ -45,6 +45,7 @@ class Cloud:
             holds.check_ceiling(lineage, self.policy)
         except Refused as refused:
             return refused.code
+        generations.note_boundary(lineage, batch, self.out)
         self.outranked |= {sequencing.accept(lineage, batch)} - {None}
         if not batch.chained:
             self.ledger.append((lineage.epoch_rank, sequencing.ledger_entry(batch, keys)))
@@ -87,7 +88,10 @@ class Cloud:
         elif self.fault == "broken":
             breaker.write_failed(self.lineage, span_of(run), "broken", self.policy, self.out)
         else:
-            self._apply(run)
+            for piece in generations.split_by_era(run):
+                self._apply(piece)
+            for segment in run:
+                generations.drop_passed_boundaries(segment)
             breaker.write_succeeded(self.lineage, span_of(run), self.out)
         return self.fault is None
 
@@ -95,20 +99,30 @@ class Cloud:
         """What the mirror's statements do."""
         late = {key for segment in run if segment.admission.late for key in segment.keys}
         change = net_change(run, {key: at for key, at in self.tombstones.items() if key in late})
+        protected_below = generations.era_of(run[0]).protected_below
+
+        def displace(key, sent=None):
+            (rank, _), held = self.mirror.pop(key)
+            fate = sent and generations.fate_of(held, sent, may_stay=False)
+            if rank < protected_below and fate is not generations.Fate.OVERWRITTEN:
+                self.history.append(held)
+
         for key, version in change.deletes.items():
             self.tombstones[key] = max(version, self.tombstones.get(key, version))
             if key in self.mirror and self.mirror[key][0] <= version:
-                del self.mirror[key]
+                displace(key)
         upserted = [key for each in change.upserts for key in each.keys]
         assert len(upserted) == len(set(upserted))
         for each in change.upserts:
             for key, row in zip(each.keys, each.rows, strict=True):
                 version = (each.segment.epoch_rank, row.commit_seq)
-                if key not in self.mirror or self.mirror[key][0] <= version:
+                if key in self.mirror and self.mirror[key][0] <= version:
+                    displace(key, row.row)
+                if key not in self.mirror:
                     self.mirror[key] = (version, row.row)
-        self.mirror = {
-            k: held for k, held in self.mirror.items() if held[0][0] >= change.complete_rank
-        }
+                    self.reached.append(row.row)
+        for key in [k for k, held in self.mirror.items() if held[0][0] < change.complete_rank]:
+            displace(key)
 
 
 class Device:
@@ -119,15 +133,23 @@ class Device:
         self.script.columns = {"id": "INTEGER", "v": "INTEGER"}
         self.table, self.batches, self.schema, self.writes = {}, [], 1, 0
         self.paused, self.state_version = False, 0
+        # The rows that the application deleted or changed, and how this epoch follows earlier ones.
+        self.released, self.follows = [], {}
 
     def write(self, upserts, deletes):
         self.writes += 1
         rows = [{"id": key, "v": self.writes} for key in upserts]
+        self.released += [self.table[key] for key in (*upserts, *deletes) if key in self.table]
+        self.released += [row for row in rows if row["id"] in deletes]
         self.table |= {row["id"]: row for row in rows}
         self.table = {key: row for key, row in self.table.items() if key not in deletes}
         return self._batch(rows, deletes=[{"id": key} for key in deletes])
 
-    def snapshot(self):
+    def snapshot(self, database="same"):
+        """`database` is None for a device that cannot tell whether it is the same."""
+        earlier = dict(list(self.follows.items())[-15:]) | {self.script.epoch: "same"}
+        self.follows = earlier if database == "same" else dict.fromkeys(earlier, database)
+        self.follows = self.follows if database else {}
         self.script.new_epoch()
         self.batches = []
         return [
@@ -140,6 +162,7 @@ class Device:
             self.paused, self.state_version = paused, state_version
 
     def _batch(self, rows, **fields):
+        fields["follows"] = self.follows
         self.batches.append(
             json.dumps(self.script.batch(rows, schema_hash=str(self.schema), **fields)).encode()
         )

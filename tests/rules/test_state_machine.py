@@ -13,7 +13,12 @@ from tidegate.errors import Conflict
 from tidegate.lineage import breaker, holds
 from tidegate.lineage.model import Hold
 from tidegate.lineage.policy import Policy
-from tidegate.schemas.events import ControlRequested, IngestionPaused, IngestionResumed
+from tidegate.schemas.events import (
+    ControlRequested,
+    GenerationBegan,
+    IngestionPaused,
+    IngestionResumed,
+)
 
 KEYS = st.lists(st.integers(0, 3), max_size=3)
 SCHEMAS = st.integers(1, 2)
@@ -95,11 +100,13 @@ class Backpressure(RuleBasedStateMachine):
         self.deliver(data.draw(st.sampled_from(self.wire)))
 
     @precondition(lambda self: self.device.script.chained)
-    @rule(fate=FATES, restored=st.booleans())
-    def snapshot(self, fate, restored):
-        if restored:  # Rows go with no delete.
+    @rule(fate=FATES, database=st.sampled_from(["same", "replaced", None]), changed=KEYS)
+    def snapshot(self, fate, database, changed):
+        if database != "same":  # Rows go or change, and not by the application.
+            self.device.writes += 1
             self.device.table = dict(list(self.device.table.items())[1:])
-        for payload in self.device.snapshot():
+            self.device.table |= {key: {"id": key, "v": self.device.writes} for key in changed}
+        for payload in self.device.snapshot(database):
             self.send(payload, fate)
 
     @rule(schema=SCHEMAS)
@@ -223,6 +230,16 @@ class Backpressure(RuleBasedStateMachine):
         for key, (version, _) in self.cloud.mirror.items():
             assert version >= self.newest.get(key, version)
             self.newest[key] = version
+
+    @invariant()
+    def only_the_application_destroys_a_row(self):
+        kept = [*(row for _, row in self.cloud.mirror.values()), *self.cloud.history]
+        assert all(row in kept or row in self.device.released for row in self.cloud.reached)
+
+    @invariant()
+    def each_generation_is_an_event(self):
+        told = [e.generation for e in self.cloud.out.events if isinstance(e, GenerationBegan)]
+        assert told == list(range(2, self.lineage.generation + 1))
 
     @invariant()
     def the_breaker_trips_at_its_limit(self):
