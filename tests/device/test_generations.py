@@ -144,6 +144,16 @@ def test_changes_queued_during_a_pause_outlive_two_replacements(synced, rules):
         assert (pairs(synced.cloud.rows("t")), outcome(synced)) == ([(4, "third")], (2, first))
 
 
+def test_a_replacement_between_a_lost_state_file_and_its_snapshot(synced):
+    synced.pause("t")
+    lose_state(synced)
+    synced.wait(3)
+    empty_every_table(synced.app)
+    synced.resume("t")
+    synced.sync()
+    assert outcome(synced) == (2, FIRST_ROWS)
+
+
 def test_a_restore_in_the_middle_of_a_comparison(rig, tmp_path):
     """The rest of the comparison would otherwise be sent as the application's own changes."""
     rig.app.run(f"{CREATE}; {fill('t', 1000)}")

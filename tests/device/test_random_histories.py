@@ -38,7 +38,8 @@ def random_write(rng, table):
             *[f"INSERT {clause} INTO {table}(k, a) VALUES ({k}, {a})"] * 4,
             f"INSERT {clause} INTO {table}(k, a) VALUES {many}",
             f"UPDATE {clause} {table} SET {rng.choice('kab')} = {a} WHERE k = {k}",
-            f"UPDATE {clause} {table} SET b = {b} WHERE a > {a}",
+            # Any trigger may change the order in which an index's rows are updated.
+            f"UPDATE {clause} {table} NOT INDEXED SET b = {b} WHERE a > {a}",
             f"DELETE FROM {table} WHERE k {rng.choice('=<>')} {k}",
         ]
     )

@@ -10,6 +10,7 @@ import pytest
 from tests.release import kafka, recording
 from tests.release.gateway import (
     EXCLUDED_COLUMN,
+    SCHEMA,
     TABLES,
     TODAYS_AGENT,
     Gateway,
@@ -71,7 +72,9 @@ def test_an_upgrade_loses_nothing_and_needs_no_snapshot(release, empty_servers, 
     with Upgrade(empty_servers) as upgrade:
         upgrade.restore(release)
         epochs = read_epochs(upgrade.endpoints.postgres_dsn)
+        files = read_mirror_files(upgrade.endpoints.postgres_dsn)
         upgrade.migrate()
+        assert read_mirror_files(upgrade.endpoints.postgres_dsn) == files, "a table was rewritten"
         client = upgrade.enter_context(Client(upgrade.start_api(), manifest["api_token"]))
         takeover = Takeover(manifest, upgrade.endpoints, client, gateway)
         takeover.check_all_is_as_it_was_left()
@@ -87,6 +90,7 @@ def test_an_upgrade_loses_nothing_and_needs_no_snapshot(release, empty_servers, 
             takeover.check_the_gateway_catches_up()
 
         assert read_epochs(upgrade.endpoints.postgres_dsn) == epochs
+        takeover.check_a_replacement_keeps_the_stored_rows(upgrade.endpoints.mqtt_url)
         assert [role for role, process in upgrade.roles.items() if process.poll() is not None] == []
 
 
@@ -164,6 +168,20 @@ class Takeover:
         wait_until_equal(lambda: open_controls(self.client.items("/controls")), [])
         assert [each["code"] for each in self.client.items("/dead-letters")] == ["invalid_json"]
 
+    def check_a_replacement_keeps_the_stored_rows(self, mqtt_url):
+        """No batch of `sites` has come since the upgrade."""
+        gateway, source = self.gateway, self.gateway_source
+        stored = {(row["id"], row["label"], 1) for row in read_mirror(self.dsn, source, "sites")}
+        for file in (*gateway.folder.glob("app.db*"), *gateway.folder.glob("state.db*")):
+            file.unlink()
+        with closing(sqlite3.connect(gateway.folder / "app.db")) as database:
+            database.executescript(SCHEMA + "INSERT INTO sites VALUES (1, 'another')")
+        with gateway.running(mqtt_url):
+            gateway.wait_until_mirrored(self.dsn, source, "sites")
+        history = read_mirror(self.dsn, source, "sites__history")
+        assert {(row["id"], row["label"], row["_generation"]) for row in history} == stored
+        assert self.get("sites")["generation"] == 2
+
     def get(self, table):
         return self.client.get(f"/lineages/{self.lineages[table]['id']}")
 
@@ -177,6 +195,14 @@ class Takeover:
 
 def open_controls(controls):
     return [control for control in controls if control["open"]]
+
+
+def read_mirror_files(dsn):
+    query = (
+        "SELECT relname, relfilenode FROM pg_class JOIN tidegate.mirror_tables ON name = relname"
+    )
+    with psycopg.connect(dsn) as connection:
+        return sorted(connection.execute(query))
 
 
 def read_epochs(dsn):

@@ -52,6 +52,8 @@ def judge_cloud_rows(database: Database, lineage: LocalLineage, accepted: LastAc
                 verdict = _judge(database.connection, lineage.name, bookmark)
             elif continuity.began_without_journal and not continuity.ancestors:
                 verdict = REPLACED  # The agent that sent those rows would have left a journal.
+            if end := journal.end_of(database.connection, lineage.name):
+                continuity.move_bookmark(list(end))  # The verdict must hold until a snapshot.
     except (sqlite3.Error, DeviceError) as error:
         if is_busy(error):
             raise Busy(str(error)) from None

@@ -1,0 +1,82 @@
+"""A gateway is replaced, with the real agent as a process and the real cloud."""
+
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from tests.release.gateway import NAME, TODAYS_AGENT, Gateway, wait_until_equal
+from tests.release.recording import AGENT, RELEASES
+from tidegate.testing.source import ScratchSource
+
+RELEASED_AGENT = ("-I", RELEASES[0] / AGENT)
+SCHEMA = "CREATE TABLE readings(id INTEGER PRIMARY KEY, label TEXT);"
+SCHEMA += SCHEMA.replace("readings", "orders")
+
+
+@pytest.fixture
+def source(stack):
+    with ScratchSource(stack.endpoints) as made:
+        yield made
+
+
+def new_gateway(folder, account, agent, label, **counts):
+    gateway = Gateway(folder, agent)
+    gateway.install(account)
+    (folder / "app.db").unlink()
+    config = (folder / "config.toml").read_text().partition("[tables.")[0]
+    (folder / "config.toml").write_text(f"{config}[tables.readings]\nkeep_history = true\n")
+    with closing(sqlite3.connect(folder / "app.db")) as database, database:
+        database.executescript(SCHEMA)
+        for table, count in counts.items():
+            database.executemany(f"INSERT INTO {table}(label) VALUES (?)", [[label]] * count)
+    return gateway
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(TODAYS_AGENT, TODAYS_AGENT), (RELEASED_AGENT, TODAYS_AGENT), (RELEASED_AGENT,) * 2],
+    ids=["today's agent", "after a released agent", "released agent"],
+)
+def test_a_new_gateway_under_the_old_name_destroys_nothing(source, tmp_path, first, second):
+    account, url = source.account(NAME), source.endpoints.mqtt_url
+
+    def counted(table):
+        query = f"SELECT label, _generation, count(*) FROM {source.name}.{table} GROUP BY 1, 2"
+        with psycopg.connect(source.endpoints.postgres_dsn) as connection:
+            exists = connection.execute("SELECT to_regclass(%s)", [f"{source.name}.{table}"])
+            return sorted(connection.execute(query)) if exists.fetchone()[0] else None
+
+    def everything():
+        return [counted(t + s) for t in ("readings", "orders") for s in ("", "__history")]
+
+    with new_gateway(tmp_path / "old", account, first, "old", readings=51, orders=3).running(url):
+        for table in ("readings", "orders"):
+            source.approve(table)
+        wait_until_equal(everything, [[("old", 1, 51)], None, [("old", 1, 3)], None])
+
+    if second is RELEASED_AGENT:
+        readings = [[("new", 1, 3), ("old", 1, 48)], [("old", 1, 3)]]
+    else:
+        readings = [[("new", 2, 3), ("old", 1, 51)], None]
+    expected = [*readings, [], [("old", 1, 3)]]
+    gateway = new_gateway(tmp_path / "new", account, second, "new", readings=3)
+    with gateway.running(url):
+        wait_until_equal(everything, expected)
+    epoch = source.lineage("readings", NAME)["journal_epoch"]
+
+    (gateway.folder / "state.db").unlink()
+    with gateway.running(url):
+        wait_until_equal(lambda: source.lineage("readings", NAME)["journal_epoch"] != epoch, True)
+        gateway.wait_for("state", {"readings": "synced", "orders": "synced"})
+        lineages = source.items("/lineages")
+        assert all(source.call("POST", f"/lineages/{e['id']}/verify")["equal"] for e in lineages)
+        why = source.call("GET", f"/sources/{source.name}/devices/{NAME}/why")
+    assert everything() == expected
+
+    told = [] if second is RELEASED_AGENT else ["orders", "readings"]
+    events = {"path": "/events", "type": "generation_began"}
+    wait_until_equal(lambda: sorted(e["source_table"] for e in source.items(**events)), told)
+    causes = {t["source_table"]: [f["cause"] for f in t["findings"]] for t in why["tables"]}
+    assert [table for table in causes if "new_generation" in causes[table]] == told
