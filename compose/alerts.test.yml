@@ -33,6 +33,35 @@ tests:
             exp_annotations: {summary: A device of a has not answered a pause or resume for 11m 0s}
       - {alertname: TidegateControlUnacknowledged, eval_time: 12m}
 
+  - name: a duplicate identity and a gap at once, and a device's condition once it lasts
+    interval: 1m
+    input_series:
+      - {series: 'tidegate_source_duplicate_identities{source="a"}', values: 0 1 0}
+      - {series: 'tidegate_source_duplicate_identities{source="b"}', values: 0x2}
+      - {series: 'tidegate_source_lineages_with_gaps{source="a"}', values: 0x2}
+      - {series: 'tidegate_source_lineages_with_gaps{source="b"}', values: 0 2 0}
+      - {series: 'tidegate_source_devices_with_conditions{source="a"}', values: 1x2}
+      - {series: 'tidegate_source_devices_with_conditions{source="b"}', values: 0 1 0}
+    alert_rule_test:
+      - alertname: TidegateDuplicateIdentity
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {source: a, severity: critical}
+            exp_annotations: {summary: Two agents run under the name of one device of a}
+      - {alertname: TidegateDuplicateIdentity, eval_time: 2m}
+      - alertname: TidegateDataGap
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {source: b, severity: warning}
+            exp_annotations: {summary: A table of b may have missed changes for good}
+      - {alertname: TidegateDataGap, eval_time: 2m}
+      - {alertname: TidegateDeviceKeepsDataBack, eval_time: 1m}
+      - alertname: TidegateDeviceKeepsDataBack
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {source: a, severity: warning}
+            exp_annotations: {summary: 'A device of a reports a full disk, or data that it cannot send'}
+
   - name: a tripped breaker, at once, and no other hold
     interval: 1m
     input_series:

@@ -26,6 +26,25 @@ groups:
         annotations:
           summary: A mirror table of {{ $labels.source }} refuses rows, and stays paused until reset
 
+      - alert: TidegateDuplicateIdentity
+        expr: max by (source) (tidegate_source_duplicate_identities) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Two agents run under the name of one device of {{ $labels.source }}
+
+      - alert: TidegateDataGap
+        expr: max by (source) (tidegate_source_lineages_with_gaps) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A table of {{ $labels.source }} may have missed changes for good
+
+      - alert: TidegateDeviceKeepsDataBack
+        expr: max by (source) (tidegate_source_devices_with_conditions) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A device of {{ $labels.source }} reports a full disk, or data that it cannot send
+
       # A queue of large messages can be full well short of its cap, so refusals count too.
       - alert: TidegateSourceQueueFull
         expr: >-

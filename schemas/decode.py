@@ -11,6 +11,7 @@ from tidegate.schemas.decode_plain import UNREADABLE
 from tidegate.schemas.envelope import check_envelope, decode_part, is_longer, without_bom
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uplink import (
+    MAX_CONDITIONS,
     MAX_TABLES,
     Ack,
     Observation,
@@ -72,4 +73,7 @@ def _decode_request(payload: bytes) -> Status:
     # A device may well report more tables than it is allowed to sync.
     if len(envelope.tables) > 8 * MAX_TABLES and is_longer(envelope.tables, 4 * MAX_TABLES):
         raise Refused(Code.TOO_MANY_LINEAGES, f"`$.tables` has over {4 * MAX_TABLES} tables")
+    conditions = envelope.conditions
+    if len(conditions) > 8 * MAX_CONDITIONS and is_longer(conditions, MAX_CONDITIONS):
+        raise Refused(Code.INVALID_PAYLOAD, f"`$.conditions` has over {MAX_CONDITIONS} items")
     return decode_part(payload, Status)

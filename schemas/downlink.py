@@ -54,6 +54,7 @@ class TableReceipt(Struct, kw_only=True, omit_defaults=True):
     next: Literal["continue", "resend", "snapshot"]
     rejected: Rejected | None = None
     last_accepted: LastAccepted | None = None
+    gap_id: str | None = None
 
 
 class Receipt(Struct, kw_only=True, omit_defaults=True):
@@ -63,6 +64,7 @@ class Receipt(Struct, kw_only=True, omit_defaults=True):
     request_id: str | None = None
     max_payload_bytes: int
     tables: list[TableReceipt]
+    duplicate_identity: bool = False
 
 
 class Downlink(Struct, array_like=True, gc=False):

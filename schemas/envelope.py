@@ -32,6 +32,7 @@ class Envelope(Struct):
     request_kind: Raw = Raw()
     rows: Raw = Raw()
     tables: Raw = Raw()
+    conditions: Raw = Raw()
     device_id: Raw = Raw()
     org_id: Raw = Raw()
     project_id: Raw = Raw()

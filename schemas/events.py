@@ -11,6 +11,7 @@ __all__ = [
     "ControlKind",
     "ControlRequested",
     "Event",
+    "GapRecorded",
     "GenerationBegan",
     "IngestionPaused",
     "IngestionResumed",
@@ -96,6 +97,15 @@ class GenerationBegan(LineageEvent, kw_only=True):
     keep_history: bool
 
 
+class GapRecorded(LineageEvent, kw_only=True):
+    """A table may have missed changes that no snapshot can bring back."""
+
+    TYPE = "integration.edge_table_lineage.gap_recorded.v1"
+
+    cause: str
+    detail: str
+
+
 class Segment(LineageEvent, kw_only=True):
     journal_epoch: str | None
     row_count: int
@@ -165,5 +175,6 @@ AnyEvent = (
     | ReviewApproved
     | ReviewRejected
     | GenerationBegan
+    | GapRecorded
 )
 EVENT_TYPES: tuple[type[Event], ...] = AnyEvent.__args__

@@ -16,8 +16,10 @@ __all__ = [
     "Ack",
     "BatchId",
     "Column",
+    "Condition",
     "Observation",
     "Reply",
+    "ReportedGap",
     "Row",
     "RowBatch",
     "Sample",
@@ -35,6 +37,8 @@ __all__ = [
 MAX_ROWS = 4096
 MAX_COLUMNS = 2000
 MAX_TABLES = 1000
+MAX_CONDITIONS = 1000
+DROPPED = "the table was dropped or renamed on the device"
 
 _NO_NUL = r"^[^\x00]*$"
 _HEX = "[0-9a-fA-F]"
@@ -130,6 +134,23 @@ class Ack(Struct):
     control_id: Uuid
 
 
+class ReportedGap(Struct):
+    """Changes that the device may have missed. It is reported until a receipt names its id."""
+
+    id: Token
+    cause: Token
+    detail: Annotated[Text, Meta(max_length=1000)] = ""
+
+
+class Condition(Struct):
+    """Something that keeps data on the device. Without a table, it concerns the whole device."""
+
+    kind: Token
+    detail: Annotated[Text, Meta(max_length=1000)] = ""
+    source_table: TableName | None = None
+    column: Annotated[Text, Meta(max_length=512)] | None = None
+
+
 class TableStatus(Struct):
     source_table: TableName
     journal_epoch: Uuid | None = None
@@ -137,6 +158,11 @@ class TableStatus(Struct):
     buffered_rows: Seq = 0
     buffered_bytes: Seq = 0
     capture_error: str | None = None
+    gap: ReportedGap | None = None
+
+    @property
+    def is_dropped(self) -> bool:
+        return self.capture_error == DROPPED
 
 
 class Status(Struct):
@@ -146,6 +172,10 @@ class Status(Struct):
     request_kind: Literal["status"]
     request_id: Token | None = None
     tables: list[TableStatus] = []
+    conditions: Annotated[list[Condition], Meta(max_length=MAX_CONDITIONS)] = []
+    instance_id: Token | None = None
+    uptime_ms: Seq = 0
+    partial: bool = False
 
 
 class Reply(Struct):

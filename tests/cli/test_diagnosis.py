@@ -153,6 +153,7 @@ def test_each_hold_is_told_and_the_cap_s_command_would_lift_it(holds, rows, size
 
     problems = {each.cause: each for each in told.tables[0].findings if each.problem}
     expected = {
+        "duplicate_identity": Hold.IDENTITY in holds,
         "breaker_tripped": Hold.MATERIALIZATION in holds,
         "in_review": Hold.SCHEMA_REVIEW in holds,
         "at_cap": over,
@@ -160,7 +161,7 @@ def test_each_hold_is_told_and_the_cap_s_command_would_lift_it(holds, rows, size
     }
     assert list(problems) == [cause for cause, holds_it in expected.items() if holds_it]
     assert told.healthy == (not problems)
-    assert told.tables[0].findings[0].figures["staged_rows"] == rows
+    assert told.tables[0].findings[Hold.IDENTITY in holds].figures["staged_rows"] == rows
     if over:
         raised = policy.model_copy(update=parse_policy(problems["at_cap"].command[4:-1]))
         assert below_threshold(rows, size, raised.caps("t"))

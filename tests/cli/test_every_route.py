@@ -144,6 +144,7 @@ def act_on_a_lineage(cli, source, device, lineage):
         "v1",
         "v2",
     ]
+    assert "no gap" in cli.error("lineages acknowledge-gaps", lineage, status=4)
     assert cli.out("lineages pause", lineage).endswith("It is paused: operator.")
     assert "\noperator " in cli.out("lineages show", source.lineage("t")["id"])
     assert cli.out("lineages resume", lineage).endswith("It is active.")

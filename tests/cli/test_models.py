@@ -34,7 +34,14 @@ ANSWERS = {
     "get /lineages/{id}": lineages.Lineage,
     **{
         f"post /lineages/{{id}}/{action}": lineages.Lineage
-        for action in ("pause", "resume", "reset-materialization", "discard-staged", "snapshot")
+        for action in (
+            "pause",
+            "resume",
+            "reset-materialization",
+            "discard-staged",
+            "snapshot",
+            "acknowledge-gaps",
+        )
     },
     "post /lineages/reset-materialization": lineages.Affected,
     "get /lineages/{id}/staged-rows": Page[lineages.StagedRow],

@@ -29,7 +29,7 @@ def events(source, registry_url):
     source.set_policy(materialization_failure_limit=1)
     device = source.device()
     with closing(consumer_at_end(source.endpoints.kafka_bootstrap)) as consumer:
-        device.send(TABLE, [{"id": 1}])
+        device.send(TABLE, [{"id": 1}], keep_history=True)
         source.call("POST", f"/schema-reviews/{source.review(TABLE)['id']}/reject")
         source.call("POST", f"/schema-reviews/{source.items('/schema-reviews')[0]['id']}/approve")
         source.lineage(TABLE, status="active", staged_rows=0)
@@ -101,6 +101,7 @@ def test_state_version_orders_a_lineage_across_topics(events):
         "ingestion_resumed",
         "materialized",
         "generation_began",
+        "gap_recorded",
         "materialized",
         "materialization_failed",
         "requested",

@@ -10,11 +10,15 @@ from msgspec import UNSET
 
 from tidegate.lineage import generations
 from tidegate.lineage.changes import cut_segment
+from tidegate.lineage.gaps import note_new_epoch
 from tidegate.lineage.generations import Fate
+from tidegate.lineage.identity import Identity
 from tidegate.lineage.keys import row_keys
 from tidegate.lineage.model import Decisions, Hold, HoldNote, Lineage
+from tidegate.lineage.policy import Policy
 from tidegate.lineage.receipts import Claim, table_receipt
 from tidegate.lineage.sequencing import accept, admit
+from tidegate.lineage.statuses import answer_status, apply_status
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.decode import decode
 from tidegate.schemas.downlink import Control, Receipt, Rejected
@@ -42,6 +46,7 @@ class Cloud:
         self.full_tables = set()
         self.acknowledged = []
         self.replies = {}
+        self.policy, self.identity, self.status = Policy(), Identity(), None
         self.clock = datetime(2026, 1, 1, tzinfo=UTC)
 
     def receive(self, channel, payload):
@@ -51,11 +56,7 @@ class Cloud:
             case Batch():
                 return [self._receipt([self._ingest(message)])]
             case Status():
-                claims = [
-                    Claim(t.source_table, t.journal_epoch, t.published_commit_seq)
-                    for t in message.tables
-                ]
-                return [self._receipt(claims, message.request_id)]
+                return [self._answer(message)]
             case Ack():
                 self.acknowledged.append(message.control_id)
             case _:
@@ -98,6 +99,8 @@ class Cloud:
         if admission is None:
             return claim
         generations.note_boundary(lineage, batch, self._decisions())
+        note_new_epoch(lineage, batch, self._decisions())
+        lineage.last_batch_at = self.clock
         if outranked := accept(lineage, batch):
             self.outranked[table].add(outranked)
         self._write(cut_segment(lineage, batch, keys, 1, lineage.epoch_rank, admission, b""))
@@ -128,7 +131,16 @@ class Cloud:
                 displace(key)
         generations.drop_passed_boundaries(segment)
 
-    def _receipt(self, claims, request_id=None):
+    def _answer(self, status):
+        def outranked(lineage, _):
+            return self.outranked[lineage.source_table] if lineage else ()
+
+        policy = self.policy.model_copy(update={"in_flight_bytes": self.max_payload_bytes})
+        given = self.lineages, outranked, policy, self._decisions()
+        self.status, applied = status, apply_status(status, self.identity, *given)
+        return Down.RECEIPT, msgspec.json.encode(answer_status(applied, *given))
+
+    def _receipt(self, claims):
         out = self._decisions()
         tables = [
             table_receipt(self.lineages.get(c.source_table), c, self.outranked[c.source_table], out)
@@ -136,7 +148,6 @@ class Cloud:
         ]
         receipt = Receipt(
             format_version=1,
-            request_id=request_id,
             max_payload_bytes=self.max_payload_bytes,
             tables=tables,
         )

@@ -21,8 +21,8 @@ from tidegate.testing.source import ScratchSource
 
 
 class Gateway:
-    def __init__(self, source, folder, db):
-        self.source, self.db, self.account = source, db, source.account("device-1")
+    def __init__(self, source, folder, db, account=None):
+        self.source, self.db, self.account = source, db, account or source.account("device-1")
         self.app, self.agents = Application(folder / "app.db", busy_timeout=30), []
 
     def start(self, *flags, **options):

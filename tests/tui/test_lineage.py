@@ -78,6 +78,18 @@ async def test_an_operator_pauses_with_a_reason_and_resumes(source, device, tui)
     await tui.see("there is no lineage")
 
 
+async def test_a_gap_is_shown_until_an_operator_acknowledges_it(source, device, tui):
+    device.send("t", [{"id": 1}])
+    lineage = source.lineage("t", staged_rows=1)
+    source.call("POST", f"/lineages/{lineage['id']}/discard-staged", {"force": True})
+    await tui.open_lineage("device-1 t active")
+    await tui.see("A gap: changes may be missing", "staged_discarded")
+    await tui.press("a")
+    await tui.see("may have missed changes?")
+    await tui.press("enter")
+    await tui.see("Acknowledged gaps", without=["A gap: changes may be missing"])
+
+
 @pytest.mark.parametrize("scope", ["read"])
 async def test_a_refusal_is_shown(source, tripped, tui):
     await tui.open_lineage("materialization")

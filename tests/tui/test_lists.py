@@ -41,13 +41,22 @@ def test_the_overview_route_counts_what_the_token_covers(stack, source, device, 
         "devices": 1,
         "lineages": 3,
         "paused": 2,
-        "holds": {"schema_review": 2, "volume": 1, "materialization": 0, "operator": 0},
+        "holds": {
+            "schema_review": 2,
+            "volume": 1,
+            "materialization": 0,
+            "operator": 0,
+            "identity": 0,
+        },
         "staged_rows": 35,
         "staged_bytes": sum(each["staged_bytes"] for each in source.items("/lineages")),
         "fullest": 1.25,
         "queued_reviews": 2,
         "open_controls": 1,
         "dead_letters": 1,
+        "lineages_with_gaps": 0,
+        "duplicate_identities": 0,
+        "devices_with_conditions": 0,
     }
     assert (own["sources"], [each["name"] for each in own["items"]]) == (1, [source.name])
     assert own["workers"] >= 1
@@ -84,6 +93,8 @@ async def test_the_list_turns_pages_and_filters(source, device, tui):
     await tui.see("Lineages held for volume none")
     await tui.press(*"ss")
     await tui.see("Lineages held for operator", "t42", without=["t41"])
+    await tui.press(*"ss")
+    await tui.see("Lineages with a gap none")
     await tui.press(*"sss", "escape")
     await tui.see(*tables)
 

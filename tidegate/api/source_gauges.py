@@ -4,11 +4,12 @@ The API exports them, from Postgres, because a queue fills just when its connect
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from tidegate.operations.overview import Trouble
 from tidegate.store.sources import SourceState, SourceView
 
 _GAUGES: dict[str, tuple[str, Callable[[SourceState], float | None]]] = {
@@ -23,11 +24,16 @@ _GAUGES: dict[str, tuple[str, Callable[[SourceState], float | None]]] = {
     ),
     "has_connector": ("Whether a connector has the source", lambda s: s.connector is not None),
 }
+_TROUBLE = {
+    "lineages_with_gaps": "Lineages with a gap that no operator has acknowledged",
+    "duplicate_identities": "Devices under whose name two agents run",
+    "devices_with_conditions": "Devices that report a full disk, or withheld or skipped data",
+}
 
 
 class SourceGauges(Collector):
-    def __init__(self, sources: list[SourceView]) -> None:
-        self._sources = sources
+    def __init__(self, sources: list[SourceView], trouble: Sequence[Trouble] = ()) -> None:
+        self._sources, self._trouble = sources, trouble
 
     def collect(self) -> Iterator[Metric]:
         for name, (meaning, read) in _GAUGES.items():
@@ -35,6 +41,12 @@ class SourceGauges(Collector):
             for source in self._sources:
                 if (value := read(source.state)) is not None:
                     gauge.add_metric([source.name], value)
+            yield gauge
+        names = {source.id: source.name for source in self._sources}
+        for name, meaning in _TROUBLE.items():
+            gauge = GaugeMetricFamily(f"tidegate_source_{name}", meaning, labels=["source"])
+            for trouble in self._trouble:
+                gauge.add_metric([names[trouble.source_id]], getattr(trouble, name))
             yield gauge
         enabled = GaugeMetricFamily(
             "tidegate_source_enabled", "Whether the source is enabled", labels=["source"]

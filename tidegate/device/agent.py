@@ -6,7 +6,8 @@ One step is one transaction of the state file:
     tables.py    discovers the schema and installs triggers (selection.py, sqlite/journal.py)
     verify.py    answers the cloud's verify requests
     capture.py   reads changed rows (sqlite/rows.py) and queues them
-    lineage.py   makes batches. A status follows if one is due (protocol/status_requests.py)
+    lineage.py   makes batches
+    reporting.py composes a status, if one is due (protocol/status_requests.py)
 
 Messages are handed out only after the commit, so a kill at any moment loses nothing.
 """
@@ -19,12 +20,13 @@ import uuid
 from collections.abc import Sequence
 
 from . import downlink
-from .conditions import ROWS_SKIPPED, Condition
+from .conditions import DISK_FULL, STATE_UNWRITABLE, Condition
 from .config import Config
-from .lineage import DROPPED, LocalLineage
+from .lineage import LocalLineage
 from .protocol import messages
 from .protocol.messages import BATCH_BYTES, Message
-from .protocol.status_requests import StatusRequests
+from .protocol.status_requests import STATUS_INTERVAL, StatusRequests
+from .reporting import Reporter
 from .sqlite.database import Database
 from .state import State, StateError
 from .tables import Tables
@@ -34,22 +36,29 @@ log = logging.getLogger(__name__)
 
 POLL_INTERVAL = 1.0
 _SCANS_PER_STEP = 8
+# A nearly full disk takes some writes and not others, so one good step does not end its fault.
+_RECOVERY_SECONDS = 5.0
 
 
 class Agent:
     """Captures one database's changes, and decides what to send, one `step` at a time."""
 
-    def __init__(self, config: Config, *, once: bool = False) -> None:
-        """With `once`, it sends the changes made so far and does not poll for more."""
+    def __init__(self, config: Config, *, once: bool = False, root: str | None = None) -> None:
+        """With `once`, it sends the changes made so far and does not poll for more.
+
+        `root` is the device's name, as SOURCE/DEVICE.
+        """
         self.state = State(config.state)
         # Whether the next step has work to do even if no message comes.
         self.has_work = False
-        self.problems: dict[str, str] = {}
-        self.conditions: list[Condition] = []
+        self._reporter = Reporter()
+        self._root, self._has_adopted_root = root, root is None
+        self._failed_at = self._fault_reported_at = -math.inf
         self._config, self._once = config, once
         self._database = Database(config.db)
         self._tables: Tables | None = None
         self._status_requests: StatusRequests | None = None
+        self._was_duplicate = False
         self._verifier = Verifier()
         self._poll_at = self._flush_at = -math.inf
 
@@ -59,7 +68,9 @@ class Agent:
 
     def set_online(self, online: bool) -> None:
         """Start or stop sending. Call it at each new connection to the broker, and at its loss."""
-        self._status_requests = StatusRequests() if online else None
+        if self._status_requests:
+            self._was_duplicate = self._status_requests.is_duplicate
+        self._status_requests = StatusRequests(is_duplicate=self._was_duplicate) if online else None
         for lineage in self._tables.lineages.values() if self._tables else ():
             lineage.stream.disconnect()
 
@@ -67,6 +78,16 @@ class Agent:
     def wake_at(self) -> float:
         """When the next step is due if no message comes."""
         return -math.inf if self.has_work else min(self._poll_at, self._flush_at)
+
+    @property
+    def is_duplicate(self) -> bool:
+        """Whether the cloud last said that another agent runs under this name."""
+        return self._status_requests.is_duplicate if self._status_requests else self._was_duplicate
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """What keeps each table's mirror from being equal, by the table's name."""
+        return self._reporter.problems
 
     @property
     def database_error(self) -> str | None:
@@ -77,6 +98,10 @@ class Agent:
         """Whether every change seen so far is receipted, except for the tables in `problems`."""
         tables = self._tables
         if not (tables and self._status_requests and self._status_requests.answered):
+            return False
+        if self._status_requests.awaits_answer and any(
+            lineage.record.gap for lineage in tables.lineages.values()
+        ):
             return False
         for name, lineage in tables.lineages.items():
             capture, error = tables.captures.get(name), lineage.record.error
@@ -104,14 +129,29 @@ class Agent:
             return outbox
         except StateError:
             self._tables, self._poll_at, self.has_work = None, -math.inf, False
+            self._has_adopted_root = self._root is None
             self.set_online(self._status_requests is not None)
             raise
         finally:
             self._database.close()
 
+    def report_failure(self, error: StateError, now: float) -> list[Message]:
+        """Note that the state file has failed, and return a status that says so, if one is due."""
+        fault = Condition(DISK_FULL if error.is_disk_full else STATE_UNWRITABLE, str(error))
+        if self._reporter.state_fault is None:
+            self._fault_reported_at = -math.inf
+        self._reporter.state_fault, self._failed_at = fault, now
+        if self._status_requests is None or now - self._fault_reported_at < STATUS_INTERVAL / 4:
+            return []
+        self._fault_reported_at = now
+        return [self._reporter.compose_status(uuid.uuid4().hex, now)]
+
     def _step(
         self, tables: Tables, now: float, inbox: Sequence[Message], room: int
     ) -> list[Message]:
+        has_recovered = self._probe_state(now)
+        if self._status_requests and not self._has_adopted_root:
+            self._adopt_root(tables)
         outbox = [answer for message in inbox for answer in self._receive(tables, message, now)]
         is_flush, is_poll = now >= self._flush_at, now >= min(self._poll_at, self._flush_at)
         if not tables.is_schema_current or (is_poll and not self._once):
@@ -120,7 +160,7 @@ class Agent:
             self._poll_at = now + (POLL_INTERVAL if tables.is_schema_current else POLL_INTERVAL / 4)
         if is_flush:
             self._flush_at = now + self._config.flush_interval
-        outbox += self._verifier.step(tables, now)
+        verify_answers = self._verifier.step(tables, now)
         self.has_work |= self._verifier.has_work
         buffered = self._enforce_retention(tables, now)
         scans = _SCANS_PER_STEP
@@ -140,7 +180,14 @@ class Agent:
                 self._move_to_back(tables, lineage)
         self._enforce_retention(tables, now)
         problems_changed = (is_poll or self._once) and self._update_problems(tables)
-        return outbox + self._compose_status(tables, now, problems_changed)
+        status = self._compose_status(
+            tables,
+            now,
+            has_news=problems_changed or has_recovered,
+            hurry=self._once or bool(verify_answers),
+        )
+        # The status goes first, so that the cloud knows of a gap before it calls the table equal.
+        return outbox + status + verify_answers
 
     def _receive(self, tables: Tables, message: Message, now: float) -> list[Message]:
         try:
@@ -195,45 +242,44 @@ class Agent:
         return buffered
 
     def _update_problems(self, tables: Tables) -> bool:
-        """Refresh `problems` and `conditions`, log new problems, and return whether any changed."""
-        before, conditions_before = self.problems, self.conditions
-        self.conditions = tables.conditions + [
-            Condition(ROWS_SKIPPED, detail, name)
-            for name, lineage in tables.lineages.items()
-            if (detail := lineage.skipped_rows())
-        ]
-        self.problems = {
-            name: problem
-            for name, lineage in tables.lineages.items()
-            if (problem := tables.error or lineage.problem())
-        }
-        for name, problem in self.problems.items() - before.items():
-            if not tables.error:
-                log.log(
-                    logging.INFO if problem == DROPPED else logging.ERROR, "%r: %s", name, problem
-                )
+        """Refresh what the status reports as wrong, and return whether any of it changed."""
         self.state.set_note("database_error", tables.error)
-        return (self.problems, self.conditions) != (before, conditions_before)
+        return self._reporter.update_problems(tables)
 
-    def _compose_status(self, tables: Tables, now: float, problems_changed: bool) -> list[Message]:
+    def _compose_status(
+        self, tables: Tables, now: float, *, has_news: bool, hurry: bool
+    ) -> list[Message]:
+        """Return a status if one is due. With `hurry`, a new gap is reported without delay."""
+        if (requests := self._status_requests) is None:
+            return []
         streams = {name: lineage.stream for name, lineage in tables.lineages.items()}
-        if self._status_requests is None or not (
-            problems_changed or self._status_requests.is_due(streams, now)
-        ):
+        has_news |= self._reporter.has_gap_to_report(tables.lineages, now, hurry=hurry)
+        if not (has_news or requests.is_due(streams, now)):
             return []
         request_id = uuid.uuid4().hex
-        self._status_requests.record_request(request_id, streams, now)
-        entries = [
-            {
-                "source_table": name,
-                "journal_epoch": lineage.progress.epoch,
-                "published_commit_seq": lineage.progress.published,
-                "buffered_rows": lineage.record.buffered_rows,
-                "buffered_bytes": lineage.record.buffered_bytes,
-                "capture_error": self.problems.get(name),
-            }
-            for name, lineage in tables.lineages.items()
-        ]
-        fields = {"request_kind": "status", "request_id": request_id, "tables": entries}
-        conditions = [condition._asdict() for condition in self.conditions]
-        return [messages.compose(messages.STATUS, **fields, conditions=conditions)]
+        requests.record_request(request_id, streams, now)
+        self._reporter.note_tables(tables)
+        return [self._reporter.compose_status(request_id, now)]
+
+    def _probe_state(self, now: float) -> bool:
+        """After a failure, write to the state file. Return whether the fault has just ended."""
+        if self._reporter.state_fault is None:
+            return False
+        self.state.set_note("probe", uuid.uuid4().hex)  # A step that writes nothing proves nothing.
+        if now - self._failed_at < _RECOVERY_SECONDS:
+            return False
+        self._reporter.state_fault = None
+        return True
+
+    def _adopt_root(self, tables: Tables) -> None:
+        """Start every table afresh if the state file was made under another device's name."""
+        earlier, self._has_adopted_root = self.state.note("root"), True
+        self.state.set_note("root", self._root)
+        if earlier not in (None, self._root):
+            log.warning(
+                "the state file was last used as %s: every table is sent afresh as %s",
+                earlier,
+                self._root,
+            )
+            for lineage in tables.lineages.values():
+                lineage.forget_cloud("the device has a new name")

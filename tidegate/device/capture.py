@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from . import gaps
 from .bookmarks import BROKEN, follow_bookmark
 from .config import Config
 from .errors import Busy
@@ -96,14 +98,17 @@ class Capture:
         record, connection = self.lineage.record, self._database.connection
         position = journal.Position(*record.journal_position)
         found: dict[str, Row | None] = {}
+        missing: Counter[str] = Counter()
         with self._database.reading(self._schema_version):
             is_same = follow_bookmark(connection, self.lineage)
             try:
                 entries = journal.read(connection, self.chosen.table, position, READ_ROWS)
             except journal.Broken as error:
+                self.lineage.note_gap(gaps.JOURNAL_BROKEN, str(error))
                 self.lineage.require_snapshot(str(error))
                 return True
             if not is_same:  # It was restored to a moment between two reads.
+                self.lineage.note_gap(gaps.JOURNAL_BROKEN, BROKEN)
                 self.lineage.require_snapshot(BROKEN)
                 return True
             room, behind = self._read_bytes, len(entries) == READ_ROWS
@@ -112,11 +117,16 @@ class Capture:
                 if key not in found:
                     row = found[key] = self.reader.find(connection, key)
                     room -= row.size if row else len(key) + ROW_OVERHEAD
+                if record.keep_history and found[key] is None:
+                    missing[key] += 1
                 if room <= 0:
                     behind = True
                     break
+        self._note_missed_rows(missing)
         for key, row in found.items():
             self._observe(key, row)
+        if not behind:
+            self.lineage.deleted_rows.note_journal_end(in_snapshot=self.in_snapshot)
         # With no entry to go on from, there was no nonce to show that the file is the same.
         self._check_rows |= bool(found) and record.journal_position == list(journal.START)
         record.journal_position, self.behind = list(position), behind
@@ -176,6 +186,15 @@ class Capture:
                 raise Busy("the database may have been replaced")
             yield
 
+    def _note_missed_rows(self, missing: Counter[str]) -> None:
+        """Note a gap if a row that the journal names was deleted before it could be read."""
+        lineage = self.lineage
+        if any(
+            not lineage.has_row(key) and lineage.deleted_rows.was_missed(key, entries)
+            for key, entries in missing.items()
+        ):
+            lineage.note_gap(gaps.DELETED_UNSENT, "rows were deleted before they could be sent")
+
     def _begin_snapshot(self, now: float) -> bool:
         lineage, record, chosen = self.lineage, self.lineage.record, self.chosen
         if self.behind:  # While the snapshot waits, the bookmark keeps ahead of the trimming.
@@ -195,18 +214,42 @@ class Capture:
         elif record.heading != self._heading and record.buffered_rows:
             if not lineage.progress.abandoned:
                 return False
-            lineage.dequeue_through(lineage.progress.queued)
+            lineage.discard_queue("they have an older schema, and the cloud takes no more of it")
         with self._database.reading(self._schema_version):
             follow_bookmark(self._database.connection, lineage)
             position = journal.end(self._database.connection, chosen.table)
+            resume_from = self._resume_position()
+        was_complete = lineage.progress.complete_at > 0 and not lineage.has_missed_rows
+        lineage.deleted_rows.begin_snapshot(all_were_sent=was_complete)
+        is_first = not record.heading
         log.info("%r begins a snapshot: %s", lineage.name, lineage.progress.snapshot_due)
         record.heading, record.columns = self._heading, chosen.columns
         record.keep_history, record.journal_position = chosen.keep_history, list(position)
+        if is_first:
+            lineage.note_gap(gaps.STATE_LOST, "the agent's state file is new, so its queue is lost")
         lineage.begin_snapshot()
-        self.behind = True
+        record.journal_position = list(resume_from or position)
+        lineage.has_missed_rows, self.behind = False, True
         self._rows_after, self._keys_after, self._weight = None, None, 0.0
         self._check_rows = self._check_keys = self._written = False
         return True
+
+    def _resume_position(self) -> journal.Position | None:
+        """Return where kept history goes on in the journal, or note a gap if it cannot.
+
+        Any other table passes over the unread entries, since its snapshot covers them.
+        """
+        lineage, record = self.lineage, self.lineage.record
+        if not (record.keep_history and self.chosen.keep_history):
+            return None
+        position = journal.Position(*record.journal_position)
+        try:
+            journal.read(self._database.connection, self.chosen.table, position, 0)
+        except journal.Broken as error:
+            is_replaced = record.continuity.verdict == REPLACED
+            lineage.note_gap(gaps.JOURNAL_BROKEN, BROKEN if is_replaced else str(error))
+            return None
+        return position
 
     def _continue_snapshot(self, after: list[Value]) -> None:
         lineage, place = self.lineage, self._scan_page(after)

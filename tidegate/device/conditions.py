@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .selection import Chosen, Rules
@@ -12,6 +12,11 @@ COLUMN_WITHHELD = "column_withheld"
 TABLE_WITHHELD = "table_withheld"
 TABLE_UNSUPPORTED = "table_unsupported"
 ROWS_SKIPPED = "rows_skipped"
+DISK_FULL = "disk_full"
+STATE_UNWRITABLE = "state_unwritable"
+DATABASE_UNREADABLE = "database_unreadable"
+
+_MOST_REPORTED = 200
 
 
 class Condition(NamedTuple):
@@ -39,3 +44,20 @@ def withheld_conditions(decisions: Iterable[object], rules: Rules) -> Iterator[C
             for column, reason in table.withheld.items():
                 if not rules.excludes_column(table.name, column):
                     yield Condition(COLUMN_WITHHELD, reason, table.name, column)
+
+
+def to_wire(conditions: Sequence[Condition]) -> list[dict[str, str]]:
+    """Return the conditions as a status carries them, within the limits that the cloud sets."""
+    if (more := len(conditions) - _MOST_REPORTED) > 0:
+        conditions = sorted(conditions, key=lambda each: each.kind == TABLE_UNSUPPORTED)
+        kept, rest = conditions[:_MOST_REPORTED], conditions[_MOST_REPORTED]
+        is_harmless = rest.kind == TABLE_UNSUPPORTED
+        conditions = kept if is_harmless else [*kept, Condition("more", f"and {more} more")]
+    return [
+        {name: _sendable(text) for name, text in each._asdict().items() if text is not None}
+        for each in conditions
+    ]
+
+
+def _sendable(text: str) -> str:
+    return text[:500].replace("\0", "?").encode(errors="replace").decode()

@@ -6,15 +6,21 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from . import gaps
 from .errors import Busy
 from .lineage import LocalLineage
 from .protocol import messages
 from .protocol.messages import Message
 from .protocol.status_requests import StatusRequests
-from .protocol.stream import ServerState
+from .protocol.stream import ROWS_LOST, ServerState
 from .tables import Tables
 
 log = logging.getLogger(__name__)
+
+_DUPLICATE = (
+    "another agent runs under this device's name (duplicate_identity): changes are buffered"
+    " until one of the two is stopped, or has a name of its own"
+)
 
 
 def apply_control(payload: bytes, tables: Tables, now: float) -> Message:
@@ -44,6 +50,13 @@ def apply_receipt(
     streams = {name: lineage.stream for name, lineage in tables.lineages.items()}
     with _updating_lineages(receipt.server_states, tables):
         status_requests.apply_receipt(receipt.request_id, receipt.server_states, streams, now)
+    for server in receipt.server_states:
+        if server.gap_id and (lineage := tables.lineages.get(server.table)):
+            lineage.forget_gap(server.gap_id)
+    if receipt.request_id:
+        if receipt.duplicate_identity and not status_requests.is_duplicate:
+            log.error("%s", _DUPLICATE)
+        status_requests.is_duplicate = receipt.duplicate_identity
 
 
 @contextmanager
@@ -61,6 +74,8 @@ def _updating_lineages(server_states: list[ServerState], tables: Tables) -> Iter
             _log_pause(lineage)
         if lineage.progress.abandoned and not was_abandoned:
             log.warning("%r needs a snapshot: %s", lineage.name, lineage.progress.snapshot_due)
+            if lineage.progress.snapshot_due == ROWS_LOST:
+                lineage.note_gap(gaps.CLOUD_LOST_ROWS, ROWS_LOST)
 
 
 def _log_pause(lineage: LocalLineage) -> None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import hashlib
 import json
 import logging
+import uuid
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import gaps
 from .protocol import messages
 from .protocol.continuity import SAME, Continuity
 from .protocol.digests import LONGEST_KEY, mirror_key
@@ -20,6 +22,7 @@ from .values import dumps, to_wire
 
 log = logging.getLogger(__name__)
 
+# The cloud knows a dropped table by this text.
 DROPPED = "the table was dropped or renamed on the device"
 
 
@@ -38,6 +41,8 @@ class CaptureRecord:
     buffered_rows: int = 0
     buffered_bytes: int = 0
     error: str | None = None
+    # The id, cause and detail of a gap that the cloud has not recorded yet.
+    gap: dict[str, str] | None = None
     continuity: Continuity = field(default_factory=Continuity)
 
     @classmethod
@@ -60,6 +65,9 @@ class LocalLineage:
         self.stream = Stream(progress, sent=progress.receipted)
         # Changes up to this number are due to be sent, even in a small batch.
         self.flush_to = progress.queued
+        self.deleted_rows = gaps.DeletedRows()
+        # Whether a gap was noted since the last snapshot began.
+        self.has_missed_rows = False
         self._state = state
         self._saved: object = None
 
@@ -100,6 +108,33 @@ class LocalLineage:
         keys = [key[:200] for (key,) in self._state.run("unsent_keys", self.id)]
         return f"rows too large to send, among them {', '.join(keys)}" if keys else None
 
+    def note_gap(self, cause: str, detail: str) -> None:
+        """Note for the cloud that changes may be lost, if this is a `keep_history` table."""
+        if not self.record.keep_history:
+            return
+        pending = self.record.gap
+        if pending and pending["cause"] != gaps.STATE_LOST:  # The first cause explains the rest.
+            cause, detail = pending["cause"], pending["detail"]
+        elif cause != gaps.STATE_LOST:
+            log.warning("%r has a gap in its kept history: %s", self.name, detail)
+        self.record.gap = {"id": uuid.uuid4().hex, "cause": cause, "detail": detail}
+        self.has_missed_rows = True
+
+    def forget_gap(self, gap_id: str) -> None:
+        """Stop reporting a gap that the cloud has recorded, unless it has grown since."""
+        if self.record.gap and self.record.gap["id"] == gap_id:
+            self.record.gap = None
+
+    def forget_cloud(self, reason: str) -> None:
+        """Drop all that the cloud has said of this table, and require a snapshot."""
+        progress = self.progress
+        progress.paused, progress.pause_reason, progress.rejection = False, None, None
+        progress.state_version = progress.server_watermark = 0
+        if self.record.gap and self.record.gap["cause"] == gaps.CLOUD_LOST_ROWS:
+            self.record.gap = None
+        self.stream.abandon(reason)
+        progress.snapshot_due = reason
+
     def ledger_keys(self, after: str, limit: int) -> list[str]:
         return [key for (key,) in self._state.run("ledger_keys", self.id, after, limit)]
 
@@ -118,6 +153,10 @@ class LocalLineage:
         keys = self._state.run("long_keys", self.id, LONGEST_KEY) if shortened else ()
         return {short: key for (key,) in keys if (short := mirror_key(key)) in shortened}
 
+    def has_row(self, key: str) -> bool:
+        """Return whether the ledger has this key."""
+        return self._state.run("ledger_entry", self.id, key).fetchone() is not None
+
     def observe(self, key: str, row: Row | None, max_payload: int, *, force: bool = False) -> None:
         """Queue the change that makes the mirror hold `row` under `key`. None is a deleted row.
 
@@ -129,6 +168,10 @@ class LocalLineage:
             if entry:
                 run("remove_ledger_entry", self.id, key)
                 record.ledger_rows -= 1
+                if record.keep_history:
+                    self.deleted_rows.note_removed(key)
+                if entry[0] is None:
+                    self.note_gap(gaps.DELETED_UNSENT, "a row too large to send was deleted")
             if (entry or force) and not record.keep_history:
                 self._enqueue(messages.change(self.progress.queued + 1, "delete", key, b"null"))
             return
@@ -180,6 +223,8 @@ class LocalLineage:
 
     def discard_queue(self, reason: str) -> None:
         """Empty the queue and abandon the epoch, so that a snapshot is sent instead."""
+        if self.record.buffered_bytes:
+            self.note_gap(gaps.QUEUE_DISCARDED, f"unsent changes were discarded: {reason}")
         self.stream.abandon(reason)
         self.dequeue_through(self.progress.queued)
 

@@ -32,9 +32,13 @@ def run(config: Config, broker: Broker, *, once: bool, timeout: float | None) ->
         signal.signal(number, lambda number, _: stops.append(number))
     deadline = time.monotonic() + (timeout or math.inf)
     connection = BrokerConnection(broker)
-    with closing(connection), closing(Agent(config, once=once)) as agent:
+    with closing(connection), closing(Agent(config, once=once, root=broker.root)) as agent:
         # Before connecting: a second agent with this client id would disconnect the first.
-        agent.state.open()
+        try:
+            agent.state.open()
+        except StateError as error:
+            if once or not error.is_disk_full:  # The loop tells the cloud of that, and tries again.
+                raise
         loop = _Loop(agent, connection, once)
         while not stops and time.monotonic() < deadline:
             loop.run_step()
@@ -59,7 +63,7 @@ class _Loop:
     def run_step(self) -> None:
         """Wait for a message or for the agent's next deadline, then run one step."""
         agent, connection = self._agent, self._connection
-        room = connection.room
+        room, connection.has_twin = connection.room, agent.is_duplicate
         wake_at = max(agent.wake_at, self._retry_at)
         inbox = connection.poll(min(max(wake_at - time.monotonic(), 0), _LONGEST_WAIT))
         now = time.monotonic()
@@ -80,12 +84,16 @@ class _Loop:
                 raise
             if str(error) != self._state_error:
                 log.error("%s", error)
+            for message in agent.report_failure(error, now):
+                connection.publish(message)
             self._state_error, self._retry_at = str(error), now + _STATE_RETRY_SECONDS
         else:
             self._state_error = None
 
     def _note_connection(self) -> None:
         status = "connected" if self._connection.session else self._connection.error or "connecting"
+        if self._agent.is_duplicate:
+            status = "paused, since another agent runs under this name (duplicate_identity)"
         if status != self._noted_status:
             self._agent.state.set_note("connection", status)
             self._noted_status = status

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import json
 import os
@@ -28,6 +29,8 @@ FORMAT_VERSION = 1 + sum(name.startswith("upgrade_") for name in _QUERIES)
 
 class StateError(DeviceError):
     """The state file failed. Whatever the transaction did is undone."""
+
+    is_disk_full = False
 
 
 class State:
@@ -135,11 +138,15 @@ class State:
 
     def _explain(self, error: Exception) -> StateError:
         text = f"cannot use the state file {self.path}: {error}"
+        is_disk_full = False
         if "malformed" in text or "not a database" in text:
             text += ". If it is the agent's, delete it, and every table is sent afresh"
-        elif "disk" in str(error):
+        elif "disk" in str(error) or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
+            is_disk_full = True
             text += ". Is the disk full? Nothing is lost: changes wait in the database"
-        return StateError(text)
+        explained = StateError(text)
+        explained.is_disk_full = is_disk_full
+        return explained
 
 
 def is_locked(path: Path) -> bool:

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from . import gaps
 from .bookmarks import JournalWatch, judge_cloud_rows
 from .capture import Capture
 from .conditions import Condition, withheld_conditions
@@ -17,7 +18,8 @@ from .protocol import messages
 from .protocol.stream import Progress, ServerState
 from .schema_discovery import Discovery, Waiting, discover_schema
 from .selection import Chosen, Refused, Seen
-from .sqlite.catalog import Skipped
+from .sqlite import journal
+from .sqlite.catalog import Skipped, has_table
 from .sqlite.database import Database, change_stamp, is_busy
 from .state import State, StateError
 
@@ -28,6 +30,7 @@ _DROPPED_KEPT = 50
 _RETRY_SECONDS = 10.0
 _LOCKED_SECONDS = 60.0
 _LOCKED = "the application keeps it locked, as with PRAGMA locking_mode = EXCLUSIVE"
+_DROPPED_UNSENT = "the table was dropped or renamed before all its rows were sent"
 _WAITING = "its triggers wait for a moment when the application has no transaction open"
 
 
@@ -65,6 +68,11 @@ class Tables:
         self._locked_since: float | None = None
         self._failed_at: dict[str, float] = {}
 
+    @property
+    def has_discovered(self) -> bool:
+        """Whether the database's tables have been listed."""
+        return self._discovery is not None
+
     def poll_database(self, now: float) -> None:
         """Check the database for writes, and for tables that were added, dropped or changed."""
         stamp = change_stamp(self._config.db)
@@ -78,6 +86,7 @@ class Tables:
             )
             if self._database.schema_version() != known:
                 self.is_schema_current = False
+                self._note_unread_journals()
                 seen, watch = load_seen(self._state), JournalWatch(self.lineages)
                 self._apply_discovery(
                     discover_schema(self._database, self._config, seen, watch), now
@@ -137,6 +146,19 @@ class Tables:
             log.error("%s", text)
         self.error, self.is_schema_current = text, False
 
+    def _note_unread_journals(self) -> None:
+        """Note a gap for each kept table that was dropped with changes unread.
+
+        Call it before a discovery, which removes such a table's journal.
+        """
+        for name, lineage in self.lineages.items():
+            if lineage.record.keep_history and lineage.record.error != DROPPED:
+                with self._database.reading():
+                    connection = self._database.connection
+                    end = None if has_table(connection, name) else journal.end_of(connection, name)
+                if end and list(end) != lineage.record.journal_position:
+                    lineage.note_gap(gaps.DELETED_UNSENT, _DROPPED_UNSENT)
+
     def _apply_discovery(self, found: Discovery, now: float) -> None:
         changed = self._discovery is None or self._discovery.schema_version != found.schema_version
         noticed = self._discovery.tables if self._discovery else []
@@ -189,6 +211,9 @@ class Tables:
         dropped = [lineage for name, lineage in self.lineages.items() if name not in present]
         dropped.sort(key=lambda lineage: -lineage.id)
         for rank, lineage in enumerate(dropped):
+            is_partial = lineage.record.snapshot_after is not None
+            if is_partial and lineage.record.error != DROPPED:
+                lineage.note_gap(gaps.DELETED_UNSENT, _DROPPED_UNSENT)
             lineage.record.error = DROPPED
             is_reported = lineage.record.heading and rank < _DROPPED_KEPT
             if not is_reported and not lineage.record.buffered_rows:

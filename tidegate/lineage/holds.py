@@ -7,6 +7,7 @@ gives way to another, the new one is set first, so that nobody sees a resume in 
 from collections.abc import Container
 
 from tidegate.errors import Conflict
+from tidegate.lineage import gaps
 from tidegate.lineage.model import PAUSES_DEVICE, Decisions, Hold, HoldNote, Lineage, stable_id
 from tidegate.lineage.policy import Caps, Policy
 from tidegate.schemas.events import ControlRequested, IngestionPaused, IngestionResumed
@@ -143,7 +144,7 @@ def reconsider(
 ) -> None:
     """Set or release the `volume` hold, and release `schema_review`, as the counts now stand.
 
-    It never touches a breaker's or an operator's hold.
+    It never touches the other holds.
     """
     _hold_if_over_cap(lineage, policy, out)
     lineage.awaited_reviews = [each for each in lineage.awaited_reviews if each not in approved]
@@ -162,6 +163,7 @@ def reconsider(
 def discard_staged(lineage: Lineage, out: Decisions) -> None:
     if not lineage.staged_batches:
         raise Conflict("nothing is staged on this lineage")
+    gaps.record_discard(lineage, out)
     unstage(lineage, lineage.staged_batches, lineage.staged_rows, lineage.staged_bytes, out)
     lineage.awaited_reviews = []
     lineage.mirror_wait_reason = None

@@ -20,9 +20,10 @@ class Hold(StrEnum):
     VOLUME = "volume"
     MATERIALIZATION = "materialization"
     OPERATOR = "operator"
+    IDENTITY = "identity"
 
 
-PAUSES_DEVICE = frozenset({Hold.VOLUME, Hold.MATERIALIZATION, Hold.OPERATOR})
+PAUSES_DEVICE = frozenset({Hold.VOLUME, Hold.MATERIALIZATION, Hold.OPERATOR, Hold.IDENTITY})
 STOPS_MIRROR = frozenset({Hold.SCHEMA_REVIEW, Hold.MATERIALIZATION})
 
 
@@ -37,6 +38,19 @@ class Boundary(Struct, frozen=True):
     epoch_rank: int
     replaced: bool
     """Whether the device said that it does not. Only then does a generation begin."""
+
+
+class Gap(Struct):
+    """A stretch in which changes may have been missed. Its times are when it was recorded."""
+
+    id: str
+    cause: str
+    detail: str
+    recorded_at: datetime
+    last_recorded_at: datetime
+    occurrences: int = 1
+    acknowledged_at: datetime | None = None
+    acknowledged_by: str | None = None
 
 
 class Lineage(Struct, kw_only=True):
@@ -84,6 +98,8 @@ class Lineage(Struct, kw_only=True):
     materialization_last_error: str | None = None
     mirror_wait_reason: str | None = None
     replay_at: datetime | None = None
+    gaps: list[Gap] = []
+    """The latest ones, oldest first."""
 
     state_version: int = 0
     last_batch_at: datetime | None = None
@@ -95,6 +111,10 @@ class Lineage(Struct, kw_only=True):
     @property
     def mirror_stopped(self) -> bool:
         return not STOPS_MIRROR.isdisjoint(self.holds)
+
+    @property
+    def open_gaps(self) -> list[Gap]:
+        return [gap for gap in self.gaps if gap.acknowledged_at is None]
 
     def wrote_to(self, table: str) -> None:
         if self.mirror_tables[-1:] != [table]:

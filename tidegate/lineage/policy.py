@@ -38,6 +38,7 @@ class Policy(BaseModel):
     incoming_queue_bytes: Count = 50_000_000
     in_flight_bytes: Count = 10_000_000
     messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    identity_alone_seconds: Annotated[int, Field(ge=1, le=86_400)] = 120
     tables: dict[str, TablePolicy] = {}
 
     def caps(self, source_table: str) -> Caps:

@@ -2,10 +2,13 @@
 
 from datetime import datetime
 
+from msgspec import field
+
 from tidegate.models.base import Model
 
 
 class Finding(Model):
+    cause: str
     summary: str
     problem: bool
     since: datetime | None
@@ -43,3 +46,6 @@ class Verification(Model):
     changing_rows: int
     snapshot_requested: bool
     traffic_bytes: int
+    rows_equal: bool = False
+    unproved: list[str] = field(default_factory=list)
+    not_compared: list[str] = field(default_factory=list)

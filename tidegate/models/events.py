@@ -25,6 +25,11 @@ class GenerationBegan(Model):
     generation: int
 
 
+class GapRecorded(Model):
+    cause: str
+    detail: str
+
+
 class Materialized(Model):
     row_count: int
     first_commit_seq: int
@@ -58,6 +63,7 @@ PAYLOADS: dict[str, type[Model]] = {
     "ingestion_paused": Paused,
     "ingestion_resumed": Resumed,
     "generation_began": GenerationBegan,
+    "gap_recorded": GapRecorded,
     "materialized": Materialized,
     "materialization_failed": MaterializationFailed,
     "queued": ReviewQueued,

@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec import field
+
 from tidegate.models.base import Json, Model
 
 
@@ -9,6 +11,15 @@ class HoldDetail(Model):
     hold: str
     since: datetime
     reason: str
+
+
+class Gap(Model):
+    cause: str
+    detail: str
+    recorded_at: datetime
+    occurrences: int
+    acknowledged_at: datetime | None
+    acknowledged_by: str | None
 
 
 class Lineage(Model):
@@ -38,6 +49,7 @@ class Lineage(Model):
     mirror_wait_reason: str | None
     last_batch_at: datetime | None
     generation: int = 1
+    gaps: list[Gap] = field(default_factory=list)
 
     @property
     def share_of_cap(self) -> float:

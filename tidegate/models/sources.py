@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec import field
+
 from tidegate.models.base import Model, Page
 
 
@@ -74,6 +76,9 @@ class Counts(Model):
     queued_reviews: int
     open_controls: int
     dead_letters: int
+    lineages_with_gaps: int = 0
+    duplicate_identities: int = 0
+    devices_with_conditions: int = 0
 
 
 class SourceSummary(Model):
@@ -90,3 +95,4 @@ class Overview(Page[SourceSummary]):
     workers: int
     sources: int
     totals: Counts
+    troubled_devices: list[str] = field(default_factory=list)

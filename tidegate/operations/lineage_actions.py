@@ -6,7 +6,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from tidegate.errors import Conflict, NotFound
-from tidegate.lineage import breaker, holds
+from tidegate.lineage import breaker, gaps, holds
 from tidegate.lineage.model import Hold, Lineage
 from tidegate.lineage.receipts import Claim, table_receipt
 from tidegate.operations import removal
@@ -59,6 +59,11 @@ def discard_staged(connection: Connection, seen: Lineage, actor: str, *, force: 
         staging.remove_all(connection, lineage.id)
         if lineage.chained:
             ask_for_snapshot(work, lineage)
+
+
+def acknowledge_gaps(connection: Connection, seen: Lineage, actor: str, reason: str | None) -> None:
+    with _acting(connection, seen, actor, "acknowledge_gaps", reason=reason) as (work, lineage):
+        gaps.acknowledge_gaps(lineage, actor, work.out)
 
 
 def delete(connection: Connection, seen: Lineage, actor: str) -> None:

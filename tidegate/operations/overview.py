@@ -6,7 +6,7 @@ from datetime import datetime
 
 from tidegate.lineage.model import Hold
 from tidegate.operations.diagnosis.pipeline import WORKER_SILENT_SECONDS
-from tidegate.store.database import Connection, fetch_named
+from tidegate.store.database import Connection, fetch_as, fetch_named
 from tidegate.store.queries import load_queries
 from tidegate.store.sources import SourceView
 
@@ -27,6 +27,29 @@ class Tally:
     queued_reviews: int = 0
     open_controls: int = 0
     dead_letters: int = 0
+    lineages_with_gaps: int = 0
+    duplicate_identities: int = 0
+    devices_with_conditions: int = 0
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """How much of a source is known to be incomplete or mixed up."""
+
+    source_id: int
+    lineages_with_gaps: int
+    duplicate_identities: int
+    devices_with_conditions: int
+
+
+def count_trouble(connection: Connection, sources: Sequence[SourceView]) -> list[Trouble]:
+    return fetch_as(connection, Trouble, _SQL["trouble"], [[source.id for source in sources]])
+
+
+def name_troubled_devices(connection: Connection, sources: Sequence[SourceView]) -> list[str]:
+    """Return SOURCE/DEVICE of the first ten that have a duplicate identity or a condition."""
+    found = connection.execute(_SQL["troubled_devices"], [[source.id for source in sources]])
+    return [name for (name,) in found]
 
 
 def tally_sources(
@@ -42,6 +65,11 @@ def tally_sources(
             counted.queued_reviews += row.queued_reviews
             counted.open_controls += row.open_controls
             counted.dead_letters += row.dead_letters
+    for trouble in count_trouble(connection, sources):
+        for counted in (whole, each[trouble.source_id]):
+            counted.lineages_with_gaps += trouble.lineages_with_gaps
+            counted.duplicate_identities += trouble.duplicate_identities
+            counted.devices_with_conditions += trouble.devices_with_conditions
     for row in fetch_named(connection, _SQL["behind"], [list(by_id)]):
         caps = by_id[row.source_id].policy.caps(row.source_table)
         fullest = max(row.most_rows / caps.rows, row.most_bytes / caps.bytes)

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from tidegate.lineage import generations, holds, sequencing
+from tidegate.lineage import gaps, generations, holds, sequencing
 from tidegate.lineage.changes import Segment, cut_segment
 from tidegate.lineage.keys import row_keys
 from tidegate.lineage.model import Lineage
@@ -57,6 +57,7 @@ class Admitter:
         if not lineage.id:
             self._create(lineage)
         generations.note_boundary(lineage, batch, work.out)
+        gaps.note_new_epoch(lineage, batch, work.out)
         if epoch := sequencing.accept(lineage, batch):
             ledger.outrank(lineage, epoch)
         if not batch.chained:

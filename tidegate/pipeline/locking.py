@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from tidegate.lineage.identity import Identity
 from tidegate.lineage.model import Lineage
 from tidegate.pipeline.decoding import Received, Unreadable
 from tidegate.pipeline.targets import Targets
@@ -34,6 +35,15 @@ class Locked:
     """An id for each table that has no lineage yet, the lowest last."""
     table_counts: Counter[int] = field(default_factory=Counter)
     """How many lineages each device with such a table has."""
+    identities: dict[int, Identity] = field(default_factory=dict)
+    """Of the devices that sent a status. The lock on their partition guards them."""
+    held_tables: dict[int, list[str]] = field(default_factory=dict)
+    """All the tables of those among them that have a duplicate identity."""
+
+    def lineages_for(self, device_id: int, status: Status) -> dict[str, Lineage]:
+        """Return the lineages that a status can change, by table."""
+        named = [each.source_table for each in status.tables] + self.held_tables.get(device_id, [])
+        return {name: found for name in named if (found := self.lineages.get((device_id, name)))}
 
     def device_id(self, uplink: Uplink) -> int:
         """Return the sender's id. Raises `Refused` if there is no such device."""
@@ -76,7 +86,12 @@ def lock_lineages(work: UnitOfWork, received: Sequence[Received]) -> Locked:
         controls=controls.find(connection, acks),
         targets=Targets(work),
     )
+    reporting = {uplink.device for uplink, message in received if isinstance(message, Status)}
+    locked.identities, locked.held_tables = devices.load_identities(
+        connection, [locked.device_ids[name] for name in reporting & locked.device_ids.keys()]
+    )
     with_batches, others = _named_tables(locked, received)
+    others.update((device, name) for device, held in locked.held_tables.items() for name in held)
     for lineage in work.lock_tables(with_batches | others):
         locked.lineages[lineage.device_id, lineage.source_table] = lineage
     locked.targets.load({table for _, table in with_batches})

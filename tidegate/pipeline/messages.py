@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tidegate.lineage import holds
+from tidegate.lineage import holds, statuses
 from tidegate.lineage.model import Lineage
 from tidegate.lineage.receipts import Claim
 from tidegate.pipeline.decoding import Unreadable
@@ -38,8 +38,7 @@ class MessageHandler:
             case Unreadable():
                 raise Refused(message.code, message.detail)
             case Status():
-                self._statuses[device_id] = message
-                self._receipts.add_status(uplink.device, message)
+                self._apply_status(uplink.device, device_id, message)
             case Ack() if control := self._locked.acknowledged(message, device_id):
                 self._close_control(control)
             case Observation():
@@ -70,9 +69,18 @@ class MessageHandler:
     def publish(self, refusals: Sequence[Refusal]) -> None:
         """Send the receipts, and store the statuses and dead letters. Holds must be decided."""
         work = self._work
-        self._receipts.send(work, self._locked.device_ids, self._locked.lineages)
-        devices.record_statuses(work.connection, self._statuses)
+        self._receipts.send(work, self._locked)
+        devices.record_statuses(work.connection, self._statuses, self._locked.identities)
         dead_letters.record(work.connection, work.source.id, refusals)
+
+    def _apply_status(self, device: str, device_id: int, status: Status) -> None:
+        work, sender = self._work, self._locked.identities[device_id]
+        lineages = self._locked.lineages_for(device_id, status)
+        applied = statuses.apply_status(
+            status, sender, lineages, work.ledger.outranked, work.policy, work.out
+        )
+        self._statuses[device_id] = status
+        self._receipts.add_status(device, applied)
 
     def _close_control(self, control: SentControl) -> None:
         lineage = self._locked.lineages.get((control.device_id, control.source_table))

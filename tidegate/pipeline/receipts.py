@@ -1,15 +1,14 @@
 """Makes the receipts for chained devices, once everything else in the transaction is decided."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from tidegate.lineage.model import Lineage
 from tidegate.lineage.receipts import Claim, table_receipt
+from tidegate.lineage.statuses import AppliedStatus, answer_status
+from tidegate.pipeline.locking import Locked
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.schemas.downlink import Downlink, Receipt, TableReceipt
-from tidegate.schemas.uplink import Status
 from tidegate.topics.mqtt import Down
 
 
@@ -18,7 +17,7 @@ class PendingReceipts:
 
     def __init__(self) -> None:
         self._claims: defaultdict[str, dict[tuple[str, str | None], Claim]] = defaultdict(dict)
-        self._statuses: list[tuple[str, Status]] = []
+        self._statuses: list[tuple[str, AppliedStatus]] = []
 
     def add_claim(self, device: str, claim: Claim) -> None:
         """Note a batch. One receipt answers all of a device's batches."""
@@ -26,37 +25,22 @@ class PendingReceipts:
         merged.published = max(merged.published, claim.published)
         merged.rejected = merged.rejected or claim.rejected
 
-    def add_status(self, device: str, status: Status) -> None:
+    def add_status(self, device: str, status: AppliedStatus) -> None:
         self._statuses.append((device, status))
 
-    def send(
-        self,
-        work: UnitOfWork,
-        device_ids: Mapping[str, int],
-        lineages: Mapping[tuple[int, str], Lineage],
-    ) -> None:
+    def send(self, work: UnitOfWork, locked: Locked) -> None:
         """Send each device one receipt for its batches, and one for each status."""
-
-        def answer(device: str, claims: Iterable[Claim], request_id: str | None = None) -> None:
-            tables = []
-            for claim in claims:
-                lineage = lineages.get((device_ids[device], claim.source_table))
-                outranked = work.ledger.outranked(lineage, claim.journal_epoch)
-                tables.append(table_receipt(lineage, claim, outranked, work.out))
-            send_receipt(work, device, tables, request_id)
-
+        outranked = work.ledger.outranked
         for device, claims in self._claims.items():
-            answer(device, claims.values())
-        for device, status in self._statuses:
-            reported = (
-                Claim(
-                    t.source_table,
-                    t.journal_epoch and t.journal_epoch.lower(),
-                    t.published_commit_seq,
-                )
-                for t in status.tables
-            )
-            answer(device, reported, status.request_id)
+            tables = []
+            for claim in claims.values():
+                lineage = locked.lineages.get((locked.device_ids[device], claim.source_table))
+                older = outranked(lineage, claim.journal_epoch)
+                tables.append(table_receipt(lineage, claim, older, work.out))
+            send_receipt(work, device, tables)
+        for device, applied in self._statuses:
+            lineages = locked.lineages_for(locked.device_ids[device], applied.status)
+            _post(work, device, answer_status(applied, lineages, outranked, work.policy, work.out))
 
 
 def send_receipt(
@@ -67,5 +51,9 @@ def send_receipt(
     receipt = Receipt(
         format_version=1, request_id=request_id, max_payload_bytes=limit, tables=tables
     )
+    _post(work, device, receipt)
+
+
+def _post(work: UnitOfWork, device: str, receipt: Receipt) -> None:
     payload = msgspec.json.encode(receipt)
     work.downlinks.append(Downlink(work.source.name, device, Down.RECEIPT, payload))

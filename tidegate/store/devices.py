@@ -4,12 +4,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from msgspec import convert
 from msgspec.structs import replace
 from psycopg.abc import Params
 
 from tidegate.errors import Conflict, NotFound
+from tidegate.lineage.identity import Identity
 from tidegate.schemas.uplink import Reply, Status
-from tidegate.store.database import Connection, as_json, fetch_as, storable
+from tidegate.store.database import Connection, as_json, fetch_as, fetch_named, storable
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.queries import load_queries
 from tidegate.store.sources import Source
@@ -109,8 +111,23 @@ def device_ids(connection: Connection, source_id: int, names: Collection[str]) -
     return {name: number for name, number, deleted in found if not deleted}
 
 
-def record_statuses(connection: Connection, statuses: Mapping[int, Status]) -> None:
-    """Store each device's latest status, by its id."""
+def load_identities(
+    connection: Connection, ids: list[int]
+) -> tuple[dict[int, Identity], dict[int, list[str]]]:
+    """Return each device's identity and, where that is duplicate, the names of all its tables."""
+    identities, tables = {device_id: Identity() for device_id in ids}, {}
+    for row in fetch_named(connection, _SQL["identities"], [as_json(ids)]) if ids else ():
+        identities[row.device_id] = convert(row.identity, Identity)
+        tables[row.device_id] = row.held_tables
+    return identities, tables
+
+
+def record_statuses(
+    connection: Connection,
+    statuses: Mapping[int, Status],
+    identities: Mapping[int, Identity] | None = None,
+) -> None:
+    """Store each device's latest status, and who has been sending them, by the device's id."""
     rows = [
         {
             "device_id": device_id,
@@ -118,6 +135,9 @@ def record_statuses(connection: Connection, statuses: Mapping[int, Status]) -> N
                 replace(table, capture_error=table.capture_error and storable(table.capture_error))
                 for table in status.tables
             ],
+            "conditions": status.conditions,
+            "identity": identities[device_id] if identities else Identity(),
+            "lists_every_table": status.instance_id is not None and not status.partial,
         }
         for device_id, status in statuses.items()
     ]

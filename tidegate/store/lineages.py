@@ -32,6 +32,7 @@ class LineageFilter(NamedTuple):
     error: str | None = None
     """Text in the materialization error. Empty for any error."""
     search: str | None = None
+    open_gaps: bool | None = None
 
 
 def select_lineages(connection: Connection, query: bytes, values: Params) -> list[Lineage]:

@@ -11,6 +11,7 @@ from tidegate.models.base import Page, parse
 from tidegate.models.events import (
     ControlRequested,
     Event,
+    GapRecorded,
     GenerationBegan,
     MaterializationFailed,
     Materialized,
@@ -53,6 +54,8 @@ def _describe(event: Event) -> tuple[str, str, str]:
             return "resumed", look.GOOD, f"{data.released_hold} released"
         case GenerationBegan():
             return "replaced", look.WARN, f"generation {data.generation} began"
+        case GapRecorded():
+            return "gap", look.BAD, data.detail
         case Materialized():
             rows = counted(data.row_count, "row")
             return "mirrored", look.QUIET, f"{rows}, up to {data.last_commit_seq:,}"

@@ -194,6 +194,8 @@ def _attention(overview: Overview) -> Text:
     if held:
         notes.append(Text("Holds: ") + Text(", ").join(held))
     waiting = {
+        "data gap": totals.lineages_with_gaps,
+        "device fault": totals.devices_with_conditions,
         "queued review": totals.queued_reviews,
         "open control": totals.open_controls,
         "dead letter": totals.dead_letters,

@@ -37,6 +37,7 @@ class LineageDetail(Detail[_Report]):
         Binding("v", "review", "Review"),
         Binding("p", "pause", "Pause"),
         Binding("p", "resume", "Resume"),
+        Binding("a", "acknowledge", "Acknowledge gaps"),
     ]
 
     def __init__(self, client: Client, lineage_id: int) -> None:
@@ -66,6 +67,7 @@ class LineageDetail(Detail[_Report]):
             "mirrored": True,
             "review": bool(lineage.awaited_reviews),
             "pause": "operator" not in lineage.holds,
+            "acknowledge": any(gap.acknowledged_at is None for gap in lineage.gaps),
             "resume": "operator" in lineage.holds,
         }
 
@@ -91,6 +93,13 @@ class LineageDetail(Detail[_Report]):
     def action_resume(self) -> None:
         self.act(f"{self.path}/resume", None, "The operator's hold is released")
 
+    def action_acknowledge(self) -> None:
+        def acknowledge(reason: str | None) -> None:
+            self.act(f"{self.path}/acknowledge-gaps", {"reason": reason}, "Gaps acknowledged")
+
+        question = "Accept that this table may have missed changes? They will not come back."
+        self.app.push_screen(Confirm(question, "Acknowledge", acknowledge, with_reason=True))
+
 
 def _sections(report: _Report) -> Iterator[RenderableType]:
     lineage = report.lineage
@@ -111,6 +120,16 @@ def _sections(report: _Report) -> Iterator[RenderableType]:
                 look.line(h.reason),
             )
             for h in lineage.hold_details
+        )
+    if closed := [gap for gap in lineage.gaps if gap.acknowledged_at]:
+        yield look.heading("Acknowledged gaps")
+        yield look.grid(
+            (
+                Text(look.ago(gap.recorded_at), look.QUIET),
+                look.line(gap.acknowledged_by),
+                look.line(gap.detail),
+            )
+            for gap in closed
         )
     yield look.heading("Figures")
     yield look.facts(_figures(lineage))

@@ -20,6 +20,7 @@ _FILTERS: dict[str, Json] = {
     "Lineages": {},
     "Paused lineages": {"status": "paused"},
     **{f"Lineages held for {hold}": {"hold": hold.value} for hold in Hold},
+    "Lineages with a gap": {"open_gaps": "true"},
     "Lineages with a materialization error": {"error": ""},
     "Active lineages": {"status": "active"},
 }

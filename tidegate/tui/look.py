@@ -28,7 +28,13 @@ THEME = Theme(
     variables={"quiet": QUIET, "track": _TRACK, "block-cursor-text-style": "none"},
 )
 
-HOLD_COLOURS = {"schema_review": WARN, "volume": WARN, "materialization": BAD, "operator": ACCENT}
+HOLD_COLOURS = {
+    "schema_review": WARN,
+    "volume": WARN,
+    "materialization": BAD,
+    "operator": ACCENT,
+    "identity": BAD,
+}
 
 
 def line(value: object, style: str = "", width: int = 300) -> Text:

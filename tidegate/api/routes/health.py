@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from tidegate.api.context import App
 from tidegate.api.source_gauges import SourceGauges
+from tidegate.operations.overview import count_trouble
 from tidegate.store.database import DatabaseError
 from tidegate.store.sources import view_sources
 
@@ -32,5 +33,6 @@ def readyz(context: App) -> Response:
 def metrics(context: App) -> Response:
     text = generate_latest()
     with suppress(DatabaseError), context.pool.connection(timeout=2) as connection:
-        text += generate_latest(SourceGauges(view_sources(connection)))
+        sources = view_sources(connection)
+        text += generate_latest(SourceGauges(sources, count_trouble(connection, sources)))
     return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
@@ -26,6 +26,20 @@ class HoldView(BaseModel):
     hold: Hold
     since: datetime
     reason: str
+
+
+class GapView(BaseModel):
+    """A stretch in which changes may have been missed. It is open until it is acknowledged."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+    cause: str
+    detail: str
+    recorded_at: datetime
+    last_recorded_at: datetime
+    occurrences: int
+    acknowledged_at: datetime | None
+    acknowledged_by: str | None
 
 
 class LineageView(BaseModel):
@@ -55,12 +69,17 @@ class LineageView(BaseModel):
     materialization_failure_count: int
     materialization_last_error: str | None
     mirror_wait_reason: str | None = Field(description="A passing obstacle, such as a lock")
+    gaps: list[GapView] = Field(description="The latest ones, oldest first")
     state_version: int
     last_batch_at: datetime | None
 
 
 class Pause(Body):
     reason: Text | None = None
+
+
+class Acknowledgement(Body):
+    reason: Text | None = Field(default=None, description="Kept in the audit log")
 
 
 class Reset(Body):
@@ -135,8 +154,11 @@ def list_lineages(
     hold: Hold | None = None,
     error: Annotated[Text | None, Query(description="In the materialization error")] = None,
     search: Annotated[Text | None, Query(description="In source/device/table, any case")] = None,
+    open_gaps: Annotated[bool | None, Query(description="With a gap to acknowledge")] = None,
 ) -> Page[LineageView]:
-    wanted = LineageFilter(caller.narrow(source), device, source_table, status, hold, error, search)
+    wanted = LineageFilter(
+        caller.narrow(source), device, source_table, status, hold, error, search, open_gaps
+    )
     found = lineages.list_lineages(connection, wanted, paging.after, paging.fetch)
     return paging.page(view_lineages(connection, found), lambda lineage: lineage.id)
 
@@ -205,4 +227,15 @@ def discard_staged(
 def request_snapshot(lineage: ManagedLineage, caller: Manager, connection: Db) -> LineageView:
     """Ask the device to send every row again."""
     lineage_actions.snapshot(connection, lineage, caller.name)
+    return _fresh_view(connection, lineage)
+
+
+@router.post("/{id}/acknowledge-gaps")
+def acknowledge_gaps(
+    lineage: ManagedLineage, caller: Manager, connection: Db, body: Acknowledgement | None = None
+) -> LineageView:
+    """Accept that changes may be missing, so that `why` and verify stop calling it a problem."""
+    lineage_actions.acknowledge_gaps(
+        connection, lineage, caller.name, body.reason if body else None
+    )
     return _fresh_view(connection, lineage)

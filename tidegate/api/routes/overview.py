@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from tidegate.api.auth import Reader
 from tidegate.api.context import Db
 from tidegate.api.paging import Page, Paging
-from tidegate.operations.overview import Tally, live_workers, tally_sources
+from tidegate.operations.overview import Tally, live_workers, name_troubled_devices, tally_sources
 from tidegate.store.sources import SourceState, view_sources
 
 router = APIRouter(tags=["sources"])
@@ -28,6 +28,9 @@ class Overview(Page[SourceSummary]):
     workers: int = Field(description="Those that have just shown a sign of life")
     sources: int
     totals: Tally = Field(description="Of all the sources that the token covers, on any page")
+    troubled_devices: list[str] = Field(
+        description="SOURCE/DEVICE of up to ten with a duplicate identity, or that keep data back"
+    )
 
 
 @router.get("/overview")
@@ -49,4 +52,12 @@ def get_overview(caller: Reader, connection: Db, paging: Paging) -> Overview:
     ]
     page = paging.page(summaries, lambda summary: summary.id)
     at, workers = live_workers(connection)
-    return Overview(**dict(page), at=at, workers=workers, sources=len(sources), totals=totals)
+    has_trouble = totals.duplicate_identities or totals.devices_with_conditions
+    return Overview(
+        **dict(page),
+        at=at,
+        workers=workers,
+        sources=len(sources),
+        totals=totals,
+        troubled_devices=name_troubled_devices(connection, sources) if has_trouble else [],
+    )

@@ -14,6 +14,7 @@ from tidegate.errors import Unavailable
 from tidegate.operations import lineage_actions
 from tidegate.operations.verify.compare import MAX_DIFFERENCES, Difference, compare
 from tidegate.operations.verify.device import DeviceSide, through_outbox
+from tidegate.operations.verify.limits import check_device, find_limits
 from tidegate.operations.verify.mirror import MirrorSide, check_verifiable
 from tidegate.store.audit import record_action
 from tidegate.store.lineages import get_lineage
@@ -39,12 +40,16 @@ class Verification(BaseModel):
     source: str
     device: str
     source_table: str
-    equal: bool = Field(description="After any repair")
+    equal: bool = Field(description="No row differs after any repair, and nothing is unproved")
+    rows_equal: bool = Field(description="No row that was compared differs, after any repair")
+    unproved: list[str] = Field(description="Open gaps, and data that the device keeps back")
+    not_compared: list[str] = Field(description="What someone chose to leave out, or accepted")
     device_rows: int
     mirror_rows: int
     differences: list[Difference]
     more: bool = Field(description=f"It stopped at {MAX_DIFFERENCES} differences")
     changing_rows: int = Field(description="Rewritten so fast that they could not be compared")
+    ignored_columns: list[str] = Field(description="Left out of the mirror by the review")
     snapshot_requested: bool = Field(description="The repair is left to a snapshot")
     traffic_bytes: int = Field(description="Verify's own payloads, in both directions")
 
@@ -57,6 +62,7 @@ def verify_lineage(
     options, lineage = body or VerifyOptions(), get_lineage(connection, id)
     caller.require(lineage.source)
     check_verifiable(lineage)
+    check_device(connection, lineage)
     if not _slots.acquire(blocking=False):
         raise Unavailable(f"{_MAX_CONCURRENT} verifications are under way; try again")
     try:
@@ -74,12 +80,15 @@ def verify_lineage(
         record_action(connection, caller.name, "lineage.repair", lineage.source, subject, detail)
     if needs_snapshot := options.repair and not result.equal:
         lineage_actions.snapshot(connection, lineage, caller.name)
+    limits = find_limits(connection, lineage, result)
     return Verification(
         lineage_id=lineage.id,
         source=lineage.source,
         device=lineage.device,
         source_table=lineage.source_table,
-        equal=result.equal,
+        equal=result.equal and not limits.unproved,
+        rows_equal=result.equal,
+        **vars(limits),
         snapshot_requested=needs_snapshot,
         traffic_bytes=device.traffic_bytes,
         **vars(result),

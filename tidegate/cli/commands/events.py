@@ -14,6 +14,7 @@ from tidegate.models.base import parse_each
 from tidegate.models.events import (
     ControlRequested,
     Event,
+    GapRecorded,
     GenerationBegan,
     MaterializationFailed,
     Materialized,
@@ -39,6 +40,7 @@ _COLORS = {
     "ingestion_paused": "yellow",
     "ingestion_resumed": "green",
     "generation_began": "yellow",
+    "gap_recorded": "red",
     "materialization_failed": "red",
 }
 
@@ -131,6 +133,8 @@ def _describe(event: Event) -> tuple[str, str]:
             summary = f"{data.released_hold} hold released at watermark {data.server_watermark}"
         case GenerationBegan():
             summary = f"generation {data.generation}: the database was replaced or restored"
+        case GapRecorded():
+            summary = f"{data.cause}: {data.detail}"
         case Materialized():
             span = f"{data.first_commit_seq} to {data.last_commit_seq}"
             summary = f"{counted(data.row_count, 'row')}, seq {span}"

@@ -111,6 +111,18 @@ def discard_staged(
 
 
 @app.command()
+def acknowledge_gaps(
+    lineage: Lineage,
+    reason: Annotated[str | None, typer.Option(help="Kept in the audit log.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Accept that the table may have missed changes. `why` then stops reporting its gaps."""
+    with connect() as api:
+        found, done = find_lineage(api, lineage), "Acknowledged the gaps of"
+        _act(api, found, "acknowledge-gaps", {"reason": reason}, as_json, done)
+
+
+@app.command()
 def delete(lineage: Lineage, yes: Yes = False, as_json: AsJson = False) -> None:
     """Remove its staged and mirror rows. A device that still syncs it starts again."""
     with connect() as api:

@@ -58,6 +58,13 @@ _HOLDS: Columns[models.HoldDetail] = {
     "Set": lambda held: ago(held.since),
     "Reason": lambda held: held.reason,
 }
+_GAPS: Columns[models.Gap] = {
+    "Gap": lambda gap: gap.cause,
+    "Recorded": lambda gap: ago(gap.recorded_at),
+    "Times": lambda gap: gap.occurrences,
+    "Acknowledged by": lambda gap: gap.acknowledged_by,
+    "Detail": lambda gap: gap.detail,
+}
 
 
 def find_lineage(api: "Client", text: str) -> models.Lineage:
@@ -78,15 +85,18 @@ def list_lineages(
     device: OfDevice = None,
     table: OfTable = None,
     status: Literal["active", "paused"] | None = None,
-    hold: Literal["schema_review", "volume", "materialization", "operator"] | None = None,
+    hold: Literal["schema_review", "volume", "materialization", "operator", "identity"]
+    | None = None,
     error: Annotated[str | None, typer.Option(help="Text in the mirror's error.")] = None,
     search: Annotated[str | None, typer.Option(help="Text in SOURCE/DEVICE/TABLE.")] = None,
     limit: Limit = 0,
     as_json: AsJson = False,
+    open_gaps: Annotated[bool, typer.Option("--open-gaps", help="With an open gap.")] = False,
 ) -> None:
     """List lineages, with their holds and backlogs."""
     wanted = {"source": source, "device": device, "source_table": table, "status": status}
     wanted |= {"hold": hold, "error": error, "search": search}
+    wanted["open_gaps"] = "true" if open_gaps else None
     with connect(source) as api:
         found = api.items("/lineages", limit=page_size(limit), **wanted)
         output.print_list(parse_each(models.Lineage, found), as_json, _COLUMNS, "lineages", limit)
@@ -94,13 +104,16 @@ def list_lineages(
 
 @app.command()
 def show(lineage: Lineage, as_json: AsJson = False) -> None:
-    """Show a lineage, and the reason for each hold."""
+    """Show a lineage, the reason for each hold, and its gaps."""
     with connect() as api:
         found = find_lineage(api, lineage)
     output.print_item(found, as_json, _FIELDS)
     if not as_json and (holds := found.hold_details):
         output.say()
         output.print_items(holds, _HOLDS)
+    if not as_json and found.gaps:
+        output.say()
+        output.print_items(found.gaps, _GAPS)
 
 
 @app.command()

@@ -40,6 +40,8 @@ def status(as_json: AsJson = False) -> None:
     for count, noun, state, command in _needs_attention(overview):
         if count:
             output.say(f"{counted(count, noun)} {state}: tidegate {command}", "yellow")
+    if overview.troubled_devices:
+        output.say(f"Look first at: {', '.join(overview.troubled_devices)}")
 
 
 def _needs_attention(overview: Overview) -> list[tuple[int, str, str, str]]:
@@ -47,6 +49,14 @@ def _needs_attention(overview: Overview) -> list[tuple[int, str, str, str]]:
     idle = sum(not source.state.connector for source in overview.items)
     return [
         (idle, "source", "with no connector", "sources list"),
+        (
+            totals.duplicate_identities,
+            "device",
+            "run by two agents (duplicate_identity)",
+            "lineages list --hold identity",
+        ),
+        (totals.lineages_with_gaps, "lineage", "with a data_gap", "lineages list --open-gaps"),
+        (totals.devices_with_conditions, "device", "keeping data back", "why SOURCE/DEVICE"),
         (holds["materialization"], "breaker", "tripped", "lineages list --hold materialization"),
         (totals.queued_reviews, "review", "queued", "reviews list --status queued"),
         (holds["volume"], "lineage", "at a cap", "lineages list --hold volume"),

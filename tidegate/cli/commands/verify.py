@@ -8,9 +8,11 @@ from tidegate.cli import output
 from tidegate.cli.parameters import AsJson, Device, DeviceName, Table
 from tidegate.cli.session import Exit, connect, exit_for, fail
 from tidegate.models.base import Json, parse, parse_each
-from tidegate.models.diagnosis import Diagnosis, Verification
+from tidegate.models.diagnosis import Diagnosis, Finding, TableDiagnosis, Verification
 from tidegate.models.lineages import Lineage
 from tidegate.terminal import counted, size
+
+_GONE = ("table_dropped", "not_synced")
 
 
 def verify(
@@ -38,7 +40,11 @@ def verify(
             lineages = [lineage for lineage in lineages if lineage.kind == "rows"]
         # A table that has never synced has no lineage, and must not pass for equal.
         for diagnosed in parse(Diagnosis, api.get(f"{name.path}/why", source_table=table)).tables:
-            if diagnosed.lineage_id is None:
+            if gone := [each for each in diagnosed.findings if each.cause in _GONE]:
+                lineages = [each for each in lineages if each.id != diagnosed.lineage_id]
+                results.append(reported := _report_gone(name, diagnosed, gone[0], as_json))
+                status = Exit.CONFLICT if reported["unproved"] else status
+            elif diagnosed.lineage_id is None:
                 status, finding = Exit.CONFLICT, diagnosed.findings[0]
                 reason = ". ".join([finding.summary, *finding.details])
                 results.append(_not_compared(name, diagnosed.source_table, None, reason))
@@ -58,14 +64,31 @@ def verify(
                     break
             else:
                 results.append(result)
+                status = Exit.CONFLICT if result.unproved else status
                 if not as_json:
                     _print(result)
-    differs = any(isinstance(result, Verification) and not result.equal for result in results)
+    differs = any(
+        isinstance(result, Verification) and not (result.equal or result.rows_equal)
+        for result in results
+    )
     if as_json:
         output.print_json(results)
     elif differs and not repair:
         output.note("--repair has the device send those rows again.")
     raise typer.Exit(Exit.NO if differs else status)
+
+
+def _report_gone(name: DeviceName, diagnosed: TableDiagnosis, gone: Finding, as_json: bool) -> Json:
+    """Report a table that the device does not have, or cannot sync. That alone is no failure."""
+    gaps = [each for each in diagnosed.findings if each.cause == "data_gap" and each.problem]
+    unproved = [f"data_gap: {line}" for gap in gaps for line in gap.details]
+    table = diagnosed.source_table
+    if not as_json:
+        output.say(f"{table}: not compared. {gone.summary}.")
+        for line in unproved:
+            output.say(f"  Not proved: {line}", "yellow")
+    named = {"lineage_id": diagnosed.lineage_id, **name._asdict(), "source_table": table}
+    return named | {"equal": None, "state": gone.cause, "unproved": unproved}
 
 
 def _not_compared(name: DeviceName, table: str, lineage_id: int | None, reason: str) -> Json:
@@ -82,11 +105,18 @@ def _print(result: Verification) -> None:
         repaired = f" after repairing {found}" if differences else ""
         rows = counted(result.device_rows, "row")
         output.say(f"{table}: equal{repaired} ({rows}, {traffic})", "green")
+    elif result.rows_equal:
+        rows = counted(result.device_rows, "row")
+        output.say(f"{table}: not proved complete, though its {rows} match ({traffic})", "yellow")
     else:
         rows = f"{result.device_rows:,} on the device, {result.mirror_rows:,} in the mirror"
         output.say(f"{table}: {found} (rows: {rows}; {traffic})", "red")
     for each in differences:
         output.say(f"  {each.kind:<8} {each.key}" + ("  repaired" if each.repaired else ""))
+    for line in result.unproved:
+        output.say(f"  Not proved: {line}", "yellow")
+    for line in result.not_compared:
+        output.say(f"  Not compared: {line}.")
     if changing := result.changing_rows:
         output.say(f"  {counted(changing, 'row')} changed too fast to be compared.")
     if result.snapshot_requested:

@@ -27,6 +27,8 @@ _FIRST_PATIENCE, _LONGEST_PATIENCE = 20.0, 600.0
 # A connection that carried messages and lasted this long puts the delay back to its start.
 _STEADY_SECONDS = 5.0
 _INBOX = 256
+# Two agents with one client id each wait as after this many failures: 2 to 8 s.
+FAILURES_WITH_TWIN = 3
 
 
 def reconnect_delay(failures: int) -> float:
@@ -50,6 +52,8 @@ class BrokerConnection:
         self.error: str | None = None
         # Whether the last failure was one that waiting is unlikely to cure.
         self.is_refused = False
+        # Whether another agent is known to have this client id, and to end this one's connections.
+        self.has_twin = False
         self._broker, self._tls = broker, _tls_context(broker)
         self._address = f"{broker.host}:{broker.port}"
         self._client: mqtt.Client | None = None
@@ -143,6 +147,8 @@ class BrokerConnection:
         now = time.monotonic()
         if self._was_acknowledged and now - self._connected_at > _STEADY_SECONDS:
             self._failures = 0
+        if self.has_twin and self.session:  # Come back soon, in case the other has been stopped.
+            self._failures = FAILURES_WITH_TWIN
         delay = reconnect_delay(self._failures)
         self._failures, self._connect_at = self._failures + 1, now + delay
         if failure != self.error:

@@ -45,6 +45,7 @@ class Receipt:
     request_id: str | None
     max_payload_bytes: int | None
     server_states: list[ServerState]
+    duplicate_identity: bool = False
 
 
 def uuid7() -> str:
@@ -147,7 +148,8 @@ def parse_receipt(payload: bytes) -> Receipt:
         for t in required(receipt, "tables", list)
     ]
     limit = optional(receipt, "max_payload_bytes", int)
-    return Receipt(optional(receipt, "request_id", str), limit, server_states)
+    is_duplicate = bool(optional(receipt, "duplicate_identity", bool))
+    return Receipt(optional(receipt, "request_id", str), limit, server_states, is_duplicate)
 
 
 def optional(document: Any, name: str, kind: type[T]) -> T | None:
@@ -186,6 +188,7 @@ def _parse_server_state(entry: Any, paused: bool) -> ServerState:
         reason=optional(entry, "reason", str),
         rejection=rejection,
         last_accepted=_parse_last_accepted(optional(entry, "last_accepted", dict)),
+        gap_id=optional(entry, "gap_id", str),
     )
 
 

@@ -9,21 +9,30 @@ from .stream import ServerState, StatusMark, Stream
 
 STATUS_INTERVAL = 60.0
 FIRST_RETRY_DELAY = 3.0
+# While two agents share a name, the cloud counts by their statuses how long one has been alone.
+DUPLICATE_INTERVAL = 5.0
 _MAX_OPEN = 16
 
 
 class StatusRequests:
     """Tracks the status requests of one connection, and decides when the next is due."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_duplicate: bool = False) -> None:
         self.answered = False
+        # Whether the last answer said that another agent runs under this name.
+        self.is_duplicate = is_duplicate
         self._open: dict[str, dict[str, StatusMark]] = {}
         self._named: set[str] = set()
         self._asked_at = -math.inf
         self._retry_delay = FIRST_RETRY_DELAY
 
+    @property
+    def awaits_answer(self) -> bool:
+        return bool(self._open)
+
     def is_due(self, streams: Mapping[str, Stream], now: float) -> bool:
-        if now - self._asked_at >= STATUS_INTERVAL or not self._named.issuperset(streams):
+        interval = DUPLICATE_INTERVAL if self.is_duplicate else STATUS_INTERVAL
+        if now - self._asked_at >= interval or not self._named.issuperset(streams):
             return True
         return now - self._asked_at >= self._retry_delay and (
             bool(self._open)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .continuity import LastAccepted
 
 WINDOW = 4
+ROWS_LOST = "the cloud has lost rows that it had receipted"
 _MAX_RETRY_DELAY = 300.0
 
 
@@ -27,6 +28,8 @@ class ServerState:
     reason: str | None = None
     rejection: str | None = None
     last_accepted: LastAccepted | None = None
+    # The gap that the cloud has recorded.
+    gap_id: str | None = None
 
 
 class InFlightBatch(NamedTuple):
@@ -153,12 +156,14 @@ class Stream:
     def _apply_watermark(self, server: ServerState, now: float) -> None:
         progress = self.progress
         if server.watermark > progress.published:
-            self.abandon("the cloud is ahead of the state file, which must have been restored")
+            self.abandon("the cloud is ahead of the state file, which was restored or copied")
+        elif 0 < server.watermark < progress.receipted:
+            self.abandon(ROWS_LOST)
         elif server.next == "snapshot" and progress.published:
             # An epoch of which nothing has left yet is as good as the new one that is asked for.
             self.abandon("the cloud asked for one")
         elif server.watermark < progress.receipted:
-            self.abandon("the cloud has lost rows that it had receipted")
+            self.abandon(ROWS_LOST)
         elif server.watermark > progress.receipted:
             progress.receipted, progress.rejection = server.watermark, None
             self.sent = max(self.sent, server.watermark)

@@ -84,6 +84,11 @@ class Skipped:
     is_expected: bool = False
 
 
+def has_table(connection: sqlite3.Connection, name: str) -> bool:
+    query = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?"
+    return bool(connection.execute(query, (name,)).fetchall())
+
+
 def read_catalog(connection: sqlite3.Connection) -> list[Table | Skipped]:
     """Return every table of the application, sorted by name."""
     listed = connection.execute(

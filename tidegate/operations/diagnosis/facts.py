@@ -10,7 +10,7 @@ from msgspec import Struct
 from tidegate.lineage.model import Lineage
 from tidegate.lineage.policy import Policy
 from tidegate.mapping.renames import Rename
-from tidegate.schemas.uplink import TableStatus
+from tidegate.schemas.uplink import Condition, TableStatus
 from tidegate.terminal import duration
 
 Presence = Literal["connected", "disconnected", "unknown", "broker_down"]
@@ -60,6 +60,9 @@ class TableFacts(Struct, kw_only=True):
     name: str
     lineage: Lineage | None = None
     report: TableStatus | None = None
+    conditions: list[Condition] = []
+    is_unlisted: bool = False
+    """Whether a status that lists every table, and is newer than its last batch, leaves it out."""
     oldest_staged_at: datetime | None = None
     growth: Growth | None = None
     control: OpenControl | None = None
@@ -116,6 +119,9 @@ class Facts(Struct, frozen=True, kw_only=True):
     reported_at: datetime | None = None
     refusals: Refusals | None = None
     """The dead letters that name no table."""
+    conditions: list[Condition] = []
+    """Those that name no table."""
+    duplicate_since: datetime | None = None
     tables: list[TableFacts] = []
 
     def age(self, moment: datetime | None) -> float:
@@ -142,6 +148,15 @@ class Cause(StrEnum):
     OFFLINE = "offline"
     SILENT = "silent"
     NOTHING_SENT = "nothing_sent"
+    DUPLICATE_IDENTITY = "duplicate_identity"
+    DISK_FULL = "disk_full"
+    DEVICE_FAULT = "device_fault"
+    DATA_GAP = "data_gap"
+    ROWS_SKIPPED = "rows_skipped"
+    COLUMN_WITHHELD = "column_withheld"
+    TABLE_WITHHELD = "table_withheld"
+    TABLE_DROPPED = "table_dropped"
+    NOT_SYNCED = "not_synced"
     DEAD_LETTERS = "dead_letters"
     CAPTURE_BROKEN = "capture_broken"
     BREAKER_TRIPPED = "breaker_tripped"

@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Any
 
-from msgspec import convert
+from msgspec import Struct, convert, field
 from msgspec.structs import replace
 
 from tidegate.errors import NotFound
+from tidegate.lineage.identity import Identity
 from tidegate.mirror.impact import offered_renames
 from tidegate.operations.diagnosis.facts import (
     AwaitedReview,
@@ -17,7 +18,7 @@ from tidegate.operations.diagnosis.facts import (
     TableFacts,
 )
 from tidegate.operations.diagnosis.pipeline import FULL_PERCENT
-from tidegate.schemas.uplink import TableStatus
+from tidegate.schemas.uplink import Condition, TableStatus
 from tidegate.store.database import Connection
 from tidegate.store.devices import Device
 from tidegate.store.lineages import LineageFilter, all_lineages
@@ -26,6 +27,14 @@ from tidegate.store.reviews import get_review
 from tidegate.store.sources import Source, view_sources
 
 _SQL = load_queries("facts", __package__)
+
+
+class _LastStatus(Struct):
+    reported_at: datetime | None = None
+    tables: list[TableStatus] = []
+    conditions: list[Condition] = []
+    identity: Identity = field(default_factory=Identity)
+    lists_every_table: bool = False
 
 
 def gather_facts(
@@ -42,15 +51,15 @@ def gather_facts(
         for each in found:
             each.reviews = [_with_renames(connection, review) for review in each.reviews]
         lineages = list(all_lineages(connection, LineageFilter(source.name, device.name, table)))
-        reported_at, reports = connection.execute(_SQL["status"], values).fetchone() or (None, [])
+        (stored,) = connection.execute(_SQL["status"], values).fetchone() or ({},)
         refused = connection.execute(_SQL["refusals"], values).fetchall()
 
     tables = {each.name: each for each in found}
     refusals = {name: convert(row, Refusals) for name, row in refused}
+    status = convert(stored, _LastStatus)
     for lineage in lineages:
         tables[lineage.source_table].lineage = lineage
-    for report in convert(reports, list[TableStatus]):
-        tables.setdefault(report.source_table, TableFacts(name=report.source_table)).report = report
+    _add_reports(tables, status)
     for name in refusals.keys() - {None}:
         tables.setdefault(name, TableFacts(name=name)).refusals = refusals[name]
     if table is not None and table not in tables and device.last_seen_at:
@@ -65,7 +74,9 @@ def gather_facts(
         created_at=device.created_at,
         revoked_at=device.revoked_at,
         last_seen_at=device.last_seen_at,
-        reported_at=reported_at,
+        reported_at=status.reported_at,
+        conditions=[each for each in status.conditions if each.source_table is None],
+        duplicate_since=status.identity.duplicate_since,
         refusals=refusals.get(None),
         tables=[tables[name] for name in sorted(tables) if table in (None, name)],
     )
@@ -73,6 +84,19 @@ def gather_facts(
 
 def _with_renames(connection: Connection, awaited: AwaitedReview) -> AwaitedReview:
     return replace(awaited, renames=offered_renames(connection, get_review(connection, awaited.id)))
+
+
+def _add_reports(tables: dict[str, TableFacts], status: _LastStatus) -> None:
+    """Add what the device's last status says of each table."""
+    for report in status.tables:
+        tables.setdefault(report.source_table, TableFacts(name=report.source_table)).report = report
+    for condition in status.conditions:
+        if (name := condition.source_table) is not None:
+            tables.setdefault(name, TableFacts(name=name)).conditions.append(condition)
+    for table in tables.values() if status.lists_every_table else ():
+        lineage, reported_at = table.lineage, status.reported_at
+        if lineage and lineage.chained and lineage.last_batch_at and reported_at:
+            table.is_unlisted = table.report is None and lineage.last_batch_at <= reported_at
 
 
 def _pipeline(connection: Connection, source: Source, values: dict[str, Any]) -> Pipeline:

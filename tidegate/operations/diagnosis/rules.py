@@ -1,11 +1,16 @@
 """Why a device's tables are behind. A cause is listed before its effects."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from tidegate.lineage.model import Lineage
 from tidegate.operations.diagnosis.backlog import backlog_findings
+from tidegate.operations.diagnosis.completeness import (
+    device_fault_findings,
+    gone_finding,
+    incomplete_findings,
+)
 from tidegate.operations.diagnosis.facts import (
     Cause,
     Facts,
@@ -22,6 +27,7 @@ from tidegate.terminal import counted, size
 SILENT_SECONDS = 180  # A device that sends statuses sends one a minute.
 UNACKNOWLEDGED_SECONDS = 5
 _WINDOW_ROWS = 4 * MAX_ROWS
+_UNDECIDED = (Cause.IN_REVIEW, Cause.REVIEW_REJECTED)
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,8 @@ def diagnose(facts: Facts) -> Diagnosis:
     """Say whether each of a device's tables is up to date, and if not, why."""
     general = list(pipeline_findings(facts))
     pipeline_works = _no_problem(general)
-    general += _device_findings(facts, pipeline_works=pipeline_works)
+    faults = list(device_fault_findings(facts))
+    general += [*faults, *_device_findings(facts, pipeline_works=pipeline_works and not faults)]
     lineages = [table.lineage for table in facts.tables if table.lineage]
     general += _dead_letter_findings(facts, facts.refusals, lineages)
     tables = [
@@ -106,10 +113,16 @@ def _diagnose_table(
 ) -> TableDiagnosis:
     """Diagnose one table. `reachable` is whether both the pipeline and the device work."""
     lineage = table.lineage
+    backlog = backlog_findings(facts, table, lineage) if lineage else []
+    if gone := gone_finding(table):
+        # A migration's scratch table is often dropped with its review still open.
+        backlog = [replace(f, problem=False) if f.cause in _UNDECIDED else f for f in backlog]
     found = [
         *_dead_letter_findings(facts, table.refusals, [lineage] if lineage else []),
         *_capture_findings(facts, table),
-        *(backlog_findings(facts, table, lineage) if lineage else ()),
+        *incomplete_findings(facts, table),
+        *([gone] if gone else ()),
+        *backlog,
         *_control_findings(facts, table, pipeline_works=pipeline_works),
     ]
     found = found or [_progress_finding(facts, table, reachable=reachable)]
@@ -142,6 +155,10 @@ def _dead_letter_findings(
 def _capture_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
     if not (table.report and table.report.capture_error and facts.reported_at):
         return
+    if table.report.is_dropped or table.report.capture_error in (
+        each.detail for each in table.conditions
+    ):
+        return
     last_batch_at = table.lineage.last_batch_at if table.lineage else None
     advice = "On the device, `tidegate-device check` and the agent's log say more."
     if table.lineage:
@@ -163,6 +180,8 @@ def _control_findings(
     kind = control.control_kind.removesuffix("_lineage")
     if not pipeline_works:
         advice, command = "It is sent again until the pipeline carries the answer.", None
+    elif facts.conditions or facts.duplicate_since:
+        advice, command = "It is sent again until the device's fault above is fixed.", None
     elif facts.presence == "connected":
         advice = "See that its agent subscribes to sync/ingest/control and acknowledges. Send anew:"
         command = tidegate("controls resync", source=facts.source, device=facts.device)

@@ -9,6 +9,28 @@ SELECT s.id AS source_id,
        (SELECT count(*) FROM tidegate.dead_letters WHERE source_id = s.id) AS dead_letters
 FROM tidegate.sources s WHERE s.id = ANY (%s::integer[]);
 
+-- name: trouble
+SELECT s.id AS source_id, reported.*,
+       (SELECT count(*) FROM tidegate.edge_table_lineages l
+        JOIN tidegate.devices d ON d.id = l.device_id AND d.deleted_at IS NULL
+        WHERE l.source_id = s.id AND l.gaps @> '[{"acknowledged_at": null}]') AS lineages_with_gaps
+FROM tidegate.sources s, LATERAL (
+    SELECT count(t.identity ->> 'duplicate_since') AS duplicate_identities,
+           count(*) FILTER (WHERE t.conditions @? '$[*] ? (@.kind != "table_unsupported")')
+               AS devices_with_conditions
+    FROM tidegate.devices d JOIN tidegate.device_statuses t ON t.device_id = d.id
+    WHERE d.source_id = s.id AND d.deleted_at IS NULL) AS reported
+WHERE s.id = ANY (%s::integer[]);
+
+-- name: troubled_devices
+SELECT s.name || '/' || d.name FROM tidegate.device_statuses t
+JOIN tidegate.devices d ON d.id = t.device_id AND d.deleted_at IS NULL
+JOIN tidegate.sources s ON s.id = d.source_id
+WHERE s.id = ANY (%s::integer[])
+  AND (t.identity ->> 'duplicate_since' IS NOT NULL
+       OR t.conditions @? '$[*] ? (@.kind != "table_unsupported")')
+ORDER BY d.id LIMIT 10;
+
 -- name: behind
 -- By table, since each may have caps of its own.
 SELECT source_id, source_table, ARRAY(SELECT jsonb_object_keys(holds)) AS holds, count(*) AS lineages,

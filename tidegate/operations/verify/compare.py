@@ -39,6 +39,8 @@ class Comparison:
     """Whether it stopped at `MAX_DIFFERENCES`."""
     changing_rows: int = 0
     """Rewritten so fast that they could not be compared."""
+    ignored_columns: list[str] = field(default_factory=list)
+    """Those that the device sends, and the review leaves out of the mirror."""
 
     @property
     def equal(self) -> bool:
@@ -56,7 +58,8 @@ def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparis
     columns = mirror.mapped(table.schema_hash, table.columns)
     scan = device.scan(columns)
     mirror.catch_up(scan)
-    result = Comparison(device_rows=scan.row_count)
+    ignored = [name for name in table.columns if name not in columns]
+    result = Comparison(device_rows=scan.row_count, ignored_columns=ignored)
 
     def digests() -> Iterator[tuple[str, str]]:
         oldest = (mirror.lineage.epoch_rank, scan.oldest_commit_seq)

@@ -49,10 +49,21 @@ SELECT %(source_id)s, wanted FROM json_array_elements_text(%(names)s::json) AS w
 WHERE (SELECT id FROM tidegate.devices WHERE source_id = %(source_id)s AND name = wanted) IS NULL
 ON CONFLICT DO NOTHING;
 
+-- name: identities
+SELECT s.device_id, s.identity, ARRAY(
+    SELECT source_table FROM tidegate.edge_table_lineages
+    WHERE device_id = s.device_id AND s.identity ->> 'duplicate_since' IS NOT NULL) AS held_tables
+FROM json_array_elements_text(%s::json) AS wanted,
+LATERAL (SELECT * FROM tidegate.device_statuses WHERE device_id = wanted::bigint LIMIT 1) AS s;
+
 -- name: statuses
-INSERT INTO tidegate.device_statuses (device_id, reported_at, tables)
-SELECT device_id, now(), tables FROM json_to_recordset(%s::json) AS s (device_id bigint, tables jsonb)
-ON CONFLICT (device_id) DO UPDATE SET reported_at = excluded.reported_at, tables = excluded.tables;
+INSERT INTO tidegate.device_statuses
+    (device_id, reported_at, tables, conditions, identity, lists_every_table)
+SELECT device_id, now(), tables, conditions, identity, lists_every_table
+FROM json_populate_recordset(NULL::tidegate.device_statuses, %s::json)
+ON CONFLICT (device_id) DO UPDATE
+SET (reported_at, tables, conditions, identity, lists_every_table) = (excluded.reported_at,
+    excluded.tables, excluded.conditions, excluded.identity, excluded.lists_every_table);
 
 -- name: reply
 INSERT INTO tidegate.device_replies (device_id, request_id, payload) VALUES (%s, %s, %b);

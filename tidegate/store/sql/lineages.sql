@@ -22,6 +22,7 @@ WHERE l.id > %(after)s
   AND (%(error)s::text IS NULL OR strpos(l.materialization_last_error, %(error)s) > 0)
   AND (%(search)s::text IS NULL
        OR strpos(lower(s.name || '/' || d.name || '/' || l.source_table), lower(%(search)s)) > 0)
+  AND (%(open_gaps)s::boolean IS NULL OR (l.gaps @> '[{"acknowledged_at": null}]') = %(open_gaps)s)
 ORDER BY l.id LIMIT %(limit)s;
 
 -- name: lock_by_id
@@ -74,14 +75,14 @@ FROM json_populate_recordset(NULL::tidegate.edge_table_lineages, %s::json);
 
 -- name: save
 UPDATE tidegate.edge_table_lineages AS l
-SET (kind, ingress_partition, holds, held_for_source, bytes_since_pause,
+SET (kind, ingress_partition, holds, held_for_source, bytes_since_pause, gaps,
      staged_batches, staged_rows, staged_bytes,
      journal_epoch, epoch_rank, server_watermark, floor_seq,
      generation, generation_began_at, bookmark, boundaries,
      chained, keep_history, snapshot_requested, known_schemas, awaited_reviews, mirror_tables,
      materialization_failure_count, materialization_last_error, mirror_wait_reason, replay_at,
      state_version, last_batch_at)
-  = (n.kind, n.ingress_partition, n.holds, n.held_for_source, n.bytes_since_pause,
+  = (n.kind, n.ingress_partition, n.holds, n.held_for_source, n.bytes_since_pause, n.gaps,
      n.staged_batches, n.staged_rows, n.staged_bytes,
      n.journal_epoch, n.epoch_rank, n.server_watermark, n.floor_seq,
      n.generation, n.generation_began_at, n.bookmark, n.boundaries,

@@ -37,7 +37,7 @@ SELECT json_build_object(
 FROM ingested;
 
 -- name: status
-SELECT reported_at, tables FROM tidegate.device_statuses WHERE device_id = %(device_id)s;
+SELECT to_json(s) FROM tidegate.device_statuses s WHERE device_id = %(device_id)s;
 
 -- name: tables
 -- What a lineage's own row does not say. Growth is over the last five minutes, or since the oldest

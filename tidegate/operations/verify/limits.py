@@ -1,0 +1,58 @@
+"""What a comparison of rows cannot prove."""
+
+from dataclasses import dataclass, field
+
+from tidegate.errors import Conflict
+from tidegate.lineage.model import Lineage
+from tidegate.operations.diagnosis.completeness import device_fault_findings, incomplete_findings
+from tidegate.operations.diagnosis.facts import Cause, Facts, Finding
+from tidegate.operations.diagnosis.gather import gather_facts
+from tidegate.operations.verify.compare import Comparison
+from tidegate.store.database import Connection
+from tidegate.store.devices import get_device
+from tidegate.store.sources import get_source
+from tidegate.terminal import counted
+
+
+@dataclass
+class Limits:
+    """`unproved` is what may be wrong unseen. `not_compared` is what someone chose or accepted."""
+
+    unproved: list[str] = field(default_factory=list)
+    not_compared: list[str] = field(default_factory=list)
+
+
+def check_device(connection: Connection, lineage: Lineage) -> None:
+    """Raise `Conflict` if two agents would answer, or the one has no room to."""
+    for finding in device_fault_findings(_gather(connection, lineage)):
+        if finding.cause in (Cause.DUPLICATE_IDENTITY, Cause.DISK_FULL):
+            raise Conflict(_describe(finding))
+
+
+def find_limits(connection: Connection, lineage: Lineage, result: Comparison) -> Limits:
+    """Say what a finished comparison leaves open.
+
+    Call it afterwards: the comparison's own read may be what shows the device a gap.
+    """
+    facts, limits = _gather(connection, lineage), Limits()
+    for table in facts.tables:
+        found = incomplete_findings(facts, table)
+        limits.unproved += [_describe(finding) for finding in found if finding.problem]
+        for gap in table.lineage.gaps if table.lineage else ():
+            if gap.acknowledged_at:
+                when = f"{gap.recorded_at:%Y-%m-%d}"
+                limits.not_compared.append(f"an acknowledged gap of {when}: {gap.detail}")
+    limits.not_compared += [f"the ignored column {name!r}" for name in result.ignored_columns]
+    if lineage.keep_history and (extra := result.mirror_rows - result.device_rows) > 0:
+        limits.not_compared.append(f"{counted(extra, 'kept row')} that the device no longer has")
+    return limits
+
+
+def _gather(connection: Connection, lineage: Lineage) -> Facts:
+    source = get_source(connection, lineage.source)
+    device = get_device(connection, source, lineage.device)
+    return gather_facts(connection, source, device, "unknown", lineage.source_table)
+
+
+def _describe(finding: Finding) -> str:
+    return " ".join([f"{finding.cause}: {finding.summary}.", *finding.details])
