@@ -220,3 +220,31 @@ def test_a_wrong_password_or_root_is_named(gateway):
     assert (agent.finish(), "Check the username" in agent.log) == (1, True)
     agent = gateway.start("--once", f"--root={gateway.source.name}/another")
     assert (agent.finish(), "/another'" in agent.log) == (1, True), agent.log
+
+
+def test_a_large_rotation_and_then_widenings_and_a_rename_are_verified(gateway):
+    count, app, source = 6000, gateway.app, gateway.source
+    app.run(f"""
+        CREATE TABLE t(id INTEGER PRIMARY KEY, place INTEGER UNIQUE, total INTEGER, code INTEGER);
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
+        INSERT INTO t SELECT i, i, 2, i FROM n""")
+    gateway.start()
+    source.approve("t")
+    source.lineage("t", status="active", staged_rows=0, server_watermark=count)
+    gateway.db.execute("CREATE UNIQUE INDEX ON t (_device, place)")
+    gateway.db.execute("CREATE VIEW revenue AS SELECT sum(total), min(place) FROM t")
+    app.run(
+        f"BEGIN; UPDATE t SET place = -place; UPDATE t SET place = -place % {count} + 1; COMMIT"
+    )
+    source.lineage("t", status="active", staged_rows=0, server_watermark=2 * count)
+    assert gateway.is_equal()
+
+    app.run("""
+        BEGIN; CREATE TABLE n(id INTEGER PRIMARY KEY, rank INTEGER UNIQUE, total REAL, code TEXT);
+        INSERT INTO n SELECT id, id, total + 0.5, code FROM t;
+        DROP TABLE t; ALTER TABLE n RENAME TO t; COMMIT""")
+    (rename,) = source.review("t")["likely_renames"]
+    source.approve("t", columns={rename["column"]: {"name": rename["mirror_column"]}})
+    source.lineage("t", status="active", staged_rows=0, server_watermark=count)
+    assert gateway.verify()["differences"] == []
+    assert gateway.db.execute("TABLE revenue").fetchall() == [(2.5 * count, 1)]

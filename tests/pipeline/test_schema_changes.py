@@ -106,6 +106,25 @@ def test_other_changes_of_affinity_keep_one_exact_column(
     assert values(db, "SELECT * FROM filled") == [6]
 
 
+@pytest.mark.parametrize(
+    ("first", "kind", "second"),
+    [
+        ([1, 7], "boolean", [2, 0.5]),
+        (["2026-01-02T03:04:05Z", "2026-01-02"], "timestamptz", ["soon", "later"]),
+    ],
+)
+def test_a_chosen_type_is_widened_back_to_the_values_as_sent(source, device, first, kind, second):
+    send_as(device, {"v": "NUMERIC"}, *enumerate(first))
+    source.approve("t", columns={"v": {"type": kind}})
+    drained(source, device)
+    send_as(device, {"v": "BLOB"}, *enumerate(second, 2))
+    source.approve("t")
+    assert sent(source, device, "v") == list(map(repr, first + second))
+    assert [(str(row["v"]), row["_exact"]) for row in source.mirror("t")] == [
+        (str(value), None) for value in first + second
+    ]
+
+
 def test_a_view_that_cannot_follow_is_named_and_nothing_changes(source, device, db):
     start(source, device, {"total": "INTEGER"}, (1, 100))
     db.execute("CREATE VIEW revenue AS SELECT sum(total) FROM t")

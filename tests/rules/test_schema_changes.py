@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tidegate.lineage.breaker import may_be_mid_transaction
 from tidegate.mapping.cells import convert_cell, from_cells
-from tidegate.mapping.erasure import mirror_names, without_columns
+from tidegate.mapping.erasure import mirror_names, without_any_trace, without_columns
 from tidegate.mapping.exact import exact_json, to_column
 from tidegate.mapping.model import Choices, ColumnType, MappedColumn, Mapping, free_name
 from tidegate.mapping.proposal import propose
@@ -82,6 +82,20 @@ def test_erasing_keeps_a_batchs_size_and_other_values(values):
     kept = [{name: each[name] for name in each.keys() & {"a", "row"}} for each in values]
     assert json.loads(cleaned) == {"é": 1, "rows": [{"row": each} for each in [*kept, None]]}
     assert len(cleaned) == len(payload)
+
+
+@pytest.mark.parametrize(
+    ("payload", "is_kept"),
+    [
+        (b'{"rows": [{"values": {"phone": "555"}}]}', False),
+        (b'{"rows": [{"row": {"phone": "555', False),
+        ('{"rows": [{"row": {"phone": "555"}}]}'.encode("utf-16"), False),
+        (b'{"declared_types": {"phone": "TEXT"}, "rows": [{"row": null}]}', True),
+        (b"a telephone", True),
+    ],
+)
+def test_a_malformed_message_goes_whole_only_if_it_may_have_the_column(payload, is_kept):
+    assert without_any_trace(payload, ["phone"]) == (payload if is_kept else None)
 
 
 def test_columns_that_the_first_release_left_behind_are_found_by_name():

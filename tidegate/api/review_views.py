@@ -52,6 +52,9 @@ class MappedColumnView(BaseModel):
     type: ColumnType
     affinity: str
     spelling: SpellingView | None
+    numbers_as_text: bool = Field(
+        default=False, description="Whether a text such as `12` stands for a number"
+    )
 
 
 class MappingView(BaseModel):

@@ -81,13 +81,24 @@ def without_columns(payload: bytes, names: Collection[str]) -> bytes | None:
     return cleaned.ljust(len(payload))
 
 
+def without_any_trace(payload: bytes, names: Collection[str]) -> bytes | None:
+    """Like `without_columns`, for a message of any shape. Returns None if it has to go whole.
+
+    One that has nothing of the columns is returned as it is.
+    """
+    if b"\0" in payload:  # It is no UTF-8 text, so nobody can tell what it holds.
+        return None
+    if not mentions(payload, names):
+        return payload
+    cleaned = without_columns(payload, names)
+    if cleaned is None or mentions(bytes(_object(cleaned)["rows"]), names):
+        return None
+    return payload if cleaned == without_columns(payload, ()) else cleaned
+
+
 def mentions(text: bytes, names: Iterable[str]) -> bool:
-    """Return whether any of the names occurs in the text, plainly or as JSON writes it."""
-    spellings = (
-        spelling
-        for name in names
-        for spelling in (name, *(json.dumps(name, ensure_ascii=a)[1:-1] for a in (True, False)))
-    )
+    """Return whether any of the names occurs in the text as a JSON string."""
+    spellings = (json.dumps(name, ensure_ascii=only) for name in names for only in (True, False))
     return any(spelling.encode() in text for spelling in spellings)
 
 

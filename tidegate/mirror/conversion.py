@@ -70,7 +70,7 @@ def convert_values(connection: Connection, table: str, conversion: Conversion, n
 
     Call it after the conversion's DDL, with the quoted table and the column's name by then.
     """
-    before = f"{quoted(name)}::{conversion.old_type}"
+    before = f"{quoted(name)}::text::{conversion.old_type}"
     if conversion.retired:
         before = quoted(conversion.retired)
     wanted = "_exact IS NOT NULL"

@@ -153,7 +153,9 @@ def warn_of_stale(
     if allowed:
         impact.warnings.append(said)
     else:
-        impact.obstacles.append(f"{said}: change or drop those views first, or allow stale views")
+        impact.obstacles.append(
+            f"{said}: change or drop those views first, or set allow_stale_views"
+        )
 
 
 def dropped_columns(

@@ -9,7 +9,13 @@ from msgspec.structs import replace
 
 from tidegate.errors import Conflict, NotFound
 from tidegate.lineage.model import Hold, Lineage
-from tidegate.mapping.erasure import device_names, mentions, mirror_names, without_columns
+from tidegate.mapping.erasure import (
+    device_names,
+    mentions,
+    mirror_names,
+    without_any_trace,
+    without_columns,
+)
 from tidegate.mirror import erasure as mirror_erasure
 from tidegate.mirror.dependents import View, views_of
 from tidegate.mirror.history import history_column, history_table
@@ -136,7 +142,7 @@ class _Eraser:
     def clear_dead_letters(self) -> None:
         report = self.report
         for letter in erasure.letters(self._connection, self._source_id, report.source_table):
-            if (cleaned := _cleaned(letter, report.source_table, report.device_columns)) != letter:
+            if (cleaned := _cleaned(letter, report.device_columns)) != letter:
                 report.dead_letters += 1
                 if not report.dry_run:
                     erasure.replace_letter(self._connection, cleaned)
@@ -198,17 +204,11 @@ def _lock(work: UnitOfWork, table: str) -> list[Lineage]:
     return work.lock([lineage.id for lineage in _lineages(work, table)])
 
 
-def _cleaned(letter: erasure.Letter, table: str, names: Collection[str]) -> erasure.Letter:
-    """Return a dead letter without the columns. A payload that is no batch goes whole."""
-    payload = letter.payload
-    if payload is not None and mentions(payload, names):
-        payload = without_columns(payload, names)
-        if letter.source_table is None and payload and not mentions(payload, [table]):
-            return letter
-        if payload == without_columns(letter.payload or b"", ()) and payload is not None:
-            payload = letter.payload
-    may_quote = letter.source_table is not None and letter.code == Code.INTERNAL_ERROR
-    if may_quote or mentions(letter.detail.encode(), [f".{name}" for name in names]):
+def _cleaned(letter: erasure.Letter, names: Collection[str]) -> erasure.Letter:
+    """Return a dead letter without the columns' values, in its payload or its reason."""
+    payload = letter.payload and without_any_trace(letter.payload, names)
+    may_quote = letter.code == Code.INTERNAL_ERROR
+    if may_quote or any(f".{name}`" in letter.detail for name in names):
         return letter._replace(payload=payload, detail=ERASED)
     return letter._replace(payload=payload)
 

@@ -1,18 +1,23 @@
 -- name: views
 -- The views that read some tables, directly or through others, each after all those that it reads.
 WITH RECURSIVE reads AS NOT MATERIALIZED (
-    SELECT r.ev_class AS reader, d.refobjid AS relation, d.refobjsubid AS attnum, r.ev_action
+    SELECT r.ev_class AS reader, r.oid AS rule, d.refobjid AS relation,
+           array_agg(d.refobjsubid) AS attnums
     FROM pg_depend d JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class c ON c.oid = r.ev_class
     WHERE d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass
       AND d.refobjid <> r.ev_class AND c.relkind IN ('v', 'm')
-), found (reader, column_name, depth) AS (
+    GROUP BY 1, 2, 3
+), direct AS MATERIALIZED (
     -- Postgres records no column for a reference to a whole row, such as `to_json(t)`.
-    SELECT reader, a.attname::text, 1
-    FROM reads LEFT JOIN pg_attribute a ON a.attrelid = relation AND a.attnum > 0
-         AND (a.attnum = reads.attnum OR strpos(ev_action::text, ':varattno 0 ') > 0)
+    SELECT reads.*, strpos(ev_action::text, ':varattno 0 ') > 0 AS whole_row
+    FROM reads JOIN pg_rewrite r ON r.oid = reads.rule
     WHERE relation = ANY (ARRAY(SELECT to_regclass(unnest(%s::text[]))::oid))
+), found (reader, columns, depth) AS (
+    SELECT reader, ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = relation
+                         AND attnum > 0 AND NOT attisdropped AND (whole_row OR attnum = ANY (attnums))), 1
+    FROM direct
     UNION
-    SELECT reads.reader, column_name, depth + 1 FROM found JOIN reads ON relation = found.reader
+    SELECT reads.reader, columns, depth + 1 FROM found JOIN reads ON relation = found.reader
     -- Postgres lets views read each other in a circle.
     WHERE depth < 100
 )
@@ -20,7 +25,8 @@ SELECT c.oid, n.nspname AS schema, c.relname AS name, c.relkind = 'm' AS materia
        c.relispopulated AS populated, pg_get_userbyid(c.relowner) AS owner,
        pg_has_role(c.relowner, 'USAGE') AND c.relpersistence <> 't' AS may_change,
        array_remove(array_agg(DISTINCT column_name), NULL) AS columns
-FROM found JOIN pg_class c ON c.oid = reader JOIN pg_namespace n ON n.oid = c.relnamespace
+FROM found LEFT JOIN unnest(found.columns) AS column_name ON true
+JOIN pg_class c ON c.oid = reader JOIN pg_namespace n ON n.oid = c.relnamespace
 GROUP BY c.oid, n.nspname ORDER BY max(depth), 2, 3;
 
 -- name: indexes
