@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from tests.chaos.clones import Clones
 from tests.chaos.fleet import Fleet
 from tests.chaos.planted.sitecustomize import PLANTS
 from tests.chaos.rig import Rig
@@ -62,9 +63,10 @@ def _run_seeds(rig, options):
     with rig:
         for seed in options.seeds:
             say(f"--- seed {seed}")
-            with Fleet(rig, seed) as fleet:
+            with Fleet(rig, seed) as fleet, Clones(rig) as clones:
                 failovers = [] if options.no_failovers else FAILOVERS
                 results.append(run(fleet, seed, options.faults, failovers, _stamped))
+                results[-1].findings = results[-1].findings or clones.check()
                 if results[-1].findings:
                     break
                 fleet.purge()

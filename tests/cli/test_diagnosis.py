@@ -22,7 +22,7 @@ from tidegate.operations.diagnosis.facts import (
     tidegate,
 )
 from tidegate.operations.diagnosis.rules import diagnose
-from tidegate.schemas.uplink import TableStatus
+from tidegate.schemas.uplink import DROPPED, Condition, TableStatus
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 EPOCH = "019b5390-0000-7b22-8000-000000000002"
@@ -165,3 +165,32 @@ def test_each_hold_is_told_and_the_cap_s_command_would_lift_it(holds, rows, size
     if over:
         raised = policy.model_copy(update=parse_policy(problems["at_cap"].command[4:-1]))
         assert below_threshold(rows, size, raised.caps("t"))
+
+
+def test_a_dropped_table_is_no_problem_even_in_review_and_at_its_cap():
+    staged = {"staged_batches": 1, "staged_rows": 10**6, "staged_bytes": 1}
+    table = TableFacts(
+        name="t",
+        lineage=lineage(Hold.SCHEMA_REVIEW, Hold.VOLUME, **staged),
+        report=TableStatus("t", capture_error=DROPPED),
+        reviews=[AwaitedReview(7, "queued", "breaking", None, None, None)],
+    )
+    assert causes(facts(table)) == ["table_dropped", "in_review", "at_cap"]
+    assert diagnose(facts(table)).healthy
+    assert causes(facts(TableFacts(name="t", lineage=lineage(), is_unlisted=True))) == [
+        "not_synced"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause", "healthy"),
+    [
+        ("rows_skipped", "rows_skipped", False),
+        ("table_withheld", "table_withheld", False),
+        ("of_a_newer_agent", "device_fault", False),
+        ("table_unsupported", "not_synced", True),
+    ],
+)
+def test_a_table_with_a_condition_is_never_up_to_date(kind, cause, healthy):
+    table = TableFacts(name="t", lineage=lineage(), conditions=[Condition(kind, "a detail", "t")])
+    assert (causes(facts(table)), diagnose(facts(table)).healthy) == ([cause], healthy)

@@ -35,3 +35,27 @@ def test_a_row_too_large_to_send_is_reported_until_it_is_gone(rig):
     rig.app.run("DELETE FROM t WHERE id = 2")
     rig.wait(3)
     assert reported(rig) == set()
+
+
+def test_the_cloud_can_read_the_status_whatever_the_tables_are_called(rig):
+    long = "n" * 600
+    tables = [f"CREATE TABLE {long}{n}(x)" for n in range(210)]
+    rig.app.run(f"CREATE TABLE t(x); {'; '.join(tables)}")
+    rig.settle()
+    kinds = [each.kind for each in rig.cloud.status.conditions]
+    assert kinds == ["table_withheld"] * 200 + ["more"]
+
+
+def test_the_cloud_knows_a_dropped_table(synced):
+    synced.app.run("DROP TABLE t")
+    synced.wait(3)
+    assert [each.source_table for each in synced.cloud.status.tables if each.is_dropped] == ["t"]
+
+
+def test_a_missing_database_is_reported_and_no_table_counts_as_gone(rig):
+    rig.start(db=rig.config.db.with_name("absent.db"))
+    rig.wait(3)
+    assert (reported(rig), rig.cloud.status.partial) == (
+        {("database_unreadable", None, None)},
+        True,
+    )

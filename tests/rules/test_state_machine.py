@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from itertools import pairwise
+from itertools import count, pairwise
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -10,15 +10,18 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from tests.rules.model import Cloud, Device
 from tidegate.errors import Conflict
-from tidegate.lineage import breaker, holds
+from tidegate.lineage import breaker, gaps, holds, statuses
+from tidegate.lineage.identity import Identity
 from tidegate.lineage.model import Hold
 from tidegate.lineage.policy import Policy
 from tidegate.schemas.events import (
     ControlRequested,
+    GapRecorded,
     GenerationBegan,
     IngestionPaused,
     IngestionResumed,
 )
+from tidegate.schemas.uplink import ReportedGap, Status, TableStatus
 
 KEYS = st.lists(st.integers(0, 3), max_size=3)
 SCHEMAS = st.integers(1, 2)
@@ -42,6 +45,8 @@ class Backpressure(RuleBasedStateMachine):
         self.change_policy(limits)
         self.cloud.approved, self.lineage = approved, self.cloud.lineage
         self.newest, self.staged_at_pause = {}, None
+        self.sender, self.uptime_ms, self.gap_ids = Identity(), 0, count()
+        self.open_gaps, self.gap_events = set(), 0
 
     def deliver(self, payload):
         at_ceiling, had_volume = self.at_ceiling(), Hold.VOLUME in self.lineage.holds
@@ -161,7 +166,7 @@ class Backpressure(RuleBasedStateMachine):
         lineage, policy, before = self.lineage, self.cloud.policy, set(self.lineage.holds)
         for_source = lineage.held_for_source
         self.cloud.sweep()
-        untouched = {Hold.MATERIALIZATION, Hold.OPERATOR}
+        untouched = {Hold.MATERIALIZATION, Hold.OPERATOR, Hold.IDENTITY}
         assert before & untouched == set(lineage.holds) & untouched
         unapproved = any(each.review_id not in self.cloud.approved for each in self.cloud.staged)
         assert (Hold.SCHEMA_REVIEW in lineage.holds) == unapproved
@@ -208,6 +213,42 @@ class Backpressure(RuleBasedStateMachine):
     def hear_any_control(self, data):
         control = data.draw(st.sampled_from(self.controls()))
         self.device.obey(control.control_kind == "pause_lineage", control.state_version)
+
+    def send_status(self, instance, gap=None):
+        self.uptime_ms += 15_000
+        report = TableStatus("t", self.device.script.epoch, gap=gap)
+        status = Status(1, "status", None, [report], instance_id=instance, uptime_ms=self.uptime_ms)
+        given = {"t": self.lineage}, lambda *_: (), self.cloud.policy, self.cloud.out
+        return statuses.answer_status(statuses.apply_status(status, self.sender, *given), *given)
+
+    @precondition(lambda self: self.device.script.chained)
+    @rule(has_twin=st.booleans())
+    def report_with_a_twin_or_alone(self, has_twin):
+        others = set(self.lineage.holds) - {Hold.IDENTITY}
+        for instance in "ababa" if has_twin else "a" * 9:
+            receipt = self.send_status(instance)
+        assert set(self.lineage.holds) == others | ({Hold.IDENTITY} if has_twin else set())
+        assert receipt.duplicate_identity == has_twin
+        self.device.obey(receipt.tables[0].paused, receipt.tables[0].state_version)
+
+    @precondition(lambda self: self.device.script.chained)
+    @rule(cause=st.sampled_from(["queue_discarded", "journal_broken", None]))
+    def report_a_gap_or_acknowledge(self, cause):
+        if cause is None:
+            with suppress(Conflict):
+                gaps.acknowledge_gaps(self.lineage, "test", self.cloud.out)
+            self.open_gaps = set()
+            return
+        gap = ReportedGap(str(next(self.gap_ids)), cause)
+        for _ in range(2):
+            assert self.send_status("a", gap).tables[0].gap_id == gap.id
+        self.gap_events += cause not in self.open_gaps
+        self.open_gaps.add(cause)
+
+    @invariant()
+    def a_gap_is_one_event_and_stays_open_until_it_is_acknowledged(self):
+        assert sorted(gap.cause for gap in self.lineage.open_gaps) == sorted(self.open_gaps)
+        assert sum(isinstance(e, GapRecorded) for e in self.cloud.out.events) == self.gap_events
 
     def controls(self):
         return [event for event in self.cloud.out.events if isinstance(event, ControlRequested)]
@@ -271,6 +312,8 @@ class Backpressure(RuleBasedStateMachine):
         cloud.fault, cloud.approved = None, {1, 2}
         self.reset(resume=False)
         self.operate(pause=False)
+        if device.script.chained:
+            self.report_with_a_twin_or_alone(has_twin=False)
         for _ in range(3):
             for payload in [*self.wire, *device.batches]:
                 cloud.sweep()

@@ -49,7 +49,9 @@ def record_reported_gap(
         epoch = report.journal_epoch and report.journal_epoch.lower()
         if epoch in outranked:
             return False
-        if lineage is None or (lineage.epoch_rank, lineage.journal_epoch) == (1, epoch):
+        if lineage is None or not lineage.keep_history:
+            return True
+        if (lineage.epoch_rank, lineage.journal_epoch) == (1, epoch):
             return True
     if lineage:
         record_gap(lineage, gap.id, gap.cause, gap.detail, out)

@@ -27,7 +27,7 @@ from tidegate.terminal import counted, size
 SILENT_SECONDS = 180  # A device that sends statuses sends one a minute.
 UNACKNOWLEDGED_SECONDS = 5
 _WINDOW_ROWS = 4 * MAX_ROWS
-_UNDECIDED = (Cause.IN_REVIEW, Cause.REVIEW_REJECTED)
+_UNDECIDED = (Cause.IN_REVIEW, Cause.REVIEW_REJECTED, Cause.AT_CAP)
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def diagnose(facts: Facts) -> Diagnosis:
     """Say whether each of a device's tables is up to date, and if not, why."""
     general = list(pipeline_findings(facts))
     pipeline_works = _no_problem(general)
-    faults = list(device_fault_findings(facts))
-    general += [*faults, *_device_findings(facts, pipeline_works=pipeline_works and not faults)]
+    general += device_fault_findings(facts)
+    general += _device_findings(facts, pipeline_works=pipeline_works)
     lineages = [table.lineage for table in facts.tables if table.lineage]
     general += _dead_letter_findings(facts, facts.refusals, lineages)
     tables = [
@@ -99,7 +99,7 @@ def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]
     elif pipeline_works and facts.reported_at and facts.age(seen) > SILENT_SECONDS:
         details = ["It has stopped sending its status."]
         yield Finding(Cause.SILENT, "The device is silent", seen, details, advice=look)
-    elif pipeline_works and not facts.tables:
+    elif pipeline_works and not (facts.tables or facts.conditions):
         yield Finding(
             Cause.NOTHING_SENT,
             "The device has sent no table yet",
@@ -114,7 +114,7 @@ def _diagnose_table(
     """Diagnose one table. `reachable` is whether both the pipeline and the device work."""
     lineage = table.lineage
     backlog = backlog_findings(facts, table, lineage) if lineage else []
-    if gone := gone_finding(table):
+    if (gone := gone_finding(table)) and table.reviews:
         # A migration's scratch table is often dropped with its review still open.
         backlog = [replace(f, problem=False) if f.cause in _UNDECIDED else f for f in backlog]
     found = [
