@@ -35,6 +35,8 @@ from tidegate.schemas.values import Tagged, Value
 # Larger payloads have their rows counted before any is built, and larger values stay unsorted.
 _LARGE = 1_000_000
 _ONE_TAG = re.compile(rb'\{\s*"\$(blob|text|real)"\s*:\s*"[^"]*"\s*\}')
+# Without a key, an escape, a sign or a float, decoding and encoding would change only the spaces.
+_MAY_CHANGE = re.compile(rb"[:\\.-]|\d[eE]")
 
 
 class _AnyRow(Struct):
@@ -110,7 +112,8 @@ def _decode_row_by_row(payload: bytes) -> tuple[Sent, list[Row]]:
         sent: Sent = decode_plain(payload)
         rows: list[Row] = sent.rows
     except UNREADABLE:
-        _check_batch_envelope(payload)
+        if len(payload) <= _LARGE:  # A larger one is checked already.
+            _check_batch_envelope(payload)
         sent = decode_part(payload, RowBatch[_AnyRow, Raw])
         rows = [_lenient_row(row, f"$.rows[{n}]") for n, row in enumerate(sent.rows)]
     if len(rows) > MAX_ROWS:
@@ -217,7 +220,7 @@ def _value(text: bytes, path: str) -> Value:
     if _ONE_TAG.fullmatch(text):
         return decode_part(text, Tagged, path)
     nested = text[0] in b"[{"
-    if nested and len(text) > _LARGE:
+    if nested and (len(text) > _LARGE or not _MAY_CHANGE.search(text)):
         return msgspec.json.format(text, indent=-1).decode()
     value: Any = decode_part(text, object, path)
     if nested:

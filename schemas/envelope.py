@@ -5,6 +5,8 @@ None of them builds the message's tree, so a payload far past a limit costs litt
 
 import re
 from functools import cache
+from itertools import accumulate
+from operator import add
 from typing import Any, TypeVar
 
 import msgspec
@@ -20,7 +22,11 @@ T = TypeVar("T")
 
 _BOM = b"\xef\xbb\xbf"
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
+_AS_BITS = bytes.maketrans(b"[{]}", b"1100")
+# How the depth changes along each run of eight brackets.
+_RISES = [list(accumulate(1 if bit == "1" else -1 for bit in f"{n:08b}")) for n in range(256)]
+_NET_RISE = bytes(rises[-1] % 256 for rises in _RISES)
+_HIGHEST_RISE = bytes(max(0, *rises) for rises in _RISES)
 _TOO_DEEP = f"nested deeper than {MAX_DEPTH}"
 
 
@@ -62,13 +68,21 @@ def check_envelope(payload: bytes) -> Envelope:
     return envelope
 
 
+def brackets_of(json: bytes) -> bytes:
+    """Return the brackets outside strings, as `1` for an opening and `0` for a closing one."""
+    unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in json else json
+    structure = unescaped.translate(_AS_BITS, _NOT_STRUCTURE).replace(b'""', b"")
+    return re.sub(rb'"[^"]*"', b"", structure)
+
+
 def check_depth(valid_json: bytes, limit: int) -> None:
-    unescaped = valid_json.replace(b"\\\\", b"").replace(b'\\"', b"")
-    structure = unescaped.translate(_ONE_BRACKET, _NOT_STRUCTURE).replace(b'""', b"")
-    brackets = re.sub(rb'"[^"]*"', b"", structure)
-    for _ in range(limit):
-        brackets = brackets.replace(b"[]", b"")  # Takes away the innermost level.
-    if brackets:
+    """Refuse JSON that is nested deeper than `limit`. It takes one step for eight brackets."""
+    bits = brackets_of(valid_json)
+    if len(bits) <= 2 * limit:
+        return
+    octets = (int(bits, 2) << -len(bits) % 8).to_bytes((len(bits) + 7) // 8, "big")
+    depths = accumulate(memoryview(octets.translate(_NET_RISE)).cast("b"), initial=0)
+    if max(map(add, depths, octets.translate(_HIGHEST_RISE))) > limit:
         raise Refused(Code.INVALID_JSON, _TOO_DEEP)
 
 

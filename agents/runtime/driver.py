@@ -98,6 +98,8 @@ class _Consumer(stock.Consumer):
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
         await self._await_handover()
+        if rewinds := self.app.inbox.take_rewinds():
+            await self._seek_back(rewinds)
         wanted = set(active_partitions or ())
         if self.app.inbox.full:
             wanted, timeout = {tp for tp in wanted if tp.topic != INGRESS.name}, 0.02
@@ -114,6 +116,12 @@ class _Consumer(stock.Consumer):
                 self._in_transit[tp] = Fetch([_uplink(record) for record in records])
                 fetched[tp] = [(self._in_transit[tp], records[-1])]
         return fetched
+
+    async def _seek_back(self, offsets: Mapping[int, int]) -> None:
+        """Fetch again what the inbox shed. A partition that has gone is its new owner's to read."""
+        for partition, offset in offsets.items():
+            if (tp := TP(INGRESS.name, partition)) in self.assignment():
+                await self.seek_wait({tp: offset})
 
     async def _await_handover(self) -> None:
         """Wait for the agent to claim the last fetch, and rewind to whatever Faust dropped."""

@@ -39,6 +39,10 @@ class Inbox:
         self._turns: set[Turn] = set()
         self._ends: dict[int, int] = {}
         self._bytes = 0
+        self._newest: dict[tuple[str, int], tuple[int, int]] = {}
+        """The offset and time of the last record that was kept, by source and partition."""
+        self._shed: dict[tuple[str, int], int] = {}
+        """From which offset on records were dropped, to be fetched again."""
         self.backoff = SourceBackoff("ingest")
 
     @property
@@ -50,9 +54,14 @@ class Inbox:
         return not self._queues
 
     def add(self, uplink: Uplink) -> None:
+        """Queue a record, unless it is shed, or comes again only for another source's sake."""
+        key, self._ends[uplink.partition] = (uplink.source, uplink.partition), uplink.offset + 1
+        offset, appended_at = self._newest.get(key, (-1, 0))
+        if key in self._shed or (uplink.offset <= offset and uplink.appended_at <= appended_at):
+            return
+        self._newest[key] = (uplink.offset, uplink.appended_at)
         queues = self._queues.setdefault(uplink.source, {})
         queues.setdefault(uplink.partition, deque()).append(uplink)
-        self._ends[uplink.partition] = uplink.offset + 1
         self._bytes += _weight(uplink)
 
     def take(self) -> Turn | None:
@@ -97,10 +106,25 @@ class Inbox:
         self._turns.remove(turn)
         if error and turn.source in self._queues:
             self.backoff.record_failure(turn.source, error)
+            if self.full:
+                self._shed_records(turn.source)
+
+    def take_rewinds(self) -> dict[int, int]:
+        """Return where to fetch again from, by partition, for the shed sources that work again.
+
+        The caller must seek there before it adds another record.
+        """
+        rewinds: dict[int, int] = {}
+        for (source, partition), offset in list(self._shed.items()):
+            if partition not in self._queues.get(source, ()):
+                del self._shed[source, partition]
+                rewinds[partition] = self._ends[partition] = min(offset, self._ends[partition])
+        return rewinds
 
     def clear(self) -> None:
         """Drop every record, at a rebalance. Kafka hands out again whatever was not committed."""
         self._queues, self._ends, self._bytes = {}, {}, 0
+        self._newest, self._shed = {}, {}
         self.backoff.keep_only(())
 
     def durable_offsets(self) -> dict[int, int]:
@@ -108,10 +132,22 @@ class Inbox:
         offsets = dict(self._ends)
         for first in self._heads():
             offsets[first.partition] = min(offsets[first.partition], first.offset)
+        for (_, partition), offset in self._shed.items():
+            offsets[partition] = min(offsets[partition], offset)
         return offsets
 
     def oldest_appended_at(self) -> int | None:
         return min((first.appended_at for first in self._heads()), default=None)
+
+    def _shed_records(self, source: str) -> None:
+        """Make room for the other sources. Each partition's first record stays, to try again."""
+        claimed = {p for turn in self._turns if turn.source == source for p in turn.records}
+        for partition, queue in self._queues[source].items():
+            if partition not in claimed and len(queue) > 1:
+                self._shed[source, partition] = queue[1].offset
+                self._newest[source, partition] = (queue[0].offset, queue[0].appended_at)
+                while len(queue) > 1:
+                    self._bytes -= _weight(queue.pop())
 
     def _heads(self) -> list[Uplink]:
         return [queue[0] for queues in self._queues.values() for queue in queues.values()]

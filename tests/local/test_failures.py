@@ -13,7 +13,7 @@ from tidegate.local import StackError
 from tidegate.local.cache import CACHE_VARIABLE, cached
 from tidegate.local.folder import claim
 from tidegate.local.jars import fetch_jars
-from tidegate.local.logs import Log
+from tidegate.local.logs import ROTATE_AT_BYTES, Log
 from tidegate.local.ports import free_port, is_free
 
 QUIET = Console(quiet=True)
@@ -130,3 +130,12 @@ def test_two_stacks_that_start_at_once_cannot_choose_the_same_port():
     other = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert is_free(port)
     assert "found no free port" in other.stderr
+
+
+def test_what_up_itself_says_is_kept_within_the_bound(tmp_path):
+    stack = LocalStack(tmp_path)
+    flood = f"print('x' * {3 * ROTATE_AT_BYTES}); print('the cause'); exit(1)"
+    stack.arguments = [sys.executable, "-c", flood]
+    with pytest.raises(StackError, match=r"the cause$"):
+        stack.start()
+    assert sum(file.stat().st_size for file in tmp_path.glob("logs/*")) < 2.1 * ROTATE_AT_BYTES

@@ -1,7 +1,16 @@
+import secrets
+
 import psycopg
 import pytest
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+from tests.pipeline.rig import Rig
+from tidegate.store.database import connect
+from tidegate.store.migrate import migrate
 from tidegate.testing.source import ScratchSource
+
+# An encoding that lacks most characters is the simplest way to have Postgres refuse a value.
+LATIN = "TEMPLATE template0 ENCODING LATIN1 LOCALE 'C' LOCALE_PROVIDER libc"
 
 
 @pytest.fixture
@@ -27,3 +36,25 @@ def db(source):
     with psycopg.connect(source.endpoints.postgres_dsn, autocommit=True) as connection:
         connection.execute(f"SET search_path = {source.name}")
         yield connection
+
+
+@pytest.fixture(scope="session")
+def dsn(servers):
+    """A migrated database that no role uses."""
+    if not servers.postgres_admin_dsn:
+        pytest.skip("it needs the right to create a database")
+    name, owner = f"blame_{secrets.token_hex(4)}", conninfo_to_dict(servers.postgres_dsn)["user"]
+    with psycopg.connect(servers.postgres_admin_dsn, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name} OWNER {owner} {LATIN}")
+    with connect(made := make_conninfo(servers.postgres_dsn, dbname=name), "test") as connection:
+        migrate(connection)
+    yield made
+    with psycopg.connect(servers.postgres_admin_dsn, autocommit=True) as admin:
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def rig(dsn):
+    with connect(dsn, "test") as db:
+        db.execute("TRUNCATE tidegate.sources CASCADE")
+        yield Rig(db)

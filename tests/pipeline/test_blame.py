@@ -2,102 +2,25 @@
 the tests call the transactions themselves, on a database of their own.
 """
 
-import itertools
-import json
-import secrets
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 from prometheus_client import REGISTRY
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from tests.pipeline.helpers import rows
 from tidegate.errors import NotFound
-from tidegate.lineage.policy import Policy
 from tidegate.local.waiting import wait_until
-from tidegate.mapping.model import Choices
-from tidegate.mirror.ddl import plan_approval
-from tidegate.pipeline.approval import apply_approval
 from tidegate.pipeline.ingest import ingest
-from tidegate.pipeline.replay import REPLAY_LANES, Stalled, replay
-from tidegate.pipeline.sweep import sweep
+from tidegate.pipeline.replay import Stalled
 from tidegate.pipeline.unit_of_work import unit_of_work
-from tidegate.schemas.ingress import Uplink
 from tidegate.settings import Settings
-from tidegate.store import locks, reviews, sources
+from tidegate.store import locks, sources
 from tidegate.store.database import connect
-from tidegate.store.lineages import Share
-from tidegate.store.migrate import migrate
 from tidegate.store.periodic_tasks import delete_old_history
 from tidegate.store.retention import delete_expired
 from tidegate.testing.script import TableScript
 from tidegate.topics.mqtt import Up
-
-# An encoding that lacks most characters is the simplest way to have Postgres refuse a value.
-LATIN = "TEMPLATE template0 ENCODING LATIN1 LOCALE 'C' LOCALE_PROVIDER libc"
-EVERYTHING = Share(partitions=[0], of=1)
-
-
-@pytest.fixture(scope="module")
-def dsn(servers):
-    if not servers.postgres_admin_dsn:
-        pytest.skip("it needs the right to create a database")
-    name, owner = f"blame_{secrets.token_hex(4)}", conninfo_to_dict(servers.postgres_dsn)["user"]
-    with psycopg.connect(servers.postgres_admin_dsn, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name} OWNER {owner} {LATIN}")
-    with connect(made := make_conninfo(servers.postgres_dsn, dbname=name), "test") as connection:
-        migrate(connection)
-    yield made
-    with psycopg.connect(servers.postgres_admin_dsn, autocommit=True) as admin:
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
-
-
-class Rig:
-    """A source whose table `t` is approved and mirrored."""
-
-    def __init__(self, db):
-        self.db, self.name, self._offsets = db, f"s{secrets.token_hex(4)}", itertools.count()
-        self.source = sources.create_source(db, self.name, Policy(materialization_failure_limit=1))
-        self.t = TableScript("t")
-        ingest(db, [self.record(self.t.batch(rows(0, 0)))])
-        self.approve("t")
-        self.replay()
-
-    def record(self, message, channel=Up.ROWS, device="d"):
-        payload = message if isinstance(message, bytes) else json.dumps(message).encode()
-        return Uplink(self.name, device, channel, payload, len(payload), 0, next(self._offsets), 0)
-
-    def approve(self, table):
-        (review,) = reviews.of_table(self.db, self.source.id, table, "queued")
-        with unit_of_work(self.db, self.name) as work:
-            apply_approval(work, review, plan_approval(self.db, review, Choices(), []), "test")
-        sweep(self.db, EVERYTHING)
-
-    def replay(self):
-        return [replay(self.db, EVERYTHING, lane) for lane in range(REPLAY_LANES)]
-
-    def column(self, query):
-        return [value for (value,) in self.db.execute(query)]
-
-    def ids(self, table="t"):
-        return self.column(f"SELECT id FROM {self.name}.{table} ORDER BY id")
-
-    def codes(self):
-        return self.column("SELECT code FROM tidegate.dead_letters ORDER BY id")
-
-    def errors(self):
-        return self.column(
-            "SELECT materialization_last_error FROM tidegate.edge_table_lineages"
-            " WHERE materialization_last_error IS NOT NULL"
-        )
-
-
-@pytest.fixture
-def rig(dsn):
-    with connect(dsn, "test") as db:
-        db.execute("TRUNCATE tidegate.sources CASCADE")
-        yield Rig(db)
 
 
 def constraint(table, check="false"):

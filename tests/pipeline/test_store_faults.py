@@ -9,6 +9,7 @@ import httpx
 import psycopg
 
 from tests.pipeline.helpers import drained, ids, refusals, rows, start_syncing
+from tidegate.agents.runtime.inbox import MOST_BYTES
 from tidegate.local.waiting import wait_until
 from tidegate.store import locks
 from tidegate.testing.source import ScratchSource
@@ -44,6 +45,10 @@ def unready(stack):
     return [answer.text.strip() for answer in answers if answer.status_code != 200]
 
 
+def in_flight(source):
+    return source.call("GET", f"/sources/{source.name}")["state"]["in_flight_bytes"]
+
+
 def source_id(db, source):
     return db.execute("SELECT id FROM tidegate.sources WHERE name = %s", [source.name]).fetchone()[
         0
@@ -67,6 +72,24 @@ def test_ingest_waits_says_why_and_then_takes_every_row(stack, source, device, d
     drained(source, device)
     assert (ids(source), refusals(source, device)) == (list(range(101)), [])
     wait_until(lambda: not failures(source, device) and not unready(stack), "it still fails")
+
+
+def test_a_failing_source_with_more_than_the_inbox_holds_starves_no_other(
+    stack, source, device, db
+):
+    source.set_policy(in_flight_bytes=64_000_000, incoming_queue_bytes=100_000_000)
+    lineage = start_syncing(source, device)
+    count = MOST_BYTES // 10**6 + 12
+    with (
+        ScratchSource(stack.endpoints) as other,
+        refusing(db, source, "batch_ledger", "INSERT", f"new.lineage_id = {lineage['id']}"),
+    ):
+        for n in range(1, count + 1):
+            device.send("t", rows(n, n), padding="x" * 10**6)
+        wait_until(lambda: in_flight(source) > count * 10**6, "the batches are not in Kafka")
+        start_syncing(other, other.device())
+    drained(source, device)
+    assert (ids(source), refusals(source, device)) == (list(range(count + 1)), [])
 
 
 def test_replay_waits_says_why_and_trips_no_breaker(stack, source, device, db):
@@ -114,10 +137,7 @@ def test_a_fenced_source_waits_without_a_lane_and_is_no_failure(stack, source, d
         with psycopg.connect(source.endpoints.postgres_dsn) as remover:
             locks.fence_source(remover, source_id(db, source))
             device.send("t", rows(1, 1))
-            wait_until(
-                lambda: source.call("GET", f"/sources/{source.name}")["state"]["in_flight_bytes"],
-                "the batch has not reached Kafka",
-            )
+            wait_until(lambda: in_flight(source), "the batch has not reached Kafka")
             start_syncing(other, other.device())
             assert not db.execute(waiting, [source_id(db, source)]).rowcount
             assert (ids(source), failures(source, device)) == ([0], [])

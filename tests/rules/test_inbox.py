@@ -1,13 +1,16 @@
 """The worker's inbox keeps order, commits only what is durable, and shares fairly."""
 
+import itertools
 from collections import Counter, defaultdict
+from random import Random
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tidegate.agents.runtime.backoff import RETRY_SECONDS, SourceBackoff
-from tidegate.agents.runtime.inbox import TURN_BYTES, Inbox
+from tidegate.agents.runtime.inbox import MOST_BYTES, TURN_BYTES, Inbox
 from tidegate.schemas.ingress import Uplink
+from tidegate.store.locks import Fenced
 
 HALF_A_TURN = bytes(TURN_BYTES // 2)
 
@@ -97,3 +100,37 @@ def test_failing_sources_rest_and_then_share_one_lane():
     assert inbox.take().source == "well"
     inbox.done(retry)
     assert inbox.backoff.problems == {"failing1": "no"}
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1)), min_size=30), st.integers())
+def test_failing_sources_make_room_and_every_record_still_comes_once_in_order(sent, seed):
+    big, topic, at, done = bytes(MOST_BYTES // 4), [[], []], [0, 0], []
+    for source, partition in sent:
+        offset = len(topic[partition])
+        topic[partition].append(Uplink(f"s{source}", "d", "", big, 0, partition, offset, 0))
+    inbox = Inbox()
+    inbox.backoff = SourceBackoff("ingest", itertools.count().__next__)
+
+    def run(failing):
+        for _ in range(20 * len(sent)):
+            for partition, offset in inbox.take_rewinds().items():
+                at[partition] = offset
+            for _ in range(random.randrange(4)):
+                if not inbox.full and at[p := random.randrange(2)] < len(topic[p]):
+                    inbox.add(topic[p][at[p]])
+                    at[p] += 1
+            if (turn := inbox.take()) and turn.source in failing:
+                inbox.give_back(turn, Fenced())
+            elif turn:
+                inbox.done(turn)
+                done.extend((each.source, each.partition, each.offset) for each in turn.uplinks)
+            for p, offset in inbox.durable_offsets().items():
+                assert {(each.source, p, each.offset) for each in topic[p][:offset]} <= set(done)
+
+    everything = sorted((r.source, r.partition, r.offset) for records in topic for r in records)
+    random = Random(seed)
+    run({"s0"})
+    assert sorted(done) == [each for each in everything if each[0] != "s0"]
+    run(set())
+    assert sorted(done, key=lambda each: each[:2]) == everything

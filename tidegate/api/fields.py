@@ -1,9 +1,10 @@
 """Types for parameters and bodies, which let in only what Postgres can take."""
 
 from datetime import datetime
-from typing import Annotated
+from itertools import islice
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from tidegate.topics.mqtt import NAME_PATTERN
 
@@ -14,8 +15,25 @@ Id = Annotated[int, Field(ge=1, le=2**53)]
 # Left to itself, pydantic would read `2030` as so many seconds into 1970.
 Moment = Annotated[datetime, BeforeValidator(datetime.fromisoformat)]
 
+MAX_ITEMS = 5000
+_UNKNOWN_NAMED = 3
+
 
 class Body(BaseModel):
     """A request body. A misspelt field is an error rather than a change that never happens."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bound_errors(cls, sent: Any) -> Any:
+        """Leave pydantic little to object to, since it builds an error for every fault."""
+        if not isinstance(sent, dict):
+            return sent
+        fields = cls.model_fields
+        known = {name: sent[name] for name in fields if name in sent}
+        for name, value in known.items():
+            if isinstance(value, dict | list) and len(value) > MAX_ITEMS:
+                raise ValueError(f"{name} has more than {MAX_ITEMS} items")
+        unknown = islice((name for name in sent if name not in fields), _UNKNOWN_NAMED)
+        return known | {name: sent[name] for name in unknown}

@@ -18,6 +18,7 @@ from tidegate.store.database import describe, is_transient
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
+_FAULTS_NAMED = 50
 _STATUSES = {NotFound: 404, Conflict: 409, Invalid: 422, Unavailable: 503}
 _COMMON_ERRORS = {
     401: "The token is missing, unknown or revoked",
@@ -75,7 +76,7 @@ async def _handle_error(request: Request, error: Exception) -> Response:
             return problem(error.status_code, error.detail, error.headers)
         case RequestValidationError():
             # Not the input, which may hold a secret.
-            return problem(422, "; ".join(map(_describe, error.errors())))
+            return problem(422, "; ".join(map(_describe, error.errors()[:_FAULTS_NAMED])))
         case psycopg.DataError() | UnicodeEncodeError():
             return problem(422, f"a value cannot be stored: {str(error).splitlines()[0]}")
         case psycopg.Error() if is_transient(error):

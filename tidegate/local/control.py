@@ -18,6 +18,8 @@ from tidegate.local.waiting import wait_until
 
 __all__ = ["LocalStack", "RunningStack"]
 
+_STARTING = "--- starting\n"
+
 
 class RunningStack:
     """Controls the `tidegate up` that runs on `data_dir`, whoever started it.
@@ -154,10 +156,10 @@ class LocalStack(RunningStack):
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         log.path.parent.mkdir(mode=0o700, exist_ok=True)
         environment = {**os.environ, **self._settings}
-        with log.path.open("ab") as output:
-            said_before = output.tell()
-            command = Command(self.arguments, environment, orphan_signal=signal.SIGTERM)
-            self.process = process = command.spawn(output)
+        log.write(_STARTING.encode())
+        command = Command(self.arguments, environment, orphan_signal=signal.SIGTERM)
+        self.process = process = command.spawn()
+        self._copier = log.follow(process)
         try:
             # No limit here: a first download may be slow, and `up` limits every other step.
             while process.poll() is None:
@@ -168,7 +170,8 @@ class LocalStack(RunningStack):
         except BaseException:
             self.stop()
             raise
-        said = log.path.read_bytes()[said_before:].decode(errors="replace").strip()
+        self._copier.join(5)
+        said = log.text().rpartition(_STARTING)[2].strip()
         raise StackError(f"`tidegate up` exited with status {process.returncode}:\n{said}")
 
     def stop(self) -> None:
@@ -183,6 +186,7 @@ class LocalStack(RunningStack):
             signal_tree(self.process.pid, signal.SIGKILL)
             self.process.wait()
         wait_until(lambda: not any(map(is_running, tree)), "a part is still running", 30)
+        self._copier.join(5)
 
     def __enter__(self) -> Self:
         return self.start()

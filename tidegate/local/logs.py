@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
+from subprocess import Popen
 
 from tidegate.terminal import inert_lines
 
@@ -31,6 +32,12 @@ class Log:
         with pipe:
             while output := pipe.read1():
                 self.write(output)
+
+    def follow(self, process: Popen[bytes]) -> threading.Thread:
+        """Copy a process's output here, on a thread that ends with it."""
+        copier = threading.Thread(target=self.copy_from, args=(process.stdout,), daemon=True)
+        copier.start()
+        return copier
 
     def text(self, last_bytes: int | None = None) -> str:
         """Read all of the log that is kept, or only its end."""

@@ -140,8 +140,7 @@ class Supervised:
                 return f"could not be started: {error}"
             self.pid = process.pid
         self._on_change(None)
-        copier = threading.Thread(target=self.log.copy_from, args=(process.stdout,), daemon=True)
-        copier.start()
+        copier = self.log.follow(process)
         # Until it is reaped, its id cannot go to a stranger, so the group is safe to kill.
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         self.pid = None

@@ -18,6 +18,7 @@ from tidegate.mirror.tables import array_literal, existing, generation_column, q
 from tidegate.mirror.writes import Target
 from tidegate.schemas.uplink import Row
 from tidegate.store.database import Connection
+from tidegate.store.faults import bookkeeping
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("history", __package__)
@@ -26,7 +27,8 @@ _OWN = ("_generation", "_op", "_reason", "_recorded_at", "_history_id")
 
 def history_tables(connection: Connection, source: str, tables: Collection[str]) -> set[str]:
     """Return the history tables that these mirror tables have."""
-    registered = connection.execute(_SQL["registered"], [source, list(tables)])
+    with bookkeeping():
+        registered = connection.execute(_SQL["registered"], [source, list(tables)])
     return existing(connection, source, [name for (name,) in registered])
 
 
@@ -101,7 +103,8 @@ def follow_amendment(
 
 
 def _create(connection: Connection, source: str, table: str) -> str:
-    connection.execute(_SQL["lock"], [source, table])
+    with bookkeeping():
+        connection.execute(_SQL["lock"], [source, table])
     if history := history_table(connection, source, table):  # Another worker was first.
         return history
     taken = {name for (name,) in connection.execute(_SQL["taken"], {"source": source})}
@@ -112,7 +115,8 @@ def _create(connection: Connection, source: str, table: str) -> str:
         if name not in ("_device", "_key")
     )
     run(connection, _statement("create", history=quoted(source, history), columns=columns))
-    connection.execute(_SQL["register"], [history, source, table])
+    with bookkeeping():
+        connection.execute(_SQL["register"], [history, source, table])
     return history
 
 

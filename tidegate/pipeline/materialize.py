@@ -110,7 +110,8 @@ class _Writer:
                 for pieces in zip_longest(*map(split_by_era, runs)):
                     self._apply([piece for piece in pieces if piece], parking=bool(collision))
         except psycopg.Error as error:
-            if self._connection.broken or is_from_bookkeeping(error):
+            own_fault = is_from_bookkeeping(error) and not isinstance(error, LockNotAvailable)
+            if self._connection.broken or own_fault:
                 raise
             if len(runs) == 1 and swaps.is_collision(error) and not collision:
                 self.write(runs, collision=error)

@@ -12,6 +12,8 @@ from tidegate.store import reviews
 from tidegate.store.reviews import Review
 
 MAX_UNAPPROVED = 100
+# For each device and not each source, so that a faulty one cannot use up the others' room.
+MAX_OPENED_BY_DEVICE = 2000
 _MAX_KNOWN_HASHES = 2 * MAX_UNAPPROVED
 
 
@@ -81,6 +83,9 @@ class SchemaResolver:
 
     def _open(self, lineage: Lineage, batch: Batch, columns: Columns) -> Review:
         work, table, name = self._work, batch.source_table, fingerprint(batch, columns)
+        if reviews.count_opened_by(work.connection, lineage.device_id) >= MAX_OPENED_BY_DEVICE:
+            detail = f"{MAX_OPENED_BY_DEVICE} schemas of this device already wait for a review"
+            raise Refused(Code.TOO_MANY_LINEAGES, detail)
         declared = batch.declared_types or {}
         schema = TableSchema(
             kind=batch.kind,
@@ -94,7 +99,7 @@ class SchemaResolver:
         approved = [review.schema for review in self._targets.approved(table)]
         classification = classify(nearest(approved, schema), schema)
         created = reviews.create(
-            work.connection, work.source.id, table, name, schema, classification
+            work.connection, work.source.id, table, name, schema, classification, lineage.device_id
         )
         review = reviews.find(work.connection, work.source.id, name)
         assert review

@@ -18,6 +18,8 @@ from tidegate.store.database import Connection, as_json
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("ledger")
+MOST_OUTRANKED = 1000
+"""How many of a lineage's past epochs are remembered."""
 
 
 class Ledger:
@@ -26,7 +28,7 @@ class Ledger:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._entries: defaultdict[tuple[int, int], list[LedgerEntry]] = defaultdict(list)
-        self._outranked: set[tuple[int, str]] = set()
+        self._outranked: dict[tuple[int, str], int] = {}
 
     def recall(self, lineage: Lineage, batch: Batch) -> Iterator[LedgerEntry]:
         """Yield the remembered batches that could hold one of this batch's sequence numbers."""
@@ -55,12 +57,15 @@ class Ledger:
         return (epoch,) if found else ()
 
     def outrank(self, lineage: Lineage, epoch: str) -> None:
-        self._outranked.add((lineage.id, epoch))
+        self._outranked[lineage.id, epoch] = lineage.epoch_rank
 
     def save(self) -> None:
         """Write what this transaction remembered. The lineages must be saved first."""
-        if self._outranked:
-            self._connection.execute(_SQL["outrank"], [as_json(self._outranked)])
+        if outranked := [(*pair, rank) for pair, rank in self._outranked.items()]:
+            self._connection.execute(_SQL["outrank"], [as_json(outranked)])
+        if ids := {lineage_id for lineage_id, _, rank in outranked if rank > MOST_OUTRANKED}:
+            values = {"ids": list(ids), "kept": MOST_OUTRANKED}
+            self._connection.execute(_SQL["forget_epochs"], values)
         if not self._entries:
             return
         with self._connection.cursor() as cursor, cursor.copy(_SQL["remember"]) as copy:

@@ -35,5 +35,5 @@ def _delete_older(connection: Connection, query: str, hours: float) -> bool:
 
 
 def _delete_surplus_letters(connection: Connection, most_bytes: int) -> bool:
-    connection.execute(_SQL["surplus_dead_letters"], [most_bytes])
+    connection.execute(_SQL["surplus_dead_letters"], {"most": most_bytes})
     return False

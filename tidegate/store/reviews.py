@@ -128,6 +128,11 @@ def waiting(connection: Connection, review: Review) -> Waiting:
     return fetch_as(connection, Waiting, _SQL["waiting"], values)[0]
 
 
+def count_opened_by(connection: Connection, device_id: int) -> int:
+    """Count the queued reviews that this device's batches opened."""
+    return int(connection.execute(_SQL["count_opened"], [device_id]).fetchall()[0][0])
+
+
 def create(
     connection: Connection,
     source_id: int,
@@ -135,9 +140,10 @@ def create(
     fingerprint: str,
     schema: TableSchema,
     classification: Classification,
+    device_id: int | None = None,
 ) -> bool:
     """Open a review. Returns False if another worker was first."""
-    values = [source_id, table, fingerprint, as_json(schema), classification.value]
+    values = [source_id, table, fingerprint, as_json(schema), classification.value, device_id]
     return bool(connection.execute(_SQL["create"], values).rowcount)
 
 

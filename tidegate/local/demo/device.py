@@ -35,6 +35,7 @@ class Device:
     def has_finished(self) -> bool:
         """Whether the agent has exited with all its rows receipted. Raises if it failed."""
         if status := self._process.poll():
+            self._copier.join(5)
             raise StackError(
                 f"{self.name}'s agent exited with status {status}. {self.log.ending()}"
             )
@@ -54,5 +55,6 @@ class Device:
             self._process.wait()
 
     def _spawn(self, *more: str) -> subprocess.Popen[bytes]:
-        with self.log.path.open("ab") as output:
-            return Command([*self._arguments, *more], self._environment).spawn(output)
+        process = Command([*self._arguments, *more], self._environment).spawn()
+        self._copier = self.log.follow(process)
+        return process

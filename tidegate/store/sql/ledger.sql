@@ -12,8 +12,17 @@ FROM STDIN (FORMAT binary);
 SELECT FROM tidegate.outranked_epochs WHERE lineage_id = %s AND journal_epoch = %s;
 
 -- name: outrank
-INSERT INTO tidegate.outranked_epochs (lineage_id, journal_epoch)
-SELECT (pair ->> 0)::bigint, pair ->> 1 FROM jsonb_array_elements(%s::jsonb) AS pair;
+INSERT INTO tidegate.outranked_epochs (lineage_id, journal_epoch, outranked_at_rank)
+SELECT (r ->> 0)::bigint, r ->> 1, (r ->> 2)::integer FROM jsonb_array_elements(%s::jsonb) AS r;
+
+-- name: forget_epochs
+DELETE FROM tidegate.outranked_epochs WHERE ctid = ANY (ARRAY(
+    SELECT old.ctid FROM unnest(%(ids)s::bigint[]) AS lineage (id), LATERAL (
+        SELECT ctid FROM tidegate.outranked_epochs
+        WHERE lineage_id = lineage.id AND outranked_at_rank < (
+            SELECT outranked_at_rank FROM tidegate.outranked_epochs WHERE lineage_id = lineage.id
+            ORDER BY 1 DESC OFFSET %(kept)s - 1 LIMIT 1)
+        OFFSET 0) AS old));
 
 -- name: tombstones
 SELECT key, epoch_rank, commit_seq FROM tidegate.tombstones

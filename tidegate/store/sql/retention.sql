@@ -64,16 +64,36 @@ SELECT count(*) FROM gone;
 -- name: surplus_dead_letters
 -- Each counts 500 bytes for itself, so that letters with no payload are bounded too.
 -- Devices share the room evenly, so that one's noise does not push out what another needs retried.
-DELETE FROM tidegate.dead_letters WHERE id IN (
+-- `level` is the most that a device can keep. Only the letters above it are sorted, and of those
+-- the highest go until the source fits.
+WITH devices AS (
+    SELECT source_id, device, 500 * count(*) + coalesce(sum(length(payload)), 0) AS total
+    FROM tidegate.dead_letters GROUP BY 1, 2
+), sources AS MATERIALIZED (
+    SELECT source_id, sum(total) - %(most)s AS excess, max(floor(share)) AS level
+    FROM (
+        SELECT source_id, total,
+               (%(most)s - sum(total) OVER rising + total)
+               / (count(*) OVER (PARTITION BY source_id) - row_number() OVER rising + 1) AS share
+        FROM devices WINDOW rising AS (PARTITION BY source_id ORDER BY total, device)
+    ) AS shares
+    GROUP BY 1 HAVING sum(total) > %(most)s
+), oldest AS (
+    SELECT source_id, excess, id, bytes,
+           total + bytes - sum(bytes) OVER (
+               PARTITION BY source_id, device ORDER BY last_seen_at, id) AS height
+    FROM devices d JOIN sources USING (source_id), LATERAL (
+        SELECT id, last_seen_at, 500 + coalesce(length(payload), 0) AS bytes
+        FROM tidegate.dead_letters WHERE source_id = d.source_id AND device = d.device
+        ORDER BY last_seen_at, id LIMIT greatest(0, ceil((total - level) / 500))) AS letters
+    WHERE total > level
+)
+DELETE FROM tidegate.dead_letters WHERE id = ANY (ARRAY(
     SELECT id FROM (
-        SELECT id, sum(bytes) OVER (PARTITION BY source_id ORDER BY of_device, id DESC) AS kept
-        FROM (
-            SELECT id, source_id, bytes, sum(bytes) OVER (
-                       PARTITION BY source_id, device ORDER BY last_seen_at DESC, id DESC) AS of_device
-            FROM tidegate.dead_letters, LATERAL (SELECT 500 + coalesce(length(payload), 0)) AS s (bytes)
-        ) AS newest_first
-    ) AS in_turn
-    WHERE kept > %s);
+        SELECT id, excess,
+               sum(bytes) OVER (PARTITION BY source_id ORDER BY height DESC, id) - bytes AS freed
+        FROM oldest) AS in_turn
+    WHERE freed < excess));
 
 -- name: observations
 WITH gone AS (

@@ -53,9 +53,13 @@ SELECT coalesce((array_agg(d.name ORDER BY d.name))[:100], '{}') AS devices, cou
 FROM tidegate.edge_table_lineages l JOIN tidegate.devices d ON d.id = l.device_id
 WHERE l.source_id = %s AND l.source_table = %s AND %s = ANY (l.awaited_reviews);
 
+-- name: count_opened
+SELECT count(*) FROM tidegate.schema_reviews WHERE opened_by = %s AND status = 'queued';
+
 -- name: create
-INSERT INTO tidegate.schema_reviews (source_id, source_table, fingerprint, schema, classification)
-VALUES (%s, %s, %s, %s::jsonb, %s) ON CONFLICT (source_id, fingerprint) DO NOTHING;
+INSERT INTO tidegate.schema_reviews
+    (source_id, source_table, fingerprint, schema, classification, opened_by)
+VALUES (%s, %s, %s, %s::jsonb, %s, %s) ON CONFLICT (source_id, fingerprint) DO NOTHING;
 
 -- name: decide
 UPDATE tidegate.schema_reviews
