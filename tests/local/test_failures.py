@@ -11,6 +11,7 @@ from rich.console import Console
 from tests.local.processes import processes_in
 from tidegate.local import StackError
 from tidegate.local.cache import CACHE_VARIABLE, cached
+from tidegate.local.control import LocalStack
 from tidegate.local.folder import claim
 from tidegate.local.jars import fetch_jars
 from tidegate.local.logs import ROTATE_AT_BYTES, Log

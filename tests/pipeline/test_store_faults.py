@@ -3,7 +3,7 @@
 Each fault here touches only the test's own source. See test_blame.py for those that touch all.
 """
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import psycopg
@@ -74,22 +74,23 @@ def test_ingest_waits_says_why_and_then_takes_every_row(stack, source, device, d
     wait_until(lambda: not failures(source, device) and not unready(stack), "it still fails")
 
 
-def test_a_failing_source_with_more_than_the_inbox_holds_starves_no_other(
-    stack, source, device, db
-):
-    source.set_policy(in_flight_bytes=64_000_000, incoming_queue_bytes=100_000_000)
-    lineage = start_syncing(source, device)
-    count = MOST_BYTES // 10**6 + 12
-    with (
-        ScratchSource(stack.endpoints) as other,
-        refusing(db, source, "batch_ledger", "INSERT", f"new.lineage_id = {lineage['id']}"),
-    ):
-        for n in range(1, count + 1):
-            device.send("t", rows(n, n), padding="x" * 10**6)
-        wait_until(lambda: in_flight(source) > count * 10**6, "the batches are not in Kafka")
-        start_syncing(other, other.device())
-    drained(source, device)
-    assert (ids(source), refusals(source, device)) == (list(range(count + 1)), [])
+def test_failing_sources_with_more_than_the_inbox_holds_starve_no_other(stack, source, device, db):
+    with ExitStack() as made:
+        count = MOST_BYTES // 9_000_000 + 2
+        failing = [made.enter_context(ScratchSource(stack.endpoints)) for _ in range(count)]
+        senders = {each: each.device() for each in failing}
+        theirs = [start_syncing(*pair)["id"] for pair in senders.items()]
+        with refusing(
+            db, source, "batch_ledger", "INSERT", f"new.lineage_id = ANY (ARRAY{theirs})"
+        ):
+            for sender in senders.values():
+                for n in range(1, 10):
+                    sender.send("t", rows(n, n), padding="x" * 10**6)
+            wait_until(lambda: min(map(in_flight, failing)) > 9_000_000, "not all is in Kafka")
+            start_syncing(source, device)
+        for each, sender in senders.items():
+            drained(each, sender)
+            assert (ids(each), refusals(each, sender)) == (list(range(10)), [])
 
 
 def test_replay_waits_says_why_and_trips_no_breaker(stack, source, device, db):
