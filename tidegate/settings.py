@@ -143,9 +143,11 @@ class Settings(BaseSettings):
     def _plain_values(
         cls, config: dict[str, dict[str, object]] | None
     ) -> dict[str, dict[str, object]] | None:
-        values = (value for topic in (config or {}).values() for value in topic.values())
-        if not all(isinstance(value, str | int | float) for value in values):
-            raise ValueError('expected text or a number. In TOML, quote a name with a dot: "a.b"')
+        for name, value in (pair for topic in (config or {}).values() for pair in topic.items()):
+            if not isinstance(value, str | int | float):
+                raise ValueError("expected text or a number. In TOML, quote a name with a dot")
+            if name.endswith((".ms", ".bytes")) and not re.fullmatch("(-?[0-9]+)?", str(value)):
+                raise ValueError(f"{name} takes a whole number, with no unit")
         return config
 
     @field_validator("kafka_oauth_extensions")

@@ -8,7 +8,14 @@ from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[at
 from tidegate.topics import kafka
 
 _TIMEOUT = 5
-_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
+_DENIED = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    # A provider may keep its settings from every user.
+    KafkaError.INVALID_REQUEST,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError._UNSUPPORTED_FEATURE,
+)
 
 
 @dataclass(frozen=True)

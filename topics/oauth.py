@@ -18,7 +18,7 @@ from tidegate.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_RETRY_SECONDS = 2
+_RETRY_SECONDS = 5
 
 
 class _Grant(msgspec.Struct):
@@ -35,8 +35,17 @@ class Token:
     expires_at: float
 
 
+@dataclass
+class _Login:
+    """What a process knows of one OAuth client."""
+
+    token: Token | None = None
+    next_fetch_at: float = 0
+    problem: str = "the token endpoint grants tokens that have already expired"
+
+
 _lock = threading.Lock()
-_tokens: dict[tuple[object, ...], Token] = {}
+_logins: dict[tuple[object, ...], _Login] = {}
 
 
 def current_token(settings: Settings) -> Token:
@@ -51,20 +60,19 @@ def current_token(settings: Settings) -> Token:
         settings.kafka_sasl_password,
     )
     with _lock:
-        token = _tokens.get(client)
-        if token is None or time.time() >= token.renew_at:
+        login = _logins.setdefault(client, _Login())
+        if time.time() >= login.next_fetch_at:
             try:
-                token = _fetch_token(settings)
+                login.token = _fetch_token(settings)
+                login.next_fetch_at = login.token.renew_at
             except Unavailable as error:
-                if token is None:
-                    raise
-                log.warning("cannot renew the token for Kafka: %s", error)
-                if time.time() >= token.expires_at:
-                    raise
-                retry_at = min(time.time() + _RETRY_SECONDS, token.expires_at)
-                token = Token(token.value, retry_at, token.expires_at)
-            _tokens[client] = token
-        return token
+                # Kafka's clients ask many times a second while they have no token.
+                login.problem, login.next_fetch_at = str(error), time.time() + _RETRY_SECONDS
+                if login.token:
+                    log.warning("cannot renew the token for Kafka: %s", error)
+        if login.token is None or time.time() >= login.token.expires_at:
+            raise Unavailable(login.problem)
+        return login.token
 
 
 def _fetch_token(settings: Settings) -> Token:
@@ -82,8 +90,8 @@ def _fetch_token(settings: Settings) -> Token:
         form["scope"] = settings.kafka_oauth_scope
     asked_at = time.time()
     try:
-        login = (user, password.get_secret_value())
-        answer = httpx.post(url.get_secret_value(), data=form, auth=login, verify=trusted)
+        credentials = (user, password.get_secret_value())
+        answer = httpx.post(url.get_secret_value(), data=form, auth=credentials, verify=trusted)
         if answer.is_success:
             # Not strict, since some providers send the lifetime as a string.
             grant = msgspec.json.decode(answer.content, type=_Grant, strict=False)

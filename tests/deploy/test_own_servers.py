@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import psycopg
 import pytest
-from confluent_kafka.admin import ConfigResource
+from confluent_kafka.admin import ConfigResource, NewTopic
 from msgspec.structs import replace
 from rich.console import Console
 
@@ -166,6 +166,18 @@ def test_sigterm_ends_each_role_cleanly_and_leaves_its_work_to_the_next(deployme
 
     admin = deployment.servers.kafka_admin()
     successor.wait_to("take over", lambda: ingress_partitions_by_member() == [3])
+
+
+def test_one_replica_on_two_brokers_gets_a_warning(deployment):
+    deployment.processes["successor"].__exit__()
+    admin, name = deployment.servers.kafka_admin(), kafka.EVENTS[-1].name
+    admin.delete_topics([name])[name].result()
+    admin.create_topics([NewTopic(name, 3, 1)])[name].result()
+    warning = f"{name}: one replica on a cluster of 2 brokers"
+    assert f"kafka can lose data: {warning}" in deployment.start("warned", "migrate").output()
+    doctor = deployment.start("doctor", "doctor")
+    assert doctor.status() == 1
+    assert f"warning, can lose data: {warning}" in doctor.log.text()
 
 
 def test_no_command_touches_a_database_that_a_later_release_has_migrated(deployment):

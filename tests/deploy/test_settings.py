@@ -103,6 +103,7 @@ def test_loose_spelling_and_other_programs_variables_are_fine(setenv):
         ({"KAFKA_OAUTH_EXTENSIONS": '{"a b": "c"}'}, "OAUTH_EXTENSIONS: a name has only letters"),
         ({"KAFKA_TOPIC_CONFIG": "segment.ms=1"}, "TIDEGATE_KAFKA_TOPIC_CONFIG: .* dictionary"),
         ({"KAFKA_TOPIC_CONFIG": '{"*": {"segment": {"ms": 1}}}'}, "quote a name with a dot"),
+        ({"KAFKA_TOPIC_CONFIG": '{"*": {"retention.ms": "1d"}}'}, "retention.ms takes a whole"),
         ({"KAFKA_CA_FILE": "ca.pem"}, "needs? TIDEGATE_KAFKA_SECURITY_PROTOCOL"),
         ({"KAFKA_CA_FILE": "absent.pem"}, "TIDEGATE_KAFKA_CA_FILE: .* not point to a file"),
         ({"MQTT_CA_FILE": "ca.key"}, "TIDEGATE_MQTT_CA_FILE: cannot read PEM certificates"),

@@ -10,6 +10,11 @@ from tidegate.settings import PREFIX, load_settings
 def foreign_servers(tmp_path_factory):
     """These tests delete and spoil the topics, so they have servers of their own."""
     with TokenEndpoint() as tokens, KafkaRig(tmp_path_factory.mktemp("foreign"), tokens) as rig:
+        with rig.roles:
+            doctor = rig.run("first-doctor", "doctor")
+            rig.first_visit = doctor.status(), doctor.log.text(), rig.topic_names()
+        # This makes Kafka create its topic of offsets, so that no test depends on who was first.
+        rig.admin.describe_consumer_groups(["any"], request_timeout=60)["any"].result()
         yield rig
 
 

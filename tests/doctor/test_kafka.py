@@ -26,16 +26,15 @@ def problems(settings):
     return [problem for problem in found if "create topics on demand" not in problem]
 
 
-def test_the_doctor_creates_nothing_and_is_content_after_migrate(rig):
-    before = rig.topic_names()
-    doctor = rig.run("doctor", "doctor")
-    assert doctor.status() == 1
-    assert re.search(
-        f"error: These topics are missing.*{INGRESS.name}.*\n    Fix: Run `tidegate migrate`",
-        doctor.log.text(),
-    )
-    assert rig.topic_names() == before
+def test_the_doctor_creates_nothing_on_a_new_cluster(rig):
+    status, output, topics = rig.first_visit
+    assert (status, topics) == (1, set())
+    missing = f"error: These topics are missing.*{INGRESS.name}.*\n    Fix: Run `tidegate migrate`"
+    assert re.search(missing, output)
+    assert "the right to join a group is unchecked" in output
 
+
+def test_the_doctor_is_content_after_migrate(rig):
     rig.run("migrate", "migrate").output()
     postgres, brokers, _ = json.loads(rig.run("doctor", "doctor --json").output())
     assert postgres == {"server": "postgres", "reachable": True, "findings": []}

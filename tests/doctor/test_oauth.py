@@ -12,7 +12,7 @@ from tidegate.topics import oauth
 
 
 def test_a_token_is_shared_renewed_at_half_its_life_and_outlasts_a_short_outage(monkeypatch):
-    monkeypatch.setattr(oauth, "_tokens", {})
+    monkeypatch.setattr(oauth, "_logins", {})
 
     def token_at(fraction):
         monkeypatch.setattr(oauth, "time", SimpleNamespace(time=lambda: fraction * TOKEN_SECONDS))
@@ -34,4 +34,6 @@ def test_a_token_is_shared_renewed_at_half_its_life_and_outlasts_a_short_outage(
         with pytest.raises(Unavailable, match=r"TIDEGATE_KAFKA_OAUTH_TOKEN_URL.* 503"):
             token_at(1.5)
         endpoint.broken = False
-        assert token_at(1.5) not in (first, second)
+        with pytest.raises(Unavailable):  # It leaves an endpoint in trouble alone for a while.
+            token_at(1.6)
+        assert token_at(2) not in (first, second)

@@ -36,11 +36,10 @@ def check_kafka(settings: Settings) -> Iterator[Finding]:
         yield from _check_missing_topics(admin, cluster, settings)
         yield from check_topics(cluster, settings)
         broker = str(cluster.broker_ids[0])
-        yield from check_broker_config(
-            read_configs(admin, "broker", [broker]).get(broker), settings
-        )
+        config = read_configs(admin, "broker", [broker]).get(broker)
+        yield from check_broker_config(config, settings)
         yield from _check_topic_rights(admin, cluster)
-        yield from _check_group_rights(admin)
+        yield from _check_group_rights(admin, config is None or "authorizer.class.name" in config)
         yield from _check_clock(admin, cluster)
 
 
@@ -133,11 +132,16 @@ def _check_topic_rights(admin: AdminClient, cluster: ClusterState) -> Iterator[F
             yield _error(problem, f"Give it {operation.name.title()} on them.")
 
 
-def _check_group_rights(admin: AdminClient) -> Iterator[Finding]:
+def _check_group_rights(admin: AdminClient, has_acls: bool) -> Iterator[Finding]:
     # To ask about a group would make a new cluster create this topic.
     offsets = admin.describe_topics(TopicCollection([_OFFSETS_TOPIC]), request_timeout=_TIMEOUT)
     failure = offsets[_OFFSETS_TOPIC].exception()
     if failure and failure.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+        if has_acls:
+            problem = (
+                "No consumer has used this cluster, so the right to join a group is unchecked."
+            )
+            yield _warning(problem, "Run the doctor again once a worker has started.")
         return
     described = admin.describe_consumer_groups(
         [WORKER_GROUP], include_authorized_operations=True, request_timeout=2 * _TIMEOUT
