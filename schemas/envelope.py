@@ -27,6 +27,8 @@ _AS_BITS = bytes.maketrans(b"[{]}", b"1100")
 _RISES = [list(accumulate(1 if bit == "1" else -1 for bit in f"{n:08b}")) for n in range(256)]
 _NET_RISE = bytes(rises[-1] % 256 for rises in _RISES)
 _HIGHEST_RISE = bytes(max(0, *rises) for rises in _RISES)
+# A call into C holds up every other thread, so the brackets are checked this many at a time.
+_SLICE = 32_768
 _TOO_DEEP = f"nested deeper than {MAX_DEPTH}"
 
 
@@ -77,13 +79,16 @@ def brackets_of(json: bytes) -> bytes:
 
 def check_depth(valid_json: bytes, limit: int) -> None:
     """Refuse JSON that is nested deeper than `limit`. It takes one step for eight brackets."""
-    bits = brackets_of(valid_json)
+    bits, depth = brackets_of(valid_json), 0
     if len(bits) <= 2 * limit:
         return
-    octets = (int(bits, 2) << -len(bits) % 8).to_bytes((len(bits) + 7) // 8, "big")
-    depths = accumulate(memoryview(octets.translate(_NET_RISE)).cast("b"), initial=0)
-    if max(map(add, depths, octets.translate(_HIGHEST_RISE))) > limit:
-        raise Refused(Code.INVALID_JSON, _TOO_DEEP)
+    for start in range(0, len(bits), _SLICE):
+        part = bits[start : start + _SLICE]
+        octets = (int(part, 2) << -len(part) % 8).to_bytes((len(part) + 7) // 8, "big")
+        depths = accumulate(memoryview(octets.translate(_NET_RISE)).cast("b"), initial=depth)
+        if max(map(add, depths, octets.translate(_HIGHEST_RISE))) > limit:
+            raise Refused(Code.INVALID_JSON, _TOO_DEEP)
+        depth += 2 * int.from_bytes(octets, "big").bit_count() - len(part)
 
 
 def is_longer(array: Raw, limit: int) -> bool:

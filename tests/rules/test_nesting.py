@@ -38,3 +38,11 @@ def test_a_nested_value_becomes_compact_json_with_sorted_keys(value, escaped):
     sent = json.dumps(value, ensure_ascii=escaped, indent=1).encode()
     (row,) = decode(ROWS, batch("@").replace(b'"@"', sent)).rows
     assert row.row["v"] == msgspec.json.encode(value, order="sorted").decode()
+
+
+@pytest.mark.parametrize("before", range(16_360, 16_390))
+def test_the_depth_is_exact_across_slices(before):
+    text = b"[" + b"[]," * before + b"[" * 31 + b"]" * 32
+    check_depth(text, 32)
+    with pytest.raises(Refused):
+        check_depth(text, 31)
