@@ -53,6 +53,10 @@ class Batch(Struct, kw_only=True, gc=False):
     declared_types: dict[str, str] | None = None
     snapshot_complete: bool = False
     keep_history: bool = False
+    every_change: bool = False
+    """Whether each row is one change of the application's, even during a snapshot."""
+    scanned: bool = False
+    """With `every_change`: these rows were instead read from the table, as by a snapshot."""
     bookmark: str | None = None
     follows: dict[str, str] | None = None
     """For earlier epochs, whether the database is the `same` or was `replaced` since."""

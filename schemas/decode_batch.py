@@ -74,6 +74,8 @@ def decode_rows(payload: bytes) -> Batch:
         declared_types=sent.declared_types,
         snapshot_complete=bool(sent.snapshot_complete),
         keep_history=bool(sent.keep_history),
+        every_change=bool(sent.every_change),
+        scanned=bool(sent.scanned),
         bookmark=sent.bookmark,
         follows=sent.follows and {epoch.lower(): said for epoch, said in sent.follows.items()},
     )

@@ -92,6 +92,8 @@ class RowBatch(Struct, Generic[R, S], kw_only=True):
     prev_commit_seq: Seq | None = None
     snapshot_complete: bool | None = None
     keep_history: bool | None = None
+    every_change: bool | None = None
+    scanned: bool | None = None
     bookmark: Token | None = None
     follows: Annotated[dict[Uuid, Token], Meta(max_length=16)] | None = None
     rows: list[R]

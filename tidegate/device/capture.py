@@ -225,6 +225,7 @@ class Capture:
         log.info("%r begins a snapshot: %s", lineage.name, lineage.progress.snapshot_due)
         record.heading, record.columns = self._heading, chosen.columns
         record.keep_history, record.journal_position = chosen.keep_history, list(position)
+        record.every_change = chosen.every_change
         if is_first:
             lineage.note_gap(gaps.STATE_LOST, "the agent's state file is new, so its queue is lost")
         lineage.begin_snapshot()

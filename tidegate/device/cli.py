@@ -108,6 +108,7 @@ class _Formatter(logging.Formatter):
 def _settings(options: argparse.Namespace) -> AgentSettings:
     flags = {name: v for name, v in vars(options).items() if name in SETTINGS and v is not None}
     rules = [TableRule(name, keep_history=True) for name in getattr(options, "keep_history", [])]
+    rules += [TableRule(name, every_change=True) for name in getattr(options, "every_change", [])]
     rules += map(column_exclusion, getattr(options, "exclude_column", []))
     return AgentSettings(options.config, flags, rules)
 
@@ -150,6 +151,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--include-table", dest="include_tables", help="sync only these", **many)
         sub.add_argument("--exclude-table", dest="exclude_tables", help="never sync these", **many)
         sub.add_argument("--keep-history", default=[], help="send no deletes for these", **many)
+        sub.add_argument("--every-change", default=[], help="send each change of these", **many)
         many["metavar"] = "TABLE.COLUMN"
         sub.add_argument("--exclude-column", default=[], help="never send these", **many)
     for sub in (checking, reporting):

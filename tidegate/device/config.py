@@ -58,6 +58,7 @@ _Kind = tuple[str, Callable[[Any], bool]]
 _TEXT: _Kind = ("a string that is not empty", _is_text)
 _PATH: _Kind = ("a path", _is_text)
 _NAMES: _Kind = ("a list of names", lambda v: isinstance(v, list) and all(map(_is_text, v)))
+_SWITCH: _Kind = ("true or false", lambda v: isinstance(v, bool))
 _COUNT: _Kind = ("a whole number above 0", lambda v: type(v) is int and 0 < v < 2**62)
 _SECONDS: _Kind = ("seconds, above 0", lambda v: type(v) in (int, float) and 0 < v < math.inf)
 
@@ -78,7 +79,8 @@ SETTINGS: dict[str, _Kind] = {
 _TABLE_SETTINGS: dict[str, _Kind] = {
     "include_columns": _NAMES,
     "exclude_columns": _NAMES,
-    "keep_history": ("true or false", lambda v: isinstance(v, bool)),
+    "keep_history": _SWITCH,
+    "every_change": _SWITCH,
 }
 
 

@@ -34,6 +34,7 @@ class CaptureRecord:
     heading: str = ""
     columns: list[str] = field(default_factory=list)
     keep_history: bool = False
+    every_change: bool = False
     journal_position: list[int] = field(default_factory=list)
     # The place, in wire values, up to which a snapshot has read. None when none is under way.
     snapshot_after: list[Any] | None = None

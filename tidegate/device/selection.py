@@ -15,12 +15,13 @@ from .sqlite.catalog import Skipped, Table
 
 @dataclass(frozen=True)
 class TableRule:
-    """Which columns to sync, and whether to keep history, for tables that match `pattern`."""
+    """Which columns to sync, and which changes, for tables that match `pattern`."""
 
     pattern: str
     include_columns: Sequence[str] | None = None
     exclude_columns: Sequence[str] = ()
     keep_history: bool = False
+    every_change: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Chosen:
     # The columns that stay on the device, each with the reason.
     withheld: Mapping[str, str]
     keep_history: bool
+    every_change: bool = False
 
     @property
     def name(self) -> str:
@@ -140,7 +142,9 @@ def _decide(
             return Refused(name, "a column of its primary key is excluded")
     if len(withheld) == len(table.columns):
         return Refused(name, "all its columns are excluded")
-    return Chosen(table, withheld, any(rule.keep_history for rule in rules.for_table(name)))
+    keep_history = any(rule.keep_history for rule in rules.for_table(name))
+    every_change = any(rule.every_change for rule in rules.for_table(name))
+    return Chosen(table, withheld, keep_history, every_change)
 
 
 def _excluded_as(

@@ -49,7 +49,7 @@ def record_reported_gap(
         epoch = report.journal_epoch and report.journal_epoch.lower()
         if epoch in outranked:
             return False
-        if lineage is None or not lineage.keep_history:
+        if lineage is None or not lineage.can_have_gaps:
             return True
         if (lineage.epoch_rank, lineage.journal_epoch) == (1, epoch):
             return True
@@ -59,12 +59,12 @@ def record_reported_gap(
 
 
 def note_new_epoch(lineage: Lineage, batch: Batch, out: Decisions) -> None:
-    """Record a gap if kept history goes on in an epoch that may not continue the one before.
+    """Record a gap if a table that can have one goes on in an epoch that may not be continuous.
 
     It covers what a device cannot report. Call it just before `sequencing.accept`.
     """
     earlier = lineage.journal_epoch
-    if not (lineage.keep_history and earlier and batch.journal_epoch != earlier):
+    if not (lineage.can_have_gaps and earlier and batch.journal_epoch != earlier):
         return
     database, gap_id = (batch.follows or {}).get(earlier), f"epoch-{batch.journal_epoch}"
     if database == "same" or lineage.open_gaps:
@@ -79,7 +79,7 @@ def note_new_epoch(lineage: Lineage, batch: Batch, out: Decisions) -> None:
 
 def record_discard(lineage: Lineage, out: Decisions) -> None:
     """Record a gap for staged rows that are about to be discarded, unless a snapshot has them."""
-    if lineage.keep_history or not lineage.chained:
+    if lineage.can_have_gaps or not lineage.chained:
         detail = f"an operator discarded the staged rows, {lineage.staged_rows:,} in all"
         record_gap(lineage, f"discard-{out.next_version(lineage)}", STAGED_DISCARDED, detail, out)
 

@@ -77,7 +77,7 @@ def _distrust_rows(lineage: Lineage, overlap_since: datetime, out: Decisions) ->
     """
     if lineage.last_batch_at and lineage.last_batch_at >= overlap_since:
         _replace_rows(lineage)
-        if lineage.keep_history:
+        if lineage.can_have_gaps:
             gap_id = f"identity-{overlap_since.timestamp()}"
             gaps.record_gap(lineage, gap_id, gaps.DUPLICATE_IDENTITY, _MIXED, out)
 

@@ -80,6 +80,7 @@ class Lineage(Struct, kw_only=True):
     """Deletes up to here are forgotten, so changes up to here can no longer be judged."""
     chained: bool = False
     keep_history: bool = False
+    every_change: bool = False
     snapshot_requested: bool = False
 
     generation: int = 1
@@ -111,6 +112,11 @@ class Lineage(Struct, kw_only=True):
     @property
     def mirror_stopped(self) -> bool:
         return not STOPS_MIRROR.isdisjoint(self.holds)
+
+    @property
+    def can_have_gaps(self) -> bool:
+        """Whether the cloud is to get more than the table's present rows, which a snapshot has."""
+        return self.keep_history or self.every_change
 
     @property
     def open_gaps(self) -> list[Gap]:

@@ -83,6 +83,7 @@ def accept(lineage: Lineage, batch: Batch) -> str | None:
         lineage.snapshot_requested = False
     lineage.server_watermark = max(lineage.server_watermark, batch.last_commit_seq)
     lineage.kind, lineage.keep_history = batch.kind, batch.keep_history
+    lineage.every_change = batch.every_change
     lineage.chained, lineage.bookmark = batch.chained, batch.bookmark
     if batch.chained:  # Nothing of a chain can come late, so its deletes are never remembered.
         lineage.floor_seq = lineage.server_watermark

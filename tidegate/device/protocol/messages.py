@@ -76,7 +76,8 @@ def heading(chosen: Chosen) -> str:
         "schema_columns": {"table_name": chosen.name, "columns": described},
         "declared_types": {c.name: c.declared_type for c in columns if c.declared_type},
     }
-    return dumps({**fields, "keep_history": True} if chosen.keep_history else fields).decode()
+    modes = {"keep_history": chosen.keep_history, "every_change": chosen.every_change}
+    return dumps({**fields, **{mode: True for mode, is_on in modes.items() if is_on}}).decode()
 
 
 def change(seq: int, op: str, key: str, row: bytes) -> bytes:
