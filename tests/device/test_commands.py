@@ -169,6 +169,23 @@ def test_a_fault_in_a_flag_is_named(synced, cli, flag, message):
     assert message in cli("run", *ACCOUNT, flag.format(db=synced.app.path))[0]
 
 
+@pytest.mark.parametrize("text", ["a b", "a b  \n", "\n\t a b\r\n \r\n\r\n", "\ufeffa b\xa0\r"])
+def test_space_around_a_password_does_not_count(tmp_path, text):
+    (tmp_path / "password").write_bytes(text.encode())
+    flags = {"mqtt_url": "mqtt://127.0.0.1", "root": "s/d", "username": "u"}
+    settings = AgentSettings(None, {**flags, "password_file": str(tmp_path / "password")})
+    assert settings.broker().password == "a b"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("", "is empty"), (" \n\n", "is empty"), ("u\npw", "has several lines")]
+)
+def test_a_password_file_without_one_password_is_named(cli, tmp_path, text, message):
+    (tmp_path / "password").write_text(text)
+    said = cli("run", *ACCOUNT, f"--password-file={tmp_path}/password")[0]
+    assert f"the password file {tmp_path}/password {message}" in said
+
+
 def test_the_manual_has_every_setting_and_its_example_loads(tmp_path):
     docs = Path(__file__).parents[2] / "docs"
     manual = (docs / "reference/device.md").read_text()

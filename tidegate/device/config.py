@@ -143,7 +143,12 @@ class AgentSettings:
         file = self.optional_path("password_file")
         if file is None:
             return os.environ.get(PASSWORD_VARIABLE)
-        return _read_text(file, "password file").rstrip("\r\n")
+        lines = _read_text(file, "password file").strip().split("\n")
+        if lines == [""]:
+            raise DeviceError(f"the password file {file} is empty")
+        if len(lines) > 1:
+            raise DeviceError(f"the password file {file} has several lines: keep only the password")
+        return lines[0]
 
     def _required(self, name: str) -> str:
         if name not in self._values:
