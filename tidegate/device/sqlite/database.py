@@ -11,12 +11,13 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ..errors import Busy, DeviceError
 from ..values import decode_text
 from .locks import ReaderLocks
+from .permissions import may_create_log, pin_log
 
 _BUSY_TIMEOUT_MS = 250
 
@@ -54,6 +55,7 @@ class Database:
         self._inode = 0
         self._version: tuple[int, int] | None = None
         self._connection: sqlite3.Connection | None = None
+        self._log_pin = ExitStack()
 
     @property
     def connection(self) -> sqlite3.Connection:
@@ -65,6 +67,7 @@ class Database:
         if self._connection is not None:
             self._connection.close()
             self._connection = self._version = None
+        self._log_pin.close()
 
     def schema_version(self) -> tuple[int, int]:
         """Return a value that changes with every DDL statement, VACUUM or swap of the file."""
@@ -118,6 +121,8 @@ class Database:
         self.path = Path(os.path.realpath(self._given_path))
         try:
             self._inode = self.path.stat().st_ino
+            if not may_create_log(self.path):
+                self._log_pin.enter_context(pin_log(self.path))
         except OSError as error:
             raise DeviceError(f"cannot open the database {self.path}: {error.strerror}") from None
         # A read-only connection cannot remove the log files that it has made.

@@ -16,7 +16,7 @@ from pathlib import Path
 from ..errors import Busy, DeviceError
 
 # Length and offset, in the database and in its -shm file.
-_READERS_OF_FILE = (510, 0x40000002)
+READERS_OF_FILE = (510, 0x40000002)
 _READERS_OF_LOG = (5, 123)
 _READERS_PAST_LOG = (1, 123)
 _READERS_IN_LOG = (4, 124)
@@ -55,7 +55,7 @@ class ReaderLocks:
     def acquire(self, in_wal_mode: bool) -> None:
         """Lock all readers out. Call it inside the agent's transaction, once that has read."""
         # A connection in WAL mode holds its lock on the file even while idle.
-        if not self._try_lock("", _READERS_OF_FILE) and not (
+        if not self._try_lock("", READERS_OF_FILE) and not (
             in_wal_mode and self._try_lock("-shm", self._rest_of_log)
         ):
             raise Busy("the application has a transaction open")
