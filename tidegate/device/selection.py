@@ -138,6 +138,9 @@ def _decide(
     for column in table.columns:
         if column.generated and seen.withheld and not rules.lists_column(name, column.name):
             withheld.setdefault(column.name, "it may be computed from an excluded column")
+        if column.read_error:
+            reason = f"only the application can compute it ({column.read_error})"
+            withheld.setdefault(column.name, reason)
         if column.pk_ordinal and column.name in withheld:
             return Refused(name, "a column of its primary key is excluded")
     if len(withheld) == len(table.columns):

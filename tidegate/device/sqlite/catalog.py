@@ -30,6 +30,8 @@ class Column:
     not_null: bool
     pk_ordinal: int
     generated: bool
+    # SQLite's error, if the column is computed by a function that only the application has.
+    read_error: str | None = None
 
     @property
     def affinity(self) -> str:
@@ -134,12 +136,10 @@ def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:
         cursor.row_factory = sqlite3.Row
         return cursor.execute(f"PRAGMA {which}({quote(of)})").fetchall()
 
-    columns = tuple(
-        Column(row["name"], row["type"], bool(row["notnull"]), row["pk"], row["hidden"] > 1)
-        for row in pragma("table_xinfo", name)
-    )
-    if any(is_unsafe(column.name + column.declared_type) for column in columns):
+    listed = pragma("table_xinfo", name)
+    if any(is_unsafe(row["name"] + row["type"]) for row in listed):
         return Skipped(name, "a column's name or type is not valid UTF-8")
+    columns = tuple(_read_column(connection, name, row) for row in listed)
     unique = [(row["name"], row["origin"]) for row in pragma("index_list", name) if row["unique"]]
     key_index = next((index for index, origin in unique if origin == "pk"), None)
     evicts = any(origin != "pk" for _, origin in unique)
@@ -164,3 +164,15 @@ def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:
         return Skipped(name, "its columns hide the rowid under all three of its names")
     nullable = not key or any(column.pk_ordinal and not column.not_null for column in columns)
     return Table(name, columns, key, rowid if nullable else None, (KeyPart(rowid),), evicts)
+
+
+def _read_column(connection: sqlite3.Connection, table: str, row: sqlite3.Row) -> Column:
+    name, is_generated, read_error = row["name"], row["hidden"] > 1, None
+    if is_generated:
+        try:
+            connection.execute(f"SELECT {quote(name)} FROM {quote(table)} LIMIT 0")
+        except sqlite3.OperationalError as error:
+            if is_busy(error):
+                raise
+            read_error = str(error)
+    return Column(name, row["type"], bool(row["notnull"]), row["pk"], is_generated, read_error)

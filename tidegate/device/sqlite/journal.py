@@ -58,7 +58,15 @@ def installed(connection: sqlite3.Connection) -> dict[str, str]:
 
 def is_capturing(table: Table, objects: dict[str, str]) -> bool:
     """Return whether the table's journal and triggers are all among `objects`, unchanged."""
-    return _capture_objects(table).items() <= objects.items()
+    return all(
+        objects.get(name) in (sql, _without_types(sql))
+        for name, sql in _capture_objects(table).items()
+    )
+
+
+def has_journal(name: str, objects: dict[str, str]) -> bool:
+    """Return whether `objects` has a journal for the table of this name."""
+    return _journal_of(name) in objects
 
 
 def plan(tables: Iterable[Table], objects: dict[str, str], keep: int) -> list[str]:
@@ -73,11 +81,14 @@ def plan(tables: Iterable[Table], objects: dict[str, str], keep: int) -> list[st
         wanted = _capture_objects(table)
         if is_capturing(table, objects):
             intact.update(wanted)
+            if objects[journal] != wanted[journal]:
+                creates += _redeclare(journal, wanted[journal])
         else:
             # Changes may have been missed. With a new journal, any reader finds that out.
             creates += [*wanted.values(), f"INSERT INTO {journal}(nonce) VALUES (random())"]
         trim = _trim_trigger(journal, keep)
-        if journal in intact and objects.get(f"{journal}_trim") == trim:
+        is_unchanged = journal in intact and objects[journal] == wanted[journal]
+        if is_unchanged and objects.get(f"{journal}_trim") == trim:
             intact.add(f"{journal}_trim")
         else:
             creates.append(trim)
@@ -162,8 +173,9 @@ def _exists(connection: sqlite3.Connection, name: str) -> bool:
 def _capture_objects(table: Table) -> dict[str, str]:
     journal = _journal(table)
     names = [quote(name) for name in table.identity]
-    # The slots have no type, so 1, '1' and x'31' stay three keys.
     slots = ", ".join(f"k{index}" for index in range(len(names)))
+    # Tools that reflect a schema need types. BLOB converts nothing: 1, '1' and x'31' stay apart.
+    typed = ", ".join(f"k{index} BLOB" for index in range(len(names)))
     moved = " OR ".join(f"old.{name} IS NOT new.{name} COLLATE BINARY" for name in names)
     # Plain UPDATE, since UPDATE OF would miss `SET rowid = ...`.
     triggers = {
@@ -172,7 +184,7 @@ def _capture_objects(table: Table) -> dict[str, str]:
         "move": ("UPDATE", f" WHEN {moved}", "old"),
         "delete": ("DELETE", "", "old"),
     }
-    objects = {journal: f"CREATE TABLE {journal}(seq INTEGER PRIMARY KEY, nonce, {slots})"}
+    objects = {journal: f"CREATE TABLE {journal}(seq INTEGER PRIMARY KEY, nonce INT, {typed})"}
     for suffix, (event, condition, row) in triggers.items():
         # VALUES, since for INSERT ... SELECT SQLite would make a temporary table each time.
         key = ", ".join(f"{row}.{name}" for name in names)
@@ -181,6 +193,26 @@ def _capture_objects(table: Table) -> dict[str, str]:
             f" BEGIN INSERT INTO {journal}(nonce, {slots}) VALUES (random(), {key}); END"
         )
     return objects
+
+
+def _without_types(sql: str) -> str:
+    """Return an object's SQL as earlier agents wrote it. Their journals' columns had no types."""
+    if not sql.startswith("CREATE TABLE"):
+        return sql
+    return sql.replace("nonce INT", "nonce").replace(" BLOB", "")
+
+
+def _redeclare(journal: str, sql: str) -> list[str]:
+    """Return statements that change a journal's definition and leave its entries where they are.
+
+    This is SQLite's procedure for a change that affects no stored value. A copy would lock the
+    application out for longer. Other connections notice because the trim trigger is made again.
+    """
+    return [
+        "PRAGMA writable_schema = ON",
+        f"UPDATE sqlite_master SET sql = '{sql}' WHERE type = 'table' AND name = '{journal}'",
+        "PRAGMA writable_schema = OFF",
+    ]
 
 
 def _trim_trigger(journal: str, keep: int) -> str:
