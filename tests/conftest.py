@@ -41,8 +41,9 @@ SERVER_FIXTURES = {
 def pytest_collection_modifyitems(items):
     """Mark the tests that need a server, and sort all tests into the four lanes of `make test`.
 
-    All that shares the stack is in one lane.
+    All that shares the stack is in one lane. The tests of an old stack come last.
     """
+    items.sort(key=lambda item: item.path.name == "test_old_stack.py")
     for item in items:
         in_fault_rig = item.path.parent.name == "chaos" and "rig" in item.fixturenames
         if in_fault_rig or SERVER_FIXTURES.intersection(item.fixturenames):

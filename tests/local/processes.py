@@ -1,6 +1,8 @@
 """What Linux says about processes, apart from what the supervisor believes."""
 
 import ipaddress
+import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,13 +14,25 @@ def owner(pid):
 
 
 def processes_in(folder):
-    """The processes that work in this folder or below, which finds daemons too."""
+    """The processes that work in this folder or below, or have their home there.
+
+    A daemon leaves its parent and its working folder, but keeps its environment.
+    """
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if (process / "cwd").readlink().is_relative_to(folder):
+            if (process / "cwd").readlink().is_relative_to(folder) or _has_home_in(process, folder):
                 found.append(int(process.name))
     return found
+
+
+def _has_home_in(process, folder):
+    return f"\0HOME={folder}/".encode() in b"\0" + (process / "environ").read_bytes()
+
+
+def age_seconds(pid):
+    started = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19])
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - started / os.sysconf("SC_CLK_TCK")
 
 
 def listening_addresses(pids):

@@ -59,9 +59,7 @@ def node(home: Path, prefix: Path, erlang_port: int) -> Command:
         *("+W", "w", "+pc", "unicode", "+Q", "65536", "+B", "i"),
         *("+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"),
         *("-syslog", "logger", "[]", "-syslog", "syslog_error_logger", "false"),
-        # No epmd and no distribution listener. RabbitMQ asks for the latter's port all the same.
-        *("-sname", "tidegate@localhost", "-start_epmd", "false", "-dist_listen", "false"),
-        *("-erl_epmd_port", str(erlang_port)),
+        *("-sname", "tidegate@localhost"),
     ]
     environment = {
         "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
@@ -69,6 +67,11 @@ def node(home: Path, prefix: Path, erlang_port: int) -> Command:
         "LC_ALL": "C.UTF-8",
         "ERL_LIBS": str(rabbitmq / "plugins"),
         "ERL_CRASH_DUMP_SECONDS": "0",
+        # No epmd and no distribution listener, though RabbitMQ asks for the latter's port. These
+        # cannot be arguments: every minute RabbitMQ runs a second `erl`, only to start an epmd.
+        "ERL_AFLAGS": f"-start_epmd false -dist_listen false -erl_epmd_port {erlang_port}",
+        # Nothing listens here, so the node never registers with an epmd that the machine has.
+        "ERL_EPMD_PORT": str(erlang_port),
         "RABBITMQ_HOME": str(rabbitmq),
         "RABBITMQ_NODENAME": "tidegate@localhost",
         "RABBITMQ_PLUGINS_DIR": str(rabbitmq / "plugins"),
