@@ -50,6 +50,8 @@ class Batch(Struct, kw_only=True, gc=False):
     journal_epoch: str | None = None
     prev_commit_seq: int | None = None
     columns: Columns | None = None
+    hinted_columns: Columns | None = None
+    """A telemetry table's columns. Its fields need not match them, so only their types count."""
     declared_types: dict[str, str] | None = None
     snapshot_complete: bool = False
     keep_history: bool = False

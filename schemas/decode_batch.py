@@ -106,7 +106,15 @@ def decode_telemetry(payload: bytes) -> Batch:
         first_commit_seq=sent.batch_seq,
         last_commit_seq=sent.batch_seq,
         rows=rows,
+        hinted_columns=_hinted_columns(bytes(sent.schema_columns)),
     )
+
+
+def _hinted_columns(text: bytes) -> Columns | None:
+    try:
+        return _columns(text)
+    except Refused:
+        return None  # The samples are whole without a hint.
 
 
 def _decode_row_by_row(payload: bytes) -> tuple[Sent, list[Row]]:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Generic, Literal, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from tidegate.schemas.values import Value
 
@@ -114,6 +114,7 @@ class TelemetryBatch(Struct, Generic[R], kw_only=True):
     batch_seq: Seq
     source_table: TableName
     schema_hash: Token
+    schema_columns: Raw = Raw(b"null")
     cursor_start_ts: str
     cursor_end_ts: str
     row_count: int

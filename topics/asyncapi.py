@@ -28,6 +28,8 @@ class RowBatch(uplink.RowBatch[uplink.Row, uplink.SchemaColumns | None]):
 class TelemetryBatch(uplink.TelemetryBatch[uplink.Sample]):
     """Samples to append."""
 
+    schema_columns: uplink.SchemaColumns | None = None  # type: ignore[assignment]
+
 
 class VerifyResponse(uplink.Reply):
     """The answer to a verify request. docs/reference/verify.md has the fields of each kind."""

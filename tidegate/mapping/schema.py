@@ -57,8 +57,11 @@ def infer_columns(batch: Batch, known: Iterable[Column] = ()) -> Columns:
     columns = {column.name: column for column in known}
     key = sorted(batch.rows[0].pk) if batch.kind == "rows" and batch.rows else []
     key = [name for name in key if name != "$rowid" and "\0" not in name]
+    hints = batch.hinted_columns.items if batch.hinted_columns else ()
+    affinities = {hint.name: hint.decl_type_affinity for hint in hints}
     for name in (*key, *batch.column_names()):
-        columns.setdefault(name, Column(name, pk_ordinal=key.index(name) + 1 if name in key else 0))
+        ordinal = key.index(name) + 1 if name in key else 0
+        columns.setdefault(name, Column(name, affinities.get(name, ""), ordinal))
         if len(columns) > MAX_COLUMNS:
             raise Refused(Code.INVALID_PAYLOAD, f"`$.rows` bring the columns to over {MAX_COLUMNS}")
     return Columns.of(list(columns.values()))
