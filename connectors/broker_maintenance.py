@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from tidegate.background import BackgroundLoop
 from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, session_queue
 from tidegate.connectors.rabbitmq.management import RabbitMQ, managed_broker
-from tidegate.connectors.rabbitmq.overflow import Publishers, count_overflows
+from tidegate.connectors.rabbitmq.overflow import FullQuorumQueues, Publishers, count_overflows
 from tidegate.connectors.rabbitmq.repair import remove_forwarding_queues, repair
 from tidegate.settings import Settings
 from tidegate.store.database import Connection, Pool
@@ -50,7 +50,10 @@ class _Maintenance:
         self._settings, self._pool, self._broker = settings, pool, broker
         self._publishers = Publishers(broker) if broker else None
         self._uncounted: Counter[str] = Counter()
+        self._full_queues = FullQuorumQueues()
         self._due: dict[str, float] = {}
+        self._repaired = False
+        """Each process repairs when it starts, so that an upgrade takes effect at once."""
 
     async def step(self) -> float:
         """Run one round. It blocks, so it needs an event loop of its own."""
@@ -74,12 +77,14 @@ class _Maintenance:
                     connection, settings.metrics_retention_hours, settings.audit_retention_hours
                 )
             if broker:
-                if refusals is None or self._claim_if_due(connection, "repair", _REPAIR_SECONDS):
+                due = self._claim_if_due(connection, "repair", _REPAIR_SECONDS)
+                if due or refusals is None or not self._repaired:
+                    self._repaired = True
                     repair(self._settings, broker, connection)
                 if self._claim_if_due(connection, "inspect", _INSPECT_SECONDS):
                     remove_forwarding_queues(broker)
                 if self._claim_if_due(connection, "measure", _BUSY_ROUND_SECONDS):
-                    return _measure_queues(broker, connection) or bool(refusals or publishers)
+                    return self._measure_queues(broker, connection) or bool(refusals or publishers)
         return bool(refusals or publishers)
 
     def _claim_if_due(self, connection: Connection, task: str, seconds: float) -> bool:
@@ -89,16 +94,20 @@ class _Maintenance:
         self._due[task] = time.monotonic() + seconds
         return claim_task(connection, task, seconds)
 
-
-def _measure_queues(broker: RabbitMQ, connection: Connection) -> bool:
-    """Record the depth of each source's queue, and return whether any is behind."""
-    ids = {session_queue(source.client_id): source.id for source in all_sources(connection)}
-    # Only ready messages, which are what the cap counts.
-    queues = broker.queues([SOURCE_QUEUES], "message_bytes_ready", "messages_ready")
-    depths = [
-        Depth(ids[q["name"]], q.get("message_bytes_ready", 0), q.get("messages_ready", 0))
-        for q in queues
-        if q["name"] in ids
-    ]
-    record_depths(connection, depths)
-    return any(depth.messages for depth in depths)
+    def _measure_queues(self, broker: RabbitMQ, connection: Connection) -> bool:
+        """Record each source's queue depth, act on full quorum queues, and say if any is behind."""
+        sources = {session_queue(source.client_id): source for source in all_sources(connection)}
+        depths, refusing = [], []
+        # Only ready messages, which are what the cap counts.
+        for queue in broker.queues([SOURCE_QUEUES], "message_bytes_ready", "messages_ready"):
+            if source := sources.get(queue["name"]):
+                ready = queue.get("message_bytes_ready", 0), queue.get("messages_ready", 0)
+                depths.append(depth := Depth(source.id, *ready))
+                is_quorum = queue["type"] == "quorum"
+                if is_quorum and self._full_queues.observe(source, depth, time.monotonic()):
+                    refusing.append(source.name)
+                    self._uncounted[queue["name"]] += 1
+        record_depths(connection, depths)
+        if self._publishers is not None:
+            self._publishers.add_sources(refusing)
+        return any(depth.messages for depth in depths)

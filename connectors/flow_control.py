@@ -1,19 +1,20 @@
 """What one source may send to Kafka, and when. No I/O: the time is passed in."""
 
 from tidegate.connectors.in_flight import InFlight
+from tidegate.connectors.receive_window import MAX_WINDOW, ReceiveWindow
 from tidegate.lineage.policy import Policy
 
-MAX_WINDOW = 256
 _MAX_RECORDS = 50_000
 _BURST_SECONDS = 0.1
 
 
 class FlowControl:
-    """Applies a source's limits on bytes in flight and on messages per second."""
+    """Applies a source's limits on bytes in flight, on bytes sent ahead, and on its rate."""
 
     def __init__(self, policy: Policy, max_payload_bytes: int) -> None:
         self._max_payload_bytes = max_payload_bytes
         self.in_flight = InFlight()
+        self.receive_window = ReceiveWindow(policy.incoming_queue_bytes)
         self.unconfirmed_bytes = 0
         """Handed to the producer, and so without an offset yet."""
         self._rate: float | None = None
@@ -23,6 +24,7 @@ class FlowControl:
 
     def apply_policy(self, policy: Policy) -> None:
         self.limit = min(policy.in_flight_bytes, self._max_payload_bytes)
+        self.receive_window.apply_cap(policy.incoming_queue_bytes)
         if policy.messages_per_second != self._rate:
             self._rate, self.due_at = policy.messages_per_second, 0.0
 
@@ -39,7 +41,8 @@ class FlowControl:
     @property
     def window(self) -> int:
         """How many messages the broker may send ahead. Its queue's cap does not count those."""
-        return max(1, min(MAX_WINDOW, int(self._rate / 4))) if self._rate else MAX_WINDOW
+        by_rate = max(1, int(self._rate / 4)) if self._rate else MAX_WINDOW
+        return min(by_rate, self.receive_window.size)
 
     def has_room(self, size: int) -> bool:
         """Return whether a payload of `size` bytes fits within the in-flight limit."""

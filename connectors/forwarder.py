@@ -1,8 +1,8 @@
 """Moves one source's messages from its queue at the broker into Kafka.
 
-A message is acknowledged once Kafka has it. When the source may send no more, the forwarder stops
-reading. If that lasts, it disconnects: what the broker had sent ahead then goes back into the
-queue, where the cap counts it, and the connector holds none of it.
+A message is acknowledged once Kafka has it. If the source may send no more for a while, or its
+receive window has changed, the forwarder disconnects. What the broker had sent ahead then goes back
+into the queue, where the cap counts it, and the connector holds none of it.
 """
 
 import asyncio
@@ -20,6 +20,7 @@ from tidegate.connectors.mqtt.connection import SessionConnection
 from tidegate.connectors.producer import CUT_BYTES, IngressProducer
 from tidegate.connectors.rabbitmq.http_receiver import HttpReceiver
 from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.connectors.rabbitmq.queue_order import QueueOrder
 from tidegate.connectors.source_stats import SourceStats
 from tidegate.schemas.ingress import ingress_headers, ingress_key
 from tidegate.settings import Settings
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 MAX_BLOCKED_SECONDS = 2
 _DROPPED_AGAIN_SECONDS = 10
 _READ_AHEAD_BYTES = 2**20
-_MAX_WAITING_BYTES = 32 * 2**20
+_MAX_QOS_0_BYTES = 32 * 2**20
 _MESSAGE_OVERHEAD = 400
 
 
@@ -70,9 +71,12 @@ class Forwarder:
         self._broker, self._on_halt = broker, on_halt
         self.source = source
         self.flow_control = FlowControl(source.policy, settings.max_payload_bytes)
+        self._order = QueueOrder(broker, source.client_id)
+        self._window = self.flow_control.receive_window
         self._link: SessionConnection | HttpReceiver | None = None
         self._waiting: deque[_Delivery] = deque()
-        self._waiting_bytes = 0
+        self._qos_0_bytes = 0
+        """The memory of the waiting messages that the receive window does not limit."""
         self._unconfirmed: deque[_Delivery] = deque()
         self._next_size = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -99,18 +103,20 @@ class Forwarder:
         self.flow_control.apply_policy(source.policy)
 
     def check_connection(self) -> None:
-        """Keep the connection alive, or close it if it is blocked or its window has changed.
+        """Keep the connection alive, or close it if it has been blocked for too long.
 
         Call it about once a second.
         """
         self._cancel_timer()
+        self._window.tick()
         self.pump()
         if not (link := self._link):
             return
         link.keep_alive()
         since = self._blocked_at or self.stats.halted_at
         blocked_too_long = since is not None and time.monotonic() - since > MAX_BLOCKED_SECONDS
-        if (blocked_too_long or link.window != self.flow_control.window) and not self._unconfirmed:
+        would_reorder = self._window.messages >= link.window and self._leaving_may_reorder()
+        if blocked_too_long and not (self._unconfirmed or would_reorder):
             self._disconnect()
 
     def pump(self) -> None:
@@ -119,18 +125,24 @@ class Forwarder:
         Call it whenever there may be more room.
         """
         now = time.monotonic()
-        while self._waiting and self._send(self._waiting[0], now):
-            self._waiting_bytes -= len(self._waiting[0].payload) + _MESSAGE_OVERHEAD
-            self._unconfirmed.append(self._waiting.popleft())
+        if resizing := self._needs_new_window():
+            asyncio.get_running_loop().call_soon(self._resize_window)
+        while self._waiting and not resizing and self._send(self._waiting[0], now):
+            self._unconfirmed.append(sent := self._waiting.popleft())
+            if not sent.link:
+                self._qos_0_bytes -= sent.size + _MESSAGE_OVERHEAD
         if self._link is None:
             self._connect_if_useful(now)
         elif not self._waiting:
             self._blocked_at = None
             if not self._stopping:
                 self._link.resume()
-        elif self._waiting_bytes > _READ_AHEAD_BYTES:
+        elif self._qos_0_bytes > _READ_AHEAD_BYTES:
             self._blocked_at = self._blocked_at or now
             self._link.pause()
+        elif self._window.bytes > _READ_AHEAD_BYTES:
+            # It reads on, or it could not see how much the broker has sent ahead.
+            self._blocked_at = self._blocked_at or now
 
     async def stop(self, seconds: float) -> None:
         """Stop reading, acknowledge what Kafka confirms within `seconds`, and disconnect."""
@@ -154,8 +166,14 @@ class Forwarder:
 
     def _on_delivery(self, topic: str, payload: bytes, packet_id: int | None) -> None:
         assert self._link
-        if packet_id and (self._link.leaving or self._stopping):
-            return
+        if packet_id:
+            self._window.deliver(len(payload))
+            if self._window.overrun:
+                # Until it closes, the broker sends on and accepts more from publishers.
+                asyncio.get_running_loop().call_soon(self._link.close)
+            if self._link.leaving or self._stopping:
+                return
+        self._window.sample(len(payload))
         link = self._link if packet_id else None
         source, _, rest = topic.partition("/")
         device, _, channel = rest.partition("/")
@@ -166,9 +184,10 @@ class Forwarder:
             delivery.stored = True
             self._unconfirmed.append(delivery)
             self._acknowledge()
-        elif link or self._waiting_bytes < _MAX_WAITING_BYTES:
+        elif link or self._qos_0_bytes < _MAX_QOS_0_BYTES:
             self._waiting.append(delivery)
-            self._waiting_bytes += delivery.size + _MESSAGE_OVERHEAD
+            if not link:
+                self._qos_0_bytes += delivery.size + _MESSAGE_OVERHEAD
             self.pump()
         else:
             self.stats.dropped += 1
@@ -228,15 +247,33 @@ class Forwarder:
         self.stats.messages += 1
         self.stats.bytes += record.size
         self._acknowledge()
-        if self._waiting or not self._link:
+        if self._waiting or not self._link or self._link.window != self.flow_control.window:
             self.pump()
 
     def _acknowledge(self) -> None:
         # Partitions confirm in any order, but MQTT wants acknowledgements in the order received.
         while self._unconfirmed and self._unconfirmed[0].stored:
             delivery = self._unconfirmed.popleft()
-            if delivery.link:
+            if delivery.link and delivery.link is self._link:
                 delivery.link.ack(delivery.packet_id)
+                self._window.acknowledge()
+
+    def _needs_new_window(self) -> bool:
+        link, window = self._link, self.flow_control.window
+        if not isinstance(link, SessionConnection) or link.window == window or link.leaving:
+            return False
+        urgent = window < link.window and self._window.bytes > self._window.limit
+        return urgent or not self._leaving_may_reorder()
+
+    def _leaving_may_reorder(self) -> bool:
+        return bool(self._link and self._link.redelivering and self._order.may_reorder())
+
+    def _resize_window(self) -> None:
+        # Leaving before Kafka has confirmed would have those messages delivered twice.
+        if self._needs_new_window() and not self._unconfirmed:
+            self._disconnect()
+        elif not self._unconfirmed:
+            self.pump()
 
     def _connect_if_useful(self, now: float) -> None:
         # A lost connection may mean that the source has a new owner: wait for a lease renewal.
@@ -259,10 +296,10 @@ class Forwarder:
     def _discard_unacknowledged(self) -> None:
         """Drop the waiting messages that the broker will redeliver. QoS 0 messages stay."""
         self._waiting = deque(delivery for delivery in self._waiting if not delivery.link)
-        self._waiting_bytes = sum(len(d.payload) + _MESSAGE_OVERHEAD for d in self._waiting)
 
     def _on_closed(self, problem: str | None) -> None:
         link, self._link = self._link, None
+        self._window.release_all()
         self._discard_unacknowledged()
         if problem:
             self._lost_at = time.monotonic()

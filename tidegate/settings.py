@@ -80,6 +80,9 @@ class Settings(BaseSettings):
         description="RabbitMQ's management URL, with user and password. "
         "Without it Tidegate manages no accounts and caps no queues",
     )
+    broker_vhost: str = Field(
+        "/", min_length=1, description="RabbitMQ's virtual host that MQTT connections arrive in"
+    )
 
     api_host: str = Field("127.0.0.1", description="Address that the API listens on")
     api_port: int = Field(8080, ge=1, le=65535, description="Port of the API")

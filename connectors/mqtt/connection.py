@@ -53,6 +53,11 @@ class SessionConnection:
         )
         connecting.add_done_callback(self._on_socket_connected)
 
+    @property
+    def redelivering(self) -> bool:
+        """Whether the latest message was one that an earlier connection gave back."""
+        return self.reading and self._client.redelivered
+
     def ack(self, packet_id: int) -> None:
         """Queue a PUBACK. Those of one turn of the event loop are written together."""
         if self._socket and not self.leaving:

@@ -27,6 +27,8 @@ class Receiver(Client):
     """
 
     on_delivery: OnDelivery
+    redelivered = False
+    """Whether the broker had already sent the latest message once."""
     _read_ahead: BytesIO | None = None
     _read_ahead_bytes = 0
 
@@ -64,6 +66,7 @@ class Receiver(Client):
         if self._in_packet["command"] & 0b110:
             packet_id = packet[at] << 8 | packet[at + 1]
             at += 2
+        self.redelivered = bool(self._in_packet["command"] & 0b1000)
         payload = bytes(memoryview(packet)[_after_properties(packet, at) :])
         self.on_delivery(topic, payload, packet_id)
         return MQTTErrorCode.MQTT_ERR_SUCCESS

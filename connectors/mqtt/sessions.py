@@ -18,7 +18,7 @@ from tidegate.store.sources import Source
 from tidegate.topics.mqtt import uplink_filters
 
 KEEPALIVE_SECONDS = 5
-_NEVER_EXPIRES = 0xFFFF_FFFF
+NEVER_EXPIRES = 0xFFFF_FFFF
 _TIMEOUT_SECONDS = 15
 
 
@@ -28,7 +28,7 @@ def connect_session(client: Client, settings: Settings, window: int, *, end: boo
     Blocks, and raises `OSError`.
     """
     properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-    properties.SessionExpiryInterval = 0 if end else _NEVER_EXPIRES
+    properties.SessionExpiryInterval = 0 if end else NEVER_EXPIRES
     properties.ReceiveMaximum = window
     host, port = broker_address(settings)
     client.connect(host, port, KEEPALIVE_SECONDS, clean_start=end, properties=properties)
@@ -47,7 +47,8 @@ def open_session(settings: Settings, source: Source) -> None:
     The broker disconnects a connector that is using the session.
     """
     granted: list[ReasonCode] = []
-    with _short_connection(settings, source.client_id, end=False) as client:
+    client = new_client(settings, source.client_id, manual_ack=True)
+    with short_connection(settings, client, end=False):
         client.on_subscribe = lambda _client, _data, _mid, codes, _more: granted.extend(codes)
         subscribe(client, source.name)
         _loop_until(client, lambda: bool(granted))
@@ -57,27 +58,31 @@ def open_session(settings: Settings, source: Source) -> None:
 
 def end_session(settings: Settings, source: Source) -> None:
     """Delete the source's session at the broker, with whatever is queued for it."""
-    with _short_connection(settings, source.client_id, end=True):
+    with short_connection(settings, new_client(settings, source.client_id), end=True):
         pass
 
 
 def check_broker(settings: Settings) -> None:
     """Connect to the broker once. Raises `Unavailable` unless it accepts Tidegate's account."""
-    with _short_connection(settings, f"tidegate-check-{secrets.token_hex(12)}", end=True):
+    client = new_client(settings, f"tidegate-check-{secrets.token_hex(12)}")
+    with short_connection(settings, client, end=True):
         pass
 
 
 @contextmanager
-def _short_connection(settings: Settings, client_id: str, *, end: bool) -> Iterator[Client]:
-    answers: list[ReasonCode] = []
-    client = new_client(settings, client_id, manual_ack=True)
-    client.on_connect = lambda _client, _data, _flags, code, _more: answers.append(code)
+def short_connection(
+    settings: Settings, client: Client, *, end: bool, window: int = 1
+) -> Iterator[Properties | None]:
+    """Connect for the length of the block, and give the properties of the broker's answer."""
+    answers: list[tuple[ReasonCode, Properties | None]] = []
+    client.on_connect = lambda _client, _data, _flags, code, more: answers.append((code, more))
     try:
-        connect_session(client, settings, window=1, end=end)
+        connect_session(client, settings, window, end=end)
         _loop_until(client, lambda: bool(answers))
-        if answers[0].is_failure:
-            raise Unavailable(f"the MQTT broker refused Tidegate's account: {answers[0]}")
-        yield client
+        code, properties = answers[0]
+        if code.is_failure:
+            raise Unavailable(f"the MQTT broker refused Tidegate's account: {code}")
+        yield properties
     except OSError as error:
         raise Unavailable(f"the MQTT broker is out of reach: {error}") from None
     finally:

@@ -9,13 +9,19 @@ from typing import Any
 
 from tidegate.store.devices import Account
 from tidegate.store.sources import Source
-from tidegate.topics.mqtt import Down, Up, device_topic
+from tidegate.topics.mqtt import Down, Up
 
 Definition = dict[str, Any]
-"""An entry as RabbitMQ's management API takes and gives it."""
+"""An entry as RabbitMQ's management API takes and gives it, but for its virtual host."""
 
 VHOST = "/"
+"""The virtual host, unless the settings name another."""
 DOWNLINK_MESSAGES = 2000
+MESSAGE_BYTES = 250
+"""A queue holds one message for this many bytes of its cap, however small the messages are."""
+DELIVERY_LIMIT = 1_000_000_000
+"""As good as no limit. With none at all, a quorum queue would put a fetched message last."""
+ORPHAN_POLICY = "tidegate-orphans"
 OVERFLOW_QUEUE = "tidegate.overflow"
 SOURCE_QUEUES = "mqtt-subscription-tidegate-"
 """How the name of every source's queue begins."""
@@ -24,7 +30,6 @@ DEVICE_QUEUES = ("tg.", "mqtt-subscription-tg.", "amq.gen-")
 
 # Refused messages pass through here, which is how Tidegate learns who sent them.
 OVERFLOW: Definition = {
-    "vhost": VHOST,
     "name": OVERFLOW_QUEUE,
     "durable": True,
     "auto_delete": False,
@@ -84,7 +89,6 @@ def permission(account: Account) -> Definition:
     own = rf"mqtt-subscription-{name}qos[01]|{name}.*|amq\.gen-.*"
     shared = rf"^({own}|amq\.topic)\z"
     return {
-        "vhost": VHOST,
         "user": account.username,
         "configure": rf"^({own})\z",
         "write": shared,
@@ -93,34 +97,49 @@ def permission(account: Account) -> Definition:
 
 
 def topic_permission(account: Account) -> Definition:
-    """Return the permission to publish only its device's uplink, and read only its downlink."""
+    """Return the permission to publish only its device's uplink, and read only its downlink.
 
-    def keys(channels: Iterable[Up | Down]) -> str:
-        topics = (device_topic(account.source, account.device, channel) for channel in channels)
-        return rf"^({'|'.join(re.escape(topic.replace('/', '.')) for topic in topics)})\z"
+    It also allows the heartbeat topics of Golain's agent, which nobody answers. No topic may be
+    both written and read, or a device could fill a queue of its own.
+    """
+
+    def keys(channels: Iterable[Up | Down], heartbeat: str) -> str:
+        root = re.escape(f"{account.source}.{account.device}.")
+        names = "|".join(re.escape(channel.replace("/", ".")) for channel in channels)
+        return rf"^{root}({names}|heartbeat\.{heartbeat}\.[^.]+)\z"
 
     return {
-        "vhost": VHOST,
         "user": account.username,
         "exchange": "amq.topic",
-        "write": keys(Up),
-        "read": keys(Down),
+        "write": keys(Up, "report"),
+        "read": keys(Down, "control"),
     }
 
 
 def queue_policy(source: Source) -> Definition:
-    """Return the policy that caps a source's queue, and routes refused messages to `OVERFLOW`."""
-    return _policy(
-        f"tidegate-source-{source.name}",
-        f"^{re.escape(session_queue(source.client_id))}$",
-        100,
-        {
-            "max-length-bytes": source.policy.incoming_queue_bytes,
-            "overflow": "reject-publish-dlx",
-            "dead-letter-exchange": "",
-            "dead-letter-routing-key": OVERFLOW_QUEUE,
-        },
-    )
+    """Return the policy that caps a classic queue, and routes refused messages to `OVERFLOW`."""
+    overflow = {
+        "overflow": "reject-publish-dlx",
+        "dead-letter-exchange": "",
+        "dead-letter-routing-key": OVERFLOW_QUEUE,
+    }
+    return _source_policy(source, "source", 100, overflow) | {"apply-to": "classic_queues"}
+
+
+def queue_policies(source: Source) -> list[Definition]:
+    """Return a source's policy for each type of queue, since the broker chooses the type.
+
+    A quorum queue takes `reject-publish-dlx` to mean that it should drop its oldest messages. Put
+    the policies in this order: the classic one may replace one that covered every type.
+    """
+    overflow = {"overflow": "reject-publish", "delivery-limit": DELIVERY_LIMIT}
+    quorum = _source_policy(source, "quorum", 101, overflow) | {"apply-to": "quorum_queues"}
+    return [quorum, queue_policy(source)]
+
+
+def queue_caps(queue_bytes: int) -> Definition:
+    """Return the limits of a queue in bytes and in messages. The first counts only payloads."""
+    return {"max-length-bytes": queue_bytes, "max-length": max(1, queue_bytes // MESSAGE_BYTES)}
 
 
 def default_policies() -> list[Definition]:
@@ -131,16 +150,21 @@ def default_policies() -> list[Definition]:
     downlink = {"max-length": DOWNLINK_MESSAGES, "overflow": "drop-head"}
     # A crash, or a restore of Postgres, can leave a queue that no source has. It would take a copy
     # of all that a later source of the same name receives.
-    orphan = {"max-length-bytes": 50_000_000, "overflow": "drop-head", "expires": 7 * 86_400_000}
+    orphan = queue_caps(50_000_000) | {"overflow": "drop-head", "expires": 7 * 86_400_000}
     return [
         _policy("tidegate-downlink", r"^((mqtt-subscription-)?tg\.|amq\.gen-)", -1, downlink),
-        _policy("tidegate-orphans", f"^{SOURCE_QUEUES}", -1, orphan),
+        _policy(ORPHAN_POLICY, f"^{SOURCE_QUEUES}", -1, orphan),
     ]
+
+
+def _source_policy(source: Source, kind: str, priority: int, overflow: Definition) -> Definition:
+    pattern = f"^{re.escape(session_queue(source.client_id))}$"
+    definition = queue_caps(source.policy.incoming_queue_bytes) | overflow
+    return _policy(f"tidegate-{kind}-{source.name}", pattern, priority, definition)
 
 
 def _policy(name: str, pattern: str, priority: int, definition: Definition) -> Definition:
     return {
-        "vhost": VHOST,
         "name": name,
         "pattern": pattern,
         "apply-to": "queues",

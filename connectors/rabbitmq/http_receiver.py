@@ -9,10 +9,10 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from tidegate.connectors.flow_control import MAX_WINDOW
 from tidegate.connectors.mqtt.receiver import OnDelivery
 from tidegate.connectors.rabbitmq.definitions import session_queue
 from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.connectors.receive_window import MAX_WINDOW
 from tidegate.errors import Unavailable
 from tidegate.store.sources import Source
 
@@ -25,7 +25,7 @@ class HttpReceiver:
     That is as many as the broker may send ahead. Each stays in the queue until it is acknowledged.
     """
 
-    connected = True
+    connected, redelivering = True, False
 
     def __init__(
         self,
@@ -67,22 +67,35 @@ class HttpReceiver:
 
     async def _run(self) -> str | None:
         try:
-            for _ in range(MAX_WINDOW):
-                if self.leaving or not await self._fetch_message():
-                    break
+            left = MAX_WINDOW
+            while left > 0 and (stored := await self._store_oldest()):
+                await self._remove(stored)
+                left -= len(stored)
         except Unavailable as error:
             return str(error)
         return None
 
-    async def _fetch_message(self) -> bool:
-        oldest = await asyncio.to_thread(self._broker.oldest_message, self._queue, remove=False)
-        if oldest is None:
-            return False
-        self._on_delivery(*oldest, 1)
-        if not await self._stored.get():
-            return False
-        removed = await asyncio.to_thread(self._broker.oldest_message, self._queue, remove=True)
-        if removed and removed != oldest:
-            # The first has expired meanwhile, and the broker has removed this one instead.
-            self._on_delivery(*removed, None)
-        return True
+    async def _store_oldest(self) -> list[int]:
+        """Deliver the queue's first message until one comes twice, and return their hashes.
+
+        A classic queue shows the same message again at once. A quorum queue first shows all the
+        others that were given back to it.
+        """
+        stored: list[int] = []
+        while not self.leaving and (oldest := await self._fetch(remove=False)):
+            if hash(oldest) in stored:
+                return stored
+            self._on_delivery(*oldest, 1)
+            if not await self._stored.get():
+                break
+            stored.append(hash(oldest))
+        return []
+
+    async def _remove(self, stored: list[int]) -> None:
+        for _ in stored:
+            if (removed := await self._fetch(remove=True)) and hash(removed) not in stored:
+                # One has expired meanwhile, and the broker has removed this one instead.
+                self._on_delivery(*removed, None)
+
+    async def _fetch(self, *, remove: bool) -> tuple[str, bytes] | None:
+        return await asyncio.to_thread(self._broker.oldest_message, self._queue, remove=remove)

@@ -5,6 +5,7 @@ import re
 import ssl
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -15,6 +16,13 @@ from tidegate.connectors.rabbitmq.definitions import VHOST, Definition
 from tidegate.errors import Unavailable
 from tidegate.settings import Settings
 from tidegate.store.devices import Account
+from tidegate.store.sources import Source
+
+_ENTRIES_A_CALL = 500
+_QUEUE_COLUMNS = (
+    *("name", "type", "arguments", "exclusive"),
+    *("policy", "operator_policy", "effective_policy_definition"),
+)
 
 
 class RefusedMessage(NamedTuple):
@@ -31,18 +39,26 @@ def _path(*parts: str) -> str:
 
 
 class RabbitMQ:
-    """A client for the management API. Threads may share one."""
+    """A client for the management API, which works in one virtual host. Threads may share one."""
 
-    def __init__(self, http: httpx.Client) -> None:
-        self._http = http
+    def __init__(self, http: httpx.Client, vhost: str = VHOST) -> None:
+        self._http, self.vhost = http, vhost
+
+    def entry(self, *path: str, **parameters: str) -> Definition | None:
+        """Return the single entry at a path, or None if the path does not exist."""
+        return self._call("GET", _path(*path), params=parameters) or None
 
     def listing(self, *path: str, **parameters: str) -> list[Definition]:
         """Return the entries at a path, or none if the path does not exist."""
         return self._call("GET", _path(*path), params=parameters) or []
 
     def define(self, **entries: Sequence[Definition]) -> None:
-        """Create or replace `users`, `policies`, `queues` and the like."""
-        self._call("POST", "definitions", json=entries)
+        """Create or replace `users`, `policies`, `queues` and the like, in the order given."""
+        for kind, all_of_kind in entries.items():
+            for start in range(0, len(all_of_kind), _ENTRIES_A_CALL):
+                some = all_of_kind[start : start + _ENTRIES_A_CALL]
+                body = {kind: [entry | {"vhost": self.vhost} for entry in some]}
+                self._call("POST", "definitions", json=body)
 
     def put_account(self, account: Account) -> None:
         """Create or replace a device's user, with its permissions."""
@@ -50,20 +66,29 @@ class RabbitMQ:
         name = account.username
         self._call("PUT", _path("users", name), json=definitions.user(account))
         topics = definitions.topic_permission(account)
-        self._call("PUT", _path("topic-permissions", VHOST, name), json=topics)
-        self._call("PUT", _path("permissions", VHOST, name), json=definitions.permission(account))
+        self._call("PUT", _path("topic-permissions", self.vhost, name), json=topics)
+        self._call(
+            "PUT", _path("permissions", self.vhost, name), json=definitions.permission(account)
+        )
 
     def put_accounts(self, accounts: Collection[Account]) -> None:
         """Create or replace many accounts. For a single one, `put_account` is ten times faster."""
         self.define(
             users=[*map(definitions.user, accounts)],
             topic_permissions=[*map(definitions.topic_permission, accounts)],
+            permissions=[*map(definitions.permission, accounts)],
         )
-        self.define(permissions=[*map(definitions.permission, accounts)])
 
     def usernames(self, prefix: str) -> list[str]:
-        names = (user["name"] for user in self.listing("users", columns="name"))
-        return [name for name in names if name.startswith(prefix)]
+        """Return the usernames with this prefix, but for those of other virtual hosts only.
+
+        Users belong to the whole broker, and another Tidegate may have a source of the same name.
+        """
+        names = [user["name"] for user in self.listing("users", columns="name")]
+        permissions = self.listing("permissions", columns="user,vhost")
+        ours = {each["user"] for each in permissions if each["vhost"] == self.vhost}
+        foreign = {each["user"] for each in permissions} - ours
+        return [name for name in names if name.startswith(prefix) and name not in foreign]
 
     def delete_accounts(self, usernames: Collection[str]) -> None:
         """Delete these users. The broker closes their connections."""
@@ -71,39 +96,52 @@ class RabbitMQ:
             self._call("POST", "users/bulk-delete", json={"users": list(usernames)})
 
     def put_policy(self, policy: Definition) -> None:
-        self._call("PUT", _path("policies", VHOST, policy["name"]), json=policy)
+        self._call("PUT", _path("policies", self.vhost, policy["name"]), json=policy)
 
     def delete_policy(self, name: str) -> None:
-        self._call("DELETE", _path("policies", VHOST, name))
+        self._call("DELETE", _path("policies", self.vhost, name))
+
+    def cap_queue(self, source: Source) -> None:
+        """Put the policies of a source's queue."""
+        for policy in definitions.queue_policies(source):
+            self.put_policy(policy)
+
+    def uncap_queue(self, source: Source) -> None:
+        """Delete the policies of a source's queue."""
+        for policy in definitions.queue_policies(source):
+            self.delete_policy(policy["name"])
 
     def has_queue(self, name: str) -> bool:
-        found = self._call("GET", _path("queues", VHOST, name), params={"disable_stats": "true"})
-        return found is not None
+        return self.queue(name) is not None
+
+    def queue(self, name: str) -> Definition | None:
+        """Return a queue with its arguments and policies, or None if there is none."""
+        return self.entry("queues", self.vhost, name, disable_stats="true")
 
     def queues(self, prefixes: Sequence[str], *figures: str) -> Iterator[Definition]:
         """Yield the queues whose names begin with a prefix, with the statistics in `figures`.
 
         A figure is missing until the broker has first measured the queue.
         """
+        path = _path("queues", self.vhost)
         wanted = {
-            "name": f"^({'|'.join(map(re.escape, prefixes))})",
-            "use_regex": "true",
-            "columns": ",".join(["name", "arguments", "exclusive", *figures]),
+            "columns": ",".join([*_QUEUE_COLUMNS, *figures]),
             "disable_stats": "false" if figures else "true",
-            "page_size": "500",
         }
-        page = pages = 1
-        while page <= pages:
-            found = self._call("GET", _path("queues", VHOST), params=wanted | {"page": page})
-            yield from found["items"] if found else []
-            page, pages = page + 1, found["page_count"] if found else 0
+        # Only a page can be filtered, but each page makes the broker list and sort every queue.
+        pattern = f"^({'|'.join(map(re.escape, prefixes))})"
+        first_page = {"name": pattern, "use_regex": "true", "page": "1", "page_size": "500"}
+        page = self._call("GET", path, params=wanted | first_page) or {"page_count": 0, "items": []}
+        found = page["items"] if page["page_count"] <= 1 else self._call("GET", path, params=wanted)
+        # The broker's filter ignores case.
+        yield from (queue for queue in found or [] if queue["name"].startswith(tuple(prefixes)))
 
     def delete_queue(self, name: str) -> None:
-        self._call("DELETE", _path("queues", VHOST, name))
+        self._call("DELETE", _path("queues", self.vhost, name))
 
     def owner_of(self, queue: str) -> str | None:
         """Return the connection that owns an exclusive queue. None in its first seconds."""
-        match self._call("GET", _path("queues", VHOST, queue)):
+        match self._call("GET", _path("queues", self.vhost, queue)):
             case {"owner_pid_details": {"name": str(connection)}}:
                 return connection
         return None
@@ -115,7 +153,8 @@ class RabbitMQ:
         """
         mode = "ack_requeue_false" if remove else "ack_requeue_true"
         wanted = {"count": 1, "ackmode": mode, "encoding": "base64"}
-        if not (found := self._call("POST", _path("queues", VHOST, queue, "get"), json=wanted)):
+        path = _path("queues", self.vhost, queue, "get")
+        if not (found := self._call("POST", path, json=wanted)):
             return None
         return found[0]["routing_key"].replace(".", "/"), base64.b64decode(found[0]["payload"])
 
@@ -128,8 +167,8 @@ class RabbitMQ:
 
     def connections(self) -> dict[str, str]:
         """Return the username of each connection, by the connection's name."""
-        found = self.listing("connections", disable_stats="true")
-        return {connection["name"]: connection["user"] for connection in found}
+        found = self.listing("connections", disable_stats="true", columns="name,user,vhost")
+        return {each["name"]: each["user"] for each in found if each["vhost"] == self.vhost}
 
     def protocol_of(self, connection: str) -> str | None:
         """Return a connection's protocol. None in its first seconds, and once it has closed."""
@@ -140,13 +179,20 @@ class RabbitMQ:
         """Close a connection. This has no effect until `protocol_of` knows the connection."""
         self._call("DELETE", _path("connections", connection), headers={"X-Reason": reason})
 
+    def read_clock(self) -> float:
+        """Return the broker's time in seconds since the epoch, to the second."""
+        try:
+            return parsedate_to_datetime(self._http.get("whoami").headers["date"]).timestamp()
+        except (httpx.HTTPError, KeyError, ValueError):
+            raise Unavailable("the broker's management API did not tell its time") from None
+
     def take_refusals(self, count: int) -> list[RefusedMessage] | None:
         """Remove up to `count` messages from the overflow queue, and return the refused ones.
 
         Returns None if the overflow queue is missing, as it is from a broker that came back empty.
         """
         wanted = {"count": count, "ackmode": "ack_requeue_false", "encoding": "auto", "truncate": 0}
-        path = _path("queues", VHOST, definitions.OVERFLOW_QUEUE, "get")
+        path = _path("queues", self.vhost, definitions.OVERFLOW_QUEUE, "get")
         if (messages := self._call("POST", path, json=wanted)) is None:
             return None
         refusals = []
@@ -202,4 +248,4 @@ def managed_broker(settings: Settings) -> Iterator[RabbitMQ | None]:
         timeout=httpx.Timeout(20, connect=3),
         trust_env=False,
     ) as http:
-        yield RabbitMQ(http)
+        yield RabbitMQ(http, settings.broker_vhost)

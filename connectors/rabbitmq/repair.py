@@ -8,7 +8,8 @@ import logging
 
 from tidegate.connectors.mqtt.sessions import open_session
 from tidegate.connectors.rabbitmq import definitions
-from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, VHOST, Definition, session_queue
+from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, Definition, session_queue
+from tidegate.connectors.rabbitmq.hazards import find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import NotFound
 from tidegate.settings import Settings
@@ -19,27 +20,29 @@ from tidegate.store.sources import Source, all_sources, get_source, lock_source
 log = logging.getLogger(__name__)
 
 
+def _index(entries: list[Definition], key: str) -> dict[str, Definition]:
+    return {entry[key]: {k: v for k, v in entry.items() if k != "vhost"} for entry in entries}
+
+
 class _BrokerState:
     """The users, queues, policies and permissions that the broker had when this was made."""
 
     def __init__(self, broker: RabbitMQ) -> None:
         self.users = set(broker.usernames("tg."))
         self.queues = {queue["name"] for queue in broker.queues([SOURCE_QUEUES])}
-        self._policies = {found["name"]: found for found in broker.listing("policies", VHOST)}
-        self._permissions = {
-            found["user"]: found for found in broker.listing("vhosts", VHOST, "permissions")
-        }
-        self._topics = {
-            found["user"]: found for found in broker.listing("vhosts", VHOST, "topic-permissions")
-        }
+        self._policies = _index(broker.listing("policies", broker.vhost), "name")
+        self._permissions = _index(broker.listing("vhosts", broker.vhost, "permissions"), "user")
+        self._topics = _index(broker.listing("vhosts", broker.vhost, "topic-permissions"), "user")
 
     def has_policy(self, policy: Definition) -> bool:
         return self._policies.get(policy["name"]) == policy
 
     def agrees_on_source(self, source: Source) -> bool:
         queue = session_queue(source.client_id) in self.queues
-        policy = self.has_policy(definitions.queue_policy(source))
-        return not (queue or policy) if source.deleted_at else queue and policy
+        policies = definitions.queue_policies(source)
+        if source.deleted_at:
+            return not (queue or any(policy["name"] in self._policies for policy in policies))
+        return queue and all(map(self.has_policy, policies))
 
     def agrees_on_account(self, account: Account) -> bool:
         if not account.in_force:
@@ -73,6 +76,7 @@ def repair(settings: Settings, broker: RabbitMQ, connection: Connection) -> None
     # Last, since its absence is what calls for a repair.
     if not broker.has_queue(definitions.OVERFLOW_QUEUE):
         broker.define(queues=[definitions.OVERFLOW])
+    _log_hazards(broker, all_sources(connection))
 
 
 def remove_forwarding_queues(broker: RabbitMQ) -> None:
@@ -91,13 +95,23 @@ def remove_forwarding_queues(broker: RabbitMQ) -> None:
             broker.close_connection(owner, "a queue may not dead-letter to a topic")
 
 
+def _log_hazards(broker: RabbitMQ, sources: list[Source]) -> None:
+    """Log what repair cannot fix, such as an operator policy that overrides Tidegate's."""
+    names = {session_queue(source.client_id): source.name for source in sources}
+    for queue in broker.queues([SOURCE_QUEUES]):
+        for hazard in find_hazards(queue) if queue["name"] in names else ():
+            log.error(
+                "messages can be lost: %s %s", *hazard, extra={"source": names[queue["name"]]}
+            )
+
+
 def _repair_queue(settings: Settings, broker: RabbitMQ, source: Source) -> None:
-    queue, policy = session_queue(source.client_id), definitions.queue_policy(source)
+    queue = session_queue(source.client_id)
     if source.deleted_at:
         broker.delete_queue(queue)
-        broker.delete_policy(policy["name"])
+        broker.uncap_queue(source)
         return
-    broker.put_policy(policy)
+    broker.cap_queue(source)
     if not broker.has_queue(queue):
         open_session(settings, source)
 
@@ -108,5 +122,7 @@ def _repair_accounts(broker: RabbitMQ, state: _BrokerState, accounts: list[Accou
     if missing := [a for a in wrong if a.in_force and a.username not in state.users]:
         broker.put_accounts(missing)
     if changed := [a for a in wrong if a.in_force and a.username in state.users]:
-        broker.define(topic_permissions=[*map(definitions.topic_permission, changed)])
-        broker.define(permissions=[*map(definitions.permission, changed)])
+        broker.define(
+            topic_permissions=[*map(definitions.topic_permission, changed)],
+            permissions=[*map(definitions.permission, changed)],
+        )

@@ -3,11 +3,12 @@
 import itertools
 import signal
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 from confluent_kafka import Consumer, TopicPartition
 from msgspec.structs import replace
+from pika.exceptions import NackError
 
 from tests.deploy.roles import Process, program
 from tidegate.local.ports import HOST, free_port
@@ -158,3 +159,13 @@ class Ingress:
 
 def numbered(count, size=1000, start=0):
     return [b"%0*d" % (size, number) for number in range(start, start + count)]
+
+
+def fill(amqp, size, at_most):
+    """Publish until the broker refuses a message, and return those that it confirmed."""
+    taken = []
+    with suppress(NackError):
+        for number in range(at_most):
+            amqp.publish(payload := b"%0*d" % (size, number))
+            taken.append(payload)
+    return taken

@@ -6,9 +6,19 @@ from types import SimpleNamespace
 from tidegate.connectors.rabbitmq.http_receiver import HttpReceiver
 
 
-def receive_all(queue, on_delivery):
+def receive_all(queue, on_delivery, given_back=0):
+    """A quorum queue moves a message that is only looked at behind the `given_back` first."""
+
     def oldest_message(name, *, remove):
-        return ("topic", queue.pop(0) if remove else queue[0]) if queue else None
+        nonlocal given_back
+        if not queue:
+            return None
+        oldest = queue.pop(0)
+        if remove:
+            given_back -= 1
+        else:
+            queue.insert(max(given_back - 1, 0), oldest)
+        return "topic", oldest
 
     async def run():
         broker = SimpleNamespace(oldest_message=oldest_message)
@@ -49,3 +59,15 @@ def test_a_message_removed_in_place_of_one_that_expired_is_delivered():
     receive_all(queue, on_delivery)
 
     assert (delivered, queue) == ([b"expires", b"next", b"last"], [])
+
+
+def test_a_quorum_queue_that_rotates_gives_up_no_message_before_it_is_stored():
+    queue, delivered = [b"a", b"b", b"c", b"d", b"e"], []
+
+    def on_delivery(receiver, payload, packet_id):
+        delivered.append((payload, payload in queue))
+        receiver.ack(packet_id)
+
+    receive_all(queue, on_delivery, given_back=3)
+
+    assert (delivered, queue) == ([(bytes([name]), True) for name in b"abcde"], [])

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from tidegate.connectors.mqtt.sessions import end_session, open_session
 from tidegate.connectors.rabbitmq import definitions
+from tidegate.connectors.rabbitmq.hazards import find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import Conflict, Invalid, Unavailable
 from tidegate.lineage.policy import Policy
@@ -35,7 +36,10 @@ class Provisioning:
     actor: str
 
     def create_source(self, name: str, policy: Policy) -> None:
-        """Create a source and its queue. The broker then queues for it, even with no connector."""
+        """Create a source and its queue. The broker then queues for it, even with no connector.
+
+        Raises `Conflict` if the broker's settings would make the queue lose messages.
+        """
         self._check_policy(policy)
         with self.connection.transaction():
             sources.lock_source(self.connection, name)
@@ -45,6 +49,7 @@ class Provisioning:
             )
             self._cap_queue(source)
             open_session(self.settings, source)
+            self._refuse_unsafe_queue(source)
 
     def change_policy(self, name: str, change: Callable[[Policy], Policy]) -> Policy:
         """Apply `change` to the source's policy under its lock, and return the new policy."""
@@ -80,7 +85,7 @@ class Provisioning:
         end_session(self.settings, source)
         with self._locked_source(name, deleted=True) as source:
             if self.broker:
-                self.broker.delete_policy(definitions.queue_policy(source)["name"])
+                self.broker.uncap_queue(source)
             remove_lineages(self.connection, source.id, keep_mirror=not purge)
             if purge:
                 sources.purge_source(self.connection, source)
@@ -152,7 +157,23 @@ class Provisioning:
 
     def _cap_queue(self, source: Source) -> None:
         if self.broker:
-            self.broker.put_policy(definitions.queue_policy(source))
+            self.broker.cap_queue(source)
+
+    def _refuse_unsafe_queue(self, source: Source) -> None:
+        """Remove a new source's queue and raise `Conflict`, unless the queue is capped and safe."""
+        if not self.broker:
+            return
+        if queue := self.broker.queue(definitions.session_queue(source.client_id)):
+            reason = " ".join(f"{each.problem} {each.fix}" for each in find_hazards(queue))
+        else:
+            reason = (
+                f"Its queue is not in the virtual host {self.broker.vhost!r}. Set"
+                " TIDEGATE_BROKER_VHOST to the one that RabbitMQ's `mqtt.vhost` names."
+            )
+        if reason:
+            end_session(self.settings, source)
+            self.broker.uncap_queue(source)
+            raise Conflict(f"the broker cannot keep this source's messages safely. {reason}")
 
     def _require_managed_broker(self) -> RabbitMQ:
         if self.broker is None:

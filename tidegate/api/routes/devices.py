@@ -1,6 +1,7 @@
 """Routes for devices and their broker accounts."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
 from fastapi import APIRouter
@@ -56,22 +57,17 @@ def _issued(device: Device, password: str) -> IssuedDevice:
     return IssuedDevice(**view, username=device.username, password=password)
 
 
-def _presence(broker: RabbitMQ | None) -> Callable[[Device], bool | None]:
-    """Return a function that says whether a device is connected, or None if that is unknown.
-
-    After the broker has failed once, it is not asked again.
-    """
-
-    def connected(device: Device) -> bool | None:
-        nonlocal broker
-        try:
-            if broker and device.username:
-                return broker.is_connected(device.username)
-        except Unavailable:
-            broker = None
-        return None
-
-    return connected
+def _views(broker: RabbitMQ | None, listed: Sequence[Device]) -> list[DeviceView]:
+    """Describe the devices, with one call to the broker to learn which are connected."""
+    usernames = [device.username for device in listed if device.username]
+    connected: dict[str | None, bool] = {}
+    with suppress(Unavailable):
+        if broker and len(usernames) == 1:
+            connected = {usernames[0]: broker.is_connected(usernames[0])}
+        elif broker and usernames:
+            present = set(broker.connections().values())
+            connected = {username: username in present for username in usernames}
+    return [_view(device, connected.get(device.username)) for device in listed]
 
 
 @router.post("", status_code=201)
@@ -87,14 +83,12 @@ def list_devices(
     listed = devices.list_devices(
         connection, found, deleted=deleted, after=paging.after, limit=paging.fetch
     )
-    connected = _presence(context.broker)
-    return paging.page([_view(d, connected(d)) for d in listed], lambda device: device.id)
+    return paging.page(_views(context.broker, listed), lambda device: device.id)
 
 
 @router.get("/{device}")
 def get_device(found: ReadableSource, device: Name, connection: Db, context: App) -> DeviceView:
-    known = devices.get_device(connection, found, device)
-    return _view(known, _presence(context.broker)(known))
+    return _views(context.broker, [devices.get_device(connection, found, device)])[0]
 
 
 @router.post("/{device}/rotate")

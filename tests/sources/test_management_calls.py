@@ -1,0 +1,57 @@
+"""How many calls Tidegate makes to RabbitMQ's management API, each of which scans the broker."""
+
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from tidegate.api.routes.devices import list_devices
+from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.store import devices
+
+
+def counted(answer):
+    calls = []
+
+    def handle(request):
+        calls.append(request)
+        return httpx.Response(200, json=answer(request.url.params))
+
+    http = httpx.Client(base_url="http://127.0.0.1/api/", transport=httpx.MockTransport(handle))
+    return RabbitMQ(http), calls
+
+
+@pytest.mark.parametrize(("count", "expected_calls"), [(0, 1), (500, 1), (501, 2), (20_000, 2)])
+def test_listing_queues_takes_at_most_two_calls(count, expected_calls):
+    queues = [{"name": f"tg.plant.{number}"} for number in range(count)]
+
+    def answer(query):
+        if "page" in query:
+            return {"items": queues[:500], "page_count": -(-count // 500)}
+        return [*queues, {"name": "tg.Plant.0"}, {"name": "other"}]
+
+    broker, calls = counted(answer)
+
+    assert list(broker.queues(["tg.plant."])) == queues
+    assert len(calls) == expected_calls
+
+
+def test_listing_devices_takes_one_call(monkeypatch):
+    known = {"source": "plant", "created_at": "2026-01-01T00:00:00Z"}
+    known |= dict.fromkeys(["revoked_at", "deleted_at", "last_seen_at"])
+    listed = [
+        SimpleNamespace(id=n, name=f"d{n}", username=f"u{n}" if n else None, **known)
+        for n in range(1000)
+    ]
+    monkeypatch.setattr(devices, "list_devices", lambda *_, **__: listed)
+    connections = [
+        {"name": "a", "user": "u1", "vhost": "/"},
+        {"name": "b", "user": "u2", "vhost": "x"},
+    ]
+    broker, calls = counted(lambda _: connections)
+    paging = SimpleNamespace(after=0, fetch=1000, page=lambda views, _: views)
+
+    views = list_devices(None, None, SimpleNamespace(broker=broker), paging)
+
+    assert [view.connected for view in views] == [None, True, *[False] * 998]
+    assert len(calls) == 1
