@@ -136,13 +136,13 @@ def watch_topics(settings: Settings) -> None:
 def warn_of_broker(settings: Settings) -> None:
     """Log what can lose data on the MQTT broker, as soon as it answers.
 
-    This neither waits nor refuses, since a connector serves the sources that are safe.
+    This neither waits nor refuses, since a role still serves the sources that are safe.
     """
-    from tidegate.doctor.rabbitmq import check_rabbitmq  # Only the connector needs httpx.
+    from tidegate.doctor.rabbitmq import check_rabbitmq  # A worker needs no httpx.
 
     def check() -> None:
         loop = BackgroundLoop("cannot check the broker for now", retry_seconds=5)
-        _log_data_loss(loop.wait_for(lambda: list(check_rabbitmq(settings))))
+        _log_data_loss(loop.wait_for(lambda: list(check_rabbitmq(settings, try_anonymous=False))))
 
     threading.Thread(target=check, name="broker-check", daemon=True).start()
 

@@ -93,10 +93,11 @@ def api(config: Config = None) -> None:
     """Serve the HTTP API."""
     with _role("api", config) as settings:
         from tidegate.api.run import run_api
-        from tidegate.startup import guard_postgres, wait_for_schema
+        from tidegate.startup import guard_postgres, wait_for_schema, warn_of_broker
 
         wait_for_schema(settings)
         guard_postgres(settings)
+        warn_of_broker(settings)
         run_api(settings)
 
 
