@@ -16,10 +16,11 @@ from contextlib import contextmanager
 from . import gaps
 from .bookmarks import BROKEN, follow_bookmark
 from .config import Config
+from .emptying import RENUMBERED, follow_numbering, has_lost_its_rows
 from .errors import Busy
 from .lineage import LocalLineage
 from .protocol import messages
-from .protocol.continuity import REPLACED
+from .protocol.continuity import REPLACED, UNKNOWN, worst
 from .selection import Chosen
 from .sqlite import journal
 from .sqlite.database import Database
@@ -100,7 +101,7 @@ class Capture:
         found: dict[str, Row | None] = {}
         missing: Counter[str] = Counter()
         with self._database.reading(self._schema_version):
-            is_same = follow_bookmark(connection, self.lineage)
+            is_same = self._is_continuous()
             try:
                 entries = journal.read(connection, self.chosen.table, position, READ_ROWS)
             except journal.Broken as error:
@@ -181,10 +182,37 @@ class Capture:
     def _reading(self) -> Iterator[None]:
         """Open a read transaction. Raises Busy if rows read now could be from another database."""
         with self._database.reading(self._schema_version):
-            if not follow_bookmark(self._database.connection, self.lineage):
+            if not self._is_continuous():
                 self.behind = True  # `read_journal` then asks for the snapshot.
                 raise Busy("the database may have been replaced")
             yield
+
+    def _is_continuous(self) -> bool:
+        """Return whether rows read in this transaction continue those that were read before."""
+        lineage, connection = self.lineage, self._database.connection
+        continuity = lineage.record.continuity
+        is_same = follow_bookmark(connection, lineage)
+        if not (self.chosen.keep_history and follow_numbering(connection, self.reader, lineage)):
+            return is_same
+        if continuity.verdict != REPLACED:
+            log.warning("%r: %s: a generation begins", lineage.name, RENUMBERED)
+            continuity.verdict = REPLACED
+            lineage.note_gap(gaps.TABLE_EMPTIED, RENUMBERED)
+            lineage.require_snapshot(RENUMBERED)
+        return False
+
+    def _judge_rebuilt_table(self) -> None:
+        """Have the cloud keep the rows of a table that was made again without them."""
+        lineage, connection = self.lineage, self._database.connection
+        record = lineage.record
+        if not record.journal_position:
+            return
+        # A table that is made again gets a new journal.
+        read_to = journal.Position(*record.journal_position)
+        if not journal.has_entry(connection, lineage.name, read_to) and has_lost_its_rows(
+            connection, self.reader, lineage
+        ):
+            record.continuity.verdict = worst(record.continuity.verdict, UNKNOWN)
 
     def _note_missed_rows(self, missing: Counter[str]) -> None:
         """Note a gap if a row that the journal names was deleted before it could be read."""
@@ -216,7 +244,8 @@ class Capture:
                 return False
             lineage.discard_queue("they have an older schema, and the cloud takes no more of it")
         with self._database.reading(self._schema_version):
-            follow_bookmark(self._database.connection, lineage)
+            self._is_continuous()
+            self._judge_rebuilt_table()
             position = journal.end(self._database.connection, chosen.table)
             resume_from = self._resume_position()
         was_complete = lineage.progress.complete_at > 0 and not lineage.has_missed_rows
@@ -247,8 +276,10 @@ class Capture:
         try:
             journal.read(self._database.connection, self.chosen.table, position, 0)
         except journal.Broken as error:
-            is_replaced = record.continuity.verdict == REPLACED
-            lineage.note_gap(gaps.JOURNAL_BROKEN, BROKEN if is_replaced else str(error))
+            is_new = (
+                record.continuity.verdict == REPLACED or lineage.progress.snapshot_due == BROKEN
+            )
+            lineage.note_gap(gaps.JOURNAL_BROKEN, BROKEN if is_new else str(error))
             return None
         return position
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 QUEUE_DISCARDED = "queue_discarded"
 JOURNAL_BROKEN = "journal_broken"
 DELETED_UNSENT = "deleted_unsent"
+TABLE_EMPTIED = "table_emptied"
 CLOUD_LOST_ROWS = "cloud_lost_rows"
 # The cloud records this one only if it has had the table before.
 STATE_LOST = "state_lost"

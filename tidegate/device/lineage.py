@@ -26,6 +26,10 @@ log = logging.getLogger(__name__)
 DROPPED = "the table was dropped or renamed on the device"
 
 
+def _digest(body: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(body, digest_size=8).digest(), "big", signed=True)
+
+
 @dataclass
 class CaptureRecord:
     """What capture has to remember of a table across a restart."""
@@ -45,6 +49,8 @@ class CaptureRecord:
     # The id, cause and detail of a gap that the cloud has not recorded yet.
     gap: dict[str, str] | None = None
     continuity: Continuity = field(default_factory=Continuity)
+    # The fields of an `emptying.Numbering`, for a table with `keep_history`.
+    numbering: list[Any] = field(default_factory=list)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> CaptureRecord:
@@ -158,6 +164,11 @@ class LocalLineage:
         """Return whether the ledger has this key."""
         return self._state.run("ledger_entry", self.id, key).fetchone() is not None
 
+    def has_values(self, row: Row) -> bool:
+        """Return whether the ledger has this row as it is."""
+        entry = self._state.run("ledger_entry", self.id, row.key).fetchone()
+        return entry is not None and entry[0] == _digest(self._encode(row))
+
     def observe(self, key: str, row: Row | None, max_payload: int, *, force: bool = False) -> None:
         """Queue the change that makes the mirror hold `row` under `key`. None is a deleted row.
 
@@ -176,9 +187,8 @@ class LocalLineage:
             if (entry or force) and not record.keep_history:
                 self._enqueue(messages.change(self.progress.queued + 1, "delete", key, b"null"))
             return
-        body = dumps(dict(zip(record.columns, map(to_wire, row.values))))
-        digest: int | None
-        digest = int.from_bytes(hashlib.blake2b(body, digest_size=8).digest(), "big", signed=True)
+        body = self._encode(row)
+        digest: int | None = _digest(body)
         if entry and entry[0] == digest and not force:
             return
         body = messages.change(self.progress.queued + 1, "update" if entry else "insert", key, body)
@@ -253,6 +263,9 @@ class LocalLineage:
         return messages.batch(
             self.record.heading, progress.epoch, previous, changes, complete, **fields
         )
+
+    def _encode(self, row: Row) -> bytes:
+        return dumps(dict(zip(self.record.columns, map(to_wire, row.values))))
 
     def _begin_epoch(self, verdict: str, *, renumber: bool) -> None:
         self.record.continuity.end_epoch(self.progress.epoch, self.progress.published, verdict)

@@ -40,7 +40,8 @@ def note_boundary(lineage: Lineage, batch: Batch, out: Decisions) -> None:
     if not (lineage.journal_epoch and batch.journal_epoch not in (None, lineage.journal_epoch)):
         return
     database = (batch.follows or {}).get(lineage.journal_epoch)
-    if database == "same":
+    # A snapshot without `keep_history` removes all the rows that were kept until now.
+    if database == "same" and (batch.keep_history or not lineage.keep_history):
         return
     boundary = Boundary(lineage.epoch_rank + 1, replaced=database == "replaced")
     lineage.boundaries = [*lineage.boundaries, boundary]
