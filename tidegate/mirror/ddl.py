@@ -149,6 +149,7 @@ def _check_what_is_left(
         earlier = [each.mapping for each in impact.predecessors(connection, review) if each.mapping]
         dropped = impact.dropped_columns(earlier, review.schema, plan.mapping)
         impact.warn_of_dropped(plan.impact, dropped, plan.renames, dependents)
+        impact.warn_of_new_key(connection, plan.impact, review, plan.mapping)
 
 
 def _in_history(

@@ -9,8 +9,10 @@ from tidegate.mapping.renames import Rename, likely_renames
 from tidegate.mapping.schema import TableSchema
 from tidegate.mirror.conversion import Conversion
 from tidegate.mirror.dependents import Dependent, Index, View
-from tidegate.store import reviews
+from tidegate.mirror.renamed_keys import key_columns
+from tidegate.store import lineages, reviews
 from tidegate.store.database import Connection
+from tidegate.store.lineages import LineageFilter
 from tidegate.store.reviews import Review
 
 
@@ -131,6 +133,25 @@ def warn_of_dropped(
         if name in successors:
             warning += f". If {successors[name]!r} is the same column, name it {name!r}"
         impact.warnings.append(warning)
+
+
+def warn_of_new_key(
+    connection: Connection, impact: Impact, review: Review, mapping: Mapping
+) -> None:
+    """Warn if kept history would get its rows a second time, under another key."""
+
+    def key_of(each: Review, mapped: Mapping) -> set[str]:
+        return {column.name for column in mapped.columns if column.source in key_columns(each)}
+
+    key, where = key_of(review, mapping), LineageFilter(review.source, None, review.source_table)
+    earlier = [key_of(e, e.mapping) for e in predecessors(connection, review) if e.mapping]
+    if any(each != key for each in earlier) and any(
+        lineage.keep_history for lineage in lineages.all_lineages(connection, where)
+    ):
+        impact.warnings.append(
+            "the key changes, so with keep_history each row that a device still has will be in"
+            " the mirror twice. The older copies are those with the old _schema"
+        )
 
 
 def warn_of_stale(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeAlias, cast
 
 from tidegate.mapping.cells import to_cells
 from tidegate.mapping.model import Mapping
@@ -25,6 +25,9 @@ _OWN = (
 )
 _OWN_OF_SAMPLES = (("_ts", "timestamptz"), ("_row_id", "text"))
 
+KeyNames: TypeAlias = tuple[tuple[str, str], ...]
+"""For each column of a key, its name in one schema and in another."""
+
 
 @dataclass(frozen=True)
 class Target:
@@ -36,6 +39,8 @@ class Target:
     mapping: Mapping
     foreign_columns: tuple[str, ...]
     """Those that only the table's other schemas have. This schema's rows are NULL in them."""
+    other_key_names: tuple[KeyNames, ...] = ()
+    """For each other schema that has the same key under other names."""
 
 
 class _Part(NamedTuple):

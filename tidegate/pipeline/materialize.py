@@ -14,7 +14,7 @@ from psycopg.errors import LockNotAvailable, QueryCanceled
 from tidegate.lineage.changes import NetChange, Segment, Upserts, net_change
 from tidegate.lineage.generations import drop_passed_boundaries, era_of, split_by_era
 from tidegate.lineage.model import Lineage
-from tidegate.mirror import displacement, swaps, writes
+from tidegate.mirror import displacement, renamed_keys, swaps, writes
 from tidegate.mirror.tables import existing, short_lock_timeout
 from tidegate.mirror.writes import Target
 from tidegate.pipeline.targets import Targets
@@ -208,7 +208,9 @@ class _Writer:
             segment = upserts.segment
             if segment.review_id not in merged:
                 merged[segment.review_id] = (self.target(segment), writes.Rows())
-            rows = merged[segment.review_id][1]
+            target, rows = merged[segment.review_id]
+            if target.other_key_names and segment.batch.keep_history:
+                renamed_keys.adopt_rows(self._connection, target, upserts)
             device, era = segment.lineage.device, era_of(segment)
             rows.add(device, segment.epoch_rank, upserts.keys, upserts.rows, era.generation)
             if era.protected_below:

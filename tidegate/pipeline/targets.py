@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from tidegate.mirror.renamed_keys import other_key_names
 from tidegate.mirror.tables import column_types
 from tidegate.mirror.writes import Target
 from tidegate.pipeline.unit_of_work import UnitOfWork
@@ -57,4 +58,5 @@ class Targets:
         } - {column.name for column in mapping.columns}
         if foreign:  # Dropping an old version's column must not break the new one.
             foreign &= column_types(self._connection, source, mapping.table).keys()
-        return Target(source, review.id, review.schema.kind, mapping, tuple(sorted(foreign)))
+        kind, key_names = review.schema.kind, other_key_names(review, approved)
+        return Target(source, review.id, kind, mapping, tuple(sorted(foreign)), key_names)
