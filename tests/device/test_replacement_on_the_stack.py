@@ -70,8 +70,12 @@ def test_a_new_gateway_under_the_old_name_destroys_nothing(source, tmp_path, fir
     with gateway.running(url):
         wait_until_equal(lambda: source.lineage("readings", NAME)["journal_epoch"] != epoch, True)
         gateway.wait_for("state", {"readings": "synced", "orders": "synced"})
-        lineages = source.items("/lineages")
-        assert all(source.call("POST", f"/lineages/{e['id']}/verify")["equal"] for e in lineages)
+        found = [
+            source.call("POST", f"/lineages/{e['id']}/verify") for e in source.items("/lineages")
+        ]
+        # Readings that the old gateway had not sent are lost, if there were any. That is a gap.
+        verdicts = {e["source_table"]: (e["rows_equal"], e["equal"]) for e in found}
+        assert verdicts == {"orders": (True, True), "readings": (True, False)}
         why = source.call("GET", f"/sources/{source.name}/devices/{NAME}/why")
     assert everything() == expected
 
@@ -80,3 +84,36 @@ def test_a_new_gateway_under_the_old_name_destroys_nothing(source, tmp_path, fir
     wait_until_equal(lambda: sorted(e["source_table"] for e in source.items(**events)), told)
     causes = {t["source_table"]: [f["cause"] for f in t["findings"]] for t in why["tables"]}
     assert [table for table in causes if "new_generation" in causes[table]] == told
+
+
+def test_a_renamed_key_doubles_no_kept_row_and_another_key_is_warned_of(source, tmp_path):
+    gateway = new_gateway(tmp_path / "g", source.account(NAME), TODAYS_AGENT, "old", readings=5)
+
+    def run(script):
+        with closing(sqlite3.connect(gateway.folder / "app.db", timeout=60)) as database:
+            database.executescript(script)
+
+    def mirrored():
+        return sorted((row["id"], row["label"]) for row in source.mirror("readings"))
+
+    expected = [(n, "old") for n in range(1, 6)]
+    with gateway.running(source.endpoints.mqtt_url):
+        source.approve("readings")
+        wait_until_equal(mirrored, expected)
+        run("DELETE FROM readings WHERE id = 2; ALTER TABLE readings RENAME id TO number")
+        (warning,) = [each for each in source.review("readings")["warnings"] if "twice" in each]
+        assert warning.startswith("the key changes")
+        assert source.approve("readings", columns={"number": {"name": "id"}})["warnings"] == []
+        run("UPDATE readings SET label = 'new' WHERE number = 5")
+        wait_until_equal(mirrored, [*expected[:4], (5, "new")])
+        run("ALTER TABLE readings RENAME number TO id; UPDATE readings SET label = 'old'")
+        wait_until_equal(mirrored, expected)
+
+
+def test_clones_of_a_released_agent_are_held(source, tmp_path):
+    account, url = source.account(NAME), source.endpoints.mqtt_url
+    one, other = (new_gateway(tmp_path / n, account, RELEASED_AGENT, n, orders=3) for n in "ab")
+    with one.running(url), other.running(url):
+        wait_until_equal(
+            lambda: any("identity" in each["holds"] for each in source.items("/lineages")), True
+        )

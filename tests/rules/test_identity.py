@@ -8,7 +8,7 @@ import pytest
 from tidegate.lineage.identity import Identity, apply_status
 from tidegate.lineage.model import Decisions, Hold, Lineage
 from tidegate.lineage.policy import Policy
-from tidegate.schemas.uplink import Status
+from tidegate.schemas.uplink import Status, TableStatus
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 SEEDS = range(60)
@@ -98,3 +98,33 @@ def test_one_visit_of_a_clone_distrusts_only_rows_that_came_since(written_at, is
     assert not any(cloud.hear(at, name, at) for at, name in ((1, "a"), (10, "b"), (12, "a")))
     assert cloud.lineage.snapshot_requested == is_mixed
     assert [gap.cause for gap in cloud.lineage.open_gaps] == ["duplicate_identity"] * is_mixed
+
+
+def hear_unnamed(cloud, at, epoch, *, is_stale):
+    """Like `Cloud.hear`, for an agent of the first release."""
+    tables = [TableStatus(source_table="t", journal_epoch=epoch, published_commit_seq=1)]
+    out = Decisions(START + timedelta(seconds=at))
+    status = Status(1, "status", tables=tables)
+    apply_status(cloud.identity, status, [cloud.lineage], Policy(), out, tables * is_stale)
+    return Hold.IDENTITY in cloud.lineage.holds
+
+
+@pytest.mark.parametrize("twin", [None, "upgraded"])
+def test_older_agents_that_outrank_each_other_are_held_until_one_is_alone(twin):
+    cloud = Cloud()
+    assert [hear_unnamed(cloud, n, f"e{n}", is_stale=True) for n in range(3)] == [0, 0, 1]
+    for at in range(60, 1000, 60):
+        assert cloud.hear(at, twin, at) if twin else hear_unnamed(cloud, at, "e3", is_stale=False)
+        assert hear_unnamed(cloud, at + 30, "e2", is_stale=True)
+    assert [hear_unnamed(cloud, at, "e2", is_stale=True) for at in (1050, 1110)] == [True, False]
+
+
+def test_an_older_agent_that_is_restored_again_and_again_is_not_held():
+    cloud = Cloud()
+    for boot in range(10):  # From one image each time.
+        assert not hear_unnamed(cloud, 10 * boot, "image", is_stale=True)
+        assert not hear_unnamed(cloud, 10 * boot + 5, f"e{boot}", is_stale=False)
+    for hour in range(1, 10):  # From another backup each time.
+        for minute in range(4):
+            assert not hear_unnamed(cloud, 3600 * hour + 60 * minute, f"n{hour}", is_stale=False)
+        assert not hear_unnamed(cloud, 3600 * hour + 300, f"backup{hour}", is_stale=True)

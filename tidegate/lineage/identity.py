@@ -2,23 +2,31 @@
 
 A clone has the same state file, so each agent process makes an instance id when it starts. After a
 restart the old id is never heard again. With two agents, an id *returns* after a newer one spoke.
+
+An agent of the first release sends no id. Two of those outrank each other's epochs in turn, so they
+keep reporting another outranked epoch, which one agent does only after a restore.
 """
 
 from collections.abc import Iterable
 from datetime import datetime
+from zlib import crc32
 
 from msgspec import Struct
 
 from tidegate.lineage import gaps, holds
 from tidegate.lineage.model import Boundary, Decisions, Hold, Lineage
 from tidegate.lineage.policy import Policy
-from tidegate.schemas.uplink import Status
+from tidegate.schemas.uplink import Status, TableStatus
 
 # One return may be a dead process's last status, overtaken during an outage of Kafka.
 _RETURNS_FOR_HOLD = 2
 _INSTANCES_KEPT = 16
 # A held agent reports every 5 s. In a longer silence its twin may be cut off too.
 _LONGEST_CREDIT_SECONDS = 15.0
+_STALE_EPOCHS_FOR_HOLD = 3
+# An agent with no instance id reports once a minute, also when it is held.
+_LONGEST_UNNAMED_CREDIT_SECONDS = 65.0
+_ANOTHER_SENDER = -1
 _REASON = "duplicate_identity: two agents run under this device's name"
 _MIXED = "two agents sent rows under this name, so each may have hidden some of the other's"
 
@@ -34,6 +42,14 @@ class Instance(Struct):
     returns: int = 0
 
 
+class StaleEpoch(Struct):
+    """An outranked epoch that an agent with no instance id has reported as its own."""
+
+    source_table: str
+    journal_epoch: str | None
+    heard_at: datetime
+
+
 class Identity(Struct):
     """Who has been sending a device's statuses. The rules change it in place."""
 
@@ -45,19 +61,36 @@ class Identity(Struct):
     overlap_since: datetime | None = None
     """When the second of two instances that took turns was first heard."""
     duplicate_since: datetime | None = None
+    stale_epochs: list[StaleEpoch] = []
+    epochs_checksum: int | None = None
+    """Stands in for the id of the last sender that had none, until another sender is heard."""
 
 
 def apply_status(
-    identity: Identity, status: Status, lineages: Iterable[Lineage], policy: Policy, out: Decisions
+    identity: Identity,
+    status: Status,
+    lineages: Iterable[Lineage],
+    policy: Policy,
+    out: Decisions,
+    stale: Iterable[TableStatus] = (),
 ) -> None:
-    """Note who sent a status, and set or release the `identity` hold on the device's lineages."""
-    has_returned = _note_sender(identity, status, out.now)
+    """Note who sent a status, and set or release the `identity` hold on the device's lineages.
+
+    `stale` are the status's tables whose epochs are outranked.
+    """
+    if status.instance_id:
+        identity.epochs_checksum = identity.epochs_checksum and _ANOTHER_SENDER
+        has_returned = _note_sender(identity, status, out.now)
+        is_duplicate = any(each.returns >= _RETURNS_FOR_HOLD for each in identity.instances)
+    else:
+        has_returned = is_duplicate = _note_unnamed_sender(identity, status, stale, out.now)
     overlap_since = identity.overlap_since
     if identity.alone_seconds >= policy.identity_alone_seconds:
         identity.overlap_since = identity.duplicate_since = None
+        identity.stale_epochs = []
         for instance in identity.instances:
             instance.returns = 0
-    elif any(instance.returns >= _RETURNS_FOR_HOLD for instance in identity.instances):
+    elif is_duplicate:
         identity.duplicate_since = identity.duplicate_since or out.now
     for lineage in lineages:
         is_held = Hold.IDENTITY in lineage.holds
@@ -87,6 +120,29 @@ def _replace_rows(lineage: Lineage) -> None:
     lineage.snapshot_requested = lineage.chained
     if all(each.epoch_rank <= lineage.epoch_rank for each in lineage.boundaries):
         lineage.boundaries = [*lineage.boundaries, Boundary(lineage.epoch_rank + 1, replaced=False)]
+
+
+def _note_unnamed_sender(
+    identity: Identity, status: Status, stale: Iterable[TableStatus], now: datetime
+) -> bool:
+    """Update the stale epochs and the time alone. Returns whether they now prove a second agent."""
+    checksum = crc32(" ".join(sorted(each.journal_epoch or "" for each in status.tables)).encode())
+    elapsed = max((now - (identity.heard_at or now)).total_seconds(), 0)
+    identity.alone_seconds += min(elapsed, _LONGEST_UNNAMED_CREDIT_SECONDS)
+    if identity.epochs_checksum not in (None, checksum):
+        identity.alone_seconds = 0
+    identity.heard_at, identity.epochs_checksum = now, checksum
+    if (report := min(stale, key=lambda each: each.source_table, default=None)) is None:
+        return False
+    earlier = [each for each in identity.stale_epochs if each.source_table == report.source_table]
+    if any(each.journal_epoch == report.journal_epoch for each in earlier):
+        return False
+    heard = StaleEpoch(report.source_table, report.journal_epoch, now)
+    identity.stale_epochs = [*identity.stale_epochs, heard][-_INSTANCES_KEPT:]
+    if len(earlier) + 1 < _STALE_EPOCHS_FOR_HOLD:
+        return False
+    identity.overlap_since = identity.overlap_since or earlier[0].heard_at
+    return True
 
 
 def _note_sender(identity: Identity, status: Status, now: datetime) -> bool:

@@ -11,7 +11,7 @@ from tidegate.lineage.model import Decisions, Lineage
 from tidegate.lineage.policy import Policy
 from tidegate.lineage.receipts import Claim, table_receipt
 from tidegate.schemas.downlink import Receipt
-from tidegate.schemas.uplink import Status
+from tidegate.schemas.uplink import Status, TableStatus
 
 Outranked: TypeAlias = Callable[[Lineage | None, str | None], Container[str | None]]
 """Gives a lineage's outranked epochs, as far as is needed to judge the one given."""
@@ -34,7 +34,13 @@ def apply_status(
     out: Decisions,
 ) -> AppliedStatus:
     """Check who sent a status, and record its gaps. `lineages` are the device's, by table."""
-    identity.apply_status(sender, status, lineages.values(), policy, out)
+
+    def is_stale(report: TableStatus) -> bool:
+        epoch = report.journal_epoch and report.journal_epoch.lower()
+        return epoch in outranked(lineages.get(report.source_table), epoch)
+
+    stale = filter(is_stale, status.tables)
+    identity.apply_status(sender, status, lineages.values(), policy, out, stale)
     settled = set()
     for report in status.tables:
         if report.gap:
