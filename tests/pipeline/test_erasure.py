@@ -5,6 +5,7 @@ import json
 from psycopg import sql
 
 from tests.pipeline.helpers import act, as_sent, drained
+from tests.pipeline.test_schema_changes import send_as
 from tidegate.local.waiting import wait_until
 
 SECRET = "5550199"
@@ -88,3 +89,11 @@ def test_a_key_or_an_unknown_column_is_refused(source, device):
     refusals = [erase(source, name).status_code for name in ("id", "phoen", "_device")]
     assert refusals == [409, 404, 404]
     assert source.mirror("t")[0]["phone"] == "kept"
+
+
+def test_a_likely_rename_that_no_mapping_follows_is_named(source, device):
+    send_as(device, {"phone": "TEXT"}, (1, "555"))
+    source.approve("t")
+    send_as(device, {"tel": "TEXT"}, (1, "555"))
+    source.review("t")
+    assert erase(source, "phone").json()["likely_renames"] == ["tel"]

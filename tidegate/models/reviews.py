@@ -127,6 +127,7 @@ class Erasure(Model):
     dead_letters: int
     views: list[str]
     warnings: list[str]
+    likely_renames: list[str]
 
 
 class SchemaObservation(Model):

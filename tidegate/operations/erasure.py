@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import pairwise
 
 import psycopg
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from tidegate.mapping.erasure import (
     without_any_trace,
     without_columns,
 )
+from tidegate.mapping.renames import likely_renames
 from tidegate.mirror import erasure as mirror_erasure
 from tidegate.mirror.dependents import View, views_of
 from tidegate.mirror.history import history_column, history_table
@@ -51,6 +53,8 @@ class Erasure:
     dead_letters: int = 0
     views: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    likely_renames: list[str] = field(default_factory=list)
+    """Columns that look like this one under another name. They are not erased."""
 
 
 def erase_column(
@@ -95,6 +99,7 @@ class _Eraser:
         names = device_names(column, known, [(each.device_name, each.name) for each in held])
         # It may be only in `_exact`, or in dead letters, or be a column that no mapping recalls.
         report.device_columns = sorted(names or [column])
+        report.likely_renames = self._find_likely_renames()
         self._refuse_keys()
         for table in tables:
             links = [(each.device_name, each.name) for each in held if each.mirror_table == table]
@@ -160,6 +165,15 @@ class _Eraser:
                 mirror_columns.record(connection, self._source_id, held_columns(mapping))
                 mapping = replace(mapping, columns=kept, ignored=(*mapping.ignored, *sent))
                 reviews.remap(connection, review.id, mapping)
+
+    def _find_likely_renames(self) -> list[str]:
+        """Compare each schema with the one before it, for a rename that no mapping follows."""
+        names, found = set(self.report.device_columns), set[str]()
+        for old, new in pairwise(sorted(self._reviews, key=lambda review: review.id)):
+            for pair in likely_renames(old.schema, new.schema).items():
+                if names.intersection(pair):
+                    found.update(pair)
+        return sorted(found - names)
 
     def _refuse_keys(self) -> None:
         for column in (each for review in self._reviews for each in review.schema.columns):

@@ -58,5 +58,7 @@ def _describe(erasure: Erasure, say: Callable[[str], None]) -> None:
     say(f"  dead letters: {erasure.dead_letters:,}")
     if erasure.views:
         say(f"Views that read it: {', '.join(erasure.views)}")
+    for name in erasure.likely_renames:
+        say(f"{name} looks like the same column under another name. If it is, erase it too.")
     for warning in erasure.warnings:
         say(f"warning: {warning}")
