@@ -52,6 +52,17 @@ def test_a_new_epoch_is_a_gap_unless_it_is_accounted_for(out, database, fields, 
     assert [gap.cause for gap in lineage.open_gaps] == causes
 
 
+@pytest.mark.parametrize(
+    ("follows", "cause"), [({EPOCH: "replaced"}, "database_replaced"), ({}, "unexplained_snapshot")]
+)
+def test_an_open_gap_does_not_hide_a_later_one(out, follows, cause):
+    lineage = lineage_with(keep_history=True)
+    gaps.record_gap(lineage, "earlier", "deleted_unsent", "", out)
+    sent = TableScript("t", chained=True).batch([{"id": 1}], follows=follows)
+    gaps.note_new_epoch(lineage, decode_rows(json.dumps(sent).encode()), out)
+    assert [gap.cause for gap in lineage.open_gaps] == ["deleted_unsent", cause]
+
+
 def test_a_device_that_invents_causes_cannot_grow_the_list_or_lose_a_count(out):
     lineage = lineage_with()
     for number in range(100):

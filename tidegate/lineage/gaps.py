@@ -67,7 +67,8 @@ def note_new_epoch(lineage: Lineage, batch: Batch, out: Decisions) -> None:
     if not (lineage.can_have_gaps and earlier and batch.journal_epoch != earlier):
         return
     database, gap_id = (batch.follows or {}).get(earlier), f"epoch-{batch.journal_epoch}"
-    if database == "same" or lineage.open_gaps:
+    # An agent that says "unknown" reports the gap itself, and that is then open.
+    if database == "same" or (database == "unknown" and lineage.open_gaps):
         return
     if database == "replaced":
         detail = "the database was replaced or restored, and its unsent rows went with it"
