@@ -15,6 +15,7 @@ from statistics import median
 from tests.chaos.clones import Clones
 from tests.chaos.fleet import Fleet
 from tests.chaos.planted.sitecustomize import PLANTS
+from tests.chaos.replacements import Replacements
 from tests.chaos.rig import Rig
 from tests.chaos.run import FAILOVERS, run
 from tidegate.local import StackError
@@ -63,10 +64,11 @@ def _run_seeds(rig, options):
     with rig:
         for seed in options.seeds:
             say(f"--- seed {seed}")
-            with Fleet(rig, seed) as fleet, Clones(rig) as clones:
+            with Fleet(rig, seed) as fleet, Clones(rig) as clones, Replacements(rig, seed) as swaps:
                 failovers = [] if options.no_failovers else FAILOVERS
                 results.append(run(fleet, seed, options.faults, failovers, _stamped))
-                results[-1].findings = results[-1].findings or clones.check()
+                results[-1].findings = results[-1].findings or clones.check() or swaps.check()
+                say(f"databases swapped: {_counts(swaps.gateway.swaps)}")
                 if results[-1].findings:
                     break
                 fleet.purge()

@@ -1,7 +1,10 @@
-"""Random histories in which devices are cloned and renamed, and kept history is put at risk.
+"""Random histories in which devices are cloned, renamed, replaced and restored.
 
-The model is a list of every row ever inserted. Invariant 10 holds if each of them is in a mirror,
-or the cloud has recorded a gap since. `TIDEGATE_TEST_SEEDS=2000` runs that many histories.
+Each unit numbers its own rows, so they meet under the same keys. The model is a list of every row
+ever inserted, and of those that the application deleted. Invariant 9 holds if a row that reached a
+mirror is still there or in its history, unless it was deleted from the ordinary table. Invariant
+10 holds if each kept row is in the cloud, or the cloud has recorded a gap since.
+`TIDEGATE_TEST_SEEDS=2000` runs that many histories.
 """
 
 import dataclasses
@@ -10,11 +13,12 @@ from itertools import count
 
 import pytest
 
-from tests.device.application import bag, contents, fill
+from tests.device import replacing
+from tests.device.application import bag, contents, fill, query
 from tests.device.fleet import Fleet
 from tidegate.device.selection import Rules, TableRule
 
-KEPT = "(id INTEGER PRIMARY KEY, v)"
+KEPT = "(id INTEGER PRIMARY KEY AUTOINCREMENT, v)"
 
 
 @pytest.fixture
@@ -38,6 +42,14 @@ def fleet(tmp_path, seed):
     fleet.run(5)
     yield fleet
     fleet.close()
+
+
+def values(rows):
+    return {row["v"] for row in rows}
+
+
+def held_by(cloud, table):
+    return values(cloud.rows(table) + cloud.history[table])
 
 
 def is_equal(fleet, unit):
@@ -64,20 +76,19 @@ def settle(fleet):
 class History:
     def __init__(self, fleet):
         self.fleet, self.rng, self.ids = fleet, fleet.rng, count(1000)
-        self.inserted, self.were_twins = [], set()
+        self.inserted, self.deleted, self.were_twins, self.backups = [], set(), set(), {}
 
     def insert(self, unit):
         for table in ("t", "kept"):
             ids = [next(self.ids) for _ in range(self.rng.choice([1, 1, 5, 60]))]
-            unit.app.run(f"INSERT INTO {table} VALUES {', '.join(f'({n}, {n})' for n in ids)}")
+            unit.app.run(f"INSERT INTO {table}(v) VALUES {', '.join(f'({n})' for n in ids)}")
         self.inserted += [(unit, number, self.fleet.clock) for number in ids]
 
     def prune(self, unit):
         newest = self.rng.choice([0, 3, 50])
-        for table in ("t", "kept"):
-            unit.app.run(
-                f"DELETE FROM {table} WHERE id <= (SELECT max(id) FROM {table}) - {newest}"
-            )
+        oldest = "FROM {0} WHERE id <= (SELECT max(id) FROM {0}) - {1}".format
+        self.deleted |= values(query(unit.app.path, f"SELECT v {oldest('t', newest)}"))
+        unit.app.run(f"DELETE {oldest('t', newest)}; DELETE {oldest('kept', newest)}")
 
     def wait(self, _):
         self.fleet.run(self.rng.choice([0.5, 2, 2, 12]))
@@ -96,9 +107,32 @@ class History:
 
     def rebuild(self, unit):
         unit.app.run(
-            f"BEGIN; CREATE TABLE new{KEPT}; INSERT INTO new SELECT * FROM kept; DROP TABLE kept;"
+            f"BEGIN; CREATE TABLE new{KEPT}; INSERT INTO sqlite_sequence"
+            " SELECT 'new', seq FROM sqlite_sequence WHERE name = 'kept';"
+            " INSERT INTO new SELECT * FROM kept; DROP TABLE kept;"
             " ALTER TABLE new RENAME TO kept; COMMIT"
         )
+
+    def replace(self, unit):
+        self.backups.pop(unit, None)
+        replacing.start_afresh(unit.app)
+        unit.app.run(f"CREATE TABLE t{KEPT}; CREATE TABLE kept{KEPT}")
+        if self.rng.random() < 0.5:
+            self.lose_the_state_file(unit)
+
+    def back_up_or_restore(self, unit):
+        """A restore leaves no trace unless the cloud has a row that the backup lacks."""
+        if unit not in self.backups:
+            file = replacing.back_up(unit.app.path, unit.app.path.with_suffix(".backup"))
+            self.backups[unit] = file, len(self.inserted)
+            return
+        file, older = self.backups[unit]
+        later = {number for each, number, _ in self.inserted[older:] if each is unit}
+        if later & values(self.fleet.clouds[unit.name].rows("kept")):
+            del self.backups[unit]
+            self.rng.choice(replacing.RESTORES)(unit.app, file)
+            if self.rng.random() < 0.5:
+                self.lose_the_state_file(unit)
 
     def clone(self, unit):
         if len(self.fleet.units) < 3 and unit.config.state.exists():
@@ -110,24 +144,33 @@ class History:
         if sum(other.name == unit.name for other in self.fleet.units) > 1:
             self.fleet.rename(unit, f"unit-{next(self.ids)}")
 
+    def destroyed(self):
+        """The rows that reached a mirror, and that it and its history table both lack."""
+        for cloud in self.fleet.clouds.values():
+            for table, excused in (("t", self.deleted), ("kept", set())):
+                yield from values(cloud.reached[table]) - held_by(cloud, table) - excused
+
     def lost_in_silence(self):
         """The rows that no mirror has, and that no gap covers."""
+        held = {name: held_by(cloud, "kept") for name, cloud in self.fleet.clouds.items()}
         for unit, number, inserted_at in self.inserted:
             clouds = [self.fleet.clouds[name] for name in unit.names]
             lineages = [cloud.lineages["kept"] for cloud in clouds if "kept" in cloud.lineages]
             gaps = [gap for lineage in lineages for gap in lineage.open_gaps]
-            is_mirrored = any(f'{{"id":{number}}}' in cloud.mirror["kept"] for cloud in clouds)
+            is_mirrored = any(number in held.get(name, ()) for name in unit.names)
             if not (is_mirrored or any(gap.last_recorded_at >= inserted_at for gap in gaps)):
                 yield number
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TIDEGATE_TEST_SEEDS", 12))))
-def test_nothing_is_lost_in_silence_and_only_clones_are_held(fleet):
+def test_nothing_is_destroyed_or_lost_in_silence_and_only_clones_are_held(fleet):
     history, rng = History(fleet), fleet.rng
     weights = {history.insert: 8, history.prune: 4, history.wait: 12}
     # A gap would excuse later losses too, so each history has only some of the faults.
     faults = [history.kill_or_start, history.lose_the_link, history.lose_the_state_file]
     weights |= dict.fromkeys(rng.sample([*faults, history.rebuild], rng.randint(0, 2)), 2)
+    if rng.random() < 0.5:
+        weights |= {history.back_up_or_restore: 6, history.replace: rng.choice([0, 1])}
     if rng.random() < 0.7:
         weights |= {history.clone: 2, history.rename_twin: 1}
     fleet.loss = rng.choice([0, 0.1])
@@ -141,6 +184,7 @@ def test_nothing_is_lost_in_silence_and_only_clones_are_held(fleet):
             unit.start()
     fleet.run(60)
     settle(fleet)
+    assert list(history.destroyed()) == []
     assert list(history.lost_in_silence()) == []
 
 

@@ -29,6 +29,13 @@ def early_acks():
     _replace(Forwarder, "_on_delivery", acknowledge_at_once)
 
 
+def no_history():
+    """The worker lets a new generation overwrite and remove rows without keeping them."""
+    from tidegate.mirror import displacement
+
+    _replace(displacement, "record_displaced", lambda *_: None)
+
+
 def _replace(owner, name, method):
     assert hasattr(owner, name), f"{owner.__name__} no longer has {name}"
     setattr(owner, name, method)
@@ -36,6 +43,7 @@ def _replace(owner, name, method):
 
 PLANTS = {
     "early-offsets": ("worker", early_offsets),
+    "no-history": ("worker", no_history),
     "early-acks": ("connector", early_acks),
 }
 
