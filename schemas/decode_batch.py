@@ -146,7 +146,7 @@ def _check_batch_envelope(payload: bytes) -> None:
             shown = bytes(fields.batch_id)[:60].decode(errors="replace")
             raise Refused(Code.INVALID_BATCH_ID, f"batch_id {shown} is not a UUIDv7") from None
     # Counting the items is slow, and rows are objects, so few braces mean few rows.
-    few = memoryview(fields.rows)[:2] == b"[{" and payload.count(b"{") <= MAX_ROWS
+    few = bytes(memoryview(fields.rows)[:2]) == b"[{" and payload.count(b"{") <= MAX_ROWS
     if len(fields.rows) > 2 * MAX_ROWS and not few and envelope.is_longer(fields.rows, MAX_ROWS):
         raise _too_many_rows()
 
