@@ -19,7 +19,7 @@ from tidegate.connectors.producer import IngressProducer
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.settings import Settings
 from tidegate.store import leases
-from tidegate.store.database import Pool
+from tidegate.store.database import DatabaseError, Pool, describe
 from tidegate.store.leases import LEASE_SECONDS, Flow, Lease
 
 log = logging.getLogger(__name__)
@@ -52,6 +52,7 @@ class Connector:
         self._reported: dict[Forwarder, Flow] = {}
         self._last_in_flight: dict[Forwarder, tuple[int, dict[int, int]]] = {}
         self._kafka_error: str | None = None
+        self._postgres_error: str | None = None
         self._connected_at = time.monotonic()
         self._handover_reason: str | None = None
         self.by_name: dict[str, Forwarder] = {}
@@ -61,7 +62,7 @@ class Connector:
     def problem(self) -> str | None:
         """Return why the connector is not ready, or None. Safe to call from another thread."""
         if not self._handover_reason and time.monotonic() > self.lease_times.until:
-            return "no leases: Postgres is out of reach"
+            return f"no leases: Postgres: {self._postgres_error or 'it does not answer'}"
         return self._handover_reason or self._connection_problem()
 
     async def renew_leases(self) -> None:
@@ -71,7 +72,12 @@ class Connector:
             await self._read_unread_offsets()
             self._handover_reason, self._connected_at = None, time.monotonic()
         asked_at = time.monotonic()
-        held, share, has_peers = await self._query(leases.hold_sources, self._owner)
+        try:
+            held, share, has_peers = await self._query(leases.hold_sources, self._owner)
+        except DatabaseError as error:
+            self._postgres_error = describe(error)
+            raise
+        self._postgres_error = None
         problem = self._connection_problem()
         if has_peers and problem and asked_at - self._connected_at > _OUTAGE_GRACE_SECONDS:
             await self._hand_over_sources(problem)

@@ -13,7 +13,7 @@ from tidegate.agents.runtime.backoff import SourceBackoff
 from tidegate.background import BackgroundLoop
 from tidegate.pipeline.unit_of_work import Outcome
 from tidegate.settings import Settings
-from tidegate.store.database import Connection, connect
+from tidegate.store.database import Connection, connect, is_usable
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +67,8 @@ class PostgresService(Service):
         """Run a blocking function on this service's thread, with its connection."""
 
         def on_thread() -> T:
+            if self._connection is not None and not is_usable(self._connection):
+                self._connection.close()
             if self._connection is None or self._connection.closed:
                 self._connection = connect(self.settings.postgres_dsn.get_secret_value(), self.name)
             return function(self._connection, *args, **kwargs)

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
 from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
-from tidegate.store.database import describe, is_transient
+from tidegate.store.database import ReadOnly, describe, is_transient
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +79,8 @@ async def _handle_error(request: Request, error: Exception) -> Response:
             return problem(422, "; ".join(map(_describe, error.errors()[:_FAULTS_NAMED])))
         case psycopg.DataError() | UnicodeEncodeError():
             return problem(422, f"a value cannot be stored: {str(error).splitlines()[0]}")
+        case ReadOnly():
+            return problem(503, f"Postgres: {error}")
         case psycopg.Error() if is_transient(error):
             log.warning("Postgres failed a request: %s", error)
             return problem(503, "Postgres is busy or out of reach; try again")

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import msgspec
 import psycopg
 from psycopg.abc import Params
+from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import TupleRow, class_row, namedtuple_row
-from psycopg_pool import ConnectionPool
+from psycopg_pool import ConnectionPool, PoolTimeout
 
 Connection = psycopg.Connection[TupleRow]
-Pool = ConnectionPool[Connection]
 DatabaseError = psycopg.Error
 T = TypeVar("T")
 
@@ -42,6 +42,13 @@ _SESSION = """
 """
 
 
+class ReadOnly(psycopg.OperationalError):
+    """Postgres answers, but takes no writes."""
+
+    def __str__(self) -> str:
+        return "the database is read-only: it is a standby, or default_transaction_read_only is on"
+
+
 def is_transient(error: BaseException) -> bool:
     """Whether trying again may work with nobody's help."""
     if not isinstance(error, psycopg.Error):
@@ -56,12 +63,15 @@ def describe(error: psycopg.Error) -> str:
     return storable(error.diag.message_primary or " ".join(str(error).split()))
 
 
-def _options(role: str) -> dict[str, Any]:
+def _options(dsn: str, role: str) -> dict[str, Any]:
     return {
         "autocommit": True,
         "application_name": f"tidegate-{role}",
         "client_encoding": "UTF8",
         "connect_timeout": 5,
+        # A session that opens read-only may stay so for good. Of several hosts, this also finds
+        # the primary.
+        "target_session_attrs": conninfo_to_dict(dsn).get("target_session_attrs", "read-write"),
         # Without these, a connection whose peer vanished would be waited on for hours.
         "keepalives_idle": 5,
         "keepalives_interval": 2,
@@ -75,26 +85,85 @@ def _configure(connection: Connection) -> None:
 
 
 def connect(dsn: str, role: str) -> Connection:
-    """Open a connection in autocommit: wrap writes in `connection.transaction()`."""
-    connection = psycopg.connect(dsn, **_options(role))
+    """Open a connection in autocommit: wrap writes in `connection.transaction()`.
+
+    Raises `ReadOnly` if the server takes no writes.
+    """
+    connection = _open(dsn, **_options(dsn, role))
     _configure(connection)
     return connection
 
 
-def open_pool(dsn: str, role: str, size: int) -> Pool:
-    """A pool of such connections. It opens even while Postgres is down."""
-    return ConnectionPool(
-        dsn,
-        kwargs=_options(role),
-        configure=_configure,
-        check=ConnectionPool.check_connection,
-        min_size=1,
-        max_size=size,
-        timeout=5,
-        # The pool doubles its wait between attempts; giving up early keeps that wait short.
-        reconnect_timeout=3,
-        open=True,
+def _open(dsn: str, **options: Any) -> Connection:
+    try:
+        return psycopg.connect(dsn, **options)
+    except psycopg.OperationalError as error:
+        # libpq gives no code for a failure to connect.
+        if "session is read-only" in str(error):
+            raise ReadOnly from error
+        raise
+
+
+def is_usable(connection: Connection) -> bool:
+    """Whether a connection is open and may write, as far as the server last reported."""
+    return not connection.closed and not any(
+        connection.info.parameter_status(setting) == "on"
+        for setting in ("default_transaction_read_only", "in_hot_standby")
     )
+
+
+class Pool(ConnectionPool[Connection]):
+    """A pool that hands out only connections that may write, and says so if there are none."""
+
+    def __init__(self, dsn: str, role: str, size: int) -> None:
+        self._read_only = False
+        pool = self
+
+        class Opener(Connection):
+            @classmethod
+            def connect(cls, conninfo: str = "", **options: Any) -> Any:
+                try:
+                    connection = _open(conninfo, **options)
+                except psycopg.OperationalError as error:
+                    pool._read_only = isinstance(error, ReadOnly)
+                    raise
+                pool._read_only = False
+                return connection
+
+        super().__init__(
+            dsn,
+            connection_class=Opener,
+            kwargs=_options(dsn, role),
+            configure=_configure,
+            check=self._check_writable,
+            min_size=1,
+            max_size=size,
+            timeout=5,
+            # The pool doubles its wait between attempts; giving up early keeps that wait short.
+            reconnect_timeout=3,
+            open=True,
+        )
+
+    def getconn(self, timeout: float | None = None) -> Connection:
+        """Take a connection. Raises `ReadOnly` or `PoolTimeout` if none comes in time."""
+        try:
+            return super().getconn(timeout)
+        except PoolTimeout:
+            if self._read_only:
+                raise ReadOnly from None
+            raise
+
+    def _check_writable(self, connection: Connection) -> None:
+        self.check_connection(connection)
+        if not is_usable(connection):
+            self._read_only = True
+            connection.close()
+            raise ReadOnly
+
+
+def open_pool(dsn: str, role: str, size: int) -> Pool:
+    """A pool of connections like those of `connect`. It opens even while Postgres is down."""
+    return Pool(dsn, role, size)
 
 
 @contextmanager

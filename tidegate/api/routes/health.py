@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from tidegate.api.context import App
 from tidegate.api.source_gauges import SourceGauges
 from tidegate.operations.overview import count_trouble
-from tidegate.store.database import DatabaseError
+from tidegate.store.database import DatabaseError, ReadOnly
 from tidegate.store.sources import view_sources
 
 router = APIRouter(include_in_schema=False, default_response_class=PlainTextResponse)
@@ -25,6 +25,8 @@ def readyz(context: App) -> Response:
     try:
         with context.pool.connection(timeout=2):
             return PlainTextResponse("ok\n")
+    except ReadOnly as error:
+        return PlainTextResponse(f"Postgres: {error}\n", 503)
     except DatabaseError:
         return PlainTextResponse("Postgres is out of reach\n", 503)
 
