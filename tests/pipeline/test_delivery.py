@@ -206,6 +206,16 @@ def test_a_base_device_that_obeyed_controls_out_of_order_is_told_again(source, d
     assert device.next_control()["control_kind"] == "resume_lineage"
 
 
+def test_a_base_device_that_obeyed_a_control_which_postgres_lost_is_told_again(source, device):
+    start_syncing(source, device)
+    device.auto_ack = False
+    device.ack({"control_id": uuid7()})
+    assert device.next_control()["control_kind"] == "resume_lineage"
+    device.ack({"control_id": uuid7()})
+    device.status()
+    assert len(source.items("/controls")) == 1
+
+
 def test_a_worker_killed_in_mid_stream_loses_nothing(stack, source, device, db):
     """The base protocol has no receipts, so nothing but Kafka can make up for the worker."""
     lineage = start_syncing(source, device)

@@ -92,6 +92,7 @@ def lock_lineages(work: UnitOfWork, received: Sequence[Received]) -> Locked:
     )
     with_batches, others = _named_tables(locked, received)
     others.update((device, name) for device, held in locked.held_tables.items() for name in held)
+    others |= lineages.unchained_tables(connection, _with_unknown_acks(locked, received))
     for lineage in work.lock_tables(with_batches | others):
         locked.lineages[lineage.device_id, lineage.source_table] = lineage
     locked.targets.load({table for _, table in with_batches})
@@ -118,3 +119,14 @@ def _named_tables(locked: Locked, received: Sequence[Received]) -> tuple[set[Tab
             case Ack() if control := locked.acknowledged(message, device_id):
                 others.add((device_id, control.source_table))
     return with_batches, others
+
+
+def _with_unknown_acks(locked: Locked, received: Sequence[Received]) -> set[int]:
+    """Return the devices that acknowledge a control of which Postgres has no record."""
+    return {
+        device_id
+        for uplink, message in received
+        if isinstance(message, Ack)
+        and (device_id := locked.device_ids.get(uplink.device)) is not None
+        and not locked.acknowledged(message, device_id)
+    }

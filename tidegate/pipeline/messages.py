@@ -30,6 +30,7 @@ class MessageHandler:
         self._work, self._locked = work, locked
         self._receipts = PendingReceipts()
         self._statuses: dict[int, Status] = {}
+        self._with_unknown_acks: set[int] = set()
 
     def handle(self, uplink: Uplink, message: Message | Unreadable) -> None:
         """Act on a message that is not a batch. Raises `Refused` for one that is unreadable."""
@@ -41,6 +42,8 @@ class MessageHandler:
                 self._apply_status(uplink.device, device_id, message)
             case Ack() if control := self._locked.acknowledged(message, device_id):
                 self._close_control(control)
+            case Ack():
+                self._with_unknown_acks.add(device_id)
             case Observation():
                 observations.record(self._work.connection, device_id, message)
             case Reply():
@@ -69,6 +72,8 @@ class MessageHandler:
     def publish(self, refusals: Sequence[Refusal]) -> None:
         """Send the receipts, and store the statuses and dead letters. Holds must be decided."""
         work = self._work
+        if self._with_unknown_acks:
+            self._resync_devices()
         self._receipts.send(work, self._locked)
         devices.record_statuses(work.connection, self._statuses, self._locked.identities)
         dead_letters.record(work.connection, work.source.id, refusals)
@@ -88,6 +93,18 @@ class MessageHandler:
         # A device that does not chain obeys whichever control came last, and that was a stale one.
         if overtaken and not (lineage and lineage.chained):
             holds.send_control(lineage or self._deleted_lineage(control), self._work.out)
+
+    def _resync_devices(self) -> None:
+        """Send the present state to base-protocol devices that obey a control that Postgres lost.
+
+        A table with an open control is left out. That control is resent anyway, and a device that
+        acknowledges wrongly must not be answered without end.
+        """
+        device_ids = self._with_unknown_acks
+        waiting = controls.open_tables(self._work.connection, device_ids)
+        for table, lineage in self._locked.lineages.items():
+            if lineage.device_id in device_ids and not lineage.chained and table not in waiting:
+                holds.send_control(lineage, self._work.out)
 
     def _deleted_lineage(self, control: SentControl) -> Lineage:
         return Lineage(

@@ -56,6 +56,11 @@ def acknowledge(connection: Connection, control: SentControl) -> bool:
     return any(number != control.id and closed for number, closed in newest)
 
 
+def open_tables(connection: Connection, device_ids: Collection[int]) -> set[tuple[int, str]]:
+    """Return the tables of these devices that have an open control, each with its device's id."""
+    return set(connection.execute(_SQL["open_tables"], [list(device_ids)]))
+
+
 def take_overdue(connection: Connection) -> list[SentControl]:
     """Return the open controls that are due to be sent again, and schedule their next attempt."""
     ids = [number for (number,) in connection.execute(_SQL["take_overdue"])]

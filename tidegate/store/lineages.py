@@ -65,6 +65,11 @@ def lock_by_id(connection: Connection, ids: Collection[int]) -> list[Lineage]:
     return select_lineages(connection, _SQL["lock_by_id"], [as_json(list(ids))])
 
 
+def unchained_tables(connection: Connection, device_ids: Collection[int]) -> set[tuple[int, str]]:
+    """Return the base-protocol tables of these devices, as pairs of a device's id and a name."""
+    return set(connection.execute(_SQL["unchained"], [list(device_ids)])) if device_ids else set()
+
+
 def lock_by_table(connection: Connection, tables: Collection[tuple[int, str]]) -> list[Lineage]:
     """Lock and load lineages by pairs of a device's id and a table's name."""
     return select_lineages(connection, _SQL["lock_by_table"], [as_json(list(tables))])

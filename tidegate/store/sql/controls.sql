@@ -33,6 +33,10 @@ WHERE id = %s AND closed_at IS NULL;
 SELECT id, closed_at IS NOT NULL FROM tidegate.edge_pending_controls
 WHERE device_id = %s AND source_table = %s ORDER BY id DESC LIMIT 1;
 
+-- name: open_tables
+SELECT device_id, source_table FROM tidegate.edge_pending_controls
+WHERE device_id = ANY (%s::bigint[]) AND closed_at IS NULL;
+
 -- name: take_overdue
 -- The wait doubles from 5 s to a minute.
 UPDATE tidegate.edge_pending_controls

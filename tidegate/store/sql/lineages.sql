@@ -39,6 +39,10 @@ WHERE id = ANY (ARRAY(
     FROM jsonb_array_elements(%s::jsonb) AS pair))
 ORDER BY id FOR NO KEY UPDATE;
 
+-- name: unchained
+SELECT device_id, source_table FROM tidegate.edge_table_lineages
+WHERE device_id = ANY (%s::bigint[]) AND NOT chained;
+
 -- name: behind
 SELECT id, source_id, device_id, source_table, ingress_partition, holds, held_for_source,
        staged_batches, staged_rows, staged_bytes, awaited_reviews
