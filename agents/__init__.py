@@ -5,6 +5,7 @@
                resume_sweep --+
            outbox -> relay -> event and downlink topics -> downlink -> devices
 
-`heartbeat` and `retention` run beside them. All of these move records, and call `pipeline` for
-each transaction. They hold no SQL, and may import `pipeline`, `connectors` and what is below those.
+`checkpointer`, `heartbeat` and `retention` run beside them. All of these move records, and call
+`pipeline` for each transaction. They hold no SQL, and may import `pipeline`, `connectors` and what
+is below those.
 """

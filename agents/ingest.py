@@ -2,20 +2,28 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import lru_cache
 
 from faust import StreamT
 
 from tidegate.agents.runtime.driver import App, Fetch, WholeFetches
-from tidegate.agents.runtime.inbox import Inbox
+from tidegate.agents.runtime.inbox import Inbox, Turn
 from tidegate.agents.runtime.service import OnCommit, PostgresService
+from tidegate.errors import Unavailable
 from tidegate.pipeline.ingest import ingest
+from tidegate.pipeline.unit_of_work import Outcome
 from tidegate.settings import Settings
+from tidegate.store.checkpoints import read_incarnation
+from tidegate.store.database import Connection
 from tidegate.topics.kafka import INGRESS
 
 # While one waits for Postgres, the other decodes.
 LANES = 2
 _RELAY_WAIT_SECONDS = 0.2
 _RETRY_POLL_SECONDS = 0.05
+
+# One query for each connection, since none outlives its server.
+_incarnation_of = lru_cache(maxsize=2 * LANES)(read_incarnation)
 
 
 def add_ingest_agent(app: App, lanes: Sequence[PostgresService]) -> None:
@@ -53,7 +61,7 @@ async def ingest_a_turn(inbox: Inbox, lane: PostgresService, report: OnCommit) -
     if (turn := inbox.take()) is None:
         return None if inbox.empty else _RETRY_POLL_SECONDS
     try:
-        outcomes = await lane.call(ingest, turn.uplinks)
+        outcomes = await lane.call(_ingest_turn, turn)
     except Exception as error:
         inbox.give_back(turn, error)
         await asyncio.sleep(_RETRY_POLL_SECONDS)  # In an outage, every source fails at once.
@@ -65,3 +73,16 @@ async def ingest_a_turn(inbox: Inbox, lane: PostgresService, report: OnCommit) -
     for outcome in outcomes:
         await report(outcome)
     return 0
+
+
+def _ingest_turn(connection: Connection, turn: Turn) -> list[Outcome]:
+    """Ingest a turn, unless the database may have lost the records before it.
+
+    The source's position would move past those, and they would be skipped when they come again.
+    """
+    if turn.incarnation not in (None, _incarnation_of(connection)):
+        connection.close()  # It may be the connection that is outdated, and not the turn.
+        raise Unavailable(
+            "Postgres was restarted or replaced, and its checkpoints are not read yet"
+        )
+    return ingest(connection, turn.uplinks)

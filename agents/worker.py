@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from tidegate.agents.app import create_app
 from tidegate.agents.backlog import BacklogAgent
+from tidegate.agents.checkpointer import Checkpointer
 from tidegate.agents.downlink import add_downlink_agents
 from tidegate.agents.heartbeat import Heartbeat
 from tidegate.agents.ingest import LANES, IngestLane, add_ingest_agent
@@ -64,12 +65,14 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
     resumer = Resumer(settings, on_commit)
     backlog = BacklogAgent(app, partitions, resumer.request_resume)
     sweep = ResumeSweep(app, settings, backlog, on_commit, wake_replay)
-    moving_rows = [relay, *ingest_lanes, *replay_lanes]
+    checkpointer = Checkpointer(app, settings, on_new_incarnation=sweep.wake.set)
+    moving_rows = [relay, checkpointer, *ingest_lanes, *replay_lanes]
     heartbeat = Heartbeat(settings, [*moving_rows, sweep, retention])
 
     add_ingest_agent(app, ingest_lanes)
     add_downlink_agents(app, publisher)
     app.add_services(*ingest_lanes, *replay_lanes, resumer, sweep, relay, heartbeat, retention)
+    app.add_services(checkpointer)
     app.after_rebalance.append(sweep.wake.set)
     app.finalize()
     _wake_on_notify(settings, {Signal.OUTBOX: relay.wake, Signal.LINEAGES: sweep.wake})

@@ -2,8 +2,9 @@
 
 Left alone, Faust commits past a record whose agent failed, and drops fetched records around a
 rebalance. Here the offsets that it commits are the inbox's, and a fetch that does not reach the
-agent is fetched again. A whole fetch travels as one event, since Faust costs more per event than
-the rest of the worker does per small batch.
+agent is fetched again. Reading starts from the checkpoints in Postgres, which can be behind
+Kafka's committed offsets. A whole fetch travels as one event, since Faust costs more per event
+than the rest of the worker does per small batch.
 
 Only this file uses private parts of Faust and aiokafka. tests/agents/test_private_apis.py lists
 them, and fails when an upgrade changes one.
@@ -14,10 +15,11 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import aiokafka.client
 import faust
+from aiokafka.errors import IllegalStateError
 from aiokafka.protocol.metadata import MetadataRequest
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, Message
@@ -25,6 +27,7 @@ from faust.types import TP, Message
 from tidegate.agents.runtime.inbox import Inbox
 from tidegate.agents.runtime.service import PostgresService
 from tidegate.schemas.ingress import Uplink, read_uplink
+from tidegate.store.checkpoints import Checkpoints
 from tidegate.store.lineages import Share
 from tidegate.topics.kafka import INGRESS
 
@@ -76,43 +79,42 @@ class _Consumer(stock.Consumer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._in_transit: dict[TP, Fetch] = {}
-        self._rebalances = 0
+        self._started_from: Checkpoints | None = None
+        """What the ingress partitions were last sought to, or None if they must be sought again."""
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        self._drop_uncommitted()
+        self.app.forget_place()
         await super().on_partitions_revoked(revoked)
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
-        self._drop_uncommitted()
+        self.app.forget_place()
         await super().on_partitions_assigned(assigned, generation_id)
 
-    def _drop_uncommitted(self) -> None:
-        """Drop every record that is not yet durable. Kafka hands it out again."""
-        self._rebalances += 1
+    def drop_in_transit(self) -> None:
+        """Drop the records that the agent has not claimed, and those still being fetched."""
+        self._started_from = None
         while self._in_transit:
             self._in_transit.popitem()[1].claim()
-        self.app.inbox.clear()
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
         await self._await_handover()
+        if self._started_from is None:
+            await self._seek_to_checkpoints()
         if rewinds := self.app.inbox.take_rewinds():
             await self._seek_back(rewinds)
-        wanted = set(active_partitions or ())
-        if self.app.inbox.full:
+        wanted, started_from = set(active_partitions or ()), self._started_from
+        if started_from is None or self.app.inbox.full:
             wanted, timeout = {tp for tp in wanted if tp.topic != INGRESS.name}, 0.02
         if not wanted:  # To aiokafka, none would mean all.
             await asyncio.sleep(0.02)
             return {}
-        rebalances = self._rebalances
         fetched = dict(await super()._getmany(wanted, timeout))
         for tp in [tp for tp in fetched if tp.topic == INGRESS.name]:
-            records = fetched.pop(tp)
-            if rebalances != self._rebalances:
-                await self._rewind(tp, None)
-            elif records:
+            # If the place was lost meanwhile, the next call seeks back to these records.
+            if (records := fetched.pop(tp)) and started_from and self._started_from is started_from:
                 self._in_transit[tp] = Fetch([_uplink(record) for record in records])
                 fetched[tp] = [(self._in_transit[tp], records[-1])]
         return fetched
@@ -123,6 +125,24 @@ class _Consumer(stock.Consumer):
             if (tp := TP(INGRESS.name, partition)) in self.assignment():
                 await self.seek_wait({tp: offset})
 
+    async def _seek_to_checkpoints(self) -> None:
+        """Start every ingress partition from Postgres's checkpoint, as soon as that is known."""
+        app, checkpoints = self.app, self.app.checkpoints
+        if checkpoints is None or app.rebalancing or not self.flow_active:
+            return
+        starts = {
+            tp: checkpoints.start_offset(tp.partition, self._committed_offset[tp] or 0)
+            for tp in self.assignment()
+            if tp.topic == INGRESS.name
+        }
+        app.inbox.start_at({tp.partition: at for tp, at in starts.items()}, checkpoints.incarnation)
+        app.on_place_changed()
+        self._started_from = checkpoints
+        try:
+            await self.seek_wait(starts)
+        except IllegalStateError:  # A rebalance has taken a partition away.
+            self._started_from = None
+
     async def _await_handover(self) -> None:
         """Wait for the agent to claim the last fetch, and rewind to whatever Faust dropped."""
         with suppress(TimeoutError):
@@ -131,23 +151,15 @@ class _Consumer(stock.Consumer):
                     await fetch.settled.wait()
         while self._in_transit:
             tp, fetch = self._in_transit.popitem()
-            if dropped := fetch.claim():
-                await self._rewind(tp, dropped[0].offset)
-
-    async def _rewind(self, tp: TP, offset: int | None) -> None:
-        """Seek back to `offset`, or with None to the committed one."""
-        if tp in self.assignment():
-            await (self.perform_seek() if offset is None else self.seek_wait({tp: offset}))
+            if (dropped := fetch.claim()) and tp in self.assignment():
+                await self.seek_wait({tp: dropped[0].offset})
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
-        """Seek to the committed offsets, and to the start of a partition that has none.
-
-        aiokafka would leave such a partition where it is, past what was dropped.
-        """
-        committed = await super().seek_to_committed()
-        if fresh := [tp for tp, at in committed.items() if not at and tp.topic == INGRESS.name]:
-            await self._thread.seek_to_beginning(*fresh)
-        return committed
+        """Let Faust seek to Kafka's offsets. The next fetch then seeks to the checkpoints."""
+        try:
+            return await super().seek_to_committed()
+        finally:
+            self.drop_in_transit()
 
     def _to_message(self, tp: TP, record: Any) -> Any:
         if tp.topic != INGRESS.name:
@@ -160,7 +172,7 @@ class _Consumer(stock.Consumer):
     def _filter_committable_offsets(self, tps: Iterable[TP]) -> dict[TP, int]:
         offsets = super()._filter_committable_offsets(tps)
         for partition, offset in self.app.inbox.durable_offsets().items():
-            if offset != self._committed_offset[tp := TP(INGRESS.name, partition)]:
+            if offset != (self._committed_offset[tp := TP(INGRESS.name, partition)] or 0):
                 offsets[tp] = offset
         return offsets
 
@@ -177,6 +189,10 @@ class App(faust.App):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.inbox = Inbox()
+        self.checkpoints: Checkpoints | None = None
+        """Where to start reading the ingress topic. None of it is fetched until this is set."""
+        self.on_place_changed: Callable[[], None] = lambda: None
+        """Called when the checkpoints are to be read, or new offsets are to be saved."""
         self.services: list[PostgresService] = []
         self.after_rebalance: list[Callable[[], None]] = []
         """Called in order, once the table is recovered and the streams flow again."""
@@ -186,6 +202,13 @@ class App(faust.App):
         for service in services:
             self.add_dependency(service)
             self.services.append(service)
+
+    def forget_place(self) -> None:
+        """Drop every record that is not yet durable, and read again from fresh checkpoints."""
+        self.checkpoints = None
+        cast(_Consumer, self.consumer).drop_in_transit()
+        self.inbox.clear()
+        self.on_place_changed()
 
     def on_rebalance_end(self) -> None:
         super().on_rebalance_end()

@@ -1,6 +1,7 @@
 """Records that are fetched and not yet durable, handed out so that sources get equal shares."""
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
 
@@ -21,6 +22,8 @@ class Turn:
 
     source: str
     records: dict[int, list[Uplink]]
+    incarnation: str | None = None
+    """The incarnation of the database that is known to have every record before these."""
 
     @property
     def uplinks(self) -> list[Uplink]:
@@ -44,6 +47,7 @@ class Inbox:
         self._shed: dict[tuple[str, int], int] = {}
         """From which offset on records were dropped, to be fetched again."""
         self.backoff = SourceBackoff("ingest")
+        self._incarnation: str | None = None
 
     @property
     def full(self) -> bool:
@@ -83,7 +87,7 @@ class Inbox:
                 queues = self._queues[source] = self._queues.pop(source)
                 for partition in records:
                     queues[partition] = queues.pop(partition)
-                self._turns.add(turn := Turn(source, records))
+                self._turns.add(turn := Turn(source, records, self._incarnation))
                 return turn
         return None
 
@@ -126,6 +130,11 @@ class Inbox:
         self._queues, self._ends, self._bytes = {}, {}, 0
         self._newest, self._shed = {}, {}
         self.backoff.keep_only(())
+
+    def start_at(self, offsets: Mapping[int, int], incarnation: str) -> None:
+        """Drop every record, and expect those from these offsets on, by partition."""
+        self.clear()
+        self._ends, self._incarnation = dict(offsets), incarnation
 
     def durable_offsets(self) -> dict[int, int]:
         """For each partition, the offset below which every record is in Postgres."""

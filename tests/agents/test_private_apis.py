@@ -40,7 +40,6 @@ METHODS = {
 ATTRIBUTES = [
     (aiokafka.AIOKafkaConsumer, "_fetch_max_wait_ms"),
     (stock.Consumer, "_committed_offset"),
-    (stock.Consumer, "_thread"),
     (faust.App, "_fetcher"),
     (Client, "_sock"),
     (Client, "_in_packet"),

@@ -13,6 +13,7 @@ RECENT_OVERFLOW_SECONDS = 120
 FULL_PERCENT = 90
 _FAILING_WORK = {
     "ingest": "Messages cannot be ingested",
+    "checkpoint": "The workers' place in Kafka cannot be read or saved",
     "replay": "Staged rows cannot be replayed",
     "relay": "Controls, receipts and events cannot be relayed",
     "sweep": "Holds cannot be released, or schemas approved by policy",
