@@ -4,23 +4,33 @@ import argparse
 import os
 import re
 import shutil
+import signal
 import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from tests.chaos.clones import Clones
+from tests.chaos.faults import KINDS
 from tests.chaos.fleet import Fleet
 from tests.chaos.planted.sitecustomize import PLANTS
+from tests.chaos.postgres import own_disk
 from tests.chaos.replacements import Replacements
-from tests.chaos.rig import Rig
+from tests.chaos.rig import DISK_FULL, Rig
 from tests.chaos.run import FAILOVERS, run
 from tidegate.local import StackError
 
 FAILOVER_LIMIT_SECONDS = 15
+# What Postgres logs when a fault has met a write.
+REFUSALS = {
+    "read-only": "in a read-only transaction",
+    "refusing table": 'violates check constraint "refusing"',
+    "full disk": DISK_FULL,
+}
 
 say = partial(print, flush=True)
 
@@ -29,13 +39,15 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     add = parser.add_argument
     add("--seeds", type=int, nargs="+", default=[1, 2, 3], metavar="N", help="(1 2 3)")
-    add("--faults", type=int, default=70, metavar="N", help="for each seed (70)")
+    add("--faults", type=int, default=170, metavar="N", help="for each seed (170)")
+    add("--kinds", nargs="+", choices=KINDS, default=list(KINDS), help="of fault (all)")
     add("--plant", choices=PLANTS, help="give the roles this bug, which should fail the run")
     add("--no-failovers", action="store_true", help="leave out the timed failovers")
     options = parser.parse_args()
     if options.faults < 0:
         parser.error("--faults cannot be negative")
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the disk is unmounted.
     folder, began = Path(tempfile.mkdtemp(prefix="tidegate-chaos-")), time.monotonic()
     say(f"Starting a stack in {folder}")
     try:
@@ -61,17 +73,25 @@ def _run_seeds(rig, options):
     results = []
     if options.plant:
         rig.plant_file.write_text(options.plant)
-    with rig:
+    kinds = set(options.kinds)
+    with own_disk(rig) if "full-disk" in kinds else nullcontext() as refusal, rig:
+        if refusal:
+            say(f"Leaving out full-disk, since Postgres cannot have a disk of its own: {refusal}")
+            if not (kinds := kinds - {"full-disk"}):
+                raise StackError("no kind of fault is left")
         for seed in options.seeds:
             say(f"--- seed {seed}")
             with Fleet(rig, seed) as fleet, Clones(rig) as clones, Replacements(rig, seed) as swaps:
                 failovers = [] if options.no_failovers else FAILOVERS
-                results.append(run(fleet, seed, options.faults, failovers, _stamped))
+                results.append(run(fleet, seed, options.faults, failovers, _stamped, kinds))
                 results[-1].findings = results[-1].findings or clones.check() or swaps.check()
                 say(f"databases swapped: {_counts(swaps.gateway.swaps)}")
                 if results[-1].findings:
                     break
                 fleet.purge()
+        log = rig.log("postgres")
+        refused = {cause: log.count(words) for cause, words in REFUSALS.items()}
+        say(f"--- writes that Postgres refused: {_counts(+Counter(refused))}")
         return results, rig.own_exits()
 
 
@@ -85,6 +105,12 @@ def _summarize(results, exits, seconds):
     say(f"--- {faults.total()} faults in {seconds:.0f} s, at a load of {os.getloadavg()[1]:.1f}")
     say(f"faults: {_counts(faults)}")
     say(f"holds and resumes: {_counts(changes)}")
+    setbacks = [result.setback for result in results]
+    say(
+        f"taken back by Postgres's failovers: {sum(each.records for each in setbacks)} records, "
+        f"{sum(each.watermarks.total() for each in setbacks)} watermarks of agents, and for good "
+        f"{sum(each.actions for each in setbacks)} actions of the operator"
+    )
     say(f"parts that ended by themselves: {_counts(Counter(exits))}")
     say(f"flowing again: {_spread([each for result in results for each in result.recoveries])}")
     for name in results[0].failovers:

@@ -168,13 +168,19 @@ def breakers(fleet):
 def losses(fleet):
     """Short of a disaster, no device has to make up for the cloud, and nothing is refused.
 
-    A gap is the exception: a batch that never reached the broker leaves one.
+    A gap is the exception: a batch that never reached the broker leaves one. And each failover
+    that took back an agent's watermark may cost that table one snapshot.
     """
-    again = "SELECT name FROM lineages WHERE epoch_rank > 1 AND source_table <> 'settings'"
+    epochs = "SELECT id, name, epoch_rank FROM lineages WHERE source_table <> 'settings'"
+    again = [
+        name
+        for lineage_id, name, rank in _query(fleet, epochs)
+        if rank > 1 + fleet.setback.watermarks[lineage_id]
+    ]
     refused = """
         SELECT device, code, detail FROM tidegate.dead_letters
         WHERE source_id IN (SELECT source_id FROM lineages) AND code <> ALL (%s)"""
-    return [f"{name} needed a second snapshot" for (name,) in _query(fleet, again)] + [
+    return [f"{name} needed a second snapshot" for name in again] + [
         f"a message of {device} was refused as {code}: {detail}"
         for device, code, detail in _query(fleet, refused, ["sequence_gap", "stale_epoch"])
     ]

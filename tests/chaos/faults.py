@@ -1,34 +1,65 @@
-"""What can go wrong, and the seeded plan of when it does."""
+"""What can go wrong, and the seeded plan of when it does.
+
+A new kind of fault needs an entry in `KINDS`, and a line in `_MENU`.
+"""
 
 import random
 import signal
 import time
 from typing import NamedTuple
 
+from tests.chaos import postgres
 from tests.chaos.fleet import AGENTS, BASES
 from tests.chaos.rig import CONNECTORS, ROLES, WORKERS
 from tidegate.local.readiness import SERVERS
 
+
+def _kill(fleet, part):
+    return fleet.devices[part].killed() if part in fleet.devices else fleet.rig.without(part)
+
+
+def _freeze(fleet, part):
+    return fleet.devices[part].frozen() if part in fleet.devices else fleet.rig.frozen(part)
+
+
+# Each takes the fleet and a target, and gives a context in which the fault is in force.
+KINDS = {
+    "kill": _kill,
+    "freeze": _freeze,
+    "stop": lambda fleet, part: fleet.rig.without(part, number=signal.SIGTERM),
+    "cut": lambda fleet, link: fleet.rig.network[link].cut(),
+    "stall": lambda fleet, link: fleet.rig.network[link].stalled(),
+    "swallow": lambda fleet, link: fleet.rig.network[link].swallowing(),
+    "read-only": lambda fleet, _: postgres.read_only(fleet.rig),
+    "failover": lambda fleet, _: postgres.lagging_replica(fleet.rig, fleet.setback),
+    "refuse-staging": lambda fleet, _: postgres.refusing(fleet.rig, "staged_batches"),
+    "refuse-ledger": lambda fleet, _: postgres.refusing(fleet.rig, "batch_ledger"),
+    "full-disk": lambda fleet, _: postgres.full_disk(fleet.rig),
+}
+
 _OF_PROCESSES = ("kill", "freeze")
 _OF_LINKS = ("cut", "stall", "swallow")
+_OF_POSTGRES = ("read-only", "failover", "refuse-staging", "refuse-ledger", "full-disk")
 
 
 def _links(clients, *servers):
     return [(client, server) for client in clients for server in servers]
 
 
-# How often each is drawn, what can happen, and to what.
+# How often each is drawn, what can happen, and to what. A round strikes a target only once.
 _MENU = (
     (4, (*_OF_PROCESSES, "stop"), WORKERS),
     (3, (*_OF_PROCESSES, "stop"), CONNECTORS),
     (1, _OF_PROCESSES, ["api"]),
     (2, _OF_PROCESSES, AGENTS),
     (3, _OF_PROCESSES, SERVERS),
+    (6, _OF_POSTGRES, ["postgres"]),
     (3, _OF_LINKS, _links(WORKERS, "postgres", "kafka")),
     (2, _OF_LINKS, _links(CONNECTORS, "kafka", "broker")),
     (2, _OF_LINKS, [*_links(WORKERS, "broker"), *_links([*CONNECTORS, "api"], "postgres")]),
     (2, _OF_LINKS, _links([*AGENTS, *BASES], "broker")),
 )
+_ROUND_SIZES = (6, 12)
 
 
 class Fault(NamedTuple):
@@ -48,34 +79,32 @@ class Fault(NamedTuple):
             time.sleep(self.seconds)
 
     def in_force(self, fleet):
-        rig, device = fleet.rig, fleet.devices.get(self.target)
-        match self.kind:
-            case "kill":
-                return device.killed() if device else rig.without(self.target)
-            case "stop":
-                return rig.without(self.target, number=signal.SIGTERM)
-            case "freeze":
-                return device.frozen() if device else rig.frozen(self.target)
-            case "cut":
-                return rig.network[self.target].cut()
-            case "stall":
-                return rig.network[self.target].stalled()
-            case "swallow":
-                return rig.network[self.target].swallowing()
+        return KINDS[self.kind](fleet, self.target)
 
 
-def plan(seed, count):
-    """Rounds of faults that overlap. The same seed gives the same rounds."""
+def plan(seed, count, kinds=KINDS):
+    """Rounds of faults of these kinds that overlap. The same seed gives the same rounds."""
+    weights = {}
+    for weight, possible, targets in _MENU:
+        for kind in (kind for kind in possible if kind in kinds):
+            weights |= {(kind, each): weight / len(possible) / len(targets) for each in targets}
+    most = len({target for _, target in weights})
     chance, rounds = random.Random(seed), []
     while count:
-        faults, size = {}, min(count, chance.randint(2, 7))
+        faults, size = {}, min(count, most, chance.randint(*_ROUND_SIZES))
         while len(faults) < size:
-            ((_, kinds, targets),) = chance.choices(_MENU, [weight for weight, *_ in _MENU])
-            kind, target = chance.choice(kinds), chance.choice(targets)
-            # Sessions and leases last 6 s, so a quarter of the faults outlast them.
-            lasting = chance.random() < 0.25 and not (kind == "kill" and target not in ROLES)
-            seconds = chance.uniform(6.5, 9) if lasting else chance.uniform(0, 3)
-            faults[target] = Fault(kind, target, chance.uniform(0, 3), seconds)
+            ((kind, target),) = chance.choices(list(weights), weights.values())
+            faults[target] = _timed(kind, target, chance)
         rounds.append(sorted(faults.values(), key=lambda fault: fault.delay))
         count -= size
     return rounds
+
+
+def _timed(kind, target, chance):
+    if kind == "failover":  # Its seconds are the replica's lag, and it takes several more.
+        return Fault(kind, target, 0, chance.uniform(1, 3))
+    # Sessions and leases last 6 s, so a quarter of the faults outlast them.
+    lasting = chance.random() < 0.25 and not (kind == "kill" and target not in ROLES)
+    shortest = 1 if kind in _OF_POSTGRES else 0  # They do nothing until a write meets them.
+    seconds = chance.uniform(6.5, 9) if lasting else chance.uniform(shortest, 3)
+    return Fault(kind, target, chance.uniform(0, 3), seconds)

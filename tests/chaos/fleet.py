@@ -11,9 +11,11 @@ from itertools import count
 import httpx
 import psycopg
 from aiokafka.partitioner import murmur2
+from psycopg.errors import ReadOnlySqlTransaction
 
 from tests.chaos import checker
 from tests.chaos.devices import AgentDevice, BaseDevice
+from tests.chaos.postgres import Setback
 from tests.chaos.rig import PARTITIONS
 from tidegate.local.waiting import wait_until
 
@@ -35,6 +37,7 @@ class Fleet:
         self.sources = [f"{name}_{secrets.token_hex(3)}" for name in ("east", "west")]
         self.miscounts = []
         """What the recounts under load have found."""
+        self.setback = Setback()
         self._random = random.Random(seed)
         self._api = rig.endpoints.api_client()
         self._pool = ThreadPoolExecutor(2 * PARTITIONS + 3)
@@ -138,6 +141,7 @@ class Fleet:
     def _populate(self):
         self.rig.wait_ready()
         checker.install_witness(self.rig)
+        self.rig.publish_all_tables()
         folder = self.rig.data_dir / "devices" / self.sources[0]
         folder.mkdir(parents=True)
         for source in self.sources:
@@ -153,8 +157,8 @@ class Fleet:
 
     def _repeat(self, chore, pause):
         while not self._stop.is_set():
-            # Postgres may be down, or half restored.
-            with suppress(psycopg.OperationalError, *checker.NOT_THERE):
+            # Postgres may be down, a standby, or half restored.
+            with suppress(psycopg.OperationalError, ReadOnlySqlTransaction, *checker.NOT_THERE):
                 chore()
             self._stop.wait(pause)
 

@@ -1,7 +1,7 @@
 """Whole Kafka topics, as any outside client would read them."""
 
 import io
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import cache
 
 import avro.schema
@@ -10,7 +10,6 @@ from avro.io import BinaryDecoder, DatumReader
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from tests.chaos.rig import PARTITIONS
-from tidegate.local.waiting import wait_until
 
 INGRESS = "edge.ingress.v1"
 CHANGELOG = "tidegate-backlog-changelog"
@@ -37,17 +36,6 @@ def committed_offsets(rig):
     with _consumer(rig) as consumer:
         partitions = [TopicPartition(INGRESS, partition) for partition in range(PARTITIONS)]
         return [each.offset for each in consumer.committed(partitions, 60)]
-
-
-def rewind_workers(rig):
-    """Set their offsets on the ingress topic to its start. Kafka refuses until all have left."""
-    starts = [TopicPartition(INGRESS, partition, 0) for partition in range(PARTITIONS)]
-
-    def rewound():
-        with suppress(KafkaException), _consumer(rig) as consumer:
-            return consumer.commit(offsets=starts, asynchronous=False)
-
-    wait_until(rewound, "a worker is still in the group", step=0.5)
 
 
 def expire(rig, topic):

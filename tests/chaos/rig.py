@@ -24,6 +24,7 @@ WORKERS = ("worker-1", "worker-2", "worker-3")
 CONNECTORS = ("connector", "connector-2")
 ROLES = (*WORKERS, *CONNECTORS, "api")
 PARTITIONS = 4
+DISK_FULL = "No space left on device"
 
 _OWN_ERROR = re.compile(r'"(?:error|critical)".*"logger": "tidegate[^"]*", "message": "([^"]*)')
 _SERVER_OF = {
@@ -46,6 +47,9 @@ class Rig(LocalStack):
         self._http = httpx.Client(timeout=5, trust_env=False)
         with claim(data_dir) as folder:
             self._route(folder)
+            self.spare_postgres_port = folder.port("postgres-spare")
+            link = self.network["replica", "postgres"]
+            self.replication_port = link.forward(folder.port("postgres"))
 
     def __exit__(self, *exception):
         self.stop()
@@ -64,6 +68,12 @@ class Rig(LocalStack):
         with self.postgres() as connection:
             cursor = connection.execute(statement, values or None)
             return cursor.fetchall() if cursor.description else []
+
+    def publish_all_tables(self):
+        """As Debezium does by default. A table with no replica identity then refuses deletes."""
+        with psycopg.connect(self.endpoints.postgres_admin_dsn, autocommit=True) as db:
+            if not db.execute("SELECT FROM pg_publication").rowcount:
+                db.execute("CREATE PUBLICATION everything FOR ALL TABLES")
 
     def gauge(self, worker, name, **labels):
         """The sum of a worker's series of this name, or None if it does not answer."""
@@ -106,11 +116,13 @@ class Rig(LocalStack):
                 self.bring_up(part)
 
     def own_exits(self):
-        """How each part ended, other than by a fault's SIGKILL or SIGTERM, and its last error."""
+        """How each part ended, other than by a fault's signal or full disk, and its last error."""
         exits = []
         for part in (*SERVERS, *ROLES):
             *lives, _ = re.split(r"^--- (.*)", self.log(part), flags=re.MULTILINE)
             for said, how in zip(lives[::2], lives[1::2], strict=True):
+                if part == "postgres" and DISK_FULL in "".join(said.splitlines()[-20:]):
+                    continue
                 if how not in ("exited with status 0", "was killed by signal 9"):
                     exits.append(": ".join([f"{part} {how}", *_OWN_ERROR.findall(said)[-1:]]))
         return exits

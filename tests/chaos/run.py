@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from tests.chaos import checker
-from tests.chaos.faults import Fault, plan
+from tests.chaos.faults import KINDS, Fault, plan
+from tests.chaos.postgres import Setback
 from tests.chaos.rig import CONNECTORS, WORKERS
 from tidegate.local import StackError
 from tidegate.local.readiness import SERVERS
@@ -18,6 +19,7 @@ FAILOVERS = [(kind, role) for role in ("worker", "connector") for kind in ("kill
 
 @dataclass
 class Result:
+    setback: Setback
     faults: Counter = field(default_factory=Counter)
     changes: Counter = field(default_factory=Counter)
     recoveries: list[float] = field(default_factory=list)
@@ -25,10 +27,10 @@ class Result:
     findings: list[str] = field(default_factory=list)
 
 
-def run(fleet, seed, count, failovers=FAILOVERS, say=print):
-    result = Result()
+def run(fleet, seed, count, failovers=FAILOVERS, say=print, kinds=KINDS):
+    result = Result(setback=fleet.setback)
     try:
-        for faults in plan(seed, count):
+        for faults in plan(seed, count, kinds):
             say(", ".join(map(str, faults)))
             result.recoveries.append(strike(fleet, faults))
             result.faults.update(fault.kind for fault in faults)

@@ -16,7 +16,7 @@ from rich.console import Console
 from tests.chaos import checker
 from tests.chaos.devices import AgentDevice, BaseDevice
 from tests.chaos.fleet import Fleet
-from tests.chaos.records import INGRESS, expire, read_topic, rewind_workers
+from tests.chaos.records import INGRESS, expire, read_topic
 from tests.chaos.rig import CONNECTORS, ROLES, WORKERS
 from tidegate.local import kafka
 from tidegate.local.conda import fetch_program
@@ -86,14 +86,11 @@ def test_postgres_is_restored_from_an_older_dump(fleet, tmp_path):
     assert fleet.rest() == []
 
 
-def test_a_replay_of_kafka_restores_what_base_devices_sent_since_the_dump(rig, tmp_path):
+def test_what_base_devices_sent_since_the_dump_is_ingested_again(rig, tmp_path):
     with Fleet(rig, seed=0, kinds=[BaseDevice]) as fleet:
         assert fleet.rest() == []
         with restored(fleet, tmp_path / "dump"):
-            rewind_workers(rig)
-        with rig.endpoints.api_client() as api:
-            for source in fleet.sources:
-                api.post("/controls/resync", json={"source": source}).raise_for_status()
+            write(fleet)
         assert fleet.rest() + checker.losses(fleet) == []
         fleet.purge()
 

@@ -1,12 +1,14 @@
-from tests.chaos.faults import plan
+from tests.chaos.faults import KINDS, plan
 from tests.chaos.fleet import AGENTS
 from tests.chaos.rig import ROLES
 from tests.chaos.run import run
 from tidegate.local.readiness import SERVERS
 
+QUICK = KINDS.keys() - {"failover", "full-disk"}
+
 
 def test_a_short_fault_run_finds_nothing(fleet):
-    result = run(fleet, seed=2292, count=10, failovers=[])
+    result = run(fleet, seed=214, count=10, failovers=[], kinds=QUICK)
 
     assert result.findings == []
     assert result.faults.total() == 10
@@ -22,3 +24,8 @@ def test_a_long_plan_kills_and_freezes_every_part():
     drawn = {(fault.kind, fault.target) for faults in plan(0, 2000) for fault in faults}
     parts = (*SERVERS, *ROLES, *AGENTS)
     assert drawn >= {(kind, part) for kind in ("kill", "freeze") for part in parts}
+
+
+def test_a_plan_has_every_kind_that_is_asked_for_and_no_other():
+    for kinds in (KINDS.keys(), {"failover"}, {"cut", "read-only"}):
+        assert {fault.kind for faults in plan(1, 500, kinds) for fault in faults} == kinds

@@ -36,6 +36,13 @@ def no_history():
     _replace(displacement, "record_displaced", lambda *_: None)
 
 
+def no_checkpoints():
+    """The worker starts from Kafka's committed offsets, even if Postgres has gone back."""
+    from tidegate.store.checkpoints import Checkpoints
+
+    _replace(Checkpoints, "start_offset", lambda checkpoints, partition, committed: committed)
+
+
 def _replace(owner, name, method):
     assert hasattr(owner, name), f"{owner.__name__} no longer has {name}"
     setattr(owner, name, method)
@@ -45,6 +52,7 @@ PLANTS = {
     "early-offsets": ("worker", early_offsets),
     "no-history": ("worker", no_history),
     "early-acks": ("connector", early_acks),
+    "no-checkpoints": ("worker", no_checkpoints),
 }
 
 if (file := Path(os.environ.get("PLANT_FILE", ""))).is_file():
