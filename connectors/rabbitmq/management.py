@@ -3,6 +3,8 @@
 import base64
 import re
 import ssl
+import threading
+import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
@@ -19,6 +21,8 @@ from tidegate.store.devices import Account
 from tidegate.store.sources import Source
 
 _ENTRIES_A_CALL = 500
+_MANY_CONNECTIONS = 500
+_REUSE_SECONDS = 5
 _QUEUE_COLUMNS = (
     *("name", "type", "arguments", "exclusive"),
     *("policy", "operator_policy", "effective_policy_definition"),
@@ -43,6 +47,9 @@ class RabbitMQ:
 
     def __init__(self, http: httpx.Client, vhost: str = VHOST) -> None:
         self._http, self.vhost = http, vhost
+        self._listing_lock = threading.Lock()
+        self._connected: frozenset[str] = frozenset()
+        self._connected_until = 0.0
 
     def entry(self, *path: str, **parameters: str) -> Definition | None:
         """Return the single entry at a path, or None if the path does not exist."""
@@ -169,6 +176,21 @@ class RabbitMQ:
         """Return the username of each connection, by the connection's name."""
         found = self.listing("connections", disable_stats="true", columns="name,user,vhost")
         return {each["name"]: each["user"] for each in found if each["vhost"] == self.vhost}
+
+    def connected_usernames(self) -> frozenset[str]:
+        """Return the accounts that have a connection.
+
+        The broker scans every connection for this. So with many, the answer serves for a few
+        seconds, or paging through a fleet would take quadratic time.
+        """
+        with self._listing_lock:
+            if (
+                len(self._connected) <= _MANY_CONNECTIONS
+                or time.monotonic() > self._connected_until
+            ):
+                self._connected = frozenset(self.connections().values())
+                self._connected_until = time.monotonic() + _REUSE_SECONDS
+            return self._connected
 
     def protocol_of(self, connection: str) -> str | None:
         """Return a connection's protocol. None in its first seconds, and once it has closed."""

@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from tidegate.api.routes.devices import list_devices
+from tidegate.connectors.rabbitmq import management
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.store import devices
 
@@ -55,3 +56,13 @@ def test_listing_devices_takes_one_call(monkeypatch):
 
     assert [view.connected for view in views] == [None, True, *[False] * 998]
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize(("count", "expected_calls"), [(500, [1, 2, 3]), (501, [1, 1, 2])])
+def test_the_pages_of_a_large_fleet_share_one_call(monkeypatch, count, expected_calls):
+    users = [f"u{n}" for n in range(count)]
+    broker, calls = counted(lambda _: [{"name": u, "user": u, "vhost": "/"} for u in users])
+    for now, expected in zip([100, 104, 106], expected_calls, strict=True):
+        monkeypatch.setattr(management, "time", SimpleNamespace(monotonic=lambda now=now: now))
+        assert broker.connected_usernames() == set(users)
+        assert len(calls) == expected

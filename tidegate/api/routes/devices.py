@@ -65,7 +65,7 @@ def _views(broker: RabbitMQ | None, listed: Sequence[Device]) -> list[DeviceView
         if broker and len(usernames) == 1:
             connected = {usernames[0]: broker.is_connected(usernames[0])}
         elif broker and usernames:
-            present = set(broker.connections().values())
+            present = broker.connected_usernames()
             connected = {username: username in present for username in usernames}
     return [_view(device, connected.get(device.username)) for device in listed]
 
