@@ -7,6 +7,7 @@ from fastapi import Depends, HTTPException
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from tidegate.api.context import Db
+from tidegate.api.fields import Name
 from tidegate.store.tokens import Token, authenticate
 
 _bearer = HTTPBearer(auto_error=False, description="An API token")
@@ -55,3 +56,12 @@ async def _manager(caller: Reader) -> Caller:
 
 
 Manager = Annotated[Caller, Depends(_manager)]
+
+
+async def _source_manager(source: Name, caller: Manager) -> Caller:
+    caller.require(source)
+    return caller
+
+
+SourceManager = Annotated[Caller, Depends(_source_manager)]
+"""A caller who may change the source in the path. This is checked before the body is."""

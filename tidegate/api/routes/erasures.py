@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from pydantic import Field
 
-from tidegate.api.auth import Manager
+from tidegate.api.auth import SourceManager
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Name, Text
 from tidegate.operations.erasure import Erasure, erase_column
@@ -18,8 +18,7 @@ class ColumnToErase(Body):
 
 
 @router.post("/sources/{source}/erase-column")
-def erase(caller: Manager, connection: Db, source: Name, body: ColumnToErase) -> Erasure:
+def erase(caller: SourceManager, connection: Db, source: Name, body: ColumnToErase) -> Erasure:
     """Erase a column's values from the mirror, history, staging and dead letters, for good."""
-    caller.require(source)
     table, column = body.source_table, body.column
     return erase_column(connection, source, table, column, caller.name, dry_run=body.dry_run)

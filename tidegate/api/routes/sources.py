@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Manager, Reader, SourceManager
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Body, Name
 from tidegate.api.paging import Page, Paging
@@ -25,10 +25,7 @@ def _readable(source: Name, caller: Reader, connection: Db) -> Source:
     return sources.get_source(connection, source)
 
 
-async def _provisioning(
-    source: Name, caller: Manager, connection: Db, context: App
-) -> Provisioning:
-    caller.require(source)
+async def _provisioning(caller: SourceManager, connection: Db, context: App) -> Provisioning:
     return Provisioning(context.settings, context.broker, connection, caller.name)
 
 
