@@ -1,11 +1,13 @@
 """The worker's Faust app: a file for each agent or service. `worker.py` puts them together.
 
     ingress topic -> ingest --+
-                     replay --+-> backlog agent -> backlog table, and resumes
-               resume_sweep --+
-           outbox -> relay -> event and downlink topics -> downlink -> devices
+                     replay --+-> backlog agent -> backlog table
+               resume_sweep --+         |
+                                        +-> resume, which has Postgres confirm it
 
-`checkpointer`, `heartbeat` and `retention` run beside them. All of these move records, and call
-`pipeline` for each transaction. They hold no SQL, and may import `pipeline`, `connectors` and what
-is below those.
+    outbox -> relay -> event and downlink topics -> downlink -> devices
+
+Ingest, replay, resume and the sweep call `pipeline` for each transaction, which fills the outbox.
+`checkpointer`, `heartbeat` and `retention` run beside them. None of these holds SQL. They may
+import `pipeline`, `connectors` and what is below those.
 """

@@ -64,4 +64,4 @@ def _measure_ages(connection: Connection) -> None:
     """Set the gauges of the oldest open control and the oldest unpublished event."""
     oldest = controls.oldest_open(connection)
     metrics.replace_series(metrics.OLDEST_CONTROL, {(name,): age for name, age in oldest.items()})
-    metrics.OLDEST_PARCEL.set(outbox.oldest_age(connection) or 0)
+    metrics.OUTBOX_AGE.set(outbox.oldest_age(connection) or 0)

@@ -20,6 +20,8 @@ from tidegate.store.lineages import Share
 
 
 class ResumeSweep(PostgresService):
+    """Approves the reviews that policy allows, reconsiders holds, and corrects the table."""
+
     def __init__(
         self,
         app: App,

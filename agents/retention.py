@@ -11,6 +11,8 @@ _PERIOD_SWEEPS = 15
 
 
 class Retention(PostgresService):
+    """Claims the periodic task, and then deletes expired rows until none are left."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__("retention", settings)
         self._period = min(_PERIOD_SECONDS, _PERIOD_SWEEPS * settings.sweep_seconds)

@@ -101,8 +101,12 @@ class _Maintenance:
         # Only ready messages, which are what the cap counts.
         for queue in broker.queues([SOURCE_QUEUES], "message_bytes_ready", "messages_ready"):
             if source := sources.get(queue["name"]):
-                ready = queue.get("message_bytes_ready", 0), queue.get("messages_ready", 0)
-                depths.append(depth := Depth(source.id, *ready))
+                depth = Depth(
+                    source_id=source.id,
+                    bytes=queue.get("message_bytes_ready", 0),
+                    messages=queue.get("messages_ready", 0),
+                )
+                depths.append(depth)
                 is_quorum = queue["type"] == "quorum"
                 if is_quorum and self._full_queues.observe(source, depth, time.monotonic()):
                     refusing.append(source.name)

@@ -121,6 +121,7 @@ MODULES = {
 NAMES = {
     # The worker
     "agents.duty.Duty": "agents.runtime.service.PostgresService",
+    "agents.gauges.OLDEST_PARCEL": "agents.runtime.metrics.OUTBOX_AGE",
     "agents.repeats.mute_repeats": "agents.runtime.log_throttle.throttle_library_logs",
     "agents.standing.Standing": "agents.runtime.membership.Membership",
     # The connector
@@ -170,6 +171,7 @@ NAMES = {
     "store.mirror.impatiently": "mirror.tables.short_lock_timeout",
     "store.mirror.quoted": "mirror.tables.quoted",
     "store.mirror.run": "mirror.tables.run",
+    "store.outbox.Parcel": "store.outbox.OutboxEntry",
     "store.outbox.relay": "pipeline.relay.relay",
     "store.overview.tally": "operations.overview.tally_sources",
     "store.retention.forget_expired": "store.retention.delete_expired",

@@ -69,7 +69,7 @@ def wait_for_schema(settings: Settings) -> None:
 def wait_for_kafka(settings: Settings) -> int:
     """Wait for Kafka, bring the topics up to date, and return the number of ingress partitions.
 
-    Raises `SettingsError` if Kafka refuses for good.
+    Raises `SettingsError` if Kafka's refusal is permanent.
     """
     first_refused_at: float | None = None
 

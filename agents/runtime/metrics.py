@@ -19,7 +19,7 @@ HELD = Gauge("tidegate_held_lineages", "Lineages that have a hold", ["source", "
 OLDEST_CONTROL = Gauge(
     "tidegate_oldest_open_control_seconds", "Age of the oldest unacknowledged control", ["source"]
 )
-OLDEST_PARCEL = Gauge("tidegate_oldest_outbox_seconds", "Age of the oldest event not on Kafka")
+OUTBOX_AGE = Gauge("tidegate_oldest_outbox_seconds", "Age of the oldest event not on Kafka")
 WAITING = Gauge("tidegate_worker_waiting_seconds", "Age of the oldest fetched, uncommitted record")
 PARTITIONS = Gauge("tidegate_worker_partitions", "Ingress partitions that this worker has")
 LAST_SWEEP = Gauge("tidegate_worker_last_sweep_timestamp_seconds", "When a sweep last finished")

@@ -75,5 +75,5 @@ def main(name: str = "tidegate") -> None:
 
 
 def platform_tui() -> None:
-    """With no command, this opens the TUI."""
+    """Run the command line, and open the TUI if no command is given."""
     main(_TUI_NAME)

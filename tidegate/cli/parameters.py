@@ -13,7 +13,7 @@ from tidegate.models.base import M, parse_each
 from tidegate.topics.mqtt import NAME_PATTERN
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
-_MOST_COMPLETIONS = 5000
+_MAX_COMPLETIONS = 5000
 _NAME = NAME_PATTERN.strip("^$")
 
 
@@ -89,7 +89,7 @@ def _listed(model: type[M], path: str) -> list[M]:
 
     try:
         with Client.find() as client:
-            return list(parse_each(model, client.items(path, limit=_MOST_COMPLETIONS)))
+            return list(parse_each(model, client.items(path, limit=_MAX_COMPLETIONS)))
     except ApiError:
         return []
 

@@ -13,7 +13,7 @@ from tidegate.schemas.uplink import Column
 _NUMERIC = ("INTEGER", "REAL", "NUMERIC")
 _SIMILAR = 0.6
 # Comparing names is slow. With more pairs than this, only a column's place and affinity count.
-_MOST_PAIRS = 2500
+_MAX_PAIRS = 2500
 
 
 class Rename(Struct, frozen=True):
@@ -34,7 +34,7 @@ def likely_renames(old: TableSchema, new: TableSchema) -> dict[str, str]:
     kept = old.names & new.names
     was_at, now_at = _places(old, kept), _places(new, kept)
     removed, added = changes.removed, changes.added
-    if len(removed) * len(added) > _MOST_PAIRS:
+    if len(removed) * len(added) > _MAX_PAIRS:
         by_place = {was_at[was.name]: was for was in removed}
         placed = [(by_place.get(now_at[now.name]), now) for now in added]
         return {now.name: was.name for was, now in placed if was and not retypes(was, now)}

@@ -15,7 +15,10 @@ _SQL = load_queries("overview", __package__)
 
 @dataclass
 class Tally:
-    """`fullest` is the largest share of its cap that a lineage has staged, in rows or in bytes."""
+    """The counts of one source, or of several together.
+
+    `fullest` is the largest share of its cap that a lineage has staged, in rows or in bytes.
+    """
 
     devices: int = 0
     lineages: int = 0

@@ -12,7 +12,7 @@ from tidegate.store.database import Connection, transaction
 def relay(
     connection: Connection, deliver: Callable[[Sequence[Event], Sequence[Downlink]], None]
 ) -> bool:
-    """Hand the oldest parcels to `deliver`, and return whether there may be more.
+    """Hand the oldest entries to `deliver`, and return whether there may be more.
 
     They stay in the outbox unless `deliver` returns. One relay runs at a time, so that a lineage's
     events keep their order.
@@ -21,8 +21,8 @@ def relay(
         return False
     with transaction(connection):
         locks.lock_relay(connection)
-        parcels, more = outbox.take(connection)
-        events = [event for parcel in parcels for event in parcel.events]
-        deliver(events, [downlink for parcel in parcels for downlink in parcel.downlinks])
+        entries, more = outbox.take(connection)
+        events = [event for entry in entries for event in entry.events]
+        deliver(events, [downlink for entry in entries for downlink in entry.downlinks])
         history.append(connection, events)
     return more

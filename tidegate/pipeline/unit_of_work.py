@@ -75,7 +75,7 @@ class UnitOfWork:
         self.metrics[Metric.ROWS_STAGED] += sum(len(each.rows) for each in segments)
 
     def flush(self) -> None:
-        """Write the lineages, staged batches, controls, outbox parcel and metrics."""
+        """Write the lineages, staged batches, controls, outbox entry and metrics."""
         connection, changed = self.connection, list(self._locked.values())
         lineages.save(connection, changed, self._new)
         self.ledger.save()

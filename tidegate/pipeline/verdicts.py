@@ -11,7 +11,10 @@ from tidegate.store.metrics import Metric, rejected_with
 
 @dataclass
 class Verdicts:
-    """Each message is in one of the lists, unless Kafka had handed it out before."""
+    """A transaction's messages, sorted by what became of them.
+
+    Each is in one of the lists, unless Kafka had handed it out before.
+    """
 
     parsed: list[Uplink] = field(default_factory=list)
     duplicates: list[Uplink] = field(default_factory=list)

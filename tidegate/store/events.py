@@ -69,5 +69,5 @@ def list_events(
     values = vars(wanted) | {"after": after, "limit": limit}
     events = fetch_as(connection, PublishedEvent, query, values)
     for event in events:
-        del event.data["event"]  # The parcel's tag, which `type` says better.
+        del event.data["event"]  # The outbox's tag, which `type` says better.
     return events

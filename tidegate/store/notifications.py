@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 class Signal(StrEnum):
     OUTBOX = "tidegate_outbox"
-    """The outbox has a new parcel."""
+    """The outbox has a new entry."""
     POSITIONS = "tidegate_positions"
     """A source's ingress positions moved. The payload is its name."""
     LINEAGES = "tidegate_lineages"

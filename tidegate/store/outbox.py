@@ -13,10 +13,10 @@ from tidegate.store.notifications import Signal
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("outbox")
-_MOST_PARCELS, _MOST_BYTES = 500, 2_000_000
+_MAX_ENTRIES, _MAX_BYTES = 500, 2_000_000
 
 
-class Parcel(Struct):
+class OutboxEntry(Struct):
     """One transaction's events and downlinks, stored as MessagePack."""
 
     format_version: Literal[1]
@@ -24,27 +24,27 @@ class Parcel(Struct):
     downlinks: Sequence[Downlink]
 
 
-_decode = msgspec.msgpack.Decoder(Parcel).decode
+_decode = msgspec.msgpack.Decoder(OutboxEntry).decode
 
 
 def post(
     connection: Connection, *, events: Sequence[Event] = (), downlinks: Sequence[Downlink] = ()
 ) -> None:
-    """Add a parcel, and wake the relay when the transaction commits."""
+    """Add an entry, and wake the relay when the transaction commits."""
     if events or downlinks:
-        parcel = {"format_version": 1, "events": events, "downlinks": downlinks}
-        connection.execute(_SQL["post"], [msgspec.msgpack.encode(parcel), Signal.OUTBOX.value])
+        entry = {"format_version": 1, "events": events, "downlinks": downlinks}
+        connection.execute(_SQL["post"], [msgspec.msgpack.encode(entry), Signal.OUTBOX.value])
 
 
-def take(connection: Connection) -> tuple[list[Parcel], bool]:
-    """Remove the oldest parcels, and return them with whether there may be more."""
-    limits = {"parcels": _MOST_PARCELS, "size": _MOST_BYTES}
-    stored = [parcel for (parcel,) in connection.execute(_SQL["take"], limits, binary=True)]
-    more = len(stored) == _MOST_PARCELS or sum(map(len, stored)) >= _MOST_BYTES
+def take(connection: Connection) -> tuple[list[OutboxEntry], bool]:
+    """Remove the oldest entries, and return them with whether there may be more."""
+    limits = {"entries": _MAX_ENTRIES, "size": _MAX_BYTES}
+    stored = [entry for (entry,) in connection.execute(_SQL["take"], limits, binary=True)]
+    more = len(stored) == _MAX_ENTRIES or sum(map(len, stored)) >= _MAX_BYTES
     return [_decode(each) for each in stored], more
 
 
 def oldest_age(connection: Connection) -> float | None:
-    """Return the age of the oldest parcel in seconds, or None if the outbox is empty."""
+    """Return the age of the oldest entry in seconds, or None if the outbox is empty."""
     row = connection.execute(_SQL["oldest_age"]).fetchone()
     return row[0] if row else None

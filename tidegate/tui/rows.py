@@ -14,7 +14,7 @@ from tidegate.tui.listing import Listing
 from tidegate.tui.pages import Column
 
 # Enter shows the rest.
-_MOST_COLUMNS = 40
+_MAX_COLUMNS = 40
 _WIDEST = 32
 
 _Row: TypeAlias = StagedRow | MirroredRow
@@ -70,7 +70,7 @@ class Rows(Listing[_Row, Page[_Row]]):
         present = [name for name, value_of in _OWN_COLUMNS.items() if any(map(value_of, items))]
         # A page may span two schemas.
         names = list(dict.fromkeys(name for item in items for name in _values(item)))
-        return [*map(own, present), *map(value, names[:_MOST_COLUMNS])]
+        return [*map(own, present), *map(value, names[:_MAX_COLUMNS])]
 
     def open(self, item: _Row) -> None:
         self.app.push_screen(Fields(f"commit_seq {item.commit_seq}", _values(item)))

@@ -19,6 +19,6 @@ class ColumnToErase(Body):
 
 @router.post("/sources/{source}/erase-column")
 def erase(caller: SourceManager, connection: Db, source: Name, body: ColumnToErase) -> Erasure:
-    """Erase a column's values from the mirror, history, staging and dead letters, for good."""
+    """Permanently erase a column's values from the mirror, history, staging and dead letters."""
     table, column = body.source_table, body.column
     return erase_column(connection, source, table, column, caller.name, dry_run=body.dry_run)

@@ -29,7 +29,7 @@ def erase(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Erase a column's values from the mirror, history, staging and dead letters, for good."""
+    """Permanently erase a column's values from the mirror, history, staging and dead letters."""
     path, body = f"/sources/{source}/erase-column", {"source_table": table, "column": column}
     with connect(source) as api:
         if not (dry_run or yes):

@@ -16,7 +16,10 @@ from tidegate.terminal import counted
 
 @dataclass
 class Limits:
-    """`unproved` is what may be wrong unseen. `not_compared` is what someone chose or accepted."""
+    """What a finished comparison leaves open, as sentences for the operator.
+
+    `unproved` may hide a difference. `not_compared` is what someone excluded or acknowledged.
+    """
 
     unproved: list[str] = field(default_factory=list)
     not_compared: list[str] = field(default_factory=list)

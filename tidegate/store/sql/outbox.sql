@@ -5,7 +5,7 @@ SELECT pg_notify(%s, '');
 -- name: take
 WITH first AS (
     SELECT id, sum(length(parcel)) OVER (ORDER BY id) - length(parcel) AS bytes_before
-    FROM tidegate.outbox ORDER BY id LIMIT %(parcels)s
+    FROM tidegate.outbox ORDER BY id LIMIT %(entries)s
 ), taken AS (
     DELETE FROM tidegate.outbox
     WHERE id = ANY (ARRAY(SELECT id FROM first WHERE bytes_before < %(size)s))

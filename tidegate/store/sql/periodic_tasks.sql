@@ -1,5 +1,5 @@
 -- name: take
--- Of two processes that ask at once, one gets the chore.
+-- Of two processes that ask at once, one gets the task.
 INSERT INTO tidegate.chores AS c (name, taken_at) VALUES (%(name)s, now())
 ON CONFLICT (name) DO UPDATE SET taken_at = now()
 WHERE c.taken_at NOT BETWEEN now() - make_interval(secs => %(seconds)s) AND now() + interval '5 s';
