@@ -62,3 +62,14 @@ def test_a_shared_group_is_enough_only_if_new_files_get_it(app):
     assert "Run as the application's user" in agent(app, "check")[1]
     app.path.parent.chmod(0o2777)
     assert (agent(app, "check")[0], database_files(app)) == (0, ["app.db"])
+
+
+@pytest.mark.parametrize("journal_mode", ["wal", "delete"])
+def test_check_reads_an_open_database_that_it_cannot_write_and_says_that_run_would_fail(app):
+    app.path.chmod(0o444)
+    code, said = agent(app, "check")
+    assert (code, said.splitlines()[0]) == (1, "t: will sync id, v (key: id)")
+    assert "`run` cannot install its triggers" in said
+    app.run("INSERT INTO t VALUES (1, 'a')")
+    app.disconnect()
+    assert database_files(app) == ["app.db"]

@@ -7,10 +7,14 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .selection import Chosen, Refused, Rules, Seen, choose
+from .capture import READ_BYTES, READ_ROWS
+from .migration_tools import advice_for
+from .schema_discovery import choose_tables
+from .selection import Chosen, Refused, Rules, Seen, rule_warnings, unmatched_exclusions
 from .sqlite import journal
-from .sqlite.catalog import OWN_PREFIX, Skipped, read_catalog
+from .sqlite.catalog import OWN_PREFIX, Skipped
 from .sqlite.database import Database, is_busy
+from .sqlite.permissions import is_writable
 from .sqlite.rows import Reader
 from .state import State
 from .tables import load_seen
@@ -22,6 +26,10 @@ _ROLLBACK_MODE = (
 _WAL_MODE = (
     "The database is in WAL mode, so the application does not wait for the agent. If it closes the"
     " file between writes, it needs a busy timeout for opening it again."
+)
+_READ_ONLY = (
+    "This user cannot write to the database or its folder, so `run` cannot install its triggers."
+    " Run as the application's user."
 )
 _MIGRATIONS = (
     "The triggers block no ALTER TABLE: they name key columns only, which SQLite never lets anyone"
@@ -53,6 +61,12 @@ class Verdict:
 class Findings:
     tables: list[Verdict]
     notes: list[str]
+    # What is wrong apart from a table that cannot sync.
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def has_fault(self) -> bool:
+        return bool(self.faults) or any(verdict.is_fault for verdict in self.tables)
 
     def lines(self) -> list[str]:
         lines = []
@@ -64,7 +78,7 @@ class Findings:
             lines.append(f"{verdict.table}: will sync {columns} (key: {key})")
             lines += [f"  not {name}: {why}" for name, why in verdict.withheld_columns.items()]
             lines += [f"  {note}" for note in verdict.notes]
-        return [*(lines or ["The database has no tables."]), "", *self.notes]
+        return [*(lines or ["The database has no tables."]), "", *self.faults, *self.notes]
 
 
 def check(db: Path, rules: Rules, state: Path | None) -> Findings:
@@ -73,19 +87,41 @@ def check(db: Path, rules: Rules, state: Path | None) -> Findings:
     if state and state.exists():
         with closing(State(state, read_only=True)) as opened:
             seen = load_seen(opened)
-    with closing(Database(db, read_only=True)) as database, database.reading():
-        connection = database.connection
-        objects = journal.installed(connection)
-        decisions, _ = choose(read_catalog(connection), rules, seen)
-        verdicts = [_check_table(connection, decision, objects) for decision in decisions]
-        unused = rules.unused([verdict.table for verdict in verdicts])
-        notes = [f"The rule for {name!r} matches no table: is it misspelt?" for name in unused]
-        notes += [_MIGRATIONS, _WAL_MODE if database.in_wal_mode() else _ROLLBACK_MODE]
-    return Findings(verdicts, notes)
+    with closing(Database(db, read_only=True)) as database:
+        with database.reading():
+            objects = journal.installed(database.connection)
+            decisions, seen = choose_tables(database.connection, rules, seen)
+            mode = _WAL_MODE if database.in_wal_mode() else _ROLLBACK_MODE
+        verdicts = [_check_table(database, decision, objects) for decision in decisions]
+    names = [verdict.table for verdict in verdicts]
+    is_guessing = any(isinstance(each, Chosen) and each.suspected for each in decisions)
+    faults = [
+        f"Nothing matches {each}. What resembles it stays on the device until it is fixed."
+        for each in unmatched_exclusions(names, rules, seen)
+        if is_guessing or not each.has_wildcard
+    ]
+    must_install = any(each.syncs and not each.installed for each in verdicts)
+    if must_install and not is_writable(database.path):
+        faults.append(_READ_ONLY)
+    notes = [*rule_warnings(names, rules, seen), _MIGRATIONS, *advice_for(names), mode]
+    return Findings(verdicts, notes, faults)
+
+
+def _read_like_the_agent(database: Database, chosen: Chosen) -> None:
+    """Read a table's first row, or all of them if a generated column could fail on any."""
+    table, connection = chosen.table, database.connection
+    reader = Reader(table, chosen.columns, largest_value=0)
+    with database.reading():
+        rows, ended = reader.page(connection, [], rows=1, size=1)
+        reader.find(connection, reader.key([0] * len(table.identity)))
+    computes = any(c.generated and c.name not in chosen.withheld for c in table.columns)
+    while computes and not ended:
+        with database.reading():
+            rows, ended = reader.page(connection, rows[-1].place, READ_ROWS, READ_BYTES)
 
 
 def _check_table(
-    connection: sqlite3.Connection, decision: Chosen | Skipped | Refused, objects: dict[str, str]
+    database: Database, decision: Chosen | Skipped | Refused, objects: dict[str, str]
 ) -> Verdict:
     if not isinstance(decision, Chosen):
         return Verdict(
@@ -93,9 +129,7 @@ def _check_table(
         )
     table = decision.table
     try:
-        reader = Reader(table, decision.columns, largest_value=0)
-        reader.page(connection, [], rows=1, size=1)
-        reader.find(connection, reader.key([0] * len(table.identity)))
+        _read_like_the_agent(database, decision)
     except sqlite3.OperationalError as error:
         if is_busy(error):
             raise

@@ -57,7 +57,7 @@ def _check(options: argparse.Namespace, settings: AgentSettings) -> int:
     except sqlite3.Error as error:
         raise DeviceError(f"cannot read the database {db}: {error}") from None
     _print_report(findings, options.json)
-    return int(any(verdict.is_fault for verdict in findings.tables))
+    return int(findings.has_fault)
 
 
 def _status(options: argparse.Namespace, settings: AgentSettings) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from .selection import Chosen, Rules
+from .selection import Chosen, Refused, Rules
 from .sqlite.catalog import Skipped
 
 COLUMN_WITHHELD = "column_withheld"
@@ -40,6 +40,8 @@ def withheld_conditions(decisions: Iterable[object], rules: Rules) -> Iterator[C
         if isinstance(table, Skipped) and not rules.excludes_table(table.name):
             kind = TABLE_UNSUPPORTED if table.is_expected else TABLE_WITHHELD
             yield Condition(kind, table.reason, table.name)
+        elif isinstance(table, Refused):
+            yield Condition(TABLE_WITHHELD, table.reason, table.name)
         elif isinstance(table, Chosen):
             for column, reason in table.withheld.items():
                 if not rules.excludes_column(table.name, column):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .bookmarks import JournalWatch
 from .config import Config
 from .errors import DeviceError
-from .selection import Chosen, Refused, Seen, choose
+from .selection import Chosen, Refused, Rules, Seen, choose
 from .sqlite import journal
 from .sqlite.catalog import Skipped, read_catalog
 from .sqlite.database import Database, is_busy
@@ -37,6 +37,15 @@ class Discovery:
     watch: JournalWatch | None = None
 
 
+def choose_tables(
+    connection: sqlite3.Connection, rules: Rules, before: Mapping[str, Seen]
+) -> tuple[list[Chosen | Skipped | Refused], dict[str, Seen]]:
+    """Apply the rules to the database's tables. `check` and `run` both decide with this."""
+    catalog, objects = read_catalog(connection), journal.installed(connection)
+    captured = {table.name for table in catalog if journal.has_journal(table.name, objects)}
+    return choose(catalog, rules, before, captured)
+
+
 def discover_schema(
     database: Database,
     config: Config,
@@ -49,7 +58,7 @@ def discover_schema(
     """
     with database.reading():
         version = database.schema_version()
-        decisions, seen = choose(read_catalog(database.connection), config.rules, before)
+        decisions, seen = choose_tables(database.connection, config.rules, before)
         objects = journal.installed(database.connection)
     chosen = [decision.table for decision in decisions if isinstance(decision, Chosen)]
     statements = journal.plan(chosen, objects, config.journal_rows)

@@ -17,7 +17,7 @@ from .lineage import DROPPED, CaptureRecord, LocalLineage
 from .protocol import messages
 from .protocol.stream import Progress, ServerState
 from .schema_discovery import Discovery, Waiting, discover_schema
-from .selection import Chosen, Refused, Seen
+from .selection import Chosen, Refused, Seen, find_suspects, rule_warnings
 from .sqlite import journal
 from .sqlite.catalog import Skipped, has_table
 from .sqlite.database import Database, change_stamp, is_busy
@@ -45,7 +45,8 @@ def _log_exclusions(table: Chosen | Skipped | Refused | Waiting) -> None:
         log.info("%r is not synced: %s", table.name, table.reason)
     elif isinstance(table, Chosen):
         for column, reason in table.withheld.items():
-            log.info("%r: the column %r is not synced: %s", table.name, column, reason)
+            level = logging.ERROR if column in table.suspected else logging.INFO
+            log.log(level, "%r: the column %r is not synced: %s", table.name, column, reason)
 
 
 class Tables:
@@ -67,6 +68,7 @@ class Tables:
         self._incomplete_since: float | None = None
         self._locked_since: float | None = None
         self._failed_at: dict[str, float] = {}
+        self._rule_warnings: list[str] = []
 
     @property
     def has_discovered(self) -> bool:
@@ -188,6 +190,14 @@ class Tables:
                 found.watch.apply_to(lineage)
         self.conditions = list(withheld_conditions(found.tables, self._config.rules))
         self._note_dropped({table.name for table in found.tables})
+        self._warn_of_rules(found)
+
+    def _warn_of_rules(self, found: Discovery) -> None:
+        names, logged = [table.name for table in found.tables], self._rule_warnings
+        self._rule_warnings = rule_warnings(names, self._config.rules, found.seen)
+        for warning in self._rule_warnings:
+            if warning not in logged:
+                log.warning("%s", warning)
 
     def _ensure_capture(
         self, lineage: LocalLineage, table: Chosen, found: Discovery, changed: bool
@@ -220,13 +230,18 @@ class Tables:
                 self.lineages.pop(lineage.name).remove()
 
     def purge_excluded(self) -> None:
-        """Delete the queued data of tables and columns that the rules now exclude.
+        """Delete the queued data of tables and columns that the rules exclude, or may mean to.
 
         Call it before anything is sent: the rules may have changed since the last run.
         """
-        rules = self._config.rules
+        rules, seen = self._config.rules, load_seen(self._state)
+        tables = {name: lineage.record.columns for name, lineage in self.lineages.items()}
+        tables.update({name: each.columns for name, each in seen.items()})
+        suspects = find_suspects(tables, rules, seen)
         for name, lineage in list(self.lineages.items()):
             if rules.excludes_table(name):
                 self.lineages.pop(name).remove()
             elif any(rules.excludes_column(name, column) for column in lineage.record.columns):
                 lineage.discard_queue("a column is now excluded")
+            elif lineage.record.buffered_rows and suspects[name].covers(lineage.record.columns):
+                lineage.discard_queue("an exclusion that matches nothing may mean its data")
