@@ -8,7 +8,7 @@ INSTALLED := .venv/.installed
 PROMTOOL ?= $(or $(shell command -v promtool),$(BIN)/promtool)
 
 .PHONY: help setup demo test test-quick lint format alerts chaos bench check-wheel check-git-install lock
-.PHONY: pin-release
+.PHONY: pin-release check-drizzle
 
 help: ## List the targets. ARGS="..." goes to the command that one runs
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "%-18s %s\n", $$1, $$2}'
@@ -60,6 +60,11 @@ check-wheel: setup ## Run the demo from a wheel built from the sdist, outside th
 
 check-git-install: setup ## Run the demo from an install of HEAD by its git URL
 	.ci/check-install git $(ARGS)
+
+check-drizzle: setup ## Run drizzle-kit on a captured database (needs Node.js and npm)
+	mkdir -p .venv/drizzle && cp tests/device/drizzle/package.json .venv/drizzle/
+	npm install --prefix .venv/drizzle --no-package-lock --no-audit --no-fund
+	$(BIN)/python -m pytest tests/device/drizzle/check_push.py $(ARGS)
 
 pin-release: setup ## Record the stored data, device agent and surface of the release ARGS=COMMIT
 	$(BIN)/python -m tests.release.record $(ARGS)
