@@ -147,3 +147,17 @@ def test_names_resemble_each_other_by_a_slip_a_plural_or_a_part():
     unlike = "shipping:pin min_temp:pin id:user_id readings:settings users:orders t:_*"
     assert [pair for pair in alike.split() if not resembles(*pair.split(":"))] == []
     assert [pair for pair in unlike.split() if resembles(*pair.split(":"))] == []
+
+
+def test_an_exclusion_that_returns_after_its_column_was_renamed_counts_as_unmatched(rig):
+    rig.app.run(f"{SHOP}; DELETE FROM orders")
+    for rules in (without("orders", "phone"), Rules()):
+        rig.start(rules=rules)
+        rig.settle()
+    rig.kill()
+    rig.app.run(
+        f"ALTER TABLE orders RENAME phone TO cell; INSERT INTO orders(cell) VALUES ('{SECRET}')"
+    )
+    rig.start(rules=without("orders", "phone"))
+    rig.settle()
+    assert (has_left(rig), reported(rig)) == (False, {TABLE})

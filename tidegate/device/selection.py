@@ -140,7 +140,7 @@ def choose(
     columns = {t.name: [c.name for c in t.columns] if isinstance(t, Table) else [] for t in catalog}
     suspects = find_suspects(columns, rules, before, captured)
     matched = {str(each) for each in rules.exclusions() if each.matches_any(columns)}
-    earlier = _matched_before(rules, before)
+    earlier, current = _matched_before(rules, before), set(map(str, rules.exclusions()))
     decisions: list[Chosen | Skipped | Refused] = []
     for table in catalog:
         if isinstance(table, Skipped):
@@ -150,7 +150,7 @@ def choose(
         seen = after[name] = Seen(columns[name], taken_for=suspects[name].taken_for)
         seen.excluded_as = _excluded_as(name, seen.columns, rules, before)
         seen.withheld = _withheld(name, seen.columns, rules, before)
-        seen.matched = sorted(matched.union(earlier.get(name, ())))
+        seen.matched = sorted(matched | current.intersection(earlier.get(name, ())))
         was_synced = name in captured or (known is not None and not known.is_tool_table)
         seen.is_tool_table = bool(tool_of(name)) and not (was_synced or rules.asks_for(name))
         decisions.append(_decide(table, seen, rules, suspects[name]))
