@@ -79,6 +79,12 @@ def test_what_the_application_deletes_goes_to_no_history(rig, step):
     assert outcome(rig) == (1, [])
 
 
+def test_a_rebuild_that_retypes_every_value_goes_to_no_history(rig):
+    start(rig)
+    run(rig, [REBUILD.replace(", v)", ", v REAL)").replace("SELECT *", "SELECT id, id")], "stopped")
+    assert outcome(rig) == (1, [])
+
+
 def test_turning_keep_history_off_leaves_the_pruned_rows_in_history(rig):
     rules = rig.config.rules
     start(rig, rules=KEPT)

@@ -210,7 +210,7 @@ class Capture:
         # A table that is made again gets a new journal.
         read_to = journal.Position(*record.journal_position)
         if not journal.has_entry(connection, lineage.name, read_to) and has_lost_its_rows(
-            connection, self.reader, lineage
+            connection, self.reader, lineage, self._heading
         ):
             record.continuity.verdict = worst(record.continuity.verdict, UNKNOWN)
 

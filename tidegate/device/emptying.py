@@ -54,15 +54,16 @@ def follow_numbering(connection: sqlite3.Connection, reader: Reader, lineage: Lo
 
 
 def has_lost_its_rows(
-    connection: sqlite3.Connection, reader: Reader, lineage: LocalLineage
+    connection: sqlite3.Connection, reader: Reader, lineage: LocalLineage, heading: str
 ) -> bool:
     """Return whether a table that was made again has none of a sample of the rows that were sent.
 
-    Rows with other columns cannot be compared, so then only an empty table counts.
+    `heading` is its schema now. Rows of two schemas cannot be compared, so after a change of schema
+    only an empty table counts.
     """
     if not (keys := lineage.ledger_keys("", _SAMPLED_KEYS)):
         return False
-    if reader.columns != lineage.record.columns:
+    if heading != lineage.record.heading:
         return not reader.page(connection, [], rows=1, size=1)[0]
     rows = (reader.find(connection, key) for key in keys)
     return not any(row and lineage.has_values(row) for row in rows)
