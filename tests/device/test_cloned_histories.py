@@ -228,6 +228,17 @@ def test_rows_that_passed_as_the_twin_s_duplicates_arrive_after_all(fleet):
     settle(fleet)
 
 
+def test_an_image_whose_state_file_has_no_name_logs_that_it_may_be_a_copy(fleet, caplog):
+    first = fleet.units[0]
+    first.app.run(fill("kept", 5))
+    fleet.run(5)
+    first.agent.state.set_note("root", None)  # As an agent of the first release leaves it.
+    twin = fleet.clone(first, "second")
+    fleet.run(10)
+    assert is_equal(fleet, twin)
+    assert "copied from another device" in caplog.text and "has lost rows" not in caplog.text
+
+
 def test_an_image_with_a_name_of_its_own_just_works(fleet, caplog):
     first = fleet.units[0]
     first.app.run(fill("kept", 5))

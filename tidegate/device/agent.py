@@ -275,6 +275,9 @@ class Agent:
         """Start every table afresh if the state file was made under another device's name."""
         earlier, self._has_adopted_root = self.state.note("root"), True
         self.state.set_note("root", self._root)
+        tables.may_be_copied = earlier is None and any(
+            lineage.progress.receipted for lineage in tables.lineages.values()
+        )
         if earlier not in (None, self._root):
             log.warning(
                 "the state file was last used as %s: every table is sent afresh as %s",

@@ -21,6 +21,10 @@ _DUPLICATE = (
     "another agent runs under this device's name (duplicate_identity): changes are buffered"
     " until one of the two is stopped, or has a name of its own"
 )
+_UNKNOWN_TO_CLOUD = (
+    "the cloud does not know it under this name: the state file was copied from another device,"
+    " or the cloud was restored"
+)
 
 
 def apply_control(payload: bytes, tables: Tables, now: float) -> Message:
@@ -73,9 +77,17 @@ def _updating_lineages(server_states: list[ServerState], tables: Tables) -> Iter
         if lineage.progress.paused != was_paused:
             _log_pause(lineage)
         if lineage.progress.abandoned and not was_abandoned:
-            log.warning("%r needs a snapshot: %s", lineage.name, lineage.progress.snapshot_due)
-            if lineage.progress.snapshot_due == ROWS_LOST:
-                lineage.note_gap(gaps.CLOUD_LOST_ROWS, ROWS_LOST)
+            _note_lost_epoch(lineage, may_be_copied=tables.may_be_copied)
+
+
+def _note_lost_epoch(lineage: LocalLineage, *, may_be_copied: bool) -> None:
+    progress = lineage.progress
+    lacks_rows = progress.snapshot_due == ROWS_LOST
+    if lacks_rows and may_be_copied and not progress.server_watermark:
+        progress.snapshot_due = _UNKNOWN_TO_CLOUD
+    log.warning("%r needs a snapshot: %s", lineage.name, progress.snapshot_due)
+    if lacks_rows:
+        lineage.note_gap(gaps.CLOUD_LOST_ROWS, progress.snapshot_due or ROWS_LOST)
 
 
 def _log_pause(lineage: LocalLineage) -> None:

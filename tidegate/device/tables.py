@@ -60,6 +60,8 @@ class Tables:
         # Why the database as a whole cannot be read.
         self.error: str | None = None
         self.is_schema_current = False
+        # Whether the state file did not say which device had used it before this start.
+        self.may_be_copied = False
         # What the last schema discovery found wrong. Every status reports it.
         self.conditions: list[Condition] = []
         self._config, self._database, self._state = config, database, state
