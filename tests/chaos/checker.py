@@ -20,6 +20,7 @@ _WITNESS = """
     CREATE SCHEMA IF NOT EXISTS witness;
     CREATE TABLE IF NOT EXISTS witness.changes (
         lineage_id bigint, before jsonb, after jsonb, above_version bigint, to_version bigint);
+    ALTER TABLE witness.changes REPLICA IDENTITY FULL;
     CREATE OR REPLACE FUNCTION witness.note() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN
         INSERT INTO witness.changes

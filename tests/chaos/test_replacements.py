@@ -10,7 +10,7 @@ def test_replacements_lose_nothing_in_silence_and_the_check_finds_damage(rig):
 
         replacements.patience, source = 0.1, replacements.source.name
         damage = {
-            f"UPDATE tidegate.lineages SET gaps = '[]' WHERE source_id = "
+            f"UPDATE tidegate.edge_table_lineages SET gaps = '[]' WHERE source_id = "
             f"(SELECT id FROM tidegate.sources WHERE name = '{source}')": "no gap says so",
             f"DELETE FROM {source}.plain__history": "mirror of plain were destroyed",
             f"DELETE FROM {source}.kept WHERE label = 1": "mirror of kept were destroyed",

@@ -1,8 +1,10 @@
 import os
+from functools import partial
 
 import pytest
 
 from tests.doctor.kafka_rig import KafkaRig, TokenEndpoint
+from tidegate.local.waiting import wait_until
 from tidegate.settings import PREFIX, load_settings
 
 
@@ -14,7 +16,8 @@ def foreign_servers(tmp_path_factory):
             doctor = rig.run("first-doctor", "doctor")
             rig.first_visit = doctor.status(), doctor.log.text(), rig.topic_names()
         # This makes Kafka create its topic of offsets, so that no test depends on who was first.
-        rig.admin.describe_consumer_groups(["any"], request_timeout=60)["any"].result()
+        describe = partial(rig.admin.describe_consumer_groups, ["any"], request_timeout=60)
+        wait_until(lambda: not describe()["any"].exception(), "Kafka has no coordinator", step=0.2)
         yield rig
 
 

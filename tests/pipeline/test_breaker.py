@@ -135,7 +135,7 @@ def test_bad_rows_harm_no_other_device_and_one_call_resets_them_all(source, db):
     assert source.call("POST", reset, {"source": source.name, "error": "other"})["lineages"] == []
     done = source.call("POST", reset, {"source": source.name, "error": "no_bad"})
     assert done["lineages"] == [each["id"] for each in bad]
-    for device in devices:
+    for device in (first, *devices):
         drained(source, device)
     assert len(source.mirror("t")) == 19
 
