@@ -73,6 +73,9 @@ def test_an_upgrade_loses_nothing_and_needs_no_snapshot(release, empty_servers, 
         upgrade.restore(release)
         epochs = read_epochs(upgrade.endpoints.postgres_dsn)
         files = read_mirror_files(upgrade.endpoints.postgres_dsn)
+        with psycopg.connect(upgrade.endpoints.postgres_dsn) as connection:
+            table = f"{manifest['gateway']['source']}.notes"
+            connection.execute(f"ALTER TABLE {table} ADD _mirrored_at text DEFAULT 'mine'")
         upgrade.migrate()
         assert read_mirror_files(upgrade.endpoints.postgres_dsn) == files, "a table was rewritten"
         client = upgrade.enter_context(Client(upgrade.start_api(), manifest["api_token"]))
@@ -111,6 +114,8 @@ class Takeover:
         for source, view in self.views.items():
             assert narrow(view_source(self.client, source), view) == view
         assert narrow(self.gateway.status(), self.status) == self.status
+        for table, column in (("readings", "_mirrored_at"), ("notes", "_tidegate_mirrored_at")):
+            assert self.values(table, column) == {None}
 
     def check_the_cloud_finishes_its_work(self, meter):
         """No device sends a row here, so whatever arrives was in Kafka or the outbox."""
@@ -161,6 +166,10 @@ class Takeover:
 
         for table in TABLES:
             assert self.act(table, "verify")["equal"], table
+        assert self.values("sites", "_mirrored_at") == {None}
+        assert self.values("readings", "_mirrored_at") - {None}
+        assert self.values("notes", "_tidegate_mirrored_at") - {None}
+        assert self.values("notes", "_mirrored_at") == {"mine"}
         assert EXCLUDED_COLUMN not in read_mirror(self.dsn, source, "parts")[0]
         # Sending every row again would be a snapshot too, even under the same epoch.
         assert self.get("sites")["server_watermark"] == self.lineages["sites"]["server_watermark"]
@@ -181,6 +190,9 @@ class Takeover:
         history = read_mirror(self.dsn, source, "sites__history")
         assert {(row["id"], row["label"], row["_generation"]) for row in history} == stored
         assert self.get("sites")["generation"] == 2
+
+    def values(self, table, column):
+        return {row[column] for row in read_mirror(self.dsn, self.gateway_source, table)}
 
     def get(self, table):
         return self.client.get(f"/lineages/{self.lineages[table]['id']}")

@@ -24,8 +24,9 @@ from tidegate.mapping.widening import NUMBERS, widened
 from tidegate.schemas.uplink import Column
 from tidegate.schemas.values import Tagged, Value
 
-# A history table lacks the two columns of telemetry, and has five of its own.
-MAX_MIRROR_COLUMNS = 1600 - (len(OWN_COLUMNS) + 3)
+MAX_TABLE_COLUMNS = 1600
+# A history table lacks the two columns of telemetry, and has `_mirrored_at` and five of its own.
+MAX_MIRROR_COLUMNS = MAX_TABLE_COLUMNS - (len(OWN_COLUMNS) + 4)
 # A row must fit a page of 8 kB, less its header and Tidegate's own columns.
 _ROW_BYTES = 7600
 _WIDTHS = {ColumnType.BOOLEAN: 1, ColumnType.DATE: 4, ColumnType.UUID: 16}

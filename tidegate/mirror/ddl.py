@@ -10,13 +10,20 @@ from dataclasses import replace
 
 from tidegate.errors import Invalid
 from tidegate.mapping.model import SPARE_GENERATION_COLUMN, Choices, Mapping, check_name, free_name
-from tidegate.mapping.proposal import propose
+from tidegate.mapping.proposal import MAX_TABLE_COLUMNS, propose
 from tidegate.mirror import impact
 from tidegate.mirror.alteration import Alteration, column_definition
 from tidegate.mirror.conversion import Conversion
 from tidegate.mirror.dependents import definition_of, indexes_of, views_of
 from tidegate.mirror.history import history_column, history_table, history_tables
 from tidegate.mirror.impact import Dependents, Effect
+from tidegate.mirror.layout import (
+    Layout,
+    add_mirrored_at,
+    layouts,
+    mirrored_at_definition,
+    name_mirrored_at,
+)
 from tidegate.mirror.plan import Plan
 from tidegate.mirror.tables import column_types, quoted
 from tidegate.schemas.values import Value
@@ -42,11 +49,16 @@ def plan_approval(
     plan = Plan(proposal.mapping, proposal.notes)
     plan.renames = impact.offered_renames(connection, review)
     lost = _written(approved, table) - present.keys()
-    plan.repairs = bool(lost & {each.name for each in plan.mapping.columns} if present else lost)
+    plan.repairs = bool(lost & plan.names if present else lost)
     if present:
+        plan.layout = layouts(connection, review.source_id, [review.source_table])[table]
+        if plan.layout.mirrored_at in plan.names:
+            raise Invalid(f"the column name {plan.layout.mirrored_at!r} is reserved")
         Alteration(plan, review, approved, choices, present).decide()
         _alter(connection, plan, review.source)
+        _keep_mirrored_at(connection, plan, review, lost | present.keys())
     else:
+        plan.layout = Layout(name_mirrored_at(lost | plan.names))
         _create(connection, plan, review)
     if review.mapping:
         _follow_up(connection, plan, review.source, review.mapping)
@@ -57,9 +69,9 @@ def plan_approval(
     return plan
 
 
-def register_table(connection: Connection, review: Review, table: str) -> None:
-    values = [review.source_id, table, review.source_table, review.schema.kind]
-    connection.execute(_SQL["register"], values)
+def register_table(connection: Connection, review: Review, plan: Plan) -> None:
+    values = [review.source_id, plan.mapping.table, review.source_table, review.schema.kind]
+    connection.execute(_SQL["register"], [*values, plan.layout.mirrored_at])
 
 
 def _written(approved: Sequence[Review], table: str) -> set[str]:
@@ -88,14 +100,15 @@ def _create(connection: Connection, plan: Plan, review: Review) -> None:
     # Indexes share their names with tables, and a renamed table keeps its indexes.
     seed = f"{plan.mapping.table}/{review.id}/{review.action_version}"
     index = f"_tg_{hashlib.sha256(seed.encode()).hexdigest()[:16]}"
-    is_taken = any(column.name == "_generation" for column in plan.mapping.columns)
-    generation = SPARE_GENERATION_COLUMN if is_taken else "_generation"
+    generation = SPARE_GENERATION_COLUMN if "_generation" in plan.names else "_generation"
+    assert plan.layout.mirrored_at
     lines = [
         '_device text COLLATE "C" NOT NULL',
         *(["_ts timestamptz NOT NULL", "_row_id text"] if telemetry else []),
         *map(column_definition, plan.mapping.columns),
         "_exact jsonb",
         *([] if telemetry else [f"{generation} integer NOT NULL DEFAULT 1"]),
+        mirrored_at_definition(plan.layout.mirrored_at),
         '_key text COLLATE "C" NOT NULL',
         "_epoch integer NOT NULL",
         "_seq bigint NOT NULL",
@@ -134,6 +147,18 @@ def _alter(connection: Connection, plan: Plan, source: str) -> None:
     plan.impact.add(dependents.using(plan.renamed), Effect.FOLLOWS_RENAME, plan.renamed)
 
 
+def _keep_mirrored_at(connection: Connection, plan: Plan, review: Review, taken: set[str]) -> None:
+    """Add `_mirrored_at` to a table that lacks it and has room."""
+    if plan.layout.mirrored_at:
+        return
+    table = quoted(review.source, plan.mapping.table)
+    ((used,),) = connection.execute(_SQL["columns_used"], [table])
+    if used + len(plan.added) + len(plan.conversions) < MAX_TABLE_COLUMNS:
+        name = name_mirrored_at(taken | plan.names)
+        plan.layout = Layout(name)
+        plan.ddl += add_mirrored_at(table, name)
+
+
 def _check_what_is_left(
     connection: Connection, plan: Plan, review: Review, old: Mapping, choices: Choices
 ) -> None:
@@ -141,7 +166,7 @@ def _check_what_is_left(
     dependents = _dependents(connection, review.source, old.table)
     left = None
     if old.table == plan.mapping.table:
-        written, sent = {column.name for column in plan.mapping.columns}, review.schema.names
+        written, sent = plan.names, review.schema.names
         names = [column.name for column in old.columns if column.source in sent]
         left = [name for name in names if plan.renamed.get(name, name) not in written]
     impact.warn_of_stale(plan.impact, old, left, dependents, choices.allow_stale_views)

@@ -10,6 +10,7 @@ from tidegate.mapping.renames import Rename
 from tidegate.mirror.conversion import Conversion
 from tidegate.mirror.dependents import View
 from tidegate.mirror.impact import Impact
+from tidegate.mirror.layout import Layout
 
 
 @dataclass
@@ -35,6 +36,12 @@ class Plan:
     renames: list[Rename] = field(default_factory=list)
     """The renames on the device that seem likely, whether or not the mapping follows them."""
     impact: Impact = field(default_factory=Impact)
+    layout: Layout = field(default_factory=Layout)
+
+    @property
+    def names(self) -> set[str]:
+        """The mirror columns that the mapping writes."""
+        return {column.name for column in self.mapping.columns}
 
     def add_for_view(self, view: View, statements: Sequence[str]) -> None:
         self.ddl += statements

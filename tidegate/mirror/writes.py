@@ -1,13 +1,14 @@
 """The statements that change mirror tables. Each covers any number of rows and devices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias, cast
 
 from tidegate.mapping.cells import to_cells
 from tidegate.mapping.model import Mapping
 from tidegate.mirror.copy import FEWEST_ROWS, Columns, copy_new
+from tidegate.mirror.layout import Layout
 from tidegate.mirror.tables import array_literal, column_types, generation_column, quoted, run
 from tidegate.schemas.batch import Kind, SampleRow
 from tidegate.schemas.uniform import UniformRows, commit_seqs, operations
@@ -41,6 +42,7 @@ class Target:
     """Those that only the table's other schemas have. This schema's rows are NULL in them."""
     other_key_names: tuple[KeyNames, ...] = ()
     """For each other schema that has the same key under other names."""
+    layout: Layout = field(default_factory=Layout)
 
 
 class _Part(NamedTuple):
@@ -161,6 +163,8 @@ def _upsert_statement(target: Target, generation: str | None) -> str:
     names = [quoted(name) for name, _ in typed]
     changes = [f"{name} = excluded.{name}" for name in names[2:]]
     changes += [f"{quoted(name)} = NULL" for name in target.foreign_columns]
+    if target.layout.mirrored_at:
+        changes.append(_SQL["stamp"].decode().format(name=quoted(target.layout.mirrored_at)))
     return (
         _SQL["upsert"]
         .decode()

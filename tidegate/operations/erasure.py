@@ -21,6 +21,7 @@ from tidegate.mapping.renames import likely_renames
 from tidegate.mirror import erasure as mirror_erasure
 from tidegate.mirror.dependents import View, views_of
 from tidegate.mirror.history import history_column, history_table
+from tidegate.mirror.layout import layouts
 from tidegate.mirror.tables import column_types, generation_column, quoted, run
 from tidegate.pipeline.approval import held_columns, refusal_as_conflict
 from tidegate.pipeline.unit_of_work import UnitOfWork, unit_of_work
@@ -101,15 +102,18 @@ class _Eraser:
         report.device_columns = sorted(names or [column])
         report.likely_renames = self._find_likely_renames()
         self._refuse_keys()
-        for table in tables:
+        for table, layout in sorted(layouts(connection, source_id, [report.source_table]).items()):
             links = [(each.device_name, each.name) for each in held if each.mirror_table == table]
             if present := column_types(connection, report.source, table):
-                present.pop(generation_column(present), None)
-                self._columns[table] = mirror_names(report.device_columns, links, present)
+                own = (generation_column(present), layout.mirrored_at)
+                columns = [name for name in present if name not in own]
+                self._columns[table] = mirror_names(report.device_columns, links, columns)
             if history := history_table(connection, report.source, table):
                 links = [(name, history_column(mirrored)) for name, mirrored in links]
                 kept = column_types(connection, report.source, history)
-                columns = [name for name in kept if history_column(name) == name]
+                columns = [
+                    name for name in kept if history_column(name) == name != layout.mirrored_at
+                ]
                 self._columns[history] = mirror_names(report.device_columns, links, columns)
         if not (names or any(self._columns.values()) or self._is_held_unlisted()):
             raise NotFound(f"{report.source} has no column {column!r} in {report.source_table!r}")

@@ -94,7 +94,7 @@ def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> 
             convert_values(connection, quoted(review.source, table), each, name)
         for history, each in plan.history_conversions:
             convert_values(connection, quoted(review.source, history), each, each.name)
-        register_table(connection, review, table)
+        register_table(connection, review, plan)
         _record_columns(connection, review, plan)
         _remap_others(connection, review, plan)
         approved = reviews.decide(connection, review, plan.mapping, actor, None)

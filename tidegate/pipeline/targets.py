@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from tidegate.mirror.layout import Layout, layouts
 from tidegate.mirror.renamed_keys import other_key_names
 from tidegate.mirror.tables import column_types
 from tidegate.mirror.writes import Target
@@ -16,16 +17,18 @@ class Targets:
     def __init__(self, work: UnitOfWork) -> None:
         self._connection, self._source = work.connection, work.source
         self._approved: dict[str, list[Review]] = {}
+        self._layouts: dict[str, Layout] = {}
         self._pinned: set[str] = set()
         self._targets: dict[int, Target] = {}
 
     def load(self, tables: Collection[str]) -> None:
-        """Pin and read the approved mappings of many tables, in two statements for them all."""
+        """Pin and read the approved mappings of many tables, in three statements for them all."""
         if tables:
             self._pinned |= locks.pin_mappings(self._connection, self._source.id, tables)
             self._approved |= {table: [] for table in tables}
             for review in reviews.of_tables(self._connection, self._source.id, tables, "approved"):
                 self._approved[review.source_table].append(review)
+            self._layouts |= layouts(self._connection, self._source.id, tables)
 
     def approved(self, source_table: str) -> list[Review]:
         if source_table not in self._approved:
@@ -59,4 +62,5 @@ class Targets:
         if foreign:  # Dropping an old version's column must not break the new one.
             foreign &= column_types(self._connection, source, mapping.table).keys()
         kind, key_names = review.schema.kind, other_key_names(review, approved)
-        return Target(source, review.id, kind, mapping, tuple(sorted(foreign)), key_names)
+        layout = self._layouts[mapping.table]
+        return Target(source, review.id, kind, mapping, tuple(sorted(foreign)), key_names, layout)

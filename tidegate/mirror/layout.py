@@ -1,0 +1,46 @@
+"""What a mirror table has beyond its mappings, whichever schema writes it."""
+
+from collections.abc import Collection, Container
+
+from msgspec import Struct
+
+from tidegate.mirror.tables import quoted
+from tidegate.store.database import Connection
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("layout", __package__)
+# Not `now()`: a transaction may begin before an older version's, and then wait for its lock.
+_WRITE_TIME = "statement_timestamp()"
+
+
+class Layout(Struct, frozen=True):
+    mirrored_at: str | None = None
+    """The column that says when a row's version was written, if the table has one."""
+
+
+def layouts(
+    connection: Connection, source_id: int, source_tables: Collection[str]
+) -> dict[str, Layout]:
+    """Read the layouts of the mirror tables that were made for these tables, by their names."""
+    found = connection.execute(_SQL["of_tables"], [source_id, list(source_tables)])
+    return {name: Layout(mirrored_at) for name, mirrored_at in found}
+
+
+def name_mirrored_at(taken: Container[str]) -> str:
+    """Return the name for `_mirrored_at` in a table where users' columns have these names."""
+    name = "_mirrored_at"
+    while name in taken:
+        name = f"_tidegate{name}"
+    return name
+
+
+def mirrored_at_definition(name: str) -> str:
+    return f"{quoted(name)} timestamptz DEFAULT {_WRITE_TIME}"
+
+
+def add_mirrored_at(table: str, name: str) -> list[str]:
+    """Return the DDL that adds the column to a quoted table, as NULL in the rows that it has."""
+    return [
+        f"ALTER TABLE {table} ADD COLUMN {quoted(name)} timestamptz",
+        f"ALTER TABLE {table} ALTER COLUMN {quoted(name)} SET DEFAULT {_WRITE_TIME}",
+    ]
