@@ -1,6 +1,10 @@
-"""The retention service: deletes what has outlived its retention, on one worker at a time."""
+"""The retention service: deletes what has outlived its retention, and makes mirrors' partitions.
+
+Workers take turns at it.
+"""
 
 from tidegate.agents.runtime.service import PostgresService
+from tidegate.pipeline.mirror_maintenance import MirrorMaintenance
 from tidegate.settings import Settings
 from tidegate.store.periodic_tasks import claim_task
 from tidegate.store.retention import delete_expired
@@ -8,6 +12,8 @@ from tidegate.store.retention import delete_expired
 _PERIOD_SECONDS = 30
 # A stack that sweeps faster than the default, as in tests, also deletes sooner.
 _PERIOD_SWEEPS = 15
+# Between two steps on users' tables, which leaves Postgres time for ingest.
+_PAUSE_SECONDS = 0.05
 
 
 class Retention(PostgresService):
@@ -16,9 +22,15 @@ class Retention(PostgresService):
     def __init__(self, settings: Settings) -> None:
         super().__init__("retention", settings)
         self._period = min(_PERIOD_SECONDS, _PERIOD_SWEEPS * settings.sweep_seconds)
-        self._more_left = False
+        self._mirrors = MirrorMaintenance(least_rest_seconds=self._period / 2)
+        self._more_left = self._more_in_mirrors = False
 
     async def step(self) -> float:
-        if self._more_left or await self.call(claim_task, "retention", self._period):
+        is_turn = await self.call(claim_task, "retention", self._period)
+        if is_turn or self._more_left:
             self._more_left = await self.call(delete_expired, self.settings)
-        return 0 if self._more_left else self._period
+        if is_turn or self._more_in_mirrors:
+            self._more_in_mirrors = await self.call(self._mirrors.step)
+        if self._more_left:
+            return 0
+        return _PAUSE_SECONDS if self._more_in_mirrors else self._period

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from tidegate.schemas.uniform import UniformRows
-from tidegate.schemas.uplink import Column, Row
+from tidegate.schemas.uplink import Column, Row, TableIndex
 
 Kind: TypeAlias = Literal["rows", "telemetry"]
 
@@ -53,6 +53,7 @@ class Batch(Struct, kw_only=True, gc=False):
     hinted_columns: Columns | None = None
     """A telemetry table's columns. Its fields need not match them, so only their types count."""
     declared_types: dict[str, str] | None = None
+    indexes: tuple[TableIndex, ...] | None = None
     snapshot_complete: bool = False
     keep_history: bool = False
     every_change: bool = False

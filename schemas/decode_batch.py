@@ -72,6 +72,7 @@ def decode_rows(payload: bytes) -> Batch:
         prev_commit_seq=sent.prev_commit_seq,
         columns=_columns(bytes(sent.schema_columns or b"null")),
         declared_types=sent.declared_types,
+        indexes=sent.indexes,
         snapshot_complete=bool(sent.snapshot_complete),
         keep_history=bool(sent.keep_history),
         every_change=bool(sent.every_change),

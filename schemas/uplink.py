@@ -9,6 +9,7 @@ from tidegate.schemas.values import Value
 
 __all__ = [
     "MAX_COLUMNS",
+    "MAX_INDEXES",
     "MAX_ROWS",
     "MAX_TABLES",
     "UUID7_PATTERN",
@@ -26,6 +27,7 @@ __all__ = [
     "SchemaColumns",
     "Seq",
     "Status",
+    "TableIndex",
     "TableName",
     "TableStatus",
     "TelemetryBatch",
@@ -37,6 +39,7 @@ __all__ = [
 MAX_ROWS = 4096
 MAX_COLUMNS = 2000
 MAX_TABLES = 1000
+MAX_INDEXES = 32
 MAX_CONDITIONS = 1000
 DROPPED = "the table was dropped or renamed on the device"
 
@@ -65,6 +68,13 @@ class Column(Struct, frozen=True, gc=False):
     not_null: bool = False
 
 
+class TableIndex(Struct, frozen=True):
+    """An index that the table has on the device, by its leading plain columns."""
+
+    name: Annotated[Text, Meta(max_length=512)]
+    columns: Annotated[tuple[Annotated[Text, Meta(max_length=512)], ...], Meta(max_length=31)]
+
+
 class SchemaColumns(Struct):
     columns: Annotated[list[Column], Meta(min_length=1, max_length=MAX_COLUMNS)]
 
@@ -87,6 +97,7 @@ class RowBatch(Struct, Generic[R, S], kw_only=True):
     schema_hash: Token
     schema_columns: S = None  # type: ignore[assignment]
     declared_types: dict[Text, Text] | None = None
+    indexes: Annotated[tuple[TableIndex, ...], Meta(max_length=MAX_INDEXES)] | None = None
     first_commit_seq: Seq
     last_commit_seq: Seq
     prev_commit_seq: Seq | None = None

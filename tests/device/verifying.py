@@ -21,6 +21,9 @@ class HeldMirror:
     def mapped(self, _, columns):
         return columns
 
+    def expiry(self, _):
+        return None
+
     def rows(self):
         return self.find(list(self._cloud.mirror[self.lineage.source_table])).values()
 

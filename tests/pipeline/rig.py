@@ -41,6 +41,9 @@ class Rig:
         (review,) = reviews.of_table(self.db, self.source.id, table, "queued")
         with unit_of_work(self.db, self.name) as work:
             apply_approval(work, review, plan_approval(self.db, review, Choices(), []), "test")
+        self.sweep()
+
+    def sweep(self):
         sweep(self.db, EVERYTHING)
 
     def replay(self):

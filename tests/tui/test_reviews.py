@@ -80,3 +80,20 @@ async def test_a_rename_is_followed_and_a_mapping_is_edited(source, device, db, 
     await tui.see("Approved by on-call#", without=["edited"])
     source.lineage("t", status="active", staged_rows=0)
     assert [(r["temp_c"], r["count"], r["pin"]) for r in source.mirror("t")][1] == (2.5, 2, None)
+
+
+async def test_indexes_and_a_partition_are_chosen(source, device, db, tui):
+    indexes = [{"name": "[b]by_time", "columns": ["at"]}]
+    device.send("t", [{"id": 1, "at": 1_800_000_000}], keep_history=True, indexes=indexes)
+    await open_review(tui)
+    await tui.press("i")
+    await tui.see("Indexes to make")
+    await tui.press("down", "space", "enter")
+    await tui.see("key (_device, id): offered", "[b]by_time (_device, at): will be made")
+    await tui.press("e", "down", "p", "p")
+    await tui.see("by at and week")
+    await tui.press("enter")
+    await tui.see("Partitioned by at, a partition for each week", "a Approve")
+    await tui.press("a", "enter")
+    await tui.see("Approved by on-call#", "(_device, at): exists", without=["edited"])
+    assert db.execute("SELECT pg_get_partkeydef('t'::regclass)").fetchone() == ("RANGE (at)",)

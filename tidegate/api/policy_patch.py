@@ -5,16 +5,28 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tidegate.api.fields import Body, Text
-from tidegate.lineage.policy import Count, Percent, Policy
+from tidegate.errors import Invalid
+from tidegate.lineage.policy import Count, Days, Percent, Policy
 
 
-class TablePolicyPatch(Body):
+class RetentionPatch(Body):
+    column: Annotated[Text, Field(min_length=1, max_length=512)] | None = None
+    days: Days | None = None
+
+
+class _SharedPatch(Body):
+    """The fields that a source has, and a table can override."""
+
     max_pending_rows_per_lineage: Count | None = None
     max_pending_bytes_per_lineage: Count | None = None
     resume_threshold_percent: Percent | None = None
 
 
-class PolicyPatch(TablePolicyPatch):
+class TablePolicyPatch(_SharedPatch):
+    retention: RetentionPatch | None = None
+
+
+class PolicyPatch(_SharedPatch):
     """A change to a policy. What is left out stays.
 
     Null restores the default, or drops a table's overrides.
@@ -36,6 +48,9 @@ class PolicyPatch(TablePolicyPatch):
         """
         merged = _merge(policy.model_dump(exclude_none=True), self.model_dump(exclude_unset=True))
         merged["tables"] = {name: own for name, own in merged.get("tables", {}).items() if own}
+        for name, own in merged["tables"].items():
+            if "retention" in own and own["retention"].keys() != {"column", "days"}:
+                raise Invalid(f"the retention of {name!r} needs both a column and days")
         if self.in_flight_bytes is None:
             wanted = merged.get("in_flight_bytes", Policy().in_flight_bytes)
             merged["in_flight_bytes"] = min(wanted, max_payload_bytes)

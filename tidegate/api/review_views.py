@@ -7,7 +7,7 @@ import msgspec
 from pydantic import BaseModel, Field
 
 from tidegate.errors import Invalid
-from tidegate.mapping.model import Choices, ColumnType
+from tidegate.mapping.model import Choices, ColumnType, Interval
 from tidegate.mapping.schema import Classification, diff
 from tidegate.mirror.ddl import plan_approval
 from tidegate.mirror.impact import Effect
@@ -105,6 +105,20 @@ class TouchedView(BaseModel):
     columns: list[str]
 
 
+class OfferedIndexView(BaseModel):
+    """The device's key, named `key`, or one of its indexes, on the mirror's columns."""
+
+    name: str
+    columns: list[str]
+    exists: bool = Field(description="Whether the mirror has an index that begins with these")
+    chosen: bool = Field(description="Whether this approval would make it")
+
+
+class PartitionView(BaseModel):
+    column: str
+    interval: Interval
+
+
 class ReviewDetail(ReviewView):
     """A review, with what approving it would do."""
 
@@ -117,6 +131,8 @@ class ReviewDetail(ReviewView):
     likely_renames: list[RenameView] = []
     views: list[TouchedView] = []
     indexes: list[TouchedView] = []
+    offered_indexes: list[OfferedIndexView] = []
+    partition: PartitionView | None = None
     warnings: list[str] = Field(default=[], description="What the approval would do to queries")
     obstacles: list[str] = Field(default=[], description="Why the approval would be refused")
 
@@ -143,6 +159,7 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
         ddl = [*plan.ddl, *(view.refresh for view in plan.refreshed)]
         planned = {"proposal": plan.mapping, "ddl": ddl, "notes": plan.notes}
         planned |= {"likely_renames": plan.renames, **vars(plan.impact)}
+        planned |= {"offered_indexes": plan.offered_indexes, "partition": plan.layout.partitioning}
     except Invalid as error:
         if choices:
             raise

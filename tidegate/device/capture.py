@@ -71,6 +71,7 @@ class Capture:
         self.chosen, self._schema_version, self._max_payload = chosen, schema_version, max_payload
         self.reader = Reader(chosen.table, chosen.columns, max_payload)
         self._heading = messages.heading(chosen)
+        self.lineage.indexes = messages.indexes(chosen)
         self._check_rows = self.behind = True
         if self._heading != self.lineage.record.heading:
             self.lineage.require_snapshot("its schema changed")

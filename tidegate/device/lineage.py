@@ -75,6 +75,8 @@ class LocalLineage:
         self.deleted_rows = gaps.DeletedRows()
         # Whether a gap was noted since the last snapshot began.
         self.has_missed_rows = False
+        # For the cloud to offer in a review. An epoch's first batch carries them.
+        self.indexes: list[dict[str, Any]] = []
         self._state = state
         self._saved: object = None
 
@@ -260,6 +262,10 @@ class LocalLineage:
         stream.record_sent(InFlightBatch(last, sum(len(body) for _, body in changes)), now)
         complete = last == progress.complete_at
         fields = continuity.batch_fields(is_first=not previous)
+        if self.indexes and not previous:  # They are only advice, so they never crowd out a row.
+            size = len(dumps({"indexes": self.indexes})) + sum(len(body) + 1 for _, body in changes)
+            if size <= self._room_for_rows(max_payload):
+                fields = {**fields, "indexes": self.indexes}
         return messages.batch(
             self.record.heading, progress.epoch, previous, changes, complete, **fields
         )

@@ -48,4 +48,8 @@ def _describe(database: Database, table: Table, verdict: Verdict) -> dict[str, A
     ]
     heading = json.loads(messages.heading(chosen))
     fields = ("source_table", "schema_hash", "schema_columns", "declared_types")
-    return {**{name: heading[name] for name in fields}, "rows": rows}
+    return {
+        **{name: heading[name] for name in fields},
+        "indexes": messages.indexes(chosen),
+        "rows": rows,
+    }

@@ -18,6 +18,7 @@ from .errors import DeviceError
 from .protocol import messages
 from .protocol.digests import POSITION_DIGITS, DigestTree, mirror_key, row_digest
 from .protocol.messages import BATCH_BYTES, Message, optional, required
+from .protocol.times import is_before
 from .sqlite.database import is_busy
 from .sqlite.rows import Row
 from .state import StateError
@@ -46,6 +47,7 @@ class _Scan:
     digest_tree: DigestTree = field(default_factory=DigestTree)
     after: list[Value] | None = field(default_factory=list)
     used_at: float = 0.0
+    expired_rows: int = 0
 
     def digest(self, row: Row) -> str:
         return row_digest(mirror_key(row.key), [row.values[index] for index in self.picked])
@@ -119,7 +121,7 @@ class Verifier:
             schema_hash = json.loads(scan.heading)["schema_hash"]
             fields = {"schema_hash": schema_hash, "columns": lineage.record.columns}
         elif kind == "scan":
-            fields = _continue_scan(scan, capture, _string_list(request, "columns"))
+            fields = _continue_scan(scan, capture, request)
         elif kind == "ranges":
             room = min(BATCH_BYTES, tables.max_payload) // 2
             fields = {
@@ -150,17 +152,24 @@ def _verifiable_capture(tables: Tables, name: str, now: float) -> Capture:
     return capture
 
 
-def _continue_scan(scan: _Scan, capture: Capture, columns: list[str]) -> Fields:
-    lineage = capture.lineage
-    if unknown := {*columns} - {*lineage.record.columns}:
+def _continue_scan(scan: _Scan, capture: Capture, request: Fields) -> Fields:
+    lineage, columns = capture.lineage, _string_list(request, "columns")
+    time_column = optional(request, "time_column", str)
+    if unknown := {*columns, *filter(None, [time_column])} - {*lineage.record.columns}:
         raise ValueError(f"the device does not sync the column {min(unknown)!r}")
     scan.picked = [lineage.record.columns.index(name) for name in columns]
     if scan.after is not None:
         rows, scan.after = capture.observe_page(scan.after)
+        if time_column:
+            at, cutoff = lineage.record.columns.index(time_column), required(request, "cutoff", int)
+            kept = [row for row in rows if not is_before(row.values[at], cutoff)]
+            scan.expired_rows += len(rows) - len(kept)
+            rows = kept
         scan.digest_tree.add((mirror_key(row.key), scan.digest(row)) for row in rows)
     if scan.after is not None:
         return {"scanning": True, "row_count": scan.digest_tree.size}
-    return {"row_count": scan.digest_tree.size, "oldest_commit_seq": lineage.oldest_change()}
+    done = {"row_count": scan.digest_tree.size, "oldest_commit_seq": lineage.oldest_change()}
+    return {**done, "expired_rows": scan.expired_rows} if time_column else done
 
 
 def _describe_ranges(digest_tree: DigestTree, prefixes: list[str], room: int) -> list[Fields]:

@@ -1,11 +1,13 @@
 """The limits that an operator sets for a source, and for single tables in it."""
 
+from datetime import datetime, timedelta
 from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
 Count = Annotated[int, Field(ge=1, le=2**53)]
 Percent = Annotated[int, Field(ge=1, le=100)]
+Days = Annotated[int, Field(ge=1, le=36_500)]
 
 
 class Caps(NamedTuple):
@@ -16,6 +18,19 @@ class Caps(NamedTuple):
     resume_percent: int
 
 
+class Retention(BaseModel):
+    """Expires the mirror rows of a telemetry or `keep_history` table by a time column."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    column: Annotated[str, Field(min_length=1, max_length=512)]
+    days: Days
+
+    def cutoff(self, now: datetime) -> datetime:
+        """Return the time before which rows are expired, in whole seconds."""
+        return (now - timedelta(days=self.days)).replace(microsecond=0)
+
+
 class TablePolicy(BaseModel):
     """Overrides for one table. What is left out follows the source."""
 
@@ -24,6 +39,7 @@ class TablePolicy(BaseModel):
     max_pending_rows_per_lineage: Count | None = None
     max_pending_bytes_per_lineage: Count | None = None
     resume_threshold_percent: Percent | None = None
+    retention: Retention | None = None
 
 
 class Policy(BaseModel):
@@ -48,6 +64,9 @@ class Policy(BaseModel):
             table.max_pending_bytes_per_lineage or self.max_pending_bytes_per_lineage,
             table.resume_threshold_percent or self.resume_threshold_percent,
         )
+
+    def retention(self, source_table: str) -> Retention | None:
+        return self.tables.get(source_table, _NO_OVERRIDES).retention
 
     @property
     def bytes_in_transit(self) -> int:

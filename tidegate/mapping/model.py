@@ -60,6 +60,20 @@ class ColumnChoice(Struct, frozen=True):
     type: ColumnType | None = None
 
 
+class Interval(StrEnum):
+    DAY = "day"
+    WEEK = "week"
+    MONTH = "month"
+    YEAR = "year"
+
+
+class PartitionChoice(Struct, frozen=True):
+    """The time column to partition a new mirror table by, and how much a partition covers."""
+
+    column: str
+    interval: Interval = Interval.MONTH
+
+
 class Choices(Struct, frozen=True):
     """An operator's changes to a proposed mapping, with columns by the device's names."""
 
@@ -67,6 +81,9 @@ class Choices(Struct, frozen=True):
     columns: dict[str, ColumnChoice] = {}
     allow_stale_views: bool = False
     """Whether to go ahead if a view reads a column or table that is no longer written."""
+    partition: PartitionChoice | None = None
+    indexes: tuple[str, ...] = ()
+    """The offered indexes to make, by name."""
 
 
 def free_name(wanted: str, taken: Container[str], reserved: Container[str] = ()) -> str:

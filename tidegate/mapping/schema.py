@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from tidegate.schemas.batch import Batch, Columns, Kind
 from tidegate.schemas.rejections import Code, Refused
-from tidegate.schemas.uplink import MAX_COLUMNS, Column
+from tidegate.schemas.uplink import MAX_COLUMNS, Column, TableIndex
 
 
 class TableSchema(Struct, frozen=True, kw_only=True):
@@ -18,6 +18,8 @@ class TableSchema(Struct, frozen=True, kw_only=True):
     declared_types: dict[str, str] = {}
     inferred: bool = False
     """Whether the columns were read off the rows, because the device never described them."""
+    indexes: tuple[TableIndex, ...] = ()
+    """The device's indexes. They are no part of the schema's identity."""
 
     @property
     def names(self) -> set[str]:

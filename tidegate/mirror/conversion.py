@@ -16,6 +16,7 @@ _TIMES = (ColumnType.DATE, ColumnType.TIMESTAMP, ColumnType.TIMESTAMPTZ)
 
 
 class _Cell(NamedTuple):
+    partition: int
     place: str
     review_id: int
     text: str | None
@@ -77,20 +78,25 @@ def convert_values(connection: Connection, table: str, conversion: Conversion, n
     if not conversion.cast_is_exact:
         wanted += f" OR {before} IS NOT NULL"
     query = (
-        f"SELECT ctid::text AS place, _schema AS review_id, {before}::text AS text, "
-        f"_exact::text AS exact FROM {table} WHERE {wanted}"
+        f"SELECT tableoid AS partition, ctid::text AS place, _schema AS review_id, "
+        f"{before}::text AS text, _exact::text AS exact FROM {table} WHERE {wanted}"
     )
     update = (
         f"UPDATE {table} AS mirror SET {quoted(name)} = new.text::{conversion.new_type}, "
         "_exact = new.exact::jsonb "
-        "FROM unnest($1::tid[], $2::text[], $3::text[]) AS new (place, text, exact) "
-        "WHERE mirror.ctid = new.place AND mirror.ctid = ANY ($1::tid[])"
+        "FROM unnest($1::oid[], $2::tid[], $3::text[], $4::text[]) "
+        "AS new (partition, place, text, exact) WHERE mirror.tableoid = new.partition "
+        "AND mirror.ctid = new.place AND mirror.ctid = ANY ($2::tid[])"
     )
     with connection.cursor("conversion", row_factory=class_row(_Cell)) as cursor:
         cursor.execute(query.encode())
         while page := cursor.fetchmany(_ROWS_AT_ONCE):
             changed = [
-                (row.place, *convert_cell(row.text, row.exact, *conversion.mapped[row.review_id]))
+                (
+                    row.partition,
+                    row.place,
+                    *convert_cell(row.text, row.exact, *conversion.mapped[row.review_id]),
+                )
                 for row in page
                 if row.review_id in conversion.mapped
             ]

@@ -11,12 +11,13 @@ from dataclasses import replace
 from tidegate.errors import Invalid
 from tidegate.mapping.model import SPARE_GENERATION_COLUMN, Choices, Mapping, check_name, free_name
 from tidegate.mapping.proposal import MAX_TABLE_COLUMNS, propose
-from tidegate.mirror import impact
+from tidegate.mirror import impact, partition_plan
 from tidegate.mirror.alteration import Alteration, column_definition
 from tidegate.mirror.conversion import Conversion
 from tidegate.mirror.dependents import definition_of, indexes_of, views_of
 from tidegate.mirror.history import history_column, history_table, history_tables
 from tidegate.mirror.impact import Dependents, Effect
+from tidegate.mirror.indexes import plan_indexes
 from tidegate.mirror.layout import (
     Layout,
     add_mirrored_at,
@@ -24,11 +25,12 @@ from tidegate.mirror.layout import (
     mirrored_at_definition,
     name_mirrored_at,
 )
+from tidegate.mirror.partitions import PartitionedTable
 from tidegate.mirror.plan import Plan
-from tidegate.mirror.tables import column_types, quoted
+from tidegate.mirror.tables import column_types, names_in_use, quoted
 from tidegate.schemas.values import Value
 from tidegate.store import reviews
-from tidegate.store.database import Connection
+from tidegate.store.database import Connection, as_json
 from tidegate.store.queries import load_queries
 from tidegate.store.reviews import Review
 
@@ -50,16 +52,25 @@ def plan_approval(
     plan.renames = impact.offered_renames(connection, review)
     lost = _written(approved, table) - present.keys()
     plan.repairs = bool(lost & plan.names if present else lost)
+    known = layouts(connection, review.source_id, [review.source_table])
+    plan.layout = known.get(table, Layout())
     if present:
-        plan.layout = layouts(connection, review.source_id, [review.source_table])[table]
         if plan.layout.mirrored_at in plan.names:
             raise Invalid(f"the column name {plan.layout.mirrored_at!r} is reserved")
         Alteration(plan, review, approved, choices, present).decide()
         _alter(connection, plan, review.source)
         _keep_mirrored_at(connection, plan, review, lost | present.keys())
+        partitioning = partition_plan.for_existing_table(plan, choices.partition)
+        plan.layout = Layout(plan.layout.mirrored_at, partitioning)
     else:
-        plan.layout = Layout(name_mirrored_at(lost | plan.names))
+        partitioning = partition_plan.for_new_table(
+            connection, plan, review, choices.partition, samples
+        )
+        plan.layout = Layout(name_mirrored_at(lost | plan.names), partitioning)
         _create(connection, plan, review)
+        if not partitioning and any(each.partitioning for each in known.values()):
+            plan.notes.append(f"{table!r} is not partitioned, unless you choose that again")
+    plan_indexes(connection, plan, review, choices.indexes)
     if review.mapping:
         _follow_up(connection, plan, review.source, review.mapping)
     if precedents:
@@ -71,7 +82,8 @@ def plan_approval(
 
 def register_table(connection: Connection, review: Review, plan: Plan) -> None:
     values = [review.source_id, plan.mapping.table, review.source_table, review.schema.kind]
-    connection.execute(_SQL["register"], [*values, plan.layout.mirrored_at])
+    partitioning = plan.layout.partitioning and as_json(plan.layout.partitioning)
+    connection.execute(_SQL["register"], [*values, plan.layout.mirrored_at, partitioning])
 
 
 def _written(approved: Sequence[Review], table: str) -> set[str]:
@@ -101,6 +113,7 @@ def _create(connection: Connection, plan: Plan, review: Review) -> None:
     seed = f"{plan.mapping.table}/{review.id}/{review.action_version}"
     index = f"_tg_{hashlib.sha256(seed.encode()).hexdigest()[:16]}"
     generation = SPARE_GENERATION_COLUMN if "_generation" in plan.names else "_generation"
+    partitioning = plan.layout.partitioning
     assert plan.layout.mirrored_at
     lines = [
         '_device text COLLATE "C" NOT NULL',
@@ -113,9 +126,18 @@ def _create(connection: Connection, plan: Plan, review: Review) -> None:
         "_epoch integer NOT NULL",
         "_seq bigint NOT NULL",
         "_schema bigint NOT NULL",
-        f"CONSTRAINT {index} PRIMARY KEY (_device, _key)",
+        *([] if partitioning else [f"CONSTRAINT {index} PRIMARY KEY (_device, _key)"]),
     ]
-    plan.ddl.append(f"CREATE TABLE {table} (\n    " + ",\n    ".join(lines) + "\n)")
+    create = f"CREATE TABLE {table} (\n    " + ",\n    ".join(lines) + "\n)"
+    if partitioning:
+        plan.ddl.append(f"{create} PARTITION BY RANGE ({quoted(partitioning.column)})")
+        ((now,),) = connection.execute("SELECT now() AT TIME ZONE 'UTC'")
+        taken = {plan.mapping.table, *names_in_use(connection, review.source)}
+        plan.ddl += PartitionedTable(
+            review.source, plan.mapping.table, partitioning
+        ).first_partitions(now, taken)
+    else:
+        plan.ddl.append(create)
     if telemetry:
         plan.ddl.append(f"CREATE INDEX {index}_time ON {table} (_device, _ts)")
 
@@ -155,7 +177,7 @@ def _keep_mirrored_at(connection: Connection, plan: Plan, review: Review, taken:
     ((used,),) = connection.execute(_SQL["columns_used"], [table])
     if used + len(plan.added) + len(plan.conversions) < MAX_TABLE_COLUMNS:
         name = name_mirrored_at(taken | plan.names)
-        plan.layout = Layout(name)
+        plan.layout = Layout(name, plan.layout.partitioning)
         plan.ddl += add_mirrored_at(table, name)
 
 

@@ -14,7 +14,14 @@ from tidegate.lineage.generations import Era
 from tidegate.mapping.cells import from_cells, to_cells
 from tidegate.mapping.model import Mapping, free_name
 from tidegate.mirror.copy import Columns
-from tidegate.mirror.tables import array_literal, existing, generation_column, quoted, run
+from tidegate.mirror.tables import (
+    array_literal,
+    existing,
+    generation_column,
+    names_in_use,
+    quoted,
+    run,
+)
 from tidegate.mirror.writes import Target
 from tidegate.schemas.uplink import Row
 from tidegate.store.database import Connection
@@ -107,8 +114,7 @@ def _create(connection: Connection, source: str, table: str) -> str:
         connection.execute(_SQL["lock"], [source, table])
     if history := history_table(connection, source, table):  # Another worker was first.
         return history
-    taken = {name for (name,) in connection.execute(_SQL["taken"], {"source": source})}
-    history = free_name(f"{table}__history", taken)
+    history = free_name(f"{table}__history", names_in_use(connection, source))
     columns = "".join(
         f"{quoted(history_column(name))} {kind}, "
         for name, kind in _mirror_columns(connection, source, table)[1].items()

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Container
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
+from tidegate.mapping.partitioning import Partitioning
 from tidegate.mirror.tables import quoted
 from tidegate.store.database import Connection
 from tidegate.store.queries import load_queries
@@ -16,6 +17,7 @@ _WRITE_TIME = "statement_timestamp()"
 class Layout(Struct, frozen=True):
     mirrored_at: str | None = None
     """The column that says when a row's version was written, if the table has one."""
+    partitioning: Partitioning | None = None
 
 
 def layouts(
@@ -23,7 +25,10 @@ def layouts(
 ) -> dict[str, Layout]:
     """Read the layouts of the mirror tables that were made for these tables, by their names."""
     found = connection.execute(_SQL["of_tables"], [source_id, list(source_tables)])
-    return {name: Layout(mirrored_at) for name, mirrored_at in found}
+    return {
+        name: Layout(mirrored_at, partitioning and convert(partitioning, Partitioning))
+        for name, partitioning, mirrored_at in found
+    }
 
 
 def name_mirrored_at(taken: Container[str]) -> str:

@@ -13,6 +13,16 @@ from tidegate.mirror.impact import Impact
 from tidegate.mirror.layout import Layout
 
 
+@dataclass(frozen=True)
+class OfferedIndex:
+    """The device's key or one of its indexes, with the mirror columns that it would have."""
+
+    name: str
+    columns: list[str]
+    exists: bool
+    chosen: bool
+
+
 @dataclass
 class Plan:
     mapping: Mapping
@@ -37,6 +47,7 @@ class Plan:
     """The renames on the device that seem likely, whether or not the mapping follows them."""
     impact: Impact = field(default_factory=Impact)
     layout: Layout = field(default_factory=Layout)
+    offered_indexes: list[OfferedIndex] = field(default_factory=list)
 
     @property
     def names(self) -> set[str]:

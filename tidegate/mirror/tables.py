@@ -43,6 +43,11 @@ def existing(connection: Connection, source: str, tables: Collection[str]) -> se
     return {name for (name,) in found}
 
 
+def names_in_use(connection: Connection, source: str) -> set[str]:
+    """Return the names that a new table in the source's schema cannot have."""
+    return {name for (name,) in connection.execute(_SQL["taken"], {"source": source})}
+
+
 def column_types(connection: Connection, source: str, table: str) -> dict[str, str]:
     """Read the table's real column types, as `ColumnType` names them. Empty if it is missing."""
     return dict(connection.execute(_SQL["column_types"], [source, table]).fetchall())

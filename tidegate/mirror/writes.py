@@ -1,5 +1,6 @@
 """The statements that change mirror tables. Each covers any number of rows and devices."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -88,6 +89,13 @@ class Rows:
     def parts(self) -> Sequence[_Part]:
         return [part for part in (self._merged, *self._uniform) if part.keys]
 
+    def keys_by_device(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for part in self.parts:
+            for device, key in zip(part.devices, part.keys, strict=True):
+                found[device].append(key)
+        return found
+
     def look_new(self) -> bool:
         """Whether these are many inserts, none from a snapshot that replaces an earlier epoch."""
         return sum(len(part.keys) for part in self.parts) >= FEWEST_ROWS and all(
@@ -102,8 +110,13 @@ def upsert(connection: Connection, target: Target, rows: Rows) -> None:
     def with_schema(part: _Part) -> Columns:
         return [[target.review_id] * len(part.keys), *_columns(target, part)]
 
-    parts = rows.parts
-    if rows.look_new():
+    parts, is_partitioned = rows.parts, bool(target.layout.partitioning)
+    held: set[tuple[str, str]] = set()
+    if is_partitioned:  # No index spans its partitions, so Postgres would see no conflict.
+        held = lock_held_keys(
+            connection, target.source, target.mapping.table, rows.keys_by_device()
+        )
+    if not held and rows.look_new():
         table = quoted(target.source, target.mapping.table)
         names = ", ".join(quoted(name) for name, _ in _typed_columns(target))
         parts = copy_new(connection, table, f"_schema, {names}", parts, with_schema)
@@ -114,7 +127,18 @@ def upsert(connection: Connection, target: Target, rows: Rows) -> None:
         )
     for part in parts:
         columns = _columns(target, part) + ([part.generations] if generation else [])
+        if is_partitioned:
+            columns.append([each in held for each in zip(part.devices, part.keys, strict=True)])
+            columns += [list({device for device, _ in held}), list({key for _, key in held})]
         run(connection, _upsert_statement(target, generation), list(map(array_literal, columns)))
+
+
+def lock_held_keys(
+    connection: Connection, source: str, table: str, keys: dict[str, list[str]]
+) -> set[tuple[str, str]]:
+    """Return those of each device's keys that the table has, and keep retention off their rows."""
+    arrays = [array_literal(list(keys)), array_literal(list(map(array_literal, keys.values())))]
+    return set(run(connection, _on(source, table, "held"), arrays))
 
 
 def delete(
@@ -166,7 +190,7 @@ def _upsert_statement(target: Target, generation: str | None) -> str:
     if target.layout.mirrored_at:
         changes.append(_SQL["stamp"].decode().format(name=quoted(target.layout.mirrored_at)))
     return (
-        _SQL["upsert"]
+        _SQL["upsert_partitioned" if target.layout.partitioning else "upsert"]
         .decode()
         .format(
             table=quoted(target.source, target.mapping.table),
@@ -174,5 +198,8 @@ def _upsert_statement(target: Target, generation: str | None) -> str:
             review_id=target.review_id,
             arrays=", ".join(f"unnest(${n}::{kind}[])" for n, (_, kind) in enumerate(typed, 1)),
             changes=", ".join(changes),
+            is_held=len(typed) + 1,
+            held_devices=len(typed) + 2,
+            held_keys=len(typed) + 3,
         )
     )

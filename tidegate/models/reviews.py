@@ -89,6 +89,27 @@ class Touched(Model):
         }.get(self.effect, self.effect)
 
 
+class OfferedIndex(Model):
+    """The device's key or one of its indexes, on the mirror's columns."""
+
+    name: str
+    columns: list[str]
+    exists: bool
+    chosen: bool
+
+    def __str__(self) -> str:
+        state = "exists" if self.exists else "will be made" if self.chosen else "offered"
+        return f"{self.name} ({', '.join(self.columns)}): {state}"
+
+
+class Partition(Model):
+    column: str
+    interval: str
+
+    def __str__(self) -> str:
+        return f"by {self.column}, a partition for each {self.interval}"
+
+
 class FullReview(Review):
     """A review with what its reviewer needs: the changes, samples, and what approving would do."""
 
@@ -103,6 +124,14 @@ class FullReview(Review):
     indexes: list[Touched] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
+    offered_indexes: list[OfferedIndex] = field(default_factory=list)
+    partition: Partition | None = None
+    kind: str = "rows"
+
+    @property
+    def open_indexes(self) -> list[str]:
+        """The names of the offered indexes that neither exist nor are chosen."""
+        return [each.name for each in self.offered_indexes if not (each.exists or each.chosen)]
 
     @property
     def open_renames(self) -> list[LikelyRename]:

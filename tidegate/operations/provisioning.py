@@ -16,6 +16,7 @@ from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import Conflict, Invalid, Unavailable
 from tidegate.lineage.policy import Policy
 from tidegate.operations.removal import remove_lineages
+from tidegate.operations.retention import check_retentions
 from tidegate.settings import Settings
 from tidegate.store import devices, sources
 from tidegate.store.audit import record_action
@@ -59,6 +60,7 @@ class Provisioning:
             if changes := {k: {"from": old[k], "to": new[k]} for k in new if old[k] != new[k]}:
                 if "in_flight_bytes" in changes:
                     self._check_policy(policy)
+                check_retentions(self.connection, source.id, source.policy, policy)
                 sources.set_policy(self.connection, source, policy)
                 self._audit("policy.change", name, name, **changes)
                 if "incoming_queue_bytes" in changes:

@@ -5,6 +5,7 @@ Everything goes in together. If that fails, the write is halved until the failur
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain, zip_longest
 from typing import NamedTuple, TypeAlias
 
@@ -17,6 +18,7 @@ from tidegate.lineage.model import Lineage
 from tidegate.mirror import displacement, renamed_keys, swaps, writes
 from tidegate.mirror.tables import existing, short_lock_timeout
 from tidegate.mirror.writes import Target
+from tidegate.pipeline.expired_rows import without_expired
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.store import ledger
@@ -94,6 +96,7 @@ def materialize(
 class _Writer:
     def __init__(self, work: UnitOfWork, targets: Targets) -> None:
         self._connection, self._source, self._targets = work.connection, work.source.name, targets
+        self._without_expired = partial(without_expired, work, targets)
         self.written: set[Segment] = set()
         self.errors: dict[int, psycopg.Error] = {}
         self._timeouts = 0
@@ -108,7 +111,8 @@ class _Writer:
         try:
             with self._connection.transaction():
                 for pieces in zip_longest(*map(split_by_era, runs)):
-                    self._apply([piece for piece in pieces if piece], parking=bool(collision))
+                    wanted = [self._without_expired(piece) for piece in pieces if piece]
+                    self._apply(wanted, parking=bool(collision))
         except psycopg.Error as error:
             own_fault = is_from_bookkeeping(error) and not isinstance(error, LockNotAvailable)
             if self._connection.broken or own_fault:

@@ -37,6 +37,8 @@ class SchemaResolver:
             detail = f"{MAX_UNAPPROVED} schemas of this table already wait for a review"
             raise Refused(Code.TOO_MANY_LINEAGES, detail)
         review = found if isinstance(found, Review) else self._open(lineage, batch, found)
+        if batch.indexes not in (None, review.schema.indexes):
+            reviews.set_indexes(self._work.connection, review.id, batch.indexes or ())
         if not review.mapping:
             self._awaited[key] = {*awaited, review.id}
         if known.pop(batch.schema_hash, None) != review.id:
@@ -95,6 +97,7 @@ class SchemaResolver:
                 c.name: declared[c.name][:200] for c in columns.items if c.name in declared
             },
             inferred=batch.columns is None,
+            indexes=batch.indexes or (),
         )
         approved = [review.schema for review in self._targets.approved(table)]
         classification = classify(nearest(approved, schema), schema)

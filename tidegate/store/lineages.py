@@ -106,3 +106,8 @@ def save(connection: Connection, changed: Sequence[Lineage], new: Sequence[Linea
         connection.execute(_SQL["create"], [as_json(new)])
     if both := [*changed, *new]:
         connection.execute(_SQL["save"], [as_json(both), as_json([each.id for each in both])])
+
+
+def follows_deletes(connection: Connection, source_id: int, table: str) -> bool:
+    """Return whether devices send this table, and none as telemetry or with `keep_history`."""
+    return bool(connection.execute(_SQL["follow_deletes"], [source_id, table]).fetchall()[0][0])

@@ -26,25 +26,31 @@ def run_retention_steps(connection: Connection, steps: Mapping[str, Callable[[],
 
     One that fails is logged and counted, and the others still run.
     """
+    results = [run_retention_step(connection, name, step) for name, step in steps.items()]
+    return any(more_left for more_left, _ in results)
 
-    def commit(step: Callable[[], bool]) -> bool:
+
+def run_retention_step(
+    connection: Connection, name: str, step: Callable[[], bool]
+) -> tuple[bool, Exception | None]:
+    """Run one such step. Returns whether it has more to do, and the error if it failed."""
+
+    def commit() -> bool:
         with transaction(connection):
             return step()
 
-    more_left = False
-    for name, step in steps.items():
-        failures = _FAILURES.labels(name)  # From zero, so that the first failure is an increase.
-        try:
-            more_left |= outlast_timeout(connection, partial(commit, step))
-        except Exception as error:
-            if connection.closed:
-                raise
-            failures.inc()
-            if isinstance(error, DatabaseError):
-                log.warning("retention of %s failed: Postgres: %s", name, describe(error))
-            else:
-                log.exception("retention of %s failed", name)
-    return more_left
+    failures = _FAILURES.labels(name)  # From zero, so that the first failure is an increase.
+    try:
+        return outlast_timeout(connection, commit), None
+    except Exception as error:
+        if connection.closed:
+            raise
+        failures.inc()
+        if isinstance(error, DatabaseError):
+            log.warning("retention of %s failed: Postgres: %s", name, describe(error))
+        else:
+            log.exception("retention of %s failed", name)
+        return False, error
 
 
 def delete_old_history(connection: Connection, metrics_hours: float, audit_hours: float) -> None:

@@ -1,6 +1,6 @@
 """Schema reviews. One covers every device of a source that has, or later gets, its schema."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Literal, TypeAlias, TypedDict
@@ -13,6 +13,7 @@ from tidegate.errors import NotFound
 from tidegate.lineage.model import stable_id
 from tidegate.mapping.model import Mapping
 from tidegate.mapping.schema import Classification, TableSchema, nearest
+from tidegate.schemas.uplink import TableIndex
 from tidegate.schemas.values import Value
 from tidegate.store.database import Connection, as_json, fetch_as
 from tidegate.store.queries import load_queries
@@ -161,6 +162,11 @@ def decide(
 def remap(connection: Connection, review_id: int, mapping: Mapping) -> None:
     """Change an approved mapping to follow the mirror table. This is no new decision."""
     connection.execute(_SQL["remap"], [as_json(mapping), review_id])
+
+
+def set_indexes(connection: Connection, review_id: int, indexes: Sequence[TableIndex]) -> None:
+    """Replace the device's indexes that a review offers, unless it is being decided just now."""
+    connection.execute(_SQL["set_indexes"], [as_json(indexes), review_id])
 
 
 def keep_samples(connection: Connection, review: Review, rows: list[dict[str, Value]]) -> None:

@@ -12,13 +12,14 @@ from textual.coordinate import Coordinate
 from textual.screen import ModalScreen
 from textual.widgets import DataTable, Input, Static
 
-from tidegate.mapping.model import ColumnType
+from tidegate.mapping.model import ColumnType, Interval
 from tidegate.models.base import Json
 from tidegate.models.reviews import FullReview
 from tidegate.tui import look
 
 _TYPES = [kind.value for kind in ColumnType]
-_KEYS = "n Name · t Type · i Ignore · m Table · s Stale views · enter Done · esc"
+_INTERVALS = [Interval.MONTH, Interval.WEEK, Interval.DAY, Interval.YEAR, None]
+_KEYS = "n Name · t Type · i Ignore · m Table · p Partition · s Stale · enter · esc"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Edits:
     table: str | None = None
     columns: dict[str, Json] = field(default_factory=dict)
     allow_stale_views: bool = False
+    partition: Json | None = None
+    indexes: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return self != Edits()
@@ -49,6 +52,7 @@ class MappingEditor(ModalScreen[None]):
         Binding("m", "ask('table')"),
         Binding("t", "next_type"),
         Binding("i", "toggle_ignored"),
+        Binding("p", "next_partition"),
         Binding("s", "toggle_stale_views"),
         Binding("enter", "confirm", priority=True),
         Binding("escape", "cancel"),
@@ -62,6 +66,7 @@ class MappingEditor(ModalScreen[None]):
         self._table = mapping.table if mapping else review.source_table
         self._mapped = {each.source: each for each in mapping.columns} if mapping else {}
         self._ignored = set(mapping.ignored if mapping else ())
+        self._is_telemetry = review.kind == "telemetry"
         self._asking: str | None = None
         self._caption, self._list = Static(), DataTable[Text](cursor_type="row")
         self._input = Input(max_length=63, compact=True)
@@ -92,6 +97,14 @@ class MappingEditor(ModalScreen[None]):
         ignore = not self._is_ignored(self._column)
         self._change(self._edits.with_column(self._column, ignore=ignore))
 
+    def action_next_partition(self) -> None:
+        """Partition by the column, or telemetry by `_ts`: with each interval in turn, then not."""
+        column, now = "_ts" if self._is_telemetry else self._column, self._edits.partition
+        position = _INTERVALS.index(now["interval"]) + 1 if now and now["column"] == column else 0
+        interval = _INTERVALS[position]
+        chosen = {"column": column, "interval": interval} if interval else None
+        self._change(replace(self._edits, partition=chosen))
+
     def action_toggle_stale_views(self) -> None:
         self._change(replace(self._edits, allow_stale_views=not self._edits.allow_stale_views))
 
@@ -121,7 +134,8 @@ class MappingEditor(ModalScreen[None]):
     def _change(self, edits: Edits) -> None:
         self._edits = edits
         stale = ", even if views go stale" if edits.allow_stale_views else ""
-        self._caption.update(look.line(f"Into the table {edits.table or self._table}{stale}"))
+        cut = ", by {column} and {interval}".format(**edits.partition) if edits.partition else ""
+        self._caption.update(look.line(f"Into the table {edits.table or self._table}{cut}{stale}"))
         for place, text in enumerate(self._cells(self._column)):
             cell = Coordinate(self._list.cursor_row, place)
             self._list.update_cell_at(cell, text, update_width=True)

@@ -1,6 +1,7 @@
 """One schema review: what changed, what approving it would do, and the decision."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import ClassVar
 
 from rich.console import Group, RenderableType
@@ -14,6 +15,7 @@ from tidegate.terminal import counted
 from tidegate.tui import look
 from tidegate.tui.detail import Detail
 from tidegate.tui.dialogs import Confirm
+from tidegate.tui.indexes import IndexChooser
 from tidegate.tui.mapping import Edits, MappingEditor
 
 _STATUS_COLOURS = {"queued": look.WARN, "approved": look.GOOD, "rejected": look.BAD}
@@ -31,6 +33,7 @@ class ReviewDetail(Detail[FullReview]):
         Binding("r", "reject", "Reject"),
         Binding("e", "edit", "Edit"),
         Binding("f", "follow_renames", "Follow renames"),
+        Binding("i", "choose_indexes", "Indexes"),
         Binding("u", "undo", "Undo edits"),
     ]
 
@@ -65,6 +68,7 @@ class ReviewDetail(Detail[FullReview]):
             "reject": review.status == "queued",
             "edit": True,
             "follow_renames": bool(review.open_renames),
+            "choose_indexes": any(not each.exists for each in review.offered_indexes),
             "undo": bool(self._edits),
         }
 
@@ -76,6 +80,12 @@ class ReviewDetail(Detail[FullReview]):
         for rename in self.subject.open_renames:
             edits = edits.with_column(rename.column, name=rename.mirror_column)
         self._preview(edits)
+
+    def action_choose_indexes(self) -> None:
+        def chosen(names: tuple[str, ...]) -> None:
+            self._preview(replace(self._edits, indexes=names))
+
+        self.app.push_screen(IndexChooser(self.subject.offered_indexes, chosen))
 
     def action_undo(self) -> None:
         self._preview(Edits())
@@ -131,6 +141,11 @@ def _sections(review: FullReview, *, edited: bool) -> Iterator[RenderableType]:
     mapping = review.proposal if edited else review.mapping or review.proposal
     yield look.heading(f"Columns, against review {base}" if base else "Columns of a new table")
     yield look.grid(_diff(review, mapping))
+    if review.partition:
+        yield look.lines(f"Partitioned {review.partition}")
+    if review.offered_indexes:
+        yield look.heading("The device's key and indexes")
+        yield from (look.lines(str(each)) for each in review.offered_indexes)
     if review.notes:
         yield look.heading("Notes")
         yield from (look.lines(note, look.WARN) for note in review.notes)

@@ -19,11 +19,11 @@ from tidegate.api.review_views import (
     view_review,
 )
 from tidegate.errors import Invalid
-from tidegate.mapping.model import Choices, ColumnChoice, ColumnType
+from tidegate.mapping.model import Choices, ColumnChoice, ColumnType, Interval, PartitionChoice
 from tidegate.mapping.schema import TableSchema
 from tidegate.operations.reviews import approve_with_warnings, open_ahead, reject
 from tidegate.schemas import uplink
-from tidegate.schemas.uplink import MAX_ROWS
+from tidegate.schemas.uplink import MAX_INDEXES, MAX_ROWS
 from tidegate.schemas.values import Value
 from tidegate.store import observations, reviews
 from tidegate.store.observations import SchemaObservation
@@ -42,6 +42,11 @@ class ColumnDecision(Body):
     type: Annotated[ColumnType, Field(strict=False)] | None = None
 
 
+class PartitionDecision(Body):
+    column: Text = Field(description="A time column, or `_ts` in telemetry")
+    interval: Annotated[Interval, Field(strict=False)] = Interval.MONTH
+
+
 class Approval(Body):
     """Changes to the proposed mapping. What is left out stays as proposed."""
 
@@ -53,10 +58,17 @@ class Approval(Body):
     allow_stale_views: bool = Field(
         default=False, description="Approve even if a view reads what is no longer written"
     )
+    partition: PartitionDecision | None = Field(
+        default=None, description="Partition the new table of telemetry or of kept history"
+    )
+    indexes: list[Text] = Field(
+        default=[], max_length=100, description="The `offered_indexes` to make, by name"
+    )
 
     def choices(self) -> Choices:
         columns = {name: ColumnChoice(**dict(each)) for name, each in self.columns.items()}
-        return Choices(self.table, columns, self.allow_stale_views)
+        partition = PartitionChoice(**dict(self.partition)) if self.partition else None
+        return Choices(self.table, columns, self.allow_stale_views, partition, tuple(self.indexes))
 
 
 class Rejection(Body):
@@ -72,6 +84,7 @@ class SampleSchema(Body):
     schema_hash: str
     schema_columns: dict[str, Any]
     declared_types: dict[str, str] = Field(default={})
+    indexes: list[dict[str, Any]] = Field(default=[], max_length=MAX_INDEXES)
     rows: list[dict[str, Any]] = Field(
         default=[], max_length=MAX_ROWS, description="Values by column, to propose types from"
     )
@@ -82,6 +95,7 @@ class _WireSample(Struct):
     schema_hash: uplink.Token
     schema_columns: uplink.SchemaColumns
     declared_types: dict[uplink.Text, uplink.Text]
+    indexes: tuple[uplink.TableIndex, ...]
     rows: list[dict[str, Value]]
 
 
@@ -128,6 +142,7 @@ def open_review(caller: Manager, connection: Db, body: SampleSchema) -> ReviewDe
         schema_hash=sent.schema_hash,
         columns=columns,
         declared_types={c.name: declared[c.name][:200] for c in columns if c.name in declared},
+        indexes=sent.indexes,
     )
     if len(schema.names) < len(columns):
         raise Invalid("`schema_columns` names a column twice")

@@ -48,6 +48,9 @@ class Verification(BaseModel):
     mirror_rows: int
     differences: list[Difference]
     more: bool = Field(description=f"It stopped at {MAX_DIFFERENCES} differences")
+    expired_rows: int | None = Field(
+        default=None, description="On the device, and left out because retention expires them"
+    )
     changing_rows: int = Field(description="Rewritten so fast that they could not be compared")
     ignored_columns: list[str] = Field(description="Left out of the mirror by the review")
     snapshot_requested: bool = Field(description="The repair is left to a snapshot")
@@ -78,7 +81,7 @@ def verify_lineage(
         subject = f"{lineage.device}/{lineage.source_table}"
         detail = {"differences": len(result.differences)}
         record_action(connection, caller.name, "lineage.repair", lineage.source, subject, detail)
-    if needs_snapshot := options.repair and not result.equal:
+    if needs_snapshot := options.repair and not (result.equal or result.may_be_expired):
         lineage_actions.snapshot(connection, lineage, caller.name)
     limits = find_limits(connection, lineage, result)
     return Verification(

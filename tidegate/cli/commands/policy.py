@@ -31,12 +31,19 @@ def parse_policy(texts: Iterable[str]) -> Json:
     given = {
         name.replace("-", "_"): text for name, text in parse_pairs(texts, "FIELD=VALUE").items()
     }
-    return {name: _value(name, text) for name, text in given.items()}
+    patch: Json = {}
+    for name, text in given.items():
+        outer, _, inner = name.partition(".")
+        value = text if name == "retention.column" else _value(name, text)
+        patch[outer] = {**(patch.get(outer) or {}), inner: value} if inner else value
+    return patch
 
 
 def _value(name: str, text: str) -> bool | float | None:
     if (word := text.strip().lower()) in _WORDS:
         return _WORDS[word]
+    if name == "retention":
+        fail("give retention.column=COLUMN and retention.days=DAYS, or retention=default")
     parts, is_size = _NUMBER.fullmatch(word), "bytes" in name
     if not parts or parts[2] not in _UNITS or (parts[2] and not is_size):
         expected = "a size such as 50MB or 1GiB" if is_size else "a number, true, false"
@@ -71,6 +78,8 @@ def set_policy(
 ) -> None:
     """Change some fields. A new cap takes effect with no new traffic."""
     patch = parse_policy(changes)
+    if "retention" in patch and table is None:
+        fail("retention is set for one table: add --table")
     with connect() as api:
         body = patch if table is None else {"tables": {table: patch}}
         _print(api.patch(f"{source_path(source)}/policy", body), as_json)
@@ -86,7 +95,12 @@ def _print(policy: Json, as_json: bool) -> None:
         (name, _shown(name, value), table)
         for table, own in policy["tables"].items()
         for name, value in own.items()
-        if value is not None
+        if value is not None and name != "retention"
+    ]
+    rows += [
+        (f"retention.{name}", str(value), table)
+        for table, own in policy["tables"].items()
+        for name, value in (own.get("retention") or {}).items()
     ]
     output.print_table(["Field", "Value", "Table" if policy["tables"] else ""], rows)
 

@@ -31,6 +31,7 @@ _FIELDS: Columns[FullReview] = {
     "Waiting": _waiting,
     "Compared with": lambda review: review.compared_with and f"review {review.compared_with}",
     "Mirror table": lambda review: review.proposal and review.proposal.table,
+    "Partitioned": lambda review: review.partition and str(review.partition),
 }
 
 
@@ -50,7 +51,18 @@ def print_review(review: FullReview) -> None:
         _heading("Notes")
         for note in review.notes:
             output.say(f"  {note}")
+    _print_offered_indexes(review)
     _print_impact(review)
+
+
+def _print_offered_indexes(review: FullReview) -> None:
+    if review.offered_indexes:
+        _heading("The device's key and indexes")
+        for index in review.offered_indexes:
+            output.say(f"  {index}")
+    if flags := [f"--index={name}" for name in review.open_indexes]:
+        command = shlex.join(["tidegate", "reviews", "approve", str(review.id), *flags])
+        output.say(f"  To make them: {command}")
 
 
 def _print_impact(review: FullReview) -> None:

@@ -42,6 +42,14 @@ Into = Annotated[str | None, _choice("--into", "TABLE", "Another mirror table.")
 AllowStale = Annotated[
     bool, _choice("--allow-stale-views", "", "Even if a view reads what is no longer written.")
 ]
+Indexes = Annotated[list[str] | None, _choice("--index", "NAME", "Make an offered index.")]
+PartitionBy = Annotated[
+    str | None, _choice("--partition-by", "COLUMN", "Partition the new table by a time.")
+]
+PartitionInterval = Annotated[
+    str | None,
+    _choice("--partition-interval", "INTERVAL", "day, week, month (the default) or year."),
+]
 IfVersion = Annotated[
     int | None, typer.Option(min=1, help="Only if the review is still at this version.")
 ]
@@ -78,6 +86,15 @@ def _choices(
     return choices | ({"allow_stale_views": True} if stale else {})
 
 
+def _layout_choices(indexes: Indexes, column: PartitionBy, interval: PartitionInterval) -> Json:
+    choices: Json = {"indexes": indexes} if indexes else {}
+    if column is not None:
+        choices["partition"] = {"column": column, "interval": (interval or "month").lower()}
+    elif interval is not None:
+        fail("--partition-interval needs --partition-by")
+    return choices
+
+
 @app.command("list")
 def list_reviews(
     source: OfSource = None,
@@ -106,12 +123,14 @@ def show(
     into: Into = None,
     as_json: AsJson = False,
     stale: AllowStale = False,
+    indexes: Indexes = None,
+    partition_by: PartitionBy = None,
+    interval: PartitionInterval = None,
 ) -> None:
     """Show the columns, sample rows, and the DDL that approving with these choices would run."""
-    path, choices = (
-        f"/schema-reviews/{review}",
-        _choices(renames, types, ignored, mirrored, into, stale),
-    )
+    path = f"/schema-reviews/{review}"
+    choices = _choices(renames, types, ignored, mirrored, into, stale)
+    choices |= _layout_choices(indexes, partition_by, interval)
     with connect() as api:
         answer = api.post(f"{path}/preview", choices) if choices else api.get(path)
         detail = parse(FullReview, answer)
@@ -135,9 +154,13 @@ def approve(
     if_version: IfVersion = None,
     as_json: AsJson = False,
     stale: AllowStale = False,
+    indexes: Indexes = None,
+    partition_by: PartitionBy = None,
+    interval: PartitionInterval = None,
 ) -> None:
     """Make or extend the mirror table, and replay what is staged. Again, it amends the mapping."""
     choices = _choices(renames, types, ignored, mirrored, into, stale)
+    choices |= _layout_choices(indexes, partition_by, interval)
     if (choices or if_version) and len(reviews or ()) != 1:
         fail("choices and --if-version are for one review at a time")
     body = choices | {"action_version": if_version}

@@ -9,9 +9,11 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from ..selection import Chosen
+from ..sqlite.catalog import LONGEST_NAME
 from ..values import dumps
 from .continuity import LastAccepted
 from .stream import ServerState
@@ -31,6 +33,7 @@ BATCH_ROWS = 4096
 BATCH_BYTES = 512 * 1024
 # More than a batch needs beside its heading and rows.
 ENVELOPE_BYTES = 600
+_MOST_INDEXES, _MOST_INDEX_COLUMNS = 32, 31
 
 T = TypeVar("T")
 
@@ -78,6 +81,17 @@ def heading(chosen: Chosen) -> str:
     }
     modes = {"keep_history": chosen.keep_history, "every_change": chosen.every_change}
     return dumps({**fields, **{mode: True for mode, is_on in modes.items() if is_on}}).decode()
+
+
+def indexes(chosen: Chosen) -> list[dict[str, Any]]:
+    """Describe the table's indexes, each up to its first column that is not sent."""
+    sent = {name for name in chosen.columns if len(name) <= LONGEST_NAME}
+    described = [
+        {"name": index.name[:LONGEST_NAME], "columns": columns[:_MOST_INDEX_COLUMNS]}
+        for index in chosen.table.indexes
+        if (columns := list(takewhile(sent.__contains__, index.columns)))
+    ]
+    return described[:_MOST_INDEXES]
 
 
 def change(seq: int, op: str, key: str, row: bytes) -> bytes:

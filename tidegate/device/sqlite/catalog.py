@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import takewhile
 
 from ..values import is_unsafe
 from .database import is_busy, quote
@@ -56,6 +57,14 @@ class KeyPart:
 
 
 @dataclass(frozen=True)
+class Index:
+    """An index other than the key's, with its columns up to the first expression."""
+
+    name: str
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Table:
     """A table of the application: its columns, and how its rows are identified and ordered."""
 
@@ -69,6 +78,8 @@ class Table:
     order: tuple[KeyPart, ...]
     # Whether REPLACE can remove a row under another key than it writes. That fires no trigger.
     evicts: bool
+    # They change nothing in how it is captured.
+    indexes: tuple[Index, ...] = field(default=(), compare=False)
 
     @property
     def identity(self) -> list[str]:
@@ -143,11 +154,17 @@ def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:
     unique = [(row["name"], row["origin"]) for row in pragma("index_list", name) if row["unique"]]
     key_index = next((index for index, origin in unique if origin == "pk"), None)
     evicts = any(origin != "pk" for _, origin in unique)
+    named = sorted(row["name"] for row in pragma("index_list", name) if row["origin"] != "pk")
+    indexes = tuple(
+        Index(index, tuple(takewhile(bool, (row["name"] for row in pragma("index_info", index)))))
+        for index in named
+        if not is_unsafe(index)
+    )
 
     if key_index is None:
         key = tuple(KeyPart(column.name) for column in columns if column.pk_ordinal)
         if key:  # INTEGER PRIMARY KEY, which is the rowid.
-            return Table(name, columns, key, None, key, evicts)
+            return Table(name, columns, key, None, key, evicts, indexes)
     else:
         parts = pragma("index_xinfo", key_index)
         key = tuple(
@@ -155,7 +172,7 @@ def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:
         )
         if not any(row["cid"] == -1 for row in parts):  # WITHOUT ROWID.
             evicts = evicts or any(part.collation.upper() != "BINARY" for part in key)
-            return Table(name, columns, key, None, key, evicts)
+            return Table(name, columns, key, None, key, evicts, indexes)
         evicts = True  # A statement that sets the rowid can replace a row through that.
 
     taken = {column.name.lower() for column in columns}
@@ -163,7 +180,9 @@ def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:
     if rowid is None:
         return Skipped(name, "its columns hide the rowid under all three of its names")
     nullable = not key or any(column.pk_ordinal and not column.not_null for column in columns)
-    return Table(name, columns, key, rowid if nullable else None, (KeyPart(rowid),), evicts)
+    return Table(
+        name, columns, key, rowid if nullable else None, (KeyPart(rowid),), evicts, indexes
+    )
 
 
 def _read_column(connection: sqlite3.Connection, table: str, row: sqlite3.Row) -> Column:

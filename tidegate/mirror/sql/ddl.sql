@@ -11,10 +11,11 @@ FULL JOIN (
 SELECT FROM pg_namespace WHERE nspname = %s;
 
 -- name: register
-INSERT INTO tidegate.mirror_tables (source_id, name, source_table, kind, mirrored_at_column)
-VALUES (%s, %s, %s, %s, %s)
-ON CONFLICT (source_id, name) DO UPDATE SET mirrored_at_column = excluded.mirrored_at_column
-WHERE mirror_tables.mirrored_at_column IS DISTINCT FROM excluded.mirrored_at_column;
+INSERT INTO tidegate.mirror_tables AS m
+    (source_id, name, source_table, kind, mirrored_at_column, partitioning)
+VALUES (%s, %s, %s, %s, %s, %s::jsonb)
+ON CONFLICT (source_id, name) DO UPDATE
+SET mirrored_at_column = excluded.mirrored_at_column, partitioning = excluded.partitioning;
 
 -- name: columns_used
 -- Dropped columns count towards Postgres's limit too.

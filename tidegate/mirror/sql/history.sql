@@ -9,16 +9,6 @@ WHERE s.name = %s AND m.name = ANY (%s::text[]) AND NOT EXISTS (
 SELECT FROM tidegate.mirror_tables
 WHERE source_id = (SELECT id FROM tidegate.sources WHERE name = %s) AND name = %s FOR UPDATE;
 
--- name: taken
-SELECT relname::text FROM pg_class
-WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = %(source)s)
-UNION
-SELECT typname::text FROM pg_type
-WHERE typnamespace = (SELECT oid FROM pg_namespace WHERE nspname = %(source)s)
-UNION
-SELECT name FROM tidegate.mirror_tables
-WHERE source_id = (SELECT id FROM tidegate.sources WHERE name = %(source)s);
-
 -- name: register
 UPDATE tidegate.mirror_tables SET history_table = %s
 WHERE source_id = (SELECT id FROM tidegate.sources WHERE name = %s) AND name = %s;

@@ -12,3 +12,13 @@ JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdroppe
 JOIN pg_type t ON t.oid = a.atttypid
 WHERE n.nspname = %s AND c.relname = %s
 ORDER BY a.attnum;
+
+-- name: taken
+SELECT relname::text FROM pg_class
+WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = %(source)s)
+UNION
+SELECT typname::text FROM pg_type
+WHERE typnamespace = (SELECT oid FROM pg_namespace WHERE nspname = %(source)s)
+UNION
+SELECT name FROM tidegate.mirror_tables
+WHERE source_id = (SELECT id FROM tidegate.sources WHERE name = %(source)s);

@@ -71,6 +71,8 @@ class TableFacts(Struct, kw_only=True):
     lineages_with_same_error: int = 0
     locked_by: list[int] = []
     """Postgres processes that hold the whole mirror table against writers."""
+    retention_problem: str | None = None
+    """Why its old rows are not expired, or its partitions not made."""
 
 
 class FailingService(Struct, frozen=True):
@@ -170,6 +172,8 @@ class Cause(StrEnum):
     SNAPSHOT_REQUESTED = "snapshot_requested"
     CATCHING_UP = "catching_up"
     NEW_GENERATION = "new_generation"
+    RETENTION = "retention"
+    RETENTION_FAILING = "retention_failing"
     NO_ROWS = "no_rows"
     NOTHING_STAGED = "nothing_staged"
     UP_TO_DATE = "up_to_date"

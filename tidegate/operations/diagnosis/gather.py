@@ -18,10 +18,12 @@ from tidegate.operations.diagnosis.facts import (
     TableFacts,
 )
 from tidegate.operations.diagnosis.pipeline import FULL_PERCENT
+from tidegate.operations.retention import column_problem
 from tidegate.schemas.uplink import Condition, TableStatus
 from tidegate.store.database import Connection
 from tidegate.store.devices import Device
 from tidegate.store.lineages import LineageFilter, all_lineages
+from tidegate.store.mirror_tables import maintenance_errors
 from tidegate.store.queries import load_queries
 from tidegate.store.reviews import get_review
 from tidegate.store.sources import Source, view_sources
@@ -48,7 +50,12 @@ def gather_facts(
         now: datetime = connection.execute("SELECT clock_timestamp()").fetchall()[0][0]
         pipeline = _pipeline(connection, source, values)
         found = [convert(row, TableFacts) for (row,) in connection.execute(_SQL["tables"], values)]
+        failing = maintenance_errors(connection, source.id)
         for each in found:
+            each.retention_problem = failing.get(each.name)
+            if retention := source.policy.retention(each.name):
+                problem = column_problem(connection, source.id, each.name, retention.column)
+                each.retention_problem = problem or each.retention_problem
             each.reviews = [_with_renames(connection, review) for review in each.reviews]
         lineages = list(all_lineages(connection, LineageFilter(source.name, device.name, table)))
         (stored,) = connection.execute(_SQL["status"], values).fetchone() or ({},)

@@ -21,6 +21,7 @@ from tidegate.operations.diagnosis.facts import (
 )
 from tidegate.operations.diagnosis.generation import generation_findings
 from tidegate.operations.diagnosis.pipeline import pipeline_findings
+from tidegate.operations.diagnosis.retention import retention_findings
 from tidegate.schemas.uplink import MAX_ROWS
 from tidegate.terminal import counted, size
 
@@ -127,6 +128,7 @@ def _diagnose_table(
     ]
     found = found or [_progress_finding(facts, table, reachable=reachable)]
     found += generation_findings(facts, lineage)
+    found += retention_findings(facts, table)
     return TableDiagnosis(
         table.name, lineage.id if lineage else None, reachable and _no_problem(found), found
     )

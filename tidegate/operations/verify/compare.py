@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Literal
 
 from tidegate.device.protocol.digests import DIGITS, DigestTree
+from tidegate.mapping.retention import Expiry
 from tidegate.operations.verify.device import DeviceSide
 from tidegate.operations.verify.mirror import MirrorSide, digest_of
 
@@ -41,6 +42,15 @@ class Comparison:
     """Rewritten so fast that they could not be compared."""
     ignored_columns: list[str] = field(default_factory=list)
     """Those that the device sends, and the review leaves out of the mirror."""
+    expiry: Expiry | None = None
+    expired_rows: int | None = None
+    """How many of the device's rows that left out. None if its agent cannot leave any out."""
+
+    @property
+    def may_be_expired(self) -> bool:
+        """Whether the only rows that still differ are missing, and retention may be why."""
+        kinds = {each.kind for each in self.differences if not each.repaired}
+        return bool(self.expiry) and self.expired_rows is None and kinds == {"missing"}
 
     @property
     def equal(self) -> bool:
@@ -56,14 +66,19 @@ def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparis
     table = device.begin()
     mirror.catch_up(table)
     columns = mirror.mapped(table.schema_hash, table.columns)
-    scan = device.scan(columns)
+    expiry = mirror.expiry(table.schema_hash)
+    scan = device.scan(columns, expiry)
     mirror.catch_up(scan)
     ignored = [name for name in table.columns if name not in columns]
     result = Comparison(device_rows=scan.row_count, ignored_columns=ignored)
+    result.expiry, result.expired_rows = expiry, scan.expired_rows
+    left_out = None if scan.expired_rows is None else expiry
 
     def digests() -> Iterator[tuple[str, str]]:
         oldest = (mirror.lineage.epoch_rank, scan.oldest_commit_seq)
         for row in mirror.rows():
+            if left_out and left_out.covers(row.values.get(left_out.column)):
+                continue
             result.mirror_rows += 1
             # What the device pruned long ago is left out, or every range would differ.
             if not mirror.lineage.keep_history or (row.epoch_rank, row.commit_seq) >= oldest:

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from tidegate.device.protocol.digests import POSITION_DIGITS
 from tidegate.errors import Conflict, Unavailable
 from tidegate.lineage.model import Lineage
+from tidegate.mapping.retention import Expiry
 from tidegate.schemas.downlink import Downlink
 from tidegate.schemas.envelope import without_bom
 from tidegate.schemas.uplink import Seq, Text, Uuid
@@ -22,7 +23,7 @@ from tidegate.topics.mqtt import Down
 _SQL = load_queries("verify", __package__)
 _FIRST_WAIT = 3.0
 _POLL_SECONDS = 0.03
-_MAX_HOURS = 2
+MAX_HOURS = 2
 
 Exchange: TypeAlias = Callable[[str | None, bytes], bytes]
 """Sends a request and gives the answer with that `request_id`. With None it waits for none."""
@@ -48,6 +49,8 @@ class ScanAnswer(Answer):
     row_count: Seq
     scanning: bool = False
     oldest_commit_seq: Seq = 0
+    expired_rows: Seq | None = None
+    """How many it left out. None from an agent that cannot, or was not asked to."""
 
 
 class Range(Struct):
@@ -93,9 +96,12 @@ class DeviceSide:
         """Start the verification, and return the table's schema on the device."""
         return self._send_request(BeginAnswer, "begin")
 
-    def scan(self, columns: list[str]) -> ScanAnswer:
+    def scan(self, columns: list[str], expiry: Expiry | None = None) -> ScanAnswer:
         """Have the device build its digest tree over these columns, and wait until it is done."""
-        while (scan := self._send_request(ScanAnswer, "scan", columns=columns)).scanning:
+        fields: dict[str, object] = {"columns": columns}
+        if expiry:
+            fields |= {"time_column": expiry.column, "cutoff": int(expiry.cutoff.timestamp())}
+        while (scan := self._send_request(ScanAnswer, "scan", **fields)).scanning:
             pass
         return scan
 
@@ -148,13 +154,13 @@ def through_outbox(connection: Connection, lineage: Lineage, timeout: float) -> 
 
     A worker leaves the answers in `device_replies`. Each request waits `timeout` seconds.
     """
-    deadline = time.monotonic() + _MAX_HOURS * 3600
+    deadline = time.monotonic() + MAX_HOURS * 3600
 
     def exchange(request_id: str | None, payload: bytes) -> bytes:
         downlink = Downlink(lineage.source, lineage.device, Down.VERIFY, payload)
         began = send_at = time.monotonic()
         if request_id and began > deadline:  # A device could answer for ever and get nowhere.
-            raise Unavailable(f"the verification was not through after {_MAX_HOURS} hours")
+            raise Unavailable(f"the verification was not through after {MAX_HOURS} hours")
         while (now := time.monotonic()) - began < timeout:
             if now >= send_at:  # Again and again, since either message may be lost.
                 with connection.transaction():

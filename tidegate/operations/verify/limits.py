@@ -46,6 +46,16 @@ def find_limits(connection: Connection, lineage: Lineage, result: Comparison) ->
                 when = f"{gap.recorded_at:%Y-%m-%d}"
                 limits.not_compared.append(f"an acknowledged gap of {when}: {gap.detail}")
     limits.not_compared += [f"the ignored column {name!r}" for name in result.ignored_columns]
+    if expiry := result.expiry:
+        which = f"whose {expiry.column} is before {expiry.cutoff:%Y-%m-%d %H:%M} UTC"
+        if result.expired_rows:
+            rows = counted(result.expired_rows, "row")
+            limits.not_compared.append(f"{rows} on the device {which}, which retention expires")
+        elif result.may_be_expired:
+            limits.unproved.append(
+                f"retention: Rows {which} are expired, and the device's agent is too old to tell "
+                "them from rows that are missing. Upgrade it."
+            )
     if lineage.keep_history and (extra := result.mirror_rows - result.device_rows) > 0:
         limits.not_compared.append(f"{counted(extra, 'kept row')} that the device no longer has")
     return limits

@@ -15,13 +15,15 @@ from tidegate.errors import Conflict, Unavailable
 from tidegate.lineage.model import Lineage
 from tidegate.mapping.exact import to_column
 from tidegate.mapping.model import MappedColumn
+from tidegate.mapping.retention import Expiry, expiry_of
 from tidegate.mirror.reads import MirrorRow, all_mirror_rows, mappings_of, mirror_rows
 from tidegate.mirror.tables import column_types, quoted, run
-from tidegate.operations.verify.device import Answer
+from tidegate.operations.verify.device import MAX_HOURS, Answer
 from tidegate.schemas.values import Tagged, Value
 from tidegate.store.database import Connection
 from tidegate.store.lineages import get_lineage
 from tidegate.store.queries import load_queries
+from tidegate.store.sources import get_source
 
 _SQL = load_queries("verify", __package__)
 _POLL_SECONDS = 0.05
@@ -81,6 +83,19 @@ class MirrorSide:
         if not (mapping := mappings_of(self._connection, self.lineage).get(review_id)):
             raise Conflict("the table's schema on the device is not an approved one")
         return [name for name in columns if name not in mapping.ignored]
+
+    def expiry(self, schema_hash: str) -> Expiry | None:
+        """Return which rows retention has expired, or may before the verification ends."""
+        connection, lineage = self._connection, self.lineage
+        retention = get_source(connection, lineage.source).policy.retention(lineage.source_table)
+        if not (retention and lineage.keep_history):
+            return None
+        ((end,),) = connection.execute("SELECT now() + %s * interval '1 hour'", [MAX_HOURS])
+        mappings, review_id = (
+            mappings_of(connection, lineage),
+            dict(lineage.known_schemas)[schema_hash],
+        )
+        return expiry_of(retention.column, retention.cutoff(end), lineage.kind, mappings, review_id)
 
     def rows(self) -> Iterator[MirrorRow]:
         stream = all_mirror_rows(self._connection, self.lineage)

@@ -97,3 +97,7 @@ FROM json_populate_recordset(NULL::tidegate.edge_table_lineages, %s::json) AS n
 WHERE l.id = n.id
   -- With statistics from when the table was empty, Postgres would compare every lineage with each.
   AND l.id = ANY (ARRAY(SELECT json_array_elements_text(%s::json)::bigint));
+
+-- name: follow_deletes
+SELECT bool_and(kind = 'rows' AND NOT keep_history) FROM tidegate.edge_table_lineages
+WHERE source_id = %s AND source_table = %s;

@@ -82,3 +82,7 @@ SELECT rows FROM tidegate.review_samples WHERE review_id = %s;
 
 -- name: forget_samples
 DELETE FROM tidegate.review_samples WHERE review_id = %s;
+
+-- name: set_indexes
+UPDATE tidegate.schema_reviews SET schema = jsonb_set(schema, '{indexes}', %s::jsonb)
+WHERE id = (SELECT id FROM tidegate.schema_reviews WHERE id = %s FOR NO KEY UPDATE SKIP LOCKED);

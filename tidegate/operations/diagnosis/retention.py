@@ -1,0 +1,24 @@
+"""Tells of rows that a retention removes, and of a retention that does not work."""
+
+from collections.abc import Iterator
+
+from tidegate.operations.diagnosis.facts import Cause, Facts, Finding, TableFacts
+from tidegate.terminal import counted
+
+
+def retention_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
+    if table.retention_problem:
+        yield Finding(
+            Cause.RETENTION_FAILING,
+            "Old rows are not expired, or partitions are not made",
+            details=[table.retention_problem],
+            advice="Fix that, or change the table's retention. It is tried again by itself.",
+        )
+    elif table.lineage and (retention := facts.policy.retention(table.name)):
+        summary = (
+            f"Rows whose {retention.column} is over {counted(retention.days, 'day')} old are "
+            "removed from the mirror, and not taken in again"
+        )
+        if not (table.lineage.keep_history or table.lineage.kind == "telemetry"):
+            summary = "The table's retention skips this device, which has no keep_history on it"
+        yield Finding(Cause.RETENTION, summary, figures={"days": retention.days}, problem=False)

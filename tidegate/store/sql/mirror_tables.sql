@@ -1,0 +1,17 @@
+-- name: maintained
+SELECT m.source_id, m.name, m.source_table, m.maintenance_error
+FROM tidegate.mirror_tables m JOIN tidegate.sources s ON s.id = m.source_id
+JOIN pg_namespace n ON n.nspname = s.name::name
+JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = m.name::name
+WHERE m.partitioning IS NOT NULL OR m.history_table IS NOT NULL OR m.maintenance_error IS NOT NULL
+   OR jsonb_typeof(s.policy -> 'tables' -> m.source_table -> 'retention') = 'object';
+
+-- name: set_error
+-- An approval may hold the row. The next pass then tries again.
+UPDATE tidegate.mirror_tables SET maintenance_error = %s WHERE (source_id, name) = (
+    SELECT source_id, name FROM tidegate.mirror_tables WHERE source_id = %s AND name = %s
+    FOR UPDATE SKIP LOCKED);
+
+-- name: errors
+SELECT source_table, maintenance_error FROM tidegate.mirror_tables
+WHERE source_id = %s AND maintenance_error IS NOT NULL;
