@@ -68,6 +68,11 @@ class Batch(Struct, kw_only=True, gc=False):
     def chained(self) -> bool:
         return self.prev_commit_seq is not None
 
+    @property
+    def is_snapshot(self) -> bool:
+        """Whether its inserts are known to be a snapshot's rows."""
+        return self.scanned or (self.snapshot_complete and not self.every_change)
+
     def column_names(self) -> list[str]:
         """Every name that a row uses, in order of appearance."""
         if isinstance(self.rows, UniformRows):

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from tidegate.api.fields import Body, Text
 from tidegate.errors import Invalid
-from tidegate.lineage.policy import Count, Days, Percent, Policy
+from tidegate.lineage.policy import Count, Days, History, Percent, Policy
 
 
 class RetentionPatch(Body):
@@ -20,6 +20,9 @@ class _SharedPatch(Body):
     max_pending_rows_per_lineage: Count | None = None
     max_pending_bytes_per_lineage: Count | None = None
     resume_threshold_percent: Percent | None = None
+    history: History | None = None
+    history_retention_days: Days | None = None
+    row_events: bool | None = None
 
 
 class TablePolicyPatch(_SharedPatch):

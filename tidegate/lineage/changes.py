@@ -78,7 +78,7 @@ def net_change(segments: Sequence[Segment], tombstones: Mapping[str, Version]) -
     `tombstones` must hold the earlier deletes of the keys in late segments.
     """
     complete_rank = max(map(completed_rank, segments))
-    if not tombstones and _only_distinct_upserts(segments):
+    if not tombstones and only_distinct_upserts(segments):
         return NetChange({}, [Upserts(s, s.rows, s.keys) for s in segments], complete_rank)
     deletes: dict[str, Version] = {}
     newest: dict[str, tuple[Version, Row | None]] = {
@@ -105,7 +105,7 @@ def completed_rank(segment: Segment) -> int:
     return segment.epoch_rank if completes else 0
 
 
-def _only_distinct_upserts(segments: Iterable[Segment]) -> bool:
+def only_distinct_upserts(segments: Iterable[Segment]) -> bool:
     keys: set[str] = set()
     count = 0
     for segment in segments:

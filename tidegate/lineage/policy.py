@@ -1,13 +1,14 @@
 """The limits that an operator sets for a source, and for single tables in it."""
 
 from datetime import datetime, timedelta
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
 Count = Annotated[int, Field(ge=1, le=2**53)]
 Percent = Annotated[int, Field(ge=1, le=100)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
+History = Literal["displaced", "all"]
 
 
 class Caps(NamedTuple):
@@ -31,6 +32,14 @@ class Retention(BaseModel):
         return (now - timedelta(days=self.days)).replace(microsecond=0)
 
 
+class Recording(NamedTuple):
+    """What is kept and published of one table's changes."""
+
+    history: History
+    history_retention_days: int
+    row_events: bool
+
+
 class TablePolicy(BaseModel):
     """Overrides for one table. What is left out follows the source."""
 
@@ -40,6 +49,9 @@ class TablePolicy(BaseModel):
     max_pending_bytes_per_lineage: Count | None = None
     resume_threshold_percent: Percent | None = None
     retention: Retention | None = None
+    history: History | None = None
+    history_retention_days: Days | None = None
+    row_events: bool | None = None
 
 
 class Policy(BaseModel):
@@ -55,6 +67,9 @@ class Policy(BaseModel):
     in_flight_bytes: Count = 10_000_000
     messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
     identity_alone_seconds: Annotated[int, Field(ge=1, le=86_400)] = 120
+    history: History = "displaced"
+    history_retention_days: Days = 90
+    row_events: bool = False
     tables: dict[str, TablePolicy] = {}
 
     def caps(self, source_table: str) -> Caps:
@@ -67,6 +82,14 @@ class Policy(BaseModel):
 
     def retention(self, source_table: str) -> Retention | None:
         return self.tables.get(source_table, _NO_OVERRIDES).retention
+
+    def recording(self, source_table: str) -> Recording:
+        table = self.tables.get(source_table, _NO_OVERRIDES)
+        return Recording(
+            table.history or self.history,
+            table.history_retention_days or self.history_retention_days,
+            self.row_events if table.row_events is None else table.row_events,
+        )
 
     @property
     def bytes_in_transit(self) -> int:

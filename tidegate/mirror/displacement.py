@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from tidegate.lineage.changes import Upserts
 from tidegate.lineage.generations import Era, Fate, Values, era_of, fate_of, is_unchanged
+from tidegate.lineage.versions import Rekeyed
 from tidegate.mapping.model import Mapping
 from tidegate.mirror import reads
 from tidegate.mirror.history import record_displaced
+from tidegate.mirror.images import image_of
 from tidegate.mirror.tables import array_literal, quoted, run
 from tidegate.mirror.writes import Target
 from tidegate.schemas.uplink import Row
@@ -29,14 +31,18 @@ class _Keys(NamedTuple):
     keys: Collection[str]
 
 
-def before_upsert(connection: Connection, target: Target, upserts: Sequence[Upserts]) -> None:
+def before_upsert(
+    connection: Connection, target: Target, upserts: Sequence[Upserts]
+) -> list[Rekeyed]:
     """Keep the protected rows that these would change. It is one statement if they meet none."""
+    rekeyed = []
     wanted = [_Keys(e.segment.lineage.device, era_of(e.segment), e.keys) for e in upserts]
     found = _find_protected(connection, target.source, target.mapping.table, wanted)
     for each, (device, _, keys) in zip(upserts, wanted, strict=True):
         met = {key: held for key in keys if key in (held := found.get((device, key), []))}
         if met:
-            _keep_changed(connection, target, each, met)
+            rekeyed += _keep_changed(connection, target, each, met)
+    return rekeyed
 
 
 def before_delete(
@@ -72,15 +78,15 @@ def _find_protected(
 
 def _keep_changed(
     connection: Connection, target: Target, upserts: Upserts, met: dict[str, list[str]]
-) -> None:
+) -> list[Rekeyed]:
     segment, source, table = upserts.segment, target.source, target.mapping.table
     lineage, era = segment.lineage, era_of(segment)
     mappings = reads.mappings_of(connection, lineage)
+    wanted = [key for keys in met.values() for key in keys]
+    rows = {r.key: r for r in reads.rows_with_keys(connection, lineage, table, mappings, wanted)}
     held: dict[str, tuple[int, Values]] = {
-        row.key: (row.generation, _by_column(row.values, mappings.get(row.review_id)))
-        for row in reads.rows_with_keys(
-            connection, lineage, table, mappings, [key for keys in met.values() for key in keys]
-        )
+        key: (row.generation, _by_column(row.values, mappings.get(row.review_id)))
+        for key, row in rows.items()
     }
     by_fate: defaultdict[Fate, list[str]] = defaultdict(list)
     returning: list[str] = []
@@ -97,6 +103,11 @@ def _keep_changed(
     for statement, keys in (("delete", returning), ("retire", by_fate[Fate.KEPT_IN_MIRROR])):
         if keys:
             run(connection, _on(source, table, statement), [lineage.device, array_literal(keys)])
+    moves = {key: f"{key}@{rows[key].epoch_rank}" for key in by_fate[Fate.KEPT_IN_MIRROR]}
+    return [
+        Rekeyed(lineage.id, key, image_of(rows[key]), moves.get(key))
+        for key in (*returning, *moves)
+    ]
 
 
 def _as_written(row: Row, mapping: Mapping) -> Values:

@@ -6,7 +6,7 @@ brought in line with the mirror before each write.
 
 from collections.abc import Collection
 from collections.abc import Mapping as Lookup
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -32,6 +32,19 @@ _SQL = load_queries("history", __package__)
 _OWN = ("_generation", "_op", "_reason", "_recorded_at", "_history_id")
 
 
+class History(NamedTuple):
+    """A history table's name, and its mirror's columns."""
+
+    name: str
+    generation: str
+    columns: dict[str, str]
+    """The types of all but the generation, by name."""
+
+    @property
+    def has_mirrored_at(self) -> bool:
+        return self.columns.get("_mirrored_at") == "timestamp with time zone"
+
+
 def history_tables(connection: Connection, source: str, tables: Collection[str]) -> set[str]:
     """Return the history tables that these mirror tables have."""
     with bookkeeping():
@@ -49,6 +62,14 @@ def history_column(name: str) -> str:
     return free_name(name, _OWN)
 
 
+def aligned_history(connection: Connection, source: str, table: str) -> History:
+    """Return a mirror's history table, after making it or adding the columns that it lacks."""
+    history = history_table(connection, source, table) or _create(connection, source, table)
+    generation, columns = _mirror_columns(connection, source, table)
+    _align(connection, source, history, columns)
+    return History(history, generation, columns)
+
+
 def record_displaced(
     connection: Connection,
     source: str,
@@ -62,9 +83,7 @@ def record_displaced(
 
     It copies those with these keys, or all of them for None.
     """
-    history = history_table(connection, source, table) or _create(connection, source, table)
-    generation, columns = _mirror_columns(connection, source, table)
-    _align(connection, source, history, columns)
+    history, generation, columns = aligned_history(connection, source, table)
     statement = _statement(
         "record",
         history=quoted(source, history),

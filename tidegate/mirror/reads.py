@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
+from itertools import chain
 
 from msgspec import Struct
 from psycopg.errors import UndefinedTable
@@ -11,7 +12,14 @@ from tidegate.errors import Conflict
 from tidegate.lineage.model import Lineage
 from tidegate.mapping.cells import from_cells
 from tidegate.mapping.model import Mapping
-from tidegate.mirror.tables import column_types, existing, generation_column, quoted, run
+from tidegate.mirror.tables import (
+    array_literal,
+    column_types,
+    existing,
+    generation_column,
+    quoted,
+    run,
+)
 from tidegate.schemas.values import Value
 from tidegate.store import reviews
 from tidegate.store.database import Connection
@@ -78,6 +86,45 @@ def rows_with_keys(
     return _read(connection, lineage.source, table, mappings, condition, values, None, strict=False)
 
 
+def rows_at(
+    connection: Connection,
+    source: str,
+    table: str,
+    mappings: dict[int, Mapping],
+    keys: dict[str, Collection[str]],
+) -> list[MirrorRow]:
+    """Read the rows with these keys, which are by device. See `rows_with_keys` on `_exact`."""
+    devices: list[str] = []
+    for device, own in keys.items():
+        devices += [device] * len(own)
+    values = [array_literal(devices), array_literal(list(chain.from_iterable(keys.values())))]
+    # One index lookup for each key: under stale statistics a join would read the whole table.
+    found = (
+        "(SELECT found.* FROM unnest($1::text[], $2::text[]) AS given (device, key), LATERAL ("
+        f"SELECT * FROM {quoted(source, table)} WHERE _device = given.device AND _key = given.key "
+        "OFFSET 0) AS found) AS found"
+    )
+    return _read(
+        connection, source, table, mappings, "true", values, None, strict=False, among=found
+    )
+
+
+def rows_after(
+    connection: Connection,
+    source: str,
+    table: str,
+    mappings: dict[int, Mapping],
+    device: str,
+    key: str,
+    below_rank: int | None,
+    limit: int,
+) -> list[MirrorRow]:
+    """Read a device's next rows in order of key: any, or those of epochs below a rank."""
+    condition = "_device = $1 AND _key > $2 AND ($3::integer IS NULL OR _epoch < $3)"
+    values = [device, key, below_rank]
+    return _read(connection, source, table, mappings, condition, values, limit, strict=False)
+
+
 def rows_of_schema(connection: Connection, review: Review, mapping: Mapping) -> Iterator[MirrorRow]:
     """Yield every device's rows that were written with this review's schema."""
     if not existing(connection, review.source, [mapping.table]):
@@ -99,6 +146,7 @@ def _read(
     limit: int | None,
     *,
     strict: bool = True,
+    among: str | None = None,
 ) -> list[MirrorRow]:
     present = column_types(connection, source, table)
     mapped = {column.name for mapping in mappings.values() for column in mapping.columns}
@@ -112,7 +160,7 @@ def _read(
         "SELECT _device AS device, _key AS key, _epoch AS epoch_rank, _seq AS commit_seq, "
         f"_schema AS review_id, {ts} AS ts, {row_id} AS row_id, _exact::text AS exact, "
         f"{generation} AS generation, ARRAY[{texts}]::text[] AS cells "
-        f"FROM {quoted(source, table)} WHERE {condition} "
+        f"FROM {among or quoted(source, table)} WHERE {condition} "
         f"ORDER BY _device, _key LIMIT {'ALL' if limit is None else int(limit)}"
     )
     rows, unmapped = [], Mapping(table, ())

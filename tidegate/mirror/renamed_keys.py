@@ -8,6 +8,9 @@ from collections.abc import Iterable
 
 from tidegate.lineage.changes import Upserts
 from tidegate.lineage.keys import row_key
+from tidegate.lineage.versions import Rekeyed
+from tidegate.mirror import reads
+from tidegate.mirror.images import image_of
 from tidegate.mirror.tables import array_literal, quoted, run
 from tidegate.mirror.writes import KeyNames, Target
 from tidegate.store.database import Connection
@@ -33,13 +36,19 @@ def other_key_names(review: Review, approved: Iterable[Review]) -> tuple[KeyName
     return tuple(sorted(found))
 
 
-def adopt_rows(connection: Connection, target: Target, upserts: Upserts) -> None:
+def adopt_rows(connection: Connection, target: Target, upserts: Upserts) -> list[Rekeyed]:
     """Give their new keys to the rows that these upserts are about to write again."""
     statement = _SQL["adopt"].decode().format(table=quoted(target.source, target.mapping.table))
+    lineage, table, was = upserts.segment.lineage, target.mapping.table, dict[str, str]()
     for names in map(dict, target.other_key_names):
         old = [row_key({names.get(n, n): v for n, v in row.pk.items()}) for row in upserts.rows]
         arrays = array_literal(old), array_literal(upserts.keys)
-        run(connection, statement, [upserts.segment.lineage.device, *arrays])
+        was.update(run(connection, statement, [lineage.device, *arrays]).fetchall())
+    if not was:
+        return []
+    mappings = reads.mappings_of(connection, lineage)
+    moved = reads.rows_with_keys(connection, lineage, table, mappings, list(was))
+    return [Rekeyed(lineage.id, was[row.key], image_of(row), row.key) for row in moved]
 
 
 def _mirrored_key(review: Review) -> dict[tuple[str, str], str]:

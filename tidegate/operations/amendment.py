@@ -4,13 +4,11 @@ from itertools import islice
 
 from tidegate.mapping.model import Mapping
 from tidegate.mirror import history, reads, writes
+from tidegate.mirror.images import image_of
 from tidegate.mirror.plan import Plan
-from tidegate.mirror.reads import MirrorRow
 from tidegate.operations.lineage_actions import ask_for_snapshot
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import UnitOfWork
-from tidegate.schemas.batch import SampleRow
-from tidegate.schemas.uplink import Row
 from tidegate.store import lineages
 from tidegate.store.lineages import LineageFilter
 from tidegate.store.reviews import Review
@@ -56,11 +54,7 @@ def _write_again(work: UnitOfWork, review: Review, target: writes.Target, old: M
     while chunk := list(islice(mirrored, _ROWS_AT_ONCE)):
         rows = writes.Rows()
         for each in chunk:
-            rows.add(each.device, each.epoch_rank, [each.key], [_as_sent(each)], each.generation)
+            rows.add(
+                each.device, each.epoch_rank, [each.key], [image_of(each).row], each.generation
+            )
         writes.upsert(work.connection, target, rows)
-
-
-def _as_sent(row: MirrorRow) -> Row:
-    if row.ts is None:
-        return Row(row.commit_seq, "update", {}, row.values)
-    return SampleRow(row.commit_seq, "insert", {}, row.values, ts=row.ts, row_id=row.row_id)

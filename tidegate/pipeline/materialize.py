@@ -12,15 +12,17 @@ from typing import NamedTuple, TypeAlias
 import psycopg
 from psycopg.errors import LockNotAvailable, QueryCanceled
 
-from tidegate.lineage.changes import NetChange, Segment, Upserts, net_change
+from tidegate.lineage.changes import NetChange, Segment, Upserts, Version, net_change
 from tidegate.lineage.generations import drop_passed_boundaries, era_of, split_by_era
 from tidegate.lineage.model import Lineage
+from tidegate.lineage.versions import Rekeyed
 from tidegate.mirror import displacement, renamed_keys, swaps, writes
 from tidegate.mirror.tables import existing, short_lock_timeout
 from tidegate.mirror.writes import Target
 from tidegate.pipeline.expired_rows import without_expired
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import UnitOfWork
+from tidegate.pipeline.versions import Pending, VersionRecorder, version_recorders
 from tidegate.store import ledger
 from tidegate.store.database import is_transient
 from tidegate.store.faults import bookkeeping, is_from_bookkeeping
@@ -81,7 +83,9 @@ def materialize(
     runs: defaultdict[int, list[Segment]] = defaultdict(list)
     for segment in segments:
         runs[segment.lineage.id].append(segment)
-    writer = _Writer(work, targets)
+    writer = _Writer(
+        work, targets, version_recorders(work, targets, (run[0].lineage for run in runs.values()))
+    )
     with short_lock_timeout(work.connection):
         writer.write(sorted(runs.values(), key=lambda run: run[0].lineage.source_table))
     results = []
@@ -94,7 +98,10 @@ def materialize(
 
 
 class _Writer:
-    def __init__(self, work: UnitOfWork, targets: Targets) -> None:
+    def __init__(
+        self, work: UnitOfWork, targets: Targets, recorders: dict[str, VersionRecorder]
+    ) -> None:
+        self._recorders = recorders
         self._connection, self._source, self._targets = work.connection, work.source.name, targets
         self._without_expired = partial(without_expired, work, targets)
         self.written: set[Segment] = set()
@@ -167,9 +174,27 @@ class _Writer:
         return False
 
     def _apply(self, runs: Sequence[Run], *, parking: bool) -> None:
-        """Write runs that cross no boundary: deletes, upserts, and then the ends of snapshots."""
+        """Write runs that cross no boundary, and record their versions where that is wanted."""
+        late = [(run, self._tombstones(run)) for run in runs]
+        recorded = [each for each in late if each[0][0].lineage.source_table in self._recorders]
+        reach = self._tables_to_delete_from([run for run, _ in recorded])
+        pending: defaultdict[str, list[Pending]] = defaultdict(list)
+        for (run, tombstones), tables in zip(recorded, reach, strict=True):
+            last = self.target(run[-1]).mapping.table
+            in_order = [*sorted(tables - {last}), last]
+            pending[run[0].lineage.source_table].append(Pending(run, in_order, tombstones))
+        for table, own in pending.items():
+            self._recorders[table].before_write(own)
+        changes = [(run, net_change(run, tombstones)) for run, tombstones in late]
+        rekeyed = self._write_net(changes, parking=parking)
+        for table in pending:
+            self._recorders[table].after_write(rekeyed)
+
+    def _write_net(
+        self, changes: Sequence[tuple[Run, NetChange]], *, parking: bool
+    ) -> list[Rekeyed]:
+        """Write deletes, upserts, and then the ends of snapshots."""
         connection, source = self._connection, self._source
-        changes = [(run, self._net_change(run)) for run in runs]
         removing = [
             (run, change) for run, change in changes if change.deletes or change.complete_rank
         ]
@@ -191,7 +216,7 @@ class _Writer:
         for table, gone in deletes.items():
             if gone:
                 writes.delete(connection, source, table, gone)
-        self._upsert([change for _, change in changes], parking=parking)
+        rekeyed = self._upsert([change for _, change in changes], parking=parking)
         for (run, change), tables in zip(removing, reach, strict=True):
             device, era = run[0].lineage.device, era_of(run[0])
             for table in tables if change.complete_rank else ():
@@ -203,35 +228,40 @@ class _Writer:
             ledger.record_tombstones(
                 connection, {each.id: c.deletes for each, c in unchained if not each.chained}
             )
+        return rekeyed
 
-    def _upsert(self, changes: Sequence[NetChange], *, parking: bool) -> None:
+    def _upsert(self, changes: Sequence[NetChange], *, parking: bool) -> list[Rekeyed]:
         merged: dict[int, tuple[Target, writes.Rows]] = {}
         displacing: defaultdict[int, list[Upserts]] = defaultdict(list)
         pending = [each for change in changes for each in change.upserts if each.rows]
+        rekeyed: list[Rekeyed] = []
         for upserts in pending:
             segment = upserts.segment
             if segment.review_id not in merged:
                 merged[segment.review_id] = (self.target(segment), writes.Rows())
             target, rows = merged[segment.review_id]
             if target.other_key_names and segment.batch.keep_history:
-                renamed_keys.adopt_rows(self._connection, target, upserts)
+                rekeyed += renamed_keys.adopt_rows(self._connection, target, upserts)
             device, era = segment.lineage.device, era_of(segment)
             rows.add(device, segment.epoch_rank, upserts.keys, upserts.rows, era.generation)
             if era.protected_below:
                 displacing[segment.review_id].append(upserts)
         for review_id, displacers in displacing.items():
-            displacement.before_upsert(self._connection, merged[review_id][0], displacers)
+            rekeyed += displacement.before_upsert(
+                self._connection, merged[review_id][0], displacers
+            )
         if parking:
             swaps.park(self._connection, [(self.target(each.segment), each) for each in pending])
         for target, rows in merged.values():
             writes.upsert(self._connection, target, rows)
+        return rekeyed
 
-    def _net_change(self, run: Run) -> NetChange:
+    def _tombstones(self, run: Run) -> dict[str, Version]:
         late = [key for segment in run if segment.admission.late for key in segment.keys]
         if not late:
-            return net_change(run, {})
+            return {}
         with bookkeeping():
-            return net_change(run, ledger.tombstones(self._connection, run[0].lineage.id, late))
+            return ledger.tombstones(self._connection, run[0].lineage.id, late)
 
     def _tables_to_delete_from(self, runs: Sequence[Run]) -> list[set[str]]:
         """Return, for each run, the tables that it writes and those that its lineage once wrote."""

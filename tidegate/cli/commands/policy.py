@@ -39,11 +39,13 @@ def parse_policy(texts: Iterable[str]) -> Json:
     return patch
 
 
-def _value(name: str, text: str) -> bool | float | None:
+def _value(name: str, text: str) -> bool | float | str | None:
     if (word := text.strip().lower()) in _WORDS:
         return _WORDS[word]
     if name == "retention":
         fail("give retention.column=COLUMN and retention.days=DAYS, or retention=default")
+    if name == "history":
+        return word
     parts, is_size = _NUMBER.fullmatch(word), "bytes" in name
     if not parts or parts[2] not in _UNITS or (parts[2] and not is_size):
         expected = "a size such as 50MB or 1GiB" if is_size else "a number, true, false"
@@ -70,10 +72,10 @@ def set_policy(
         list[str],
         typer.Argument(
             metavar="FIELD=VALUE",
-            help="A number, a size such as 50MB or 1GiB, true, false, or default.",
+            help="A number, a size such as 50MB or 1GiB, true, false, a word, or default.",
         ),
     ],
-    table: Annotated[str | None, typer.Option(help="Set this table's own caps.")] = None,
+    table: Annotated[str | None, typer.Option(help="Set this table's own values.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Change some fields. A new cap takes effect with no new traffic."""
@@ -105,7 +107,11 @@ def _print(policy: Json, as_json: bool) -> None:
     output.print_table(["Field", "Value", "Table" if policy["tables"] else ""], rows)
 
 
-def _shown(name: str, value: bool | float | None) -> str:
+def _shown(name: str, value: bool | float | str | None) -> str:
     if value is None:
         return "unlimited"
-    return f"{value} ({size(value)})" if "bytes" in name else str(value).lower()
+    return (
+        f"{value} ({size(value)})"
+        if "bytes" in name and isinstance(value, int)
+        else str(value).lower()
+    )
