@@ -43,19 +43,20 @@ def exempt_devices_sql(source_id: int, mirror_table: str) -> str:
     return _SQL["exempt_devices"].decode().format(source_id=source_id, table=mirror_table)
 
 
+def in_pages(first_page: int) -> str:
+    """Return the condition that a row is in the pages of one step."""
+    return f"ctid >= '({first_page},0)' AND ctid < '({first_page + PAGES_AT_ONCE},0)'"
+
+
 def delete_in_pages(
     connection: Connection, relation: str, condition: str, values: list[object], first_page: int
 ) -> int | None:
     """Delete the rows of some pages that meet a condition. Returns the next page, if any.
 
-    A row that somebody has locked is left for the next time.
+    The condition can call the row `candidate`. A row that somebody has locked is left for later.
     """
-    end = first_page + PAGES_AT_ONCE
-    statement = _SQL["delete"].decode()
-    run(
-        connection,
-        statement.format(table=relation, condition=condition, first=first_page, end=end),
-        values,
-    )
+    statement, end = _SQL["delete"].decode(), first_page + PAGES_AT_ONCE
+    wanted = f"{in_pages(first_page)} AND {condition}"
+    run(connection, statement.format(table=relation, condition=wanted), values)
     ((pages,),) = connection.execute(_SQL["pages"], [relation])
     return end if end < pages else None

@@ -35,7 +35,7 @@ class _Entry(NamedTuple):
 
 
 def record_baseline(
-    connection: Connection, source: str, table: str, rows: Sequence[Wanted]
+    connection: Connection, source: str, table: str, mirrored_at: str | None, rows: Sequence[Wanted]
 ) -> None:
     """Copy those of these mirror rows that have no version in the history table.
 
@@ -49,7 +49,7 @@ def record_baseline(
         generation=quoted(history.generation),
         names=", ".join(quoted(history_column(name)) for name in history.columns),
         columns=", ".join(f"mirror.{quoted(name)}" for name in history.columns),
-        since="mirror._mirrored_at" if history.has_mirrored_at else "NULL",
+        since=quoted("mirror", mirrored_at) if mirrored_at else "NULL",
     )
     devices = [each.device for each in rows for _ in each.keys]
     keys = [key for each in rows for key in each.keys]

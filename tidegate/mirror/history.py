@@ -40,10 +40,6 @@ class History(NamedTuple):
     columns: dict[str, str]
     """The types of all but the generation, by name."""
 
-    @property
-    def has_mirrored_at(self) -> bool:
-        return self.columns.get("_mirrored_at") == "timestamp with time zone"
-
 
 def history_tables(connection: Connection, source: str, tables: Collection[str]) -> set[str]:
     """Return the history tables that these mirror tables have."""

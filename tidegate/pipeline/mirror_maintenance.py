@@ -3,13 +3,16 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import chain
 from typing import TypeAlias
 
 from psycopg.errors import LockNotAvailable
 
-from tidegate.mirror.layout import layouts
+from tidegate.mirror.history import history_table
+from tidegate.mirror.history_retention import ExpiredVersions
+from tidegate.mirror.layout import Layout, layouts
 from tidegate.mirror.partitions import PartitionedTable
 from tidegate.mirror.retention import ExpiredRows, retention_column
 from tidegate.mirror.tables import column_types, quoted
@@ -107,13 +110,15 @@ class _Step:
             if expired and expired.drop_partition(connection, partitioned):
                 return True
         state.has_partitions = True
-        for relation, walk in self._walks(expired, partitioned):
+        for relation, walk in chain(
+            self._row_walks(expired, partitioned), self._history_walks(layout, now)
+        ):
             if (page := state.next_pages.get(relation, 0)) is not None:
                 state.next_pages[relation] = walk(page)
                 return True
         return False
 
-    def _walks(
+    def _row_walks(
         self, expired: ExpiredRows | None, partitioned: PartitionedTable | None
     ) -> Iterator[tuple[str, Walk]]:
         if expired:
@@ -122,6 +127,14 @@ class _Step:
                 relations = expired.undroppable(self._connection, partitioned)
             for relation in relations:
                 yield relation, partial(expired.delete, self._connection, relation)
+
+    def _history_walks(self, layout: Layout, now: datetime) -> Iterator[tuple[str, Walk]]:
+        source, table = self._source, self._table
+        if history := history_table(self._connection, source.name, table.name):
+            days = source.policy.recording(table.source_table).history_retention_days
+            cutoff = now - timedelta(days=days)
+            expired = ExpiredVersions(source.name, table, history, layout.mirrored_at, cutoff)
+            yield expired.relation, partial(expired.delete, self._connection)
 
     def _expired_rows(self, now: datetime) -> ExpiredRows | None:
         connection, table = self._connection, self._table

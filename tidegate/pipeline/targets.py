@@ -35,6 +35,10 @@ class Targets:
             self.load([source_table])
         return self._approved[source_table]
 
+    def layout(self, mirror_table: str) -> Layout:
+        """Return the layout of a mirror table whose source table is loaded."""
+        return self._layouts[mirror_table]
+
     def invalidate(self, source_table: str) -> None:
         """Drop what is cached of a table, after an approval in this transaction."""
         for review in self._approved.pop(source_table, ()):
@@ -62,5 +66,5 @@ class Targets:
         if foreign:  # Dropping an old version's column must not break the new one.
             foreign &= column_types(self._connection, source, mapping.table).keys()
         kind, key_names = review.schema.kind, other_key_names(review, approved)
-        layout = self._layouts[mapping.table]
+        layout = self.layout(mapping.table)
         return Target(source, review.id, kind, mapping, tuple(sorted(foreign)), key_names, layout)

@@ -48,6 +48,7 @@ class VersionRecorder:
         approved = targets.approved(lineage.source_table)
         mappings = {review.id: review.mapping for review in approved if review.mapping}
         self._images = Images(work.connection, self._source, mappings)
+        self._layout_of = targets.layout
         self._pending: Sequence[Pending] = ()
         self._held: dict[str, dict[str, Image]] = {}
 
@@ -93,7 +94,8 @@ class VersionRecorder:
             for table in each.tables if each.keys else ():
                 by_table[table].append(each)
         for table, wanted in by_table.items():
-            full_history.record_baseline(self._connection, self._source, table, wanted)
+            mirrored_at = self._layout_of(table).mirrored_at
+            full_history.record_baseline(self._connection, self._source, table, mirrored_at, wanted)
 
 
 def version_recorders(

@@ -13,9 +13,7 @@ ARRAY(SELECT d.name::text FROM tidegate.mirror_tables m
 
 -- name: delete
 DELETE FROM {table} WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM {table} AS old
-    WHERE ctid >= '({first},0)' AND ctid < '({end},0)' AND {condition}
-    FOR UPDATE SKIP LOCKED));
+    SELECT ctid FROM {table} AS candidate WHERE {condition} FOR UPDATE SKIP LOCKED));
 
 -- name: pages
 SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::integer;

@@ -1,0 +1,31 @@
+-- name: is_version
+_reason NOT IN ('new_generation', 'unproven_epoch')
+
+-- name: lock_writers
+-- Locks the lineages that have old entries in these pages, and gives the devices of those in use.
+WITH wanted AS MATERIALIZED (
+    SELECT l.id, d.name FROM tidegate.edge_table_lineages l JOIN tidegate.devices d ON d.id = l.device_id
+    WHERE l.source_id = $2 AND l.source_table = $3 AND d.name = ANY (ARRAY(
+        SELECT DISTINCT _device COLLATE "default" FROM {history}
+        WHERE {pages} AND _recorded_at < $1 AND {is_version}))
+)
+SELECT name FROM wanted WHERE id <> ALL (ARRAY(
+    SELECT id FROM tidegate.edge_table_lineages WHERE id IN (SELECT id FROM wanted)
+    FOR SHARE SKIP LOCKED));
+
+-- name: is_expired
+-- Of the entry `candidate`. One that is not replaced waits until it is its row's first, or an earlier
+-- version would take its place.
+CASE WHEN NOT (_recorded_at < $1 AND {is_version}) THEN false
+WHEN EXISTS (SELECT FROM {history} WHERE _device = candidate._device AND _key = candidate._key AND {is_version}
+               AND _history_id > candidate._history_id AND _recorded_at < $1) THEN true
+WHEN EXISTS (SELECT FROM {history} WHERE _device = candidate._device AND _key = candidate._key AND {is_version}
+               AND _history_id < candidate._history_id) THEN false
+WHEN _op = 'delete' THEN true
+ELSE _device <> ALL ($2::text[])
+    AND NOT EXISTS (SELECT FROM {history} WHERE _device = candidate._device AND _key = candidate._key
+                      AND {is_version} AND _history_id > candidate._history_id)
+    -- A snapshot may have written the row again since, which makes it look newer in the mirror.
+    AND NOT EXISTS (SELECT FROM {mirror} AS mirror WHERE _device = candidate._device AND _key = candidate._key
+                      AND (_epoch, _seq) <> (candidate._epoch, candidate._seq) AND {written} >= $1)
+END
