@@ -19,6 +19,7 @@ from tidegate.agents.replay import ReplayLane
 from tidegate.agents.resume import Resumer
 from tidegate.agents.resume_sweep import ResumeSweep
 from tidegate.agents.retention import Retention
+from tidegate.agents.row_relay import RowRelay
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.log_throttle import throttle_library_logs
 from tidegate.agents.runtime.service import PostgresService
@@ -60,6 +61,7 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
             lane.wake.set()
 
     relay, retention = Relay(settings), Retention(settings)
+    row_relay = RowRelay(settings)
     ingest_lanes = [IngestLane(app, settings, relay, on_commit) for _ in range(LANES)]
     replay_lanes = [ReplayLane(app, settings, n, on_commit) for n in range(REPLAY_LANES)]
     resumer = Resumer(settings, on_commit)
@@ -67,15 +69,16 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
     sweep = ResumeSweep(app, settings, backlog, on_commit, wake_replay)
     checkpointer = Checkpointer(app, settings, on_new_incarnation=sweep.wake.set)
     moving_rows = [relay, checkpointer, *ingest_lanes, *replay_lanes]
-    heartbeat = Heartbeat(settings, [*moving_rows, sweep, retention])
+    heartbeat = Heartbeat(settings, [*moving_rows, row_relay, sweep, retention])
 
     add_ingest_agent(app, ingest_lanes)
     add_downlink_agents(app, publisher)
     app.add_services(*ingest_lanes, *replay_lanes, resumer, sweep, relay, heartbeat, retention)
     app.add_services(checkpointer)
+    app.add_services(row_relay)
     app.after_rebalance.append(sweep.wake.set)
     app.finalize()
-    _wake_on_notify(settings, {Signal.OUTBOX: relay.wake, Signal.LINEAGES: sweep.wake})
+    _wake_on_notify(settings, {Signal.OUTBOX: relay.wake, Signal.ROW_OUTBOX: row_relay.wake, Signal.LINEAGES: sweep.wake})
 
     await Supervisor(
         app,

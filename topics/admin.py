@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
@@ -18,6 +19,7 @@ from tidegate.topics.clients import max_record_bytes
 from tidegate.topics.config import SIZE_LIMIT, manages_size_limit, topic_config
 
 _TIMEOUT = 5
+_KAFKAS_SIZE_LIMIT = 1_048_588
 
 _OVERRIDE = (
     "Override or drop the setting with TIDEGATE_KAFKA_TOPIC_CONFIG, lower "
@@ -60,6 +62,45 @@ def ensure_topics(admin: AdminClient, settings: Settings) -> int:
         raise KafkaException(KafkaError(KafkaError._UNKNOWN_TOPIC, problem))
     create_topics(admin, settings, missing, partitions)
     return partitions
+
+
+class TopicShape(NamedTuple):
+    partitions: int
+    max_record_bytes: int
+
+
+def ensure_late_topic(admin: AdminClient, settings: Settings, topic: kafka.Topic) -> TopicShape:
+    """Create a topic that is not known when a role starts, if it is missing, and describe it.
+
+    Raises `KafkaException` as `ensure_topics` does.
+    """
+    existing = admin.list_topics(timeout=_TIMEOUT).topics
+    if found := existing.get(topic.name):
+        partitions = len(found.partitions)
+    elif settings.kafka_manage_topics:
+        ingress = existing.get(kafka.INGRESS.name)
+        partitions = (len(ingress.partitions) if ingress else 0) or settings.kafka_partitions
+        create_topics(admin, settings, [topic], partitions)
+    else:
+        problem = f"TIDEGATE_KAFKA_MANAGE_TOPICS is false, and {topic.name} is missing"
+        raise KafkaException(KafkaError(KafkaError._UNKNOWN_TOPIC, problem))
+    if not partitions:
+        raise KafkaException(KafkaError(KafkaError._UNKNOWN_TOPIC, f"{topic.name} has no partition"))
+    limit = _size_limit(admin, topic) if found else topic_config(topic, settings).get(SIZE_LIMIT)
+    limit = limit or _size_limit(admin, topic) or _KAFKAS_SIZE_LIMIT
+    return TopicShape(partitions, min(int(limit), max_record_bytes(settings)))
+
+
+def _size_limit(admin: AdminClient, topic: kafka.Topic) -> str | None:
+    """Return the topic's limit on a record, or None if Tidegate may not read it."""
+    resource = ConfigResource("topic", topic.name)
+    try:
+        config = admin.describe_configs([resource], request_timeout=_TIMEOUT)[resource].result()
+    except KafkaException as error:
+        if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            return None
+        raise
+    return str(config[SIZE_LIMIT].value) if SIZE_LIMIT in config else None
 
 
 def create_topics(

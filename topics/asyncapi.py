@@ -13,7 +13,9 @@ from tidegate import __version__
 from tidegate.schemas import downlink, uplink
 from tidegate.schemas.ingress import FORMAT_VERSION
 from tidegate.schemas.registry import latest_schemas
+from tidegate.schemas.row_events import envelope_schema
 from tidegate.topics import kafka
+from tidegate.topics.row_topics import PREFIX, row_topic
 from tidegate.topics.mqtt import Down, Up, device_topic
 
 __all__ = ["document"]
@@ -89,6 +91,8 @@ def document() -> Json:
         channels[topic.name] = _kafka_channel(topic)
         if topic in kafka.EVENTS:
             operations[topic.name] = _operation("send", topic.name)
+    rows = PREFIX.rstrip(".")
+    channels[rows], operations[rows] = _row_channel(), _operation("send", rows)
     schemas["EventHeaders"] = _headers(_EVENT_HEADERS)
     return {
         "asyncapi": "3.0.0",
@@ -128,15 +132,29 @@ def _mqtt_channel(channel: Up | Down, payload: Json) -> Json:
     }
 
 
-def _kafka_channel(topic: kafka.Topic) -> Json:
+def _row_channel() -> Json:
+    topic = row_topic(PREFIX + "{source}.{table}")
+    exact = {"name": "_exact", "type": ["null", "string"], "default": None}
+    return _kafka_channel(topic, envelope_schema(PREFIX.rstrip("."), topic.name, [exact])) | {
+        "description": "A table's own schema, at /registry, also has a field in Row for each column.",
+        "parameters": {
+            "source": {"description": "The data source"},
+            "table": {"description": "The table's name, with a suffix if Kafka would refuse it"},
+        },
+    }
+
+
+def _kafka_channel(topic: kafka.Topic, avro: Json | None = None) -> Json:
     bindings: Json = {"key": {"type": "string", "description": topic.key}}
     name, message = "Record", dict[str, Any](contentType="application/octet-stream")
     if topic in kafka.EVENTS:
         avro = json.loads(latest_schemas()[topic.name].text)
+    if avro:
+        headers = {"headers": {"$ref": "#/components/schemas/EventHeaders"}}
         name = avro["name"]
         message = {
             "contentType": "application/avro",
-            "headers": {"$ref": "#/components/schemas/EventHeaders"},
+            **(headers if topic in kafka.EVENTS else {}),
             "payload": {
                 "schemaFormat": "application/vnd.apache.avro+json;version=1.9.0",
                 "schema": avro,
@@ -155,7 +173,7 @@ def _kafka_channel(topic: kafka.Topic) -> Json:
     return {
         "address": topic.name,
         "summary": topic.summary,
-        "tags": [{"name": "events" if topic in kafka.EVENTS else "internal"}],
+        "tags": [{"name": "events" if avro else "internal"}],
         "servers": [{"$ref": "#/servers/kafka"}],
         "bindings": {"kafka": {"topicConfiguration": configuration}},
         "messages": {name: message | {"bindings": {"kafka": bindings}}},

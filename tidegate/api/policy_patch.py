@@ -23,6 +23,7 @@ class _SharedPatch(Body):
     history: History | None = None
     history_retention_days: Days | None = None
     row_events: bool | None = None
+    row_events_backfill: bool | None = None
 
 
 class TablePolicyPatch(_SharedPatch):
@@ -40,6 +41,7 @@ class PolicyPatch(_SharedPatch):
     allow_additive_continue: bool | None = None
     incoming_queue_bytes: Count | None = None
     in_flight_bytes: Count | None = None
+    row_outbox_bytes: Count | None = None
     messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
     identity_alone_seconds: Annotated[int, Field(ge=1, le=86_400)] | None = None
     tables: Annotated[dict[Text, TablePolicyPatch | None], Field(max_length=1000)] | None = None

@@ -20,6 +20,7 @@ from tidegate.cli.commands import (
     policy,
     reviews,
     roles,
+    row_events,
     sources,
     status,
     tokens,
@@ -46,6 +47,7 @@ app.add_typer(roles.run, name="run", rich_help_panel=_RUN)
 for look in (status.status, why.why, verify.verify, tui.tui, tokens.audit):
     app.command(rich_help_panel=_LOOK)(look)
 app.add_typer(events.app, name="events", rich_help_panel=_LOOK, no_args_is_help=True)
+app.add_typer(row_events.app, name="row-events", rich_help_panel=_MANAGE, no_args_is_help=True)
 
 lineages.app.add_typer(lineage_actions.app)
 for noun in (sources, policy, devices, lineages, reviews, columns, controls, dead_letters, tokens):

@@ -52,6 +52,7 @@ class TablePolicy(BaseModel):
     history: History | None = None
     history_retention_days: Days | None = None
     row_events: bool | None = None
+    row_events_backfill: bool | None = None
 
 
 class Policy(BaseModel):
@@ -70,6 +71,8 @@ class Policy(BaseModel):
     history: History = "displaced"
     history_retention_days: Days = 90
     row_events: bool = False
+    row_events_backfill: bool = False
+    row_outbox_bytes: Count = 64 * 2**20
     tables: dict[str, TablePolicy] = {}
 
     def caps(self, source_table: str) -> Caps:
@@ -90,6 +93,11 @@ class Policy(BaseModel):
             table.history_retention_days or self.history_retention_days,
             self.row_events if table.row_events is None else table.row_events,
         )
+
+    def backfills(self, source_table: str) -> bool:
+        """Return whether turning on a table's row events first publishes its mirrored rows."""
+        own = self.tables.get(source_table, _NO_OVERRIDES).row_events_backfill
+        return self.row_events_backfill if own is None else own
 
     @property
     def bytes_in_transit(self) -> int:

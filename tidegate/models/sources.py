@@ -96,3 +96,16 @@ class Overview(Page[SourceSummary]):
     sources: int
     totals: Counts
     troubled_devices: list[str] = field(default_factory=list)
+
+
+class RowTopic(Model):
+    source_table: str
+    topic: str
+    schema_id: int
+    pending_events: int
+    pending_bytes: int
+    oldest_pending_at: datetime | None
+    error: str | None
+    backfilling_lineages: int
+    oversized_events: int
+    last_oversized_at: datetime | None

@@ -17,6 +17,7 @@ from tidegate.errors import Conflict, Invalid, Unavailable
 from tidegate.lineage.policy import Policy
 from tidegate.operations.removal import remove_lineages
 from tidegate.operations.retention import check_retentions
+from tidegate.operations.row_events import follow_policy
 from tidegate.settings import Settings
 from tidegate.store import devices, sources
 from tidegate.store.audit import record_action
@@ -61,6 +62,7 @@ class Provisioning:
                 if "in_flight_bytes" in changes:
                     self._check_policy(policy)
                 check_retentions(self.connection, source.id, source.policy, policy)
+                follow_policy(self.connection, source, policy)
                 sources.set_policy(self.connection, source, policy)
                 self._audit("policy.change", name, name, **changes)
                 if "incoming_queue_bytes" in changes:

@@ -1,5 +1,8 @@
 """Removes lineages, with all that hangs on them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import psycopg
 
 from tidegate.errors import Conflict, Unavailable
@@ -7,7 +10,9 @@ from tidegate.lineage.model import Lineage
 from tidegate.mirror import writes
 from tidegate.mirror.history import history_tables
 from tidegate.mirror.tables import existing, quoted, run, short_lock_timeout
-from tidegate.store import locks
+from tidegate.operations.row_events import publish_removal
+from tidegate.store import locks, mirror_columns, row_topics
+from tidegate.store.sources import Source, get_source
 from tidegate.store.database import Connection, describe, fetch_named, is_transient
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.queries import load_queries
@@ -19,6 +24,8 @@ def remove_lineage(connection: Connection, lineage: Lineage) -> None:
     """Remove a lineage with its mirror rows and their history. The caller holds its lock."""
     if not locks.pin_mappings(connection, lineage.source_id, [lineage.source_table]):
         raise Conflict("an approval is changing the mirror just now: try again")
+    source = get_source(connection, lineage.source)
+    _publish_removal(connection, source, lineage.device, lineage.source_table, lineage.mirror_tables)
     _empty_mirrors(connection, lineage.source, lineage.mirror_tables, lineage.device)
     connection.execute(_SQL["lineages"], {"ids": [lineage.id]})
 
@@ -38,6 +45,10 @@ def remove_lineages(
     if device_id is None:
         _drop_mirrors(connection, found.source, found.tables)
     else:
+        source = get_source(connection, found.source)
+        for table in row_topics.approved_tables(connection, source_id):
+            mirrors = mirror_columns.mirror_tables(connection, source_id, table)
+            _publish_removal(connection, source, found.device, table, mirrors)
         _empty_mirrors(connection, found.source, found.tables, found.device)
         connection.execute(_SQL["dead_letters"], [source_id, found.device])
 
@@ -46,15 +57,29 @@ def _empty_mirrors(connection: Connection, source: str, tables: list[str], devic
     for table in sorted(
         existing(connection, source, tables) | history_tables(connection, source, tables)
     ):
-        try:
-            with short_lock_timeout(connection):  # Ingest waits for the locks that we hold.
-                writes.delete_device(connection, source, table, device)
-        except psycopg.errors.LockNotAvailable:
-            raise Unavailable(f"somebody has locked the rows in {table}: try again") from None
-        except psycopg.Error as error:
-            if is_transient(error):
-                raise
-            raise Conflict(f"the rows in {table} cannot be removed: {describe(error)}") from None
+        with _removing_from(connection, table):
+            writes.delete_device(connection, source, table, device)
+
+
+def _publish_removal(
+    connection: Connection, source: Source, device: str, table: str, mirrors: list[str]
+) -> None:
+    with _removing_from(connection, table):
+        publish_removal(connection, source, device, table, mirrors)
+
+
+@contextmanager
+def _removing_from(connection: Connection, table: str) -> Iterator[None]:
+    """Wait only briefly for a table's locks, and say what Postgres's refusal means."""
+    try:
+        with short_lock_timeout(connection):  # Ingest waits for the locks that we hold.
+            yield
+    except psycopg.errors.LockNotAvailable:
+        raise Unavailable(f"somebody has locked the rows in {table}: try again") from None
+    except psycopg.Error as error:
+        if is_transient(error):
+            raise
+        raise Conflict(f"the rows in {table} cannot be removed: {describe(error)}") from None
 
 
 def _drop_mirrors(connection: Connection, source: str, tables: list[str]) -> None:

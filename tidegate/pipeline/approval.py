@@ -16,6 +16,7 @@ from tidegate.mirror.ddl import plan_approval, register_table
 from tidegate.mirror.dependents import View
 from tidegate.mirror.plan import Plan
 from tidegate.mirror.tables import quoted, run, short_lock_timeout
+from tidegate.pipeline.row_events.publisher import ensure_row_topic
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.schemas.events import ReviewApproved
 from tidegate.schemas.values import Value
@@ -99,6 +100,9 @@ def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> 
         _remap_others(connection, review, plan)
         approved = reviews.decide(connection, review, plan.mapping, actor, None)
     _reclassify_queued(connection, review)
+    if work.policy.recording(review.source_table).row_events:
+        where = (connection, review.source_id, review.source_table)
+        ensure_row_topic(connection, reviews.of_table(*where, "approved"))
     action = "review.amend" if review.mapping else "review.approve"
     detail: dict[str, object] = {"source_table": review.source_table, "mirror_table": table}
     if plan.impact.warnings:

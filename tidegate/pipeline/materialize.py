@@ -22,7 +22,7 @@ from tidegate.mirror.writes import Target
 from tidegate.pipeline.expired_rows import without_expired
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import UnitOfWork
-from tidegate.pipeline.versions import Pending, VersionRecorder, version_recorders
+from tidegate.pipeline.versions import Pending, VersionRecorder, version_recorders, waiting_lineages
 from tidegate.store import ledger
 from tidegate.store.database import is_transient
 from tidegate.store.faults import bookkeeping, is_from_bookkeeping
@@ -83,11 +83,13 @@ def materialize(
     runs: defaultdict[int, list[Segment]] = defaultdict(list)
     for segment in segments:
         runs[segment.lineage.id].append(segment)
-    writer = _Writer(
-        work, targets, version_recorders(work, targets, (run[0].lineage for run in runs.values()))
-    )
-    with short_lock_timeout(work.connection):
-        writer.write(sorted(runs.values(), key=lambda run: run[0].lineage.source_table))
+    lineages = [run[0].lineage for run in runs.values()]
+    recorders = version_recorders(work, targets, lineages)
+    writer = _Writer(work, targets, recorders)
+    writer.errors |= waiting_lineages(work, recorders, lineages)
+    if ready := [run for number, run in runs.items() if number not in writer.errors]:
+        with short_lock_timeout(work.connection):
+            writer.write(sorted(ready, key=lambda run: run[0].lineage.source_table))
     results = []
     for lineage_id, run in runs.items():
         written = [each for each in run if each in writer.written]

@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import psycopg
+
 from tidegate.lineage.changes import Segment, Version, completed_rank
 from tidegate.lineage.model import Lineage
 from tidegate.lineage.versions import (
@@ -22,8 +24,15 @@ from tidegate.lineage.versions import (
 )
 from tidegate.mirror import full_history
 from tidegate.mirror.images import Images, Wanted
+from tidegate.pipeline.row_events.publisher import RowPublisher, publisher_for
+from tidegate.store import row_backfills
+from tidegate.store.faults import bookkeeping
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import UnitOfWork
+
+
+class RowEventsWait(psycopg.OperationalError):
+    """A mirror write must wait for earlier row events. Like a lock, it has the rows staged."""
 
 
 class Pending(NamedTuple):
@@ -42,7 +51,8 @@ class Pending(NamedTuple):
 class VersionRecorder:
     """Records the versions of one source table's rows in one transaction."""
 
-    def __init__(self, work: UnitOfWork, targets: Targets, lineage: Lineage) -> None:
+    def __init__(self, work: UnitOfWork, targets: Targets, lineage: Lineage, publisher: RowPublisher | None) -> None:
+        self.publisher = publisher
         self._connection, self._source = work.connection, work.source.name
         self._keeps_history = _keeps_history(work, lineage)
         approved = targets.approved(lineage.source_table)
@@ -82,6 +92,8 @@ class VersionRecorder:
         self._record(changes)
 
     def _record(self, changes: Sequence[Changes]) -> None:
+        if self.publisher:
+            self.publisher.publish(changes)
         if self._keeps_history:
             mappings = self._images.mappings
             full_history.record_versions(self._connection, self._source, mappings, changes)
@@ -102,8 +114,31 @@ def version_recorders(
     work: UnitOfWork, targets: Targets, lineages: Iterable[Lineage]
 ) -> dict[str, VersionRecorder]:
     """Return a recorder for each source table whose policy wants versions."""
-    wanting = {each.source_table: each for each in lineages if _keeps_history(work, each)}
-    return {table: VersionRecorder(work, targets, wanting[table]) for table in sorted(wanting)}
+    recorders, by_table = {}, {each.source_table: each for each in lineages}
+    for table in sorted(by_table):
+        publisher = None
+        if work.policy.recording(table).row_events:
+            publisher = publisher_for(work.connection, targets.approved(table), work.out.now)
+        if publisher or _keeps_history(work, by_table[table]):
+            recorders[table] = VersionRecorder(work, targets, by_table[table], publisher)
+    return recorders
+
+
+def waiting_lineages(
+    work: UnitOfWork, recorders: Mapping[str, VersionRecorder], lineages: Iterable[Lineage]
+) -> dict[int, RowEventsWait]:
+    """Return, by id, why lineages may not be written yet. This is what bounds the row outbox."""
+    publishers = {table: each.publisher for table, each in recorders.items() if each.publisher}
+    if not publishers:
+        return {}
+    tables = {each.id: each.source_table for each in lineages if each.source_table in publishers}
+    with bookkeeping():
+        backfilling = row_backfills.among(work.connection, tables)
+    limit = work.policy.row_outbox_bytes
+    behind = {table for table, publisher in publishers.items() if publisher.is_behind(limit)}
+    waits = dict.fromkeys(backfilling, RowEventsWait("its mirrored rows are being published first"))
+    full = RowEventsWait("the table's row events that wait for Kafka have reached row_outbox_bytes")
+    return waits | {number: full for number, table in tables.items() if table in behind}
 
 
 def _keeps_history(work: UnitOfWork, lineage: Lineage) -> bool:

@@ -61,6 +61,10 @@ def lock_relay(connection: Connection) -> None:
     connection.execute(_SQL["take"], [_RELAY, 0])
 
 
+def lock_row_relay(connection: Connection) -> None:
+    connection.execute(_SQL["take"], [_RELAY, 1])
+
+
 def end_stalled_sessions(connection: Connection) -> list[str]:
     """Roll back Tidegate's own processes that froze while holding a lock that another needs."""
     return [role for role, ended in connection.execute(_SQL["end_stalled"]) if ended]

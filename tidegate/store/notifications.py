@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 class Signal(StrEnum):
     OUTBOX = "tidegate_outbox"
     """The outbox has a new entry."""
+    ROW_OUTBOX = "tidegate_row_outbox"
+    """The row outbox has a new parcel, or a backfill was requested."""
     POSITIONS = "tidegate_positions"
     """A source's ingress positions moved. The payload is its name."""
     LINEAGES = "tidegate_lineages"

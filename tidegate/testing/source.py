@@ -12,6 +12,7 @@ from psycopg.rows import dict_row
 from tidegate.local.endpoints import Endpoints
 from tidegate.local.waiting import wait_until
 from tidegate.testing.device import ScriptedDevice
+from tidegate.testing.row_events import read_row_events
 from tidegate.testing.script import Json
 
 __all__ = ["ScratchSource"]
@@ -105,6 +106,34 @@ class ScratchSource:
         path = f"/schema-reviews/{self.review(source_table)['id']}/approve"
         approved: Json = self.call("POST", path, choices or None)
         return approved
+
+    def row_topic(self, table: str) -> str:
+        """Wait until Kafka has the table's topic and all its events so far, and return its name."""
+        seen: list[Json] = []
+
+        def is_published() -> bool:
+            listed = self.call("GET", f"/sources/{self.name}/row-topics")["items"]
+            seen[:] = [each for each in listed if each["source_table"] == table]
+            return any(not (e["oldest_pending_at"] or e["backfilling_lineages"]) for e in seen)
+
+        hint = "no topic: it needs an approved schema, and row_events in the policy"
+        wait_until(is_published, lambda: f"{table} has {seen or hint}", _TIMEOUT, 0.03)
+        return str(seen[0]["topic"])
+
+    def row_events(self, table: str, count: int = 0) -> list[Json]:
+        """Wait for the row events of all that is mirrored, and for at least `count`. Return them.
+
+        Each is there once, and those of one key are in order.
+        """
+        bootstrap, registry = self.endpoints.kafka_bootstrap, f"{self.endpoints.api_url}/registry"
+        events: list[Json] = []
+
+        def has_enough() -> bool:
+            events[:] = read_row_events(bootstrap, registry, self.row_topic(table))
+            return len(events) >= count
+
+        wait_until(has_enough, lambda: f"{table} has {len(events)} of {count} events", _TIMEOUT, 0.1)
+        return events
 
     def mirror(self, table: str) -> list[Json]:
         """Read a mirror table's rows, by device and in the order of change."""

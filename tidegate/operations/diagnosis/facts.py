@@ -11,6 +11,7 @@ from tidegate.lineage.model import Lineage
 from tidegate.lineage.policy import Policy
 from tidegate.mapping.renames import Rename
 from tidegate.schemas.uplink import Condition, TableStatus
+from tidegate.store.row_topics import RowTopicState
 from tidegate.terminal import duration
 
 Presence = Literal["connected", "disconnected", "unknown", "broker_down"]
@@ -68,6 +69,7 @@ class TableFacts(Struct, kw_only=True):
     control: OpenControl | None = None
     reviews: list[AwaitedReview] = []
     refusals: Refusals | None = None
+    row_topic: RowTopicState | None = None
     lineages_with_same_error: int = 0
     locked_by: list[int] = []
     """Postgres processes that hold the whole mirror table against writers."""
@@ -164,6 +166,9 @@ class Cause(StrEnum):
     BREAKER_TRIPPED = "breaker_tripped"
     MIRROR_FAILING = "mirror_failing"
     MIRROR_BLOCKED = "mirror_blocked"
+    ROW_EVENTS_DELAYED = "row_events_delayed"
+    ROW_EVENTS_BACKFILL = "row_events_backfill"
+    ROW_EVENTS_OVERSIZED = "row_events_oversized"
     IN_REVIEW = "in_review"
     REVIEW_REJECTED = "review_rejected"
     AT_CAP = "at_cap"

@@ -20,6 +20,7 @@ from tidegate.operations.diagnosis.facts import (
 from tidegate.operations.diagnosis.pipeline import FULL_PERCENT
 from tidegate.operations.retention import column_problem
 from tidegate.schemas.uplink import Condition, TableStatus
+from tidegate.store import row_topics
 from tidegate.store.database import Connection
 from tidegate.store.devices import Device
 from tidegate.store.lineages import LineageFilter, all_lineages
@@ -57,6 +58,7 @@ def gather_facts(
                 problem = column_problem(connection, source.id, each.name, retention.column)
                 each.retention_problem = problem or each.retention_problem
             each.reviews = [_with_renames(connection, review) for review in each.reviews]
+        topics = {each.source_table: each for each in row_topics.states(connection, source.name)}
         lineages = list(all_lineages(connection, LineageFilter(source.name, device.name, table)))
         (stored,) = connection.execute(_SQL["status"], values).fetchone() or ({},)
         refused = connection.execute(_SQL["refusals"], values).fetchall()
@@ -66,6 +68,7 @@ def gather_facts(
     status = convert(stored, _LastStatus)
     for lineage in lineages:
         tables[lineage.source_table].lineage = lineage
+        tables[lineage.source_table].row_topic = topics.get(lineage.source_table)
     _add_reports(tables, status)
     for name in refusals.keys() - {None}:
         tables.setdefault(name, TableFacts(name=name)).refusals = refusals[name]

@@ -22,6 +22,7 @@ from tidegate.operations.diagnosis.facts import (
 from tidegate.operations.diagnosis.generation import generation_findings
 from tidegate.operations.diagnosis.pipeline import pipeline_findings
 from tidegate.operations.diagnosis.retention import retention_findings
+from tidegate.operations.diagnosis.row_events import oversized_findings, row_event_findings
 from tidegate.schemas.uplink import MAX_ROWS
 from tidegate.terminal import counted, size
 
@@ -123,12 +124,14 @@ def _diagnose_table(
         *_capture_findings(facts, table),
         *incomplete_findings(facts, table),
         *([gone] if gone else ()),
+        *row_event_findings(facts, table),
         *backlog,
         *_control_findings(facts, table, pipeline_works=pipeline_works),
     ]
     found = found or [_progress_finding(facts, table, reachable=reachable)]
     found += generation_findings(facts, lineage)
     found += retention_findings(facts, table)
+    found += oversized_findings(facts, table)
     return TableDiagnosis(
         table.name, lineage.id if lineage else None, reachable and _no_problem(found), found
     )

@@ -1,0 +1,85 @@
+"""A row event's envelope: its Avro schema, and the form in which it waits in the outbox."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+Json: TypeAlias = dict[str, Any]
+
+NULL = b"\0"
+"""The first branch of an Avro union, and also an empty array."""
+_OMITTED_BEFORE = b"\x02\x0cbefore\0"
+_OMITTED_AFTER = b"\x02\x0aafter\0"
+_OMITTED_BOTH = b"\x04\x0cbefore\x0aafter\0"
+
+
+class RowEventBatch(Struct):
+    """Encoded events of one topic and schema, as lists of equal length. Stored as MessagePack.
+
+    The rows are apart from the rest, so that they can be left out of an event that is too large.
+    """
+
+    format_version: Literal[1]
+    schema_id: int
+    keys: list[bytes] = []
+    before: list[bytes] = []
+    after: list[bytes] = []
+    rest: list[bytes] = []
+    """The fields from `source` to `event_id`."""
+
+    def values(self, registry_id: int, limit: int) -> tuple[list[bytes], int]:
+        """Return each event in Confluent's framing, and how many had to be cut to `limit` bytes."""
+        frame = b"\0" + registry_id.to_bytes(4)
+        parts = zip(self.before, self.after, self.rest, strict=True)
+        values = [b"".join((frame, before, after, rest, NULL)) for before, after, rest in parts]
+        if max(map(len, values), default=0) <= limit:
+            return values, 0
+        oversized = [n for n, value in enumerate(values) if len(value) > limit]
+        for n in oversized:
+            before, after, rest = self.before[n], self.after[n], self.rest[n]
+            values[n] = frame + NULL + after + rest + _OMITTED_BEFORE
+            if len(values[n]) > limit:
+                omitted = _OMITTED_AFTER if before == NULL else _OMITTED_BOTH
+                values[n] = frame + NULL + NULL + rest + omitted
+        return values, len(oversized)
+
+
+def envelope_schema(namespace: str, topic: str, row_fields: Sequence[Json]) -> Json:
+    """Return the schema of a topic's events. The order of its fields is that of the encoder."""
+    row = {"type": "record", "name": "Row", "fields": list(row_fields)}
+    source = [
+        _field("source", "string", "The data source"),
+        _field("device", "string", "The device's name"),
+        _field("source_table", "string", "The table's name on the device"),
+        _field("reason", "string", "device, sweep, rekeyed, operator or backfill"),
+        _field("journal_epoch", ["null", "string"], "The device's name for the epoch, if known"),
+        _field("epoch", "int", "Counts the lineage's epochs from 1. It is 0 in an operator's delete"),
+        _field("generation", "int", "The life of the device's database, from 1"),
+        _field("commit_seq", "long", "The change's number in its epoch, or 0 if it has none"),
+        _field("key", "string", "The row's key, as in the mirror's _key"),
+    ]
+    return {
+        "type": "record",
+        "name": "Envelope",
+        "namespace": namespace,
+        "doc": f"A change to a row, on {topic}",
+        "fields": [
+            _field("before", ["null", row], "The mirror's previous row") | {"default": None},
+            _field("after", ["null", "Row"], "The row now. Null in a delete") | {"default": None},
+            _field("source", {"type": "record", "name": "Source", "fields": source}, "Its origin"),
+            _field("op", "string", "c for create, u for update, d for delete, r for a snapshot's row"),
+            _field("ts_ms", "long", "When the mirror was written, in milliseconds since 1970"),
+            _field("event_id", "string", "The same in each delivery of this event"),
+            _field(
+                "omitted",
+                {"type": "array", "items": "string"},
+                "Which of before and after are null only because the event was too large",
+            )
+            | {"default": []},
+        ],
+    }
+
+
+def _field(name: str, kind: object, doc: str) -> Json:
+    return {"name": name, "type": kind, "doc": doc}

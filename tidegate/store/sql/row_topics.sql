@@ -1,0 +1,52 @@
+-- name: find
+SELECT topic, fields::text, schema_id FROM tidegate.row_topics
+WHERE source = %s AND source_table = %s
+
+-- name: create
+INSERT INTO tidegate.row_topics (topic, source, source_table) VALUES (%s, %s, %s)
+ON CONFLICT DO NOTHING;
+
+-- name: add_schema
+WITH added AS (
+    INSERT INTO tidegate.row_schemas (id, topic, version, text)
+    SELECT %(id)s, %(topic)s, count(*) + 1, %(text)s FROM tidegate.row_schemas WHERE topic = %(topic)s
+    ON CONFLICT (id) DO NOTHING RETURNING id
+)
+UPDATE tidegate.row_topics SET fields = %(fields)s::jsonb, schema_id = added.id
+FROM added WHERE topic = %(topic)s;
+
+-- name: schema_by_id
+SELECT id, topic, version, text FROM tidegate.row_schemas WHERE id = %s::bigint;
+
+-- name: schemas_of
+SELECT id, topic, version, text FROM tidegate.row_schemas WHERE topic = %s ORDER BY version;
+
+-- name: names
+SELECT topic FROM tidegate.row_topics;
+
+-- name: approved_tables
+SELECT DISTINCT source_table FROM tidegate.schema_reviews
+WHERE source_id = %s AND status = 'approved' ORDER BY 1;
+
+-- name: states
+SELECT t.source_table, t.topic, t.schema_id, t.error, t.oversized_events, t.last_oversized_at,
+       pending.*, (
+    SELECT count(*) FROM tidegate.row_backfills b
+    JOIN tidegate.edge_table_lineages l ON l.id = b.lineage_id
+    JOIN tidegate.sources s ON s.id = l.source_id
+    WHERE s.name = t.source AND l.source_table = t.source_table) AS backfilling_lineages
+FROM tidegate.row_topics t, LATERAL (
+    SELECT coalesce(sum(event_count), 0) AS pending_events,
+           coalesce(sum(byte_count), 0) AS pending_bytes, min(created_at) AS oldest_pending_at
+    FROM tidegate.row_outbox WHERE topic = t.topic) AS pending
+WHERE t.source = %s ORDER BY t.source_table;
+
+-- name: failed
+UPDATE tidegate.row_topics SET error = %s, retry_at = clock_timestamp() + %s * interval '1 s'
+WHERE topic = %s;
+
+-- name: delivered
+UPDATE tidegate.row_topics
+SET error = NULL, retry_at = NULL, oversized_events = oversized_events + %(oversized)s,
+    last_oversized_at = CASE WHEN %(oversized)s > 0 THEN now() ELSE last_oversized_at END
+WHERE topic = %(topic)s AND (error IS NOT NULL OR %(oversized)s > 0);
