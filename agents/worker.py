@@ -78,7 +78,10 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
     app.add_services(row_relay)
     app.after_rebalance.append(sweep.wake.set)
     app.finalize()
-    _wake_on_notify(settings, {Signal.OUTBOX: relay.wake, Signal.ROW_OUTBOX: row_relay.wake, Signal.LINEAGES: sweep.wake})
+    _wake_on_notify(
+        settings,
+        {Signal.OUTBOX: relay.wake, Signal.ROW_OUTBOX: row_relay.wake, Signal.LINEAGES: sweep.wake},
+    )
 
     await Supervisor(
         app,

@@ -55,12 +55,14 @@ def mirrored(folder: Path, rows: int, *flags: str) -> Iterator[tuple[Broker, Age
         broker.stop()
 
 
-def write_times(folder: Path, mode: str, synchronous: str, count: int) -> dict[str, list[float]]:
+def write_times(
+    folder: Path, mode: str, synchronous: str, count: int, *flags: str
+) -> dict[str, list[float]]:
     """Seconds without capture, seconds with it, and their ratio. The two sides take turns."""
     with (
         database(folder / "plain.db", 10_000, mode) as plain,
         database(folder / "app.db", 10_000, mode) as captured,
-        mirrored(folder, 10_000, "--flush-interval=5", "--journal-rows=10000"),
+        mirrored(folder, 10_000, "--flush-interval=5", "--journal-rows=10000", *flags),
     ):
         for connection in (plain, captured):
             connection.execute(f"PRAGMA synchronous = {synchronous}")
@@ -115,6 +117,13 @@ def main() -> None:
             for name, (plain, captured, ratio) in times.items():
                 text = f"{plain * 1e6:6.0f} us {captured * 1e6:6.0f} us  {ratio:.2f} times"
                 is_within(f"  {mode:6} {synchronous:6} {name} {text}", ratio, WRITE_AIM)
+
+        print("The same with every_change")
+        flags = "--every-change=readings", "--journal-bytes=2000000"
+        for mode, synchronous, count in MODES:
+            folder = Path(tempfile.mkdtemp(dir=root))
+            for name, (*_, ratio) in write_times(folder, mode, synchronous, count, *flags).items():
+                print(f"  {mode:6} {synchronous:6} {name} {ratio:.2f} times", flush=True)
 
         print("A snapshot, and then a verify that finds one wrong row")
         peaks, met = [], True

@@ -15,8 +15,8 @@ from tidegate.schemas.ingress import FORMAT_VERSION
 from tidegate.schemas.registry import latest_schemas
 from tidegate.schemas.row_events import envelope_schema
 from tidegate.topics import kafka
-from tidegate.topics.row_topics import PREFIX, row_topic
 from tidegate.topics.mqtt import Down, Up, device_topic
+from tidegate.topics.row_topics import PREFIX, row_topic
 
 __all__ = ["document"]
 

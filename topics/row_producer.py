@@ -44,7 +44,10 @@ class RowProducer:
             self._topics[topic] = _Known(shape, time.monotonic() + _REFRESH_SECONDS)
 
     def deliver(
-        self, topic: str, batches: Sequence[RowEventBatch], schema_of: Callable[[int], RegisteredSchema]
+        self,
+        topic: str,
+        batches: Sequence[RowEventBatch],
+        schema_of: Callable[[int], RegisteredSchema],
     ) -> int:
         """Produce a prepared topic's events, and wait until Kafka has them all.
 

@@ -30,7 +30,9 @@ def test_the_committed_copy_is_current():
 def test_it_has_every_topic():
     addresses = {channel["address"] for channel in COMMITTED["channels"].values()}
     mqtt = {f"{{source}}/{{device}}/{channel}" for channel in (*Up, *Down)}
-    assert addresses == mqtt | {"integration.rows.{source}.{table}"} | {topic.name for topic in kafka.ALL}
+    assert addresses == mqtt | {"integration.rows.{source}.{table}"} | {
+        topic.name for topic in kafka.ALL
+    }
 
 
 def test_what_the_cloud_takes_and_answers_fits_the_schemas(source):

@@ -42,6 +42,8 @@ class Cloud:
         self.mirror = defaultdict(dict)
         # By table, as SQLite would give them: its history, and every row that was ever written.
         self.history, self.reached = defaultdict(list), defaultdict(list)
+        # By table, each row that was accepted and not scanned: its op, key and values.
+        self.changes = defaultdict(list)
         self.max_payload_bytes = 10_000_000
         self.full_tables = set()
         self.acknowledged = []
@@ -122,6 +124,9 @@ class Cloud:
                 self.history[table].append(_plain_row(held.values))
 
         for key, row in zip(segment.keys, segment.rows, strict=True):
+            if batch.every_change and not batch.scanned:
+                op = "update" if row.row and key in mirror else row.op  # As a row event has it.
+                self.changes[table].append((op, key, row.row and _plain_row(row.row)))
             displace(key, row.row)
             if row.row is not None:
                 mirror[key] = Held(rank, row.commit_seq, row.row, era.generation)

@@ -13,13 +13,16 @@ class Releases:
     """The rows that the application has itself deleted or changed, as seen on its twin."""
 
     def __init__(self):
-        self._released = defaultdict(set)
+        self._released, self._seen = defaultdict(set), defaultdict(set)
 
     @contextmanager
     def watching(self, twin):
         before = _rows(twin)
         yield
-        for table, _, _, row in before - _rows(twin):
+        after = _rows(twin)
+        for table, _, _, row in before | after:
+            self._seen[table].add(row)
+        for table, _, _, row in before - after:
             self._released[table].add(row)
 
     def destroyed(self, cloud):
@@ -29,6 +32,8 @@ class Releases:
             excused = {*map(facts, cloud.rows(table) + cloud.history[table])}
             excused |= self._released[table]
             missing = {*map(facts, reached)} - excused
+            if cloud.lineages[table].every_change:  # It also gets what one statement overwrites.
+                missing &= self._seen[table]
             # A row that only gained a column is still there.
             found += [(table, row) for row in missing if not any(row <= each for each in excused)]
         return found

@@ -213,10 +213,12 @@ def test_any_history_ends_equal_destroys_nothing_and_fails_no_statement(rig, see
     for table in TABLES:
         history.sql(f"CREATE TABLE {table}{rng.choice(SHAPES)}")
     kept = rng.choice([[], ["r"]])
+    logged = [TableRule(table, every_change=True) for table in ["", "qr"][seed % 3 == 2]]
     rig.start(
+        journal_bytes=[2000, 10**6][seed % 4 > 0],
         journal_rows=rng.choice([10, 1000]),
         local_retention_bytes=rng.choice([3000, 10**6]),
-        rules=Rules(tables=[TableRule(table, keep_history=True) for table in kept]),
+        rules=Rules(tables=[*logged, *(TableRule(table, keep_history=True) for table in kept)]),
     )
     rig.step()
     for action in rng.choices(list(weights), list(weights.values()), k=200):

@@ -6,6 +6,7 @@ One step is one transaction of the state file:
     tables.py    discovers the schema and installs triggers (selection.py, sqlite/journal.py)
     verify.py    answers the cloud's verify requests
     capture.py   reads changed rows (sqlite/rows.py) and queues them
+                 (change_capture.py does, for a table with `every_change`)
     lineage.py   makes batches
     reporting.py composes a status, if one is due (protocol/status_requests.py)
 
@@ -109,7 +110,7 @@ class Agent:
                 return False
             if lineage.record.buffered_rows and not (error and lineage.progress.abandoned):
                 return False
-        return tables.is_schema_current or any(self.problems)
+        return not tables.last_changes and (tables.is_schema_current or any(self.problems))
 
     def step(self, now: float, inbox: Sequence[Message], room: int) -> list[Message]:
         """Handle `inbox`, do a bounded piece of work, and return the messages to publish.
@@ -205,6 +206,7 @@ class Agent:
         self, tables: Tables, lineage: LocalLineage, now: float, *, may_scan: bool
     ) -> bool:
         """Queue a table's changes. Return whether a piece of a snapshot or comparison was read."""
+        self.has_work |= tables.read_last_changes(lineage, now)
         if capture := tables.readable_capture(lineage.name, now):
             with tables.isolate_errors(lineage, now):
                 self.has_work |= capture.read_journal(now)
@@ -222,7 +224,7 @@ class Agent:
     def _enforce_retention(self, tables: Tables, now: float) -> int:
         """Discard the largest queues that cannot be sent until all fit, and return their size.
 
-        Kept history goes last, since a snapshot cannot bring back rows that have been pruned.
+        Kept history and `every_change` go last, since a snapshot cannot bring those back.
         """
         limit, lineages = self._config.local_retention_bytes, tables.lineages.values()
         while (buffered := sum(lineage.record.buffered_bytes for lineage in lineages)) > limit:
@@ -234,7 +236,7 @@ class Agent:
             if not stuck:
                 break
             largest = max(
-                stuck, key=lambda each: (not each.record.keep_history, each.record.buffered_bytes)
+                stuck, key=lambda each: (not each.record.can_have_gaps, each.record.buffered_bytes)
             )
             reason = f"its buffer outgrew local_retention_bytes ({limit})"
             log.warning("%r needs a snapshot: %s", largest.name, reason)

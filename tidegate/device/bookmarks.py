@@ -10,10 +10,11 @@ import re
 import sqlite3
 from collections.abc import Iterable, Mapping
 
+from . import gaps
 from .errors import Busy, DeviceError
 from .lineage import LocalLineage
 from .protocol.continuity import REPLACED, SAME, UNKNOWN, LastAccepted, worst
-from .sqlite import journal
+from .sqlite import change_journal, journal
 from .sqlite.database import Database, is_busy
 from .sqlite.journal import START, Position
 
@@ -59,7 +60,17 @@ def judge_cloud_rows(database: Database, lineage: LocalLineage, accepted: LastAc
             raise Busy(str(error)) from None
     if verdict == REPLACED and continuity.verdict != REPLACED:
         log.warning("%r: the cloud has rows from another database, and keeps them", lineage.name)
+    if lineage.record.every_change and (progress.published or continuity.ancestors):
+        _skip_sent_changes(lineage)
     continuity.adopt(accepted, verdict)
+
+
+def _skip_sent_changes(lineage: LocalLineage) -> None:
+    """Drop the place in the journal of changes, from which some would be sent a second time."""
+    reason = "the cloud is ahead of the state file, which was restored or copied"
+    lineage.note_gap(gaps.STATE_RESTORED, reason)
+    lineage.discard_queue(reason)
+    lineage.record.change_position = []
 
 
 class JournalWatch:
@@ -101,6 +112,14 @@ class JournalWatch:
 
 
 def _judge_own(connection: sqlite3.Connection, lineage: LocalLineage) -> str:
+    verdict, position = _judge_bookmark(connection, lineage), lineage.record.change_position
+    if verdict == UNKNOWN and position:  # The journal of changes may reach further back.
+        is_there = change_journal.has_position(connection, lineage.name, Position(*position))
+        return SAME if is_there else UNKNOWN
+    return verdict
+
+
+def _judge_bookmark(connection: sqlite3.Connection, lineage: LocalLineage) -> str:
     continuity, name = lineage.record.continuity, lineage.name
     if not continuity.bookmark:  # Nothing has been read yet.
         return SAME

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from . import gaps
 from .bookmarks import BROKEN, follow_bookmark
 from .config import Config
-from .emptying import RENUMBERED, follow_numbering, has_lost_its_rows
+from .emptying import has_lost_its_rows, note_renumbering
 from .errors import Busy
 from .lineage import LocalLineage
 from .protocol import messages
@@ -42,6 +42,11 @@ _BLOB_RESCAN_INTERVAL = 30.0
 _LARGEST_BLOCKING_COUNT = 50_000
 
 
+def read_bytes(config: Config) -> int:
+    """Return how much one read may queue."""
+    return min(READ_BYTES, config.local_retention_bytes // 16 + 1)
+
+
 class Capture:
     """Finds one table's changes, from its journal and by scans, and queues them in its lineage.
 
@@ -53,7 +58,7 @@ class Capture:
         # Whether the journal may have entries that have not been read.
         self.behind = True
         self._config, self._database = config, database
-        self._read_bytes = min(READ_BYTES, config.local_retention_bytes // 16 + 1)
+        self._read_bytes = read_bytes(config)
         # A comparison reads the table's rows and then the ledger's keys. These say how far it is.
         self._rows_after: list[Value] | None = None
         self._keys_after: str | None = None
@@ -68,13 +73,18 @@ class Capture:
 
         Call it first, and after any change of schema.
         """
+        self._use_schema(chosen, schema_version, max_payload)
+        if self._heading != self.lineage.record.heading:
+            self.lineage.require_snapshot("its schema changed")
+
+    def _use_schema(
+        self, chosen: Chosen, schema_version: tuple[int, int], max_payload: int
+    ) -> None:
         self.chosen, self._schema_version, self._max_payload = chosen, schema_version, max_payload
         self.reader = Reader(chosen.table, chosen.columns, max_payload)
         self._heading = messages.heading(chosen)
         self.lineage.indexes = messages.indexes(chosen)
         self._check_rows = self.behind = True
-        if self._heading != self.lineage.record.heading:
-            self.lineage.require_snapshot("its schema changed")
 
     def note_write(self) -> None:
         """Note that someone has written to the database, though perhaps not to this table."""
@@ -176,7 +186,7 @@ class Capture:
         """Read one row, and queue it or its deletion if it has changed, or with `force`."""
         with self._reading():
             row = self.reader.find(self._database.connection, key)
-        self.lineage.observe(key, row, self._max_payload, force=force)
+        self._observe(key, row, force=force)
         return row
 
     @contextmanager
@@ -191,16 +201,10 @@ class Capture:
     def _is_continuous(self) -> bool:
         """Return whether rows read in this transaction continue those that were read before."""
         lineage, connection = self.lineage, self._database.connection
-        continuity = lineage.record.continuity
         is_same = follow_bookmark(connection, lineage)
-        if not (self.chosen.keep_history and follow_numbering(connection, self.reader, lineage)):
-            return is_same
-        if continuity.verdict != REPLACED:
-            log.warning("%r: %s: a generation begins", lineage.name, RENUMBERED)
-            continuity.verdict = REPLACED
-            lineage.note_gap(gaps.TABLE_EMPTIED, RENUMBERED)
-            lineage.require_snapshot(RENUMBERED)
-        return False
+        if self.chosen.keep_history and note_renumbering(connection, self.reader, lineage):
+            return False
+        return is_same
 
     def _judge_rebuilt_table(self) -> None:
         """Have the cloud keep the rows of a table that was made again without them."""
@@ -255,15 +259,19 @@ class Capture:
         log.info("%r begins a snapshot: %s", lineage.name, lineage.progress.snapshot_due)
         record.heading, record.columns = self._heading, chosen.columns
         record.keep_history, record.journal_position = chosen.keep_history, list(position)
-        record.every_change = chosen.every_change
+        record.every_change = False
         if is_first:
             lineage.note_gap(gaps.STATE_LOST, "the agent's state file is new, so its queue is lost")
         lineage.begin_snapshot()
         record.journal_position = list(resume_from or position)
         lineage.has_missed_rows, self.behind = False, True
+        self._restart_scans()
+        return True
+
+    def _restart_scans(self) -> None:
+        """Drop any comparison, since a snapshot has begun."""
         self._rows_after, self._keys_after, self._weight = None, None, 0.0
         self._check_rows = self._check_keys = self._written = False
-        return True
 
     def _resume_position(self) -> journal.Position | None:
         """Return where kept history goes on in the journal, or note a gap if it cannot.
@@ -338,7 +346,7 @@ class Capture:
             self._observe(key, None)
         return keys[-1] if len(keys) == READ_ROWS else None
 
-    def _observe(self, key: str, row: Row | None) -> None:
-        self.lineage.observe(key, row, self._max_payload)
+    def _observe(self, key: str, row: Row | None, *, force: bool = False) -> None:
+        self.lineage.observe(key, row, self._max_payload, force=force)
         if row and not self._has_blobs:
             self._has_blobs = bytes in map(type, row.values)

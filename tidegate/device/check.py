@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .capture import READ_BYTES, READ_ROWS
+from .change_notes import change_notes
+from .config import Config
 from .migration_tools import advice_for
 from .schema_discovery import choose_tables
 from .selection import Chosen, Refused, Rules, Seen, rule_warnings, unmatched_exclusions
-from .sqlite import journal
+from .sqlite import change_journal, journal
 from .sqlite.catalog import OWN_PREFIX, Skipped
 from .sqlite.database import Database, is_busy
 from .sqlite.permissions import is_writable
@@ -53,6 +55,7 @@ class Verdict:
     columns: list[str] = field(default_factory=list)
     withheld_columns: dict[str, str] = field(default_factory=dict)
     keep_history: bool = False
+    every_change: bool = False
     installed: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -81,7 +84,9 @@ class Findings:
         return [*(lines or ["The database has no tables."]), "", *self.faults, *self.notes]
 
 
-def check(db: Path, rules: Rules, state: Path | None) -> Findings:
+def check(
+    db: Path, rules: Rules, state: Path | None, journal_bytes: int = Config.journal_bytes
+) -> Findings:
     """Apply the rules to the database's tables, and report what would sync."""
     seen: dict[str, Seen] = {}
     if state and state.exists():
@@ -92,7 +97,9 @@ def check(db: Path, rules: Rules, state: Path | None) -> Findings:
             objects = journal.installed(database.connection)
             decisions, seen = choose_tables(database.connection, rules, seen)
             mode = _WAL_MODE if database.in_wal_mode() else _ROLLBACK_MODE
-        verdicts = [_check_table(database, decision, objects) for decision in decisions]
+        verdicts = [
+            _check_table(database, decision, objects, journal_bytes) for decision in decisions
+        ]
     names = [verdict.table for verdict in verdicts]
     is_guessing = any(isinstance(each, Chosen) and each.suspected for each in decisions)
     faults = [
@@ -121,7 +128,10 @@ def _read_like_the_agent(database: Database, chosen: Chosen) -> None:
 
 
 def _check_table(
-    database: Database, decision: Chosen | Skipped | Refused, objects: dict[str, str]
+    database: Database,
+    decision: Chosen | Skipped | Refused,
+    objects: dict[str, str],
+    journal_bytes: int,
 ) -> Verdict:
     if not isinstance(decision, Chosen):
         return Verdict(
@@ -143,6 +153,11 @@ def _check_table(
         notes.append("it has no primary key, so a VACUUM that renumbers its rows sends them again")
     if decision.keep_history:
         notes.append("the cloud keeps rows that are deleted here, until their key is used again")
+    is_installed = journal.is_capturing(table, objects)
+    if decision.every_change:
+        with database.reading():
+            notes += change_notes(database.connection, decision, journal_bytes)
+        is_installed &= f"{change_journal.name_for(table.name)}_insert" in objects
     return Verdict(
         table.name,
         syncs=True,
@@ -150,6 +165,7 @@ def _check_table(
         columns=decision.columns,
         withheld_columns=dict(decision.withheld),
         keep_history=decision.keep_history,
-        installed=journal.is_capturing(table, objects),
+        every_change=decision.every_change,
+        installed=is_installed,
         notes=notes,
     )

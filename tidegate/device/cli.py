@@ -53,7 +53,9 @@ def _run(options: argparse.Namespace, settings: AgentSettings) -> int:
 def _check(options: argparse.Namespace, settings: AgentSettings) -> int:
     db = settings.path("db")
     try:
-        findings = check(db, settings.rules, settings.optional_path("state"))
+        findings = check(
+            db, settings.rules, settings.optional_path("state"), settings.journal_bytes
+        )
     except sqlite3.Error as error:
         raise DeviceError(f"cannot read the database {db}: {error}") from None
     _print_report(findings, options.json)
@@ -152,6 +154,12 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--exclude-table", dest="exclude_tables", help="never sync these", **many)
         sub.add_argument("--keep-history", default=[], help="send no deletes for these", **many)
         sub.add_argument("--every-change", default=[], help="send each change of these", **many)
+        sub.add_argument(
+            "--journal-bytes",
+            type=int,
+            metavar="N",
+            help="the bound of each such table's journal (64 MiB)",
+        )
         many["metavar"] = "TABLE.COLUMN"
         sub.add_argument("--exclude-column", default=[], help="never send these", **many)
     for sub in (checking, reporting):

@@ -33,6 +33,7 @@ class Config:
     rescan_interval: float = 3600.0
     local_retention_bytes: int = 256 * 2**20
     journal_rows: int = 100_000
+    journal_bytes: int = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ _TUNING = {
     "rescan_interval": _SECONDS,
     "local_retention_bytes": _COUNT,
     "journal_rows": _COUNT,
+    "journal_bytes": _COUNT,
 }
 SETTINGS: dict[str, _Kind] = {
     "format_version": (str(FORMAT_VERSION), lambda v: type(v) is int and v == FORMAT_VERSION),
@@ -103,6 +105,10 @@ class AgentSettings:
             excluded,
             [*(TableRule(name, **section) for name, section in sections.items()), *table_rules],
         )
+
+    @property
+    def journal_bytes(self) -> int:
+        return int(self._values.get("journal_bytes", Config.journal_bytes))
 
     def path(self, name: str) -> Path:
         return Path(self._required(name))

@@ -5,13 +5,18 @@ SQLite numbers the rows of an emptied table from 1 again, so they would overwrit
 
 from __future__ import annotations
 
+import logging
 import sqlite3
 import zlib
 from typing import NamedTuple
 
+from . import gaps
 from .lineage import LocalLineage
+from .protocol.continuity import REPLACED
 from .sqlite.database import quote
 from .sqlite.rows import Reader
+
+log = logging.getLogger(__name__)
 
 RENUMBERED = "the table was emptied or renumbered, and its keys began again from 1"
 _SAMPLED_KEYS = 100
@@ -34,6 +39,18 @@ class Numbering(NamedTuple):
             for name, checksum in self.first_row.items()
         )
         return is_another and (self.is_empty or now.highest < self.highest)
+
+
+def note_renumbering(connection: sqlite3.Connection, reader: Reader, lineage: LocalLineage) -> bool:
+    """Begin a generation if the table's keys have begun again from 1, and return whether so."""
+    if not follow_numbering(connection, reader, lineage):
+        return False
+    if lineage.record.continuity.verdict != REPLACED:
+        log.warning("%r: %s: a generation begins", lineage.name, RENUMBERED)
+        lineage.record.continuity.verdict = REPLACED
+        lineage.note_gap(gaps.TABLE_EMPTIED, RENUMBERED)
+        lineage.require_snapshot(RENUMBERED)
+    return True
 
 
 def follow_numbering(connection: sqlite3.Connection, reader: Reader, lineage: LocalLineage) -> bool:

@@ -1,4 +1,4 @@
-"""Finds the changes that a `keep_history` table has missed. No I/O.
+"""Finds the changes that a `keep_history` table has missed, and names the causes of gaps. No I/O.
 
 A snapshot repairs any other table. This kind keeps rows that the device deletes, so a row that is
 deleted before it is sent is lost, and the cloud has to be told.
@@ -11,6 +11,9 @@ JOURNAL_BROKEN = "journal_broken"
 DELETED_UNSENT = "deleted_unsent"
 TABLE_EMPTIED = "table_emptied"
 CLOUD_LOST_ROWS = "cloud_lost_rows"
+# These two are for `every_change` tables only.
+VALUES_MISSED = "values_missed"
+STATE_RESTORED = "state_restored"
 # The cloud records this one only if it has had the table before.
 STATE_LOST = "state_lost"
 

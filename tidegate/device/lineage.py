@@ -40,6 +40,13 @@ class CaptureRecord:
     keep_history: bool = False
     every_change: bool = False
     journal_position: list[int] = field(default_factory=list)
+    # With `every_change`: the place in the journal of changes, and the names that its keys have.
+    change_position: list[int] = field(default_factory=list)
+    identity: list[str] = field(default_factory=list)
+    # The database's `schema_version` when that journal was last read to its end.
+    indexes_version: int = 0
+    # The first and last number of each queued run of rows that came from a scan, not that journal.
+    scanned: list[list[int]] = field(default_factory=list)
     # The place, in wire values, up to which a snapshot has read. None when none is under way.
     snapshot_after: list[Any] | None = None
     ledger_rows: int = 0
@@ -51,6 +58,11 @@ class CaptureRecord:
     continuity: Continuity = field(default_factory=Continuity)
     # The fields of an `emptying.Numbering`, for a table with `keep_history`.
     numbering: list[Any] = field(default_factory=list)
+
+    @property
+    def can_have_gaps(self) -> bool:
+        """Whether the queue may hold changes that no snapshot could bring back."""
+        return self.keep_history or self.every_change
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> CaptureRecord:
@@ -102,7 +114,12 @@ class LocalLineage:
         """Delete the lineage from the state file, with its queue and its ledger."""
         self.dequeue_through(self.progress.queued)
         self._state.run("clear_ledger", self.id)
+        self._state.run("clear_unique_values", self.id)
         self._state.run("remove_lineage", self.id)
+
+    @property
+    def state(self) -> State:
+        return self._state
 
     @property
     def unsent_bytes(self) -> int:
@@ -118,14 +135,14 @@ class LocalLineage:
         return f"rows too large to send, among them {', '.join(keys)}" if keys else None
 
     def note_gap(self, cause: str, detail: str) -> None:
-        """Note for the cloud that changes may be lost, if this is a `keep_history` table."""
-        if not self.record.keep_history:
+        """Note for the cloud that changes may be lost, unless a snapshot makes up for them."""
+        if not self.record.can_have_gaps:
             return
         pending = self.record.gap
         if pending and pending["cause"] != gaps.STATE_LOST:  # The first cause explains the rest.
             cause, detail = pending["cause"], pending["detail"]
         elif cause != gaps.STATE_LOST:
-            log.warning("%r has a gap in its kept history: %s", self.name, detail)
+            log.warning("%r has a gap: %s", self.name, detail)
         self.record.gap = {"id": uuid.uuid4().hex, "cause": cause, "detail": detail}
         self.has_missed_rows = True
 
@@ -176,6 +193,25 @@ class LocalLineage:
 
         Nothing is queued if the ledger already has this row, except with `force`.
         """
+        first = self.progress.queued + 1
+        self._queue(key, row, max_payload, force=force)
+        if self.record.every_change and self.progress.queued == first:
+            runs = self.record.scanned
+            if runs and runs[-1][1] == first - 1:
+                self.record.scanned = [*runs[:-1], [runs[-1][0], first]]
+            else:
+                self.record.scanned = [*runs, [first, first]]
+
+    def queue_change(self, op: str, key: str, row: Row | None, max_payload: int) -> None:
+        """Queue a change that the application made, whatever the ledger has."""
+        queued = self.progress.queued
+        self._queue(key, row, max_payload, force=True, op=op)
+        if row and self.progress.queued == queued:
+            self.note_gap(gaps.VALUES_MISSED, "a change was too large to send")
+
+    def _queue(
+        self, key: str, row: Row | None, max_payload: int, *, force: bool, op: str | None = None
+    ) -> None:
         run, record = self._state.run, self.record
         entry = run("ledger_entry", self.id, key).fetchone()
         if row is None:
@@ -193,7 +229,8 @@ class LocalLineage:
         digest: int | None = _digest(body)
         if entry and entry[0] == digest and not force:
             return
-        body = messages.change(self.progress.queued + 1, "update" if entry else "insert", key, body)
+        op = op or ("update" if entry else "insert")
+        body = messages.change(self.progress.queued + 1, op, key, body)
         if row.too_large or len(body) > self._room_for_rows(max_payload):
             digest = None
         else:
@@ -233,6 +270,7 @@ class LocalLineage:
             self._state.run("dequeue", self.id, through)
             self.record.buffered_rows -= rows
             self.record.buffered_bytes -= size
+            self.record.scanned = [run for run in self.record.scanned if run[1] > through]
 
     def discard_queue(self, reason: str) -> None:
         """Empty the queue and abandon the epoch, so that a snapshot is sent instead."""
@@ -266,6 +304,8 @@ class LocalLineage:
             size = len(dumps({"indexes": self.indexes})) + sum(len(body) + 1 for _, body in changes)
             if size <= self._room_for_rows(max_payload):
                 fields = {**fields, "indexes": self.indexes}
+        if self._scanned_run(changes[0][0])[0]:
+            fields["scanned"] = True
         return messages.batch(
             self.record.heading, progress.epoch, previous, changes, complete, **fields
         )
@@ -295,9 +335,18 @@ class LocalLineage:
                     break
                 changes.append((seq, body))
                 room -= len(body) + 1
-                if seq == self.progress.complete_at or len(changes) == BATCH_ROWS:
+                if len(changes) == 1:
+                    run_end = self._scanned_run(seq)[1]
+                if seq in (self.progress.complete_at, run_end) or len(changes) == BATCH_ROWS:
                     break
         return changes
+
+    def _scanned_run(self, seq: int) -> tuple[bool, int | None]:
+        """Return whether a queued change came from a scan, and the last of its kind in a row."""
+        for first, last in self.record.scanned:
+            if seq <= last:
+                return (True, last) if seq >= first else (False, first - 1)
+        return False, None
 
     def _room_for_rows(self, payload: int) -> int:
         heading = self.record.heading

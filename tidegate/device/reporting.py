@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .conditions import DATABASE_UNREADABLE, ROWS_SKIPPED, Condition, to_wire
-from .gaps import DELETED_UNSENT
+from .gaps import DELETED_UNSENT, VALUES_MISSED
 from .lineage import DROPPED, LocalLineage
 from .protocol import messages
 from .protocol.messages import Message
@@ -67,7 +67,7 @@ class Reporter:
     ) -> bool:
         """Return whether a gap calls for a status now. If so, the caller must send one."""
         new = _gaps_of(lineages) - self._reported_gaps
-        if hurry or any(cause != DELETED_UNSENT for _, cause, _ in new):
+        if hurry or any(cause not in (DELETED_UNSENT, VALUES_MISSED) for _, cause, _ in new):
             return bool(new)
         if not new or now - self._gaps_reported_at < _GAP_REPORT_SECONDS:
             return False

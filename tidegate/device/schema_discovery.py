@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .bookmarks import JournalWatch
+from .change_setup import ChangeSetup
 from .config import Config
 from .errors import DeviceError
 from .selection import Chosen, Refused, Rules, Seen, choose
-from .sqlite import journal
+from .sqlite import change_triggers, journal
 from .sqlite.catalog import Skipped, read_catalog
 from .sqlite.database import Database, is_busy
 
@@ -35,6 +36,8 @@ class Discovery:
     is_final: bool
     # What an installation did to the journals. None if it failed.
     watch: JournalWatch | None = None
+    # The tables whose journal of changes was just made, and is to be read from its start.
+    new_change_journals: frozenset[str] = frozenset()
 
 
 def choose_tables(
@@ -51,24 +54,29 @@ def discover_schema(
     config: Config,
     before: Mapping[str, Seen],
     watch: JournalWatch | None = None,
+    read_to: Mapping[str, journal.Position] | None = None,
 ) -> Discovery:
     """Decide which tables to sync, and install or remove triggers to match.
 
-    `before` is `seen` of the previous discovery.
+    `before` is `seen` of the previous discovery. `read_to` is as for `ChangeSetup`.
     """
     with database.reading():
         version = database.schema_version()
         decisions, seen = choose_tables(database.connection, config.rules, before)
         objects = journal.installed(database.connection)
+        changes = ChangeSetup(database.connection, config, decisions, objects, read_to or {})
+    objects = {n: sql for n, sql in objects.items() if not change_triggers.journal_of(n)}
+    begun: set[str] = set()
     chosen = [decision.table for decision in decisions if isinstance(decision, Chosen)]
     statements = journal.plan(chosen, objects, config.journal_rows)
     watch = watch or JournalWatch({})
     try:
-        if statements:
+        if statements or changes.has_work:
             with database.writing(version):
                 watch.before_install(database.connection, [table.name for table in chosen])
                 for statement in statements:
                     database.connection.execute(statement)
+                begun = changes.install(database.connection)
                 watch.after_install(database.connection)
                 installed_as = database.schema_version()
             version = installed_as
@@ -76,12 +84,16 @@ def discover_schema(
         cause = None if is_busy(error) else f"its triggers cannot be installed: {error}"
         tables = [
             Waiting(decision.name, cause)
-            if isinstance(decision, Chosen) and not journal.is_capturing(decision.table, objects)
+            if isinstance(decision, Chosen)
+            and not (
+                journal.is_capturing(decision.table, objects)
+                and changes.is_capturing(decision.name)
+            )
             else decision
             for decision in decisions
         ]
         return Discovery(version, tables, seen, is_final=False)
-    return Discovery(version, list(decisions), seen, is_final=True, watch=watch)
+    return Discovery(version, list(decisions), seen, True, watch, frozenset(begun))
 
 
 def uninstall(database: Database) -> int:

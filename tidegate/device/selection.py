@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from .exclusions import Exclusion, Suspected, matches, resembles, suspected_columns
 from .migration_tools import tool_of
+from .sqlite import change_triggers
 from .sqlite.catalog import Skipped, Table
 
 
@@ -276,6 +277,8 @@ def _decide(
         return Refused(name, next(iter(guessed.values()), "all its columns are excluded"))
     keep_history = any(rule.keep_history for rule in rules.for_table(name))
     every_change = any(rule.every_change for rule in rules.for_table(name))
+    if every_change and (reason := change_triggers.obstacle(table)):
+        return Refused(name, reason)
     return Chosen(table, withheld, keep_history, every_change, tuple(guessed))
 
 
@@ -335,7 +338,8 @@ def _successors(column: str, old: list[str], new: list[str]) -> list[str]:
         return [column]
     # ALTER TABLE never moves a column to the right, so it was renamed or dropped.
     successors = [name for name in new if name not in old or name == column]
-    return successors + [name for name in new[place : place + 1] if column in new]
+    in_its_place = new[place : place + 1]
+    return successors + [name for name in in_its_place if column in new or name in old[:place]]
 
 
 def _left_out(name: str, included: Sequence[str] | None) -> bool:

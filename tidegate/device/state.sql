@@ -25,7 +25,15 @@ CREATE TABLE IF NOT EXISTS ledger (
 CREATE INDEX IF NOT EXISTS unsent ON ledger (lineage) WHERE digest IS NULL;
 
 -- name: upgrade_2
--- No table changes. The JSON in `lineages` may now have fields that format 1's agent cannot read.
+-- The JSON in `lineages` may now have fields that format 1's agent cannot read.
+-- For `every_change` tables: a digest of each row's values in each unique index.
+CREATE TABLE IF NOT EXISTS unique_values (
+    lineage INTEGER NOT NULL,
+    digest  BLOB NOT NULL,
+    key     TEXT NOT NULL,
+    PRIMARY KEY (lineage, digest)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS unique_values_by_key ON unique_values (lineage, key);
 -- To change a table, add the next `upgrade_N` below. Never edit a step that has been released.
 
 -- name: note
@@ -84,3 +92,15 @@ DELETE FROM ledger WHERE lineage = ? AND key = ?;
 
 -- name: clear_ledger
 DELETE FROM ledger WHERE lineage = ?;
+
+-- name: unique_holder
+SELECT key FROM unique_values WHERE lineage = ? AND digest = ?;
+
+-- name: set_unique_value
+REPLACE INTO unique_values VALUES (?, ?, ?);
+
+-- name: remove_unique_values
+DELETE FROM unique_values INDEXED BY unique_values_by_key WHERE lineage = ? AND key = ?;
+
+-- name: clear_unique_values
+DELETE FROM unique_values WHERE lineage = ?;

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from . import gaps
 from .bookmarks import JournalWatch, judge_cloud_rows
 from .capture import Capture
+from .change_capture import ChangeCapture
+from .change_reader import ChangeReader
 from .conditions import Condition, withheld_conditions
 from .config import Config
 from .errors import DeviceError
@@ -31,6 +33,7 @@ _RETRY_SECONDS = 10.0
 _LOCKED_SECONDS = 60.0
 _LOCKED = "the application keeps it locked, as with PRAGMA locking_mode = EXCLUSIVE"
 _DROPPED_UNSENT = "the table was dropped or renamed before all its rows were sent"
+_NOT_CAPTURED = "the table was made again, and had no triggers at first"
 _WAITING = "its triggers wait for a moment when the application has no transaction open"
 
 
@@ -49,6 +52,11 @@ def _log_exclusions(table: Chosen | Skipped | Refused | Waiting) -> None:
             log.log(level, "%r: the column %r is not synced: %s", table.name, column, reason)
 
 
+def _has_unsent_changes(lineage: LocalLineage) -> bool:
+    record = lineage.record
+    return bool(record.change_position or (record.every_change and record.buffered_rows))
+
+
 class Tables:
     """Holds each table's lineage and capture, and updates them when the schema changes."""
 
@@ -56,6 +64,8 @@ class Tables:
         self.lineages = LocalLineage.load_all(state)
         # Of the lineages whose table exists and has its triggers.
         self.captures: dict[str, Capture] = {}
+        # Of the tables that were dropped, or lost `every_change`, with changes still to be sent.
+        self.last_changes: dict[str, ChangeReader] = {}
         self.max_payload: int = state.note("max_payload_bytes", DEFAULT_MAX_PAYLOAD)
         # Why the database as a whole cannot be read.
         self.error: str | None = None
@@ -92,8 +102,13 @@ class Tables:
                 self.is_schema_current = False
                 self._note_unread_journals()
                 seen, watch = load_seen(self._state), JournalWatch(self.lineages)
+                read_to = {
+                    name: journal.Position(*lineage.record.change_position)
+                    for name, lineage in self.lineages.items()
+                    if lineage.record.change_position
+                }
                 self._apply_discovery(
-                    discover_schema(self._database, self._config, seen, watch), now
+                    discover_schema(self._database, self._config, seen, watch, read_to), now
                 )
         except StateError:
             raise
@@ -124,6 +139,17 @@ class Tables:
         """The table's capture, unless reading it has just failed."""
         failed = name in self._failed_at and now - self._failed_at[name] < _RETRY_SECONDS
         return None if failed or self.error else self.captures.get(name)
+
+    def read_last_changes(self, lineage: LocalLineage, now: float) -> bool:
+        """Go on with a journal of changes that has ended. Returns whether to call again at once."""
+        has_more = False
+        if not self.error and (reader := self.last_changes.get(lineage.name)):
+            with self.isolate_errors(lineage, now):
+                has_more = reader.advance()
+            if not _has_unsent_changes(lineage):  # The next discovery removes the journal.
+                del self.last_changes[lineage.name]
+                self.is_schema_current, has_more = False, True
+        return has_more
 
     @contextmanager
     def isolate_errors(self, lineage: LocalLineage, now: float) -> Iterator[None]:
@@ -156,7 +182,8 @@ class Tables:
         Call it before a discovery, which removes such a table's journal.
         """
         for name, lineage in self.lineages.items():
-            if lineage.record.keep_history and lineage.record.error != DROPPED:
+            record = lineage.record
+            if record.keep_history and not record.every_change and record.error != DROPPED:
                 with self._database.reading():
                     connection = self._database.connection
                     end = None if has_table(connection, name) else journal.end_of(connection, name)
@@ -184,7 +211,7 @@ class Tables:
                 lineage.record.error = table.reason
             elif isinstance(table, Waiting):
                 lineage.record.error = table.error or (_WAITING if is_late else None)
-            else:
+            elif table.every_change or not _has_unsent_changes(lineage):
                 captures[table.name] = self._ensure_capture(lineage, table, found, changed)
         self.captures = captures
         if found.watch:
@@ -193,6 +220,7 @@ class Tables:
         self.conditions = list(withheld_conditions(found.tables, self._config.rules))
         self._note_dropped({table.name for table in found.tables})
         self._warn_of_rules(found)
+        self._follow_change_journals(found)
 
     def _warn_of_rules(self, found: Discovery) -> None:
         names, logged = [table.name for table in found.tables], self._rule_warnings
@@ -201,11 +229,28 @@ class Tables:
             if warning not in logged:
                 log.warning("%s", warning)
 
+    def _follow_change_journals(self, found: Discovery) -> None:
+        """Start at the beginning of each new journal of changes, and finish those that ended."""
+        for name in found.new_change_journals:
+            lineage = self.lineages[name]
+            if lineage.record.every_change and not lineage.record.change_position:
+                lineage.note_gap(gaps.JOURNAL_BROKEN, _NOT_CAPTURED)
+            lineage.record.change_position = list(journal.START)
+        others = {t.name for t in found.tables if not isinstance(t, Chosen) or t.every_change}
+        self.last_changes = {
+            name: ChangeReader(
+                self._config, self._database, lineage, found.schema_version, self.max_payload
+            )
+            for name, lineage in self.lineages.items()
+            if found.is_final and name not in others and _has_unsent_changes(lineage)
+        }
+
     def _ensure_capture(
         self, lineage: LocalLineage, table: Chosen, found: Discovery, changed: bool
     ) -> Capture:
         known = self.captures.get(table.name)
-        capture = known or Capture(self._config, self._database, lineage)
+        kind = ChangeCapture if table.every_change else Capture
+        capture = known or kind(self._config, self._database, lineage)
         if changed or not known:
             capture.apply_schema(table, found.schema_version, self.max_payload)
             lineage.record.error = None
@@ -228,7 +273,7 @@ class Tables:
                 lineage.note_gap(gaps.DELETED_UNSENT, _DROPPED_UNSENT)
             lineage.record.error = DROPPED
             is_reported = lineage.record.heading and rank < _DROPPED_KEPT
-            if not is_reported and not lineage.record.buffered_rows:
+            if not (is_reported or lineage.record.buffered_rows or lineage.record.change_position):
                 self.lineages.pop(lineage.name).remove()
 
     def purge_excluded(self) -> None:

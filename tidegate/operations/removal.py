@@ -12,10 +12,10 @@ from tidegate.mirror.history import history_tables
 from tidegate.mirror.tables import existing, quoted, run, short_lock_timeout
 from tidegate.operations.row_events import publish_removal
 from tidegate.store import locks, mirror_columns, row_topics
-from tidegate.store.sources import Source, get_source
 from tidegate.store.database import Connection, describe, fetch_named, is_transient
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.queries import load_queries
+from tidegate.store.sources import Source, get_source
 
 _SQL = load_queries("removal", __package__)
 
@@ -25,7 +25,9 @@ def remove_lineage(connection: Connection, lineage: Lineage) -> None:
     if not locks.pin_mappings(connection, lineage.source_id, [lineage.source_table]):
         raise Conflict("an approval is changing the mirror just now: try again")
     source = get_source(connection, lineage.source)
-    _publish_removal(connection, source, lineage.device, lineage.source_table, lineage.mirror_tables)
+    _publish_removal(
+        connection, source, lineage.device, lineage.source_table, lineage.mirror_tables
+    )
     _empty_mirrors(connection, lineage.source, lineage.mirror_tables, lineage.device)
     connection.execute(_SQL["lineages"], {"ids": [lineage.id]})
 

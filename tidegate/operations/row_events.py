@@ -56,7 +56,12 @@ def publish_removal(
     now, present = datetime.now(UTC), existing(connection, source.name, mirrors)
     # A deleted device has rows in the mirror, and no lineage.
     owner = Lineage(
-        id=0, source_id=source.id, device_id=0, source=source.name, device=device, source_table=table
+        id=0,
+        source_id=source.id,
+        device_id=0,
+        source=source.name,
+        device=device,
+        source_table=table,
     )
     origin = Origin(owner, Reason.OPERATOR, now.isoformat(), 0, 0, 0)
     images = Images(connection, source.name, {r.id: r.mapping for r in approved if r.mapping})

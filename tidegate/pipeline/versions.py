@@ -25,10 +25,10 @@ from tidegate.lineage.versions import (
 from tidegate.mirror import full_history
 from tidegate.mirror.images import Images, Wanted
 from tidegate.pipeline.row_events.publisher import RowPublisher, publisher_for
-from tidegate.store import row_backfills
-from tidegate.store.faults import bookkeeping
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import UnitOfWork
+from tidegate.store import row_backfills
+from tidegate.store.faults import bookkeeping
 
 
 class RowEventsWait(psycopg.OperationalError):
@@ -51,7 +51,9 @@ class Pending(NamedTuple):
 class VersionRecorder:
     """Records the versions of one source table's rows in one transaction."""
 
-    def __init__(self, work: UnitOfWork, targets: Targets, lineage: Lineage, publisher: RowPublisher | None) -> None:
+    def __init__(
+        self, work: UnitOfWork, targets: Targets, lineage: Lineage, publisher: RowPublisher | None
+    ) -> None:
         self.publisher = publisher
         self._connection, self._source = work.connection, work.source.name
         self._keeps_history = _keeps_history(work, lineage)

@@ -14,7 +14,7 @@ class Signal(StrEnum):
     OUTBOX = "tidegate_outbox"
     """The outbox has a new entry."""
     ROW_OUTBOX = "tidegate_row_outbox"
-    """The row outbox has a new parcel, or a backfill was requested."""
+    """The row outbox has a new batch, or a backfill was requested."""
     POSITIONS = "tidegate_positions"
     """A source's ingress positions moved. The payload is its name."""
     LINEAGES = "tidegate_lineages"

@@ -132,7 +132,9 @@ class ScratchSource:
             events[:] = read_row_events(bootstrap, registry, self.row_topic(table))
             return len(events) >= count
 
-        wait_until(has_enough, lambda: f"{table} has {len(events)} of {count} events", _TIMEOUT, 0.1)
+        wait_until(
+            has_enough, lambda: f"{table} has {len(events)} of {count} events", _TIMEOUT, 0.1
+        )
         return events
 
     def mirror(self, table: str) -> list[Json]:

@@ -43,4 +43,6 @@ def backfill(
     with connect(source) as api:
         path = f"{source_path(source)}/row-topics/backfill"
         begun = parse(Affected, api.post(path, {"source_table": table}))
-    output.report(begun, as_json, f"Publishing the rows of {counted(len(begun.lineages), 'lineage')}.")
+    output.report(
+        begun, as_json, f"Publishing the rows of {counted(len(begun.lineages), 'lineage')}."
+    )

@@ -79,6 +79,8 @@ class Stream:
     sent: int = 0
     in_flight: list[InFlightBatch] = field(default_factory=list)
     waiting_since: float = 0.0
+    # How far the cloud has an abandoned epoch, by a status that was sent after its last batch.
+    final_watermark: int | None = None
     _rewinds: int = 0
     _gap_at: int | None = None
     _retry_at: float = 0.0
@@ -114,7 +116,7 @@ class Stream:
         progress.published = progress.receipted = progress.complete_at = 0
         if renumber:
             progress.queued = 0
-        self._gap_at = None
+        self._gap_at = self.final_watermark = None
         self._rewind()
 
     def abandon(self, reason: str) -> None:
@@ -146,6 +148,8 @@ class Stream:
         resumed = progress.paused and not server.paused
         progress.pause_reason = (server.reason or progress.pause_reason) if server.paused else None
         progress.paused, progress.server_watermark = server.paused, server.watermark
+        if progress.abandoned and asked and asked.rewinds == self._rewinds:
+            self.final_watermark = server.watermark if server.epoch == progress.epoch else None
         if server.epoch == progress.epoch and not progress.abandoned:
             self._apply_watermark(server, now)
             self._resend_if_asked(server, now, asked)

@@ -156,6 +156,11 @@ def read(
     return [(Position(row[0], row[1]), row[2:]) for row in rows[1 : limit + 1]]
 
 
+def name_for(table: str) -> str:
+    """Return the name of a table's journal."""
+    return _journal_of(table)
+
+
 def _journal(table: Table) -> str:
     return _journal_of(table.name)
 

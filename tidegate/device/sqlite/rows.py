@@ -40,10 +40,7 @@ class Reader:
         self._key_names = [part.name for part in table.key]
         identity = [quote(name) for name in table.identity]
         order = [quote(part.name) for part in table.order]
-        values = [
-            f"CASE WHEN length({name}) > {largest_value} THEN x'{_TOO_LARGE.hex()}' ELSE {name} END"
-            for name in map(quote, columns)
-        ]
+        values = [select_bounded(quote(name), largest_value) for name in columns]
         self._splits = len(identity), len(identity) + len(order)
         self._from = f" FROM {quote(table.name)}"
         self._select_keys = f"SELECT {', '.join(identity + order)}{self._from}"
@@ -108,10 +105,17 @@ class Reader:
 
     def _row(self, raw: tuple[Value, ...]) -> Row:
         identity, order = self._splits
-        key, values = self.key(raw[:identity]), raw[order:]
-        content = sum([len(value) for value in values if isinstance(value, (str, bytes))])
-        size = ROW_OVERHEAD + len(key) + 16 * len(values) + content
-        return Row(key, values, raw[identity:order], size)
+        return make_row(self.key(raw[:identity]), raw[order:], raw[identity:order])
+
+
+def make_row(key: str, values: tuple[Value, ...], place: tuple[Value, ...] = ()) -> Row:
+    content = sum([len(value) for value in values if isinstance(value, (str, bytes))])
+    return Row(key, values, place, ROW_OVERHEAD + len(key) + 16 * len(values) + content)
+
+
+def select_bounded(column: str, largest: int) -> str:
+    """Return SQL that selects a column, or marks its row as too large."""
+    return f"CASE WHEN length({column}) > {largest} THEN x'{_TOO_LARGE.hex()}' ELSE {column} END"
 
 
 def _collated(part: KeyPart) -> str:

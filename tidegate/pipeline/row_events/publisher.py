@@ -42,7 +42,9 @@ class RowPublisher:
             row_outbox.post(self._connection, self._topic.name, batch)
 
 
-def publisher_for(connection: Connection, approved: Sequence[Review], now: datetime) -> RowPublisher:
+def publisher_for(
+    connection: Connection, approved: Sequence[Review], now: datetime
+) -> RowPublisher:
     """Return the publisher of a table, given all its approved reviews, of which there is one."""
     topic = ensure_row_topic(connection, approved)
     mappings = {review.id: review.mapping for review in approved if review.mapping}
