@@ -19,6 +19,7 @@ AT_THE_CAP = Workload(devices=1, tables=1, passes=50, batch_rows=2000)
 AIMS = {
     "bulk / straight write": (">=", 0.6),
     "bulk / Quix Streams": (">=", 3),
+    "compact / JSON": (">=", 1),
     "replay / straight write": (">=", 0.7),
     "fleet / paho to paho": (">=", 0.35),
     "publish to pause, p99 ms": ("<", 250),
@@ -47,6 +48,17 @@ def bulk(stack: RunningStack) -> Figures:
         "bulk / Quix Streams": rate / quix,
         "replay / straight write": replayed / straight,
     } | _costs("bulk, CPU µs a row", run, BULK.rows)
+
+
+def compact(stack: RunningStack) -> Figures:
+    as_json, packed = (pipeline.sync_once(stack, replace(BULK, compact=c)) for c in (False, True))
+    return {
+        "bulk as JSON, rows/s": BULK.rows / as_json.seconds,
+        "bulk in the compact format, rows/s": BULK.rows / packed.seconds,
+        "compact / JSON": as_json.seconds / packed.seconds,
+        "compact / JSON, the worker's CPU time": packed.cpu_seconds["worker-1"]
+        / as_json.cpu_seconds["worker-1"],
+    }
 
 
 def updates(stack: RunningStack) -> Figures:
@@ -115,7 +127,7 @@ def warm_up(stack: RunningStack) -> None:
 
 BENCHMARKS: dict[str, Callable[[RunningStack], Figures]] = {
     each.__name__.replace("_", "-"): each
-    for each in (bulk, updates, fleet, pause, growth, replay_memory)
+    for each in (bulk, compact, updates, fleet, pause, growth, replay_memory)
 }
 
 

@@ -5,7 +5,7 @@ import secrets
 import socket
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Mapping, Sized
 from concurrent.futures import Future, ProcessPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -16,6 +16,8 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from benchmarks.workload import Workload
+from tidegate.device.protocol.columns import unpack_numbers
+from tidegate.schemas.compact import Marker
 from tidegate.schemas.downlink import Receipt
 from tidegate.topics.mqtt import Down, Up
 
@@ -26,6 +28,7 @@ _PATIENCE = 120
 # As the device agent keeps to, and well inside the source's queue.
 _UNRECEIPTED_BATCHES, _UNRECEIPTED_BYTES = 4, 35_000_000
 _UNACKNOWLEDGED = 1000
+_decode_receipt = msgspec.json.Decoder(Receipt).decode
 
 
 class Published(NamedTuple):
@@ -89,16 +92,14 @@ def send(mqtt_url: str, source: str, workload: Workload, rate: float | None = No
     unreceipted: defaultdict[tuple[str, str], deque[tuple[int, int, float]]] = defaultdict(deque)
     waits: list[float] = []
     on_the_way = 0
-    decode = msgspec.json.Decoder(Receipt).decode
+    names = {message.handle: message.table for message in messages}
 
     def receipted(message: MQTTMessage) -> None:
         nonlocal on_the_way
         now, device = time.monotonic(), message.topic.split("/")[1]
-        for table in decode(message.payload).tables:
-            if table.next != "continue" or table.paused or table.rejected:
-                raise AssertionError(f"the run is not a plain one: {table}")
-            batches = unreceipted[device, table.source_table]
-            while batches and batches[0][0] <= table.server_watermark:
+        for table, watermark in _watermarks(message.payload, names):
+            batches = unreceipted[device, table]
+            while batches and batches[0][0] <= watermark:
                 _, size, sent_at = batches.popleft()
                 on_the_way -= size
                 waits.append(now - sent_at)
@@ -109,7 +110,7 @@ def send(mqtt_url: str, source: str, workload: Workload, rate: float | None = No
 
     link.subscribe(f"{source}/+/{Down.RECEIPT}", receipted)
     began, cpu = time.monotonic(), time.process_time()
-    for n, (device, table, seq, payload) in enumerate(messages):
+    for n, (device, table, seq, payload, _) in enumerate(messages):
         batches, due = unreceipted[device, table], began + n / rate if rate else 0
         link.run_until(partial(may_send, batches, due), step=0.002 if rate else 0.05)
         # Counted from when it was due, so that a publisher that is held up hides no delay.
@@ -122,11 +123,24 @@ def send(mqtt_url: str, source: str, workload: Workload, rate: float | None = No
     return Published(began, ended, time.process_time() - cpu, waits)
 
 
+def _watermarks(receipt: bytes, names: Mapping[int | None, str]) -> list[tuple[str, int]]:
+    """Read a receipt of either format. Raises unless it just says to continue."""
+    if Marker.RECEIPT.begins(receipt):
+        numbers = unpack_numbers(receipt)[2:]
+        if not any(numbers[2::4]):
+            return [(names[numbers[at]], numbers[at + 1]) for at in range(0, len(numbers), 4)]
+    else:
+        tables = _decode_receipt(receipt).tables
+        if not any(table.next != "continue" or table.paused or table.rejected for table in tables):
+            return [(table.source_table, table.server_watermark) for table in tables]
+    raise AssertionError(f"the run is not a plain one: {receipt!r}")
+
+
 def send_plain(mqtt_url: str, root: str, workload: Workload) -> float:
     """The same messages, to nobody but a subscriber. Returns when it began."""
     messages, link = list(workload.messages()), Link(mqtt_url)
     began = time.monotonic()
-    for device, _, _, payload in messages:
+    for device, _, _, payload, _ in messages:
         link.publish(f"{root}/{device}/{Up.ROWS}", payload)
     link.run_until(lambda: not link.unacknowledged)
     link.client.disconnect()

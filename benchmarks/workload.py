@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tidegate.device.protocol.columns import pack_batches, to_columns
 from tidegate.mirror.tables import quoted
 from tidegate.store.database import Connection
 from tidegate.testing.script import TableScript, uuid7
@@ -42,6 +43,8 @@ class Message(NamedTuple):
     table: str
     last_seq: int
     payload: bytes
+    handle: int | None = None
+    """By which receipts name the table, if the payload is in the compact format."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Workload:
     device_prefix: str = "d"
     revision: int = 0
     """Each revision after 0 updates every row of the one before."""
+    compact: bool = False
     epoch: str = field(default_factory=uuid7)
 
     @property
@@ -81,10 +85,18 @@ class Workload:
                 batch = script.batch(rows, declared_types={"taken_at": "DATETIME"})
                 if self.revision:
                     batch["rows"] = [change | {"op": "update"} for change in batch["rows"]]
-                payloads.append(msgspec.json.encode(batch))
+                payloads.append(self._encode(msgspec.json.encode(batch)))
             for device in range(self.devices):
                 for script, payload in zip(scripts, payloads, strict=True):
-                    yield Message(f"{self.device_prefix}{device}", script.name, script.seq, payload)
+                    yield Message(
+                        f"{self.device_prefix}{device}", script.name, script.seq, *payload
+                    )
+
+    def _encode(self, json: bytes) -> tuple[bytes, int | None]:
+        """Return the payload and its handle. A compact one always has its heading."""
+        if self.compact and (columns := to_columns(json)):
+            return pack_batches([columns], known=()), columns.handle
+        return json, None
 
     def check(self, connection: Connection, schema: str) -> None:
         """Raises unless every device has every row once, with every value right."""

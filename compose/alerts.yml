@@ -69,8 +69,8 @@ groups:
       - alert: TidegateDeadLetters
         expr: >-
           sum by (source, code) (
-            increase(tidegate_dead_letters_total{code!~"sequence_gap|stale_epoch"}[15m]) > 0
-            or (tidegate_dead_letters_total{code!~"sequence_gap|stale_epoch"}
+            increase(tidegate_dead_letters_total{code!~"sequence_gap|stale_epoch|unknown_reference"}[15m]) > 0
+            or (tidegate_dead_letters_total{code!~"sequence_gap|stale_epoch|unknown_reference"}
               unless tidegate_dead_letters_total offset 15m))
         labels: {severity: warning}
         annotations:

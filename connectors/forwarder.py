@@ -22,6 +22,7 @@ from tidegate.connectors.rabbitmq.http_receiver import HttpReceiver
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.connectors.rabbitmq.queue_order import QueueOrder
 from tidegate.connectors.source_stats import SourceStats
+from tidegate.schemas.compact import expanded_size
 from tidegate.schemas.ingress import ingress_headers, ingress_key
 from tidegate.settings import Settings
 from tidegate.store.sources import Source
@@ -196,7 +197,7 @@ class Forwarder:
         payload, limit = delivery.payload, self.flow_control.limit
         if delivery.size > limit:
             payload = payload[: min(CUT_BYTES, limit)]
-        size = len(payload)
+        size = expanded_size(payload, limit)
         if not self._may_send(size, now):
             return False
         stored = partial(self._on_stored, delivery, size)
@@ -243,7 +244,7 @@ class Forwarder:
     def _on_stored(self, delivery: _Delivery, size: int, record: RecordMetadata) -> None:
         delivery.stored, delivery.payload = True, b""
         self.flow_control.unconfirmed_bytes -= size
-        self.flow_control.in_flight.add(record)
+        self.flow_control.in_flight.add(record._replace(size=size))
         self.stats.messages += 1
         self.stats.bytes += record.size
         self._acknowledge()

@@ -9,6 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from tidegate.connectors.in_flight import RecordMetadata
+from tidegate.schemas.compact import expanded_size
 from tidegate.settings import Settings
 from tidegate.topics.admin import ensure_topics, topic_id
 from tidegate.topics.clients import client_config
@@ -76,8 +77,9 @@ def read_records(
                 remaining.discard(partition)
             source = (message.key() or b"").partition(b"/")[0].decode(errors="replace")
             if not error and source in found:
+                size = expanded_size(message.value() or b"", settings.max_payload_bytes)
                 found[source].append(
-                    RecordMetadata(partition, offset, message.timestamp()[1], len(message))
+                    RecordMetadata(partition, offset, message.timestamp()[1], size)
                 )
     return found
 

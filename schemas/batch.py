@@ -33,6 +33,16 @@ class SampleRow(Row, kw_only=True, gc=False):
     row_id: str | None
 
 
+class CompactSource(Struct, frozen=True, gc=False):
+    """What is kept of a batch that came in the compact format."""
+
+    handle: int
+    envelope: bytes
+    """The JSON batch that it stands for, ending in an empty `rows`."""
+    own_heading: bytes | None
+    """Its heading, if that came along."""
+
+
 class Batch(Struct, kw_only=True, gc=False):
     """A batch of rows or of telemetry that has passed every check.
 
@@ -63,6 +73,7 @@ class Batch(Struct, kw_only=True, gc=False):
     bookmark: str | None = None
     follows: dict[str, str] | None = None
     """For earlier epochs, whether the database is the `same` or was `replaced` since."""
+    compact: CompactSource | None = None
 
     @property
     def chained(self) -> bool:
@@ -72,6 +83,12 @@ class Batch(Struct, kw_only=True, gc=False):
     def is_snapshot(self) -> bool:
         """Whether its inserts are known to be a snapshot's rows."""
         return self.scanned or (self.snapshot_complete and not self.every_change)
+
+    def as_json(self) -> bytes:
+        """Return the JSON message that a compact batch stands for."""
+        assert self.compact
+        rows = msgspec.json.encode(list(self.rows))
+        return b"%s%s}" % (self.compact.envelope.removesuffix(b"[]}"), rows)
 
     def column_names(self) -> list[str]:
         """Every name that a row uses, in order of appearance."""

@@ -58,7 +58,17 @@ _commit_seq = attrgetter("commit_seq")
 def decode_rows(payload: bytes) -> Batch:
     if len(payload) > _LARGE:
         _check_batch_envelope(payload)
-    sent, rows = decode_uniform(payload) or _decode_row_by_row(payload)
+    return rows_batch(*(decode_uniform(payload) or _decode_row_by_row(payload)))
+
+
+def decode_envelope(payload: bytes) -> tuple[Sent, Columns | None]:
+    """Decode and check a row batch whose `rows` is empty. Returns its fields and its columns."""
+    sent, _ = _decode_row_by_row(payload)
+    return sent, _columns(bytes(sent.schema_columns or b"null"))
+
+
+def rows_batch(sent: Sent, rows: Sequence[Row]) -> Batch:
+    """Make a batch of its fields and its rows, which must be checked and in order."""
     _check_range(sent, rows)
     return Batch(
         kind="rows",

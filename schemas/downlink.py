@@ -65,6 +65,7 @@ class Receipt(Struct, kw_only=True, omit_defaults=True):
     max_payload_bytes: int
     tables: list[TableReceipt]
     duplicate_identity: bool = False
+    compact_version: int = 0
 
 
 class Downlink(Struct, array_like=True, gc=False):

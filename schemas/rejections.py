@@ -29,6 +29,8 @@ class Code(StrEnum):
     TOO_MANY_LINEAGES = "too_many_lineages"
     UNSUPPORTED_REQUEST_KIND = "unsupported_request_kind"
     UNKNOWN_DEVICE = "unknown_device"
+    INVALID_COMPACT = "invalid_compact"
+    UNKNOWN_REFERENCE = "unknown_reference"
     INTERNAL_ERROR = "internal_error"
 
 

@@ -41,6 +41,7 @@ MAX_COLUMNS = 2000
 MAX_TABLES = 1000
 MAX_INDEXES = 32
 MAX_CONDITIONS = 1000
+MAX_STATUS_INTERVAL = 86_400
 DROPPED = "the table was dropped or renamed on the device"
 
 _NO_NUL = r"^[^\x00]*$"
@@ -190,6 +191,8 @@ class Status(Struct):
     instance_id: Token | None = None
     uptime_ms: Seq = 0
     partial: bool = False
+    status_interval: Annotated[float, Meta(gt=0, le=MAX_STATUS_INTERVAL)] = 60
+    compact_version: Seq = 0
 
 
 class Reply(Struct):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from tidegate.agents.runtime.backoff import SourceBackoff
+from tidegate.schemas.compact import expanded_size
 from tidegate.schemas.ingress import Uplink
 
 MOST_BYTES = 48_000_000
@@ -179,4 +180,4 @@ class Inbox:
 
 
 def _weight(uplink: Uplink) -> int:
-    return len(uplink.payload) + _OVERHEAD
+    return expanded_size(uplink.payload, LONE_TURN_BYTES) + _OVERHEAD

@@ -183,7 +183,20 @@ def losses(fleet):
         WHERE source_id IN (SELECT source_id FROM lineages) AND code <> ALL (%s)"""
     return [f"{name} needed a second snapshot" for name in again] + [
         f"a message of {device} was refused as {code}: {detail}"
-        for device, code, detail in _query(fleet, refused, ["sequence_gap", "stale_epoch"])
+        for device, code, detail in _query(
+            fleet, refused, ["sequence_gap", "stale_epoch", "unknown_reference"]
+        )
+    ]
+
+
+def formats(fleet):
+    """Each agent has sent the format that it was given, so the run has mixed them."""
+    sent = "SELECT split_part(name, '/', 1) FROM lineages JOIN tidegate.compact_headings USING (device_id)"
+    compact = {name for (name,) in _query(fleet, sent)}
+    return [
+        f"{device.name} has not sent the format {device.wire_format}"
+        for device in fleet.devices.values()
+        if (device.name in compact) != (device.wire_format == "compact")
     ]
 
 

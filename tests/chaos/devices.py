@@ -20,6 +20,8 @@ from tidegate.testing.device import ScriptedDevice
 
 
 class Device:
+    wire_format = "json"
+
     def __init__(self, folder, source, account, seed):
         self.source, self.name = source, account["name"]
         self.file = folder / f"{self.name}.db"
@@ -64,10 +66,13 @@ class AgentDevice(Device):
     def __init__(self, folder, source, account, seed, mqtt_url):
         super().__init__(folder, source, account, seed)
         self._db.execute("CREATE TABLE settings (name TEXT PRIMARY KEY NOT NULL, value BLOB)")
+        # The name is `agent-<partition>-<n>`, so each source gets an agent of each format.
+        self.wire_format = ("compact", "json")[int(self.name.split("-")[1]) // 2 % 2]
         self._state, self._down = self.file.with_suffix(".state"), self.file.with_suffix(".down")
         arguments = [
             *(sys.executable, "-P", "-m", "tidegate.device", "run", "--flush-interval=0.3"),
             *(f"--db={self.file}", f"--state={self._state}"),
+            f"--wire-format={self.wire_format}",
             f"--mqtt-url=mqtt://{urlsplit(mqtt_url).netloc.rpartition('@')[2]}",
             *(f"--root={account['root_topic']}", f"--username={account['username']}"),
         ]

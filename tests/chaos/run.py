@@ -43,7 +43,7 @@ def run(fleet, seed, count, failovers=FAILOVERS, say=print, kinds=KINDS):
     except StackError as error:
         result.findings.append(str(error))
         return result
-    result.findings = fleet.settle() + checker.losses(fleet)
+    result.findings = fleet.settle() + checker.losses(fleet) + checker.formats(fleet)
     result.changes.update(change for _, _, change, *_ in checker.status_changes(fleet))
     return result
 

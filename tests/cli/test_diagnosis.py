@@ -96,6 +96,14 @@ def test_a_slow_rate_is_no_stall():
     assert causes(facts(pipeline=waiting, policy=slow)) == ["source_queued", "up_to_date"]
 
 
+def test_a_device_is_silent_after_three_of_its_own_intervals():
+    quiet = {"last_seen_at": ago(1000), "reported_at": ago(1000)}
+    assert causes(facts(**quiet, status_interval=340)) == ["up_to_date"]
+    assert causes(facts(**quiet, status_interval=330)) == ["silent", "nothing_staged"]
+    lately = {"last_seen_at": ago(170), "reported_at": ago(170)}
+    assert causes(facts(**lately, status_interval=1)) == ["up_to_date"]
+
+
 def test_a_device_is_not_blamed_for_what_nobody_could_hear():
     quiet = {"last_seen_at": ago(600), "reported_at": ago(600)}
     assert causes(facts(**quiet)) == ["silent", "nothing_staged"]

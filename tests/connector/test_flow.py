@@ -12,7 +12,9 @@ from paho.mqtt.properties import Properties
 from tests.connector.rig import numbered
 from tests.sources.clients import CONTROL, ROWS
 from tidegate.connectors.producer import IngressProducer
+from tidegate.device.protocol.columns import pack_numbers
 from tidegate.local.waiting import wait_until
+from tidegate.schemas.compact import Marker
 from tidegate.settings import Settings
 from tidegate.topics.kafka import INGRESS
 from tidegate.topics.mqtt import Up
@@ -121,6 +123,16 @@ def test_a_source_halts_at_its_bound_until_the_next_message_fits(new, ingress):
     totals = tenant.totals()
     assert (totals["in_flight_bytes_max"], totals["queue_bytes_max"]) == (10_000, 75_000)
     assert totals["halted_seconds"] > 0
+
+
+def test_compact_batches_count_with_the_size_that_they_declare(new, ingress):
+    tenant = new.tenant(in_flight_bytes=10_000)
+    sent = [pack_numbers(Marker.BATCHES, [size]) for size in (4000, 5000, 2**40, 3000)]
+    assert new.mqtt(tenant.account("d1")).publish(*sent)
+
+    tenant.wait_for(in_flight_bytes=9000, halted_since=bool)
+    assert ingress.drain(tenant, sent) == sent
+    tenant.wait_for(in_flight_bytes=0, halted_since=None)
 
 
 def test_qos_0_messages_that_come_during_a_halt_are_kept(new, ingress):

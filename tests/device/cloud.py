@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from tidegate.lineage import generations
 from tidegate.lineage.changes import cut_segment
@@ -20,7 +21,15 @@ from tidegate.lineage.receipts import Claim, table_receipt
 from tidegate.lineage.sequencing import accept, admit
 from tidegate.lineage.statuses import answer_status, apply_status
 from tidegate.schemas.batch import Batch
+from tidegate.schemas.compact import (
+    FORGET_ALL,
+    Marker,
+    decode_status_delta,
+    encode_answer,
+    encode_receipt,
+)
 from tidegate.schemas.decode import decode
+from tidegate.schemas.decode_compact import decode_batch, split_batches
 from tidegate.schemas.downlink import Control, Receipt, Rejected
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uplink import Ack, Status
@@ -48,12 +57,21 @@ class Cloud:
         self.full_tables = set()
         self.acknowledged = []
         self.replies = {}
+        self.offers_compact, self.headings = True, {}
         self.policy, self.identity, self.status = Policy(), Identity(), None
         self.clock = datetime(2026, 1, 1, tzinfo=UTC)
 
     def receive(self, channel, payload):
         """Returns the messages for the device. A malformed one raises: the agent sends none."""
         assert len(payload) <= self.max_payload_bytes
+        if Marker.BATCHES.begins(payload):
+            return self._receive_compact(payload)
+        if Marker.STATUS.begins(payload):
+            try:
+                return [self._answer(decode_status_delta(payload).apply_to(self.status))]
+            except Refused as refused:
+                assert refused.code is Code.UNKNOWN_REFERENCE
+                return [(Down.RECEIPT, FORGET_ALL)]
         match message := decode(channel, payload):
             case Batch():
                 return [self._receipt([self._ingest(message)])]
@@ -82,6 +100,17 @@ class Cloud:
     def rows(self, table):
         """As SQLite would give them."""
         return [_plain_row(held.values) for held in list(self.mirror[table].values())]
+
+    def _receive_compact(self, payload):
+        batches, budget = split_batches(payload, self.max_payload_bytes)
+        claims, known = [], dict(self.headings.values())
+        for packed in batches:
+            if heading := packed.own_heading or known.get(packed.handle):
+                batch = decode_batch(packed, heading, budget)
+                claims.append(replace(self._ingest(batch), handle=packed.handle))
+                self.headings[batch.source_table] = packed.handle, heading
+        forget = [(Down.RECEIPT, FORGET_ALL)] * (len(claims) < len(batches))
+        return ([self._receipt(claims)] if claims else []) + forget
 
     def _ingest(self, batch):
         table, keys = batch.source_table, row_keys(batch.rows)
@@ -143,7 +172,9 @@ class Cloud:
         policy = self.policy.model_copy(update={"in_flight_bytes": self.max_payload_bytes})
         given = self.lineages, outranked, policy, self._decisions()
         self.status, applied = status, apply_status(status, self.identity, *given)
-        return Down.RECEIPT, msgspec.json.encode(answer_status(applied, *given))
+        answer = answer_status(applied, *given)
+        answer.compact_version *= self.offers_compact
+        return Down.RECEIPT, encode_answer(answer, status) or msgspec.json.encode(answer)
 
     def _receipt(self, claims):
         out = self._decisions()
@@ -156,7 +187,8 @@ class Cloud:
             max_payload_bytes=self.max_payload_bytes,
             tables=tables,
         )
-        return Down.RECEIPT, msgspec.json.encode(receipt)
+        compact = encode_receipt(receipt, [claim.handle for claim in claims])
+        return Down.RECEIPT, compact or msgspec.json.encode(receipt)
 
     def _decisions(self):
         self.clock += timedelta(milliseconds=1)

@@ -27,7 +27,8 @@ class Unit(Rig):
     def start(self):
         self.kill()
         self.agent = Agent(self.config, root=f"s/{self.name}")
-        self.online, self.failures, self.connect_at = False, 0, 0.0
+        self.failures, self.connect_at = 0, 0.0
+        self.set_online(False)
 
     def disconnect(self, now, rng):
         self.failures = 0 if now - self.connected_at > 5 else self.failures

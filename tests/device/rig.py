@@ -7,6 +7,7 @@ from tests.device.application import Application, bag, contents, table_names
 from tests.device.cloud import Cloud
 from tidegate.device.agent import Agent
 from tidegate.device.config import Config
+from tidegate.device.protocol.codec import new_codec
 from tidegate.device.protocol.messages import ROWS, Message
 from tidegate.device.status import status
 
@@ -21,6 +22,8 @@ class Rig:
         self.online, self.room = True, ROOM
         # What the agent has published, and what waits for it at the broker.
         self.sent, self.inbox = [], []
+        # What `sent` became on the wire.
+        self.wire, self.codec = [], None
         # Each turns one message into those that arrive.
         self.uplink = self.downlink = lambda message: [message]
 
@@ -32,7 +35,7 @@ class Rig:
         self.kill()
         self.config = dataclasses.replace(self.config, **settings)
         self.agent = Agent(self.config)
-        self.agent.set_online(self.online)
+        self.set_online(self.online)
 
     def kill(self):
         """Closing saves nothing, so this is what a kill between two steps leaves."""
@@ -41,7 +44,7 @@ class Rig:
         self.agent = None
 
     def set_online(self, online):
-        self.online = online
+        self.online, self.codec = online, new_codec(self.config.wire_format)
         if self.agent:
             self.agent.set_online(online)
 
@@ -50,10 +53,11 @@ class Rig:
         inbox = []
         if self.online:
             inbox, self.inbox = self.inbox, []
-        outbox = self.agent.step(self.now, inbox, self.room)
+        outbox = self.agent.step(self.now, self.codec.decode(inbox), self.room)
         assert self.online or not outbox
         self.sent += outbox
-        for message in outbox:
+        for message in self.codec.encode(outbox):
+            self.wire.append(message)
             for arrived in self.uplink(message):
                 for answer in self.cloud.receive(*arrived):
                     self.tell(answer)

@@ -60,12 +60,13 @@ def test_changes_made_offline_wait_in_the_state_file(synced):
     synced.set_online(False)
     synced.app.run("INSERT INTO t VALUES (4, 'first')")
     synced.wait(2)
-    synced.app.run("DELETE FROM t WHERE id = 4")
+    synced.app.run("DELETE FROM t WHERE id = 3")
     synced.wait(2)
+    assert synced.status("t").buffered_rows == 2
     synced.start()
     synced.set_online(True)
     synced.sync()
-    assert synced.changes() == [("insert", {"id": 4}), ("delete", {"id": 4})]
+    assert synced.changes() == [("insert", {"id": 4}), ("delete", {"id": 3})]
 
 
 def test_a_queue_past_its_bound_gives_way_to_a_snapshot(synced, caplog):

@@ -209,6 +209,18 @@ def test_clones_are_held_within_a_minute_and_buffer_until_one_is_renamed(fleet, 
     settle(fleet)
 
 
+def test_a_long_status_interval_delays_neither_the_hold_nor_its_release(fleet):
+    first = fleet.units[0]
+    first.config = dataclasses.replace(first.config, status_interval=3600)
+    first.start()
+    fleet.run(10)
+    twin = fleet.clone(first, "first")
+    assert fleet.run(60, lambda: fleet.is_held("first"))
+    fleet.run(70)
+    fleet.rename(twin, "second")
+    assert fleet.run(135, lambda: not fleet.is_held("first"))
+
+
 def test_rows_that_passed_as_the_twin_s_duplicates_arrive_after_all(fleet):
     """Both send the same numbers, so that no watermark shows either that something is wrong."""
     first = fleet.units[0]

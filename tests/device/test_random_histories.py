@@ -216,6 +216,7 @@ def test_any_history_ends_equal_destroys_nothing_and_fails_no_statement(rig, see
     logged = [TableRule(table, every_change=True) for table in ["", "qr"][seed % 3 == 2]]
     rig.start(
         journal_bytes=[2000, 10**6][seed % 4 > 0],
+        wire_format="json" if seed % 4 == 3 else "compact",
         journal_rows=rng.choice([10, 1000]),
         local_retention_bytes=rng.choice([3000, 10**6]),
         rules=Rules(tables=[*logged, *(TableRule(table, keep_history=True) for table in kept)]),

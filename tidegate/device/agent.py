@@ -10,7 +10,8 @@ One step is one transaction of the state file:
     lineage.py   makes batches
     reporting.py composes a status, if one is due (protocol/status_requests.py)
 
-Messages are handed out only after the commit, so a kill at any moment loses nothing.
+Messages are handed out only after the commit, so a kill at any moment loses nothing. They are
+always JSON here: protocol/codec.py turns them into the compact format on their way out.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ from .config import Config
 from .lineage import LocalLineage
 from .protocol import messages
 from .protocol.messages import BATCH_BYTES, Message
-from .protocol.status_requests import STATUS_INTERVAL, StatusRequests
+from .protocol.status_requests import StatusRequests
 from .reporting import Reporter
 from .sqlite.database import Database
 from .state import State, StateError
@@ -52,7 +53,7 @@ class Agent:
         self.state = State(config.state)
         # Whether the next step has work to do even if no message comes.
         self.has_work = False
-        self._reporter = Reporter()
+        self._reporter = Reporter(config.status_interval)
         self._root, self._has_adopted_root = root, root is None
         self._failed_at = self._fault_reported_at = -math.inf
         self._config, self._once = config, once
@@ -71,7 +72,8 @@ class Agent:
         """Start or stop sending. Call it at each new connection to the broker, and at its loss."""
         if self._status_requests:
             self._was_duplicate = self._status_requests.is_duplicate
-        self._status_requests = StatusRequests(is_duplicate=self._was_duplicate) if online else None
+        requests = StatusRequests(self._config.status_interval, is_duplicate=self._was_duplicate)
+        self._status_requests = requests if online else None
         for lineage in self._tables.lineages.values() if self._tables else ():
             lineage.stream.disconnect()
 
@@ -142,7 +144,8 @@ class Agent:
         if self._reporter.state_fault is None:
             self._fault_reported_at = -math.inf
         self._reporter.state_fault, self._failed_at = fault, now
-        if self._status_requests is None or now - self._fault_reported_at < STATUS_INTERVAL / 4:
+        interval = self._config.status_interval / 4
+        if self._status_requests is None or now - self._fault_reported_at < interval:
             return []
         self._fault_reported_at = now
         return [self._reporter.compose_status(uuid.uuid4().hex, now)]

@@ -143,6 +143,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--cert-file", metavar="FILE", help="a client certificate")
     add("--key-file", metavar="FILE", help="its private key")
     add("--flush-interval", type=float, metavar="SECONDS", help="how long changes wait (5)")
+    add("--status-interval", type=float, metavar="SECONDS", help="between signs of life (60)")
+    add("--wire-format", metavar="FORMAT", help="compact, where the cloud offers it, or json")
     add("--rescan-interval", type=float, metavar="SECONDS", help="between whole reads (3600)")
     add("--local-retention-bytes", type=int, metavar="N", help="the queue's bound (256 MiB)")
     add("--journal-rows", type=int, metavar="N", help="each table's journal's bound (100,000)")

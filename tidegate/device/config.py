@@ -34,6 +34,8 @@ class Config:
     local_retention_bytes: int = 256 * 2**20
     journal_rows: int = 100_000
     journal_bytes: int = 64 * 2**20
+    status_interval: float = 60.0
+    wire_format: str = "compact"
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,11 @@ _TUNING = {
     "local_retention_bytes": _COUNT,
     "journal_rows": _COUNT,
     "journal_bytes": _COUNT,
+    "status_interval": (
+        "seconds, from 1 to 86400",
+        lambda v: type(v) in (int, float) and 1 <= v <= 86_400,
+    ),
+    "wire_format": ("compact or json", lambda v: v in ("compact", "json")),
 }
 SETTINGS: dict[str, _Kind] = {
     "format_version": (str(FORMAT_VERSION), lambda v: type(v) is int and v == FORMAT_VERSION),

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 # The cloud knows a dropped table by this text.
 DROPPED = "the table was dropped or renamed on the device"
+_INSERT, _UPDATE = b'"op":"insert"', b'"op":"update"'
 
 
 def _digest(body: bytes) -> int:
@@ -84,6 +85,8 @@ class LocalLineage:
         self.stream = Stream(progress, sent=progress.receipted)
         # Changes up to this number are due to be sent, even in a small batch.
         self.flush_to = progress.queued
+        # Verify waits for the changes up to this number, so a newer change replaces none of them.
+        self.awaited_to = 0
         self.deleted_rows = gaps.DeletedRows()
         # Whether a gap was noted since the last snapshot began.
         self.has_missed_rows = False
@@ -223,6 +226,7 @@ class LocalLineage:
                 if entry[0] is None:
                     self.note_gap(gaps.DELETED_UNSENT, "a row too large to send was deleted")
             if (entry or force) and not record.keep_history:
+                self._drop_superseded(entry)
                 self._enqueue(messages.change(self.progress.queued + 1, "delete", key, b"null"))
             return
         body = self._encode(row)
@@ -234,7 +238,8 @@ class LocalLineage:
         if row.too_large or len(body) > self._room_for_rows(max_payload):
             digest = None
         else:
-            self._enqueue(body)
+            was_insert = self._drop_superseded(entry)
+            self._enqueue(body.replace(_UPDATE, _INSERT, 1) if was_insert else body)
         run("set_ledger_entry", self.id, key, digest, self.progress.queued)
         record.ledger_rows += entry is None
 
@@ -313,9 +318,31 @@ class LocalLineage:
     def _encode(self, row: Row) -> bytes:
         return dumps(dict(zip(self.record.columns, map(to_wire, row.values))))
 
+    def _drop_superseded(self, entry: tuple[int | None, int] | None) -> bool:
+        """Take a row's last change out of the queue, if it never left, as a newer one is queued.
+
+        `entry` is the row's in the ledger. Returns whether an insert was taken out.
+        """
+        if self.record.every_change:
+            return False
+        progress = self.progress
+        # A snapshot that lacked the row at its end would have the cloud remove it.
+        keep_through = max(progress.published, progress.complete_at, self.awaited_to)
+        if entry is None or entry[0] is None or entry[1] <= keep_through:
+            return False
+        queued = self._state.run("queued_change", self.id, entry[1]).fetchone()
+        if queued is None:
+            return False
+        size, start = queued
+        self._state.run("remove_change", self.id, entry[1])
+        self.record.buffered_rows -= 1
+        self.record.buffered_bytes -= size
+        return bool(start.partition(b",")[2].startswith(_INSERT))
+
     def _begin_epoch(self, verdict: str, *, renumber: bool) -> None:
         self.record.continuity.end_epoch(self.progress.epoch, self.progress.published, verdict)
         self.stream.begin_epoch(messages.uuid7(), renumber=renumber)
+        self.awaited_to = 0
 
     def _pass_seals(self) -> str:
         return self.record.continuity.pass_seals(self._first_queued(0))

@@ -24,7 +24,8 @@ _GAP_REPORT_SECONDS = 10.0
 class Reporter:
     """Keeps what the next status has to say, in memory, so that a full disk cannot silence it."""
 
-    def __init__(self) -> None:
+    def __init__(self, status_interval: float) -> None:
+        self._status_interval = status_interval
         self.problems: dict[str, str] = {}
         # Why the state file cannot be written, if it cannot.
         self.state_fault: Condition | None = None
@@ -91,6 +92,7 @@ class Reporter:
             request_id=request_id,
             instance_id=self._instance_id,
             uptime_ms=self._uptime_ms,
+            status_interval=self._status_interval,
             tables=self._entries,
             **({"partial": True} if self._is_partial else {}),
             **({"conditions": conditions} if conditions else {}),

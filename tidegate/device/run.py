@@ -12,7 +12,9 @@ from .agent import Agent
 from .config import Broker, Config
 from .errors import DeviceError
 from .lineage import DROPPED
+from .protocol.codec import new_codec
 from .protocol.connection import BrokerConnection
+from .protocol.messages import Message
 from .state import StateError
 
 log = logging.getLogger(__name__)
@@ -39,7 +41,7 @@ def run(config: Config, broker: Broker, *, once: bool, timeout: float | None) ->
         except StateError as error:
             if once or not error.is_disk_full:  # The loop tells the cloud of that, and tries again.
                 raise
-        loop = _Loop(agent, connection, once)
+        loop = _Loop(agent, connection, config.wire_format, once)
         while not stops and time.monotonic() < deadline:
             loop.run_step()
             if once and _is_done(agent, connection):
@@ -53,7 +55,10 @@ def run(config: Config, broker: Broker, *, once: bool, timeout: float | None) ->
 
 
 class _Loop:
-    def __init__(self, agent: Agent, connection: BrokerConnection, once: bool) -> None:
+    def __init__(
+        self, agent: Agent, connection: BrokerConnection, wire_format: str, once: bool
+    ) -> None:
+        self._wire_format, self._codec = wire_format, new_codec(wire_format)
         self._agent, self._connection, self._once = agent, connection, once
         self._session: int | None = None
         self._noted_status: str | None = None
@@ -71,24 +76,26 @@ class _Loop:
             bool(inbox) or connection.session != self._session or room <= 0 < connection.room
         )
         if connection.session != self._session:
-            self._session = connection.session
+            self._session, self._codec = connection.session, new_codec(self._wire_format)
             agent.set_online(connection.session is not None)
         if now < self._retry_at or not (has_input or now >= wake_at):
             return  # An unacknowledged control comes again, and a status makes up the rest.
         try:
-            for message in agent.step(now, inbox, connection.room):
-                connection.publish(message)
+            self._publish(agent.step(now, self._codec.decode(inbox), connection.room))
             self._note_connection()
         except StateError as error:
             if self._once:
                 raise
             if str(error) != self._state_error:
                 log.error("%s", error)
-            for message in agent.report_failure(error, now):
-                connection.publish(message)
+            self._publish(agent.report_failure(error, now))
             self._state_error, self._retry_at = str(error), now + _STATE_RETRY_SECONDS
         else:
             self._state_error = None
+
+    def _publish(self, outbox: list[Message]) -> None:
+        for message in self._codec.encode(outbox):
+            self._connection.publish(message)
 
     def _note_connection(self) -> None:
         status = "connected" if self._connection.session else self._connection.error or "connecting"

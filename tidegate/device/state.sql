@@ -57,6 +57,12 @@ INSERT INTO queue VALUES (?, ?, ?);
 -- name: queued_after
 SELECT seq, body FROM queue WHERE lineage = ? AND seq > ? ORDER BY seq;
 
+-- name: queued_change
+SELECT length(body), substr(body, 1, 60) FROM queue WHERE lineage = ? AND seq = ?;
+
+-- name: remove_change
+DELETE FROM queue WHERE lineage = ? AND seq = ?;
+
 -- name: first_queued
 SELECT min(seq) FROM queue WHERE lineage = ? AND seq > ?;
 

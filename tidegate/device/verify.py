@@ -133,7 +133,7 @@ class Verifier:
         else:
             raise ValueError(f"this agent knows no verify_kind {kind!r}")
         # The cloud will wait for the mirror to come this far.
-        lineage.flush_to = queued = lineage.progress.queued
+        lineage.flush_to = lineage.awaited_to = queued = lineage.progress.queued
         return {"journal_epoch": lineage.progress.epoch, "queued_commit_seq": queued, **fields}
 
     def _end_verification(self, verify_id: str) -> None:

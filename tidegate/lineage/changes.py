@@ -26,7 +26,15 @@ class Segment(Struct, eq=False):
     admission: Admission
     rows: Sequence[Row]
     keys: list[str]
-    payload: bytes
+    json: bytes
+    """The batch as it was sent. It is empty for a compact one, until `payload` is read."""
+
+    @property
+    def payload(self) -> bytes:
+        """The batch as JSON, which is what is staged and what the caps count."""
+        if self.batch.compact and not self.json:
+            self.json = self.batch.as_json()
+        return self.json
 
 
 class Upserts(Struct):

@@ -16,6 +16,8 @@ class Claim(Struct):
     journal_epoch: str | None
     published: int = 0
     rejected: Rejected | None = None
+    handle: int | None = None
+    """Of the batch's heading, if it came in the compact format."""
 
 
 def table_receipt(

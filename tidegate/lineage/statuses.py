@@ -10,6 +10,7 @@ from tidegate.lineage.identity import Identity
 from tidegate.lineage.model import Decisions, Lineage
 from tidegate.lineage.policy import Policy
 from tidegate.lineage.receipts import Claim, table_receipt
+from tidegate.schemas import compact
 from tidegate.schemas.downlink import Receipt
 from tidegate.schemas.uplink import Status, TableStatus
 
@@ -74,4 +75,5 @@ def answer_status(
         max_payload_bytes=policy.in_flight_bytes,
         tables=tables,
         duplicate_identity=is_duplicate,
+        compact_version=min(applied.status.compact_version, compact.VERSION),
     )

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw
 
 from tidegate.mapping.model import MAX_NAME_BYTES, RESERVED_COLUMNS, free_name
+from tidegate.schemas.compact import Marker
 from tidegate.schemas.envelope import without_bom
 
 Link: TypeAlias = tuple[str, str]
@@ -86,7 +87,8 @@ def without_any_trace(payload: bytes, names: Collection[str]) -> bytes | None:
 
     One that has nothing of the columns is returned as it is.
     """
-    if b"\0" in payload:  # It is no UTF-8 text, so nobody can tell what it holds.
+    # It is no UTF-8 text, so nobody can tell what it holds.
+    if b"\0" in payload or Marker.BATCHES.begins(payload):
         return None
     if not mentions(payload, names):
         return payload

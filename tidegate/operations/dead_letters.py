@@ -28,7 +28,7 @@ def retry_letter(connection: Connection, letter: DeadLetter, actor: str) -> bool
     with unit_of_work(connection, letter.source) as work:
         verdicts = ingest_messages(work, received, retried=True)
         if verdicts.refusals:
-            (refusal,) = verdicts.refusals
+            refusal = verdicts.refusals[0]
             raise Conflict(f"it is refused again: {refusal.code}: {refusal.detail}")
         dead_letters.remove(connection, letter)
         record_action(connection, actor, "dead_letter.retry", letter.source, str(letter.id))

@@ -63,14 +63,13 @@ class Admitter:
         if not batch.chained:
             ledger.remember(lineage, sequencing.ledger_entry(batch, keys))
         lineage.last_batch_at, lineage.ingress_partition = work.out.now, uplink.partition
-        if lineage.staged_batches:
-            self._bytes_to_stage[lineage.id] += len(uplink.payload)
         if not review.mapping:
             self.unapproved_reviews.add(review.id)
         rank = lineage.epoch_rank
-        self.segments.append(
-            cut_segment(lineage, batch, keys, review.id, rank, admission, uplink.payload)
-        )
+        segment = cut_segment(lineage, batch, keys, review.id, rank, admission, uplink.payload)
+        self.segments.append(segment)
+        if lineage.staged_batches:
+            self._bytes_to_stage[lineage.id] += len(segment.payload)
 
     def _lineage_of(self, uplink: Uplink, table: str) -> Lineage:
         """Return the locked lineage, or a blank one that is stored only if a batch is admitted."""

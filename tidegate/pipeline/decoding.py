@@ -3,6 +3,9 @@
 import logging
 from typing import TypeAlias
 
+from msgspec import Struct
+
+from tidegate.schemas.compact import Marker, StatusDelta, decode_status_delta
 from tidegate.schemas.decode import Message, Origin, decode, read_origin
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code, Refused
@@ -20,24 +23,46 @@ class Unreadable(Refused):
         self.origin = origin
 
 
+class Packed(Struct, frozen=True):
+    """Stands for a record's compact batches, which `expansion` decodes."""
+
+    only: int | None = None
+    """The place of the one batch to take, when batches are tried one at a time."""
+    faults: dict[int, str] = {}
+    """How the transaction failed with a batch, by its place. Such a batch is refused."""
+
+
+Readable: TypeAlias = Message | Packed | StatusDelta
+Decoded: TypeAlias = tuple[Uplink, Readable | Unreadable]
 Received: TypeAlias = tuple[Uplink, Message | Unreadable]
+"""A message in full, whichever format it came in."""
 
 
-def read(uplink: Uplink) -> Message | Unreadable:
+def read(uplink: Uplink) -> Readable | Unreadable:
     """Decode a record's payload, or say why that is not possible."""
     if uplink.size > len(uplink.payload):
         detail = f"its {uplink.size} bytes are more than the source's in_flight_bytes"
         return Unreadable(Code.PAYLOAD_TOO_LARGE, detail)
     try:
+        if uplink.channel == Up.ROWS and Marker.BATCHES.begins(uplink.payload):
+            return Packed()
+        if uplink.channel == Up.REQUEST and Marker.STATUS.begins(uplink.payload):
+            return decode_status_delta(uplink.payload)
         return decode(uplink.channel, uplink.payload)
-    except Refused as refused:
-        return Unreadable(refused.code, refused.detail, origin_of(uplink))
-    except MemoryError:
-        raise
-    except Exception as error:  # A decoder reads nothing but the payload, so no retry would help.
-        log.exception("a message failed", extra={"source": uplink.source, "device": uplink.device})
-        detail = storable(f"{type(error).__name__}: {error}")
-        return Unreadable(Code.INTERNAL_ERROR, detail, origin_of(uplink))
+    except Exception as error:
+        return refusal_of(uplink, error)
+
+
+def refusal_of(uplink: Uplink, error: Exception) -> Unreadable:
+    """Turn what a decoder raised into a refusal. Call it while the error is being handled."""
+    if isinstance(error, Refused):
+        return Unreadable(error.code, error.detail, origin_of(uplink))
+    if isinstance(error, MemoryError):
+        raise error
+    # A decoder reads nothing but the payload, so no retry would help.
+    log.exception("a message failed", extra={"source": uplink.source, "device": uplink.device})
+    detail = storable(f"{type(error).__name__}: {error}")
+    return Unreadable(Code.INTERNAL_ERROR, detail, origin_of(uplink))
 
 
 def origin_of(uplink: Uplink) -> Origin | None:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from tidegate.errors import NotFound
 from tidegate.pipeline.admission import Admitter
-from tidegate.pipeline.decoding import Received, Unreadable, origin_of, read
+from tidegate.pipeline.decoding import Decoded, Packed, Unreadable, origin_of, read
+from tidegate.pipeline.expansion import expand_compact
 from tidegate.pipeline.holds import decide_holds
 from tidegate.pipeline.locking import lock_lineages, lock_partitions
 from tidegate.pipeline.materialize import mirror_or_stage
@@ -13,10 +14,12 @@ from tidegate.pipeline.messages import MessageHandler
 from tidegate.pipeline.unit_of_work import Outcome, UnitOfWork, unit_of_work
 from tidegate.pipeline.verdicts import Verdicts, count_verdicts
 from tidegate.schemas.batch import Batch
+from tidegate.schemas.decode_compact import MAX_BATCHES
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.store.database import Connection, storable
 from tidegate.store.faults import is_store_fault, outlast_timeout
+from tidegate.store.metrics import Metric
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.sources import get_source
 from tidegate.topics.mqtt import is_name
@@ -25,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def ingest_messages(
-    work: UnitOfWork, received: Sequence[Received], *, retried: bool = False
+    work: UnitOfWork, decoded: Sequence[Decoded], *, retried: bool = False
 ) -> Verdicts:
     """Take one source's messages through the steps of an ingest transaction.
 
@@ -34,7 +37,8 @@ def ingest_messages(
     """
     # 1. Lock the partitions, so that no other worker has these devices, and then the lineages.
     #    Records that Kafka has handed out before are dropped here, by their offsets.
-    received = lock_partitions(work, received, drop_processed=not retried)
+    #    A compact message names its tables by reference, so it is expanded between the two.
+    received = expand_compact(work, lock_partitions(work, decoded, drop_processed=not retried))
     locked = lock_lineages(work, received)
 
     admitter, handler, verdicts = Admitter(work, locked), MessageHandler(work, locked), Verdicts()
@@ -76,7 +80,7 @@ def ingest(connection: Connection, uplinks: Sequence[Uplink]) -> list[Outcome]:
     return _commit_isolating_faults(connection, [(uplink, read(uplink)) for uplink in uplinks])
 
 
-def _commit_isolating_faults(connection: Connection, received: Sequence[Received]) -> list[Outcome]:
+def _commit_isolating_faults(connection: Connection, received: Sequence[Decoded]) -> list[Outcome]:
     first = received[0][0]
     source = first.source
     try:
@@ -92,11 +96,13 @@ def _commit_isolating_faults(connection: Connection, received: Sequence[Received
             return [done for each in halves for done in _commit_isolating_faults(connection, each)]
         # Postgres refuses its values, or Tidegate's code fails on it. Keep it, and go on.
         log.exception("a message failed", extra={"source": source, "device": first.device})
+        if received[0][1] == Packed() and (faults := _find_faulty_batches(connection, first)):
+            return _commit_isolating_faults(connection, [(first, Packed(faults=faults))])
         detail = storable(f"{type(error).__name__}: {error}")
         return [_commit_as_dead_letter(connection, first, detail)]
 
 
-def _commit(connection: Connection, received: Sequence[Received]) -> Outcome:
+def _commit(connection: Connection, received: Sequence[Decoded]) -> Outcome:
     def attempt() -> Outcome:
         with unit_of_work(connection, received[0][0].source, wait=False) as work:
             count_verdicts(work.metrics, ingest_messages(work, received))
@@ -104,6 +110,26 @@ def _commit(connection: Connection, received: Sequence[Received]) -> Outcome:
         return work.outcome
 
     return outlast_timeout(connection, attempt)
+
+
+def _find_faulty_batches(connection: Connection, uplink: Uplink) -> dict[int, str]:
+    """Try a compact message's batches one at a time, committing none, and say how each failed.
+
+    One table's fault then does not keep out the other tables that share its messages.
+    """
+    faults = {}
+    for place in range(MAX_BATCHES):
+        try:
+            with connection.transaction(force_rollback=True):
+                outcome = _commit(connection, [(uplink, Packed(only=place))])
+        except Exception as error:
+            if is_store_fault(error):
+                raise
+            faults[place] = storable(f"{type(error).__name__}: {error}")
+        else:
+            if not outcome.metrics[Metric.MESSAGES_RECEIVED]:
+                break
+    return faults
 
 
 def _commit_as_dead_letter(connection: Connection, uplink: Uplink, detail: str) -> Outcome:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from tidegate.lineage.identity import Identity
 from tidegate.lineage.model import Lineage
-from tidegate.pipeline.decoding import Received, Unreadable
+from tidegate.pipeline.decoding import Decoded, Received, Unreadable
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.schemas.batch import Batch
@@ -58,8 +58,8 @@ class Locked:
 
 
 def lock_partitions(
-    work: UnitOfWork, received: Sequence[Received], *, drop_processed: bool
-) -> Sequence[Received]:
+    work: UnitOfWork, received: Sequence[Decoded], *, drop_processed: bool
+) -> Sequence[Decoded]:
     """Lock the source's positions in these partitions, and return the records to work on.
 
     With `drop_processed`, it leaves out those that were committed before, and moves the positions

@@ -6,7 +6,7 @@ from tidegate.lineage import holds, statuses
 from tidegate.lineage.model import Lineage
 from tidegate.lineage.receipts import Claim
 from tidegate.pipeline.decoding import Unreadable
-from tidegate.pipeline.locking import Locked
+from tidegate.pipeline.locking import Locked, Table
 from tidegate.pipeline.receipts import PendingReceipts
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.schemas.batch import Batch
@@ -15,7 +15,8 @@ from tidegate.schemas.downlink import Rejected
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import RESENT_WHEN_CHAINED, Code, Refused
 from tidegate.schemas.uplink import Ack, Observation, Reply, Status
-from tidegate.store import controls, dead_letters, devices, observations
+from tidegate.store import compact, controls, dead_letters, devices, observations
+from tidegate.store.compact import Heading
 from tidegate.store.controls import SentControl
 from tidegate.store.dead_letters import Refusal
 
@@ -31,6 +32,7 @@ class MessageHandler:
         self._receipts = PendingReceipts()
         self._statuses: dict[int, Status] = {}
         self._with_unknown_acks: set[int] = set()
+        self._headings: dict[Table, Heading] = {}
 
     def handle(self, uplink: Uplink, message: Message | Unreadable) -> None:
         """Act on a message that is not a batch. Raises `Refused` for one that is unreadable."""
@@ -53,11 +55,16 @@ class MessageHandler:
         """Include the batch in its device's receipt. Only chained devices get receipts."""
         if batch.chained:
             self._receipts.add_claim(uplink.device, _claim(batch))
+        self._keep_heading(uplink, batch)
 
     def refuse(self, uplink: Uplink, message: Message | Unreadable, refused: Refused) -> Refusal:
         """Make the message's dead letter, and include the reason in a chained device's receipt."""
         code, detail = refused.code, refused.detail
         origin = message.origin if isinstance(message, Unreadable) else message
+        if isinstance(message, Unreadable) and message.code is Code.UNKNOWN_REFERENCE:
+            if uplink.device in self._locked.device_ids:
+                self._receipts.add_unknown_reference(uplink.device)
+            return Refusal(uplink, code, detail, keep_payload=False)
         if not isinstance(origin, Batch | Origin):
             return Refusal(uplink, code, detail)
         chained = origin.prev_commit_seq is not None
@@ -67,7 +74,8 @@ class MessageHandler:
                 claim.rejected = Rejected(origin.batch_id, code, detail)
             self._receipts.add_claim(uplink.device, claim)
         keep_payload = not (chained and code in RESENT_WHEN_CHAINED)
-        return Refusal(uplink, code, detail, origin.source_table, keep_payload)
+        json = origin.as_json() if isinstance(origin, Batch) and origin.compact else None
+        return Refusal(uplink, code, detail, origin.source_table, keep_payload, json)
 
     def publish(self, refusals: Sequence[Refusal]) -> None:
         """Send the receipts, and store the statuses and dead letters. Holds must be decided."""
@@ -76,7 +84,14 @@ class MessageHandler:
             self._resync_devices()
         self._receipts.send(work, self._locked)
         devices.record_statuses(work.connection, self._statuses, self._locked.identities)
+        compact.save_headings(work.connection, self._headings.values())
         dead_letters.record(work.connection, work.source.id, refusals)
+
+    def _keep_heading(self, uplink: Uplink, batch: Batch) -> None:
+        """Keep a heading that came with a batch which was not refused, for later ones to name."""
+        if batch.compact and (heading := batch.compact.own_heading):
+            table = (self._locked.device_id(uplink), batch.source_table)
+            self._headings[table] = Heading(*table, batch.compact.handle, heading)
 
     def _apply_status(self, device: str, device_id: int, status: Status) -> None:
         work, sender = self._work, self._locked.identities[device_id]
@@ -120,5 +135,8 @@ class MessageHandler:
 
 
 def _claim(batch: Batch | Origin) -> Claim:
-    published = batch.last_commit_seq if isinstance(batch, Batch) else 0
-    return Claim(batch.source_table, batch.journal_epoch and batch.journal_epoch.lower(), published)
+    claim = Claim(batch.source_table, batch.journal_epoch and batch.journal_epoch.lower())
+    if isinstance(batch, Batch):
+        claim.published = batch.last_commit_seq
+        claim.handle = batch.compact.handle if batch.compact else None
+    return claim

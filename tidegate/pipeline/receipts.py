@@ -8,6 +8,7 @@ from tidegate.lineage.receipts import Claim, table_receipt
 from tidegate.lineage.statuses import AppliedStatus, answer_status
 from tidegate.pipeline.locking import Locked
 from tidegate.pipeline.unit_of_work import UnitOfWork
+from tidegate.schemas.compact import FORGET_ALL, encode_answer, encode_receipt
 from tidegate.schemas.downlink import Downlink, Receipt, TableReceipt
 from tidegate.topics.mqtt import Down
 
@@ -18,6 +19,7 @@ class PendingReceipts:
     def __init__(self) -> None:
         self._claims: defaultdict[str, dict[tuple[str, str | None], Claim]] = defaultdict(dict)
         self._statuses: list[tuple[str, AppliedStatus]] = []
+        self._unknown_references: set[str] = set()
 
     def add_claim(self, device: str, claim: Claim) -> None:
         """Note a batch. One receipt answers all of a device's batches."""
@@ -28,6 +30,10 @@ class PendingReceipts:
     def add_status(self, device: str, status: AppliedStatus) -> None:
         self._statuses.append((device, status))
 
+    def add_unknown_reference(self, device: str) -> None:
+        """Note that the device has named a heading or a status that is not stored."""
+        self._unknown_references.add(device)
+
     def send(self, work: UnitOfWork, locked: Locked) -> None:
         """Send each device one receipt for its batches, and one for each status."""
         outranked = work.ledger.outranked
@@ -37,23 +43,32 @@ class PendingReceipts:
                 lineage = locked.lineages.get((locked.device_ids[device], claim.source_table))
                 older = outranked(lineage, claim.journal_epoch)
                 tables.append(table_receipt(lineage, claim, older, work.out))
-            send_receipt(work, device, tables)
+            receipt = _receipt(work, tables)
+            handles = [claim.handle for claim in claims.values()]
+            _post(work, device, encode_receipt(receipt, handles) or msgspec.json.encode(receipt))
         for device, applied in self._statuses:
             lineages = locked.lineages_for(locked.device_ids[device], applied.status)
-            _post(work, device, answer_status(applied, lineages, outranked, work.policy, work.out))
+            answer = answer_status(applied, lineages, outranked, work.policy, work.out)
+            _post(
+                work, device, encode_answer(answer, applied.status) or msgspec.json.encode(answer)
+            )
+        for device in self._unknown_references:
+            _post(work, device, FORGET_ALL)
 
 
 def send_receipt(
     work: UnitOfWork, device: str, tables: list[TableReceipt], request_id: str | None = None
 ) -> None:
     """Add a receipt to the downlinks that commit with the transaction."""
+    _post(work, device, msgspec.json.encode(_receipt(work, tables, request_id)))
+
+
+def _receipt(
+    work: UnitOfWork, tables: list[TableReceipt], request_id: str | None = None
+) -> Receipt:
     limit = work.policy.in_flight_bytes
-    receipt = Receipt(
-        format_version=1, request_id=request_id, max_payload_bytes=limit, tables=tables
-    )
-    _post(work, device, receipt)
+    return Receipt(format_version=1, request_id=request_id, max_payload_bytes=limit, tables=tables)
 
 
-def _post(work: UnitOfWork, device: str, receipt: Receipt) -> None:
-    payload = msgspec.json.encode(receipt)
+def _post(work: UnitOfWork, device: str, payload: bytes) -> None:
     work.downlinks.append(Downlink(work.source.name, device, Down.RECEIPT, payload))

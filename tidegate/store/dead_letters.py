@@ -21,6 +21,8 @@ class Refusal(NamedTuple):
     detail: str
     source_table: str | None = None
     keep_payload: bool = True
+    json: bytes | None = None
+    """Of a compact batch. It is kept in place of the record's payload."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,10 @@ class DeadLetter:
 def record(connection: Connection, source_id: int, refusals: Sequence[Refusal]) -> None:
     """Store refusals as dead letters, counting repeats of the same message as one."""
     rows: dict[bytes, dict[str, Any]] = {}
-    for uplink, code, detail, source_table, keep_payload in refusals:
-        named = f"{uplink.device}\0{uplink.channel}\0{code}\0{uplink.size}\0".encode()
-        digest = hashlib.sha256(named + uplink.payload).digest()
+    for uplink, code, detail, source_table, keep_payload, json in refusals:
+        payload, size = (json, len(json)) if json else (uplink.payload, uplink.size)
+        named = f"{uplink.device}\0{uplink.channel}\0{code}\0{size}\0".encode()
+        digest = hashlib.sha256(named + payload).digest()
         rows[digest] = {
             "source_id": source_id,
             "device": storable(uplink.device, 200),
@@ -57,8 +60,8 @@ def record(connection: Connection, source_id: int, refusals: Sequence[Refusal]) 
             "detail": storable(detail),
             "digest": digest,
             "count": rows.get(digest, {}).get("count", 0) + 1,
-            "size": uplink.size,
-            "payload": uplink.payload if keep_payload else None,
+            "size": size,
+            "payload": payload if keep_payload else None,
         }
     if rows:
         connection.cursor().executemany(_SQL["record"], rows.values())

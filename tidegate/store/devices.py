@@ -138,6 +138,10 @@ def record_statuses(
             "conditions": status.conditions,
             "identity": identities[device_id] if identities else Identity(),
             "lists_every_table": status.instance_id is not None and not status.partial,
+            "status_interval": status.status_interval,
+            "other_fields": replace(status, tables=[], conditions=[])
+            if status.compact_version
+            else None,
         }
         for device_id, status in statuses.items()
     ]

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from .stream import ServerState, StatusMark, Stream
 
 STATUS_INTERVAL = 60.0
-FIRST_RETRY_DELAY = 3.0
+FIRST_RETRY_DELAY, _LONGEST_RETRY_DELAY = 3.0, 60.0
 # While two agents share a name, the cloud counts by their statuses how long one has been alone.
 DUPLICATE_INTERVAL = 5.0
 _MAX_OPEN = 16
@@ -17,7 +17,8 @@ _MAX_OPEN = 16
 class StatusRequests:
     """Tracks the status requests of one connection, and decides when the next is due."""
 
-    def __init__(self, *, is_duplicate: bool = False) -> None:
+    def __init__(self, interval: float = STATUS_INTERVAL, *, is_duplicate: bool = False) -> None:
+        self._interval = interval
         self.answered = False
         # Whether the last answer said that another agent runs under this name.
         self.is_duplicate = is_duplicate
@@ -31,7 +32,7 @@ class StatusRequests:
         return bool(self._open)
 
     def is_due(self, streams: Mapping[str, Stream], now: float) -> bool:
-        interval = DUPLICATE_INTERVAL if self.is_duplicate else STATUS_INTERVAL
+        interval = DUPLICATE_INTERVAL if self.is_duplicate else self._interval
         if now - self._asked_at >= interval or not self._named.issuperset(streams):
             return True
         return now - self._asked_at >= self._retry_delay and (
@@ -46,7 +47,7 @@ class StatusRequests:
     def record_request(self, request_id: str, streams: Mapping[str, Stream], now: float) -> None:
         """Note that a status is being sent, and where each stream stands now."""
         if self._open:
-            self._retry_delay = min(2 * self._retry_delay, STATUS_INTERVAL)
+            self._retry_delay = min(2 * self._retry_delay, _LONGEST_RETRY_DELAY)
         self._open[request_id] = {name: stream.mark() for name, stream in streams.items()}
         # A slow cloud answers an old status first, so several stay open.
         if len(self._open) > _MAX_OPEN:

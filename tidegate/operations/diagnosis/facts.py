@@ -121,6 +121,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     revoked_at: datetime | None = None
     last_seen_at: datetime | None = None
     reported_at: datetime | None = None
+    status_interval: float = 60
+    """The seconds between statuses, as the device last gave them."""
     refusals: Refusals | None = None
     """The dead letters that name no table."""
     conditions: list[Condition] = []

@@ -38,6 +38,7 @@ class _LastStatus(Struct):
     conditions: list[Condition] = []
     identity: Identity = field(default_factory=Identity)
     lists_every_table: bool = False
+    status_interval: float = 60
 
 
 def gather_facts(
@@ -85,6 +86,7 @@ def gather_facts(
         revoked_at=device.revoked_at,
         last_seen_at=device.last_seen_at,
         reported_at=status.reported_at,
+        status_interval=status.status_interval,
         conditions=[each for each in status.conditions if each.source_table is None],
         duplicate_since=status.identity.duplicate_since,
         refusals=refusals.get(None),

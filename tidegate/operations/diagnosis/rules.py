@@ -26,7 +26,8 @@ from tidegate.operations.diagnosis.row_events import oversized_findings, row_eve
 from tidegate.schemas.uplink import MAX_ROWS
 from tidegate.terminal import counted, size
 
-SILENT_SECONDS = 180  # A device that sends statuses sends one a minute.
+# A device is silent after this long, or after this many of its status intervals if that is longer.
+SILENT_SECONDS, SILENT_INTERVALS = 180, 3
 UNACKNOWLEDGED_SECONDS = 5
 _WINDOW_ROWS = 4 * MAX_ROWS
 _UNDECIDED = (Cause.IN_REVIEW, Cause.REVIEW_REJECTED, Cause.AT_CAP)
@@ -98,7 +99,7 @@ def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]
             [f"It is not connected to the broker. {last}"],
             advice=look,
         )
-    elif pipeline_works and facts.reported_at and facts.age(seen) > SILENT_SECONDS:
+    elif pipeline_works and facts.reported_at and facts.age(seen) > _silent_after(facts):
         details = ["It has stopped sending its status."]
         yield Finding(Cause.SILENT, "The device is silent", seen, details, advice=look)
     elif pipeline_works and not (facts.tables or facts.conditions):
@@ -203,6 +204,10 @@ def _control_findings(
     )
 
 
+def _silent_after(facts: Facts) -> float:
+    return max(SILENT_SECONDS, SILENT_INTERVALS * facts.status_interval)
+
+
 def _progress_finding(facts: Facts, table: TableFacts, *, reachable: bool) -> Finding:
     """Say how far a table with no other finding has come."""
     lineage, report = table.lineage, table.report
@@ -229,7 +234,7 @@ def _progress_finding(facts: Facts, table: TableFacts, *, reachable: bool) -> Fi
 def _still_buffered(facts: Facts, table: TableFacts) -> bool:
     """Return whether the device still has rows to send.
 
-    A status can be a minute old, so what has been accepted since is counted against it.
+    A status can be a whole interval old, so what has been accepted since is counted against it.
     """
     lineage, report = table.lineage, table.report
     if not (report and report.buffered_rows):

@@ -58,12 +58,15 @@ LATERAL (SELECT * FROM tidegate.device_statuses WHERE device_id = wanted::bigint
 
 -- name: statuses
 INSERT INTO tidegate.device_statuses
-    (device_id, reported_at, tables, conditions, identity, lists_every_table)
-SELECT device_id, now(), tables, conditions, identity, lists_every_table
+    (device_id, reported_at, tables, conditions, identity, lists_every_table, status_interval,
+     other_fields)
+SELECT device_id, now(), tables, conditions, identity, lists_every_table, status_interval,
+       other_fields
 FROM json_populate_recordset(NULL::tidegate.device_statuses, %s::json)
 ON CONFLICT (device_id) DO UPDATE
-SET (reported_at, tables, conditions, identity, lists_every_table) = (excluded.reported_at,
-    excluded.tables, excluded.conditions, excluded.identity, excluded.lists_every_table);
+SET (reported_at, tables, conditions, identity, lists_every_table, status_interval, other_fields) =
+    (excluded.reported_at, excluded.tables, excluded.conditions, excluded.identity,
+     excluded.lists_every_table, excluded.status_interval, excluded.other_fields);
 
 -- name: reply
 INSERT INTO tidegate.device_replies (device_id, request_id, payload) VALUES (%s, %s, %b);

@@ -83,5 +83,6 @@ SELECT DISTINCT ON (source_table) source_table, json_build_object(
     'letters', count(*) OVER alike, 'first_seen_at', min(first_seen_at) OVER alike,
     'id', id, 'code', code, 'detail', detail, 'last_seen_at', last_seen_at)
 FROM tidegate.dead_letters WHERE source_id = %(source_id)s AND device = %(device)s
+  AND code <> 'unknown_reference'  -- The device is told, and says it again in full.
 WINDOW alike AS (PARTITION BY source_table)
 ORDER BY source_table, last_seen_at DESC, id DESC;

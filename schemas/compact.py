@@ -1,0 +1,185 @@
+"""The compact format's framing, statuses and receipts. `decode_compact` reads its batches.
+
+Each compact message stands for JSON messages, and the rest of the cloud sees only those.
+docs/reference/compact.md describes the bytes.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidegate.schemas.downlink import Receipt, TableReceipt
+from tidegate.schemas.rejections import Code, Refused
+from tidegate.schemas.uplink import MAX_TABLES, Status
+
+VERSION = 1
+FORGET_ALL = b"\xfc"
+"""Tells a device that the cloud does not know a heading or a status that it referred to."""
+
+_NUMBER = re.compile(rb"[\x80-\xff]{0,8}[\x00-\x7f]")
+_STATUS_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
+_LONGEST_STATUS = 1 + 9 * (3 + 4 * 4 * MAX_TABLES)
+_NEXT = ("continue", "resend", "snapshot")
+
+
+class Marker(IntEnum):
+    """A compact message's first byte. UTF-8 has none of these, so no JSON begins with one."""
+
+    BATCHES = 0xF8
+    STATUS = 0xF9
+    RECEIPT = 0xFA
+    ANSWER = 0xFB
+
+    def begins(self, payload: bytes) -> bool:
+        return bool(payload) and payload[0] == self
+
+
+class StatusDelta(Struct, frozen=True):
+    """A status, given as what has changed since the one before."""
+
+    previous_id: str
+    request_id: str
+    uptime_ms: int
+    counters: dict[int, tuple[int, int, int]]
+    """By a table's position: `published_commit_seq`, `buffered_rows` and `buffered_bytes`."""
+
+    def apply_to(self, previous: Status | None) -> Status:
+        """Return the whole status. Raises `Refused` unless `previous` is the one referred to."""
+        if previous is None or previous.request_id != self.previous_id:
+            detail = f"it refers to the status {self.previous_id}, which is not the last one here"
+            raise Refused(Code.UNKNOWN_REFERENCE, detail)
+        tables = list(previous.tables)
+        for index, (published, rows, size) in self.counters.items():
+            if index >= len(tables):
+                raise _invalid(f"it has counters for table {index}, of {len(tables)} tables")
+            tables[index] = replace(
+                tables[index],
+                published_commit_seq=published,
+                buffered_rows=rows,
+                buffered_bytes=size,
+            )
+        return replace(
+            previous, request_id=self.request_id, uptime_ms=self.uptime_ms, tables=tables
+        )
+
+
+def declared_size(payload: bytes) -> tuple[int, int]:
+    """Return the expanded size that compact batches declare, and where their body begins."""
+    if not (found := _NUMBER.match(payload, 1)):
+        raise _invalid("it does not begin with its expanded size")
+    return _value(found[0]), found.end()
+
+
+def expanded_size(payload: bytes, most: int) -> int:
+    """Return the bytes that any payload counts for in a bound, without inflating it.
+
+    That is its length or, for compact batches, the size that they declare, up to `most`.
+    """
+    if Marker.BATCHES.begins(payload) and (found := _NUMBER.match(payload, 1)):
+        return max(len(payload), min(_value(found[0]), most))
+    return len(payload)
+
+
+def decode_status_delta(payload: bytes) -> StatusDelta:
+    """Decode a compact status, or raise `Refused`."""
+    if len(payload) > _LONGEST_STATUS:
+        raise Refused(Code.TOO_MANY_LINEAGES, f"it is over {_LONGEST_STATUS} bytes long")
+    numbers = list(_read_numbers(payload))
+    if len(numbers) % 4 != 3:
+        raise _invalid(f"it has {len(numbers)} numbers, and not three plus four for each table")
+    previous_id, request_id, uptime_ms = numbers[:3]
+    counters = {
+        numbers[at]: (numbers[at + 1], numbers[at + 2], numbers[at + 3])
+        for at in range(3, len(numbers), 4)
+    }
+    return StatusDelta(str(previous_id), str(request_id), uptime_ms, counters)
+
+
+def encode_receipt(receipt: Receipt, handles: Sequence[int | None]) -> bytes | None:
+    """Encode the receipt for batches with these handles, or return None if it needs JSON."""
+    named = [(h, table) for h, table in zip(handles, receipt.tables, strict=True) if h is not None]
+    if len(named) < len(handles) or not _is_plain(receipt):
+        return None
+    version = min(table.state_version for table in receipt.tables)
+    return _pack(Marker.RECEIPT, [receipt.max_payload_bytes, version, *_entries(named, version)])
+
+
+def encode_answer(receipt: Receipt, status: Status) -> bytes | None:
+    """Encode the answer to a status, or return None if it needs JSON.
+
+    It leaves out each table that stands where the status says, with nothing to do.
+    """
+    number = status.request_id or ""
+    if not (receipt.compact_version and _STATUS_NUMBER.fullmatch(number) and _is_plain(receipt)):
+        return None
+    version = min((table.state_version for table in receipt.tables), default=0)
+    differing = [
+        (index, table)
+        for index, (table, report) in enumerate(zip(receipt.tables, status.tables, strict=True))
+        if (table.server_watermark, _flags(table), table.state_version)
+        != (report.published_commit_seq, 0, version)
+    ]
+    head = [int(number), receipt.max_payload_bytes, version]
+    return _pack(Marker.ANSWER, [*head, *_entries(differing, version)])
+
+
+def _is_plain(receipt: Receipt) -> bool:
+    """Return whether the compact format has a place for every field that is set."""
+    tables = [
+        TableReceipt(
+            source_table=table.source_table,
+            journal_epoch=table.journal_epoch,
+            server_watermark=table.server_watermark,
+            paused=table.paused,
+            state_version=table.state_version,
+            next=table.next,
+        )
+        for table in receipt.tables
+    ]
+    return receipt == Receipt(
+        format_version=1,
+        request_id=receipt.request_id,
+        max_payload_bytes=receipt.max_payload_bytes,
+        tables=tables,
+        compact_version=receipt.compact_version,
+    )
+
+
+def _entries(tables: Iterable[tuple[int, TableReceipt]], version: int) -> Iterator[int]:
+    for reference, table in tables:
+        yield from (reference, table.server_watermark, _flags(table), table.state_version - version)
+
+
+def _flags(table: TableReceipt) -> int:
+    return 2 * _NEXT.index(table.next) + table.paused
+
+
+def _pack(marker: Marker, numbers: Iterable[int]) -> bytes:
+    packed = bytearray([marker])
+    for number in numbers:
+        rest = number
+        while rest > 0x7F:
+            packed.append(0x80 | rest & 0x7F)
+            rest >>= 7
+        packed.append(rest)
+    return bytes(packed)
+
+
+def _read_numbers(payload: bytes) -> Iterator[int]:
+    at = 1
+    while at < len(payload):
+        if not (found := _NUMBER.match(payload, at)):
+            raise _invalid(f"the number at byte {at} is cut short, or has over 63 bits")
+        yield _value(found[0])
+        at = found.end()
+
+
+def _value(number: bytes) -> int:
+    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(number))
+
+
+def _invalid(detail: str) -> Refused:
+    return Refused(Code.INVALID_COMPACT, detail)

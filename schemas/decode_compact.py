@@ -1,0 +1,250 @@
+"""Decodes compact batches, straight into columns.
+
+`split_batches` needs only the payload. `decode_batch` also needs the batch's heading, which the
+device may have sent in an earlier message. Every array is measured before it is built.
+"""
+
+import hashlib
+import zlib
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from tidegate.schemas.batch import Batch, CompactSource
+from tidegate.schemas.compact import declared_size
+from tidegate.schemas.decode_batch import decode_envelope, rows_batch
+from tidegate.schemas.decode_plain import UNIFORM_ROWS, UNREADABLE
+from tidegate.schemas.envelope import is_longer
+from tidegate.schemas.rejections import Code, Refused
+from tidegate.schemas.uniform import UniformRows
+from tidegate.schemas.uplink import MAX_COLUMNS, MAX_ROWS, Row, Seq
+from tidegate.schemas.values import Value
+
+MAX_BATCHES = 100
+MAX_FIELDS_BYTES = 500_000
+"""Of a heading, and of a batch's other fields."""
+ROW_BYTES, COLUMN_BYTES = 50, 4
+"""What a row adds to the expanded size, and what each of its columns adds beside its name."""
+
+_ROWID = "$rowid"
+_HANDLE_BYTES = 6
+# A shorter array cannot take much memory, whatever it holds.
+_LONG_ARRAY_BYTES = 200_000
+_OPS: dict[str, Literal["insert", "update", "delete"]]
+_OPS = {"i": "insert", "u": "update", "d": "delete"}
+_Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+_encode = msgspec.json.encode
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class PackedBatch(Struct, array_like=True, forbid_unknown_fields=True):
+    """One table's batch as it stands in a message, with its rows still unread."""
+
+    heading: Raw
+    """The heading itself, or the handle of one that was sent before."""
+    prev_commit_seq: Seq
+    bookmark: Raw
+    ops: str
+    steps: Raw
+    columns: Raw
+    keys: Raw = Raw(b"null")
+    fields: Raw = Raw(b"{}")
+
+    @property
+    def own_heading(self) -> bytes | None:
+        return text if (text := bytes(self.heading)).startswith(b"{") else None
+
+    @property
+    def handle(self) -> int:
+        if heading := self.own_heading:
+            return int.from_bytes(hashlib.sha256(heading).digest()[:_HANDLE_BYTES], "big")
+        return int(bytes(self.heading))
+
+
+class _Deltas(Struct, forbid_unknown_fields=True):
+    deltas: Raw
+
+
+class SizeBudget:
+    """What is left of the expanded size that a message declares."""
+
+    def __init__(self, declared: int) -> None:
+        self._declared = self._left = declared
+
+    def spend(self, size: int) -> None:
+        if size > self._left:
+            detail = f"it expands to more than the {self._declared} bytes that it declares"
+            raise Refused(Code.PAYLOAD_TOO_LARGE, detail)
+        self._left -= size
+
+
+_READERS = {
+    kind: msgspec.json.Decoder(kind).decode
+    for kind in (list[PackedBatch], list[Raw], list[Seq], list[_Int64], list[Value], _Deltas)
+}
+
+
+def split_batches(payload: bytes, limit: int) -> tuple[list[PackedBatch], SizeBudget]:
+    """Inflate a message that may expand to `limit` bytes, or raise `Refused`."""
+    declared, start = declared_size(payload)
+    if declared > limit:
+        detail = f"it expands to {declared} bytes, more than the source's in_flight_bytes"
+        raise Refused(Code.PAYLOAD_TOO_LARGE, detail)
+    budget, inflater = SizeBudget(declared), zlib.decompressobj(-zlib.MAX_WBITS)
+    try:
+        body = inflater.decompress(memoryview(payload)[start:], declared + 1)
+    except zlib.error as error:
+        raise _invalid(f"its body is not DEFLATE: {error}") from None
+    budget.spend(len(body))
+    if not inflater.eof or inflater.unused_data:
+        raise _invalid("its body is cut short, or has bytes after its end")
+    batches: list[PackedBatch] = _read_array(Raw(body), list[PackedBatch], MAX_BATCHES, "the body")
+    if not batches:
+        raise _invalid("it has no batch")
+    for batch in batches:
+        text = bytes(batch.heading)
+        if not (batch.own_heading or (text.isdigit() and len(text) <= 15)):
+            raise _invalid("a batch begins with neither a heading nor a handle")
+    return batches, budget
+
+
+def envelope_of(packed: PackedBatch, heading: bytes, seqs: Sequence[int] = (0,)) -> bytes:
+    """Return the JSON batch that this one stands for, with an empty `rows` at its end."""
+    fields = bytes(packed.fields)
+    if max(len(heading), len(fields) + len(packed.bookmark)) > MAX_FIELDS_BYTES:
+        raise _invalid(f"a heading or a batch's fields are over {MAX_FIELDS_BYTES} bytes long")
+    if not fields.startswith(b"{"):
+        raise _invalid("a batch's fields are not an object")
+    handle, prev = f"{packed.handle % 2**48:012x}", packed.prev_commit_seq
+    implied = {
+        "format_version": 1,
+        "capture_strategy": "sqlite_row_batch_v1",
+        "batch_id": f"{handle[:8]}-{handle[8:]}-7000-8000-{prev % 2**48:012x}",
+        "prev_commit_seq": prev,
+        "first_commit_seq": seqs[0],
+        "last_commit_seq": seqs[-1],
+        "bookmark": packed.bookmark,
+        "rows": [],
+    }
+    members = [text[1:-1].strip() for text in (heading, fields, _encode(implied))]
+    return b"{%s}" % b",".join(filter(None, members))
+
+
+def decode_batch(packed: PackedBatch, heading: bytes, budget: SizeBudget) -> Batch:
+    """Decode and check one batch of a message, or raise `Refused`."""
+    ops = packed.ops
+    budget.spend(len(heading))
+    if len(ops) > MAX_ROWS:
+        raise Refused(Code.BATCH_TOO_MANY_ROWS, f"it has more than {MAX_ROWS} rows")
+    if ops.strip("iud"):
+        raise _invalid("`ops` has a letter other than i, u and d")
+    steps = _read_exactly(packed.steps, list[Seq], max(len(ops), 1), "`steps`")
+    seqs = list(accumulate(steps, initial=packed.prev_commit_seq))[1:]
+    envelope = envelope_of(packed, heading, seqs)
+    sent, schema = decode_envelope(envelope)
+    if schema is None:
+        raise _invalid("its heading has no `schema_columns`")
+    names = [column.name for column in schema.items]
+    row_bytes = ROW_BYTES + COLUMN_BYTES * len(names) + len("".join(names).encode())
+    budget.spend(len(ops) * row_bytes)
+
+    texts = _read_exactly(packed.columns, list[Raw], len(names), "`columns`")
+    upserts = len(ops) - ops.count("d")
+    columns = {n: _read_column(text, upserts, n) for n, text in zip(names, texts, strict=True)}
+    keys = _read_keys(packed, [c.name for c in schema.items if c.pk_ordinal], columns)
+    batch = rows_batch(
+        sent, _uniform_rows(ops, seqs, keys, columns) or _rows(ops, seqs, keys, columns)
+    )
+    batch.compact = CompactSource(packed.handle, envelope, packed.own_heading)
+    return batch
+
+
+def readable(packed: PackedBatch, heading: bytes) -> bytes:
+    """Return a batch that could not be decoded as text, with its heading in place."""
+    return _encode(msgspec.structs.replace(packed, heading=Raw(heading)))
+
+
+def _read_keys(
+    packed: PackedBatch, names: list[str], columns: dict[str, Sequence[Value]]
+) -> dict[str, Sequence[Value]]:
+    if len(packed.keys) == len(b"null") and bytes(packed.keys) == b"null":
+        if "d" in packed.ops or (packed.ops and not names):
+            raise _invalid("`keys` is missing, though a row is deleted or the table has no key")
+        return {name: columns[name] for name in names}
+    texts = _read_array(packed.keys, list[Raw], MAX_COLUMNS, "`keys`")
+    if len(texts) not in (len(names) or 1, len(names) + 1):
+        raise _invalid(f"`keys` has {len(texts)} columns, and the key has {len(names)}")
+    named = zip([*names, _ROWID], texts, strict=False)
+    return {name: _read_column(text, len(packed.ops), name) for name, text in named}
+
+
+def _uniform_rows(
+    ops: str, seqs: list[int], keys: dict[str, Sequence[Value]], columns: dict[str, Sequence[Value]]
+) -> UniformRows | None:
+    """Keep many upserts as columns, if their keys are integers and text."""
+    if len(ops) < UNIFORM_ROWS or "d" in ops:
+        return None
+    if any(not set(map(type, column)) <= {int, str} for column in keys.values()):
+        return None
+    names = sorted(keys)
+    members = [_encode(name).decode().replace("%", "%%") + ":%s" for name in names]
+    values = [_encode_lines(keys[name]).decode()[:-1].split("\n") for name in names]
+    pks = list(map(f"{{{','.join(members)}}}".__mod__, zip(*values, strict=True)))
+    upserts: list[Any] = list(map(_OPS.__getitem__, ops))
+    return UniformRows(seqs, upserts, pks, columns)
+
+
+def _rows(
+    ops: str, seqs: list[int], keys: dict[str, Sequence[Value]], columns: dict[str, Sequence[Value]]
+) -> list[Row]:
+    rows, values = [], zip(*columns.values(), strict=True)
+    for index, op in enumerate(ops):
+        pk = {name: column[index] for name, column in keys.items()}
+        if len(pk) > 1 and pk.get(_ROWID, 0) is None:
+            del pk[_ROWID]
+        row = None if op == "d" else dict(zip(columns, next(values), strict=True))
+        rows.append(Row(seqs[index], _OPS[op], pk, row))
+    return rows
+
+
+def _read_column(text: Raw, count: int, name: str) -> Sequence[Value]:
+    what = f"the column {name[:100]!r}"
+    if memoryview(text)[0] != ord("{"):
+        return _read_exactly(text, list[Value], count, what)
+    deltas = _read_exactly(_read(text, _Deltas, what).deltas, list[_Int64], count, what)
+    values = list(accumulate(deltas))
+    if values and not -(2**63) <= min(values) <= max(values) < 2**63:
+        raise Refused(Code.INVALID_NUMBER_ENCODING, f"{what} adds up to over 64 bits")
+    return values
+
+
+def _read_exactly(text: Raw, kind: Any, count: int, what: str) -> list[Any]:
+    items = _read_array(text, kind, count, what)
+    if len(items) != count:
+        raise _invalid(f"{what} has {len(items)} items, and not {count}")
+    return items
+
+
+def _read_array(text: Raw, kind: Any, most: int, what: str) -> list[Any]:
+    try:
+        is_too_long = len(text) > _LONG_ARRAY_BYTES and is_longer(text, most)
+    except RecursionError:
+        raise _invalid(f"{what} is nested too deeply") from None
+    items: list[Any] = [] if is_too_long else _read(text, kind, what)
+    if is_too_long or len(items) > most:
+        raise _invalid(f"{what} has more than {most} items")
+    return items
+
+
+def _read(text: Raw, kind: Any, what: str) -> Any:
+    try:
+        return _READERS[kind](text)
+    except UNREADABLE as error:
+        raise _invalid(f"{what} is malformed: {error}") from None
+
+
+def _invalid(detail: str) -> Refused:
+    return Refused(Code.INVALID_COMPACT, detail)

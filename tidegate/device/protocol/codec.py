@@ -1,0 +1,228 @@
+"""Translates between the agent's JSON messages and the compact format. No I/O and no clock.
+
+It stands between the agent and the connection, and decides nothing about what is sent or when.
+Each connection needs a new one. docs/reference/compact.md describes the bytes.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import secrets
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from . import messages
+from .columns import (
+    MAX_BATCHES,
+    ColumnBatch,
+    pack_batches,
+    pack_numbers,
+    to_columns,
+    unpack_numbers,
+)
+from .messages import BATCH_BYTES, RECEIPT, ROWS, STATUS, Message
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+
+_STATUS, _RECEIPT, _ANSWER, _FORGET_ALL = 0xF9, b"\xfa", b"\xfb", b"\xfc"
+_COUNTERS = ("published_commit_seq", "buffered_rows", "buffered_bytes")
+_NEXT = ("continue", "resend", "snapshot")
+_NUMBER_BITS = 35
+_STATUSES_KEPT = 16
+# A larger batch is one huge row. Converting it would take several times its size in memory.
+_LARGEST_CONVERTED = 4 * BATCH_BYTES
+
+Json = dict[str, Any]
+
+
+class _SentStatus(NamedTuple):
+    """A status, and the number that stands for its `request_id` on the wire."""
+
+    number: int
+    status: Json
+
+
+class _Heading(NamedTuple):
+    handle: int
+    epoch: str
+
+
+class JsonCodec:
+    """Leaves every message as it is."""
+
+    def encode(self, outbox: Sequence[Message]) -> list[Message]:
+        """Return the messages to publish in place of these, in order."""
+        return list(outbox)
+
+    def decode(self, inbox: Sequence[Message]) -> list[Message]:
+        """Return the JSON messages that these stand for."""
+        return list(inbox)
+
+
+class CompactCodec(JsonCodec):
+    """Sends JSON until the cloud offers the compact format, and whenever that has no place for it.
+
+    It refers to a heading or a status only once the cloud has shown that it has it.
+    """
+
+    def __init__(self) -> None:
+        # The cloud's `max_payload_bytes`, while its last answer offers the format.
+        self._limit: int | None = None
+        self._headings: dict[str, _Heading] = {}
+        self._known_handles: set[int] = set()
+        # The latest comes last.
+        self._statuses: list[_SentStatus] = []
+        self._is_status_known = False
+
+    def encode(self, outbox: Sequence[Message]) -> list[Message]:
+        encoded: list[Message] = []
+        waiting: list[ColumnBatch] = []
+        for message in outbox:
+            if batch := self._convert(message):
+                self._headings[batch.table] = _Heading(batch.handle, batch.epoch)
+                waiting.append(batch)
+                continue
+            encoded += self._pack(waiting)
+            encoded.append(self._encode_status(message) if message.channel == STATUS else message)
+            waiting = []
+        return [*encoded, *self._pack(waiting)]
+
+    def decode(self, inbox: Sequence[Message]) -> list[Message]:
+        decoded = []
+        for message in inbox:
+            try:
+                if message.channel != RECEIPT:
+                    decoded.append(message)
+                elif receipt := self._decode_receipt(message.payload):
+                    decoded.append(messages.compose(RECEIPT, **receipt))
+            except ValueError as error:
+                log.warning("ignored a message on %s: %s", message.channel, error)
+        return decoded
+
+    def _convert(self, message: Message) -> ColumnBatch | None:
+        if message.channel != ROWS or not self._limit or len(message.payload) > _LARGEST_CONVERTED:
+            return None
+        batch = to_columns(message.payload)
+        return batch if batch and batch.size <= self._limit else None
+
+    def _pack(self, batches: list[ColumnBatch]) -> Iterator[Message]:
+        """Put the batches in as few messages as their expanded size allows."""
+        groups: list[list[ColumnBatch]] = []
+        room = 0
+        for batch in batches:
+            if batch.size > room or len(groups[-1]) == MAX_BATCHES:
+                groups.append([])
+                room = min(self._limit or 0, BATCH_BYTES)
+            groups[-1].append(batch)
+            room -= batch.size
+        return (Message(ROWS, pack_batches(group, self._known_handles)) for group in groups)
+
+    def _encode_status(self, message: Message) -> Message:
+        """Give a status as what has changed, if the cloud has answered the one before."""
+        status = json.loads(message.payload)
+        status["tables"].sort(key=lambda table: table["source_table"])
+        previous = self._statuses[-1] if self._is_status_known else None
+        sent = _SentStatus(secrets.randbits(_NUMBER_BITS), status)
+        self._statuses = [*self._statuses, sent][-_STATUSES_KEPT:]
+        self._is_status_known = False
+        if previous is None or _constant_part(previous.status) != _constant_part(status):
+            asking = {"request_id": str(sent.number), "compact_version": VERSION}
+            return messages.compose(STATUS, **{**status, **asking})
+        numbers = [previous.number, sent.number, status["uptime_ms"]]
+        for index, (table, before) in enumerate(zip(status["tables"], previous.status["tables"])):
+            if table != before:
+                numbers += [index, *(table[name] for name in _COUNTERS)]
+        return Message(STATUS, pack_numbers(_STATUS, numbers))
+
+    def _decode_receipt(self, payload: bytes) -> Json | None:
+        if payload == _FORGET_ALL:
+            self._known_handles, self._is_status_known = set(), False
+            return None
+        if payload.startswith(_RECEIPT):
+            return self._expand_receipt(unpack_numbers(payload))
+        if payload.startswith(_ANSWER):
+            return self._expand_answer(unpack_numbers(payload))
+        receipt = messages.parse(payload)
+        if sent := self._find_status(receipt.get("request_id")):
+            is_offered = receipt.get("compact_version") == VERSION
+            limit = messages.optional(receipt, "max_payload_bytes", int)
+            self._note_answer(sent, limit if is_offered else None)
+            receipt["request_id"] = sent.status["request_id"]
+        return receipt
+
+    def _expand_receipt(self, numbers: list[int]) -> Json | None:
+        """Expand the receipt for batches. A handle of another connection's is passed over."""
+        (limit, version), entries = _split(numbers, 2)
+        self._limit = self._limit and limit
+        tables = []
+        for name, (handle, epoch) in self._headings.items():
+            if entry := entries.get(handle):
+                tables.append(_table_receipt(name, epoch, version, *entry))
+                # The cloud keeps the heading of a batch that it has not refused.
+                if tables[-1]["next"] == "continue":
+                    self._known_handles.add(handle)
+        self._known_handles &= {heading.handle for heading in self._headings.values()}
+        return {"max_payload_bytes": limit, "tables": tables} if tables else None
+
+    def _expand_answer(self, numbers: list[int]) -> Json | None:
+        """Expand the answer to a status, unless that status was another connection's."""
+        (number, limit, version), entries = _split(numbers, 3)
+        if not (sent := self._find_status(str(number))):
+            return None
+        tables = [
+            _table_receipt(
+                table["source_table"],
+                table["journal_epoch"],
+                version,
+                *entries.get(index, [table["published_commit_seq"], 0, 0]),
+            )
+            for index, table in enumerate(sent.status["tables"])
+        ]
+        self._note_answer(sent, limit)
+        request_id = sent.status["request_id"]
+        return {"request_id": request_id, "max_payload_bytes": limit, "tables": tables}
+
+    def _find_status(self, request_id: object) -> _SentStatus | None:
+        return next((each for each in self._statuses if str(each.number) == request_id), None)
+
+    def _note_answer(self, sent: _SentStatus, limit: int | None) -> None:
+        """Note an answer. `limit` is None if it does not offer the format."""
+        self._limit = limit
+        self._is_status_known = bool(limit) and sent is self._statuses[-1]
+
+
+def new_codec(wire_format: str) -> JsonCodec:
+    """Return the codec for one connection."""
+    return CompactCodec() if wire_format == "compact" else JsonCodec()
+
+
+def _constant_part(status: Json) -> Json:
+    """Return all of a status that a compact one cannot change."""
+    tables = [{**table, **dict.fromkeys(_COUNTERS)} for table in status["tables"]]
+    return {**status, "request_id": None, "uptime_ms": None, "tables": tables}
+
+
+def _split(numbers: list[int], head: int) -> tuple[list[int], dict[int, list[int]]]:
+    """Return a receipt's first numbers, and each table's three by the number that names it."""
+    if len(numbers) < head or (len(numbers) - head) % 4:
+        raise ValueError(f"it has {len(numbers)} numbers")
+    places = range(head, len(numbers), 4)
+    return numbers[:head], {numbers[at]: numbers[at + 1 : at + 4] for at in places}
+
+
+def _table_receipt(
+    table: str, epoch: str, version: int, watermark: int, flags: int, later: int
+) -> Json:
+    if flags >= 2 * len(_NEXT):
+        raise ValueError(f"its flags are {flags}")
+    return {
+        "source_table": table,
+        "journal_epoch": epoch,
+        "server_watermark": watermark,
+        "paused": bool(flags % 2),
+        "state_version": version + later,
+        "next": _NEXT[flags // 2],
+    }
