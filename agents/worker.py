@@ -60,8 +60,7 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
         for lane in replay_lanes:
             lane.wake.set()
 
-    relay, retention = Relay(settings), Retention(settings)
-    row_relay = RowRelay(settings)
+    relay, row_relay, retention = Relay(settings), RowRelay(settings), Retention(settings)
     ingest_lanes = [IngestLane(app, settings, relay, on_commit) for _ in range(LANES)]
     replay_lanes = [ReplayLane(app, settings, n, on_commit) for n in range(REPLAY_LANES)]
     resumer = Resumer(settings, on_commit)
@@ -74,8 +73,7 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
     add_ingest_agent(app, ingest_lanes)
     add_downlink_agents(app, publisher)
     app.add_services(*ingest_lanes, *replay_lanes, resumer, sweep, relay, heartbeat, retention)
-    app.add_services(checkpointer)
-    app.add_services(row_relay)
+    app.add_services(checkpointer, row_relay)
     app.after_rebalance.append(sweep.wake.set)
     app.finalize()
     _wake_on_notify(

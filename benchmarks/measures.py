@@ -20,6 +20,7 @@ AIMS = {
     "bulk / straight write": (">=", 0.6),
     "bulk / Quix Streams": (">=", 3),
     "compact / JSON": (">=", 1),
+    "with row events / without": (">=", 0.4),
     "replay / straight write": (">=", 0.7),
     "fleet / paho to paho": (">=", 0.35),
     "publish to pause, p99 ms": ("<", 250),
@@ -58,6 +59,15 @@ def compact(stack: RunningStack) -> Figures:
         "compact / JSON": as_json.seconds / packed.seconds,
         "compact / JSON, the worker's CPU time": packed.cpu_seconds["worker-1"]
         / as_json.cpu_seconds["worker-1"],
+    }
+
+
+def row_events(stack: RunningStack) -> Figures:
+    without, publishing = pipeline.sync_once(stack, BULK), pipeline.publish_rows(stack, BULK)
+    return {
+        "bulk without row events, rows/s": BULK.rows / without.seconds,
+        "bulk with row events, rows/s": BULK.rows / publishing,
+        "with row events / without": without.seconds / publishing,
     }
 
 
@@ -127,7 +137,7 @@ def warm_up(stack: RunningStack) -> None:
 
 BENCHMARKS: dict[str, Callable[[RunningStack], Figures]] = {
     each.__name__.replace("_", "-"): each
-    for each in (bulk, compact, updates, fleet, pause, growth, replay_memory)
+    for each in (bulk, compact, row_events, updates, fleet, pause, growth, replay_memory)
 }
 
 

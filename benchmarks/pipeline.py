@@ -3,8 +3,10 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+
+from confluent_kafka import Consumer, TopicPartition
 
 from benchmarks import usage
 from benchmarks.publisher import Link, apart, send
@@ -58,7 +60,7 @@ def sync(
     before = usage.cpu_seconds(endpoints)
     sent = apart(send, endpoints.mqtt_url, source.name, workload, rate).result()
     # A receipt also covers a staged batch, so the mirror may be later than the last receipt.
-    ended = _drained(db, source) if _staged(db, source) else sent.ended
+    ended = _drained(db, source) if _is_behind(db, source) else sent.ended
     used = {part: now - before[part] for part, now in usage.cpu_seconds(endpoints).items()}
     peaks = {role: usage.peak_megabytes(endpoints.pids[role]) for role in _ROLES}
     workload.check(db, source.name)
@@ -68,6 +70,19 @@ def sync(
 def sync_once(stack: RunningStack, workload: Workload, rate: float | None = None) -> Run:
     with scratch(stack) as (source, db):
         return sync(stack, source, db, workload, rate)
+
+
+def publish_rows(stack: RunningStack, workload: Workload) -> float:
+    """The seconds until the mirror has every row, and Kafka an event for each."""
+    with scratch(stack, row_events=True) as (source, db):
+        seconds, topic = sync(stack, source, db, workload).seconds, source.row_topic("t0")
+    config = {"bootstrap.servers": stack.endpoints.kafka_bootstrap, "group.id": "unused"}
+    with closing(Consumer(config)) as consumer:
+        partitions = consumer.list_topics(topic).topics[topic].partitions
+        ends = [consumer.get_watermark_offsets(TopicPartition(topic, n))[1] for n in partitions]
+    if sum(ends) < workload.rows:
+        raise AssertionError(f"Kafka has {sum(ends)} events for {workload.rows} rows")
+    return seconds
 
 
 def update(stack: RunningStack, workload: Workload) -> Run:
@@ -130,14 +145,15 @@ def idle_share(stack: RunningStack, seconds: float) -> float:
     return sum(after[part] - before[part] for part in own) / seconds
 
 
-def _staged(db: Connection, source: ScratchSource) -> bool:
+def _is_behind(db: Connection, source: ScratchSource) -> bool:
     query = """
         SELECT FROM tidegate.edge_table_lineages l JOIN tidegate.sources s ON s.id = l.source_id
-        WHERE s.name = %s AND (staged_batches > 0 OR status = 'paused') LIMIT 1
+        WHERE s.name = %s AND (staged_batches > 0 OR status = 'paused')
+        UNION ALL SELECT FROM tidegate.row_outbox LIMIT 1
     """
     return bool(db.execute(query, [source.name]).rowcount)
 
 
 def _drained(db: Connection, source: ScratchSource) -> float:
-    wait_until(lambda: not _staged(db, source), "rows are still staged", 900, 0.02)
+    wait_until(lambda: not _is_behind(db, source), "rows are still staged", 900, 0.02)
     return time.monotonic()

@@ -54,9 +54,7 @@ def envelope_schema(namespace: str, topic: str, row_fields: Sequence[Json]) -> J
         _field("source_table", "string", "The table's name on the device"),
         _field("reason", "string", "device, sweep, rekeyed, operator or backfill"),
         _field("journal_epoch", ["null", "string"], "The device's name for the epoch, if known"),
-        _field(
-            "epoch", "int", "Counts the lineage's epochs from 1. It is 0 in an operator's delete"
-        ),
+        _field("epoch", "int", "Counts the lineage's epochs from 1, or 0 in an operator's delete"),
         _field("generation", "int", "The life of the device's database, from 1"),
         _field("commit_seq", "long", "The change's number in its epoch, or 0 if it has none"),
         _field("key", "string", "The row's key, as in the mirror's _key"),
@@ -70,9 +68,7 @@ def envelope_schema(namespace: str, topic: str, row_fields: Sequence[Json]) -> J
             _field("before", ["null", row], "The mirror's previous row") | {"default": None},
             _field("after", ["null", "Row"], "The row now. Null in a delete") | {"default": None},
             _field("source", {"type": "record", "name": "Source", "fields": source}, "Its origin"),
-            _field(
-                "op", "string", "c for create, u for update, d for delete, r for a snapshot's row"
-            ),
+            _field("op", "string", "c: create, u: update, d: delete, r: a snapshot's row"),
             _field("ts_ms", "long", "When the mirror was written, in milliseconds since 1970"),
             _field("event_id", "string", "The same in each delivery of this event"),
             _field(

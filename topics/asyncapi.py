@@ -136,7 +136,7 @@ def _row_channel() -> Json:
     topic = row_topic(PREFIX + "{source}.{table}")
     exact = {"name": "_exact", "type": ["null", "string"], "default": None}
     return _kafka_channel(topic, envelope_schema(PREFIX.rstrip("."), topic.name, [exact])) | {
-        "description": "A table's own schema, at /registry, also has a field in Row for each column.",
+        "description": "A table's own schema, at /registry, has a field for each column.",
         "parameters": {
             "source": {"description": "The data source"},
             "table": {"description": "The table's name, with a suffix if Kafka would refuse it"},

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from tests.chaos.changes import LOGGED, Changes
 from tests.chaos.clones import Clones
 from tests.chaos.faults import KINDS
 from tests.chaos.fleet import Fleet
@@ -81,10 +82,18 @@ def _run_seeds(rig, options):
                 raise StackError("no kind of fault is left")
         for seed in options.seeds:
             say(f"--- seed {seed}")
-            with Fleet(rig, seed) as fleet, Clones(rig) as clones, Replacements(rig, seed) as swaps:
+            with (
+                Fleet(rig, seed) as fleet,
+                Clones(rig) as clones,
+                Replacements(rig, seed) as swaps,
+                Changes(rig, seed) as changes,
+            ):
                 failovers = [] if options.no_failovers else FAILOVERS
                 results.append(run(fleet, seed, options.faults, failovers, _stamped, kinds))
-                results[-1].findings = results[-1].findings or clones.check() or swaps.check()
+                results[-1].findings = (
+                    results[-1].findings or changes.check() or clones.check() or swaps.check()
+                )
+                say(f"changes of the every_change table: {len(changes.twin.changes(LOGGED))}")
                 say(f"databases swapped: {_counts(swaps.gateway.swaps)}")
                 if results[-1].findings:
                     break

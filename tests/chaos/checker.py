@@ -10,6 +10,7 @@ from contextlib import closing
 
 from psycopg.errors import InvalidSchemaName, UndefinedColumn, UndefinedTable
 
+from tests.chaos import row_events
 from tests.chaos.records import read_events, read_table
 from tests.chaos.rig import WORKERS
 
@@ -189,9 +190,17 @@ def losses(fleet):
     ]
 
 
+def replays(fleet):
+    """The row events of each table that keeps pausing add up to its mirror."""
+    tables = sorted({(device.source, device.tidal) for device in fleet.devices.values()})
+    return [finding for table in tables for finding in row_events.differences(fleet.rig, *table)]
+
+
 def formats(fleet):
     """Each agent has sent the format that it was given, so the run has mixed them."""
-    sent = "SELECT split_part(name, '/', 1) FROM lineages JOIN tidegate.compact_headings USING (device_id)"
+    sent = """
+        SELECT split_part(name, '/', 1) FROM lineages
+        JOIN tidegate.compact_headings USING (device_id)"""
     compact = {name for (name,) in _query(fleet, sent)}
     return [
         f"{device.name} has not sent the format {device.wire_format}"

@@ -22,10 +22,10 @@ from tidegate.local.waiting import wait_until
 AGENTS = tuple(f"agent-{n}" for n in range(PARTITIONS))
 BASES = tuple(f"base-{n}" for n in range(PARTITIONS))
 
-_LOW_CAP = {"max_pending_rows_per_lineage": 20}
+_TIDAL = {"max_pending_rows_per_lineage": 20, "row_events": True}
 _POLICY = {
     "in_flight_bytes": 200_000,
-    "tables": {AgentDevice.tidal: _LOW_CAP, BaseDevice.tidal: _LOW_CAP},
+    "tables": {AgentDevice.tidal: _TIDAL, BaseDevice.tidal: _TIDAL},
 }
 
 

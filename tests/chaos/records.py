@@ -53,13 +53,17 @@ def read_table(rig):
 
 
 def read_events(rig, name, sources):
-    """Decoded with the schemas that the API's registry serves."""
-    api_url = rig.endpoints.api_url
     return [
-        _reader(api_url, int.from_bytes(value[1:5])).read(BinaryDecoder(io.BytesIO(value[5:])))
+        decode(rig, record.value())
         for record in read_topic(rig, f"integration.{name}.v1")
-        if record.key().decode().partition("/")[0] in sources and (value := record.value())
+        if record.key().decode().partition("/")[0] in sources
     ]
+
+
+def decode(rig, value):
+    """With the schema that the API's registry serves."""
+    reader = _reader(rig.endpoints.api_url, int.from_bytes(value[1:5]))
+    return reader.read(BinaryDecoder(io.BytesIO(value[5:])))
 
 
 @cache

@@ -59,6 +59,7 @@ def test_every_route_has_a_command_that_works(
     manage_a_source(cli)
     manage_tokens(cli, source)
     decide_a_review(cli, source, chained)
+    publish_rows(cli, source)
     act_on_a_lineage(cli, source, chained, f"{name}/t")
     handle_dead_letters(cli, source, chained)
     read_the_history(cli, source, name)
@@ -136,6 +137,14 @@ def decide_a_review(cli, source, device):
     device.publish(seen | {"observed_at": "2030-01-01T00:00:00Z"}, Up.OBSERVE)
     device.status()
     assert cli.out("reviews observations --source", source.name).endswith("ab" * 32)
+
+
+def publish_rows(cli, source):
+    assert "row_events on" in cli.error("row-events backfill", source.name, "t", status=4)
+    cli.run("policy set", source.name, "--table=t", "row_events=true")
+    assert "1 lineage" in cli.out("row-events backfill", source.name, "t")
+    assert [event["op"] for event in source.row_events("t", 3)] == ["r"] * 3
+    assert f"t integration.rows.{source.name}.t 0" in cli.out("row-events topics", source.name)
 
 
 def act_on_a_lineage(cli, source, device, lineage):

@@ -33,6 +33,26 @@ def test_the_consumer_follows_a_pause_and_a_resume(source, tmp_path):
         consumer.wait_to_say(f"'{source.name}/device-1/readings': resumed")
 
 
+def test_the_faust_agent_keeps_a_total_for_each_device(source, tmp_path):
+    source.set_policy(tables={"orders": {"row_events": True}})
+    east, west = source.device("east"), source.device("west")
+    east.send("orders", [{"id": 1, "amount": 100}, {"id": 2, "amount": 20}])
+    source.approve("orders")
+    source.row_events("orders", 2)
+    settings = {
+        "KAFKA": source.endpoints.kafka_bootstrap,
+        "REGISTRY": f"{source.endpoints.api_url}/registry",
+        "SOURCE": source.name,
+    }
+    arguments = [sys.executable, str(EXAMPLES / "running_totals.py"), "worker"]
+    with Process(tmp_path, "totals", program(arguments, settings, tmp_path)) as agent:
+        agent.wait_to_say("east has a total of 120")
+        east.send("orders", [{"id": 2, "amount": 3}], deletes=[{"id": 1}])
+        west.send("orders", [{"id": 1, "amount": 7}])
+        agent.wait_to_say("east has a total of 3")
+        agent.wait_to_say("west has a total of 7")
+
+
 def test_the_plugin_gives_a_pipeline_shows_its_logs_and_cleans_up(stack, source, project):
     (project / "test_failing.py").write_text(
         "def test_failing(tidegate_source):\n"

@@ -1,12 +1,14 @@
 """With `schema_registry_url`, records carry that registry's ids. The registry here is a mock."""
 
 import base64
+import io
 import json
 import threading
 from contextlib import closing
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import fastavro
 import msgspec
 import pytest
 
@@ -16,8 +18,12 @@ from tidegate.local.waiting import wait_until
 from tidegate.schemas.event_codec import decode_event
 from tidegate.schemas.events import ReviewRejected
 from tidegate.schemas.registry import latest_schemas
+from tidegate.schemas.row_events import RowEventBatch
 from tidegate.settings import Settings
+from tidegate.store import row_topics
+from tidegate.store.database import connect
 from tidegate.topics.producer import OutboxProducer
+from tidegate.topics.row_producer import RowProducer
 
 FIRST_ID = 7000
 EVENT = ReviewRejected(
@@ -93,6 +99,32 @@ def test_an_event_waits_for_the_registry_and_is_then_read_through_it(stack, regi
     assert int.from_bytes(record.value()[1:5]) >= FIRST_ID
     assert stock_reader(registry.url)(record) == msgspec.structs.asdict(EVENT)
     assert decode_event(ReviewRejected, record.value(), record.headers()) == EVENT
+
+
+def test_row_events_carry_that_registrys_id_too(source, registry, producer):
+    source.set_policy(row_events=True)
+    source.device().send("t", [{"id": 1}])
+    source.approve("t")
+    (event,) = source.row_events("t", 1)
+    topic = source.row_topic("t")
+    with (
+        closing(consumer_at_end(source.endpoints.kafka_bootstrap)) as consumer,
+        connect(source.endpoints.postgres_dsn, "test") as db,
+    ):
+        (schema,) = row_topics.schemas_of(db, topic)
+        body = io.BytesIO()
+        fastavro.schemaless_writer(body, json.loads(schema.text), event)
+        # Its first byte is `before`, and its last `omitted`.
+        batch = RowEventBatch(1, schema.id, [b"key"], [b"\0"], [b""], [body.getvalue()[1:-1]])
+        rows = RowProducer(Settings())
+        rows.prepare(topic)
+        rows.deliver(topic, [batch], lambda _: schema)
+        record = wait_until(
+            lambda: next((r for r in consumer.consume(99, 0.1) if r.topic() == topic), None), "none"
+        )
+
+    assert registry.schemas == {f"{topic}-value": schema.text}
+    assert stock_reader(registry.url)(record) == event
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from tidegate.store.sources import Source
 
 
 def follow_policy(connection: Connection, source: Source, policy: Policy) -> None:
-    """Prepare the tables whose row events a new policy turns on, in the transaction that sets it."""
+    """Prepare the tables whose row events a new policy turns on, in its transaction."""
 
     def turns_on(table: str) -> bool:
         return policy.recording(table).row_events > source.policy.recording(table).row_events

@@ -82,10 +82,6 @@ def schemas_of(connection: Connection, topic: str) -> list[RegisteredSchema]:
     return fetch_as(connection, RegisteredSchema, _SQL["schemas_of"], [storable(topic)])
 
 
-def all_names(connection: Connection) -> list[str]:
-    return [name for (name,) in connection.execute(_SQL["names"])]
-
-
 def approved_tables(connection: Connection, source_id: int) -> list[str]:
     """List the source's tables that have an approved schema."""
     return [name for (name,) in connection.execute(_SQL["approved_tables"], [source_id])]

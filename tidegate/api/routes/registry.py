@@ -1,14 +1,18 @@
 """The read-only routes of a Confluent schema registry, so that stock deserializers just work."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
 import avro.schema
-from fastapi import APIRouter
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Depends
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
+from tidegate.api.context import App
 from tidegate.schemas.registry import RegisteredSchema, registered_schemas
+from tidegate.store import row_topics
+from tidegate.topics.row_topics import PREFIX
 
 
 class RegistryError(BaseModel):
@@ -45,13 +49,27 @@ def _missing(code: int, what: str) -> Any:
     return JSONResponse({"error_code": code, "message": f"{what} not found"}, 404)
 
 
-def _by_id(id: int) -> RegisteredSchema | None:
-    return next((schema for schema in registered_schemas() if schema.id == id), None)
+async def _by_id(id: int, context: App) -> RegisteredSchema | None:
+    """Find a schema. Only those of row events need Postgres."""
+    if not row_topics.FIRST_SCHEMA_ID <= id < 2**31:
+        return next((schema for schema in registered_schemas() if schema.id == id), None)
+    async with context.connection() as connection:
+        return await run_sync(row_topics.schema_by_id, connection, id)
 
 
-def _versions(subject: str) -> dict[str, RegisteredSchema]:
-    found = {str(each.version): each for each in registered_schemas() if each.subject == subject}
-    return found | dict.fromkeys(("latest", "-1"), found[str(len(found))]) if found else {}
+async def _versions(subject: str, context: App) -> dict[str, RegisteredSchema]:
+    """Return a subject's schemas by each name for their version."""
+    schemas = [each for each in registered_schemas() if each.subject == subject]
+    if subject.startswith(PREFIX) and subject.endswith("-value"):
+        async with context.connection() as connection:
+            topic = subject.removesuffix("-value")
+            schemas = await run_sync(row_topics.schemas_of, connection, topic)
+    found = {str(each.version): each for each in schemas}
+    return found | dict.fromkeys(("latest", "-1"), schemas[-1]) if schemas else {}
+
+
+Found = Annotated[RegisteredSchema | None, Depends(_by_id)]
+Versions = Annotated[dict[str, RegisteredSchema], Depends(_versions)]
 
 
 @router.get("/schemas/types")
@@ -60,50 +78,48 @@ async def list_schema_types() -> list[str]:
 
 
 @router.get("/schemas/ids/{id}")
-async def get_schema(id: int) -> SchemaText:
-    schema = _by_id(id)
+async def get_schema(schema: Found) -> SchemaText:
     return SchemaText(text=schema.text) if schema else _missing(40403, "Schema")
 
 
 @router.get("/schemas/ids/{id}/versions")
-async def list_schema_uses(id: int) -> list[SubjectVersion]:
-    schema = _by_id(id)
+async def list_schema_uses(schema: Found) -> list[SubjectVersion]:
     uses = [SubjectVersion(subject=schema.subject, version=schema.version)] if schema else None
     return uses or _missing(40403, "Schema")
 
 
 @router.get("/subjects")
 async def list_subjects() -> list[str]:
+    """List the subjects, without those of row events, which would name every source's tables."""
     return sorted({schema.subject for schema in registered_schemas()})
 
 
 @router.post("/subjects/{subject}")
-def look_up_schema(subject: str, body: SchemaLookup) -> VersionedSchema:
+def look_up_schema(subject: str, versions: Versions, body: SchemaLookup) -> VersionedSchema:
     """Find a schema's version, as Kafka Connect's converter does. This registers nothing."""
-    versions, wanted = _versions(subject), _normalize(body.text)
+    wanted = _normalize(body.text)
     for schema in versions.values():
         if _normalize(schema.text) == wanted:
             return VersionedSchema(**vars(schema), subject=subject)
-    missing: VersionedSchema = _missing(40403, "Schema") if versions else _no_version(subject)
+    missing: VersionedSchema = _missing(40403, "Schema") if versions else _no_version(versions)
     return missing
 
 
 @router.get("/subjects/{subject}/versions")
-async def list_subject_versions(subject: str) -> list[int]:
-    versions = sorted({schema.version for schema in _versions(subject).values()})
-    return versions or _missing(40401, "Subject")
+async def list_subject_versions(versions: Versions) -> list[int]:
+    return sorted({schema.version for schema in versions.values()}) or _missing(40401, "Subject")
 
 
 @router.get("/subjects/{subject}/versions/{version}")
-async def get_subject_version(subject: str, version: str) -> VersionedSchema:
-    schema = _versions(subject).get(version)
-    return VersionedSchema(**vars(schema), subject=subject) if schema else _no_version(subject)
+async def get_subject_version(subject: str, versions: Versions, version: str) -> VersionedSchema:
+    schema = versions.get(version)
+    return VersionedSchema(**vars(schema), subject=subject) if schema else _no_version(versions)
 
 
 @router.get("/subjects/{subject}/versions/{version}/schema")
-async def get_bare_schema(subject: str, version: str) -> dict[str, Any]:
-    schema = _versions(subject).get(version)
-    bare: dict[str, Any] = json.loads(schema.text) if schema else _no_version(subject)
+async def get_bare_schema(versions: Versions, version: str) -> dict[str, Any]:
+    schema = versions.get(version)
+    bare: dict[str, Any] = json.loads(schema.text) if schema else _no_version(versions)
     return bare
 
 
@@ -112,8 +128,8 @@ async def get_registry_config() -> dict[str, str]:
     return {"compatibilityLevel": "FULL_TRANSITIVE"}
 
 
-def _no_version(subject: str) -> Any:
-    return _missing(40402, "Version") if _versions(subject) else _missing(40401, "Subject")
+def _no_version(versions: dict[str, RegisteredSchema]) -> Any:
+    return _missing(40402, "Version") if versions else _missing(40401, "Subject")
 
 
 def _normalize(text: str) -> object:

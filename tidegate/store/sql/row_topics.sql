@@ -21,9 +21,6 @@ SELECT id, topic, version, text FROM tidegate.row_schemas WHERE id = %s::bigint;
 -- name: schemas_of
 SELECT id, topic, version, text FROM tidegate.row_schemas WHERE topic = %s ORDER BY version;
 
--- name: names
-SELECT topic FROM tidegate.row_topics;
-
 -- name: approved_tables
 SELECT DISTINCT source_table FROM tidegate.schema_reviews
 WHERE source_id = %s AND status = 'approved' ORDER BY 1;

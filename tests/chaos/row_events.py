@@ -1,0 +1,39 @@
+"""Replays a table's row events, and holds the result against its mirror."""
+
+import json
+
+from psycopg.rows import dict_row
+
+from tests.chaos.records import decode, read_topic
+
+
+def read(rig, source, table):
+    """The table's events, each once."""
+    once = {}
+    for record in read_topic(rig, f"integration.rows.{source}.{table}"):
+        event = decode(rig, record.value())
+        once.setdefault(event["event_id"], event)
+    return list(once.values())
+
+
+def differences(rig, source, table):
+    replayed = {}
+    for event in read(rig, source, table):
+        key, row = (event["source"]["device"], event["source"]["key"]), event["after"]
+        replayed[key] = row and row | {"_exact": json.loads(row["_exact"] or "null")}
+    with rig.postgres() as db:
+        mirror = db.cursor(row_factory=dict_row).execute(f"SELECT * FROM {source}.{table}")
+        mirrored = {(row["_device"], row["_key"]): row for row in mirror}
+    wrong = [
+        f"{key} is {replayed.get(key)} by its events, and {mirrored.get(key)} in the mirror"
+        for key in sorted(replayed.keys() | mirrored.keys())
+        if not _is_same(replayed.get(key), mirrored.get(key))
+    ]
+    return [f"{len(wrong)} rows of {source}.{table} differ: {wrong[0]}"] if wrong else []
+
+
+def _is_same(published, mirrored):
+    if published is None or mirrored is None:
+        return published is mirrored
+    users = [name for name in mirrored if name == "_exact" or not name.startswith("_")]
+    return all(repr(published.get(name)) == repr(mirrored[name]) for name in users)
