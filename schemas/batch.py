@@ -70,6 +70,10 @@ class Batch(Struct, kw_only=True, gc=False):
     """Whether each row is one change of the application's, even during a snapshot."""
     scanned: bool = False
     """With `every_change`: these rows were instead read from the table, as by a snapshot."""
+    unproven: bool = False
+    """Whether these rows may be from another database than those that they replace."""
+    extends: str | None = None
+    """The `schema_hash` of earlier rows that are not sent again, though columns were added."""
     bookmark: str | None = None
     follows: dict[str, str] | None = None
     """For earlier epochs, whether the database is the `same` or was `replaced` since."""

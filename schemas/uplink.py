@@ -26,6 +26,7 @@ __all__ = [
     "Sample",
     "SchemaColumns",
     "Seq",
+    "SnapshotProgress",
     "Status",
     "TableIndex",
     "TableName",
@@ -106,6 +107,8 @@ class RowBatch(Struct, Generic[R, S], kw_only=True):
     keep_history: bool | None = None
     every_change: bool | None = None
     scanned: bool | None = None
+    unproven: bool | None = None
+    extends: Token | None = None
     bookmark: Token | None = None
     follows: Annotated[dict[Uuid, Token], Meta(max_length=16)] | None = None
     rows: list[R]
@@ -166,6 +169,14 @@ class Condition(Struct):
     column: Annotated[Text, Meta(max_length=512)] | None = None
 
 
+class SnapshotProgress(Struct):
+    """How far a snapshot has come. The other figures are null until the device knows them."""
+
+    rows_done: Seq
+    rows: Seq | None = None
+    seconds_left: Seq | None = None
+
+
 class TableStatus(Struct):
     source_table: TableName
     journal_epoch: Uuid | None = None
@@ -174,6 +185,7 @@ class TableStatus(Struct):
     buffered_bytes: Seq = 0
     capture_error: str | None = None
     gap: ReportedGap | None = None
+    snapshot: SnapshotProgress | None = None
 
     @property
     def is_dropped(self) -> bool:

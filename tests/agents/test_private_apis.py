@@ -16,9 +16,10 @@ from paho.mqtt.client import Client
 
 from tidegate.agents.runtime import driver
 from tidegate.connectors.mqtt import receiver
+from tidegate.device.protocol import transport
 
 ROOT = Path(__file__).parents[2]
-ADAPTERS = {Path(module.__file__).resolve() for module in (driver, receiver)}
+ADAPTERS = {Path(module.__file__).resolve() for module in (driver, receiver, transport)}
 
 METHODS = {
     (stock.AIOKafkaConsumerThread, "_create_worker_consumer"): "def (self, transport)",
@@ -33,6 +34,7 @@ METHODS = {
     (faust.App, "_new_transport"): "def (self)",
     (faust.App, "_create_directories"): "def (self)",
     (faust.App, "on_rebalance_end"): "def (self)",
+    (Client, "_create_socket_connection"): "def (self)",
     (Client, "_sock_recv"): "def (self, bufsize)",
     (Client, "_handle_publish"): "def (self)",
     (Client, "_packet_queue"): "def (self, command, packet, mid, qos, info)",
@@ -80,6 +82,7 @@ def test_the_library_still_has_and_reads_an_attribute(cls, name):
 def test_the_lists_have_every_private_name_of_the_adapters():
     listed = {name for _, name in [*METHODS, *ATTRIBUTES]}
     subclasses = [driver._Thread, driver._Consumer, driver.App, receiver.Receiver]
+    subclasses.append(transport.Transport)
     libraries = "\n".join(source_of(each.__base__) for each in subclasses)
     used = {node.attr for path in ADAPTERS for node in private_attributes(path)}
     used |= {name for each in subclasses for name in vars(each) if re.match("_[a-z]", name)}

@@ -53,6 +53,8 @@ class Cloud:
         self.history, self.reached = defaultdict(list), defaultdict(list)
         # By table, each row that was accepted and not scanned: its op, key and values.
         self.changes = defaultdict(list)
+        # By table, the columns of its schema if that extends an earlier one. Older rows lack some.
+        self.added_columns = defaultdict(dict)
         self.max_payload_bytes = 10_000_000
         self.full_tables = set()
         self.acknowledged = []
@@ -99,7 +101,8 @@ class Cloud:
 
     def rows(self, table):
         """As SQLite would give them."""
-        return [_plain_row(held.values) for held in list(self.mirror[table].values())]
+        empty = self.added_columns[table]
+        return [empty | _plain_row(held.values) for held in list(self.mirror[table].values())]
 
     def _receive_compact(self, payload):
         batches, budget = split_batches(payload, self.max_payload_bytes)
@@ -152,6 +155,9 @@ class Cloud:
             elif fate is not Fate.OVERWRITTEN:
                 self.history[table].append(_plain_row(held.values))
 
+        names = dict.fromkeys(column.name for column in batch.columns.items)
+        if batch.extends or not batch.prev_commit_seq:
+            self.added_columns[table] = names if batch.extends else {}
         for key, row in zip(segment.keys, segment.rows, strict=True):
             if batch.every_change and not batch.scanned:
                 op = "update" if row.row and key in mirror else row.op  # As a row event has it.

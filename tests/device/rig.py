@@ -9,6 +9,7 @@ from tidegate.device.agent import Agent
 from tidegate.device.config import Config
 from tidegate.device.protocol.codec import new_codec
 from tidegate.device.protocol.messages import ROWS, Message
+from tidegate.device.protocol.pacing import Link
 from tidegate.device.status import status
 
 ROOM = 2 * 2**20
@@ -19,7 +20,9 @@ class Rig:
         self.app = Application(folder / "app.db", journal_mode, encoding=encoding)
         self.config = Config(self.app.path, folder / "agent.state")
         self.cloud, self.agent, self.now = Cloud(), None, 1000.0
-        self.online, self.room = True, ROOM
+        self.online, self.link = True, Link(ROOM)
+        # How far the wall clock is ahead of `now`.
+        self.wall_offset = 1_800_000_000
         # What the agent has published, and what waits for it at the broker.
         self.sent, self.inbox = [], []
         # What `sent` became on the wire.
@@ -34,7 +37,7 @@ class Rig:
     def start(self, **settings):
         self.kill()
         self.config = dataclasses.replace(self.config, **settings)
-        self.agent = Agent(self.config)
+        self.agent = Agent(self.config, wall_clock=lambda: self.now + self.wall_offset)
         self.set_online(self.online)
 
     def kill(self):
@@ -53,10 +56,13 @@ class Rig:
         inbox = []
         if self.online:
             inbox, self.inbox = self.inbox, []
-        outbox = self.agent.step(self.now, self.codec.decode(inbox), self.room)
+        outbox = self.agent.step(self.now, self.codec.decode(inbox), self.link)
+        wire = self.codec.encode(outbox)
+        self.agent.note_published(wire)
+        self.agent.note_traffic(sum(len(message.payload) for message in inbox + wire))
         assert self.online or not outbox
         self.sent += outbox
-        for message in self.codec.encode(outbox):
+        for message in wire:
             self.wire.append(message)
             for arrived in self.uplink(message):
                 for answer in self.cloud.receive(*arrived):

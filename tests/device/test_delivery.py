@@ -101,7 +101,7 @@ def test_a_refused_table_is_retried_with_backoff_while_the_others_go_on(synced):
 
 
 def test_a_busy_table_does_not_starve_another_on_a_narrow_line(synced):
-    synced.room = 1
+    synced.link = synced.link._replace(room=1)
     synced.start(flush_interval=0.001)
     synced.app.run(fill("t", 40, "printf('%.400000c', 'x')", start=4))
     synced.until(lambda: len(synced.batches()) == 3)

@@ -114,14 +114,15 @@ def test_an_every_change_table_sends_each_version(synced):
     assert [row["row"]["v"] for batch in synced.batches() for row in batch["rows"]] == [*"abc"]
 
 
-def test_a_snapshot_is_whole_at_its_end_though_a_row_changes_before_it_leaves(synced):
-    synced.app.run("ALTER TABLE t ADD w")
+def test_a_snapshot_is_whole_at_its_end_though_a_row_changes_before_it_leaves(synced, monkeypatch):
+    synced.app.run("ALTER TABLE t RENAME v TO w")
     lineage = synced.agent._tables.lineages["t"]
-    lineage.next_batch, epoch = lambda *_: None, lineage.progress.epoch
-    synced.until(lambda: lineage.progress.epoch != epoch and lineage.progress.complete_at)
-    synced.app.run("UPDATE t SET v = 'later' WHERE id = 1")
-    synced.wait(2)
-    del lineage.next_batch
+    epoch = lineage.progress.epoch
+    with monkeypatch.context() as patch:
+        patch.setattr("tidegate.device.scheduler.next_batch", lambda *_: None)
+        synced.until(lambda: lineage.progress.epoch != epoch and lineage.progress.complete_at)
+        synced.app.run("UPDATE t SET w = 'later' WHERE id = 1")
+        synced.wait(2)
     synced.sync()
     snapshot = json.loads(next(payload for channel, payload in synced.sent if channel == ROWS))
     assert snapshot["snapshot_complete"] and len(snapshot["rows"]) == 3

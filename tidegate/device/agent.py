@@ -7,7 +7,7 @@ One step is one transaction of the state file:
     verify.py    answers the cloud's verify requests
     capture.py   reads changed rows (sqlite/rows.py) and queues them
                  (change_capture.py does, for a table with `every_change`)
-    lineage.py   makes batches
+    scheduler.py chooses whose batches go (batching.py, protocol/pacing.py, meter.py)
     reporting.py composes a status, if one is due (protocol/status_requests.py)
 
 Messages are handed out only after the commit, so a kill at any moment loses nothing. They are
@@ -18,17 +18,21 @@ from __future__ import annotations
 
 import logging
 import math
+import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from . import downlink
 from .conditions import DISK_FULL, STATE_UNWRITABLE, Condition
 from .config import Config
 from .lineage import LocalLineage
+from .meter import Meter
 from .protocol import messages
-from .protocol.messages import BATCH_BYTES, Message
+from .protocol.messages import Message
+from .protocol.pacing import Link
 from .protocol.status_requests import StatusRequests
 from .reporting import Reporter
+from .scheduler import Scheduler
 from .sqlite.database import Database
 from .state import State, StateError
 from .tables import Tables
@@ -40,12 +44,21 @@ POLL_INTERVAL = 1.0
 _SCANS_PER_STEP = 8
 # A nearly full disk takes some writes and not others, so one good step does not end its fault.
 _RECOVERY_SECONDS = 5.0
+# Counting alone does not write to the state file until it comes to this much, to spare flash.
+_UNSAVED_BYTES = 2000
 
 
 class Agent:
     """Captures one database's changes, and decides what to send, one `step` at a time."""
 
-    def __init__(self, config: Config, *, once: bool = False, root: str | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        *,
+        once: bool = False,
+        root: str | None = None,
+        wall_clock: Callable[[], float] = time.time,
+    ) -> None:
         """With `once`, it sends the changes made so far and does not poll for more.
 
         `root` is the device's name, as SOURCE/DEVICE.
@@ -62,7 +75,14 @@ class Agent:
         self._status_requests: StatusRequests | None = None
         self._was_duplicate = False
         self._verifier = Verifier()
-        self._poll_at = self._flush_at = -math.inf
+        self._scheduler = Scheduler(config)
+        self._meter, self._wall_clock = Meter(), wall_clock
+        self._metered_at: float | None = None
+        self._saved_bytes = 0
+        self._link = Link(0)
+        # The age of a connection whose loss the next step has to take in.
+        self._lost_after: float | None = None
+        self._poll_at = -math.inf
 
     def close(self) -> None:
         self._verifier.close()
@@ -74,13 +94,30 @@ class Agent:
             self._was_duplicate = self._status_requests.is_duplicate
         requests = StatusRequests(self._config.status_interval, is_duplicate=self._was_duplicate)
         self._status_requests = requests if online else None
-        for lineage in self._tables.lineages.values() if self._tables else ():
-            lineage.stream.disconnect()
+        self._lost_after = self._link.age
+
+    def note_published(self, wire: Sequence[Message]) -> None:
+        """Take note of what the last step's messages became on the wire."""
+        for table, size in self._scheduler.note_published(wire).items():
+            self._meter.count_for(table, size)
+
+    def note_traffic(self, size: int) -> None:
+        """Count bytes that have crossed the link, either way."""
+        self._meter.count(size)
+
+    def save_meter(self) -> None:
+        if self._metered_at is not None:
+            self.state.set_note("meter", vars(self._meter))
+            self._saved_bytes = self._meter.bytes
 
     @property
     def wake_at(self) -> float:
         """When the next step is due if no message comes."""
-        return -math.inf if self.has_work else min(self._poll_at, self._flush_at)
+        return -math.inf if self.has_work else min(self._poll_at, self._scheduler.flush_at)
+
+    @property
+    def is_budget_spent(self) -> bool:
+        return self._meter.is_spent
 
     @property
     def is_duplicate(self) -> bool:
@@ -108,17 +145,19 @@ class Agent:
             return False
         for name, lineage in tables.lineages.items():
             capture, error = tables.captures.get(name), lineage.record.error
+            if self._is_held(lineage):
+                continue
             if not lineage.stream.answered or not (error or (capture and capture.is_current)):
                 return False
             if lineage.record.buffered_rows and not (error and lineage.progress.abandoned):
                 return False
         return not tables.last_changes and (tables.is_schema_current or any(self.problems))
 
-    def step(self, now: float, inbox: Sequence[Message], room: int) -> list[Message]:
+    def step(self, now: float, inbox: Sequence[Message], link: Link) -> list[Message]:
         """Handle `inbox`, do a bounded piece of work, and return the messages to publish.
 
-        Batches are made until they fill `room` bytes. A StateError means that the step was rolled
-        back, and the agent may go on.
+        Batches are made until they fill the link. A StateError means that the step was rolled back,
+        and the agent may go on.
         """
         self.has_work = False
         try:
@@ -126,7 +165,9 @@ class Agent:
                 if self._tables is None:
                     self._tables = Tables(self._config, self._database, self.state)
                     self._tables.purge_excluded()
-                outbox = self._step(self._tables, now, inbox, room)
+                outbox = self._step(self._tables, now, inbox, link)
+                if abs(self._meter.bytes - self._saved_bytes) >= _UNSAVED_BYTES:
+                    self.save_meter()
                 for lineage in self._tables.lineages.values():
                     lineage.save()
             return outbox
@@ -151,39 +192,25 @@ class Agent:
         return [self._reporter.compose_status(uuid.uuid4().hex, now)]
 
     def _step(
-        self, tables: Tables, now: float, inbox: Sequence[Message], room: int
+        self, tables: Tables, now: float, inbox: Sequence[Message], link: Link
     ) -> list[Message]:
         has_recovered = self._probe_state(now)
+        link = self._follow_link(tables, link, now)
         if self._status_requests and not self._has_adopted_root:
             self._adopt_root(tables)
         outbox = [answer for message in inbox for answer in self._receive(tables, message, now)]
-        is_flush, is_poll = now >= self._flush_at, now >= min(self._poll_at, self._flush_at)
+        is_poll = now >= min(self._poll_at, self._scheduler.flush_at)
         if not tables.is_schema_current or (is_poll and not self._once):
             tables.poll_database(now)
         if is_poll:
             self._poll_at = now + (POLL_INTERVAL if tables.is_schema_current else POLL_INTERVAL / 4)
-        if is_flush:
-            self._flush_at = now + self._config.flush_interval
         verify_answers = self._verifier.step(tables, now)
         self.has_work |= self._verifier.has_work
-        buffered = self._enforce_retention(tables, now)
-        scans = _SCANS_PER_STEP
-        for lineage in list(tables.lineages.values()):
-            before = lineage.record.buffered_bytes
-            # A table that the cloud is taking lets its changes wait in the journal instead.
-            if buffered <= self._config.local_retention_bytes or not before:
-                scans -= self._capture_changes(
-                    tables, lineage, now, may_scan=scans > 0 and room > 0
-                )
-            buffered += lineage.record.buffered_bytes - before
-            if is_flush or self._once:
-                lineage.flush_to = lineage.progress.queued
-            if room > 0 and (batch := lineage.next_batch(now, tables.max_payload)):
-                outbox.append(batch)
-                room -= len(batch.payload)
-                self._move_to_back(tables, lineage)
+        self._capture_tables(tables, now, link)
+        self._scheduler.flush(tables.lineages.values(), now)
+        outbox += self._take_batches(tables, now, link)
         self._enforce_retention(tables, now)
-        problems_changed = (is_poll or self._once) and self._update_problems(tables)
+        problems_changed = (is_poll or self._once) and self._update_problems(tables, now)
         status = self._compose_status(
             tables,
             now,
@@ -205,24 +232,67 @@ class Agent:
             log.warning("ignored a message on %s: %s", message.channel, error)
         return []
 
+    def _follow_link(self, tables: Tables, link: Link, now: float) -> Link:
+        """Take in a lost connection and the passing of time. Returns the link within the budget."""
+        if self._lost_after is not None:
+            for lineage in tables.lineages.values():
+                lineage.note_connection_lost(self._lost_after)
+        self._link, self._lost_after, budget = link, None, self._config.monthly_bytes
+        if self._metered_at is None:
+            counted, self._meter = self._meter.bytes, Meter(**self.state.note("meter", {}))
+            self._meter.restart(self._wall_clock(), budget)
+            self._meter.count(counted)
+        seconds, self._metered_at = now - (self._metered_at or now), now
+        self._meter.advance(seconds, self._wall_clock(), budget)
+        left = max(self._meter.room(budget), _UNSAVED_BYTES)
+        return link._replace(batch_bytes=int(min(link.batch_bytes, left)))
+
+    def _is_held(self, lineage: LocalLineage) -> bool:
+        return self._meter.is_spent and not self._scheduler.is_urgent(lineage.name)
+
+    def _capture_tables(self, tables: Tables, now: float, link: Link) -> None:
+        buffered, scans = self._enforce_retention(tables, now), _SCANS_PER_STEP
+        for lineage in list(tables.lineages.values()):
+            before = lineage.record.buffered_bytes
+            # A table that the cloud is taking lets its changes wait in the journal instead.
+            if buffered <= self._config.local_retention_bytes or not before:
+                may_scan = scans > 0 and link.room > 0 and not self._is_held(lineage)
+                scans -= self._capture_changes(tables, lineage, now, link, may_scan=may_scan)
+            buffered += lineage.record.buffered_bytes - before
+            lineage.pass_seals()
+            if self._once:
+                lineage.flush_to = lineage.progress.queued
+
     def _capture_changes(
-        self, tables: Tables, lineage: LocalLineage, now: float, *, may_scan: bool
+        self, tables: Tables, lineage: LocalLineage, now: float, link: Link, *, may_scan: bool
     ) -> bool:
         """Queue a table's changes. Return whether a piece of a snapshot or comparison was read."""
         self.has_work |= tables.read_last_changes(lineage, now)
-        if capture := tables.readable_capture(lineage.name, now):
-            with tables.isolate_errors(lineage, now):
-                self.has_work |= capture.read_journal(now)
-                may_scan &= lineage.stream.may_send(now) and lineage.unsent_bytes < BATCH_BYTES
-                if may_scan and capture.scan(now, hurry=self._once):
-                    self._move_to_back(tables, lineage)
-                    return True
+        if not (capture := tables.readable_capture(lineage.name, now)):
+            return False
+        if lineage.lifts_row_limit(link.age):
+            capture.suspect_rows()
+        with tables.isolate_errors(lineage, now):
+            self.has_work |= capture.read_journal(now)
+            # A scan keeps only one batch ahead, so that no live row queues behind more of it.
+            size = self._scheduler.batch_size(lineage.name, link)
+            may_scan &= lineage.stream.may_send(now) and lineage.unsent_bytes < size
+            if may_scan and capture.scan(now, size, hurry=self._once):
+                # To the back of the line, so that a large table cannot take every scan.
+                tables.lineages[lineage.name] = tables.lineages.pop(lineage.name)
+                self.has_work = True
+                return True
         return False
 
-    def _move_to_back(self, tables: Tables, lineage: LocalLineage) -> None:
-        # To the back of the line, so that a busy table cannot starve the others.
-        tables.lineages[lineage.name] = tables.lineages.pop(lineage.name)
-        self.has_work = True
+    def _take_batches(self, tables: Tables, now: float, link: Link) -> list[Message]:
+        waiting = [
+            lineage
+            for lineage in tables.lineages.values()
+            if lineage.record.buffered_rows and not self._is_held(lineage)
+        ]
+        batches = self._scheduler.take_batches(waiting, now, link, tables.max_payload)
+        self.has_work |= bool(batches)
+        return batches
 
     def _enforce_retention(self, tables: Tables, now: float) -> int:
         """Discard the largest queues that cannot be sent until all fit, and return their size.
@@ -242,14 +312,19 @@ class Agent:
                 stuck, key=lambda each: (not each.record.can_have_gaps, each.record.buffered_bytes)
             )
             reason = f"its buffer outgrew local_retention_bytes ({limit})"
-            log.warning("%r needs a snapshot: %s", largest.name, reason)
-            largest.discard_queue(reason)
+            if not largest.thin_queue(reason):
+                log.warning("%r needs a snapshot: %s", largest.name, reason)
+                largest.discard_queue(reason)
         return buffered
 
-    def _update_problems(self, tables: Tables) -> bool:
+    def _update_problems(self, tables: Tables, now: float) -> bool:
         """Refresh what the status reports as wrong, and return whether any of it changed."""
         self.state.set_note("database_error", tables.error)
-        return self._reporter.update_problems(tables)
+        spent = self._config.monthly_bytes if self._meter.is_spent else None
+        has_changed = self._reporter.update_problems(tables, spent)
+        if has_changed:
+            self.save_meter()
+        return self._reporter.snapshots.update(tables.lineages, now) or has_changed
 
     def _compose_status(
         self, tables: Tables, now: float, *, has_news: bool, hurry: bool
@@ -259,7 +334,7 @@ class Agent:
             return []
         streams = {name: lineage.stream for name, lineage in tables.lineages.items()}
         has_news |= self._reporter.has_gap_to_report(tables.lineages, now, hurry=hurry)
-        if not (has_news or requests.is_due(streams, now)):
+        if not (has_news or requests.is_due(streams, now, self._link.latency)):
             return []
         request_id = uuid.uuid4().hex
         requests.record_request(request_id, streams, now)

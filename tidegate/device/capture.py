@@ -24,7 +24,7 @@ from .protocol.continuity import REPLACED, UNKNOWN, worst
 from .selection import Chosen
 from .sqlite import journal
 from .sqlite.database import Database
-from .sqlite.rows import ROW_OVERHEAD, Reader, Row
+from .sqlite.rows import ROW_OVERHEAD, Reader, Row, RowCount
 from .values import Value, from_wire, to_wire
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,7 @@ _BYTES_PER_ROW = 1000
 _BLOB_RESCAN_INTERVAL = 30.0
 # A count cannot be done in pieces, and in rollback mode the application waits for it.
 _LARGEST_BLOCKING_COUNT = 50_000
+_COUNTS_PER_SCAN = 4
 
 
 def read_bytes(config: Config) -> int:
@@ -65,6 +66,8 @@ class Capture:
         self._check_rows = self._check_keys = self._written = self._has_blobs = False
         self._rows_read_at = self._scanned_at = -math.inf
         self._weight = 0.0
+        self._scan_bytes = self._read_bytes
+        self._counting: RowCount | None = None
 
     def apply_schema(
         self, chosen: Chosen, schema_version: tuple[int, int], max_payload: int
@@ -85,6 +88,10 @@ class Capture:
         self._heading = messages.heading(chosen)
         self.lineage.indexes = messages.indexes(chosen)
         self._check_rows = self.behind = True
+
+    def suspect_rows(self) -> None:
+        """Have all rows compared with the ledger."""
+        self._check_rows = True
 
     def note_write(self) -> None:
         """Note that someone has written to the database, though perhaps not to this table."""
@@ -147,9 +154,9 @@ class Capture:
         self._check_keys |= bool(found) and self.chosen.table.evicts
         return behind
 
-    def scan(self, now: float, *, hurry: bool) -> bool:
-        """Read the next piece of a snapshot or comparison. Returns whether there was one."""
-        lineage = self.lineage
+    def scan(self, now: float, size: int, *, hurry: bool) -> bool:
+        """Read about `size` bytes of a snapshot or comparison. Returns whether there was one."""
+        lineage, self._scan_bytes = self.lineage, min(size, self._read_bytes)
         if lineage.progress.snapshot_due or lineage.record.continuity.seals:
             return False
         queued, place = lineage.progress.queued, lineage.record.snapshot_after
@@ -163,6 +170,8 @@ class Capture:
             self._rows_after = self._scan_page(self._rows_after)
         elif self._keys_after is not None:
             self._keys_after = self._sweep_keys(self._keys_after)
+            if self._keys_after is None and not self._check_rows:
+                lineage.end_comparison()
         else:
             return False
         self._scanned_at = now
@@ -170,14 +179,16 @@ class Capture:
             lineage.flush_to = lineage.progress.queued
         return True
 
-    def observe_page(self, after: list[Value]) -> tuple[list[Row], list[Value] | None]:
+    def observe_page(
+        self, after: list[Value], size: int = 0
+    ) -> tuple[list[Row], list[Value] | None]:
         """Read a page of rows and queue those that changed.
 
         Returns the rows, and the place to continue from, which is None at the end of the table.
         """
         connection = self._database.connection
         with self._reading():
-            rows, ended = self.reader.page(connection, after, READ_ROWS, self._read_bytes)
+            rows, ended = self.reader.page(connection, after, READ_ROWS, size or self._read_bytes)
         for row in rows:
             self._observe(row.key, row)
         return rows, None if ended else list(rows[-1].place)
@@ -234,6 +245,8 @@ class Capture:
             with self._database.reading(self._schema_version):
                 follow_bookmark(self._database.connection, lineage)
             self.behind = False
+        if lineage.may_compare and messages.only_adds_columns(record.heading, self._heading):
+            return self._compare_instead(now)
         # A snapshot replaces the queue, except where that may hold rows that the device has since
         # pruned. Those move into the new epoch, or go out first if their schema is the old one.
         if not chosen.keep_history or not record.keep_history:
@@ -268,8 +281,41 @@ class Capture:
         self._restart_scans()
         return True
 
+    def _compare_instead(self, now: float) -> bool:
+        """Stay in the epoch, and send only the rows that differ from the ledger."""
+        lineage, record, database = self.lineage, self.lineage.record, self._database
+        is_wider = record.heading != self._heading
+        lineage.flush_to = lineage.progress.queued
+        is_taken = self.chosen.keep_history or lineage.stream.is_open(now)
+        if not is_taken or (is_wider and record.buffered_rows):
+            return False
+        with database.reading(self._schema_version):
+            self._is_continuous()
+            self._judge_rebuilt_table()
+            end = journal.end(database.connection, self.chosen.table)
+            resume_from = self._resume_position()
+            first, _ = self.reader.page(database.connection, [], rows=1, size=1)
+        if is_wider and not (first and first[0].size < self._max_payload // 8):
+            lineage.stream.abandon(lineage.progress.snapshot_due or "")
+        if not lineage.may_compare:
+            return self._begin_snapshot(now)
+        log.info(
+            "%r is compared with what was sent: %s", lineage.name, lineage.progress.snapshot_due
+        )
+        record.journal_position = list(end)
+        lineage.begin_comparison()
+        record.journal_position, self.behind = list(resume_from or end), True
+        self._restart_scans()
+        self._check_rows = True
+        if is_wider:  # The cloud learns of a schema from a batch, so one row goes in any case.
+            lineage.add_columns(self._heading, self.chosen.columns)
+            self._observe(first[0].key, first[0], force=True)
+            lineage.flush_to = lineage.progress.queued
+        return True
+
     def _restart_scans(self) -> None:
-        """Drop any comparison, since a snapshot has begun."""
+        """Drop any scan that is under way."""
+        self._counting = None
         self._rows_after, self._keys_after, self._weight = None, None, 0.0
         self._check_rows = self._check_keys = self._written = False
 
@@ -299,6 +345,19 @@ class Capture:
             log.info("%r: snapshot of %d rows queued", lineage.name, lineage.record.ledger_rows)
         else:
             lineage.record.snapshot_after = [to_wire(value) for value in place]
+            self._count_rows(place)
+
+    def _count_rows(self, place: list[Value]) -> None:
+        """Count some more of the snapshot's rows, in reads that the application can wait for."""
+        lineage, database = self.lineage, self._database
+        count = self._counting or RowCount(lineage.record.ledger_rows, place)
+        for _ in range(_COUNTS_PER_SCAN if lineage.snapshot_rows is None else 0):
+            with database.reading(self._schema_version):
+                count = self.reader.count_on(database.connection, count, _LARGEST_BLOCKING_COUNT)
+            self._counting = count
+            if count.after is None:
+                lineage.snapshot_rows, self._counting = count.rows, None
+                return
 
     def _begin_comparison(self, now: float, hurry: bool) -> None:
         unread = now - self._rows_read_at
@@ -333,7 +392,7 @@ class Capture:
 
     def _scan_page(self, after: list[Value]) -> list[Value] | None:
         """Like `observe_page`, and add the page to the weight that sets the rest between scans."""
-        rows, place = self.observe_page(after)
+        rows, place = self.observe_page(after, self._scan_bytes)
         self._weight += len(rows) + sum(row.size for row in rows) / _BYTES_PER_ROW
         return place
 

@@ -52,8 +52,8 @@ class ChangeCapture(Capture):
         self._check_keys |= self.chosen.table.evicts and position != lineage.record.change_position
         return has_more
 
-    def scan(self, now: float, *, hurry: bool) -> bool:
-        return not self.behind and super().scan(now, hurry=hurry)
+    def scan(self, now: float, size: int, *, hurry: bool) -> bool:
+        return not self.behind and super().scan(now, size, hurry=hurry)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

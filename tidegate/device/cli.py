@@ -111,6 +111,7 @@ def _settings(options: argparse.Namespace) -> AgentSettings:
     flags = {name: v for name, v in vars(options).items() if name in SETTINGS and v is not None}
     rules = [TableRule(name, keep_history=True) for name in getattr(options, "keep_history", [])]
     rules += [TableRule(name, every_change=True) for name in getattr(options, "every_change", [])]
+    rules += [TableRule(name, priority="urgent") for name in getattr(options, "urgent", [])]
     rules += map(column_exclusion, getattr(options, "exclude_column", []))
     return AgentSettings(options.config, flags, rules)
 
@@ -135,7 +136,8 @@ def _parser() -> argparse.ArgumentParser:
     command("uninstall", _uninstall, "remove the agent's triggers and journals from the database")
 
     add = running.add_argument
-    add("--mqtt-url", metavar="URL", help="mqtt://HOST[:PORT], or mqtts:// for TLS")
+    add("--mqtt-url", metavar="URL", help="mqtt://HOST[:PORT], mqtts:// for TLS, or wss://")
+    add("--proxy", metavar="URL", help="an HTTP proxy, as http://HOST[:PORT]")
     add("--root", metavar="SOURCE/DEVICE", help="the device's root topic")
     add("--username", metavar="NAME", help="the device's account")
     add("--password-file", metavar="FILE", help=f"in place of {PASSWORD_VARIABLE}")
@@ -148,6 +150,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--rescan-interval", type=float, metavar="SECONDS", help="between whole reads (3600)")
     add("--local-retention-bytes", type=int, metavar="N", help="the queue's bound (256 MiB)")
     add("--journal-rows", type=int, metavar="N", help="each table's journal's bound (100,000)")
+    add("--monthly-bytes", type=int, metavar="N", help="the link's budget for a month")
+    add("--max-bytes-per-second", type=int, metavar="N", help="the most to send")
+    add("--urgent", action="append", default=[], metavar="TABLE", help="send these first")
     add("--once", action="store_true", help="exit 0 when all is receipted")
     add("--timeout", type=float, metavar="SECONDS", help="with --once, when to give up")
     for sub in (running, checking):

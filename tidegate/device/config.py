@@ -7,6 +7,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable
@@ -19,7 +20,7 @@ FORMAT_VERSION = 1
 PASSWORD_VARIABLE = "TIDEGATE_DEVICE_PASSWORD"
 
 _ROOT = re.compile(r"[A-Za-z0-9_-]{1,63}/[A-Za-z0-9_-]{1,63}")
-_PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883}
+_PORTS = {"mqtt": 1883, "tcp": 1883, "mqtts": 8883, "ssl": 8883, "ws": 80, "wss": 443}
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Config:
     journal_bytes: int = 64 * 2**20
     status_interval: float = 60.0
     wire_format: str = "compact"
+    monthly_bytes: int | None = None
+    max_bytes_per_second: int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,9 @@ class Broker:
     ca_file: Path | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
+    # With it, MQTT goes over WebSockets.
+    websocket_path: str | None = None
+    proxy: str | None = field(default=None, repr=False)
 
 
 def _is_text(value: Any) -> bool:
@@ -71,6 +77,8 @@ _TUNING = {
     "local_retention_bytes": _COUNT,
     "journal_rows": _COUNT,
     "journal_bytes": _COUNT,
+    "monthly_bytes": _COUNT,
+    "max_bytes_per_second": _COUNT,
     "status_interval": (
         "seconds, from 1 to 86400",
         lambda v: type(v) in (int, float) and 1 <= v <= 86_400,
@@ -80,7 +88,7 @@ _TUNING = {
 SETTINGS: dict[str, _Kind] = {
     "format_version": (str(FORMAT_VERSION), lambda v: type(v) is int and v == FORMAT_VERSION),
     **dict.fromkeys(("db", "state", "password_file", "ca_file", "cert_file", "key_file"), _PATH),
-    **dict.fromkeys(("mqtt_url", "root", "username"), _TEXT),
+    **dict.fromkeys(("mqtt_url", "proxy", "root", "username"), _TEXT),
     **dict.fromkeys(("include_tables", "exclude_tables"), _NAMES),
     **_TUNING,
     "tables": ("sections such as [tables.readings]", lambda v: isinstance(v, dict)),
@@ -90,6 +98,8 @@ _TABLE_SETTINGS: dict[str, _Kind] = {
     "exclude_columns": _NAMES,
     "keep_history": _SWITCH,
     "every_change": _SWITCH,
+    "flush_interval": _SECONDS,
+    "priority": ("urgent, normal or low", lambda v: v in ("urgent", "normal", "low")),
 }
 
 
@@ -137,20 +147,33 @@ class AgentSettings:
         except (ValueError, KeyError):
             host = None
         if not host or url.scheme not in _PORTS:
-            raise DeviceError("mqtt_url must be mqtt://HOST[:PORT] or mqtts://HOST[:PORT]")
+            raise DeviceError(
+                "mqtt_url must be mqtt://HOST[:PORT] or mqtts://HOST[:PORT],"
+                " or ws:// or wss:// with a path"
+            )
         if "@" in url.netloc:
             raise DeviceError(f"mqtt_url takes no account: use username and {PASSWORD_VARIABLE}")
         root = self._required("root")
         if not _ROOT.fullmatch(root):
             raise DeviceError(f"root must be SOURCE/DEVICE, each of A-Za-z0-9_-, not {root!r}")
-        tls = _PORTS[url.scheme] == 8883
+        tls = url.scheme in ("mqtts", "ssl", "wss")
         ca, cert, key = map(self.optional_path, ("ca_file", "cert_file", "key_file"))
         if (ca or cert or key) and not tls:
-            raise DeviceError("ca_file, cert_file and key_file need an mqtts:// URL")
+            raise DeviceError("ca_file, cert_file and key_file need an mqtts:// URL, or wss://")
         if key and not cert:
             raise DeviceError("key_file needs cert_file")
         username = self._required("username")
-        return Broker(host, port, tls, root, username, self._password(), ca, cert, key)
+        path = (url.path or "/ws") if url.scheme in ("ws", "wss") else None
+        password, proxy = self._password(), self._proxy()
+        return Broker(host, port, tls, root, username, password, ca, cert, key, path, proxy)
+
+    def _proxy(self) -> str | None:
+        if (proxy := self._values.get("proxy")) is None:
+            return None
+        with suppress(ValueError):
+            if (url := urlsplit(proxy)).scheme == "http" and url.hostname and url.port != 0:
+                return str(proxy)
+        raise DeviceError("proxy must be http://[USER:PASSWORD@]HOST[:PORT]")
 
     def _password(self) -> str | None:
         file = self.optional_path("password_file")

@@ -5,16 +5,16 @@ from __future__ import annotations
 import hashlib
 import json
 import logging
+import math
 import uuid
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
 from . import gaps
 from .protocol import messages
-from .protocol.continuity import SAME, Continuity
+from .protocol.continuity import REPLACED, SAME, UNKNOWN, Continuity, worst
 from .protocol.digests import LONGEST_KEY, mirror_key
-from .protocol.messages import BATCH_BYTES, BATCH_ROWS, ENVELOPE_BYTES, Message
+from .protocol.messages import ENVELOPE_BYTES
 from .protocol.stream import InFlightBatch, Progress, Stream
 from .sqlite.rows import Row
 from .state import State
@@ -24,11 +24,26 @@ log = logging.getLogger(__name__)
 
 # The cloud knows a dropped table by this text.
 DROPPED = "the table was dropped or renamed on the device"
+_OUTSIZE_ATTEMPTS = 3
+_TOO_LARGE_FOR_LINK = "no connection lasted long enough for a change"
+# In `unproven_to`, while the comparison is under way.
+_OPEN_END = 2**62
 _INSERT, _UPDATE = b'"op":"insert"', b'"op":"update"'
 
 
 def _digest(body: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(body, digest_size=8).digest(), "big", signed=True)
+
+
+@dataclass
+class _Outsize:
+    """A change that is much larger than a batch, and how sending it has gone."""
+
+    seq: int = 0
+    attempts: int = 0
+    longest_age: float = 0.0
+    # Larger changes are skipped.
+    limit: float = math.inf
 
 
 @dataclass
@@ -38,6 +53,13 @@ class CaptureRecord:
     # The schema of the epoch's rows, as `messages.heading` gives it, and its columns' names.
     heading: str = ""
     columns: list[str] = field(default_factory=list)
+    # How many of the last columns were added within the epoch. The change that first had the
+    # newest of them, and the `schema_hash` before.
+    added_columns: int = 0
+    extended_at: int = 0
+    extended_hash: str = ""
+    # The changes up to this number may be from another database than the rows that they replace.
+    unproven_to: int = 0
     keep_history: bool = False
     every_change: bool = False
     journal_position: list[int] = field(default_factory=list)
@@ -75,7 +97,7 @@ class CaptureRecord:
 
 
 class LocalLineage:
-    """The device's side of a lineage: queues a table's changes, and makes batches of them.
+    """The device's side of a lineage: queues a table's changes until they are receipted.
 
     Changes go to the open transaction of the state file. Call `save` before it commits.
     """
@@ -92,6 +114,9 @@ class LocalLineage:
         self.has_missed_rows = False
         # For the cloud to offer in a review. An epoch's first batch carries them.
         self.indexes: list[dict[str, Any]] = []
+        # How many rows the snapshot has in all, once they are counted.
+        self.snapshot_rows: int | None = None
+        self._outsize = _Outsize()
         self._state = state
         self._saved: object = None
 
@@ -128,6 +153,19 @@ class LocalLineage:
     def unsent_bytes(self) -> int:
         return self.record.buffered_bytes - sum(batch.size for batch in self.stream.in_flight)
 
+    @property
+    def is_in_snapshot(self) -> bool:
+        """Whether the cloud has yet to receipt the end of the epoch's snapshot."""
+        return not 0 < self.progress.complete_at <= self.progress.receipted
+
+    @property
+    def may_compare(self) -> bool:
+        """Whether the ledger says what the mirror will hold, so that only differences need go."""
+        progress, record = self.progress, self.record
+        is_whole = progress.complete_at and not (progress.abandoned or progress.rejection)
+        is_same = record.continuity.verdict != REPLACED and not record.continuity.seals
+        return bool(is_whole and is_same and not record.every_change)
+
     def problem(self) -> str | None:
         """Return what keeps the mirror from being equal, for people to read, or None."""
         return self.record.error or self.progress.rejection or self.skipped_rows()
@@ -135,7 +173,8 @@ class LocalLineage:
     def skipped_rows(self) -> str | None:
         """Describe the rows that cannot be sent, if there are any."""
         keys = [key[:200] for (key,) in self._state.run("unsent_keys", self.id)]
-        return f"rows too large to send, among them {', '.join(keys)}" if keys else None
+        where = "" if self._outsize.limit == math.inf else " before the connection is cut"
+        return f"rows too large to send{where}, among them {', '.join(keys)}" if keys else None
 
     def note_gap(self, cause: str, detail: str) -> None:
         """Note for the cloud that changes may be lost, unless a snapshot makes up for them."""
@@ -189,7 +228,7 @@ class LocalLineage:
     def has_values(self, row: Row) -> bool:
         """Return whether the ledger has this row as it is."""
         entry = self._state.run("ledger_entry", self.id, row.key).fetchone()
-        return entry is not None and entry[0] == _digest(self._encode(row))
+        return entry is not None and entry[0] == self._encode(row)[1]
 
     def observe(self, key: str, row: Row | None, max_payload: int, *, force: bool = False) -> None:
         """Queue the change that makes the mirror hold `row` under `key`. None is a deleted row.
@@ -229,13 +268,13 @@ class LocalLineage:
                 self._drop_superseded(entry)
                 self._enqueue(messages.change(self.progress.queued + 1, "delete", key, b"null"))
             return
-        body = self._encode(row)
-        digest: int | None = _digest(body)
+        digest: int | None
+        body, digest = self._encode(row)
         if entry and entry[0] == digest and not force:
             return
         op = op or ("update" if entry else "insert")
         body = messages.change(self.progress.queued + 1, op, key, body)
-        if row.too_large or len(body) > self._room_for_rows(max_payload):
+        if row.too_large or len(body) > min(self.room_for_rows(max_payload), self._outsize.limit):
             digest = None
         else:
             was_insert = self._drop_superseded(entry)
@@ -245,14 +284,37 @@ class LocalLineage:
 
     def require_snapshot(self, reason: str) -> None:
         if not self.progress.snapshot_due:
-            log.warning("%r needs a snapshot: %s", self.name, reason)
+            log.warning("%r is out of step: %s", self.name, reason)
             self.progress.snapshot_due = reason
+
+    def begin_comparison(self) -> None:
+        """Go on in this epoch, where a snapshot was due. The caller compares all rows."""
+        record, continuity = self.record, self.record.continuity
+        if continuity.verdict != SAME or record.unproven_to > self.progress.published:
+            record.unproven_to = _OPEN_END
+        continuity.verdict, self.progress.snapshot_due = SAME, None
+        continuity.seal(self.progress.queued, record.journal_position)
+
+    def end_comparison(self) -> None:
+        self.record.unproven_to = min(self.record.unproven_to, self.progress.queued)
+
+    def add_columns(self, heading: str, columns: list[str]) -> None:
+        """Use a heading that only adds columns. The queue must be empty."""
+        record = self.record
+        record.added_columns += len(columns) - len(record.columns)
+        record.extended_at = self.progress.queued + 1
+        record.extended_hash = json.loads(record.heading)["schema_hash"]
+        record.heading, record.columns = heading, columns
 
     def begin_snapshot(self) -> None:
         """Start a new epoch at `record.journal_position`. What is still queued goes along into it.
 
         If that may be from another database, the snapshot's own rows follow in one more epoch.
         """
+        record, self.snapshot_rows = self.record, None
+        if record.unproven_to:  # The cloud may have been restored to before those changes.
+            record.continuity.verdict = worst(record.continuity.verdict, UNKNOWN)
+        record.added_columns = record.extended_at = record.unproven_to = 0
         self._state.run("clear_ledger", self.id)
         self.record.buffered_rows -= self._state.run("remove_markers", self.id).rowcount
         self.record.ledger_rows, self.record.snapshot_after = 0, []
@@ -284,39 +346,81 @@ class LocalLineage:
         self.stream.abandon(reason)
         self.dequeue_through(self.progress.queued)
 
-    def next_batch(self, now: float, max_payload: int) -> Message | None:
-        """Return the next batch and note it as sent, if one is due and the stream allows it."""
-        stream, progress = self.stream, self.progress
-        continuity = self.record.continuity
-        if continuity.seals and not progress.abandoned and (verdict := self._pass_seals()) != SAME:
+    def thin_queue(self, reason: str) -> bool:
+        """Drop the changes that have not left, for a comparison to find again. Returns whether so.
+
+        That needs a table whose present rows are all that matters, and a complete snapshot.
+        """
+        progress, record, run = self.progress, self.record, self._state.run
+        keep_through = max(progress.published, progress.complete_at)
+        rows, size = run("measure_queue_after", self.id, keep_through).fetchone()
+        if record.can_have_gaps or not (rows and self.may_compare):
+            return False
+        for (body,) in run("queued_deletes", self.id, keep_through):
+            record.ledger_rows += run("add_unknown_entry", self.id, messages.key_of(body)).rowcount
+        run("forget_digests", self.id, keep_through)
+        run("remove_changes_after", self.id, keep_through)
+        record.buffered_rows -= rows
+        record.buffered_bytes -= size
+        self.require_snapshot(reason)
+        return True
+
+    def note_connection_lost(self, age: float) -> None:
+        """Go back to the last receipt. A row that no connection lasts for is skipped for now."""
+        first = self.stream.in_flight[0] if self.stream.in_flight else None
+        self.stream.disconnect()
+        if not (first and first.is_outsize):
+            return
+        if self._outsize.seq != first.last_seq:
+            self._outsize = _Outsize(first.last_seq)
+        self._outsize.attempts += 1
+        self._outsize.longest_age = max(self._outsize.longest_age, age)
+        if self._outsize.attempts >= _OUTSIZE_ATTEMPTS and self._skip_change(first):
+            self._outsize.limit = first.size * 3 // 4
+
+    def lifts_row_limit(self, age: float) -> bool:
+        """Let skipped rows be tried again, if this connection has outlasted those that failed."""
+        outsize = self._outsize
+        if outsize.limit == math.inf or age <= 2 * outsize.longest_age + 10:
+            return False
+        self._outsize = _Outsize()
+        return True
+
+    def pass_seals(self) -> None:
+        """Begin another epoch, once all that was queued from an earlier database has gone."""
+        progress = self.progress
+        is_sealed = self.record.continuity.seals and not progress.abandoned
+        if is_sealed and (verdict := self._pass_seals()) != SAME:
             due = progress.snapshot_due
             self._begin_epoch(verdict, renumber=False)
             progress.snapshot_due = due
-        if not stream.may_send(now) or not self.record.buffered_rows:
-            return None
-        is_due = stream.sent < self.flush_to or self.unsent_bytes >= BATCH_BYTES // 2
-        changes = self._unsent(min(BATCH_BYTES, max_payload)) if is_due else []
-        if not changes:
-            return None
-        if len(changes[0][1]) > max(self._room_for_rows(max_payload), 0):
-            self.discard_queue("a queued row no longer fits the cloud's largest payload")
-            return None
-        last, previous = changes[-1][0], stream.sent
-        stream.record_sent(InFlightBatch(last, sum(len(body) for _, body in changes)), now)
-        complete = last == progress.complete_at
-        fields = continuity.batch_fields(is_first=not previous)
-        if self.indexes and not previous:  # They are only advice, so they never crowd out a row.
-            size = len(dumps({"indexes": self.indexes})) + sum(len(body) + 1 for _, body in changes)
-            if size <= self._room_for_rows(max_payload):
-                fields = {**fields, "indexes": self.indexes}
-        if self._scanned_run(changes[0][0])[0]:
-            fields["scanned"] = True
-        return messages.batch(
-            self.record.heading, progress.epoch, previous, changes, complete, **fields
-        )
 
-    def _encode(self, row: Row) -> bytes:
-        return dumps(dict(zip(self.record.columns, map(to_wire, row.values))))
+    def room_for_rows(self, payload: int) -> int:
+        heading = self.record.heading
+        return payload - ENVELOPE_BYTES - len(heading if heading.isascii() else heading.encode())
+
+    def _skip_change(self, batch: InFlightBatch) -> bool:
+        """Take a batch's only change out of the queue, and note its row as too large."""
+        seq, run, record = batch.last_seq, self._state.run, self.record
+        if self._first_queued(0) != seq:
+            return False
+        is_latest = run("mark_unsent", self.id, seq).rowcount
+        if record.every_change or not is_latest:
+            self.note_gap(gaps.VALUES_MISSED, _TOO_LARGE_FOR_LINK)
+        self.dequeue_through(seq)
+        if seq == self.progress.complete_at:
+            run("enqueue", self.id, seq, b"")
+            record.buffered_rows += 1
+        return True
+
+    def _encode(self, row: Row) -> tuple[bytes, int]:
+        """Return a row's JSON and its digest, which a column that was added as NULL leaves alone."""
+        columns, added = self.record.columns, self.record.added_columns
+        values = dict(zip(columns, map(to_wire, row.values)))
+        body = digested = dumps(values)
+        if added and (empty := [n for n in columns[-added:] if values.get(n) is None]):
+            digested = dumps({name: value for name, value in values.items() if name not in empty})
+        return body, _digest(digested)
 
     def _drop_superseded(self, entry: tuple[int | None, int] | None) -> bool:
         """Take a row's last change out of the queue, if it never left, as a newer one is queued.
@@ -327,7 +431,9 @@ class LocalLineage:
             return False
         progress = self.progress
         # A snapshot that lacked the row at its end would have the cloud remove it.
-        keep_through = max(progress.published, progress.complete_at, self.awaited_to)
+        keep_through = max(
+            progress.published, progress.complete_at, self.awaited_to, self.record.unproven_to
+        )
         if entry is None or entry[0] is None or entry[1] <= keep_through:
             return False
         queued = self._state.run("queued_change", self.id, entry[1]).fetchone()
@@ -350,34 +456,6 @@ class LocalLineage:
     def _first_queued(self, after: int) -> int | None:
         first: int | None = self._state.run("first_queued", self.id, after).fetchone()[0]
         return first
-
-    def _unsent(self, payload: int) -> list[tuple[int, bytes]]:
-        changes: list[tuple[int, bytes]] = []
-        room, seals = self._room_for_rows(payload), self.record.continuity.seals
-        with closing(self._state.run("queued_after", self.id, self.stream.sent)) as queue:
-            for seq, body in queue:
-                if (changes and (len(body) > room or not body)) or (
-                    seals and seq > seals[0].last_seq
-                ):
-                    break
-                changes.append((seq, body))
-                room -= len(body) + 1
-                if len(changes) == 1:
-                    run_end = self._scanned_run(seq)[1]
-                if seq in (self.progress.complete_at, run_end) or len(changes) == BATCH_ROWS:
-                    break
-        return changes
-
-    def _scanned_run(self, seq: int) -> tuple[bool, int | None]:
-        """Return whether a queued change came from a scan, and the last of its kind in a row."""
-        for first, last in self.record.scanned:
-            if seq <= last:
-                return (True, last) if seq >= first else (False, first - 1)
-        return False, None
-
-    def _room_for_rows(self, payload: int) -> int:
-        heading = self.record.heading
-        return payload - ENVELOPE_BYTES - len(heading if heading.isascii() else heading.encode())
 
     def _enqueue(self, body: bytes) -> None:
         self.progress.queued += 1

@@ -8,11 +8,12 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from .conditions import DATABASE_UNREADABLE, ROWS_SKIPPED, Condition, to_wire
+from .conditions import BUDGET_SPENT, DATABASE_UNREADABLE, ROWS_SKIPPED, Condition, to_wire
 from .gaps import DELETED_UNSENT, VALUES_MISSED
 from .lineage import DROPPED, LocalLineage
 from .protocol import messages
 from .protocol.messages import Message
+from .snapshot_progress import SnapshotProgress
 from .tables import Tables
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class Reporter:
     def __init__(self, status_interval: float) -> None:
         self._status_interval = status_interval
         self.problems: dict[str, str] = {}
+        self.snapshots = SnapshotProgress()
         # Why the state file cannot be written, if it cannot.
         self.state_fault: Condition | None = None
         # A copy of the state file gives no copy of this, so the cloud can tell clones apart by it.
@@ -40,8 +42,11 @@ class Reporter:
         self._reported_gaps: set[tuple[str, str, bool]] = set()
         self._gaps_reported_at = -math.inf
 
-    def update_problems(self, tables: Tables) -> bool:
+    def update_problems(self, tables: Tables, spent_budget: int | None) -> bool:
         """Refresh what is wrong, log the new problems, and return whether anything changed."""
+        spent = Condition(BUDGET_SPENT, f"it is ahead of its monthly_bytes ({spent_budget})")
+        if spent_budget and spent not in self._conditions:
+            log.warning("only urgent tables are sent for now: %s", spent.detail)
         before, conditions_before = self.problems, self._conditions
         self.problems = {
             name: problem
@@ -55,6 +60,7 @@ class Reporter:
                 for name, lineage in sorted(tables.lineages.items())
                 if (detail := lineage.skipped_rows())
             ),
+            *([spent] if spent_budget else ()),
             *tables.conditions,
         ]
         for name, problem in self.problems.items() - before.items():
@@ -100,6 +106,7 @@ class Reporter:
 
     def _describe_table(self, lineage: LocalLineage) -> dict[str, Any]:
         progress, record = lineage.progress, lineage.record
+        snapshot = self.snapshots.reports.get(lineage.name)
         return {
             "source_table": lineage.name,
             "journal_epoch": progress.epoch,
@@ -108,6 +115,7 @@ class Reporter:
             "buffered_bytes": record.buffered_bytes,
             "capture_error": self.problems.get(lineage.name),
             **({"gap": record.gap} if record.gap else {}),
+            **({"snapshot": snapshot} if snapshot else {}),
         }
 
 

@@ -6,7 +6,7 @@ import logging
 import math
 import signal
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 
 from .agent import Agent
 from .config import Broker, Config
@@ -33,8 +33,9 @@ def run(config: Config, broker: Broker, *, once: bool, timeout: float | None) ->
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: stops.append(number))
     deadline = time.monotonic() + (timeout or math.inf)
-    connection = BrokerConnection(broker)
-    with closing(connection), closing(Agent(config, once=once, root=broker.root)) as agent:
+    connection = BrokerConnection(broker, config.max_bytes_per_second)
+    with closing(connection), ExitStack() as cleanup:
+        agent = cleanup.enter_context(closing(Agent(config, once=once, root=broker.root)))
         # Before connecting: a second agent with this client id would disconnect the first.
         try:
             agent.state.open()
@@ -42,6 +43,7 @@ def run(config: Config, broker: Broker, *, once: bool, timeout: float | None) ->
             if once or not error.is_disk_full:  # The loop tells the cloud of that, and tries again.
                 raise
         loop = _Loop(agent, connection, config.wire_format, once)
+        cleanup.callback(loop.finish)
         while not stops and time.monotonic() < deadline:
             loop.run_step()
             if once and _is_done(agent, connection):
@@ -64,24 +66,28 @@ class _Loop:
         self._noted_status: str | None = None
         self._state_error: str | None = None
         self._retry_at = -math.inf
+        self._had_room = True
 
     def run_step(self) -> None:
         """Wait for a message or for the agent's next deadline, then run one step."""
         agent, connection = self._agent, self._connection
-        room, connection.has_twin = connection.room, agent.is_duplicate
-        wake_at = max(agent.wake_at, self._retry_at)
+        connection.has_twin = agent.is_duplicate
+        opens_at = math.inf if self._had_room else connection.opens_at
+        wake_at = max(min(agent.wake_at, opens_at), self._retry_at)
         inbox = connection.poll(min(max(wake_at - time.monotonic(), 0), _LONGEST_WAIT))
         now = time.monotonic()
-        has_input = (
-            bool(inbox) or connection.session != self._session or room <= 0 < connection.room
-        )
+        link = connection.link(now)
+        agent.note_traffic(connection.take_traffic())
+        has_opened = link.room > 0 and not self._had_room
+        has_input = bool(inbox) or connection.session != self._session or has_opened
         if connection.session != self._session:
             self._session, self._codec = connection.session, new_codec(self._wire_format)
             agent.set_online(connection.session is not None)
         if now < self._retry_at or not (has_input or now >= wake_at):
             return  # An unacknowledged control comes again, and a status makes up the rest.
+        self._had_room = link.room > 0
         try:
-            self._publish(agent.step(now, self._codec.decode(inbox), connection.room))
+            self._publish(agent.step(now, self._codec.decode(inbox), link))
             self._note_connection()
         except StateError as error:
             if self._once:
@@ -93,8 +99,15 @@ class _Loop:
         else:
             self._state_error = None
 
+    def finish(self) -> None:
+        self._agent.note_traffic(self._connection.take_traffic())
+        with suppress(StateError):
+            self._agent.save_meter()
+
     def _publish(self, outbox: list[Message]) -> None:
-        for message in self._codec.encode(outbox):
+        wire = self._codec.encode(outbox)
+        self._agent.note_published(wire)
+        for message in wire:
             self._connection.publish(message)
 
     def _note_connection(self) -> None:
@@ -112,6 +125,9 @@ def _is_done(agent: Agent, connection: BrokerConnection) -> bool:
     if not agent.is_settled:
         return False
     faults = [f"{name!r}: {text}" for name, text in agent.problems.items() if text != DROPPED]
+    faults += [
+        "only urgent tables are sent: monthly_bytes is used up for now"
+    ] * agent.is_budget_spent
     if faults:
         raise DeviceError("all that can be sent is receipted, but " + "; ".join(faults))
     return True

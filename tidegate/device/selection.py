@@ -24,6 +24,8 @@ class TableRule:
     exclude_columns: Sequence[str] = ()
     keep_history: bool = False
     every_change: bool = False
+    flush_interval: float | None = None
+    priority: str | None = None
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,27 @@ SELECT count(*), coalesce(sum(length(body)), 0) FROM queue WHERE lineage = ? AND
 -- name: dequeue
 DELETE FROM queue WHERE lineage = ? AND seq <= ?;
 
+-- name: measure_queue_after
+SELECT count(*), coalesce(sum(length(body)), 0) FROM queue WHERE lineage = ? AND seq > ?;
+
+-- name: queued_deletes
+SELECT body FROM queue
+WHERE lineage = ? AND seq > ? AND CAST(substr(body, -11) AS TEXT) = '"row":null}'
+  AND CAST(substr(body, 1, 60) AS TEXT) GLOB '{"commit_seq":*[0-9],"op":"delete",*';
+
+-- name: remove_changes_after
+DELETE FROM queue WHERE lineage = ? AND seq > ?;
+
+-- name: add_unknown_entry
+-- No row has the digest 0, so a comparison sends this one, or its deletion.
+INSERT OR IGNORE INTO ledger VALUES (?, ?, 0, 0);
+
+-- name: forget_digests
+UPDATE ledger SET digest = 0, seq = 0 WHERE lineage = ? AND seq > ? AND digest IS NOT NULL;
+
+-- name: mark_unsent
+UPDATE ledger SET digest = NULL WHERE lineage = ? AND seq = ?;
+
 -- name: remove_markers
 DELETE FROM queue WHERE lineage = ? AND length(body) = 0;
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .lineage import LocalLineage
+from .meter import Meter
 from .state import State, is_locked
 
 
@@ -23,6 +24,7 @@ class TableStatus:
     pause_reason: str | None
     snapshot_due: str | None
     problem: str | None
+    bytes_this_month: int = 0
 
 
 @dataclass
@@ -31,17 +33,24 @@ class AgentStatus:
     connection: str | None
     database_error: str | None
     tables: list[TableStatus]
+    bytes_this_month: int = 0
+    is_budget_spent: bool = False
 
     def lines(self) -> list[str]:
         lines = [
             f"The agent is running: {self.connection}" if self.running else "No agent is running"
         ]
         lines += [self.database_error] if self.database_error else []
+        lines.append(f"The link has carried {self.bytes_this_month} bytes this month")
+        lines += [
+            "Only urgent tables are sent: it is ahead of monthly_bytes"
+        ] * self.is_budget_spent
         width = max((len(table.table) for table in self.tables), default=0)
         for table in self.tables:
             lines.append(
                 f"{table.table:{width}}  {table.state:8}  watermark {table.server_watermark},"
-                f" {table.buffered_rows} rows buffered ({table.buffered_bytes} bytes)"
+                f" {table.buffered_rows} rows buffered ({table.buffered_bytes} bytes),"
+                f" {table.bytes_this_month} bytes sent this month"
             )
             details = {
                 "paused": table.pause_reason,
@@ -55,22 +64,24 @@ class AgentStatus:
 def status(path: Path) -> AgentStatus:
     """Read the status of the agent and of each table from the state file at `path`."""
     with closing(State(path, read_only=True)) as state, state.transaction():
-        running = is_locked(path)
+        running, meter = is_locked(path), Meter(**state.note("meter", {}))
         return AgentStatus(
             running,
             state.note("connection", "connecting") if running else None,
             state.note("database_error"),
-            [_describe(lineage) for _, lineage in sorted(LocalLineage.load_all(state).items())],
+            [_describe(each, meter) for _, each in sorted(LocalLineage.load_all(state).items())],
+            meter.bytes,
+            meter.is_spent,
         )
 
 
-def _describe(lineage: LocalLineage) -> TableStatus:
+def _describe(lineage: LocalLineage, meter: Meter) -> TableStatus:
     progress, record = lineage.progress, lineage.record
     if progress.paused:
         state = "paused"
     elif record.error:
         state = "stopped"
-    elif progress.snapshot_due or not 0 < progress.complete_at <= progress.receipted:
+    elif progress.snapshot_due or lineage.is_in_snapshot:
         state = "snapshot"
     else:
         state = "sending" if record.buffered_rows else "synced"
@@ -86,4 +97,5 @@ def _describe(lineage: LocalLineage) -> TableStatus:
         pause_reason=progress.pause_reason,
         snapshot_due=progress.snapshot_due,
         problem=lineage.problem(),
+        bytes_this_month=meter.table_bytes.get(lineage.name, 0),
     )

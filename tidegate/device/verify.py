@@ -133,7 +133,8 @@ class Verifier:
         else:
             raise ValueError(f"this agent knows no verify_kind {kind!r}")
         # The cloud will wait for the mirror to come this far.
-        lineage.flush_to = lineage.awaited_to = queued = lineage.progress.queued
+        lineage.flush_to = lineage.awaited_to = lineage.progress.queued
+        queued = lineage.awaited_to if lineage.record.buffered_rows else lineage.progress.receipted
         return {"journal_epoch": lineage.progress.epoch, "queued_commit_seq": queued, **fields}
 
     def _end_verification(self, verify_id: str) -> None:

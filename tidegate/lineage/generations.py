@@ -60,6 +60,11 @@ def note_boundary(lineage: Lineage, batch: Batch, out: Decisions) -> None:
 
 def era_of(segment: Segment) -> Era:
     """Return the era of a segment that is not yet written."""
+    era = _era_of_epoch(segment)
+    return era._replace(protected_below=segment.epoch_rank + 1) if segment.batch.unproven else era
+
+
+def _era_of_epoch(segment: Segment) -> Era:
     generation, protected_below = segment.lineage.generation, 0
     for boundary in segment.lineage.boundaries:
         if boundary.epoch_rank <= segment.epoch_rank:
@@ -71,7 +76,7 @@ def era_of(segment: Segment) -> Era:
 
 def split_by_era(run: Sequence[Segment]) -> list[Sequence[Segment]]:
     """Cut one lineage's segments at its boundaries. Merging across one would lose rows."""
-    if not run[0].lineage.boundaries:
+    if not (run[0].lineage.boundaries or any(segment.batch.unproven for segment in run)):
         return [run]
     return [list(segments) for _, segments in groupby(run, era_of)]
 
@@ -79,7 +84,7 @@ def split_by_era(run: Sequence[Segment]) -> list[Sequence[Segment]]:
 def drop_passed_boundaries(written: Segment) -> None:
     """Forget the boundaries that no longer protect a row, now that this segment is mirrored."""
     if boundaries := written.lineage.boundaries:
-        needed = written.epoch_rank + 1 if completed_rank(written) else era_of(written)[1]
+        needed = written.epoch_rank + 1 if completed_rank(written) else _era_of_epoch(written)[1]
         written.lineage.boundaries = [each for each in boundaries if each.epoch_rank >= needed]
 
 

@@ -25,6 +25,7 @@ class Endpoints(msgspec.Struct, frozen=True, kw_only=True):
     api_url: str = ""
     api_token: str = ""
     mqtt_url: str
+    mqtt_ws_url: str = ""
     amqp_url: str
     broker_admin_url: str
     kafka_bootstrap: str

@@ -1,4 +1,4 @@
-"""RabbitMQ with its MQTT and management plugins, as one node that can join no cluster."""
+"""RabbitMQ with its MQTT, Web MQTT and management plugins, as one node that can join no cluster."""
 
 import os
 from pathlib import Path
@@ -12,6 +12,8 @@ USER = "tidegate"
 CONFIG = """\
 listeners.tcp.default = {host}:{amqp}
 mqtt.listeners.tcp.default = {host}:{mqtt}
+web_mqtt.tcp.ip = {host}
+web_mqtt.tcp.port = {mqtt_ws}
 management.tcp.ip = {host}
 management.tcp.port = {admin}
 default_user = {user}
@@ -39,6 +41,7 @@ def prepare(folder: DataFolder, prefix: Path) -> Command:
             host=HOST,
             amqp=folder.port("amqp"),
             mqtt=folder.port("mqtt"),
+            mqtt_ws=folder.port("mqtt-ws"),
             admin=folder.port("broker-admin"),
             user=USER,
             password=folder.kept.broker_password,
@@ -46,7 +49,9 @@ def prepare(folder: DataFolder, prefix: Path) -> Command:
         + folder.extra_config("rabbitmq.conf")
         + "\n",
     )
-    write_private(home / "enabled_plugins", "[rabbitmq_management,rabbitmq_mqtt].\n")
+    write_private(
+        home / "enabled_plugins", "[rabbitmq_management,rabbitmq_mqtt,rabbitmq_web_mqtt].\n"
+    )
     return node(home, prefix, folder.port("erlang"))
 
 

@@ -24,7 +24,7 @@ from tidegate.local.readiness import SERVERS, is_ready, why_not_ready
 from tidegate.store import tokens
 from tidegate.store.database import connect
 
-SERVER_PORTS = ("postgres", "kafka", "kafka-controller", "mqtt", "amqp", "broker-admin")
+SERVER_PORTS = ("postgres", "kafka", "kafka-controller", "mqtt", "mqtt-ws", "amqp", "broker-admin")
 START_SECONDS = 240
 STOP_SECONDS = 15
 DEATHS_BEFORE_GIVING_UP = 3
@@ -202,6 +202,7 @@ def endpoints_of(folder: DataFolder, roles: list[str]) -> Endpoints:
     return Endpoints(
         api_url=f"http://{at('api')}" if "api" in roles else "",
         mqtt_url=f"mqtt://{broker}@{at('mqtt')}",
+        mqtt_ws_url=f"ws://{at('mqtt-ws')}/ws",
         amqp_url=f"amqp://{broker}@{at('amqp')}/%2F",
         broker_admin_url=f"http://{broker}@{at('broker-admin')}",
         kafka_bootstrap=at("kafka"),

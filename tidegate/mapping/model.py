@@ -51,6 +51,13 @@ class Mapping(Struct, frozen=True):
     columns: tuple[MappedColumn, ...]
     ignored: tuple[str, ...] = ()
 
+    def continues(self, earlier: "Mapping") -> bool:
+        """Return whether rows that were written with `earlier` are where this would put them."""
+        placed = {column.source: column.name for column in earlier.columns}
+        placed |= dict.fromkeys(earlier.ignored, "")
+        moved = any(placed.get(each.source, each.name) != each.name for each in self.columns)
+        return self.table == earlier.table and not moved
+
 
 class ColumnChoice(Struct, frozen=True):
     """An operator's choices for one column. What is left out stays as proposed."""

@@ -135,6 +135,15 @@ class _Writer:
                 self.written.add(segment)
                 segment.lineage.wrote_to(self.target(segment).mapping.table)
                 drop_passed_boundaries(segment)
+                if segment.batch.extends and not self._continues_earlier_rows(segment):
+                    segment.lineage.snapshot_requested = True
+
+    def _continues_earlier_rows(self, segment: Segment) -> bool:
+        """Return whether the rows that the device does not send again are in the right place."""
+        lineage = segment.lineage
+        review_id = dict(lineage.known_schemas).get(segment.batch.extends or "", 0)
+        earlier = self._targets.get(lineage.source_table, review_id)
+        return bool(earlier and self.target(segment).mapping.continues(earlier.mapping))
 
     def _isolate_failure(self, runs: Sequence[Run], error: psycopg.Error) -> None:
         lineage = runs[0][0].lineage

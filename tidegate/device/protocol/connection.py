@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 import logging
+import math
 import random
 import ssl
 import time
-from contextlib import suppress
 from typing import Any
 
 import paho.mqtt.client as mqtt
-from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from ..config import PASSWORD_VARIABLE, Broker
-from ..errors import DeviceError
 from .messages import BATCH_BYTES, DOWNLINK, Message
+from .pacing import Link, Pacer
+from .transport import Transport, tls_context
 
 log = logging.getLogger(__name__)
 
-# Bytes handed to paho that the broker has not acknowledged. It bounds memory, and how long a
-# status or an acknowledgement waits behind batches.
+# Bytes handed to paho that the broker has not acknowledged. It bounds memory.
 _BACKLOG = 4 * BATCH_BYTES
 _FIRST_DELAY, _LONGEST_DELAY = 1.0, 60.0
 _FIRST_PATIENCE, _LONGEST_PATIENCE = 20.0, 600.0
 # A connection that carried messages and lasted this long puts the delay back to its start.
 _STEADY_SECONDS = 5.0
+_FIRST_CONNECT_TIMEOUT, _LONGEST_CONNECT_TIMEOUT = 5.0, 40.0
 _INBOX = 256
 # Two agents with one client id each wait as after this many failures: 2 to 8 s.
 FAILURES_WITH_TWIN = 3
@@ -46,7 +46,7 @@ class BrokerConnection:
     to be sent again, and the broker's acknowledgements only pace the sending.
     """
 
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, max_rate: float | None = None) -> None:
         # Counts the connections that became ready. None while there is none.
         self.session: int | None = None
         self.error: str | None = None
@@ -54,15 +54,20 @@ class BrokerConnection:
         self.is_refused = False
         # Whether another agent is known to have this client id, and to end this one's connections.
         self.has_twin = False
-        self._broker, self._tls = broker, _tls_context(broker)
+        self._broker, self._tls = broker, tls_context(broker)
         self._address = f"{broker.host}:{broker.port}"
-        self._client: mqtt.Client | None = None
+        self._client: Transport | None = None
+        self._pacer = Pacer(max_rate)
+        # This connection's bytes when last looked at, and all bytes that `take_traffic` has not had.
+        self._counts, self._traffic = (0, 0), 0
+        # How many bytes the other end will have taken with the oldest unacknowledged message.
+        self._awaited_to = 0
         self._inbox: list[Message] = []
         self._unacknowledged: dict[int, int] = {}
         self._failure: str | None = None
         self._sessions = self._failures = 0
         self._connect_at = self._connected_at = self._progress_at = 0.0
-        self._patience = _FIRST_PATIENCE
+        self._patience, self._connect_timeout = _FIRST_PATIENCE, _FIRST_CONNECT_TIMEOUT
         self._was_acknowledged = False
 
     @property
@@ -70,14 +75,30 @@ class BrokerConnection:
         """How many more bytes may be published before the broker acknowledges some."""
         return _BACKLOG - sum(self._unacknowledged.values())
 
+    @property
+    def opens_at(self) -> float:
+        """When `link` has room again, if no acknowledgement comes first."""
+        return self._pacer.opens_at if self.room > 0 else math.inf
+
+    def link(self, now: float) -> Link:
+        size, age = self._pacer.batch_bytes, now - self._connected_at if self.session else 0.0
+        return Link(size if now >= self.opens_at else 0, size, self._pacer.latency(now), age)
+
+    def take_traffic(self) -> int:
+        """Return the bytes that have crossed the link, both ways, since the last call."""
+        traffic, self._traffic = self._traffic, 0
+        return traffic
+
     def publish(self, message: Message) -> None:
         """Publish at QoS 1. Without a connection, the message is dropped."""
         if self._client and self.session:
-            if not self._unacknowledged:
-                self._progress_at = time.monotonic()
+            is_first = not self._unacknowledged
             topic = f"{self._broker.root}/{message.channel}"
             sent = self._client.publish(topic, message.payload, qos=1)
             self._unacknowledged[sent.mid] = len(message.payload)
+            if is_first:
+                self._await_oldest()
+            self._pacer.note_sent(sent.mid, len(topic) + len(message.payload), time.monotonic())
 
     def poll(self, timeout: float) -> list[Message]:
         """Send and receive for up to `timeout` seconds, and return the messages that came."""
@@ -87,17 +108,13 @@ class BrokerConnection:
                 return []
             self._connect()
         try:
-            if self._client:
+            if self._client and not self._failure:
                 self._run_network_loop(self._client, timeout)
         except OSError as error:
             self._failure = f"lost the connection to {self._address}: {error}"
-        awaits_ack = self._unacknowledged or not self.session
-        if (
-            not self._failure
-            and awaits_ack
-            and time.monotonic() - self._progress_at > self._patience
-        ):
-            # A full queue at the broker looks like this, and so does a very slow line.
+        self._count_traffic()
+        if not self._failure and self._is_stalled():
+            # A full queue at the broker looks like this.
             self._failure = f"{self._address} acknowledged nothing for {self._patience:.0f} s"
             self._patience = min(2 * self._patience, _LONGEST_PATIENCE)
         if self._failure:
@@ -112,8 +129,31 @@ class BrokerConnection:
             self.poll(0.05)
         self._disconnect()
 
-    def _run_network_loop(self, client: mqtt.Client, timeout: float) -> None:
+    def _await_oldest(self) -> None:
+        self._progress_at = time.monotonic()
+        self._awaited_to = self._counts[0] + next(iter(self._unacknowledged.values()), 0)
+
+    def _is_stalled(self) -> bool:
+        """Return whether an answer is overdue, although no bytes are moving.
+
+        A proxy on the way may have taken the bytes long before it passes them on, so a large
+        message also gets the time that it should need.
+        """
+        patience = self._patience + min(2 * self._pacer.expected_wait, _LONGEST_PATIENCE)
+        awaits_ack = bool(self._unacknowledged) or not self.session
+        return awaits_ack and time.monotonic() - self._progress_at > patience
+
+    def _count_traffic(self) -> None:
+        counts = self._client.traffic() if self._client else self._counts
+        # What is sent behind a message that the broker has dropped is no progress.
+        if self._counts[0] < min(counts[0], self._awaited_to):
+            self._progress_at = time.monotonic()
+        self._traffic += max(sum(counts) - sum(self._counts), 0)
+        self._counts = counts
+
+    def _run_network_loop(self, client: Transport, timeout: float) -> None:
         while True:  # paho reads about one packet a call.
+            client.is_sending = bool(self._unacknowledged)
             before = len(self._inbox), len(self._unacknowledged)
             if client.loop(timeout) != mqtt.MQTT_ERR_SUCCESS:
                 hint = "" if self.session else " before it let the device in"
@@ -127,11 +167,7 @@ class BrokerConnection:
 
     def _connect(self) -> None:
         broker = self._broker
-        client = mqtt.Client(CallbackAPIVersion.VERSION2, broker.username, clean_session=False)
-        client.username_pw_set(broker.username, broker.password)
-        client.max_inflight_messages_set(0)
-        if self._tls:
-            client.tls_set_context(self._tls)
+        client = self._client = Transport(broker, self._tls, self._connect_timeout)
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_message, client.on_publish = self._on_message, self._on_publish
         self.is_refused = False
@@ -140,8 +176,9 @@ class BrokerConnection:
         except (OSError, ValueError) as error:
             self.is_refused = isinstance(error, ssl.SSLCertVerificationError)
             self._failure = f"cannot connect to {self._address}: {error}"
-        else:
-            self._client, self._progress_at = client, time.monotonic()
+            if "timed out" in str(error):  # A handshake takes long on a slow link.
+                self._connect_timeout = min(2 * self._connect_timeout, _LONGEST_CONNECT_TIMEOUT)
+        self._progress_at = time.monotonic()
 
     def _schedule_reconnect(self, failure: str) -> None:
         now = time.monotonic()
@@ -158,15 +195,16 @@ class BrokerConnection:
 
     def _disconnect(self) -> None:
         if self._client:
-            with suppress(OSError):
-                self._client.disconnect()
-            if connection := self._client.socket():
-                connection.close()
+            self._count_traffic()
+            self._client.release()
+        self._pacer.note_loss(time.monotonic())
+        self._counts, self._awaited_to = (0, 0), 0
         self._client, self.session, self._unacknowledged = None, None, {}
         self._was_acknowledged = False
 
     def _on_connect(self, client: mqtt.Client, _: Any, __: Any, code: ReasonCode, ___: Any) -> None:
         if not code.is_failure:
+            self._progress_at = time.monotonic()
             client.subscribe([(f"{self._broker.root}/{channel}", 1) for channel in DOWNLINK])
             return
         self._failure = f"{self._address} refused {self._broker.username!r}: {code}"
@@ -180,6 +218,7 @@ class BrokerConnection:
             self.is_refused = True
             return
         self._sessions += 1
+        self._pacer.note_connection(time.monotonic() - self._progress_at)
         self.session, self.error, self._connected_at = self._sessions, None, time.monotonic()
         log.info("connected to %s as %s", self._address, self._broker.root)
 
@@ -190,21 +229,6 @@ class BrokerConnection:
     def _on_publish(self, _: Any, __: Any, mid: int, *___: Any) -> None:
         # Only the acknowledged one goes: a message that was passed over stays in paho's memory.
         self._unacknowledged.pop(mid, None)
-        self._progress_at, self._was_acknowledged = time.monotonic(), True
-
-
-def _tls_context(broker: Broker) -> ssl.SSLContext | None:
-    if not broker.tls:
-        return None
-    try:
-        context = ssl.create_default_context(cafile=broker.ca_file)
-    except OSError as error:
-        raise DeviceError(f"cannot use ca_file {broker.ca_file}: {error}") from None
-    try:
-        if broker.cert_file:
-            # An empty passphrase, since OpenSSL would otherwise ask on the terminal.
-            context.load_cert_chain(broker.cert_file, broker.key_file, password="")
-    except OSError as error:
-        files = f"cert_file {broker.cert_file} with the key in {broker.key_file or 'it'}"
-        raise DeviceError(f"cannot use {files}: {error}") from None
-    return context
+        self._pacer.note_acknowledged(mid, time.monotonic())
+        self._was_acknowledged = True
+        self._await_oldest()

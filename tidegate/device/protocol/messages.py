@@ -99,6 +99,23 @@ def change(seq: int, op: str, key: str, row: bytes) -> bytes:
     return b'{"commit_seq":%d,"op":"%s","pk":%s,"row":%s}' % (seq, op.encode(), key.encode(), row)
 
 
+def key_of(delete: bytes) -> str:
+    """Return the key of a delete that `change` made."""
+    return delete.partition(b'"pk":')[2].removesuffix(b',"row":null}').decode()
+
+
+def only_adds_columns(old: str, new: str) -> bool:
+    """Return whether the heading `new` is `old` with more columns at its end, or the same."""
+    before, after = json.loads(old), json.loads(new)
+    kept = before.pop("schema_columns")["columns"]
+    columns = after.pop("schema_columns")["columns"]
+    added = columns[len(kept) :]
+    for column in added:
+        after["declared_types"].pop(column["name"], None)
+    is_same = {**before, "schema_hash": ""} == {**after, "schema_hash": ""}
+    return is_same and columns[: len(kept)] == kept and not any(c["pk_ordinal"] for c in added)
+
+
 def batch(
     heading: str,
     epoch: str,

@@ -31,15 +31,16 @@ class StatusRequests:
     def awaits_answer(self) -> bool:
         return bool(self._open)
 
-    def is_due(self, streams: Mapping[str, Stream], now: float) -> bool:
+    def is_due(self, streams: Mapping[str, Stream], now: float, latency: float = 0.0) -> bool:
+        """Return whether to send a status. An answer gets more time on a link with `latency`."""
+        delay = self._retry_delay + 2 * latency
         interval = DUPLICATE_INTERVAL if self.is_duplicate else self._interval
         if now - self._asked_at >= interval or not self._named.issuperset(streams):
             return True
-        return now - self._asked_at >= self._retry_delay and (
+        return now - self._asked_at >= delay and (
             bool(self._open)
             or any(
-                not stream.answered
-                or (stream.in_flight and now - stream.waiting_since >= self._retry_delay)
+                not stream.answered or (stream.in_flight and now - stream.waiting_since >= delay)
                 for stream in streams.values()
             )
         )

@@ -37,6 +37,8 @@ class InFlightBatch(NamedTuple):
 
     last_seq: int
     size: int
+    # Whether it is one row that is much larger than the link's batches.
+    is_outsize: bool = False
 
 
 class StatusMark(NamedTuple):

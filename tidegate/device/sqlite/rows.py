@@ -31,6 +31,13 @@ class Row(NamedTuple):
         return _TOO_LARGE in self.values
 
 
+class RowCount(NamedTuple):
+    """How many rows there are up to a place, which is None at the end of the table."""
+
+    rows: int
+    after: Sequence[Value] | None
+
+
 class Reader:
     """Reads one table's rows. Call every method inside `Database.reading`."""
 
@@ -69,11 +76,7 @@ class Reader:
         """The rows after a place, up to a count or a size, and whether the table ends there."""
         found = []
         for where, bound in self._ranges_after(after):
-            order = ", ".join(
-                f"{_collated(part)} {'DESC' if part.descending else 'ASC'}"
-                for part in self.table.order[max(len(bound) - 1, 0) :]
-            )
-            sql = f"{self._select_rows} WHERE {where} ORDER BY {order} LIMIT {rows}"
+            sql = f"{self._select_rows} WHERE {where} {self._order_by(bound)} LIMIT {rows}"
             with closing(connection.execute(sql, bound)) as cursor:
                 for raw in cursor:
                     found.append(self._row(raw))
@@ -81,6 +84,24 @@ class Reader:
                     if size <= 0 or len(found) >= rows:
                         return found, False
         return found, True
+
+    def count_on(self, connection: sqlite3.Connection, count: RowCount, most: int) -> RowCount:
+        """Count up to `most` more rows."""
+        counted = 0
+        for where, bound in self._ranges_after(count.after or ()):
+            last = f"{self._order_by(bound)} LIMIT 1 OFFSET {most - counted - 1}"
+            query = f"{self._select_keys} WHERE {where} {last}"
+            if found := connection.execute(query, bound).fetchone():
+                return RowCount(count.rows + most, self._row(found).place)
+            query = f"SELECT count(1){self._from} WHERE {where}"
+            counted += connection.execute(query, bound).fetchone()[0]
+        return RowCount(count.rows + counted, None)
+
+    def _order_by(self, bound: Sequence[Value]) -> str:
+        return "ORDER BY " + ", ".join(
+            f"{_collated(part)} {'DESC' if part.descending else 'ASC'}"
+            for part in self.table.order[max(len(bound) - 1, 0) :]
+        )
 
     def _ranges_after(self, after: Sequence[Value]) -> Iterator[tuple[str, list[Value]]]:
         # One seek for each length of shared prefix. A comparison of row values would be shorter,

@@ -19,6 +19,11 @@ _CONDITIONS = {
         "The device's disk is full: its agent cannot write its state file",
         "Free some space on the device. The agent then goes on by itself.",
     ),
+    "budget_spent": (
+        Cause.BUDGET_SPENT,
+        "The device has used its byte budget for now: only urgent tables are sent",
+        "The others buffer, and go as the budget allows. Raise monthly_bytes or flush_interval.",
+    ),
     "rows_skipped": (
         Cause.ROWS_SKIPPED,
         "Some rows stay on the device",

@@ -156,6 +156,7 @@ class Cause(StrEnum):
     NOTHING_SENT = "nothing_sent"
     DUPLICATE_IDENTITY = "duplicate_identity"
     DISK_FULL = "disk_full"
+    BUDGET_SPENT = "budget_spent"
     DEVICE_FAULT = "device_fault"
     DATA_GAP = "data_gap"
     ROWS_SKIPPED = "rows_skipped"

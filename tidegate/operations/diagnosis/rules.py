@@ -23,8 +23,8 @@ from tidegate.operations.diagnosis.generation import generation_findings
 from tidegate.operations.diagnosis.pipeline import pipeline_findings
 from tidegate.operations.diagnosis.retention import retention_findings
 from tidegate.operations.diagnosis.row_events import oversized_findings, row_event_findings
-from tidegate.schemas.uplink import MAX_ROWS
-from tidegate.terminal import counted, size
+from tidegate.schemas.uplink import MAX_ROWS, SnapshotProgress
+from tidegate.terminal import counted, duration, size
 
 # A device is silent after this long, or after this many of its status intervals if that is longer.
 SILENT_SECONDS, SILENT_INTERVALS = 180, 3
@@ -217,6 +217,8 @@ def _progress_finding(facts: Facts, table: TableFacts, *, reachable: bool) -> Fi
     if lineage and lineage.snapshot_requested:
         cause, summary = Cause.SNAPSHOT_REQUESTED, "It waits for the device to begin a snapshot"
         since = None
+    elif report and report.snapshot and facts.reported_at:
+        return _snapshot_finding(report.snapshot, facts.age(facts.reported_at), figures)
     elif report and facts.reported_at and _still_buffered(facts, table):
         cause, summary, since = Cause.CATCHING_UP, "Catching up: the device has rows to send", None
         figures |= {"buffered_rows": report.buffered_rows, "buffered_bytes": report.buffered_bytes}
@@ -229,6 +231,21 @@ def _progress_finding(facts: Facts, table: TableFacts, *, reachable: bool) -> Fi
     else:
         cause, summary = Cause.NOTHING_STAGED, "The mirror has all that has arrived"
     return Finding(cause, summary, since, details, figures, problem=False)
+
+
+def _snapshot_finding(snapshot: SnapshotProgress, age: float, figures: dict[str, int]) -> Finding:
+    """Say how far a snapshot had come in a status that is `age` seconds old."""
+    figures = figures | {"snapshot_rows_done": snapshot.rows_done}
+    done = counted(snapshot.rows_done, "row")
+    if snapshot.rows:
+        figures["snapshot_rows"] = snapshot.rows
+        done += f" of {snapshot.rows:,} ({snapshot.rows_done / snapshot.rows:.0%})"
+    details = [f"It had sent {done}, {duration(age)} ago."]
+    if snapshot.seconds_left is not None:
+        figures["seconds_left"] = left = round(max(snapshot.seconds_left - age, 0))
+        details.append(f"At that rate, about {duration(left)} left.")
+    summary = "Catching up: the device is sending a snapshot"
+    return Finding(Cause.CATCHING_UP, summary, None, details, figures, problem=False)
 
 
 def _still_buffered(facts: Facts, table: TableFacts) -> bool:

@@ -1,0 +1,106 @@
+"""The rules for how much to publish and when, from what the link delivers. No I/O and no clock.
+
+A batch is sized to take a moment on the link, and the next is held back until that one has left.
+So a cut loses little, and an urgent row never finds a long queue in the socket.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+from .messages import BATCH_BYTES
+
+_BATCH_SECONDS = 1.5
+_SMALLEST_BATCH = 1000
+# In bytes a second. The estimate rises by at most `_GROWTH` times with each acknowledgement.
+_FIRST_RATE, _LOWEST_RATE, _HIGHEST_RATE = 4000.0, 250.0, 1e9
+_GROWTH = 4
+# A message of this size says something of the rate, however large batches are.
+_TELLING_BYTES = 8192
+
+
+class Link(NamedTuple):
+    """What the link takes now. Sizes are bytes on the wire."""
+
+    # How much may be published now, and how large one batch should be.
+    room: int
+    batch_bytes: int = BATCH_BYTES
+    # How long a message takes to be acknowledged, and how long the connection has lasted.
+    latency: float = 0.0
+    age: float = 0.0
+
+
+class _Sent(NamedTuple):
+    id: int
+    size: int
+    at: float
+
+
+class Pacer:
+    """Estimates the link's rate from the broker's acknowledgements, across connections."""
+
+    def __init__(self, max_rate: float | None = None) -> None:
+        self.rate = _FIRST_RATE
+        self._max_rate = max_rate or math.inf
+        self._waiting: deque[_Sent] = deque()
+        self._round_trip = self._latency = 0.0
+        self._acknowledged_at = self._free_at = self._allowed_at = -math.inf
+
+    @property
+    def batch_bytes(self) -> int:
+        size = min(self.rate, self._max_rate) * _BATCH_SECONDS
+        return int(min(max(size, _SMALLEST_BATCH), BATCH_BYTES))
+
+    @property
+    def opens_at(self) -> float:
+        """When the next batch may be published. Infinity means after an acknowledgement."""
+        if not self._waiting:
+            return self._allowed_at
+        window = self.batch_bytes + self.rate * (self._round_trip + _BATCH_SECONDS / 2)
+        is_full = sum(each.size for each in self._waiting) >= window
+        return math.inf if is_full else max(self._free_at, self._allowed_at)
+
+    @property
+    def expected_wait(self) -> float:
+        """The seconds that the oldest unacknowledged message should take on the link."""
+        return self._waiting[0].size / self.rate if self._waiting else 0.0
+
+    def latency(self, now: float) -> float:
+        return max(self._latency, now - self._waiting[0].at if self._waiting else 0.0)
+
+    def note_connection(self, round_trip: float) -> None:
+        self._round_trip = self._latency = round_trip
+
+    def note_sent(self, id: int, size: int, now: float) -> None:
+        self._free_at = max(self._free_at if self._waiting else now, now) + size / self.rate
+        self._allowed_at = max(self._allowed_at, now) + size / self._max_rate
+        self._waiting.append(_Sent(id, size, now))
+
+    def note_acknowledged(self, id: int, now: float) -> None:
+        """Learn from an acknowledgement. Earlier messages that have had none were dropped."""
+        if all(each.id != id for each in self._waiting):
+            return
+        while (sent := self._waiting.popleft()).id != id:
+            pass
+        if sent.size >= min(self.batch_bytes // 4, _TELLING_BYTES):
+            self._set_rate(min(self._rate_of(sent, now), _GROWTH * self.rate))
+        self._acknowledged_at, self._latency = now, now - sent.at
+        self._round_trip = min(self._round_trip, self._latency)
+        self._free_at = now - self._round_trip
+        for each in self._waiting:
+            self._free_at = max(self._free_at, each.at) + each.size / self.rate
+
+    def note_loss(self, now: float) -> None:
+        """Lower the estimate if a message was overdue when the connection ended."""
+        if self._waiting and (at_most := self._rate_of(self._waiting[0], now)) < self.rate:
+            self._set_rate(at_most / 2)
+        self._waiting.clear()
+
+    def _rate_of(self, sent: _Sent, now: float) -> float:
+        on_the_link = now - max(self._acknowledged_at, sent.at + self._round_trip)
+        return sent.size / max(on_the_link, 1e-6)
+
+    def _set_rate(self, rate: float) -> None:
+        self.rate = min(max(rate, _LOWEST_RATE), _HIGHEST_RATE)

@@ -1,0 +1,99 @@
+"""paho's client for one connection: TCP or WebSockets, TLS, and an HTTP proxy."""
+
+from __future__ import annotations
+
+import base64
+import http.client
+import socket
+import ssl
+import struct
+from contextlib import suppress
+from urllib.parse import unquote, urlsplit
+
+import paho.mqtt.client as mqtt
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+
+from ..config import Broker
+from ..errors import DeviceError
+
+# `tcpi_bytes_acked` and `tcpi_bytes_received`, in Linux's `struct tcp_info`.
+_TCP_COUNTS = struct.Struct("120xQQ")
+
+
+class Transport(mqtt.Client):
+    """A client that also counts its bytes, and lets a slow message pass the keep-alive."""
+
+    def __init__(self, broker: Broker, tls: ssl.SSLContext | None, timeout: float) -> None:
+        super().__init__(
+            CallbackAPIVersion.VERSION2,
+            broker.username,
+            clean_session=False,
+            transport="websockets" if broker.websocket_path else "tcp",
+        )
+        self.is_sending = False
+        self.connect_timeout = timeout
+        self._broker = broker
+        self._tcp: socket.socket | None = None
+        self.username_pw_set(broker.username, broker.password)
+        self.max_inflight_messages_set(0)
+        self.ws_set_options(broker.websocket_path or "/")
+        if tls:
+            self.tls_set_context(tls)
+
+    def traffic(self) -> tuple[int, int]:
+        """Return the bytes that the other end has taken, and those it has sent, with TLS's own."""
+        with suppress(OSError, AttributeError, struct.error):
+            if self._tcp:
+                info = self._tcp.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_COUNTS.size)
+                return _TCP_COUNTS.unpack(info)
+        return 0, 0
+
+    def release(self) -> None:
+        """Close the socket, whatever state the connection is in."""
+        with suppress(OSError):
+            self.disconnect()
+        for each in (self.socket(), self._tcp):
+            if each:
+                each.close()
+
+    def loop_misc(self) -> MQTTErrorCode:
+        # A ping would wait behind the message, and paho would then end a connection that works.
+        return mqtt.MQTT_ERR_SUCCESS if self.is_sending else super().loop_misc()
+
+    def _create_socket_connection(self) -> socket.socket:
+        proxy = self._broker.proxy
+        connection = self._tunnel(proxy) if proxy else super()._create_socket_connection()
+        self._tcp = connection.dup()  # Its counts outlast paho's wrapping and closing.
+        return connection
+
+    def _tunnel(self, proxy: str) -> socket.socket:
+        url, headers = urlsplit(proxy), {}
+        if url.username:
+            account = f"{unquote(url.username)}:{unquote(url.password or '')}"
+            headers["Proxy-Authorization"] = f"Basic {base64.b64encode(account.encode()).decode()}"
+        tunnel = http.client.HTTPConnection(url.hostname or "", url.port, self.connect_timeout)
+        tunnel.set_tunnel(self._broker.host, self._broker.port, headers)
+        try:
+            tunnel.connect()
+        except (OSError, http.client.HTTPException) as error:
+            tunnel.close()
+            raise OSError(f"the proxy {tunnel.host}:{tunnel.port}: {error}") from None
+        connection: socket.socket = tunnel.sock
+        return connection
+
+
+def tls_context(broker: Broker) -> ssl.SSLContext | None:
+    if not broker.tls:
+        return None
+    try:
+        context = ssl.create_default_context(cafile=broker.ca_file)
+    except OSError as error:
+        raise DeviceError(f"cannot use ca_file {broker.ca_file}: {error}") from None
+    try:
+        if broker.cert_file:
+            # An empty passphrase, since OpenSSL would otherwise ask on the terminal.
+            context.load_cert_chain(broker.cert_file, broker.key_file, password="")
+    except OSError as error:
+        files = f"cert_file {broker.cert_file} with the key in {broker.key_file or 'it'}"
+        raise DeviceError(f"cannot use {files}: {error}") from None
+    return context
