@@ -88,8 +88,8 @@ def ensure_late_topic(admin: AdminClient, settings: Settings, topic: kafka.Topic
         raise KafkaException(
             KafkaError(KafkaError._UNKNOWN_TOPIC, f"{topic.name} has no partition")
         )
-    limit = _size_limit(admin, topic) if found else topic_config(topic, settings).get(SIZE_LIMIT)
-    limit = limit or _size_limit(admin, topic) or _KAFKAS_SIZE_LIMIT
+    asked = None if found else topic_config(topic, settings).get(SIZE_LIMIT)
+    limit = asked or _size_limit(admin, topic) or _KAFKAS_SIZE_LIMIT
     return TopicShape(partitions, min(int(limit), max_record_bytes(settings)))
 
 

@@ -63,6 +63,7 @@ def test_every_route_has_a_command_that_works(
     act_on_a_lineage(cli, source, chained, f"{name}/t")
     handle_dead_letters(cli, source, chained)
     read_the_history(cli, source, name)
+    export_plan_and_apply(cli, source, tmp_path / "fleet.toml")
     open_a_review_and_erase_a_column(cli, source, tmp_path / "sample.db")
 
     paths = httpx.get(f"{source.endpoints.api_url}/openapi.json", trust_env=False).json()["paths"]
@@ -188,6 +189,12 @@ def handle_dead_letters(cli, source, device):
     assert ["error" in each for each in retried] == [True, True]
     assert len(cli.json("dead-letters delete --all --yes --source", source.name)) == 2
     assert cli.json("dead-letters list --source", source.name) == []
+
+
+def export_plan_and_apply(cli, source, file):
+    cli.run("config export --source", source.name, file)
+    assert cli.json("config plan", file)["changes"] == []
+    assert cli.out("config apply", file).endswith("No changes.")
 
 
 def read_the_history(cli, source, name):

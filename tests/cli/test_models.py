@@ -12,7 +12,7 @@ from tidegate import models
 from tidegate.api.app import create_app
 from tidegate.cli import output
 from tidegate.client import ApiError
-from tidegate.models import diagnosis, events, lineages, reviews, sources, tokens
+from tidegate.models import configuration, diagnosis, events, lineages, reviews, sources, tokens
 from tidegate.models.base import Model, Page, parse
 from tidegate.schemas.events import EVENT_TYPES
 from tidegate.settings import Settings
@@ -61,6 +61,8 @@ ANSWERS = {
     "post /schema-reviews/{id}/reject": reviews.Review,
     "get /schema-observations": Page[reviews.SchemaObservation],
     "get /events": Page[events.Event],
+    "post /config/plan": configuration.ConfigChanges,
+    "post /config/apply": configuration.ConfigChanges,
     "get /tokens": Page[tokens.Token],
     "get /tokens/current": tokens.Token,
     "post /tokens": tokens.IssuedToken,

@@ -13,6 +13,7 @@ from tidegate.api.context import POOL_SIZE, Context
 from tidegate.api.problems import answer_with_problems, document_problems
 from tidegate.api.routes import (
     audit,
+    config,
     controls,
     dead_letters,
     devices,
@@ -42,6 +43,7 @@ ROUTERS = [
     reviews.router,
     erasures.router,
     row_topics.router,
+    config.router,
     controls.router,
     dead_letters.router,
     events.router,

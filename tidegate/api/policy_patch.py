@@ -39,6 +39,7 @@ class PolicyPatch(_SharedPatch):
     max_pending_bytes_per_source: Count | None = None
     materialization_failure_limit: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     allow_additive_continue: bool | None = None
+    auto_approve_tables: Annotated[list[Text], Field(max_length=100)] | None = None
     incoming_queue_bytes: Count | None = None
     in_flight_bytes: Count | None = None
     row_outbox_bytes: Count | None = None

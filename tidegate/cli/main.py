@@ -9,6 +9,7 @@ import typer
 from tidegate import __version__
 from tidegate.cli.commands import (
     columns,
+    config,
     controls,
     dead_letters,
     demo,
@@ -53,6 +54,7 @@ lineages.app.add_typer(lineage_actions.app)
 for noun in (sources, policy, devices, lineages, reviews, columns, controls, dead_letters, tokens):
     name = noun.__name__.rpartition(".")[2].replace("_", "-")
     app.add_typer(noun.app, name=name, rich_help_panel=_MANAGE, no_args_is_help=True)
+app.add_typer(config.app, name="config", rich_help_panel=_MANAGE, no_args_is_help=True)
 
 
 @app.callback(invoke_without_command=True)

@@ -204,7 +204,7 @@ class ChangeReader:
 
     def _skip_to_end(self, connection: sqlite3.Connection, layout: Layout) -> None:
         self.lineage.note_gap(gaps.JOURNAL_BROKEN, _SKIPPED)
-        self._protect_lost_rows(connection)
+        self._protect_lost_rows(connection, layout)
         self._use_layout(connection, layout, change_journal.end(connection, self.lineage.name))
 
     def _pass_layout(self, connection: sqlite3.Connection, *, in_new_epoch: bool) -> bool:
@@ -219,17 +219,17 @@ class ChangeReader:
             lineage.require_snapshot("its schema changed")
             return True
         if layout.gap or (after == START and in_new_epoch and record.every_change):
-            self._protect_lost_rows(connection)
+            self._protect_lost_rows(connection, layout)
         self._use_layout(connection, layout, position)
         if layout.gap:
             lineage.note_gap(gaps.JOURNAL_BROKEN, layout.gap)
             lineage.require_snapshot(layout.gap)
         return True
 
-    def _protect_lost_rows(self, connection: sqlite3.Connection) -> None:
+    def _protect_lost_rows(self, connection: sqlite3.Connection, layout: Layout) -> None:
         """Have the cloud keep the rows of a table that lost them while it was not captured."""
         continuity = self.lineage.record.continuity
-        if self._rows and has_lost_its_rows(connection, self._rows, self.lineage):
+        if self._rows and has_lost_its_rows(connection, self._rows, self.lineage, layout.heading):
             continuity.verdict = worst(continuity.verdict, UNKNOWN)
 
     def _use_layout(self, connection: sqlite3.Connection, layout: Layout, at: Position) -> None:

@@ -414,7 +414,7 @@ class LocalLineage:
         return True
 
     def _encode(self, row: Row) -> tuple[bytes, int]:
-        """Return a row's JSON and its digest, which a column that was added as NULL leaves alone."""
+        """Return a row's JSON and its digest. A column that was added as NULL changes no digest."""
         columns, added = self.record.columns, self.record.added_columns
         values = dict(zip(columns, map(to_wire, row.values)))
         body = digested = dumps(values)

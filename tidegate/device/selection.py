@@ -279,8 +279,8 @@ def _decide(
         return Refused(name, next(iter(guessed.values()), "all its columns are excluded"))
     keep_history = any(rule.keep_history for rule in rules.for_table(name))
     every_change = any(rule.every_change for rule in rules.for_table(name))
-    if every_change and (reason := change_triggers.obstacle(table)):
-        return Refused(name, reason)
+    if every_change and (obstacle := change_triggers.obstacle(table)):
+        return Refused(name, obstacle)
     return Chosen(table, withheld, keep_history, every_change, tuple(guessed))
 
 

@@ -64,6 +64,7 @@ class Policy(BaseModel):
     max_pending_bytes_per_source: Count = 20 * 2**30
     materialization_failure_limit: Annotated[int, Field(ge=1, le=1_000_000)] = 5
     allow_additive_continue: bool = False
+    auto_approve_tables: list[str] = []
     incoming_queue_bytes: Count = 50_000_000
     in_flight_bytes: Count = 10_000_000
     messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
@@ -98,6 +99,17 @@ class Policy(BaseModel):
         """Return whether turning on a table's row events first publishes its mirrored rows."""
         own = self.tables.get(source_table, _NO_OVERRIDES).row_events_backfill
         return self.row_events_backfill if own is None else own
+
+    def expires_sooner_than(self, other: "Policy") -> bool:
+        """Return whether changing to this policy from `other` could expire more rows."""
+        for table in self.tables.keys() | other.tables.keys():
+            new, old = self.retention(table), other.retention(table)
+            if new and (not old or new.column != old.column or new.days < old.days):
+                return True
+            mine, theirs = self.recording(table), other.recording(table)
+            if mine.history_retention_days < theirs.history_retention_days:
+                return True
+        return self.history_retention_days < other.history_retention_days
 
     @property
     def bytes_in_transit(self) -> int:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Container
 from enum import StrEnum
+from typing import Self
 
 from msgspec import Struct
 
@@ -58,6 +59,14 @@ class Mapping(Struct, frozen=True):
         moved = any(placed.get(each.source, each.name) != each.name for each in self.columns)
         return self.table == earlier.table and not moved
 
+    def places_like(self, other: "Mapping") -> bool:
+        """Whether both put every column in the same place, with the same type."""
+        mine, theirs = (
+            {(each.source, each.name, each.type) for each in mapping.columns}
+            for mapping in (self, other)
+        )
+        return self.table == other.table and mine == theirs
+
 
 class ColumnChoice(Struct, frozen=True):
     """An operator's choices for one column. What is left out stays as proposed."""
@@ -65,6 +74,14 @@ class ColumnChoice(Struct, frozen=True):
     ignore: bool | None = None
     name: str | None = None
     type: ColumnType | None = None
+    spelling: Spelling | None = None
+    numbers_as_text: bool = False
+    """These two stand in for samples. They count only where no earlier mapping has the column."""
+
+    @classmethod
+    def like(cls, column: MappedColumn) -> Self:
+        """Return the choice that maps a column in the same way."""
+        return cls(False, column.name, column.type, column.spelling, column.numbers_as_text)
 
 
 class Interval(StrEnum):
@@ -79,6 +96,8 @@ class PartitionChoice(Struct, frozen=True):
 
     column: str
     interval: Interval = Interval.MONTH
+    ticks_per_second: int | None = None
+    """The unit of a column of Unix times. By default it is found from samples."""
 
 
 class Choices(Struct, frozen=True):

@@ -98,6 +98,8 @@ def choose_partitioning(
             f"{choice.column!r} is {column.type}: to partition by it, choose the type "
             "timestamp, timestamptz or date for it too"
         )
+    if choice.ticks_per_second:
+        return Partitioning(column.name, choice.interval, choice.ticks_per_second)
     values = (row.get(column.source) for row in samples)
     units = Counter(ticks_per_second(each) for each in values if isinstance(each, int | float))
     del units[None]

@@ -109,6 +109,8 @@ def propose(
                 spelling = shared.spelling
             as_text = bool(shared) and kind is ColumnType.TEXT and alone.type in NUMBERS
             mapped = replace(alone, type=kind, spelling=spelling, numbers_as_text=as_text)
+        if not (earlier or values):
+            mapped = _as_described(mapped, choice)
         columns.append(replace(mapped, name=name))
     if no_room:
         notes.append(
@@ -131,6 +133,17 @@ def _mapped_alone(
             return replace(model, source=column.name, affinity=affinity)
     kind = _type_for(column, declared, values)
     return MappedColumn(column.name, column.name, kind, affinity, _spelling(kind, values))
+
+
+def _as_described(column: MappedColumn, choice: ColumnChoice) -> MappedColumn:
+    """Take from the choice what samples would have shown."""
+    is_timestamp = column.type in (ColumnType.TIMESTAMP, ColumnType.TIMESTAMPTZ)
+    return replace(
+        column,
+        spelling=(is_timestamp and choice.spelling) or column.spelling,
+        numbers_as_text=column.numbers_as_text
+        or (choice.numbers_as_text and column.type is ColumnType.TEXT),
+    )
 
 
 def _earlier_decisions(precedents: Sequence[Mapping]) -> dict[str, MappedColumn | None]:

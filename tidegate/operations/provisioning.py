@@ -42,7 +42,7 @@ class Provisioning:
 
         Raises `Conflict` if the broker's settings would make the queue lose messages.
         """
-        self._check_policy(policy)
+        self.check_policy(policy)
         with self.connection.transaction():
             sources.lock_source(self.connection, name)
             source = sources.create_source(self.connection, name, policy)
@@ -60,7 +60,7 @@ class Provisioning:
             old, new = source.policy.model_dump(), policy.model_dump()
             if changes := {k: {"from": old[k], "to": new[k]} for k in new if old[k] != new[k]}:
                 if "in_flight_bytes" in changes:
-                    self._check_policy(policy)
+                    self.check_policy(policy)
                 check_retentions(self.connection, source.id, source.policy, policy)
                 follow_policy(self.connection, source, policy)
                 sources.set_policy(self.connection, source, policy)
@@ -153,7 +153,7 @@ class Provisioning:
     def _audit(self, action: str, source: str, subject: str, **detail: object) -> None:
         record_action(self.connection, self.actor, action, source, subject, detail)
 
-    def _check_policy(self, policy: Policy) -> None:
+    def check_policy(self, policy: Policy) -> None:
         if policy.in_flight_bytes > (limit := self.settings.max_payload_bytes):
             raise Invalid(
                 f"in_flight_bytes cannot exceed TIDEGATE_MAX_PAYLOAD_BYTES, which is {limit}"

@@ -8,7 +8,9 @@ from itertools import islice
 import psycopg
 
 from tidegate.errors import Conflict, Invalid
+from tidegate.lineage.policy import Policy
 from tidegate.mapping.model import Choices, Mapping
+from tidegate.mapping.patterns import choices_like, matching_pattern
 from tidegate.mapping.schema import Classification, classify, nearest
 from tidegate.mirror import reads
 from tidegate.mirror.conversion import convert_values
@@ -30,8 +32,10 @@ from tidegate.store.reviews import Review
 log = logging.getLogger(__name__)
 
 POLICY_ACTOR = "allow_additive_continue"
+PATTERN_ACTOR = "auto_approve_tables"
 # Reviews are never deleted, and a faulty agent could send a new hash with every batch.
 MOST_APPROVED_BY_POLICY = 100
+MOST_TABLES_BY_POLICY = 5000
 _COMPATIBLE = (Classification.COMPATIBLE_MAPPED, Classification.COMPATIBLE_ADDITIVE)
 # The detail of these errors names objects. That of others may quote values.
 _NAMES_A_DEPENDENT = (psycopg.errors.DependentObjectsStillExist, psycopg.errors.FeatureNotSupported)
@@ -46,14 +50,21 @@ def sample_rows(connection: Connection, review: Review) -> list[dict[str, Value]
     return [row.values for row in islice(mirrored, 500)]
 
 
+def policy_covers(policy: Policy, review: Review) -> bool:
+    """Whether the policy may approve this review, as far as the review alone shows."""
+    if matching_pattern(policy.auto_approve_tables, review.source_table) is not None:
+        return review.classification is not Classification.BREAKING
+    return policy.allow_additive_continue and review.classification in _COMPATIBLE
+
+
 def approve_by_policy(
     work: UnitOfWork, review: Review, samples: Sequence[dict[str, Value]]
 ) -> Review | None:
-    """Approve an additive schema, and return its review.
+    """Approve an additive schema, or the first of a table that a pattern names. Return its review.
 
     Returns None if the policy does not cover it, or if it cannot be done without waiting.
     """
-    if not (work.policy.allow_additive_continue and review.classification in _COMPATIBLE):
+    if not policy_covers(work.policy, review):
         return None
     connection = work.connection
     approved = reviews.of_table(connection, review.source_id, review.source_table, "approved")
@@ -63,19 +74,37 @@ def approve_by_policy(
         with short_lock_timeout(connection), connection.transaction():
             locks.lock_mappings(connection, review.source_id, review.source_table)
             review = reviews.get_review(connection, review.id)
-            if review.status != "queued":
+            is_additive = review.classification in _COMPATIBLE
+            choices = Choices() if is_additive else _choices_for_new_table(work, review)
+            if review.status != "queued" or choices is None:
                 return None
-            plan = plan_approval(connection, review, Choices(), samples)
+            plan = plan_approval(connection, review, choices, samples)
             if plan.conversions or plan.renames or plan.impact.views:
                 # It only adds to the nearest schema, but that is not the one that devices have.
                 reviews.reclassify(connection, review, Classification.AMBIGUOUS)
                 return None
+            by_flag = is_additive and work.policy.allow_additive_continue
+            actor = POLICY_ACTOR if by_flag else PATTERN_ACTOR
             # Making again what somebody has dropped is for a person to decide.
-            return None if plan.repairs else apply_approval(work, review, plan, POLICY_ACTOR)
+            return None if plan.repairs else apply_approval(work, review, plan, actor)
     except (psycopg.errors.LockNotAvailable, Conflict, Invalid) as error:
         where = {"source": review.source, "table": review.source_table}
         log.info("review %d is not approved yet: %s", review.id, error, extra=where)
         return None
+
+
+def _choices_for_new_table(work: UnitOfWork, review: Review) -> Choices | None:
+    """Follow the pattern's last approved table. Returns None if a person has to decide."""
+    pattern = matching_pattern(work.policy.auto_approve_tables, review.source_table)
+    decided = reviews.decided_tables(work.connection, review.source_id)
+    if pattern is None or review.source_table in decided or len(decided) >= MOST_TABLES_BY_POLICY:
+        return None
+    for table, review_id in decided.items():
+        if review_id and matching_pattern([pattern], table) is not None:
+            sibling = reviews.get_review(work.connection, review_id).mapping
+            assert sibling
+            return choices_like(sibling, review.schema)
+    return Choices()
 
 
 def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> Review:

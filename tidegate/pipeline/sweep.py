@@ -10,7 +10,7 @@ from tidegate.errors import NotFound
 from tidegate.lineage import holds
 from tidegate.lineage.backlog import Backlog
 from tidegate.lineage.model import Decisions, Lineage
-from tidegate.pipeline.approval import approve_by_policy, sample_rows
+from tidegate.pipeline.approval import approve_by_policy, policy_covers, sample_rows
 from tidegate.pipeline.unit_of_work import Outcome, unit_of_work
 from tidegate.store import lineages, reviews
 from tidegate.store.database import Connection
@@ -80,8 +80,11 @@ def approve_additive(connection: Connection) -> dict[str, Exception]:
     Ingest approves most at once. These were open when the policy changed, or their table was busy.
     """
     errors: dict[str, Exception] = {}
-    for review in reviews.additive_and_queued(connection):
-        _run_step(connection, review.source, partial(_approve, connection, review), errors)
+    queued = reviews.additive_and_queued(connection)
+    policies = {each.id: each.policy for each in all_sources(connection)} if queued else {}
+    for review in queued:
+        if (policy := policies.get(review.source_id)) and policy_covers(policy, review):
+            _run_step(connection, review.source, partial(_approve, connection, review), errors)
     return errors
 
 

@@ -101,8 +101,16 @@ def in_use(connection: Connection, review: Review) -> list[Review]:
 
 
 def additive_and_queued(connection: Connection) -> list[Review]:
-    """List the queued reviews that their source's policy would approve."""
+    """List the queued reviews that their source's policy may approve."""
     return _select(connection, "additive", [])
+
+
+def decided_tables(connection: Connection, source_id: int) -> dict[str, int | None]:
+    """Return each table that has a decided review, with the id of the one approved last, if any.
+
+    The table that was approved last comes first.
+    """
+    return dict(connection.execute(_SQL["decided_tables"], [source_id]).fetchall())
 
 
 def approved_among(connection: Connection, review_ids: set[int]) -> set[int]:
@@ -117,7 +125,7 @@ def list_reviews(
     source_table: str | None,
     status: Status | None,
     after: int,
-    limit: int,
+    limit: int | None,
 ) -> list[Review]:
     values = {"source": source, "source_table": source_table, "status": status}
     return _select(connection, "page", values | {"after": after, "limit": limit})

@@ -2,14 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
 
 from tidegate.mapping.row_schema import Field
+from tidegate.mapping.row_topic_state import RowTopicState
 from tidegate.schemas.registry import RegisteredSchema
 from tidegate.store.database import Connection, as_json, fetch_as, storable
 from tidegate.store.queries import load_queries
@@ -27,22 +26,6 @@ class RowTopic(NamedTuple):
     name: str
     fields: tuple[Field, ...]
     schema_id: int
-
-
-@dataclass(frozen=True)
-class RowTopicState:
-    """A table's topic, and how publishing to it goes."""
-
-    source_table: str
-    topic: str
-    schema_id: int
-    pending_events: int
-    pending_bytes: int
-    oldest_pending_at: datetime | None
-    error: str | None
-    backfilling_lineages: int
-    oversized_events: int
-    last_oversized_at: datetime | None
 
 
 def find(connection: Connection, source: str, table: str, *, lock: bool = False) -> RowTopic | None:

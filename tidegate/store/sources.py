@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -103,16 +104,23 @@ def lock_source(connection: Connection, name: str) -> None:
     connection.execute(_SQL["lock"], [name])
 
 
-def create_source(connection: Connection, name: str, policy: Policy) -> Source:
+def check_name_is_free(connection: Connection, name: str) -> None:
+    """Raise `Invalid` or `Conflict` if no new source can have this name."""
     if name.lower() in _RESERVED or name.lower().startswith("pg_"):
         raise Invalid(f"{name} cannot name a source: the Postgres schema of that name is reserved")
-    values = [name, policy.model_dump_json(), f"tidegate-{secrets.token_hex(16)}"]
-    if not connection.execute(_SQL["create"], values).rowcount:
+    with suppress(NotFound):
         if get_source(connection, name, deleted=True).deleted_at:
             raise Conflict(f"the deleted source {name} keeps its name until it is purged")
         raise Conflict(f"there is already a source {name}")
     if connection.execute(_SQL["schema_exists"], [name]).fetchall()[0][0]:
         raise Conflict(f"the database already has a schema {name}, which is not Tidegate's")
+
+
+def create_source(connection: Connection, name: str, policy: Policy) -> Source:
+    check_name_is_free(connection, name)
+    values = [name, policy.model_dump_json(), f"tidegate-{secrets.token_hex(16)}"]
+    if not connection.execute(_SQL["create"], values).rowcount:
+        raise Conflict(f"there is already a source {name}")
     notify(connection, Signal.SOURCES, name)
     return get_source(connection, name)
 

@@ -44,7 +44,7 @@ def read_row_events(bootstrap: str, registry_url: str, topic: str) -> list[Json]
 
 def replay(events: Iterable[Json]) -> dict[tuple[str, str], Json]:
     """Return the rows that one table's events leave, by the mirror's `_device` and `_key`."""
-    rows = {}
+    rows: dict[tuple[str, str], Json] = {}
     for event in events:
         key = event["source"]["device"], event["source"]["key"]
         if event["op"] == "d":

@@ -9,9 +9,9 @@ from tidegate.api.context import Db
 from tidegate.api.fields import Body, Name, Text
 from tidegate.api.paging import Page
 from tidegate.api.routes.sources import ReadableSource
+from tidegate.mapping.row_topic_state import RowTopicState
 from tidegate.operations.row_events import request_backfill
 from tidegate.store import row_topics
-from tidegate.store.row_topics import RowTopicState
 
 router = APIRouter(prefix="/sources/{source}/row-topics", tags=["events"])
 

@@ -39,7 +39,9 @@ def parse_policy(texts: Iterable[str]) -> Json:
     return patch
 
 
-def _value(name: str, text: str) -> bool | float | str | None:
+def _value(name: str, text: str) -> bool | float | str | list[str] | None:
+    if name == "auto_approve_tables" and text != "default":
+        return [each.strip() for each in text.split(",") if each.strip()]
     if (word := text.strip().lower()) in _WORDS:
         return _WORDS[word]
     if name == "retention":
@@ -107,7 +109,9 @@ def _print(policy: Json, as_json: bool) -> None:
     output.print_table(["Field", "Value", "Table" if policy["tables"] else ""], rows)
 
 
-def _shown(name: str, value: bool | float | str | None) -> str:
+def _shown(name: str, value: bool | float | str | list[str] | None) -> str:
+    if isinstance(value, list):
+        return ", ".join(value) or "none"
     if value is None:
         return "unlimited"
     return (

@@ -58,7 +58,7 @@ class BrokerConnection:
         self._address = f"{broker.host}:{broker.port}"
         self._client: Transport | None = None
         self._pacer = Pacer(max_rate)
-        # This connection's bytes when last looked at, and all bytes that `take_traffic` has not had.
+        # This connection's bytes at the last look, and the bytes that `take_traffic` has not had.
         self._counts, self._traffic = (0, 0), 0
         # How many bytes the other end will have taken with the oldest unacknowledged message.
         self._awaited_to = 0

@@ -10,8 +10,8 @@ from msgspec import Struct
 from tidegate.lineage.model import Lineage
 from tidegate.lineage.policy import Policy
 from tidegate.mapping.renames import Rename
+from tidegate.mapping.row_topic_state import RowTopicState
 from tidegate.schemas.uplink import Condition, TableStatus
-from tidegate.store.row_topics import RowTopicState
 from tidegate.terminal import duration
 
 Presence = Literal["connected", "disconnected", "unknown", "broker_down"]

@@ -33,8 +33,13 @@ WHERE id IN (
 ORDER BY decided_at DESC, id;
 
 -- name: additive
-WHERE status = 'queued' AND classification IN ('compatible_mapped', 'compatible_additive')
-  AND source_id IN (SELECT id FROM tidegate.sources WHERE policy @> '{"allow_additive_continue": true}')
+WHERE status = 'queued' AND (
+    classification IN ('compatible_mapped', 'compatible_additive') AND source_id IN (
+        SELECT id FROM tidegate.sources
+        WHERE policy @> '{"allow_additive_continue": true}' OR policy -> 'auto_approve_tables' <> '[]')
+    OR source_id IN (SELECT id FROM tidegate.sources WHERE policy -> 'auto_approve_tables' <> '[]')
+       AND (source_id, source_table) NOT IN (
+           SELECT source_id, source_table FROM tidegate.schema_reviews WHERE status <> 'queued'))
 ORDER BY id;
 
 -- name: page
@@ -46,6 +51,12 @@ ORDER BY id LIMIT %(limit)s;
 
 -- name: approved_among
 SELECT id FROM tidegate.schema_reviews WHERE id = ANY (%s::bigint[]) AND status = 'approved';
+
+-- name: decided_tables
+SELECT source_table,
+       (array_agg(id ORDER BY decided_at DESC) FILTER (WHERE status = 'approved'))[1]
+FROM tidegate.schema_reviews WHERE source_id = %s AND status <> 'queued'
+GROUP BY source_table ORDER BY max(decided_at) DESC;
 
 -- name: waiting
 SELECT coalesce((array_agg(d.name ORDER BY d.name))[:100], '{}') AS devices, count(*) AS device_count,
