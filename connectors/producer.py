@@ -36,12 +36,14 @@ class IngressProducer:
             | {
                 # Giving up on one record while the next gets through would leave a gap.
                 "message.timeout.ms": 0,
+                "enable.gapless.guarantee": True,
                 "linger.ms": 5,
                 "queue.buffering.max.kbytes": max(_BUFFER_BYTES, max_record_bytes(settings))
                 // 1000,
                 # At 6 it reports every attempt to connect.
                 "log_level": 5,
-                "error_cb": self._on_error,
+                # The client recovers from these by itself.
+                "error_cb": lambda _: None,
             }
         )
         self._reports: deque[tuple[Stored, RecordMetadata]] = deque()
@@ -91,7 +93,7 @@ class IngressProducer:
                 payload,
                 key,
                 headers=headers,
-                on_delivery=partial(self._on_report, on_stored, headers),
+                on_delivery=partial(self._on_report, on_stored),
             )
         except BufferError:
             return False
@@ -102,15 +104,12 @@ class IngressProducer:
 
     def _poll(self) -> None:
         while not self._closed:
-            self._producer.poll(1)
+            try:
+                self._producer.poll(1)
+            except KafkaException as error:  # A fatal error is raised here, not reported.
+                self.failure = error.args[0]
 
-    def _on_error(self, error: KafkaError) -> None:
-        if error.fatal():
-            self.failure = error
-
-    def _on_report(
-        self, on_stored: Stored, headers: Headers, error: KafkaError | None, message: Message
-    ) -> None:
+    def _on_report(self, on_stored: Stored, error: KafkaError | None, message: Message) -> None:
         if self._closed:
             return
         if error is None:
@@ -122,11 +121,6 @@ class IngressProducer:
             if not self._woken:
                 self._woken = True
                 self._loop.call_soon_threadsafe(self._dispatch_reports)
-        elif error.code() == KafkaError.MSG_SIZE_TOO_LARGE and len(message) > CUT_BYTES:
-            # The topic's limit is below the settings'. Sent whole, it would fail for ever.
-            cut = (message.value() or b"")[:CUT_BYTES]
-            if not self._produce(message.key() or b"", headers, cut, on_stored):
-                self.failure = error
         else:
             self.failure = error
 

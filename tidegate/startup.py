@@ -119,7 +119,8 @@ def guard_worker_topics(settings: Settings) -> None:
 def watch_topics(settings: Settings) -> None:
     """End the process if the ingress topic is changed or made again so that it loses records.
 
-    Ending loses nothing: the broker keeps what was not acknowledged, and then pushes back.
+    Ending loses nothing: the broker keeps what was not acknowledged, and then pushes back. A size
+    limit that Tidegate manages is raised again instead.
     """
 
     def watch() -> None:
@@ -129,6 +130,8 @@ def watch_topics(settings: Settings) -> None:
                 if errors := _data_loss_errors(check_topics(describe_cluster(admin), settings)):
                     log.error("stopping: %s", _sentences(errors))
                     os._exit(2)
+                with suppress(KafkaException):
+                    raise_size_limits(admin, settings)
 
     threading.Thread(target=watch, name="topic-watch", daemon=True).start()
 

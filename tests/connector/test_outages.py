@@ -1,11 +1,12 @@
 """One connector lives through the death, and the loss, of each server."""
 
+import random
 import shutil
 from contextlib import closing
 
 import pika
 import pytest
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.connector.rig import Ingress, numbered
 from tests.sources.clients import ROWS, ok
@@ -63,6 +64,22 @@ def test_messages_wait_at_the_broker_while_postgres_is_down(new, ingress, deploy
         assert device.publish(*sent[1:])
         assert deployment.connector.get("/healthz").is_success
         assert ingress.payloads(tenant) == sent[:1]
+
+    assert ingress.drain(tenant, sent) == sent
+
+
+def test_a_size_limit_that_was_lowered_is_raised_and_cuts_nothing(new, ingress):
+    large = random.Random(1).randbytes(2_000_000)  # Compression does not make it fit.
+    tenant, sent = new.tenant(), [b"before", large, b"after"]
+    lowered = ConfigEntry(
+        "max.message.bytes", "1048588", incremental_operation=AlterConfigOpType.SET
+    )
+    change = ConfigResource("topic", INGRESS.name, incremental_configs=[lowered])
+    admin = AdminClient({"bootstrap.servers": new.endpoints.kafka_bootstrap})
+    device = new.mqtt(tenant.account("d1"))
+    admin.incremental_alter_configs([change])[change].result()
+
+    assert device.publish(*sent)
 
     assert ingress.drain(tenant, sent) == sent
 

@@ -58,7 +58,9 @@ def test_topic_settings_can_be_overridden_or_left_to_the_broker(rig, settings):
 
     too_large = settings(KAFKA_TOPIC_CONFIG=json.dumps(config))
     startup.wait_for_kafka(too_large)
-    with pytest.raises(SettingsError, match=r"cut short.*TIDEGATE_MAX_PAYLOAD_BYTES=8188608"):
+    with pytest.raises(
+        SettingsError, match=r"hold up all sources.*TIDEGATE_MAX_PAYLOAD_BYTES=8188608"
+    ):
         startup.guard_topics(too_large)
 
 

@@ -152,8 +152,11 @@ def _check_size_limit(
         fix = _set(SIZE_LIMIT, needed)
         if limit >= smallest:
             room = limit - (largest - settings.max_payload_bytes)
-            fix += f" Or set TIDEGATE_MAX_PAYLOAD_BYTES={room}."
-        yield _finding(ERROR, f"{problem} A larger message is cut short.", fix, loses_data=True)
+            fix += (
+                f" Or set TIDEGATE_MAX_PAYLOAD_BYTES={room}, and each source's in_flight_bytes too."
+            )
+        problem += " A larger message would hold up all sources, until their queues overflow."
+        yield _finding(ERROR, problem, fix, loses_data=True)
     else:
         problem += " A larger record would hold up all events and controls."
         yield _finding(WARNING, problem, _set(SIZE_LIMIT, needed))
