@@ -12,6 +12,7 @@ from tests.pipeline.helpers import rows
 from tidegate.errors import NotFound
 from tidegate.local.waiting import wait_until
 from tidegate.pipeline.ingest import ingest
+from tidegate.pipeline.relay import relay
 from tidegate.pipeline.replay import Stalled
 from tidegate.pipeline.unit_of_work import unit_of_work
 from tidegate.settings import Settings
@@ -142,6 +143,18 @@ def test_own_statements_that_time_out_are_run_again_without_the_timeout(rig):
     assert rig.column("SHOW statement_timeout") == ["300ms"]
     rig.db.execute(f"RESET statement_timeout; {slow[1]}")
     assert (rig.ids(), rig.ids("u"), rig.codes(), rig.errors()) == ([0, 1], [1], [], [])
+
+
+def test_a_relay_that_times_out_is_run_again_and_delivers_once(rig):
+    slow, delivered = trigger("events", "PERFORM pg_sleep(0.4)"), []
+    while relay(rig.db, lambda *_: None):
+        pass
+    ingest(rig.db, [rig.record(TableScript("u").batch(rows(1, 1)))])
+    rig.db.execute(f"{slow[0]}; SET statement_timeout = '300ms'")
+    relay(rig.db, lambda events, _: delivered.append(len(events)))
+    rig.db.execute(f"RESET statement_timeout; {slow[1]}")
+    assert len(delivered) == 1 and delivered[0] > 0
+    assert rig.column("SELECT count(*) FROM tidegate.outbox") == [0]
 
 
 def test_a_source_is_read_after_the_removal_that_it_waited_for(rig, dsn):

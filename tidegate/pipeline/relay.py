@@ -7,6 +7,7 @@ from tidegate.schemas.events import Event
 from tidegate.store import events as history
 from tidegate.store import locks, outbox
 from tidegate.store.database import Connection, transaction
+from tidegate.store.faults import outlast_timeout
 
 
 def relay(
@@ -19,10 +20,15 @@ def relay(
     """
     if outbox.oldest_age(connection) is None:
         return False
-    with transaction(connection):
-        locks.lock_relay(connection)
-        entries, more = outbox.take(connection)
-        events = [event for entry in entries for event in entry.events]
-        deliver(events, [downlink for entry in entries for downlink in entry.downlinks])
-        history.append(connection, events)
-    return more
+
+    def attempt() -> bool:
+        with transaction(connection):
+            locks.lock_relay(connection)
+            entries, more = outbox.take(connection)
+            events = [event for entry in entries for event in entry.events]
+            # First, so that a history that refuses them does not have them published each time.
+            history.append(connection, events)
+            deliver(events, [downlink for entry in entries for downlink in entry.downlinks])
+        return more
+
+    return outlast_timeout(connection, attempt)
