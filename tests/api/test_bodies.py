@@ -40,3 +40,10 @@ def test_too_many_containers_are_refused_but_brackets_in_text_do_not_count(stack
     unknown = (422, "body.odd: Extra inputs are not permitted")
     assert post([{}] * (MAX_CONTAINERS - 1)) == too_many
     assert post([{}] * (MAX_CONTAINERS - 2)) == post('\\"[{' * MAX_CONTAINERS) == unknown
+
+
+def test_a_large_body_in_utf_16_is_refused_unread(stack):
+    body = json.dumps(['"', *[{}] * MAX_CONTAINERS, '"']).encode("utf-16")
+    with stack.endpoints.api_client() as api:
+        answer = api.post("/sources", content=body)
+    assert answer.status_code == 413 and "must be UTF-8" in answer.json()["detail"]

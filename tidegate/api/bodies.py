@@ -42,6 +42,10 @@ class JsonBodies:
 
 
 def _check_containers(body: bytes) -> None:
-    if len(body) > MAX_CONTAINERS and brackets_of(body).count(b"1") > MAX_CONTAINERS:
+    if len(body) <= MAX_CONTAINERS:
+        return
+    if b"\0" in body:  # As in UTF-16, whose brackets would be miscounted.
+        raise HTTPException(413, f"a request's body over {MAX_CONTAINERS} bytes must be UTF-8")
+    if brackets_of(body).count(b"1") > MAX_CONTAINERS:
         detail = f"a request's body may have {MAX_CONTAINERS} arrays and objects at most"
         raise HTTPException(413, detail)
