@@ -76,6 +76,18 @@ tests:
             exp_annotations: {summary: "A mirror table of a refuses rows, and stays paused until reset"}
       - {alertname: TidegateBreakerTripped, eval_time: 2m}
 
+  - name: a queue that can lose messages
+    interval: 1m
+    input_series:
+      - {series: 'tidegate_source_queue_unsafe{source="a"}', values: 0 1}
+    alert_rule_test:
+      - {alertname: TidegateSourceQueueUnsafe, eval_time: 0m}
+      - alertname: TidegateSourceQueueUnsafe
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {source: a, severity: critical}
+            exp_annotations: {summary: "A setting of the broker lets the queue for a lose messages"}
+
   - name: a queue near its cap or refusing messages, but not one that once did or has no cap
     interval: 1m
     input_series:

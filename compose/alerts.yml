@@ -55,6 +55,12 @@ groups:
         annotations:
           summary: The broker's queue for {{ $labels.source }} is full, or nearly
 
+      - alert: TidegateSourceQueueUnsafe
+        expr: max by (source) (tidegate_source_queue_unsafe) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: A setting of the broker lets the queue for {{ $labels.source }} lose messages
+
       - alert: TidegateSourceUnattended
         expr: >-
           max by (source) (tidegate_source_has_connector) == 0

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tidegate.connectors.rabbitmq.definitions import DELIVERY_LIMIT, Definition
 
+NEVER_EXPIRE = "Set `mqtt.max_session_expiry_interval_seconds = infinity` in rabbitmq.conf"
 _DEFAULT_DELIVERY_LIMIT = 20
 
 
@@ -39,6 +40,19 @@ def find_hazards(queue: Definition) -> Iterator[Hazard]:
     )
     for setting, effect in _losses(queue["type"], queue["effective_policy_definition"]):
         yield Hazard(f"With `{setting}`, the {queue['type']} queue {effect}.", fix)
+
+
+def find_expiry(queue: Definition) -> Iterator[Hazard]:
+    """Yield the hazard of a queue that expires with its MQTT session.
+
+    That is RabbitMQ's default and takes a day with no connector, so no source is refused for it.
+    """
+    if "x-expires" in queue["arguments"]:
+        yield Hazard(
+            "The queue was created with an expiry, which it keeps.",
+            f"{NEVER_EXPIRE}. Then stop the devices, let the queue drain and delete it:"
+            " restarting a connector creates it again.",
+        )
 
 
 def _losses(kind: str, settings: Definition) -> Iterator[tuple[str, str]]:

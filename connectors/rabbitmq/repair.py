@@ -9,13 +9,13 @@ import logging
 from tidegate.connectors.mqtt.sessions import open_session
 from tidegate.connectors.rabbitmq import definitions
 from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, Definition, session_queue
-from tidegate.connectors.rabbitmq.hazards import find_hazards
+from tidegate.connectors.rabbitmq.hazards import find_expiry, find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import NotFound
 from tidegate.settings import Settings
 from tidegate.store.database import Connection
 from tidegate.store.devices import Account, list_accounts
-from tidegate.store.sources import Source, all_sources, get_source, lock_source
+from tidegate.store.sources import Source, all_sources, get_source, lock_source, record_queue_hazard
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ def repair(settings: Settings, broker: RabbitMQ, connection: Connection) -> None
     # Last, since its absence is what calls for a repair.
     if not broker.has_queue(definitions.OVERFLOW_QUEUE):
         broker.define(queues=[definitions.OVERFLOW])
-    _log_hazards(broker, all_sources(connection))
+    _record_hazards(broker, connection)
 
 
 def remove_forwarding_queues(broker: RabbitMQ) -> None:
@@ -95,14 +95,16 @@ def remove_forwarding_queues(broker: RabbitMQ) -> None:
             broker.close_connection(owner, "a queue may not dead-letter to a topic")
 
 
-def _log_hazards(broker: RabbitMQ, sources: list[Source]) -> None:
-    """Log what repair cannot fix, such as an operator policy that overrides Tidegate's."""
-    names = {session_queue(source.client_id): source.name for source in sources}
+def _record_hazards(broker: RabbitMQ, connection: Connection) -> None:
+    """Store and log what repair cannot fix, such as an operator policy over Tidegate's."""
+    sources = {session_queue(source.client_id): source for source in all_sources(connection)}
     for queue in broker.queues([SOURCE_QUEUES]):
-        for hazard in find_hazards(queue) if queue["name"] in names else ():
-            log.error(
-                "messages can be lost: %s %s", *hazard, extra={"source": names[queue["name"]]}
-            )
+        if source := sources.get(queue["name"]):
+            found = [*find_hazards(queue), *find_expiry(queue)]
+            hazard = " ".join(f"{each.problem} {each.fix}" for each in found)
+            record_queue_hazard(connection, source, hazard or None)
+            if hazard:
+                log.error("messages can be lost: %s", hazard, extra={"source": source.name})
 
 
 def _repair_queue(settings: Settings, broker: RabbitMQ, source: Source) -> None:

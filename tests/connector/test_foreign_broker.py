@@ -158,6 +158,24 @@ def test_a_source_whose_queue_would_lose_messages_is_refused(deployment, admin, 
     assert name not in admin.get(f"/policies/{VHOST}").text + admin.get("/bindings").text
 
 
+def test_a_policy_that_comes_later_shows_in_why_until_it_goes(new, settings, deployment, admin):
+    tenant = new.tenant()
+    tenant.account("d1")
+
+    def why():
+        with managed_broker(settings) as broker, connect(new.endpoints.postgres_dsn, "tests") as db:
+            repair(settings, broker, db)
+        return deployment.api.get(f"{tenant.path}/devices/d1/why").text
+
+    with operator_policy(admin, "^mqtt-subscription-", {"message-ttl": 60_000}):
+        wait_until(lambda: "`message-ttl: 60000`" in why(), "the policy is not shown")
+    wait_until(lambda: "message-ttl" not in why(), "the policy is still shown")
+
+    assert "source_queue_unsafe" in why() and "created with an expiry" in why()
+    gauge = f'tidegate_source_queue_unsafe{{source="{tenant.name}"}} 1.0'
+    wait_until(lambda: gauge in deployment.api_role.get("/metrics").text, "no gauge")
+
+
 def test_a_source_is_refused_if_mqtt_arrives_in_another_virtual_host(settings):
     wrong = settings.model_copy(update={"broker_vhost": "/"})
 

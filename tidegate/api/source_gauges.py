@@ -16,6 +16,7 @@ _GAUGES: dict[str, tuple[str, Callable[[SourceState], float | None]]] = {
     "queue_bytes": ("Payload bytes waiting at the broker", lambda s: s.queue_bytes),
     "queue_messages": ("Messages waiting at the broker", lambda s: s.queue_messages),
     "queue_limit_bytes": ("The cap of the broker's queue", lambda s: s.queue_limit_bytes),
+    "queue_unsafe": ("Whether a setting lets it lose messages", lambda s: bool(s.queue_hazard)),
     "in_flight_bytes": ("Payload bytes in Kafka and not in Postgres", lambda s: s.in_flight_bytes),
     "in_flight_limit_bytes": ("The bound on those", lambda s: s.in_flight_limit_bytes),
     "halted_seconds": (

@@ -13,7 +13,7 @@ from tidegate.connectors.rabbitmq.definitions import (
     Definition,
     session_queue,
 )
-from tidegate.connectors.rabbitmq.hazards import Hazard, find_hazards
+from tidegate.connectors.rabbitmq.hazards import NEVER_EXPIRE, Hazard, find_expiry, find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ, managed_broker
 from tidegate.connectors.receive_window import MAX_WINDOW
 from tidegate.doctor.clock import check_clock
@@ -25,7 +25,6 @@ _PACKET_OVERHEAD_BYTES = 1024
 _FEW_FILES = 4096
 _STATISTICS_SECONDS = 12
 """How long the broker may take to list a new consumer. By default its statistics lag 5 s."""
-_NEVER_EXPIRE = "Set `mqtt.max_session_expiry_interval_seconds = infinity` in rabbitmq.conf"
 
 
 def _error(problem: str, fix: str, *, loses_data: bool = False) -> Finding:
@@ -71,7 +70,7 @@ def _check_mqtt_limits(settings: Settings) -> Iterator[Finding]:
         yield _error(
             f"The broker deletes a source's queue after {limits.session_seconds} s with no"
             " connector, such as while the source is disabled.",
-            f"{_NEVER_EXPIRE}.",
+            f"{NEVER_EXPIRE}.",
             loses_data=True,
         )
     needed = settings.max_payload_bytes + _PACKET_OVERHEAD_BYTES
@@ -119,13 +118,7 @@ def check_queues(queues: list[Definition]) -> Iterator[Finding]:
     for queue in durable:
         if queue.get("policy") != ORPHAN_POLICY:
             hazards.update(find_hazards(queue))
-        if "x-expires" in queue["arguments"]:
-            problem = "The queue was created with an expiry, which it keeps."
-            fix = (
-                f"{_NEVER_EXPIRE}. Then stop the devices, let the queue drain and delete it:"
-                " restarting a connector creates it again."
-            )
-            hazards[Hazard(problem, fix)] += 1
+        hazards.update(find_expiry(queue))
     for (problem, fix), count in hazards.items():
         yield _error(f"{problem} Sources affected: {count}.", fix, loses_data=True)
     if orphans := sum(queue.get("policy") == ORPHAN_POLICY for queue in durable):

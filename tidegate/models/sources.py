@@ -16,6 +16,7 @@ class SourceState(Model):
     halted_since: datetime | None
     overflows: int
     last_overflow_at: datetime | None
+    queue_hazard: str | None = None
 
 
 class Source(Model):

@@ -44,6 +44,7 @@ class SourceState:
     last_overflow_at: datetime | None
     queue_limit_bytes: int
     in_flight_limit_bytes: int
+    queue_hazard: str | None = None
 
 
 @dataclass(frozen=True)
@@ -163,6 +164,7 @@ def _view(row: Any) -> SourceView:
         last_overflow_at=row.last_overflow_at,
         queue_limit_bytes=policy.incoming_queue_bytes,
         in_flight_limit_bytes=policy.in_flight_bytes,
+        queue_hazard=row.queue_hazard,
     )
     return SourceView(
         row.id, row.name, row.enabled, row.created_at, row.deleted_at, policy, row.devices, state
@@ -177,6 +179,10 @@ def record_depths(connection: Connection, depths: Sequence[Depth]) -> None:
             Metric.QUEUE_MESSAGES_MAX: depth.messages,
         }
         record_metrics(connection, depth.source_id, peaks)
+
+
+def record_queue_hazard(connection: Connection, source: Source, hazard: str | None) -> None:
+    connection.execute(_SQL["record_queue_hazard"], {"source_id": source.id, "hazard": hazard})
 
 
 def record_overflows(connection: Connection, name: str, count: int) -> None:

@@ -94,6 +94,7 @@ class Pipeline(Struct, frozen=True, kw_only=True):
     queue_bytes: int = 0
     queue_messages: int = 0
     queue_full_since: datetime | None = None
+    queue_hazard: str | None = None
     in_flight_bytes: int = 0
     halted_since: datetime | None = None
     overflows: int = 0
@@ -141,6 +142,7 @@ class Cause(StrEnum):
     CONNECTOR_DOWN = "connector_down"
     SOURCE_DISABLED = "source_disabled"
     SOURCE_QUEUE_FULL = "source_queue_full"
+    SOURCE_QUEUE_UNSAFE = "source_queue_unsafe"
     SOURCE_HALTED = "source_halted"
     SOURCE_QUEUED = "source_queued"
     SOURCE_OVERFLOWED = "source_overflowed"

@@ -25,6 +25,14 @@ def pipeline_findings(facts: Facts) -> Iterator[Finding]:
     stopped = [*_worker_findings(facts), *_connector_findings(facts)]
     yield from stopped or _stall_findings(facts)
     yield from _queue_findings(facts)
+    if hazard := facts.pipeline.queue_hazard:
+        yield Finding(
+            Cause.SOURCE_QUEUE_UNSAFE,
+            "The source's queue can lose messages that the broker acknowledged",
+            details=[hazard],
+            advice="Change the broker's setting. Tidegate's device agent resends what was lost.",
+            command=tidegate("doctor"),
+        )
 
 
 def _worker_findings(facts: Facts) -> Iterator[Finding]:

@@ -46,7 +46,7 @@ SELECT s.id, s.name, s.enabled, s.created_at, s.deleted_at, s.policy::text,
        l.owner AS connector, t.queue_bytes, t.queue_messages,
        CASE WHEN l.owner IS NOT NULL THEN coalesce(t.in_flight_bytes, 0) END AS in_flight_bytes,
        CASE WHEN l.owner IS NOT NULL THEN t.halted_since END AS halted_since,
-       coalesce(t.overflows, 0) AS overflows, t.last_overflow_at
+       coalesce(t.overflows, 0) AS overflows, t.last_overflow_at, t.queue_hazard
 FROM tidegate.sources s
 LEFT JOIN tidegate.source_states t ON t.source_id = s.id
 LEFT JOIN tidegate.source_leases l
@@ -65,6 +65,13 @@ WHERE (was.queue_bytes, was.queue_messages) IS DISTINCT FROM (r.bytes, r.message
 ORDER BY s.id
 ON CONFLICT (source_id) DO UPDATE
 SET queue_bytes = excluded.queue_bytes, queue_messages = excluded.queue_messages;
+
+-- name: record_queue_hazard
+INSERT INTO tidegate.source_states AS t (source_id, queue_hazard)
+SELECT s.id, %(hazard)s::text FROM tidegate.sources s
+LEFT JOIN tidegate.source_states was ON was.source_id = s.id
+WHERE s.id = %(source_id)s AND was.queue_hazard IS DISTINCT FROM %(hazard)s::text
+ON CONFLICT (source_id) DO UPDATE SET queue_hazard = excluded.queue_hazard;
 
 -- name: record_overflows
 INSERT INTO tidegate.source_states AS t (source_id, overflows, last_overflow_at)
