@@ -28,6 +28,8 @@ def create_app(settings: Settings, partitions: int) -> App:
         broker_commit_every=None,
         consumer_auto_offset_reset="earliest",
         consumer_max_fetch_size=2**20,
+        # A leader that heard of no topics, from a Kafka that was starting, assigns none till then.
+        consumer_metadata_max_age_ms=5000,
         store="memory://",
         table_standby_replicas=0,
         stream_buffer_maxsize=4096,

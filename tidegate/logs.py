@@ -41,6 +41,8 @@ def configure_logs(role: str, level: str) -> None:
     logging.basicConfig(level=level, handlers=[handler], force=True)
     for name in _QUIET:
         logging.getLogger(name).setLevel(logging.INFO if level == "DEBUG" else logging.WARNING)
+    # librdkafka's notice that `enable.gapless.guarantee` is experimental, which nobody can act on.
+    logging.getLogger("kafka").addFilter(lambda line: "is experimental" not in line.getMessage())
     logging.captureWarnings(True)
     sys.excepthook = lambda kind, error, traceback: _log_uncaught(error)
     threading.excepthook = lambda crash: _log_uncaught(crash.exc_value)

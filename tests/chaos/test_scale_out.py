@@ -9,7 +9,7 @@ from confluent_kafka import KafkaException, Producer
 from tests.chaos import checker
 from tests.chaos.fleet import Fleet
 from tests.chaos.records import CHANGELOG, read_table
-from tests.chaos.rig import PARTITIONS
+from tests.chaos.rig import PARTITIONS, WORKERS
 from tidegate.local.waiting import wait_until
 
 
@@ -42,6 +42,25 @@ def test_workers_leave_and_join_under_load(rig, fleet):
             fleet.wait_flowing()
     rig.wait_shared()
     fleet.wait_flowing()
+    assert_unharmed(fleet)
+
+
+def test_a_group_that_formed_while_kafka_knew_no_topics_gets_its_partitions(rig, fleet):
+    def blind_assignments():
+        return sum(rig.log(each).count("missing topic: 'edge.ingress.v1'") for each in WORKERS)
+
+    before = blind_assignments()
+    try:
+        with rig.without(*WORKERS, number=signal.SIGTERM):
+            rig.plant_file.write_text("blind-leader")
+        wait_until(lambda: blind_assignments() > before, "no leader was blind")
+    finally:
+        rig.plant_file.unlink()
+    rig.wait_shared()
+    fleet.wait_flowing()
+    with rig.without(*WORKERS, number=signal.SIGTERM):
+        pass  # The others still have the mishap ahead of them.
+    rig.wait_shared()
     assert_unharmed(fleet)
 
 

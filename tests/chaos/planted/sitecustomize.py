@@ -43,6 +43,21 @@ def no_checkpoints():
     _replace(Checkpoints, "start_offset", lambda checkpoints, partition, committed: committed)
 
 
+def blind_leader():
+    """The group's leader assigns by the metadata of a Kafka that is starting, with no topics."""
+    from faust.assignor import PartitionAssignor
+
+    assign = PartitionAssignor.assign
+
+    def assign_blindly(assignor, cluster, members):
+        if len(members) == 3:
+            cluster._partitions = {}
+            PartitionAssignor.assign = assign
+        return assign(assignor, cluster, members)
+
+    _replace(PartitionAssignor, "assign", assign_blindly)
+
+
 def _replace(owner, name, method):
     assert hasattr(owner, name), f"{owner.__name__} no longer has {name}"
     setattr(owner, name, method)
@@ -54,8 +69,10 @@ PLANTS = {
     "early-acks": ("connector", early_acks),
     "no-checkpoints": ("worker", no_checkpoints),
 }
+# Not Tidegate's bugs: the roles have to get over these.
+MISHAPS = {"blind-leader": ("worker", blind_leader)}
 
 if (file := Path(os.environ.get("PLANT_FILE", ""))).is_file():
-    role, plant = PLANTS[file.read_text()]
+    role, plant = (PLANTS | MISHAPS)[file.read_text()]
     if sys.orig_argv[-1] == role:
         plant()
