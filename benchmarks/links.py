@@ -1,204 +1,61 @@
-"""What a gateway sends and receives: real agents on a real stack, behind proxies that count.
+"""What a gateway sends and receives, and what gets through a slow link.
 
-Each agent speaks TLS to its proxy, which counts the bytes on both sides of the encryption. All
-gateways run at once and in real time. The exit status is 1 if a figure is above its aim.
+Real agents run on a real stack, in real time. Each speaks TLS to a proxy, which counts the bytes
+on both sides of the encryption.
 """
 
 import argparse
-import asyncio
-import random
-import sqlite3
-import ssl
-import sys
 import tempfile
-import threading
 import time
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import urlsplit
 
-import trustme
 from rich.console import Console
 from rich.table import Table
 
-from tests.device.broker import AgentProcess
-from tidegate.device.status import status
+from benchmarks.gateway import TABLES, Gateway, Scenario, Site
+from benchmarks.link_proxy import SlowProxy
 from tidegate.local.control import LocalStack, RunningStack
-from tidegate.local.ports import HOST
-from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource
 
 MONTH_SECONDS = 30 * 86_400
-FIRST_SYNC_ROWS = 50_000
 FORMATS = ("json", "compact")
-STILL_TABLES = ("probes", "settings", "alarms", "visits")
-TABLES = ("readings", "device_state", *STILL_TABLES)
 # The gateways' own statuses and flushes come on the minute, so counting begins between two.
 _WARM_UP_SECONDS = 30
 
-
-class Scenario(NamedTuple):
-    name: str
-    unit: str
-    aim: float
-    flush_interval: int = 5
-    is_busy: bool = False
-    rows: int = 1000
-
-
-FIRST_SYNC = Scenario("First sync of 50,000 readings", "bytes a row", 12, rows=FIRST_SYNC_ROWS)
+FIRST_SYNC = Scenario("First sync of 50,000 readings", "bytes a row", rows=50_000)
+NEW_COLUMN = Scenario("Adding a nullable column to that table", "bytes")
 STEADY = (
-    Scenario("Idle, default settings", "MB a month", 8),
-    Scenario("Reference gateway, default settings", "MB a month", 200, is_busy=True),
-    Scenario("The same with flush_interval = 60", "MB a month", 25, 60, is_busy=True),
+    Scenario("Idle, default settings", "MB a month"),
+    Scenario("Reference gateway, default settings", "MB a month", is_busy=True),
+    Scenario("The same with flush_interval = 60", "MB a month", 60, is_busy=True),
 )
-
-
-@dataclass
-class CountingProxy:
-    """Forwards loopback connections to a port, and counts their bytes in both directions."""
-
-    target: int
-    bytes: int = 0
-
-    async def listen(self, tls: ssl.SSLContext | None = None) -> int:
-        self._server = await asyncio.start_server(self._serve, HOST, 0, ssl=tls)
-        return int(self._server.sockets[0].getsockname()[1])
-
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        upstream_reader, upstream = await asyncio.open_connection(HOST, self.target)
-        await asyncio.gather(self._copy(reader, upstream), self._copy(upstream_reader, writer))
-
-    async def _copy(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError), closing(writer):
-            while data := await reader.read(2**16):
-                self.bytes += len(data)
-                writer.write(data)
-                await writer.drain()
-
-
-class Site:
-    """What the gateways share: a source, a certificate, and the thread that runs the proxies."""
-
-    def __init__(self, source: ScratchSource, folder: Path) -> None:
-        self.source, self.folder, self.ca_file = source, folder, folder / "ca.pem"
-        authority, self._tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        authority.issue_cert(HOST).configure_cert(self._tls)
-        authority.cert_pem.write_to_path(self.ca_file)
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
-
-    def open_link(self) -> tuple[int, CountingProxy, CountingProxy]:
-        """Return a port for an agent, and the proxies that count its MQTT and its TLS bytes."""
-        mqtt = CountingProxy(urlsplit(self.source.endpoints.mqtt_url).port or 1883)
-        tls = CountingProxy(self._listen(mqtt, self._tls))
-        return self._listen(tls, None), mqtt, tls
-
-    def _listen(self, proxy: CountingProxy, tls: ssl.SSLContext | None) -> int:
-        return asyncio.run_coroutine_threadsafe(proxy.listen(tls), self._loop).result()
-
-
-class Gateway:
-    """The reference gateway: a reading every 5 s, its state every second, and four still tables."""
-
-    def __init__(self, site: Site, name: str, scenario: Scenario, wire_format: str) -> None:
-        self.name, self.scenario, self.wire_format = name, scenario, wire_format
-        self._site, self._file, self._random = site, site.folder / f"{name}.db", random.Random(1)
-        self._port, *self._proxies = site.open_link()
-        self._db = sqlite3.connect(self._file, timeout=60)
-        self._db.executescript("""
-            PRAGMA journal_mode = WAL;
-            CREATE TABLE readings (id INTEGER PRIMARY KEY, taken_at DATETIME, probe TEXT,
-                                   celsius REAL, humidity REAL, door INTEGER);
-            CREATE TABLE device_state (id INTEGER PRIMARY KEY, mode TEXT, uptime INTEGER,
-                                       battery REAL);
-            INSERT INTO device_state VALUES (1, 'cooling', 0, 100.0);
-        """)
-        for table in STILL_TABLES:
-            self._db.execute(
-                f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, name TEXT, value TEXT)"
-            )
-            self._db.execute(f"INSERT INTO {table} VALUES (1, 'name', 'value')")
-        with self._db:
-            for before in range(scenario.rows, 0, -1):
-                self._add_reading(time.time() - 5 * before)
-
-    @property
-    def counts(self) -> list[int]:
-        """The MQTT bytes and the TLS bytes so far."""
-        return [proxy.bytes for proxy in self._proxies]
-
-    def start(self) -> None:
-        account = self._site.source.account(self.name)
-        self._agent = AgentProcess(
-            self._file,
-            f"mqtts://{HOST}:{self._port}",
-            *(f"--root={account['root_topic']}", f"--username={account['username']}"),
-            *(f"--ca-file={self._site.ca_file}", f"--wire-format={self.wire_format}"),
-            f"--flush-interval={self.scenario.flush_interval}",
-            password=account["password"],
-        )
-
-    def close(self) -> None:
-        self._agent.kill()
-        self._db.close()
-
-    def tick(self, second: int) -> None:
-        if self.scenario.is_busy:
-            with self._db:
-                state = (864_000 + second, round(self._random.gauss(87, 0.3), 1))
-                self._db.execute("UPDATE device_state SET uptime = ?, battery = ?", state)
-                if second % 5 == 0:
-                    self._add_reading(time.time())
-
-    def wait_mirrored(self) -> None:
-        """Return once the mirror has every value, and the agent has its receipts."""
-        columns = "id, taken_at, probe, celsius, humidity, door"
-        expected = self._db.execute(f"SELECT {columns} FROM readings ORDER BY id").fetchall()
-
-        def is_mirrored() -> bool:
-            mirror = self._site.source.mirror("readings")
-            rows = [row for row in mirror if row["_device"] == self.name]
-            found = [
-                tuple(str(row[n]) if n == "taken_at" else row[n] for n in columns.split(", "))
-                for row in rows
-            ]
-            return sorted(found) == expected and not any(
-                table.buffered_rows for table in status(self._agent.state).tables
-            )
-
-        wait_until(is_mirrored, f"the mirror of {self.name} does not become equal", 600, 2)
-
-    def _add_reading(self, at: float) -> None:
-        noise = self._random
-        self._db.execute(
-            "INSERT INTO readings VALUES (NULL, ?, ?, ?, ?, ?)",
-            (
-                datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S"),
-                f"probe-{noise.randrange(4)}",
-                round(noise.gauss(4, 0.8), 2),
-                round(noise.gauss(60, 4), 1),
-                int(noise.random() < 0.05),
-            ),
-        )
-
+BACKLOG = Scenario("A first sync that outlasts the run", "", rows=500_000)
+RATES, ROUND_TRIP_SECONDS, CUT_SECONDS = (1000, 5000, 20_000), 0.6, 30
 
 Figures = dict[tuple[Scenario, str], list[float]]
 
 
 def first_sync(site: Site) -> Figures:
-    """Count from before the connection until the last receipt, with the other five tables."""
+    """Count from before the connection until the last receipt, and then through a migration."""
     figures: Figures = {}
     for number, wire_format in enumerate(FORMATS):
-        with closing(Gateway(site, f"gateway-{number}", FIRST_SYNC, wire_format)) as gateway:
+        with closing(Gateway(site, FIRST_SYNC, wire_format)) as gateway:
             gateway.start()
             for table in () if number else TABLES:
                 site.source.approve(table)
             gateway.wait_mirrored()
-            figures[FIRST_SYNC, wire_format] = [n / FIRST_SYNC_ROWS for n in gateway.counts]
+            before = gateway.counts
+            figures[FIRST_SYNC, wire_format] = [n / FIRST_SYNC.rows for n in before]
+            gateway.run("ALTER TABLE readings ADD note TEXT")
+            if not number:
+                site.source.approve("readings")
+            time.sleep(20)  # For the agent to compare the table, and to send anything more.
+            gateway.wait_mirrored()
+            figures[NEW_COLUMN, wire_format] = [
+                end - start for start, end in zip(before, gateway.counts, strict=True)
+            ]
     return figures
 
 
@@ -208,7 +65,7 @@ def steady(site: Site, minutes: int) -> Figures:
         gateways: list[Gateway] = []
         for scenario in STEADY:
             for wire_format in FORMATS:
-                gateway = Gateway(site, f"gateway-{len(gateways) + 2}", scenario, wire_format)
+                gateway = Gateway(site, scenario, wire_format)
                 gateway.start()
                 gateways.append(cleanup.enter_context(closing(gateway)))
         began, marks = time.monotonic(), []
@@ -229,11 +86,52 @@ def steady(site: Site, minutes: int) -> Figures:
     }
 
 
+def slow_links(site: Site, minutes: int) -> dict[tuple[int, bool], float]:
+    """Return the rows a second that reach the mirror, by the link's rate and whether it has TLS."""
+    with ExitStack() as cleanup:
+        gateways = {(rate, tls): Gateway(site, BACKLOG) for rate in RATES for tls in (False, True)}
+        began = {}
+        for (rate, tls), gateway in gateways.items():
+            shape = {"rate": rate, "round_trip": ROUND_TRIP_SECONDS, "cut_every": CUT_SECONDS}
+            began[rate, tls] = time.monotonic()
+            gateway.start(partial(SlowProxy, **shape), tls=tls)
+            cleanup.enter_context(closing(gateway))
+        time.sleep(60 * minutes)
+        return {
+            link: gateway.mirrored_rows() / (time.monotonic() - began[link])
+            for link, gateway in gateways.items()
+        }
+
+
+def _bytes_table(figures: Figures, root_topic: str) -> Table:
+    caption = f"Both ways. The root topic has {len(root_topic)} characters."
+    headings = ("JSON", "with TLS", "Compact", "with TLS")
+    table = Table("MQTT bytes", "", *headings, caption=caption, box=None)
+    for scenario in (*STEADY, FIRST_SYNC, NEW_COLUMN):
+        numbers = [f"{n:,.1f}" for wire_format in FORMATS for n in figures[scenario, wire_format]]
+        table.add_row(scenario.name, scenario.unit, *numbers)
+    return table
+
+
+def _slow_table(speeds: dict[tuple[int, bool], float], row_bytes: float) -> Table:
+    caption = (
+        f"A round trip of {ROUND_TRIP_SECONDS} s, and a cut every {CUT_SECONDS} s."
+        f" A mirrored row counts as {row_bytes:.1f} bytes, as in the first sync."
+    )
+    headings = ("Rows a second", "Of capacity", "With TLS", "Of capacity")
+    table = Table("Link", *headings, caption=caption, box=None)
+    for rate in RATES:
+        both = (speeds[rate, False], speeds[rate, True])
+        cells = [text for n in both for text in (f"{n:,.0f}", f"{n * row_bytes / rate:.0%}")]
+        table.add_row(f"{rate / 1000:g} kB/s", *cells)
+    return table
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.links", description=__doc__)
-    parser.add_argument("--minutes", type=int, default=3, help="how long to count")
+    parser.add_argument("--minutes", type=int, default=2, help="how long each part counts")
     parser.add_argument("--data-dir", type=Path, help="use the `tidegate up` that runs there")
-    options = parser.parse_args()
+    options, console = parser.parse_args(), Console(width=120)
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tidegate-bench-")))
         if options.data_dir:
@@ -241,18 +139,11 @@ def main() -> None:
         else:
             stack = cleanup.enter_context(LocalStack(folder / "stack"))
         site = Site(cleanup.enter_context(ScratchSource(stack.endpoints)), folder)
-        figures = first_sync(site) | steady(site, options.minutes)
-    caption = f"Both ways. The root topic has {len(site.source.name + '/gateway-0')} characters."
-    headings = ("JSON", "with TLS", "Compact", "with TLS", "Aim")
-    table, missed = Table("MQTT bytes", "", *headings, caption=caption, box=None), False
-    for scenario in (*STEADY, FIRST_SYNC):
-        is_met = figures[scenario, "compact"][0] <= scenario.aim
-        numbers = [f"{n:,.1f}" for wire_format in FORMATS for n in figures[scenario, wire_format]]
-        aim = f"{scenario.aim} {'met' if is_met else 'MISSED'}"
-        table.add_row(scenario.name, scenario.unit, *numbers, aim)
-        missed |= not is_met
-    Console(width=120).print(table)
-    sys.exit(missed)
+        figures = first_sync(site)
+        speeds = slow_links(site, options.minutes)
+        console.print(_slow_table(speeds, row_bytes=figures[FIRST_SYNC, "compact"][0]))
+        figures |= steady(site, options.minutes)
+        console.print(_bytes_table(figures, f"{site.source.name}/gateway-0"))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import pytest
 from tests.cli.test_verify import gateway
 from tests.device.application import fill
 from tests.device.broker import wait_for
-from tests.device.test_pipeline import Gateway
+from tests.device.gateway import Gateway
 from tidegate.device.status import status
 
 __all__ = ["gateway"]

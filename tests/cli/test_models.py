@@ -25,6 +25,7 @@ ANSWERS = {
     "get /sources/{source}": sources.Source,
     "patch /sources/{source}": sources.Source,
     "get /sources/{source}/metrics": sources.Metrics,
+    "get /sources/{source}/row-topics": Page[sources.RowTopic],
     "get /sources/{source}/devices": Page[sources.Device],
     "post /sources/{source}/devices": sources.IssuedDevice,
     f"get {DEVICE}": sources.Device,

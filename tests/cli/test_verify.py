@@ -4,7 +4,7 @@ import pytest
 
 from tests.cli.test_why import report
 from tests.device.application import fill
-from tests.device.test_pipeline import Gateway
+from tests.device.gateway import Gateway
 
 
 @pytest.fixture

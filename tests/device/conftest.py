@@ -1,9 +1,12 @@
 import logging
 
+import psycopg
 import pytest
 
 from tests.device.application import fill
+from tests.device.gateway import Gateway
 from tests.device.rig import Rig
+from tidegate.testing.source import ScratchSource
 
 
 @pytest.fixture
@@ -28,3 +31,17 @@ def synced(rig):
     rig.sync()
     rig.sent.clear()
     return rig
+
+
+@pytest.fixture
+def gateway(stack, tmp_path):
+    with (
+        ScratchSource(stack.endpoints) as source,
+        psycopg.connect(stack.endpoints.postgres_dsn, autocommit=True) as db,
+    ):
+        db.execute(f"SET search_path = {source.name}")
+        gateway = Gateway(source, tmp_path, db)
+        yield gateway
+        for agent in gateway.agents:
+            agent.kill()
+        gateway.app.stop()

@@ -69,18 +69,19 @@ def test_changes_made_offline_wait_in_the_state_file(synced):
     assert synced.changes() == [("insert", {"id": 4}), ("delete", {"id": 3})]
 
 
-def test_a_queue_past_its_bound_gives_way_to_a_snapshot(synced, caplog):
+def test_a_queue_past_its_bound_gives_way_to_a_comparison(synced, caplog):
     synced.start(**SMALL_READS)
     synced.pause("t")
     synced.app.run(f"DELETE FROM t WHERE id = 1; {fill('t', 2000, start=4)}")
     sizes = []
     synced.until(lambda: sizes.append(synced.status("t").buffered_bytes) or len(sizes) > 80)
     assert 30_000 < max(sizes) <= 40_000
-    assert "'t' needs a snapshot: its buffer outgrew local_retention_bytes" in caplog.text
+    assert "'t' is out of step: its buffer outgrew local_retention_bytes" in caplog.text
     assert synced.batches("t") == []
     synced.resume("t")
     synced.sync()
-    assert (synced.epochs("t"), synced.epochs("other")) == (2, 1)
+    assert (synced.epochs("t"), synced.epochs("other")) == (1, 1)
+    assert sorted(pk["id"] for _, pk in synced.changes("t")) == [1, *range(4, 2004)]
 
 
 def test_a_burst_larger_than_the_queue_needs_no_snapshot_while_the_cloud_takes_it(synced):
@@ -98,7 +99,10 @@ def test_the_journal_stays_bounded_with_the_agent_dead(synced, caplog):
     synced.app.run(f"DELETE FROM t WHERE id = 1; {fill('t', 3000, start=4)}")
     assert 100 <= journal_rows(synced) <= 200
     synced.sync()
-    assert "'t' needs a snapshot: more rows changed than its journal holds" in caplog.text
+    assert (
+        "'t' is compared with what was sent: more rows changed than its journal holds"
+        in caplog.text
+    )
 
 
 @pytest.fixture
@@ -178,7 +182,7 @@ def test_history_that_was_queued_and_then_pruned_survives_a_snapshot(synced):
     assert sorted(row["id"] for row in synced.cloud.rows("t")) == list(range(1, 55))
 
 
-def test_a_full_queue_gives_up_kept_history_last(synced):
+def test_a_full_queue_gives_up_kept_history_last(synced, caplog):
     synced.start(rules=KEEP_HISTORY, **SMALL_READS)
     synced.sync()
     synced.set_online(False)
@@ -188,4 +192,5 @@ def test_a_full_queue_gives_up_kept_history_last(synced):
     synced.wait(2)
     synced.set_online(True)
     synced.settle()
-    assert (len(synced.cloud.rows("t")), synced.epochs("other")) == (353, 2)
+    assert (len(synced.cloud.rows("t")), len(synced.cloud.rows("other"))) == (353, 353)
+    assert "'other' is out of step: its buffer outgrew" in caplog.text

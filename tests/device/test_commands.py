@@ -108,8 +108,9 @@ def test_status_shows_a_pause_with_its_reason_and_backlog(synced, cli):
     synced.kill()
     assert cli("status")[1].splitlines() == [
         "No agent is running",
-        "other  synced    watermark 3, 0 rows buffered (0 bytes)",
-        "t      paused    watermark 3, 1 rows buffered (55 bytes)",
+        "The link has carried 0 bytes this month",
+        "other  synced    watermark 3, 0 rows buffered (0 bytes), 0 bytes sent this month",
+        "t      paused    watermark 3, 1 rows buffered (55 bytes), 0 bytes sent this month",
         "  paused: testing",
     ]
     assert json.loads(cli("status", "--json")[1])["tables"][1]["buffered_rows"] == 1

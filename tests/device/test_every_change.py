@@ -266,7 +266,8 @@ def test_a_requested_snapshot_repeats_no_change_whose_receipt_was_lost(each):
     each.wait(10)
     each.sync()
 
-    assert (changes(each), each.epochs("t"), causes(each)) == (BRIEF_CHANGES * 2, 2, [])
+    # The second epoch carries the unsent changes over, and the third has the snapshot.
+    assert (changes(each), each.epochs("t"), causes(each)) == (BRIEF_CHANGES * 2, 3, [])
 
 
 def test_a_backlog_waits_in_the_journal_whatever_the_other_limits(each):

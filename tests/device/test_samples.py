@@ -6,7 +6,6 @@ from contextlib import closing
 import pytest
 
 from tests.cli.terminal import Terminal
-from tests.device.test_pipeline import gateway
 
 __all__ = ["gateway"]
 

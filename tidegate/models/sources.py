@@ -35,6 +35,8 @@ class Device(Model):
     last_seen_at: datetime | None
     revoked_at: datetime | None
     deleted_at: datetime | None
+    bytes_this_month: int
+    bytes_last_month: int
 
 
 class IssuedDevice(Device):

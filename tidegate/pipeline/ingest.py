@@ -11,6 +11,7 @@ from tidegate.pipeline.holds import decide_holds
 from tidegate.pipeline.locking import lock_lineages, lock_partitions
 from tidegate.pipeline.materialize import mirror_or_stage
 from tidegate.pipeline.messages import MessageHandler
+from tidegate.pipeline.traffic import count_traffic
 from tidegate.pipeline.unit_of_work import Outcome, UnitOfWork, unit_of_work
 from tidegate.pipeline.verdicts import Verdicts, count_verdicts
 from tidegate.schemas.batch import Batch
@@ -38,7 +39,8 @@ def ingest_messages(
     # 1. Lock the partitions, so that no other worker has these devices, and then the lineages.
     #    Records that Kafka has handed out before are dropped here, by their offsets.
     #    A compact message names its tables by reference, so it is expanded between the two.
-    received = expand_compact(work, lock_partitions(work, decoded, drop_processed=not retried))
+    unprocessed = lock_partitions(work, decoded, drop_processed=not retried)
+    received = expand_compact(work, unprocessed)
     locked = lock_lineages(work, received)
 
     admitter, handler, verdicts = Admitter(work, locked), MessageHandler(work, locked), Verdicts()
@@ -67,6 +69,7 @@ def ingest_messages(
 
     # 6. Publish: receipts join the events and controls that the unit of work puts in the outbox.
     handler.publish(verdicts.refusals)
+    count_traffic(work, () if retried else unprocessed, locked.device_ids)
     return verdicts
 
 

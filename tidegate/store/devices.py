@@ -31,6 +31,8 @@ class Device:
     revoked_at: datetime | None
     deleted_at: datetime | None
     last_seen_at: datetime | None
+    bytes_this_month: int = 0
+    bytes_last_month: int = 0
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,12 @@ def record_statuses(
     ]
     if rows:
         connection.execute(_SQL["statuses"], [as_json(rows)])
+
+
+def record_traffic(connection: Connection, sizes: Mapping[int, int]) -> None:
+    """Add bytes to this month's count, by the device's id."""
+    if sizes:
+        connection.execute(_SQL["traffic"], [as_json(sizes)])
 
 
 def record_reply(connection: Connection, device_id: int, reply: Reply, payload: bytes) -> None:

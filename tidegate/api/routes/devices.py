@@ -32,6 +32,8 @@ class DeviceView(BaseModel):
     revoked_at: datetime | None
     deleted_at: datetime | None
     last_seen_at: datetime | None = Field(description="Its newest batch or status")
+    bytes_this_month: int = Field(description="Of its messages and their receipts, over MQTT")
+    bytes_last_month: int
     connected: bool | None = Field(description="Null where the broker cannot say")
 
 

@@ -35,6 +35,8 @@ _COLUMNS: Columns[models.Device] = {
     "Device": lambda device: device.root_topic,
     "Status": _status,
     "Last message": lambda device: ago(device.last_seen_at),
+    "This month": lambda device: size(device.bytes_this_month),
+    "Last month": lambda device: size(device.bytes_last_month),
     "Created": lambda device: ago(device.created_at),
 }
 _ACCOUNT: Columns[models.IssuedDevice] = {

@@ -13,8 +13,8 @@ import paho.mqtt.client as mqtt
 from paho.mqtt.reasoncodes import ReasonCode
 
 from ..config import PASSWORD_VARIABLE, Broker
+from . import pacing
 from .messages import BATCH_BYTES, DOWNLINK, Message
-from .pacing import Link, Pacer
 from .transport import Transport, tls_context
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class BrokerConnection:
         self._broker, self._tls = broker, tls_context(broker)
         self._address = f"{broker.host}:{broker.port}"
         self._client: Transport | None = None
-        self._pacer = Pacer(max_rate)
+        self._pacer = pacing.Pacer(max_rate)
         # This connection's bytes at the last look, and the bytes that `take_traffic` has not had.
         self._counts, self._traffic = (0, 0), 0
         # How many bytes the other end will have taken with the oldest unacknowledged message.
@@ -80,9 +80,9 @@ class BrokerConnection:
         """When `link` has room again, if no acknowledgement comes first."""
         return self._pacer.opens_at if self.room > 0 else math.inf
 
-    def link(self, now: float) -> Link:
+    def link(self, now: float) -> pacing.Link:
         size, age = self._pacer.batch_bytes, now - self._connected_at if self.session else 0.0
-        return Link(size if now >= self.opens_at else 0, size, self._pacer.latency(now), age)
+        return pacing.Link(size if now >= self.opens_at else 0, size, self._pacer.latency(now), age)
 
     def take_traffic(self) -> int:
         """Return the bytes that have crossed the link, both ways, since the last call."""

@@ -33,7 +33,7 @@ class Transport(mqtt.Client):
         self.is_sending = False
         self.connect_timeout = timeout
         self._broker = broker
-        self._tcp: socket.socket | None = None
+        self._counted_socket: socket.socket | None = None
         self.username_pw_set(broker.username, broker.password)
         self.max_inflight_messages_set(0)
         self.ws_set_options(broker.websocket_path or "/")
@@ -43,8 +43,10 @@ class Transport(mqtt.Client):
     def traffic(self) -> tuple[int, int]:
         """Return the bytes that the other end has taken, and those it has sent, with TLS's own."""
         with suppress(OSError, AttributeError, struct.error):
-            if self._tcp:
-                info = self._tcp.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_COUNTS.size)
+            if self._counted_socket:
+                info = self._counted_socket.getsockopt(
+                    socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_COUNTS.size
+                )
                 return _TCP_COUNTS.unpack(info)
         return 0, 0
 
@@ -52,7 +54,7 @@ class Transport(mqtt.Client):
         """Close the socket, whatever state the connection is in."""
         with suppress(OSError):
             self.disconnect()
-        for each in (self.socket(), self._tcp):
+        for each in (self.socket(), self._counted_socket):
             if each:
                 each.close()
 
@@ -63,7 +65,7 @@ class Transport(mqtt.Client):
     def _create_socket_connection(self) -> socket.socket:
         proxy = self._broker.proxy
         connection = self._tunnel(proxy) if proxy else super()._create_socket_connection()
-        self._tcp = connection.dup()  # Its counts outlast paho's wrapping and closing.
+        self._counted_socket = connection.dup()  # Its counts outlast paho's wrapping and closing.
         return connection
 
     def _tunnel(self, proxy: str) -> socket.socket:

@@ -15,3 +15,11 @@ ALTER TABLE tidegate.device_statuses
     ADD other_fields    jsonb,
     -- In seconds. An agent that does not say sends a status every minute.
     ADD status_interval double precision NOT NULL DEFAULT 60;
+
+-- The MQTT bytes of each device's messages and of their receipts, by calendar month in UTC.
+CREATE TABLE tidegate.device_traffic (
+    device_id bigint NOT NULL REFERENCES tidegate.devices ON DELETE CASCADE,
+    month     date NOT NULL,
+    bytes     bigint NOT NULL,
+    PRIMARY KEY (device_id, month)
+) WITH (fillfactor = 50);

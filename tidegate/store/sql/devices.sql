@@ -5,8 +5,14 @@ SELECT d.id, s.name AS source, d.name, d.username, d.password_hash, d.created_at
        greatest(
            (SELECT reported_at FROM tidegate.device_statuses WHERE device_id = d.id),
            (SELECT max(last_batch_at) FROM tidegate.edge_table_lineages WHERE device_id = d.id)
-       ) AS last_seen_at
-FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id
+       ) AS last_seen_at,
+       coalesce((SELECT bytes FROM tidegate.device_traffic
+                 WHERE device_id = d.id AND month = this_month), 0) AS bytes_this_month,
+       coalesce((SELECT bytes FROM tidegate.device_traffic
+                 WHERE device_id = d.id AND month = this_month - interval '1 month'), 0)
+           AS bytes_last_month
+FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id,
+     date_trunc('month', now() AT TIME ZONE 'UTC') AS this_month
 
 -- name: by_name
 WHERE d.source_id = %s AND d.name = %s;
@@ -67,6 +73,12 @@ ON CONFLICT (device_id) DO UPDATE
 SET (reported_at, tables, conditions, identity, lists_every_table, status_interval, other_fields) =
     (excluded.reported_at, excluded.tables, excluded.conditions, excluded.identity,
      excluded.lists_every_table, excluded.status_interval, excluded.other_fields);
+
+-- name: traffic
+INSERT INTO tidegate.device_traffic AS t (device_id, month, bytes)
+SELECT key::bigint, date_trunc('month', now() AT TIME ZONE 'UTC'), value::bigint
+FROM json_each_text(%s::json)
+ON CONFLICT (device_id, month) DO UPDATE SET bytes = t.bytes + excluded.bytes;
 
 -- name: reply
 INSERT INTO tidegate.device_replies (device_id, request_id, payload) VALUES (%s, %s, %b);

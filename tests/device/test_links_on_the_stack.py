@@ -1,0 +1,97 @@
+"""WebSockets, an HTTP proxy, budgets and byte counts, with the agent on the real stack."""
+
+import asyncio
+import base64
+import ssl
+import threading
+from functools import partial
+from urllib.parse import urlsplit
+
+import pytest
+import trustme
+
+from benchmarks.link_proxy import CountingProxy, SlowProxy
+from tests.device.application import fill
+from tests.device.broker import wait_for
+
+TABLE = "CREATE TABLE t(id INTEGER PRIMARY KEY, v TEXT)"
+NOISE = "hex(randomblob(50))"
+
+
+class HttpProxy(CountingProxy):
+    """It takes one account, and tunnels to one port."""
+
+    async def _serve(self, reader, writer):
+        request = await reader.readuntil(b"\r\n\r\n")
+        is_known = base64.b64encode(b"site:p@ss") in request
+        if is_known and request.startswith(b"CONNECT 127.0.0.1:%d " % self.target):
+            writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            await super()._serve(reader, writer)
+        else:
+            writer.write(b"HTTP/1.1 407 Proxy Authentication Required\r\n\r\n")
+            writer.close()
+
+
+@pytest.fixture
+def listen():
+    """Starts a proxy, and returns its port."""
+    loop = asyncio.new_event_loop()
+    (thread := threading.Thread(target=loop.run_forever)).start()
+    yield lambda proxy, *tls: asyncio.run_coroutine_threadsafe(proxy.listen(*tls), loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+
+
+def why(gateway):
+    return gateway.source.api.get(f"/sources/{gateway.source.name}/devices/device-1/why").text
+
+
+def broker_port(gateway):
+    return urlsplit(gateway.source.endpoints.mqtt_url).port
+
+
+def test_it_syncs_over_wss_through_an_http_proxy(gateway, listen, tmp_path):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    port = listen(CountingProxy(urlsplit(gateway.source.endpoints.mqtt_ws_url).port), tls)
+    proxy_port = listen(proxy := HttpProxy(port))
+    flags = (f"--mqtt-url=wss://127.0.0.1:{port}/ws", f"--ca-file={tmp_path / 'ca.pem'}")
+    start = partial(gateway.start, *flags)
+    gateway.app.run(f"{TABLE}; {fill('t', 20_000, NOISE)}")
+
+    refused = start(f"--proxy=http://site:guess@127.0.0.1:{proxy_port}")
+    refused.wait_for_log("407 Proxy Authentication Required")
+    refused.kill()
+    start(f"--proxy=http://site:p%40ss@127.0.0.1:{proxy_port}")
+    gateway.source.approve("t")
+
+    wait_for(gateway.is_equal)
+    assert gateway.verify()["differences"] == []
+    assert proxy.bytes > 1_000_000 and "guess" not in refused.log
+
+
+def test_the_cloud_counts_the_bytes_that_crossed_the_link(gateway, listen):
+    port = listen(link := CountingProxy(broker_port(gateway)))
+    gateway.app.run(f"{TABLE}; {fill('t', 2000, NOISE)}")
+    agent = gateway.start(f"--mqtt-url=mqtt://127.0.0.1:{port}", "--once")
+    assert agent.finish() == 0
+
+    (device,) = gateway.source.items(f"/sources/{gateway.source.name}/devices")
+    assert device["bytes_this_month"] == pytest.approx(link.bytes, rel=0.02)
+    assert device["bytes_last_month"] == 0
+
+
+def test_why_shows_a_spent_budget(gateway):
+    gateway.app.run(f"{TABLE}; {fill('t', 2000, NOISE)}")
+    gateway.start("--monthly-bytes=1000000")
+    wait_for(lambda: "budget_spent" in why(gateway))
+
+
+def test_a_slow_link_that_keeps_being_cut_brings_every_row_and_why_shows_progress(gateway, listen):
+    port = listen(SlowProxy(broker_port(gateway), rate=5000, round_trip=0.2, cut_every=8))
+    gateway.app.run(f"{TABLE}; {fill('t', 1500, NOISE)}")
+    gateway.start(f"--mqtt-url=mqtt://127.0.0.1:{port}", "--status-interval=2")
+    gateway.source.approve("t")
+    wait_for(lambda: '"snapshot_rows":1500' in (said := why(gateway)) and "seconds_left" in said)
+    wait_for(gateway.is_equal, 120)
