@@ -7,8 +7,6 @@ import pytest
 
 from tests.cli.terminal import Terminal
 
-__all__ = ["gateway"]
-
 SCHEMA = """
     CREATE TABLE "Bestellungen ü" (
         id INTEGER PRIMARY KEY, at DATETIME NOT NULL, phone TEXT, total REAL, raw,
