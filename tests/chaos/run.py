@@ -36,7 +36,7 @@ def run(fleet, seed, count, failovers=FAILOVERS, say=print, kinds=KINDS):
             result.faults.update(fault.kind for fault in faults)
             say(f"    flowing again after {result.recoveries[-1]:.1f} s")
         for kind, role in failovers:
-            victim = random.Random(seed).choice(WORKERS if role == "worker" else CONNECTORS)
+            victim = random.Random(seed).choice(_busy(fleet, role))
             result.failovers[f"{kind} {role}"] = seconds = time_failover(fleet, Fault(kind, victim))
             say(f"{kind} {victim}: the others took over in {seconds:.1f} s")
         fleet.rig.wait_ready()
@@ -58,9 +58,6 @@ def strike(fleet, faults):
 
 def time_failover(fleet, fault):
     """The same, from the start of a fault that does not end, in a part that has work to lose."""
-    fleet.rig.wait_ready()
-    fleet.rig.wait_shared()
-    wait_until(lambda: _busy_connectors(fleet) == len(CONNECTORS), "a connector is idle", step=0.2)
     fleet.wait_flowing()
     began = time.monotonic()
     with fault.in_force(fleet):
@@ -68,8 +65,21 @@ def time_failover(fleet, fault):
         return time.monotonic() - began
 
 
-def _busy_connectors(fleet):
-    owners = """
-        SELECT DISTINCT owner FROM tidegate.source_leases JOIN tidegate.sources ON id = source_id
-        WHERE name = ANY (%s) AND expires_at > now()"""
-    return len(fleet.rig.query(owners, fleet.sources))
+def _busy(fleet, role):
+    """The processes of a role that work for the fleet, once all of them have their shares."""
+    rig = fleet.rig
+    leases = """
+        SELECT owner, bool_or(name = ANY (%s)) FROM tidegate.source_leases
+        JOIN tidegate.sources ON id = source_id WHERE expires_at > now() GROUP BY 1"""
+
+    def connectors():
+        owners = rig.query(leases, fleet.sources)
+        pids = [owner.split("-")[-2] for owner, has_fleet in owners if has_fleet]
+        busy = [each for each in CONNECTORS if str(rig.pid(each)) in pids]
+        return len(owners) == len(CONNECTORS) and busy
+
+    rig.wait_ready()
+    rig.wait_shared()
+    if role == "worker":
+        return WORKERS
+    return wait_until(connectors, "a connector is idle", step=0.2)
