@@ -87,7 +87,7 @@ def rows_batch(sent: Sent, rows: Sequence[Row]) -> Batch:
         keep_history=bool(sent.keep_history),
         every_change=bool(sent.every_change),
         scanned=bool(sent.scanned),
-        unproven=bool(sent.unproven) and not sent.snapshot_complete,
+        unproven=bool(sent.unproven),
         extends=sent.extends,
         bookmark=sent.bookmark,
         follows=sent.follows and {epoch.lower(): said for epoch, said in sent.follows.items()},

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import ssl
 import threading
+import time
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -95,3 +96,38 @@ def test_a_slow_link_that_keeps_being_cut_brings_every_row_and_why_shows_progres
     gateway.source.approve("t")
     wait_for(lambda: '"snapshot_rows":1500' in (said := why(gateway)) and "seconds_left" in said)
     wait_for(gateway.is_equal, 120)
+
+
+@pytest.mark.parametrize(("table", "epochs", "watermark"), [("t", 1, 101), ("wider", 2, 100)])
+def test_a_new_column_sends_the_table_again_only_if_its_rows_move(
+    gateway, table, epochs, watermark
+):
+    agent = gateway.mirror_one_table(100)
+    gateway.app.run("ALTER TABLE t ADD note TEXT")
+    gateway.source.approve("t", table=table)
+
+    wait_for(gateway.is_equal)
+    gateway.source.lineage("t", status="active", staged_rows=0, server_watermark=watermark)
+    assert gateway.verify()["differences"] == []
+    assert agent.log.count("begins a snapshot") == epochs
+
+
+def test_a_row_that_a_snapshot_skips_is_kept_in_the_history(gateway):
+    gateway.mirror_one_table(3).kill()
+    gateway.source.set_policy(in_flight_bytes=20_000)
+    gateway.app.run(
+        "UPDATE t SET v = hex(zeroblob(20000)) WHERE id = 2; ALTER TABLE t RENAME v TO w"
+    )
+    gateway.start()
+    gateway.source.approve("t")
+
+    wait_for(lambda: len(gateway.source.mirror("t")) == 2)
+    assert gateway.db.execute("SELECT id FROM t__history").fetchall() == [(2,)]
+
+
+def test_max_bytes_per_second_holds_the_agent_back(gateway):
+    gateway.app.run(f"{TABLE}; {fill('t', 2000, NOISE)}")
+    gateway.start("--max-bytes-per-second=1000")
+    began = time.monotonic()
+    lineage = wait_for(lambda: (found := gateway.source.lineage("t"))["staged_rows"] > 50 and found)
+    assert lineage["staged_rows"] * 50 < 1000 * (time.monotonic() - began) + 4000

@@ -69,8 +69,17 @@ def test_a_month_stays_within_its_budget_through_restarts_and_clock_jumps(seed):
 def test_a_clock_that_leaps_ahead_gains_at_most_a_day_s_share():
     meter = Meter()
     meter.advance(0, JANUARY, BUDGET)
-    meter.count(BUDGET // 32)
+    meter.count(20 * BUDGET // 32)
     meter.advance(1, JANUARY + 400 * DAY, BUDGET)
-    assert meter.room(BUDGET) < 20
     meter.restart(JANUARY + 800 * DAY, BUDGET)
-    assert meter.room(BUDGET) == BUDGET / 32
+    assert meter.room(BUDGET) == pytest.approx(-18 * BUDGET / 32, abs=20)
+
+
+def test_a_clock_that_was_ahead_costs_neither_later_credit_nor_the_month_s_count():
+    meter = Meter()
+    meter.advance(0, JANUARY + 20 * DAY, BUDGET)
+    meter.count(BUDGET // 32)
+    meter.advance(0, JANUARY + 40 * DAY, BUDGET)
+    meter.advance(0, JANUARY + 20 * DAY, BUDGET)
+    meter.restart(JANUARY + 21 * DAY, BUDGET)
+    assert (meter.room(BUDGET), meter.bytes) == (BUDGET / 32, BUDGET // 32)

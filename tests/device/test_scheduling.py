@@ -90,24 +90,86 @@ def test_past_the_budget_only_urgent_tables_go_and_the_cloud_is_told(synced):
     assert synced.cloud.status.conditions == []
 
 
-def test_a_row_that_no_connection_lasts_for_is_reported_and_starves_nothing(synced):
-    def cut_if_large(message):
+def test_a_spent_budget_gives_up_an_ordinary_queue_before_any_kept_history(synced):
+    synced.start(rules=rules(other={"keep_history": True}), local_retention_bytes=200_000)
+    synced.sync()
+    synced.start(monthly_bytes=32 * 5000)
+    synced.app.run(fill("t", 3000, NOISE, start=4))
+    synced.wait(10)
+    for number in range(4, 24):
+        synced.app.run(fill("other", 1, start=number))
+        synced.wait(1)
+    synced.app.run("DELETE FROM other")
+    synced.wait(5)
+    synced.start(monthly_bytes=None)
+    synced.settle()
+    assert (len(synced.cloud.rows("t")), len(synced.cloud.rows("other"))) == (3003, 23)
+
+
+def cut_at_large_rows(rig, connections, lasting=30, each_time=""):
+    """A large message ends the connection. Returns how many did."""
+
+    def carry(message):
         cuts.extend([message] * (len(message.payload) > 20_000))
         return [] if cuts else [message]
 
-    synced.link, synced.uplink, cuts = SLOW._replace(age=30), cut_if_large, []
-    synced.app.run(f"INSERT INTO t VALUES (4, randomblob(100000)); {fill('t', 5, start=5)}")
-    for _ in range(4):
-        synced.wait(6)
-        synced.set_online(True)
+    rig.link, rig.uplink, cuts, count = SLOW._replace(age=lasting), carry, [], 0
+    for _ in range(connections):
+        rig.app.run(each_time)
+        rig.wait(6)
+        rig.set_online(True)
+        count += bool(cuts)
         cuts.clear()
-    synced.wait(6)
+    rig.wait(6)
+    rig.uplink = lambda message: [message]
+    return count
+
+
+def test_a_row_that_no_connection_lasts_for_is_reported_and_starves_nothing(synced):
+    synced.app.run(f"INSERT INTO t VALUES (4, randomblob(100000)); {fill('t', 5, start=5)}")
+    again = "UPDATE t SET v = randomblob(100000) WHERE id = 4"
+    assert cut_at_large_rows(synced, 10, each_time=again) == 3
     assert sorted(row["id"] for row in synced.cloud.rows("t")) == [1, 2, 3, 5, 6, 7, 8, 9]
     (condition,) = synced.cloud.status.conditions
     assert condition.kind == "rows_skipped" and "before the connection is cut" in condition.detail
 
-    synced.link, synced.uplink = SLOW._replace(age=100), lambda message: [message]
+    synced.link = SLOW._replace(age=100)
     synced.sync()
+
+
+def test_a_few_cuts_lose_no_change_of_an_every_change_table(synced):
+    synced.start(rules=rules(t={"every_change": True}))
+    synced.sync()
+    synced.app.run("INSERT INTO t VALUES (4, randomblob(40000))")
+    assert cut_at_large_rows(synced, 5) == 5
+    synced.sync()
+    assert synced.epochs("t") == 2 and not synced.cloud.status.tables[1].gap
+
+
+def test_a_snapshot_that_skips_a_row_leaves_it_in_the_history(synced):
+    synced.app.run("UPDATE t SET v = randomblob(100000) WHERE id = 2")
+    synced.sync()
+    synced.app.run("ALTER TABLE t RENAME v TO w")
+    cut_at_large_rows(synced, 6)
+    assert sorted(row["id"] for row in synced.cloud.rows("t")) == [1, 3]
+    assert 2 in [row["id"] for row in synced.cloud.history["t"]]
+
+
+def test_a_long_comparison_shows_as_under_way_until_the_mirror_is_equal(synced):
+    synced.start(status_interval=10)
+    synced.app.run(fill("t", 4000, NOISE, start=4))
+    synced.sync()
+    synced.link = SLOW
+    synced.app.run("ALTER TABLE t ADD w TEXT DEFAULT 'all'")
+    for _ in range(60):
+        synced.step(1)
+    progress = synced.cloud.status.tables[1].snapshot
+    done = sum(row.get("w") == "all" for row in synced.cloud.rows("t"))
+    assert progress.rows == 4003 and 0.7 * done < progress.rows_done <= done < 3000
+    synced.link = Link(10**6)
+    synced.sync()
+    synced.wait(2)
+    assert synced.cloud.status.tables[1].snapshot is None
 
 
 def test_a_long_snapshot_reports_its_progress_and_the_time_left(rig):

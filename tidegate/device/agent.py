@@ -304,7 +304,8 @@ class Agent:
             stuck = [
                 each
                 for each in lineages
-                if each.record.buffered_bytes and not each.stream.may_drain(now)
+                if each.record.buffered_bytes
+                and (self._is_held(each) or not each.stream.may_drain(now))
             ]
             if not stuck:
                 break

@@ -31,6 +31,9 @@ def next_batch(lineage: LocalLineage, now: float, max_payload: int, size: int) -
     if len(changes[0][1]) > max(room, 0):
         lineage.discard_queue("a queued row no longer fits the cloud's largest payload")
         return None
+    if len(changes[0][1]) > lineage.row_limit:  # It was queued before the limit was known.
+        lineage.skip_change(changes[0][0])
+        return None
     last, previous = changes[-1][0], stream.sent
     weight = sum(len(body) for _, body in changes)
     stream.record_sent(InFlightBatch(last, weight, is_outsize=weight > 2 * size), now)
@@ -40,6 +43,8 @@ def next_batch(lineage: LocalLineage, now: float, max_payload: int, size: int) -
         fits = len(dumps({"indexes": lineage.indexes})) + weight + len(changes) <= room
         fields.update({"indexes": lineage.indexes} if fits else {})
     complete = last == progress.complete_at
+    if complete and lineage.skipped_rows():  # The cloud would remove them as if they were deleted.
+        fields["unproven"] = True
     heading = lineage.record.heading
     return messages.batch(heading, progress.epoch, previous, changes, complete, **fields)
 

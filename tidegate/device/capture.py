@@ -393,6 +393,7 @@ class Capture:
     def _scan_page(self, after: list[Value]) -> list[Value] | None:
         """Like `observe_page`, and add the page to the weight that sets the rest between scans."""
         rows, place = self.observe_page(after, self._scan_bytes)
+        self.lineage.compared_rows += len(rows)
         self._weight += len(rows) + sum(row.size for row in rows) / _BYTES_PER_ROW
         return place
 

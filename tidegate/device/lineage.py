@@ -15,7 +15,7 @@ from .protocol import messages
 from .protocol.continuity import REPLACED, SAME, UNKNOWN, Continuity, worst
 from .protocol.digests import LONGEST_KEY, mirror_key
 from .protocol.messages import ENVELOPE_BYTES
-from .protocol.stream import InFlightBatch, Progress, Stream
+from .protocol.stream import Progress, Stream
 from .sqlite.rows import Row
 from .state import State
 from .values import dumps, to_wire
@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 
 # The cloud knows a dropped table by this text.
 DROPPED = "the table was dropped or renamed on the device"
-_OUTSIZE_ATTEMPTS = 3
+# A large change is skipped after this many connections, if they lasted this long together. With
+# `every_change` that loses it, so it gets longer.
+_OUTSIZE_ATTEMPTS, _OUTSIZE_SECONDS, _EVERY_CHANGE_SECONDS = 3, 30, 600
 _TOO_LARGE_FOR_LINK = "no connection lasted long enough for a change"
 # In `unproven_to`, while the comparison is under way.
 _OPEN_END = 2**62
@@ -41,6 +43,7 @@ class _Outsize:
 
     seq: int = 0
     attempts: int = 0
+    total_age: float = 0.0
     longest_age: float = 0.0
     # Larger changes are skipped.
     limit: float = math.inf
@@ -60,6 +63,8 @@ class CaptureRecord:
     extended_hash: str = ""
     # The changes up to this number may be from another database than the rows that they replace.
     unproven_to: int = 0
+    # Whether a comparison that stands in for a snapshot is under way.
+    is_comparing: bool = False
     keep_history: bool = False
     every_change: bool = False
     journal_position: list[int] = field(default_factory=list)
@@ -116,6 +121,8 @@ class LocalLineage:
         self.indexes: list[dict[str, Any]] = []
         # How many rows the snapshot has in all, once they are counted.
         self.snapshot_rows: int | None = None
+        # How many rows the comparison has read.
+        self.compared_rows = 0
         self._outsize = _Outsize()
         self._state = state
         self._saved: object = None
@@ -274,7 +281,7 @@ class LocalLineage:
             return
         op = op or ("update" if entry else "insert")
         body = messages.change(self.progress.queued + 1, op, key, body)
-        if row.too_large or len(body) > min(self.room_for_rows(max_payload), self._outsize.limit):
+        if row.too_large or len(body) > min(self.room_for_rows(max_payload), self.row_limit):
             digest = None
         else:
             was_insert = self._drop_superseded(entry)
@@ -293,9 +300,11 @@ class LocalLineage:
         if continuity.verdict != SAME or record.unproven_to > self.progress.published:
             record.unproven_to = _OPEN_END
         continuity.verdict, self.progress.snapshot_due = SAME, None
+        record.is_comparing, self.compared_rows = True, 0
         continuity.seal(self.progress.queued, record.journal_position)
 
     def end_comparison(self) -> None:
+        self.record.is_comparing = False
         self.record.unproven_to = min(self.record.unproven_to, self.progress.queued)
 
     def add_columns(self, heading: str, columns: list[str]) -> None:
@@ -315,6 +324,7 @@ class LocalLineage:
         if record.unproven_to:  # The cloud may have been restored to before those changes.
             record.continuity.verdict = worst(record.continuity.verdict, UNKNOWN)
         record.added_columns = record.extended_at = record.unproven_to = 0
+        record.is_comparing = False
         self._state.run("clear_ledger", self.id)
         self.record.buffered_rows -= self._state.run("remove_markers", self.id).rowcount
         self.record.ledger_rows, self.record.snapshot_after = 0, []
@@ -371,12 +381,20 @@ class LocalLineage:
         self.stream.disconnect()
         if not (first and first.is_outsize):
             return
-        if self._outsize.seq != first.last_seq:
-            self._outsize = _Outsize(first.last_seq)
-        self._outsize.attempts += 1
-        self._outsize.longest_age = max(self._outsize.longest_age, age)
-        if self._outsize.attempts >= _OUTSIZE_ATTEMPTS and self._skip_change(first):
-            self._outsize.limit = first.size * 3 // 4
+        outsize, every_change = self._outsize, self.record.every_change
+        if outsize.seq != first.last_seq:
+            outsize.seq, outsize.attempts, outsize.total_age = first.last_seq, 0, 0.0
+        outsize.attempts, outsize.total_age = outsize.attempts + 1, outsize.total_age + age
+        outsize.longest_age = max(outsize.longest_age, age)
+        patience = _EVERY_CHANGE_SECONDS if every_change else _OUTSIZE_SECONDS
+        is_hopeless = outsize.attempts >= _OUTSIZE_ATTEMPTS and outsize.total_age >= patience
+        if is_hopeless and self.skip_change(first.last_seq):
+            outsize.limit = min(outsize.limit, first.size * 3 // 4)
+
+    @property
+    def row_limit(self) -> float:
+        """The size above which the link is not even tried with a change."""
+        return math.inf if self.record.every_change else self._outsize.limit
 
     def lifts_row_limit(self, age: float) -> bool:
         """Let skipped rows be tried again, if this connection has outlasted those that failed."""
@@ -399,9 +417,9 @@ class LocalLineage:
         heading = self.record.heading
         return payload - ENVELOPE_BYTES - len(heading if heading.isascii() else heading.encode())
 
-    def _skip_change(self, batch: InFlightBatch) -> bool:
-        """Take a batch's only change out of the queue, and note its row as too large."""
-        seq, run, record = batch.last_seq, self._state.run, self.record
+    def skip_change(self, seq: int) -> bool:
+        """Take a change out of the queue if it is the first, and note its row as too large."""
+        run, record = self._state.run, self.record
         if self._first_queued(0) != seq:
             return False
         is_latest = run("mark_unsent", self.id, seq).rowcount

@@ -1,13 +1,14 @@
 """Counts the link's bytes, and keeps them within `monthly_bytes`. No I/O and no clock.
 
 The budget is a token bucket that fills with the agent's running time. The wall clock only credits
-the time for which the agent was stopped, and a jump of it can gain at most one bucket.
+the time for which the agent was stopped, and for a day at most, so that a jump of it gains little.
 """
 
 from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 _DAY = 86_400
 # The bucket holds one share and gains one a day, so no 31 days can use more than all of them.
@@ -25,6 +26,8 @@ class Meter:
     month: str = ""
     bytes: int = 0
     table_bytes: dict[str, int] = field(default_factory=dict)
+    # The month that was left last, with its counts, in case a wrong clock comes back to it.
+    left: list[Any] = field(default_factory=list)
     # How far below full the bucket is.
     used: float = 0.0
     is_spent: bool = False
@@ -34,15 +37,13 @@ class Meter:
     def restart(self, wall: float, monthly_bytes: int | None) -> None:
         """Credit the time since the agent last ran."""
         stopped = wall - self.filled_at if min(wall, self.filled_at) > _PLAUSIBLE else 0
-        self.advance(max(stopped, 0), wall, monthly_bytes)
+        self.advance(min(max(stopped, 0), _DAY), wall, monthly_bytes)
 
     def advance(self, seconds: float, wall: float, monthly_bytes: int | None) -> None:
         """Let time pass. `seconds` is by a clock that does not jump."""
-        # A time that was far ahead was wrong, and would deny all later credit.
-        if wall > _PLAUSIBLE and not 0 < self.filled_at - wall < _SHARES * _DAY:
+        if wall > _PLAUSIBLE:
             self.filled_at = wall
-            if (month := time.strftime("%Y-%m", time.gmtime(wall))) != self.month:
-                self.month, self.bytes, self.table_bytes = month, 0, {}
+            self._enter(time.strftime("%Y-%m", time.gmtime(wall)))
         if monthly_bytes is None:
             self.used, self.is_spent = 0.0, False
             return
@@ -61,3 +62,9 @@ class Meter:
     def room(self, monthly_bytes: int | None) -> float:
         """Return the bytes that are left for now."""
         return monthly_bytes / _SHARES - self.used if monthly_bytes else float("inf")
+
+    def _enter(self, month: str) -> None:
+        if month != self.month:
+            entered = self.left if month in self.left[:1] else [month, 0, {}]
+            self.left = [self.month, self.bytes, self.table_bytes]
+            self.month, self.bytes, self.table_bytes = entered

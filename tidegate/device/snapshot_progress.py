@@ -1,4 +1,4 @@
-"""Works out how far each long snapshot has come, and how long it still needs."""
+"""Works out how far each long snapshot or comparison has come, and how long it still needs."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class SnapshotProgress:
         running = {
             name: lineage
             for name, lineage in lineages.items()
-            if lineage.is_in_snapshot
+            if (lineage.is_in_snapshot or lineage.record.is_comparing)
             and not (lineage.progress.snapshot_due or lineage.record.error)
         }
         self._paces = {name: self._follow(lineage, now) for name, lineage in running.items()}
@@ -49,7 +49,9 @@ class SnapshotProgress:
         return {name: each["seconds_left"] is None for name, each in self.reports.items()}
 
     def _follow(self, lineage: LocalLineage, now: float) -> _Pace:
-        done = max(lineage.record.ledger_rows - lineage.record.buffered_rows, 0)
+        record = lineage.record
+        read = lineage.compared_rows if record.is_comparing else record.ledger_rows
+        done = max(min(read, record.ledger_rows) - record.buffered_rows, 0)
         pace = self._paces.get(lineage.name)
         if pace is None or pace.epoch != lineage.progress.epoch:
             return _Pace(lineage.progress.epoch, now, done, now, done)

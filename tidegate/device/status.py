@@ -81,7 +81,7 @@ def _describe(lineage: LocalLineage, meter: Meter) -> TableStatus:
         state = "paused"
     elif record.error:
         state = "stopped"
-    elif progress.snapshot_due or lineage.is_in_snapshot:
+    elif progress.snapshot_due or lineage.is_in_snapshot or record.is_comparing:
         state = "snapshot"
     else:
         state = "sending" if record.buffered_rows else "synced"

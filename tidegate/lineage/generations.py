@@ -60,8 +60,10 @@ def note_boundary(lineage: Lineage, batch: Batch, out: Decisions) -> None:
 
 def era_of(segment: Segment) -> Era:
     """Return the era of a segment that is not yet written."""
-    era = _era_of_epoch(segment)
-    return era._replace(protected_below=segment.epoch_rank + 1) if segment.batch.unproven else era
+    era, batch = _era_of_epoch(segment), segment.batch
+    # The end of a snapshot displaces only the rows of earlier epochs.
+    below = segment.epoch_rank + (not batch.snapshot_complete)
+    return era._replace(protected_below=below) if batch.unproven else era
 
 
 def _era_of_epoch(segment: Segment) -> Era:

@@ -244,7 +244,7 @@ def _snapshot_finding(snapshot: SnapshotProgress, age: float, figures: dict[str,
     if snapshot.seconds_left is not None:
         figures["seconds_left"] = left = round(max(snapshot.seconds_left - age, 0))
         details.append(f"At that rate, about {duration(left)} left.")
-    summary = "Catching up: the device is sending a snapshot"
+    summary = "Catching up: the device is sending a snapshot, or comparing the whole table"
     return Finding(Cause.CATCHING_UP, summary, None, details, figures, problem=False)
 
 
