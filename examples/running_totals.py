@@ -13,7 +13,9 @@ source = os.environ["SOURCE"]
 app = faust.App(f"totals-{source}", broker=f"kafka://{os.environ['KAFKA']}", web_enabled=False)
 deserialize = AvroDeserializer(SchemaRegistryClient({"url": os.environ["REGISTRY"]}))
 
-orders = app.topic(f"integration.rows.{source}.orders", key_type=bytes, value_type=bytes)
+orders = app.topic(
+    f"integration.rows.{source}.orders", key_serializer="raw", value_serializer="raw"
+)
 by_device = app.topic(f"totals-{source}-by-device", key_type=str, internal=True)
 amounts = app.Table("amounts", default=int)
 totals = app.Table("totals", default=int)
@@ -24,6 +26,9 @@ async def route(records: faust.StreamT[bytes]) -> None:
     """Bring each device's rows together, since the topic is partitioned by row."""
     async for record in records:
         event = deserialize(record)
+        if "after" in event["omitted"]:
+            print(f"the row {event['source']['key']} was too large, and is not counted")
+            continue
         amount = (event["after"] or {}).get("amount") or 0
         change = {"row": event["source"]["key"], "amount": amount}
         await by_device.send(key=event["source"]["device"], value=change)

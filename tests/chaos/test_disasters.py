@@ -23,6 +23,9 @@ from tidegate.local.conda import fetch_program
 from tidegate.local.folder import DataFolder
 from tidegate.local.stack import fetch_servers
 from tidegate.local.waiting import wait_until
+from tidegate.topics.mqtt import Up
+
+ROWS = ("channel", Up.ROWS.encode())
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +53,7 @@ def strand_in_kafka(fleet):
     expire(rig, INGRESS)
     write(fleet)
     wait_until(
-        lambda: keys <= {r.key() for r in read_topic(rig, INGRESS) if b'"rows"' in r.value()},
+        lambda: keys <= {r.key() for r in read_topic(rig, INGRESS) if ROWS in r.headers()},
         "the batches do not reach Kafka",
     )
 

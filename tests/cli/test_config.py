@@ -40,7 +40,7 @@ def test_an_exported_file_lets_the_fleet_sync_elsewhere_with_no_review(
     device.send(ODD, sent)
     choices = {"pin": {"ignore": True}, "v": {"name": "label"}, "at": {"type": "timestamptz"}}
     source.approve(ODD, table="things", columns=choices)
-    drained(source, device)
+    drained(source, device, ODD)
     exported = cli.run("config export --source", source.name).stdout
     assert "\x1b" not in exported and "0000" not in exported
 
@@ -56,7 +56,7 @@ def test_an_exported_file_lets_the_fleet_sync_elsewhere_with_no_review(
         assert other.items("/audit") == audited
 
         (twin := other.device()).send(ODD, sent)
-        drained(other, twin)
+        drained(other, twin, ODD)
         mirrored = [(r["label"], r["at"].microsecond, r["_exact"]) for r in other.mirror("things")]
         assert mirrored == [(f"v{n}", 678_000, None) for n in (1, 2, 3)]
         assert "pin" not in other.mirror("things")[0]
@@ -113,7 +113,7 @@ def test_a_mistake_is_named_with_its_place_before_anything_changes(cli, plant, t
     at = f"sources.{plant}"
     mistakes = {
         good.replace("enabled = true", "enabled = yes"): "(at line 4, column 11)",
-        good.replace("enabled", "enabeld"): f"toml: {at}.enabeld: Extra inputs",
+        good.replace("enabled", "enabeld"): f"toml: {at}.enabeld: there is no such field",
         good.replace("500_000", "nan"): f"{at}.policy.tables.orders.max_pending_rows_per_lineage",
         good.replace("500_000", "2030-01-01"): f"{at}.policy.tables.orders.max_pending_rows",
         good.replace('"bigint"', '"int"'): f"{at}.mappings.0.columns.0.type: Input should be",

@@ -124,12 +124,6 @@ TOUCH = (
             [("delete", 1), ("insert", 3, "a"), ("insert", 1, "z")],
         ),
         (
-            f"{PLAIN}; CREATE UNIQUE INDEX i ON t(v)",
-            "DROP INDEX i; INSERT INTO t VALUES (3, 'a'); DELETE FROM t WHERE id = 3;"
-            " CREATE UNIQUE INDEX i ON t(v)",
-            [("insert", 3, "a"), ("delete", 3)],
-        ),
-        (
             "CREATE TABLE t(k TEXT COLLATE NOCASE PRIMARY KEY) WITHOUT ROWID;"
             " INSERT INTO t VALUES ('a')",
             "REPLACE INTO t VALUES ('A'); UPDATE t SET k = 'a'",
@@ -454,3 +448,44 @@ def test_kept_history_survives_keys_that_begin_again(each):
 
     assert "table_emptied" in causes(each)
     assert sorted(row["v"] for row in each.cloud.rows("t")) == ["new", "row 1", "row 2", "row 3"]
+
+
+@pytest.mark.parametrize(
+    ("setup", "unseen"),
+    [
+        (
+            "CREATE UNIQUE INDEX one_v ON t(v)",
+            "INSERT INTO t VALUES (7, 'a'); REPLACE INTO t VALUES (8, 'a');"
+            "INSERT INTO t VALUES (7, 'b'); CREATE TABLE other(x)",
+        ),
+        (
+            "",
+            "CREATE TRIGGER stop AFTER UPDATE ON t BEGIN SELECT RAISE(IGNORE); END;"
+            "UPDATE t SET v = 'a' WHERE id = 1; UPDATE t SET v = 'b' WHERE id = 1",
+        ),
+        (
+            "CREATE TABLE u(id);"
+            "CREATE TRIGGER back AFTER INSERT ON u BEGIN UPDATE t SET v = 'done' WHERE id = 7; END",
+            "CREATE TRIGGER forth AFTER INSERT ON t BEGIN INSERT INTO u VALUES (1); END;"
+            "INSERT INTO t VALUES (7, 'new')",
+        ),
+    ],
+)
+def test_changes_that_a_migration_may_have_hidden_are_a_gap(each, setup, unseen):
+    each.app.run(setup)
+    each.sync()
+    assert causes(each) == []
+    each.app.run(unseen)
+    each.sync()
+    assert len(causes(each)) == 1
+
+
+def test_no_delete_is_made_up_for_an_index_that_was_gone_for_a_while(each):
+    each.app.run("CREATE UNIQUE INDEX i ON t(v)")
+    each.sync()
+    each.app.run(
+        "DROP INDEX i; INSERT INTO t VALUES (7, 'row 1'); DELETE FROM t WHERE id = 7;"
+        "CREATE UNIQUE INDEX i ON t(v)"
+    )
+    each.sync()
+    assert changes(each) == [("insert", 7, "row 1"), ("delete", 7)]

@@ -137,7 +137,7 @@ def test_messages_as_other_agents_write_them_give_the_same_mirror(source):
         b"\xef\xbb\xbf \r\n" + json.dumps(dict(reversed(batch.items())), indent=2).encode() + b"\n"
     )
     drained(source, other)
-    first, second = ({**row, "_device": None} for row in source.mirror("t"))
+    first, second = ({**row, "_device": None, "_mirrored_at": None} for row in source.mirror("t"))
     assert first == second
 
 

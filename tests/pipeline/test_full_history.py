@@ -40,6 +40,7 @@ def test_earlier_rows_get_a_baseline_and_a_snapshot_adds_only_what_differs(sourc
         (2, "v2", "insert", "baseline"),
         (2, "v1", "update", "device"),
         (2, "new", "update", "device"),
+        (3, "v3", "insert", "baseline"),
         (4, "v4", "insert", "baseline"),
         (4, "v4", "delete", "sweep"),
         (5, "v5", "insert", "baseline"),

@@ -9,6 +9,7 @@ from psycopg.errors import UndefinedTable
 
 from tests.pipeline.helpers import drained, ids, rows, start_syncing
 from tests.sources.clients import ok
+from tidegate.lineage.policy import TablePolicy
 from tidegate.local.waiting import wait_until
 from tidegate.store.database import connect
 
@@ -89,12 +90,9 @@ def test_a_policy_is_changed_by_merge_patch(new):
 
     policy = tenant.call("GET", f"{tenant.path}/policy")
     assert (policy["max_pending_rows_per_lineage"], policy["messages_per_second"]) == (100_000, 2.5)
+    unset = dict.fromkeys(TablePolicy.model_fields)
     assert policy["tables"] == {
-        "a": {
-            "max_pending_rows_per_lineage": 5,
-            "max_pending_bytes_per_lineage": None,
-            "resume_threshold_percent": 10,
-        }
+        "a": unset | {"max_pending_rows_per_lineage": 5, "resume_threshold_percent": 10}
     }
     assert tenant.call("PATCH", f"{tenant.path}/policy", policy) == policy
 

@@ -111,8 +111,9 @@ def document_problems(document: dict[str, Any]) -> None:
     for path in document["paths"].values():
         for method, operation in path.items():
             responses = operation["responses"]
-            errors = _COMMON_ERRORS | ({} if method == "get" else _BODY_ERRORS)
+            errors = _COMMON_ERRORS
             if "security" not in operation:
                 errors = {422: errors[422]} if "422" in responses else {}
+            errors = errors | ({} if method == "get" else _BODY_ERRORS)
             for status, meaning in sorted(errors.items()):
                 responses[str(status)] = {"description": meaning, "content": content}

@@ -29,6 +29,7 @@ _NOT_WHOLE = (
     "changes were made between a migration and the renewal of the triggers, or another trigger"
     " ran first, so some of their values are unknown"
 )
+_MAY_BE_EVICTED = "a row may have been removed by REPLACE, close to a change of schema"
 _SKIPPED = "the table was not captured for a while"
 
 
@@ -133,9 +134,11 @@ class ChangeReader:
             self._queue_delete(old_key)
         if row is None:
             return
-        evicted = self.unique_values.claim(row, lineage.record.columns) if knows_indexes else []
-        for key in evicted:
-            self._queue_delete(key)
+        for key in self.unique_values.claim(row, lineage.record.columns):
+            if knows_indexes:
+                self._queue_delete(key)
+            else:
+                lineage.note_gap(gaps.VALUES_MISSED, _MAY_BE_EVICTED)
         if is_move and lineage.has_row(row.key):
             lineage.queue_change("delete", row.key, None, self._max_payload)
         # REPLACE of a row under its own key fires only the insert trigger.

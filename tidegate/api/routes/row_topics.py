@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 
-from tidegate.api.auth import Manager
+from tidegate.api.auth import SourceManager
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Name, Text
 from tidegate.api.paging import Page
@@ -32,7 +32,8 @@ def list_row_topics(found: ReadableSource, connection: Db) -> Page[RowTopicState
 
 
 @router.post("/backfill", status_code=202)
-def backfill_rows(caller: Manager, connection: Db, source: Name, body: TableToBackfill) -> Backfill:
+def backfill_rows(
+    caller: SourceManager, connection: Db, source: Name, body: TableToBackfill
+) -> Backfill:
     """Publish all of a table's mirrored rows, as `r`. Its mirror writes wait meanwhile."""
-    caller.require(source)
     return Backfill(request_backfill(connection, source, body.source_table, caller.name))

@@ -156,6 +156,9 @@ class ChangeTriggers:
         """Fit the unread entries to the new layout. Returns why they may be inexact, if so."""
         if not (self._is_attached and journal.is_capturing(self._table, dict(self._objects))):
             return _INTERRUPTED
+        # Such a trigger can keep every change out of the journal.
+        if any(re.search(r"raise\W+ignore", each, re.IGNORECASE) for each in self._newer):
+            return _OVERTAKEN
         if read_to is None or read_to == change_journal.end(connection, self._table.name):
             return None
         (first,) = connection.execute(
@@ -168,7 +171,7 @@ class ChangeTriggers:
             self._complete_entries(connection, first)
             gap = _COLUMN_GONE if self._has_unsendable_values(connection, first, present) else None
             self._add_layout(connection, str(first - 1), gap)
-        return _OVERTAKEN if any(map(self._may_overtake, self._newer)) else None
+        return _OVERTAKEN if self._may_be_overtaken(connection) else None
 
     def _complete_entries(self, connection: sqlite3.Connection, first: int) -> None:
         """Give each row's last entry the columns that the old triggers did not know."""
@@ -209,11 +212,19 @@ class ChangeTriggers:
             if not name.startswith(OWN_PREFIX) and name.encode().lower() not in kept
         )
 
-    def _may_overtake(self, trigger: str) -> bool:
-        """Return whether a trigger's body names the table, or can stop the triggers after it."""
-        body = re.split(r"\bbegin\b", trigger, maxsplit=1, flags=re.IGNORECASE)[-1]
-        name = re.escape(re.split("[\"'`]", self._table.name)[0])
-        return bool(re.search(rf"(?<!\w){name}(?!\w)|raise\W+ignore", body, re.IGNORECASE))
+    def _may_be_overtaken(self, connection: sqlite3.Connection) -> bool:
+        """Return whether a newer trigger names the table, or one whose triggers lead to it."""
+        triggers = connection.execute(
+            "SELECT name, tbl_name, sql FROM sqlite_master WHERE type = 'trigger'"
+        ).fetchall()
+        leading = [self._table.name]
+        for table in leading:  # It grows on the way.
+            leading += {
+                owner
+                for name, owner, sql in triggers
+                if not name.startswith(OWN_PREFIX) and owner not in leading and _names(sql, table)
+            }
+        return any(_names(sql, table) for sql in self._newer for table in leading)
 
     def _add_layout(self, connection: sqlite3.Connection, seq: str, gap: str | None) -> None:
         connection.execute(
@@ -279,3 +290,10 @@ class ChangeTriggers:
             f" WHEN (SELECT min({SEQ}) FROM {self._journal}) < new.{SEQ} - {journal_bytes}"
             f" BEGIN DELETE FROM {self._journal} WHERE {SEQ} < new.{SEQ} - {kept}; END"
         )
+
+
+def _names(trigger: str, table: str) -> bool:
+    """Return whether a trigger's body names a table."""
+    body = re.split(r"\bbegin\b", trigger, maxsplit=1, flags=re.IGNORECASE)[-1]
+    name = re.escape(re.split("[\"'`]", table)[0])
+    return bool(re.search(rf"(?<!\w){name}(?!\w)", body, re.IGNORECASE))

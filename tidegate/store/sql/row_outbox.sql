@@ -7,10 +7,11 @@ SELECT pg_notify(%s, '');
 SELECT coalesce(sum(greatest(byte_count, %s)), 0) FROM tidegate.row_outbox WHERE topic = %s;
 
 -- name: next_topic
+-- A topic that has failed goes to the back, or two of those could take every turn.
 SELECT t.topic, t.error FROM tidegate.row_topics t,
-LATERAL (SELECT id FROM tidegate.row_outbox WHERE topic = t.topic ORDER BY id LIMIT 1) AS oldest
+LATERAL (SELECT id, created_at FROM tidegate.row_outbox WHERE topic = t.topic ORDER BY id LIMIT 1) AS oldest
 WHERE t.retry_at IS NULL OR t.retry_at <= clock_timestamp()
-ORDER BY oldest.id LIMIT 1;
+ORDER BY greatest(oldest.created_at, t.retry_at), oldest.id LIMIT 1;
 
 -- name: take
 WITH first AS (
