@@ -10,7 +10,12 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 
 source = os.environ["SOURCE"]
-app = faust.App(f"totals-{source}", broker=f"kafka://{os.environ['KAFKA']}", web_enabled=False)
+app = faust.App(
+    f"totals-{source}",
+    broker=f"kafka://{os.environ['KAFKA']}",
+    consumer_metadata_max_age_ms=2000,  # So that it soon notices the topics that it makes.
+    web_enabled=False,
+)
 deserialize = AvroDeserializer(SchemaRegistryClient({"url": os.environ["REGISTRY"]}))
 
 orders = app.topic(

@@ -102,7 +102,10 @@ def test_a_slow_link_that_keeps_being_cut_brings_every_row_and_why_shows_progres
 def test_a_new_column_sends_the_table_again_only_if_its_rows_move(
     gateway, table, epochs, watermark
 ):
-    agent = gateway.mirror_one_table(100)
+    gateway.app.run(f"{TABLE}; {fill('t', 100)}")
+    agent = gateway.start("--status-interval=1")
+    gateway.source.approve("t")
+    wait_for(gateway.is_equal)
     gateway.app.run("ALTER TABLE t ADD note TEXT")
     gateway.source.approve("t", table=table)
 
@@ -122,7 +125,7 @@ def test_a_row_that_a_snapshot_skips_is_kept_in_the_history(gateway):
     gateway.source.approve("t")
 
     wait_for(lambda: len(gateway.source.mirror("t")) == 2)
-    assert gateway.db.execute("SELECT id FROM t__history").fetchall() == [(2,)]
+    assert gateway.db.execute("SELECT v FROM t__history WHERE id = 2").fetchall() == [("row 2",)]
 
 
 def test_max_bytes_per_second_holds_the_agent_back(gateway):
