@@ -22,7 +22,8 @@ from tidegate.testing.source import ScratchSource
 MONTH_SECONDS = 30 * 86_400
 FORMATS = ("json", "compact")
 # The gateways' own statuses and flushes come on the minute, so counting begins between two.
-_WARM_UP_SECONDS = 30
+# The first status after the first sync is a whole one, which a month has only once.
+_WARM_UP_SECONDS = 90
 
 FIRST_SYNC = Scenario("First sync of 50,000 readings", "bytes a row", rows=50_000)
 NEW_COLUMN = Scenario("Adding a nullable column to that table", "bytes")
