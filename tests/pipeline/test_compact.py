@@ -121,6 +121,15 @@ def test_a_heading_that_the_cloud_lacks_is_asked_for_and_sent_again(rig, link):
     assert (rig.ids(), rig.codes()) == ([0, 1, 2], ["unknown_reference"])
 
 
+def test_a_handle_finds_a_heading_of_its_own_transaction_as_after_a_failover(rig, link):
+    with rig.db.transaction(force_rollback=True):
+        link.deliver(with_heading := link.encode(link.t.batch(rows(1, 1))))
+    with_handle = link.encode(link.t.batch(rows(2, 2)))
+    assert len(with_handle.payload) < len(with_heading.payload) / 2
+    link.deliver(with_heading, with_handle)
+    assert (rig.ids(), rig.codes()) == ([0, 1, 2], [])
+
+
 def test_one_device_cannot_name_another_s_heading(rig, link):
     link.send(link.t.batch(rows(1, 1)))
     ingest(rig.db, [rig.record(link.encode(link.t.batch(rows(2, 2))).payload, device="other")])

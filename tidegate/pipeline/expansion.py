@@ -3,7 +3,7 @@
 It needs the source's policy and what the device sent earlier, so it runs inside the transaction.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -88,7 +88,7 @@ def _expand_status(delta: StatusDelta, previous: Status | None) -> Status | Unre
 
 
 def _expand_batches(
-    uplink: Uplink, inflated: _Inflated, headings: Mapping[Reference, bytes]
+    uplink: Uplink, inflated: _Inflated, headings: dict[Reference, bytes]
 ) -> Iterator[Received]:
     """Yield each batch with a record of its own, which has a share of the message's bytes.
 
@@ -99,7 +99,10 @@ def _expand_batches(
     for number, batch in enumerate(batches):
         if packed.only not in (None, number):
             continue
-        heading = batch.own_heading or headings.get(Reference(uplink.device, batch.handle))
+        reference = Reference(uplink.device, batch.handle)
+        if batch.own_heading:  # When records are read again, its handle can follow at once.
+            headings[reference] = batch.own_heading
+        heading = headings.get(reference)
         text, message = _expand_batch(uplink, batch, heading, budget, packed.faults.get(number))
         size = len(text) or share + (number < rest)
         yield replace(uplink, payload=text, size=size), message
