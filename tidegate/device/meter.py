@@ -65,6 +65,6 @@ class Meter:
 
     def _enter(self, month: str) -> None:
         if month != self.month:
-            entered = self.left if month in self.left[:1] else [month, 0, {}]
+            entered: list[Any] = self.left if month in self.left[:1] else [month, 0, {}]
             self.left = [self.month, self.bytes, self.table_bytes]
             self.month, self.bytes, self.table_bytes = entered
