@@ -40,6 +40,7 @@ def test_listing_queues_takes_at_most_two_calls(count, expected_calls):
 def test_listing_devices_takes_one_call(monkeypatch):
     known = {"source": "plant", "created_at": "2026-01-01T00:00:00Z"}
     known |= dict.fromkeys(["revoked_at", "deleted_at", "last_seen_at"])
+    known |= {"bytes_this_month": 0, "bytes_last_month": 0}
     listed = [
         SimpleNamespace(id=n, name=f"d{n}", username=f"u{n}" if n else None, **known)
         for n in range(1000)
