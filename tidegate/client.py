@@ -15,8 +15,6 @@ from typing import Any, Self
 import httpx
 
 from tidegate import __version__
-
-__all__ = ["TOKEN_VARIABLE", "URL_VARIABLE", "ApiError", "Client", "EventStream", "Json"]
 from tidegate.models.base import ApiError, Json
 
 __all__ = ["TOKEN_VARIABLE", "URL_VARIABLE", "ApiError", "Client", "EventStream", "Json"]
