@@ -36,7 +36,8 @@ def fetch_environment(name: str, console: Console) -> Path:
         records = locked or await _solve(name)
         size = sum(record.size or 0 for record in records) / 1e6
         console.print(f"Fetching {' and '.join(SPECS[name])} from {CHANNEL} ({size:.0f} MB, once)")
-        with tempfile.TemporaryDirectory(dir=prefix) as downloads:
+        # After one download fails the others still write here, and the clean-up must not hide why.
+        with tempfile.TemporaryDirectory(dir=prefix, ignore_cleanup_errors=True) as downloads:
             await rattler.install(
                 records, prefix, cache_dir=Path(downloads), show_progress=console.is_terminal
             )
