@@ -170,8 +170,9 @@ def breakers(fleet):
 def losses(fleet):
     """Short of a disaster, no device has to make up for the cloud, and nothing is refused.
 
-    A gap is the exception: a batch that never reached the broker leaves one. And each failover
-    that took back an agent's watermark may cost that table one snapshot.
+    A message that never reached the broker is the exception: the next batch leaves a gap, and the
+    next status refers to an unknown one. And each failover that took back an agent's watermark
+    may cost that table one snapshot.
     """
     epochs = "SELECT id, name, epoch_rank FROM lineages WHERE source_table <> 'settings'"
     again = [
@@ -181,12 +182,11 @@ def losses(fleet):
     ]
     refused = """
         SELECT device, code, detail FROM tidegate.dead_letters
-        WHERE source_id IN (SELECT source_id FROM lineages) AND code <> ALL (%s)"""
+        WHERE source_id IN (SELECT source_id FROM lineages) AND code <> ALL (%s)
+          AND NOT (code = 'unknown_reference' AND channel = 'sync/ingest/request')"""
     return [f"{name} needed a second snapshot" for name in again] + [
         f"a message of {device} was refused as {code}: {detail}"
-        for device, code, detail in _query(
-            fleet, refused, ["sequence_gap", "stale_epoch", "unknown_reference"]
-        )
+        for device, code, detail in _query(fleet, refused, ["sequence_gap", "stale_epoch"])
     ]
 
 

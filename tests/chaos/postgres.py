@@ -198,7 +198,11 @@ _CONTENTS = """
 _WATERMARKS = """
     SELECT id, (epoch_rank, server_watermark)::text
     FROM tidegate.edge_table_lineages WHERE chained"""
-_REPLAYED = "SELECT coalesce(pg_last_wal_replay_lsn() >= pg_last_wal_receive_lsn(), true)"
+# The stream can end inside a WAL record, so replay may never reach the last position received.
+_REPLAYED = """
+    SELECT coalesce(bool_and(
+        coalesce(wait_event, '') IN ('RecoveryWalStream', 'RecoveryRetrieveRetryInterval')), true)
+    FROM pg_stat_activity WHERE backend_type = 'startup'"""
 
 
 @contextmanager
