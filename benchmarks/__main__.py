@@ -5,18 +5,15 @@ import json
 import operator
 import statistics
 import sys
-import tempfile
 from collections import defaultdict
-from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 
 from benchmarks.measures import AIMS, BENCHMARKS, warm_up
+from benchmarks.stack import add_stack_option, open_stack
 from benchmarks.usage import hardware
-from tidegate.local.control import LocalStack, RunningStack
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
 
@@ -26,17 +23,12 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--data-dir", type=Path, help="use the `tidegate up` that runs there")
+    add_stack_option(parser)
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {min(unknown)}")
     rounds = defaultdict(list)
-    with ExitStack() as cleanup:
-        if options.data_dir:
-            stack = RunningStack(options.data_dir)
-        else:
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tidegate-bench-"))
-            stack = cleanup.enter_context(LocalStack(Path(folder)))
+    with open_stack(options.data_dir) as stack:
         warm_up(stack)
         for name in options.names or BENCHMARKS:
             for number in range(options.rounds):

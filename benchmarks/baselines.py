@@ -87,7 +87,7 @@ def _write(db: Connection, schema: str, workload: Workload) -> float:
         with db.transaction(), db.cursor() as cursor:
             with cursor.copy("COPY incoming FROM STDIN (FORMAT binary)") as copy:
                 copy.set_types(types)
-                for device, _, _, payload in messages[first : first + _BATCHES_AT_ONCE]:
+                for device, _, _, payload, _ in messages[first : first + _BATCHES_AT_ONCE]:
                     for change in decode(payload).rows:
                         copy.write_row((device, *astuple(change.row), change.commit_seq))
             cursor.execute(upsert.encode())
@@ -101,7 +101,7 @@ def quix_streams(endpoints: Endpoints, workload: Workload) -> float:
     with _table(endpoints, workload) as schema:
         admin.create_topics([NewTopic(schema, 8, 1)])[schema].result()
         producer, count = Producer(kafka | {"enable.idempotence": True}), 0
-        for device, _, _, payload in workload.messages():
+        for device, _, _, payload, _ in workload.messages():
             producer.produce(schema, payload, device)
             if (count := count + 1) % 100 == 0:
                 producer.flush()

@@ -6,18 +6,16 @@ Each time runs from a key to the new rows being in the table, through the real A
 import argparse
 import asyncio
 import statistics
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 
 from textual.events import Key
 
+from benchmarks.stack import add_stack_option, open_stack
 from benchmarks.usage import hardware
 from tidegate.client import Client
-from tidegate.local.control import LocalStack, RunningStack
 from tidegate.testing.source import ScratchSource
 from tidegate.tui.app import Tui
 from tidegate.tui.pages import Pages
@@ -68,14 +66,10 @@ async def measure(client: Client) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.tui", description=__doc__)
-    parser.add_argument("--data-dir", type=Path, help="use the `tidegate up` that runs there")
+    add_stack_option(parser)
     data_dir = parser.parse_args().data_dir
     with ExitStack() as cleanup:
-        if data_dir:
-            stack = RunningStack(data_dir)
-        else:
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tidegate-bench-"))
-            stack = cleanup.enter_context(LocalStack(Path(folder)))
+        stack = cleanup.enter_context(open_stack(data_dir))
         source = cleanup.enter_context(ScratchSource(stack.endpoints))
         client = cleanup.enter_context(Client(stack.endpoints.api_url, stack.endpoints.api_token))
         grow(source, range(1))

@@ -187,6 +187,22 @@ tests:
           - exp_labels: {step: ledger, severity: warning}
             exp_annotations: {summary: "Retention of ledger keeps failing, so its table grows"}
 
+  - name: a source with many devices offline, but not one with a few
+    interval: 1m
+    input_series:
+      - {series: 'tidegate_source_devices{source="a", health="offline"}', values: 10x12}
+      - {series: 'tidegate_source_devices{source="a", health="ok"}', values: 90x12}
+      - {series: 'tidegate_source_devices{source="a", health="never_seen"}', values: 900x12}
+      - {series: 'tidegate_source_devices{source="b", health="offline"}', values: 5x12}
+      - {series: 'tidegate_source_devices{source="b", health="ok"}', values: 95x12}
+    alert_rule_test:
+      - {alertname: TidegateDevicesOffline, eval_time: 9m}
+      - alertname: TidegateDevicesOffline
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {source: a, severity: warning}
+            exp_annotations: {summary: 10% of the devices of a are offline}
+
   - name: an outbox that does not empty
     interval: 1m
     input_series:

@@ -97,6 +97,17 @@ groups:
         annotations:
           summary: Retention of {{ $labels.step }} keeps failing, so its table grows
 
+      # In a large fleet some device is always offline, so it goes by their share.
+      - alert: TidegateDevicesOffline
+        expr: >-
+          max by (source) (tidegate_source_devices{health="offline"})
+          / sum by (source) (max by (source, health) (tidegate_source_devices{health!="never_seen"}))
+          > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of the devices of {{ $labels.source }} are offline'
+
       # The sweep's time is 0 until the first one, and the wait below covers a worker's start.
       - alert: TidegateWorkerStalled
         expr: >-

@@ -10,6 +10,9 @@ __all__ = [
     "AnyEvent",
     "ControlKind",
     "ControlRequested",
+    "DeviceCameOnline",
+    "DeviceEvent",
+    "DeviceWentOffline",
     "Event",
     "GapRecorded",
     "GenerationBegan",
@@ -165,6 +168,30 @@ class ReviewRejected(ReviewEvent, kw_only=True):
     reason: str | None
 
 
+class DeviceEvent(Event, kw_only=True):
+    """It concerns a whole device, so its `source_table` is empty."""
+
+    device: str
+    last_seen_at: datetime
+    flapping: bool
+
+    @property
+    def key(self) -> str:
+        return f"{self.source}/{self.device}"
+
+
+class DeviceWentOffline(DeviceEvent, kw_only=True):
+    """A device has been silent for longer than its limit."""
+
+    TYPE = "integration.edge_device.went_offline.v1"
+
+
+class DeviceCameOnline(DeviceEvent, kw_only=True):
+    """A device that went offline is heard again."""
+
+    TYPE = "integration.edge_device.came_online.v1"
+
+
 AnyEvent = (
     ControlRequested
     | IngestionPaused
@@ -176,5 +203,7 @@ AnyEvent = (
     | ReviewRejected
     | GenerationBegan
     | GapRecorded
+    | DeviceWentOffline
+    | DeviceCameOnline
 )
 EVENT_TYPES: tuple[type[Event], ...] = AnyEvent.__args__

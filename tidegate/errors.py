@@ -1,6 +1,6 @@
 """The errors that refuse a request. Each message is written for the person who made it."""
 
-__all__ = ["Conflict", "Invalid", "NotFound", "Unavailable"]
+__all__ = ["Conflict", "Denied", "Invalid", "NotFound", "Unavailable"]
 
 
 class NotFound(Exception):
@@ -9,6 +9,10 @@ class NotFound(Exception):
 
 class Conflict(Exception):
     """The request does not apply in the current state, such as resuming an active lineage."""
+
+
+class Denied(Exception):
+    """The request's token does not allow it."""
 
 
 class Invalid(Exception):

@@ -199,6 +199,7 @@ NAMES = {
     "local.demo.api.Account": "models.sources.IssuedDevice",
     "local.demo.api.T": "models.base.M",
     "tui.listing.following": "tui.listing.next_choice",
+    "lineage.diagnosis.SILENT_SECONDS": "lineage.policy.OFFLINE_AFTER_SECONDS",
     "api.bodies.MOST_BYTES": "api.bodies.MAX_BODY_BYTES",
     "api.dead_letters.Readable": "api.routes.dead_letters.ReadableDeadLetter",
     "api.lineages.Managed": "api.routes.lineages.ManagedLineage",

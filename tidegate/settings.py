@@ -86,6 +86,10 @@ class Settings(BaseSettings):
 
     api_host: str = Field("127.0.0.1", description="Address that the API listens on")
     api_port: int = Field(8080, ge=1, le=65535, description="Port of the API")
+    api_cert_file: FilePath | None = Field(
+        None, description="PEM certificate chain. With it the API speaks HTTPS"
+    )
+    api_key_file: FilePath | None = Field(None, description="PEM key of that certificate")
     monitor_host: str = Field("127.0.0.1", description="Address for `monitor_port`")
     monitor_port: int | None = Field(
         None, ge=1, le=65535, description="Port of a worker's or connector's metrics and checks"
@@ -206,6 +210,7 @@ class Settings(BaseSettings):
         if self.mqtt_cert_file and urlsplit(self.mqtt_url.get_secret_value()).scheme != "mqtts":
             raise ValueError("TIDEGATE_MQTT_CERT_FILE needs mqtts:// in TIDEGATE_MQTT_URL")
         _check_key_pair("KAFKA", self.kafka_cert_file, self.kafka_key_file)
+        _check_key_pair("API", self.api_cert_file, self.api_key_file)
         _check_key_pair("MQTT", self.mqtt_cert_file, self.mqtt_key_file)
         return self
 

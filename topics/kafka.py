@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from tidegate.schemas.events import EVENT_TYPES, LineageEvent
+from tidegate.schemas.events import EVENT_TYPES, DeviceEvent, LineageEvent, ReviewEvent
 
 __all__ = [
     "ALL",
@@ -45,10 +45,15 @@ DOWNLINK = Topic(
 BACKLOG_CHANGELOG = Topic(
     f"{WORKER_GROUP}-{BACKLOG_TABLE}-changelog", "lineage id", "Staged rows and bytes", None
 )
+_EVENT_KEYS = {
+    LineageEvent: "source/device/table",
+    DeviceEvent: "source/device",
+    ReviewEvent: "review id",
+}
 EVENTS = tuple(
     Topic(
         event.TYPE,
-        "source/device/table" if issubclass(event, LineageEvent) else "review id",
+        next(key for kind, key in _EVENT_KEYS.items() if issubclass(event, kind)),
         (event.__doc__ or "").strip(),
         timedelta(days=7),
     )

@@ -50,11 +50,13 @@ def username_prefix(source: str, device: str | None = None) -> str:
     return f"tg.{source}." + (f"{device}." if device else "")
 
 
-def new_account(source: str, device: str, username: str | None = None) -> tuple[Account, str]:
+def new_account(
+    source: str, device: str, username: str | None = None, password: str | None = None
+) -> tuple[Account, str]:
     """Make an account and its password. The account keeps only RabbitMQ's hash of the password."""
     # It is the MQTT client id too, and whoever can guess that can throw the device off.
     username = username or username_prefix(source, device) + secrets.token_hex(12)
-    password, salt = secrets.token_hex(24), secrets.token_bytes(4)
+    password, salt = password or secrets.token_hex(24), secrets.token_bytes(4)
     hashed = base64.b64encode(salt + hashlib.sha256(salt + password.encode()).digest())
     return Account(source, device, username, hashed.decode()), password
 

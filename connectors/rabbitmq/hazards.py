@@ -1,6 +1,6 @@
 """Finds the settings with which a source's queue would lose acknowledged messages. No I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tidegate.connectors.rabbitmq.definitions import DELIVERY_LIMIT, Definition
@@ -66,3 +66,7 @@ def _losses(kind: str, settings: Definition) -> Iterator[tuple[str, str]]:
     limit = settings.get("delivery-limit", _DEFAULT_DELIVERY_LIMIT)
     if kind == "quorum" and 0 <= limit < DELIVERY_LIMIT:
         yield f"delivery-limit: {limit}", "drops a message that a connector gives back too often"
+
+
+def describe_hazards(hazards: Iterable[Hazard]) -> str:
+    return " ".join(f"{each.problem} {each.fix}" for each in hazards)

@@ -9,7 +9,7 @@ import logging
 from tidegate.connectors.mqtt.sessions import open_session
 from tidegate.connectors.rabbitmq import definitions
 from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, Definition, session_queue
-from tidegate.connectors.rabbitmq.hazards import find_expiry, find_hazards
+from tidegate.connectors.rabbitmq.hazards import describe_hazards, find_expiry, find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import NotFound
 from tidegate.settings import Settings
@@ -100,8 +100,7 @@ def _record_hazards(broker: RabbitMQ, connection: Connection) -> None:
     sources = {session_queue(source.client_id): source for source in all_sources(connection)}
     for queue in broker.queues([SOURCE_QUEUES]):
         if source := sources.get(queue["name"]):
-            found = [*find_hazards(queue), *find_expiry(queue)]
-            hazard = " ".join(f"{each.problem} {each.fix}" for each in found)
+            hazard = describe_hazards([*find_hazards(queue), *find_expiry(queue)])
             record_queue_hazard(connection, source, hazard or None)
             if hazard:
                 log.error("messages can be lost: %s", hazard, extra={"source": source.name})

@@ -65,7 +65,9 @@ class Subject:
         self.name = source.name
         self.headers = {"Authorization": f"Bearer {token()['token']}"}
         self._names = {"source": source.name, "device": device.name, "token_id": token()["id"]}
+        enrolment = {"name": "image", "source": source.name, "max_uses": 1}
         self._ids = {
+            "enrolment-tokens": source.call("POST", "/enrolment-tokens", enrolment)["id"],
             "lineages": lineage,
             "schema-reviews": source.review("new")["id"],
             "dead-letters": source.items("/dead-letters")[0]["id"],
@@ -99,7 +101,7 @@ def test_the_document_is_valid_and_complete(schema):
     schema.validate()
     for method, path in OPERATIONS:
         operation = DOCUMENT["paths"][path][method]
-        assert ("security" in operation) == path.startswith("/api/v1/"), path
+        assert ("security" in operation) == path.startswith(("/api/v1/", "/enrol")), path
         for status, response in operation["responses"].items():
             described = all(each.get("schema") for each in response.get("content", {}).values())
             assert described and (status == "204" or response["content"]), (path, status)

@@ -18,6 +18,7 @@ from tests.chaos.changes import LOGGED, Changes
 from tests.chaos.clones import Clones
 from tests.chaos.faults import KINDS
 from tests.chaos.fleet import Fleet
+from tests.chaos.newcomers import Newcomers
 from tests.chaos.planted.sitecustomize import PLANTS
 from tests.chaos.postgres import own_disk
 from tests.chaos.replacements import Replacements
@@ -87,12 +88,18 @@ def _run_seeds(rig, options):
                 Clones(rig) as clones,
                 Replacements(rig, seed) as swaps,
                 Changes(rig, seed) as changes,
+                Newcomers(rig) as newcomers,
             ):
                 failovers = [] if options.no_failovers else FAILOVERS
                 results.append(run(fleet, seed, options.faults, failovers, _stamped, kinds))
                 results[-1].findings = (
-                    results[-1].findings or changes.check() or clones.check() or swaps.check()
+                    results[-1].findings
+                    or changes.check()
+                    or clones.check()
+                    or swaps.check()
+                    or newcomers.check(results[-1].faults["failover"])
                 )
+                say(f"units that enrolled: {len(newcomers.keys)}")
                 say(f"changes of the every_change table: {len(changes.twin.changes(LOGGED))}")
                 say(f"databases swapped: {_counts(swaps.gateway.swaps)}")
                 if results[-1].findings:

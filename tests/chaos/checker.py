@@ -196,6 +196,16 @@ def replays(fleet):
     return [finding for table in tables for finding in row_events.differences(fleet.rig, *table)]
 
 
+def health(fleet):
+    """No agent is shown as anything but well, once all else is."""
+    agents = {device.name for device in fleet.devices.values() if device.log == "log"}
+    return [
+        f"{each['name']} is shown as {each['health']}: {each['causes']}"
+        for each in fleet.items("/devices")
+        if each["name"] in agents and each["health"] != "ok"
+    ]
+
+
 def formats(fleet):
     """Each agent has sent the format that it was given, so the run has mixed them."""
     sent = """

@@ -174,27 +174,27 @@ class Fleet:
             self.devices[self._random.choice(AGENTS)].add_column()
         self._approve()
         with suppress(httpx.HTTPError):
-            if lineages := self._items("/lineages", source_table="settings"):
+            if lineages := self.items("/lineages", source_table="settings"):
                 lineage = self._random.choice(lineages)
                 action = "resume" if "operator" in lineage["holds"] else "pause"
                 self._call("POST", f"/lineages/{lineage['id']}/{action}")
 
     def _approve(self):
         with suppress(httpx.HTTPError):
-            for review in self._items("/schema-reviews", status="queued"):
+            for review in self.items("/schema-reviews", status="queued"):
                 self._call("POST", f"/schema-reviews/{review['id']}/approve")
 
     def _release_all(self):
         """Undo the operator's pauses, and no others."""
         try:
-            for lineage in self._items("/lineages", source_table="settings"):
+            for lineage in self.items("/lineages", source_table="settings"):
                 if "operator" in lineage["holds"]:
                     self._call("POST", f"/lineages/{lineage['id']}/resume")
         except httpx.HTTPError as error:
             return [f"the API fails: {error}"]
         return []
 
-    def _items(self, path, **query):
+    def items(self, path, **query):
         pages = [self._call("GET", path, params={"source": s, **query}) for s in self.sources]
         return [item for page in pages for item in page["items"]]
 

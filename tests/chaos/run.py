@@ -45,6 +45,7 @@ def run(fleet, seed, count, failovers=FAILOVERS, say=print, kinds=KINDS):
         return result
     result.findings = fleet.settle() + checker.losses(fleet) + checker.formats(fleet)
     result.findings = result.findings or fleet.await_clean(checker.replays)
+    result.findings = result.findings or fleet.await_clean(checker.health)
     result.changes.update(change for _, _, change, *_ in checker.status_changes(fleet))
     return result
 

@@ -58,6 +58,7 @@ def test_every_route_has_a_command_that_works(
 ):
     manage_a_source(cli)
     manage_tokens(cli, source)
+    manage_a_fleet(cli, tmp_path / "fleet.csv")
     decide_a_review(cli, source, chained)
     publish_rows(cli, source)
     act_on_a_lineage(cli, source, chained, f"{name}/t")
@@ -105,6 +106,22 @@ def manage_a_source(cli):
     assert plant not in cli.out("sources list --deleted")
 
 
+def manage_a_fleet(cli, file):
+    cli.run("sources create", plant := f"test_{secrets.token_hex(5)}")
+    file.write_text("name\npump\n")
+    cli.run("devices import --for-enrolment --source", plant, file)
+    cli.run("devices label", f"{plant}/pump", "site=Oslo")
+    assert '"pump","Oslo"' in cli.out("devices export", plant)
+    assert cli.json("devices replace --yes", f"{plant}/pump")["enrolment"] == "replaced"
+    assert "not_enrolled: 1 device: pump" in cli.out("why", plant, status=1)
+    token = cli.json("enrolment-tokens create image --uses=5 --source", plant)
+    cli.run("enrolment-tokens revoke --yes", token["id"])
+    assert " 0 of 5 no " in cli.out("enrolment-tokens list --source", plant)
+    for action in ("pause", "resume", "snapshot"):
+        cli.run(f"lineages {action} --label=site=Oslo --source", plant, status=3)
+    cli.run("sources delete --purge --yes", plant)
+
+
 def manage_tokens(cli, source):
     assert cli.out("tokens create dashboard --source", source.name).startswith("tg_")
     (token,) = cli.json("tokens list --source", source.name)
@@ -120,7 +137,7 @@ def decide_a_review(cli, source, device):
     review = source.review("t")["id"]
     assert f"{review} {source.name}/t queued" in cli.out("reviews list --source", source.name)
     fleet = cli.out("status")
-    assert f"\n{source.name} 1 1 1 3 0% 0\n" in fleet and "queued: tidegate reviews list" in fleet
+    assert f"\n{source.name} 1 1 1 0 3 0% 0\n" in fleet and "queued: tidegate reviews list" in fleet
     assert "+ pin TEXT pin text" in cli.out("reviews show", review)
     choices = ["--ignore=pin", "--rename=v=label", "--type=n=double", "--into=things"]
     preview = cli.out("reviews show", review, *choices)

@@ -31,6 +31,12 @@ ANSWERS = {
     f"get {DEVICE}": sources.Device,
     f"post {DEVICE}/rotate": sources.IssuedDevice,
     f"get {DEVICE}/why": diagnosis.Diagnosis,
+    "get /sources/{source}/why": diagnosis.SourceDiagnosis,
+    "get /devices": sources.DevicePage,
+    "post /sources/{source}/device-imports": sources.ImportResult,
+    "get /enrolment-tokens": Page[tokens.EnrolmentToken],
+    "post /enrolment-tokens": tokens.IssuedEnrolmentToken,
+    "post /lineages/pause": lineages.AffectedSelection,
     "get /lineages": Page[lineages.Lineage],
     "get /lineages/{id}": lineages.Lineage,
     **{

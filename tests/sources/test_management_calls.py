@@ -5,10 +5,9 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from tidegate.api.routes.devices import list_devices
+from tidegate.api.device_views import ask_broker
 from tidegate.connectors.rabbitmq import management
 from tidegate.connectors.rabbitmq.management import RabbitMQ
-from tidegate.store import devices
 
 
 def counted(answer):
@@ -37,25 +36,17 @@ def test_listing_queues_takes_at_most_two_calls(count, expected_calls):
     assert len(calls) == expected_calls
 
 
-def test_listing_devices_takes_one_call(monkeypatch):
-    known = {"source": "plant", "created_at": "2026-01-01T00:00:00Z"}
-    known |= dict.fromkeys(["revoked_at", "deleted_at", "last_seen_at"])
-    known |= {"bytes_this_month": 0, "bytes_last_month": 0}
-    listed = [
-        SimpleNamespace(id=n, name=f"d{n}", username=f"u{n}" if n else None, **known)
-        for n in range(1000)
-    ]
-    monkeypatch.setattr(devices, "list_devices", lambda *_, **__: listed)
+def test_listing_devices_takes_one_call():
+    listed = [SimpleNamespace(username=f"u{n}" if n else None) for n in range(1000)]
     connections = [
         {"name": "a", "user": "u1", "vhost": "/"},
         {"name": "b", "user": "u2", "vhost": "x"},
     ]
     broker, calls = counted(lambda _: connections)
-    paging = SimpleNamespace(after=0, fetch=1000, page=lambda views, _: views)
 
-    views = list_devices(None, None, SimpleNamespace(broker=broker), paging)
+    connected = ask_broker(broker, listed)
 
-    assert [view.connected for view in views] == [None, True, *[False] * 998]
+    assert [connected.get(each.username) for each in listed] == [None, True, *[False] * 998]
     assert len(calls) == 1
 
 

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.anyio
 
 
 async def test_the_overview_follows_the_fleet(source, device, tui):
-    await tui.see("1 source, 1 device, 0 lineages", f"{source.name} open", "Nothing is held")
+    await tui.see("1 source, 1 device, 0 lineages", f"{source.name} open", "Devices: 1 never_seen")
     source.set_policy(max_pending_rows_per_lineage=10, incoming_queue_bytes=200_000)
     device.send("t", rows(1, 12))
     await tui.see("1 schema_review, 1 volume", "1 queued review", "━━━━━━━━ 120%", "of 200 kB")
@@ -127,3 +127,21 @@ async def test_the_feed_is_live_and_filters(source, device, tui):
     await tui.see("ingestion_paused.v1", 'holds ["schema_review"]')
     await tui.press("escape", "g")
     await tui.see(f"{source.name}/second/u schema_review", "d Staged")
+
+
+async def test_devices_are_listed_worst_first_with_their_diagnosis(tui, source, device):
+    source.account("boxed")
+    source.call("PATCH", f"/sources/{source.name}/devices/boxed", {"labels": {"site": "[b]Oslo"}})
+    device.send("t", [{"id": 1}])
+    await tui.see("Devices: 1 problem, 1 never_seen")
+    await tui.press("5")
+    await tui.see("2 devices, worst first", re.compile("device-1 problem in_review.*\n.*boxed"))
+    await tui.press("enter")
+    await tui.see("In review", "$ tidegate reviews approve")
+    source.set_policy(offline_after_seconds=1)
+    await tui.press("l")
+    await tui.see(f"Lineages in {source.name}/device-1", "schema_review offline")
+    await tui.press("5", "/", *"oslo", "enter")
+    await tui.see("1 device, worst first", without=["device-1"])
+    await tui.press("enter")
+    await tui.see("site=[b]Oslo")

@@ -17,8 +17,10 @@ from tidegate.api.routes import (
     controls,
     dead_letters,
     devices,
+    enrolment,
     erasures,
     events,
+    fleet,
     health,
     lineage_rows,
     lineages,
@@ -48,6 +50,8 @@ ROUTERS = [
     dead_letters.router,
     events.router,
     devices.router,
+    fleet.router,
+    enrolment.router,
     metrics.router,
     overview.router,
     tokens.router,
@@ -60,6 +64,7 @@ ROUTERS = [
 OPEN_ROUTERS = [
     health.router,
     registry.router,
+    enrolment.open_router,
 ]
 
 

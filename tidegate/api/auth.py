@@ -41,7 +41,11 @@ def _reader(
 ) -> Caller:
     token = authenticate(connection, credentials.credentials) if credentials else None
     if token is None:
-        detail = "the token is unknown or revoked" if credentials else "a bearer token is needed"
+        detail = (
+            "the token is unknown, expired or revoked"
+            if credentials
+            else "a bearer token is needed"
+        )
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
     return Caller(token)
 

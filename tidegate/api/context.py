@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import anyio
@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 from fastapi import Depends, Request
 from psycopg_pool import PoolTimeout
 
+from tidegate.api.rate_limit import RateLimit
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.settings import Settings
 from tidegate.store.database import Connection, Pool
@@ -26,6 +27,10 @@ class Context:
     pool: Pool
     broker: RabbitMQ | None
     _connection_slots: anyio.Semaphore
+    enrolment_attempts: RateLimit = field(default_factory=lambda: RateLimit(500, per_second=20))
+    """By token."""
+    enrolment_refusals: RateLimit = field(default_factory=lambda: RateLimit(20, per_second=0.1))
+    """By token, with all unknown tokens as one."""
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:

@@ -4,8 +4,10 @@ from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any
 
+from fastapi import Query
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from tidegate.fleet.labels import MAX_LABELS
 from tidegate.topics.mqtt import NAME_PATTERN
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
@@ -14,6 +16,16 @@ Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
 Id = Annotated[int, Field(ge=1, le=2**53)]
 # Left to itself, pydantic would read `2030` as so many seconds into 1970.
 Moment = Annotated[datetime, BeforeValidator(datetime.fromisoformat)]
+TokenName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.@ -]{1,100}$")]
+Lifetime = Annotated[int, Field(ge=1, le=36_500 * 86_400)]
+LabelPatch = Annotated[
+    dict[Text, Text | None],
+    Field(max_length=2 * MAX_LABELS, description="Null removes a label. Others stay as they are"),
+]
+Selector = Annotated[
+    list[Text] | None,
+    Query(max_length=MAX_LABELS, description="KEY=VALUE. Only devices with all of these labels"),
+]
 
 MAX_ITEMS = 5000
 _UNKNOWN_NAMED = 3

@@ -12,16 +12,16 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
-from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
+from tidegate.errors import Conflict, Denied, Invalid, NotFound, Unavailable
 from tidegate.store.database import ReadOnly, describe, is_transient
 
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 _FAULTS_NAMED = 50
-_STATUSES = {NotFound: 404, Conflict: 409, Invalid: 422, Unavailable: 503}
+_STATUSES = {Denied: 403, NotFound: 404, Conflict: 409, Invalid: 422, Unavailable: 503}
 _COMMON_ERRORS = {
-    401: "The token is missing, unknown or revoked",
+    401: "The token is missing, unknown, expired or revoked",
     403: "The token does not allow this",
     404: "There is no such thing",
     409: "The request does not apply to the thing as it is now",
@@ -108,12 +108,14 @@ def document_problems(document: dict[str, Any]) -> None:
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    for path in document["paths"].values():
-        for method, operation in path.items():
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
             responses = operation["responses"]
             errors = _COMMON_ERRORS
             if "security" not in operation:
                 errors = {422: errors[422]} if "422" in responses else {}
             errors = errors | ({} if method == "get" else _BODY_ERRORS)
+            if path == "/enrol":
+                errors |= {429: "There were too many attempts; Retry-After says how long to wait"}
             for status, meaning in sorted(errors.items()):
                 responses[str(status)] = {"description": meaning, "content": content}

@@ -30,6 +30,8 @@ def run_api(settings: Settings) -> None:
         log_config=None,
         access_log=False,
         server_header=False,
+        ssl_certfile=settings.api_cert_file,
+        ssl_keyfile=settings.api_key_file,
         timeout_keep_alive=65,
         # Event streams never end by themselves.
         timeout_graceful_shutdown=3,

@@ -4,11 +4,12 @@ The API exports them, from Postgres, because a queue fills just when its connect
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from tidegate.operations.fleet.health import Census
 from tidegate.operations.overview import Trouble
 from tidegate.store.sources import SourceState, SourceView
 
@@ -33,8 +34,13 @@ _TROUBLE = {
 
 
 class SourceGauges(Collector):
-    def __init__(self, sources: list[SourceView], trouble: Sequence[Trouble] = ()) -> None:
-        self._sources, self._trouble = sources, trouble
+    def __init__(
+        self,
+        sources: list[SourceView],
+        trouble: Sequence[Trouble] = (),
+        censuses: Mapping[int, Census] | None = None,
+    ) -> None:
+        self._sources, self._trouble, self._censuses = sources, trouble, censuses or {}
 
     def collect(self) -> Iterator[Metric]:
         for name, (meaning, read) in _GAUGES.items():
@@ -55,7 +61,12 @@ class SourceGauges(Collector):
         overflows = CounterMetricFamily(
             "tidegate_source_overflows", "Messages that the full queue refused", labels=["source"]
         )
+        devices = GaugeMetricFamily(
+            "tidegate_source_devices", "Devices by health", labels=["source", "health"]
+        )
         for source in self._sources:
+            for health, count in self._censuses.get(source.id, Census()).health.items():
+                devices.add_metric([source.name, health], count)
             enabled.add_metric([source.name], source.enabled)
             overflows.add_metric([source.name], source.state.overflows)
-        yield from (enabled, overflows)
+        yield from (enabled, overflows, devices)

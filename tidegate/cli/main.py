@@ -13,8 +13,10 @@ from tidegate.cli.commands import (
     controls,
     dead_letters,
     demo,
+    device_files,
     devices,
     doctor,
+    enrolment_tokens,
     events,
     lineage_actions,
     lineages,
@@ -51,7 +53,11 @@ app.add_typer(events.app, name="events", rich_help_panel=_LOOK, no_args_is_help=
 app.add_typer(row_events.app, name="row-events", rich_help_panel=_MANAGE, no_args_is_help=True)
 
 lineages.app.add_typer(lineage_actions.app)
-for noun in (sources, policy, devices, lineages, reviews, columns, controls, dead_letters, tokens):
+devices.app.add_typer(device_files.app)
+for noun in (
+    *(sources, policy, devices, lineages, reviews, columns, controls, dead_letters),
+    *(tokens, enrolment_tokens),
+):
     name = noun.__name__.rpartition(".")[2].replace("_", "-")
     app.add_typer(noun.app, name=name, rich_help_panel=_MANAGE, no_args_is_help=True)
 app.add_typer(config.app, name="config", rich_help_panel=_MANAGE, no_args_is_help=True)

@@ -160,3 +160,24 @@ def spinner(description: str) -> Iterator[None]:
     with Progress(*parts, console=Console(stderr=True), transient=True) as progress:
         progress.add_task(inert(description), total=None)
         yield
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Give a function that counts work done. It moves a bar, or in a log adds a line."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        bar.add_task(description, total=total)
+
+        def advance(count: int) -> None:
+            bar.advance((task := bar.tasks[0]).id, count)
+            if bar.disable and not task.finished:
+                note(f"{description}: {task.completed:,.0f} of {total:,}")
+
+        yield advance

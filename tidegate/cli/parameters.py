@@ -13,6 +13,7 @@ from tidegate.models.base import M, parse_each
 from tidegate.topics.mqtt import NAME_PATTERN
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_DURATION = re.compile(r"([0-9]{1,5})([smhd])")
 _MAX_COMPLETIONS = 5000
 _NAME = NAME_PATTERN.strip("^$")
 
@@ -66,10 +67,16 @@ def parse_pairs(texts: Iterable[str], form: str) -> dict[str, str]:
     return found
 
 
+def parse_seconds(text: str) -> int:
+    if not (match := _DURATION.fullmatch(text)):
+        fail(f"{text!r} is not a length of time such as 90m, 12h or 30d")
+    return int(match[1]) * _SECONDS[match[2]]
+
+
 def parse_time(text: str) -> str:
     """A time as the API takes it, from ISO 8601 or from an age such as `90m`."""
-    if age := re.fullmatch(r"([0-9]{1,5})([smhd])", text):
-        return (datetime.now(UTC) - timedelta(seconds=int(age[1]) * _SECONDS[age[2]])).isoformat()
+    if _DURATION.fullmatch(text):
+        return (datetime.now(UTC) - timedelta(seconds=parse_seconds(text))).isoformat()
     try:
         return datetime.fromisoformat(text).isoformat()
     except ValueError:
@@ -117,6 +124,7 @@ Purge = Annotated[bool, typer.Option("--purge", help="Also remove mirror rows, a
 
 Source = Annotated[str, typer.Argument(metavar="SOURCE", autocompletion=_sources)]
 Device = Annotated[str, typer.Argument(metavar="SOURCE/DEVICE", autocompletion=_devices)]
+SourceOrDevice = Annotated[str, typer.Argument(metavar="SOURCE[/DEVICE]", autocompletion=_devices)]
 Table = Annotated[str | None, typer.Argument(metavar="TABLE", help="Only this table.")]
 LINEAGE = typer.Argument(metavar="LINEAGE", help="Its id, or SOURCE/DEVICE/TABLE.")
 Lineage = Annotated[str, LINEAGE]
@@ -128,6 +136,12 @@ OfSource = Annotated[
         "--source", help="Only this source.", autocompletion=_sources, callback=_name_filter
     ),
 ]
+InSource = Annotated[str, typer.Option("--source", autocompletion=_sources, callback=_name_filter)]
+WithLabels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="KEY=VALUE", help="Only devices with it. May repeat."),
+]
+ExpiresIn = Annotated[str | None, typer.Option(help="Its lifetime, such as 12h or 30d.")]
 OfDevice = Annotated[
     str | None, typer.Option("--device", help="Only devices of this name.", callback=_name_filter)
 ]

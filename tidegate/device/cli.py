@@ -16,6 +16,7 @@ from typing import Any
 
 from .check import Findings, check
 from .config import PASSWORD_VARIABLE, SETTINGS, AgentSettings, column_exclusion
+from .enrolment import TOKEN_VARIABLE
 from .errors import DeviceError
 from .run import run
 from .schema_discovery import uninstall
@@ -141,6 +142,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--root", metavar="SOURCE/DEVICE", help="the device's root topic")
     add("--username", metavar="NAME", help="the device's account")
     add("--password-file", metavar="FILE", help=f"in place of {PASSWORD_VARIABLE}")
+    add("--enrol-url", metavar="URL", help="the API, at which to get an account of its own")
+    add("--enrol-token-file", metavar="FILE", help=f"in place of {TOKEN_VARIABLE}")
+    add("--name", metavar="NAME", help="to enrol under, in place of the host name")
+    add("--name-file", metavar="FILE", help="a file that holds that name")
+    add("--credentials-file", metavar="FILE", help="keeps that account (STATE.credentials)")
     add("--ca-file", metavar="FILE", help="the authority to trust in place of the system's")
     add("--cert-file", metavar="FILE", help="a client certificate")
     add("--key-file", metavar="FILE", help="its private key")

@@ -8,11 +8,19 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable
 from urllib.parse import urlsplit
 
+from .enrolment import (
+    TOKEN_VARIABLE,
+    Enrolment,
+    checked_name,
+    host_name,
+    load_credentials,
+    source_of,
+)
 from .errors import DeviceError
 from .selection import Rules, TableRule
 
@@ -57,6 +65,9 @@ class Broker:
     # With it, MQTT goes over WebSockets.
     websocket_path: str | None = None
     proxy: str | None = field(default=None, repr=False)
+    # While this is set, there is no account yet.
+    enrolment: Enrolment | None = None
+    is_enrolled: bool = False
 
 
 def _is_text(value: Any) -> bool:
@@ -89,6 +100,8 @@ SETTINGS: dict[str, _Kind] = {
     "format_version": (str(FORMAT_VERSION), lambda v: type(v) is int and v == FORMAT_VERSION),
     **dict.fromkeys(("db", "state", "password_file", "ca_file", "cert_file", "key_file"), _PATH),
     **dict.fromkeys(("mqtt_url", "proxy", "root", "username"), _TEXT),
+    **dict.fromkeys(("enrol_url", "name"), _TEXT),
+    **dict.fromkeys(("enrol_token_file", "name_file", "credentials_file"), _PATH),
     **dict.fromkeys(("include_tables", "exclude_tables"), _NAMES),
     **_TUNING,
     "tables": ("sections such as [tables.readings]", lambda v: isinstance(v, dict)),
@@ -153,19 +166,65 @@ class AgentSettings:
             )
         if "@" in url.netloc:
             raise DeviceError(f"mqtt_url takes no account: use username and {PASSWORD_VARIABLE}")
-        root = self._required("root")
-        if not _ROOT.fullmatch(root):
-            raise DeviceError(f"root must be SOURCE/DEVICE, each of A-Za-z0-9_-, not {root!r}")
-        tls = url.scheme in ("mqtts", "ssl", "wss")
+        tls, enrol_url = url.scheme in ("mqtts", "ssl", "wss"), self._enrol_url()
         ca, cert, key = map(self.optional_path, ("ca_file", "cert_file", "key_file"))
-        if (ca or cert or key) and not tls:
+        if (ca or cert or key) and not (tls or (enrol_url or "").startswith("https")):
             raise DeviceError("ca_file, cert_file and key_file need an mqtts:// URL, or wss://")
         if key and not cert:
             raise DeviceError("key_file needs cert_file")
-        username = self._required("username")
         path = (url.path or "/ws") if url.scheme in ("ws", "wss") else None
-        password, proxy = self._password(), self._proxy()
-        return Broker(host, port, tls, root, username, password, ca, cert, key, path, proxy)
+        broker = Broker(host, port, tls, "", "", None, ca, cert, key, path, self._proxy())
+        return self._with_enrolment(broker, enrol_url) if enrol_url else self._with_account(broker)
+
+    def _with_account(self, broker: Broker) -> Broker:
+        root = self._required("root")
+        if not _ROOT.fullmatch(root):
+            raise DeviceError(f"root must be SOURCE/DEVICE, each of A-Za-z0-9_-, not {root!r}")
+        username = self._required("username")
+        password = self._secret("password_file", "password", PASSWORD_VARIABLE)
+        return replace(broker, root=root, username=username, password=password)
+
+    def _with_enrolment(self, broker: Broker, url: str) -> Broker:
+        """Use the stored account, unless a setting gives the unit another name.
+
+        A host name can change by itself, so it only names a unit that has no account.
+        """
+        file = self.optional_path("credentials_file") or Path(f"{self.path('state')}.credentials")
+        saved, name = load_credentials(file), self._given_name()
+        if saved and saved.username and name in (None, saved.root.partition("/")[2]):
+            root, _, username, password = saved
+            return replace(
+                broker, root=root, username=username or "", password=password, is_enrolled=True
+            )
+        if not (token := self._secret("enrol_token_file", "enrolment token", TOKEN_VARIABLE)):
+            raise DeviceError(f"there is no account yet: set enrol_token_file or {TOKEN_VARIABLE}")
+        root = f"{source_of(token.strip())}/{name or host_name()}"
+        return replace(broker, root=root, enrolment=Enrolment(url, token.strip(), file))
+
+    def _enrol_url(self) -> str | None:
+        given = self._values.keys()
+        if "enrol_url" not in given:
+            if unused := given & {"enrol_token_file", "name", "name_file", "credentials_file"}:
+                raise DeviceError(f"{min(unused)} is for enrolment, and needs enrol_url")
+            return None
+        if unused := given & {"root", "username", "password_file"}:
+            raise DeviceError(f"{min(unused)} does not go with enrol_url, which gets an account")
+        with suppress(ValueError):
+            url = urlsplit(self._values["enrol_url"])
+            is_local = url.scheme == "http" and url.hostname in ("127.0.0.1", "::1", "localhost")
+            is_plain = url.hostname and url.port != 0 and "@" not in url.netloc
+            if is_plain and (url.scheme == "https" or (is_local and "proxy" not in given)):
+                return str(url.geturl())
+        raise DeviceError("enrol_url must be https://HOST[:PORT], since its answer has a password")
+
+    def _given_name(self) -> str | None:
+        if "name" in self._values:
+            return checked_name(self._values["name"], "name")
+        if (file := self.optional_path("name_file")) is None:
+            return None
+        # A serial number in the device tree ends with a NUL, and a MAC address has colons.
+        name = _read_text(file, "name file").rstrip("\0").strip().replace(":", "-")
+        return checked_name(name, f"the name in {file}")
 
     def _proxy(self) -> str | None:
         if (proxy := self._values.get("proxy")) is None:
@@ -175,15 +234,16 @@ class AgentSettings:
                 return str(proxy)
         raise DeviceError("proxy must be http://[USER:PASSWORD@]HOST[:PORT]")
 
-    def _password(self) -> str | None:
-        file = self.optional_path("password_file")
+    def _secret(self, setting: str, what: str, variable: str) -> str | None:
+        """Read a secret from the file that a setting names, or else from the environment."""
+        file = self.optional_path(setting)
         if file is None:
-            return os.environ.get(PASSWORD_VARIABLE)
-        lines = _read_text(file, "password file").strip().split("\n")
+            return os.environ.get(variable)
+        lines = _read_text(file, f"{what} file").strip().split("\n")
         if lines == [""]:
-            raise DeviceError(f"the password file {file} is empty")
+            raise DeviceError(f"the {what} file {file} is empty")
         if len(lines) > 1:
-            raise DeviceError(f"the password file {file} has several lines: keep only the password")
+            raise DeviceError(f"the {what} file {file} has several lines: keep only the {what}")
         return lines[0]
 
     def _required(self, name: str) -> str:

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
+from . import __version__
 from .conditions import BUDGET_SPENT, DATABASE_UNREADABLE, ROWS_SKIPPED, Condition, to_wire
 from .gaps import DELETED_UNSENT, VALUES_MISSED
 from .lineage import DROPPED, LocalLineage
@@ -97,6 +98,7 @@ class Reporter:
             request_kind="status",
             request_id=request_id,
             instance_id=self._instance_id,
+            agent_version=__version__,
             uptime_ms=self._uptime_ms,
             status_interval=self._status_interval,
             tables=self._entries,

@@ -10,6 +10,8 @@ Percent = Annotated[int, Field(ge=1, le=100)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
 History = Literal["displaced", "all"]
 
+OFFLINE_AFTER_SECONDS = 180
+
 
 class Caps(NamedTuple):
     """The limits in force for one lineage."""
@@ -69,6 +71,7 @@ class Policy(BaseModel):
     in_flight_bytes: Count = 10_000_000
     messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
     identity_alone_seconds: Annotated[int, Field(ge=1, le=86_400)] = 120
+    offline_after_seconds: Annotated[int, Field(ge=1, le=366 * 86_400)] = OFFLINE_AFTER_SECONDS
     history: History = "displaced"
     history_retention_days: Days = 90
     row_events: bool = False

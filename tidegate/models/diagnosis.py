@@ -30,6 +30,24 @@ class Diagnosis(Model):
     tables: list[TableDiagnosis]
 
 
+class FleetProblem(Model):
+    cause: str
+    devices: int
+    names: list[str]
+    source_table: str | None
+    finding: Finding
+    list_command: list[str]
+
+
+class SourceDiagnosis(Model):
+    source: str
+    at: datetime
+    healthy: bool
+    health: dict[str, int]
+    findings: list[Finding]
+    problems: list[FleetProblem]
+
+
 class Difference(Model):
     key: str
     kind: str

@@ -58,6 +58,11 @@ class ReviewRejected(Model):
     reason: str | None
 
 
+class PresenceChanged(Model):
+    last_seen_at: datetime
+    flapping: bool
+
+
 PAYLOADS: dict[str, type[Model]] = {
     "requested": ControlRequested,
     "ingestion_paused": Paused,
@@ -69,6 +74,8 @@ PAYLOADS: dict[str, type[Model]] = {
     "queued": ReviewQueued,
     "approved": ReviewApproved,
     "rejected": ReviewRejected,
+    "went_offline": PresenceChanged,
+    "came_online": PresenceChanged,
 }
 
 

@@ -48,8 +48,14 @@ class Lineage(Model):
     materialization_last_error: str | None
     mirror_wait_reason: str | None
     last_batch_at: datetime | None
+    device_offline: bool = False
     generation: int = 1
     gaps: list[Gap] = field(default_factory=list)
+
+    @property
+    def states(self) -> list[str]:
+        """Its holds, and `offline` if its device is. It is empty for an active lineage."""
+        return self.holds + ["offline"] * self.device_offline
 
     @property
     def share_of_cap(self) -> float:
@@ -62,6 +68,10 @@ class Affected(Model):
     """The ids of the lineages that an action reached."""
 
     lineages: list[int]
+
+
+class AffectedSelection(Affected):
+    selected: int
 
 
 class StagedRow(Model):

@@ -29,6 +29,8 @@ class Source(Model):
 
 
 class Device(Model):
+    source: str
+    name: str
     root_topic: str
     connected: bool | None
     created_at: datetime
@@ -37,11 +39,36 @@ class Device(Model):
     deleted_at: datetime | None
     bytes_this_month: int
     bytes_last_month: int
+    labels: dict[str, str]
+    health: str
+    causes: list[str]
+    backlog: int
+    agent_version: str | None
+
+    @property
+    def label_texts(self) -> list[str]:
+        return [f"{key}={value}" for key, value in sorted(self.labels.items())]
 
 
 class IssuedDevice(Device):
     username: str
     password: str
+
+
+class DevicePage(Page[Device]):
+    total: int
+
+
+class ImportedDevice(Model):
+    name: str
+    outcome: str
+    reason: str | None = None
+    username: str | None = None
+    password: str | None = None
+
+
+class ImportResult(Model):
+    devices: list[ImportedDevice]
 
 
 class Figures(Model):
@@ -82,6 +109,8 @@ class Counts(Model):
     lineages_with_gaps: int = 0
     duplicate_identities: int = 0
     devices_with_conditions: int = 0
+    device_paused: int = 0
+    health: dict[str, int] = field(default_factory=dict)
 
 
 class SourceSummary(Model):

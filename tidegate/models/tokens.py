@@ -1,4 +1,4 @@
-"""API tokens, and the audit log of what was done with them."""
+"""API and enrolment tokens, and the audit log of what was done with them."""
 
 from datetime import datetime
 
@@ -12,9 +12,25 @@ class Token(Model):
     source: str | None
     created_at: datetime
     revoked_at: datetime | None
+    expires_at: datetime | None
 
 
 class IssuedToken(Token):
+    token: str
+
+
+class EnrolmentToken(Model):
+    id: int
+    name: str
+    source: str
+    imported_only: bool
+    max_uses: int
+    uses: int
+    expires_at: datetime
+    revoked_at: datetime | None
+
+
+class IssuedEnrolmentToken(EnrolmentToken):
     token: str
 
 

@@ -25,8 +25,7 @@ def pause(connection: Connection, seen: Lineage, actor: str, reason: str | None)
     with _acting(connection, seen, actor, "pause", reason=reason) as (work, lineage):
         if Hold.OPERATOR in lineage.holds:
             raise Conflict("an operator has already paused this lineage")
-        said = f"paused by {actor}: {reason}" if reason else f"paused by {actor}"
-        holds.set_hold(lineage, Hold.OPERATOR, said, work.out)
+        holds.set_hold(lineage, Hold.OPERATOR, _pause_note(actor, reason), work.out)
 
 
 def resume(connection: Connection, seen: Lineage, actor: str) -> None:
@@ -77,6 +76,35 @@ def delete(connection: Connection, seen: Lineage, actor: str) -> None:
             ask_for_snapshot(work, lineage)
 
 
+def pause_many(
+    connection: Connection, seen: Iterable[Lineage], actor: str, reason: str | None
+) -> list[int]:
+    """Pause those that no operator has paused yet, and return their ids."""
+
+    def pause_one(work: UnitOfWork, lineage: Lineage) -> None:
+        if Hold.OPERATOR not in lineage.holds:
+            holds.set_hold(lineage, Hold.OPERATOR, _pause_note(actor, reason), work.out)
+
+    running = (lineage for lineage in seen if Hold.OPERATOR not in lineage.holds)
+    return _act_on_many(connection, running, actor, "lineage.pause_many", pause_one)
+
+
+def resume_many(connection: Connection, seen: Iterable[Lineage], actor: str) -> list[int]:
+    """Release the operator's hold of those that have one, and return their ids."""
+
+    def resume_one(work: UnitOfWork, lineage: Lineage) -> None:
+        holds.release_hold(lineage, Hold.OPERATOR, work.out)
+
+    held = (lineage for lineage in seen if Hold.OPERATOR in lineage.holds)
+    return _act_on_many(connection, held, actor, "lineage.resume_many", resume_one)
+
+
+def snapshot_many(connection: Connection, seen: Iterable[Lineage], actor: str) -> list[int]:
+    """Ask for a snapshot of those whose device can send one, and return their ids."""
+    chained = (lineage for lineage in seen if lineage.chained)
+    return _act_on_many(connection, chained, actor, "lineage.snapshot_many", ask_for_snapshot)
+
+
 def reset_many(
     connection: Connection, seen: Iterable[Lineage], actor: str, *, resume: bool
 ) -> list[int]:
@@ -101,6 +129,10 @@ def ask_for_snapshot(work: UnitOfWork, lineage: Lineage) -> None:
     lineage.snapshot_requested = True
     claim = Claim(lineage.source_table, lineage.journal_epoch)
     send_receipt(work, lineage.device, [table_receipt(lineage, claim, (), work.out)])
+
+
+def _pause_note(actor: str, reason: str | None) -> str:
+    return f"paused by {actor}: {reason}" if reason else f"paused by {actor}"
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """Counts what each source has, and how much of it is behind."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from tidegate.lineage.model import Hold
+from tidegate.lineage.model import PAUSES_DEVICE, Hold
 from tidegate.operations.diagnosis.pipeline import WORKER_SILENT_SECONDS
+from tidegate.operations.fleet.health import Census, Health
 from tidegate.store.database import Connection, fetch_as, fetch_named
 from tidegate.store.queries import load_queries
 from tidegate.store.sources import SourceView
@@ -17,6 +18,7 @@ _SQL = load_queries("overview", __package__)
 class Tally:
     """The counts of one source, or of several together.
 
+    `paused` counts the lineages with any hold, and `device_paused` those that their device buffers.
     `fullest` is the largest share of its cap that a lineage has staged, in rows or in bytes.
     """
 
@@ -33,6 +35,8 @@ class Tally:
     lineages_with_gaps: int = 0
     duplicate_identities: int = 0
     devices_with_conditions: int = 0
+    device_paused: int = 0
+    health: dict[Health, int] = field(default_factory=lambda: dict.fromkeys(Health, 0))
 
 
 @dataclass(frozen=True)
@@ -56,12 +60,18 @@ def name_troubled_devices(connection: Connection, sources: Sequence[SourceView])
 
 
 def tally_sources(
-    connection: Connection, sources: Sequence[SourceView]
+    connection: Connection,
+    sources: Sequence[SourceView],
+    censuses: Mapping[int, Census] | None = None,
 ) -> tuple[Tally, dict[int, Tally]]:
     """Count for all the sources together, and for each by its id."""
     by_id = {source.id: source for source in sources}
     whole = Tally(devices=sum(source.devices for source in sources))
     each = {source.id: Tally(devices=source.devices) for source in sources}
+    for source_id, census in (censuses or {}).items():
+        for counted in (whole, each[source_id]) if source_id in each else ():
+            for health, devices in census.health.items():
+                counted.health[health] += devices
     for row in fetch_named(connection, _SQL["counts"], [list(by_id)]):
         for counted in (whole, each[row.source_id]):
             counted.lineages += row.lineages
@@ -78,6 +88,7 @@ def tally_sources(
         fullest = max(row.most_rows / caps.rows, row.most_bytes / caps.bytes)
         for counted in (whole, each[row.source_id]):
             counted.paused += row.lineages if row.holds else 0
+            counted.device_paused += 0 if PAUSES_DEVICE.isdisjoint(row.holds) else row.lineages
             counted.staged_rows += row.staged_rows
             counted.staged_bytes += row.staged_bytes
             counted.fullest = max(counted.fullest, fullest)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from tidegate.connectors.mqtt.sessions import end_session, open_session
 from tidegate.connectors.rabbitmq import definitions
-from tidegate.connectors.rabbitmq.hazards import find_hazards
+from tidegate.connectors.rabbitmq.hazards import describe_hazards, find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import Conflict, Invalid, Unavailable
 from tidegate.lineage.policy import Policy
@@ -46,16 +46,15 @@ class Provisioning:
         with self.connection.transaction():
             sources.lock_source(self.connection, name)
             source = sources.create_source(self.connection, name, policy)
-            self._audit(
-                "source.create", name, name, policy=policy.model_dump(exclude_defaults=True)
-            )
+            self.audit("source.create", name, name, policy=policy.model_dump(exclude_defaults=True))
+            sources.create_views(self.connection, source)
             self._cap_queue(source)
             open_session(self.settings, source)
             self._refuse_unsafe_queue(source)
 
     def change_policy(self, name: str, change: Callable[[Policy], Policy]) -> Policy:
         """Apply `change` to the source's policy under its lock, and return the new policy."""
-        with self._locked_source(name) as source:
+        with self.locked_source(name) as source:
             policy = change(source.policy)
             old, new = source.policy.model_dump(), policy.model_dump()
             if changes := {k: {"from": old[k], "to": new[k]} for k in new if old[k] != new[k]}:
@@ -64,93 +63,94 @@ class Provisioning:
                 check_retentions(self.connection, source.id, source.policy, policy)
                 follow_policy(self.connection, source, policy)
                 sources.set_policy(self.connection, source, policy)
-                self._audit("policy.change", name, name, **changes)
+                self.audit("policy.change", name, name, **changes)
                 if "incoming_queue_bytes" in changes:
                     self._cap_queue(replace(source, policy=policy))
         return policy
 
     def set_enabled(self, name: str, enabled: bool) -> None:
-        with self._locked_source(name) as source:
+        with self.locked_source(name) as source:
             if source.enabled != enabled:
                 sources.set_enabled(self.connection, source, enabled)
-                self._audit("source.enable" if enabled else "source.disable", name, name)
+                self.audit("source.enable" if enabled else "source.disable", name, name)
 
     def delete_source(self, name: str, *, purge: bool) -> None:
         """Delete a source with its accounts, queue and lineages. `purge` removes its mirrors too.
 
         It commits twice, so a repeated call continues with a source already marked as deleted.
         """
-        with self._locked_source(name, deleted=True) as source:
+        with self.locked_source(name, deleted=True) as source:
             if not source.deleted_at:
-                self._remove_accounts(definitions.username_prefix(name))
+                self.remove_accounts(definitions.username_prefix(name))
                 sources.mark_source_deleted(self.connection, source)
-                self._audit("source.delete", name, name)
+                self.audit("source.delete", name, name)
         # Only now, or the source's connector would connect again and make a new queue.
         end_session(self.settings, source)
-        with self._locked_source(name, deleted=True) as source:
+        with self.locked_source(name, deleted=True) as source:
             if self.broker:
                 self.broker.uncap_queue(source)
             remove_lineages(self.connection, source.id, keep_mirror=not purge)
             if purge:
                 sources.purge_source(self.connection, source)
-                self._audit("source.purge", name, name)
+                self.audit("source.purge", name, name)
 
     def create_device(self, source_name: str, name: str) -> tuple[Device, str]:
         """Create a device and its broker account. Return the device and its password."""
-        with self._locked_source(source_name) as source:
+        with self.locked_source(source_name) as source:
             account, password = definitions.new_account(source.name, name)
             devices.create_device(self.connection, source, account)
-            self._audit("device.create", source.name, name)
+            self.audit("device.create", source.name, name)
             if self.broker:
                 self.broker.put_account(account)
             return devices.get_device(self.connection, source, name), password
 
     def rotate_device(self, source_name: str, name: str) -> tuple[Device, str]:
         """Give the device a new password, and close what was opened with the old one."""
-        broker = self._require_managed_broker()
-        with self._locked_source(source_name) as source:
+        broker = self.require_managed_broker()
+        with self.locked_source(source_name) as source:
             device = devices.get_device(self.connection, source, name)
             if device.username is None:
-                self._remove_accounts(definitions.username_prefix(source.name, name))
+                self.remove_accounts(definitions.username_prefix(source.name, name))
             account, password = definitions.new_account(source.name, name, device.username)
             broker.put_account(account)
             broker.disconnect_user(account.username, "the password has changed")
             devices.set_account(self.connection, device, account)
-            self._audit("device.rotate", source.name, name)
+            self.audit("device.rotate", source.name, name)
             return devices.get_device(self.connection, source, name), password
 
     def revoke_device(self, source_name: str, name: str) -> Device:
         """Delete the device's broker accounts, and keep the device and its data."""
-        broker = self._require_managed_broker()
-        with self._locked_source(source_name) as source:
+        broker = self.require_managed_broker()
+        with self.locked_source(source_name) as source:
             device = devices.get_device(self.connection, source, name)
             usernames = broker.usernames(definitions.username_prefix(source.name, name))
-            if not (usernames or device.username):
+            if not (usernames or device.username or device.awaits_enrolment):
                 raise Conflict(f"{name} uses an account that Tidegate did not make")
             broker.delete_accounts(usernames)
             if not device.revoked_at:
                 devices.mark_revoked(self.connection, device)
-                self._audit("device.revoke", source.name, name)
+                self.audit("device.revoke", source.name, name)
             return devices.get_device(self.connection, source, name)
 
     def delete_device(self, source_name: str, name: str, *, purge: bool) -> None:
         """Delete a device with its accounts and lineages. `purge` removes its mirrored rows too."""
-        with self._locked_source(source_name) as source:
+        with self.locked_source(source_name) as source:
             device = devices.get_device(self.connection, source, name, deleted=purge)
-            self._remove_accounts(definitions.username_prefix(source.name, name))
+            self.remove_accounts(definitions.username_prefix(source.name, name))
             remove_lineages(self.connection, source.id, device.id, keep_mirror=not purge)
             (devices.purge_device if purge else devices.mark_device_deleted)(
                 self.connection, device
             )
-            self._audit("device.purge" if purge else "device.delete", source.name, name)
+            self.audit("device.purge" if purge else "device.delete", source.name, name)
 
     @contextmanager
-    def _locked_source(self, name: str, *, deleted: bool = False) -> Iterator[Source]:
+    def locked_source(self, name: str, *, deleted: bool = False) -> Iterator[Source]:
+        """Run a transaction in which nobody else changes the source or its devices."""
         with self.connection.transaction():
             sources.lock_source(self.connection, name)
             yield sources.get_source(self.connection, name, deleted=deleted)
 
-    def _audit(self, action: str, source: str, subject: str, **detail: object) -> None:
+    def audit(self, action: str, source: str, subject: str, **detail: object) -> None:
         record_action(self.connection, self.actor, action, source, subject, detail)
 
     def check_policy(self, policy: Policy) -> None:
@@ -168,7 +168,7 @@ class Provisioning:
         if not self.broker:
             return
         if queue := self.broker.queue(definitions.session_queue(source.client_id)):
-            reason = " ".join(f"{each.problem} {each.fix}" for each in find_hazards(queue))
+            reason = describe_hazards(find_hazards(queue))
         else:
             reason = (
                 f"Its queue is not in the virtual host {self.broker.vhost!r}. Set"
@@ -179,20 +179,21 @@ class Provisioning:
             self.broker.uncap_queue(source)
             raise Conflict(f"the broker cannot keep this source's messages safely. {reason}")
 
-    def _require_managed_broker(self) -> RabbitMQ:
+    def require_managed_broker(self) -> RabbitMQ:
         if self.broker is None:
             raise Conflict("Tidegate does not manage this broker's accounts: change them there")
         return self.broker
 
-    def _remove_accounts(self, prefix: str) -> None:
-        """Delete the broker's accounts and queues whose names have this prefix.
+    def remove_accounts(self, prefix: str) -> list[str]:
+        """Delete the broker's accounts and queues whose names have this prefix. Return the first.
 
         A prefix also finds those made after the dump that Postgres was restored from.
         """
         if not self.broker:
-            return
-        self.broker.delete_accounts(self.broker.usernames(prefix))
+            return []
+        self.broker.delete_accounts(usernames := self.broker.usernames(prefix))
         for queue in list(self.broker.queues([prefix, f"mqtt-subscription-{prefix}"])):
             # An exclusive queue cannot be deleted from here, and goes with its connection.
             with suppress(Unavailable):
                 self.broker.delete_queue(queue["name"])
+        return usernames

@@ -45,7 +45,7 @@ def remove_lineages(
     if keep_mirror:
         return
     if device_id is None:
-        _drop_mirrors(connection, found.source, found.tables)
+        _drop_mirrors(connection, found.source, found.tables, found.views)
     else:
         source = get_source(connection, found.source)
         for table in row_topics.approved_tables(connection, source_id):
@@ -84,12 +84,14 @@ def _removing_from(connection: Connection, table: str) -> Iterator[None]:
         raise Conflict(f"the rows in {table} cannot be removed: {describe(error)}") from None
 
 
-def _drop_mirrors(connection: Connection, source: str, tables: list[str]) -> None:
-    """Drop the mirror and history tables and their schema, but nothing that users made."""
+def _drop_mirrors(connection: Connection, source: str, tables: list[str], views: list[str]) -> None:
+    """Drop Tidegate's tables and views and their schema, but nothing that users made."""
     tables = [*tables, *history_tables(connection, source, tables)]
     try:
-        if names := ", ".join(quoted(source, table) for table in tables):
-            run(connection, f"DROP TABLE IF EXISTS {names}")
+        for kind, names in (("VIEW", views), ("TABLE", tables)):
+            if listed := ", ".join(quoted(source, name) for name in names):
+                run(connection, f"DROP {kind} IF EXISTS {listed}")
+        if views or tables:
             run(connection, f"DROP SCHEMA IF EXISTS {quoted(source)}")
     except psycopg.Error as error:
         if is_transient(error):

@@ -1,6 +1,6 @@
 """Devices: their names, their broker accounts, and what they last reported."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from psycopg.abc import Params
 
 from tidegate.errors import Conflict, NotFound
+from tidegate.fleet.enrolment import Enrolment
+from tidegate.fleet.labels import Labels
 from tidegate.lineage.identity import Identity
 from tidegate.schemas.uplink import Reply, Status
 from tidegate.store.database import Connection, as_json, fetch_as, fetch_named, storable
@@ -33,6 +35,16 @@ class Device:
     last_seen_at: datetime | None
     bytes_this_month: int = 0
     bytes_last_month: int = 0
+    labels: Labels = field(default_factory=dict)
+    agent_version: str | None = None
+    enrolment: Enrolment | None = None
+    enrolment_key_hash: bytes | None = field(default=None, repr=False)
+
+    @property
+    def awaits_enrolment(self) -> bool:
+        """Whether it has no account, and a unit is expected to enrol under its name."""
+        is_new = self.enrolment == "imported" and not self.last_seen_at
+        return self.username is None and (is_new or self.enrolment == "replaced")
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,21 @@ def list_devices(
     return _select(connection, "page", values)
 
 
+def find_by_names(connection: Connection, source: Source, names: Collection[str]) -> list[Device]:
+    """Return those of the named devices that exist, the deleted ones too."""
+    return _select(connection, "by_names", [source.id, list(names)])
+
+
+def find_by_ids(connection: Connection, ids: Sequence[int]) -> list[Device]:
+    """Return those of the devices that exist, in the order of `ids`."""
+    found = {device.id: device for device in _select(connection, "by_ids", [list(ids)])}
+    return [found[number] for number in ids if number in found]
+
+
+def offline_among(connection: Connection, ids: Collection[int]) -> set[int]:
+    return {number for (number,) in connection.execute(_SQL["offline"], [list(ids)])}
+
+
 def list_accounts(connection: Connection, source: Source | None = None) -> list[Account]:
     values = {"source_id": source and source.id}
     return fetch_as(connection, Account, _SQL["accounts"], values)
@@ -81,8 +108,39 @@ def create_device(connection: Connection, source: Source, account: Account) -> N
     notify(connection, Signal.SOURCES, source.name)
 
 
+def save_imported(
+    connection: Connection,
+    source: Source,
+    labels: Mapping[str, Labels],
+    accounts: Collection[Account],
+) -> None:
+    """Set the labels of these devices, by name, and any new accounts. New names are created."""
+    issued = {account.device: vars(account) for account in accounts}
+    rows = [{"name": name, "labels": own, **issued.get(name, {})} for name, own in labels.items()]
+    connection.execute(_SQL["import"], [source.id, as_json(rows)])
+    notify(connection, Signal.SOURCES, source.name)
+
+
+def save_enrolled(
+    connection: Connection, source: Source, account: Account, key_hash: bytes
+) -> None:
+    """Store the account that a unit has enrolled for, and create its device if that is new."""
+    values = [source.id, account.device, account.username, account.password_hash, key_hash]
+    connection.execute(_SQL["enrol"], values)
+    notify(connection, Signal.SOURCES, source.name)
+
+
+def mark_replaced(connection: Connection, device: Device) -> None:
+    """Forget the device's account, and end a revocation, so that another unit may enrol."""
+    connection.execute(_SQL["replace"], [device.id])
+
+
+def set_labels(connection: Connection, device: Device, labels: Labels) -> None:
+    connection.execute(_SQL["set_labels"], [as_json(labels), device.id])
+
+
 def set_account(connection: Connection, device: Device, account: Account) -> None:
-    """Store the device's broker account. This also ends a revocation."""
+    """Store the device's broker account. This also ends a revocation, and closes enrolment."""
     connection.execute(_SQL["set_account"], [account.username, account.password_hash, device.id])
 
 
@@ -141,6 +199,7 @@ def record_statuses(
             "identity": identities[device_id] if identities else Identity(),
             "lists_every_table": status.instance_id is not None and not status.partial,
             "status_interval": status.status_interval,
+            "agent_version": status.agent_version,
             "other_fields": replace(status, tables=[], conditions=[])
             if status.compact_version
             else None,

@@ -8,6 +8,7 @@ import msgspec
 from psycopg.abc import Params
 
 from tidegate.errors import NotFound
+from tidegate.fleet.labels import Labels
 from tidegate.lineage.model import Lineage
 from tidegate.store.database import Connection, as_json
 from tidegate.store.queries import load_queries
@@ -33,6 +34,8 @@ class LineageFilter(NamedTuple):
     """Text in the materialization error. Empty for any error."""
     search: str | None = None
     open_gaps: bool | None = None
+    labels: Labels | None = None
+    """Those that its device must have."""
 
 
 def select_lineages(connection: Connection, query: bytes, values: Params) -> list[Lineage]:
@@ -50,7 +53,8 @@ def get_lineage(connection: Connection, lineage_id: int) -> Lineage:
 def list_lineages(
     connection: Connection, wanted: LineageFilter, after: int, limit: int
 ) -> list[Lineage]:
-    values = wanted._asdict() | {"after": after, "limit": limit}
+    labels = as_json(wanted.labels) if wanted.labels else None
+    values = wanted._asdict() | {"labels": labels, "after": after, "limit": limit}
     return select_lineages(connection, _SQL["page"], values)
 
 

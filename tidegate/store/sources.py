@@ -126,6 +126,11 @@ def create_source(connection: Connection, name: str, policy: Policy) -> Source:
     return get_source(connection, name)
 
 
+def create_views(connection: Connection, source: Source) -> None:
+    """Make the source's Postgres schema, with the two views for analysts."""
+    connection.execute(_SQL["create_views"], [source.name])
+
+
 def set_policy(connection: Connection, source: Source, policy: Policy) -> None:
     connection.execute(_SQL["set_policy"], [policy.model_dump_json(), source.id])
     notify(connection, Signal.SOURCES, source.name)

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -25,9 +25,10 @@ class Token:
     source: str | None
     created_at: datetime
     revoked_at: datetime | None
+    expires_at: datetime | None = field(default=None, kw_only=True)
 
 
-def _digest(secret: str) -> bytes:
+def digest_of(secret: str) -> bytes:
     # A secret has 256 random bits, so a slow or salted hash would add nothing.
     return hashlib.sha256(secret.encode()).digest()
 
@@ -37,19 +38,23 @@ def _select(connection: Connection, condition: str, values: Params) -> list[Toke
 
 
 def create_token(
-    connection: Connection, name: str, scope: Scope = "manage", source: str | None = None
+    connection: Connection,
+    name: str,
+    scope: Scope = "manage",
+    source: str | None = None,
+    expires_at: datetime | None = None,
 ) -> str:
     """Return the new token's secret, which cannot be had again."""
     secret = f"tg_{secrets.token_urlsafe(32)}"
-    values = {"name": name, "secret_hash": _digest(secret), "scope": scope, "source": source}
-    if not connection.execute(_SQL["create"], values).rowcount:
+    values = {"name": name, "secret_hash": digest_of(secret), "scope": scope, "source": source}
+    if not connection.execute(_SQL["create"], values | {"expires_at": expires_at}).rowcount:
         raise NotFound(f"there is no source {source}")
     return secret
 
 
 def authenticate(connection: Connection, secret: str) -> Token | None:
-    """Return the token with this secret, unless it is revoked."""
-    return next(iter(_select(connection, "by_secret", [_digest(secret)])), None)
+    """Return the token with this secret, unless it is revoked or has expired."""
+    return next(iter(_select(connection, "by_secret", [digest_of(secret)])), None)
 
 
 def get_token(connection: Connection, token_id: int) -> Token:

@@ -1,4 +1,4 @@
-"""The terminal interface: four tabs, each with a stack of screens."""
+"""The terminal interface: five tabs, each with a stack of screens."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 
 from tidegate.client import Client
 from tidegate.tui import look
+from tidegate.tui.devices import DeviceList
 from tidegate.tui.dialogs import Fields
 from tidegate.tui.events import EventFeed
 from tidegate.tui.fleet import Fleet
@@ -17,13 +18,13 @@ from tidegate.tui.reviews import ReviewList
 from tidegate.tui.view import TABS, View
 
 _KEYS = {
-    "1 2 3 4": "Fleet, lineages, reviews, events",
+    "1 2 3 4 5": "Fleet, lineages, reviews, events, devices",
     "↑ ↓ or k j": "Move, and past the edge, turn the page",
     "PgUp PgDn Home": "Turn the page, or go to the first",
     "← →": "Scroll wide rows",
     "Enter, Esc": "Open, and go back or clear the filter",
-    "/": "Filter lineages or events by name",
-    "s, t": "Step through states, or types of event",
+    "/": "Filter lineages, events or devices by name",
+    "s, t, o": "Step through states, types of event, or orders",
     "d, w": "A lineage's staged rows, or its mirrored rows",
     "x": "Reset a lineage's materialization error",
     "p, v": "Pause or resume it, or open the review it waits for",
@@ -47,7 +48,13 @@ class Tui(App[None]):
         self.animation_level = "none"
         self.register_theme(look.THEME)
         self.theme = look.THEME.name
-        screens: list[Callable[[Client], View[Any]]] = [Fleet, LineageList, ReviewList, EventFeed]
+        screens: list[Callable[[Client], View[Any]]] = [
+            Fleet,
+            LineageList,
+            ReviewList,
+            EventFeed,
+            DeviceList,
+        ]
         for tab, screen in zip(TABS, screens, strict=True):
             self.add_mode(tab, partial(screen, client))
 

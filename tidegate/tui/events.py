@@ -16,6 +16,7 @@ from tidegate.models.events import (
     MaterializationFailed,
     Materialized,
     Paused,
+    PresenceChanged,
     Resumed,
     ReviewApproved,
     ReviewQueued,
@@ -38,6 +39,7 @@ _TYPES: dict[str, list[str]] = {
     "Pauses and resumes": ["ingestion_paused", "ingestion_resumed", "edge_ingest_control"],
     "Failed mirror writes": ["materialization_failed"],
     "Events of schema reviews": ["edge_schema_review"],
+    "Devices going offline and coming back": ["edge_device"],
 }
 
 
@@ -66,11 +68,17 @@ def _describe(event: Event) -> tuple[str, str, str]:
         case ReviewApproved() | ReviewRejected():
             colour = look.GOOD if word == "approved" else look.BAD
             return word, colour, f"review {data.review_id} by {data.actor}"
+        case PresenceChanged():
+            state = ("offline", look.WARN) if word == "went_offline" else ("online", look.GOOD)
+            return (
+                *state,
+                f"last seen {look.clock(data.last_seen_at)}" + ", flapping" * data.flapping,
+            )
     return word, "", ""  # From a newer server.
 
 
 def _subject(event: Event) -> Text:
-    return look.line(f"{event.source}/{event.device or '*'}/{event.source_table}")
+    return look.line(f"{event.source}/{event.device or '*'}/{event.source_table}".removesuffix("/"))
 
 
 _COLUMNS: Sequence[Column[Event]] = (

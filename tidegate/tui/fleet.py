@@ -80,6 +80,7 @@ _COLUMNS: Sequence[Column[SourceSummary]] = (
     Column("Source", lambda source: look.line(source.name), elastic=True),
     Column("Intake", _status),
     _count("Devices", lambda counts: counts.devices, needs=110),
+    _count("Offline", lambda counts: counts.health.get("offline", 0), look.WARN, needs=120),
     _count("Lineages", lambda counts: counts.lineages),
     _count("Paused", lambda counts: counts.paused, look.WARN),
     _count("Staged rows", lambda counts: counts.staged_rows, needs=100),
@@ -190,6 +191,10 @@ def _attention(overview: Overview) -> Text:
     if not overview.sources:
         return Text("Make a source with `tidegate sources create NAME`.", look.QUIET)
     notes = [] if overview.workers else [Text("No worker is running", f"bold {look.BAD}")]
+    ill = {name: count for name, count in totals.health.items() if count and name != "ok"}
+    if ill:
+        parts = (Text(f"{count:,} ") + look.health(name) for name, count in ill.items())
+        notes.append(Text("Devices: ") + Text(", ").join(parts))
     held = [Text(f"{n:,} ") + look.holds([hold]) for hold, n in totals.holds.items() if n]
     if held:
         notes.append(Text("Holds: ") + Text(", ").join(held))

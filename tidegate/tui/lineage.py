@@ -54,7 +54,7 @@ class LineageDetail(Detail[_Report]):
     def caption(self, report: _Report) -> Text:
         lineage = report.lineage
         name = look.line(f"{lineage.source}/{lineage.device}/{lineage.source_table}", "bold", 700)
-        return Text.assemble(name, "  ", look.holds(lineage.holds))
+        return Text.assemble(name, "  ", look.holds(lineage.states))
 
     def content(self, report: _Report) -> RenderableType:
         return Group(*_sections(report))

@@ -29,7 +29,7 @@ _FILTERS: dict[str, Json] = {
 def _state(lineage: Lineage) -> Text:
     if not lineage.holds and lineage.materialization_last_error is not None:
         return Text("failing", look.BAD)
-    return look.holds(lineage.holds)
+    return look.holds(lineage.states)
 
 
 _COLUMNS: Sequence[Column[Lineage]] = (
@@ -49,20 +49,23 @@ class LineageList(Listing[Lineage, Page[Lineage]]):
     PROMPT = "any part of source/device/table"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("s", "next_filter", "State")]
 
-    def __init__(self, client: Client, source: str | None = None) -> None:
+    def __init__(
+        self, client: Client, source: str | None = None, device: str | None = None
+    ) -> None:
         super().__init__(client)
-        self._source, self._wanted = source, next(iter(_FILTERS))
+        self._source, self._device, self._wanted = source, device, next(iter(_FILTERS))
 
     def fetch(self) -> Page[Lineage]:
         wanted = _FILTERS[self._wanted] | {"source": self._source, "search": self.search or None}
-        page = self.client.get("/lineages", **wanted, **self.pages.paging)
+        page = self.client.get("/lineages", device=self._device, **wanted, **self.pages.paging)
         return parse(Page[Lineage], page)
 
     def key_of(self, item: Lineage) -> int:
         return item.id
 
     def caption(self, page: Page[Lineage]) -> str:
-        return f"{self._wanted} in {self._source}" if self._source else self._wanted
+        where = "/".join(filter(None, [self._source, self._device]))
+        return f"{self._wanted} in {where}" if where else self._wanted
 
     def columns(self, page: Page[Lineage]) -> Sequence[Column[Lineage]]:
         return _COLUMNS[1:] if self._source else _COLUMNS

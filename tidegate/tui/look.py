@@ -35,6 +35,13 @@ HOLD_COLOURS = {
     "operator": ACCENT,
     "identity": BAD,
 }
+HEALTH_COLOURS = {
+    "problem": BAD,
+    "offline": WARN,
+    "never_seen": QUIET,
+    "behind": ACCENT,
+    "ok": GOOD,
+}
 
 
 def line(value: object, style: str = "", width: int = 300) -> Text:
@@ -57,6 +64,10 @@ def number(count: int, style: str = "") -> Text:
 def holds(names: Iterable[str]) -> Text:
     coloured = (line(name, HOLD_COLOURS.get(name, WARN)) for name in names)
     return Text(" ").join(coloured) or Text("active", GOOD)
+
+
+def health(name: str) -> Text:
+    return line(name, HEALTH_COLOURS.get(name, WARN))
 
 
 def gauge(share: float | None, width: int = 10) -> Text:

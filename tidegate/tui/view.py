@@ -22,7 +22,7 @@ from tidegate.tui import look
 
 T = TypeVar("T")
 
-TABS = ("fleet", "lineages", "reviews", "events")
+TABS = ("fleet", "lineages", "reviews", "events", "devices")
 REFRESH_SECONDS = 1.0
 _PATIENCE_SECONDS = 5
 

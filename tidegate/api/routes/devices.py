@@ -1,20 +1,22 @@
 """Routes for devices and their broker accounts."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from datetime import datetime
-
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
 
 from tidegate.api.context import App, Db
-from tidegate.api.fields import Body, Name
+from tidegate.api.device_views import (
+    DeviceView,
+    IssuedDevice,
+    view_devices,
+    view_disconnected,
+    view_issued,
+)
+from tidegate.api.fields import Body, LabelPatch, Name
 from tidegate.api.paging import Page, Paging
 from tidegate.api.routes.sources import Deleted, Purge, ReadableSource, SourceProvisioning
-from tidegate.connectors.rabbitmq.management import RabbitMQ
-from tidegate.errors import Unavailable
+from tidegate.fleet.labels import label_changes
+from tidegate.operations.fleet import enrolment
+from tidegate.operations.fleet.importing import label_device
 from tidegate.store import devices
-from tidegate.store.devices import Device
 
 router = APIRouter(prefix="/sources/{source}/devices", tags=["devices"])
 
@@ -23,59 +25,14 @@ class NewDevice(Body):
     name: Name
 
 
-class DeviceView(BaseModel):
-    id: int
-    source: str
-    name: str
-    root_topic: str
-    created_at: datetime
-    revoked_at: datetime | None
-    deleted_at: datetime | None
-    last_seen_at: datetime | None = Field(description="Its newest batch or status")
-    bytes_this_month: int = Field(description="Of its messages and their receipts, over MQTT")
-    bytes_last_month: int
-    connected: bool | None = Field(description="Null where the broker cannot say")
-
-
-class IssuedDevice(DeviceView):
-    """A device with its credentials, which only this answer has.
-
-    The username is the MQTT client id too.
-    """
-
-    username: str
-    password: str
-
-
-def _view(device: Device, connected: bool | None) -> DeviceView:
-    return DeviceView(
-        **vars(device), root_topic=f"{device.source}/{device.name}", connected=connected
-    )
-
-
-def _issued(device: Device, password: str) -> IssuedDevice:
-    assert device.username
-    view = _view(device, connected=False).model_dump()
-    return IssuedDevice(**view, username=device.username, password=password)
-
-
-def _views(broker: RabbitMQ | None, listed: Sequence[Device]) -> list[DeviceView]:
-    """Describe the devices, with one call to the broker to learn which are connected."""
-    usernames = [device.username for device in listed if device.username]
-    connected: dict[str | None, bool] = {}
-    with suppress(Unavailable):
-        if broker and len(usernames) == 1:
-            connected = {usernames[0]: broker.is_connected(usernames[0])}
-        elif broker and usernames:
-            present = broker.connected_usernames()
-            connected = {username: username in present for username in usernames}
-    return [_view(device, connected.get(device.username)) for device in listed]
+class DevicePatch(Body):
+    labels: LabelPatch
 
 
 @router.post("", status_code=201)
 def create_device(source: Name, body: NewDevice, provisioning: SourceProvisioning) -> IssuedDevice:
     """Add a device, with an account that is good for MQTT and AMQP."""
-    return _issued(*provisioning.create_device(source, body.name))
+    return view_issued(provisioning.connection, *provisioning.create_device(source, body.name))
 
 
 @router.get("")
@@ -85,24 +42,42 @@ def list_devices(
     listed = devices.list_devices(
         connection, found, deleted=deleted, after=paging.after, limit=paging.fetch
     )
-    return paging.page(_views(context.broker, listed), lambda device: device.id)
+    return paging.page(view_devices(connection, listed, context.broker), lambda device: device.id)
 
 
 @router.get("/{device}")
 def get_device(found: ReadableSource, device: Name, connection: Db, context: App) -> DeviceView:
-    return _views(context.broker, [devices.get_device(connection, found, device)])[0]
+    return view_devices(
+        connection, [devices.get_device(connection, found, device)], context.broker
+    )[0]
+
+
+@router.patch("/{device}")
+def change_device(
+    source: Name, device: Name, body: DevicePatch, provisioning: SourceProvisioning
+) -> DeviceView:
+    """Set or remove labels."""
+    changed = label_device(provisioning, source, device, label_changes(body.labels))
+    return view_devices(provisioning.connection, [changed])[0]
 
 
 @router.post("/{device}/rotate")
 def rotate_device(source: Name, device: Name, provisioning: SourceProvisioning) -> IssuedDevice:
     """Give a device a new password and disconnect it. A revoked device is let in again."""
-    return _issued(*provisioning.rotate_device(source, device))
+    return view_issued(provisioning.connection, *provisioning.rotate_device(source, device))
 
 
 @router.post("/{device}/revoke")
 def revoke_device(source: Name, device: Name, provisioning: SourceProvisioning) -> DeviceView:
     """Disconnect a device and remove its account. Its lineages and rows stay."""
-    return _view(provisioning.revoke_device(source, device), connected=False)
+    return view_disconnected(provisioning.connection, provisioning.revoke_device(source, device))
+
+
+@router.post("/{device}/replace")
+def replace_device(source: Name, device: Name, provisioning: SourceProvisioning) -> DeviceView:
+    """Shut a device's unit out, and let the next one enrol under its name. Its rows stay."""
+    replaced = enrolment.replace_device(provisioning, source, device)
+    return view_disconnected(provisioning.connection, replaced)
 
 
 @router.delete("/{device}", status_code=204)

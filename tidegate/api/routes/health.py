@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from tidegate.api.context import App
 from tidegate.api.source_gauges import SourceGauges
+from tidegate.operations.fleet.health import DeviceFilter, take_census
 from tidegate.operations.overview import count_trouble
 from tidegate.store.database import DatabaseError, ReadOnly
 from tidegate.store.sources import view_sources
@@ -36,5 +37,7 @@ def metrics(context: App) -> Response:
     text = generate_latest()
     with suppress(DatabaseError), context.pool.connection(timeout=2) as connection:
         sources = view_sources(connection)
-        text += generate_latest(SourceGauges(sources, count_trouble(connection, sources)))
+        trouble = count_trouble(connection, sources)
+        censuses = take_census(connection, DeviceFilter())
+        text += generate_latest(SourceGauges(sources, trouble, censuses))
     return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -1,77 +1,23 @@
 """Routes that show lineages, and act on them."""
 
-from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Caller, Manager, Reader
 from tidegate.api.context import Db
-from tidegate.api.fields import Body, Id, Name, Text
+from tidegate.api.fields import Body, Id, Name, Selector, Text
+from tidegate.api.lineage_views import LineageView, view_lineages
 from tidegate.api.paging import Page, Paging
+from tidegate.fleet.labels import MAX_LABELS, parse_selector
 from tidegate.lineage.model import Hold, Lineage
-from tidegate.lineage.policy import Policy
 from tidegate.operations import lineage_actions
-from tidegate.schemas.batch import Kind
 from tidegate.store import lineages
 from tidegate.store.database import Connection
 from tidegate.store.lineages import LineageFilter
-from tidegate.store.sources import all_sources
 
 router = APIRouter(prefix="/lineages", tags=["lineages"])
-
-
-class HoldView(BaseModel):
-    hold: Hold
-    since: datetime
-    reason: str
-
-
-class GapView(BaseModel):
-    """A stretch in which changes may have been missed. It is open until it is acknowledged."""
-
-    model_config = ConfigDict(from_attributes=True)
-
-    cause: str
-    detail: str
-    recorded_at: datetime
-    last_recorded_at: datetime
-    occurrences: int
-    acknowledged_at: datetime | None
-    acknowledged_by: str | None
-
-
-class LineageView(BaseModel):
-    id: int
-    source: str
-    device: str
-    source_table: str
-    kind: Kind
-    status: Literal["active", "paused"]
-    holds: list[Hold]
-    hold_details: list[HoldView]
-    device_paused: bool = Field(description="Whether a hold tells the device to stop sending")
-    staged_batches: int
-    staged_rows: int
-    staged_bytes: int
-    max_pending_rows: int
-    max_pending_bytes: int
-    resume_threshold_percent: int
-    server_watermark: int
-    journal_epoch: str | None
-    generation: int = Field(description="Rises when the device's database is replaced or restored")
-    generation_began_at: datetime | None = Field(description="Null in the first generation")
-    chained: bool = Field(description="False for a device that speaks only the base protocol")
-    snapshot_requested: bool
-    awaited_reviews: list[int]
-    mirror_tables: list[str] = Field(description="The one written last comes last")
-    materialization_failure_count: int
-    materialization_last_error: str | None
-    mirror_wait_reason: str | None = Field(description="A passing obstacle, such as a lock")
-    gaps: list[GapView] = Field(description="The latest ones, oldest first")
-    state_version: int
-    last_batch_at: datetime | None
 
 
 class Pause(Body):
@@ -100,8 +46,26 @@ class Discard(Body):
     )
 
 
+class Selection(Body):
+    """The lineages of the devices that have all of these labels."""
+
+    labels: Annotated[list[Text], Field(min_length=1, max_length=MAX_LABELS)] = Field(
+        description="Each is KEY=VALUE"
+    )
+    source: Name | None = None
+    source_table: Text | None = None
+
+
+class PauseMany(Selection, Pause):
+    pass
+
+
 class Affected(BaseModel):
     lineages: list[int]
+
+
+class AffectedSelection(Affected):
+    selected: int = Field(description="With those to which the action does not apply")
 
 
 def _readable(id: Id, caller: Reader, connection: Db) -> Lineage:
@@ -116,26 +80,6 @@ def _managed(id: Id, caller: Manager, connection: Db) -> Lineage:
 
 ReadableLineage = Annotated[Lineage, Depends(_readable)]
 ManagedLineage = Annotated[Lineage, Depends(_managed)]
-
-
-def view_lineages(connection: Connection, found: list[Lineage]) -> list[LineageView]:
-    policies = {source.id: source.policy for source in all_sources(connection)}
-    return [_view(each, policies.get(each.source_id) or Policy()) for each in found]
-
-
-def _view(lineage: Lineage, policy: Policy) -> LineageView:
-    caps = policy.caps(lineage.source_table)
-    notes = [(hold, lineage.holds[hold]) for hold in Hold if hold in lineage.holds]
-    derived = {
-        "status": "paused" if notes else "active",
-        "holds": [hold for hold, _ in notes],
-        "hold_details": [HoldView(hold=hold, since=n.since, reason=n.reason) for hold, n in notes],
-        "max_pending_rows": caps.rows,
-        "max_pending_bytes": caps.bytes,
-        "resume_threshold_percent": caps.resume_percent,
-    }
-    copied = {name: getattr(lineage, name) for name in LineageView.model_fields.keys() - derived}
-    return LineageView.model_validate(copied | derived)
 
 
 def _fresh_view(connection: Connection, lineage: Lineage) -> LineageView:
@@ -155,9 +99,11 @@ def list_lineages(
     error: Annotated[Text | None, Query(description="In the materialization error")] = None,
     search: Annotated[Text | None, Query(description="In source/device/table, any case")] = None,
     open_gaps: Annotated[bool | None, Query(description="With a gap to acknowledge")] = None,
+    label: Selector = None,
 ) -> Page[LineageView]:
+    source, labels = caller.narrow(source), parse_selector(label or ())
     wanted = LineageFilter(
-        caller.narrow(source), device, source_table, status, hold, error, search, open_gaps
+        source, device, source_table, status, hold, error, search, open_gaps, labels
     )
     found = lineages.list_lineages(connection, wanted, paging.after, paging.fetch)
     return paging.page(view_lineages(connection, found), lambda lineage: lineage.id)
@@ -174,6 +120,36 @@ def reset_many_lineages(caller: Manager, connection: Db, body: ResetMany | None 
     return Affected(
         lineages=lineage_actions.reset_many(connection, failing, caller.name, resume=body.resume)
     )
+
+
+def _selected(connection: Connection, caller: Caller, body: Selection) -> list[Lineage]:
+    source, labels = caller.narrow(body.source), parse_selector(body.labels)
+    wanted = LineageFilter(source, source_table=body.source_table, labels=labels)
+    return list(lineages.all_lineages(connection, wanted))
+
+
+@router.post("/pause")
+def pause_many_lineages(body: PauseMany, caller: Manager, connection: Db) -> AffectedSelection:
+    """Set an operator's hold on each selected lineage that has none."""
+    found = _selected(connection, caller, body)
+    done = lineage_actions.pause_many(connection, found, caller.name, body.reason)
+    return AffectedSelection(lineages=done, selected=len(found))
+
+
+@router.post("/resume")
+def resume_many_lineages(body: Selection, caller: Manager, connection: Db) -> AffectedSelection:
+    """Release the operator's hold of each selected lineage that has one."""
+    found = _selected(connection, caller, body)
+    done = lineage_actions.resume_many(connection, found, caller.name)
+    return AffectedSelection(lineages=done, selected=len(found))
+
+
+@router.post("/snapshot")
+def request_many_snapshots(body: Selection, caller: Manager, connection: Db) -> AffectedSelection:
+    """Ask for a snapshot of each selected lineage whose device can send one."""
+    found = _selected(connection, caller, body)
+    done = lineage_actions.snapshot_many(connection, found, caller.name)
+    return AffectedSelection(lineages=done, selected=len(found))
 
 
 @router.get("/{id}")

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from tidegate.api.auth import Reader
 from tidegate.api.context import Db
 from tidegate.api.paging import Page, Paging
+from tidegate.operations.fleet.health import DeviceFilter, take_census
 from tidegate.operations.overview import Tally, live_workers, name_troubled_devices, tally_sources
 from tidegate.store.sources import SourceState, view_sources
 
@@ -37,7 +38,8 @@ class Overview(Page[SourceSummary]):
 def get_overview(caller: Reader, connection: Db, paging: Paging) -> Overview:
     """Each source's live figures, with how many lineages are held and how much is staged."""
     sources = view_sources(connection, caller.narrow(None))
-    totals, tallies = tally_sources(connection, sources)
+    censuses = take_census(connection, DeviceFilter(caller.narrow(None)))
+    totals, tallies = tally_sources(connection, sources, censuses)
     summaries = [
         SourceSummary(
             id=source.id,

@@ -1,14 +1,13 @@
 """Routes for API tokens."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from datetime import timedelta
 
 from fastapi import APIRouter
-from pydantic import Field
 
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
-from tidegate.api.fields import Body, Id, Name
+from tidegate.api.fields import Body, Id, Lifetime, Name, TokenName
 from tidegate.api.paging import Page, Paging
 from tidegate.store import tokens
 from tidegate.store.audit import record_action
@@ -18,9 +17,10 @@ router = APIRouter(prefix="/tokens", tags=["tokens"])
 
 
 class NewToken(Body):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.@ -]{1,100}$")]
+    name: TokenName
     scope: Scope = "read"
     source: Name | None = None
+    expires_in_seconds: Lifetime | None = None
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,18 @@ class IssuedToken(Token):
 
 @router.post("", status_code=201)
 def create_token(body: NewToken, caller: Manager, connection: Db) -> IssuedToken:
-    """Make a token, for no more than the caller's own covers. Only this answer has its secret."""
+    """Make a token. Only this answer has its secret.
+
+    It covers no more than the caller's own, and expires no later.
+    """
     source = caller.narrow(body.source)
     with connection.transaction():
-        secret = tokens.create_token(connection, body.name, body.scope, source)
+        ((now,),) = connection.execute("SELECT now()")
+        asked = (
+            now + timedelta(seconds=body.expires_in_seconds) if body.expires_in_seconds else None
+        )
+        expires_at = min(filter(None, [asked, caller.token.expires_at]), default=None)
+        secret = tokens.create_token(connection, body.name, body.scope, source, expires_at)
         token = tokens.authenticate(connection, secret)
         assert token
         detail = {"id": token.id, "scope": token.scope}

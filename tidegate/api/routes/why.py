@@ -1,15 +1,17 @@
-"""The route that says why a device's tables are behind."""
+"""The routes that say why a device's tables are behind, and what troubles a whole source."""
 
 from fastapi import APIRouter
 
 from tidegate.api.context import App, Db
-from tidegate.api.fields import Name, Text
+from tidegate.api.fields import Name, Selector, Text
 from tidegate.api.routes.sources import ReadableSource
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import Unavailable
+from tidegate.fleet.labels import parse_selector
 from tidegate.operations.diagnosis.facts import Presence
 from tidegate.operations.diagnosis.gather import gather_facts
 from tidegate.operations.diagnosis.rules import Diagnosis, diagnose
+from tidegate.operations.diagnosis.source import SourceDiagnosis, diagnose_source
 from tidegate.store.devices import Device, get_device
 
 router = APIRouter(tags=["devices"])
@@ -27,6 +29,24 @@ def diagnose_device(
     known = get_device(connection, found, device)
     presence = _presence(context.broker, known)
     return diagnose(gather_facts(connection, found, known, presence, source_table))
+
+
+@router.get("/sources/{source}/why")
+def diagnose_fleet(
+    found: ReadableSource, connection: Db, context: App, label: Selector = None
+) -> SourceDiagnosis:
+    """A source's problems by cause, the worst first, each with its devices and its fix."""
+    labels = parse_selector(label or ())
+    return diagnose_source(connection, found, probe_broker(context.broker), labels)
+
+
+def probe_broker(broker: RabbitMQ | None) -> Presence:
+    try:
+        if broker:
+            broker.entry("whoami")
+    except Unavailable:
+        return "broker_down"
+    return "unknown"
 
 
 def _presence(broker: RabbitMQ | None, device: Device) -> Presence:

@@ -12,9 +12,14 @@ from tidegate.cli.parameters import (
     Deleted,
     Device,
     DeviceName,
+    Limit,
+    OfSource,
     Purge,
-    Source,
+    WithLabels,
     Yes,
+    checked_name,
+    page_size,
+    parse_time,
     source_path,
 )
 from tidegate.cli.session import Exit, confirm, connect, fail
@@ -37,8 +42,15 @@ _COLUMNS: Columns[models.Device] = {
     "Last message": lambda device: ago(device.last_seen_at),
     "This month": lambda device: size(device.bytes_this_month),
     "Last month": lambda device: size(device.bytes_last_month),
-    "Created": lambda device: ago(device.created_at),
+    "Health": lambda device: device.health,
+    "Backlog": lambda device: device.backlog,
+    "Agent": lambda device: device.agent_version,
+    "Causes": lambda device: ",".join(device.causes) or None,
+    "Labels": lambda device: device.label_texts,
 }
+_FIELDS: Columns[models.Device] = {**_COLUMNS, "Created": lambda device: ago(device.created_at)}
+_LISTED = {title: column for title, column in _COLUMNS.items() if title != "Last month"}
+_SORT = "created, name, health, last_seen, backlog, agent_version, bytes or label:KEY."
 _ACCOUNT: Columns[models.IssuedDevice] = {
     "Root topic": lambda issued: issued.root_topic,
     "Username": lambda issued: issued.username,
@@ -56,12 +68,47 @@ def add(device: Device, as_json: AsJson = False) -> None:
 
 
 @app.command("list")
-def list_devices(source: Source, deleted: Deleted = False, as_json: AsJson = False) -> None:
-    """List a source's devices, and whether each is connected."""
-    with connect() as api:
-        with output.spinner("Asking the broker"):
-            found = list(api.items(f"{source_path(source)}/devices", deleted=deleted))
-        output.print_list(parse_each(models.Device, found), as_json, _COLUMNS, "devices")
+def list_devices(
+    source: Annotated[str | None, typer.Argument(metavar="SOURCE", show_default="all")] = None,
+    deleted: Deleted = False,
+    as_json: AsJson = False,
+    of_source: OfSource = None,
+    health: Annotated[
+        list[str] | None,
+        typer.Option(help="ok, behind, problem, offline or never_seen. May repeat."),
+    ] = None,
+    labels: WithLabels = None,
+    cause: Annotated[str | None, typer.Option(help="As `why` names it: in_review.")] = None,
+    search: Annotated[str | None, typer.Option(help="Text in the name or a label.")] = None,
+    agent_version: str | None = None,
+    seen_before: Annotated[str | None, typer.Option(help="A time, or an age: 2d.")] = None,
+    seen_after: Annotated[str | None, typer.Option(help="A time, or an age: 90m.")] = None,
+    min_backlog: Annotated[int | None, typer.Option(min=0, help="In rows.")] = None,
+    min_bytes: Annotated[int | None, typer.Option(min=0, help="This month.")] = None,
+    sort: Annotated[str, typer.Option(help=_SORT)] = "created",
+    reverse: Annotated[bool, typer.Option("--reverse", help="Reverse the order.")] = False,
+    limit: Limit = 0,
+) -> None:
+    """List devices with their health, and whether each is connected."""
+    source = checked_name(source) if source is not None else of_source
+    wanted = {
+        "source": source,
+        "health": health,
+        "label": labels,
+        "cause": cause,
+        "search": search,
+        "agent_version": agent_version,
+        "seen_before": seen_before and parse_time(seen_before),
+        "seen_after": seen_after and parse_time(seen_after),
+        "min_backlog": min_backlog,
+        "min_bytes": min_bytes,
+        "sort": f"-{sort}" if reverse else sort,
+    }
+    with connect(source) as api, output.spinner("Listing the devices"):
+        found = list(
+            api.items("/devices", limit=page_size(limit), deleted=deleted, connected=True, **wanted)
+        )
+    output.print_list(parse_each(models.Device, found), as_json, _LISTED, "devices", limit)
 
 
 @app.command()
@@ -69,7 +116,34 @@ def show(device: Device, as_json: AsJson = False) -> None:
     """Show a device."""
     with connect() as api:
         found = parse(models.Device, api.get(DeviceName.parse(device).path))
-    output.print_item(found, as_json, _COLUMNS)
+    output.print_item(found, as_json, _FIELDS)
+
+
+@app.command()
+def label(
+    device: Device,
+    labels: Annotated[
+        list[str], typer.Argument(metavar="KEY=VALUE...", help="KEY= removes that label.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Set or remove a device's labels."""
+    if odd := [text for text in labels if "=" not in text]:
+        fail(f"{odd[0]!r} is neither KEY=VALUE nor KEY=")
+    changes = dict(text.split("=", 1) for text in labels)
+    with connect() as api:
+        found = parse(models.Device, api.patch(DeviceName.parse(device).path, {"labels": changes}))
+    output.report(found, as_json, f"{device} has {', '.join(found.label_texts) or 'no labels'}.")
+
+
+@app.command()
+def replace(device: Device, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Shut a device's unit out, and let the next unit enrol under its name. Its rows stay."""
+    path = DeviceName.parse(device).path
+    with connect() as api:
+        confirm(f"shut out the unit that is {device} now, with all that it has not sent", yes)
+        done = f"The next unit that enrols as {device} gets that name."
+        output.report(api.post(f"{path}/replace"), as_json, done)
 
 
 @app.command()

@@ -19,6 +19,7 @@ from tidegate.models.events import (
     MaterializationFailed,
     Materialized,
     Paused,
+    PresenceChanged,
     Resumed,
     ReviewApproved,
     ReviewQueued,
@@ -40,6 +41,8 @@ _COLORS = {
     "ingestion_paused": "yellow",
     "ingestion_resumed": "green",
     "generation_began": "yellow",
+    "went_offline": "yellow",
+    "came_online": "green",
     "gap_recorded": "red",
     "materialization_failed": "red",
 }
@@ -146,6 +149,8 @@ def _describe(event: Event) -> tuple[str, str]:
             summary = f"review {data.review_id} by {data.actor}, into {data.mirror_table}"
         case ReviewRejected():
             summary = f"review {data.review_id} by {data.actor}: {data.reason or 'no reason given'}"
+        case PresenceChanged():
+            summary = f"last seen {output.clock(data.last_seen_at)}" + ", flapping" * data.flapping
         case _:  # From a newer server.
             summary = ""
     return event.name, summary

@@ -1,13 +1,13 @@
 """The commands of `tidegate lineages` that change a lineage."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from tidegate.cli import output
 from tidegate.cli.commands.lineages import find_lineage
 from tidegate.cli.output import full_name
-from tidegate.cli.parameters import LINEAGE, AsJson, Lineage, OfSource, OfTable, Yes
+from tidegate.cli.parameters import LINEAGE, AsJson, Lineage, OfSource, OfTable, WithLabels, Yes
 from tidegate.cli.session import Exit, confirm, connect, fail
 from tidegate.models import lineages as models
 from tidegate.models.base import Json, parse
@@ -29,22 +29,57 @@ def _act(
     output.report(after, as_json, f"{done} {full_name(after)}. It is {state}.")
 
 
+class _Target(NamedTuple):
+    """One lineage, or those of the devices that have some labels."""
+
+    lineage: str | None
+    labels: list[str] | None
+    source: str | None
+    table: str | None
+
+    def act(self, action: str, body: Json, as_json: bool, done: str) -> None:
+        if bool(self.labels) == (self.lineage is not None):
+            fail("give either a LINEAGE or --label")
+        if self.lineage is not None and (self.source, self.table) != (None, None):
+            fail("--source and --table go with --label")
+        with connect(self.source) as api:
+            if self.lineage is not None:
+                _act(api, find_lineage(api, self.lineage), action, body, as_json, done)
+                return
+            selection = {"labels": self.labels, "source": self.source, "source_table": self.table}
+            with output.spinner(", ".join(self.labels or ())):
+                answer = api.post(f"/lineages/{action}", body | selection, patient=True)
+            found = parse(models.AffectedSelection, answer)
+        if not found.selected:
+            fail("no lineage is of a device with those labels", Exit.NOT_FOUND)
+        others = found.selected - len(found.lineages)
+        rest = f" It does not apply to {others:,} more." if others else ""
+        output.report(found, as_json, f"{done} {counted(len(found.lineages), 'lineage')}.{rest}")
+
+
 @app.command()
 def pause(
-    lineage: Lineage,
+    lineage: Annotated[str | None, LINEAGE] = None,
     reason: Annotated[str | None, typer.Option(help="Shown on the hold and the device.")] = None,
     as_json: AsJson = False,
+    labels: WithLabels = None,
+    source: OfSource = None,
+    table: OfTable = None,
 ) -> None:
     """Have the device buffer this table until you resume it."""
-    with connect() as api:
-        _act(api, find_lineage(api, lineage), "pause", {"reason": reason}, as_json, "Held")
+    _Target(lineage, labels, source, table).act("pause", {"reason": reason}, as_json, "Held")
 
 
 @app.command()
-def resume(lineage: Lineage, as_json: AsJson = False) -> None:
+def resume(
+    lineage: Annotated[str | None, LINEAGE] = None,
+    as_json: AsJson = False,
+    labels: WithLabels = None,
+    source: OfSource = None,
+    table: OfTable = None,
+) -> None:
     """Release an operator's hold, and no other."""
-    with connect() as api:
-        _act(api, find_lineage(api, lineage), "resume", {}, as_json, "Released")
+    _Target(lineage, labels, source, table).act("resume", {}, as_json, "Released")
 
 
 @app.command()
@@ -85,10 +120,15 @@ def reset_materialization(
 
 
 @app.command()
-def snapshot(lineage: Lineage, as_json: AsJson = False) -> None:
+def snapshot(
+    lineage: Annotated[str | None, LINEAGE] = None,
+    as_json: AsJson = False,
+    labels: WithLabels = None,
+    source: OfSource = None,
+    table: OfTable = None,
+) -> None:
     """Ask the device to send every row again."""
-    with connect() as api:
-        _act(api, find_lineage(api, lineage), "snapshot", {}, as_json, "Asked for a snapshot of")
+    _Target(lineage, labels, source, table).act("snapshot", {}, as_json, "Asked for a snapshot of")
 
 
 @app.command()

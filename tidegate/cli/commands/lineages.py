@@ -7,7 +7,16 @@ import typer
 
 from tidegate.cli import output
 from tidegate.cli.output import Columns, ago, full_name
-from tidegate.cli.parameters import AsJson, Limit, Lineage, OfDevice, OfSource, OfTable, page_size
+from tidegate.cli.parameters import (
+    AsJson,
+    Limit,
+    Lineage,
+    OfDevice,
+    OfSource,
+    OfTable,
+    WithLabels,
+    page_size,
+)
 from tidegate.cli.session import Exit, connect, fail
 from tidegate.models import lineages as models
 from tidegate.models.base import Json, M, parse, parse_each
@@ -26,7 +35,7 @@ _Leading: TypeAlias = dict[str, list[object]]
 _COLUMNS: Columns[models.Lineage] = {
     "Id": lambda lineage: lineage.id,
     "Lineage": full_name,
-    "Status": lambda lineage: ",".join(lineage.holds) or "active",
+    "Status": lambda lineage: ",".join(lineage.states) or "active",
     "Staged": lambda lineage: lineage.staged_rows,
     "Of cap": lambda lineage: f"{lineage.share_of_cap:.0%}",
     "Watermark": lambda lineage: lineage.server_watermark,
@@ -38,6 +47,7 @@ _FIELDS: Columns[models.Lineage] = {
     "Kind": lambda each: each.kind,
     "Status": lambda each: each.status,
     "Device told to pause": lambda each: each.device_paused,
+    "Device offline": lambda each: each.device_offline or None,
     "Staged rows": lambda each: f"{each.staged_rows:,} of {each.max_pending_rows:,}",
     "Staged bytes": lambda e: f"{size(e.staged_bytes)} of {size(e.max_pending_bytes)}",
     "Resumes below": lambda each: f"{each.resume_threshold_percent}%",
@@ -92,13 +102,14 @@ def list_lineages(
     limit: Limit = 0,
     as_json: AsJson = False,
     open_gaps: Annotated[bool, typer.Option("--open-gaps", help="With an open gap.")] = False,
+    labels: WithLabels = None,
 ) -> None:
     """List lineages, with their holds and backlogs."""
     wanted = {"source": source, "device": device, "source_table": table, "status": status}
     wanted |= {"hold": hold, "error": error, "search": search}
     wanted["open_gaps"] = "true" if open_gaps else None
     with connect(source) as api:
-        found = api.items("/lineages", limit=page_size(limit), **wanted)
+        found = api.items("/lineages", limit=page_size(limit), label=labels, **wanted)
         output.print_list(parse_each(models.Lineage, found), as_json, _COLUMNS, "lineages", limit)
 
 

@@ -12,10 +12,19 @@ _COLUMNS: Columns[SourceSummary] = {
     "Source": lambda source: source.name,
     "Devices": lambda source: source.tally.devices,
     "Lineages": lambda source: source.tally.lineages,
-    "Paused": lambda source: source.tally.paused,
+    "In review": lambda source: source.tally.holds["schema_review"],
+    "Paused": lambda source: source.tally.device_paused,
     "Staged": lambda source: source.tally.staged_rows,
     "Fullest": lambda source: f"{source.tally.fullest:.0%}",
     "Dead letters": lambda source: source.tally.dead_letters,
+}
+_HEALTH: Columns[SourceSummary] = {
+    "Source": lambda source: source.name,
+    "Ok": lambda source: source.tally.health["ok"],
+    "Behind": lambda source: source.tally.health["behind"],
+    "Problem": lambda source: source.tally.health["problem"],
+    "Offline": lambda source: source.tally.health["offline"],
+    "Never seen": lambda source: source.tally.health["never_seen"],
 }
 
 
@@ -32,6 +41,8 @@ def status(as_json: AsJson = False) -> None:
         return
     if sources := overview.items:
         output.print_items(sources, _COLUMNS)
+        output.say()
+        output.print_items(sources, _HEALTH)
     else:
         output.say("No sources. Make one: tidegate sources create NAME")
     output.say()
@@ -49,6 +60,9 @@ def _needs_attention(overview: Overview) -> list[tuple[int, str, str, str]]:
     idle = sum(not source.state.connector for source in overview.items)
     return [
         (idle, "source", "with no connector", "sources list"),
+        (totals.health["problem"], "device", "with a problem", "why SOURCE"),
+        (totals.health["offline"], "device", "offline", "devices list --health offline"),
+        (totals.health["never_seen"], "device", "never seen", "devices list --health never_seen"),
         (
             totals.duplicate_identities,
             "device",

@@ -7,7 +7,16 @@ import typer
 
 from tidegate.cli import output
 from tidegate.cli.output import Columns, ago
-from tidegate.cli.parameters import AsJson, Id, Limit, OfSource, Yes, page_size
+from tidegate.cli.parameters import (
+    AsJson,
+    ExpiresIn,
+    Id,
+    Limit,
+    OfSource,
+    Yes,
+    page_size,
+    parse_seconds,
+)
 from tidegate.cli.session import confirm, connect
 from tidegate.models.base import parse, parse_each
 from tidegate.models.tokens import AuditEntry, IssuedToken, Token
@@ -21,6 +30,7 @@ _COLUMNS: Columns[Token] = {
     "Source": lambda token: token.source or "(all)",
     "Created": lambda token: ago(token.created_at),
     "Revoked": lambda token: ago(token.revoked_at),
+    "Expires": lambda token: token.expires_at and output.clock(token.expires_at),
 }
 _ENTRY: Columns[AuditEntry] = {
     "At": lambda entry: output.clock(entry.at),
@@ -38,12 +48,15 @@ def create(
     scope: Literal["read", "manage"] = "read",
     source: OfSource = None,
     as_json: AsJson = False,
+    expires_in: ExpiresIn = None,
 ) -> None:
     """Print a new token, which is shown only this once."""
+    seconds = None if expires_in is None else parse_seconds(expires_in)
     with connect() as api:
-        body = {"name": name, "scope": scope, "source": source}
+        body = {"name": name, "scope": scope, "source": source, "expires_in_seconds": seconds}
         issued = parse(IssuedToken, api.post("/tokens", body))
-    output.note(f"Token {issued.id} may {scope} {issued.source or 'every source'}.")
+    until = f", until {output.clock(issued.expires_at)}" if issued.expires_at else ""
+    output.note(f"Token {issued.id} may {scope} {issued.source or 'every source'}{until}.")
     output.report(issued, as_json, issued.token)
 
 

@@ -1,22 +1,33 @@
 """`tidegate verify`: prove that the mirror equals a device, or name the rows that do not."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.parameters import AsJson, Device, DeviceName, Table
+from tidegate.cli.parameters import (
+    AsJson,
+    DeviceName,
+    SourceOrDevice,
+    Table,
+    WithLabels,
+    checked_name,
+)
 from tidegate.cli.session import Exit, connect, exit_for, fail
 from tidegate.models.base import Json, parse, parse_each
 from tidegate.models.diagnosis import Diagnosis, Finding, TableDiagnosis, Verification
 from tidegate.models.lineages import Lineage
+from tidegate.models.sources import Device
 from tidegate.terminal import counted, size
+
+if TYPE_CHECKING:
+    from tidegate.client import Client
 
 _GONE = ("table_dropped", "not_synced")
 
 
 def verify(
-    device: Device,
+    device: SourceOrDevice,
     table: Table = None,
     repair: Annotated[
         bool, typer.Option("--repair", help="Have the device send the rows that differ again.")
@@ -25,48 +36,22 @@ def verify(
         float, typer.Option(min=0.1, max=600, help="Seconds for which the device may be silent.")
     ] = 30,
     as_json: AsJson = False,
+    labels: WithLabels = None,
 ) -> None:
-    """Compare a device's rows with the mirror's. Exits 0 only if all are proved equal."""
-    from tidegate.client import ApiError
+    """Compare a device's rows with the mirror's. Exits 0 only if all are proved equal.
 
-    name, table = DeviceName.with_table(device, table)
+    With SOURCE and --label, it compares each device that has those labels.
+    """
     options = {"repair": repair, "patience_seconds": patience}
-    results: list[Verification | Json] = []
-    status = 0
-    with connect() as api:
-        found = api.items("/lineages", source=name.source, device=name.device, source_table=table)
-        lineages = list(parse_each(Lineage, found))
-        if table is None:  # Telemetry is only ever appended, and has no rows to compare.
-            lineages = [lineage for lineage in lineages if lineage.kind == "rows"]
-        # A table that has never synced has no lineage, and must not pass for equal.
-        for diagnosed in parse(Diagnosis, api.get(f"{name.path}/why", source_table=table)).tables:
-            if gone := [each for each in diagnosed.findings if each.cause in _GONE]:
-                lineages = [each for each in lineages if each.id != diagnosed.lineage_id]
-                results.append(reported := _report_gone(name, diagnosed, gone[0], as_json))
-                status = Exit.CONFLICT if reported["unproved"] else status
-            elif diagnosed.lineage_id is None:
-                status, finding = Exit.CONFLICT, diagnosed.findings[0]
-                reason = ". ".join([finding.summary, *finding.details])
-                results.append(_not_compared(name, diagnosed.source_table, None, reason))
-        if not (lineages or results):
-            wanted = "table of rows" if table is None else f"table {table!r}"
-            fail(f"{name} has sent no {wanted}", Exit.NOT_FOUND)
-        for number, lineage in enumerate(lineages, 1):
-            its_name = lineage.source_table
-            try:
-                with output.spinner(f"Comparing {its_name} ({number} of {len(lineages)})"):
-                    answer = api.post(f"/lineages/{lineage.id}/verify", options, patient=True)
-                result = parse(Verification, answer)
-            except ApiError as error:
-                status = exit_for(error)
-                results.append(_not_compared(name, its_name, lineage.id, str(error)))
-                if status != Exit.CONFLICT:  # The next table would fare no better.
-                    break
-            else:
-                results.append(result)
-                status = Exit.CONFLICT if result.unproved else status
-                if not as_json:
-                    _print(result)
+    if labels:
+        with connect(checked_name(device)) as api:
+            results, status = _verify_each(api, device, labels, table, options, as_json)
+    else:
+        name, table = DeviceName.with_table(device, table)
+        with connect() as api:
+            results, status = _verify_device(api, name, table, options, as_json)
+        if not results:
+            fail(f"{name} {_sent_nothing(table)}", Exit.NOT_FOUND)
     differs = any(
         isinstance(result, Verification) and not (result.equal or result.rows_equal)
         for result in results
@@ -76,6 +61,79 @@ def verify(
     elif differs and not repair:
         output.note("--repair has the device send those rows again.")
     raise typer.Exit(Exit.NO if differs else status)
+
+
+def _verify_each(
+    api: "Client", source: str, labels: list[str], table: str | None, options: Json, as_json: bool
+) -> tuple[list[Verification | Json], int]:
+    """Verify one device after another. One that cannot be compared does not stop the rest."""
+    from tidegate.client import ApiError
+
+    if not (found := list(parse_each(Device, api.items("/devices", source=source, label=labels)))):
+        fail(f"no device of {source} has those labels", Exit.NOT_FOUND)
+    results: list[Verification | Json] = []
+    status = 0
+    for device in found:
+        name, own = DeviceName(source, device.name), list[Verification | Json]()
+        reason, own_status = f"is {device.health}", int(Exit.UNAVAILABLE)
+        if not as_json:
+            output.say(str(name), bold=True)
+        if device.health not in ("offline", "never_seen"):
+            try:
+                own, own_status = _verify_device(api, name, table, options, as_json)
+                reason, own_status = _sent_nothing(table), own_status if own else Exit.NOT_FOUND
+            except ApiError as error:
+                reason, own_status = f"cannot be asked: {error}", exit_for(error)
+        results += own or [_not_compared(name, table or "*", None, f"{name} {reason}")]
+        status = own_status or status
+        if status == Exit.DENIED:
+            break
+    return results, status
+
+
+def _verify_device(
+    api: "Client", name: DeviceName, table: str | None, options: Json, as_json: bool
+) -> tuple[list[Verification | Json], int]:
+    """Return the result for each table, and the exit status if no row differs."""
+    from tidegate.client import ApiError
+
+    results: list[Verification | Json] = []
+    status = 0
+    found = api.items("/lineages", source=name.source, device=name.device, source_table=table)
+    lineages = list(parse_each(Lineage, found))
+    if table is None:  # Telemetry is only ever appended, and has no rows to compare.
+        lineages = [lineage for lineage in lineages if lineage.kind == "rows"]
+    # A table that has never synced has no lineage, and must not pass for equal.
+    for diagnosed in parse(Diagnosis, api.get(f"{name.path}/why", source_table=table)).tables:
+        if gone := [each for each in diagnosed.findings if each.cause in _GONE]:
+            lineages = [each for each in lineages if each.id != diagnosed.lineage_id]
+            results.append(reported := _report_gone(name, diagnosed, gone[0], as_json))
+            status = Exit.CONFLICT if reported["unproved"] else status
+        elif diagnosed.lineage_id is None:
+            status, finding = Exit.CONFLICT, diagnosed.findings[0]
+            reason = ". ".join([finding.summary, *finding.details])
+            results.append(_not_compared(name, diagnosed.source_table, None, reason))
+    for number, lineage in enumerate(lineages, 1):
+        its_name = lineage.source_table
+        try:
+            with output.spinner(f"Comparing {its_name} ({number} of {len(lineages)})"):
+                answer = api.post(f"/lineages/{lineage.id}/verify", options, patient=True)
+            result = parse(Verification, answer)
+        except ApiError as error:
+            status = exit_for(error)
+            results.append(_not_compared(name, its_name, lineage.id, str(error)))
+            if status != Exit.CONFLICT:  # The next table would fare no better.
+                break
+        else:
+            results.append(result)
+            status = Exit.CONFLICT if result.unproved else status
+            if not as_json:
+                _print(result)
+    return results, status
+
+
+def _sent_nothing(table: str | None) -> str:
+    return "has sent no " + ("table of rows" if table is None else f"table {table!r}")
 
 
 def _report_gone(name: DeviceName, diagnosed: TableDiagnosis, gone: Finding, as_json: bool) -> Json:

@@ -1,27 +1,68 @@
-"""`tidegate why`: what holds a device's tables up, and the command that fixes it."""
+"""`tidegate why`: what holds up a device or a whole source, and the command that fixes it."""
 
 from datetime import datetime
 
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.parameters import AsJson, Device, DeviceName, Table
-from tidegate.cli.session import Exit, connect
+from tidegate.cli.parameters import (
+    AsJson,
+    DeviceName,
+    SourceOrDevice,
+    Table,
+    WithLabels,
+    source_path,
+)
+from tidegate.cli.session import Exit, connect, fail
 from tidegate.models.base import parse
-from tidegate.models.diagnosis import Diagnosis, Finding
-from tidegate.terminal import command_line, duration
+from tidegate.models.diagnosis import Diagnosis, Finding, SourceDiagnosis
+from tidegate.terminal import command_line, counted, duration
 
 
-def why(device: Device, table: Table = None, as_json: AsJson = False) -> None:
-    """Say why a device's tables are behind, and how to fix it. Exits 1 if any is."""
-    name, table = DeviceName.with_table(device, table)
+def why(
+    device: SourceOrDevice, table: Table = None, as_json: AsJson = False, labels: WithLabels = None
+) -> None:
+    """Say what is wrong with a source or a device, and how to fix it. Exits 1 if anything is."""
+    diagnosis: Diagnosis | SourceDiagnosis
+    is_source = "/" not in (device := device.removesuffix("/") if table is None else device)
+    if table is not None if is_source else labels:
+        fail("a TABLE goes with SOURCE/DEVICE, and --label with SOURCE")
     with connect() as api, output.spinner(f"Looking at {device}"):
-        diagnosis = parse(Diagnosis, api.get(f"{name.path}/why", source_table=table))
+        if is_source:
+            diagnosis = parse(SourceDiagnosis, api.get(f"{source_path(device)}/why", label=labels))
+        else:
+            name, table = DeviceName.with_table(device, table)
+            diagnosis = parse(Diagnosis, api.get(f"{name.path}/why", source_table=table))
+    if isinstance(diagnosis, SourceDiagnosis) and labels and not any(diagnosis.health.values()):
+        fail(f"no device of {device} has those labels", Exit.NOT_FOUND)
     if as_json:
         output.print_json(diagnosis)
+    elif isinstance(diagnosis, SourceDiagnosis):
+        _print_source(diagnosis)
     else:
         _print(str(name), diagnosis)
     raise typer.Exit(0 if diagnosis.healthy else Exit.NO)
+
+
+def _print_source(diagnosis: SourceDiagnosis) -> None:
+    devices = counted(sum(diagnosis.health.values()), "device")
+    counts = ", ".join(f"{count:,} {health}" for health, count in diagnosis.health.items() if count)
+    output.say(f"{diagnosis.source}: {devices}" + (f" ({counts})" if counts else ""), bold=True)
+    for finding in diagnosis.findings:
+        _print_finding(finding, diagnosis.at)
+    for problem in diagnosis.problems:
+        more = problem.devices - len(problem.names)
+        names = ", ".join(problem.names) + (f" and {more:,} more" if more else "")
+        output.say()
+        output.say(f"{problem.cause}: {counted(problem.devices, 'device')}: {names}", bold=True)
+        if problem.devices > 1 or problem.source_table is not None:
+            where = "/".join(filter(None, [problem.names[0], problem.source_table]))
+            output.say(f"  On {where}" + (", for example:" if problem.devices > 1 else ":"))
+        _print_finding(problem.finding, diagnosis.at)
+        if more:
+            output.say(f"    To list them all: {command_line(problem.list_command)}")
+    if diagnosis.healthy:
+        output.say("Nothing needs attention.", "green")
 
 
 def _print(device: str, diagnosis: Diagnosis) -> None:

@@ -14,6 +14,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from ..config import PASSWORD_VARIABLE, Broker
 from . import pacing
+from .enrol import EnrolmentFailed, enrol
 from .messages import BATCH_BYTES, DOWNLINK, Message
 from .transport import Transport, tls_context
 
@@ -54,7 +55,7 @@ class BrokerConnection:
         self.is_refused = False
         # Whether another agent is known to have this client id, and to end this one's connections.
         self.has_twin = False
-        self._broker, self._tls = broker, tls_context(broker)
+        self._broker, self._tls = broker, tls_context(broker) if broker.tls else None
         self._address = f"{broker.host}:{broker.port}"
         self._client: Transport | None = None
         self._pacer = pacing.Pacer(max_rate)
@@ -166,18 +167,21 @@ class BrokerConnection:
             timeout = 0
 
     def _connect(self) -> None:
-        broker = self._broker
-        client = self._client = Transport(broker, self._tls, self._connect_timeout)
-        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_message, client.on_publish = self._on_message, self._on_publish
         self.is_refused = False
         try:
-            client.connect(broker.host, broker.port, keepalive=60)
+            if enrolment := self._broker.enrolment:
+                self._broker = enrol(self._broker, enrolment, self._connect_timeout)
+            client = self._client = Transport(self._broker, self._tls, self._connect_timeout)
+            client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
+            client.on_message, client.on_publish = self._on_message, self._on_publish
+            client.connect(self._broker.host, self._broker.port, keepalive=60)
+        except EnrolmentFailed as error:
+            self.is_refused, self._failure = error.is_refusal, str(error)
         except (OSError, ValueError) as error:
             self.is_refused = isinstance(error, ssl.SSLCertVerificationError)
             self._failure = f"cannot connect to {self._address}: {error}"
-            if "timed out" in str(error):  # A handshake takes long on a slow link.
-                self._connect_timeout = min(2 * self._connect_timeout, _LONGEST_CONNECT_TIMEOUT)
+        if "timed out" in (self._failure or ""):  # A handshake takes long on a slow link.
+            self._connect_timeout = min(2 * self._connect_timeout, _LONGEST_CONNECT_TIMEOUT)
         self._progress_at = time.monotonic()
 
     def _schedule_reconnect(self, failure: str) -> None:
@@ -209,7 +213,11 @@ class BrokerConnection:
             return
         self._failure = f"{self._address} refused {self._broker.username!r}: {code}"
         if code in ("Bad user name or password", "Not authorized"):
-            self._failure += f". Check the username, and {PASSWORD_VARIABLE} or password_file"
+            self._failure += (
+                ". An operator may have revoked or replaced this unit"
+                if self._broker.is_enrolled
+                else f". Check the username, and {PASSWORD_VARIABLE} or password_file"
+            )
             self.is_refused = True
 
     def _on_subscribe(self, _: Any, __: Any, ___: int, codes: list[ReasonCode], *____: Any) -> None:

@@ -64,29 +64,33 @@ class Transport(mqtt.Client):
 
     def _create_socket_connection(self) -> socket.socket:
         proxy = self._broker.proxy
-        connection = self._tunnel(proxy) if proxy else super()._create_socket_connection()
+        connection = (
+            open_tunnel(proxy, self._broker.host, self._broker.port, self.connect_timeout)
+            if proxy
+            else super()._create_socket_connection()
+        )
         self._counted_socket = connection.dup()  # Its counts outlast paho's wrapping and closing.
         return connection
 
-    def _tunnel(self, proxy: str) -> socket.socket:
-        url, headers = urlsplit(proxy), {}
-        if url.username:
-            account = f"{unquote(url.username)}:{unquote(url.password or '')}"
-            headers["Proxy-Authorization"] = f"Basic {base64.b64encode(account.encode()).decode()}"
-        tunnel = http.client.HTTPConnection(url.hostname or "", url.port, self.connect_timeout)
-        tunnel.set_tunnel(self._broker.host, self._broker.port, headers)
-        try:
-            tunnel.connect()
-        except (OSError, http.client.HTTPException) as error:
-            tunnel.close()
-            raise OSError(f"the proxy {tunnel.host}:{tunnel.port}: {error}") from None
-        connection: socket.socket = tunnel.sock
-        return connection
+
+def open_tunnel(proxy: str, host: str, port: int, timeout: float) -> socket.socket:
+    """Connect to a host through an HTTP proxy."""
+    url, headers = urlsplit(proxy), {}
+    if url.username:
+        account = f"{unquote(url.username)}:{unquote(url.password or '')}"
+        headers["Proxy-Authorization"] = f"Basic {base64.b64encode(account.encode()).decode()}"
+    tunnel = http.client.HTTPConnection(url.hostname or "", url.port, timeout)
+    tunnel.set_tunnel(host, port, headers)
+    try:
+        tunnel.connect()
+    except (OSError, http.client.HTTPException) as error:
+        tunnel.close()
+        raise OSError(f"the proxy {tunnel.host}:{tunnel.port}: {error}") from None
+    connection: socket.socket = tunnel.sock
+    return connection
 
 
-def tls_context(broker: Broker) -> ssl.SSLContext | None:
-    if not broker.tls:
-        return None
+def tls_context(broker: Broker) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=broker.ca_file)
     except OSError as error:

@@ -33,6 +33,8 @@ _CONDITIONS = {
     "table_withheld": (Cause.TABLE_WITHHELD, "The table stays on the device", _CHOOSE),
     "table_unsupported": (Cause.NOT_SYNCED, "The device cannot sync this kind of table", None),
 }
+CONDITION_CAUSES = {kind: cause if fix else None for kind, (cause, _, fix) in _CONDITIONS.items()}
+"""The problem that each kind of condition is, if it is one."""
 _UNKNOWN_CONDITION = (Cause.DEVICE_FAULT, "The device reports a fault", _LOOK)
 
 

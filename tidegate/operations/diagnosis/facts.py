@@ -120,6 +120,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     presence: Presence
     created_at: datetime
     revoked_at: datetime | None = None
+    awaits_enrolment: bool = False
     last_seen_at: datetime | None = None
     reported_at: datetime | None = None
     status_interval: float = 60
@@ -153,6 +154,8 @@ class Cause(StrEnum):
     SOURCE_QUEUED = "source_queued"
     SOURCE_OVERFLOWED = "source_overflowed"
     REVOKED = "revoked"
+    NOT_ENROLLED = "not_enrolled"
+    NEVER_SEEN = "never_seen"
     OFFLINE = "offline"
     SILENT = "silent"
     NOTHING_SENT = "nothing_sent"

@@ -52,12 +52,9 @@ def gather_facts(
         now: datetime = connection.execute("SELECT clock_timestamp()").fetchall()[0][0]
         pipeline = _pipeline(connection, source, values)
         found = [convert(row, TableFacts) for (row,) in connection.execute(_SQL["tables"], values)]
-        failing = maintenance_errors(connection, source.id)
+        failing = _retention_problems(connection, source)
         for each in found:
             each.retention_problem = failing.get(each.name)
-            if retention := source.policy.retention(each.name):
-                problem = column_problem(connection, source.id, each.name, retention.column)
-                each.retention_problem = problem or each.retention_problem
             each.reviews = [_with_renames(connection, review) for review in each.reviews]
         topics = {each.source_table: each for each in row_topics.states(connection, source.name)}
         lineages = list(all_lineages(connection, LineageFilter(source.name, device.name, table)))
@@ -84,6 +81,7 @@ def gather_facts(
         presence=presence,
         created_at=device.created_at,
         revoked_at=device.revoked_at,
+        awaits_enrolment=device.awaits_enrolment,
         last_seen_at=device.last_seen_at,
         reported_at=status.reported_at,
         status_interval=status.status_interval,
@@ -92,6 +90,35 @@ def gather_facts(
         refusals=refusals.get(None),
         tables=[tables[name] for name in sorted(tables) if table in (None, name)],
     )
+
+
+def gather_source_facts(connection: Connection, source: Source, presence: Presence) -> Facts:
+    """Read the facts that concern all of a source's devices. They name no device."""
+    topics = {each.source_table: each for each in row_topics.states(connection, source.name)}
+    failing = _retention_problems(connection, source)
+    return Facts(
+        pipeline=_pipeline(connection, source, {"source": source.name, "source_id": source.id}),
+        now=connection.execute("SELECT clock_timestamp()").fetchall()[0][0],
+        source=source.name,
+        device="",
+        policy=source.policy,
+        presence=presence,
+        created_at=source.created_at,
+        tables=[
+            TableFacts(name=name, row_topic=topics.get(name), retention_problem=failing.get(name))
+            for name in sorted(topics.keys() | failing.keys())
+        ],
+    )
+
+
+def _retention_problems(connection: Connection, source: Source) -> dict[str, str]:
+    problems = maintenance_errors(connection, source.id)
+    for table, own in source.policy.tables.items():
+        if own.retention and (
+            problem := column_problem(connection, source.id, table, own.retention.column)
+        ):
+            problems[table] = problem
+    return problems
 
 
 def _with_renames(connection: Connection, awaited: AwaitedReview) -> AwaitedReview:

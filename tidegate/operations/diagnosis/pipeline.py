@@ -17,6 +17,7 @@ _FAILING_WORK = {
     "replay": "Staged rows cannot be replayed",
     "relay": "Controls, receipts and events cannot be relayed",
     "sweep": "Holds cannot be released, or schemas approved by policy",
+    "presence": "Devices that go offline or come back cannot be announced",
 }
 
 

@@ -26,10 +26,13 @@ from tidegate.operations.diagnosis.row_events import oversized_findings, row_eve
 from tidegate.schemas.uplink import MAX_ROWS, SnapshotProgress
 from tidegate.terminal import counted, duration, size
 
-# A device is silent after this long, or after this many of its status intervals if that is longer.
-SILENT_SECONDS, SILENT_INTERVALS = 180, 3
+# A device is silent after the policy's limit, or this many of its status intervals if that is more.
+SILENT_INTERVALS = 3
 UNACKNOWLEDGED_SECONDS = 5
-_WINDOW_ROWS = 4 * MAX_ROWS
+WINDOW_ROWS = 4 * MAX_ROWS
+LOOK_AT_AGENT = (
+    "On the device, see that the agent runs, and read its log and `tidegate-device status`."
+)
 _UNDECIDED = (Cause.IN_REVIEW, Cause.REVIEW_REJECTED, Cause.AT_CAP)
 
 
@@ -81,7 +84,6 @@ def _no_problem(findings: list[Finding]) -> bool:
 def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]:
     """Yield why the device sends nothing. Its silence counts only while the pipeline works."""
     seen = facts.last_seen_at
-    look = "On the device, see that the agent runs, and read its log and `tidegate-device status`."
     if facts.revoked_at:
         yield Finding(
             Cause.REVOKED,
@@ -90,6 +92,14 @@ def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]
             advice="To let it in again, issue a new password and put that on the device.",
             command=tidegate("devices rotate", f"{facts.source}/{facts.device}"),
         )
+    elif facts.awaits_enrolment:
+        yield Finding(
+            Cause.NOT_ENROLLED,
+            "No unit has enrolled under this name yet",
+            seen or facts.created_at,
+            advice="Start a unit that has an enrolment token. If one runs, see why it is refused:",
+            command=tidegate("audit", source=facts.source, action="device.enrol_refused"),
+        )
     elif facts.presence == "disconnected":
         last = f"Its last message came {facts.ago(seen)}." if seen else "It has never sent a table."
         yield Finding(
@@ -97,11 +107,11 @@ def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]
             "The device is offline",
             seen or facts.created_at,
             [f"It is not connected to the broker. {last}"],
-            advice=look,
+            advice=LOOK_AT_AGENT,
         )
     elif pipeline_works and facts.reported_at and facts.age(seen) > _silent_after(facts):
         details = ["It has stopped sending its status."]
-        yield Finding(Cause.SILENT, "The device is silent", seen, details, advice=look)
+        yield Finding(Cause.SILENT, "The device is silent", seen, details, advice=LOOK_AT_AGENT)
     elif pipeline_works and not (facts.tables or facts.conditions):
         yield Finding(
             Cause.NOTHING_SENT,
@@ -205,7 +215,7 @@ def _control_findings(
 
 
 def _silent_after(facts: Facts) -> float:
-    return max(SILENT_SECONDS, SILENT_INTERVALS * facts.status_interval)
+    return max(facts.policy.offline_after_seconds, SILENT_INTERVALS * facts.status_interval)
 
 
 def _progress_finding(facts: Facts, table: TableFacts, *, reachable: bool) -> Finding:
@@ -259,7 +269,7 @@ def _still_buffered(facts: Facts, table: TableFacts) -> bool:
     if lineage is None or facts.age(facts.reported_at) < facts.age(lineage.last_batch_at):
         return True
     # The buffer begins after the last receipt, at most a window before what was published.
-    receipted = max(0, report.published_commit_seq - _WINDOW_ROWS)
+    receipted = max(0, report.published_commit_seq - WINDOW_ROWS)
     buffered_to = max(report.published_commit_seq, receipted + report.buffered_rows)
     same_epoch = lineage.journal_epoch == (report.journal_epoch or "").lower()
     return same_epoch and lineage.server_watermark < buffered_to

@@ -1,5 +1,5 @@
 -- name: find
-SELECT name AS source, (SELECT name FROM tidegate.devices WHERE id = %(device_id)s) AS device,
+SELECT name AS source, views, (SELECT name FROM tidegate.devices WHERE id = %(device_id)s) AS device,
        ARRAY(SELECT id FROM tidegate.edge_table_lineages
              WHERE source_id = s.id AND device_id = coalesce(%(device_id)s, device_id))
            AS lineage_ids,

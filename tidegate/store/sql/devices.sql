@@ -1,25 +1,31 @@
 -- name: select
--- The start of the two queries below.
+-- The start of the four queries below.
 SELECT d.id, s.name AS source, d.name, d.username, d.password_hash, d.created_at, d.revoked_at,
-       d.deleted_at,
-       greatest(
-           (SELECT reported_at FROM tidegate.device_statuses WHERE device_id = d.id),
-           (SELECT max(last_batch_at) FROM tidegate.edge_table_lineages WHERE device_id = d.id)
-       ) AS last_seen_at,
+       d.deleted_at, d.labels, d.enrolment, d.enrolment_key_hash, c.last_seen_at, c.agent_version,
        coalesce((SELECT bytes FROM tidegate.device_traffic
                  WHERE device_id = d.id AND month = this_month), 0) AS bytes_this_month,
        coalesce((SELECT bytes FROM tidegate.device_traffic
                  WHERE device_id = d.id AND month = this_month - interval '1 month'), 0)
            AS bytes_last_month
 FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id,
-     date_trunc('month', now() AT TIME ZONE 'UTC') AS this_month
+     date_trunc('month', now() AT TIME ZONE 'UTC') AS this_month,
+     LATERAL (SELECT * FROM tidegate.device_contacts WHERE device_id = d.id LIMIT 1) AS c
 
 -- name: by_name
 WHERE d.source_id = %s AND d.name = %s;
 
+-- name: by_names
+WHERE d.source_id = %s AND d.name = ANY (%s::text[]);
+
+-- name: by_ids
+WHERE d.id = ANY (%s::bigint[]);
+
 -- name: page
 WHERE d.source_id = %(source_id)s AND d.id > %(after)s AND (%(deleted)s OR d.deleted_at IS NULL)
 ORDER BY d.id LIMIT %(limit)s;
+
+-- name: offline
+SELECT device_id FROM tidegate.device_contacts WHERE device_id = ANY (%s::bigint[]) AND is_offline;
 
 -- name: accounts
 SELECT s.name AS source, d.name AS device, d.username, d.password_hash,
@@ -31,8 +37,32 @@ WHERE d.username IS NOT NULL AND (%(source_id)s::integer IS NULL OR s.id = %(sou
 INSERT INTO tidegate.devices (source_id, name, username, password_hash) VALUES (%s, %s, %s, %s)
 ON CONFLICT (source_id, name) DO NOTHING;
 
+-- name: import
+INSERT INTO tidegate.devices AS d (source_id, name, labels, username, password_hash, enrolment)
+SELECT %s, name, labels, username, password_hash, 'imported'
+FROM json_populate_recordset(NULL::tidegate.devices, %s::json)
+ON CONFLICT (source_id, name) DO UPDATE
+SET labels = excluded.labels, username = coalesce(excluded.username, d.username),
+    password_hash = coalesce(excluded.password_hash, d.password_hash);
+
+-- name: enrol
+INSERT INTO tidegate.devices
+    (source_id, name, username, password_hash, enrolment_key_hash, enrolment)
+VALUES (%s, %s, %s, %s, %s, 'enrolled')
+ON CONFLICT (source_id, name) DO UPDATE
+SET (username, password_hash, enrolment_key_hash, enrolment) =
+    (excluded.username, excluded.password_hash, excluded.enrolment_key_hash, excluded.enrolment);
+
+-- name: replace
+UPDATE tidegate.devices
+SET username = NULL, password_hash = NULL, revoked_at = NULL, enrolment = 'replaced' WHERE id = %s;
+
+-- name: set_labels
+UPDATE tidegate.devices SET labels = %s::jsonb WHERE id = %s;
+
 -- name: set_account
-UPDATE tidegate.devices SET username = %s, password_hash = %s, revoked_at = NULL WHERE id = %s;
+UPDATE tidegate.devices SET username = %s, password_hash = %s, revoked_at = NULL, enrolment = NULL
+WHERE id = %s;
 
 -- name: revoke
 UPDATE tidegate.devices SET revoked_at = now() WHERE id = %s AND revoked_at IS NULL;
@@ -65,14 +95,16 @@ LATERAL (SELECT * FROM tidegate.device_statuses WHERE device_id = wanted::bigint
 -- name: statuses
 INSERT INTO tidegate.device_statuses
     (device_id, reported_at, tables, conditions, identity, lists_every_table, status_interval,
-     other_fields)
+     other_fields, agent_version)
 SELECT device_id, now(), tables, conditions, identity, lists_every_table, status_interval,
-       other_fields
+       other_fields, agent_version
 FROM json_populate_recordset(NULL::tidegate.device_statuses, %s::json)
 ON CONFLICT (device_id) DO UPDATE
-SET (reported_at, tables, conditions, identity, lists_every_table, status_interval, other_fields) =
+SET (reported_at, tables, conditions, identity, lists_every_table, status_interval, other_fields,
+     agent_version) =
     (excluded.reported_at, excluded.tables, excluded.conditions, excluded.identity,
-     excluded.lists_every_table, excluded.status_interval, excluded.other_fields);
+     excluded.lists_every_table, excluded.status_interval, excluded.other_fields,
+     excluded.agent_version);
 
 -- name: traffic
 INSERT INTO tidegate.device_traffic AS t (device_id, month, bytes)

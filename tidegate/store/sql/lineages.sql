@@ -23,6 +23,7 @@ WHERE l.id > %(after)s
   AND (%(search)s::text IS NULL
        OR strpos(lower(s.name || '/' || d.name || '/' || l.source_table), lower(%(search)s)) > 0)
   AND (%(open_gaps)s::boolean IS NULL OR (l.gaps @> '[{"acknowledged_at": null}]') = %(open_gaps)s)
+  AND (%(labels)s::jsonb IS NULL OR d.labels @> %(labels)s::jsonb)
 ORDER BY l.id LIMIT %(limit)s;
 
 -- name: lock_by_id

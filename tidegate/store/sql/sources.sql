@@ -15,6 +15,9 @@ SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = %s);
 INSERT INTO tidegate.sources (name, policy, client_id) VALUES (%s, %s::jsonb, %s)
 ON CONFLICT (name) DO NOTHING;
 
+-- name: create_views
+SELECT tidegate.create_views(%s);
+
 -- name: lock
 -- Not the row's own lock, which would hold up the workers for as long as the broker takes.
 SELECT pg_advisory_xact_lock(1953064037, hashtext(%s));

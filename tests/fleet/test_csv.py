@@ -1,0 +1,73 @@
+"""Lists of devices as people and spreadsheets save them."""
+
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tidegate.cli.device_csv import MAX_DEVICES, BadFile, read_devices, write_rows
+from tidegate.errors import Invalid
+from tidegate.fleet.labels import label_value, parse_selector
+
+CLEAN = [("gw-1", {"région": "Île; sud", "rack": "7"}), ("gw-2", {"région": "Nord", "rack": None})]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,région,rack\ngw-1,Île; sud,7\ngw-2,Nord,\n",
+        'Name;RÉGION;Rack\r\ngw-1;"Île; sud";7\r\n;;\r\n\r\ngw-2;Nord\r\n;;\r\n',
+        'sep=;\r\nNAME;Région;rack;;\r\ngw-1;"Île; sud";7;;\r\ngw-2;Nord;;;',
+        "\n\t\t\nrack\tname\tre\u0301gion\n7\tgw-1\tI\u0302le; sud\n\tgw-2\tNord\n",
+        ' name , région , rack\r gw-1\xa0, "Île; sud", 7 \rgw-2, Nord,',
+        '"name","région","_health","rack"\n"gw-1","Île; sud","ok","7"\n"gw-2","Nord","ok",""\n',
+    ],
+)
+def test_each_way_of_saving_gives_the_same_devices(text):
+    assert [(row.name, row.labels) for row in read_devices(text)] == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("text", "faults"),
+    [
+        ("", ["a header with a `name` column"]),
+        ("device,site\na,b\n", ["a header with a `name` column"]),
+        ("name,Site,site \n", ["line 1: two columns are called 'site'"]),
+        ("name,a=b\n", ["line 1: the label key 'a=b'"]),
+        (
+            "name\na\n1.23E+11\n\na\n",
+            ["line 3: '1.23E+11' is not a name", "line 5: a is on line 2"],
+        ),
+        ('name,note\na,"two\nlines"\n,x\n', ["line 4: '' is not a name"]),
+        ("name,site\na,Oslo, Norway\n", ["line 2: 'Norway' is in column 3, which has no heading"]),
+        ('name,site\na,"Oslo\nb,Bergen\n', ["line 2: a quote is out of place"]),
+        (f"name,site\na,{'x' * 257}\n", ["line 2: a label's value has at most 256"]),
+        ("name\n" + "?\n" * 30, [*["is not a name"] * 20, "there may be more"]),
+        ("name\n" + "".join(f"d{n}\n" for n in range(MAX_DEVICES + 1)), ["at most 100,000"]),
+    ],
+    ids=lambda value: None if isinstance(value, list) else value[:20],
+)
+def test_a_bad_file_is_named_with_its_lines(text, faults):
+    with pytest.raises(BadFile) as raised:
+        read_devices(text)
+    assert all(part in fault for part, fault in zip(faults, raised.value.args, strict=True))
+
+
+@given(st.text("=+-@'\";,\t\n a1\uff1d", max_size=12).map(label_value))
+def test_an_export_has_no_formula_and_imports_as_it_was(value):
+    text = write_rows([["name", "-key"], ["-a", value]])
+    for delimiter in ",;\t":
+        for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter):
+            assert not [cell for cell in row if cell.strip().startswith(tuple("=+-@\uff1d"))]
+    assert [(row.name, row.labels) for row in read_devices(text)] == [
+        ("-a", {"-key": value or None})
+    ]
+
+
+def test_a_selector_matches_labels_as_they_are_stored():
+    assert parse_selector(["Re\u0301gion= a=b "]) == {"région": "a=b"}
+    for texts in (["site"], ["site="], ["=x"], ["site=a", "SITE=b"]):
+        with pytest.raises(Invalid):
+            parse_selector(texts)

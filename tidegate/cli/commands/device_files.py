@@ -1,0 +1,222 @@
+"""`tidegate devices import` and `export`: a source's devices and their labels as a CSV file."""
+
+import csv
+import os
+import stat
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
+
+import typer
+
+from tidegate.cli import device_csv, output
+from tidegate.cli.device_csv import BadFile, DeviceRow
+from tidegate.cli.parameters import AsJson, InSource, Source, source_path
+from tidegate.cli.session import Exit, connect, fail
+from tidegate.models.base import Json, parse, parse_each
+from tidegate.models.sources import Device, ImportedDevice, ImportResult
+from tidegate.terminal import counted
+
+if TYPE_CHECKING:
+    from tidegate.client import Client
+
+app = typer.Typer()
+
+_DEVICES_A_REQUEST = 250
+_LISTED = 20
+_CREDENTIALS = ("name", "root_topic", "username", "password")
+_STATE = ("_health", "_last_seen_at", "_agent_version", "_backlog", "_bytes_this_month")
+
+
+@app.command("import")
+def import_devices(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV with a `name` column.")],
+    source: InSource,
+    credentials: Annotated[
+        Path | None,
+        typer.Option(help="Where new passwords are added.", show_default="SOURCE-credentials.csv"),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False,
+    for_enrolment: Annotated[
+        bool, typer.Option("--for-enrolment", help="Issue no passwords: the units will enrol.")
+    ] = False,
+    reissue: Annotated[
+        bool,
+        typer.Option("--reissue", help="Replace unused passwords that the credentials file lacks."),
+    ] = False,
+    encoding: Annotated[str, typer.Option(help="Such as cp1252 or utf-16.")] = "utf-8-sig",
+    as_json: AsJson = False,
+) -> None:
+    """Add the devices of a CSV file, with its other columns as labels. It is safe to repeat."""
+    credentials = credentials or Path(f"{source}-credentials.csv")
+    if for_enrolment and reissue:
+        fail("--reissue issues passwords, and --for-enrolment does not")
+    rows, have = _read(file, encoding), _saved_roots(credentials) if reissue else set()
+    wanted = [
+        {"name": name, "labels": labels, "reissue": reissue and f"{source}/{name}" not in have}
+        for _, name, labels in rows
+    ]
+    with connect(source) as api:
+        results = [each for some in _send(api, source, wanted, dry_run=True) for each in some]
+        if refused := [
+            (row, each.reason) for row, each in zip(rows, results, strict=True) if each.reason
+        ]:
+            _refuse(
+                file, [f"line {row.line}: {why}" for row, why in refused[:_LISTED]], Exit.CONFLICT
+            )
+        issues = not for_enrolment and any(e.outcome in ("created", "reissued") for e in results)
+        if not dry_run:
+            results = _apply(api, source, wanted, credentials if issues else None)
+    _report(results, credentials if issues else None, dry_run=dry_run, as_json=as_json)
+
+
+@app.command("export")
+def export_devices(
+    source: Source,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", show_default="standard output")
+    ] = None,
+) -> None:
+    """Write a source's devices, labels and health as CSV, which `import` reads again."""
+    with connect() as api, output.spinner("Listing the devices"):
+        found = list(parse_each(Device, api.items(f"{source_path(source)}/devices")))
+    keys = sorted({key for device in found for key in device.labels})
+    rows: list[Sequence[object]] = [["name", *keys, *_STATE]]
+    for each in found:
+        seen = each.last_seen_at and output.clock(each.last_seen_at)
+        state = (each.health, seen, each.agent_version, each.backlog, each.bytes_this_month)
+        rows.append([each.name, *map(each.labels.get, keys), *state])
+    text = device_csv.write_rows(rows)
+    if file:
+        try:  # Excel takes a file for UTF-8 only if it has a byte-order mark.
+            file.write_text(text, encoding="utf-8-sig", newline="")
+        except OSError as error:
+            fail(f"cannot write {file}: {error.strerror}", Exit.NO)
+        output.note(f"Wrote {counted(len(found), 'device')} to {file}.")
+    elif sys.stdout.isatty():
+        for line in text.splitlines():
+            output.say(line)
+    else:
+        typer.echo(text.encode(), nl=False)
+
+
+def _read(file: Path, encoding: str) -> list[DeviceRow]:
+    try:
+        with file.open("rb") as opened:
+            raw = opened.read(device_csv.MAX_BYTES + 1)
+        if len(raw) > device_csv.MAX_BYTES:
+            raise BadFile(f"it has more than {device_csv.MAX_BYTES:,} bytes")
+        return device_csv.read_devices(raw.decode(encoding))
+    except OSError as error:
+        fail(f"cannot read {file}: {error.strerror}")
+    except UnicodeError:
+        name = "UTF-8" if encoding == "utf-8-sig" else encoding
+        fail(f"{file} is not {name} text: save it as CSV UTF-8, or name its --encoding")
+    except LookupError:
+        fail(f"{encoding!r} is not an encoding")
+    except BadFile as error:
+        _refuse(file, error.args, Exit.USAGE)
+
+
+def _refuse(file: Path, faults: Sequence[str], status: Exit) -> NoReturn:
+    for fault in faults:
+        output.note(f"error: {file}: {fault}")
+    output.note("Nothing was changed.")
+    raise typer.Exit(status)
+
+
+def _send(
+    api: "Client", source: str, wanted: list[Json], **options: bool
+) -> Iterator[list[ImportedDevice]]:
+    """Send the devices a few at a time, and yield each answer before the next request goes."""
+    path = f"{source_path(source)}/device-imports"
+    with output.progress("Checking" if options["dry_run"] else "Importing", len(wanted)) as advance:
+        for start in range(0, len(wanted), _DEVICES_A_REQUEST):
+            some = wanted[start : start + _DEVICES_A_REQUEST]
+            answer = api.post(path, {"devices": some, **options}, patient=True)
+            yield parse(ImportResult, answer).devices
+            advance(len(some))
+
+
+def _apply(
+    api: "Client", source: str, wanted: list[Json], credentials: Path | None
+) -> list[ImportedDevice]:
+    results: list[ImportedDevice] = []
+    with _private_file(credentials) as saved:
+        try:
+            for some in _send(api, source, wanted, dry_run=False, with_accounts=bool(saved)):
+                if refused := next((each for each in some if each.reason), None):
+                    fail(f"{refused.name} has changed meanwhile: {refused.reason}", Exit.CONFLICT)
+                if saved:
+                    issued = [each for each in some if each.password]
+                    rows = [(e.name, f"{source}/{e.name}", e.username, e.password) for e in issued]
+                    csv.writer(saved, lineterminator="\n").writerows(rows)
+                    saved.flush()
+                    os.fsync(saved.fileno())
+                results += some
+        except BaseException:
+            again = "Run it again with --reissue." if saved else "Run it again."
+            output.note(f"It stopped after {counted(len(results), 'device')}. {again}")
+            raise
+    return results
+
+
+@contextmanager
+def _private_file(path: Path | None) -> Iterator[TextIO | None]:
+    """Open the credentials file to add to it, and make it one that only its owner can read."""
+    if path is None:
+        yield None
+        return
+    _saved_roots(path)
+    try:
+        number = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600)
+        with os.fdopen(number, "a", encoding="utf-8") as file:
+            if not stat.S_ISREG(os.fstat(number).st_mode):
+                fail(f"{path} is not a plain file, and so cannot keep the passwords")
+            os.fchmod(number, 0o600)
+            if not (written := path.read_bytes()):
+                file.write(",".join(_CREDENTIALS) + "\n")
+            elif not written.endswith(b"\n"):
+                file.write("\n")
+            file.flush()
+            yield file
+    except OSError as error:
+        fail(f"cannot write {path}: {error.strerror}", Exit.NO)
+
+
+def _saved_roots(path: Path) -> set[str]:
+    """Return the root topics that a credentials file has passwords for. Fails for another file."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines() if path.is_file() else []
+    except (OSError, UnicodeError) as error:
+        fail(f"cannot read the credentials file {path}: {error}")
+    rows = list(csv.reader(lines))
+    if rows and tuple(rows[0]) != _CREDENTIALS:
+        fail(f"{path} is not a credentials file: name another with --credentials")
+    return {row[1] for row in rows[1:] if len(row) == len(_CREDENTIALS)}
+
+
+def _report(
+    results: list[ImportedDevice], credentials: Path | None, *, dry_run: bool, as_json: bool
+) -> None:
+    counts = Counter(each.outcome for each in results)
+    changed = [each for each in results if each.outcome != "unchanged"]
+    if as_json:
+        listed = [{"name": each.name, "outcome": each.outcome} for each in results]
+        saved = None if dry_run or not credentials else str(credentials)
+        output.print_json({"dry_run": dry_run, "credentials": saved, "devices": listed})
+        return
+    if dry_run:
+        for each in changed[:_LISTED]:
+            output.say(f"{each.outcome:<10}  {each.name}")
+        if len(changed) > _LISTED:
+            output.say(f"and {len(changed) - _LISTED:,} more, which --json lists")
+    summary = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items()) or "no devices"
+    output.say(
+        f"This would leave {summary}. Nothing was changed." if dry_run else f"Done: {summary}."
+    )
+    if credentials and not dry_run:
+        output.say(f"The new passwords are in {credentials}, and are not shown again.")

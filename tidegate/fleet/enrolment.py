@@ -1,0 +1,80 @@
+"""Which unit may have the account of which name.
+
+A unit makes a random key before it asks, and sends it with each attempt. Its account is derived
+from that key, so an attempt whose answer was lost can be repeated, and no other unit can repeat it.
+"""
+
+import hashlib
+import hmac
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from tidegate.errors import Conflict, Denied
+from tidegate.terminal import counted
+
+Enrolment = Literal["imported", "replaced", "enrolled"]
+
+
+@dataclass(frozen=True)
+class EnrolmentToken:
+    id: int
+    name: str
+    source: str
+    imported_only: bool
+    max_uses: int
+    uses: int
+    created_at: datetime
+    expires_at: datetime
+    revoked_at: datetime | None
+
+
+class NameState(NamedTuple):
+    """What is known of a name that a device has already."""
+
+    enrolment: Enrolment | None
+    key_hash: bytes | None
+    was_seen: bool
+    is_retired: bool
+    """Revoked or deleted."""
+
+
+def is_repeat(
+    token: EnrolmentToken, name: str, known: NameState | None, key: str, now: datetime
+) -> bool:
+    """Return whether this unit has enrolled before. Raises `Denied` or `Conflict` to refuse it."""
+    if token.revoked_at:
+        raise Denied("the enrolment token is revoked")
+    if known and known.is_retired:
+        raise Conflict(f"the device {name} is revoked or deleted")
+    if known and known.key_hash == key_hash(key):
+        if known.enrolment == "enrolled":
+            return True
+        raise Conflict(f"this unit has been replaced, and may not be {name} any more")
+    if now >= token.expires_at:
+        raise Denied("the enrolment token has expired")
+    if token.uses >= token.max_uses:
+        raise Denied(
+            f"the enrolment token is used up: it was for {counted(token.max_uses, 'device')}"
+        )
+    if known is None and token.imported_only:
+        raise Denied(f"the enrolment token is only for imported names, and {name} is not one")
+    if known and not _is_open(known):
+        raise Conflict(
+            f"the name {name} is taken. If this unit replaces that device, run"
+            f" `tidegate devices replace {token.source}/{name}`"
+        )
+    return False
+
+
+def key_hash(key: str) -> bytes:
+    return hashlib.sha256(key.encode()).digest()
+
+
+def derived_secret(key: str, purpose: str) -> str:
+    """Derive 48 hex digits, which nobody can tell from the key's hash."""
+    return hmac.new(key.encode(), purpose.encode(), "sha256").hexdigest()[:48]
+
+
+def _is_open(known: NameState) -> bool:
+    return known.enrolment == "replaced" or (known.enrolment == "imported" and not known.was_seen)
