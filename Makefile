@@ -8,7 +8,7 @@ INSTALLED := .venv/.installed
 PROMTOOL ?= $(or $(shell command -v promtool),$(BIN)/promtool)
 
 .PHONY: help setup demo test test-quick lint format alerts chaos bench check-wheel check-git-install lock
-.PHONY: pin-release check-drizzle
+.PHONY: pin-release check-drizzle test-browser
 
 help: ## List the targets. ARGS="..." goes to the command that one runs
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "%-18s %s\n", $$1, $$2}'
@@ -31,6 +31,9 @@ test: setup ## Run the tests, on a real Kafka, RabbitMQ and PostgreSQL
 
 test-quick: setup ## Run the tests that need no server, in about a minute
 	$(BIN)/python -m pytest --numprocesses auto --dist worksteal -m "not server" $(ARGS)
+
+test-browser: setup ## Drive the web console in Chromium, which must be on PATH or named by CHROMIUM
+	$(BIN)/python -m pytest tests/browser $(ARGS)
 
 lint: setup ## Check style, types and the layers
 	$(BIN)/ruff check

@@ -129,6 +129,8 @@ def manage_tokens(cli, source):
     assert re.search(
         r"dashboard read \w+ .* ago .* ago", cli.out("tokens list --source", source.name)
     )
+    link, _, secret = cli.out("console").partition("#token=")
+    assert (link, secret[:3]) == (f"{source.endpoints.api_url}/sign-in", "tg_")
     assert "Scope manage" in cli.out("tokens current")
 
 

@@ -36,7 +36,7 @@ class Caller:
         return self.token.source or source
 
 
-def _reader(
+def authenticated_caller(
     credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)], connection: Db
 ) -> Caller:
     token = authenticate(connection, credentials.credentials) if credentials else None
@@ -50,7 +50,7 @@ def _reader(
     return Caller(token)
 
 
-Reader = Annotated[Caller, Depends(_reader)]
+Reader = Annotated[Caller, Depends(authenticated_caller)]
 
 
 async def _manager(caller: Reader) -> Caller:

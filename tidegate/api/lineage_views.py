@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tidegate.lineage.model import Hold, Lineage
 from tidegate.lineage.policy import Policy
+from tidegate.operations.lineage_actions import Action, applicable
 from tidegate.schemas.batch import Kind
 from tidegate.store.database import Connection
 from tidegate.store.devices import offline_among
@@ -44,6 +45,7 @@ class LineageView(BaseModel):
     hold_details: list[HoldView]
     device_paused: bool = Field(description="Whether a hold tells the device to stop sending")
     device_offline: bool
+    actions: list[Action] = Field(description="Those that apply now, each the end of its route")
     staged_batches: int
     staged_rows: int
     staged_bytes: int
@@ -82,6 +84,7 @@ def _view(lineage: Lineage, policy: Policy, device_offline: bool) -> LineageView
         "status": "paused" if notes else "active",
         "holds": [hold for hold, _ in notes],
         "hold_details": [HoldView(hold=hold, since=n.since, reason=n.reason) for hold, n in notes],
+        "actions": applicable(lineage),
         "device_offline": device_offline,
         "max_pending_rows": caps.rows,
         "max_pending_bytes": caps.bytes,

@@ -20,6 +20,10 @@ log = logging.getLogger(__name__)
 MEDIA_TYPE = "application/problem+json"
 _FAULTS_NAMED = 50
 _STATUSES = {Denied: 403, NotFound: 404, Conflict: 409, Invalid: 422, Unavailable: 503}
+HANDLED_ERRORS = (
+    *(HTTPException, RequestValidationError, psycopg.Error, UnicodeEncodeError, Exception),
+    *_STATUSES,
+)
 _COMMON_ERRORS = {
     401: "The token is missing, unknown, expired or revoked",
     403: "The token does not allow this",
@@ -66,38 +70,44 @@ def _other_methods(request: Request) -> list[str]:
     return [] if request.method in methods else methods
 
 
+def explain_error(request: Request, error: Exception) -> tuple[int, str]:
+    """Return the status and the sentence for an error, and log one that is not the caller's."""
+    match error:
+        case HTTPException():
+            return error.status_code, error.detail
+        case RequestValidationError():
+            # Not the input, which may hold a secret.
+            return 422, "; ".join(map(_describe, error.errors()[:_FAULTS_NAMED]))
+        case psycopg.DataError() | UnicodeEncodeError():
+            return 422, f"a value cannot be stored: {str(error).splitlines()[0]}"
+        case ReadOnly():
+            return 503, f"Postgres: {error}"
+        case psycopg.Error() if is_transient(error):
+            log.warning("Postgres failed a request: %s", error)
+            return 503, "Postgres is busy or out of reach; try again"
+        case psycopg.Error() if error.sqlstate:
+            log.error("%s %s failed", request.method, request.url.path, exc_info=error)
+            return 500, f"Postgres: {describe(error)}"
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return status, str(error)
+    log.error("%s %s failed", request.method, request.url.path, exc_info=error)
+    return 500, "an unexpected error; the API's log has the cause"
+
+
 async def _handle_error(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException(status_code=405) | RequestValidationError() if allowed := ", ".join(
             _other_methods(request)
         ):
             return problem(405, f"this path takes {allowed}", {"Allow": allowed})
-        case HTTPException():
-            return problem(error.status_code, error.detail, error.headers)
-        case RequestValidationError():
-            # Not the input, which may hold a secret.
-            return problem(422, "; ".join(map(_describe, error.errors()[:_FAULTS_NAMED])))
-        case psycopg.DataError() | UnicodeEncodeError():
-            return problem(422, f"a value cannot be stored: {str(error).splitlines()[0]}")
-        case ReadOnly():
-            return problem(503, f"Postgres: {error}")
-        case psycopg.Error() if is_transient(error):
-            log.warning("Postgres failed a request: %s", error)
-            return problem(503, "Postgres is busy or out of reach; try again")
-        case psycopg.Error() if error.sqlstate:
-            log.error("%s %s failed", request.method, request.url.path, exc_info=error)
-            return problem(500, f"Postgres: {describe(error)}")
-    for kind, status in _STATUSES.items():
-        if isinstance(error, kind):
-            return problem(status, str(error))
-    log.error("%s %s failed", request.method, request.url.path, exc_info=error)
-    return problem(500, "an unexpected error; the API's log has the cause")
+    headers = error.headers if isinstance(error, HTTPException) else None
+    return problem(*explain_error(request, error), headers)
 
 
 def answer_with_problems(app: FastAPI) -> None:
     """Install the handler that turns every error into problem details."""
-    kinds = (HTTPException, RequestValidationError, psycopg.Error, UnicodeEncodeError, Exception)
-    for kind in (*kinds, *_STATUSES):
+    for kind in HANDLED_ERRORS:
         app.add_exception_handler(kind, _handle_error)
 
 

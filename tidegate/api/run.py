@@ -7,6 +7,7 @@ import uvicorn
 
 from tidegate.api.app import create_app
 from tidegate.settings import Settings, SettingsError
+from tidegate.web.app import add_console
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -26,7 +27,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def run_api(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT."""
     config = uvicorn.Config(
-        create_app(settings),
+        add_console(create_app(settings)),
         log_config=None,
         access_log=False,
         server_header=False,

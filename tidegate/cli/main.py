@@ -10,6 +10,7 @@ from tidegate import __version__
 from tidegate.cli.commands import (
     columns,
     config,
+    console,
     controls,
     dead_letters,
     demo,
@@ -47,7 +48,7 @@ for command in (up.up, demo.demo, doctor.doctor, roles.migrate, roles.bootstrap_
     app.command(rich_help_panel=_RUN)(command)
 app.add_typer(roles.run, name="run", rich_help_panel=_RUN)
 
-for look in (status.status, why.why, verify.verify, tui.tui, tokens.audit):
+for look in (status.status, why.why, verify.verify, tui.tui, console.console, tokens.audit):
     app.command(rich_help_panel=_LOOK)(look)
 app.add_typer(events.app, name="events", rich_help_panel=_LOOK, no_args_is_help=True)
 app.add_typer(row_events.app, name="row-events", rich_help_panel=_MANAGE, no_args_is_help=True)

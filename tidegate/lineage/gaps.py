@@ -80,7 +80,7 @@ def note_new_epoch(lineage: Lineage, batch: Batch, out: Decisions) -> None:
 
 def record_discard(lineage: Lineage, out: Decisions) -> None:
     """Record a gap for staged rows that are about to be discarded, unless a snapshot has them."""
-    if lineage.can_have_gaps or not lineage.chained:
+    if lineage.loses_discarded:
         detail = f"an operator discarded the staged rows, {lineage.staged_rows:,} in all"
         record_gap(lineage, f"discard-{out.next_version(lineage)}", STAGED_DISCARDED, detail, out)
 

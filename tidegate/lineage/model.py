@@ -119,6 +119,11 @@ class Lineage(Struct, kw_only=True):
         return self.keep_history or self.every_change
 
     @property
+    def loses_discarded(self) -> bool:
+        """Whether staged rows that are discarded may be gone for good."""
+        return self.can_have_gaps or not self.chained
+
+    @property
     def open_gaps(self) -> list[Gap]:
         return [gap for gap in self.gaps if gap.acknowledged_at is None]
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from tidegate.models.base import ApiError, Json, Model, parse
+from tidegate.terminal import counted, duration
 
 
 class ControlRequested(Model):
@@ -100,3 +101,36 @@ class Event(Model):
             return parse(PAYLOADS[self.name], self.data)
         except (KeyError, ApiError):
             return None
+
+    @property
+    def summary(self) -> str:
+        """What happened, in a few words. It is empty for a kind that this version cannot read."""
+        match data := self.payload:
+            case ControlRequested():
+                reason = f": {data.reason}" if data.reason else ""
+                return f"{data.control_kind} at watermark {data.server_watermark}{reason}"
+            case Paused():
+                return f"{data.hold} hold: {data.reason}"
+            case Resumed():
+                return f"{data.released_hold} hold released at watermark {data.server_watermark}"
+            case GenerationBegan():
+                return f"generation {data.generation}: the database was replaced or restored"
+            case GapRecorded():
+                return f"{data.cause}: {data.detail}"
+            case Materialized():
+                span = f"{data.first_commit_seq} to {data.last_commit_seq}"
+                return f"{counted(data.row_count, 'row')}, seq {span}"
+            case MaterializationFailed():
+                return f"failure {data.failure_count}: {data.error}"
+            case ReviewQueued():
+                return f"review {data.review_id}, {data.classification}"
+            case ReviewApproved():
+                return f"review {data.review_id} by {data.actor}, into {data.mirror_table}"
+            case ReviewRejected():
+                return (
+                    f"review {data.review_id} by {data.actor}: {data.reason or 'no reason given'}"
+                )
+            case PresenceChanged():
+                silence = duration((self.occurred_at - data.last_seen_at).total_seconds())
+                return f"last seen {silence} earlier" + ", flapping" * data.flapping
+        return ""

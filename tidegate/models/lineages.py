@@ -49,6 +49,7 @@ class Lineage(Model):
     mirror_wait_reason: str | None
     last_batch_at: datetime | None
     device_offline: bool = False
+    actions: list[str] = field(default_factory=list)
     generation: int = 1
     gaps: list[Gap] = field(default_factory=list)
 

@@ -5,6 +5,9 @@ from datetime import datetime
 from msgspec import field
 
 from tidegate.models.base import Model, Page
+from tidegate.terminal import command_line
+
+BROKER_PLACEHOLDER = "mqtts://BROKER:8883"
 
 
 class SourceState(Model):
@@ -53,6 +56,19 @@ class Device(Model):
 class IssuedDevice(Device):
     username: str
     password: str
+
+    def start_commands(self, broker_url: str) -> list[str]:
+        """The lines for a shell on the device that sync its `app.db`."""
+        run = ["tidegate-device", "run", "--db=app.db", "--state=app.tidegate"]
+        run += [
+            f"--mqtt-url={broker_url}",
+            f"--root={self.root_topic}",
+            f"--username={self.username}",
+        ]
+        return [
+            command_line(["export", f"TIDEGATE_DEVICE_PASSWORD={self.password}"]),
+            command_line(run),
+        ]
 
 
 class DevicePage(Page[Device]):

@@ -1,15 +1,17 @@
 """What an operator can do to a lineage. Each raises `Conflict` where it does not apply."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from operator import attrgetter
+from typing import Literal
 
 from tidegate.errors import Conflict, NotFound
 from tidegate.lineage import breaker, gaps, holds
 from tidegate.lineage.model import Hold, Lineage
 from tidegate.lineage.receipts import Claim, table_receipt
 from tidegate.operations import removal
+from tidegate.operations.verify.mirror import check_verifiable
 from tidegate.pipeline.receipts import send_receipt
 from tidegate.pipeline.unit_of_work import UnitOfWork, unit_of_work
 from tidegate.store import staging
@@ -19,6 +21,32 @@ from tidegate.store.notifications import Signal, notify
 
 _LINEAGES_AT_ONCE = 500
 _BASE_PROTOCOL = "this device speaks only the base protocol, so it cannot be asked for a snapshot"
+
+Action = Literal[
+    "pause",
+    "resume",
+    "reset-materialization",
+    "acknowledge-gaps",
+    "snapshot",
+    "verify",
+    "discard-staged",
+]
+
+
+def applicable(lineage: Lineage) -> list[Action]:
+    """List the actions that the lineage's state allows, for an interface to offer."""
+    allowed: dict[Action, bool] = {
+        "reset-materialization": lineage.materialization_last_error is not None,
+        "acknowledge-gaps": bool(lineage.open_gaps),
+        "resume" if Hold.OPERATOR in lineage.holds else "pause": True,
+        "verify": False,
+        "snapshot": lineage.chained,
+        "discard-staged": bool(lineage.staged_batches),
+    }
+    with suppress(Conflict):
+        check_verifiable(lineage)
+        allowed["verify"] = True
+    return [action for action, applies in allowed.items() if applies]
 
 
 def pause(connection: Connection, seen: Lineage, actor: str, reason: str | None) -> None:

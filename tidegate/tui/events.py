@@ -70,10 +70,7 @@ def _describe(event: Event) -> tuple[str, str, str]:
             return word, colour, f"review {data.review_id} by {data.actor}"
         case PresenceChanged():
             state = ("offline", look.WARN) if word == "went_offline" else ("online", look.GOOD)
-            return (
-                *state,
-                f"last seen {look.clock(data.last_seen_at)}" + ", flapping" * data.flapping,
-            )
+            return *state, event.summary
     return word, "", ""  # From a newer server.
 
 

@@ -62,13 +62,13 @@ class LineageDetail(Detail[_Report]):
     def available_actions(self, report: _Report) -> dict[str, bool]:
         lineage = report.lineage
         return {
-            "reset": lineage.materialization_last_error is not None,
+            "reset": "reset-materialization" in lineage.actions,
             "staged": True,
             "mirrored": True,
             "review": bool(lineage.awaited_reviews),
-            "pause": "operator" not in lineage.holds,
-            "acknowledge": any(gap.acknowledged_at is None for gap in lineage.gaps),
-            "resume": "operator" in lineage.holds,
+            "pause": "pause" in lineage.actions,
+            "acknowledge": "acknowledge-gaps" in lineage.actions,
+            "resume": "resume" in lineage.actions,
         }
 
     def action_reset(self) -> None:

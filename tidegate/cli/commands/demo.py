@@ -1,14 +1,14 @@
 """`tidegate demo`: a pause and a resume, from SQLite files to a mirror that is proved equal."""
 
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
-from tidegate.cli.commands.up import interrupted_once
+from tidegate.cli.commands.up import console_link, interrupted_once
 from tidegate.local import StackError, read_endpoints
 
 FLEET_SIZE = 3
@@ -32,11 +32,16 @@ def demo(
             show_default="a stack of its own",
         ),
     ] = None,
+    keep: Annotated[
+        bool,
+        typer.Option("--keep", help="Then run a fleet to look at in the console, until Ctrl-C."),
+    ] = False,
 ) -> None:
     """Watch a table hit its cap, pause and resume, then compare the mirror with SQLite."""
     import httpx
 
     from tidegate.local.demo.databases import prepare
+    from tidegate.local.demo.lively import keep_running
     from tidegate.local.demo.story import tell
     from tidegate.local.demo.view import printable
     from tidegate.local.stack import role_parts, running
@@ -52,7 +57,11 @@ def demo(
                 endpoints = stack.enter_context(own).endpoints
             elif not (endpoints := read_endpoints(data_dir)).api_url:
                 raise StackError(f"the stack on {data_dir} runs with --servers-only")
-            equal = tell(endpoints, databases, console)
+            if (equal := tell(endpoints, databases, console)) and keep:
+                console.print("\nStarting eight more pumps, of which some will get into trouble")
+                ready = f"Open {console_link(endpoints)}\nCtrl-C stops the pumps."
+                with suppress(KeyboardInterrupt):
+                    keep_running(endpoints, folder / "kept", lambda: console.print(ready))
     except KeyboardInterrupt:
         raise typer.Exit(130) from None
     except (StackError, httpx.TransportError, DatabaseError) as error:

@@ -25,7 +25,7 @@ from tidegate.cli.parameters import (
 from tidegate.cli.session import Exit, confirm, connect, fail
 from tidegate.models import sources as models
 from tidegate.models.base import parse, parse_each
-from tidegate.terminal import command_line, size
+from tidegate.terminal import size
 
 app = typer.Typer(help="Devices, their broker accounts, and the agent to put on them.")
 
@@ -215,13 +215,10 @@ def _print_account(issued: models.IssuedDevice, api_url: str, as_json: bool) -> 
         output.print_json(issued)
         return
     output.print_fields(issued, _ACCOUNT)
-    run = ["tidegate-device", "run", "--db=app.db", "--state=app.tidegate"]
-    run += [f"--mqtt-url={_broker_url(api_url)}", f"--root={issued.root_topic}"]
-    run += [f"--username={issued.username}"]
     output.say()
     output.say("The password is not shown again. To sync app.db:")
-    output.say(f"  export {command_line(['TIDEGATE_DEVICE_PASSWORD=' + issued.password])}")
-    output.say(f"  {command_line(run)}")
+    for line in issued.start_commands(_broker_url(api_url)):
+        output.say(f"  {line}")
 
 
 def _broker_url(api_url: str) -> str:
@@ -234,4 +231,4 @@ def _broker_url(api_url: str) -> str:
         local = None
     if local and local.api_url == api_url:
         return f"mqtt://{local.mqtt_url.partition('://')[2].rpartition('@')[2]}"
-    return "mqtts://BROKER:8883"
+    return models.BROKER_PLACEHOLDER

@@ -12,20 +12,8 @@ from tidegate.cli.parameters import AsJson, Limit, OfDevice, OfSource, OfTable, 
 from tidegate.cli.session import Exit, connect, fail
 from tidegate.models.base import parse_each
 from tidegate.models.events import (
-    ControlRequested,
     Event,
-    GapRecorded,
-    GenerationBegan,
-    MaterializationFailed,
-    Materialized,
-    Paused,
-    PresenceChanged,
-    Resumed,
-    ReviewApproved,
-    ReviewQueued,
-    ReviewRejected,
 )
-from tidegate.terminal import counted
 
 if TYPE_CHECKING:
     from tidegate.client import ApiError
@@ -118,39 +106,6 @@ def schema(
 
 
 def _print(event: Event) -> None:
-    name, summary = _describe(event)
-    line = f"{output.clock(event.occurred_at)}  {name:<22}  {full_name(event)}  {summary}"
+    name = "edge_ingest_control" if event.name == "requested" else event.name
+    line = f"{output.clock(event.occurred_at)}  {name:<22}  {full_name(event)}  {event.summary}"
     output.say(line.rstrip(), _COLORS.get(name))
-
-
-def _describe(event: Event) -> tuple[str, str]:
-    """Return the word that `--type` knows the event by, and what happened."""
-    match data := event.payload:
-        case ControlRequested():
-            reason = f": {data.reason}" if data.reason else ""
-            summary = f"{data.control_kind} at watermark {data.server_watermark}{reason}"
-            return "edge_ingest_control", summary
-        case Paused():
-            summary = f"{data.hold} hold: {data.reason}"
-        case Resumed():
-            summary = f"{data.released_hold} hold released at watermark {data.server_watermark}"
-        case GenerationBegan():
-            summary = f"generation {data.generation}: the database was replaced or restored"
-        case GapRecorded():
-            summary = f"{data.cause}: {data.detail}"
-        case Materialized():
-            span = f"{data.first_commit_seq} to {data.last_commit_seq}"
-            summary = f"{counted(data.row_count, 'row')}, seq {span}"
-        case MaterializationFailed():
-            summary = f"failure {data.failure_count}: {data.error}"
-        case ReviewQueued():
-            summary = f"review {data.review_id}, {data.classification}"
-        case ReviewApproved():
-            summary = f"review {data.review_id} by {data.actor}, into {data.mirror_table}"
-        case ReviewRejected():
-            summary = f"review {data.review_id} by {data.actor}: {data.reason or 'no reason given'}"
-        case PresenceChanged():
-            summary = f"last seen {output.clock(data.last_seen_at)}" + ", flapping" * data.flapping
-        case _:  # From a newer server.
-            summary = ""
-    return event.name, summary

@@ -1,8 +1,6 @@
 """`tidegate policy`: a source's caps and limits."""
 
-import re
 from collections.abc import Iterable
-from decimal import Decimal
 from typing import Annotated
 
 import typer
@@ -10,54 +8,21 @@ import typer
 from tidegate.cli import output
 from tidegate.cli.parameters import AsJson, Source, parse_pairs, source_path
 from tidegate.cli.session import connect, fail
+from tidegate.errors import Invalid
+from tidegate.lineage.policy_text import parse_fields
 from tidegate.models.base import Json
 from tidegate.terminal import size
 
 app = typer.Typer(help="A source's caps and limits.")
 
-_WORDS = {"true": True, "false": False, "default": None}
-_UNITS = {"": 1, "b": 1} | {
-    f"{prefix}{kind}": base**power
-    for power, prefix in enumerate("kmgt", 1)
-    for kind, base in (("b", 1000), ("ib", 1024))
-}
-_NUMBER = re.compile(
-    r"((?:[0-9]{1,20}|[1-9][0-9]{0,2}(?:[,_][0-9]{3}){1,6})(?:\.[0-9]+)?) ?([a-z]*)"
-)
-
 
 def parse_policy(texts: Iterable[str]) -> Json:
     """Turn FIELD=VALUE texts into a patch. The API checks the fields and their ranges."""
-    given = {
-        name.replace("-", "_"): text for name, text in parse_pairs(texts, "FIELD=VALUE").items()
-    }
-    patch: Json = {}
-    for name, text in given.items():
-        outer, _, inner = name.partition(".")
-        value = text if name == "retention.column" else _value(name, text)
-        patch[outer] = {**(patch.get(outer) or {}), inner: value} if inner else value
-    return patch
-
-
-def _value(name: str, text: str) -> bool | float | str | list[str] | None:
-    if name == "auto_approve_tables" and text != "default":
-        return [each.strip() for each in text.split(",") if each.strip()]
-    if (word := text.strip().lower()) in _WORDS:
-        return _WORDS[word]
-    if name == "retention":
-        fail("give retention.column=COLUMN and retention.days=DAYS, or retention=default")
-    if name == "history":
-        return word
-    parts, is_size = _NUMBER.fullmatch(word), "bytes" in name
-    if not parts or parts[2] not in _UNITS or (parts[2] and not is_size):
-        expected = "a size such as 50MB or 1GiB" if is_size else "a number, true, false"
-        fail(f"{name} cannot be {text!r}: give {expected}, or default")
-    number = Decimal(parts[1].replace(",", "")) * _UNITS[parts[2]]
-    if "." not in parts[1] or parts[2]:
-        return int(number)
-    if not name.endswith("per_second"):  # Somebody's 100.000 is a hundred thousand.
-        fail(f"{name} cannot be {text!r}: give a whole number, with no point")
-    return float(number)
+    pairs = parse_pairs(texts, "FIELD=VALUE")
+    try:
+        return parse_fields({name.replace("-", "_"): text for name, text in pairs.items()})
+    except Invalid as error:
+        fail(str(error))
 
 
 @app.command()

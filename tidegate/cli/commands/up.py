@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import typer
 from rich.console import Console
 
+from tidegate.cli.commands.console import sign_in_link
 from tidegate.local import Endpoints, StackError, default_data_dir, read_endpoints
 from tidegate.terminal import inert_lines
 
@@ -84,6 +85,7 @@ def interrupted_once() -> Iterator[None]:
 def _announce(endpoints: Endpoints, folder: Path, console: Console) -> None:
     console.print("Ready. Ctrl-C stops everything.", style="bold green")
     for label, value in {
+        "Console": endpoints.api_url and console_link(endpoints),
         "API": endpoints.api_url,
         "MQTT": _without_login(endpoints.mqtt_url),
         "AMQP": _without_login(endpoints.amqp_url),
@@ -95,6 +97,17 @@ def _announce(endpoints: Endpoints, folder: Path, console: Console) -> None:
     }.items():
         if value:
             console.print(f"  {label:<10} {value}")
+
+
+def console_link(endpoints: Endpoints) -> str:
+    """Return a link that signs in, or the console's plain address if the API gives no token."""
+    from tidegate.client import ApiError, Client
+
+    try:
+        with Client(endpoints.api_url, endpoints.api_token) as api:
+            return sign_in_link(api)
+    except ApiError:
+        return endpoints.api_url
 
 
 def _without_login(url: str) -> str:

@@ -7,7 +7,7 @@ import msgspec
 
 from tidegate.local.errors import StackError
 from tidegate.mapping.model import Mapping
-from tidegate.models.base import M, parse, parse_each
+from tidegate.models.base import Json, M, parse, parse_each
 from tidegate.models.lineages import Control, Lineage
 from tidegate.models.reviews import Review
 from tidegate.models.sources import IssuedDevice
@@ -16,22 +16,30 @@ from tidegate.models.sources import IssuedDevice
 class Operator:
     """Makes a source of its own: `demo`, or `demo_2` and so on where that is taken."""
 
-    def __init__(self, api: httpx.Client) -> None:
+    def __init__(self, api: httpx.Client, name: str = "demo") -> None:
         self._api = api
         for number in range(1, 1000):
-            self.source = "demo" if number == 1 else f"demo_{number}"
+            self.source = name if number == 1 else f"{name}_{number}"
             response = api.post("/sources", json={"name": self.source})
             if response.status_code != httpx.codes.CONFLICT:
                 break
         _body(response)
 
-    def add_device(self, name: str) -> IssuedDevice:
-        response = self._api.post(f"/sources/{self.source}/devices", json={"name": name})
-        return parse(IssuedDevice, _body(response))
+    def add_device(self, name: str, **labels: str) -> IssuedDevice:
+        path = f"/sources/{self.source}/devices"
+        issued = parse(IssuedDevice, _body(self._api.post(path, json={"name": name})))
+        if labels:
+            _body(self._api.patch(f"{path}/{name}", json={"labels": labels}))
+        return issued
 
     def set_cap(self, table: str, rows: int) -> None:
-        policy = {"tables": {table: {"max_pending_rows_per_lineage": rows}}}
-        _body(self._api.patch(f"/sources/{self.source}/policy", json=policy))
+        self.change_policy({"tables": {table: {"max_pending_rows_per_lineage": rows}}})
+
+    def change_policy(self, patch: Json) -> None:
+        _body(self._api.patch(f"/sources/{self.source}/policy", json=patch))
+
+    def pause(self, lineage: Lineage, reason: str) -> None:
+        _body(self._api.post(f"/lineages/{lineage.id}/pause", json={"reason": reason}))
 
     def lineages(self) -> list[Lineage]:
         return self._list("/lineages", Lineage)

@@ -29,7 +29,7 @@ def prepare(folder: Path, original: Path | None, devices: int) -> list[Path]:
     paths = [folder / f"{kind}-{number}.db" for number in range(1, devices + 1)]
     for number, path in enumerate(paths, 1):
         if original is None:
-            _make_up(path, seed=number)
+            make_up(path, seed=number)
         elif number == 1:
             _copy(original, path)
         else:
@@ -37,19 +37,17 @@ def prepare(folder: Path, original: Path | None, devices: int) -> list[Path]:
     return paths
 
 
-def _make_up(target: Path, seed: int) -> None:
-    """A water pump's database."""
+def make_up(target: Path, seed: int, readings: int = 6000) -> None:
+    """Write a water pump's database."""
     chance = random.Random(seed)
-    times = [str(datetime(2025, 3, 1) + timedelta(minutes=n)) for n in range(6000)]
-    readings = [
-        (at, chance.gauss(4, 0.3), chance.random() < 0.9, chance.randbytes(8)) for at in times
-    ]
+    times = [str(datetime(2025, 3, 1) + timedelta(minutes=n)) for n in range(readings)]
+    rows = [(at, chance.gauss(4, 0.3), chance.random() < 0.9, chance.randbytes(8)) for at in times]
     alarms = [(at, chance.choice(_ALARMS)) for at in times[::20]]
     # One column with four types in it, as SQLite allows.
     settings = {"site": f"Well {seed}", "serial": 2**62 + seed, "limit": 5.5, "key": b"\0\xff"}
     with closing(sqlite3.connect(target)) as connection, connection:
         connection.executescript(_PUMP)
-        connection.executemany("INSERT INTO readings VALUES (NULL, ?, ?, ?, ?)", readings)
+        connection.executemany("INSERT INTO readings VALUES (NULL, ?, ?, ?, ?)", rows)
         connection.executemany("INSERT INTO alarms VALUES (NULL, ?, ?)", alarms)
         connection.executemany("INSERT INTO settings VALUES (?, ?)", settings.items())
 

@@ -16,7 +16,9 @@ FLUSH_SECONDS = 0.2
 
 
 class Device:
-    def __init__(self, application: Application, account: IssuedDevice, mqtt_url: str) -> None:
+    def __init__(
+        self, application: Application, account: IssuedDevice, mqtt_url: str, *flags: str
+    ) -> None:
         self.name, self.application = application.path.stem, application
         self.log = Log(application.path.with_suffix(".log"))
         broker = urlsplit(mqtt_url)
@@ -28,6 +30,7 @@ class Device:
             f"--root={account.root_topic}",
             f"--username={account.username}",
             f"--flush-interval={FLUSH_SECONDS}",
+            *flags,
         ]
         self._environment = {**os.environ, PASSWORD_VARIABLE: account.password}
         self._process = self._spawn()

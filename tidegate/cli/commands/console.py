@@ -1,0 +1,27 @@
+"""`tidegate console`: a link that signs in to the web console."""
+
+from typing import TYPE_CHECKING
+
+from tidegate.cli import output
+from tidegate.cli.session import connect
+from tidegate.models.base import parse
+from tidegate.models.tokens import IssuedToken, Token
+
+if TYPE_CHECKING:
+    from tidegate.client import Client
+
+LINK_HOURS = 12
+
+
+def console() -> None:
+    """Print a link that signs in to the web console, with a new token that lasts 12 hours."""
+    with connect() as api:
+        output.say(sign_in_link(api))
+
+
+def sign_in_link(api: "Client") -> str:
+    """Make a token with the caller's rights. A browser sends no server what follows the `#`."""
+    own = parse(Token, api.get("/tokens/current"))
+    wanted = {"name": f"{own.name[:90]} console", "scope": own.scope}
+    issued = api.post("/tokens", wanted | {"expires_in_seconds": LINK_HOURS * 3600})
+    return f"{api.url}/sign-in#token={parse(IssuedToken, issued).token}"
