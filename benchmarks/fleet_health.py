@@ -18,6 +18,7 @@ from tidegate.local.control import RunningStack
 from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource
 from tidegate.topics.mqtt import Up
+from tidegate.web.visit import SESSION_COOKIE
 
 TABLES, ROUNDS, DEVICES_A_SITE = 6, 7, 100
 
@@ -62,6 +63,13 @@ def measure(stack: RunningStack, count: int) -> dict[str, float]:
             ask = partial(source.call, "GET", path, **query)
             return statistics.median(_seconds(ask) for _ in range(ROUNDS))
 
+        def page(path: str) -> float:
+            url, cookie = source.endpoints.api_url, f"{SESSION_COOKIE}={source.endpoints.api_token}"
+            ask = partial(source.api.get, f"{url}{path}", headers={"Cookie": cookie})
+            return statistics.median(
+                _seconds(lambda: ask().raise_for_status()) for _ in range(ROUNDS)
+            )
+
         def act(action: str) -> float:
             labels = ({"labels": [f"site=site-{n}"], "source": source.name} for n in range(ROUNDS))
             call = partial(source.call, "POST", f"/lineages/{action}")
@@ -89,6 +97,8 @@ def measure(stack: RunningStack, count: int) -> dict[str, float]:
             "Those with a problem": listed(health="problem"),
             "Those with a label": listed(label="site=site-3"),
             "A search": listed(search="D77"),
+            "The console's overview": page("/"),
+            "The console's devices": page("/devices?sort=health"),
             **{
                 f"{each} 100 devices by label": act(each)
                 for each in ("pause", "resume", "snapshot")

@@ -1,9 +1,9 @@
 """The integration events. Each has a topic of its own name and an Avro schema in `avro/`."""
 
 from datetime import datetime
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 __all__ = [
     "EVENT_TYPES",
@@ -172,7 +172,7 @@ class DeviceEvent(Event, kw_only=True):
     """It concerns a whole device, so its `source_table` is empty."""
 
     device: str
-    last_seen_at: datetime
+    last_seen_at: Annotated[datetime, Meta(tz=True)]
     flapping: bool
 
     @property

@@ -202,6 +202,7 @@ NAMES = {
     "lineage.diagnosis.SILENT_SECONDS": "lineage.policy.OFFLINE_AFTER_SECONDS",
     "api.bodies.MOST_BYTES": "api.bodies.MAX_BODY_BYTES",
     "api.dead_letters.Readable": "api.routes.dead_letters.ReadableDeadLetter",
+    "api.lineages.HoldView": "api.lineage_views.HoldView",
     "api.lineages.Managed": "api.routes.lineages.ManagedLineage",
     "api.lineages.Readable": "api.routes.lineages.ReadableLineage",
     "api.reviews.Readable": "api.routes.reviews.ReadableReview",

@@ -52,7 +52,8 @@ def test_a_policy_is_edited_without_undoing_anothers_change(console, source):
 
 
 def test_a_retention_says_what_it_destroys_before_it_is_saved(console, source, device):
-    start_syncing(source, device, first=[{"id": 1, "at": "2030-01-01T00:00:00Z"}])
+    device.send("t", [{"id": 1, "at": "2030-01-01T00:00:00Z"}], keep_history=True)
+    source.approve("t", columns={"at": {"type": "timestamptz"}})
     console.open(f"/sources/{source.name}").field("Table").fill("t")
     console.click("Open its policy").field("Retention column").fill("at")
     console.field("Retention days").fill("30")

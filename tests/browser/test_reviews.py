@@ -15,7 +15,7 @@ def test_the_ddl_follows_the_editor_and_is_what_approving_does(console, source, 
     console.field("Mirror table").fill("things")
     console.field("Type for pin").select_option("ignore")
     console.field("Type for n").select_option("double precision")
-    console.field("Name for v").fill("id")
+    console.field("Name for v").fill("_device")
     expect(plan.get_by_role("alert")).to_be_visible()
     console.field("Name for v").fill("label")
     expect(plan).to_contain_text('"label" text')

@@ -48,7 +48,7 @@ def test_an_update_keeps_the_focus_the_scroll_and_what_is_typed(console, source,
     console.shows("takes a line or two")
     expect(field).to_be_focused()
     expect(field).to_have_value("half-typ")
-    expect(console.main.locator("details[open]")).to_contain_text("device-1/c")
+    expect(console.main.locator("details[open]")).to_contain_text(f"resume {lineages[2]['id']}")
     assert abs(field.bounding_box()["y"] - place) < 2
 
 

@@ -109,5 +109,5 @@ def test_the_stream_ends_when_its_token_is_revoked(relay, source, follow):
         _, end = follow(client.events(on_connection=news.append))
         wait_until(lambda: news, "it did not connect")
         source.call("DELETE", f"/tokens/{token['id']}")
-        with pytest.raises(ApiError, match="unknown or revoked"):
+        with pytest.raises(ApiError, match="unknown, expired or revoked"):
             end.result(60)

@@ -67,7 +67,7 @@ def test_each_kind_of_refusal_has_its_exit_status(cli, stack, source):
     assert reader.json("sources show", source.name)["name"] == source.name
     assert reader.error("sources disable", source.name, status=5) == "this token is read-only"
     assert Terminal(url, "tg_wrong").error("events watch", status=5) == (
-        "the token is unknown or revoked: check TIDEGATE_API_TOKEN"
+        "the token is unknown, expired or revoked: check TIDEGATE_API_TOKEN"
     )
     assert cli.error("why nowhere/d", status=3) == "there is no source nowhere"
     assert cli.error("lineages show a/b/c", status=3) == "there is no lineage a/b/c"
@@ -76,7 +76,7 @@ def test_each_kind_of_refusal_has_its_exit_status(cli, stack, source):
     assert "names no event" in cli.error("events watch --type=pased", status=2)
     assert "cannot be sent" in cli.error("lineages list --table", "\udcff", status=2)
     for command in (
-        "why plant",
+        "why plant readings",
         "reviews approve",
         "reviews approve 1 2 --ignore=x",
         f"reviews approve 1 --source={source.name}",

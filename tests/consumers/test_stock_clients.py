@@ -41,6 +41,10 @@ def events(source, registry_url):
             connection.execute(f'ALTER TABLE {source.name}."{TABLE}" ADD CHECK (id < 2)')
         device.send(TABLE, [{"id": 2}, {"id": 3}])
         device.next_control()
+        source.set_policy(offline_after_seconds=2)
+        wait_until(lambda: source.items("/events", type="went_offline"), "it stays online")
+        source.set_policy(offline_after_seconds=600)
+        device.status()
         records = []
 
         def all_came():
@@ -59,9 +63,9 @@ def test_the_values_are_those_that_the_api_lists(source, events):
     for record, value in events:
         event = listed[value["event_id"]]
         assert record.topic() == event["type"]
-        assert value == event["data"] | {
-            "occurred_at": datetime.fromisoformat(event["occurred_at"])
-        }
+        data = event["data"] | {"occurred_at": event["occurred_at"]}
+        times = {name: datetime.fromisoformat(data[name]) for name in data if name.endswith("_at")}
+        assert value == data | times
 
 
 def test_a_failure_says_what_failed(events):
@@ -70,11 +74,12 @@ def test_a_failure_says_what_failed(events):
     assert "violates check constraint" in failed["error"]
 
 
-def test_the_key_is_the_lineage_or_the_review(source, events):
+def test_the_key_is_the_lineage_the_device_or_the_review(source, events):
     review = str(source.items("/schema-reviews")[0]["id"])
+    device = f"{source.name}/device-1"
+    keys = {"edge_schema_review": review, "edge_device": device}
     for record, _ in events:
-        lineage = f"{source.name}/device-1/{TABLE}"
-        assert record.key().decode() == (review if "schema_review" in record.topic() else lineage)
+        assert record.key().decode() == keys.get(record.topic().split(".")[1], f"{device}/{TABLE}")
 
 
 def test_the_headers_make_each_record_a_cloud_event(source, events):

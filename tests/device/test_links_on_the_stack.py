@@ -1,15 +1,14 @@
 """WebSockets, an HTTP proxy, budgets and byte counts, with the agent on the real stack."""
 
-import asyncio
 import base64
 import ssl
-import threading
 import time
 from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
 import trustme
+from anyio.from_thread import start_blocking_portal
 
 from benchmarks.link_proxy import CountingProxy, SlowProxy
 from tests.device.application import fill
@@ -36,11 +35,8 @@ class HttpProxy(CountingProxy):
 @pytest.fixture
 def listen():
     """Starts a proxy, and returns its port."""
-    loop = asyncio.new_event_loop()
-    (thread := threading.Thread(target=loop.run_forever)).start()
-    yield lambda proxy, *tls: asyncio.run_coroutine_threadsafe(proxy.listen(*tls), loop).result()
-    loop.call_soon_threadsafe(loop.stop)
-    thread.join()
+    with start_blocking_portal() as portal:
+        yield lambda proxy, *tls: portal.call(proxy.listen, *tls)
 
 
 def why(gateway):

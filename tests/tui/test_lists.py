@@ -57,6 +57,8 @@ def test_the_overview_route_counts_what_the_token_covers(stack, source, device, 
         "lineages_with_gaps": 0,
         "duplicate_identities": 0,
         "devices_with_conditions": 0,
+        "device_paused": 1,
+        "health": {"problem": 1, "offline": 0, "never_seen": 0, "behind": 0, "ok": 0},
     }
     assert (own["sources"], [each["name"] for each in own["items"]]) == (1, [source.name])
     assert own["workers"] >= 1

@@ -110,12 +110,12 @@ def test_a_bad_address_or_form_gets_a_page_that_names_the_cause(sign_in, source,
     for address, status, said in [
         ("/nothing", 404, "Not found"),
         ("/lineages/x", 422, "id"),
-        ("/devices?sort=weight", 422, "sort by one of"),
-        ("/devices?search=%00", 422, "search"),
+        ("/devices?sort=weight", 422, "Sort by one of"),
+        ("/devices?search=%00", 422, "cannot be stored"),
         ("/?range=1y", 422, "range"),
     ]:
         page = session.get(address)
-        assert (page.status_code, said in page.text, "<h1>" in page.text) == (status, True, True)
+        assert page.status_code == status and "<h1>" in page.text and said in page.text, address
     for address in addresses["POST"]:
         fields = (
             "name",

@@ -23,7 +23,7 @@ function morph(old, fresh) {
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  const kindOf = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
+  const kindOf = (node) => `${node.nodeName}#${node.dataset?.key ?? node.getAttribute?.("id")}`;
   const spare = new Map();
   for (const child of old.childNodes) {
     if (!spare.has(kindOf(child))) spare.set(kindOf(child), []);
