@@ -1,31 +1,25 @@
-"""What Tidegate is measured beside. Each returns rows or messages a second."""
+"""Plain programs that do a part of Tidegate's work. A rate is in rows or messages a second."""
 
-import json
 import secrets
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
+from itertools import chain
 
 import msgspec
-from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
-from rich.console import Console
+from msgspec.structs import astuple
 
+from benchmarks import usage
 from benchmarks.publisher import apart, receive_plain, send_plain
 from benchmarks.workload import COLUMNS, TABLE_COLUMNS, Workload
 from tidegate.local import Endpoints
-from tidegate.local.cache import cached
 from tidegate.store.database import Connection, connect
 
 # The fastest of 1, 5, 10, 20, 50 and 100.
 _BATCHES_AT_ONCE = 50
-_QUIX = Path(__file__).parent / "quix"
+_TYPES = ["text", "int8", "text", "text", "float8", "int8", "int8", "text", "timestamp", "int8"]
 
 
 class _Values(msgspec.Struct, gc=False):
@@ -48,8 +42,11 @@ class _Batch(msgspec.Struct):
     rows: list[_Change]
 
 
+_decode = msgspec.json.Decoder(_Batch).decode
+
+
 @contextmanager
-def _table(endpoints: Endpoints, workload: Workload) -> Iterator[str]:
+def baseline_table(endpoints: Endpoints, workload: Workload) -> Iterator[str]:
     """A schema with an empty `t0`, which is checked and dropped afterwards."""
     schema = f"baseline_{secrets.token_hex(4)}"
     with connect(endpoints.postgres_dsn, "bench") as connection:
@@ -64,82 +61,66 @@ def _table(endpoints: Endpoints, workload: Workload) -> Iterator[str]:
 
 def straight_write(endpoints: Endpoints, workload: Workload) -> float:
     """The revisions before the workload's own are written first, and are not counted."""
-    with _table(endpoints, workload) as schema, connect(endpoints.postgres_dsn, "bench") as db:
+    with (
+        baseline_table(endpoints, workload) as schema,
+        connect(endpoints.postgres_dsn, "bench") as db,
+    ):
         db.execute("SET temp_buffers = '64MB'")
         db.execute(f"CREATE TEMP TABLE incoming ({TABLE_COLUMNS}) ON COMMIT DELETE ROWS".encode())
+        changes = ", ".join(f"{name} = excluded.{name}" for name in (*list(COLUMNS)[1:], "_seq"))
+        upsert = (
+            f"INSERT INTO {schema}.t0 SELECT * FROM incoming "
+            f"ON CONFLICT (_device, id) DO UPDATE SET {changes}"
+        )
         for revision in range(workload.revision):
-            _write(db, schema, replace(workload, revision=revision))
-        return _write(db, schema, workload)
+            _write(db, replace(workload, revision=revision), "incoming", upsert)
+        return _write(db, workload, "incoming", upsert)
 
 
-def _write(db: Connection, schema: str, workload: Workload) -> float:
-    """Decode into typed structs, binary COPY and upsert, many batches to a transaction."""
-    messages, decode = list(workload.messages()), msgspec.json.Decoder(_Batch).decode
-    types = ["text", "int8", "text", "text", "float8", "int8", "int8", "text", "timestamp", "int8"]
-    changes = ", ".join(f"{name} = excluded.{name}" for name in (*list(COLUMNS)[1:], "_seq"))
-    upsert = (
-        f"INSERT INTO {schema}.t0 SELECT * FROM incoming "
-        f"ON CONFLICT (_device, id) DO UPDATE SET {changes}"
-    )
-    astuple = msgspec.structs.astuple
-    began = time.monotonic()
+def _write(db: Connection, workload: Workload, table: str, then: str | None = None) -> float:
+    """Decode into typed structs and binary COPY them, many batches to a transaction."""
+    messages, began = list(workload.messages()), time.monotonic()
     for first in range(0, len(messages), _BATCHES_AT_ONCE):
         with db.transaction(), db.cursor() as cursor:
-            with cursor.copy("COPY incoming FROM STDIN (FORMAT binary)") as copy:
-                copy.set_types(types)
+            with cursor.copy(f"COPY {table} FROM STDIN (FORMAT binary)".encode()) as copy:
+                copy.set_types(_TYPES)
                 for device, _, _, payload, _ in messages[first : first + _BATCHES_AT_ONCE]:
-                    for change in decode(payload).rows:
+                    for change in _decode(payload).rows:
                         copy.write_row((device, *astuple(change.row), change.commit_seq))
-            cursor.execute(upsert.encode())
+            if then:
+                cursor.execute(then.encode())
     return workload.rows / (time.monotonic() - began)
 
 
-def quix_streams(endpoints: Endpoints, workload: Workload) -> float:
-    """From a topic that is already full. Its start-up is not counted."""
-    python, kafka = _quix_environment(), {"bootstrap.servers": endpoints.kafka_bootstrap}
-    admin = AdminClient(kafka)
-    with _table(endpoints, workload) as schema:
-        admin.create_topics([NewTopic(schema, 8, 1)])[schema].result()
-        producer, count = Producer(kafka | {"enable.idempotence": True}), 0
-        for device, _, _, payload, _ in workload.messages():
-            producer.produce(schema, payload, device)
-            if (count := count + 1) % 100 == 0:
-                producer.flush()
-        producer.flush()
-        job = {
-            "kafka": endpoints.kafka_bootstrap,
-            "dsn": endpoints.postgres_dsn,
-            "name": schema,
-            "rows": workload.rows,
-        }
-        ran = subprocess.run(
-            [python, "-I", _QUIX / "sink.py"],
-            input=json.dumps(job),
-            text=True,
-            stdout=subprocess.PIPE,
-            check=True,
-        )
-        admin.delete_topics([schema])[schema].result()
-        return workload.rows / float(ran.stdout)
+def plain_copy(endpoints: Endpoints, workload: Workload) -> float:
+    """The ceiling for new rows: as the straight write, but with COPY into the table itself."""
+    with (
+        baseline_table(endpoints, workload) as schema,
+        connect(endpoints.postgres_dsn, "bench") as db,
+    ):
+        return _write(db, workload, f"{schema}.t0")
 
 
-def paho_to_paho(endpoints: Endpoints, workload: Workload) -> float:
+def wal_of_inserts(endpoints: Endpoints, workload: Workload) -> float:
+    """The bytes of WAL for a message, when each is one INSERT in a transaction of its own."""
+    values = ", ".join([f"({', '.join(['%s'] * len(_TYPES))})"] * workload.batch_rows)
+    with (
+        baseline_table(endpoints, workload) as schema,
+        connect(endpoints.postgres_dsn, "bench") as db,
+    ):
+        insert, before = f"INSERT INTO {schema}.t0 VALUES {values}".encode(), usage.wal_bytes(db)
+        for message in workload.messages():
+            changes = _decode(message.payload).rows
+            rows = ((message.device, *astuple(each.row), each.commit_seq) for each in changes)
+            db.execute(insert, list(chain.from_iterable(rows)))
+        return (usage.wal_bytes(db) - before) / workload.count
+
+
+def paho_to_paho(endpoints: Endpoints, workload: Workload, *, connect_each: bool = False) -> float:
     """QoS 1 into a persistent session, as the connector has."""
-    root, count = f"plain_{secrets.token_hex(4)}", workload.lineages * workload.passes
-    receive_plain(endpoints.mqtt_url, root, 0)
-    ended = apart(receive_plain, endpoints.mqtt_url, root, count)
-    began = apart(send_plain, endpoints.mqtt_url, root, workload)
-    return count / (ended.result() - began.result())
-
-
-def _quix_environment() -> Path:
-    lock = _QUIX / "requirements.lock"
-
-    def install(folder: Path) -> None:
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        pip = [str(folder / "bin" / "python"), "-m", "pip", "install", "--quiet"]
-        subprocess.run(
-            [*pip, "--require-hashes", "--no-deps", "-r", lock], check=True, stdout=sys.stderr
-        )
-
-    return cached("quix", lock.read_text(), install, Console(stderr=True)) / "bin" / "python"
+    root, url = f"plain_{secrets.token_hex(4)}", endpoints.mqtt_url
+    urls = dict.fromkeys(workload.device_names, url) if connect_each else url
+    receive_plain(url, root, 0)
+    ended = apart(receive_plain, url, root, workload.count)
+    began = apart(send_plain, urls, root, workload)
+    return workload.count / (ended.result() - began.result())

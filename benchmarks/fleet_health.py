@@ -10,7 +10,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from benchmarks.publisher import Link, send
+from benchmarks.mqtt import Link
+from benchmarks.publisher import send
 from benchmarks.stack import add_stack_option, open_stack
 from benchmarks.usage import hardware
 from benchmarks.workload import Workload
@@ -43,7 +44,7 @@ def _report(source: ScratchSource, workload: Workload) -> None:
         status |= {"agent_version": f"0.{n % 3}.0", "status_interval": 3600}
         link.publish(f"{source.name}/d{n}/{Up.REQUEST}", json.dumps(status).encode())
     link.run_until(lambda: not link.unacknowledged)
-    link.client.disconnect()
+    link.close()
     reported = partial(source.call, "GET", "/devices", source=source.name, agent_version="0.0.0")
     expected = len(range(0, workload.devices, 3))
     wait_until(lambda: reported(limit=1)["total"] == expected, "statuses are missing", 300, 1)

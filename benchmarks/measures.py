@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 from benchmarks import baselines, pipeline
+from benchmarks.peers import pathway, quix_streams
 from benchmarks.pipeline import Run
 from benchmarks.workload import Workload
 from tidegate.local.control import RunningStack
@@ -16,17 +18,23 @@ BULK = Workload(devices=20, tables=1, passes=25, batch_rows=2000)
 FLEET = Workload(devices=1000, tables=10, passes=3, batch_rows=5)
 AT_THE_CAP = Workload(devices=1, tables=1, passes=50, batch_rows=2000)
 
+CONNECTED = Workload(devices=2000, tables=3, passes=5, batch_rows=5)
+
 AIMS = {
-    "bulk / straight write": (">=", 0.6),
-    "bulk / Quix Streams": (">=", 3),
-    "compact / JSON": (">=", 1),
+    "compact / straight write": (">=", 1),
+    "bulk / straight write": (">=", 0.8),
+    "updates / straight write": (">=", 0.8),
+    "compact / the fastest peer": (">=", 4.5),
     "with row events / without": (">=", 0.4),
     "replay / straight write": (">=", 0.7),
-    "fleet / paho to paho": (">=", 0.35),
-    "publish to pause, p99 ms": ("<", 250),
-    "publish to mirror, p99 ms": ("<", 500),
-    "time per row, ten times the rows": ("<=", 1.3),
-    "time per row, ten times the lineages": ("<=", 1.3),
+    "fleet / paho to paho": (">=", 0.55),
+    "fleet, compact / JSON": (">=", 2),
+    "WAL / plain INSERT": ("<=", 2.5),
+    "publish to pause, p99 ms": ("<", 100),
+    "publish to mirror, p99 ms": ("<", 250),
+    "time per row, ten times the rows": ("<=", 1.2),
+    "time per row, ten times the lineages": ("<=", 1.2),
+    "time per row, ten times the connections": ("<=", 1.2),
     "largest worker, MB": ("<", 300),
     "largest connector, MB": ("<", 300),
     "idle, % of a core": ("<", 5),
@@ -36,30 +44,29 @@ AIMS = {
 
 def bulk(stack: RunningStack) -> Figures:
     straight = baselines.straight_write(stack.endpoints, BULK)
-    run = pipeline.sync_once(stack, BULK)
-    quix = baselines.quix_streams(stack.endpoints, BULK)
-    replayed = BULK.rows / pipeline.replay(stack, BULK).seconds
-    rate = BULK.rows / run.seconds
+    run, packed = (pipeline.sync_once(stack, replace(BULK, compact=c)) for c in (False, True))
+    copied = baselines.plain_copy(stack.endpoints, BULK)
+    rates = {"bulk": run, "compact": packed, "replay": pipeline.replay(stack, BULK)}
     return {
         "straight write, rows/s": straight,
-        "Quix Streams, rows/s": quix,
-        "bulk, rows/s": rate,
-        "replay, rows/s": replayed,
-        "bulk / straight write": rate / straight,
-        "bulk / Quix Streams": rate / quix,
-        "replay / straight write": replayed / straight,
-    } | _costs("bulk, CPU µs a row", run, BULK.rows)
-
-
-def compact(stack: RunningStack) -> Figures:
-    as_json, packed = (pipeline.sync_once(stack, replace(BULK, compact=c)) for c in (False, True))
-    return {
-        "bulk as JSON, rows/s": BULK.rows / as_json.seconds,
-        "bulk in the compact format, rows/s": BULK.rows / packed.seconds,
-        "compact / JSON": as_json.seconds / packed.seconds,
-        "compact / JSON, the worker's CPU time": packed.cpu_seconds["worker-1"]
-        / as_json.cpu_seconds["worker-1"],
+        "plain COPY, rows/s": copied,
+        **{f"{name}, rows/s": BULK.rows / each.seconds for name, each in rates.items()},
+        **{f"{n} / straight write": BULK.rows / e.seconds / straight for n, e in rates.items()},
+        "compact / plain COPY": BULK.rows / packed.seconds / copied,
+        **_costs("bulk, CPU µs a row", run, BULK.rows),
+        **_costs("compact, CPU µs a row", packed, BULK.rows),
     }
+
+
+def peers(stack: RunningStack) -> Figures:
+    others = {
+        "Quix Streams, rows/s": quix_streams(stack.endpoints, BULK),
+        "Pathway with batches, rows/s": pathway(stack.endpoints, BULK, row_by_row=False),
+        "Pathway with a row a message, rows/s": pathway(stack.endpoints, BULK, row_by_row=True),
+    }
+    rate = BULK.rows / pipeline.sync_once(stack, replace(BULK, compact=True)).seconds
+    ratio = rate / max(others.values())
+    return others | {"compact beside them, rows/s": rate, "compact / the fastest peer": ratio}
 
 
 def row_events(stack: RunningStack) -> Figures:
@@ -82,24 +89,44 @@ def updates(stack: RunningStack) -> Figures:
 
 
 def fleet(stack: RunningStack) -> Figures:
-    messages = FLEET.lineages * FLEET.passes
     plain = baselines.paho_to_paho(stack.endpoints, FLEET)
     with pipeline.scratch(stack) as (source, db):
         run = pipeline.sync(stack, source, db, FLEET)
-        idle = pipeline.idle_share(stack, 20)
-    rate = messages / run.seconds
+        idle = pipeline.idle_share(stack, 10)
+    rate = FLEET.count / run.seconds
+    packed = pipeline.sync_once(stack, replace(FLEET, compact=True))
     paced = pipeline.sync_once(stack, replace(FLEET, passes=2), rate / 3)
+    inserts = baselines.wal_of_inserts(stack.endpoints, replace(FLEET, tables=1))
     return {
         "paho to paho, messages/s": plain,
         "fleet, messages/s": rate,
         "fleet / paho to paho": rate / plain,
+        "fleet, compact / JSON": run.seconds / packed.seconds,
+        "WAL of a plain INSERT, bytes": inserts,
+        "WAL / plain INSERT": run.wal_bytes / FLEET.count / inserts,
         "idle, % of a core": 100 * idle,
-        **_percentiles("publish to mirror", paced.waits),
-    } | _costs("fleet, CPU µs a message", run, messages)
+        **percentiles("publish to mirror", paced.waits),
+    } | _costs("fleet, CPU µs a message", run, FLEET.count)
+
+
+def connections(stack: RunningStack) -> Figures:
+    """Each device has its own connection and account. A tenth as many send as much in all."""
+    plain = baselines.paho_to_paho(stack.endpoints, CONNECTED, connect_each=True)
+    sync = partial(pipeline.sync_once, stack, connect_each=True)
+    many, few = sync(CONNECTED), sync(replace(CONNECTED, devices=200, passes=50))
+    rate = CONNECTED.count / many.seconds
+    paced = sync(replace(CONNECTED, passes=3), rate / 3)
+    return {
+        "connections, paho to paho, messages/s": plain,
+        "connections, messages/s": rate,
+        "connections / paho to paho": rate / plain,
+        "time per row, ten times the connections": many.seconds / few.seconds,
+        **percentiles("connections, publish to mirror", paced.waits),
+    }
 
 
 def pause(stack: RunningStack) -> Figures:
-    return _percentiles("publish to pause", pipeline.pause_waits(stack, 200))
+    return percentiles("publish to pause", pipeline.pause_waits(stack, 200))
 
 
 def growth(stack: RunningStack) -> Figures:
@@ -137,11 +164,11 @@ def warm_up(stack: RunningStack) -> None:
 
 BENCHMARKS: dict[str, Callable[[RunningStack], Figures]] = {
     each.__name__.replace("_", "-"): each
-    for each in (bulk, compact, row_events, updates, fleet, pause, growth, replay_memory)
+    for each in (bulk, peers, row_events, updates, fleet, connections, pause, growth, replay_memory)
 }
 
 
-def _percentiles(name: str, waits: list[float]) -> Figures:
+def percentiles(name: str, waits: list[float]) -> Figures:
     ordered = sorted(waits)
     return {
         f"{name}, p{p} ms": 1000 * ordered[math.ceil(len(waits) * p / 100) - 1] for p in (50, 99)

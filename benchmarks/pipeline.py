@@ -5,11 +5,13 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from urllib.parse import quote
 
 from confluent_kafka import Consumer, TopicPartition
 
 from benchmarks import usage
-from benchmarks.publisher import Link, apart, send
+from benchmarks.mqtt import Link, Urls
+from benchmarks.publisher import apart, send
 from benchmarks.workload import COLUMNS, Workload, row
 from tidegate.local.control import RunningStack
 from tidegate.local.waiting import wait_until
@@ -28,6 +30,7 @@ class Run:
     waits: list[float]
     cpu_seconds: dict[str, float]
     peak_megabytes: dict[str, float]
+    wal_bytes: int = 0
 
 
 @contextmanager
@@ -46,30 +49,54 @@ def sync(
     db: Connection,
     workload: Workload,
     rate: float | None = None,
+    urls: Urls | None = None,
 ) -> Run:
     """From the first publish to the receipt of the last row, with the schemas approved."""
     endpoints = stack.endpoints
     if not workload.revision:  # A later one finds them approved.
-        first = replace(workload, devices=1, passes=1, batch_rows=10, device_prefix="first")
-        send(endpoints.mqtt_url, source.name, first)
-        for table in workload.table_names:
-            source.approve(table)
-        _drained(db, source)
+        approve(source, db, workload)
     for role in _ROLES:
         usage.forget_peak(endpoints.pids[role])
-    before = usage.cpu_seconds(endpoints)
-    sent = apart(send, endpoints.mqtt_url, source.name, workload, rate).result()
+    before, wal = usage.cpu_seconds(endpoints), usage.wal_bytes(db)
+    sent = apart(send, urls or endpoints.mqtt_url, source.name, workload, rate).result()
     # A receipt also covers a staged batch, so the mirror may be later than the last receipt.
     ended = _drained(db, source) if _is_behind(db, source) else sent.ended
     used = {part: now - before[part] for part, now in usage.cpu_seconds(endpoints).items()}
+    used["publisher"], wal = sent.cpu_seconds, usage.wal_bytes(db) - wal
     peaks = {role: usage.peak_megabytes(endpoints.pids[role]) for role in _ROLES}
     workload.check(db, source.name)
-    return Run(ended - sent.began, sent.waits, used | {"publisher": sent.cpu_seconds}, peaks)
+    return Run(ended - sent.began, sent.waits, used, peaks, wal)
 
 
-def sync_once(stack: RunningStack, workload: Workload, rate: float | None = None) -> Run:
+def approve(source: ScratchSource, db: Connection, workload: Workload) -> None:
+    first = replace(workload, devices=1, passes=1, batch_rows=10, device_prefix="first")
+    send(source.endpoints.mqtt_url, source.name, first)
+    for table in workload.table_names:
+        source.approve(table)
+    _drained(db, source)
+
+
+def accounts(source: ScratchSource, workload: Workload) -> Urls:
+    """Give each device an account of its own."""
+    host, urls, names = source.endpoints.mqtt_url.rpartition("@")[2], {}, workload.device_names
+    for start in range(0, len(names), 250):
+        body = {"devices": [{"name": name} for name in names[start : start + 250]]}
+        for made in source.call("POST", f"/sources/{source.name}/device-imports", body)["devices"]:
+            login = f"{quote(made['username'], safe='')}:{quote(made['password'], safe='')}"
+            urls[made["name"]] = f"mqtt://{login}@{host}#{made['username']}"
+    return urls
+
+
+def sync_once(
+    stack: RunningStack,
+    workload: Workload,
+    rate: float | None = None,
+    *,
+    connect_each: bool = False,
+) -> Run:
     with scratch(stack) as (source, db):
-        return sync(stack, source, db, workload, rate)
+        urls = accounts(source, workload) if connect_each else None
+        return sync(stack, source, db, workload, rate, urls)
 
 
 def publish_rows(stack: RunningStack, workload: Workload) -> float:
@@ -132,7 +159,7 @@ def pause_waits(stack: RunningStack, times: int) -> list[float]:
             link.run_until(lambda topic=topic: topic in arrivals)
             waits.append(arrivals[topic] - began)
             time.sleep(0.02)
-        link.client.disconnect()
+        link.close()
         return waits
 
 

@@ -1,20 +1,19 @@
 """Publishers and subscribers. Each runs in a process of its own, and reads the shared clock."""
 
 import multiprocessing
-import secrets
-import socket
+import random
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sized
 from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import closing
 from functools import partial
-from typing import Any, NamedTuple, ParamSpec, TypeVar
-from urllib.parse import unquote, urlsplit
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import msgspec
-from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.client import MQTTMessage
 
+from benchmarks.mqtt import Link, Urls
 from benchmarks.workload import Workload
 from tidegate.device.protocol.columns import unpack_numbers
 from tidegate.schemas.compact import Marker
@@ -24,10 +23,8 @@ from tidegate.topics.mqtt import Down, Up
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_PATIENCE = 120
 # As the device agent keeps to, and well inside the source's queue.
 _UNRECEIPTED_BATCHES, _UNRECEIPTED_BYTES = 4, 35_000_000
-_UNACKNOWLEDGED = 1000
 _decode_receipt = msgspec.json.Decoder(Receipt).decode
 
 
@@ -46,84 +43,64 @@ def apart(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Future
     return future
 
 
-class Link:
-    """One paho connection at QoS 1, driven from the caller's thread."""
-
-    def __init__(self, mqtt_url: str, client_id: str | None = None) -> None:
-        """With a client id, the session is persistent."""
-        url = urlsplit(mqtt_url)
-        name = client_id or f"bench-{secrets.token_hex(6)}"
-        self.client = Client(CallbackAPIVersion.VERSION2, name, clean_session=not client_id)
-        self.client.username_pw_set(unquote(url.username or ""), unquote(url.password or ""))
-        self.client.max_inflight_messages_set(_UNACKNOWLEDGED)
-        self.client.on_socket_open = lambda _c, _d, s: s.setsockopt(
-            socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
-        )
-        self.client.on_publish = self._acknowledged
-        self.client.connect(url.hostname or "", url.port or 1883, keepalive=600)
-        self.unacknowledged = 0
-        self.run_until(self.client.is_connected)
-
-    def subscribe(self, topic: str, handle: Callable[[MQTTMessage], None]) -> None:
-        granted: list[object] = []
-        self.client.on_subscribe = lambda *answer: granted.append(answer)
-        self.client.on_message = lambda _client, _data, message: handle(message)
-        self.client.subscribe(topic, 1)
-        self.run_until(lambda: granted)
-
-    def publish(self, topic: str, payload: bytes) -> None:
-        self.run_until(lambda: self.unacknowledged < _UNACKNOWLEDGED)
-        self.unacknowledged += 1
-        self.client.publish(topic, payload, 1)
-
-    def run_until(self, done: Callable[[], object], step: float = 0.05) -> None:
-        deadline = time.monotonic() + _PATIENCE
-        while not done():
-            if self.client.loop(step) or time.monotonic() > deadline:
-                raise TimeoutError("the broker closed the connection, or nothing came")
-
-    def _acknowledged(self, *_: Any) -> None:
-        self.unacknowledged -= 1
-
-
-def send(mqtt_url: str, source: str, workload: Workload, rate: float | None = None) -> Published:
+def send(urls: Urls, source: str, workload: Workload, rate: float | None = None) -> Published:
     """Publish for every device, as fast as receipts allow or at `rate` messages a second."""
-    messages, link = list(workload.messages()), Link(mqtt_url)
-    unreceipted: defaultdict[tuple[str, str], deque[tuple[int, int, float]]] = defaultdict(deque)
-    waits: list[float] = []
-    on_the_way = 0
-    names = {message.handle: message.table for message in messages}
+    with closing(Link(urls)) as link:
+        return Fleet(link, source).send(workload, rate)
 
-    def receipted(message: MQTTMessage) -> None:
-        nonlocal on_the_way
-        now, device = time.monotonic(), message.topic.split("/")[1]
-        for table, watermark in _watermarks(message.payload, names):
-            batches = unreceipted[device, table]
-            while batches and batches[0][0] <= watermark:
-                _, size, sent_at = batches.popleft()
-                on_the_way -= size
-                waits.append(now - sent_at)
 
-    def may_send(batches: Sized, due: float) -> bool:
-        has_room = len(batches) < _UNRECEIPTED_BATCHES and on_the_way < _UNRECEIPTED_BYTES
+class Fleet:
+    """Devices that publish a workload, and wait for its receipts as the agent does."""
+
+    def __init__(self, link: Link, source: str) -> None:
+        self._link, self._source = link, source
+        self._unreceipted = defaultdict[tuple[str, str], deque[tuple[int, int, float]]](deque)
+        self._names: dict[int, str] = {}
+        self._waits: list[float] = []
+        self._on_the_way = 0
+        link.subscribe(f"{source}/+/{Down.RECEIPT}", self._note_receipt)
+
+    def send(self, workload: Workload, rate: float | None = None) -> Published:
+        messages, link = list(workload.messages()), self._link
+        self._names |= zip(messages[0].handles, messages[0].tables, strict=False)
+        self._waits = waits = []
+        offsets = _schedule(workload, rate, len(messages))
+        began, cpu = time.monotonic(), time.process_time()
+        for (device, tables, seq, payload, _), offset in zip(messages, offsets, strict=True):
+            due, size = began + offset, len(payload) // len(tables)
+            for table in tables:
+                batches = self._unreceipted[device, table]
+                link.run_until(partial(self._may_send, batches, due), 0.002 if rate else 0.05)
+                # Counted from when it was due, so that a publisher that is held up hides no delay.
+                batches.append((seq, size, due if rate else time.monotonic()))
+                self._on_the_way += size
+            link.publish(f"{self._source}/{device}/{Up.ROWS}", payload)
+        link.run_until(lambda: len(waits) == workload.count)
+        return Published(began, time.monotonic(), time.process_time() - cpu, waits)
+
+    def _may_send(self, batches: Sized, due: float) -> bool:
+        has_room = len(batches) < _UNRECEIPTED_BATCHES and self._on_the_way < _UNRECEIPTED_BYTES
         return has_room and time.monotonic() >= due
 
-    link.subscribe(f"{source}/+/{Down.RECEIPT}", receipted)
-    began, cpu = time.monotonic(), time.process_time()
-    for n, (device, table, seq, payload, _) in enumerate(messages):
-        batches, due = unreceipted[device, table], began + n / rate if rate else 0
-        link.run_until(partial(may_send, batches, due), step=0.002 if rate else 0.05)
-        # Counted from when it was due, so that a publisher that is held up hides no delay.
-        batches.append((seq, len(payload), due or time.monotonic()))
-        on_the_way += len(payload)
-        link.publish(f"{source}/{device}/{Up.ROWS}", payload)
-    link.run_until(lambda: len(waits) == len(messages))
-    ended = time.monotonic()
-    link.client.disconnect()
-    return Published(began, ended, time.process_time() - cpu, waits)
+    def _note_receipt(self, message: MQTTMessage) -> None:
+        now, device = time.monotonic(), message.topic.split("/")[1]
+        for table, watermark in _watermarks(message.payload, self._names):
+            batches = self._unreceipted[device, table]
+            while batches and batches[0][0] <= watermark:
+                _, size, sent_at = batches.popleft()
+                self._on_the_way -= size
+                self._waits.append(now - sent_at)
 
 
-def _watermarks(receipt: bytes, names: Mapping[int | None, str]) -> list[tuple[str, int]]:
+def _schedule(workload: Workload, rate: float | None, messages: int) -> list[float]:
+    """When each message is due. Every device has its own clock: one period, at a random phase."""
+    period, chance = workload.lineages / rate if rate else 0, random.Random(0)
+    phases = sorted(chance.random() for _ in range(workload.devices))
+    starts = [(n + phase) * period for n in range(workload.passes) for phase in phases]
+    return [start for start in starts for _ in range(messages // len(starts))]
+
+
+def _watermarks(receipt: bytes, names: Mapping[int, str]) -> list[tuple[str, int]]:
     """Read a receipt of either format. Raises unless it just says to continue."""
     if Marker.RECEIPT.begins(receipt):
         numbers = unpack_numbers(receipt)[2:]
@@ -136,14 +113,14 @@ def _watermarks(receipt: bytes, names: Mapping[int | None, str]) -> list[tuple[s
     raise AssertionError(f"the run is not a plain one: {receipt!r}")
 
 
-def send_plain(mqtt_url: str, root: str, workload: Workload) -> float:
+def send_plain(urls: Urls, root: str, workload: Workload) -> float:
     """The same messages, to nobody but a subscriber. Returns when it began."""
-    messages, link = list(workload.messages()), Link(mqtt_url)
+    messages, link = list(workload.messages()), Link(urls)
     began = time.monotonic()
     for device, _, _, payload, _ in messages:
         link.publish(f"{root}/{device}/{Up.ROWS}", payload)
     link.run_until(lambda: not link.unacknowledged)
-    link.client.disconnect()
+    link.close()
     return began
 
 
@@ -153,5 +130,5 @@ def receive_plain(mqtt_url: str, root: str, count: int) -> float:
     link.subscribe(f"{root}/+/{Up.ROWS}", lambda message: received.append(message.mid))
     link.run_until(lambda: len(received) >= count)
     ended = time.monotonic()
-    link.client.disconnect()
+    link.close()
     return ended

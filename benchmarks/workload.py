@@ -40,11 +40,11 @@ _AS_MADE = """
 
 class Message(NamedTuple):
     device: str
-    table: str
+    tables: tuple[str, ...]
     last_seq: int
     payload: bytes
-    handle: int | None = None
-    """By which receipts name the table, if the payload is in the compact format."""
+    handles: tuple[int, ...] = ()
+    """By which receipts name the tables, if the payload is in the compact format."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,15 @@ class Workload:
         return self.lineages * self.passes * self.batch_rows
 
     @property
+    def count(self) -> int:
+        """Of its batches. As JSON, each is a message."""
+        return self.lineages * self.passes
+
+    @property
+    def device_names(self) -> list[str]:
+        return [f"{self.device_prefix}{n}" for n in range(self.devices)]
+
+    @property
     def table_names(self) -> list[str]:
         return [f"t{n}" for n in range(self.tables)]
 
@@ -80,23 +89,24 @@ class Workload:
             script.columns, script.epoch, script.seq = COLUMNS, self.epoch, self.revision * each
         for first in range(0, each, self.batch_rows):
             rows = [row(n + 1, self.revision) for n in range(first, first + self.batch_rows)]
-            payloads = []
+            batches = {}
             for script in scripts:
                 batch = script.batch(rows, declared_types={"taken_at": "DATETIME"})
                 if self.revision:
                     batch["rows"] = [change | {"op": "update"} for change in batch["rows"]]
-                payloads.append(self._encode(msgspec.json.encode(batch)))
-            for device in range(self.devices):
-                for script, payload in zip(scripts, payloads, strict=True):
-                    yield Message(
-                        f"{self.device_prefix}{device}", script.name, script.seq, *payload
-                    )
+                batches[script.name] = msgspec.json.encode(batch)
+            encoded = self._encode(batches, scripts[0].seq, is_first=not first)
+            for device in self.device_names:
+                yield from (Message(device, *each[1:]) for each in encoded)
 
-    def _encode(self, json: bytes) -> tuple[bytes, int | None]:
-        """Return the payload and its handle. A compact one always has its heading."""
-        if self.compact and (columns := to_columns(json)):
-            return pack_batches([columns], known=()), columns.handle
-        return json, None
+    def _encode(self, batches: dict[str, bytes], seq: int, *, is_first: bool) -> list[Message]:
+        """Like the agent, put compact batches in one message, and send their headings once."""
+        if not self.compact:
+            return [Message("", (table,), seq, json) for table, json in batches.items()]
+        columns = [each for json in batches.values() if (each := to_columns(json))]
+        handles = tuple(each.handle for each in columns)
+        payload = pack_batches(columns, known=() if is_first else handles)
+        return [Message("", tuple(batches), seq, payload, handles)]
 
     def check(self, connection: Connection, schema: str) -> None:
         """Raises unless every device has every row once, with every value right."""

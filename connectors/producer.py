@@ -37,7 +37,8 @@ class IngressProducer:
                 # Giving up on one record while the next gets through would leave a gap.
                 "message.timeout.ms": 0,
                 "enable.gapless.guarantee": True,
-                "linger.ms": 5,
+                # Kafka, and the worker that each request wakes, pay more by request than by record.
+                "linger.ms": 15,
                 "queue.buffering.max.kbytes": max(_BUFFER_BYTES, max_record_bytes(settings))
                 // 1000,
                 # At 6 it reports every attempt to connect.
@@ -70,7 +71,15 @@ class IngressProducer:
 
         Returns False if there is no room now.
         """
-        if not self._produce(key, headers, payload, on_stored):
+        on_delivery = partial(self._on_report, on_stored)
+        try:
+            self._producer.produce(
+                INGRESS.name, payload, key, headers=headers, on_delivery=on_delivery
+            )
+        except BufferError:
+            return False
+        except KafkaException as error:
+            self.failure = error.args[0]
             return False
         if not self._unconfirmed:
             self._last_report_at = time.monotonic()
@@ -85,22 +94,6 @@ class IngressProducer:
         """Stop reporting, and discard the records that Kafka has not confirmed."""
         self._closed = True
         self._producer.purge(blocking=False)
-
-    def _produce(self, key: bytes, headers: Headers, payload: bytes, on_stored: Stored) -> bool:
-        try:
-            self._producer.produce(
-                INGRESS.name,
-                payload,
-                key,
-                headers=headers,
-                on_delivery=partial(self._on_report, on_stored),
-            )
-        except BufferError:
-            return False
-        except KafkaException as error:
-            self.failure = error.args[0]
-            return False
-        return True
 
     def _poll(self) -> None:
         while not self._closed:

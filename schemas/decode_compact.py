@@ -6,8 +6,8 @@ device may have sent in an earlier message. Every array is measured before it is
 
 import hashlib
 import zlib
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, repeat
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -35,6 +35,7 @@ _HANDLE_BYTES = 6
 _LONG_ARRAY_BYTES = 200_000
 _OPS: dict[str, Literal["insert", "update", "delete"]]
 _OPS = {"i": "insert", "u": "update", "d": "delete"}
+_Decode = Callable[[Raw], Any]
 _Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 _encode = msgspec.json.encode
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -59,13 +60,17 @@ class PackedBatch(Struct, array_like=True, forbid_unknown_fields=True):
 
     @property
     def handle(self) -> int:
-        if heading := self.own_heading:
-            return int.from_bytes(hashlib.sha256(heading).digest()[:_HANDLE_BYTES], "big")
-        return int(bytes(self.heading))
+        if (text := bytes(self.heading)).startswith(b"{"):
+            return int.from_bytes(hashlib.sha256(text).digest()[:_HANDLE_BYTES], "big")
+        return int(text)
 
 
 class _Deltas(Struct, forbid_unknown_fields=True):
     deltas: Raw
+
+
+class _ReadDeltas(Struct, forbid_unknown_fields=True):
+    deltas: list[_Int64]
 
 
 class SizeBudget:
@@ -81,10 +86,11 @@ class SizeBudget:
         self._left -= size
 
 
-_READERS = {
-    kind: msgspec.json.Decoder(kind).decode
+_batches, _raws, _steps, _integers, _values, _deltas = (
+    msgspec.json.Decoder(kind).decode
     for kind in (list[PackedBatch], list[Raw], list[Seq], list[_Int64], list[Value], _Deltas)
-}
+)
+_decode_columns = msgspec.json.Decoder(list[list[Value] | _ReadDeltas]).decode
 
 
 def split_batches(payload: bytes, limit: int) -> tuple[list[PackedBatch], SizeBudget]:
@@ -101,7 +107,7 @@ def split_batches(payload: bytes, limit: int) -> tuple[list[PackedBatch], SizeBu
     budget.spend(len(body))
     if not inflater.eof or inflater.unused_data:
         raise _invalid("its body is cut short, or has bytes after its end")
-    batches: list[PackedBatch] = _read_array(Raw(body), list[PackedBatch], MAX_BATCHES, "the body")
+    batches: list[PackedBatch] = _read_array(Raw(body), _batches, MAX_BATCHES, "the body")
     if not batches:
         raise _invalid("it has no batch")
     for batch in batches:
@@ -129,7 +135,7 @@ def envelope_of(packed: PackedBatch, heading: bytes, seqs: Sequence[int] = (0,))
         "bookmark": packed.bookmark,
         "rows": [],
     }
-    members = [text[1:-1].strip() for text in (heading, fields, _encode(implied))]
+    members = (heading[1:-1].strip(), fields[1:-1].strip(), _encode(implied)[1:-1])
     return b"{%s}" % b",".join(filter(None, members))
 
 
@@ -141,7 +147,7 @@ def decode_batch(packed: PackedBatch, heading: bytes, budget: SizeBudget) -> Bat
         raise Refused(Code.BATCH_TOO_MANY_ROWS, f"it has more than {MAX_ROWS} rows")
     if ops.strip("iud"):
         raise _invalid("`ops` has a letter other than i, u and d")
-    steps = _read_exactly(packed.steps, list[Seq], max(len(ops), 1), "`steps`")
+    steps = _read_exactly(packed.steps, _steps, max(len(ops), 1), "`steps`")
     seqs = list(accumulate(steps, initial=packed.prev_commit_seq))[1:]
     envelope = envelope_of(packed, heading, seqs)
     sent, schema = decode_envelope(envelope)
@@ -151,9 +157,7 @@ def decode_batch(packed: PackedBatch, heading: bytes, budget: SizeBudget) -> Bat
     row_bytes = ROW_BYTES + COLUMN_BYTES * len(names) + len("".join(names).encode())
     budget.spend(len(ops) * row_bytes)
 
-    texts = _read_exactly(packed.columns, list[Raw], len(names), "`columns`")
-    upserts = len(ops) - ops.count("d")
-    columns = {n: _read_column(text, upserts, n) for n, text in zip(names, texts, strict=True)}
+    columns = _read_columns(packed.columns, names, len(ops) - ops.count("d"))
     keys = _read_keys(packed, [c.name for c in schema.items if c.pk_ordinal], columns)
     batch = rows_batch(
         sent, _uniform_rows(ops, seqs, keys, columns) or _rows(ops, seqs, keys, columns)
@@ -174,7 +178,7 @@ def _read_keys(
         if "d" in packed.ops or (packed.ops and not names):
             raise _invalid("`keys` is missing, though a row is deleted or the table has no key")
         return {name: columns[name] for name in names}
-    texts = _read_array(packed.keys, list[Raw], MAX_COLUMNS, "`keys`")
+    texts = _read_array(packed.keys, _raws, MAX_COLUMNS, "`keys`")
     if len(texts) not in (len(names) or 1, len(names) + 1):
         raise _invalid(f"`keys` has {len(texts)} columns, and the key has {len(names)}")
     named = zip([*names, _ROWID], texts, strict=False)
@@ -200,48 +204,72 @@ def _uniform_rows(
 def _rows(
     ops: str, seqs: list[int], keys: dict[str, Sequence[Value]], columns: dict[str, Sequence[Value]]
 ) -> list[Row]:
-    rows, values = [], zip(*columns.values(), strict=True)
-    for index, op in enumerate(ops):
-        pk = {name: column[index] for name, column in keys.items()}
-        if len(pk) > 1 and pk.get(_ROWID, 0) is None:
+    pks, values = list(_by_row(keys)), _by_row(columns)
+    for pk in pks if len(keys) > 1 and _ROWID in keys else ():
+        if pk[_ROWID] is None:
             del pk[_ROWID]
-        row = None if op == "d" else dict(zip(columns, next(values), strict=True))
-        rows.append(Row(seqs[index], _OPS[op], pk, row))
-    return rows
+    rows = [None if op == "d" else next(values) for op in ops]
+    return list(map(Row, seqs, map(_OPS.__getitem__, ops), pks, rows))
+
+
+def _by_row(columns: dict[str, Sequence[Value]]) -> Iterator[dict[str, Value]]:
+    return map(dict, map(zip, repeat(columns), zip(*columns.values(), strict=True)))
+
+
+def _read_columns(text: Raw, names: list[str], count: int) -> dict[str, Sequence[Value]]:
+    """Read short columns in one go. Long ones are measured first, and faulty ones explained."""
+    if len(text) <= _LONG_ARRAY_BYTES:
+        try:
+            read = _decode_columns(text)
+        except UNREADABLE:
+            read = []
+        if len(read) == len(names):
+            columns: dict[str, Sequence[Value]] = {
+                name: each if isinstance(each, list) else _add_up(each.deltas, name)
+                for name, each in zip(names, read, strict=True)
+            }
+            if set(map(len, columns.values())) == {count}:
+                return columns
+    texts = _read_exactly(text, _raws, len(names), "`columns`")
+    return {name: _read_column(each, count, name) for name, each in zip(names, texts, strict=True)}
 
 
 def _read_column(text: Raw, count: int, name: str) -> Sequence[Value]:
     what = f"the column {name[:100]!r}"
     if memoryview(text)[0] != ord("{"):
-        return _read_exactly(text, list[Value], count, what)
-    deltas = _read_exactly(_read(text, _Deltas, what).deltas, list[_Int64], count, what)
+        return _read_exactly(text, _values, count, what)
+    return _add_up(_read_exactly(_read(text, _deltas, what).deltas, _integers, count, what), name)
+
+
+def _add_up(deltas: list[int], name: str) -> Sequence[Value]:
     values = list(accumulate(deltas))
     if values and not -(2**63) <= min(values) <= max(values) < 2**63:
-        raise Refused(Code.INVALID_NUMBER_ENCODING, f"{what} adds up to over 64 bits")
+        detail = f"the column {name[:100]!r} adds up to over 64 bits"
+        raise Refused(Code.INVALID_NUMBER_ENCODING, detail)
     return values
 
 
-def _read_exactly(text: Raw, kind: Any, count: int, what: str) -> list[Any]:
-    items = _read_array(text, kind, count, what)
+def _read_exactly(text: Raw, decode: _Decode, count: int, what: str) -> list[Any]:
+    items = _read_array(text, decode, count, what)
     if len(items) != count:
         raise _invalid(f"{what} has {len(items)} items, and not {count}")
     return items
 
 
-def _read_array(text: Raw, kind: Any, most: int, what: str) -> list[Any]:
+def _read_array(text: Raw, decode: _Decode, most: int, what: str) -> list[Any]:
     try:
         is_too_long = len(text) > _LONG_ARRAY_BYTES and is_longer(text, most)
     except RecursionError:
         raise _invalid(f"{what} is nested too deeply") from None
-    items: list[Any] = [] if is_too_long else _read(text, kind, what)
+    items: list[Any] = [] if is_too_long else _read(text, decode, what)
     if is_too_long or len(items) > most:
         raise _invalid(f"{what} has more than {most} items")
     return items
 
 
-def _read(text: Raw, kind: Any, what: str) -> Any:
+def _read(text: Raw, decode: _Decode, what: str) -> Any:
     try:
-        return _READERS[kind](text)
+        return decode(text)
     except UNREADABLE as error:
         raise _invalid(f"{what} is malformed: {error}") from None
 

@@ -6,8 +6,10 @@ from functools import cache
 from typing import NamedTuple, TypeVar
 
 import avro.schema
+import fastavro
 import msgspec
-from avro.io import BinaryDecoder, BinaryEncoder, DatumReader, DatumWriter
+from avro.io import BinaryDecoder, DatumReader
+from fastavro.types import Schema
 
 from tidegate.schemas.events import Event
 from tidegate.schemas.registry import latest_schemas, registered_schemas
@@ -39,15 +41,11 @@ class EventEncoder:
         self._schemas = latest_schemas()
         ids = schema_ids or {topic: schema.id for topic, schema in self._schemas.items()}
         self._frames = {topic: b"\0" + number.to_bytes(4) for topic, number in ids.items()}
-        self._writer = DatumWriter()
 
     def encode(self, event: Event) -> EventRecord:
         own_id, value = self._schemas[event.TYPE].id, io.BytesIO()
         value.write(self._frames[event.TYPE])
-        # `write` would first validate what the event's type has settled, at twice the cost.
-        self._writer.write_data(
-            _parsed(own_id), msgspec.structs.asdict(event), BinaryEncoder(value)
-        )
+        fastavro.schemaless_writer(value, _for_writing(own_id), msgspec.structs.asdict(event))
         key = event.key.encode()
         headers: list[tuple[str, str | bytes | None]] = [
             ("ce_specversion", "1.0"),
@@ -79,3 +77,9 @@ def decode_event(kind: type[E], value: bytes, headers: Iterable[tuple[str, bytes
 @cache
 def _parsed(schema_id: int) -> avro.schema.Schema:
     return avro.schema.parse(next(s.text for s in registered_schemas() if s.id == schema_id))
+
+
+@cache
+def _for_writing(schema_id: int) -> Schema:
+    """fastavro writes the same bytes as `avro`, several times faster."""
+    return fastavro.parse_schema(_parsed(schema_id).to_json())  # type: ignore[arg-type]

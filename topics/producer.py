@@ -51,7 +51,9 @@ class OutboxProducer:
 
     def _connect(self) -> Producer:
         own = {"delivery.report.only.error": True, "on_delivery": self._failed, "log_level": 2}
-        return Producer(producer_config(self._settings) | own | {"queue.buffering.max.messages": 0})
+        # `flush` ends the lingering, so one delivery's records share a few large requests.
+        own |= {"linger.ms": 100, "queue.buffering.max.messages": 0}
+        return Producer(producer_config(self._settings) | own)
 
     def _failed(self, error: KafkaError, message: Message) -> None:
         self._errors.append(error)

@@ -69,9 +69,14 @@ def test_a_gap_is_shown_until_it_is_acknowledged(console, source, gateway):
 
 
 def test_a_devices_text_stays_text_and_its_integers_stay_exact(console, source, device):
-    table, text = "<i>t</i>", "<img src=x onerror=alert(1)>\u202e"
+    table, text = "<i>t</i>", "<img src=x onerror=alert(1)>\u202e 山田\u3000太郎"
     device.send(table, [{"id": 2**63 - 1, "<b>v</b>": text}])
-    shown = ("9223372036854775807", "<b>v</b>", "<img src=x onerror=alert(1)>\\u202e", table)
+    shown = (
+        "9223372036854775807",
+        "<b>v</b>",
+        "<img src=x onerror=alert(1)>\\u202e 山田 太郎",
+        table,
+    )
     for address in (
         f"/reviews/{source.review(table)['id']}",
         f"/lineages/{source.lineage(table)['id']}",

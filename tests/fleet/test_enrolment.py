@@ -111,6 +111,8 @@ def test_an_api_token_expires_and_so_do_those_that_it_made(cli, source, db):
     made = cli.json("tokens create short --scope=manage --expires-in=1h --source", source.name)
     theirs = type(cli)(source.endpoints.api_url, made["token"])
     assert theirs.json("tokens create longer --expires-in=2d")["expires_at"] == made["expires_at"]
+    image = theirs.json("enrolment-tokens create image --uses=1 --source", source.name)
+    assert image["expires_at"] == made["expires_at"]
     db.execute("UPDATE tidegate.api_tokens SET expires_at = now() WHERE id = %s", [made["id"]])
     assert "expired" in theirs.error("status", status=5)
 
@@ -158,6 +160,18 @@ def test_a_unit_enrols_once_and_its_replacement_takes_over(cli, source, tmp_path
     assert (shown["name"], shown["enrolment"], shown["agent_version"]) == (
         *("aa-bb", "enrolled", __version__),
     )
+
+
+def test_a_unit_gets_its_account_back_after_a_mistaken_name(source, tmp_path):
+    unit = Unit(source, tmp_path / "unit", new_token(source, max_uses=2))
+    for name, said in [
+        ("a", "receipted"),
+        ("b", "receipted"),
+        ("c", "used up"),
+        ("a", "receipted"),
+    ]:
+        (unit.folder / "serial").write_text(name)
+        assert said in unit.sync()
 
 
 def test_a_unit_that_could_not_store_its_answer_asks_again_with_its_key(source, tmp_path):

@@ -4,6 +4,7 @@ import csv
 import stat
 
 import pytest
+import typer
 
 from tests.pipeline.helpers import rows, start_syncing
 from tidegate.cli.commands import device_files
@@ -82,7 +83,8 @@ def test_only_passwords_that_are_lost_and_unused_are_issued_again(load, source, 
     file.write_text("\n".join(file.read_text().splitlines()[:2]))
     file.chmod(0o644)
 
-    assert "2 unchanged, 1 reissued" in load("name\nkept\nlost\nused\n", "--reissue").stdout
+    assert "replace 1 password" in load("name\nkept\nlost\nused\n", "--reissue", status=2).stderr
+    assert "2 unchanged, 1 reissued" in load("name\nkept\nlost\nused\n", "--reissue", "-y").stdout
 
     same, again = accounts(source, tmp_path)
     assert (same, again["name"], stat.S_IMODE(file.stat().st_mode)) == (kept, "lost", 0o600)
@@ -90,6 +92,26 @@ def test_only_passwords_that_are_lost_and_unused_are_issued_again(load, source, 
     device = ScriptedDevice(source.endpoints.mqtt_url, again)
     device.connect()
     device.disconnect()
+
+
+def test_a_repeat_issues_just_the_passwords_of_a_lost_answer(load, source, tmp_path, monkeypatch):
+    load("name\nshipped\n")
+    (tmp_path / f"{source.name}-credentials.csv").unlink()
+    send, names = device_files._send, "name\nshipped\na\nb\nc\nd\n"
+
+    def lose_the_second_answer(api, source, some, **options):
+        answer = send(api, source, some, **options)
+        if "with_accounts" in options and some[0]["name"] == "b":
+            raise typer.Exit(130)
+        return answer
+
+    with monkeypatch.context() as patched:
+        patched.setattr(device_files, "_send", lose_the_second_answer)
+        load(names, status=130)
+
+    assert "2 unchanged, 2 reissued, 1 created" in load(names).stdout
+    assert [each["name"] for each in accounts(source, tmp_path)] == ["a", "b", "c", "d"]
+    assert not list(tmp_path.glob("*.pending"))
 
 
 def test_labels_are_edited_and_an_export_imports_unchanged(cli, source, name, tmp_path):

@@ -79,7 +79,7 @@ def test_fifty_units_enrol_and_why_names_the_three_that_are_broken(
         agents = {}
         for name in UNITS:
             unit = shutil.copytree(tmp_path / "image", tmp_path / name)
-            (unit / "serial-number").write_text(f"{name}\0")
+            (unit / "device-name").write_text(f"{name}\0")
             command = [sys.executable, "-I", "tidegate-device", "run", "--config=agent.toml"]
             agents[name] = start(cleanup, command, cwd=unit, stderr=subprocess.DEVNULL)
         source.approve("readings")

@@ -118,3 +118,13 @@ def test_a_view_takes_no_name_that_a_table_has(rig):
         assert rig.column(f"SELECT views FROM tidegate.sources WHERE id = {source.id}") == [
             ["_devices", "_tidegate_tables"]
         ]
+
+
+def test_a_revoked_device_is_not_announced_or_counted_as_offline(cli, source, device, name):
+    device.status()
+    source.device("other").status()
+    cli.run("devices revoke --yes", name)
+    source.set_policy(offline_after_seconds=2)
+    wait_until(lambda: announced(source), "nothing is announced")
+    assert [each["device"] for each in source.items("/events", type="edge_device")] == ["other"]
+    assert [each["health"] for each in source.items("/devices")] == ["problem", "offline"]

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from tests.pipeline.helpers import rows
+from tests.pipeline.helpers import rows, start_syncing
 from tidegate.testing.source import ScratchSource
 from tidegate.web.app import PARTS
 
@@ -111,7 +111,7 @@ def test_a_bad_address_or_form_gets_a_page_that_names_the_cause(sign_in, source,
         ("/nothing", 404, "Not found"),
         ("/lineages/x", 422, "id"),
         ("/devices?sort=weight", 422, "Sort by one of"),
-        ("/devices?search=%00", 422, "cannot be stored"),
+        ("/devices?search=%00", 422, "Search"),
         ("/?range=1y", 422, "range"),
     ]:
         page = session.get(address)
@@ -131,3 +131,16 @@ def test_a_bad_address_or_form_gets_a_page_that_names_the_cause(sign_in, source,
         form = dict.fromkeys(fields, "\0\u0663" * 3) | {"csrf": session.csrf}
         assert session.post(address, data=form).status_code < 500, address
     assert session.post("/sign-in", content=b"a" * 20_000_000).status_code == 413
+
+
+def test_a_locked_mirror_holds_up_no_page_and_is_not_shown_as_active(sign_in, source, device, db):
+    lineage, session = start_syncing(source, device), sign_in()
+    review = source.items("/schema-reviews")[0]["id"]
+    with db.transaction():
+        db.execute("LOCK TABLE t")
+        assert session.get(f"/reviews/{review}", timeout=60).status_code == 503
+        assert "cannot be read" in session.get(f"/lineages/{lineage['id']}", timeout=60).text
+        device.send("t", rows(1, 1))
+        source.lineage("t", staged_rows=1)
+        listed = session.get("/lineages").text
+        assert "Mirror blocked" in listed and "Active<" not in listed

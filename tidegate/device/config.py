@@ -18,8 +18,8 @@ from .enrolment import (
     Enrolment,
     checked_name,
     host_name,
-    load_credentials,
     source_of,
+    stored_account,
 )
 from .errors import DeviceError
 from .selection import Rules, TableRule
@@ -190,8 +190,7 @@ class AgentSettings:
         A host name can change by itself, so it only names a unit that has no account.
         """
         file = self.optional_path("credentials_file") or Path(f"{self.path('state')}.credentials")
-        saved, name = load_credentials(file), self._given_name()
-        if saved and saved.username and name in (None, saved.root.partition("/")[2]):
+        if saved := stored_account(file, name := self._given_name()):
             root, _, username, password = saved
             return replace(
                 broker, root=root, username=username or "", password=password, is_enrolled=True

@@ -28,6 +28,10 @@ class Credentials(NamedTuple):
     username: str | None = None
     password: str | None = None
 
+    @property
+    def name(self) -> str:
+        return self.root.partition("/")[2]
+
 
 @dataclass(frozen=True)
 class Enrolment:
@@ -46,7 +50,7 @@ class Enrolment:
         if saved and saved.root == root and saved.key:
             return saved.key
         if saved and saved.password:  # The unit has a new name, which may be a mistake.
-            self.file.replace(self.file.with_name(f"{self.file.name}.old"))
+            self.file.replace(_earlier_file(self.file, saved.name))
         key = secrets.token_hex(32)
         self.save(Credentials(root, key))
         return key
@@ -65,6 +69,18 @@ class Enrolment:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def stored_account(file: Path, name: str | None) -> Credentials | None:
+    """Return the unit's account. A unit that goes back to an earlier name has that one's again."""
+    saved = load_credentials(file)
+    if saved and name not in (None, saved.name):
+        saved = load_credentials(_earlier_file(file, name))
+    return saved if saved and saved.username else None
+
+
+def _earlier_file(file: Path, name: str | None) -> Path:
+    return file.with_name(f"{file.name}.of-{name}")
 
 
 def load_credentials(file: Path) -> Credentials | None:

@@ -50,7 +50,10 @@ def is_repeat(
     if known and known.key_hash == key_hash(key):
         if known.enrolment == "enrolled":
             return True
-        raise Conflict(f"this unit has been replaced, and may not be {name} any more")
+        raise Conflict(
+            f"this unit has been replaced, and may not be {name} any more."
+            " If it is its own replacement, delete its credentials file"
+        )
     if now >= token.expires_at:
         raise Denied("the enrolment token has expired")
     if token.uses >= token.max_uses:

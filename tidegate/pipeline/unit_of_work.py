@@ -40,6 +40,7 @@ class UnitOfWork:
         self._to_stage: list[Segment] = []
         self.ledger = Ledger(connection)
         self._locked: dict[int, Lineage] = {}
+        self._fingerprints: dict[int, bytes] = {}
         self._new: list[Lineage] = []
         self._were_behind: set[int] = set()
         self._stored_bytes: int | None = None
@@ -76,20 +77,26 @@ class UnitOfWork:
 
     def flush(self) -> None:
         """Write the lineages, staged batches, controls, outbox entry and metrics."""
-        connection, changed = self.connection, list(self._locked.values())
-        lineages.save(connection, changed, self._new)
+        connection = self.connection
+        changed: list[Lineage] = []
+        advanced: list[Lineage] = []
+        for each in self._locked.values():
+            is_same = lineages.fingerprint(each) == self._fingerprints[each.id]
+            (advanced if is_same else changed).append(each)
+        lineages.save(connection, changed, self._new, advanced)
         self.ledger.save()
         staging.insert(connection, self._to_stage)
         controls.record(connection, self.source.id, self.out.events)
         outbox.post(connection, events=self.out.events, downlinks=self.downlinks)
         record_metrics(connection, self.source.id, self.metrics)
-        for lineage in (*changed, *self._new):
+        for lineage in (*self._locked.values(), *self._new):
             if lineage.staged_batches or lineage.holds or lineage.id in self._were_behind:
                 self.outcome.backlogs.append(Backlog.of(lineage, self.policy))
                 self.outcome.wants_replay |= bool(lineage.replay_at and not lineage.mirror_stopped)
 
     def _track(self, found: list[Lineage]) -> list[Lineage]:
         self._locked |= {lineage.id: lineage for lineage in found}
+        self._fingerprints |= {each.id: lineages.fingerprint(each) for each in found}
         self._were_behind |= {each.id for each in found if each.staged_batches or each.holds}
         return found
 

@@ -1,6 +1,7 @@
 """Enrolment tokens. Only a digest of each secret is kept."""
 
 import secrets
+from datetime import datetime
 
 from psycopg.abc import Params
 
@@ -26,11 +27,12 @@ def create(
     imported_only: bool,
     max_uses: int,
     seconds: int,
+    not_after: datetime | None = None,
 ) -> tuple[EnrolmentToken, str]:
     """Return the new token and its secret, which cannot be had again."""
     # It names the source, so that a unit knows its topics, and can capture, before it has enrolled.
     secret = f"tge.{source.name}.{secrets.token_hex(32)}"
-    values = [source.id, name, digest_of(secret), imported_only, max_uses, seconds]
+    values = [source.id, name, digest_of(secret), imported_only, max_uses, seconds, not_after]
     ((token_id,),) = connection.execute(_SQL["create"], values)
     return get(connection, token_id), secret
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +16,13 @@ from tidegate.store.queries import load_queries
 
 _SQL = load_queries("lineages")
 _decode = msgspec.json.Decoder(list[Lineage]).decode
+
+_FIXED = ("id", "source_id", "device_id", "source", "device", "source_table")
+_CHANGING = [name for name in Lineage.__struct_fields__ if name not in _FIXED]
+# All that an ordinary batch changes. Saving these alone costs Postgres about half as much.
+_PROGRESS = ("server_watermark", "bookmark", "state_version", "last_batch_at")
+_progress_of = attrgetter("id", *_PROGRESS)
+_others_of = attrgetter(*(name for name in _CHANGING if name not in _PROGRESS))
 
 
 class Share(NamedTuple):
@@ -105,11 +113,30 @@ def staged_bytes_of(connection: Connection, source_ids: Iterable[int]) -> dict[i
     return totals | dict(connection.execute(_SQL["staged_bytes"], [list(totals)]).fetchall())
 
 
-def save(connection: Connection, changed: Sequence[Lineage], new: Sequence[Lineage]) -> None:
+def fingerprint(lineage: Lineage) -> bytes:
+    """Return a value that changes with anything in the lineage except its progress."""
+    return msgspec.msgpack.encode(_others_of(lineage))
+
+
+def save(
+    connection: Connection,
+    changed: Sequence[Lineage],
+    new: Sequence[Lineage],
+    advanced: Sequence[Lineage] = (),
+) -> None:
+    """Write lineages. The `advanced` ones have the `fingerprint` with which they were loaded."""
     if new:
-        connection.execute(_SQL["create"], [as_json(new)])
-    if both := [*changed, *new]:
-        connection.execute(_SQL["save"], [as_json(both), as_json([each.id for each in both])])
+        connection.execute(_statement("create", _CHANGING), [as_json(new)])
+    progress = [dict(zip(("id", *_PROGRESS), _progress_of(e), strict=True)) for e in advanced]
+    for some, columns, rows in ((changed, _CHANGING, changed), (advanced, _PROGRESS, progress)):
+        if some:
+            ids = as_json([each.id for each in some])
+            connection.execute(_statement("save", columns), [as_json(rows), ids])
+
+
+def _statement(name: str, columns: Sequence[str]) -> bytes:
+    own, new = (", ".join(prefix + column for column in columns) for prefix in ("", "n."))
+    return _SQL[name].decode().format(columns=own, new_columns=new).encode()
 
 
 def follows_deletes(connection: Connection, source_id: int, table: str) -> bool:

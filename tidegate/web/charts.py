@@ -17,6 +17,8 @@ class Chart:
     times: Sequence[datetime]
     values: Sequence[float]
     format: Callable[[float], str]
+    now: float | None
+    """None if it cannot be measured."""
     bound: float | None = None
 
     @property
@@ -46,11 +48,14 @@ def source_charts(metrics: MetricsGroup, now: datetime) -> list[Chart]:
     spans = [min(metrics.step, max((now - at).total_seconds(), 1)) for at in times]
     rates = [point.rows_mirrored / span for point, span in zip(points, spans, strict=True)]
     queued, in_flight = [p.queue_bytes_max for p in points], [p.in_flight_bytes_max for p in points]
+    waits = [point.latency_seconds_max for point in points]
     return [
-        Chart("Throughput", times, rates, _rate),
-        Chart("Latency", times, [point.latency_seconds_max for point in points], _seconds),
-        Chart("Broker queue", times, queued, size, live.queue_limit_bytes),
-        Chart("In flight", times, in_flight, size, live.in_flight_limit_bytes),
+        Chart("Throughput", times, rates, _rate, rates[-1]),
+        Chart("Latency", times, waits, _seconds, waits[-1]),
+        Chart("Broker queue", times, queued, size, live.queue_bytes, live.queue_limit_bytes),
+        Chart(
+            "In flight", times, in_flight, size, live.in_flight_bytes, live.in_flight_limit_bytes
+        ),
     ]
 
 

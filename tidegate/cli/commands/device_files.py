@@ -2,20 +2,19 @@
 
 import csv
 import os
-import stat
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from tidegate.cli import device_csv, output
+from tidegate.cli import credentials_file, device_csv, output
 from tidegate.cli.device_csv import BadFile, DeviceRow
-from tidegate.cli.parameters import AsJson, InSource, Source, source_path
-from tidegate.cli.session import Exit, connect, fail
+from tidegate.cli.parameters import AsJson, InSource, Source, Yes, source_path
+from tidegate.cli.session import Exit, confirm, connect, fail
 from tidegate.models.base import Json, parse, parse_each
 from tidegate.models.sources import Device, ImportedDevice, ImportResult
 from tidegate.terminal import counted
@@ -27,7 +26,6 @@ app = typer.Typer()
 
 _DEVICES_A_REQUEST = 250
 _LISTED = 20
-_CREDENTIALS = ("name", "root_topic", "username", "password")
 _STATE = ("_health", "_last_seen_at", "_agent_version", "_backlog", "_bytes_this_month")
 
 
@@ -48,29 +46,37 @@ def import_devices(
         typer.Option("--reissue", help="Replace unused passwords that the credentials file lacks."),
     ] = False,
     encoding: Annotated[str, typer.Option(help="Such as cp1252 or utf-16.")] = "utf-8-sig",
+    yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Add the devices of a CSV file, with its other columns as labels. It is safe to repeat."""
     credentials = credentials or Path(f"{source}-credentials.csv")
     if for_enrolment and reissue:
         fail("--reissue issues passwords, and --for-enrolment does not")
-    rows, have = _read(file, encoding), _saved_roots(credentials) if reissue else set()
+    rows = _read(file, encoding)
+    lost = set() if for_enrolment else credentials_file.awaited_roots(credentials)
+    if reissue:
+        lost = {f"{source}/{row.name}" for row in rows} - credentials_file.saved_roots(credentials)
     wanted = [
-        {"name": name, "labels": labels, "reissue": reissue and f"{source}/{name}" not in have}
+        {"name": name, "labels": labels, "reissue": f"{source}/{name}" in lost}
         for _, name, labels in rows
     ]
     with connect(source) as api:
-        results = [each for some in _send(api, source, wanted, dry_run=True) for each in some]
+        checked = (_send(api, source, some, dry_run=True) for some in _in_turns(wanted, "Checking"))
+        results = list(chain.from_iterable(checked))
         if refused := [
             (row, each.reason) for row, each in zip(rows, results, strict=True) if each.reason
         ]:
             _refuse(
                 file, [f"line {row.line}: {why}" for row, why in refused[:_LISTED]], Exit.CONFLICT
             )
-        issues = not for_enrolment and any(e.outcome in ("created", "reissued") for e in results)
+        issuing = {e.name for e in results if e.outcome in ("created", "reissued")}
+        saved_to = credentials if issuing and not for_enrolment else None
+        if reissue and not dry_run and (count := sum(e.outcome == "reissued" for e in results)):
+            confirm(f"replace {counted(count, 'password')}, also on units not yet started", yes)
         if not dry_run:
-            results = _apply(api, source, wanted, credentials if issues else None)
-    _report(results, credentials if issues else None, dry_run=dry_run, as_json=as_json)
+            results = _apply(api, source, wanted, saved_to, issuing)
+    _report(results, saved_to, dry_run=dry_run, as_json=as_json)
 
 
 @app.command("export")
@@ -128,75 +134,46 @@ def _refuse(file: Path, faults: Sequence[str], status: Exit) -> NoReturn:
     raise typer.Exit(status)
 
 
-def _send(
-    api: "Client", source: str, wanted: list[Json], **options: bool
-) -> Iterator[list[ImportedDevice]]:
-    """Send the devices a few at a time, and yield each answer before the next request goes."""
-    path = f"{source_path(source)}/device-imports"
-    with output.progress("Checking" if options["dry_run"] else "Importing", len(wanted)) as advance:
+def _in_turns(wanted: list[Json], doing: str) -> Iterator[list[Json]]:
+    """Yield the devices of one request after another, and show the progress."""
+    with output.progress(doing, len(wanted)) as advance:
         for start in range(0, len(wanted), _DEVICES_A_REQUEST):
-            some = wanted[start : start + _DEVICES_A_REQUEST]
-            answer = api.post(path, {"devices": some, **options}, patient=True)
-            yield parse(ImportResult, answer).devices
+            yield (some := wanted[start : start + _DEVICES_A_REQUEST])
             advance(len(some))
 
 
+def _send(api: "Client", source: str, some: list[Json], **options: bool) -> list[ImportedDevice]:
+    path = f"{source_path(source)}/device-imports"
+    return parse(ImportResult, api.post(path, {"devices": some, **options}, patient=True)).devices
+
+
 def _apply(
-    api: "Client", source: str, wanted: list[Json], credentials: Path | None
+    api: "Client", source: str, wanted: list[Json], credentials: Path | None, issuing: set[str]
 ) -> list[ImportedDevice]:
+    """Import the devices. If an answer is lost, the next import issues its passwords again."""
     results: list[ImportedDevice] = []
-    with _private_file(credentials) as saved:
+    with credentials_file.open_private(credentials) as saved:
+        awaited = credentials_file.awaited_roots(credentials) if credentials else set()
         try:
-            for some in _send(api, source, wanted, dry_run=False, with_accounts=bool(saved)):
-                if refused := next((each for each in some if each.reason), None):
+            for some in _in_turns(wanted, "Importing"):
+                roots = {f"{source}/{each['name']}" for each in some if each["name"] in issuing}
+                if credentials:
+                    credentials_file.note_awaited(credentials, awaited | roots)
+                done = _send(api, source, some, with_accounts=bool(saved))
+                if refused := next((each for each in done if each.reason), None):
                     fail(f"{refused.name} has changed meanwhile: {refused.reason}", Exit.CONFLICT)
-                if saved:
-                    issued = [each for each in some if each.password]
+                if saved and credentials:
+                    issued = [each for each in done if each.password]
                     rows = [(e.name, f"{source}/{e.name}", e.username, e.password) for e in issued]
                     csv.writer(saved, lineterminator="\n").writerows(rows)
                     saved.flush()
                     os.fsync(saved.fileno())
-                results += some
+                    credentials_file.note_awaited(credentials, awaited := awaited - roots)
+                results += done
         except BaseException:
-            again = "Run it again with --reissue." if saved else "Run it again."
-            output.note(f"It stopped after {counted(len(results), 'device')}. {again}")
+            output.note(f"It stopped after {counted(len(results), 'device')}. Run it again.")
             raise
     return results
-
-
-@contextmanager
-def _private_file(path: Path | None) -> Iterator[TextIO | None]:
-    """Open the credentials file to add to it, and make it one that only its owner can read."""
-    if path is None:
-        yield None
-        return
-    _saved_roots(path)
-    try:
-        number = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600)
-        with os.fdopen(number, "a", encoding="utf-8") as file:
-            if not stat.S_ISREG(os.fstat(number).st_mode):
-                fail(f"{path} is not a plain file, and so cannot keep the passwords")
-            os.fchmod(number, 0o600)
-            if not (written := path.read_bytes()):
-                file.write(",".join(_CREDENTIALS) + "\n")
-            elif not written.endswith(b"\n"):
-                file.write("\n")
-            file.flush()
-            yield file
-    except OSError as error:
-        fail(f"cannot write {path}: {error.strerror}", Exit.NO)
-
-
-def _saved_roots(path: Path) -> set[str]:
-    """Return the root topics that a credentials file has passwords for. Fails for another file."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines() if path.is_file() else []
-    except (OSError, UnicodeError) as error:
-        fail(f"cannot read the credentials file {path}: {error}")
-    rows = list(csv.reader(lines))
-    if rows and tuple(rows[0]) != _CREDENTIALS:
-        fail(f"{path} is not a credentials file: name another with --credentials")
-    return {row[1] for row in rows[1:] if len(row) == len(_CREDENTIALS)}
 
 
 def _report(

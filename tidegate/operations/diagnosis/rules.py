@@ -89,7 +89,8 @@ def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]
             Cause.REVOKED,
             "The device is revoked",
             facts.revoked_at,
-            advice="To let it in again, issue a new password and put that on the device.",
+            advice="To let it in again, issue a new password and put that on the device."
+            " A unit that enrols needs `devices replace`, and its credentials file deleted.",
             command=tidegate("devices rotate", f"{facts.source}/{facts.device}"),
         )
     elif facts.awaits_enrolment:
@@ -97,7 +98,8 @@ def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]
             Cause.NOT_ENROLLED,
             "No unit has enrolled under this name yet",
             seen or facts.created_at,
-            advice="Start a unit that has an enrolment token. If one runs, see why it is refused:",
+            advice="Start a unit that has an enrolment token, and no credentials file from before."
+            " If one runs, see why it is refused:",
             command=tidegate("audit", source=facts.source, action="device.enrol_refused"),
         )
     elif facts.presence == "disconnected":

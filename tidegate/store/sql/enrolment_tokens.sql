@@ -1,7 +1,7 @@
 -- name: create
 INSERT INTO tidegate.enrolment_tokens
     (source_id, name, secret_hash, imported_only, max_uses, expires_at)
-VALUES (%s, %s, %s, %s, %s, now() + %s * interval '1 s') RETURNING id;
+VALUES (%s, %s, %s, %s, %s, least(now() + %s * interval '1 s', %s)) RETURNING id;
 
 -- name: select
 -- The start of the three queries below. Deleting a source revokes its tokens.

@@ -71,29 +71,13 @@ WHERE source_id = ANY (%s::integer[]) AND (staged_batches > 0 OR status = 'pause
 GROUP BY source_id;
 
 -- name: create
--- `save` fills in the rest.
-INSERT INTO tidegate.edge_table_lineages
-    (id, source_id, device_id, source_table, kind, ingress_partition)
+INSERT INTO tidegate.edge_table_lineages (id, source_id, device_id, source_table, {columns})
 OVERRIDING SYSTEM VALUE
-SELECT id, source_id, device_id, source_table, kind, ingress_partition
+SELECT id, source_id, device_id, source_table, {columns}
 FROM json_populate_recordset(NULL::tidegate.edge_table_lineages, %s::json);
 
 -- name: save
-UPDATE tidegate.edge_table_lineages AS l
-SET (kind, ingress_partition, holds, held_for_source, bytes_since_pause, gaps,
-     staged_batches, staged_rows, staged_bytes,
-     journal_epoch, epoch_rank, server_watermark, floor_seq,
-     generation, generation_began_at, bookmark, boundaries,
-     chained, keep_history, snapshot_requested, known_schemas, awaited_reviews, mirror_tables,
-     materialization_failure_count, materialization_last_error, mirror_wait_reason, replay_at,
-     every_change, state_version, last_batch_at)
-  = (n.kind, n.ingress_partition, n.holds, n.held_for_source, n.bytes_since_pause, n.gaps,
-     n.staged_batches, n.staged_rows, n.staged_bytes,
-     n.journal_epoch, n.epoch_rank, n.server_watermark, n.floor_seq,
-     n.generation, n.generation_began_at, n.bookmark, n.boundaries,
-     n.chained, n.keep_history, n.snapshot_requested, n.known_schemas, n.awaited_reviews, n.mirror_tables,
-     n.materialization_failure_count, n.materialization_last_error, n.mirror_wait_reason, n.replay_at,
-     n.every_change, n.state_version, n.last_batch_at)
+UPDATE tidegate.edge_table_lineages AS l SET ({columns}) = ({new_columns})
 FROM json_populate_recordset(NULL::tidegate.edge_table_lineages, %s::json) AS n
 WHERE l.id = n.id
   -- With statistics from when the table was empty, Postgres would compare every lineage with each.

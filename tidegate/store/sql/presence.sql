@@ -25,7 +25,7 @@ SELECT d.id AS device_id, s.name AS source, d.name AS device, c.last_seen_at,
 FROM tidegate.sources s JOIN tidegate.devices d ON d.source_id = s.id
 CROSS JOIN LATERAL (SELECT * FROM tidegate.device_contacts WHERE device_id = d.id LIMIT 1) AS c
 LEFT JOIN LATERAL (SELECT * FROM tidegate.device_presence WHERE device_id = d.id LIMIT 1) AS p ON true
-WHERE s.id = %s AND d.deleted_at IS NULL AND c.last_seen_at IS NOT NULL
+WHERE s.id = %s AND d.deleted_at IS NULL AND d.revoked_at IS NULL AND c.last_seen_at IS NOT NULL
   AND (c.is_offline <> coalesce(p.offline, false) OR p.heard_since IS NOT NULL);
 
 -- name: save

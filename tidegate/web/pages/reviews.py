@@ -8,13 +8,14 @@ from pydantic import ValidationError
 
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
-from tidegate.api.fields import Name
+from tidegate.api.fields import Name, Text
 from tidegate.api.paging import Paging
 from tidegate.api.review_views import ReviewDetail
 from tidegate.api.routes import reviews
 from tidegate.api.routes.reviews import Approval, ReadableReview
 from tidegate.errors import Conflict, Invalid
 from tidegate.mapping.model import ColumnType, Interval
+from tidegate.mirror.tables import short_lock_timeout
 from tidegate.models.base import parse
 from tidegate.models.reviews import FullReview
 from tidegate.store.database import Connection
@@ -32,9 +33,10 @@ def list_reviews(
     connection: Db,
     paging: Paging,
     source: Name | None = None,
+    source_table: Text | None = None,
     status: Status = "queued",
 ) -> Response:
-    page = reviews.list_reviews(caller, connection, paging, source, None, status)
+    page = reviews.list_reviews(caller, connection, paging, source, source_table, status)
     return visit.render("reviews", page=page, shown=status)
 
 
@@ -72,14 +74,16 @@ def reject(
 def _render(
     visit: Visit, connection: Connection, review: Review, form: Form, refusal: str | None = None
 ) -> Response:
-    proposed = preview = reviews.get_review(review, connection)
     form, mistake = {"version": str(review.action_version)} | form, None
     form.pop("csrf", None)  # The page puts the form into addresses.
-    try:
-        if (approval := _approval(review, form)).choices() != Approval().choices():
-            preview = reviews.preview_approval(review, connection, approval)
-    except Invalid as error:
-        mistake = str(error)
+    # Samples may come from the mirror. Updates that waited for its lock would use up the pool.
+    with connection.transaction(), short_lock_timeout(connection):
+        proposed = preview = reviews.get_review(review, connection)
+        try:
+            if (approval := _approval(review, form)).choices() != Approval().choices():
+                preview = reviews.preview_approval(review, connection, approval)
+        except Invalid as error:
+            mistake = str(error)
     return visit.render(
         "review",
         status=409 if refusal else 200,

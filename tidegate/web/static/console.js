@@ -114,9 +114,12 @@ content.addEventListener("click", async ({ target }) => {
 });
 
 // A link from `tidegate console` has its token after the #, which no server or log sees.
-const token = document.getElementById("token");
-const given = new URLSearchParams(location.hash.slice(1)).get("token");
-if (token && given) {
+function fillToken() {
+  const field = document.getElementById("token");
+  const given = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!field || !given) return;
   history.replaceState(null, "", location.pathname + location.search);
-  token.value = given;
+  field.value = given;
 }
+fillToken();
+addEventListener("hashchange", fillToken);

@@ -3,7 +3,8 @@
 -- one, and tests/fleet/test_health.py holds the two to each other. Each part is a lookup by device,
 -- and Postgres leaves out those that a query does not use.
 WITH found AS (
-    SELECT d.id, d.source_id, d.name, d.labels, c.last_seen_at, c.is_offline, c.agent_version,
+    SELECT d.id, d.source_id, d.name, d.labels, d.revoked_at,
+        c.last_seen_at, c.is_offline, c.agent_version,
         coalesce((SELECT bytes FROM tidegate.device_traffic
                   WHERE device_id = d.id AND month = date_trunc('month', now())::date), 0) AS bytes,
         (SELECT coalesce(sum(staged_rows), 0) FROM tidegate.edge_table_lineages
@@ -58,7 +59,8 @@ WITH found AS (
                                                 WHEN 'rejected' THEN 'review_rejected' END
                              FROM tidegate.schema_reviews WHERE id = ANY (l.awaited_reviews)) END)
             FROM (
-                SELECT *, coalesce(
+                SELECT holds, gaps, materialization_last_error, mirror_wait_reason, staged_batches,
+                       awaited_reviews, snapshot_requested, coalesce(
                     t.tables @> jsonb_build_array(jsonb_build_object(
                         'source_table', source_table, 'capture_error', %(dropped)s::text))
                     OR t.lists_every_table AND chained AND last_batch_at <= t.reported_at
@@ -68,7 +70,8 @@ WITH found AS (
                 FROM tidegate.edge_table_lineages
                 WHERE device_id = d.id
                   AND (status = 'paused' OR staged_batches > 0 OR snapshot_requested OR gaps <> '[]'
-                       OR materialization_last_error IS NOT NULL)) AS l)
+                       OR materialization_last_error IS NOT NULL)
+                OFFSET 0) AS l)
         || ARRAY(
             SELECT unnest(ARRAY[
                 CASE WHEN r.capture_error NOT IN ('', %(dropped)s)
@@ -108,7 +111,8 @@ WITH found AS (
                       WHERE strpos(lower(value), lower(%(search)s)) > 0))
     OFFSET 0
 ), assessed AS (
-    SELECT *, CASE WHEN last_seen_at IS NULL THEN 'never_seen' WHEN is_offline THEN 'offline'
+    SELECT *, CASE WHEN last_seen_at IS NULL THEN 'never_seen'
+                   WHEN is_offline AND revoked_at IS NULL THEN 'offline'
                    WHEN causes = '{}' THEN 'ok' WHEN causes <@ '{catching_up}' THEN 'behind'
                    ELSE 'problem' END AS health
     FROM found

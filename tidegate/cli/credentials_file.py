@@ -1,0 +1,68 @@
+"""The file in which an import saves new passwords, and its note of those still on their way."""
+
+import csv
+import os
+import stat
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from tidegate.cli.session import Exit, fail
+
+_CREDENTIALS = ("name", "root_topic", "username", "password")
+
+
+@contextmanager
+def open_private(path: Path | None) -> Iterator[TextIO | None]:
+    """Open the credentials file to add to it, and make it one that only its owner can read."""
+    if path is None:
+        yield None
+        return
+    saved_roots(path)
+    try:
+        number = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600)
+        with os.fdopen(number, "a", encoding="utf-8") as file:
+            if not stat.S_ISREG(os.fstat(number).st_mode):
+                fail(f"{path} is not a plain file, and so cannot keep the passwords")
+            os.fchmod(number, 0o600)
+            if not (written := path.read_bytes()):
+                file.write(",".join(_CREDENTIALS) + "\n")
+            elif not written.endswith(b"\n"):
+                file.write("\n")
+            file.flush()
+            yield file
+    except OSError as error:
+        fail(f"cannot write {path}: {error.strerror}", Exit.NO)
+
+
+def saved_roots(path: Path) -> set[str]:
+    """Return the root topics that a credentials file has passwords for. Fails for another file."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines() if path.is_file() else []
+    except (OSError, UnicodeError) as error:
+        fail(f"cannot read the credentials file {path}: {error}")
+    rows = list(csv.reader(lines))
+    if rows and tuple(rows[0]) != _CREDENTIALS:
+        fail(f"{path} is not a credentials file: name another with --credentials")
+    return {row[1] for row in rows[1:] if len(row) == len(_CREDENTIALS)}
+
+
+def awaited_roots(path: Path) -> set[str]:
+    """Return the root topics whose passwords an earlier import asked for, and never saved."""
+    note = _note_of(path)
+    return set(note.read_text().split()) - saved_roots(path) if note.is_file() else set()
+
+
+def note_awaited(path: Path, roots: Collection[str]) -> None:
+    """Record durably which passwords are being asked for. With none, remove the note."""
+    if not roots:
+        _note_of(path).unlink(missing_ok=True)
+        return
+    with _note_of(path).open("w") as file:
+        print(*roots, sep="\n", file=file, flush=True)
+        os.fsync(file.fileno())
+
+
+def _note_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.pending")
