@@ -15,15 +15,15 @@ COLUMNS |= {"level": int, "ok": int, "note": str, "taken_at": str}
 KAFKA = {"fetch.queue.backoff.ms": "10", "fetch.wait.max.ms": "50", "auto.offset.reset": "earliest"}
 
 
-@pw.udf(deterministic=True, return_type=list[tuple[*COLUMNS.values()]])
-def rows_of(key: bytes, batch: bytes) -> list[tuple[object, ...]]:
+@pw.udf(deterministic=True)
+def rows_of(key: bytes, batch: bytes) -> list[tuple[*COLUMNS.values()]]:
     device, changes = key.decode(), json.loads(batch)["rows"]
     return [(device, each["commit_seq"], *each["row"].values()) for each in changes]
 
 
 def read(**options: object) -> pw.Table:
     settings = KAFKA | {"bootstrap.servers": job["kafka"], "group.id": job["name"]}
-    every = {"autocommit_duration_ms": job.get("commit_ms", 1500), "autogenerate_key": True}
+    every = {"autocommit_duration_ms": job.get("commit_ms", 1500)}
     return pw.io.kafka.read(settings, job["name"], **every, **options)
 
 
@@ -31,7 +31,11 @@ if job["row_by_row"]:
     schema = pw.schema_from_types(**COLUMNS)
     rows = read(format="json", schema=schema, json_field_paths={"row_id": "/id"})
 else:
-    listed = read(format="raw").select(row=rows_of(pw.this.key, pw.this.data)).flatten(pw.this.row)
+    listed = (
+        read(format="raw", autogenerate_key=True)
+        .select(row=rows_of(pw.this.key, pw.this.data))
+        .flatten(pw.this.row)
+    )
     rows = listed.select(**{name: pw.this.row[n] for n, name in enumerate(COLUMNS)})
 rows = rows.with_columns(taken_at=pw.this.taken_at.dt.strptime("%Y-%m-%d %H:%M:%S"))
 rows = rows.rename_by_dict({"device": "_device", "seq": "_seq"})

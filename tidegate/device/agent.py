@@ -41,11 +41,24 @@ from .verify import Verifier
 log = logging.getLogger(__name__)
 
 POLL_INTERVAL = 1.0
+_TABLES_PER_INTERVAL = 100
 _SCANS_PER_STEP = 8
 # A nearly full disk takes some writes and not others, so one good step does not end its fault.
 _RECOVERY_SECONDS = 5.0
 # Counting alone does not write to the state file until it comes to this much, to spare flash.
 _UNSAVED_BYTES = 2000
+
+
+def _poll_interval(tables: Tables) -> float:
+    """Each poll parses the whole schema, so many tables are polled less often, and at each flush.
+
+    A table that can have gaps needs every poll, to see its rows before they are deleted.
+    """
+    if not tables.is_schema_current:
+        return POLL_INTERVAL / 4
+    if any(lineage.record.can_have_gaps for lineage in tables.lineages.values()):
+        return POLL_INTERVAL
+    return POLL_INTERVAL * max(1, len(tables.lineages) / _TABLES_PER_INTERVAL)
 
 
 class Agent:
@@ -203,7 +216,7 @@ class Agent:
         if not tables.is_schema_current or (is_poll and not self._once):
             tables.poll_database(now)
         if is_poll:
-            self._poll_at = now + (POLL_INTERVAL if tables.is_schema_current else POLL_INTERVAL / 4)
+            self._poll_at = now + _poll_interval(tables)
         verify_answers = self._verifier.step(tables, now)
         self.has_work |= self._verifier.has_work
         self._capture_tables(tables, now, link)

@@ -20,7 +20,7 @@ from .emptying import has_lost_its_rows, note_renumbering
 from .errors import Busy
 from .lineage import LocalLineage
 from .protocol import messages
-from .protocol.continuity import REPLACED, UNKNOWN, worst
+from .protocol.continuity import REPLACED, SAME, UNKNOWN, worst
 from .selection import Chosen
 from .sqlite import journal
 from .sqlite.database import Database
@@ -93,9 +93,14 @@ class Capture:
         """Have all rows compared with the ledger."""
         self._check_rows = True
 
-    def note_write(self) -> None:
-        """Note that someone has written to the database, though perhaps not to this table."""
-        self.behind = self._written = True
+    def note_write(self, end: journal.Position | None) -> None:
+        """Note a write to the database, after which this table's journal had this `end`."""
+        record, continuity = self.lineage.record, self.lineage.record.continuity
+        places = (record.journal_position, continuity.bookmark, continuity.rows_bookmark)
+        is_untouched = end and end != journal.START and places == (list(end),) * 3
+        # A table that can have gaps is also checked for what its journal does not show.
+        self.behind |= not is_untouched or record.can_have_gaps or continuity.verdict != SAME
+        self._written = True
 
     @property
     def is_current(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from . import gaps
 from .bookmarks import JournalWatch, judge_cloud_rows
@@ -121,8 +121,9 @@ class Tables:
                 self._set_error(_LOCKED)
             return
         self._stamp, self.error, self._locked_since = stamp, None, None
-        for capture in self.captures.values():
-            capture.note_write()
+        ends = self._journal_ends()
+        for name, capture in self.captures.items():
+            capture.note_write(ends.get(name))
 
     def set_max_payload(self, size: int) -> None:
         if size != self.max_payload:
@@ -167,6 +168,14 @@ class Tables:
         else:
             if self._failed_at.pop(lineage.name, None) is not None:
                 lineage.record.error = None
+
+    def _journal_ends(self) -> dict[str, journal.Position]:
+        """Read where all journals end, in one transaction. If that fails, each is read in full."""
+        version = self._discovery.schema_version if self._discovery else None
+        with suppress(sqlite3.Error, DeviceError), self._database.reading(version):
+            connection = self._database.connection
+            return {n: journal.end(connection, c.chosen.table) for n, c in self.captures.items()}
+        return {}
 
     def _set_error(self, error: Exception | str) -> None:
         text = str(error)

@@ -112,7 +112,7 @@ def end(connection: sqlite3.Connection, table: Table) -> Position:
 
 def end_of(connection: sqlite3.Connection, name: str) -> Position | None:
     """Like `end`, by the name of a table that may be gone. None if it has no journal."""
-    if not _exists(connection, journal := _journal_of(name)):
+    if not _has_table(connection, journal := _journal_of(name)):
         return None
     row = connection.execute(f"SELECT seq, nonce FROM {journal} ORDER BY seq DESC LIMIT 1")
     return Position(*(row.fetchone() or START))
@@ -123,7 +123,7 @@ def has_entry(connection: sqlite3.Connection, name: str, entry: Position) -> boo
 
     It may have if it is trimmed past the entry, or if a migration dropped it and left a trigger.
     """
-    if not _exists(connection, journal := _journal_of(name)):
+    if not _has_table(connection, journal := _journal_of(name)):
         return None if _exists(connection, f"{journal}_insert") else False
     query = f"SELECT seq, nonce FROM {journal} WHERE seq >= ? ORDER BY seq LIMIT 1"
     row = connection.execute(query, (entry.seq,)).fetchone()
@@ -167,6 +167,11 @@ def _journal(table: Table) -> str:
 
 def _journal_of(name: str) -> str:
     return _PREFIX + hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def _has_table(connection: sqlite3.Connection, name: str) -> bool:
+    """Ask the parsed schema, since sqlite_master has no index and may have thousands of rows."""
+    return bool(connection.execute(f"PRAGMA table_info({name})").fetchall())
 
 
 def _exists(connection: sqlite3.Connection, name: str) -> bool:
