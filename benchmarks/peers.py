@@ -38,7 +38,7 @@ def quix_streams(endpoints: Endpoints, workload: Workload) -> float:
         )
 
 
-def pathway(endpoints: Endpoints, workload: Workload, *, row_by_row: bool, **tuning: int) -> float:
+def pathway(endpoints: Endpoints, workload: Workload, *, row_by_row: bool) -> float:
     """It is frozen once it has written a first row, and timed from when the topic is full."""
     command, records = _command("pathway"), _rows if row_by_row else _batches
     first = replace(workload, devices=1, passes=1, batch_rows=1, device_prefix="first")
@@ -63,7 +63,7 @@ def pathway(endpoints: Endpoints, workload: Workload, *, row_by_row: bool, **tun
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=sys.stderr, text=True)
         cleanup.enter_context(process)
         cleanup.callback(process.kill)
-        print(json.dumps(job | {"row_by_row": row_by_row} | tuning), file=process.stdin, flush=True)
+        print(json.dumps(job | {"row_by_row": row_by_row}), file=process.stdin, flush=True)
         wait_for(1)
         process.send_signal(signal.SIGSTOP)
         _produce(job, records(workload))

@@ -5,7 +5,9 @@ import os
 from urllib.parse import unquote, urlsplit
 
 job = json.loads(input())
-os.environ["PATHWAY_THREADS"] = str(job.get("threads", 1))
+# The fastest of one or two threads, and of a commit every 50, 200, 500 or 1,500 ms.
+THREADS, COMMIT_MS = (1, 200) if job["row_by_row"] else (2, 50)
+os.environ["PATHWAY_THREADS"] = str(THREADS)
 
 import pathway as pw  # noqa: E402 - it reads that variable as it is imported
 
@@ -23,8 +25,7 @@ def rows_of(key: bytes, batch: bytes) -> list[tuple[*COLUMNS.values()]]:
 
 def read(**options: object) -> pw.Table:
     settings = KAFKA | {"bootstrap.servers": job["kafka"], "group.id": job["name"]}
-    every = {"autocommit_duration_ms": job.get("commit_ms", 1500)}
-    return pw.io.kafka.read(settings, job["name"], **every, **options)
+    return pw.io.kafka.read(settings, job["name"], autocommit_duration_ms=COMMIT_MS, **options)
 
 
 if job["row_by_row"]:

@@ -71,3 +71,9 @@ def test_a_selector_matches_labels_as_they_are_stored():
     for texts in (["site"], ["site="], ["=x"], ["site=a", "SITE=b"]):
         with pytest.raises(Invalid):
             parse_selector(texts)
+
+
+def test_a_row_of_sums_is_not_taken_for_a_device():
+    with pytest.raises(BadFile, match="line 3: delete this row of sums"):
+        read_devices("name,rack\ngw-1,12\nTotal,12\n")
+    assert [each.name for each in read_devices("name\nTotal\ngw-1\n")] == ["Total", "gw-1"]

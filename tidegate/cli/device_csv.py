@@ -50,6 +50,11 @@ def read_devices(text: str) -> list[DeviceRow]:
                 raise BadFile(*faults, "there may be more") from None
         if len(devices) > MAX_DEVICES:
             raise BadFile(f"one import takes at most {MAX_DEVICES:,} devices")
+    for last in list(devices.values())[-1:]:
+        if last.name.lower() in ("total", "totals", "sum"):
+            faults.append(
+                f"line {last.line}: delete this row of sums, or move it up if it is a device"
+            )
     if faults:
         raise BadFile(*faults)
     return list(devices.values())
