@@ -110,10 +110,10 @@ def fleet(stack: RunningStack) -> Figures:
 
 
 def connections(stack: RunningStack) -> Figures:
-    """Each device has its own connection and account. A tenth as many send as much in all."""
+    """Each device has its own connection and account. A tenth as many have the same lineages in all."""
     plain = baselines.paho_to_paho(stack.endpoints, CONNECTED, connect_each=True)
     sync = partial(pipeline.sync_once, stack, connect_each=True)
-    many, few = sync(CONNECTED), sync(replace(CONNECTED, devices=200, passes=50))
+    many, few = sync(CONNECTED), sync(replace(CONNECTED, devices=200, tables=30))
     rate = CONNECTED.count / many.seconds
     paced = sync(replace(CONNECTED, passes=3), rate / 3)
     return {
