@@ -15,13 +15,13 @@ from tests.device.broker import wait_for
 _WRITES_A_SECOND = 10
 
 
-def share_of_a_core(folder: Path, tables: int, seconds: int) -> float:
+def share_of_a_core(folder: Path, tables: int, seconds: int, *flags: str) -> float:
     others = [f"other_{n}" for n in range(tables - 1)]
     with closing(sqlite3.connect(folder / "app.db", isolation_level=None, timeout=30)) as app:
         app.execute("PRAGMA journal_mode = wal")
         for name in ("readings", *others):
             app.executescript(f"{TABLE.replace('readings', name)}; {fill(name, 10, VALUES)}")
-        with mirrored(folder, 10, "--flush-interval=5") as (broker, agent):
+        with mirrored(folder, 10, "--flush-interval=5", *flags) as (broker, agent):
             wait_for(lambda: all(len(broker.cloud.mirror[name]) == 10 for name in others), 600)
             time.sleep(5)
             before, began = usage.process_seconds(agent.process.pid), time.monotonic()
@@ -40,11 +40,13 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=60)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
-        one, many = (
-            share_of_a_core(Path(tempfile.mkdtemp(dir=root)), tables, options.seconds)
-            for tables in (1, options.tables)
-        )
-    print(f"1 table: {one:.2%} of a core. {options.tables}: {many:.2%}, or {many / one:.1f} times")
+        for flags in ((), ("--keep-history=readings",)):
+            one, many = (
+                share_of_a_core(Path(tempfile.mkdtemp(dir=root)), tables, options.seconds, *flags)
+                for tables in (1, options.tables)
+            )
+            shares = f"1 table: {one:.2%} of a core. {options.tables}: {many:.2%}"
+            print(f"{shares}, or {many / one:.1f} times", *flags, flush=True)
 
 
 if __name__ == "__main__":

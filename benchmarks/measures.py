@@ -28,6 +28,9 @@ AIMS = {
     "with row events / without": (">=", 0.4),
     "replay / straight write": (">=", 0.7),
     "fleet / paho to paho": (">=", 0.55),
+    "connections / paho to paho": (">=", 0.55),
+    "connections, publish to mirror, p99 ms": ("<", 250),
+    "connections, largest role, MB": ("<", 300),
     "fleet, compact / JSON": (">=", 2),
     "WAL / plain INSERT": ("<=", 2.5),
     "publish to pause, p99 ms": ("<", 100),
@@ -110,7 +113,7 @@ def fleet(stack: RunningStack) -> Figures:
 
 
 def connections(stack: RunningStack) -> Figures:
-    """Each device has its own connection and account. A tenth as many have the same lineages in all."""
+    """Each device has its own connection and account. A tenth as many have as many tables."""
     plain = baselines.paho_to_paho(stack.endpoints, CONNECTED, connect_each=True)
     sync = partial(pipeline.sync_once, stack, connect_each=True)
     many, few = sync(CONNECTED), sync(replace(CONNECTED, devices=200, tables=30))
@@ -121,8 +124,9 @@ def connections(stack: RunningStack) -> Figures:
         "connections, messages/s": rate,
         "connections / paho to paho": rate / plain,
         "time per row, ten times the connections": many.seconds / few.seconds,
+        "connections, largest role, MB": max(many.peak_megabytes.values()),
         **percentiles("connections, publish to mirror", paced.waits),
-    }
+    } | _costs("connections, CPU µs a message", many, CONNECTED.count)
 
 
 def pause(stack: RunningStack) -> Figures:

@@ -21,7 +21,7 @@ from tidegate.testing.source import ScratchSource
 from tidegate.topics.mqtt import Down, Up
 
 _NO_CAP = {"max_pending_rows_per_lineage": 10**9, "max_pending_bytes_per_lineage": 10**12}
-_ROLES = ("worker-1", "connector")
+_ROLES = ("worker-1", "connector", "api")
 
 
 @dataclass
@@ -165,7 +165,7 @@ def pause_waits(stack: RunningStack, times: int) -> list[float]:
 
 def idle_share(stack: RunningStack, seconds: float) -> float:
     """The share of one core that the worker, connector, API and supervisor use together."""
-    own = (*_ROLES, "api", "supervisor")
+    own = (*_ROLES, "supervisor")
     before = usage.cpu_seconds(stack.endpoints)
     time.sleep(seconds)
     after = usage.cpu_seconds(stack.endpoints)

@@ -223,13 +223,12 @@ def _read_columns(text: Raw, names: list[str], count: int) -> dict[str, Sequence
             read = _decode_columns(text)
         except UNREADABLE:
             read = []
-        if len(read) == len(names):
-            columns: dict[str, Sequence[Value]] = {
+        lengths = [len(each if isinstance(each, list) else each.deltas) for each in read]
+        if read and lengths == [count] * len(names):
+            return {
                 name: each if isinstance(each, list) else _add_up(each.deltas, name)
                 for name, each in zip(names, read, strict=True)
             }
-            if set(map(len, columns.values())) == {count}:
-                return columns
     texts = _read_exactly(text, _raws, len(names), "`columns`")
     return {name: _read_column(each, count, name) for name, each in zip(names, texts, strict=True)}
 

@@ -108,8 +108,10 @@ def test_a_repeat_issues_just_the_passwords_of_a_lost_answer(load, source, tmp_p
     with monkeypatch.context() as patched:
         patched.setattr(device_files, "_send", lose_the_second_answer)
         load(names, status=130)
+    with (tmp_path / f"{source.name}-credentials.csv").open("a") as file:
+        file.write(f"b,{source.name}/b,user,half-a-passw")
 
-    assert "2 unchanged, 2 reissued, 1 created" in load(names).stdout
+    assert "2 unchanged, 2 reissued, 1 created" in load(names, "--yes").stdout
     assert [each["name"] for each in accounts(source, tmp_path)] == ["a", "b", "c", "d"]
     assert not list(tmp_path.glob("*.pending"))
 

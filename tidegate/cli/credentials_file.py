@@ -28,6 +28,8 @@ def open_private(path: Path | None) -> Iterator[TextIO | None]:
             os.fchmod(number, 0o600)
             if not (written := path.read_bytes()):
                 file.write(",".join(_CREDENTIALS) + "\n")
+            elif torn := _torn_line(path):
+                file.truncate(len(written) - len(torn))
             elif not written.endswith(b"\n"):
                 file.write("\n")
             file.flush()
@@ -50,8 +52,8 @@ def saved_roots(path: Path) -> set[str]:
 
 def awaited_roots(path: Path) -> set[str]:
     """Return the root topics whose passwords an earlier import asked for, and never saved."""
-    note = _note_of(path)
-    return set(note.read_text().split()) - saved_roots(path) if note.is_file() else set()
+    noted = _noted_roots(path)
+    return noted and noted - (saved_roots(path) - _roots_in(_torn_line(path)))
 
 
 def note_awaited(path: Path, roots: Collection[str]) -> None:
@@ -66,3 +68,17 @@ def note_awaited(path: Path, roots: Collection[str]) -> None:
 
 def _note_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.pending")
+
+
+def _noted_roots(path: Path) -> set[str]:
+    return set(note.read_text().split()) if (note := _note_of(path)).is_file() else set()
+
+
+def _torn_line(path: Path) -> bytes:
+    """Return the last line if it was being written when an import was cut short."""
+    last = path.read_bytes().rpartition(b"\n")[2] if path.is_file() else b""
+    return last if _roots_in(last) & _noted_roots(path) else b""
+
+
+def _roots_in(line: bytes) -> set[str]:
+    return set(line.decode(errors="replace").split(",")[1:2])

@@ -72,7 +72,7 @@ def import_devices(
             )
         issuing = {e.name for e in results if e.outcome in ("created", "reissued")}
         saved_to = credentials if issuing and not for_enrolment else None
-        if reissue and not dry_run and (count := sum(e.outcome == "reissued" for e in results)):
+        if not dry_run and (count := sum(e.outcome == "reissued" for e in results)):
             confirm(f"replace {counted(count, 'password')}, also on units not yet started", yes)
         if not dry_run:
             results = _apply(api, source, wanted, saved_to, issuing)
