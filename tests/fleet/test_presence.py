@@ -121,8 +121,9 @@ def test_a_view_takes_no_name_that_a_table_has(rig):
 
 
 def test_a_revoked_device_is_not_announced_or_counted_as_offline(cli, source, device, name):
-    device.status()
-    source.device("other").status()
+    for each in (device, source.device("other")):
+        each.send("t", rows(1, 1))
+    wait_until(lambda: len(source.items("/lineages")) == 2, "a batch is missing")
     cli.run("devices revoke --yes", name)
     source.set_policy(offline_after_seconds=2)
     wait_until(lambda: announced(source), "nothing is announced")

@@ -111,7 +111,7 @@ def test_a_bad_address_or_form_gets_a_page_that_names_the_cause(sign_in, source,
         ("/nothing", 404, "Not found"),
         ("/lineages/x", 422, "id"),
         ("/devices?sort=weight", 422, "Sort by one of"),
-        ("/devices?search=%00", 422, "Search"),
+        ("/devices?search=%00", 422, "search: it must not have a NUL character"),
         ("/?range=1y", 422, "range"),
     ]:
         page = session.get(address)

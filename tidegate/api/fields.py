@@ -11,7 +11,8 @@ from tidegate.fleet.labels import MAX_LABELS
 from tidegate.topics.mqtt import NAME_PATTERN
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
-Text = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
+WITHOUT_NUL = r"^[^\x00]*$"
+Text = Annotated[str, Field(max_length=1000, pattern=WITHOUT_NUL)]
 # OpenAPI's bounds pass through floats, which are exact up to here.
 Id = Annotated[int, Field(ge=1, le=2**53)]
 # Left to itself, pydantic would read `2030` as so many seconds into 1970.

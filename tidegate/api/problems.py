@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
+from tidegate.api.fields import WITHOUT_NUL
 from tidegate.errors import Conflict, Denied, Invalid, NotFound, Unavailable
 from tidegate.store.database import ReadOnly, describe, is_transient
 
@@ -56,7 +57,9 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 def _describe(fault: Mapping[str, Any]) -> str:
     if fault["type"] == "json_invalid":
         return f"the body is not JSON at character {fault['loc'][-1]}: {fault['ctx']['error']}"
-    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+    has_nul = fault.get("ctx", {}).get("pattern") == WITHOUT_NUL
+    cause = "it must not have a NUL character" if has_nul else fault["msg"]
+    return f"{'.'.join(map(str, fault['loc']))}: {cause}"
 
 
 def _other_methods(request: Request) -> list[str]:
