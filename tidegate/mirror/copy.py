@@ -1,5 +1,6 @@
 """A short cut for many rows that are probably new: COPY, which costs less than an upsert."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
@@ -18,6 +19,7 @@ _REST_SECONDS = 600
 # By a hash of the table's name. Two tables that share a slot only lose the short cut together.
 _resting_until = [0.0] * 4096
 _encode_lines = msgspec.json.Encoder().encode_lines
+_MAYBE_FOREIGN = re.compile(rb'\\[^"\\]')
 
 
 def copy_new(
@@ -53,7 +55,10 @@ def copy_new(
 
 def has_foreign_escape(json: bytes) -> bool:
     """Whether the JSON has an escape that CSV and array literals lack: any but for `"` and `\\`."""
-    return b"\\" in json and b"\\" in json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    # Every key has escaped quotes, and these two searches pass over them without a copy.
+    if b"\\" not in json or not _MAYBE_FOREIGN.search(json):
+        return False
+    return b"\\" in json.replace(b"\\\\", b"").replace(b'\\"', b"")
 
 
 def _csv(columns: Columns) -> bytes | None:
