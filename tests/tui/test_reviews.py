@@ -82,6 +82,17 @@ async def test_a_rename_is_followed_and_a_mapping_is_edited(source, device, db, 
     assert [(r["temp_c"], r["count"], r["pin"]) for r in source.mirror("t")][1] == (2.5, 2, None)
 
 
+async def test_keys_that_overflow_the_footer_do_not_hide_it(device, tui):
+    device.send("t", [{"id": 1}])
+    await open_review(tui)
+    await tui.pilot.resize_terminal(30, 24)
+    footer = tui.app.screen.query_one("Footer")
+    await tui.until(lambda: footer.show_horizontal_scrollbar, "more keys than fit")
+    await tui.pilot.pause()
+    assert footer.scrollbar_size_horizontal == 0
+    await tui.see("a Approve r Reject")
+
+
 async def test_indexes_and_a_partition_are_chosen(source, device, db, tui):
     indexes = [{"name": "[b]by_time", "columns": ["at"]}]
     device.send("t", [{"id": 1, "at": 1_800_000_000}], keep_history=True, indexes=indexes)
