@@ -123,6 +123,9 @@ class Rig(LocalStack):
             for said, how in zip(lives[::2], lives[1::2], strict=True):
                 if part == "postgres" and DISK_FULL in "".join(said.splitlines()[-20:]):
                     continue
+                # A fault can stop a role that has only just been started, before it has a handler.
+                if part in ROLES and how == "was killed by signal 15" and not said.strip():
+                    continue
                 if how not in ("exited with status 0", "was killed by signal 9"):
                     exits.append(": ".join([f"{part} {how}", *_OWN_ERROR.findall(said)[-1:]]))
         return exits
