@@ -24,14 +24,14 @@ from tidegate.testing import plugin
 from tidegate.topics import kafka, mqtt
 
 from .describe_commands import describe_argparse, describe_typer
-from .describe_python import PACKAGE, defined_names, describe_surface, describe_value, source_files
+from .describe_python import PACKAGE, describe_surface, describe_value, source_files
 from .describe_routes import describe_routes
 
 FORMAT_VERSION = 1
 
 
 def describe_offer(surface):
-    """Every section of a snapshot but its list of names, as plain JSON values."""
+    """Every section of a snapshot, as plain JSON values."""
     modules = [import_module(name) for name in source_files() if not name.endswith("__main__")]
     project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["project"]
     offer = {
@@ -104,6 +104,4 @@ def _hashes(folder):
 
 if __name__ == "__main__":
     offer = describe_offer(json.load(sys.stdin))
-    json.dump(
-        {"format_version": FORMAT_VERSION, "offer": offer, "names": defined_names()}, sys.stdout
-    )
+    json.dump({"format_version": FORMAT_VERSION, "offer": offer}, sys.stdout)

@@ -29,25 +29,6 @@ def source_files(folder=PACKAGE, package="tidegate"):
     return files
 
 
-def defined_names():
-    """The public top-level names that each module defines, not those that it only imports."""
-    return {
-        module: sorted({n for n in _bound(ast.parse(file.read_bytes())) if not n.startswith("_")})
-        for module, file in source_files().items()
-    }
-
-
-def _bound(node):
-    for child in ast.iter_child_nodes(node):
-        match child:
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                yield child.name
-            case ast.Name(ctx=ast.Store()):
-                yield child.id
-            case ast.Assign() | ast.AnnAssign() | ast.Tuple() | ast.Try():
-                yield from _bound(child)
-
-
 def declared_surface():
     """The `__all__` of each public module."""
     return {

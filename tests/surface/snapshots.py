@@ -7,10 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 FOLDER = Path(__file__).with_name("releases")
 SNAPSHOTS = {file.stem: json.loads(file.read_bytes()) for file in sorted(FOLDER.glob("*.json"))}
-REMOVED = {
-    f"tidegate.{path}": reason
-    for path, reason in tomllib.loads(Path(__file__).with_name("removed.toml").read_text()).items()
-}
+BREAKS = tomllib.loads(Path(__file__).with_name("breaks.toml").read_text())
 
 
 def breaking_changes(old, new, path=""):
