@@ -66,10 +66,13 @@ class Gateway:
         self.folder.mkdir()
         (self.folder / "config.toml").write_text(CONFIG.format(**account))
         (self.folder / "password").write_text(account["password"] + "\n")
-        with self._database() as database:
-            database.executescript(SCHEMA)
+        self.execute(SCHEMA)
         for table in TABLES:
             self.insert(table, 10)
+
+    def execute(self, script):
+        with self._database() as database:
+            database.executescript(script)
 
     def insert(self, table, count):
         with self._database() as database:
@@ -90,12 +93,12 @@ class Gateway:
         self.insert(table, 5)
 
     @contextmanager
-    def running(self, mqtt_url):
+    def running(self, mqtt_url, *flags):
         """Run the agent for the length of the block. Its log is shown if the block fails."""
         url, log = urlsplit(mqtt_url), self.folder.parent / "agent.log"
         run = [*self._agent, "run", self._config, f"--mqtt-url=mqtt://{url.hostname}:{url.port}"]
         with log.open("ab") as output:
-            process = Command(run, os.environ).spawn(output)
+            process = Command([*run, *flags], os.environ).spawn(output)
         try:
             yield
         finally:

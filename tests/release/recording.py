@@ -10,6 +10,8 @@ MANIFEST = "manifest.json"  # The accounts, what was sent, and what the release'
 POSTGRES = "postgres.sql"
 KAFKA = "kafka.jsonl"
 GATEWAY = "gateway"  # A device's folder: its config, database, state file and password.
+TILL = "till"  # The same for an enrolled device, with its credentials file.
+CONFIG = "config.toml"  # What `config export` wrote.
 AGENT = "agent.pyz"  # The release's device bundle, without the libraries in it.
 
 RELEASES = sorted(file.parent for file in HERE.glob(f"*/{MANIFEST}"))

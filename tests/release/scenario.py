@@ -18,6 +18,7 @@ import psycopg
 import tidegate
 from tests.release import kafka, postgres, recording
 from tests.release.gateway import NAME, TABLES, Gateway
+from tests.release.shop import Shop
 from tidegate.client import Client
 from tidegate.local.control import LocalStack
 from tidegate.local.waiting import wait_until
@@ -35,26 +36,33 @@ def record(commit, scratch, out):
         plant, meter = ScratchSource(endpoints, tables=caps), Meter(ScratchSource(endpoints))
         gateway = Gateway(scratch / recording.GATEWAY, ["-I", out / recording.AGENT])
         gateway.install(plant.account(NAME))
+        shop = Shop(endpoints, scratch / recording.TILL, ["-I", out / recording.AGENT])
+        shop.fill_postgres()
 
-        with gateway.running(endpoints.mqtt_url):
+        with gateway.running(endpoints.mqtt_url), shop.syncing():
             meter.fill_postgres()
             hold_tables(plant, gateway)
             stack.take_down("worker-1", signal.SIGTERM)
+            unread_from = time.time_ns() // 10**6
             meter.fill_kafka()
+            shop.fill_kafka()
             gateway.insert("readings", 5)
             gateway.wait_for("published_commit_seq", {"readings": 22})
-            wait_for_ingress(endpoints, meter.last_batch["batch_id"], '"last_commit_seq":22')
+            wait_for_ingress(endpoints, unread_from, meter.last_batch["batch_id"])
         meter.device.disconnect()
         for table in set(TABLES) - {"sites"}:  # With no agent, only the journals have these.
             gateway.change(table)
         pause(plant, "log")  # With no worker, its control and event stay in the outbox.
+        shop.finish(out)
 
         sources = [plant.name, meter.source.name]
         with Client(endpoints.api_url, endpoints.api_token) as client:
             views = {name: recording.view_source(client, name) for name in sources}
         for part in ("connector", "api"):
             stack.take_down(part, signal.SIGTERM)
-        postgres.save(endpoints.postgres_dsn, out / recording.POSTGRES, sources)
+        postgres.save(
+            endpoints.postgres_dsn, out / recording.POSTGRES, [*sources, shop.source.name]
+        )
         kafka.save(endpoints.kafka_bootstrap, out / recording.KAFKA)
 
     manifest = {
@@ -64,10 +72,12 @@ def record(commit, scratch, out):
         "api_token": endpoints.api_token,
         "gateway": {"source": plant.name, "status": gateway.status()},
         "meter": {"source": meter.source.name, "account": meter.account, "rows": meter.rows},
+        "shop": shop.facts,
         "views": views,
     }
     (out / recording.MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
-    shutil.copytree(gateway.folder, out / recording.GATEWAY, ignore=lambda *_: ["state.db.lock"])
+    for folder in (gateway.folder, shop.till.folder):
+        shutil.copytree(folder, out / folder.name, ignore=lambda *_: ["state.db.lock"])
 
 
 def pack_agent(scratch, file):
@@ -106,12 +116,16 @@ def pause(source, table):
     source.call("POST", f"/lineages/{source.lineage(table, NAME)['id']}/pause", {"reason": "audit"})
 
 
-def wait_for_ingress(endpoints, *texts):
+def wait_for_ingress(endpoints, since_ms, meters_batch_id):
+    """Wait until Kafka has the meter's last batch, and a new compact message of each agent."""
+
     def arrived():
         records = kafka.read(endpoints.kafka_bootstrap, kafka.INGRESS)
-        return all(any(text in record["value"] for record in records) for text in texts)
+        new = [record for record in records if record["timestamp"] >= since_ms]
+        compact = {r["key"].partition("/")[2] for r in new if not r["value"].startswith("{")}
+        return compact >= {NAME, "till"} and any(meters_batch_id in r["value"] for r in new)
 
-    wait_until(arrived, f"Kafka did not get all of {texts}", step=1)
+    wait_until(arrived, "Kafka did not get every device's last batch", step=1)
 
 
 class Meter:

@@ -19,6 +19,7 @@ from tests.release.gateway import (
     wait_until_mirrored,
 )
 from tests.release.recording import RELEASES, narrow, read_manifest, view_source
+from tests.release.shop_takeover import ShopTakeover
 from tests.release.upgrade import Upgrade
 from tidegate.client import ApiError, Client
 from tidegate.local.control import LocalStack
@@ -34,8 +35,8 @@ def empty_servers(tmp_path):
         yield stack
 
 
-def test_the_first_release_is_pinned():
-    assert "55d2db8" in [release.name for release in RELEASES]
+def test_the_releases_are_pinned():
+    assert {"55d2db8", "3b29d6c"} <= {release.name for release in RELEASES}
 
 
 @each_release
@@ -52,7 +53,8 @@ def test_a_recording_has_work_left_at_every_hop(release):
     unread = [
         r for r in ingress["records"] if r["offset"] >= (ingress["committed"][r["partition"]] or 0)
     ]
-    assert {record["key"].partition("/")[2] for record in unread} == {"gateway", "meter"}
+    devices = {"gateway", "meter"} | ({"till"} if "shop" in manifest else set())
+    assert {record["key"].partition("/")[2] for record in unread} == devices
     assert any(topic["records"] for name, topic in topics.items() if name.endswith("-changelog"))
 
     status = manifest["gateway"]["status"]
@@ -73,12 +75,14 @@ def test_an_upgrade_loses_nothing_and_needs_no_snapshot(release, empty_servers, 
         upgrade.restore(release)
         epochs = read_epochs(upgrade.endpoints.postgres_dsn)
         files = read_mirror_files(upgrade.endpoints.postgres_dsn)
-        with psycopg.connect(upgrade.endpoints.postgres_dsn) as connection:
-            table = f"{manifest['gateway']['source']}.notes"
-            connection.execute(f"ALTER TABLE {table} ADD _mirrored_at text DEFAULT 'mine'")
+        if lacks_mirrored_at(manifest):
+            with psycopg.connect(upgrade.endpoints.postgres_dsn) as connection:
+                table = f"{manifest['gateway']['source']}.notes"
+                connection.execute(f"ALTER TABLE {table} ADD _mirrored_at text DEFAULT 'mine'")
         upgrade.migrate()
         assert read_mirror_files(upgrade.endpoints.postgres_dsn) == files, "a table was rewritten"
-        client = upgrade.enter_context(Client(upgrade.start_api(), manifest["api_token"]))
+        api_url = upgrade.start_api()
+        client = upgrade.enter_context(Client(api_url, manifest["api_token"]))
         takeover = Takeover(manifest, upgrade.endpoints, client, gateway)
         takeover.check_all_is_as_it_was_left()
 
@@ -91,6 +95,8 @@ def test_an_upgrade_loses_nothing_and_needs_no_snapshot(release, empty_servers, 
         takeover.check_the_dead_letters_can_be_retried()
         with gateway.running(upgrade.endpoints.mqtt_url):
             takeover.check_the_gateway_catches_up()
+        if "shop" in manifest:
+            ShopTakeover(release, upgrade.endpoints, api_url, client, tmp_path / "till").check()
 
         assert read_epochs(upgrade.endpoints.postgres_dsn) == epochs
         takeover.check_a_replacement_keeps_the_stored_rows(upgrade.endpoints.mqtt_url)
@@ -106,6 +112,7 @@ class Takeover:
         self.gateway_source = manifest["gateway"]["source"]
         self.meter_source = manifest["meter"]["source"]
         self.status = manifest["gateway"]["status"]
+        self.gains_mirrored_at = lacks_mirrored_at(manifest)
         self.lineages = {
             each["source_table"]: each for view in self.views.values() for each in view["lineages"]
         }
@@ -114,8 +121,10 @@ class Takeover:
         for source, view in self.views.items():
             assert narrow(view_source(self.client, source), view) == view
         assert narrow(self.gateway.status(), self.status) == self.status
-        for table, column in (("readings", "_mirrored_at"), ("notes", "_tidegate_mirrored_at")):
-            assert self.values(table, column) == {None}
+        self.sites_mirrored_at = self.values("sites", "_mirrored_at")
+        if self.gains_mirrored_at:
+            assert self.sites_mirrored_at == self.values("readings", "_mirrored_at") == {None}
+            assert self.values("notes", "_tidegate_mirrored_at") == {None}
 
     def check_the_cloud_finishes_its_work(self, meter):
         """No device sends a row here, so whatever arrives was in Kafka or the outbox."""
@@ -166,10 +175,11 @@ class Takeover:
 
         for table in TABLES:
             assert self.act(table, "verify")["equal"], table
-        assert self.values("sites", "_mirrored_at") == {None}
+        assert self.values("sites", "_mirrored_at") == self.sites_mirrored_at
         assert self.values("readings", "_mirrored_at") - {None}
-        assert self.values("notes", "_tidegate_mirrored_at") - {None}
-        assert self.values("notes", "_mirrored_at") == {"mine"}
+        if self.gains_mirrored_at:
+            assert self.values("notes", "_tidegate_mirrored_at") - {None}
+            assert self.values("notes", "_mirrored_at") == {"mine"}
         assert EXCLUDED_COLUMN not in read_mirror(self.dsn, source, "parts")[0]
         # Sending every row again would be a snapshot too, even under the same epoch.
         assert self.get("sites")["server_watermark"] == self.lineages["sites"]["server_watermark"]
@@ -203,6 +213,10 @@ class Takeover:
     def approve(self, table):
         (review,) = self.lineages[table]["awaited_reviews"]
         self.client.post(f"/schema-reviews/{review}/approve")
+
+
+def lacks_mirrored_at(manifest):
+    return manifest["commit"].startswith("55d2db8")
 
 
 def open_controls(controls):
