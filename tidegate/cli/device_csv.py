@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from tidegate.errors import Invalid
@@ -14,7 +15,10 @@ MAX_BYTES = 20_000_000
 MAX_DEVICES = 100_000
 
 _MAX_FAULTS = 20
+_MAX_TITLE_LINES = 100
 _DELIMITERS = ",;\t"
+_DITTO = re.compile(r"""[-\s]*(["\u201c-\u201e\u2033\u3003]|'')[-\s]*|[,;][,;\s]*""")
+_IF_MEANT = "If that is meant, put the device's name in quotes too"
 # A spreadsheet that splits at another delimiter than ours begins a cell after each of those too.
 _CELL_START = r"(?:^|(?<=[;\t\r\n]))"
 _FORMULA = r"(?=['\"\s]*[-=+@\uff0d\uff1d\uff0b\uff20])"
@@ -30,22 +34,35 @@ class BadFile(Exception):
     """Each of its arguments is one fault, with its line."""
 
 
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+    typed: list[list[str]]
+    """Each of its lines, split at every delimiter as if quotes were ordinary characters."""
+
+
 def read_devices(text: str) -> list[DeviceRow]:
     """Parse a file that has a `name` column. An empty cell stands for no such label.
 
-    Columns whose heading starts with `_`, as an export writes them, are left out.
+    A title above the header is left out. So are the columns whose heading starts with `_`, as an
+    export writes them.
     """
     rows = _rows_from_header(text)
-    keys = _column_keys(*next(rows))
+    header = next(rows)
+    keys = _column_keys(header.line, header.cells)
+    headings = [cell.lower() for cell in header.cells]
     devices: dict[str, DeviceRow] = {}
     faults: list[str] = []
-    for line, cells in rows:
+    for row in rows:
+        if [cell.lower() for cell in row.cells] == headings:
+            continue  # Files that were joined each bring their header.
         try:
-            device = _device(line, keys, cells)
+            _refuse_slips(row, keys)
+            device = _device(row.line, keys, row.cells)
             if (first := devices.setdefault(device.name, device)) is not device:
                 raise Invalid(f"{device.name} is on line {first.line} already")
         except Invalid as error:
-            faults.append(f"line {line}: {error}")
+            faults.append(f"line {row.line}: {error}")
             if len(faults) == _MAX_FAULTS:
                 raise BadFile(*faults, "there may be more") from None
         if len(devices) > MAX_DEVICES:
@@ -70,28 +87,74 @@ def write_rows(rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
-def _rows_from_header(text: str) -> Iterator[tuple[int, list[str]]]:
-    """Split at the delimiter that gives the first row a `name` column."""
-    for delimiter in _DELIMITERS:
-        _, header = next(_rows(text, delimiter, strict=False), (0, []))
-        if "name" in map(str.lower, header):
-            return _rows(text, delimiter, strict=True)
-    raise BadFile("the first row must be a header with a `name` column")
-
-
-def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row that is not empty, with the line on which it begins."""
+def _rows_from_header(text: str) -> Iterator[_Row]:
+    """Begin at the first line in which some delimiter gives a `name` column."""
     lines = io.StringIO(text, newline="")
-    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict), 1
+    above: list[str] = []
+    for line in islice(lines, _MAX_TITLE_LINES):
+        for delimiter in _DELIMITERS:
+            headings = [cell.strip('"').lower() for cell in _split(line, delimiter)]
+            if "name" in headings:
+                _refuse_device_above(above, headings, delimiter)
+                return _rows(chain([line], lines), delimiter, first=len(above) + 1)
+        above.append(line)
+    raise BadFile("it needs a header with a `name` column")
+
+
+def _refuse_device_above(above: list[str], headings: list[str], delimiter: str) -> None:
+    """Refuse a header that was sorted in among the devices, since those would pass for a title."""
+    cells = _split(above[-1], delimiter) if above else []
+    name = _cell(cells, headings.index("name")).strip('"')
+    has_labels = sum(map(bool, cells)) > 1
+    if is_name(name) and (has_labels or (len(headings) == 1 and not name.isalpha())):
+        raise BadFile(
+            f"line {len(above)}: {name} is above the header. Move it down if it is a device,"
+            " or else leave an empty row under it"
+        )
+
+
+def _rows(lines: Iterator[str], delimiter: str, *, first: int) -> Iterator[_Row]:
+    """Yield each row that is not empty, with the line on which it begins."""
+    lines, copies = tee(lines)
+    reader, done = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 0
     try:
         for row in reader:
+            typed = [_split(line, delimiter) for line in islice(copies, reader.line_num - done)]
             cells = [re.sub(f"{_CELL_START}'{_FORMULA}", "", cell).strip() for cell in row]
-            # Excel takes a first line such as `sep=;` for the delimiter, and not for a row.
-            if any(cells) and not (line == 1 and re.fullmatch("sep=.?", "".join(cells))):
-                yield line, cells
-            line = reader.line_num + 1
+            if any(cells):
+                yield _Row(first + done, cells, typed)
+            done = reader.line_num
     except csv.Error as error:
-        raise BadFile(f"line {line}: a quote is out of place, or not closed ({error})") from None
+        message = f"line {first + done}: a quote is out of place, or not closed ({error})"
+        raise BadFile(message) from None
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in line.split(delimiter)]
+
+
+def _cell(cells: list[str], column: int) -> str:
+    return cells[column] if column < len(cells) else ""
+
+
+def _refuse_slips(row: _Row, keys: list[str]) -> None:
+    """Refuse a row that is valid CSV, but probably not what its writer meant.
+
+    A quote that was typed for inches or for "the same again" pairs with the next one, and makes
+    one cell of all between them. A row whose name is in quotes, as in an export, is taken as it is.
+    """
+    name = _cell(row.cells, column := keys.index("name"))
+    if {f'"{name}"', f'"\'{name}"'} & set(chain(*row.typed)):
+        return
+    if name.lower() == "name":
+        raise Invalid(f"this is a second header, with other columns. {_IF_MEANT}")
+    if sum(len(cells) > 1 and is_name(_cell(cells, column)) for cells in row.typed) > 1:
+        lines = f"lines {row.line} to {row.line + len(row.typed) - 1}"
+        raise Invalid(f"a quote joins {lines}, which look like devices of their own. {_IF_MEANT}")
+    if ditto := next(filter(_DITTO.fullmatch, row.cells), None):
+        raise Invalid(f"{ditto!r} looks like ditto marks: write the value out. {_IF_MEANT}")
+    if len(row.typed) == 1 and len(row.cells) < len(row.typed[0]) == len(keys):
+        raise Invalid(f"a quote joins cells, and leaves the row too short. {_IF_MEANT}")
 
 
 def _column_keys(line: int, header: list[str]) -> list[str]:
