@@ -14,13 +14,15 @@ TILL = "till"  # The same for an enrolled device, with its credentials file.
 CONFIG = "config.toml"  # What `config export` wrote.
 AGENT = "agent.pyz"  # The release's device bundle, without the libraries in it.
 
+_OTHER_TIMES = ("since", "device_offline")
+
 RELEASES = sorted(file.parent for file in HERE.glob(f"*/{MANIFEST}"))
 
 
 def read_manifest(release):
     manifest = json.loads((release / MANIFEST).read_text(encoding="utf-8"))
     assert manifest["format_version"] == FORMAT_VERSION
-    return manifest
+    return manifest | {"views": _without_times(manifest["views"])}
 
 
 def view_source(client, source):
@@ -45,7 +47,8 @@ def _without_times(value):
     if isinstance(value, list):
         return [_without_times(each) for each in value]
     if isinstance(value, dict):
-        return {key: _without_times(v) for key, v in value.items() if not key.endswith("_at")}
+        kept = [key for key in value if not key.endswith("_at") and key not in _OTHER_TIMES]
+        return {key: _without_times(value[key]) for key in kept}
     return value
 
 

@@ -29,7 +29,8 @@ class ShopTakeover:
         self.check_the_exported_config_changes_nothing()
         self.check_the_till_sends_every_change()
         assert read_kept_tables(self.dsn, self.source) == self.facts["tables"]
-        assert "phone" not in read_mirror(self.dsn, self.source, "customers")[0]
+        for table in ("customers", "customers__history"):
+            assert {row["phone"] for row in read_mirror(self.dsn, self.source, table)} == {None}
         wait_until_equal(lambda: [e["op"] for e in self.row_events("notes")].count("d"), 2)
         assert replay(self.row_events("notes")) == {}
 
