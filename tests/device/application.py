@@ -28,9 +28,10 @@ for line in sys.stdin:
 class Application:
     """With no busy timeout, the default here, any lock that the agent holds fails a statement."""
 
-    def __init__(self, path, journal_mode="wal", busy_timeout=0, encoding="UTF-8"):
+    def __init__(self, path, journal_mode="wal", busy_timeout=0, encoding="UTF-8", within=()):
+        """`within` is a command that runs it, as in a container."""
         self.path = path
-        command = [sys.executable, "-IS", "-c", _PROGRAM, str(path), str(busy_timeout)]
+        command = [*within, sys.executable, "-IS", "-c", _PROGRAM, str(path), str(busy_timeout)]
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
         self.run(f"PRAGMA encoding = '{encoding}'; PRAGMA journal_mode = {journal_mode}")
@@ -48,7 +49,12 @@ class Application:
         self._ask(None)
 
     def stop(self):
-        self._process.communicate()
+        if self._process.returncode is None:
+            self._process.communicate()
+
+    def kill(self):
+        self._process.kill()
+        self.stop()
 
     def _ask(self, request):
         print(json.dumps(request), file=self._process.stdin, flush=True)

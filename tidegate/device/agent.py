@@ -183,6 +183,8 @@ class Agent:
                     self.save_meter()
                 for lineage in self._tables.lineages.values():
                     lineage.save()
+                trace = self._database.paths.trace
+                self.state.set_note("second_path", trace and list(trace))
             return outbox
         except StateError:
             self._tables, self._poll_at, self.has_work = None, -math.inf, False

@@ -11,15 +11,15 @@ from .capture import READ_BYTES, READ_ROWS
 from .change_notes import change_notes
 from .config import Config
 from .migration_tools import advice_for
-from .schema_discovery import choose_tables
+from .schema_discovery import choose_tables, unreadable
 from .selection import Chosen, Refused, Rules, Seen, rule_warnings, unmatched_exclusions
 from .sqlite import change_journal, journal
 from .sqlite.catalog import OWN_PREFIX, Skipped
 from .sqlite.database import Database, is_busy
 from .sqlite.permissions import is_writable
-from .sqlite.rows import Reader
+from .sqlite.rows import Reader, Row
 from .state import State
-from .tables import load_seen
+from .tables import load_seen, load_trace
 
 _ROLLBACK_MODE = (
     "The database is not in WAL mode, so the application waits for the agent's reads, which take"
@@ -84,15 +84,21 @@ class Findings:
         return [*(lines or ["The database has no tables."]), "", *self.faults, *self.notes]
 
 
+def recall(state: Path | None, database: Database) -> dict[str, Seen]:
+    """Tell `database` of a second path that the agent has seen, and return the tables it has."""
+    if not (state and state.exists()):
+        return {}
+    with closing(State(state, read_only=True)) as opened:
+        database.paths.trace = load_trace(opened)
+        return load_seen(opened)
+
+
 def check(
     db: Path, rules: Rules, state: Path | None, journal_bytes: int = Config.journal_bytes
 ) -> Findings:
     """Apply the rules to the database's tables, and report what would sync."""
-    seen: dict[str, Seen] = {}
-    if state and state.exists():
-        with closing(State(state, read_only=True)) as opened:
-            seen = load_seen(opened)
     with closing(Database(db, read_only=True)) as database:
+        seen = recall(state, database)
         with database.reading():
             objects = journal.installed(database.connection)
             decisions, seen = choose_tables(database.connection, rules, seen)
@@ -114,17 +120,15 @@ def check(
     return Findings(verdicts, notes, faults)
 
 
-def _read_like_the_agent(database: Database, chosen: Chosen) -> None:
-    """Read a table's first row, or all of them if a generated column could fail on any."""
-    table, connection = chosen.table, database.connection
-    reader = Reader(table, chosen.columns, largest_value=0)
-    with database.reading():
-        rows, ended = reader.page(connection, [], rows=1, size=1)
-        reader.find(connection, reader.key([0] * len(table.identity)))
-    computes = any(c.generated and c.name not in chosen.withheld for c in table.columns)
-    while computes and not ended:
+def _read_computed_rows(database: Database, chosen: Chosen) -> None:
+    """Read all rows as a snapshot would, if a generated column could fail on any."""
+    reader = Reader(chosen.table, chosen.columns, largest_value=0)
+    rows: list[Row] = []
+    ended = not any(c.generated and c.name not in chosen.withheld for c in chosen.table.columns)
+    while not ended:
         with database.reading():
-            rows, ended = reader.page(connection, rows[-1].place, READ_ROWS, READ_BYTES)
+            after = rows[-1].place if rows else ()
+            rows, ended = reader.page(database.connection, after, READ_ROWS, READ_BYTES)
 
 
 def _check_table(
@@ -139,11 +143,11 @@ def _check_table(
         )
     table = decision.table
     try:
-        _read_like_the_agent(database, decision)
+        _read_computed_rows(database, decision)
     except sqlite3.OperationalError as error:
         if is_busy(error):
             raise
-        return Verdict(table.name, reason=f"it cannot be read: {error}", is_fault=True)
+        return Verdict(table.name, reason=unreadable(error), is_fault=True)
     notes = []
     if not table.key and decision.keep_history:
         notes.append(

@@ -14,7 +14,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from .check import Findings, check
+from .check import Findings, check, recall
 from .config import PASSWORD_VARIABLE, SETTINGS, AgentSettings, column_exclusion
 from .enrolment import TOKEN_VARIABLE
 from .errors import DeviceError
@@ -76,6 +76,7 @@ def _uninstall(_: argparse.Namespace, settings: AgentSettings) -> int:
     while True:
         try:
             with closing(Database(db)) as database:
+                recall(state, database)
                 removed = uninstall(database)
         except (sqlite3.Error, DeviceError) as error:
             if not is_busy(error) or time.monotonic() > deadline:

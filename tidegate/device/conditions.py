@@ -16,6 +16,7 @@ BUDGET_SPENT = "budget_spent"
 DISK_FULL = "disk_full"
 STATE_UNWRITABLE = "state_unwritable"
 DATABASE_UNREADABLE = "database_unreadable"
+TWO_PATHS = "two_paths"
 
 _MOST_REPORTED = 200
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import __version__
-from .conditions import BUDGET_SPENT, DATABASE_UNREADABLE, ROWS_SKIPPED, Condition, to_wire
+from .conditions import BUDGET_SPENT, ROWS_SKIPPED, Condition, to_wire
 from .gaps import DELETED_UNSENT, VALUES_MISSED
 from .lineage import DROPPED, LocalLineage
 from .protocol import messages
@@ -55,7 +55,7 @@ class Reporter:
             if (problem := tables.error or lineage.problem())
         }
         self._conditions = [
-            *([Condition(DATABASE_UNREADABLE, tables.error)] if tables.error else ()),
+            *([Condition(tables.error_kind, tables.error)] if tables.error else ()),
             *(
                 Condition(ROWS_SKIPPED, detail, name)
                 for name, lineage in sorted(tables.lineages.items())

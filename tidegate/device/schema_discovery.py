@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from .bookmarks import JournalWatch
 from .change_setup import ChangeSetup
 from .config import Config
-from .errors import DeviceError
+from .errors import DeviceError, TwoPaths
 from .selection import Chosen, Refused, Rules, Seen, choose
 from .sqlite import change_triggers, journal
 from .sqlite.catalog import Skipped, read_catalog
 from .sqlite.database import Database, is_busy
+from .sqlite.rows import Reader
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,27 @@ def choose_tables(
     """Apply the rules to the database's tables. `check` and `run` both decide with this."""
     catalog, objects = read_catalog(connection), journal.installed(connection)
     captured = {table.name for table in catalog if journal.has_journal(table.name, objects)}
-    return choose(catalog, rules, before, captured)
+    decisions, seen = choose(catalog, rules, before, captured)
+    return [_if_readable(connection, d) if isinstance(d, Chosen) else d for d in decisions], seen
+
+
+def _if_readable(connection: sqlite3.Connection, chosen: Chosen) -> Chosen | Refused:
+    """Refuse a table if SQLite cannot run the agent's queries on it, whatever rows it has.
+
+    That is so if they need a collation or a function that only the application has.
+    """
+    try:
+        Reader(chosen.table, chosen.columns, largest_value=0).compile(connection)
+    except sqlite3.OperationalError as error:
+        if is_busy(error) or "disk I/O" in str(error):
+            raise
+        return Refused(chosen.name, unreadable(error))
+    return chosen
+
+
+def unreadable(error: Exception) -> str:
+    """Return the reason that both `check` and `run` give for a table that fails to be read."""
+    return f"it cannot be read: {error}"
 
 
 def discover_schema(
@@ -80,6 +101,8 @@ def discover_schema(
                 watch.after_install(database.connection)
                 installed_as = database.schema_version()
             version = installed_as
+    except TwoPaths:
+        raise
     except (sqlite3.Error, DeviceError) as error:
         cause = None if is_busy(error) else f"its triggers cannot be installed: {error}"
         tables = [

@@ -12,17 +12,18 @@ from .bookmarks import JournalWatch, judge_cloud_rows
 from .capture import Capture
 from .change_capture import ChangeCapture
 from .change_reader import ChangeReader
-from .conditions import Condition, withheld_conditions
+from .conditions import DATABASE_UNREADABLE, TWO_PATHS, Condition, withheld_conditions
 from .config import Config
-from .errors import DeviceError
+from .errors import DeviceError, TwoPaths
 from .lineage import DROPPED, CaptureRecord, LocalLineage
 from .protocol import messages
 from .protocol.stream import Progress, ServerState
-from .schema_discovery import Discovery, Waiting, discover_schema
+from .schema_discovery import Discovery, Waiting, discover_schema, unreadable
 from .selection import Chosen, Refused, Seen, find_suspects, rule_warnings
 from .sqlite import journal
 from .sqlite.catalog import Skipped, has_table
 from .sqlite.database import Database, change_stamp, is_busy
+from .sqlite.paths import Trace
 from .state import State, StateError
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,11 @@ _WAITING = "its triggers wait for a moment when the application has no transacti
 def load_seen(state: State) -> dict[str, Seen]:
     """Return what the previous schema discovery remembered of each table."""
     return {name: Seen(**seen) for name, seen in state.note("seen", {}).items()}
+
+
+def load_trace(state: State) -> Trace | None:
+    """Return what is remembered of a second path to the database."""
+    return Trace(*trace) if (trace := state.note("second_path")) else None
 
 
 def _log_exclusions(table: Chosen | Skipped | Refused | Waiting) -> None:
@@ -69,12 +75,14 @@ class Tables:
         self.max_payload: int = state.note("max_payload_bytes", DEFAULT_MAX_PAYLOAD)
         # Why the database as a whole cannot be read.
         self.error: str | None = None
+        self.error_kind = DATABASE_UNREADABLE
         self.is_schema_current = False
         # Whether the state file did not say which device had used it before this start.
         self.may_be_copied = False
         # What the last schema discovery found wrong. Every status reports it.
         self.conditions: list[Condition] = []
         self._config, self._database, self._state = config, database, state
+        database.paths.trace = database.paths.trace or load_trace(state)
         self._discovery: Discovery | None = None
         self._stamp: object = None
         self._incomplete_since: float | None = None
@@ -90,9 +98,10 @@ class Tables:
     def poll_database(self, now: float) -> None:
         """Check the database for writes, and for tables that were added, dropped or changed."""
         stamp = change_stamp(self._config.db)
-        if stamp == self._stamp and self.is_schema_current:
-            return
         try:
+            if stamp == self._stamp and self.is_schema_current:
+                self._database.require_one_path()  # Writes by another path leave the stamp alone.
+                return
             known = (
                 self._discovery.schema_version
                 if self._discovery and self.is_schema_current
@@ -163,7 +172,7 @@ class Tables:
             if is_busy(error):
                 self.is_schema_current &= not isinstance(error, DeviceError)
             else:
-                lineage.record.error = f"it cannot be read: {error}"
+                lineage.record.error = unreadable(error)
                 self._failed_at[lineage.name] = now
         else:
             if self._failed_at.pop(lineage.name, None) is not None:
@@ -184,6 +193,7 @@ class Tables:
         if text != self.error:
             log.error("%s", text)
         self.error, self.is_schema_current = text, False
+        self.error_kind = TWO_PATHS if isinstance(error, TwoPaths) else DATABASE_UNREADABLE
 
     def _note_unread_journals(self) -> None:
         """Note a gap for each kept table that was dropped with changes unread.

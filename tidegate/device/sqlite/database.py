@@ -17,6 +17,7 @@ from pathlib import Path
 from ..errors import Busy, DeviceError
 from ..values import decode_text
 from .locks import ReaderLocks
+from .paths import PathWatch
 from .permissions import may_create_log, pin_log
 
 _BUSY_TIMEOUT_MS = 250
@@ -50,6 +51,7 @@ class Database:
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         # The file itself, as of the last connection: a link on the way to it may change.
         self.path = Path(os.path.realpath(path))
+        self.paths = PathWatch()
         self._given_path = path
         self._read_only = read_only
         self._inode = 0
@@ -68,6 +70,13 @@ class Database:
             self._connection.close()
             self._connection = self._version = None
         self._log_pin.close()
+
+    def require_one_path(self) -> None:
+        """Close any connection, and raise TwoPaths if the file is reached by a second path."""
+        self.close()
+        self.path = Path(os.path.realpath(self._given_path))
+        with self._opening():
+            self.paths.check(self.path)
 
     def schema_version(self) -> tuple[int, int]:
         """Return a value that changes with every DDL statement, VACUUM or swap of the file."""
@@ -104,6 +113,8 @@ class Database:
         connection = self.connection
         locks = ReaderLocks(self.path)
         try:
+            with self._opening():
+                self.paths.check_mounts(self.path)
             connection.execute("PRAGMA query_only = OFF")
             with self.reading(schema_version):
                 in_wal_mode = self.in_wal_mode()
@@ -117,14 +128,19 @@ class Database:
             self.close()
             locks.release()
 
-    def _connect(self) -> sqlite3.Connection:
-        self.path = Path(os.path.realpath(self._given_path))
+    @contextmanager
+    def _opening(self) -> Iterator[None]:
         try:
+            yield
+        except OSError as error:
+            raise DeviceError(f"cannot open the database {self.path}: {error.strerror}") from None
+
+    def _connect(self) -> sqlite3.Connection:
+        self.require_one_path()
+        with self._opening():
             self._inode = self.path.stat().st_ino
             if not may_create_log(self.path):
                 self._log_pin.enter_context(pin_log(self.path))
-        except OSError as error:
-            raise DeviceError(f"cannot open the database {self.path}: {error.strerror}") from None
         # A read-only connection cannot remove the log files that it has made.
         mode = "ro" if self._read_only and Path(f"{self.path}-wal").exists() else "rw"
         connection = sqlite3.connect(

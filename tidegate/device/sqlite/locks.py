@@ -11,15 +11,41 @@ from __future__ import annotations
 import fcntl
 import os
 import struct
+import sys
 from pathlib import Path
+from typing import BinaryIO
 
 from ..errors import Busy, DeviceError
 
 # Length and offset, in the database and in its -shm file.
 READERS_OF_FILE = (510, 0x40000002)
+# With the two bytes before them, one of which a new reader locks on its way in.
+_ALL_OF_FILE = (512, 0x40000000)
+USERS_OF_LOG = (1, 128)
 _READERS_OF_LOG = (5, 123)
 _READERS_PAST_LOG = (1, 123)
 _READERS_IN_LOG = (4, 124)
+# Linux's `struct flock`: type, whence, start, length and process.
+_FLOCK = struct.Struct("hhqqi0q")
+# Where the file's header says which kind of journal it uses, and the value for WAL.
+_JOURNAL_OFFSET, _WAL = 19, b"\x02"
+
+
+def is_wal_file(file: BinaryIO) -> bool:
+    return os.pread(file.fileno(), 1, _JOURNAL_OFFSET) == _WAL
+
+
+def held_lock(descriptor: int, span: tuple[int, int]) -> int | None:
+    """Return the type of another process's lock on a span, or F_UNLCK. None if not on Linux."""
+    if sys.platform != "linux":
+        return None
+    answer = fcntl.fcntl(descriptor, fcntl.F_GETLK, _write_lock(span))
+    return int(_FLOCK.unpack(answer)[0])
+
+
+def _write_lock(span: tuple[int, int]) -> bytes:
+    length, start = span
+    return _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
 
 
 class ReaderLocks:
@@ -42,10 +68,8 @@ class ReaderLocks:
         """
         if not hasattr(fcntl, "F_OFD_SETLK"):
             return
-        length, start = _READERS_PAST_LOG
-        lock = struct.pack("hhqqi0q", fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
         try:
-            fcntl.fcntl(self._open("-shm"), fcntl.F_OFD_SETLK, lock)
+            fcntl.fcntl(self._open("-shm"), fcntl.F_OFD_SETLK, _write_lock(_READERS_PAST_LOG))
         except (BlockingIOError, PermissionError):
             raise Busy("the application has a transaction open") from None
         except OSError:  # A kernel before 3.15.
@@ -54,10 +78,12 @@ class ReaderLocks:
 
     def acquire(self, in_wal_mode: bool) -> None:
         """Lock all readers out. Call it inside the agent's transaction, once that has read."""
-        # A connection in WAL mode holds its lock on the file even while idle.
-        if not self._try_lock("", READERS_OF_FILE) and not (
-            in_wal_mode and self._try_lock("-shm", self._rest_of_log)
-        ):
+        if self._try_lock("", _ALL_OF_FILE):  # Alone, so closing moves the log into the file.
+            return
+        # A connection in WAL mode holds its lock on the file even while idle. It must use this
+        # log, and not one beside another path, or the agent's write would corrupt the file.
+        shares_log = in_wal_mode and held_lock(self._open("-shm"), USERS_OF_LOG) != fcntl.F_UNLCK
+        if not (shares_log and self._try_lock("-shm", self._rest_of_log)):
             raise Busy("the application has a transaction open")
 
     def release(self) -> None:

@@ -14,10 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import Busy, DeviceError
-from .locks import READERS_OF_FILE
-
-# Where the file's header says which kind of journal it uses, and the value for WAL.
-_JOURNAL_OFFSET, _WAL = 19, b"\x02"
+from .locks import READERS_OF_FILE, is_wal_file
 
 
 def is_writable(path: Path) -> bool:
@@ -50,7 +47,7 @@ def pin_log(path: Path) -> Iterator[None]:
         except (BlockingIOError, PermissionError):
             raise Busy("the application has the database locked") from None
         has_log = all(Path(f"{path}{suffix}").exists() for suffix in ("-wal", "-shm"))
-        if os.pread(file.fileno(), 1, _JOURNAL_OFFSET) == _WAL and not has_log:
+        if is_wal_file(file) and not has_log:
             raise DeviceError(
                 f"will not open {path}: it is a closed WAL database, and this user lacks the"
                 " permission to make -wal and -shm files that the application can write."

@@ -60,6 +60,13 @@ class Reader:
             pk[ROWID] = identity[-1]
         return key_text(pk)
 
+    def compile(self, connection: sqlite3.Connection) -> None:
+        """Raise SQLite's error if it cannot look rows up or put them in order. Reads no row."""
+        key = self.table.key
+        where, bound = _where(key, "=" * len(key), [0] * len(key))
+        for rest, values in ((self._order_by(()), []), (f"WHERE {where or 0}", bound)):
+            connection.execute(f"{self._select_rows} {rest} LIMIT 0", values).fetchall()
+
     def count(self, connection: sqlite3.Connection) -> int:
         # count(*) takes the smallest index even if only the application has its collation.
         return int(connection.execute(f"SELECT count(1){self._from}").fetchone()[0])
