@@ -147,3 +147,49 @@ def test_secrets_are_in_no_table_log_or_command_line(stack, api, new):
 
     assert tenant.name in tables
     assert [name for name, text in places.items() if any(s in text for s in secrets)] == []
+
+
+def family(api, source):
+    """A token, its child and its grandchild, and an enrolment token that the grandchild made."""
+    made, headers = [], {}
+    for _ in range(3):
+        token = ok(api.post("/tokens", json={"name": "ci", "scope": "manage"}, headers=headers))
+        headers = {"Authorization": f"Bearer {token['token']}"}
+        made.append(token | {"headers": headers})
+    wanted = {"name": "image", "source": source, "max_uses": 9}
+    return *made, ok(api.post("/enrolment-tokens", json=wanted, headers=headers))
+
+
+def answers_to(stack, api, *tokens):
+    *own, enrolment = tokens
+    enrolled = api.post(
+        f"{stack.endpoints.api_url}/enrol",
+        json={"name": "unit", "key": "0" * 32},
+        headers={"Authorization": f"Bearer {enrolment['token']}"},
+    )
+    current = [api.get("/tokens/current", headers=each["headers"]) for each in own]
+    return [answer.status_code for answer in (*current, enrolled)]
+
+
+def test_a_tokens_descendants_are_revoked_with_it(stack, api, new):
+    parent, child, grandchild, enrolment = tokens = family(api, new.tenant().name)
+
+    ok(api.delete(f"/tokens/{child['id']}"))
+
+    assert answers_to(stack, api, *tokens) == [200, 401, 401, 403]
+    assert (child["parent_id"], enrolment["parent_id"]) == (parent["id"], grandchild["id"])
+    assert ok(api.get("/audit", params={"action": "token.revoke"}))["items"][0]["detail"] == {
+        "id": child["id"],
+        "tokens": [child["id"], grandchild["id"]],
+        "enrolment_tokens": [enrolment["id"]],
+    }
+
+
+def test_descendants_that_were_kept_can_be_revoked_later(stack, api, new):
+    parent, *_ = tokens = family(api, new.tenant().name)
+
+    ok(api.delete(f"/tokens/{parent['id']}", params={"keep_descendants": True}))
+    assert answers_to(stack, api, *tokens) == [401, 200, 200, 200]
+
+    ok(api.delete(f"/tokens/{parent['id']}"))
+    assert answers_to(stack, api, *tokens) == [401, 401, 401, 403]

@@ -6,7 +6,7 @@ from that key, so an attempt whose answer was lost can be repeated, and no other
 
 import hashlib
 import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -27,6 +27,8 @@ class EnrolmentToken:
     created_at: datetime
     expires_at: datetime
     revoked_at: datetime | None
+    parent_id: int | None = field(default=None, kw_only=True)
+    """The API token that made it."""
 
 
 class NameState(NamedTuple):

@@ -13,6 +13,7 @@ class Token(Model):
     created_at: datetime
     revoked_at: datetime | None
     expires_at: datetime | None
+    parent_id: int | None
 
 
 class IssuedToken(Token):
@@ -28,6 +29,7 @@ class EnrolmentToken(Model):
     uses: int
     expires_at: datetime
     revoked_at: datetime | None
+    parent_id: int | None
 
 
 class IssuedEnrolmentToken(EnrolmentToken):

@@ -1,7 +1,6 @@
 """Enrolment tokens. Only a digest of each secret is kept."""
 
 import secrets
-from datetime import datetime
 
 from psycopg.abc import Params
 
@@ -10,7 +9,7 @@ from tidegate.fleet.enrolment import EnrolmentToken
 from tidegate.store.database import Connection, fetch_as
 from tidegate.store.queries import load_queries
 from tidegate.store.sources import Source
-from tidegate.store.tokens import digest_of
+from tidegate.store.tokens import Token, digest_of, hold_parent
 
 _SQL = load_queries("enrolment_tokens")
 
@@ -27,12 +26,13 @@ def create(
     imported_only: bool,
     max_uses: int,
     seconds: int,
-    not_after: datetime | None = None,
+    parent: Token,
 ) -> tuple[EnrolmentToken, str]:
-    """Return the new token and its secret, which cannot be had again."""
+    """Return the new token and its secret, which cannot be had again. It expires with `parent`."""
     # It names the source, so that a unit knows its topics, and can capture, before it has enrolled.
     secret = f"tge.{source.name}.{secrets.token_hex(32)}"
-    values = [source.id, name, digest_of(secret), imported_only, max_uses, seconds, not_after]
+    values = [source.id, name, digest_of(secret), imported_only, max_uses, seconds]
+    values += [parent.expires_at, hold_parent(connection, parent)]
     ((token_id,),) = connection.execute(_SQL["create"], values)
     return get(connection, token_id), secret
 

@@ -8,7 +8,8 @@ from typing import Literal
 
 from psycopg.abc import Params
 
-from tidegate.errors import NotFound
+from tidegate.errors import Denied, NotFound
+from tidegate.store.audit import record_action
 from tidegate.store.database import Connection, fetch_as
 from tidegate.store.queries import load_queries
 
@@ -26,6 +27,8 @@ class Token:
     created_at: datetime
     revoked_at: datetime | None
     expires_at: datetime | None = field(default=None, kw_only=True)
+    parent_id: int | None = field(default=None, kw_only=True)
+    """The token that made it."""
 
 
 def digest_of(secret: str) -> bytes:
@@ -43,11 +46,13 @@ def create_token(
     scope: Scope = "manage",
     source: str | None = None,
     expires_at: datetime | None = None,
+    parent: Token | None = None,
 ) -> str:
     """Return the new token's secret, which cannot be had again."""
     secret = f"tg_{secrets.token_urlsafe(32)}"
     values = {"name": name, "secret_hash": digest_of(secret), "scope": scope, "source": source}
-    if not connection.execute(_SQL["create"], values | {"expires_at": expires_at}).rowcount:
+    limits = {"expires_at": expires_at, "parent_id": parent and hold_parent(connection, parent)}
+    if not connection.execute(_SQL["create"], values | limits).rowcount:
         raise NotFound(f"there is no source {source}")
     return secret
 
@@ -67,6 +72,22 @@ def list_tokens(connection: Connection, source: str | None, after: int, limit: i
     return _select(connection, "page", {"source": source, "after": after, "limit": limit})
 
 
-def revoke_token(connection: Connection, token_id: int) -> bool:
-    """Revoke a token. Returns False if it was revoked already."""
-    return bool(connection.execute(_SQL["revoke"], [token_id]).rowcount)
+def hold_parent(connection: Connection, parent: Token) -> int:
+    """Keep a token from being revoked until its new child commits, and return its id."""
+    connection.execute(_SQL["lock"])
+    if get_token(connection, parent.id).revoked_at:
+        raise Denied("this token has just been revoked")
+    return parent.id
+
+
+def revoke_token(
+    connection: Connection, token: Token, actor: str, *, keep_descendants: bool = False
+) -> None:
+    """Revoke a token with the API and enrolment tokens that descend from it, and audit that."""
+    with connection.transaction():
+        connection.execute(_SQL["lock"])
+        wanted = {"id": token.id, "keep_descendants": keep_descendants}
+        ((api, enrolment),) = connection.execute(_SQL["revoke"], wanted)
+        if api or enrolment:
+            detail = {"id": token.id, "tokens": api, "enrolment_tokens": enrolment}
+            record_action(connection, actor, "token.revoke", token.source, token.name, detail)

@@ -66,7 +66,7 @@ def create_enrolment_token(
             imported_only=body.imported_only,
             max_uses=body.max_uses,
             seconds=body.expires_in_seconds,
-            not_after=caller.token.expires_at,
+            parent=caller.token,
         )
         detail = {"id": token.id} | body.model_dump(exclude={"name", "source"})
         action = "enrolment_token.create"

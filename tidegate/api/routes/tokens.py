@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
@@ -32,7 +33,7 @@ class IssuedToken(Token):
 def create_token(body: NewToken, caller: Manager, connection: Db) -> IssuedToken:
     """Make a token. Only this answer has its secret.
 
-    It covers no more than the caller's own, and expires no later.
+    It covers no more than the caller's own, expires no later, and is revoked with it.
     """
     source = caller.narrow(body.source)
     with connection.transaction():
@@ -41,7 +42,9 @@ def create_token(body: NewToken, caller: Manager, connection: Db) -> IssuedToken
             now + timedelta(seconds=body.expires_in_seconds) if body.expires_in_seconds else None
         )
         expires_at = min(filter(None, [asked, caller.token.expires_at]), default=None)
-        secret = tokens.create_token(connection, body.name, body.scope, source, expires_at)
+        secret = tokens.create_token(
+            connection, body.name, body.scope, source, expires_at, caller.token
+        )
         token = tokens.authenticate(connection, secret)
         assert token
         detail = {"id": token.id, "scope": token.scope}
@@ -64,11 +67,13 @@ def get_current_token(caller: Reader) -> Token:
 
 
 @router.delete("/{token_id}", status_code=204)
-def revoke_token(token_id: Id, caller: Manager, connection: Db) -> None:
-    """Revoke a token, from the next request on. It stays in the list."""
-    with connection.transaction():
-        token = tokens.get_token(connection, token_id)
-        caller.require(token.source)
-        if tokens.revoke_token(connection, token_id):
-            detail = {"id": token.id}
-            record_action(connection, caller.name, "token.revoke", token.source, token.name, detail)
+def revoke_token(
+    token_id: Id,
+    caller: Manager,
+    connection: Db,
+    keep_descendants: Annotated[bool, Query(description="Spare the tokens that it made")] = False,
+) -> None:
+    """Revoke a token, and the API and enrolment tokens that descend from it. They stay listed."""
+    token = tokens.get_token(connection, token_id)
+    caller.require(token.source)
+    tokens.revoke_token(connection, token, caller.name, keep_descendants=keep_descendants)

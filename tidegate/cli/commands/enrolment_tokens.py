@@ -22,6 +22,7 @@ _COLUMNS: Columns[EnrolmentToken] = {
     "Imported only": lambda token: token.imported_only,
     "Expires": lambda token: output.clock(token.expires_at),
     "Revoked": lambda token: ago(token.revoked_at),
+    "Made by": lambda token: token.parent_id,
 }
 
 

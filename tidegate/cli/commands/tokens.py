@@ -1,6 +1,7 @@
 """`tidegate tokens` and `tidegate audit`: who may use the API, and what they did with it."""
 
 import json
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import typer
@@ -19,7 +20,7 @@ from tidegate.cli.parameters import (
 )
 from tidegate.cli.session import confirm, connect
 from tidegate.models.base import parse, parse_each
-from tidegate.models.tokens import AuditEntry, IssuedToken, Token
+from tidegate.models.tokens import AuditEntry, EnrolmentToken, IssuedToken, Token
 
 app = typer.Typer(help="Who may use the API.")
 
@@ -31,6 +32,7 @@ _COLUMNS: Columns[Token] = {
     "Created": lambda token: ago(token.created_at),
     "Revoked": lambda token: ago(token.revoked_at),
     "Expires": lambda token: token.expires_at and output.clock(token.expires_at),
+    "Made by": lambda token: token.parent_id,
 }
 _ENTRY: Columns[AuditEntry] = {
     "At": lambda entry: output.clock(entry.at),
@@ -77,14 +79,39 @@ def current(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def revoke(token: Id, yes: Yes = False, as_json: AsJson = False) -> None:
-    """Revoke a token, from its next request on."""
+def revoke(
+    token: Id,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    keep_descendants: Annotated[
+        bool, typer.Option("--keep-descendants", help="Spare the tokens that were made with it.")
+    ] = False,
+) -> None:
+    """Revoke a token, and the API and enrolment tokens that were made with it."""
     with connect() as api:
         in_use = parse(Token, api.get("/tokens/current"))
-        own = ", which these commands use" if in_use.id == token else ""
-        confirm(f"revoke token {token}{own}", yes)
-        api.delete(f"/tokens/{token}")
-    output.report({"revoked": token}, as_json, f"Revoked token {token}.")
+        family, made = {token}, list[Token | EnrolmentToken]()
+        if not keep_descendants:
+            for each in parse_each(Token, api.items("/tokens")):  # Parents come first.
+                if each.parent_id in family:
+                    family.add(each.id)
+                    made.append(each)
+            enrolment = parse_each(EnrolmentToken, api.items("/enrolment-tokens"))
+            made += [each for each in enrolment if each.parent_id in family]
+        what = f"token {token}{_with_descendants(made)}"
+        own = ". These commands will lose their token" if in_use.id in family else ""
+        confirm(f"revoke {what}{own}", yes)
+        api.delete(f"/tokens/{token}", keep_descendants=keep_descendants)
+    output.report({"revoked": token}, as_json, f"Revoked {what}.")
+
+
+def _with_descendants(made: Sequence[Token | EnrolmentToken]) -> str:
+    names = [
+        f"{'token' if isinstance(each, Token) else 'enrolment token'} {each.id} ({each.name})"
+        for each in made
+        if not each.revoked_at
+    ]
+    return f", and those made with it: {', '.join(names)}" if names else ""
 
 
 def audit(

@@ -1,12 +1,12 @@
 -- name: create
 INSERT INTO tidegate.enrolment_tokens
-    (source_id, name, secret_hash, imported_only, max_uses, expires_at)
-VALUES (%s, %s, %s, %s, %s, least(now() + %s * interval '1 s', %s)) RETURNING id;
+    (source_id, name, secret_hash, imported_only, max_uses, expires_at, parent_id)
+VALUES (%s, %s, %s, %s, %s, least(now() + %s * interval '1 s', %s), %s) RETURNING id;
 
 -- name: select
 -- The start of the three queries below. Deleting a source revokes its tokens.
 SELECT t.id, t.name, s.name AS source, t.imported_only, t.max_uses, t.uses, t.created_at,
-       t.expires_at, least(t.revoked_at, s.deleted_at) AS revoked_at
+       t.expires_at, least(t.revoked_at, s.deleted_at) AS revoked_at, t.parent_id
 FROM tidegate.enrolment_tokens t JOIN tidegate.sources s ON s.id = t.source_id
 
 -- name: by_secret
