@@ -11,7 +11,7 @@ them, and fails when an upgrade changes one.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,7 +19,7 @@ from typing import Any, cast
 
 import aiokafka.client
 import faust
-from aiokafka.errors import IllegalStateError
+from aiokafka.errors import IllegalStateError, KafkaConnectionError, KafkaError, KafkaTimeoutError
 from aiokafka.protocol.metadata import MetadataRequest
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, Message
@@ -34,6 +34,7 @@ from tidegate.topics.kafka import INGRESS
 _HANDOVER_SECONDS = 1
 # Other requests queue behind a waiting fetch. Faust's 1,500 ms makes a rebalance crawl.
 _FETCH_WAIT_MS = 250
+_BOOTSTRAP_RETRY_SECONDS = 0.5
 
 # aiokafka has no option for this, and a lost topic would come back with the broker's defaults.
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
@@ -60,13 +61,49 @@ class WholeFetches(faust.Schema[Any, Any]):
         return message.value
 
 
+def is_outage(error: BaseException | None) -> bool:
+    """Whether an error, or its cause, says only that Kafka has not answered in time."""
+    if isinstance(error, KafkaError) and (error.retriable or isinstance(error, KafkaTimeoutError)):
+        return True
+    return error is not None and is_outage(error.__cause__)
+
+
+def _retry_bootstrap(client: aiokafka.AIOKafkaClient) -> None:
+    """Make a client retry its first connection, as it does all others. Faust cannot start twice."""
+    bootstrap = client.bootstrap
+
+    async def until_connected() -> None:
+        while True:
+            with suppress(KafkaConnectionError):
+                await bootstrap()
+                return
+            await asyncio.sleep(_BOOTSTRAP_RETRY_SECONDS)
+
+    client.bootstrap = until_connected
+
+
+class _Producer(stock.Producer):
+    def _new_producer(self, transactional_id: str | None = None) -> Any:
+        producer = super()._new_producer(transactional_id)
+        _retry_bootstrap(producer.client)
+        return producer
+
+
 class _Thread(stock.AIOKafkaConsumerThread):
     logger = stock.logger
 
     def _create_worker_consumer(self, transport: stock.Transport) -> Any:
         consumer = super()._create_worker_consumer(transport)
         consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
+        _retry_bootstrap(consumer._client)
         return consumer
+
+    def highwater(self, tp: TP) -> int:
+        """Return 0 for a partition that has just been taken away. Only Faust's monitor asks."""
+        try:
+            return super().highwater(tp)
+        except (AssertionError, AttributeError):  # aiokafka's thread is changing the assignment.
+            return 0
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Do nothing. Faust would warn of every partition that is merely quiet."""
@@ -78,6 +115,7 @@ class _Consumer(stock.Consumer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.callback = partial(_deliver, self.callback)
         self._in_transit: dict[TP, Fetch] = {}
         self._started_from: Checkpoints | None = None
         """What the ingress partitions were last sought to, or None if they must be sought again."""
@@ -123,7 +161,7 @@ class _Consumer(stock.Consumer):
         """Fetch again what the inbox shed. A partition that has gone is its new owner's to read."""
         for partition, offset in offsets.items():
             if (tp := TP(INGRESS.name, partition)) in self.assignment():
-                await self.seek_wait({tp: offset})
+                await self._seek_or_start_over({tp: offset})
 
     async def _seek_to_checkpoints(self) -> None:
         """Start every ingress partition from Postgres's checkpoint, as soon as that is known."""
@@ -138,8 +176,11 @@ class _Consumer(stock.Consumer):
         app.inbox.start_at({tp.partition: at for tp, at in starts.items()}, checkpoints.incarnation)
         app.on_place_changed()
         self._started_from = checkpoints
+        await self._seek_or_start_over(starts)
+
+    async def _seek_or_start_over(self, offsets: Mapping[TP, int]) -> None:
         try:
-            await self.seek_wait(starts)
+            await self.seek_wait(offsets)
         except IllegalStateError:  # A rebalance has taken a partition away.
             self._started_from = None
 
@@ -152,7 +193,7 @@ class _Consumer(stock.Consumer):
         while self._in_transit:
             tp, fetch = self._in_transit.popitem()
             if (dropped := fetch.claim()) and tp in self.assignment():
-                await self.seek_wait({tp: dropped[0].offset})
+                await self._seek_or_start_over({tp: dropped[0].offset})
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
         """Let Faust seek to Kafka's offsets. The next fetch then seeks to the checkpoints."""
@@ -179,6 +220,7 @@ class _Consumer(stock.Consumer):
 
 class _Transport(stock.Transport):
     Consumer = _Consumer
+    Producer = _Producer
 
 
 class App(faust.App):
@@ -241,6 +283,15 @@ class App(faust.App):
 
     def _create_directories(self) -> None:
         """Create none. Nothing is kept on disk, so a worker runs on a read-only file system."""
+
+
+async def _deliver(callback: Callable[[Message], Awaitable[Any]], message: Message) -> None:
+    """Pass a message on to its stream, or drop it if a rebalance empties that stream meanwhile.
+
+    Faust cancels a wait for room in a full stream then, which would end its fetcher.
+    """
+    with suppress(asyncio.CancelledError):
+        await callback(message)
 
 
 def _uplink(record: Any) -> Uplink:

@@ -1,6 +1,7 @@
 """Runs the Faust app, and ends the process as soon as the app cannot be trusted.
 
-Ending is always safe, because Kafka hands out again whatever Postgres has not committed.
+Ending is always safe, because Kafka hands out again whatever Postgres has not committed. The exit
+status tells a planned end, after trouble with a server, from a crash.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ from typing import NoReturn
 from confluent_kafka import KafkaException
 
 from tidegate.agents.runtime import metrics
-from tidegate.agents.runtime.driver import App
+from tidegate.agents.runtime.driver import App, is_outage
 from tidegate.agents.runtime.membership import Membership
 from tidegate.connectors.mqtt.publisher import Publisher
 from tidegate.monitor import Check, Monitor
@@ -25,6 +26,9 @@ from tidegate.settings import Settings
 from tidegate.topics.identity import topic_ids
 
 log = logging.getLogger(__name__)
+
+_CRASH = 1
+_HANDOVER = os.EX_TEMPFAIL
 
 _TICK_SECONDS = 0.5
 _TOPIC_CHECK_SECONDS = 5
@@ -67,7 +71,7 @@ class Supervisor:
         if self.app.started:
             await asyncio.wait([asyncio.create_task(self.app.stop())], timeout=_STOP_SECONDS)
         self.publisher.close()
-        _exit(int(gave_way))
+        _exit(_HANDOVER if gave_way else 0)
 
     async def _stay_in_group(self) -> None:
         """Join the consumer group and keep the probes current. Return when it is time to leave."""
@@ -76,7 +80,6 @@ class Supervisor:
         while not publisher.connected:
             await asyncio.sleep(0.05)
         starting = asyncio.create_task(app.start())
-        starting.add_done_callback(_exit_if_failed)
 
         ticked, membership, beats = time.monotonic(), Membership(), 0
         problem: str | None = "starting"
@@ -86,8 +89,12 @@ class Supervisor:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             ticked = time.monotonic()
-            if failure := app.failure:
-                raise failure
+            failure = app.failure or _failure_of(starting)
+            if is_outage(failure):  # A service of Faust that has given up cannot start again.
+                log.error("no answer from Kafka: %s: starting over", failure)
+                return
+            if failure:
+                _crash(failure)
             if own != (own := app.ingress_partitions) and own:
                 log.info("working on partitions %s", own)
             joining = app.rebalancing or not app.rebalancing_count
@@ -118,7 +125,8 @@ class Supervisor:
         known: dict[str, str | None] = {}
         suspected = None
         while True:
-            trouble = "the event loop is stuck" if self.monitor.health() else None
+            stuck = self.monitor.health()
+            trouble = "the event loop is stuck" if stuck else None
             with suppress(KafkaException):
                 ids = topic_ids(self.settings)
                 known = {name: known.get(name) or ids[name] for name in ids}
@@ -126,15 +134,25 @@ class Supervisor:
                     trouble = f"Kafka has lost the topic {lost[0]}"
             if trouble and suspected:
                 log.error("%s: starting over", trouble)
-                _exit(1)
+                _exit(_CRASH if stuck else _HANDOVER)
             suspected = trouble
             time.sleep(1 if trouble else _TOPIC_CHECK_SECONDS)
 
 
+def _failure_of(task: asyncio.Task[None]) -> BaseException | None:
+    if task.cancelled():
+        return asyncio.CancelledError()
+    return task.exception() if task.done() else None
+
+
 def _exit_if_failed(task: asyncio.Task[None]) -> None:
     if not task.cancelled() and (error := task.exception()):
-        log.critical("the worker cannot go on", exc_info=error)
-        _exit(1)
+        _crash(error)
+
+
+def _crash(error: BaseException) -> NoReturn:
+    log.critical("the worker cannot go on", exc_info=error)
+    _exit(_CRASH)
 
 
 def _exit(status: int) -> NoReturn:

@@ -24,6 +24,9 @@ ADAPTERS = {Path(module.__file__).resolve() for module in (driver, receiver, tra
 METHODS = {
     (stock.AIOKafkaConsumerThread, "_create_worker_consumer"): "def (self, transport)",
     (stock.AIOKafkaConsumerThread, "verify_event_path"): "def (self, now, tp)",
+    (stock.AIOKafkaConsumerThread, "highwater"): "def (self, tp)",
+    (stock.Producer, "_new_producer"): "def (self, transactional_id)",
+    (aiokafka.AIOKafkaClient, "bootstrap"): "async def (self)",
     (stock.Consumer, "_new_consumer_thread"): "def (self)",
     (stock.Consumer, "_getmany"): "async def (self, active_partitions, timeout)",
     (stock.Consumer, "_to_message"): "def (self, tp, record)",
@@ -41,6 +44,8 @@ METHODS = {
 }
 ATTRIBUTES = [
     (aiokafka.AIOKafkaConsumer, "_fetch_max_wait_ms"),
+    (aiokafka.AIOKafkaConsumer, "_client"),
+    (stock.Consumer, "callback"),
     (stock.Consumer, "_committed_offset"),
     (faust.App, "_fetcher"),
     (Client, "_sock"),
@@ -82,7 +87,7 @@ def test_the_library_still_has_and_reads_an_attribute(cls, name):
 def test_the_lists_have_every_private_name_of_the_adapters():
     listed = {name for _, name in [*METHODS, *ATTRIBUTES]}
     subclasses = [driver._Thread, driver._Consumer, driver.App, receiver.Receiver]
-    subclasses.append(transport.Transport)
+    subclasses += [driver._Producer, transport.Transport]
     libraries = "\n".join(source_of(each.__base__) for each in subclasses)
     used = {node.attr for path in ADAPTERS for node in private_attributes(path)}
     used |= {name for each in subclasses for name in vars(each) if re.match("_[a-z]", name)}

@@ -3,8 +3,8 @@
 Each role imports its code when it starts, so that no process carries the others' libraries.
 """
 
+import os
 import signal
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,8 +38,9 @@ def _role(name: str, config: Path | None) -> Iterator["Settings"]:
 @run.callback()
 def _leave_when_stopped() -> None:
     # A role that still waits has nothing to drain. One that runs sets handlers of its own.
+    # Not `sys.exit`: a library can ignore its exception, or turn it into a crash.
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: sys.exit(0))
+        signal.signal(number, lambda *_: os._exit(0))
 
 
 @run.command()
