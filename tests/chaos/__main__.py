@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import shutil
 import signal
 import sys
@@ -14,15 +13,17 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from tests.chaos import checker
 from tests.chaos.changes import LOGGED, Changes
 from tests.chaos.clones import Clones
+from tests.chaos.exits import DISK_FULL
 from tests.chaos.faults import KINDS
 from tests.chaos.fleet import Fleet
 from tests.chaos.newcomers import Newcomers
 from tests.chaos.planted.sitecustomize import PLANTS
 from tests.chaos.postgres import own_disk
 from tests.chaos.replacements import Replacements
-from tests.chaos.rig import DISK_FULL, Rig
+from tests.chaos.rig import Rig
 from tests.chaos.run import FAILOVERS, run
 from tidegate.local import StackError
 
@@ -63,8 +64,6 @@ def main():
         for name, seconds in result.failovers.items()
         if seconds >= FAILOVER_LIMIT_SECONDS
     ]
-    # A worker that is cut off ends itself by design. Nothing else may.
-    findings += [each for each in exits if not re.match(r"worker-\d+ exited with status 1\b", each)]
     if findings:
         sys.exit("\n  ".join(["FAILED:", *findings[:40]]) + f"\nThe logs and data are in {folder}")
     shutil.rmtree(folder)
@@ -102,13 +101,17 @@ def _run_seeds(rig, options):
                 say(f"units that enrolled: {len(newcomers.keys)}")
                 say(f"changes of the every_change table: {len(changes.twin.changes(LOGGED))}")
                 say(f"databases swapped: {_counts(swaps.gateway.swaps)}")
-                if results[-1].findings:
-                    break
-                fleet.purge()
+                if not results[-1].findings:
+                    fleet.purge()
+            # Only now, since an agent's exits are known once it has been stopped.
+            exits, unexplained = rig.match_exits()
+            results[-1].findings[:0] = unexplained + checker.integrity(rig)
+            if results[-1].findings:
+                break
         log = rig.log("postgres")
         refused = {cause: log.count(words) for cause, words in REFUSALS.items()}
         say(f"--- writes that Postgres refused: {_counts(+Counter(refused))}")
-        return results, rig.own_exits()
+        return results, exits
 
 
 def _stamped(line):
@@ -127,7 +130,7 @@ def _summarize(results, exits, seconds):
         f"{sum(each.watermarks.total() for each in setbacks)} watermarks of agents, and for good "
         f"{sum(each.actions for each in setbacks)} actions of the operator"
     )
-    say(f"parts that ended by themselves: {_counts(Counter(exits))}")
+    say(f"exits that a fault explains: {_counts(exits)}")
     say(f"flowing again: {_spread([each for result in results for each in result.recoveries])}")
     for name in results[0].failovers:
         times = [result.failovers[name] for result in results if name in result.failovers]

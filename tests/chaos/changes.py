@@ -9,10 +9,9 @@ import secrets
 import sqlite3
 import threading
 from contextlib import ExitStack, closing
-from urllib.parse import urlsplit
 
 from tests.chaos import row_events
-from tests.device.broker import AgentProcess
+from tests.chaos.devices import Agent
 from tests.device.changing import Twin, by_key
 from tests.device.test_random_histories import random_write
 from tidegate.device.values import from_wire
@@ -31,7 +30,8 @@ class Changes:
     def __init__(self, rig, seed):
         self.patience, self.twin, self.kills = 180, Twin(), 0
         self._rig, self._random, self._stop = rig, random.Random(seed), threading.Event()
-        self._file = rig.data_dir / f"changes-{secrets.token_hex(3)}.db"
+        self._file = rig.devices_dir / f"changes-{secrets.token_hex(3)}" / "app.db"
+        self._file.parent.mkdir(parents=True)
         self._writer, self._cleanup = threading.Thread(target=self._write), ExitStack()
 
     def __enter__(self):
@@ -102,14 +102,8 @@ class Changes:
         self._writer.join()
 
     def _start_agent(self):
-        url, account = urlsplit(self._rig.endpoints.mqtt_url), self._account
-        self._agent = AgentProcess(
-            self._file,
-            f"mqtt://{url.hostname}:{url.port}",
-            *(f"--root={account['root_topic']}", f"--username={account['username']}"),
-            *(f"--every-change={LOGGED}", "--flush-interval=0.3"),
-            password=account["password"],
-        )
+        flags = f"--every-change={LOGGED}", "--flush-interval=0.3"
+        self._agent = Agent(self._rig, self._file, self._account, *flags)
 
 
 def _as_change(event):

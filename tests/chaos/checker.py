@@ -219,6 +219,22 @@ def formats(fleet):
     ]
 
 
+def integrity(rig):
+    """No agent has damaged its application's database."""
+    return [
+        finding for file in sorted(rig.devices_dir.rglob("*.db")) for finding in damage_to(file)
+    ]
+
+
+def damage_to(file):
+    try:
+        with closing(sqlite3.connect(file, timeout=60)) as db:
+            ((verdict,),) = db.execute("PRAGMA integrity_check(1)")
+    except sqlite3.DatabaseError as error:
+        verdict = error
+    return [] if verdict == "ok" else [f"{file} is damaged: {verdict}"]
+
+
 def status_changes(fleet):
     """What the witness saw: each hold that was set, and each "resume"."""
     seen = "SELECT name, c.* FROM witness.changes c JOIN lineages ON id = lineage_id"

@@ -10,10 +10,9 @@ import threading
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from itertools import count
-from urllib.parse import urlsplit
 
+from tests.chaos.devices import Agent
 from tests.chaos.records import read_events
-from tests.device.broker import AgentProcess
 from tidegate.local import StackError
 from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource
@@ -23,9 +22,9 @@ _PATIENCE = 180
 
 
 class Unit:
-    def __init__(self, folder, mqtt_url):
+    def __init__(self, rig, folder):
         folder.mkdir(parents=True)
-        self.file, self._url = folder / "app.db", mqtt_url
+        self._rig, self.file = rig, folder / "app.db"
         self.agent, self.names, self.inserted = None, [], {}
 
     def sql(self, script):
@@ -46,10 +45,7 @@ class Unit:
     def start(self, account):
         self.stop()
         self.names.append(account["name"])
-        login = f"--root={account['root_topic']}", f"--username={account['username']}"
-        self.agent = AgentProcess(
-            self.file, self._url, *login, "--keep-history=kept", password=account["password"]
-        )
+        self.agent = Agent(self._rig, self.file, account, "--keep-history=kept")
 
     def stop(self):
         if self.agent:
@@ -62,11 +58,8 @@ class Clones:
 
     def __init__(self, rig):
         self._rig, self._ids, self._stop = rig, count(1), threading.Event()
-        folder, url = (
-            rig.data_dir / "clones" / secrets.token_hex(3),
-            urlsplit(rig.endpoints.mqtt_url),
-        )
-        self.units = [Unit(folder / n, f"mqtt://{url.hostname}:{url.port}") for n in "ab"]
+        folder = rig.devices_dir / f"clones-{secrets.token_hex(3)}"
+        self.units = [Unit(rig, folder / name) for name in "ab"]
         self._writer, self._cleanup = threading.Thread(target=self._write), ExitStack()
 
     def __enter__(self):

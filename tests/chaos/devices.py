@@ -10,21 +10,43 @@ import secrets
 import signal
 import sqlite3
 import sys
+import time
 from contextlib import closing, contextmanager, suppress
 from urllib.parse import urlsplit
 
+from tests.chaos.exits import Exit, Signal, read_exits
+from tests.device.broker import AgentProcess
 from tidegate.local.logs import Log
 from tidegate.local.process import Command, Supervised
 from tidegate.local.waiting import wait_until
 from tidegate.testing.device import ScriptedDevice
 
 
+class Agent(AgentProcess):
+    """A real agent that nothing restarts, and that tells the rig how it ended."""
+
+    def __init__(self, rig, file, account, *flags):
+        self._rig, self._name = rig, f"the agent of {account['root_topic']}"
+        url = f"mqtt://{urlsplit(rig.endpoints.mqtt_url).netloc.rpartition('@')[2]}"
+        login = f"--root={account['root_topic']}", f"--username={account['username']}"
+        super().__init__(file, url, *login, *flags, password=account["password"])
+
+    def kill(self):
+        pid = self.process.pid
+        if self.process.poll() is None:
+            self._rig.send_signal(self._name, pid, signal.SIGKILL)
+        status = self.process.wait()
+        self._rig.agent_exits.append(Exit(self._name, pid, time.time(), status))
+        self.finish()
+
+
 class Device:
     wire_format = "json"
 
-    def __init__(self, folder, source, account, seed):
-        self.source, self.name = source, account["name"]
-        self.file = folder / f"{self.name}.db"
+    def __init__(self, rig, source, account, seed):
+        self._rig, self.source, self.name = rig, source, account["name"]
+        self.file = rig.devices_dir / source / f"{self.name}.db"
+        self.file.parent.mkdir(parents=True, exist_ok=True)
         self.logged = 0
         self._random = random.Random(seed)
         self._db = sqlite3.connect(self.file, timeout=60, check_same_thread=False)
@@ -63,8 +85,8 @@ class AgentDevice(Device):
 
     log, tidal = "log", "readings"
 
-    def __init__(self, folder, source, account, seed, mqtt_url):
-        super().__init__(folder, source, account, seed)
+    def __init__(self, rig, source, account, seed, mqtt_url):
+        super().__init__(rig, source, account, seed)
         self._db.execute("CREATE TABLE settings (name TEXT PRIMARY KEY NOT NULL, value BLOB)")
         # The name is `agent-<partition>-<n>`, so each source gets an agent of each format.
         self.wire_format = ("compact", "json")[int(self.name.split("-")[1]) // 2 % 2]
@@ -79,6 +101,7 @@ class AgentDevice(Device):
         command = Command(
             arguments, {**os.environ, "TIDEGATE_DEVICE_PASSWORD": account["password"]}
         )
+        self._signals = []
         self._agent = Supervised(command, Log(self.file.with_suffix(".log")), keep_down=self._down)
 
     def write(self):
@@ -103,7 +126,8 @@ class AgentDevice(Device):
     @contextmanager
     def killed(self):
         self._down.touch()
-        os.kill(self._pid(), signal.SIGKILL)
+        self._signals.append(sent := Signal(self.name, self._pid(), signal.SIGKILL))
+        os.kill(sent.pid, sent.number)
         try:
             yield
         finally:
@@ -120,6 +144,8 @@ class AgentDevice(Device):
     def close(self):
         self._agent.stop()
         self._agent.wait(deadline=0)
+        self._rig.signals += self._signals
+        self._rig.agent_exits += read_exits(self.name, self._agent.log.text())
         super().close()
 
     def _pid(self):
@@ -134,8 +160,8 @@ class BaseDevice(Device):
 
     log, tidal = "ticks", "counts"
 
-    def __init__(self, folder, source, account, seed, mqtt_url):
-        super().__init__(folder, source, account, seed)
+    def __init__(self, rig, source, account, seed, mqtt_url):
+        super().__init__(rig, source, account, seed)
         self._mqtt = ScriptedDevice(mqtt_url, account)
         self._mqtt.connect()
         self._closing = False

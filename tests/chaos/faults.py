@@ -6,9 +6,11 @@ A new kind of fault needs an entry in `KINDS`, and a line in `_MENU`.
 import random
 import signal
 import time
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from tests.chaos import postgres
+from tests.chaos.exits import Outage
 from tests.chaos.fleet import AGENTS, BASES
 from tests.chaos.rig import CONNECTORS, ROLES, WORKERS
 from tidegate.local.readiness import SERVERS
@@ -78,8 +80,17 @@ class Fault(NamedTuple):
         with self.in_force(fleet):
             time.sleep(self.seconds)
 
+    @contextmanager
     def in_force(self, fleet):
-        return KINDS[self.kind](fleet, self.target)
+        """Inject the fault for the length of the block, and note for how long it did harm."""
+        began = time.time()
+        try:
+            with KINDS[self.kind](fleet, self.target):
+                yield
+            if self.target in SERVERS:
+                fleet.rig.wait_ready(self.target)
+        finally:
+            fleet.rig.outages.append(Outage(self.kind, self.target, began, time.time()))
 
 
 def plan(seed, count, kinds=KINDS):

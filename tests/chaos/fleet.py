@@ -142,8 +142,6 @@ class Fleet:
         self.rig.wait_ready()
         checker.install_witness(self.rig)
         self.rig.publish_all_tables()
-        folder = self.rig.data_dir / "devices" / self.sources[0]
-        folder.mkdir(parents=True)
         for source in self.sources:
             self._call("POST", "/sources", json={"name": source, "policy": _POLICY})
         for kind in self._kinds:
@@ -152,7 +150,7 @@ class Fleet:
                 name = _name_on(partition, source, label)
                 account = self._call("POST", f"/sources/{source}/devices", json={"name": name})
                 url = self.rig.through(label, "broker", self.rig.endpoints.mqtt_url)
-                self.devices[label] = kind(folder, source, account, self._random.random(), url)
+                self.devices[label] = kind(self.rig, source, account, self._random.random(), url)
                 self._cleanup.callback(self.devices[label].close)
 
     def _repeat(self, chore, pause):

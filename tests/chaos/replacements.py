@@ -15,11 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from itertools import count
-from urllib.parse import urlsplit
 
 import psycopg
 
-from tests.device.broker import AgentProcess
+from tests.chaos.checker import damage_to
+from tests.chaos.devices import Agent
 from tests.device.replacing import back_up
 from tidegate.local import StackError
 from tidegate.local.waiting import wait_until
@@ -33,14 +33,17 @@ _KEPT_ON_DEVICE = 20
 class Gateway:
     """The application and its agent. Its methods are for one thread at a time."""
 
-    def __init__(self, folder, mqtt_url, account, rng):
+    def __init__(self, rig, account, rng):
+        folder = rig.devices_dir / f"replacements-{secrets.token_hex(3)}"
         folder.mkdir(parents=True)
-        self._file, self._url, self._account, self._rng = folder / "app.db", mqtt_url, account, rng
+        self._rig, self._file, self._account, self._rng = rig, folder / "app.db", account, rng
         self._state, self._backup = self._file.with_suffix(".state"), folder / "backup.db"
         self._labels, self._agent, self._saved_state = count(1), None, b""
         # By label: when each kept row was written, and the plain rows that the application removed.
         self.written, self.released = {}, set()
         self.swaps = Counter()
+        self.damage = []
+        """What was wrong with the databases that have been replaced or restored since."""
         self._create()
 
     def rows(self, table):
@@ -61,11 +64,8 @@ class Gateway:
         return label
 
     def start(self):
-        account = self._account
-        login = f"--root={account['root_topic']}", f"--username={account['username']}"
-        self._agent = self._agent or AgentProcess(
-            self._file, self._url, *login, "--keep-history=kept", password=account["password"]
-        )
+        if not self._agent:
+            self._agent = Agent(self._rig, self._file, self._account, "--keep-history=kept")
 
     def stop(self):
         if self._agent:
@@ -78,6 +78,7 @@ class Gateway:
 
     def replace(self):
         self.stop()
+        self.damage += damage_to(self._file)
         for file in self._file.parent.glob("app.db*"):
             file.unlink()
         self._create()
@@ -88,6 +89,7 @@ class Gateway:
         state = self._rng.choice([None, b"", self._saved_state])
         if state is not None:
             self.stop()
+        self.damage += damage_to(self._file)
         back_up(self._backup, self._file)
         self._restart("restore", state)
 
@@ -119,12 +121,10 @@ class Replacements:
         self._stop, self._cleanup = threading.Event(), ExitStack()
 
     def __enter__(self):
-        url = urlsplit(self._rig.endpoints.mqtt_url)
-        folder = self._rig.data_dir / "replacements" / secrets.token_hex(3)
         with self._cleanup:
             self.source = self._cleanup.enter_context(ScratchSource(self._rig.endpoints))
             account = self.source.account(_NAME)
-            self.gateway = Gateway(folder, f"mqtt://{url.hostname}:{url.port}", account, self._rng)
+            self.gateway = Gateway(self._rig, account, self._rng)
             self._cleanup.callback(self.gateway.stop)
             self.gateway.write()
             self.gateway.start()
@@ -167,7 +167,7 @@ class Replacements:
                 return findings
             if (after := self._generations()) != [each + 1 for each in before]:
                 return [f"replacements: a {swap.__name__} led from generations {before} to {after}"]
-        return []
+        return gateway.damage
 
     def findings(self):
         """Wait until the cloud is as the model says, or return what stays wrong."""

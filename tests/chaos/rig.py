@@ -1,9 +1,10 @@
 """A stack with more than one of each role, and a link of its own from each role to each server."""
 
+import os
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,10 +13,12 @@ import psycopg
 from confluent_kafka.admin import AdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.chaos import exits
 from tests.chaos.proxy import Network
 from tidegate.local.control import LocalStack
 from tidegate.local.folder import claim
 from tidegate.local.ports import HOST
+from tidegate.local.process import signal_tree
 from tidegate.local.readiness import SERVERS
 from tidegate.local.stack import endpoints_of
 from tidegate.local.waiting import wait_until
@@ -24,9 +27,7 @@ WORKERS = ("worker-1", "worker-2", "worker-3")
 CONNECTORS = ("connector", "connector-2")
 ROLES = (*WORKERS, *CONNECTORS, "api")
 PARTITIONS = 4
-DISK_FULL = "No space left on device"
 
-_OWN_ERROR = re.compile(r'"(?:error|critical)".*"logger": "tidegate[^"]*", "message": "([^"]*)')
 _SERVER_OF = {
     "TIDEGATE_POSTGRES_DSN": "postgres",
     "TIDEGATE_MQTT_URL": "broker",
@@ -43,7 +44,9 @@ class Rig(LocalStack):
             data_dir, workers=len(WORKERS), connectors=len(CONNECTORS), settings=settings
         )
         self.network = Network()
-        self.plant_file = data_dir / "plant"
+        self.plant_file, self.devices_dir = data_dir / "plant", data_dir / "devices"
+        # What the run did, and how the agents ended. Each other part's exits are in its log.
+        self.signals, self.outages, self.agent_exits = [], [], []
         self._http = httpx.Client(timeout=5, trust_env=False)
         with claim(data_dir) as folder:
             self._route(folder)
@@ -115,20 +118,25 @@ class Rig(LocalStack):
             for part in parts:
                 self.bring_up(part)
 
-    def own_exits(self):
-        """How each part ended, other than by a fault's signal or full disk, and its last error."""
-        exits = []
-        for part in (*SERVERS, *ROLES):
-            *lives, _ = re.split(r"^--- (.*)", self.log(part), flags=re.MULTILINE)
-            for said, how in zip(lives[::2], lives[1::2], strict=True):
-                if part == "postgres" and DISK_FULL in "".join(said.splitlines()[-20:]):
-                    continue
-                # A fault can stop a role that has only just been started, before it has a handler.
-                if part in ROLES and how == "was killed by signal 15" and not said.strip():
-                    continue
-                if how not in ("exited with status 0", "was killed by signal 9"):
-                    exits.append(": ".join([f"{part} {how}", *_OWN_ERROR.findall(said)[-1:]]))
-        return exits
+    def kill(self, part, number=signal.SIGKILL):
+        pid = self.pid(part)
+        self.send_signal(part, pid, number)
+        wait_until(lambda: self.endpoints.pids.get(part) != pid, f"{part} did not end", step=0.02)
+
+    def send_signal(self, part, pid, number):
+        """End a process, and note that the run did."""
+        with suppress(ProcessLookupError, FileNotFoundError):  # It has just ended by itself.
+            caught = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1]
+            handled = bool(int(caught, 16) >> (number - 1) & 1)
+            self.signals.append(exits.Signal(part, pid, number, handled))
+            (signal_tree if number == signal.SIGKILL else os.kill)(pid, number)
+
+    def match_exits(self):
+        """Return how many exits so far had each cause, and the crashes and exits that had none."""
+        logs = [(part, self.log(part)) for part in (*SERVERS, "postgres-spare", *ROLES)]
+        ended = [each for part, log in logs for each in exits.read_exits(part, log)]
+        causes, findings = exits.match(ended + self.agent_exits, self.signals, self.outages)
+        return causes, findings + [each for log in logs for each in exits.crashes(*log)]
 
     def _route(self, folder):
         direct, extra = endpoints_of(folder, []), folder.subfolder("extra")

@@ -1,5 +1,6 @@
 """The checker has to fail when it should: on damage to the data, and on a bug in the code."""
 
+import os
 import re
 import signal
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ from confluent_kafka import Producer
 from tests.chaos import checker
 from tests.chaos.fleet import BASES, Fleet
 from tests.chaos.records import CHANGELOG, committed_offsets
+from tests.device.replacing import back_up
 from tidegate.local.waiting import wait_until
 
 LINEAGE = "UPDATE tidegate.edge_table_lineages SET {} WHERE id = %(id)s"
@@ -105,6 +107,32 @@ def test_it_finds_a_device_left_paused_and_a_control_left_open(rig, fleet):
                 lambda: checker.holds(fleet) + checker.controls(fleet) == left,
                 lambda: f"it finds {checker.holds(fleet) + checker.controls(fleet)}",
             )
+    assert fleet.rest() == []
+
+
+def test_it_finds_a_damaged_database(rig, fleet):
+    assert checker.integrity(rig) == []
+    file = fleet.devices["agent-0"].file
+    copy = back_up(file, file.with_name("copy.db"))
+    with copy.open("r+b") as damaged:
+        damaged.seek(4096)
+        damaged.write(b"\xff" * 4096)
+    findings = checker.integrity(rig)
+    copy.unlink()
+
+    assert len(findings) == 1 and "copy.db is damaged" in findings[0]
+
+
+def test_it_finds_a_crash_and_a_kill_that_was_not_its_own(rig, fleet):
+    plant(rig, "crash", "worker-1")
+    worker, connector = rig.pid("worker-1"), rig.pid("connector-2")
+    os.kill(connector, signal.SIGKILL)
+    fleet.start()
+    wait_until(lambda: rig.pid("worker-1") != worker, "the worker does not crash")
+    findings = "\n".join(rig.match_exits()[1])
+
+    assert f"{worker}) exited with status 1: the worker cannot go on: KeyError" in findings
+    assert f"{connector}) was killed by signal 9" in findings
     assert fleet.rest() == []
 
 

@@ -2,14 +2,18 @@
 
 import json
 import signal
+from contextlib import ExitStack
 
 import pytest
 from confluent_kafka import KafkaException, Producer
 
 from tests.chaos import checker
+from tests.chaos.exits import read_exits
+from tests.chaos.faults import Fault
 from tests.chaos.fleet import Fleet
 from tests.chaos.records import CHANGELOG, read_table
 from tests.chaos.rig import PARTITIONS, WORKERS
+from tidegate.local.readiness import why_not_ready
 from tidegate.local.waiting import wait_until
 
 
@@ -89,11 +93,42 @@ def test_a_worker_frozen_in_a_transaction_holds_nothing_up_and_does_no_harm(rig,
 
 
 def test_workers_cut_off_from_postgres_or_the_broker_give_way(rig, fleet):
-    with rig.network["worker-1", "postgres"].stalled(), rig.network["worker-2", "broker"].cut():
+    pids, before = {part: rig.pid(part) for part in WORKERS[:2]}, rig.match_exits()[0]
+    with (
+        Fault("stall", ("worker-1", "postgres")).in_force(fleet),
+        Fault("cut", ("worker-2", "broker")).in_force(fleet),
+    ):
         rig.wait_shared("worker-3")
         fleet.wait_flowing()
+        wait_until(lambda: all(rig.pid(part) != pids[part] for part in pids), "one still runs")
     rig.wait_shared()
+    assert rig.match_exits()[0] - before == {
+        "handed over with no answer from Postgres": 1,
+        "handed over with no MQTT broker": 1,
+    }
     assert_unharmed(fleet)
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_worker_that_loses_kafka_as_it_starts_waits_until_it_is_back_or_stopped(rig, stopped):
+    def attempts():
+        return rig.log("worker-1").count("Unable connect to")
+
+    with ExitStack() as no_broker:
+        # It has checked Kafka by the time that it waits for the broker, and joins the group after.
+        no_broker.enter_context(rig.network["worker-1", "broker"].cut())
+        rig.kill("worker-1", signal.SIGTERM)
+        wait_until(lambda: why_not_ready("worker-1", rig.endpoints) == "no MQTT broker", "no wait")
+        pid, before = rig.pid("worker-1"), attempts()
+        with rig.network["worker-1", "kafka"].cut():
+            no_broker.close()
+            wait_until(lambda: attempts() > before, "it does not try to reach Kafka")
+            if stopped:
+                rig.kill("worker-1", signal.SIGTERM)
+    rig.wait_shared()
+
+    exits = read_exits("worker-1", rig.log("worker-1"))
+    assert [each.status for each in exits if each.pid == pid] == ([0] if stopped else [])
 
 
 def test_the_table_moves_with_its_partitions_and_outlives_its_changelog(rig, fleet):

@@ -8,9 +8,11 @@ QUICK = KINDS.keys() - {"failover", "full-disk"}
 
 
 def test_a_short_fault_run_finds_nothing(fleet):
+    earlier = fleet.rig.match_exits()[1]  # Other tests plant bugs in this rig.
     result = run(fleet, seed=214, count=10, failovers=[], kinds=QUICK)
 
     assert result.findings == []
+    assert fleet.rig.match_exits()[1] == earlier
     assert result.faults.total() == 10
     assert result.changes["volume"] and result.changes["resume"]
 

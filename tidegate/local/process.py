@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
@@ -121,7 +122,6 @@ class Supervised:
             if self._stopping.is_set():
                 return
             self.deaths += 1
-            self.log.write(f"--- {cause}\n".encode())
             self._on_change(cause)
             if time.monotonic() - started > STEADY_SECONDS:
                 backoff = FIRST_BACKOFF_SECONDS
@@ -137,6 +137,7 @@ class Supervised:
             try:
                 process = self._command.spawn()
             except OSError as error:
+                self.log.write(f"--- could not be started: {error}\n".encode())
                 return f"could not be started: {error}"
             self.pid = process.pid
         self._on_change(None)
@@ -148,7 +149,11 @@ class Supervised:
             os.killpg(process.pid, signal.SIGKILL)
         status = process.wait()
         copier.join(1)
-        return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        if not self._stopping.is_set():
+            now = datetime.now(UTC).isoformat(timespec="milliseconds")
+            self.log.write(f"--- {now} process {process.pid} {cause}\n".encode())
+        return cause
 
 
 def process_tree(pid: int) -> list[int]:

@@ -5,6 +5,7 @@ A role gets the bug that the file `PLANT_FILE` names at that moment, if there is
 
 import os
 import sys
+from itertools import count
 from pathlib import Path
 
 
@@ -43,6 +44,20 @@ def no_checkpoints():
     _replace(Checkpoints, "start_offset", lambda checkpoints, partition, committed: committed)
 
 
+def crash():
+    """The worker raises an error that nothing handles, at its 20th fetch of records."""
+    from tidegate.agents.runtime.driver import Fetch
+
+    create, fetches = Fetch.__init__, count(1)
+
+    def fail_once(fetch, *arguments):
+        create(fetch, *arguments)
+        if next(fetches) == 20:
+            raise KeyError("planted")
+
+    _replace(Fetch, "__init__", fail_once)
+
+
 def blind_leader():
     """The group's leader assigns by the metadata of a Kafka that is starting, with no topics."""
     from faust.assignor import PartitionAssignor
@@ -65,6 +80,7 @@ def _replace(owner, name, method):
 
 PLANTS = {
     "early-offsets": ("worker", early_offsets),
+    "crash": ("worker", crash),
     "no-history": ("worker", no_history),
     "early-acks": ("connector", early_acks),
     "no-checkpoints": ("worker", no_checkpoints),
