@@ -23,6 +23,7 @@ from tests.chaos.newcomers import Newcomers
 from tests.chaos.planted.sitecustomize import PLANTS
 from tests.chaos.postgres import own_disk
 from tests.chaos.replacements import Replacements
+from tests.chaos.revocations import Revocations
 from tests.chaos.rig import Rig
 from tests.chaos.run import FAILOVERS, run
 from tidegate.local import StackError
@@ -88,18 +89,23 @@ def _run_seeds(rig, options):
                 Replacements(rig, seed) as swaps,
                 Changes(rig, seed) as changes,
                 Newcomers(rig) as newcomers,
+                Revocations(rig, seed) as revocations,
             ):
                 failovers = [] if options.no_failovers else FAILOVERS
                 results.append(run(fleet, seed, options.faults, failovers, _stamped, kinds))
                 results[-1].findings = (
                     results[-1].findings
+                    or revocations.check()
                     or changes.check()
                     or clones.check()
                     or swaps.check()
-                    or newcomers.check(results[-1].faults["failover"])
+                    or newcomers.check(fleet.setback)
                 )
                 say(f"units that enrolled: {len(newcomers.keys)}")
                 say(f"changes of the every_change table: {len(changes.twin.changes(LOGGED))}")
+                say(f"revoked and erased: {len(revocations.promises)}")
+                lost = revocations.made_in(fleet.setback.spans)
+                say(f"    of which a failover or a restore took back: {_counts(lost)}")
                 say(f"databases swapped: {_counts(swaps.gateway.swaps)}")
                 if not results[-1].findings:
                     fleet.purge()
@@ -126,8 +132,8 @@ def _summarize(results, exits, seconds):
     say(f"holds and resumes: {_counts(changes)}")
     setbacks = [result.setback for result in results]
     say(
-        f"taken back by Postgres's failovers: {sum(each.records for each in setbacks)} records, "
-        f"{sum(each.watermarks.total() for each in setbacks)} watermarks of agents, and for good "
+        f"taken back by failovers and restores: {sum(each.records for each in setbacks)} records, "
+        f"{sum(each.watermarks.total() for each in setbacks)} watermarks of agents, and "
         f"{sum(each.actions for each in setbacks)} actions of the operator"
     )
     say(f"exits that a fault explains: {_counts(exits)}")

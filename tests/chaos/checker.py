@@ -171,8 +171,8 @@ def losses(fleet):
     """Short of a disaster, no device has to make up for the cloud, and nothing is refused.
 
     A message that never reached the broker is the exception: the next batch leaves a gap, and the
-    next status refers to an unknown one. And each failover that took back an agent's watermark
-    may cost that table one snapshot.
+    next status refers to an unknown one. And each failover or restore that took back an agent's
+    watermark may cost that table one snapshot.
     """
     epochs = "SELECT id, name, epoch_rank FROM lineages WHERE source_table <> 'settings'"
     again = [

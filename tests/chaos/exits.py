@@ -1,7 +1,7 @@
 """Matches each exit of a process to the fault that caused it. No I/O and no clock.
 
 A signal explains an exit only if the run sent it to that very process. A handover needs a fault
-between the worker and the server that it names, in the time that it names. Nothing explains a crash.
+between the worker and the server that it names, at that time. Nothing explains a crash.
 """
 
 import json

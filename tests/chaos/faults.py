@@ -34,6 +34,7 @@ KINDS = {
     "swallow": lambda fleet, link: fleet.rig.network[link].swallowing(),
     "read-only": lambda fleet, _: postgres.read_only(fleet.rig),
     "failover": lambda fleet, _: postgres.lagging_replica(fleet.rig, fleet.setback),
+    "restore": lambda fleet, _: postgres.older_dump(fleet.rig, fleet.setback),
     "refuse-staging": lambda fleet, _: postgres.refusing(fleet.rig, "staged_batches"),
     "refuse-ledger": lambda fleet, _: postgres.refusing(fleet.rig, "batch_ledger"),
     "full-disk": lambda fleet, _: postgres.full_disk(fleet.rig),
@@ -56,6 +57,7 @@ _MENU = (
     (2, _OF_PROCESSES, AGENTS),
     (3, _OF_PROCESSES, SERVERS),
     (6, _OF_POSTGRES, ["postgres"]),
+    (1, ["restore"], ["postgres"]),
     (3, _OF_LINKS, _links(WORKERS, "postgres", "kafka")),
     (2, _OF_LINKS, _links(CONNECTORS, "kafka", "broker")),
     (2, _OF_LINKS, [*_links(WORKERS, "broker"), *_links([*CONNECTORS, "api"], "postgres")]),
@@ -85,7 +87,7 @@ class Fault(NamedTuple):
         """Inject the fault for the length of the block, and note for how long it did harm."""
         began = time.time()
         try:
-            with KINDS[self.kind](fleet, self.target):
+            with fleet.rig.locks[self.target], KINDS[self.kind](fleet, self.target):
                 yield
             if self.target in SERVERS:
                 fleet.rig.wait_ready(self.target)
@@ -114,6 +116,8 @@ def plan(seed, count, kinds=KINDS):
 def _timed(kind, target, chance):
     if kind == "failover":  # Its seconds are the replica's lag, and it takes several more.
         return Fault(kind, target, 0, chance.uniform(1, 3))
+    if kind == "restore":  # Its seconds are the least age of the dump.
+        return Fault(kind, target, 0, chance.uniform(3, 9))
     # Sessions and leases last 6 s, so a quarter of the faults outlast them.
     lasting = chance.random() < 0.25 and not (kind == "kill" and target not in ROLES)
     shortest = 1 if kind in _OF_POSTGRES else 0  # They do nothing until a write meets them.

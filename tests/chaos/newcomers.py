@@ -43,13 +43,13 @@ class Newcomers:
         with suppress(httpx.HTTPError):
             self._cleanup.close()
 
-    def check(self, failovers):
-        """Each failover of Postgres may take back one enrolment's record, and one event's."""
+    def check(self, setback):
+        """A failover or restore takes back the newest enrolments' records, and maybe an event's."""
         self._stop.set()
         for loop in self._loops:
             loop.result()
         try:
-            return self._check_enrolments(failovers) + self._check_events(failovers)
+            return self._check_enrolments(setback) + self._check_events(len(setback.spans))
         except StackError as error:
             return [str(error)]
 
@@ -83,10 +83,11 @@ class Newcomers:
         with suppress(RuntimeError, OSError):
             self._blinker.publish(_STATUS, Up.REQUEST)
 
-    def _check_enrolments(self, failovers):
+    def _check_enrolments(self, setback):
         findings, known = [], {each["name"] for each in self.source.items("/devices")}
         answered = {name for name, answers in self.answers.items() if answers}
-        if len(answered - known) > failovers or not answered:
+        known |= {name for source, name in setback.devices if source == self.source.name}
+        if answered - known or not answered:
             findings.append(f"of {len(answered)} units, {answered - known} are not recorded")
         for name, key in self.keys.items():
             last = self._ask(name, key).json()
@@ -103,7 +104,7 @@ class Newcomers:
             findings.append(f"{len(self.keys)} units took {token['uses']} uses of the token")
         return findings
 
-    def _check_events(self, failovers):
+    def _check_events(self, setbacks):
         def announced():
             events = {
                 (event["occurred_at"], kind)
@@ -118,4 +119,4 @@ class Newcomers:
             lambda: self._speak() or announced()[-1] == "came_online", "no return is told", step=1
         )
         repeats = sum(first == second for first, second in pairwise(["came_online", *announced()]))
-        return [f"a device's events do not alternate: {announced()}"] * (repeats > failovers)
+        return [f"a device's events do not alternate: {announced()}"] * (repeats > setbacks)

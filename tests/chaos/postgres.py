@@ -1,21 +1,24 @@
 """Faults of Postgres that leave it answering. Each is in force for the length of a block."""
 
+import os
 import shutil
+import signal
 import subprocess
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 import psycopg
 from rich.console import Console
 
+from tests.chaos.rig import ROLES
 from tidegate.local import postgres
-from tidegate.local.conda import fetch_environment
+from tidegate.local.conda import fetch_environment, fetch_program
 from tidegate.local.folder import claim, part_log
 from tidegate.local.ports import HOST
-from tidegate.local.process import Supervised
+from tidegate.local.process import TIDEGATE, Command, Supervised
 from tidegate.local.waiting import wait_until
 
 _DISK_SIZE = "4g"
@@ -23,13 +26,24 @@ _DISK_SIZE = "4g"
 
 @dataclass
 class Setback:
-    """What failovers took away: whatever a primary had committed, and its replica lacked."""
+    """What failovers and restores took away: all that the replica or the dump lacked."""
 
     records: int = 0
     actions: int = 0
     """Those of operators, which Kafka cannot give back."""
     watermarks: Counter = field(default_factory=Counter)
     """How often the watermark of each agent's table went back, by lineage id."""
+    devices: set = field(default_factory=set)
+    """Those that were added meanwhile, each as its source and name."""
+    spans: list = field(default_factory=list)
+    """For each failover or restore, a start and an end between which it kept nothing."""
+
+    def add(self, had, kept, span):
+        self.records += had.records - kept.records
+        self.actions += had.actions - kept.actions
+        self.watermarks.update(lineage_id for lineage_id, _ in had.watermarks - kept.watermarks)
+        self.devices |= had.devices - kept.devices
+        self.spans.append(span)
 
 
 @contextmanager
@@ -75,8 +89,10 @@ def lagging_replica(rig, setback):
     with _spare_server(rig, copy, f"--primary_conninfo={upstream}") as read_and_stop:
         _wait_streaming(rig)
         with rig.network["replica", "postgres"].swallowing():
+            began = time.time()
             yield
             rig.take_down("postgres")
+            span = began, time.time()
             kept = read_and_stop()
     home.rename(former)
     copy.rename(home)
@@ -90,9 +106,44 @@ def lagging_replica(rig, setback):
     with _spare_server(rig, former) as read_and_stop:
         had = read_and_stop()
     shutil.rmtree(former)
-    setback.records += had.records - kept.records
-    setback.actions += had.actions - kept.actions
-    setback.watermarks.update(lineage_id for lineage_id, _ in had.watermarks - kept.watermarks)
+    setback.add(had, kept, span)
+
+
+@contextmanager
+def older_dump(rig, setback):
+    """Postgres is dumped before the block, and restored from that dump after it."""
+    dump = take_dump(rig)
+    yield
+    with restoring(rig, dump, setback):
+        pass
+
+
+def take_dump(rig):
+    """Return the file, and the time at which it was complete."""
+    file = rig.data_dir / "tidegate.dump"
+    _run_client(rig, "pg_dump", "--format=custom", f"--file={file}", rig.endpoints.postgres_dsn)
+    return file, time.time()
+
+
+@contextmanager
+def restoring(rig, dump, setback):
+    """Follow docs/how-to/disasters.md. The block runs before the roles start again."""
+    (file, dumped_at), admin = dump, rig.endpoints.postgres_admin_dsn
+    with ExitStack() as stopped:
+        for role in ROLES:  # Another fault would start its role again, or wait for it.
+            stopped.enter_context(rig.locks[role])
+        stopped.enter_context(rig.without(*ROLES, number=signal.SIGTERM))
+        with rig.postgres() as db:
+            had = _read_contents(db)
+        with _administer(rig) as db:
+            db.execute("DROP DATABASE tidegate WITH (FORCE)")
+            db.execute("CREATE DATABASE tidegate OWNER tidegate")
+        _run_client(rig, "pg_restore", "--single-transaction", f"--dbname={admin}", file)
+        with rig.postgres() as db:
+            setback.add(had, _read_contents(db), (dumped_at, time.time()))
+        yield
+        settings = {**os.environ, **rig.endpoints.server_environment(), **rig.role_settings}
+        Command([*TIDEGATE, "migrate"], settings).run("migrate", part_log(rig.data_dir, "migrate"))
 
 
 @contextmanager
@@ -164,6 +215,11 @@ def _command(rig, home, program, *arguments):
     return replace(command, environment={**command.environment, "PGPASSWORD": password})
 
 
+def _run_client(rig, program, *arguments):
+    command = Command([fetch_program("postgresql", program), *arguments], os.environ)
+    command.run(f"run {program}", part_log(rig.data_dir, program))
+
+
 def _copy_cluster(rig, copy):
     copy.mkdir(mode=0o700)
     postgres.hand_over(copy)
@@ -188,21 +244,29 @@ class _Contents:
     records: int
     actions: int
     watermarks: set
+    devices: set
 
 
 _CONTENTS = """
     SELECT (SELECT coalesce(sum(next_offset), 0)::bigint FROM (
                 SELECT max(next_offset) AS next_offset FROM tidegate.ingress_positions
                 GROUP BY partition) AS ends),
-           (SELECT count(*) FROM tidegate.audit_log)"""
+           (SELECT count(*) FROM tidegate.audit_log WHERE action <> 'device.enrol_refused')"""
 _WATERMARKS = """
     SELECT id, (epoch_rank, server_watermark)::text
     FROM tidegate.edge_table_lineages WHERE chained"""
+_DEVICES = """
+    SELECT s.name, d.name FROM tidegate.devices d JOIN tidegate.sources s ON s.id = source_id"""
 # The stream can end inside a WAL record, so replay may never reach the last position received.
 _REPLAYED = """
     SELECT coalesce(bool_and(
         coalesce(wait_event, '') IN ('RecoveryWalStream', 'RecoveryRetrieveRetryInterval')), true)
     FROM pg_stat_activity WHERE backend_type = 'startup'"""
+
+
+def _read_contents(db):
+    records, actions = db.execute(_CONTENTS).fetchone()
+    return _Contents(records, actions, set(db.execute(_WATERMARKS)), set(db.execute(_DEVICES)))
 
 
 @contextmanager
@@ -216,7 +280,7 @@ def _spare_server(rig, home, *arguments):
             with psycopg.connect(rig.endpoints.postgres_dsn, port=rig.spare_postgres_port) as db:
                 if not db.execute(_REPLAYED).fetchone()[0]:
                     return None
-                return _Contents(*db.execute(_CONTENTS).fetchone(), set(db.execute(_WATERMARKS)))
+                return _read_contents(db)
         except psycopg.OperationalError:
             return None
 

@@ -3,6 +3,8 @@
 import os
 import re
 import signal
+import threading
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -45,6 +47,10 @@ class Rig(LocalStack):
         )
         self.network = Network()
         self.plant_file, self.devices_dir = data_dir / "plant", data_dir / "devices"
+        planted = Path(__file__).with_name("planted")
+        self.role_settings = settings | {"PYTHONPATH": planted, "PLANT_FILE": self.plant_file}
+        self.locks = defaultdict(threading.Lock)
+        """A fault holds that of its target."""
         # What the run did, and how the agents ended. Each other part's exits are in its log.
         self.signals, self.outages, self.agent_exits = [], [], []
         self._http = httpx.Client(timeout=5, trust_env=False)
@@ -162,8 +168,7 @@ class Rig(LocalStack):
             "num.network.threads": 1,
         }
         _write(extra / "kafka.properties", kafka)
-        planted = Path(__file__).with_name("planted")
-        _write(extra / "roles.env", {"PYTHONPATH": planted, "PLANT_FILE": self.plant_file})
+        _write(extra / "roles.env", self.role_settings)
 
 
 def _write(path, values):

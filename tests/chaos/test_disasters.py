@@ -6,20 +6,17 @@ is restarted or asked for anything, and none writes once the pipeline is back.
 
 import shutil
 import signal
-import subprocess
 from contextlib import ExitStack, contextmanager
 
-import psycopg
 import pytest
 from rich.console import Console
 
-from tests.chaos import checker
+from tests.chaos import checker, postgres
 from tests.chaos.devices import AgentDevice, BaseDevice
 from tests.chaos.fleet import Fleet
 from tests.chaos.records import INGRESS, expire, read_topic
-from tests.chaos.rig import CONNECTORS, ROLES, WORKERS
+from tests.chaos.rig import CONNECTORS, WORKERS
 from tidegate.local import kafka
-from tidegate.local.conda import fetch_program
 from tidegate.local.folder import DataFolder
 from tidegate.local.stack import fetch_servers
 from tidegate.local.waiting import wait_until
@@ -59,40 +56,32 @@ def strand_in_kafka(fleet):
 
 
 @contextmanager
-def restored(fleet, dump):
+def restored(fleet):
     """Dump, go on, and restore. The block runs before the roles start again."""
-    rig, admin = fleet.rig, fleet.rig.endpoints.postgres_admin_dsn
+    rig = fleet.rig
     write(fleet, 3)
-    postgres_tool("pg_dump", "--format=custom", f"--file={dump}", rig.endpoints.postgres_dsn)
+    dump = postgres.take_dump(rig)
     assert fleet.rest() == []
     with fleet.dammed():
         # The devices forget these rows, and are paused. The dump knows of neither.
         write(fleet, 20)
         wait_until(lambda: all(d.paused_tables() for d in fleet.devices.values()), "no pause")
-        with rig.without(*ROLES, number=signal.SIGTERM):
-            with psycopg.connect(admin, dbname="postgres", autocommit=True) as db:
-                db.execute("DROP DATABASE tidegate WITH (FORCE)")
-                db.execute("CREATE DATABASE tidegate OWNER tidegate")
-            postgres_tool("pg_restore", "--single-transaction", f"--dbname={admin}", dump)
+        with postgres.restoring(rig, dump, postgres.Setback()):
             assert checker.mirrors(fleet)
             yield
     rig.wait_ready()
 
 
-def postgres_tool(name, *arguments):
-    subprocess.run([fetch_program("postgresql", name), *arguments], check=True)
-
-
-def test_postgres_is_restored_from_an_older_dump(fleet, tmp_path):
-    with restored(fleet, tmp_path / "dump"):
+def test_postgres_is_restored_from_an_older_dump(fleet):
+    with restored(fleet):
         write(fleet)
     assert fleet.rest() == []
 
 
-def test_what_base_devices_sent_since_the_dump_is_ingested_again(rig, tmp_path):
+def test_what_base_devices_sent_since_the_dump_is_ingested_again(rig):
     with Fleet(rig, seed=0, kinds=[BaseDevice]) as fleet:
         assert fleet.rest() == []
-        with restored(fleet, tmp_path / "dump"):
+        with restored(fleet):
             write(fleet)
         assert fleet.rest() + checker.losses(fleet) == []
         fleet.purge()

@@ -4,7 +4,7 @@ from tests.chaos.rig import ROLES
 from tests.chaos.run import run
 from tidegate.local.readiness import SERVERS
 
-QUICK = KINDS.keys() - {"failover", "full-disk"}
+QUICK = KINDS.keys() - {"failover", "restore", "full-disk"}
 
 
 def test_a_short_fault_run_finds_nothing(fleet):
@@ -26,6 +26,11 @@ def test_a_long_plan_kills_and_freezes_every_part():
     drawn = {(fault.kind, fault.target) for faults in plan(0, 2000) for fault in faults}
     parts = (*SERVERS, *ROLES, *AGENTS)
     assert drawn >= {(kind, part) for kind in ("kill", "freeze") for part in parts}
+
+
+def test_each_seed_of_the_whole_run_has_a_restore_and_a_failover():
+    for seed in (1, 2, 3):
+        assert {f.kind for faults in plan(seed, 170) for f in faults} >= {"restore", "failover"}
 
 
 def test_a_plan_has_every_kind_that_is_asked_for_and_no_other():

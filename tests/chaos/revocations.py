@@ -1,0 +1,235 @@
+"""An operator who keeps revoking and erasing through the API, and a watch on what that promised.
+
+Invariant 13 holds if all that the API acknowledged stays so, from the first request that it serves
+after a restore or a failover. The watch asks the API, the broker and Postgres as any client would.
+"""
+
+import random
+import secrets
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from itertools import count, cycle
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import httpx
+import psycopg
+from paho.mqtt.client import CallbackAPIVersion, Client
+from psycopg import sql
+
+from tests.chaos.checker import NOT_THERE
+from tidegate.local.waiting import wait_until
+from tidegate.testing.source import ScratchSource
+
+KINDS = (
+    "revoked API token",
+    "revoked enrolment token",
+    "revoked device",
+    "deleted device",
+    "rotated password",
+    "erased column",
+)
+# So many of each kind wait for their turn, so that some are older than a dump and some are newer.
+_STOCK = 4
+_RECENT = 4 * len(KINDS)
+_NO_ANSWER = (httpx.HTTPError, psycopg.OperationalError, OSError, RuntimeError, *NOT_THERE)
+_TABLES = """
+    SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind = 'r' AND nspname IN ('tidegate', %s)"""
+
+
+class Promise(NamedTuple):
+    kind: str
+    subject: dict
+    """The API's answer when it made the token or the device, or else a column and its value."""
+    made_at: float = 0
+
+
+class Revocations:
+    """It has a source of its own. It acts and watches once entered."""
+
+    def __init__(self, rig, seed):
+        self.promises, self.stock = [], {kind: [] for kind in KINDS}
+        self._rig, self._random, self._numbers = rig, random.Random(seed), count()
+        self._table, self._found = "notes0", set()
+        self._stop, self._cleanup = threading.Event(), ExitStack()
+
+    def __enter__(self):
+        with self._cleanup as cleanup:
+            self.source = cleanup.enter_context(ScratchSource(self._rig.endpoints))
+            self._writer = self.source.device("writer")
+            self.wait_stocked()
+            pool = cleanup.enter_context(ThreadPoolExecutor(2))
+            cleanup.callback(self._stop.set)
+            self._loops = [pool.submit(self._operate), pool.submit(self._watch)]
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *exception):
+        with suppress(httpx.HTTPError):
+            self._cleanup.close()
+
+    def wait_stocked(self):
+        wait_until(self._fill_stock, "the operator's table is not mirrored", step=0.3)
+
+    def wait_for_each_kind(self):
+        """Wait until the operator has made a promise of each kind after this call."""
+        known = len(self.promises)
+
+        def missing():
+            for loop in self._loops:
+                if loop.done():
+                    loop.result()
+            return set(KINDS) - {each.kind for each in self.promises[known:]}
+
+        wait_until(lambda: not missing(), lambda: f"there is no new {missing()}", step=0.2)
+
+    def made_in(self, spans):
+        """Count the promises of each kind that were made in these spans of time."""
+        return Counter(
+            each.kind for each in self.promises if any(a < each.made_at < b for a, b in spans)
+        )
+
+    def check(self):
+        """Stop, and return the promises that are broken or ever were. Call it at rest."""
+        self.wait_for_each_kind()
+        self._stop.set()
+        for loop in self._loops:
+            loop.result()
+        with self._rig.postgres() as db:
+            self._found.update(self.broken(db, self.promises))
+        return sorted(self._found)
+
+    def broken(self, db, promises):
+        """Yield how these promises are broken. It raises if a server does not answer.
+
+        `db` must be open already. If it lasts, it is to the Postgres on which the API has answered.
+        """
+        for promise in sorted(promises, key=lambda each: KINDS.index(each.kind)):
+            if self._api_accepts(promise):
+                yield f"the API has forgotten the {promise.kind} {promise.subject['name']}"
+        self._call("GET", "/tokens/current")
+        if values := [each.subject["value"] for each in promises if "value" in each.subject]:
+            yield from self._find_values(db, values)
+        accounts = [each for each in promises if "password" in each.subject]
+        with ThreadPoolExecutor(32) as pool:
+            answers = pool.map(self._broker_accepts, [each.subject for each in accounts])
+            for promise, accepted in zip(accounts, answers, strict=True):
+                if accepted:
+                    yield f"the broker accepts the {promise.kind} {promise.subject['name']}"
+
+    def _operate(self):
+        for kind in cycle(KINDS):
+            if self._stop.wait(0.7):
+                return
+            with suppress(*_NO_ANSWER):
+                if stock := self.stock[kind]:
+                    self._act(kind, stock.pop(self._random.randrange(len(stock))))
+                self._fill_stock()
+
+    def _act(self, kind, subject):
+        """Only a success is a promise. If a restore has forgotten the subject, there is none."""
+        device = f"/sources/{self.source.name}/devices/{subject['name']}"
+        match kind:
+            case "revoked API token":
+                self._call("DELETE", f"/tokens/{subject['id']}")
+            case "revoked enrolment token":
+                self._call("DELETE", f"/enrolment-tokens/{subject['id']}")
+            case "revoked device":
+                self._call("POST", f"{device}/revoke")
+            case "deleted device":
+                self._call("DELETE", device, params={"purge": self._random.random() < 0.5})
+            case "rotated password":
+                self._call("POST", f"{device}/rotate")
+            case "erased column":
+                column = {"source_table": subject["table"], "column": subject["name"]}
+                self._call("POST", f"/sources/{self.source.name}/erase-column", json=column)
+        self.promises.append(Promise(kind, subject, time.time()))
+        if kind == "erased column":  # The device knows nothing of it, and goes on sending.
+            self._send_row(subject["table"])
+
+    def _fill_stock(self):
+        """Make what the operator will revoke later. Return whether a column can be erased."""
+        source = self.source.name
+        routes = {
+            "revoked API token": ("/tokens", {"source": source}),
+            "revoked enrolment token": ("/enrolment-tokens", {"source": source, "max_uses": 1000}),
+        }
+        for kind in KINDS[:-1]:
+            path, body = routes.get(kind, (f"/sources/{source}/devices", {}))
+            while len(self.stock[kind]) < _STOCK:
+                name = f"subject-{next(self._numbers)}"
+                self.stock[kind].append(self._call("POST", path, json=body | {"name": name}).json())
+        queued = self._call("GET", "/schema-reviews", params={"source": source, "status": "queued"})
+        for review in queued.json()["items"]:
+            self._call("POST", f"/schema-reviews/{review['id']}/approve")
+        columns = self.stock["erased column"]
+        if len(columns) < _STOCK:
+            row = self._send_row(self._table)
+            with suppress(*NOT_THERE):
+                if self._rig.query(f"SELECT FROM {source}.{self._table}"):
+                    columns += [{"table": self._table, "name": n, "value": row[n]} for n in row]
+                    self._table = f"notes{next(self._numbers)}"
+        return bool(columns)
+
+    def _send_row(self, table):
+        values = {f"c{n}": f"erasable-{table}-c{n}" for n in range(2 * _STOCK)}
+        self._writer.send(table, [{"id": next(self._numbers), **values}])
+        return values
+
+    def _watch(self):
+        """Check the newest promises as soon as Postgres is new and the API answers, then a few."""
+        while not self._stop.wait(0.05):
+            with suppress(*_NO_ANSWER), self._rig.postgres() as db:
+                due = self.promises[-_RECENT:]
+                while True:
+                    self._found.update(self.broken(db, due))
+                    for _ in range(20):
+                        if self._stop.wait(0.1):
+                            return
+                        db.execute("SELECT")
+                    recent = [each for each in self.promises[-_RECENT:] if each.kind != KINDS[-1]]
+                    due = random.sample(recent, min(3, len(recent)))
+
+    def _api_accepts(self, promise):
+        kind, subject, _ = promise
+        bearer = {"Authorization": f"Bearer {subject.get('token')}"}
+        device = f"/sources/{self.source.name}/devices/{subject['name']}"
+        match kind:
+            case "revoked API token":
+                return self._call("GET", "/tokens/current", 401, headers=bearer).is_success
+            case "revoked enrolment token":
+                unit = {"name": f"unit-{secrets.token_hex(4)}", "key": secrets.token_hex(32)}
+                url = f"{self._rig.endpoints.api_url}/enrol"
+                return self._call("POST", url, 401, 403, 429, headers=bearer, json=unit).is_success
+            case "revoked device" | "deleted device":
+                answer = self._call("GET", device, 404)
+                return answer.is_success and not answer.json()[f"{kind.split()[0]}_at"]
+        return False
+
+    def _broker_accepts(self, account):
+        url, codes = urlsplit(self._rig.endpoints.mqtt_url), []
+        client = Client(CallbackAPIVersion.VERSION2, client_id=account["username"])
+        client.username_pw_set(account["username"], account["password"])
+        client.on_connect = lambda _client, _data, _flags, code, _more: codes.append(code)
+        client.connect(url.hostname, url.port, keepalive=30)
+        while not codes and not client.loop():
+            pass
+        client.disconnect()
+        if not codes:
+            raise ConnectionError("the broker does not answer")
+        return not codes[0].is_failure
+
+    def _find_values(self, db, values):
+        pattern = "|".join(form for value in values for form in (value, value.encode().hex()))
+        search = sql.SQL("SELECT substring(t::text FROM %s) FROM {} t WHERE t::text ~ %s LIMIT 1")
+        for table in db.execute(_TABLES, [self.source.name]).fetchall():
+            for (value,) in db.execute(search.format(sql.Identifier(*table)), [pattern] * 2):
+                yield f"{'.'.join(table)} has the erased value {value}"
+
+    def _call(self, method, path, *refusals, **options):
+        answer = self.source.api.request(method, path, **options)
+        return answer if answer.status_code in refusals else answer.raise_for_status()
