@@ -62,13 +62,14 @@ def read_events(rig, name, sources):
 
 def decode(rig, value):
     """With the schema that the API's registry serves."""
-    reader = _reader(rig.endpoints.api_url, int.from_bytes(value[1:5]))
+    reader = _reader(rig.endpoints.api_url, rig.endpoints.api_token, int.from_bytes(value[1:5]))
     return reader.read(BinaryDecoder(io.BytesIO(value[5:])))
 
 
 @cache
-def _reader(api_url, schema_id):
-    answer = httpx.get(f"{api_url}/registry/schemas/ids/{schema_id}", timeout=60, trust_env=False)
+def _reader(api_url, token, schema_id):
+    url = f"{api_url}/registry/schemas/ids/{schema_id}"
+    answer = httpx.get(url, auth=("token", token), timeout=60, trust_env=False)
     return DatumReader(avro.schema.parse(answer.raise_for_status().json()["schema"]))
 
 
