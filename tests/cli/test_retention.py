@@ -3,10 +3,12 @@
 import sqlite3
 from contextlib import closing
 
-from tests.device.test_replacement_on_the_stack import RELEASED_AGENT, new_gateway
+from tests.device.test_replacement_on_the_stack import new_gateway
 from tests.pipeline.helpers import ids, rows, start_syncing
 from tests.pipeline.kept import ago
+from tests.pipeline.test_time_readings import written
 from tests.release.gateway import NAME, TODAYS_AGENT, wait_until_equal
+from tests.release.recording import AGENT, RELEASES
 
 READINGS = """
 ALTER TABLE readings ADD taken DATETIME;
@@ -27,7 +29,7 @@ def gateway_with_readings(source, folder, agent):
 
 def retain(cli, source):
     wanted = ("retention.column=taken", "retention.days=30")
-    return cli.out("policy set", source.name, "--table=readings", *wanted)
+    return cli.out("policy set", source.name, "--table=readings", *wanted, "--yes")
 
 
 def test_old_readings_expire_and_verify_says_so(source, cli, db, tmp_path):
@@ -59,14 +61,58 @@ def test_old_readings_expire_and_verify_says_so(source, cli, db, tmp_path):
         assert ids(source, "readings") == [1, 2, 3]
 
 
+def released_agent(commit):
+    return next(("-I", each / AGENT) for each in RELEASES if each.name == commit)
+
+
+def test_an_agent_that_knows_no_readings_is_still_verified(source, cli, tmp_path):
+    retain(cli, source)
+    with gateway_with_readings(source, tmp_path, released_agent("3b29d6c")):
+        source.approve("readings")
+        wait_until_equal(lambda: ids(source, "readings"), [1, 2, 3])
+        (result,) = cli.json("verify", f"{source.name}/{NAME}")
+    assert (result["equal"], result["expired_rows"]) == (True, 2)
+
+
 def test_a_released_agents_missing_rows_are_not_called_equal(source, cli, tmp_path):
     retain(cli, source)
-    with gateway_with_readings(source, tmp_path, RELEASED_AGENT):
+    with gateway_with_readings(source, tmp_path, released_agent("55d2db8")):
         source.approve("readings")
         wait_until_equal(lambda: ids(source, "readings"), [1, 2, 3])
         (result,) = cli.json("verify", f"{source.name}/{NAME}", "--repair", status=1)
     assert "too old to tell" in result["unproved"][0]
     assert (result["snapshot_requested"], ids(source, "readings")) == (False, [1, 2, 3])
+
+
+def test_a_reading_is_named_shown_and_confirmed(source, cli, tmp_path):
+    def insert(*rows):
+        with closing(sqlite3.connect(gateway.folder / "app.db")) as database, database:
+            database.executemany("INSERT INTO readings(taken) VALUES (:at)", rows)
+
+    name = f"{source.name}/{NAME}"
+    gateway = new_gateway(tmp_path / "g", source.account(NAME), TODAYS_AGENT, "")
+    with closing(sqlite3.connect(gateway.folder / "app.db")) as database:
+        database.executescript("DROP TABLE orders; ALTER TABLE readings ADD taken INTEGER")
+    insert(*written("ef_core_offset", today=0, old=400), {"at": 7})
+    with gateway.running(source.endpoints.mqtt_url):
+        source.approve("readings")
+        wait_until_equal(lambda: ids(source, "readings"), [1, 2, 3])
+        words = [source.name, "--table=readings", "retention.column=taken", "retention.days=365"]
+        assert "as unix_nanoseconds it is 201" in cli.run("policy set", *words, status=2).output
+        words.append("retention.reading=ef_core_offset")
+        asked = " ".join(cli.run("policy set", *words, status=2).output.split())
+        assert "read as ef_core_offset, by which 1 of 3 rows would go now" in asked
+        assert cli.json("policy show", source.name)["tables"] == {}
+        cli.run("policy set", *words, "--yes")
+        wait_until_equal(lambda: ids(source, "readings"), [1, 3])
+        insert(*written("ef_core_offset", slow_clock=4000))
+        wait_until_equal(lambda: ids(source, "readings"), [1, 3, 4])
+        wait_until_equal(
+            lambda: cli.why(name, "retention")["retention"]["figures"]["unreadable_rows"], 1
+        )
+        (result,) = cli.json("verify", name, "--repair")
+    assert (result["equal"], result["device_rows"], result["expired_rows"]) == (True, 2, 2)
+    assert ids(source, "readings") == [1, 3, 4]
 
 
 def test_a_retention_that_cannot_work_is_refused(source, device, cli):

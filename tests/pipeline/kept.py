@@ -59,8 +59,9 @@ class Kept:
         self.script.new_epoch()
         self.send(rows, follows=follows, snapshot_complete=True)
 
-    def retain(self, days, column="at"):
-        set_policy(self.rig, tables={"r": {"retention": {"column": column, "days": days}}})
+    def retain(self, days, column="at", **fields):
+        retention = {"column": column, "days": days, **fields}
+        set_policy(self.rig, tables={"r": {"retention": retention}})
 
     def ids(self):
         return sorted(self.rig.ids("r"))

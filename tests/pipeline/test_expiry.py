@@ -6,15 +6,26 @@ import psycopg
 import pytest
 
 from tests.pipeline.kept import Kept, ago, maintain, readings, set_policy
-from tests.rules.test_retention import CUTOFF, NO_TIMES, SECOND, spellings
-from tidegate.device.protocol.times import is_before
+from tests.rules.test_retention import CUTOFF, NO_TIMES, spellings
 from tidegate.errors import Invalid
-from tidegate.mapping.exact import to_column
-from tidegate.mapping.model import ColumnChoice, ColumnType, Interval, MappedColumn, PartitionChoice
+from tidegate.mapping.cells import to_cells
+from tidegate.mapping.model import (
+    ColumnChoice,
+    ColumnType,
+    Interval,
+    MappedColumn,
+    Mapping,
+    PartitionChoice,
+)
+from tidegate.mapping.times import DATE_ONLY
 from tidegate.mirror import expiry
 from tidegate.mirror.copy import FEWEST_ROWS
+from tidegate.mirror.retention import TimeColumn
+from tidegate.mirror.tables import array_literal, run
 from tidegate.operations.erasure import erase_column
 from tidegate.pipeline.ingest import ingest
+from tidegate.schemas.readings import Reading
+from tidegate.schemas.uplink import Row
 from tidegate.testing.script import TableScript
 from tidegate.topics.mqtt import Up
 
@@ -38,21 +49,21 @@ def failures(rig):
 
 
 @pytest.mark.parametrize("kind", ["timestamp", "timestamptz", "date", "text", "bigint", "numeric"])
-def test_postgres_expires_only_what_verify_leaves_out(rig, kind):
+def test_postgres_expires_just_what_verify_leaves_out(rig, kind):
     zone = datetime.fromisoformat("2000-01-01T00:00-09:30").tzinfo
     times = [CUTOFF + timedelta(hours=hours) for hours in (-50, -5, 0, 5, 50)]
-    sent = [value for time in times for value in spellings(time, zone)]
+    sent = [value for time in times for _, value in spellings(time, zone)]
     sent += ["2026-02-30", *(each for each in NO_TIMES if isinstance(each, str | int))]
-    cells = [to_column(value, MappedColumn("c", "c", ColumnType(kind)))[0] for value in sent]
-    old = expiry.is_before_sql("c", kind, CUTOFF)
-    query = f"SELECT {old} FROM unnest(%s::text[]::{kind}[]) AS c"
-    gone = [
-        value
-        for value, (is_old,) in zip(sent, rig.db.execute(query, [cells]), strict=True)
-        if is_old
-    ]
-    assert len(gone) >= 4
-    assert [value for value in gone if not is_before(value, SECOND)] == []
+    spelling = DATE_ONLY if kind == "date" else None
+    mapping = Mapping("t", (MappedColumn("c", "c", ColumnType(kind), spelling=spelling),))
+    cells = to_cells([Row(1, "insert", {}, {"c": value}) for value in sent], mapping)
+    for reading in Reading:
+        span = reading.before(CUTOFF)
+        old = TimeColumn("c", kind, ["c"]).within(span)
+        query = f"SELECT {old} FROM unnest($2::text[]::{kind}[], $3::jsonb[]) AS t (c, _exact)"
+        found = run(rig.db, query, [["c"], *map(array_literal, (*cells.columns, cells.exact))])
+        gone = [value for value, (is_old,) in zip(sent, found, strict=True) if is_old]
+        assert gone == list(filter(span.holds, sent)) != []
 
 
 @plain_and_partitioned
@@ -65,14 +76,14 @@ def test_expired_rows_go_and_no_snapshot_brings_them_back(rig, kept, partition):
 
     kept.retain(30)
     maintain(rig)
-    left = ["aged", "fresh", "late", "none", "text"]
+    left = ["aged", "early", "fresh", "late", "none", "text"]
     assert (kept.ids(), failures(rig)) == (left, [])
     kept.snapshot(rows)
     assert kept.ids() == left
 
-    kept.send([*readings(aged=200, brief=1), *readings(brief=200)])
+    kept.snapshot([*readings(aged=200, brief=1), *readings(brief=200)])
     old = rig.column(f"SELECT id FROM {kept.table} WHERE at < '{ago(150)}' ORDER BY id")
-    assert old == ["aged", "brief"], "an earlier version must not stay"
+    assert old == ["aged", "brief", "early"], "an earlier version must not stay"
     maintain(rig)
     assert kept.ids() == left[1:]
 
@@ -149,7 +160,7 @@ def test_unix_milliseconds_are_times(rig, kept):
     kept.approve(partition=BY_MONTH)
     maintain(rig)
     assert kept.homes() == {"0": month(0), "100": month(100), "unset": "default"}
-    kept.retain(30)
+    kept.retain(30, reading="unix_milliseconds")
     maintain(rig)
     assert kept.ids() == ["0", "unset"]
 
@@ -163,7 +174,7 @@ def test_telemetry_expires_by_its_samples_time(rig, kept):
     send(0, 100)
     kept.approve(partition=PartitionChoice("_ts"))
     kept.retain(30, "_ts")
-    send(1, 101)
+    send(1)
     assert kept.ids() == [0, 1, 100]
     maintain(rig)
     assert kept.ids() == [0, 1]
@@ -224,7 +235,7 @@ def amend_replace_and_erase(rig, kept):
         (False, "at", "no device has keep_history"),
         (True, "nothing", "no column 'nothing'"),
         (True, "id", "'id' is text"),
-        (True, "v", "no sample value of 'v' is a Unix time"),
+        (True, "v", "do not show what the numbers in 'v' count"),
     ],
 )
 def test_a_partition_that_cannot_work_is_refused(rig, keep_history, column, said):

@@ -14,6 +14,7 @@ from tidegate.mapping.schema import TableSchema
 from tidegate.mapping.times import parse_time, usual_spelling
 from tidegate.operations.configuration.state import ApprovedSchema, SourceConfig
 from tidegate.schemas.batch import Kind
+from tidegate.schemas.readings import UNIX_READINGS, Reading
 from tidegate.schemas.uplink import MAX_COLUMNS, Column
 
 _NO_NUL = r"^[^\x00]*$"
@@ -75,7 +76,13 @@ class ColumnEntry(Body):
 class PartitionEntry(Body):
     column: Text
     interval: Annotated[Interval, Field(strict=False)]
+    reading: Annotated[Reading, Field(strict=False)] | None = None
     ticks_per_second: Literal[1, 1000, 1_000_000, 1_000_000_000] | None = None
+    """How files of earlier releases name a Unix reading."""
+
+    def choice(self) -> PartitionChoice:
+        reading = self.reading or UNIX_READINGS.get(self.ticks_per_second or 0)
+        return PartitionChoice(self.column, self.interval, reading)
 
 
 class MappingEntry(Body):
@@ -126,7 +133,7 @@ class MappingEntry(Body):
             columns=tuple(filter(None, (each.mapped() for each in self.columns))),
             ignored=tuple(each.name for each in self.columns if each.ignore),
         )
-        partition = PartitionChoice(**dict(self.partition)) if self.partition else None
+        partition = self.partition.choice() if self.partition else None
         return ApprovedSchema(self.source_table, schema, mapping, partition)
 
 

@@ -7,11 +7,13 @@ from pydantic import Field
 from tidegate.api.fields import Body, Text
 from tidegate.errors import Invalid
 from tidegate.lineage.policy import Count, Days, History, Percent, Policy
+from tidegate.schemas.readings import Reading
 
 
 class RetentionPatch(Body):
     column: Annotated[Text, Field(min_length=1, max_length=512)] | None = None
     days: Days | None = None
+    reading: Annotated[Reading, Field(strict=False)] | None = None
 
 
 class _SharedPatch(Body):
@@ -53,10 +55,17 @@ class PolicyPatch(_SharedPatch):
 
         Unless the patch sets `in_flight_bytes`, that is lowered to `max_payload_bytes`.
         """
-        merged = _merge(policy.model_dump(exclude_none=True), self.model_dump(exclude_unset=True))
+        present = policy.model_dump(exclude_none=True)
+        for name, patch in (self.tables or {}).items():
+            old, new = policy.retention(name), patch and patch.retention
+            if old and new and new.column not in (None, old.column):
+                present["tables"][name]["retention"].pop(
+                    "reading", None
+                )  # It was the old column's.
+        merged = _merge(present, self.model_dump(exclude_unset=True))
         merged["tables"] = {name: own for name, own in merged.get("tables", {}).items() if own}
         for name, own in merged["tables"].items():
-            if "retention" in own and own["retention"].keys() != {"column", "days"}:
+            if "retention" in own and not own["retention"].keys() >= {"column", "days"}:
                 raise Invalid(f"the retention of {name!r} needs both a column and days")
         if self.in_flight_bytes is None:
             wanted = merged.get("in_flight_bytes", Policy().in_flight_bytes)

@@ -18,7 +18,7 @@ from .errors import DeviceError
 from .protocol import messages
 from .protocol.digests import POSITION_DIGITS, DigestTree, mirror_key, row_digest
 from .protocol.messages import BATCH_BYTES, Message, optional, required
-from .protocol.times import is_before
+from .protocol.times import Span
 from .sqlite.database import is_busy
 from .sqlite.rows import Row
 from .state import StateError
@@ -155,22 +155,31 @@ def _verifiable_capture(tables: Tables, name: str, now: float) -> Capture:
 
 def _continue_scan(scan: _Scan, capture: Capture, request: Fields) -> Fields:
     lineage, columns = capture.lineage, _string_list(request, "columns")
-    time_column = optional(request, "time_column", str)
+    expired = optional(request, "expired", dict)
+    time_column = required(expired, "column", str) if expired else None
     if unknown := {*columns, *filter(None, [time_column])} - {*lineage.record.columns}:
         raise ValueError(f"the device does not sync the column {min(unknown)!r}")
     scan.picked = [lineage.record.columns.index(name) for name in columns]
     if scan.after is not None:
         rows, scan.after = capture.observe_page(scan.after)
-        if time_column:
-            at, cutoff = lineage.record.columns.index(time_column), required(request, "cutoff", int)
-            kept = [row for row in rows if not is_before(row.values[at], cutoff)]
+        if expired:
+            at, span = lineage.record.columns.index(expired["column"]), _span(expired)
+            kept = [row for row in rows if not span.holds(row.values[at])]
             scan.expired_rows += len(rows) - len(kept)
             rows = kept
         scan.digest_tree.add((mirror_key(row.key), scan.digest(row)) for row in rows)
     if scan.after is not None:
         return {"scanning": True, "row_count": scan.digest_tree.size}
     done = {"row_count": scan.digest_tree.size, "oldest_commit_seq": lineage.oldest_change()}
-    return {**done, "expired_rows": scan.expired_rows} if time_column else done
+    return {**done, "expired_rows": scan.expired_rows, "by_span": True} if expired else done
+
+
+def _span(expired: Fields) -> Span:
+    bounds = [expired.get("start"), expired.get("end")]
+    numbers = [each for each in bounds if isinstance(each, (int, float))]
+    if numbers != bounds:
+        raise ValueError("the start and end of `expired` are not numbers")
+    return Span(required(expired, "is_text", bool), *numbers)
 
 
 def _describe_ranges(digest_tree: DigestTree, prefixes: list[str], room: int) -> list[Fields]:

@@ -36,6 +36,20 @@ class Segment(Struct, eq=False):
             self.json = self.batch.as_json()
         return self.json
 
+    def may_be_of_snapshot(self, position: int) -> bool:
+        """Return whether a row may be part of a snapshot, and not a live change.
+
+        Only `every_change` tells a live insert from the rows of a snapshot that is under way.
+        """
+        lineage, batch = self.lineage, self.batch
+        if batch.every_change:
+            return batch.scanned
+        end = lineage.snapshot_end_seq
+        is_under_way = self.epoch_rank == lineage.epoch_rank and (
+            end is None or batch.last_commit_seq <= end
+        )
+        return (is_under_way or batch.snapshot_complete) and self.rows[position].op == "insert"
+
 
 class Upserts(Struct):
     """Rows to write, all from one segment."""

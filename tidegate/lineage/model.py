@@ -82,6 +82,8 @@ class Lineage(Struct, kw_only=True):
     keep_history: bool = False
     every_change: bool = False
     snapshot_requested: bool = False
+    snapshot_end_seq: int | None = 0
+    """The `commit_seq` at which this epoch's snapshot ended. None while it is under way."""
 
     generation: int = 1
     generation_began_at: datetime | None = None

@@ -5,6 +5,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tidegate.schemas.readings import NUMBER_READINGS, Reading
+
 Count = Annotated[int, Field(ge=1, le=2**53)]
 Percent = Annotated[int, Field(ge=1, le=100)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
@@ -28,6 +30,18 @@ class Retention(BaseModel):
 
     column: Annotated[str, Field(min_length=1, max_length=512)]
     days: Days
+    reading: Annotated[Reading | None, Field(exclude_if=lambda value: value is None)] = None
+    """How the column's values are read. With none, only times that are written as text expire."""
+
+    @property
+    def lacks_reading(self) -> str | None:
+        """What to tell the operator if the column holds numbers, unless a reading is named."""
+        if self.reading:
+            return None
+        return (
+            f"{self.column!r} holds numbers, and those rows do not expire until retention.reading "
+            f"says what they count: {', '.join(NUMBER_READINGS)}"
+        )
 
     def cutoff(self, now: datetime) -> datetime:
         """Return the time before which rows are expired, in whole seconds."""
@@ -107,7 +121,9 @@ class Policy(BaseModel):
         """Return whether changing to this policy from `other` could expire more rows."""
         for table in self.tables.keys() | other.tables.keys():
             new, old = self.retention(table), other.retention(table)
-            if new and (not old or new.column != old.column or new.days < old.days):
+            if new and (not old or new.days < old.days):
+                return True
+            if new and old and (new.column, new.reading) != (old.column, old.reading):
                 return True
             mine, theirs = self.recording(table), other.recording(table)
             if mine.history_retention_days < theirs.history_retention_days:

@@ -28,7 +28,7 @@ def parse_fields(texts: Mapping[str, str]) -> dict[str, Any]:
         outer, _, inner = name.partition(".")
         value = text if name == "retention.column" and text != "default" else _value(name, text)
         patch[outer] = {**(patch.get(outer) or {}), inner: value} if inner else value
-    if patch.get("retention") == {"column": None, "days": None}:
+    if (patch.get("retention") or {}).items() >= {"column": None, "days": None}.items():
         patch["retention"] = None
     return patch
 
@@ -54,7 +54,7 @@ def _value(name: str, text: str) -> FieldValue:
         return _WORDS[word]
     if name == "retention":
         raise Invalid("give retention.column=COLUMN and retention.days=DAYS, or retention=default")
-    if name == "history":
+    if name in ("history", "retention.reading"):
         return word
     parts, is_size = _NUMBER.fullmatch(word), "bytes" in name
     if not parts or parts[2] not in _UNITS or (parts[2] and not is_size):

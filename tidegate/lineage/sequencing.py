@@ -81,6 +81,9 @@ def accept(lineage: Lineage, batch: Batch) -> str | None:
         lineage.epoch_rank += 1
         lineage.server_watermark, lineage.floor_seq = 0, -1
         lineage.snapshot_requested = False
+        lineage.snapshot_end_seq = None if batch.chained else 0
+    if batch.snapshot_complete and lineage.snapshot_end_seq is None:
+        lineage.snapshot_end_seq = batch.last_commit_seq
     lineage.server_watermark = max(lineage.server_watermark, batch.last_commit_seq)
     lineage.kind, lineage.keep_history = batch.kind, batch.keep_history
     lineage.every_change = batch.every_change

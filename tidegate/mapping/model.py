@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tidegate.errors import Invalid
 from tidegate.mapping.times import Spelling
+from tidegate.schemas.readings import Reading
 
 MAX_NAME_BYTES = 63
 OWN_COLUMNS = ("_device", "_exact", "_key", "_epoch", "_seq", "_schema", "_ts", "_row_id")
@@ -96,8 +97,8 @@ class PartitionChoice(Struct, frozen=True):
 
     column: str
     interval: Interval = Interval.MONTH
-    ticks_per_second: int | None = None
-    """The unit of a column of Unix times. By default it is found from samples."""
+    reading: Reading | None = None
+    """For a column of numbers. It may be left out if the samples allow only one."""
 
 
 class Choices(Struct, frozen=True):

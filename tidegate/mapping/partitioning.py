@@ -1,22 +1,19 @@
 """How a mirror table is cut into partitions by time. All times are UTC, with no zone attached."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
-from decimal import Decimal
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from tidegate.device.protocol.times import ticks_per_second
 from tidegate.errors import Invalid
-from tidegate.mapping.model import Interval, Mapping, PartitionChoice
+from tidegate.mapping.model import ColumnType, Interval, Mapping, PartitionChoice
 from tidegate.mapping.retention import NUMBER_TYPES, SAMPLE_TIME, TIME_TYPES
 from tidegate.mapping.times import parse_time
 from tidegate.schemas.batch import Kind
+from tidegate.schemas.readings import NUMBER_READINGS, Reading, allowed_readings
 from tidegate.schemas.values import Value
 
-_UNIX = datetime(1970, 1, 1)
 _AHEAD = {Interval.DAY: 7, Interval.WEEK: 4, Interval.MONTH: 2, Interval.YEAR: 1}
 # An earlier time gets no partition, so wrong clocks cannot make tables without end.
 _BEHIND = {Interval.DAY: 366, Interval.WEEK: 260, Interval.MONTH: 120, Interval.YEAR: 20}
@@ -35,8 +32,7 @@ class Partitioning(Struct, frozen=True):
     column: str
     """By the mirror's name for it."""
     interval: Interval
-    ticks_per_second: int | None = None
-    """The unit of a column of Unix times."""
+    reading: Reading = Reading.ISO_8601
 
     def period(self, time: datetime, shift: int = 0) -> Period:
         """Return the period that holds this time, or the one `shift` periods later."""
@@ -55,18 +51,20 @@ class Partitioning(Struct, frozen=True):
 
     def literal(self, time: datetime) -> str:
         """Return a time as a value of the column, in SQL."""
-        if self.ticks_per_second:
-            return str((time - _UNIX) // timedelta(seconds=1) * self.ticks_per_second)
+        if self.reading is not Reading.ISO_8601:
+            return str(self.reading.number(time.replace(tzinfo=UTC)))
         return f"'{time:%Y-%m-%d} 00:00:00+00'"
 
     def parse(self, text: str) -> datetime | None:
         """Return the time in a value of the column as Postgres prints it, if it is one."""
-        if not self.ticks_per_second:
+        if self.reading is Reading.ISO_8601:
             return parse_time(text)
         try:
-            return _UNIX + timedelta(seconds=int(Decimal(text)) // self.ticks_per_second)
-        except ArithmeticError:
+            number = int(text) if text.lstrip("-").isdigit() else float(text)
+        except ValueError:
             return None
+        time = self.reading.clock_time(number)
+        return time and time.replace(tzinfo=None)
 
     def _start(self, time: datetime, shift: int) -> datetime:
         day = datetime(time.year, time.month, time.day)
@@ -83,7 +81,11 @@ class Partitioning(Struct, frozen=True):
 
 
 def choose_partitioning(
-    choice: PartitionChoice, kind: Kind, mapping: Mapping, samples: Sequence[dict[str, Value]]
+    choice: PartitionChoice,
+    kind: Kind,
+    mapping: Mapping,
+    samples: Sequence[dict[str, Value]],
+    now: datetime,
 ) -> Partitioning:
     """Follow an operator's choice. Raises `Invalid` if the column cannot hold times."""
     if kind == "telemetry" and choice.column == SAMPLE_TIME:
@@ -92,17 +94,22 @@ def choose_partitioning(
     if (column := by_name.get(choice.column)) is None:
         raise Invalid(f"the mirror would have no column {choice.column!r} to partition by")
     if column.type in TIME_TYPES:
+        if choice.reading in NUMBER_READINGS:
+            raise Invalid(f"to read {choice.column!r} as {choice.reading}, give it a number type")
         return Partitioning(column.name, choice.interval)
     if column.type not in NUMBER_TYPES:
         raise Invalid(
             f"{choice.column!r} is {column.type}: to partition by it, choose the type "
             "timestamp, timestamptz or date for it too"
         )
-    if choice.ticks_per_second:
-        return Partitioning(column.name, choice.interval, choice.ticks_per_second)
-    values = (row.get(column.source) for row in samples)
-    units = Counter(ticks_per_second(each) for each in values if isinstance(each, int | float))
-    del units[None]
-    if not units:
-        raise Invalid(f"no sample value of {choice.column!r} is a Unix time, to tell its unit by")
-    return Partitioning(column.name, choice.interval, units.most_common(1)[0][0])
+    numbers = [v for row in samples if isinstance(v := row.get(column.source), int | float)]
+    counts = {each: sum(map(each.plausible(now).holds, numbers)) for each in NUMBER_READINGS}
+    allowed = [choice.reading] if choice.reading else allowed_readings(counts, len(numbers))
+    if len(allowed) != 1 or allowed[0] not in NUMBER_READINGS:
+        raise Invalid(
+            f"the samples do not show what the numbers in {choice.column!r} count: choose the "
+            f"partition's reading from {', '.join(allowed if allowed[1:] else NUMBER_READINGS)}"
+        )
+    if allowed[0] == Reading.JULIAN_DAYS and column.type is ColumnType.BIGINT:
+        raise Invalid(f"Julian days have fractions: give {choice.column!r} the type numeric")
+    return Partitioning(column.name, choice.interval, allowed[0])

@@ -1,13 +1,14 @@
-"""Which column a table's retention reads, and which arriving rows it has already expired."""
+"""Which column a table's retention reads, and which rows have a time before its cutoff."""
 
 from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Lookup
 from datetime import datetime, timedelta
 from typing import NamedTuple, cast
 
-from tidegate.device.protocol.times import is_before
+from tidegate.device.protocol.times import Span
 from tidegate.mapping.model import ColumnType, Mapping
 from tidegate.schemas.batch import Kind, SampleRow
+from tidegate.schemas.readings import UNIX_READINGS, Reading
 from tidegate.schemas.uniform import UniformRows
 from tidegate.schemas.uplink import Row
 
@@ -22,40 +23,56 @@ class Expiry(NamedTuple):
 
     column: str
     cutoff: datetime
+    reading: Reading = Reading.ISO_8601
 
-    def covers(self, value: object) -> bool:
-        return is_before(value, int(self.cutoff.timestamp()))
+    @property
+    def span(self) -> Span:
+        return self.reading.before(self.cutoff)
+
+    @property
+    def guessed_spans(self) -> list[Span]:
+        """What an agent that takes no span leaves out of a verification. Empty if too little."""
+        if self.reading not in (Reading.ISO_8601, *UNIX_READINGS.values()):
+            return []
+        texts = Span(True, float("-inf"), int(self.cutoff.timestamp()))
+        return [texts, *(each.before(self.cutoff) for each in UNIX_READINGS.values())]
 
 
 def time_column(wanted: str, mappings: Iterable[Mapping]) -> str | None:
-    """Return the mirror's name for a column that can hold times, given that or a device's name."""
+    """Return the mirror's name for a column that can hold times, given that or a device's name.
+
+    A name that is the mirror's for one column and the device's for another means neither.
+    """
     columns = [column for mapping in mappings for column in mapping.columns]
-    named = [c for c in columns if c.name == wanted] or [c for c in columns if c.source == wanted]
-    return next((column.name for column in named if column.type in _HOLD_TIMES), None)
+    named = [c for c in columns if c.name == wanted]
+    sent = [c for c in columns if c.source == wanted]
+    if named and sent and not set(named) & set(sent):
+        return None
+    return next((column.name for column in named or sent if column.type in _HOLD_TIMES), None)
 
 
-def expiry_of(
-    wanted: str, cutoff: datetime, kind: Kind, mappings: Lookup[int, Mapping], review_id: int
-) -> Expiry | None:
-    """Return which of one schema's rows are expired, or None if it does not write the column."""
+def device_column(
+    wanted: str, kind: Kind, mappings: Lookup[int, Mapping], review_id: int
+) -> str | None:
+    """Return one schema's name for a retention's column, or None if it does not write that."""
     if kind == "telemetry" and wanted == SAMPLE_TIME:
-        return Expiry(SAMPLE_TIME, cutoff)
+        return SAMPLE_TIME
     name, columns = time_column(wanted, mappings.values()), mappings[review_id].columns
-    return next((Expiry(column.source, cutoff) for column in columns if column.name == name), None)
+    return next((column.source for column in columns if column.name == name), None)
 
 
 def expired_positions(rows: Sequence[Row], expiry: Expiry) -> list[int]:
-    """Return the positions of the rows that are expired. A delete never is."""
-    column, cutoff = expiry
+    """Return the positions of the rows whose time is before the cutoff. A delete has no time."""
+    column, span = expiry.column, expiry.span
     if column == SAMPLE_TIME and rows and isinstance(rows[0], SampleRow):
-        return [n for n, row in enumerate(cast(Sequence[SampleRow], rows)) if row.ts < cutoff]
+        samples = cast(Sequence[SampleRow], rows)
+        return [n for n, row in enumerate(samples) if row.ts < expiry.cutoff]
     if isinstance(rows, UniformRows) and column in rows.columns:
         values = rows.columns[column]
     else:
         values = [None if r.row is None else r.row.get(column, r.pk.get(column)) for r in rows]
     # Parsing is slow, and text that sorts after this day is later in any zone.
-    later = (cutoff + timedelta(days=2)).date().isoformat()
+    later = (expiry.cutoff + timedelta(days=2)).date().isoformat()
     if set(map(type, values)) == {str} and min(cast(Sequence[str], values)) >= later:
         return []
-    second = int(cutoff.timestamp())
-    return [n for n, value in enumerate(values) if is_before(value, second)]
+    return [n for n, value in enumerate(values) if span.holds(value)]

@@ -3,44 +3,12 @@
 It walks a table in its order on disk. So it needs no index, which every write would pay for.
 """
 
-from datetime import datetime
-
-from tidegate.device.protocol.times import FIRST_SECOND, ISO_TIME, TICKS_PER_SECOND
-from tidegate.mapping.model import ColumnType
-from tidegate.mapping.retention import NUMBER_TYPES, TIME_TYPES
-from tidegate.mirror.tables import quoted, run
+from tidegate.mirror.tables import run
 from tidegate.store.database import Connection
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("expiry", __package__)
 PAGES_AT_ONCE = 256
-
-
-def is_before_sql(column: str, kind: str, cutoff: datetime) -> str:
-    """Return the condition that a column of this type holds a time before `cutoff`.
-
-    It is true only where `is_before` is true of the value that was sent. Verify relies on that.
-    """
-    name, second = quoted(column), int(cutoff.timestamp())
-    time = f"to_timestamp({second})"
-    if kind in NUMBER_TYPES:
-        ranges = (
-            f"{name} >= {FIRST_SECOND * n} AND {name} < {second * n}" for n in TICKS_PER_SECOND
-        )
-        return f"({' OR '.join(ranges)})"
-    if kind == ColumnType.TEXT:
-        return _SQL["text_before"].decode().format(name=name, pattern=ISO_TIME, time=time)
-    if kind == ColumnType.DATE:
-        return f"{name} < {time}::date"
-    return f"{name} < {time}" if kind in TIME_TYPES else "false"
-
-
-def exempt_devices_sql(source_id: int, mirror_table: str) -> str:
-    """Return an array of the devices whose rows follow the device's own deletes, and never expire.
-
-    `mirror_table` is a parameter, such as `$1`.
-    """
-    return _SQL["exempt_devices"].decode().format(source_id=source_id, table=mirror_table)
 
 
 def in_pages(first_page: int) -> str:

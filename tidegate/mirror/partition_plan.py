@@ -31,7 +31,8 @@ def for_new_table(
             f"only telemetry and tables with keep_history can be partitioned, and no device has "
             f"keep_history on {review.source_table!r}"
         )
-    return choose_partitioning(choice, review.schema.kind, plan.mapping, samples)
+    ((now,),) = connection.execute("SELECT now()")
+    return choose_partitioning(choice, review.schema.kind, plan.mapping, samples, now)
 
 
 def for_existing_table(plan: Plan, choice: PartitionChoice | None) -> Partitioning | None:
@@ -41,7 +42,8 @@ def for_existing_table(plan: Plan, choice: PartitionChoice | None) -> Partitioni
     if choice:
         by_source = {column.source: column.name for column in plan.mapping.columns}
         names = (choice.column, by_source.get(choice.column))
-        if not (now and now.column in names and now.interval is choice.interval):
+        is_same = now and now.interval is choice.interval and choice.reading in (None, now.reading)
+        if not (now and now.column in names and is_same):
             raise Invalid(
                 f"{table!r} exists, and cannot be partitioned anew: choose another table too, "
                 "and the rows are copied there"

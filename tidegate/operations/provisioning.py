@@ -16,7 +16,7 @@ from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import Conflict, Invalid, Unavailable
 from tidegate.lineage.policy import Policy
 from tidegate.operations.removal import remove_lineages
-from tidegate.operations.retention import check_retentions
+from tidegate.operations.retention import settle_retentions
 from tidegate.operations.row_events import follow_policy
 from tidegate.settings import Settings
 from tidegate.store import devices, sources
@@ -55,12 +55,11 @@ class Provisioning:
     def change_policy(self, name: str, change: Callable[[Policy], Policy]) -> Policy:
         """Apply `change` to the source's policy under its lock, and return the new policy."""
         with self.locked_source(name) as source:
-            policy = change(source.policy)
+            policy, _ = settle_retentions(self.connection, source, change(source.policy))
             old, new = source.policy.model_dump(), policy.model_dump()
             if changes := {k: {"from": old[k], "to": new[k]} for k in new if old[k] != new[k]}:
                 if "in_flight_bytes" in changes:
                     self.check_policy(policy)
-                check_retentions(self.connection, source.id, source.policy, policy)
                 follow_policy(self.connection, source, policy)
                 sources.set_policy(self.connection, source, policy)
                 self.audit("policy.change", name, name, **changes)

@@ -1,39 +1,60 @@
-"""Keeps rows that retention has expired from coming back with a snapshot or a repair."""
+"""What a retention does to arriving rows whose time is old.
+
+A snapshot's are not written, or it would bring back all that has expired. A live one is not old,
+whatever the device's clock says, so its retention runs from its arrival.
+"""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from msgspec.structs import replace
 
 from tidegate.lineage.changes import Segment
-from tidegate.mapping.retention import expired_positions, expiry_of
+from tidegate.lineage.versions import Rekeyed
+from tidegate.mapping.retention import Expiry, device_column, expired_positions
 from tidegate.mirror.writes import lock_held_keys
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import UnitOfWork
+from tidegate.schemas.readings import Reading
+from tidegate.store import late_rows
+from tidegate.store.faults import bookkeeping
 
 
 def without_expired(
     work: UnitOfWork, targets: Targets, run: Sequence[Segment]
 ) -> Sequence[Segment]:
-    """Return one lineage's segments without the rows that arrive expired.
+    """Return one lineage's segments without a snapshot's expired rows, and record late rows.
 
-    Such a row is still written if it replaces another version, which would otherwise stay.
+    An expired row is still written if it replaces another version, which would otherwise stay.
     """
-    lineage = run[0].lineage
+    lineage, now = run[0].lineage, work.out.now
     if not (retention := work.policy.retention(lineage.source_table)):
         return run
     mappings = {r.id: r.mapping for r in targets.approved(lineage.source_table) if r.mapping}
-    expired: list[set[int]] = []
+    reading, period = retention.reading or Reading.ISO_8601, timedelta(days=retention.days)
+    expired: dict[Segment, set[int]] = {}
+    late: set[str] = set()
     for segment in run:
-        batch, expiry = segment.batch, None
-        if batch.keep_history or batch.kind == "telemetry":
-            cutoff = retention.cutoff(work.out.now)
-            expiry = expiry_of(retention.column, cutoff, batch.kind, mappings, segment.review_id)
-        expired.append(set(expired_positions(segment.rows, expiry) if expiry else ()))
-    if not any(expired):
+        batch = segment.batch
+        column = device_column(retention.column, batch.kind, mappings, segment.review_id)
+        if not (column and (batch.keep_history or batch.kind == "telemetry")):
+            continue
+        # Recording every live row would cost too much. The others have half the period left.
+        old = expired_positions(segment.rows, Expiry(column, now - period / 2, reading))
+        sent_again = {n for n in old if segment.may_be_of_snapshot(n)}
+        late.update(segment.keys[n] for n in old if n not in sent_again)
+        if sent_again:
+            expiry = Expiry(column, retention.cutoff(now), reading)
+            expired[segment] = sent_again.intersection(expired_positions(segment.rows, expiry))
+    if late:
+        with bookkeeping():
+            late_rows.keep(work.connection, lineage.id, late, now + period)
+    if not any(expired.values()):
         return run
     unwanted: set[str] = set()
     wanted: set[str] = set()
-    for segment, positions in zip(run, expired, strict=True):
+    for segment in run:
+        positions = expired.get(segment, set())
         unwanted.update(segment.keys[n] for n in positions)
         wanted.update(key for n, key in enumerate(segment.keys) if n not in positions)
     unwanted -= wanted
@@ -43,6 +64,13 @@ def without_expired(
         )
         unwanted -= {key for _, key in held}
     return [_without(segment, unwanted) for segment in run]
+
+
+def follow_new_keys(work: UnitOfWork, rekeyed: Sequence[Rekeyed]) -> None:
+    """Go on keeping the late rows that a new generation or a rename gave another key."""
+    if moves := [(each.lineage_id, each.key, each.to) for each in rekeyed if each.to]:
+        with bookkeeping():
+            late_rows.follow(work.connection, moves)
 
 
 def _without(segment: Segment, keys: set[str]) -> Segment:

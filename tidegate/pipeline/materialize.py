@@ -19,7 +19,7 @@ from tidegate.lineage.versions import Rekeyed
 from tidegate.mirror import displacement, renamed_keys, swaps, writes
 from tidegate.mirror.tables import existing, short_lock_timeout
 from tidegate.mirror.writes import Target
-from tidegate.pipeline.expired_rows import without_expired
+from tidegate.pipeline.expired_rows import follow_new_keys, without_expired
 from tidegate.pipeline.targets import Targets
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.pipeline.versions import Pending, VersionRecorder, version_recorders, waiting_lineages
@@ -106,6 +106,7 @@ class _Writer:
         self._recorders = recorders
         self._connection, self._source, self._targets = work.connection, work.source.name, targets
         self._without_expired = partial(without_expired, work, targets)
+        self._follow_new_keys = partial(follow_new_keys, work)
         self.written: set[Segment] = set()
         self.errors: dict[int, psycopg.Error] = {}
         self._timeouts = 0
@@ -198,6 +199,7 @@ class _Writer:
             self._recorders[table].before_write(own)
         changes = [(run, net_change(run, tombstones)) for run, tombstones in late]
         rekeyed = self._write_net(changes, parking=parking)
+        self._follow_new_keys(rekeyed)
         for table in pending:
             self._recorders[table].after_write(rekeyed)
 

@@ -14,8 +14,9 @@ from tidegate.mirror.history import history_table
 from tidegate.mirror.history_retention import ExpiredVersions
 from tidegate.mirror.layout import Layout, layouts
 from tidegate.mirror.partitions import PartitionedTable
-from tidegate.mirror.retention import ExpiredRows, retention_column
-from tidegate.mirror.tables import column_types, quoted
+from tidegate.mirror.retention import ExpiredRows, retention_columns
+from tidegate.mirror.tables import quoted
+from tidegate.schemas.readings import Reading
 from tidegate.store import locks, mirror_tables
 from tidegate.store.database import Connection, DatabaseError, describe
 from tidegate.store.mirror_tables import MirrorTable
@@ -37,6 +38,7 @@ class _Pass:
     busy_seconds: float = 0
     failure: str | None = None
     has_partitions: bool = False
+    unreadable_rows: int = 0
     next_pages: dict[str, int | None] = field(default_factory=dict)
     """By relation. None for one that is done."""
 
@@ -79,8 +81,10 @@ class MirrorMaintenance:
             state.busy_seconds += time.monotonic() - began
         elif not state.has_partitions:  # Rows can expire without them.
             state.has_partitions = more_left = True
-        if not more_left and state.failure != table.maintenance_error:
-            mirror_tables.set_maintenance_error(connection, table, state.failure)
+        if not more_left:
+            is_whole = not error and work.is_at_end
+            unreadable = state.unreadable_rows if is_whole else table.unreadable_rows
+            mirror_tables.record_pass(connection, table, state.failure, unreadable)
         return more_left
 
 
@@ -91,6 +95,7 @@ class _Step:
         self, connection: Connection, source: Source, table: MirrorTable, state: _Pass
     ) -> None:
         self._connection, self._source, self._table, self._state = connection, source, table, state
+        self.is_at_end = False
 
     def run(self) -> bool:
         """Do the next thing that the pass has left, and return whether there was any."""
@@ -111,22 +116,31 @@ class _Step:
                 return True
         state.has_partitions = True
         for relation, walk in chain(
-            self._row_walks(expired, partitioned), self._history_walks(layout, now)
+            self._row_walks(expired, partitioned, now), self._history_walks(layout, now)
         ):
             if (page := state.next_pages.get(relation, 0)) is not None:
                 state.next_pages[relation] = walk(page)
                 return True
+        self.is_at_end = True
         return False
 
     def _row_walks(
-        self, expired: ExpiredRows | None, partitioned: PartitionedTable | None
+        self, expired: ExpiredRows | None, partitioned: PartitionedTable | None, now: datetime
     ) -> Iterator[tuple[str, Walk]]:
         if expired:
             relations = [quoted(self._source.name, self._table.name)]
             if partitioned:
                 relations = expired.undroppable(self._connection, partitioned)
             for relation in relations:
-                yield relation, partial(expired.delete, self._connection, relation)
+                yield relation, partial(self._expire, expired, relation, now)
+
+    def _expire(self, expired: ExpiredRows, relation: str, now: datetime, page: int) -> int | None:
+        values, numbers = expired.count_unreadable(self._connection, relation, page, now)
+        next_page = expired.delete(self._connection, relation, page)
+        self._state.unreadable_rows += values
+        if numbers and (retention := self._source.policy.retention(self._table.source_table)):
+            self._state.failure = self._state.failure or retention.lacks_reading
+        return next_page
 
     def _history_walks(self, layout: Layout, now: datetime) -> Iterator[tuple[str, Walk]]:
         source, table = self._source, self._table
@@ -140,8 +154,8 @@ class _Step:
         connection, table = self._connection, self._table
         if not (retention := self._source.policy.retention(table.source_table)):
             return None
-        name = retention_column(connection, table.source_id, table.source_table, retention.column)
-        kind = column_types(connection, self._source.name, table.name).get(name or "")
-        if not (name and kind):
+        where = (table.source_id, table.source_table)
+        if not (column := retention_columns(connection, *where, retention.column).get(table.name)):
             return None
-        return ExpiredRows(table.source_id, table.name, name, kind, retention.cutoff(now))
+        reading = retention.reading or Reading.ISO_8601
+        return ExpiredRows(*where, column, reading, retention.cutoff(now))

@@ -13,6 +13,7 @@ class MirrorTable(NamedTuple):
     name: str
     source_table: str
     maintenance_error: str | None
+    unreadable_rows: int
 
 
 def maintained(connection: Connection) -> list[MirrorTable]:
@@ -20,8 +21,18 @@ def maintained(connection: Connection) -> list[MirrorTable]:
     return fetch_as(connection, MirrorTable, _SQL["maintained"], [])
 
 
-def set_maintenance_error(connection: Connection, table: MirrorTable, error: str | None) -> None:
-    connection.execute(_SQL["set_error"], [error, table.source_id, table.name])
+def record_pass(
+    connection: Connection, table: MirrorTable, error: str | None, unreadable_rows: int
+) -> None:
+    """Store why a pass failed, and how many rows it kept as having no plausible time."""
+    if (error, unreadable_rows) != (table.maintenance_error, table.unreadable_rows):
+        values = [error, unreadable_rows, table.source_id, table.name]
+        connection.execute(_SQL["record_pass"], values)
+
+
+def unreadable_rows(connection: Connection, source_id: int) -> dict[str, int]:
+    """Return how many rows have no plausible time, by the devices' names for the tables."""
+    return dict(connection.execute(_SQL["unreadable"], [source_id]).fetchall())
 
 
 def maintenance_errors(connection: Connection, source_id: int) -> dict[str, str]:

@@ -21,6 +21,7 @@ def delete_expired(connection: Connection, settings: Settings) -> bool:
         "dead_letters": settings.dead_letter_retention_hours,
         "observations": settings.event_retention_hours,
         "replies": 0.1,
+        "late_rows": 0,
     }
     steps = {name: partial(_delete_older, connection, name, kept) for name, kept in hours.items()}
     steps["surplus_dead_letters"] = partial(

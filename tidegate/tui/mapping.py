@@ -15,6 +15,7 @@ from textual.widgets import DataTable, Input, Static
 from tidegate.mapping.model import ColumnType, Interval
 from tidegate.models.base import Json
 from tidegate.models.reviews import FullReview
+from tidegate.schemas.readings import NUMBER_READINGS
 from tidegate.tui import look
 
 _TYPES = [kind.value for kind in ColumnType]
@@ -53,6 +54,7 @@ class MappingEditor(ModalScreen[None]):
         Binding("t", "next_type"),
         Binding("i", "toggle_ignored"),
         Binding("p", "next_partition"),
+        Binding("r", "next_reading"),
         Binding("s", "toggle_stale_views"),
         Binding("enter", "confirm", priority=True),
         Binding("escape", "cancel"),
@@ -105,6 +107,13 @@ class MappingEditor(ModalScreen[None]):
         chosen = {"column": column, "interval": interval} if interval else None
         self._change(replace(self._edits, partition=chosen))
 
+    def action_next_reading(self) -> None:
+        """Say what the numbers of the partitioning column count: each reading in turn."""
+        if now := self._edits.partition:
+            readings = [None, *NUMBER_READINGS, None]
+            following = readings[readings.index(now.get("reading")) + 1]
+            self._change(replace(self._edits, partition=now | {"reading": following}))
+
     def action_toggle_stale_views(self) -> None:
         self._change(replace(self._edits, allow_stale_views=not self._edits.allow_stale_views))
 
@@ -135,6 +144,8 @@ class MappingEditor(ModalScreen[None]):
         self._edits = edits
         stale = ", even if views go stale" if edits.allow_stale_views else ""
         cut = ", by {column} and {interval}".format(**edits.partition) if edits.partition else ""
+        if edits.partition:
+            cut += f" (r Reading: {edits.partition.get('reading') or 'as found'})"
         self._caption.update(look.line(f"Into the table {edits.table or self._table}{cut}{stale}"))
         for place, text in enumerate(self._cells(self._column)):
             cell = Coordinate(self._list.cursor_row, place)

@@ -23,6 +23,7 @@ from tidegate.mapping.model import Choices, ColumnChoice, ColumnType, Interval, 
 from tidegate.mapping.schema import TableSchema
 from tidegate.operations.reviews import approve_with_warnings, open_ahead, reject
 from tidegate.schemas import uplink
+from tidegate.schemas.readings import Reading
 from tidegate.schemas.uplink import MAX_INDEXES, MAX_ROWS
 from tidegate.schemas.values import Value
 from tidegate.store import observations, reviews
@@ -45,6 +46,9 @@ class ColumnDecision(Body):
 class PartitionDecision(Body):
     column: Text = Field(description="A time column, or `_ts` in telemetry")
     interval: Annotated[Interval, Field(strict=False)] = Interval.MONTH
+    reading: Annotated[Reading, Field(strict=False)] | None = Field(
+        default=None, description="What a column of numbers counts, if the samples leave it open"
+    )
 
 
 class Approval(Body):

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
+from pydantic import Field
 
 from tidegate.api.auth import Manager, Reader, SourceManager
 from tidegate.api.context import App, Db
@@ -11,12 +12,14 @@ from tidegate.api.paging import Page, Paging
 from tidegate.api.policy_patch import PolicyPatch
 from tidegate.lineage.policy import Policy
 from tidegate.operations.provisioning import Provisioning
+from tidegate.operations.retention import RetentionPreview, settle_retentions
 from tidegate.store import sources
 from tidegate.store.sources import Source, SourceView, view_sources
 
 router = APIRouter(prefix="/sources", tags=["sources"])
 
 Deleted = Annotated[bool, Query(description="Include those that are deleted and not purged")]
+DryRun = Annotated[bool, Query(description="Only say what the change would do")]
 Purge = Annotated[bool, Query(description="Also remove the mirror rows, and free the name")]
 
 
@@ -42,6 +45,12 @@ class NewSource(Body):
 
 class SourcePatch(Body):
     enabled: bool
+
+
+class ChangedPolicy(Policy):
+    retentions: list[RetentionPreview] = Field(
+        default=[], exclude_if=lambda value: not value, description="Those that the patch changes"
+    )
 
 
 @router.post("", status_code=201)
@@ -91,6 +100,13 @@ def get_policy(found: ReadableSource) -> Policy:
 
 
 @router.patch("/{source}/policy")
-def change_policy(source: Name, body: PolicyPatch, provisioning: SourceProvisioning) -> Policy:
-    limit = provisioning.settings.max_payload_bytes
-    return provisioning.change_policy(source, lambda policy: body.applied_to(policy, limit))
+def change_policy(
+    source: Name, body: PolicyPatch, provisioning: SourceProvisioning, dry_run: DryRun = False
+) -> ChangedPolicy:
+    """Change some fields. The answer says what each new retention removes."""
+    limit, connection = provisioning.settings.max_payload_bytes, provisioning.connection
+    found = sources.get_source(connection, source)
+    policy, previews = settle_retentions(connection, found, body.applied_to(found.policy, limit))
+    if not dry_run:
+        policy = provisioning.change_policy(source, lambda now: body.applied_to(now, limit))
+    return ChangedPolicy(**dict(policy), retentions=previews)

@@ -1,17 +1,18 @@
 """`tidegate policy`: a source's caps and limits."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from tidegate.cli import output
-from tidegate.cli.parameters import AsJson, Source, parse_pairs, source_path
-from tidegate.cli.session import connect, fail
+from tidegate.cli.parameters import AsJson, Source, Yes, parse_pairs, source_path
+from tidegate.cli.session import confirm, connect, fail
 from tidegate.errors import Invalid
 from tidegate.lineage.policy_text import parse_fields
 from tidegate.models.base import Json
-from tidegate.terminal import size
+from tidegate.terminal import counted, size
 
 app = typer.Typer(help="A source's caps and limits.")
 
@@ -44,14 +45,26 @@ def set_policy(
     ],
     table: Annotated[str | None, typer.Option(help="Set this table's own values.")] = None,
     as_json: AsJson = False,
+    yes: Yes = False,
 ) -> None:
-    """Change some fields. A new cap takes effect with no new traffic."""
+    """Change some fields. It asks before a retention removes rows."""
     patch = parse_policy(changes)
     if "retention" in patch and table is None:
         fail("retention is set for one table: add --table")
     with connect() as api:
         body = patch if table is None else {"tables": {table: patch}}
-        _print(api.patch(f"{source_path(source)}/policy", body), as_json)
+        send = partial(
+            api.request, "PATCH", f"{source_path(source)}/policy", body=body, patient=True
+        )
+        if patch.get("retention"):
+            for preview in send(query={"dry_run": True}).get("retentions", ()):
+                output.note(preview["summary"])
+                if rows := preview["expired_rows"]:
+                    confirm(f"remove {counted(rows, 'row')} of {source}/{table} for good", yes)
+        changed = send()
+    if not as_json:
+        changed.pop("retentions", None)
+    _print(changed, as_json)
 
 
 def _print(policy: Json, as_json: bool) -> None:

@@ -50,6 +50,10 @@ PartitionInterval = Annotated[
     str | None,
     _choice("--partition-interval", "INTERVAL", "day, week, month (the default) or year."),
 ]
+PartitionReading = Annotated[
+    str | None,
+    _choice("--partition-reading", "READING", "What its numbers count, such as unix_seconds."),
+]
 IfVersion = Annotated[
     int | None, typer.Option(min=1, help="Only if the review is still at this version.")
 ]
@@ -86,12 +90,15 @@ def _choices(
     return choices | ({"allow_stale_views": True} if stale else {})
 
 
-def _layout_choices(indexes: Indexes, column: PartitionBy, interval: PartitionInterval) -> Json:
+def _layout_choices(
+    indexes: Indexes, column: PartitionBy, interval: PartitionInterval, reading: PartitionReading
+) -> Json:
     choices: Json = {"indexes": indexes} if indexes else {}
     if column is not None:
         choices["partition"] = {"column": column, "interval": (interval or "month").lower()}
-    elif interval is not None:
-        fail("--partition-interval needs --partition-by")
+        choices["partition"] |= {"reading": reading.lower()} if reading else {}
+    elif (interval, reading) != (None, None):
+        fail(f"--partition-{'reading' if interval is None else 'interval'} needs --partition-by")
     return choices
 
 
@@ -126,11 +133,12 @@ def show(
     indexes: Indexes = None,
     partition_by: PartitionBy = None,
     interval: PartitionInterval = None,
+    reading: PartitionReading = None,
 ) -> None:
     """Show the columns, sample rows, and the DDL that approving with these choices would run."""
     path = f"/schema-reviews/{review}"
     choices = _choices(renames, types, ignored, mirrored, into, stale)
-    choices |= _layout_choices(indexes, partition_by, interval)
+    choices |= _layout_choices(indexes, partition_by, interval, reading)
     with connect() as api:
         answer = api.post(f"{path}/preview", choices) if choices else api.get(path)
         detail = parse(FullReview, answer)
@@ -157,10 +165,11 @@ def approve(
     indexes: Indexes = None,
     partition_by: PartitionBy = None,
     interval: PartitionInterval = None,
+    reading: PartitionReading = None,
 ) -> None:
     """Make or extend the mirror table, and replay what is staged. Again, it amends the mapping."""
     choices = _choices(renames, types, ignored, mirrored, into, stale)
-    choices |= _layout_choices(indexes, partition_by, interval)
+    choices |= _layout_choices(indexes, partition_by, interval, reading)
     if (choices or if_version) and len(reviews or ()) != 1:
         fail("choices and --if-version are for one review at a time")
     body = choices | {"action_version": if_version}

@@ -7,7 +7,7 @@ could run alone, so it is audited and announced in the same way, and is safe to 
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal
@@ -20,7 +20,7 @@ from tidegate.mirror.ddl import plan_approval
 from tidegate.operations.configuration.consistency import contradictions, place_of
 from tidegate.operations.configuration.state import ApprovedSchema, SourceConfig
 from tidegate.operations.provisioning import Provisioning
-from tidegate.operations.retention import check_retentions
+from tidegate.operations.retention import RetentionPreview, settle_retentions
 from tidegate.operations.reviews import approve, open_ahead
 from tidegate.store import reviews, sources
 from tidegate.store.reviews import Review
@@ -95,11 +95,13 @@ class _Planner:
     def compare_source(self, wanted: SourceConfig, present: Source | None) -> None:
         name, provisioning = wanted.name, self._provisioning
         self.mistakes += contradictions(wanted)
+        previews: list[RetentionPreview] = []
         with self._at(f"sources.{name}.policy"):
             if not present or present.policy != wanted.policy:
                 provisioning.check_policy(wanted.policy)
             if present:
-                check_retentions(self._connection, present.id, present.policy, wanted.policy)
+                policy, previews = settle_retentions(self._connection, present, wanted.policy)
+                wanted = replace(wanted, policy=policy)
         if not present:
             with self._at(f"sources.{name}"):
                 sources.check_name_is_free(self._connection, name)
@@ -109,6 +111,7 @@ class _Planner:
         # Before the policy, which might approve a waiting schema in another way.
         self._compare_mappings(wanted, present)
         if present and (details := list(_differences(present.policy, wanted.policy))):
+            details += [each.summary for each in previews]
             expires = wanted.policy.expires_sooner_than(present.policy)
             change = ConfigChange("change", name, "change the policy", details, expires)
             self._add(change, partial(provisioning.change_policy, name, lambda _: wanted.policy))

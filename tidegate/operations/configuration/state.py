@@ -7,6 +7,7 @@ from tidegate.mapping.model import Choices, ColumnChoice, Mapping, PartitionChoi
 from tidegate.mapping.retention import SAMPLE_TIME
 from tidegate.mapping.schema import TableSchema, schema_fingerprint
 from tidegate.mirror.layout import Layout, layouts
+from tidegate.schemas.readings import NUMBER_READINGS
 from tidegate.store import reviews, sources
 from tidegate.store.database import Connection
 from tidegate.store.sources import Source
@@ -69,5 +70,6 @@ def _partition(mapping: Mapping, layout: Layout) -> PartitionChoice | None:
     """Return the choice that partitions a new table in this way, if the mapping has the column."""
     cut = layout.partitioning
     if cut and cut.column in {SAMPLE_TIME, *(each.name for each in mapping.columns)}:
-        return PartitionChoice(cut.column, cut.interval, cut.ticks_per_second)
+        is_number = cut.reading in NUMBER_READINGS
+        return PartitionChoice(cut.column, cut.interval, cut.reading if is_number else None)
     return None

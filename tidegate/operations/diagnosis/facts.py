@@ -75,6 +75,8 @@ class TableFacts(Struct, kw_only=True):
     """Postgres processes that hold the whole mirror table against writers."""
     retention_problem: str | None = None
     """Why its old rows are not expired, or its partitions not made."""
+    unreadable_rows: int = 0
+    """How many rows, of all devices, its retention keeps because they have no plausible time."""
 
 
 class FailingService(Struct, frozen=True):

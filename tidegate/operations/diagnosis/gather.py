@@ -18,13 +18,13 @@ from tidegate.operations.diagnosis.facts import (
     TableFacts,
 )
 from tidegate.operations.diagnosis.pipeline import FULL_PERCENT
-from tidegate.operations.retention import column_problem
+from tidegate.operations.retention import retention_problems
 from tidegate.schemas.uplink import Condition, TableStatus
 from tidegate.store import row_topics
 from tidegate.store.database import Connection
 from tidegate.store.devices import Device
 from tidegate.store.lineages import LineageFilter, all_lineages
-from tidegate.store.mirror_tables import maintenance_errors
+from tidegate.store.mirror_tables import unreadable_rows
 from tidegate.store.queries import load_queries
 from tidegate.store.reviews import get_review
 from tidegate.store.sources import Source, view_sources
@@ -52,9 +52,11 @@ def gather_facts(
         now: datetime = connection.execute("SELECT clock_timestamp()").fetchall()[0][0]
         pipeline = _pipeline(connection, source, values)
         found = [convert(row, TableFacts) for (row,) in connection.execute(_SQL["tables"], values)]
-        failing = _retention_problems(connection, source)
+        failing = retention_problems(connection, source)
+        unreadable = unreadable_rows(connection, source.id)
         for each in found:
             each.retention_problem = failing.get(each.name)
+            each.unreadable_rows = unreadable.get(each.name, 0)
             each.reviews = [_with_renames(connection, review) for review in each.reviews]
         topics = {each.source_table: each for each in row_topics.states(connection, source.name)}
         lineages = list(all_lineages(connection, LineageFilter(source.name, device.name, table)))
@@ -95,7 +97,7 @@ def gather_facts(
 def gather_source_facts(connection: Connection, source: Source, presence: Presence) -> Facts:
     """Read the facts that concern all of a source's devices. They name no device."""
     topics = {each.source_table: each for each in row_topics.states(connection, source.name)}
-    failing = _retention_problems(connection, source)
+    failing = retention_problems(connection, source)
     return Facts(
         pipeline=_pipeline(connection, source, {"source": source.name, "source_id": source.id}),
         now=connection.execute("SELECT clock_timestamp()").fetchall()[0][0],
@@ -109,16 +111,6 @@ def gather_source_facts(connection: Connection, source: Source, presence: Presen
             for name in sorted(topics.keys() | failing.keys())
         ],
     )
-
-
-def _retention_problems(connection: Connection, source: Source) -> dict[str, str]:
-    problems = maintenance_errors(connection, source.id)
-    for table, own in source.policy.tables.items():
-        if own.retention and (
-            problem := column_problem(connection, source.id, table, own.retention.column)
-        ):
-            problems[table] = problem
-    return problems
 
 
 def _with_renames(connection: Connection, awaited: AwaitedReview) -> AwaitedReview:

@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Literal
 
 from tidegate.device.protocol.digests import DIGITS, DigestTree
+from tidegate.device.protocol.times import Span
 from tidegate.mapping.retention import Expiry
 from tidegate.operations.verify.device import DeviceSide
 from tidegate.operations.verify.mirror import MirrorSide, digest_of
@@ -72,12 +73,14 @@ def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparis
     ignored = [name for name in table.columns if name not in columns]
     result = Comparison(device_rows=scan.row_count, ignored_columns=ignored)
     result.expiry, result.expired_rows = expiry, scan.expired_rows
-    left_out = None if scan.expired_rows is None else expiry
+    left_out: list[Span] = []
+    if expiry and scan.expired_rows is not None:
+        left_out = [expiry.span] if scan.by_span else expiry.guessed_spans
 
     def digests() -> Iterator[tuple[str, str]]:
         oldest = (mirror.lineage.epoch_rank, scan.oldest_commit_seq)
         for row in mirror.rows():
-            if left_out and left_out.covers(row.values.get(left_out.column)):
+            if expiry and any(each.holds(row.values.get(expiry.column)) for each in left_out):
                 continue
             result.mirror_rows += 1
             # What the device pruned long ago is left out, or every range would differ.
@@ -94,10 +97,11 @@ def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparis
             result.more = len(result.differences) > MAX_DIFFERENCES
     result.differences = sorted(result.differences[:MAX_DIFFERENCES], key=lambda d: d.key)
     if repair and not result.more:
-        for start in range(0, len(result.differences), _KEYS_PER_REQUEST):
-            _repair_rows(
-                device, mirror, columns, result.differences[start : start + _KEYS_PER_REQUEST]
-            )
+        wrong = result.differences
+        if expiry and not left_out:  # A missing row may be expired, and would come back as live.
+            wrong = [each for each in wrong if each.kind != "missing"]
+        for start in range(0, len(wrong), _KEYS_PER_REQUEST):
+            _repair_rows(device, mirror, columns, wrong[start : start + _KEYS_PER_REQUEST])
     return result
 
 

@@ -51,6 +51,8 @@ class ScanAnswer(Answer):
     oldest_commit_seq: Seq = 0
     expired_rows: Seq | None = None
     """How many it left out. None from an agent that cannot, or was not asked to."""
+    by_span: bool = False
+    """Whether it went by `expired`. Older agents go by `time_column` and `cutoff`."""
 
 
 class Range(Struct):
@@ -100,6 +102,8 @@ class DeviceSide:
         """Have the device build its digest tree over these columns, and wait until it is done."""
         fields: dict[str, object] = {"columns": columns}
         if expiry:
+            fields["expired"] = {"column": expiry.column, **expiry.span._asdict()}
+        if expiry and expiry.guessed_spans:
             fields |= {"time_column": expiry.column, "cutoff": int(expiry.cutoff.timestamp())}
         while (scan := self._send_request(ScanAnswer, "scan", **fields)).scanning:
             pass

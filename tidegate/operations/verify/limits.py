@@ -54,7 +54,7 @@ def find_limits(connection: Connection, lineage: Lineage, result: Comparison) ->
         elif result.may_be_expired:
             limits.unproved.append(
                 f"retention: Rows {which} are expired, and the device's agent is too old to tell "
-                "them from rows that are missing. Upgrade it."
+                "them from rows that are missing. Upgrade it, or ask for a snapshot."
             )
     if lineage.keep_history and (extra := result.mirror_rows - result.device_rows) > 0:
         limits.not_compared.append(f"{counted(extra, 'kept row')} that the device no longer has")

@@ -15,10 +15,11 @@ from tidegate.errors import Conflict, Unavailable
 from tidegate.lineage.model import Lineage
 from tidegate.mapping.exact import to_column
 from tidegate.mapping.model import MappedColumn
-from tidegate.mapping.retention import Expiry, expiry_of
+from tidegate.mapping.retention import Expiry, device_column
 from tidegate.mirror.reads import MirrorRow, all_mirror_rows, mappings_of, mirror_rows
 from tidegate.mirror.tables import column_types, quoted, run
 from tidegate.operations.verify.device import MAX_HOURS, Answer
+from tidegate.schemas.readings import Reading
 from tidegate.schemas.values import Tagged, Value
 from tidegate.store.database import Connection
 from tidegate.store.lineages import get_lineage
@@ -95,7 +96,9 @@ class MirrorSide:
             mappings_of(connection, lineage),
             dict(lineage.known_schemas)[schema_hash],
         )
-        return expiry_of(retention.column, retention.cutoff(end), lineage.kind, mappings, review_id)
+        if not (column := device_column(retention.column, lineage.kind, mappings, review_id)):
+            return None
+        return Expiry(column, retention.cutoff(end), retention.reading or Reading.ISO_8601)
 
     def rows(self) -> Iterator[MirrorRow]:
         stream = all_mirror_rows(self._connection, self.lineage)

@@ -1,16 +1,21 @@
 -- name: maintained
-SELECT m.source_id, m.name, m.source_table, m.maintenance_error
+SELECT m.source_id, m.name, m.source_table, m.maintenance_error, m.unreadable_rows
 FROM tidegate.mirror_tables m JOIN tidegate.sources s ON s.id = m.source_id
 JOIN pg_namespace n ON n.nspname = s.name::name
 JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = m.name::name
 WHERE m.partitioning IS NOT NULL OR m.history_table IS NOT NULL OR m.maintenance_error IS NOT NULL
    OR jsonb_typeof(s.policy -> 'tables' -> m.source_table -> 'retention') = 'object';
 
--- name: set_error
+-- name: record_pass
 -- An approval may hold the row. The next pass then tries again.
-UPDATE tidegate.mirror_tables SET maintenance_error = %s WHERE (source_id, name) = (
+UPDATE tidegate.mirror_tables SET maintenance_error = %s, unreadable_rows = %s
+WHERE (source_id, name) = (
     SELECT source_id, name FROM tidegate.mirror_tables WHERE source_id = %s AND name = %s
     FOR UPDATE SKIP LOCKED);
+
+-- name: unreadable
+SELECT source_table, sum(unreadable_rows)::bigint FROM tidegate.mirror_tables
+WHERE source_id = %s AND unreadable_rows > 0 GROUP BY source_table;
 
 -- name: errors
 SELECT source_table, maintenance_error FROM tidegate.mirror_tables

@@ -28,6 +28,15 @@ WITH gone AS (
 )
 SELECT count(*) FROM gone;
 
+-- name: late_rows
+WITH gone AS (
+    DELETE FROM tidegate.late_rows WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM tidegate.late_rows WHERE kept_until < now() - %(hours)s * interval '1 hour'
+        LIMIT %(limit)s FOR UPDATE SKIP LOCKED))
+    RETURNING 1
+)
+SELECT count(*) FROM gone;
+
 -- name: events
 -- A position is a time in microseconds.
 WITH gone AS (

@@ -18,6 +18,7 @@ from tidegate.mapping.model import ColumnType, Interval
 from tidegate.mirror.tables import short_lock_timeout
 from tidegate.models.base import parse
 from tidegate.models.reviews import FullReview
+from tidegate.schemas.readings import NUMBER_READINGS
 from tidegate.store.database import Connection
 from tidegate.store.reviews import Review, Status, get_review
 from tidegate.web.forms import Form
@@ -96,6 +97,7 @@ def _render(
         refusal=None if refusal == mistake else refusal,
         types=ColumnType,
         intervals=Interval,
+        readings=NUMBER_READINGS,
     )
 
 
@@ -120,6 +122,7 @@ def _approval(review: Review, form: Form) -> Approval:
             chosen = None if kind == "mirror" else kind
             columns[column.name] = {"ignore": False, "name": name or None, "type": chosen}
     partition = {"column": form.get("partition"), "interval": form.get("interval", "month")}
+    partition["reading"] = form.get("reading") or None
     wanted = {
         "action_version": _seen_version(form),
         "table": form.get("table", "").strip() or None,

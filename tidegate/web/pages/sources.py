@@ -14,6 +14,7 @@ from tidegate.api.routes.sources import ReadableSource, SourceProvisioning
 from tidegate.errors import Conflict, Invalid
 from tidegate.lineage.policy import Policy, TablePolicy
 from tidegate.lineage.policy_text import format_value, parse_fields
+from tidegate.schemas.readings import Reading
 from tidegate.store.sources import Source, view_sources
 from tidegate.web.forms import Form
 from tidegate.web.visit import SignedIn, Visit
@@ -46,6 +47,7 @@ _GROUPS = {
         "history_retention_days": "How long those versions are kept",
         "retention.column": "The time column by which mirrored rows expire",
         "retention.days": "Older rows are removed from the mirror",
+        "retention.reading": "What the column's values count. It is found if they allow only one",
     },
     "Row events": {
         "row_events": "Publish each change to a row on Kafka",
@@ -53,6 +55,7 @@ _GROUPS = {
         "row_outbox_bytes": "What may wait for Kafka, for each table",
     },
 }
+_CHOICES = {"history": ("displaced", "all"), "retention.reading": tuple(map(str, Reading))}
 
 
 class _Field(NamedTuple):
@@ -108,9 +111,10 @@ def change_policy(
     try:
         fields = parse_fields({name: text.strip() or "default" for name, text in edited.items()})
         patch = PolicyPatch.model_validate(fields if table is None else {"tables": {table: fields}})
-        changed = patch.applied_to(found.policy, provisioning.settings.max_payload_bytes)
-        if changed.expires_sooner_than(found.policy) and "destroy" not in form:
-            return _render(visit, found, table, form, destroys=changed)
+        if "destroy" not in form:
+            changed = sources.change_policy(found.name, patch, provisioning, dry_run=True)
+            if changed.expires_sooner_than(found.policy):
+                return _render(visit, found, table, form, destroys=changed)
         sources.change_policy(found.name, patch, provisioning)
     except ValidationError as error:
         faults = "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
@@ -145,13 +149,13 @@ def policy_fields(policy: Policy, table: str | None) -> dict[str, list[_Field]]:
     own = policy if table is None else policy.tables.get(table, TablePolicy())
     values, fallbacks = own.model_dump(), (Policy() if table is None else policy).model_dump()
     if table is not None:
-        retention = values["retention"] or dict.fromkeys(("column", "days"))
+        retention = dict.fromkeys(("column", "days", "reading")) | (values["retention"] or {})
         values |= {f"retention.{name}": value for name, value in retention.items()}
 
     def field(name: str, text: str) -> _Field:
         choices = ("true", "false") if isinstance(fallbacks.get(name), bool) else ()
         shown = format_value(name, values[name]), format_value(name, fallbacks.get(name))
-        return _Field(name, text, *shown, ("displaced", "all") if name == "history" else choices)
+        return _Field(name, text, *shown, _CHOICES.get(name, choices))
 
     groups = {
         title: [field(name, text) for name, text in helps.items() if name in values]
