@@ -1,6 +1,7 @@
 """A Faust application of your own that keeps each device's total of `orders.amount`.
 
-KAFKA=HOST:PORT REGISTRY=API_URL/registry SOURCE=plant python examples/running_totals.py worker
+export REGISTRY=http://token:API_TOKEN@API_HOST:PORT/registry
+KAFKA=HOST:PORT SOURCE=plant python examples/running_totals.py worker
 """
 
 import os

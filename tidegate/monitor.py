@@ -1,4 +1,4 @@
-"""The port on which a worker or a connector answers `/metrics`, `/healthz` and `/readyz`."""
+"""The private port on which a role answers `/metrics`, `/healthz` and `/readyz` with no token."""
 
 import logging
 import socket
@@ -14,28 +14,29 @@ from tidegate.settings import Settings, SettingsError
 log = logging.getLogger(__name__)
 
 Check = Callable[[], str | None]
-"""Says what is wrong, or None. It is called from another thread and must not block."""
+"""Says what is wrong, or None. It is called from another thread and must not block for long."""
 
 
 class Monitor:
     """Serves from the moment it is made. A role sets the checks once it has started."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, port_setting: str = "monitor_port") -> None:
         self.health: Check = lambda: None
         self.readiness: Check = lambda: "starting"
-        if settings.monitor_port is not None:
-            self._serve(settings.monitor_host, settings.monitor_port)
+        self.metrics: Callable[[], bytes] = generate_latest
+        if (port := getattr(settings, port_setting)) is not None:
+            self._serve(settings.monitor_host, port, port_setting)
 
     def _answer(self, path: str) -> tuple[int, str, bytes]:
         if path == "/metrics":
-            return 200, CONTENT_TYPE_LATEST, generate_latest()
+            return 200, CONTENT_TYPE_LATEST, self.metrics()
         check = {"/healthz": self.health, "/readyz": self.readiness}.get(path)
         if check is None:
             return 404, "text/plain", b"not found\n"
         problem = check()
         return 503 if problem else 200, "text/plain", f"{problem or 'ok'}\n".encode()
 
-    def _serve(self, host: str, port: int) -> None:
+    def _serve(self, host: str, port: int, port_setting: str) -> None:
         answer = self._answer
 
         class Handler(BaseHTTPRequestHandler):
@@ -62,7 +63,7 @@ class Monitor:
             server = Server((host, port), Handler)
         except OSError as error:
             raise SettingsError(
-                "TIDEGATE_MONITOR_HOST, TIDEGATE_MONITOR_PORT: "
+                f"TIDEGATE_MONITOR_HOST, TIDEGATE_{port_setting.upper()}: "
                 f"cannot listen on {host}:{port}: {error.strerror}"
             ) from None
         threading.Thread(target=server.serve_forever, args=[5], name="monitor", daemon=True).start()

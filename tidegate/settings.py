@@ -90,7 +90,10 @@ class Settings(BaseSettings):
         None, description="PEM certificate chain. With it the API speaks HTTPS"
     )
     api_key_file: FilePath | None = Field(None, description="PEM key of that certificate")
-    monitor_host: str = Field("127.0.0.1", description="Address for `monitor_port`")
+    api_monitor_port: int | None = Field(
+        None, ge=1, le=65535, description="Port of the API's metrics and checks, with no token"
+    )
+    monitor_host: str = Field("127.0.0.1", description="Address for the monitor ports")
     monitor_port: int | None = Field(
         None, ge=1, le=65535, description="Port of a worker's or connector's metrics and checks"
     )

@@ -33,7 +33,7 @@ def copy_database(original, copy):
 
 
 def gauge(source, name):
-    text = httpx.get(f"{source.endpoints.api_url}/metrics", trust_env=False).text
+    text = httpx.get(f"{source.endpoints.monitor_urls['api']}/metrics", trust_env=False).text
     return float(text.split(f'tidegate_source_{name}{{source="{source.name}"}} ')[1].split()[0])
 
 

@@ -173,7 +173,8 @@ def test_a_policy_that_comes_later_shows_in_why_until_it_goes(new, settings, dep
 
     assert "source_queue_unsafe" in why() and "created with an expiry" in why()
     gauge = f'tidegate_source_queue_unsafe{{source="{tenant.name}"}} 1.0'
-    wait_until(lambda: gauge in deployment.api_role.get("/metrics").text, "no gauge")
+    url, login = f"{deployment.api_role.url}/metrics", ("token", deployment.endpoints.api_token)
+    wait_until(lambda: gauge in httpx.get(url, auth=login, trust_env=False).text, "no gauge")
 
 
 def test_a_source_is_refused_if_mqtt_arrives_in_another_virtual_host(settings):

@@ -41,7 +41,7 @@ def test_the_faust_agent_keeps_a_total_for_each_device(source, tmp_path):
     source.row_events("orders", 2)
     settings = {
         "KAFKA": source.endpoints.kafka_bootstrap,
-        "REGISTRY": f"{source.endpoints.api_url}/registry",
+        "REGISTRY": source.endpoints.registry_url,
         "SOURCE": source.name,
     }
     arguments = [sys.executable, str(EXAMPLES / "running_totals.py"), "worker"]

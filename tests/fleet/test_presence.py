@@ -29,7 +29,7 @@ def test_a_silent_device_shows_as_offline_everywhere_and_is_announced(cli, sourc
     assert f"\n{source.name} 0 0 0 1 0\n" in cli.out("status")
     assert "offline: 1 device: device-1" in cli.out("why", source.name, status=1)
     assert "went_offline" in cli.out("events list --source", source.name)
-    metrics = httpx.get(f"{source.endpoints.api_url}/metrics", trust_env=False).text
+    metrics = httpx.get(f"{source.endpoints.monitor_urls['api']}/metrics", trust_env=False).text
     assert f'tidegate_source_devices{{health="offline",source="{source.name}"}} 1.0' in metrics
 
     source.set_policy(offline_after_seconds=600)

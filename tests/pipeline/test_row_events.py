@@ -65,7 +65,7 @@ def test_a_stock_deserializer_reads_typed_and_exact_values(source, chained):
     with closing(Consumer({"bootstrap.servers": source.endpoints.kafka_bootstrap} | settings)) as c:
         c.subscribe([source.row_topic("t")])
         records = c.consume(2, 60)
-    created, updated = map(stock_reader(f"{source.endpoints.api_url}/registry"), records)
+    created, updated = map(stock_reader(source.endpoints.registry_url), records)
 
     assert records[0].topic() == f"integration.rows.{source.name}.t"
     assert records[0].key() == records[1].key() == b'device-1/{"id":9223372036854775807}'
@@ -109,7 +109,7 @@ def test_the_schema_only_gains_fields_as_reviews_are_approved(source, chained):
     source.approve("t")
     drained(source, chained)
     last = source.row_events("t", 2)[-1]
-    subject = f"{source.endpoints.api_url}/registry/subjects/{source.row_topic('t')}-value"
+    subject = f"{source.endpoints.registry_url}/subjects/{source.row_topic('t')}-value"
 
     assert (last["before"]["v"], last["before"]["gone"]) == (1, "x")
     assert (last["after"]["v_as_text"], last["after"]["more"]) == ("one", 0.5)

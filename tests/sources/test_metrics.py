@@ -108,7 +108,7 @@ def test_prometheus_gets_the_live_figures_of_a_source_with_no_connector(stack, n
     }
 
     def scraped():
-        text = httpx.get(f"{stack.endpoints.api_url}/metrics", trust_env=False).text
+        text = httpx.get(f"{stack.endpoints.monitor_urls['api']}/metrics", trust_env=False).text
         series = (f'tidegate_source_{k}{{source="{tenant.name}"}} {v}' for k, v in expected.items())
         return set(series) <= set(text.splitlines())
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import anyio
@@ -35,6 +36,7 @@ from tidegate.api.routes import (
     why,
 )
 from tidegate.connectors.broker_maintenance import maintain_broker
+from tidegate.monitor import Monitor
 from tidegate.settings import Settings
 from tidegate.store.database import open_pool
 
@@ -75,7 +77,7 @@ class _Api(FastAPI):
         return document
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings, monitor: Monitor | None = None) -> FastAPI:
     """Build the FastAPI app. It opens its pool and its broker client when it starts."""
 
     @asynccontextmanager
@@ -83,7 +85,12 @@ def create_app(settings: Settings) -> FastAPI:
         # Two more than requests may hold: broker maintenance and the probes bypass the limit.
         pool = open_pool(settings.postgres_dsn.get_secret_value(), "api", POOL_SIZE + 2)
         with pool, maintain_broker(settings, pool) as broker:
-            app.state.context = Context(settings, pool, broker, anyio.Semaphore(POOL_SIZE))
+            context = app.state.context = Context(
+                settings, pool, broker, anyio.Semaphore(POOL_SIZE)
+            )
+            if monitor:
+                monitor.readiness = partial(health.why_not_ready, context)
+                monitor.metrics = partial(health.all_metrics, context)
             yield
 
     app = _Api(
@@ -95,6 +102,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.add_middleware(JsonBodies)
     answer_with_problems(app)
+    app.add_exception_handler(registry.TokenNeeded, registry.ask_for_token)
     for router in ROUTERS:
         app.include_router(router, prefix="/api/v1")
     for router in OPEN_ROUTERS:

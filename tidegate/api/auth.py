@@ -1,9 +1,10 @@
 """Who is calling, and what the token allows."""
 
+import base64
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends, HTTPException
+from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from tidegate.api.context import Db
@@ -48,6 +49,21 @@ def authenticated_caller(
         )
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
     return Caller(token)
+
+
+def presented_secret(request: Request) -> str | None:
+    """Return the token of a stock client, which may know only basic authentication.
+
+    There it is the password with any user name, or the user name with no password.
+    """
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "basic":
+        return given.strip() if scheme.lower() == "bearer" else None
+    try:
+        user, _, password = base64.b64decode(given).decode().partition(":")
+    except ValueError:
+        return None
+    return password or user
 
 
 Reader = Annotated[Caller, Depends(authenticated_caller)]

@@ -6,6 +6,7 @@ import socket
 import uvicorn
 
 from tidegate.api.app import create_app
+from tidegate.monitor import Monitor
 from tidegate.settings import Settings, SettingsError
 from tidegate.web.app import add_console
 
@@ -27,7 +28,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def run_api(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT."""
     config = uvicorn.Config(
-        add_console(create_app(settings)),
+        add_console(create_app(settings, Monitor(settings, "api_monitor_port"))),
         log_config=None,
         access_log=False,
         server_header=False,

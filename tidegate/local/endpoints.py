@@ -35,6 +35,11 @@ class Endpoints(msgspec.Struct, frozen=True, kw_only=True):
     pids: dict[str, int] = {}
     supervisor_pid: int | None = None
 
+    @property
+    def registry_url(self) -> str:
+        """The schema registry's address, with the token as its password."""
+        return f"{self.api_url}/registry".replace("://", f"://token:{self.api_token}@", 1)
+
     def __repr__(self) -> str:
         return f"Endpoints(api_url={self.api_url!r}, pids={self.pids!r})"
 

@@ -134,6 +134,8 @@ class Stack:
             role = part.partition("-")[0]
             listener = "TIDEGATE_API" if role == "api" else "TIDEGATE_MONITOR"
             address = {f"{listener}_HOST": HOST, f"{listener}_PORT": str(self._folder.port(part))}
+            if role == "api":
+                address["TIDEGATE_API_MONITOR_PORT"] = str(self._folder.port("api-monitor"))
             own = address | self._folder.extra_environment(part)
             self._launch(part, Command([*TIDEGATE, "run", role], environment | own))
         self._wait_for(self._roles)
@@ -208,6 +210,8 @@ def endpoints_of(folder: DataFolder, roles: list[str]) -> Endpoints:
         kafka_bootstrap=at("kafka"),
         postgres_dsn=f"postgresql://{database}@{at('postgres')}/{postgres.ROLE}",
         postgres_admin_dsn=f"postgresql://{admin}@{at('postgres')}/{postgres.ROLE}",
-        monitor_urls={part: f"http://{at(part)}" for part in roles},
+        monitor_urls={
+            part: f"http://{at('api-monitor' if part == 'api' else part)}" for part in roles
+        },
         supervisor_pid=os.getpid(),
     )

@@ -55,14 +55,19 @@ def add_schema(connection: Connection, topic: str, fields: Sequence[Field], text
             return RowTopic(topic, tuple(fields), number)
 
 
-def schema_by_id(connection: Connection, schema_id: int) -> RegisteredSchema | None:
-    found = fetch_as(connection, RegisteredSchema, _SQL["schema_by_id"], [schema_id])
+def schema_by_id(
+    connection: Connection, schema_id: int, source: str | None = None
+) -> RegisteredSchema | None:
+    """Find a schema. With `source`, only among that source's."""
+    found = fetch_as(connection, RegisteredSchema, _SQL["schema_by_id"], [schema_id, source])
     return found[0] if found else None
 
 
-def schemas_of(connection: Connection, topic: str) -> list[RegisteredSchema]:
-    """List a topic's schemas, oldest first."""
-    return fetch_as(connection, RegisteredSchema, _SQL["schemas_of"], [storable(topic)])
+def schemas_of(
+    connection: Connection, topic: str, source: str | None = None
+) -> list[RegisteredSchema]:
+    """List a topic's schemas, oldest first. With `source`, only if the topic is that source's."""
+    return fetch_as(connection, RegisteredSchema, _SQL["schemas_of"], [storable(topic), source])
 
 
 def approved_tables(connection: Connection, source_id: int) -> list[str]:

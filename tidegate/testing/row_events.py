@@ -22,7 +22,8 @@ _TIMEOUT = 60
 def read_row_events(bootstrap: str, registry_url: str, topic: str) -> list[Json]:
     """Return the events that the topic has now, each once, in Kafka's order for each key.
 
-    The partitions are merged by time, epoch and `commit_seq`.
+    The partitions are merged by time, epoch and `commit_seq`. `registry_url` carries an API token
+    as its password, as `Endpoints.registry_url` does.
     """
 
     @cache

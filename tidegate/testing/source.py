@@ -125,7 +125,7 @@ class ScratchSource:
 
         Each is there once, and those of one key are in order.
         """
-        bootstrap, registry = self.endpoints.kafka_bootstrap, f"{self.endpoints.api_url}/registry"
+        bootstrap, registry = self.endpoints.kafka_bootstrap, self.endpoints.registry_url
         events: list[Json] = []
 
         def has_enough() -> bool:

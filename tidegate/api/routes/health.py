@@ -1,17 +1,19 @@
-"""Probes and Prometheus metrics, which take no token."""
+"""Probes, which take no token, and Prometheus metrics, which do since they name sources."""
 
 from contextlib import suppress
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from tidegate.api.context import App
+from tidegate.api.auth import presented_secret
+from tidegate.api.context import App, Context, Db
 from tidegate.api.source_gauges import SourceGauges
 from tidegate.operations.fleet.health import DeviceFilter, take_census
 from tidegate.operations.overview import count_trouble
-from tidegate.store.database import DatabaseError, ReadOnly
+from tidegate.store.database import Connection, DatabaseError, ReadOnly
 from tidegate.store.sources import view_sources
+from tidegate.store.tokens import authenticate
 
 router = APIRouter(include_in_schema=False, default_response_class=PlainTextResponse)
 
@@ -23,21 +25,39 @@ async def healthz() -> str:
 
 @router.get("/readyz")
 def readyz(context: App) -> Response:
-    try:
-        with context.pool.connection(timeout=2):
-            return PlainTextResponse("ok\n")
-    except ReadOnly as error:
-        return PlainTextResponse(f"Postgres: {error}\n", 503)
-    except DatabaseError:
-        return PlainTextResponse("Postgres is out of reach\n", 503)
+    problem = why_not_ready(context)
+    return PlainTextResponse(f"{problem or 'ok'}\n", 503 if problem else 200)
 
 
 @router.get("/metrics")
-def metrics(context: App) -> Response:
+def metrics(request: Request, connection: Db) -> Response:
+    secret = presented_secret(request)
+    if not (secret and (token := authenticate(connection, secret))):
+        raise HTTPException(401, "a valid API token is needed", {"WWW-Authenticate": "Bearer"})
+    text = (b"" if token.source else generate_latest()) + _gauges(connection, token.source)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+
+def why_not_ready(context: Context) -> str | None:
+    try:
+        with context.pool.connection(timeout=2):
+            return None
+    except ReadOnly as error:
+        return f"Postgres: {error}"
+    except DatabaseError:
+        return "Postgres is out of reach"
+
+
+def all_metrics(context: Context) -> bytes:
+    """Return the process's metrics, and every source's while Postgres answers."""
     text = generate_latest()
     with suppress(DatabaseError), context.pool.connection(timeout=2) as connection:
-        sources = view_sources(connection)
-        trouble = count_trouble(connection, sources)
-        censuses = take_census(connection, DeviceFilter())
-        text += generate_latest(SourceGauges(sources, trouble, censuses))
-    return Response(text, media_type=CONTENT_TYPE_LATEST)
+        text += _gauges(connection, None)
+    return text
+
+
+def _gauges(connection: Connection, source: str | None) -> bytes:
+    sources = view_sources(connection, source)
+    trouble = count_trouble(connection, sources)
+    censuses = take_census(connection, DeviceFilter(source=source))
+    return generate_latest(SourceGauges(sources, trouble, censuses))

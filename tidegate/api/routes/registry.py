@@ -1,17 +1,24 @@
-"""The read-only routes of a Confluent schema registry, so that stock deserializers just work."""
+"""The read-only routes of a Confluent schema registry, so that stock deserializers just work.
+
+The events' schemas are the same everywhere, and are open to all. Those of row events name a
+source's tables and columns, so they need a token that covers the source.
+"""
 
 import json
 from typing import Annotated, Any
 
 import avro.schema
 from anyio.to_thread import run_sync
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
+from tidegate.api.auth import presented_secret
 from tidegate.api.context import App
 from tidegate.schemas.registry import RegisteredSchema, registered_schemas
 from tidegate.store import row_topics
+from tidegate.store.database import Connection
+from tidegate.store.tokens import authenticate
 from tidegate.topics.row_topics import PREFIX
 
 
@@ -41,7 +48,9 @@ class VersionedSchema(SubjectVersion, SchemaText):
 
 
 router = APIRouter(
-    prefix="/registry", tags=["schema registry"], responses={404: {"model": RegistryError}}
+    prefix="/registry",
+    tags=["schema registry"],
+    responses={401: {"model": RegistryError}, 404: {"model": RegistryError}},
 )
 
 
@@ -49,21 +58,43 @@ def _missing(code: int, what: str) -> Any:
     return JSONResponse({"error_code": code, "message": f"{what} not found"}, 404)
 
 
-async def _by_id(id: int, context: App) -> RegisteredSchema | None:
+class TokenNeeded(Exception):
+    """A row schema was asked for with no valid token. It does not say whether there is one."""
+
+
+async def ask_for_token(request: Request, error: Exception) -> JSONResponse:
+    message = "the schemas of row events need an API token, as the password or the bearer token"
+    headers = {"WWW-Authenticate": 'Basic realm="Tidegate"'}
+    return JSONResponse({"error_code": 401, "message": message}, 401, headers)
+
+
+async def _covered_source(request: Request, connection: Connection) -> str | None:
+    """Return the source that the request's token is for, or None if it is for all."""
+    secret = presented_secret(request)
+    if not (secret and (token := await run_sync(authenticate, connection, secret))):
+        raise TokenNeeded
+    return token.source
+
+
+async def _by_id(id: int, request: Request, context: App) -> RegisteredSchema | None:
     """Find a schema. Only those of row events need Postgres."""
     if not row_topics.FIRST_SCHEMA_ID <= id < 2**31:
         return next((schema for schema in registered_schemas() if schema.id == id), None)
     async with context.connection() as connection:
-        return await run_sync(row_topics.schema_by_id, connection, id)
+        source = await _covered_source(request, connection)
+        return await run_sync(row_topics.schema_by_id, connection, id, source)
 
 
-async def _versions(subject: str, context: App) -> dict[str, RegisteredSchema]:
+async def _versions(subject: str, request: Request, context: App) -> dict[str, RegisteredSchema]:
     """Return a subject's schemas by each name for their version."""
     schemas = [each for each in registered_schemas() if each.subject == subject]
     if subject.startswith(PREFIX) and subject.endswith("-value"):
         async with context.connection() as connection:
-            topic = subject.removesuffix("-value")
-            schemas = await run_sync(row_topics.schemas_of, connection, topic)
+            topic, source = (
+                subject.removesuffix("-value"),
+                await _covered_source(request, connection),
+            )
+            schemas = await run_sync(row_topics.schemas_of, connection, topic, source)
     found = {str(each.version): each for each in schemas}
     return found | dict.fromkeys(("latest", "-1"), schemas[-1]) if schemas else {}
 

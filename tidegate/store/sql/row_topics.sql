@@ -16,10 +16,12 @@ UPDATE tidegate.row_topics SET fields = %(fields)s::jsonb, schema_id = added.id
 FROM added WHERE topic = %(topic)s;
 
 -- name: schema_by_id
-SELECT id, topic, version, text FROM tidegate.row_schemas WHERE id = %s::bigint;
+SELECT id, topic, version, text FROM tidegate.row_schemas JOIN tidegate.row_topics USING (topic)
+WHERE id = %s::bigint AND source = coalesce(%s, source);
 
 -- name: schemas_of
-SELECT id, topic, version, text FROM tidegate.row_schemas WHERE topic = %s ORDER BY version;
+SELECT id, topic, version, text FROM tidegate.row_schemas JOIN tidegate.row_topics USING (topic)
+WHERE topic = %s AND source = coalesce(%s, source) ORDER BY version;
 
 -- name: approved_tables
 SELECT DISTINCT source_table FROM tidegate.schema_reviews
