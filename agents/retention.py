@@ -1,9 +1,10 @@
 """The retention service: deletes what has outlived its retention, and makes mirrors' partitions.
 
-Workers take turns at it.
+It also copies the mirrors' row security to the tables beside them. Workers take turns at it.
 """
 
 from tidegate.agents.runtime.service import PostgresService
+from tidegate.mirror.row_security import follow_all_mirrors
 from tidegate.pipeline.mirror_maintenance import MirrorMaintenance
 from tidegate.settings import Settings
 from tidegate.store.periodic_tasks import claim_task
@@ -22,10 +23,13 @@ class Retention(PostgresService):
     def __init__(self, settings: Settings) -> None:
         super().__init__("retention", settings)
         self._period = min(_PERIOD_SECONDS, _PERIOD_SWEEPS * settings.sweep_seconds)
+        self._short_period = min(self._period, 2 * settings.sweep_seconds)
         self._mirrors = MirrorMaintenance(least_rest_seconds=self._period / 2)
         self._more_left = self._more_in_mirrors = False
 
     async def step(self) -> float:
+        if await self.call(claim_task, "row_security", self._short_period):
+            await self.call(follow_all_mirrors)
         is_turn = await self.call(claim_task, "retention", self._period)
         if is_turn or self._more_left:
             self._more_left = await self.call(delete_expired, self.settings)
@@ -33,4 +37,4 @@ class Retention(PostgresService):
             self._more_in_mirrors = await self.call(self._mirrors.step)
         if self._more_left:
             return 0
-        return _PAUSE_SECONDS if self._more_in_mirrors else self._period
+        return _PAUSE_SECONDS if self._more_in_mirrors else self._short_period

@@ -17,6 +17,7 @@ from hypothesis import HealthCheck, settings
 from tests.external import ExternalStack
 from tidegate.local import StackError
 from tidegate.local.control import LocalStack, RunningStack
+from tidegate.local.folder import claim
 
 settings.register_profile(
     "tidegate",
@@ -79,6 +80,9 @@ def _provide(request, servers_only):
         else:
             data_dir = Path(tempfile.mkdtemp(prefix="tidegate-tests-"))
             request.addfinalizer(lambda: shutil.rmtree(data_dir))
+            with claim(data_dir):
+                (data_dir / "extra").mkdir()
+                (data_dir / "extra/postgresql.conf").write_text("wal_level = logical\n")
             running = LocalStack(data_dir, servers_only=servers_only, settings=ROLE_SETTINGS)
             request.addfinalizer(running.stop)
             return running.start()

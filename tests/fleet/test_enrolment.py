@@ -76,8 +76,10 @@ def test_of_units_that_ask_at_once_only_as_many_as_the_uses_enrol(source):
 
 
 def test_a_token_is_limited_to_imported_names_and_to_its_time(cli, source, db):
-    body = {"devices": [{"name": "a"}, {"name": "used"}, {"name": "stolen"}]}
-    _, used, _ = source.call("POST", f"/sources/{source.name}/device-imports", body)["devices"]
+    imports = f"/sources/{source.name}/device-imports"
+    waiting = {"devices": [{"name": "a"}, {"name": "stolen"}], "with_accounts": False}
+    source.call("POST", imports, waiting)
+    (used,) = source.call("POST", imports, {"devices": [{"name": "used"}]})["devices"]
     speak(source, used | {"root_topic": f"{source.name}/used"})
     source.account("added")
     cli.run("devices revoke --yes", f"{source.name}/stolen")
@@ -94,6 +96,18 @@ def test_a_token_is_limited_to_imported_names_and_to_its_time(cli, source, db):
     assert refusal(ask(source, token, "b")) == (403, "the enrolment token is revoked")
     headers = {"Authorization": f"Bearer {new_token(source)['token']}"}
     assert source.api.get("/devices", headers=headers).status_code == 401
+
+
+def test_a_name_that_was_issued_a_password_is_refused_until_it_is_replaced(cli, source):
+    body = {"devices": [{"name": "imported"}]}
+    (imported,) = source.call("POST", f"/sources/{source.name}/device-imports", body)["devices"]
+    token = new_token(source)
+    for name, account in {"imported": imported, "added": source.account("added")}.items():
+        status, reason = refusal(ask(source, token, name))
+        assert status == 409 and "was issued a password" in reason
+        speak(source, account | {"root_topic": f"{source.name}/{name}"})
+    cli.run("devices replace --yes", f"{source.name}/imported")
+    assert ask(source, token, "imported").is_success
 
 
 def test_refusals_are_rate_limited_and_keep_no_good_unit_out(source):

@@ -107,11 +107,11 @@ class Enrolling(RuleBasedStateMachine):
             self.owners[name] = unit
             self.shut_out.pop(name, None)
 
-    @rule(name=NAMES, how=st.sampled_from(["imported", None]))
-    def add(self, name, how):
+    @rule(name=NAMES, how=st.sampled_from(["imported", None]), has_password=st.booleans())
+    def add(self, name, how, has_password):
         if name not in self.known:
-            self.known[name] = NameState(how, None, False, False)
-            self.owners[name] = None if how else "a unit with a password"
+            self.known[name] = NameState(how, None, False, False, has_password)
+            self.owners[name] = None if how and not has_password else "a unit with a password"
 
     @rule(name=NAMES)
     def hear(self, name):

@@ -1,12 +1,13 @@
 import secrets
+from contextlib import contextmanager
 
 import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from tests.pipeline.rig import Rig
+from tidegate.store import migrate
 from tidegate.store.database import connect
-from tidegate.store.migrate import migrate
 from tidegate.testing.source import ScratchSource
 
 # An encoding that lacks most characters is the simplest way to have Postgres refuse a value.
@@ -38,19 +39,36 @@ def db(source):
         yield connection
 
 
-@pytest.fixture(scope="session")
-def dsn(servers):
-    """A migrated database that no role uses."""
+@contextmanager
+def empty_database(servers):
     if not servers.postgres_admin_dsn:
         pytest.skip("it needs the right to create a database")
     name, owner = f"blame_{secrets.token_hex(4)}", conninfo_to_dict(servers.postgres_dsn)["user"]
     with psycopg.connect(servers.postgres_admin_dsn, autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {name} OWNER {owner} {LATIN}")
-    with connect(made := make_conninfo(servers.postgres_dsn, dbname=name), "test") as connection:
-        migrate(connection)
-    yield made
+    yield make_conninfo(servers.postgres_dsn, dbname=name)
     with psycopg.connect(servers.postgres_admin_dsn, autocommit=True) as admin:
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def dsn(servers):
+    """A migrated database that no role uses."""
+    with empty_database(servers) as made:
+        with connect(made, "test") as connection:
+            migrate.migrate(connection)
+        yield made
+
+
+@pytest.fixture
+def released(servers, monkeypatch):
+    """A connection to an empty database at version 14, for a test to fill and then upgrade."""
+    earlier = {version: text for version, text in migrate._migrations().items() if version <= 14}
+    with empty_database(servers) as made, connect(made, "test") as connection:
+        with monkeypatch.context() as patch:
+            patch.setattr(migrate, "_migrations", lambda: earlier)
+            migrate.migrate(connection)
+        yield connection
 
 
 @pytest.fixture

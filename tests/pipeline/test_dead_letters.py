@@ -129,7 +129,7 @@ def test_past_their_bound_the_oldest_letters_of_the_noisiest_device_go(source, d
 def test_a_deleted_devices_message_is_kept_and_makes_no_lineage(source, device, db):
     # As when it is deleted with a message on its way.
     db.execute(
-        "UPDATE tidegate.devices SET deleted_at = now() WHERE username = %s",
+        "UPDATE tidegate.devices SET deleted_at = now() WHERE username = tidegate.seal(%s)",
         [device.account["username"]],
     )
     device.send("t", rows(1, 1))

@@ -39,6 +39,7 @@ class NameState(NamedTuple):
     was_seen: bool
     is_retired: bool
     """Revoked or deleted."""
+    has_password: bool = False
 
 
 def is_repeat(
@@ -65,15 +66,18 @@ def is_repeat(
     if known is None and token.imported_only:
         raise Denied(f"the enrolment token is only for imported names, and {name} is not one")
     if known and not _is_open(known):
+        was_issued = known.has_password and known.enrolment != "enrolled"
+        why = ": it was issued a password, which a unit may have" if was_issued else ""
         raise Conflict(
-            f"the name {name} is taken. If this unit replaces that device, run"
+            f"the name {name} is taken{why}. If this unit replaces that device, run"
             f" `tidegate devices replace {token.source}/{name}`"
         )
     return False
 
 
 def key_hash(key: str) -> bytes:
-    return hashlib.sha256(key.encode()).digest()
+    """Hash a key twice. HMAC hashes a long key once, so that digest would derive the password."""
+    return hashlib.sha256(hashlib.sha256(key.encode()).digest()).digest()
 
 
 def derived_secret(key: str, purpose: str) -> str:
@@ -82,4 +86,5 @@ def derived_secret(key: str, purpose: str) -> str:
 
 
 def _is_open(known: NameState) -> bool:
-    return known.enrolment == "replaced" or (known.enrolment == "imported" and not known.was_seen)
+    is_unused = known.enrolment == "imported" and not (known.was_seen or known.has_password)
+    return is_unused or known.enrolment == "replaced"

@@ -14,6 +14,7 @@ from tidegate.lineage.generations import Era
 from tidegate.mapping.cells import from_cells, to_cells
 from tidegate.mapping.model import Mapping, free_name
 from tidegate.mirror.copy import Columns
+from tidegate.mirror.row_security import follow_mirror
 from tidegate.mirror.tables import (
     array_literal,
     existing,
@@ -138,6 +139,7 @@ def _create(connection: Connection, source: str, table: str) -> str:
     run(connection, _statement("create", history=quoted(source, history), columns=columns))
     with bookkeeping():
         connection.execute(_SQL["register"], [history, source, table])
+    follow_mirror(connection, source, table)
     return history
 
 

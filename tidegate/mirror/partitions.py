@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tidegate.mapping.model import free_name
 from tidegate.mapping.partitioning import Partitioning, Period
+from tidegate.mirror.row_security import follow_mirror
 from tidegate.mirror.tables import names_in_use, quoted, run
 from tidegate.store.database import Connection
 from tidegate.store.queries import load_queries
@@ -92,6 +93,7 @@ class PartitionedTable(NamedTuple):
     def _run_create(self, connection: Connection, period: Period | None) -> None:
         for statement in self._create(period, names_in_use(connection, self.source)):
             run(connection, statement)
+        follow_mirror(connection, self.source, self.name)
 
     def _create(self, period: Period | None, taken: Container[str]) -> list[str]:
         label, bounds = "default", "DEFAULT"

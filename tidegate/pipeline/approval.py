@@ -12,12 +12,12 @@ from tidegate.lineage.policy import Policy
 from tidegate.mapping.model import Choices, Mapping
 from tidegate.mapping.patterns import choices_like, matching_pattern
 from tidegate.mapping.schema import Classification, classify, nearest
-from tidegate.mirror import reads
+from tidegate.mirror import reads, row_security
 from tidegate.mirror.conversion import convert_values
 from tidegate.mirror.ddl import plan_approval, register_table
 from tidegate.mirror.dependents import View
 from tidegate.mirror.plan import Plan
-from tidegate.mirror.tables import quoted, run, short_lock_timeout
+from tidegate.mirror.tables import existing, quoted, run, short_lock_timeout
 from tidegate.pipeline.row_events.publisher import ensure_row_topic
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.schemas.events import ReviewApproved
@@ -115,6 +115,10 @@ def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> 
     connection, table = work.connection, plan.mapping.table
     if plan.impact.obstacles:
         raise Conflict("; ".join(plan.impact.obstacles))
+    is_new = not existing(connection, review.source, [table])
+    with refusal_as_conflict(table):
+        # First, since the copy of a policy that the user has dropped would refuse a new type.
+        row_security.follow_mirror(connection, review.source, table)
     for statement in plan.ddl:
         with refusal_as_conflict(table, plan.view_of_statement.get(statement)):
             run(connection, statement)
@@ -125,6 +129,9 @@ def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> 
         for history, each in plan.history_conversions:
             convert_values(connection, quoted(review.source, history), each, each.name)
         register_table(connection, review, plan)
+        if is_new:
+            row_security.inherit(connection, review.source, review.source_table, table)
+        row_security.follow_mirror(connection, review.source, table)
         _record_columns(connection, review, plan)
         _remap_others(connection, review, plan)
         approved = reviews.decide(connection, review, plan.mapping, actor, None)

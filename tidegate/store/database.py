@@ -39,6 +39,25 @@ _SESSION = """
     -- A plan made while a table was empty would go on scanning it as it grows.
     SET plan_cache_mode = force_custom_plan;
     SET idle_in_transaction_session_timeout = '60s';
+    SET row_security = off;
+"""
+
+# Row security that is forced on Tidegate could hide rows from it, and a delete or an erasure would
+# then miss them in silence. With `row_security` off, Postgres refuses such a statement instead. It
+# is on only while every such table has a policy that shows Tidegate all its rows.
+_CHOOSE_ROW_SECURITY = """
+    WITH applying AS NOT MATERIALIZED (
+        SELECT polrelid, polcmd = '*' AND polpermissive AS admits, polpermissive,
+               -- Only a constant can be printed without its table, and so without a lock.
+               CASE WHEN starts_with(polqual::text, '{CONST ') THEN pg_get_expr(polqual, 0) = 'true'
+                    ELSE false END AS is_true
+        FROM pg_policy WHERE polname <> 'tidegate: guard' AND row_security_active(polrelid)
+        AND EXISTS (SELECT FROM unnest(polroles) AS r WHERE r = 0 OR pg_has_role(r, 'USAGE')))
+    SELECT set_config('row_security', (EXISTS (SELECT FROM applying) AND NOT EXISTS (
+        SELECT FROM pg_class c
+        WHERE relrowsecurity AND row_security_active(oid) AND has_table_privilege(oid, 'DELETE')
+          AND (SELECT bool_or(admits AND is_true) AND bool_and(polpermissive OR is_true)
+               FROM applying WHERE polrelid = c.oid) IS NOT TRUE))::text, false)
 """
 
 
@@ -154,7 +173,7 @@ class Pool(ConnectionPool[Connection]):
             raise
 
     def _check_writable(self, connection: Connection) -> None:
-        self.check_connection(connection)
+        connection.execute(_CHOOSE_ROW_SECURITY)  # This also finds a connection that is lost.
         if not is_usable(connection):
             self._read_only = True
             connection.close()
@@ -175,7 +194,9 @@ def transaction(connection: Connection) -> Iterator[datetime]:
             "SELECT clock_timestamp(); SET CONSTRAINTS ALL IMMEDIATE;"
             f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'".encode()
         )
-        yield cursor.fetchall()[0][0]
+        ((now,),) = cursor.fetchall()
+        connection.execute(_CHOOSE_ROW_SECURITY)
+        yield now
 
 
 def fetch_as(

@@ -1,4 +1,4 @@
-"""Signing in and out. The session is an API token in a cookie, and is checked at each request."""
+"""Signing in and out. The cookie names a session, whose API token is checked at each request."""
 
 import hmac
 import re
@@ -7,11 +7,12 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from tidegate.api.auth import Caller
+from tidegate.api.auth import Caller, Reader
 from tidegate.api.context import Db
-from tidegate.store.tokens import authenticate
+from tidegate.store import console_sessions
+from tidegate.store.tokens import authenticate, revoke_token
 from tidegate.web.forms import Form
-from tidegate.web.visit import SESSION_COOKIE, SignedIn, Visit, csrf_token, set_cookie
+from tidegate.web.visit import SESSION_COOKIE, Visit, csrf_token, set_cookie
 
 router = APIRouter()
 
@@ -19,7 +20,7 @@ router = APIRouter()
 def signed_in_caller(request: Request, form: Form, connection: Db) -> Caller:
     """Stand in for the API's bearer token. Every page needs it, so every change is checked here."""
     secret = request.cookies.get(SESSION_COOKIE)
-    if not (secret and (token := authenticate(connection, secret))):
+    if not (secret and (token := console_sessions.token_of(connection, secret))):
         raise HTTPException(401)
     request.state.caller = caller = Caller(token)
     if request.method == "POST":
@@ -41,24 +42,28 @@ def to_sign_in(request: Request) -> Response:
 
 @router.get("/sign-in")
 def show_sign_in(request: Request, form: Form) -> Response:
-    ended = "Your session has ended: its token was revoked or has expired."
+    ended = "Your session has ended: its token was revoked or has expired, or Postgres restarted."
     return Visit(request).render("sign_in", form=form, error=ended if "ended" in form else None)
 
 
 @router.post("/sign-in")
 def sign_in(request: Request, form: Form, connection: Db) -> Response:
     _refuse_other_sites(request)
-    if not authenticate(connection, secret := form.get("token", "").strip()):
+    if not (token := authenticate(connection, form.get("token", "").strip())):
         error = "That token is unknown, expired or revoked."
         return Visit(request).render("sign_in", status=403, form=form, error=error)
     is_own_page = re.fullmatch(r"/(?![/\\])[!-~]*", wanted := form.get("next", "/"))
     response = RedirectResponse(wanted if is_own_page else "/", 303)
-    set_cookie(request, response, SESSION_COOKIE, secret)
+    set_cookie(request, response, SESSION_COOKIE, console_sessions.begin(connection, token))
     return response
 
 
 @router.post("/sign-out")
-def sign_out(_: SignedIn) -> Response:
+def sign_out(request: Request, caller: Reader, connection: Db) -> Response:
+    """End the session. A link's token ends with it, since the link may be in a history or a log."""
+    with connection.transaction():
+        if console_sessions.end(connection, request.cookies[SESSION_COOKIE]):
+            revoke_token(connection, caller.token, caller.name)
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(SESSION_COOKIE)
     return response

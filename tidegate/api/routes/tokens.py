@@ -5,12 +5,13 @@ from datetime import timedelta
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from pydantic import Field
 
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id, Lifetime, Name, TokenName
 from tidegate.api.paging import Page, Paging
-from tidegate.store import tokens
+from tidegate.store import console_sessions, tokens
 from tidegate.store.audit import record_action
 from tidegate.store.tokens import Scope, Token
 
@@ -22,6 +23,7 @@ class NewToken(Body):
     scope: Scope = "read"
     source: Name | None = None
     expires_in_seconds: Lifetime | None = None
+    console_link: bool = Field(default=False, description="Signing out of the console revokes it")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ def create_token(body: NewToken, caller: Manager, connection: Db) -> IssuedToken
         )
         token = tokens.authenticate(connection, secret)
         assert token
+        if body.console_link:
+            console_sessions.mark_link(connection, token)
         detail = {"id": token.id, "scope": token.scope}
         record_action(connection, caller.name, "token.create", source, token.name, detail)
     return IssuedToken(**vars(token), token=secret)

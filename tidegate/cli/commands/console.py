@@ -24,6 +24,6 @@ def sign_in_link(api: "Client") -> str:
     own = parse(Token, api.get("/tokens/current"))
     if own.scope == "read":  # It can make none, so its owner pastes it into the form.
         return f"{api.url}/sign-in"
-    wanted = {"name": f"{own.name[:90]} console", "scope": own.scope}
+    wanted = {"name": f"{own.name[:90]} console", "scope": own.scope, "console_link": True}
     issued = api.post("/tokens", wanted | {"expires_in_seconds": LINK_HOURS * 3600})
     return f"{api.url}/sign-in#token={parse(IssuedToken, issued).token}"

@@ -24,16 +24,12 @@ def enrol(
         token = enrolment_tokens.get(connection, token.id)  # Its uses count only under the lock.
         device = next(iter(devices.find_by_names(connection, source, [name])), None)
         ((now,),) = connection.execute("SELECT clock_timestamp()")
-        # The password that an import issued may be in use before a first message has arrived.
-        issued = device.username if device and device.enrolment == "imported" else None
-        known = _state_of(device, bool(issued and broker.is_connected(issued))) if device else None
-        if is_repeat(token, name, known, key, now):
-            provisioning.audit("device.enrol_again", source.name, name)
-        else:
-            broker.delete_accounts([issued] if issued else [])
-            devices.save_enrolled(connection, source, account, key_hash(key))
+        again = is_repeat(token, name, _state_of(device) if device else None, key, now)
+        # Also for a repeat, since the hash has a new salt, and must equal the broker's.
+        devices.save_enrolled(connection, source, account, key_hash(key))
+        if not again:
             enrolment_tokens.count_use(connection, token)
-            provisioning.audit("device.enrol", source.name, name)
+        provisioning.audit("device.enrol_again" if again else "device.enrol", source.name, name)
         broker.put_account(account)
     return account, password
 
@@ -52,10 +48,11 @@ def replace_device(provisioning: Provisioning, source_name: str, name: str) -> D
         return devices.get_device(connection, source, name)
 
 
-def _state_of(device: Device, is_connected: bool) -> NameState:
+def _state_of(device: Device) -> NameState:
     return NameState(
         device.enrolment,
         device.enrolment_key_hash,
-        was_seen=is_connected or device.last_seen_at is not None,
+        was_seen=device.last_seen_at is not None,
         is_retired=bool(device.revoked_at or device.deleted_at),
+        has_password=device.username is not None,
     )

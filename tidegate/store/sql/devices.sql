@@ -1,6 +1,7 @@
 -- name: select
 -- The start of the four queries below.
-SELECT d.id, s.name AS source, d.name, d.username, d.password_hash, d.created_at, d.revoked_at,
+SELECT d.id, s.name AS source, d.name, tidegate.unseal(d.username) AS username, d.password_hash,
+       d.created_at, d.revoked_at,
        d.deleted_at, d.labels, d.enrolment, d.enrolment_key_hash, c.last_seen_at, c.agent_version,
        coalesce((SELECT bytes FROM tidegate.device_traffic
                  WHERE device_id = d.id AND month = this_month), 0) AS bytes_this_month,
@@ -28,7 +29,7 @@ ORDER BY d.id LIMIT %(limit)s;
 SELECT device_id FROM tidegate.device_contacts WHERE device_id = ANY (%s::bigint[]) AND is_offline;
 
 -- name: accounts
-SELECT s.name AS source, d.name AS device, d.username, d.password_hash,
+SELECT s.name AS source, d.name AS device, tidegate.unseal(d.username) AS username, d.password_hash,
        d.revoked_at IS NULL AND d.deleted_at IS NULL AS in_force
 FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id
 WHERE d.username IS NOT NULL AND (%(source_id)s::integer IS NULL OR s.id = %(source_id)s);

@@ -3,7 +3,8 @@
 UPDATE tidegate.source_leases l SET expires_at = now() + make_interval(secs => %(seconds)s)
 FROM tidegate.sources s
 WHERE l.owner = %(owner)s AND s.id = l.source_id AND s.enabled AND s.deleted_at IS NULL
-RETURNING l.term, s.id, s.name, s.policy::text, s.enabled, s.client_id, s.created_at, s.deleted_at;
+RETURNING l.term, s.id, s.name, s.policy::text, s.enabled, s.created_at, s.deleted_at,
+       tidegate.unseal(s.client_id) AS client_id;
 
 -- name: census
 -- Sources to share out, those of them that nobody has, and the connectors that are alive.
@@ -27,7 +28,8 @@ WITH claimed AS (
     WHERE l.expires_at <= now()
     RETURNING source_id, term
 )
-SELECT c.term, s.id, s.name, s.policy::text, s.enabled, s.client_id, s.created_at, s.deleted_at
+SELECT c.term, s.id, s.name, s.policy::text, s.enabled, s.created_at, s.deleted_at,
+       tidegate.unseal(s.client_id) AS client_id
 FROM claimed c JOIN tidegate.sources s ON s.id = c.source_id;
 
 -- name: release

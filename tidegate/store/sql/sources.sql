@@ -1,6 +1,8 @@
 -- name: select
 -- The start of the two queries below.
-SELECT id, name, policy::text, enabled, client_id, created_at, deleted_at FROM tidegate.sources
+SELECT id, name, policy::text, enabled, tidegate.unseal(client_id) AS client_id, created_at,
+       deleted_at
+FROM tidegate.sources
 
 -- name: by_name
 WHERE name = %s;
