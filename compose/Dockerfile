@@ -9,7 +9,8 @@ RUN sed -n 's/ *\\$//; /^[a-z]/p' requirements.lock > /tmp/constraints.txt \
     && /opt/tidegate/bin/pip install --no-cache-dir --constraint /tmp/constraints.txt .
 
 FROM python:3.11-slim AS tidegate
-RUN useradd --uid 10001 --create-home tidegate
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --create-home tidegate && install -d -o 10001 /private /secrets
 COPY --from=build /opt/tidegate /opt/tidegate
 ENV PATH=/opt/tidegate/bin:$PATH PYTHONUNBUFFERED=1
 USER 10001

@@ -1,18 +1,19 @@
 # Tidegate and its servers on one machine. See docs/how-to/deployment.md.
 #
-# Ports are published on loopback, because the default passwords are public. Set your own, in
-# compose/.env, before the first start and before you change DEVICE_ADDRESS.
+# Every port is on loopback until compose/.env sets DEVICE_ADDRESS or AMQP_ADDRESS. Those open only
+# ports with TLS, and the service `prepare` then replaces the public default passwords.
 
 name: tidegate
 
 x-settings: &settings
-  TIDEGATE_POSTGRES_DSN: postgresql://tidegate:${POSTGRES_PASSWORD:-tidegate}@postgres:5432/tidegate
+  # It has the URLs of Postgres and RabbitMQ, with their passwords.
+  TIDEGATE_CONFIG: /secrets/tidegate.toml
   TIDEGATE_KAFKA_BOOTSTRAP: kafka:9092
   TIDEGATE_KAFKA_PARTITIONS: ${KAFKA_PARTITIONS:-8}
-  TIDEGATE_MQTT_URL: mqtt://tidegate:${BROKER_PASSWORD:-tidegate}@rabbitmq:1883
-  TIDEGATE_BROKER_ADMIN_URL: http://tidegate:${BROKER_PASSWORD:-tidegate}@rabbitmq:15672
   TIDEGATE_API_HOST: 0.0.0.0
   TIDEGATE_API_PORT: "8080"
+  # Metrics need no token on port 9100, so no service publishes it.
+  TIDEGATE_API_MONITOR_PORT: "9100"
   TIDEGATE_MONITOR_HOST: 0.0.0.0
   TIDEGATE_MONITOR_PORT: "9100"
 
@@ -30,8 +31,16 @@ x-probe: &probe
   retries: 6
   start_period: 60s
 
+x-prepared: &prepared {condition: service_completed_successfully, restart: true}
+
+# Compose starts a container anew when its labels change, and it then reads /secrets again.
+x-labels: &labels
+  tidegate.opened: ${DEVICE_ADDRESS:-} ${DEVICE_HOST:-} ${AMQP_ADDRESS:-}
+
 x-role: &role
   <<: *service
+  labels: *labels
+  volumes: ["secrets:/secrets:ro"]
   build:
     context: ..
     dockerfile: compose/Dockerfile
@@ -41,6 +50,7 @@ x-role: &role
   cap_drop: [ALL]
   stop_grace_period: 30s
   depends_on:
+    prepare: *prepared
     migrate: {condition: service_completed_successfully}
     rabbitmq: {condition: service_healthy}
   healthcheck:
@@ -56,7 +66,6 @@ services:
     shm_size: 256mb
     environment:
       POSTGRES_PASSWORD: ${POSTGRES_ADMIN_PASSWORD:-postgres}
-      ROLE_PASSWORD: ${POSTGRES_PASSWORD:-tidegate}
     volumes:
       - postgres:/var/lib/postgresql
       - ./postgres.sql:/docker-entrypoint-initdb.d/tidegate.sql:ro
@@ -95,27 +104,54 @@ services:
     image: rabbitmq:4.2.5-management
     # The node's data is filed under its host name.
     hostname: rabbitmq
-    environment:
-      RABBITMQ_DEFAULT_USER: tidegate
-      RABBITMQ_DEFAULT_PASS: ${BROKER_PASSWORD:-tidegate}
+    labels: *labels
+    depends_on:
+      prepare: *prepared
     volumes:
       - rabbitmq:/var/lib/rabbitmq
+      - secrets:/secrets:ro
       - ./rabbitmq.conf:/etc/rabbitmq/conf.d/20-tidegate.conf:ro
+      - ./rabbitmq-tls.conf:/etc/rabbitmq/conf.d/30-tidegate-tls.conf:ro
       - ./enabled_plugins:/etc/rabbitmq/enabled_plugins:ro
     ports:
-      - "${DEVICE_ADDRESS:-127.0.0.1}:1883:1883"
-      - "${DEVICE_ADDRESS:-127.0.0.1}:5672:5672"
+      - "${DEVICE_ADDRESS:-127.0.0.1}:8883:8883"
+      - "${AMQP_ADDRESS:-127.0.0.1}:5671:5671"
+      - "127.0.0.1:1883:1883"
+      - "127.0.0.1:5672:5672"
       - "127.0.0.1:15672:15672"
     healthcheck:
       <<: *probe
       test: [CMD, bash, -c, ": > /dev/tcp/localhost/1883"]
+
+  prepare:
+    <<: *role
+    command: [python, /etc/tidegate/prepare.py, /private, /secrets]
+    restart: "no"
+    environment:
+      DEVICE_ADDRESS: ${DEVICE_ADDRESS:-}
+      DEVICE_HOST: ${DEVICE_HOST:-}
+      AMQP_ADDRESS: ${AMQP_ADDRESS:-}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+      POSTGRES_ADMIN_PASSWORD: ${POSTGRES_ADMIN_PASSWORD:-}
+      BROKER_PASSWORD: ${BROKER_PASSWORD:-}
+      POSTGRES_AT: postgres:5432
+      MQTT_AT: rabbitmq:1883
+      AMQP_AT: rabbitmq:5672
+      BROKER_ADMIN_AT: rabbitmq:15672
+    volumes:
+      - private:/private
+      - secrets:/secrets
+      - ./prepare.py:/etc/tidegate/prepare.py:ro
+    depends_on:
+      postgres: {condition: service_healthy}
+    healthcheck: {disable: true}
 
   migrate:
     <<: *role
     command: [tidegate, migrate]
     restart: "no"
     depends_on:
-      postgres: {condition: service_healthy}
+      prepare: *prepared
       kafka: {condition: service_healthy}
     healthcheck: {disable: true}
 
@@ -123,9 +159,17 @@ services:
     <<: *role
     command: [tidegate, run, api]
     ports: ["127.0.0.1:8080:8080"]
-    healthcheck:
-      <<: *probe
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://localhost:8080/readyz')"]
+
+  # The same API over HTTPS, for units that enrol.
+  enrol:
+    <<: *role
+    command: [tidegate, run, api]
+    environment:
+      <<: *settings
+      TIDEGATE_API_PORT: "8443"
+      TIDEGATE_API_CERT_FILE: /secrets/server.pem
+      TIDEGATE_API_KEY_FILE: /secrets/server.pem
+    ports: ["${DEVICE_ADDRESS:-127.0.0.1}:8443:8443"]
 
   connector:
     <<: *role
@@ -158,13 +202,16 @@ services:
       context: ..
       dockerfile: compose/Dockerfile
       target: tests
-    command: [sh, -c, "TIDEGATE_API_TOKEN=$$(tidegate bootstrap-token) python -m pytest tests/pipeline"]
+    command:
+      - sh
+      - -ac
+      - . /private/urls; TIDEGATE_API_TOKEN=$$(tidegate bootstrap-token) python -m pytest tests/pipeline
+    volumes: ["private:/private:ro"]
     environment:
-      <<: *settings
+      TIDEGATE_KAFKA_BOOTSTRAP: kafka:9092
+      TIDEGATE_KAFKA_PARTITIONS: ${KAFKA_PARTITIONS:-8}
       TIDEGATE_TEST_EXTERNAL: "1"
       TIDEGATE_API_URL: http://api:8080
-      TIDEGATE_AMQP_URL: amqp://tidegate:${BROKER_PASSWORD:-tidegate}@rabbitmq:5672/%2F
-      TIDEGATE_POSTGRES_ADMIN_DSN: postgresql://postgres:${POSTGRES_ADMIN_PASSWORD:-postgres}@postgres:5432/tidegate
     depends_on:
       api: {condition: service_healthy}
       connector: {condition: service_healthy}
@@ -175,3 +222,6 @@ volumes:
   kafka:
   rabbitmq:
   prometheus:
+  # The passwords and the authority's key, and the part of them that the roles and the broker need.
+  private:
+  secrets:

@@ -24,8 +24,10 @@ from tidegate.local.stack import fetch_servers
 
 CHECKOUT = Path(__file__).parents[2]
 CLUSTER_ID = "dGlkZWdhdGUtY29tcG9zZQ"
+SHARED_VOLUMES = ("private", "secrets")
+OWN_HOSTS = ("", "localhost", "0.0.0.0", HOST)
 ADDRESS = re.compile(
-    r"(?P<host>127\.0\.0\.1|[a-z]*)(?P<colon>:|(?<=localhost)/)(?P<port>\d{4,5})\b"
+    r"(?P<host>127\.0\.0\.1|0\.0\.0\.0|[a-z]*)(?P<colon>:|(?<=localhost)/)(?P<port>\d{4,5})\b"
 )
 
 
@@ -49,33 +51,48 @@ class Containers:
         self._programs = fetch_servers(Console())
         (folder / "logs").mkdir()
 
-    def up(self):
+    def up(self, *only):
         """Start what `docker compose up` would, each after what it depends on is healthy."""
-        wanted = {name: each for name, each in self.services.items() if "profiles" not in each}
-        order = TopologicalSorter({name: s.get("depends_on", ()) for name, s in wanted.items()})
+        wanted = only or [name for name, each in self.services.items() if "profiles" not in each]
+        order = TopologicalSorter(
+            {name: self.services[name].get("depends_on", ()) for name in wanted}
+        )
         order.prepare()
         while wave := order.get_ready():
             # Postgres last, since its start waits for its own set-up.
             services = sorted(wave, key=lambda service: service == "postgres")
             names = [name for service in services for name in self.replicas(service)]
             for name in names:
-                self.start(name)
+                if name not in self.processes or self.processes[name].popen.poll() is not None:
+                    self.start(name)
             for name in names:
                 self._wait_healthy(name)
             order.done(*wave)
 
     def start(self, name, **more):
         service, home = self._service(name), self._folder / name
-        home.mkdir()
+        home.mkdir(exist_ok=True)
         environment = {k: self._local(name, v) for k, v in service.get("environment", {}).items()}
         if "image" in service:
             return getattr(self, f"_start_{name}")(home, environment)
-        for listener in ("TIDEGATE_API", "TIDEGATE_MONITOR"):
-            assert environment[f"{listener}_HOST"] == "0.0.0.0"
-            port = self.port(name, environment[f"{listener}_PORT"])
-            environment |= {f"{listener}_HOST": HOST, f"{listener}_PORT": str(port)}
+        for variable, value in environment.items():
+            if re.fullmatch("TIDEGATE_.*_HOST", variable):
+                assert value == "0.0.0.0"
+                environment[variable] = HOST
+            elif re.fullmatch("TIDEGATE_.*_PORT", variable):
+                environment[variable] = str(self.port(name, value))
         cwd = CHECKOUT if service["build"]["target"] == "tests" else home
-        return self._spawn(name, program(service["command"], environment | more, cwd))
+        command = [self._local(name, word) for word in service["command"]]
+        return self._spawn(name, program(command, environment | more, cwd))
+
+    def stop(self, *names):
+        for name in names:
+            self.processes.pop(name).__exit__()
+
+    def volume(self, name):
+        """The folder that stands for a named volume."""
+        (folder := self._folder / f"volume-{name}").mkdir(exist_ok=True)
+        return folder
 
     def replicas(self, service):
         count = self.services[service].get("deploy", {}).get("replicas", 1)
@@ -92,10 +109,16 @@ class Containers:
         return self.services[name.partition("-")[0]]
 
     def _local(self, name, text):
-        """`text` with each address changed to the one that `name` would reach by it."""
+        """`text` with each address and mounted path changed to the one that stands for it."""
+        for mount in self._service(name).get("volumes", ()):
+            if mount["type"] == "bind":
+                text = text.replace(mount["target"], mount["source"])
+            elif mount["source"] in SHARED_VOLUMES:
+                path = re.compile(rf"(?<![\w/.-]){mount['target']}\b")
+                text = path.sub(str(self.volume(mount["source"])), text)
 
         def moved(address):
-            container = name if address["host"] in ("", "localhost", HOST) else address["host"]
+            container = name if address["host"] in OWN_HOSTS else address["host"]
             return f"{HOST}{address['colon']}{self.port(container, address['port'])}"
 
         return ADDRESS.sub(moved, text)
@@ -149,8 +172,11 @@ class Containers:
         self._spawn("kafka", kafka.node(home, CLUSTER_ID, programs.java, programs.jars, log))
 
     def _start_rabbitmq(self, home, environment):
-        (home / "conf.d").mkdir()
-        shutil.copy(self._mounted("rabbitmq", "/etc/rabbitmq/conf.d/"), home / "conf.d")
+        (home / "conf.d").mkdir(exist_ok=True)
+        for mount in self.services["rabbitmq"]["volumes"]:
+            if (target := Path(mount["target"])).parent.name == "conf.d":
+                text = self._local("rabbitmq", Path(mount["source"]).read_text())
+                (home / "conf.d" / target.name).write_text(text)
         shutil.copy(self._mounted("rabbitmq", "/etc/rabbitmq/enabled_plugins"), home)
         (home / "rabbitmq.conf").write_text(
             f"listeners.tcp.default = {HOST}:{self.port('rabbitmq', 5672)}\n"
