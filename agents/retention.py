@@ -4,8 +4,8 @@ It also copies the mirrors' row security to the tables beside them. Workers take
 """
 
 from tidegate.agents.runtime.service import PostgresService
-from tidegate.mirror.row_security import follow_all_mirrors
 from tidegate.pipeline.mirror_maintenance import MirrorMaintenance
+from tidegate.pipeline.row_security import follow_all_mirrors
 from tidegate.settings import Settings
 from tidegate.store.periodic_tasks import claim_task
 from tidegate.store.retention import delete_expired

@@ -12,7 +12,7 @@ from tests.pipeline.kept import Kept, maintain, readings
 from tests.pipeline.test_generations import drained, snapshot
 from tidegate.local.waiting import wait_until
 from tidegate.mapping.model import ColumnChoice, ColumnType, PartitionChoice
-from tidegate.mirror.row_security import follow_all_mirrors
+from tidegate.pipeline.row_security import follow_all_mirrors
 from tidegate.store import sources
 from tidegate.store.migrate import migrate
 

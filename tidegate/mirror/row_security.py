@@ -4,10 +4,7 @@ The work is done by functions in Postgres, since readers' queries run some of th
 upgrade. `tidegate/store/migrations/0016_access.sql` explains them.
 """
 
-from functools import partial
-
 from tidegate.store.database import Connection
-from tidegate.store.periodic_tasks import run_retention_step
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("row_security", __package__)
@@ -18,17 +15,9 @@ def follow_mirror(connection: Connection, source: str, table: str) -> None:
     connection.execute(_SQL["follow_mirror"], [source, table])
 
 
-def follow_all_mirrors(connection: Connection) -> None:
-    """Copy the policies that users have changed. A table that is busy waits for the next call."""
-
-    def follow(mirror: int, follower: int) -> bool:
-        # Queries and ingest queue up behind a wait for the whole table.
-        connection.execute("SET LOCAL lock_timeout = '100ms'")
-        connection.execute(_SQL["follow"], [mirror, follower])
-        return False
-
-    for mirror, follower in connection.execute(_SQL["stale"]).fetchall():
-        run_retention_step(connection, "row_security", partial(follow, mirror, follower))
+def mirrors_to_follow(connection: Connection) -> list[tuple[str, str]]:
+    """List each source and mirror whose row security has changed since it was copied."""
+    return connection.execute(_SQL["stale"]).fetchall()
 
 
 def inherit(connection: Connection, source: str, source_table: str, table: str) -> None:

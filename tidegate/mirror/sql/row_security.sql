@@ -1,8 +1,5 @@
 -- name: stale
-SELECT mirror, follower FROM tidegate.stale_followers;
-
--- name: follow
-SELECT tidegate.follow_row_security(%s::oid, %s::oid);
+SELECT DISTINCT source, name FROM tidegate.stale_followers;
 
 -- name: follow_mirror
 SELECT tidegate.follow_row_security(mirror, follower) FROM tidegate.stale_followers
