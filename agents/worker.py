@@ -15,6 +15,7 @@ from tidegate.agents.downlink import add_downlink_agents
 from tidegate.agents.heartbeat import Heartbeat
 from tidegate.agents.ingest import LANES, IngestLane, add_ingest_agent
 from tidegate.agents.presence import PresenceWatch
+from tidegate.agents.record_keeper import RecordKeeper
 from tidegate.agents.relay import Relay
 from tidegate.agents.replay import ReplayLane
 from tidegate.agents.resume import Resumer
@@ -69,13 +70,13 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
     sweep = ResumeSweep(app, settings, backlog, on_commit, wake_replay)
     checkpointer = Checkpointer(app, settings, on_new_incarnation=sweep.wake.set)
     moving_rows = [relay, checkpointer, *ingest_lanes, *replay_lanes]
-    presence = PresenceWatch(settings)
+    presence, keeper = PresenceWatch(settings), RecordKeeper(settings)
     heartbeat = Heartbeat(settings, [*moving_rows, row_relay, sweep, retention, presence])
 
     add_ingest_agent(app, ingest_lanes)
     add_downlink_agents(app, publisher)
     app.add_services(*ingest_lanes, *replay_lanes, resumer, sweep, relay, heartbeat, retention)
-    app.add_services(checkpointer, row_relay, presence)
+    app.add_services(checkpointer, row_relay, presence, keeper)
     app.after_rebalance.append(sweep.wake.set)
     app.finalize()
     _wake_on_notify(

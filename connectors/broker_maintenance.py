@@ -13,9 +13,12 @@ from contextlib import contextmanager
 
 from tidegate.background import BackgroundLoop
 from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, session_queue
+from tidegate.connectors.rabbitmq.lost_accounts import recover_accounts
 from tidegate.connectors.rabbitmq.management import RabbitMQ, managed_broker
 from tidegate.connectors.rabbitmq.overflow import FullQuorumQueues, Publishers, count_overflows
 from tidegate.connectors.rabbitmq.repair import remove_forwarding_queues, repair
+from tidegate.revocations.record import require_checked
+from tidegate.revocations.rules import Run
 from tidegate.settings import Settings
 from tidegate.store.database import Connection, Pool
 from tidegate.store.periodic_tasks import claim_task, delete_old_history
@@ -52,8 +55,8 @@ class _Maintenance:
         self._uncounted: Counter[str] = Counter()
         self._full_queues = FullQuorumQueues()
         self._due: dict[str, float] = {}
-        self._repaired = False
-        """Each process repairs when it starts, so that an upgrade takes effect at once."""
+        self._repaired_in: Run | None = None
+        """Each process repairs at once when it starts, and when Postgres may have gone back."""
 
     async def step(self) -> float:
         """Run one round. It blocks, so it needs an event loop of its own."""
@@ -69,6 +72,7 @@ class _Maintenance:
             publishers.add(refusals or [])
             publishers.disconnect()
         with self._pool.connection(_POSTGRES_WAIT_SECONDS) as connection:
+            run = require_checked(connection)  # Or the repair would bring revoked accounts back.
             if self._uncounted:
                 count_overflows(connection, self._uncounted)
             if self._claim_if_due(connection, "forget", _DELETE_HISTORY_SECONDS):
@@ -78,8 +82,9 @@ class _Maintenance:
                 )
             if broker:
                 due = self._claim_if_due(connection, "repair", _REPAIR_SECONDS)
-                if due or refusals is None or not self._repaired:
-                    self._repaired = True
+                if due or refusals is None or run != self._repaired_in:
+                    recover_accounts(broker, connection)
+                    self._repaired_in = run
                     repair(self._settings, broker, connection)
                 if self._claim_if_due(connection, "inspect", _INSPECT_SECONDS):
                     remove_forwarding_queues(broker)

@@ -15,7 +15,7 @@ from typing import Any, Self
 import httpx
 
 from tidegate import __version__
-from tidegate.models.base import ApiError, Json
+from tidegate.models.base import WARNING_HEADER, ApiError, Json
 
 __all__ = ["TOKEN_VARIABLE", "URL_VARIABLE", "ApiError", "Client", "EventStream", "Json"]
 
@@ -40,6 +40,8 @@ class Client:
         if not (token.isascii() and token.isprintable() and token):
             raise ApiError(f"{TOKEN_VARIABLE} does not hold a token", 401)
         self.url = str(address).rstrip("/").removesuffix("/api/v1")
+        self.warning: str | None = None
+        """What the API warned of in its answer to the last change, if anything."""
         local = address.host in ("127.0.0.1", "::1", "localhost")
         self._http = httpx.Client(
             base_url=f"{self.url}/api/v1",
@@ -120,6 +122,8 @@ class Client:
     ) -> Any:
         """Send a request and return the answer's JSON. A `patient` request has no timeout."""
         response = self._send(method, path, query, body, None if patient else _ANSWER_SECONDS)
+        if method != "GET":
+            self.warning = response.headers.get(WARNING_HEADER)
         try:
             return None if response.status_code == 204 else response.json()
         except ValueError:

@@ -96,6 +96,17 @@ def wait_for_kafka(settings: Settings) -> int:
     return partitions
 
 
+def apply_record(settings: Settings) -> None:
+    """Bring the two copies of the record of revocations in step, and apply what Postgres lost."""
+    from tidegate.revocations.keeper import Keeper  # A connector needs none of it.
+
+    def keep() -> None:
+        with wait_for_postgres(settings) as connection:
+            Keeper(settings).keep(connection)
+
+    _wait_for("the record of revocations", keep)
+
+
 def guard_postgres(settings: Settings) -> None:
     """Run the checks of Postgres that can lose data: refuse an error, and log a warning."""
     _refuse_data_loss(_wait_for("Postgres", lambda: list(check_postgres(settings))))

@@ -21,8 +21,9 @@ def default_config(topic: kafka.Topic, settings: Settings) -> dict[str, str]:
     }
     if topic.retention is None:
         config["cleanup.policy"] = "compact"
-        # A worker that takes over a partition reads all that is not compacted yet.
-        config["segment.ms"] = str(60_000)
+        if topic is kafka.BACKLOG_CHANGELOG:
+            # A worker that takes over a partition reads all that is not compacted yet.
+            config["segment.ms"] = str(60_000)
     else:
         # A broker whose default is to compact would keep one message of each device.
         config["cleanup.policy"] = "delete"

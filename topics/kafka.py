@@ -12,6 +12,7 @@ __all__ = [
     "DOWNLINK",
     "EVENTS",
     "INGRESS",
+    "REVOCATIONS",
     "WORKER_GROUP",
     "Topic",
 ]
@@ -45,6 +46,9 @@ DOWNLINK = Topic(
 BACKLOG_CHANGELOG = Topic(
     f"{WORKER_GROUP}-{BACKLOG_TABLE}-changelog", "lineage id", "Staged rows and bytes", None
 )
+REVOCATIONS = Topic(
+    "edge.revocations.v1", "entry id", "What operators did, for a restored Postgres", None, 1
+)
 _EVENT_KEYS = {
     LineageEvent: "source/device/table",
     DeviceEvent: "source/device",
@@ -59,4 +63,4 @@ EVENTS = tuple(
     )
     for event in EVENT_TYPES
 )
-ALL = (INGRESS, DOWNLINK, BACKLOG_CHANGELOG, *EVENTS)
+ALL = (INGRESS, DOWNLINK, BACKLOG_CHANGELOG, REVOCATIONS, *EVENTS)

@@ -12,6 +12,7 @@ from faust import Service
 from tidegate.agents.runtime.backoff import SourceBackoff
 from tidegate.background import BackgroundLoop
 from tidegate.pipeline.unit_of_work import Outcome
+from tidegate.revocations.record import require_checked
 from tidegate.settings import Settings
 from tidegate.store.database import Connection, connect, is_usable
 
@@ -34,6 +35,8 @@ class PostgresService(Service):
     """
 
     mundane_level = "debug"
+    waits_for_record = True
+    """Whether its calls fail until the record of revocations is applied to a restored Postgres."""
 
     def __init__(self, name: str, settings: Settings) -> None:
         super().__init__()
@@ -71,6 +74,8 @@ class PostgresService(Service):
                 self._connection.close()
             if self._connection is None or self._connection.closed:
                 self._connection = connect(self.settings.postgres_dsn.get_secret_value(), self.name)
+            if self.waits_for_record:
+                require_checked(self._connection)
             return function(self._connection, *args, **kwargs)
 
         return await asyncio.get_running_loop().run_in_executor(self._executor, on_thread)

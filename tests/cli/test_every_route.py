@@ -241,3 +241,6 @@ def open_a_review_and_erase_a_column(cli, source, sample):
         "columns erase --yes", source.name, "people", "phone"
     )
     assert cli.json("reviews show", review["id"])["sample_rows"] == [{}]
+    cli.run("columns readmit --yes", source.name, "people", "phone")
+    cli.run("columns readmit --yes", source.name, "people", "phone", status=3)
+    cli.run("status --acknowledge")

@@ -12,7 +12,7 @@ from tidegate.doctor.topics import check_topics
 from tidegate.settings import Settings, SettingsError
 from tidegate.topics.cluster import ClusterState, TopicState
 from tidegate.topics.config import topic_config
-from tidegate.topics.kafka import ALL, BACKLOG_CHANGELOG, DOWNLINK, EVENTS, INGRESS
+from tidegate.topics.kafka import ALL, BACKLOG_CHANGELOG, DOWNLINK, EVENTS, INGRESS, REVOCATIONS
 
 SETTINGS = Settings.model_construct(kafka_replication=3)
 POSTGRES = PostgresFacts(
@@ -55,6 +55,14 @@ def findings(changed, config=None, settings=SETTINGS, **changes):
         (INGRESS, {}, {"partitions": 9}, "error", False, "has 8 partitions"),
         (INGRESS, {"cleanup.policy": "compact,delete"}, {}, "error", True, "compaction"),
         (EVENTS[0], {"cleanup.policy": "compact"}, {}, "warning", True, "compaction"),
+        (
+            REVOCATIONS,
+            {"cleanup.policy": "compact,delete", "retention.ms": "9"},
+            {},
+            "error",
+            True,
+            "revoked",
+        ),
         (BACKLOG_CHANGELOG, {"cleanup.policy": "delete"}, {}, "warning", False, "not compacted"),
         (INGRESS, {"retention.ms": "86400000"}, {}, "warning", True, "after 1 d"),
         (INGRESS, {"retention.bytes": "1000"}, {}, "warning", True, "1,000 bytes"),

@@ -97,3 +97,81 @@ def test_a_likely_rename_that_no_mapping_follows_is_named(source, device):
     send_as(device, {"tel": "TEXT"}, (1, "555"))
     source.review("t")
     assert erase(source, "phone").json()["likely_renames"] == ["tel"]
+
+
+def test_values_that_arrive_after_an_erasure_are_stored_nowhere(source, chained, db):
+    row = {"id": 1, "phone": f"tel{SECRET}", "v": 0.5}
+    chained.table("t").columns = COLUMNS
+    chained.send("t", [row])
+    source.review("t")
+    assert erase(source, "phone").is_success
+
+    chained.send("t", [row | {"id": 2}])
+    other = source.device("other")
+    batch = other.table("t").batch([row])
+    other.publish(batch | {"last_commit_seq": 99})
+    other.publish(json.dumps(batch).encode()[:-2])
+    source.lineage("t", staged_rows=2)
+    wait_until(lambda: len(source.items("/dead-letters")) == 2, "a dead letter is missing")
+    assert holders(source, db) == set()
+
+    source.approve("t")
+    assert as_sent(source, drained(source, chained)) == [{"id": n, "v": 0.5} for n in (1, 2)]
+    assert holders(source, db) == set()
+
+
+def test_an_erased_column_is_mirrored_again_only_once_it_is_readmitted(source, device):
+    device.send("t", [{"id": 1, "phone": "555"}])
+    amend = f"/schema-reviews/{source.approve('t')['id']}/approve"
+    drained(source, device)
+    exported = source.call("GET", "/config", source=source.name)
+    erase(source, "phone")
+
+    refusals = [
+        source.api.post("/config/plan", json=exported),
+        source.api.post("/config/apply", json=exported, params={"destroy": True}),
+        source.api.post(amend, json={"columns": {"phone": {"ignore": False}}}),
+        source.api.post(amend, json={"columns": {"phone": {"name": "tel"}}}),
+    ]
+    assert [each.status_code for each in refusals] == [422, 422, 409, 409]
+    assert all("'phone' was erased by up#" in each.text for each in refusals)
+
+    path, body = f"/sources/{source.name}/readmit-column", {"source_table": "t", "column": "phone"}
+    assert [source.api.post(path, json=body).status_code for _ in range(2)] == [204, 404]
+    source.call("POST", "/config/apply", exported)
+    device.send("t", [{"id": 2, "phone": "556"}])
+    wait_until(lambda: len(source.mirror("t")) == 2, "the row is not mirrored")
+    assert [row["phone"] for row in source.mirror("t")] == [None, "556"]
+
+
+def test_row_events_that_wait_for_kafka_lose_the_column(source, device, db):
+    source.set_policy(row_events=True)
+    send_as(device, {"a": "REAL", "phone": "TEXT", "z": "INTEGER"}, (1, 0.5, "first", 7))
+    source.approve("t")
+    source.row_events("t", 1)
+    rest = "UPDATE tidegate.row_topics SET retry_at = now() + %s::interval WHERE topic = %s"
+    db.execute(rest, ["1 hour", topic := source.row_topic("t")])
+    # A number in a text column is also kept in `_exact`.
+    send_as(device, {"a": "REAL", "phone": "TEXT", "z": "INTEGER"}, (1, 1.5, int(SECRET), "odd"))
+    wait_until(lambda: source.mirror("t")[0]["a"] == 1.5, "the row is not mirrored")
+
+    erase(source, "phone")
+    db.execute(rest, ["0", topic])
+
+    event = source.row_events("t", 2)[1]
+    assert event["before"] == {"id": 1, "a": 0.5, "phone": None, "z": 7, "_exact": None}
+    assert json.loads(event["after"].pop("_exact")) == {"z": "odd"}
+    assert event["after"] == {"id": 1, "a": 1.5, "phone": None, "z": None}
+
+
+def test_a_pattern_leaves_out_what_was_erased_from_any_of_its_tables(source, device):
+    source.set_policy(auto_approve_tables=["t*"])
+
+    def mirror(table):
+        device.send(table, [{"id": 1, "phone": "555"}])
+        drained(source, device, table)
+        return source.mirror(table)[0]
+
+    assert mirror("t")["phone"] == mirror("t2")["phone"] == "555"
+    erase(source, "phone")
+    assert "555" not in str(mirror("t3").values())

@@ -12,6 +12,7 @@ from tidegate import __version__
 from tidegate.api.bodies import JsonBodies
 from tidegate.api.context import POOL_SIZE, Context
 from tidegate.api.problems import answer_with_problems, document_problems
+from tidegate.api.publishing import PublishChanges
 from tidegate.api.routes import (
     audit,
     config,
@@ -37,6 +38,7 @@ from tidegate.api.routes import (
 )
 from tidegate.connectors.broker_maintenance import maintain_broker
 from tidegate.monitor import Monitor
+from tidegate.revocations.keeper import keep_record
 from tidegate.settings import Settings
 from tidegate.store.database import open_pool
 
@@ -82,11 +84,11 @@ def create_app(settings: Settings, monitor: Monitor | None = None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        # Two more than requests may hold: broker maintenance and the probes bypass the limit.
-        pool = open_pool(settings.postgres_dsn.get_secret_value(), "api", POOL_SIZE + 2)
-        with pool, maintain_broker(settings, pool) as broker:
+        # Three more than requests may hold, for broker maintenance, the record and the probes.
+        pool = open_pool(settings.postgres_dsn.get_secret_value(), "api", POOL_SIZE + 3)
+        with pool, maintain_broker(settings, pool) as broker, keep_record(settings, pool) as keeper:
             context = app.state.context = Context(
-                settings, pool, broker, anyio.Semaphore(POOL_SIZE)
+                settings, pool, broker, keeper, anyio.Semaphore(POOL_SIZE)
             )
             if monitor:
                 monitor.readiness = partial(health.why_not_ready, context)
@@ -101,6 +103,7 @@ def create_app(settings: Settings, monitor: Monitor | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.add_middleware(JsonBodies)
+    app.add_middleware(PublishChanges)
     answer_with_problems(app)
     app.add_exception_handler(registry.TokenNeeded, registry.ask_for_token)
     for router in ROUTERS:

@@ -12,11 +12,14 @@ from psycopg_pool import PoolTimeout
 
 from tidegate.api.rate_limit import RateLimit
 from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.revocations.keeper import Keeper
+from tidegate.revocations.record import Unchecked, read_runs
 from tidegate.settings import Settings
 from tidegate.store.database import Connection, Pool
 
 POOL_SIZE = 10
 _WAIT_SECONDS = 30
+_RECORD_WAIT_SECONDS = 4
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Context:
     settings: Settings
     pool: Pool
     broker: RabbitMQ | None
+    keeper: Keeper
     _connection_slots: anyio.Semaphore
     enrolment_attempts: RateLimit = field(default_factory=lambda: RateLimit(500, per_second=20))
     """By token."""
@@ -44,11 +48,21 @@ class Context:
         try:
             connection = await run_sync(self.pool.getconn)
             try:
+                await _wait_for_record(connection)
                 yield connection
             finally:
                 self.pool.putconn(connection)
         finally:
             self._connection_slots.release()
+
+
+async def _wait_for_record(connection: Connection) -> None:
+    """Give a keeper a moment after Postgres has restarted, and then raise `Unchecked`."""
+    deadline = anyio.current_time() + _RECORD_WAIT_SECONDS
+    while not (await run_sync(read_runs, connection)).is_checked:
+        if anyio.current_time() > deadline:
+            raise Unchecked
+        await anyio.sleep(0.1)
 
 
 async def _context(request: Request) -> Context:

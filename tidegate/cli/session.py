@@ -61,6 +61,8 @@ def connect(source: str | None = None) -> Iterator["Client"]:
             if source is not None:
                 client.get(f"/sources/{source}")
             yield client
+            if client.warning:
+                typer.echo(f"warning: {inert(client.warning)}", err=True)
     except ApiError as error:
         fail(str(error), exit_for(error))
     except KeyboardInterrupt:

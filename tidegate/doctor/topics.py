@@ -16,7 +16,7 @@ from tidegate.topics.config import (
     overrides,
     topic_config,
 )
-from tidegate.topics.kafka import ALL, BACKLOG_CHANGELOG, EVENTS, INGRESS
+from tidegate.topics.kafka import ALL, BACKLOG_CHANGELOG, EVENTS, INGRESS, REVOCATIONS
 
 ERROR, WARNING = Severity.ERROR, Severity.WARNING
 
@@ -104,9 +104,14 @@ def _check_cleanup(
     state: TopicState, config: dict[str, str], settings: Settings
 ) -> Iterator[Finding]:
     topic, policy = state.topic, config.get("cleanup.policy")
+    expires = any(int(config.get(f"retention.{limit}", -1)) >= 0 for limit in ("ms", "bytes"))
+    if topic is REVOCATIONS and "delete" in (policy or "") and expires:
+        problem = "its records expire, so a restore of Postgres would bring back what was revoked."
+        yield _finding(ERROR, problem, _set("cleanup.policy", "compact"), loses_data=True)
+        return
     if topic.retention is None:
         if policy and "compact" not in policy:
-            problem = "it is not compacted, so a worker that takes over has more and more to read."
+            problem = "it is not compacted, so a worker that starts has more and more to read."
             yield _finding(WARNING, problem, _set("cleanup.policy", "compact"))
         return
     if policy and "compact" in policy:
@@ -140,9 +145,9 @@ def _check_size_limit(
     state: TopicState, config: dict[str, str], settings: Settings
 ) -> Iterator[Finding]:
     topic, largest = state.topic, max_record_bytes(settings)
-    # Only the ingress topic has records as large as a payload, and the changelog's are tiny.
+    # Only the ingress topic has records as large as a payload, and compacted ones' are tiny.
     smallest = max_record_bytes(settings.model_copy(update={"max_payload_bytes": 0}))
-    needed = {INGRESS: largest, BACKLOG_CHANGELOG: 0}.get(topic, smallest)
+    needed = {INGRESS: largest, BACKLOG_CHANGELOG: 0, REVOCATIONS: 0}.get(topic, smallest)
     if (limit := int(config.get(SIZE_LIMIT, needed))) >= needed:
         return
     problem = f"{SIZE_LIMIT} is {limit:,}, and Tidegate may send {needed:,}."
@@ -164,7 +169,7 @@ def _check_size_limit(
 
 def _holds_data(state: TopicState) -> bool:
     """Whether the topic's records matter. Receipts are sent again, and the changelog is rebuilt."""
-    return state.topic is INGRESS or state.topic in EVENTS
+    return state.topic in (INGRESS, REVOCATIONS, *EVENTS)
 
 
 def _set(name: str, value: object) -> str:

@@ -3,6 +3,7 @@
 It works a column at a time, since a library's call for each record costs several times as much.
 """
 
+import json
 from collections.abc import Callable, Collection, Sequence
 from datetime import date, datetime, timedelta
 from itertools import repeat
@@ -66,6 +67,40 @@ def encode_rows(
         encode = _ENCODERS[field.type]
         encoded.append([NULL if value is None else encode(value) for value in values])
     return list(map(b"".join, zip(repeat(SECOND_BRANCH), *encoded)))
+
+
+def without_columns(row: bytes, fields: Sequence[Field], names: Collection[str]) -> bytes:
+    """Make these device columns null in a row from `encode_rows`, and take them out of `_exact`.
+
+    `fields` may be those of a later schema, since fields are only ever added at the end.
+    """
+    parts, at = [row[:1]], 1
+    for field in fields:
+        if at == len(row):
+            break
+        start, end = _value_span(row, at, field.type)
+        if field.source in names:
+            parts.append(NULL)
+        elif field == EXACT and start < end:
+            kept = {k: v for k, v in json.loads(row[start:end]).items() if k not in names}
+            parts.append(_text(json.dumps(kept, separators=(",", ":"))) if kept else NULL)
+        else:
+            parts.append(row[at:end])
+        at = end
+    return b"".join(parts)
+
+
+def _value_span(row: bytes, at: int, kind: ColumnType) -> tuple[int, int]:
+    """Return where the value of the union at this place begins and ends."""
+    branch, start = row[at : at + 1], at + 1
+    if branch == NULL:
+        return start, start
+    if branch == _THIRD_BRANCH or kind is ColumnType.DOUBLE:
+        return start, start + 8
+    end = next(n for n in range(start, len(row)) if row[n] < 128) + 1  # A boolean ends so too.
+    if kind not in (ColumnType.TEXT, ColumnType.UUID, ColumnType.BYTEA):
+        return start, end
+    return end, end + sum((byte & 127) << 7 * n for n, byte in enumerate(row[start:end])) // 2
 
 
 def _in_former_type(rows: Sequence[Row], column: MappedColumn) -> list[str | None]:

@@ -3,14 +3,24 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable
-from typing import TypeAlias
+from datetime import datetime
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
-from tidegate.mapping.model import MAX_NAME_BYTES, RESERVED_COLUMNS, free_name
+from tidegate.errors import Conflict
+from tidegate.mapping.model import (
+    MAX_NAME_BYTES,
+    RESERVED_COLUMNS,
+    Choices,
+    ColumnChoice,
+    free_name,
+)
 from tidegate.schemas.compact import Marker
 from tidegate.schemas.envelope import without_bom
+from tidegate.schemas.rejections import Code
 
 Link: TypeAlias = tuple[str, str]
 """A device's name for a column, and a mirror column that has held it."""
@@ -18,6 +28,30 @@ Link: TypeAlias = tuple[str, str]
 _SUFFIXES_TRIED = 8
 _object = msgspec.json.Decoder(dict[str, Raw]).decode
 _list = msgspec.json.Decoder(list[Raw]).decode
+
+
+class ErasedColumn(NamedTuple):
+    source_table: str
+    name: str
+    erased_at: datetime
+    erased_by: str
+
+
+def leave_out_erased(
+    choices: Choices, names: Collection[str], erased: Iterable[ErasedColumn]
+) -> Choices:
+    """Have a schema's erased columns ignored. Raises `Conflict` if a choice would mirror one."""
+    columns = dict(choices.columns)
+    for each in (each for each in erased if each.name in names):
+        choice = columns.get(each.name, ColumnChoice())
+        if not choice.ignore and choice != ColumnChoice():
+            raise Conflict(
+                f"the column {each.name!r} was erased by {each.erased_by} at"
+                f" {each.erased_at:%Y-%m-%d %H:%M} UTC. Ignore it, or first let it in again with"
+                " `tidegate columns readmit`"
+            )
+        columns[each.name] = ColumnChoice(ignore=True)
+    return replace(choices, columns=columns)
 
 
 def device_names(column: str, known: Collection[str], links: Collection[Link]) -> set[str]:
@@ -96,6 +130,11 @@ def without_any_trace(payload: bytes, names: Collection[str]) -> bytes | None:
     if cleaned is None or mentions(bytes(_object(cleaned)["rows"]), names):
         return None
     return payload if cleaned == without_columns(payload, ()) else cleaned
+
+
+def may_quote(code: str, detail: str, names: Iterable[str]) -> bool:
+    """Return whether the reason for a refusal may quote a value of these columns."""
+    return code == Code.INTERNAL_ERROR or any(f".{name}`" in detail for name in names)
 
 
 def mentions(text: bytes, names: Iterable[str]) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tidegate.errors import Invalid
+from tidegate.mapping.erasure import leave_out_erased
 from tidegate.mapping.model import SPARE_GENERATION_COLUMN, Choices, Mapping, check_name, free_name
 from tidegate.mapping.proposal import MAX_TABLE_COLUMNS, propose
 from tidegate.mirror import impact, partition_plan
@@ -29,7 +30,7 @@ from tidegate.mirror.partitions import PartitionedTable
 from tidegate.mirror.plan import Plan
 from tidegate.mirror.tables import column_types, names_in_use, quoted
 from tidegate.schemas.values import Value
-from tidegate.store import reviews
+from tidegate.store import erased_columns, reviews
 from tidegate.store.database import Connection, as_json
 from tidegate.store.queries import load_queries
 from tidegate.store.reviews import Review
@@ -41,6 +42,8 @@ def plan_approval(
     connection: Connection, review: Review, choices: Choices, samples: Sequence[dict[str, Value]]
 ) -> Plan:
     """Work out the mapping and the DDL. Raises `Invalid` for choices that cannot be followed."""
+    erased = erased_columns.of_table(connection, review.source, review.source_table)
+    choices = leave_out_erased(choices, review.schema.names, erased)
     approved = reviews.of_table(connection, review.source_id, review.source_table, "approved")
     others = [other for other in approved if other.id != review.id]
     base = reviews.compared_with(connection, review)

@@ -7,6 +7,9 @@ import msgspec
 
 Json: TypeAlias = dict[str, Any]
 
+WARNING_HEADER = "Tidegate-Warning"
+"""Has a sentence for the operator, about a request that succeeded."""
+
 
 class ApiError(Exception):
     """A request failed. `status` is the HTTP status, or None if no usable answer came.

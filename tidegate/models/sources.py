@@ -138,12 +138,33 @@ class SourceSummary(Model):
     tally: Counts
 
 
+class LostChange(Model):
+    at: datetime
+    actor: str
+    action: str
+    source: str | None
+    subject: str
+
+
+class Restore(Model):
+    cause: str
+    noticed_at: datetime
+    record_lost: bool
+    applied_again_count: int
+    applied_again: list[LostChange]
+    forgotten_count: int
+    forgotten: list[LostChange]
+
+
 class Overview(Page[SourceSummary]):
     at: datetime
     workers: int
     sources: int
     totals: Counts
     troubled_devices: list[str] = field(default_factory=list)
+    restore: Restore | None = None
+    devices_to_rotate: list[str] = field(default_factory=list)
+    revocations_at_risk: int = 0
 
 
 class RowTopic(Model):

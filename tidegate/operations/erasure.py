@@ -1,8 +1,10 @@
 """Erases one column's values from all that Postgres holds of a device's table."""
 
+import logging
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
 from itertools import pairwise
 
 import psycopg
@@ -10,8 +12,10 @@ from msgspec.structs import replace
 
 from tidegate.errors import Conflict, NotFound
 from tidegate.lineage.model import Hold, Lineage
+from tidegate.mapping import avro_rows
 from tidegate.mapping.erasure import (
     device_names,
+    may_quote,
     mentions,
     mirror_names,
     without_any_trace,
@@ -25,13 +29,23 @@ from tidegate.mirror.layout import layouts
 from tidegate.mirror.tables import column_types, generation_column, quoted, run
 from tidegate.pipeline.approval import held_columns, refusal_as_conflict
 from tidegate.pipeline.unit_of_work import UnitOfWork, unit_of_work
-from tidegate.schemas.rejections import Code
-from tidegate.store import erasure, lineages, locks, mirror_columns, reviews
+from tidegate.store import (
+    erased_columns,
+    erasure,
+    lineages,
+    locks,
+    mirror_columns,
+    reviews,
+    row_outbox,
+    row_topics,
+)
 from tidegate.store.audit import record_action
 from tidegate.store.database import Connection, describe, is_transient
 from tidegate.store.erasure import ERASED, ERASED_REASON, QUOTING_REASON
 from tidegate.store.lineages import LineageFilter
 from tidegate.store.reviews import Review
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -61,7 +75,7 @@ class Erasure:
 def erase_column(
     connection: Connection, source: str, table: str, column: str, actor: str, *, dry_run: bool
 ) -> Erasure:
-    """Erase a column in one transaction, and have the table's approved mappings ignore it.
+    """Erase a column in one transaction, and keep its values out from then on.
 
     `column` is a device's name for it, or the mirror's. Raises `NotFound` if it is neither, and
     `Conflict` if it is part of a key or Postgres refuses.
@@ -70,38 +84,78 @@ def erase_column(
         eraser = _Eraser(work, Erasure(source, table, dry_run))
         locked = [] if dry_run else _lock(work, table)
         eraser.find(column)
-        eraser.clear_tables()
-        eraser.clear_staging(locked or _lineages(work, table))
-        eraser.clear_dead_letters()
-        if not dry_run:
-            eraser.ignore_in_reviews()
-            _erase_errors(work, table, locked)
-            subject = f"{table}.{column}"
-            record_action(connection, actor, "column.erase", source, subject, asdict(eraser.report))
-        return eraser.report
+        eraser.clear(locked)
+        if dry_run:
+            return eraser.report
+        names = eraser.report.device_columns
+        erased_columns.add(connection, source, table, names, actor, work.out.now)
+        subject = f"{table}.{column}"
+        record_action(connection, actor, "column.erase", source, subject, asdict(eraser.report))
+    # Ingest that was under way did not know of the erasure. Wait for it, and clear what it stored.
+    with connection.transaction():
+        locks.fence_source(connection, work.source.id)
+    with unit_of_work(connection, source) as work:
+        late, known = _Eraser(work, Erasure(source, table, False, names)), {e.id for e in locked}
+        late.clear_staging(work.lock({each.id for each in _lineages(work, table)} - known))
+        late.clear_dead_letters()
+    return eraser.report
+
+
+def erase_again(connection: Connection, source: str, table: str, names: list[str]) -> None:
+    """Erase a column under all these device names from a database that was restored."""
+    with unit_of_work(connection, source) as work:
+        eraser, locked = _Eraser(work, Erasure(source, table, False, names)), _lock(work, table)
+        eraser.locate()
+        eraser.clear(locked)
+    for warning in eraser.report.warnings:
+        log.error("%s", warning, extra={"source": source, "table": table})
+
+
+def readmit_column(connection: Connection, source: str, table: str, name: str, actor: str) -> None:
+    """Let an erased column's new values in again. Mappings ignore it until they are amended."""
+    with unit_of_work(connection, source):
+        if not erased_columns.remove(connection, source, table, [name]):
+            raise NotFound(f"{source} has no erased column {name!r} in {table!r}")
+        detail = {"source_table": table, "device_columns": [name]}
+        record_action(connection, actor, "column.readmit", source, f"{table}.{name}", detail)
 
 
 class _Eraser:
     def __init__(self, work: UnitOfWork, report: Erasure) -> None:
-        self._connection, self._source_id, self.report = work.connection, work.source.id, report
-        self._reviews: list[Review] = []
+        self._work, self.report = work, report
+        self._connection, self._source_id = work.connection, work.source.id
         self._columns: dict[str, list[str]] = {}
         """The columns to clear, by table."""
 
+    @cached_property
+    def _reviews(self) -> list[Review]:
+        ids = erasure.review_ids(self._connection, self._source_id, self.report.source_table)
+        return [reviews.get_review(self._connection, number) for number in ids]
+
+    @cached_property
+    def _held(self) -> list[mirror_columns.HeldColumn]:
+        connection, source_id = self._connection, self._source_id
+        tables = mirror_columns.mirror_tables(connection, source_id, self.report.source_table)
+        held = mirror_columns.of_tables(connection, source_id, tables)
+        return held + [each for review in self._reviews for each in held_columns(review.mapping)]
+
     def find(self, column: str) -> None:
         """Work out the devices' names for the column, and the columns that have held it."""
-        connection, source_id, report = self._connection, self._source_id, self.report
-        ids = erasure.review_ids(connection, source_id, report.source_table)
-        self._reviews = [reviews.get_review(connection, number) for number in ids]
-        tables = mirror_columns.mirror_tables(connection, source_id, report.source_table)
-        held = mirror_columns.of_tables(connection, source_id, tables)
-        held += [each for review in self._reviews for each in held_columns(review.mapping)]
+        report = self.report
         known = {name for review in self._reviews for name in review.schema.names}
-        names = device_names(column, known, [(each.device_name, each.name) for each in held])
+        names = device_names(column, known, [(each.device_name, each.name) for each in self._held])
         # It may be only in `_exact`, or in dead letters, or be a column that no mapping recalls.
         report.device_columns = sorted(names or [column])
         report.likely_renames = self._find_likely_renames()
         self._refuse_keys()
+        self.locate()
+        if not (names or any(self._columns.values()) or self._is_held_unlisted()):
+            raise NotFound(f"{report.source} has no column {column!r} in {report.source_table!r}")
+
+    def locate(self) -> None:
+        """Find the columns of the mirror and history tables that have held the device's."""
+        connection, source_id, report = self._connection, self._source_id, self.report
+        held = self._held
         for table, layout in sorted(layouts(connection, source_id, [report.source_table]).items()):
             links = [(each.device_name, each.name) for each in held if each.mirror_table == table]
             if present := column_types(connection, report.source, table):
@@ -115,8 +169,21 @@ class _Eraser:
                     name for name in kept if history_column(name) == name != layout.mirrored_at
                 ]
                 self._columns[history] = mirror_names(report.device_columns, links, columns)
-        if not (names or any(self._columns.values()) or self._is_held_unlisted()):
-            raise NotFound(f"{report.source} has no column {column!r} in {report.source_table!r}")
+
+    def clear(self, locked: Sequence[Lineage]) -> None:
+        """Clear every place, or in a dry run only count."""
+        report = self.report
+        self.clear_tables()
+        self.clear_staging(locked or _lineages(self._work, report.source_table))
+        self.clear_dead_letters()
+        if report.dry_run:
+            return
+        self.ignore_in_reviews()
+        _erase_errors(self._work, report.source_table, locked)
+        if topic := row_topics.find(self._connection, report.source, report.source_table):
+            names = report.device_columns
+            clean = partial(avro_rows.without_columns, fields=topic.fields, names=names)
+            row_outbox.rewrite_rows(self._connection, topic.name, clean)
 
     def clear_tables(self) -> None:
         report = self.report
@@ -225,8 +292,7 @@ def _lock(work: UnitOfWork, table: str) -> list[Lineage]:
 def _cleaned(letter: erasure.Letter, names: Collection[str]) -> erasure.Letter:
     """Return a dead letter without the columns' values, in its payload or its reason."""
     payload = letter.payload and without_any_trace(letter.payload, names)
-    may_quote = letter.code == Code.INTERNAL_ERROR
-    if may_quote or any(f".{name}`" in letter.detail for name in names):
+    if may_quote(letter.code, letter.detail, names):
         return letter._replace(payload=payload, detail=ERASED)
     return letter._replace(payload=payload)
 

@@ -95,13 +95,18 @@ def acknowledge_gaps(connection: Connection, seen: Lineage, actor: str, reason: 
 
 def delete(connection: Connection, seen: Lineage, actor: str) -> None:
     with _acting(connection, seen, actor, "delete") as (work, lineage):
-        removal.remove_lineage(connection, lineage)
-        lineage.staged_batches = lineage.staged_rows = lineage.staged_bytes = 0
-        for hold in Hold:
-            holds.release_hold(lineage, hold, work.out)
-        if lineage.chained:
-            lineage.server_watermark = 0
-            ask_for_snapshot(work, lineage)
+        remove(work, lineage)
+
+
+def remove(work: UnitOfWork, lineage: Lineage) -> None:
+    """Remove a locked lineage with its rows, and let its device start again."""
+    removal.remove_lineage(work.connection, lineage)
+    lineage.staged_batches = lineage.staged_rows = lineage.staged_bytes = 0
+    for hold in Hold:
+        holds.release_hold(lineage, hold, work.out)
+    if lineage.chained:
+        lineage.server_watermark = 0
+        ask_for_snapshot(work, lineage)
 
 
 def pause_many(

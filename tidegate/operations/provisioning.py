@@ -123,7 +123,9 @@ class Provisioning:
         with self.locked_source(source_name) as source:
             device = devices.get_device(self.connection, source, name)
             usernames = broker.usernames(definitions.username_prefix(source.name, name))
-            if not (usernames or device.username or device.awaits_enrolment):
+            if not (
+                usernames or device.username or device.awaits_enrolment or device.needs_rotation
+            ):
                 raise Conflict(f"{name} uses an account that Tidegate did not make")
             broker.delete_accounts(usernames)
             if not device.revoked_at:

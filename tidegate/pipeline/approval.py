@@ -9,7 +9,7 @@ import psycopg
 
 from tidegate.errors import Conflict, Invalid
 from tidegate.lineage.policy import Policy
-from tidegate.mapping.model import Choices, Mapping
+from tidegate.mapping.model import Choices, ColumnChoice, Mapping
 from tidegate.mapping.patterns import choices_like, matching_pattern
 from tidegate.mapping.schema import Classification, classify, nearest
 from tidegate.mirror import reads, row_security
@@ -22,7 +22,7 @@ from tidegate.pipeline.row_events.publisher import ensure_row_topic
 from tidegate.pipeline.unit_of_work import UnitOfWork
 from tidegate.schemas.events import ReviewApproved
 from tidegate.schemas.values import Value
-from tidegate.store import locks, mirror_columns, reviews, staging
+from tidegate.store import erased_columns, locks, mirror_columns, reviews, staging
 from tidegate.store.audit import record_action
 from tidegate.store.database import Connection, describe, is_transient, storable
 from tidegate.store.mirror_columns import HeldColumn
@@ -94,17 +94,25 @@ def approve_by_policy(
 
 
 def _choices_for_new_table(work: UnitOfWork, review: Review) -> Choices | None:
-    """Follow the pattern's last approved table. Returns None if a person has to decide."""
+    """Follow the pattern's last approved table. Returns None if a person has to decide.
+
+    A column that was erased from any of the pattern's tables is left out.
+    """
     pattern = matching_pattern(work.policy.auto_approve_tables, review.source_table)
     decided = reviews.decided_tables(work.connection, review.source_id)
     if pattern is None or review.source_table in decided or len(decided) >= MOST_TABLES_BY_POLICY:
         return None
+    erased = {
+        each.name: ColumnChoice(ignore=True)
+        for each in erased_columns.of_source(work.connection, review.source)
+        if each.name in review.schema.names and matching_pattern([pattern], each.source_table)
+    }
     for table, review_id in decided.items():
         if review_id and matching_pattern([pattern], table) is not None:
             sibling = reviews.get_review(work.connection, review_id).mapping
             assert sibling
-            return choices_like(sibling, review.schema)
-    return Choices()
+            return Choices(columns=choices_like(sibling, review.schema).columns | erased)
+    return Choices(columns=erased)
 
 
 def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> Review:

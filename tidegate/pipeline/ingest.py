@@ -11,9 +11,11 @@ from tidegate.pipeline.holds import decide_holds
 from tidegate.pipeline.locking import lock_lineages, lock_partitions
 from tidegate.pipeline.materialize import mirror_or_stage
 from tidegate.pipeline.messages import MessageHandler
+from tidegate.pipeline.screening import drop_removed, strip_erased
 from tidegate.pipeline.traffic import count_traffic
 from tidegate.pipeline.unit_of_work import Outcome, UnitOfWork, unit_of_work
 from tidegate.pipeline.verdicts import Verdicts, count_verdicts
+from tidegate.revocations import record
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.decode_compact import MAX_BATCHES
 from tidegate.schemas.ingress import Uplink
@@ -39,9 +41,12 @@ def ingest_messages(
     # 1. Lock the partitions, so that no other worker has these devices, and then the lineages.
     #    Records that Kafka has handed out before are dropped here, by their offsets.
     #    A compact message names its tables by reference, so it is expanded between the two.
+    #    What an operator has removed or erased goes no further.
     unprocessed = lock_partitions(work, decoded, drop_processed=not retried)
-    received = expand_compact(work, unprocessed)
+    fences = record.fences(work.connection, work.source.name)
+    received = drop_removed(expand_compact(work, unprocessed), fences)
     locked = lock_lineages(work, received)
+    received = strip_erased(work, received, fences)
 
     admitter, handler, verdicts = Admitter(work, locked), MessageHandler(work, locked), Verdicts()
     for uplink, message in received:

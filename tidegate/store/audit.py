@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from tidegate.revocations import record
 from tidegate.store.database import Connection, as_json, fetch_as, storable
 from tidegate.store.queries import load_queries
 
@@ -30,9 +31,13 @@ def record_action(
     subject: str,
     detail: Mapping[str, object] | None = None,
 ) -> None:
-    """Add an entry to the audit log. Call it in the transaction that makes the change."""
+    """Add an entry to the audit log, and to the record that outlasts a restore.
+
+    Call it in the transaction that makes the change, once the change is made.
+    """
     values = [actor, action, source, storable(subject), as_json(detail or {})]
     connection.execute(_SQL["record"], values)
+    record.add(connection, actor, action, source, subject, detail or {})
 
 
 def list_actions(

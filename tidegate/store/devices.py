@@ -39,6 +39,8 @@ class Device:
     agent_version: str | None = None
     enrolment: Enrolment | None = None
     enrolment_key_hash: bytes | None = field(default=None, repr=False)
+    needs_rotation: bool = False
+    """Whether Postgres lost its password's hash in a restore, and the broker lacked it too."""
 
     @property
     def awaits_enrolment(self) -> bool:
@@ -96,6 +98,23 @@ def offline_among(connection: Connection, ids: Collection[int]) -> set[int]:
 def list_accounts(connection: Connection, source: Source | None = None) -> list[Account]:
     values = {"source_id": source and source.id}
     return fetch_as(connection, Account, _SQL["accounts"], values)
+
+
+def lost_accounts(connection: Connection, source: Source) -> dict[str, str]:
+    """Return the digest of each password hash that a restore has lost, by the device's name."""
+    return dict(connection.execute(_SQL["lost_accounts"], [source.id]).fetchall())
+
+
+def settle_lost_accounts(connection: Connection, source: Source, found: Sequence[Account]) -> None:
+    """Store the lost accounts that were found. The other devices then need a rotation."""
+    rows = [(each.username, each.password_hash, source.id, each.device) for each in found]
+    connection.cursor().executemany(_SQL["adopt_account"], rows)
+    connection.execute(_SQL["give_up_accounts"], [source.id])
+
+
+def names_to_rotate(connection: Connection, source: str | None) -> list[str]:
+    """Return SOURCE/DEVICE of the first thousand devices that need a rotation."""
+    return [name for (name,) in connection.execute(_SQL["to_rotate"], {"source": source})]
 
 
 def create_device(connection: Connection, source: Source, account: Account) -> None:

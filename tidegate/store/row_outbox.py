@@ -1,5 +1,6 @@
 """The row outbox: row events that have committed with their mirror write, and wait for Kafka."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -29,6 +30,16 @@ def post(connection: Connection, topic: str, batch: RowEventBatch) -> None:
     stored = msgspec.msgpack.encode(batch)
     values = [topic, len(batch.keys), len(stored), stored, Signal.ROW_OUTBOX.value]
     connection.execute(_SQL["post"], values)
+
+
+def rewrite_rows(connection: Connection, topic: str, change: Callable[[bytes], bytes]) -> None:
+    """Change each encoded row of the topic's waiting events."""
+    after = 0
+    while found := connection.execute(_SQL["next_batch"], [topic, after], binary=True).fetchone():
+        after, batch = found[0], _decode(found[1])
+        batch.before, batch.after = [*map(change, batch.before)], [*map(change, batch.after)]
+        stored = msgspec.msgpack.encode(batch)
+        connection.execute(_SQL["replace"], [stored, len(stored), topic, after])
 
 
 def is_full(connection: Connection, topic: str, limit: int) -> bool:

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from tidegate.errors import Conflict, Invalid, NotFound
 from tidegate.lineage.policy import Policy
+from tidegate.store import erased_columns
 from tidegate.store.database import Connection, as_json, fetch_named
 from tidegate.store.metrics import Metric, record_metrics
 from tidegate.store.notifications import Signal, notify
@@ -150,6 +151,7 @@ def mark_source_deleted(connection: Connection, source: Source) -> None:
 
 def purge_source(connection: Connection, source: Source) -> None:
     connection.execute(_SQL["purge"], [source.id])
+    erased_columns.forget_source(connection, source.name)
     notify(connection, Signal.SOURCES, source.name)
 
 

@@ -188,9 +188,12 @@ def _gauges(source: SourceSummary, width: int) -> list[tuple[Text, Text, Text]]:
 def _attention(overview: Overview) -> Text:
     """What needs somebody, across the fleet."""
     totals = overview.totals
-    if not overview.sources:
+    if not (overview.sources or overview.restore):
         return Text("Make a source with `tidegate sources create NAME`.", look.QUIET)
     notes = [] if overview.workers else [Text("No worker is running", f"bold {look.BAD}")]
+    if overview.restore:
+        told = f"Postgres went back in a {overview.restore.cause}: see `tidegate status`"
+        notes.append(Text(told, f"bold {look.BAD}"))
     ill = {name: count for name, count in totals.health.items() if count and name != "ok"}
     if ill:
         parts = (Text(f"{count:,} ") + look.health(name) for name, count in ill.items())
@@ -199,6 +202,8 @@ def _attention(overview: Overview) -> Text:
     if held:
         notes.append(Text("Holds: ") + Text(", ").join(held))
     waiting = {
+        "unrecorded revocation": overview.revocations_at_risk,
+        "lost password": len(overview.devices_to_rotate),
         "data gap": totals.lineages_with_gaps,
         "device fault": totals.devices_with_conditions,
         "queued review": totals.queued_reviews,

@@ -1,4 +1,4 @@
-"""The route that erases a column's values."""
+"""The routes that erase a column's values, and let new ones in again."""
 
 from fastapi import APIRouter
 from pydantic import Field
@@ -6,7 +6,7 @@ from pydantic import Field
 from tidegate.api.auth import SourceManager
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Name, Text
-from tidegate.operations.erasure import Erasure, erase_column
+from tidegate.operations.erasure import Erasure, erase_column, readmit_column
 
 router = APIRouter(tags=["schema reviews"])
 
@@ -22,3 +22,14 @@ def erase(caller: SourceManager, connection: Db, source: Name, body: ColumnToEra
     """Permanently erase a column's values from the mirror, history, staging and dead letters."""
     table, column = body.source_table, body.column
     return erase_column(connection, source, table, column, caller.name, dry_run=body.dry_run)
+
+
+class ColumnToReadmit(Body):
+    source_table: Text
+    column: Text = Field(description="The device's name for it")
+
+
+@router.post("/sources/{source}/readmit-column", status_code=204)
+def readmit(caller: SourceManager, connection: Db, source: Name, body: ColumnToReadmit) -> None:
+    """Allow an erased column to be mirrored again. Its mappings ignore it until you amend them."""
+    readmit_column(connection, source, body.source_table, body.column, caller.name)

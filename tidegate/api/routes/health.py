@@ -11,6 +11,7 @@ from tidegate.api.context import App, Context, Db
 from tidegate.api.source_gauges import SourceGauges
 from tidegate.operations.fleet.health import DeviceFilter, take_census
 from tidegate.operations.overview import count_trouble
+from tidegate.revocations.record import Unchecked, require_checked
 from tidegate.store.database import Connection, DatabaseError, ReadOnly
 from tidegate.store.sources import view_sources
 from tidegate.store.tokens import authenticate
@@ -40,8 +41,11 @@ def metrics(request: Request, connection: Db) -> Response:
 
 def why_not_ready(context: Context) -> str | None:
     try:
-        with context.pool.connection(timeout=2):
+        with context.pool.connection(timeout=2) as connection:
+            require_checked(connection)
             return None
+    except Unchecked as error:
+        return str(error)
     except ReadOnly as error:
         return f"Postgres: {error}"
     except DatabaseError:

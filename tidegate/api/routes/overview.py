@@ -1,15 +1,18 @@
-"""The route that sums up the fleet."""
+"""The routes that sum up the fleet, and acknowledge a restore."""
 
 from datetime import datetime
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from tidegate.api.auth import Reader
+from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.paging import Page, Paging
 from tidegate.operations.fleet.health import DeviceFilter, take_census
 from tidegate.operations.overview import Tally, live_workers, name_troubled_devices, tally_sources
+from tidegate.revocations import record
+from tidegate.store.audit import record_action
+from tidegate.store.devices import names_to_rotate
 from tidegate.store.sources import SourceState, view_sources
 
 router = APIRouter(tags=["sources"])
@@ -32,6 +35,9 @@ class Overview(Page[SourceSummary]):
     troubled_devices: list[str] = Field(
         description="SOURCE/DEVICE of up to ten with a duplicate identity, or that keep data back"
     )
+    restore: record.Restore | None = Field(description="For a week, unless it is acknowledged")
+    devices_to_rotate: list[str] = Field(description="Those whose account a restore has lost")
+    revocations_at_risk: int = Field(description="Not in Kafka yet, so a restore would undo them")
 
 
 @router.get("/overview")
@@ -62,4 +68,17 @@ def get_overview(caller: Reader, connection: Db, paging: Paging) -> Overview:
         sources=len(sources),
         totals=totals,
         troubled_devices=name_troubled_devices(connection, sources) if has_trouble else [],
+        restore=record.last_restore(connection, caller.narrow(None)),
+        devices_to_rotate=names_to_rotate(connection, caller.narrow(None)),
+        revocations_at_risk=record.count_at_risk(connection, caller.narrow(None)),
     )
+
+
+@router.post("/restore/acknowledge", status_code=204)
+def acknowledge_restore(caller: Manager, connection: Db) -> None:
+    """Take the last restore or failover out of the overview."""
+    caller.require(None)
+    with connection.transaction():
+        if record.last_restore(connection, None):
+            record.acknowledge_restore(connection)
+            record_action(connection, caller.name, "restore.acknowledge", None, "")

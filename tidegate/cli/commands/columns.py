@@ -16,7 +16,7 @@ app = typer.Typer(help="Erase a column's values from the cloud.")
 
 _WHAT_IS_LEFT = (
     "Kafka and your backups keep the values until they expire. Devices go on sending the column"
-    " until you add it to their exclude_columns, but the mirror now ignores it."
+    " until you add it to their exclude_columns, but Postgres stores none of it."
 )
 
 
@@ -46,6 +46,22 @@ def erase(
             output.note(_WHAT_IS_LEFT)
     if done.warnings:
         raise typer.Exit(Exit.NO)
+
+
+@app.command()
+def readmit(
+    source: str,
+    table: Annotated[str, typer.Argument(help="The device's name for it.")],
+    column: Annotated[str, typer.Argument(help="The device's name for it.")],
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Allow an erased column to be mirrored again."""
+    with connect(source) as api:
+        confirm(f"let values of {column} of {source}/{table} into Postgres again", yes)
+        api.post(f"/sources/{source}/readmit-column", {"source_table": table, "column": column})
+    done = f"Readmitted {column}. To mirror it, amend the table's reviews: tidegate reviews list"
+    output.report({"readmitted": column}, as_json, done)
 
 
 def _describe(erasure: Erasure, say: Callable[[str], None]) -> None:

@@ -104,7 +104,13 @@ def api(config: Config = None) -> None:
 
 def migrate(config: Config = None) -> None:
     """Bring the Postgres schema and the Kafka topics up to date. Safe to repeat."""
-    from tidegate.startup import guard_postgres, guard_topics, wait_for_kafka, wait_for_postgres
+    from tidegate.startup import (
+        apply_record,
+        guard_postgres,
+        guard_topics,
+        wait_for_kafka,
+        wait_for_postgres,
+    )
     from tidegate.store.migrate import migrate as apply_migrations
 
     with _role("migrate", config) as settings:
@@ -113,6 +119,7 @@ def migrate(config: Config = None) -> None:
             applied = apply_migrations(connection)
         wait_for_kafka(settings)
         guard_topics(settings)
+        apply_record(settings)
         typer.echo(f"Applied {len(applied)} migrations. The database and topics are up to date.")
 
 

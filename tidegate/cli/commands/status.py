@@ -1,11 +1,15 @@
 """`tidegate status`: the whole fleet on one screen."""
 
+from typing import Annotated
+
+import typer
+
 from tidegate.cli import output
 from tidegate.cli.output import Columns
 from tidegate.cli.parameters import AsJson
 from tidegate.cli.session import connect
 from tidegate.models.base import parse
-from tidegate.models.sources import Overview, SourceSummary
+from tidegate.models.sources import LostChange, Overview, Restore, SourceSummary
 from tidegate.terminal import counted
 
 _COLUMNS: Columns[SourceSummary] = {
@@ -26,15 +30,29 @@ _HEALTH: Columns[SourceSummary] = {
     "Offline": lambda source: source.tally.health["offline"],
     "Never seen": lambda source: source.tally.health["never_seen"],
 }
+_LOST: Columns[LostChange] = {
+    "At": lambda change: output.clock(change.at),
+    "Actor": lambda change: change.actor,
+    "Action": lambda change: change.action,
+    "Source": lambda change: change.source,
+    "Subject": lambda change: change.subject,
+}
 
 
-def status(as_json: AsJson = False) -> None:
+def status(
+    as_json: AsJson = False,
+    acknowledge: Annotated[
+        bool, typer.Option("--acknowledge", help="Show the last restore or failover one last time.")
+    ] = False,
+) -> None:
     """Sum up every source, and say what needs attention."""
     with connect() as api:
         answer = api.get("/overview")
         if cursor := answer["next"]:
             answer["items"] += api.items("/overview", cursor=cursor)
         overview = parse(Overview, answer)
+        if acknowledge:
+            api.post("/restore/acknowledge")
     if as_json:
         del answer["next"]  # It now holds every page.
         output.print_json(answer)
@@ -53,6 +71,32 @@ def status(as_json: AsJson = False) -> None:
             output.say(f"{counted(count, noun)} {state}: tidegate {command}", "yellow")
     if overview.troubled_devices:
         output.say(f"Look first at: {', '.join(overview.troubled_devices)}")
+    if count := overview.revocations_at_risk:
+        at_risk = (
+            f"Kafka lacks {counted(count, 'revocation')}, which a restore of Postgres would undo"
+        )
+        output.say(f"{at_risk}: tidegate doctor", "red")
+    for name in overview.devices_to_rotate:
+        output.say(f"A restore lost the password of {name}: tidegate devices rotate {name}", "red")
+    if overview.restore:
+        _describe_restore(overview.restore)
+
+
+def _describe_restore(restore: Restore) -> None:
+    output.say()
+    when = output.clock(restore.noticed_at)
+    output.say(f"Postgres went back in time in a {restore.cause}, noticed at {when}.", "yellow")
+    if restore.record_lost:
+        output.say("Kafka had lost its record too. Revoke and erase again what was since.", "red")
+    for heading, count, changes in (
+        ("Applied again", restore.applied_again_count, restore.applied_again),
+        ("Forgotten, for you to do again", restore.forgotten_count, restore.forgotten),
+    ):
+        cut = f", of which the first {len(changes):,}" if count > len(changes) else ""
+        output.say(f"{heading}: {counted(count, 'change')}{cut}")
+        if changes:
+            output.print_items(changes, _LOST)
+    output.say("To stop showing this: tidegate status --acknowledge")
 
 
 def _needs_attention(overview: Overview) -> list[tuple[int, str, str, str]]:

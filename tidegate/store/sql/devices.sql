@@ -3,6 +3,7 @@
 SELECT d.id, s.name AS source, d.name, tidegate.unseal(d.username) AS username, d.password_hash,
        d.created_at, d.revoked_at,
        d.deleted_at, d.labels, d.enrolment, d.enrolment_key_hash, c.last_seen_at, c.agent_version,
+       d.lost_account IS NOT DISTINCT FROM '' AS needs_rotation,
        coalesce((SELECT bytes FROM tidegate.device_traffic
                  WHERE device_id = d.id AND month = this_month), 0) AS bytes_this_month,
        coalesce((SELECT bytes FROM tidegate.device_traffic
@@ -34,6 +35,23 @@ SELECT s.name AS source, d.name AS device, tidegate.unseal(d.username) AS userna
 FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id
 WHERE d.username IS NOT NULL AND (%(source_id)s::integer IS NULL OR s.id = %(source_id)s);
 
+-- name: lost_accounts
+-- `lost_account` is empty once the broker was found to lack the account too.
+SELECT name, lost_account FROM tidegate.devices WHERE source_id = %s AND lost_account > '';
+
+-- name: adopt_account
+UPDATE tidegate.devices SET username = %s, password_hash = %s, lost_account = NULL
+WHERE source_id = %s AND name = %s;
+
+-- name: give_up_accounts
+UPDATE tidegate.devices SET lost_account = '' WHERE source_id = %s AND lost_account > '';
+
+-- name: to_rotate
+SELECT s.name || '/' || d.name FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id
+WHERE d.lost_account = '' AND d.revoked_at IS NULL AND d.deleted_at IS NULL
+  AND (%(source)s::text IS NULL OR s.name = %(source)s)
+ORDER BY 1 LIMIT 1000;
+
 -- name: create
 INSERT INTO tidegate.devices (source_id, name, username, password_hash) VALUES (%s, %s, %s, %s)
 ON CONFLICT (source_id, name) DO NOTHING;
@@ -52,17 +70,21 @@ INSERT INTO tidegate.devices
 VALUES (%s, %s, %s, %s, %s, 'enrolled')
 ON CONFLICT (source_id, name) DO UPDATE
 SET (username, password_hash, enrolment_key_hash, enrolment) =
-    (excluded.username, excluded.password_hash, excluded.enrolment_key_hash, excluded.enrolment);
+    (excluded.username, excluded.password_hash, excluded.enrolment_key_hash, excluded.enrolment),
+    lost_account = NULL;
 
 -- name: replace
 UPDATE tidegate.devices
-SET username = NULL, password_hash = NULL, revoked_at = NULL, enrolment = 'replaced' WHERE id = %s;
+SET username = NULL, password_hash = NULL, revoked_at = NULL, enrolment = 'replaced',
+    lost_account = NULL
+WHERE id = %s;
 
 -- name: set_labels
 UPDATE tidegate.devices SET labels = %s::jsonb WHERE id = %s;
 
 -- name: set_account
-UPDATE tidegate.devices SET username = %s, password_hash = %s, revoked_at = NULL, enrolment = NULL
+UPDATE tidegate.devices SET username = %s, password_hash = %s, revoked_at = NULL, enrolment = NULL,
+    lost_account = NULL
 WHERE id = %s;
 
 -- name: revoke

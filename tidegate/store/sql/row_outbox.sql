@@ -3,6 +3,12 @@ WITH posted AS (
     INSERT INTO tidegate.row_outbox (topic, event_count, byte_count, batch) VALUES (%s, %s, %s, %b))
 SELECT pg_notify(%s, '');
 
+-- name: next_batch
+SELECT id, batch FROM tidegate.row_outbox WHERE topic = %s AND id > %s ORDER BY id LIMIT 1;
+
+-- name: replace
+UPDATE tidegate.row_outbox SET batch = %b, byte_count = %s WHERE topic = %s AND id = %s;
+
 -- name: size
 SELECT coalesce(sum(greatest(byte_count, %s)), 0) FROM tidegate.row_outbox WHERE topic = %s;
 

@@ -13,6 +13,8 @@ from tidegate.api.routes.why import probe_broker
 from tidegate.operations.diagnosis.source import diagnose_source
 from tidegate.operations.fleet.health import WORST_FIRST, DeviceFilter, take_census
 from tidegate.operations.overview import live_workers, tally_sources
+from tidegate.revocations import record
+from tidegate.store.devices import names_to_rotate
 from tidegate.store.sources import all_sources, view_sources
 from tidegate.web.charts import source_charts
 from tidegate.web.visit import SignedIn
@@ -60,6 +62,9 @@ def show_overview(
         "overview",
         findings=[(each.source, f) for each in told for f in each.findings if f.problem],
         problems=problems,
+        restore=record.last_restore(connection, caller.narrow(None)),
+        to_rotate=names_to_rotate(connection, caller.narrow(None)),
+        at_risk=record.count_at_risk(connection, caller.narrow(None)),
         workers=workers,
         totals=totals,
         tallies=tallies,

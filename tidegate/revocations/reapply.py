@@ -1,0 +1,111 @@
+"""Makes a change again that Postgres has lost, in the caller's transaction.
+
+Nothing here touches the broker. It did its part before the change first committed, and an account
+that it has under the same name now is a newer one.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from tidegate.errors import Conflict, NotFound, Unavailable
+from tidegate.operations import erasure, lineage_actions
+from tidegate.operations.removal import remove_lineages
+from tidegate.pipeline.unit_of_work import unit_of_work
+from tidegate.revocations import record
+from tidegate.revocations.rules import Entry
+from tidegate.store import devices, erased_columns, lineages, sources
+from tidegate.store.database import Connection
+from tidegate.store.lineages import LineageFilter
+from tidegate.store.notifications import Signal, notify
+from tidegate.store.queries import load_queries
+
+_SQL = load_queries("reapply", __package__)
+
+Facts = dict[str, Any]
+
+
+def apply_again(connection: Connection, entry: Entry) -> None:
+    """Make the entry's change, as far as the database has what it names.
+
+    Raises `Unavailable` if Postgres refuses, as when a restored view reads a purged mirror.
+    """
+    if (step := STEPS.get(entry.action)) is None:
+        raise Unavailable(f"a later release has recorded {entry.action}: upgrade Tidegate")
+    try:
+        with suppress(NotFound):
+            step(connection, entry, entry.source or "", entry.facts or {})
+    except Conflict as error:
+        raise Unavailable(
+            f"{entry.action} of {entry.subject} in {entry.source} must be applied again after the"
+            f" restore, but {error}. Remove that obstacle in Postgres"
+        ) from None
+    record.audit_again(connection, entry)
+
+
+def _revoke_tokens(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    connection.execute(_SQL["revoke_tokens"], facts | {"at": entry.at})
+
+
+def _set_device(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    """Give the device the state that it had. The broker's repair finds its account again."""
+    source_id = sources.get_source(connection, source).id
+    values = facts | {"source_id": source_id}
+    connection.execute(_SQL["add_device"], values)
+    connection.execute(_SQL["forget_old_account"], values)
+    ((device_id,),) = connection.execute(_SQL["set_device"], values)
+    if facts["deleted_at"]:
+        remove_lineages(connection, source_id, device_id, keep_mirror=True)
+    notify(connection, Signal.SOURCES, source)
+
+
+def _purge_device(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    found = sources.get_source(connection, source)
+    device = devices.get_device(connection, found, facts["device"], deleted=True)
+    remove_lineages(connection, found.id, device.id, keep_mirror=False)
+    devices.purge_device(connection, device)
+
+
+def _delete_lineage(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    found = lineages.all_lineages(
+        connection, LineageFilter(source, facts["device"], facts["table"])
+    )
+    with unit_of_work(connection, source) as work:
+        for lineage in work.lock([each.id for each in found]):
+            lineage_actions.remove(work, lineage)
+
+
+def _delete_source(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    found = sources.get_source(connection, source)
+    sources.mark_source_deleted(connection, found)
+    remove_lineages(connection, found.id, keep_mirror=True)
+
+
+def _purge_source(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    erased_columns.forget_source(connection, source)
+    found = sources.get_source(connection, source, deleted=True)
+    remove_lineages(connection, found.id, keep_mirror=False)
+    sources.purge_source(connection, found)
+
+
+def _erase_column(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    table, names = facts["table"], facts["columns"]
+    erased_columns.add(connection, source, table, names, entry.actor, entry.at)
+    erasure.erase_again(connection, source, table, names)
+
+
+def _readmit_column(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    erased_columns.remove(connection, source, facts["table"], facts["columns"])
+
+
+STEPS: dict[str, Callable[[Connection, Entry, str, Facts], None]] = {
+    **{action: _set_device for action, facts in record.FACTS.items() if facts == "device_facts"},
+    "token.revoke": _revoke_tokens,
+    "enrolment_token.revoke": _revoke_tokens,
+    "device.purge": _purge_device,
+    "lineage.delete": _delete_lineage,
+    "source.delete": _delete_source,
+    "source.purge": _purge_source,
+    "column.erase": _erase_column,
+    "column.readmit": _readmit_column,
+}
