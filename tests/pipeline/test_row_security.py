@@ -118,6 +118,13 @@ def test_a_change_of_policy_leaks_nothing_even_before_it_is_copied(rig, reader):
         assert seen(reader, "r__history") == visible, change
 
 
+def test_a_query_on_stale_copies_does_not_run_on_for_ever(rig, reader):
+    fill(rig)
+    rig.db.execute(f"{ENABLE}; CREATE POLICY p ON r USING (pg_sleep(5) IS NULL)")
+    with pytest.raises(psycopg.errors.SerializationFailure, match="try again"):
+        seen(reader, "r__history")
+
+
 def test_a_view_that_a_policy_reads_keeps_the_rows_that_the_policy_needs(rig, reader):
     others = "SELECT _device FROM _devices WHERE _device <> 'a'"
     fill(rig, f"{ENABLE}; CREATE POLICY p ON r USING (_device NOT IN ({others}))")

@@ -29,13 +29,17 @@ CREATE SEQUENCE tidegate.sealing_key_2;
 SELECT setval(part, 1 + ('x' || encode(sha256(uuid_send(gen_random_uuid())), 'hex'))::bit(62)::bigint)
 FROM unnest('{tidegate.sealing_key_1, tidegate.sealing_key_2}'::regclass[]) AS part;
 
--- Half of a SHA-512 cannot be extended, so this is a keyed hash with no need of HMAC.
-CREATE FUNCTION tidegate.keyed_hash(data bytea) RETURNS bytea LANGUAGE plpgsql STABLE AS $$
+-- NULL if the sequences were copied without their values.
+CREATE FUNCTION tidegate.sealing_key() RETURNS bytea LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT substr(sha512(int8send(a.last_value) || int8send(b.last_value) || data), 1, 32)
+    RETURN (SELECT int8send(a.last_value) || int8send(b.last_value)
             FROM tidegate.sealing_key_1 a, tidegate.sealing_key_2 b WHERE a.is_called AND b.is_called);
 END
 $$;
+
+-- Half of a SHA-512 cannot be extended, so this is a keyed hash with no need of HMAC.
+CREATE FUNCTION tidegate.keyed_hash(key bytea, data bytea) RETURNS bytea LANGUAGE sql IMMUTABLE
+RETURN substr(sha512(key || data), 1, 32);
 
 -- XORs the last 32 bytes, which hold all that is random in a client id. Twice gives the data back.
 CREATE FUNCTION tidegate.mask(data bytea, pad bytea) RETURNS bytea LANGUAGE sql IMMUTABLE
@@ -45,25 +49,28 @@ RETURN substr(varbit_send(('x' || encode(data, 'hex'))::varbit
 -- The SIV construction: a keyed hash of the text authenticates it, and is the nonce of its pad.
 CREATE FUNCTION tidegate.seal(plain text) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE
+    key bytea := tidegate.sealing_key();
     data bytea := convert_to(plain, 'UTF8');
-    tag bytea := substr(tidegate.keyed_hash('t' || data), 1, 16);
+    tag bytea := substr(tidegate.keyed_hash(key, 't' || data), 1, 16);
 BEGIN
     IF starts_with(plain, 'sealed:') THEN
         RETURN plain;
     ELSIF tag IS NULL THEN
         RAISE 'the sequences tidegate.sealing_key_1 and sealing_key_2 have no values';
     END IF;
-    RETURN 'sealed:' || encode(tag || tidegate.mask(data, tidegate.keyed_hash('p' || tag)), 'hex');
+    data := tidegate.mask(data, tidegate.keyed_hash(key, 'p' || tag));
+    RETURN 'sealed:' || encode(tag || data, 'hex');
 END
 $$;
 
 CREATE FUNCTION tidegate.unseal(sealed text) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE
+    key bytea := tidegate.sealing_key();
     stored bytea := decode(substr(sealed, 8), 'hex');
     tag bytea := substr(stored, 1, 16);
-    data bytea := tidegate.mask(substr(stored, 17), tidegate.keyed_hash('p' || tag));
+    data bytea := tidegate.mask(substr(stored, 17), tidegate.keyed_hash(key, 'p' || tag));
 BEGIN
-    IF tag IS DISTINCT FROM substr(tidegate.keyed_hash('t' || data), 1, 16) THEN
+    IF tag IS DISTINCT FROM substr(tidegate.keyed_hash(key, 't' || data), 1, 16) THEN
         RAISE 'client ids were sealed with another key: give the sequences tidegate.sealing_key_1 '
               'and sealing_key_2 the values that they have in the database that this is a copy of';
     END IF;
@@ -129,7 +136,7 @@ CREATE FUNCTION tidegate.security_digest(mirror oid, follower oid) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (
     SELECT left(encode(sha256(textsend(concat(
-        relrowsecurity, relforcerowsecurity, tidegate.has_own_policies(follower), (
+        relrowsecurity, relrowsecurity AND relforcerowsecurity, tidegate.has_own_policies(follower), (
             SELECT string_agg(concat_ws(' ', polname, polcmd, polpermissive, polroles, polqual, '/',
                 polwithcheck, ARRAY(
                     SELECT concat(wanted, attnum) FROM unnest(tidegate.policy_columns(oid)) AS wanted
@@ -164,30 +171,43 @@ BEGIN
 END
 $$;
 
--- Those of the devices of which the current user can read a row in the mirror.
-CREATE FUNCTION tidegate.devices_with_rows(mirror oid, devices text[]) RETURNS text[]
-LANGUAGE plpgsql STABLE STRICT AS $$
-DECLARE
-    readable pg_catalog.text[];
+-- Putting rows to the mirror's policies one by one is slow, and the query's lock keeps the copies
+-- from being renewed. So a query on stale copies has a few seconds.
+CREATE FUNCTION tidegate.has_time_left() RETURNS boolean
+LANGUAGE plpgsql PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE pg_catalog.format(
-        'SELECT pg_catalog.array_agg(device) FROM pg_catalog.unnest($1) AS given (device), LATERAL'
-        ' (SELECT FROM %s WHERE _device OPERATOR(pg_catalog.=) given.device LIMIT 1) AS found',
-        mirror::pg_catalog.regclass)
-    INTO readable USING devices;
-    RETURN readable;
+    IF clock_timestamp() > statement_timestamp() + interval '5 s' THEN
+        RAISE 'the row security of the mirror has changed, and no worker has copied it yet: try again'
+            USING ERRCODE = 'serialization_failure';
+    END IF;
+    RETURN true;
 END
 $$;
 
--- Whether the policies for readers depend on nothing of a row but its device, and call no function
--- of the user's, which might need a search path or a schema that `devices_meeting` does not have.
+-- The devices of which the current user can read a row in the mirror.
+CREATE FUNCTION tidegate.devices_with_rows(mirror oid) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    devices pg_catalog.text[];
+BEGIN
+    EXECUTE pg_catalog.format(
+        'SELECT ARRAY(SELECT DISTINCT _device FROM %s)', mirror::pg_catalog.regclass) INTO devices;
+    RETURN devices;
+END
+$$;
+
+-- Whether the policies for readers depend on nothing of a row but its device, and need no schema
+-- and no search path that the current user lacks in `devices_meeting`.
 CREATE FUNCTION tidegate.goes_by_device(mirror oid) RETURNS boolean LANGUAGE sql STABLE
 RETURN NOT EXISTS (
     SELECT FROM pg_policy p WHERE polrelid = mirror AND polcmd IN ('r', '*') AND (
         NOT tidegate.policy_columns(p.oid) <@ '{_device}' OR EXISTS (
-            SELECT FROM pg_depend LEFT JOIN pg_class c ON c.oid = refobjid
+            SELECT FROM pg_depend
+            LEFT JOIN pg_class c ON (c.tableoid, c.oid) = (refclassid, refobjid)
+            LEFT JOIN pg_proc f ON (f.tableoid, f.oid) = (refclassid, refobjid)
+                AND (prosqlbody IS NOT NULL OR proconfig::text LIKE '%search_path=%')
             WHERE classid = 'pg_policy'::regclass AND objid = p.oid
-              AND NOT coalesce(has_schema_privilege(c.relnamespace, 'USAGE'), false))));
+              AND has_schema_privilege(coalesce(relnamespace, pronamespace), 'USAGE') IS NOT TRUE)));
 
 -- Whether a policy on one of its owner's tables reads the view, directly or through other views.
 CREATE FUNCTION tidegate.is_read_by_policy(view_id oid) RETURNS boolean LANGUAGE sql STABLE
@@ -205,7 +225,8 @@ RETURN EXISTS (
 
 GRANT EXECUTE ON FUNCTION tidegate.relation, tidegate.policy_columns, tidegate.has_own_policies,
     tidegate.security_digest, tidegate.read_condition, tidegate.devices_meeting,
-    tidegate.devices_with_rows, tidegate.goes_by_device, tidegate.is_read_by_policy TO PUBLIC;
+    tidegate.has_time_left, tidegate.devices_with_rows, tidegate.goes_by_device,
+    tidegate.is_read_by_policy TO PUBLIC;
 
 CREATE VIEW tidegate.mirror_relations AS
 SELECT m.source_id, s.name AS source, m.name, m.source_table, c.oid AS mirror,
@@ -220,14 +241,20 @@ LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = m.name::name;
 -- The followers whose copies are not current. The guard's comment is the digest that they have.
 CREATE VIEW tidegate.stale_followers AS
 SELECT m.source, m.name, m.mirror, c.oid AS follower
-FROM tidegate.mirror_relations m,
-     LATERAL (SELECT m.history UNION ALL SELECT inhrelid FROM pg_inherits WHERE inhparent = m.mirror)
-         AS found (follower)
+FROM tidegate.mirror_relations m
+CROSS JOIN LATERAL (
+    SELECT m.history UNION ALL SELECT inhrelid FROM pg_inherits WHERE inhparent = m.mirror
+) AS found (follower)
 JOIN pg_class c ON c.oid = found.follower
-WHERE m.mirror IS NOT NULL AND c.relkind IN ('r', 'p') AND pg_has_role(c.relowner, 'USAGE')
-  AND NOT (c.relrowsecurity AND EXISTS (
-      SELECT FROM pg_policy p JOIN pg_description ON objoid = p.oid AND classoid = p.tableoid
-      WHERE polrelid = c.oid AND description = tidegate.security_digest(m.mirror, c.oid)));
+JOIN pg_class origin ON origin.oid = m.mirror
+WHERE c.relkind IN ('r', 'p') AND pg_has_role(c.relowner, 'USAGE') AND CASE
+    WHEN NOT c.relrowsecurity THEN true
+    -- Most mirrors have no row security, and that needs no digest.
+    WHEN NOT origin.relrowsecurity AND '{"tidegate: guard", "tidegate: open"}' = ARRAY(
+        SELECT polname FROM pg_policy WHERE polrelid = c.oid ORDER BY 1) THEN false
+    ELSE tidegate.security_digest(m.mirror, c.oid) IS DISTINCT FROM (
+        SELECT obj_description(oid, 'pg_policy') FROM pg_policy
+        WHERE polrelid = c.oid AND polname = 'tidegate: guard') END;
 
 -- Copies a table's policies, and raises if one cannot be copied. `unusable` names the target's
 -- columns that do not mean what the origin's do. Policies whose names lack `old_prefix` are left out.
@@ -324,7 +351,7 @@ BEGIN
     EXECUTE format($$
         CREATE POLICY "tidegate: guard" ON %1$s AS RESTRICTIVE USING (
             (SELECT %2$s)
-            OR tidegate.devices_meeting((SELECT %3$s), (SELECT tidegate.read_condition(%3$s)),
+            OR %7$s tidegate.devices_meeting((SELECT %3$s), (SELECT tidegate.read_condition(%3$s)),
                    jsonb_build_array(to_jsonb(%1$s.*) - %4$L::text[])) IS NOT NULL);
         COMMENT ON POLICY "tidegate: guard" ON %1$s IS %5$L;
         ALTER TABLE ONLY %1$s ENABLE ROW LEVEL SECURITY, %6$s FORCE ROW LEVEL SECURITY $$,
@@ -336,7 +363,8 @@ BEGIN
         by_name, unusable, digest,
         CASE WHEN origin.relrowsecurity AND origin.relforcerowsecurity
                OR target.relforcerowsecurity AND tidegate.has_own_policies(follower)
-             THEN '' ELSE 'NO' END);
+             THEN '' ELSE 'NO' END,
+        CASE WHEN is_copied THEN 'tidegate.has_time_left() AND' END);
 END
 $function$;
 
@@ -368,7 +396,7 @@ CREATE VIEW tidegate.secured_mirrors AS
 SELECT * FROM tidegate.mirror_relations WHERE row_security_active(mirror);
 
 -- The devices whose rows each of those shows to the current user. Where the policies go by the
--- device alone, no row is read: finding that a device has none to show would read all that it has.
+-- device alone, no row is read: otherwise it takes a scan of the mirror.
 CREATE VIEW tidegate.readable_devices AS
 SELECT m.source_id, m.source_table, readable.device
 FROM tidegate.secured_mirrors m, LATERAL unnest((
@@ -376,7 +404,7 @@ FROM tidegate.secured_mirrors m, LATERAL unnest((
                 WHEN tidegate.goes_by_device(m.mirror) THEN tidegate.devices_meeting(
                     m.mirror, tidegate.read_condition(m.mirror),
                     jsonb_agg(jsonb_build_object('_device', d.name)))
-                ELSE tidegate.devices_with_rows(m.mirror, array_agg(d.name)) END
+                ELSE tidegate.devices_with_rows(m.mirror) END
     FROM tidegate.devices d WHERE d.source_id = m.source_id)) AS readable (device);
 
 -- `_devices` gains `device_fault`, and each view now shows a reader only the devices that the
