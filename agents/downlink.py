@@ -34,10 +34,15 @@ def add_downlink_agents(app: App, publisher: Publisher) -> None:
                 if time.time() - record.timestamp > _STALE_SECONDS:
                     continue
                 try:
-                    for message in read(record):
-                        publisher.publish(message)
+                    messages = read(record)
                 except Exception as error:
                     log.warning("passed over offset %d of %s: %s", record.offset, topic, error)
+                    continue
+                for message in messages:
+                    try:
+                        publisher.publish(message)
+                    except Exception as error:
+                        log.warning("passed over a message of %s: %s", topic, error)
 
     forward(ControlRequested.TYPE, _read_control)
     forward(DOWNLINK.name, _read_downlinks)

@@ -165,7 +165,7 @@ class Forwarder:
         if self._link:
             self._link.close()
 
-    def _on_delivery(self, topic: str, payload: bytes, packet_id: int | None) -> None:
+    def _on_delivery(self, topic: str | None, payload: bytes, packet_id: int | None) -> None:
         assert self._link
         if packet_id:
             self._window.deliver(len(payload))
@@ -174,18 +174,19 @@ class Forwarder:
                 asyncio.get_running_loop().call_soon(self._link.close)
             if self._link.leaving or self._stopping:
                 return
-        self._window.sample(len(payload))
         link = self._link if packet_id else None
-        source, _, rest = topic.partition("/")
+        source, _, rest = (topic or "").partition("/")
         device, _, channel = rest.partition("/")
         key = ingress_key(source, device)
         delivery = _Delivery(key, channel, payload, len(payload), link, packet_id or 0)
         if source != self.source.name:
-            # An AMQP `CC` header can route a copy here. The original is in its own queue.
+            # It was forwarded from a downlink, or is a copy that an AMQP `CC` header routed here.
             delivery.stored = True
             self._unconfirmed.append(delivery)
             self._acknowledge()
-        elif link or self._qos_0_bytes < _MAX_QOS_0_BYTES:
+            return
+        self._window.sample(len(payload))
+        if link or self._qos_0_bytes < _MAX_QOS_0_BYTES:
             self._waiting.append(delivery)
             if not link:
                 self._qos_0_bytes += delivery.size + _MESSAGE_OVERHEAD

@@ -2,8 +2,8 @@
 
 paho parses the MQTT 5 properties of every message, and hangs up on those that it dislikes though
 the broker took them. The message would come again and block its source for ever. Tidegate has no
-use for properties, so they are skipped. paho also makes four system calls a message to read it
-and one to acknowledge it; here many messages share each.
+need to parse properties, so they are skipped. paho also makes four system calls a message to read
+it and one to acknowledge it; here many messages share each.
 """
 
 import struct
@@ -13,11 +13,18 @@ from io import BytesIO
 from paho.mqtt.client import PUBACK, Client
 from paho.mqtt.enums import MQTTErrorCode
 
+from tidegate.device.protocol.messages import RECIPIENT
+
 _READ_BYTES = 256 * 1024
 _PUBACK = struct.Struct("!BBH")
+# How the user property begins that Tidegate puts on each message to a device.
+_NAMES_RECIPIENT = struct.pack("!BH", 0x26, len(RECIPIENT)) + RECIPIENT.encode()
 
-OnDelivery = Callable[[str, bytes, int | None], None]
-"""Takes the topic, the payload, and the packet id, which is None at QoS 0."""
+OnDelivery = Callable[[str | None, bytes, int | None], None]
+"""Takes the topic, the payload, and the packet id, which is None at QoS 0.
+
+The topic is None if no device published the message: a queue has forwarded it from a downlink.
+"""
 
 
 class Receiver(Client):
@@ -67,8 +74,10 @@ class Receiver(Client):
             packet_id = packet[at] << 8 | packet[at + 1]
             at += 2
         self.redelivered = bool(self._in_packet["command"] & 0b1000)
-        payload = bytes(memoryview(packet)[_after_properties(packet, at) :])
-        self.on_delivery(topic, payload, packet_id)
+        payload_at = _after_properties(packet, at)
+        is_forwarded = packet.find(_NAMES_RECIPIENT, at, payload_at) >= 0
+        payload = bytes(memoryview(packet)[payload_at:])
+        self.on_delivery(None if is_forwarded else topic, payload, packet_id)
         return MQTTErrorCode.MQTT_ERR_SUCCESS
 
 

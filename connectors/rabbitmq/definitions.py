@@ -26,7 +26,7 @@ OVERFLOW_QUEUE = "tidegate.overflow"
 SOURCE_QUEUES = "mqtt-subscription-tidegate-"
 """How the name of every source's queue begins."""
 DEVICE_QUEUES = ("tg.", "mqtt-subscription-tg.", "amq.gen-")
-"""How the names of the queues that devices may declare begin."""
+"""How the names of devices' queues begin. Devices now declare only the second kind."""
 
 # Refused messages pass through here, which is how Tidegate learns who sent them.
 OVERFLOW: Definition = {
@@ -85,17 +85,13 @@ def user(account: Account) -> Definition:
 def permission(account: Account) -> Definition:
     """Return the permission that limits an account to `amq.topic` and its own queues.
 
-    Those are its MQTT session's queues, and AMQP queues named after it or by the broker.
+    It may declare only its session's queues, without which RabbitMQ refuses an MQTT subscription.
+    It may also use a queue that somebody else has declared under its username.
     """
     name = re.escape(account.username)
-    own = rf"mqtt-subscription-{name}qos[01]|{name}.*|amq\.gen-.*"
-    shared = rf"^({own}|amq\.topic)\z"
-    return {
-        "user": account.username,
-        "configure": rf"^({own})\z",
-        "write": shared,
-        "read": shared,
-    }
+    session = rf"mqtt-subscription-{name}qos[01]"
+    used = rf"^({session}|{name}.*|amq\.topic)\z"
+    return {"user": account.username, "configure": rf"^{session}\z", "write": used, "read": used}
 
 
 def topic_permission(account: Account) -> Definition:

@@ -97,5 +97,5 @@ class HttpReceiver:
                 # One has expired meanwhile, and the broker has removed this one instead.
                 self._on_delivery(*removed, None)
 
-    async def _fetch(self, *, remove: bool) -> tuple[str, bytes] | None:
+    async def _fetch(self, *, remove: bool) -> tuple[str | None, bytes] | None:
         return await asyncio.to_thread(self._broker.oldest_message, self._queue, remove=remove)

@@ -15,6 +15,7 @@ import httpx
 
 from tidegate.connectors.rabbitmq import definitions
 from tidegate.connectors.rabbitmq.definitions import VHOST, Definition
+from tidegate.device.protocol.messages import RECIPIENT
 from tidegate.errors import Unavailable
 from tidegate.settings import Settings
 from tidegate.store.devices import Account
@@ -153,17 +154,22 @@ class RabbitMQ:
                 return connection
         return None
 
-    def oldest_message(self, queue: str, *, remove: bool) -> tuple[str, bytes] | None:
+    def oldest_message(self, queue: str, *, remove: bool) -> tuple[str | None, bytes] | None:
         """Return the MQTT topic and payload of the queue's first message, if there is one.
 
-        Unless it is removed, it keeps its place.
+        The topic is None if a queue has forwarded it. Unless it is removed, it keeps its place.
         """
         mode = "ack_requeue_false" if remove else "ack_requeue_true"
         wanted = {"count": 1, "ackmode": mode, "encoding": "base64"}
         path = _path("queues", self.vhost, queue, "get")
         if not (found := self._call("POST", path, json=wanted)):
             return None
-        return found[0]["routing_key"].replace(".", "/"), base64.b64decode(found[0]["payload"])
+        match found[0]:
+            case {"properties": {"headers": dict(headers)}} if RECIPIENT in headers:
+                topic = None
+            case message:
+                topic = message["routing_key"].replace(".", "/")
+        return topic, base64.b64decode(found[0]["payload"])
 
     def is_connected(self, username: str) -> bool:
         return bool(self.listing("connections", "username", username))

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import pika
 from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv311
 
+from tidegate.connectors.rabbitmq.definitions import session_queue
 from tidegate.local.waiting import wait_until
 from tidegate.testing.device import hang_up
 from tidegate.testing.source import ScratchSource
@@ -19,6 +20,19 @@ ROWS, CONTROL = "sync/rows/batch", "sync/ingest/control"
 def ok(response):
     assert response.is_success, response.text
     return response.json() if response.content else None
+
+
+def routing_key(topic):
+    return topic.replace("/", ".").replace("+", "*")
+
+
+def dead_lettering(topic):
+    """The arguments of a queue that passes each message on to a topic at once."""
+    return {
+        "x-dead-letter-exchange": "amq.topic",
+        "x-dead-letter-routing-key": routing_key(topic),
+        "x-message-ttl": 0,
+    }
 
 
 class Tenant(ScratchSource):
@@ -100,7 +114,7 @@ class Amqp:
     """One connection, with publisher confirms."""
 
     def __init__(self, url, device):
-        self.root = device["root_topic"]
+        self.root, self.queue = device["root_topic"], session_queue(device["username"])
         parameters = pika.URLParameters(url)
         parameters.credentials = pika.PlainCredentials(device["username"], device["password"])
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -113,10 +127,11 @@ class Amqp:
         properties = pika.BasicProperties(delivery_mode=2, headers=headers)
         self.channel.basic_publish("amq.topic", key, payload, properties)
 
-    def bind(self, topic):
-        queue = self.channel.queue_declare("", exclusive=True).method.queue
-        self.channel.queue_bind(queue, "amq.topic", topic.replace("/", ".").replace("+", "*"))
-        return queue
+    def bind(self, topic, arguments=None):
+        """Declare the account's own queue, and bind it to a topic."""
+        self.channel.queue_declare(self.queue, durable=True, arguments=arguments)
+        self.channel.queue_bind(self.queue, "amq.topic", routing_key(topic))
+        return self.queue
 
     def close(self):
         with suppress(pika.exceptions.AMQPError):

@@ -1,6 +1,7 @@
 """A device's account is good for its own topics, and for nothing else."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 
 import httpx
@@ -12,7 +13,7 @@ from pika.exceptions import (
     ProbableAuthenticationError,
 )
 
-from tests.sources.clients import CONTROL, ROWS, ok
+from tests.sources.clients import CONTROL, ROWS, dead_lettering, ok, routing_key
 from tidegate.local.waiting import wait_until
 
 
@@ -49,32 +50,40 @@ def test_a_device_can_have_no_exchange_to_publish_through(new, fleet):
     """RabbitMQ checks no topic permission on what one exchange passes to another."""
     device, _ = fleet
 
+    amqp = new.amqp(device)
+
     with pytest.raises(ChannelClosedByBroker, match="exchange limit"):
-        new.amqp(device).channel.exchange_declare(device["username"], "fanout")
+        amqp.channel.exchange_declare(amqp.queue, "fanout")
+
+
+def test_a_device_may_declare_only_its_sessions_queue(new, fleet):
+    device, _ = fleet
+    name = device["username"]
+
+    for other in ("", name, f"{name}.own", f"mqtt-subscription-{name}qos1.own"):
+        with pytest.raises(ChannelClosedByBroker, match="ACCESS_REFUSED"):
+            new.amqp(device).channel.queue_declare(other, durable=True)
+    with pytest.raises(ChannelClosedByBroker, match="ACCESS_REFUSED"):
+        new.amqp(device).channel.exchange_declare(name, "fanout")
 
 
 def test_queues_that_dead_letter_to_a_topic_are_removed(new, fleet):
     device, others = fleet
-    name, amqp, exclusive = device["username"], new.amqp(device), new.amqp(device)
-    forwarding = {
-        "x-dead-letter-exchange": "amq.topic",
-        "x-dead-letter-routing-key": f"{others[1]}/{CONTROL}".replace("/", "."),
-    }
-    harmless = amqp.bind(f"{device['root_topic']}/{CONTROL}")
+    amqp, exclusive = new.amqp(device), new.amqp(device)
+    harmless = new.amqp(new.tenant().account("d1"))
+    harmless.bind(f"{harmless.root}/{CONTROL}")
+    forwarding = dead_lettering(f"{others[1]}/{CONTROL}")
 
-    queues = [
-        amqp.channel.queue_declare(queue, durable=True, arguments=forwarding).method.queue
-        for queue in ("", f"{name}.own", f"mqtt-subscription-{name}qos1")
-    ]
-    exclusive.channel.queue_declare("", exclusive=True, arguments=forwarding)
+    amqp.bind(f"{amqp.root}/{CONTROL}", forwarding)
+    at_qos_0 = amqp.queue.removesuffix("1") + "0"
+    exclusive.channel.queue_declare(at_qos_0, exclusive=True, arguments=forwarding)
 
     with pytest.raises(ConnectionClosedByBroker, match="may not dead-letter"):
         exclusive.connection.sleep(120)
-    for queue in queues:
-        with pytest.raises(ChannelClosedByBroker, match="NOT_FOUND"):
-            ask = partial(amqp.connection.channel().queue_declare, queue, passive=True)
-            wait_until(lambda ask=ask: not ask(), "the queue is still there", step=0.2)
-    assert amqp.channel.queue_declare(harmless, passive=True)
+    with pytest.raises(ChannelClosedByBroker, match="NOT_FOUND"):
+        ask = partial(amqp.channel.queue_declare, amqp.queue, passive=True)
+        wait_until(lambda: not ask(), "the queue is still there", step=0.2)
+    assert harmless.channel.queue_declare(harmless.queue, passive=True)
 
 
 def test_a_device_reads_only_its_own_downlink(new, fleet):
@@ -87,15 +96,20 @@ def test_a_device_reads_only_its_own_downlink(new, fleet):
         f"+/+/{CONTROL}",
         "#",
     ]:
-        assert not new.mqtt(device).subscribe(topic), topic
+        with closing(new.mqtt(device)) as mqtt:
+            assert not mqtt.subscribe(topic), topic
+        amqp = new.amqp(device)
         with pytest.raises(ChannelClosedByBroker, match="ACCESS_REFUSED"):
-            new.amqp(device).bind(topic)
+            amqp.channel.queue_bind(amqp.queue, "amq.topic", routing_key(topic))
 
-    mqtt, amqp = new.mqtt(device), new.amqp(device)
+    mqtt = new.mqtt(device)
     assert mqtt.subscribe(f"{own}/{CONTROL}")
-    queue = amqp.bind(f"{own}/{CONTROL}")
     assert new.tidegate().publish(b"pause", topic=f"{own}/{CONTROL}")
     assert wait_until(lambda: mqtt.received, "nothing came over MQTT") == [b"pause"]
+
+    amqp = new.amqp(new.tenant().account("d1"))
+    queue = amqp.bind(f"{amqp.root}/{CONTROL}")
+    assert new.tidegate().publish(b"pause", topic=f"{amqp.root}/{CONTROL}")
     assert wait_until(lambda: amqp.channel.basic_get(queue)[2], "nothing came") == b"pause"
 
 

@@ -10,7 +10,7 @@ from tests.sources.clients import CONTROL, ok
 
 def bound_queue(new, account):
     amqp = new.amqp(account)
-    name = amqp.channel.queue_declare(f"{account['username']}.downlink", durable=True).method.queue
+    name = amqp.bind(f"{amqp.root}/{CONTROL}")
     return lambda: amqp.channel.queue_declare(name, passive=True)
 
 
@@ -23,8 +23,8 @@ def test_deleting_a_device_or_a_source_spares_a_name_in_another_case(new, api):
         for source, device in [(name, "pump"), (name.upper(), "pump"), (name.upper(), "PUMP")]
     ]
     spared = accounts[2]
-    find_queue, device = bound_queue(new, spared), new.mqtt(spared)
-    assert device.is_alive()
+    find_queue, device = bound_queue(new, spared), new.mqtt(spared, client_id="another")
+    assert device.let_in
 
     ok(api.delete(f"/sources/{name.upper()}/devices/pump"))
     ok(api.delete(f"/sources/{name}", params={"purge": True}))

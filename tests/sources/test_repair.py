@@ -2,9 +2,9 @@
 
 import httpx
 import pytest
-from pika.exceptions import NackError
+from pika.exceptions import ChannelClosedByBroker, NackError
 
-from tests.sources.clients import ROWS
+from tests.sources.clients import CONTROL, ROWS, routing_key
 from tidegate.connectors.rabbitmq.definitions import new_account
 from tidegate.connectors.rabbitmq.management import managed_broker
 from tidegate.connectors.rabbitmq.repair import repair
@@ -44,6 +44,22 @@ def test_limits_are_restored_and_unknown_accounts_left_alone(new, settings, admi
     assert not new.mqtt(device).publish(b"", topic=f"{tenant.name}/d3/{ROWS}")
     with pytest.raises(NackError):
         new.amqp(device).publish(b"over ten bytes")
+
+
+def test_an_account_of_an_earlier_release_loses_the_right_to_declare(new, settings, admin):
+    device = new.tenant().account("d1")
+    name, wide = device["username"], dict.fromkeys(("configure", "write", "read"), ".*")
+    admin.put(f"/permissions/%2F/{name}", json=wide).raise_for_status()
+    new.amqp(device).channel.queue_declare(f"{name}.downlink", durable=True)
+
+    with managed_broker(settings) as broker, connect(new.endpoints.postgres_dsn, "tests") as db:
+        repair(settings, broker, db)
+
+    amqp = new.amqp(device)
+    amqp.channel.queue_bind(f"{name}.downlink", "amq.topic", routing_key(f"{amqp.root}/{CONTROL}"))
+    assert amqp.channel.basic_get(f"{name}.downlink") == (None, None, None)
+    with pytest.raises(ChannelClosedByBroker, match="ACCESS_REFUSED"):
+        amqp.channel.queue_declare(f"{name}.another", durable=True)
 
 
 def test_a_queue_that_no_source_has_is_bounded(new, admin):

@@ -153,7 +153,7 @@ def test_a_deleted_device_keeps_its_name_until_it_is_purged(api, new):
 def test_a_deleted_source_leaves_the_broker_and_keeps_its_name_until_purged(stack, api, new):
     tenant = new.tenant()
     device = tenant.account("d1")
-    new.amqp(device).channel.queue_declare(f"{device['username']}.downlink", durable=True)
+    new.amqp(device).bind(f"{device['root_topic']}/sync/ingest/control")
     with connect(stack.endpoints.postgres_dsn, "tests") as connection:
         query = "SELECT client_id FROM tidegate.sources WHERE id = %s"
         (client_id,) = connection.execute(query, [tenant.id]).fetchone()

@@ -28,6 +28,10 @@ CONTROL = "sync/ingest/control"
 RECEIPT = "sync/ingest/receipt"
 VERIFY_REQUEST = "sync/verify/request"
 DOWNLINK = (CONTROL, RECEIPT, VERIFY_REQUEST)
+# The MQTT 5 user property in which each message from the cloud names its SOURCE/DEVICE.
+RECIPIENT = "tg-to"
+# More than an MQTT packet needs beside its payload.
+PACKET_OVERHEAD = 512
 
 BATCH_ROWS = 4096
 BATCH_BYTES = 512 * 1024
