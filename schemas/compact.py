@@ -5,10 +5,11 @@ docs/reference/compact.md describes the bytes.
 """
 
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from tidegate.schemas.downlink import Receipt, TableReceipt
@@ -22,6 +23,7 @@ FORGET_ALL = b"\xfc"
 _NUMBER = re.compile(rb"[\x80-\xff]{0,8}[\x00-\x7f]")
 _STATUS_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 _LONGEST_STATUS = 1 + 9 * (3 + 4 * 4 * MAX_TABLES)
+_LARGEST_INFLATED = 4 * 2**20
 _NEXT = ("continue", "resend", "snapshot")
 
 
@@ -32,6 +34,7 @@ class Marker(IntEnum):
     STATUS = 0xF9
     RECEIPT = 0xFA
     ANSWER = 0xFB
+    DEFLATED = 0xFD
 
     def begins(self, payload: bytes) -> bool:
         return bool(payload) and payload[0] == self
@@ -67,7 +70,7 @@ class StatusDelta(Struct, frozen=True):
 
 
 def declared_size(payload: bytes) -> tuple[int, int]:
-    """Return the expanded size that compact batches declare, and where their body begins."""
+    """Return the expanded size that a message declares, and where its body begins."""
     if not (found := _NUMBER.match(payload, 1)):
         raise _invalid("it does not begin with its expanded size")
     return _value(found[0]), found.end()
@@ -76,11 +79,32 @@ def declared_size(payload: bytes) -> tuple[int, int]:
 def expanded_size(payload: bytes, most: int) -> int:
     """Return the bytes that any payload counts for in a bound, without inflating it.
 
-    That is its length or, for compact batches, the size that they declare, up to `most`.
+    That is its length or, for a compressed message, the size that it declares, up to `most`.
     """
-    if Marker.BATCHES.begins(payload) and (found := _NUMBER.match(payload, 1)):
+    is_compressed = Marker.BATCHES.begins(payload) or Marker.DEFLATED.begins(payload)
+    if is_compressed and (found := _NUMBER.match(payload, 1)):
         return max(len(payload), min(_value(found[0]), most))
     return len(payload)
+
+
+def deflate(text: bytes) -> bytes:
+    """Compress a JSON message that may be larger than the broker takes."""
+    return _pack(Marker.DEFLATED, [len(text)]) + zlib.compress(text)
+
+
+def inflate(payload: bytes) -> bytes:
+    """The reverse of `deflate`. Raises `Refused`."""
+    size, start = declared_size(payload)
+    if size > _LARGEST_INFLATED:
+        raise Refused(Code.PAYLOAD_TOO_LARGE, f"it expands to over {_LARGEST_INFLATED} bytes")
+    inflater = zlib.decompressobj()
+    try:
+        text = inflater.decompress(payload[start:], size + 1)
+    except zlib.error as error:
+        raise _invalid(f"its body is not zlib data: {error}") from None
+    if len(text) != size or not inflater.eof:
+        raise _invalid(f"its body does not have the {size} bytes that it declares")
+    return text
 
 
 def decode_status_delta(payload: bytes) -> StatusDelta:
@@ -105,6 +129,14 @@ def encode_receipt(receipt: Receipt, handles: Sequence[int | None]) -> bytes | N
         return None
     version = min(table.state_version for table in receipt.tables)
     return _pack(Marker.RECEIPT, [receipt.max_payload_bytes, version, *_entries(named, version)])
+
+
+def answer_payload(receipt: Receipt, status: Status) -> bytes:
+    """Encode the answer to a status in the shortest way that the device has asked for."""
+    if compact := encode_answer(receipt, status):
+        return compact
+    text = json.encode(receipt)
+    return deflate(text) if status.deflate_answer else text
 
 
 def encode_answer(receipt: Receipt, status: Status) -> bytes | None:

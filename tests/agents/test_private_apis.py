@@ -50,6 +50,7 @@ ATTRIBUTES = [
     (faust.App, "_fetcher"),
     (Client, "_sock"),
     (Client, "_in_packet"),
+    (Client, "_max_inflight_messages"),
 ]
 
 

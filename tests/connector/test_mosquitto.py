@@ -11,18 +11,20 @@ from tests.deploy.roles import Process, program
 from tests.sources.gateway import syncing_gateways, write_until
 from tidegate.local.conda import fetch_program
 from tidegate.local.ports import HOST, free_port
+from tidegate.local.waiting import wait_until
+from tidegate.schemas.compact import deflate, inflate
 from tidegate.testing.script import TableScript
 
 
 class Mosquitto:
-    """It queues four messages for an absent client, and keeps nothing on disk."""
+    """It queues four messages for an absent client, takes 128 kB, and keeps nothing on disk."""
 
     def __init__(self, folder, exits):
         self.port, self._folder, self._exits = free_port(), folder, exits
         self._config = folder / "mosquitto.conf"
         self._config.write_text(
             f"user {getpass.getuser()}\nlistener {self.port} {HOST}\n"
-            "allow_anonymous true\nmax_queued_messages 4\n"
+            "allow_anonymous true\nmax_queued_messages 4\nmax_packet_size 131072\n"
         )
         self.start()
 
@@ -72,6 +74,24 @@ def test_what_mosquitto_drops_or_forgets_is_sent_again(new, deployment, mosquitt
         mosquitto.start()
         for gateway in gateways:
             gateway.wait_until_mirrored()
+
+
+def test_an_answer_that_the_broker_would_refuse_is_compressed_or_held_back(new, deployment):
+    device = new.mqtt(new.tenant().account("d1"))
+    tables = [{"source_table": f"t{n}", "published_commit_seq": 0} for n in range(1000)]
+    status = {"format_version": 1, "request_kind": "status", "tables": tables}
+    for table in tables:
+        table["journal_epoch"] = "019b7c0f-0000-7e52-8c44-0a9d3e6f1b02"
+    assert device.subscribe(f"{device.root}/sync/ingest/receipt")
+
+    for fields in ({"request_id": "plain"}, {"request_id": "short", "deflate_answer": True}):
+        payload = deflate(json.dumps(status | fields).encode())
+        assert device.publish(payload, topic=f"{device.root}/sync/ingest/request")
+
+    (answer,) = wait_until(lambda: device.received, "no answer came")
+    assert len(inflate(answer)) > 131_072
+    receipt = json.loads(inflate(answer))
+    assert (receipt["request_id"], len(receipt["tables"])) == ("short", 1000)
 
 
 def test_a_deletion_that_the_brokers_absence_cut_short_can_be_repeated(new, deployment, mosquitto):

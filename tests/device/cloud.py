@@ -24,9 +24,10 @@ from tidegate.schemas.batch import Batch
 from tidegate.schemas.compact import (
     FORGET_ALL,
     Marker,
+    answer_payload,
     decode_status_delta,
-    encode_answer,
     encode_receipt,
+    inflate,
 )
 from tidegate.schemas.decode import decode
 from tidegate.schemas.decode_compact import decode_batch, split_batches
@@ -68,6 +69,8 @@ class Cloud:
         assert len(payload) <= self.max_payload_bytes
         if Marker.BATCHES.begins(payload):
             return self._receive_compact(payload)
+        if Marker.DEFLATED.begins(payload):
+            payload = inflate(payload)
         if Marker.STATUS.begins(payload):
             try:
                 return [self._answer(decode_status_delta(payload).apply_to(self.status))]
@@ -180,7 +183,7 @@ class Cloud:
         self.status, applied = status, apply_status(status, self.identity, *given)
         answer = answer_status(applied, *given)
         answer.compact_version *= self.offers_compact
-        return Down.RECEIPT, encode_answer(answer, status) or msgspec.json.encode(answer)
+        return Down.RECEIPT, answer_payload(answer, status)
 
     def _receipt(self, claims):
         out = self._decisions()

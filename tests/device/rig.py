@@ -47,7 +47,7 @@ class Rig:
         self.agent = None
 
     def set_online(self, online):
-        self.online, self.codec = online, new_codec(self.config.wire_format)
+        self.online, self.codec = online, new_codec(self.config.wire_format, self.link.max_payload)
         if self.agent:
             self.agent.set_online(online)
 

@@ -157,7 +157,9 @@ def test_a_broker_that_never_acknowledges_is_left_and_tried_again(monkeypatch):
                 return
             with connection, suppress(ConnectionError):
                 while packet := connection.recv(4096):
-                    if packet[0] == 0x10:  # CONNECT
+                    if b"MQTT\x05" in packet:  # It speaks only 3.1.1.
+                        connection.sendall(b"\x20\x02\x00\x01")
+                    elif packet[0] == 0x10:  # CONNECT
                         connection.sendall(b"\x20\x02\x00\x00")
                     elif packet[0] == 0x82:  # SUBSCRIBE
                         connection.sendall(b"\x90\x05" + packet[2:4] + b"\x01\x01\x01")

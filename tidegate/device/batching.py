@@ -8,32 +8,38 @@ from typing import Any
 from .lineage import LocalLineage
 from .protocol import messages
 from .protocol.messages import BATCH_BYTES, BATCH_ROWS, Message
+from .protocol.pacing import Link
 from .protocol.stream import InFlightBatch
 from .values import dumps
 
 Changes = list[tuple[int, bytes]]
 
 
-def next_batch(lineage: LocalLineage, now: float, max_payload: int, size: int) -> Message | None:
+def next_batch(
+    lineage: LocalLineage, now: float, max_payload: int, size: int, link: Link
+) -> Message | None:
     """Return the next batch and note it as sent, if one is due and the stream allows it.
 
-    It has about `size` bytes of rows, or one row that is larger.
+    It has about `size` bytes of rows, or one row that is larger. `max_payload` is the cloud's
+    limit. A row that the link cannot carry is skipped, and the lineage then reports it.
     """
     stream, progress = lineage.stream, lineage.progress
     if not stream.may_send(now) or not lineage.record.buffered_rows:
         return None
     is_due = stream.sent < lineage.flush_to or lineage.unsent_bytes >= BATCH_BYTES // 2
-    room = lineage.room_for_rows(max_payload)
+    room = lineage.room_for_rows(int(min(max_payload, link.max_payload)))
     usual = min(room, size, lineage.room_for_rows(BATCH_BYTES))
-    changes = _unsent(lineage, usual) if is_due else []
-    if not changes:
-        return None
-    if len(changes[0][1]) > max(room, 0):
-        lineage.discard_queue("a queued row no longer fits the cloud's largest payload")
-        return None
-    if len(changes[0][1]) > lineage.row_limit:  # It was queued before the limit was known.
-        lineage.skip_change(changes[0][0])
-        return None
+    while True:
+        if not (changes := _unsent(lineage, usual) if is_due else []):
+            return None
+        first, body = changes[0]
+        if len(body) > max(lineage.room_for_rows(max_payload), 0):
+            lineage.discard_queue("a queued row no longer fits the cloud's largest payload")
+            return None
+        if len(body) <= min(max(room, 0), lineage.row_limit):
+            break
+        if not lineage.skip_change(first):  # Earlier changes still wait for their receipt.
+            return None
     last, previous = changes[-1][0], stream.sent
     weight = sum(len(body) for _, body in changes)
     stream.record_sent(InFlightBatch(last, weight, is_outsize=weight > 2 * size), now)

@@ -15,6 +15,7 @@ from .protocol import messages
 from .protocol.continuity import REPLACED, SAME, UNKNOWN, Continuity, worst
 from .protocol.digests import LONGEST_KEY, mirror_key
 from .protocol.messages import ENVELOPE_BYTES
+from .protocol.pacing import Link
 from .protocol.stream import Progress, Stream
 from .sqlite.rows import Row
 from .state import State
@@ -27,7 +28,7 @@ DROPPED = "the table was dropped or renamed on the device"
 # A large change is skipped after this many connections, if they lasted this long together. With
 # `every_change` that loses it, so it gets longer.
 _OUTSIZE_ATTEMPTS, _OUTSIZE_SECONDS, _EVERY_CHANGE_SECONDS = 3, 30, 600
-_TOO_LARGE_FOR_LINK = "no connection lasted long enough for a change"
+_TOO_LARGE_FOR_LINK = "a change was too large for the broker or the link"
 # In `unproven_to`, while the comparison is under way.
 _OPEN_END = 2**62
 _INSERT, _UPDATE = b'"op":"insert"', b'"op":"update"'
@@ -124,6 +125,7 @@ class LocalLineage:
         # How many rows the comparison has read.
         self.compared_rows = 0
         self._outsize = _Outsize()
+        self._broker_payload = math.inf
         self._state = state
         self._saved: object = None
 
@@ -281,7 +283,8 @@ class LocalLineage:
             return
         op = op or ("update" if entry else "insert")
         body = messages.change(self.progress.queued + 1, op, key, body)
-        if row.too_large or len(body) > min(self.room_for_rows(max_payload), self.row_limit):
+        room = self.room_for_rows(int(min(max_payload, self._broker_payload)))
+        if row.too_large or len(body) > min(room, self.row_limit):
             digest = None
         else:
             was_insert = self._drop_superseded(entry)
@@ -396,11 +399,15 @@ class LocalLineage:
         """The size above which the link is not even tried with a change."""
         return math.inf if self.record.every_change else self._outsize.limit
 
-    def lifts_row_limit(self, age: float) -> bool:
-        """Let skipped rows be tried again, if this connection has outlasted those that failed."""
-        outsize = self._outsize
-        if outsize.limit == math.inf or age <= 2 * outsize.longest_age + 10:
-            return False
+    def lifts_row_limit(self, link: Link) -> bool:
+        """Take in the link's limit, and return whether skipped rows may be tried again.
+
+        They may if the broker takes more now, or this connection has outlasted those that failed.
+        """
+        has_risen, outsize = link.max_payload > self._broker_payload, self._outsize
+        self._broker_payload = link.max_payload
+        if outsize.limit == math.inf or link.age <= 2 * outsize.longest_age + 10:
+            return has_risen
         self._outsize = _Outsize()
         return True
 

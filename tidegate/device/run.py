@@ -81,7 +81,8 @@ class _Loop:
         has_opened = link.room > 0 and not self._had_room
         has_input = bool(inbox) or connection.session != self._session or has_opened
         if connection.session != self._session:
-            self._session, self._codec = connection.session, new_codec(self._wire_format)
+            self._session = connection.session
+            self._codec = new_codec(self._wire_format, link.max_payload)
             agent.set_online(connection.session is not None)
         if now < self._retry_at or not (has_input or now >= wake_at):
             return  # An unacknowledged control comes again, and a status makes up the rest.

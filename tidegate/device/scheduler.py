@@ -73,7 +73,8 @@ class Scheduler:
         for lineage in sorted(lineages, key=lambda each: self._place(each, link)):
             turn, size = self._turn(lineage.name), self.batch_size(lineage.name, link)
             skips_line = self._skips_line(lineage, link) and self._out_of_turn < link.batch_bytes
-            if (room > 0 or skips_line) and (batch := next_batch(lineage, now, max_payload, size)):
+            may_send = room > 0 or skips_line
+            if may_send and (batch := next_batch(lineage, now, max_payload, size, link)):
                 on_wire = len(batch.payload) * turn.ratio
                 if skips_line:
                     self._out_of_turn += on_wire

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from tidegate.schemas.compact import Marker, StatusDelta, decode_status_delta
+from tidegate.schemas.compact import Marker, StatusDelta, decode_status_delta, inflate
 from tidegate.schemas.decode import Message, Origin, decode, read_origin
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code, Refused
@@ -48,6 +48,8 @@ def read(uplink: Uplink) -> Readable | Unreadable:
             return Packed()
         if uplink.channel == Up.REQUEST and Marker.STATUS.begins(uplink.payload):
             return decode_status_delta(uplink.payload)
+        if uplink.channel == Up.REQUEST and Marker.DEFLATED.begins(uplink.payload):
+            return decode(uplink.channel, inflate(uplink.payload))
         return decode(uplink.channel, uplink.payload)
     except Exception as error:
         return refusal_of(uplink, error)

@@ -8,7 +8,7 @@ from tidegate.lineage.receipts import Claim, table_receipt
 from tidegate.lineage.statuses import AppliedStatus, answer_status
 from tidegate.pipeline.locking import Locked
 from tidegate.pipeline.unit_of_work import UnitOfWork
-from tidegate.schemas.compact import FORGET_ALL, encode_answer, encode_receipt
+from tidegate.schemas.compact import FORGET_ALL, answer_payload, encode_receipt
 from tidegate.schemas.downlink import Downlink, Receipt, TableReceipt
 from tidegate.topics.mqtt import Down
 
@@ -49,9 +49,7 @@ class PendingReceipts:
         for device, applied in self._statuses:
             lineages = locked.lineages_for(locked.device_ids[device], applied.status)
             answer = answer_status(applied, lineages, outranked, work.policy, work.out)
-            _post(
-                work, device, encode_answer(answer, applied.status) or msgspec.json.encode(answer)
-            )
+            _post(work, device, answer_payload(answer, applied.status))
         for device in self._unknown_references:
             _post(work, device, FORGET_ALL)
 

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import json
 import logging
+import math
 import secrets
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -28,6 +30,8 @@ log = logging.getLogger(__name__)
 VERSION = 1
 
 _STATUS, _RECEIPT, _ANSWER, _FORGET_ALL = 0xF9, b"\xfa", b"\xfb", b"\xfc"
+_DEFLATED = 0xFD
+_LARGEST_INFLATED = 4 * 2**20
 _COUNTERS = ("published_commit_seq", "buffered_rows", "buffered_bytes")
 _NEXT = ("continue", "resend", "snapshot")
 _NUMBER_BITS = 35
@@ -51,15 +55,41 @@ class _Heading(NamedTuple):
 
 
 class JsonCodec:
-    """Leaves every message as it is."""
+    """Leaves messages as they are, but for a status and its answer that the broker may not take."""
+
+    def __init__(self, max_payload: float = math.inf) -> None:
+        self._max_payload = max_payload
 
     def encode(self, outbox: Sequence[Message]) -> list[Message]:
         """Return the messages to publish in place of these, in order."""
-        return list(outbox)
+        return [self._deflate(message) for message in self._encode_all(outbox)]
 
     def decode(self, inbox: Sequence[Message]) -> list[Message]:
         """Return the JSON messages that these stand for."""
-        return list(inbox)
+        decoded = []
+        for message in inbox:
+            try:
+                if message.channel != RECEIPT:
+                    decoded.append(message)
+                elif receipt := self._decode_one(_inflate(message.payload)):
+                    decoded.append(receipt)
+            except (ValueError, zlib.error) as error:
+                log.warning("ignored a message on %s: %s", message.channel, error)
+        return decoded
+
+    def _encode_all(self, outbox: Sequence[Message]) -> Sequence[Message]:
+        return outbox
+
+    def _decode_one(self, receipt: bytes) -> Message | None:
+        return Message(RECEIPT, receipt)
+
+    def _deflate(self, message: Message) -> Message:
+        # The answer can be nearly three times as long as the status.
+        is_long = message.channel == STATUS and len(message.payload) > self._max_payload / 3
+        if not (is_long and message.payload.startswith(b"{")):
+            return message
+        text = message.payload[:-1] + b',"deflate_answer":true}'
+        return Message(STATUS, pack_numbers(_DEFLATED, [len(text)]) + zlib.compress(text))
 
 
 class CompactCodec(JsonCodec):
@@ -68,7 +98,8 @@ class CompactCodec(JsonCodec):
     It refers to a heading or a status only once the cloud has shown that it has it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_payload: float = math.inf) -> None:
+        super().__init__(max_payload)
         # The cloud's `max_payload_bytes`, while its last answer offers the format.
         self._limit: int | None = None
         self._headings: dict[str, _Heading] = {}
@@ -77,7 +108,7 @@ class CompactCodec(JsonCodec):
         self._statuses: list[_SentStatus] = []
         self._is_status_known = False
 
-    def encode(self, outbox: Sequence[Message]) -> list[Message]:
+    def _encode_all(self, outbox: Sequence[Message]) -> Sequence[Message]:
         encoded: list[Message] = []
         waiting: list[ColumnBatch] = []
         for message in outbox:
@@ -90,17 +121,9 @@ class CompactCodec(JsonCodec):
             waiting = []
         return [*encoded, *self._pack(waiting)]
 
-    def decode(self, inbox: Sequence[Message]) -> list[Message]:
-        decoded = []
-        for message in inbox:
-            try:
-                if message.channel != RECEIPT:
-                    decoded.append(message)
-                elif receipt := self._decode_receipt(message.payload):
-                    decoded.append(messages.compose(RECEIPT, **receipt))
-            except ValueError as error:
-                log.warning("ignored a message on %s: %s", message.channel, error)
-        return decoded
+    def _decode_one(self, receipt: bytes) -> Message | None:
+        fields = self._decode_receipt(receipt)
+        return messages.compose(RECEIPT, **fields) if fields else None
 
     def _convert(self, message: Message) -> ColumnBatch | None:
         if message.channel != ROWS or not self._limit or len(message.payload) > _LARGEST_CONVERTED:
@@ -111,11 +134,11 @@ class CompactCodec(JsonCodec):
     def _pack(self, batches: list[ColumnBatch]) -> Iterator[Message]:
         """Put the batches in as few messages as their expanded size allows."""
         groups: list[list[ColumnBatch]] = []
-        room = 0
+        room = 0.0
         for batch in batches:
             if batch.size > room or len(groups[-1]) == MAX_BATCHES:
                 groups.append([])
-                room = min(self._limit or 0, BATCH_BYTES)
+                room = min(self._limit or 0, BATCH_BYTES, self._max_payload)
             groups[-1].append(batch)
             room -= batch.size
         return (Message(ROWS, pack_batches(group, self._known_handles)) for group in groups)
@@ -194,9 +217,16 @@ class CompactCodec(JsonCodec):
         self._is_status_known = bool(limit) and sent is self._statuses[-1]
 
 
-def new_codec(wire_format: str) -> JsonCodec:
-    """Return the codec for one connection."""
-    return CompactCodec() if wire_format == "compact" else JsonCodec()
+def new_codec(wire_format: str, max_payload: float = math.inf) -> JsonCodec:
+    """Return the codec for one connection, to a broker that takes messages of this size."""
+    return (CompactCodec if wire_format == "compact" else JsonCodec)(max_payload)
+
+
+def _inflate(payload: bytes) -> bytes:
+    if not payload.startswith(bytes([_DEFLATED])):
+        return payload
+    body = payload[1:].lstrip(bytes(range(0x80, 0x100)))[1:]  # After its size, which is a number.
+    return zlib.decompressobj().decompress(body, _LARGEST_INFLATED)
 
 
 def _constant_part(status: Json) -> Json:

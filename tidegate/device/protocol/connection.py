@@ -15,7 +15,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from ..config import PASSWORD_VARIABLE, Broker
 from . import pacing
 from .enrol import EnrolmentFailed, enrol
-from .messages import BATCH_BYTES, DOWNLINK, Message
+from .messages import BATCH_BYTES, DOWNLINK, PACKET_OVERHEAD, RECIPIENT, Message
 from .transport import Transport, tls_context
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,8 @@ _FIRST_PATIENCE, _LONGEST_PATIENCE = 20.0, 600.0
 _STEADY_SECONDS = 5.0
 _FIRST_CONNECT_TIMEOUT, _LONGEST_CONNECT_TIMEOUT = 5.0, 40.0
 _INBOX = 256
+# A broker that hangs up this soon after a message, beyond two round trips, may have refused it.
+_PROMPT_SECONDS = 2.0
 # Two agents with one client id each wait as after this many failures: 2 to 8 s.
 FAILURES_WITH_TWIN = 3
 
@@ -58,7 +60,12 @@ class BrokerConnection:
         self._broker, self._tls = broker, tls_context(broker) if broker.tls else None
         self._address = f"{broker.host}:{broker.port}"
         self._client: Transport | None = None
-        self._pacer = pacing.Pacer(max_rate)
+        self._pacer, self._limits = pacing.Pacer(max_rate), pacing.SizeLimits()
+        self._mqtt_5 = True
+        # Of this connection: the largest message that was acknowledged, and the one since then
+        # that the broker may find too large, with the time after which a hang-up is not prompt.
+        self._largest_taken, self._suspect, self._prompt_until = 0, 0, 0.0
+        self._has_warned_of_stranger = False
         # This connection's bytes at the last look, and the bytes that `take_traffic` has not had.
         self._counts, self._traffic = (0, 0), 0
         # How many bytes the other end will have taken with the oldest unacknowledged message.
@@ -82,8 +89,10 @@ class BrokerConnection:
         return self._pacer.opens_at if self.room > 0 else math.inf
 
     def link(self, now: float) -> pacing.Link:
-        size, age = self._pacer.batch_bytes, now - self._connected_at if self.session else 0.0
-        return pacing.Link(size if now >= self.opens_at else 0, size, self._pacer.latency(now), age)
+        size = int(min(self._pacer.batch_bytes, self._limits.batch_bytes(now)))
+        age = now - self._connected_at if self.session else 0.0
+        room, latency = size if now >= self.opens_at else 0, self._pacer.latency(now)
+        return pacing.Link(room, size, latency, age, self._limits.max_payload(now))
 
     def take_traffic(self) -> int:
         """Return the bytes that have crossed the link, both ways, since the last call."""
@@ -91,15 +100,21 @@ class BrokerConnection:
         return traffic
 
     def publish(self, message: Message) -> None:
-        """Publish at QoS 1. Without a connection, the message is dropped."""
-        if self._client and self.session:
+        """Publish at QoS 1. The message is dropped without a connection, or if it is too large."""
+        size, now = len(message.payload), time.monotonic()
+        if size > self._limits.max_payload(now):
+            log.error("%s takes no %d bytes on %s", self._address, size, message.channel)
+        elif self._client and self.session:
             is_first = not self._unacknowledged
             topic = f"{self._broker.root}/{message.channel}"
             sent = self._client.publish(topic, message.payload, qos=1)
-            self._unacknowledged[sent.mid] = len(message.payload)
+            self._unacknowledged[sent.mid] = size
             if is_first:
                 self._await_oldest()
-            self._pacer.note_sent(sent.mid, len(topic) + len(message.payload), time.monotonic())
+            if size > max(2 * self._largest_taken, self._suspect):
+                self._suspect = size
+                self._prompt_until = now + _PROMPT_SECONDS + 2 * self._pacer.round_trip
+            self._pacer.note_sent(sent.mid, len(topic) + size, now)
 
     def poll(self, timeout: float) -> list[Message]:
         """Send and receive for up to `timeout` seconds, and return the messages that came."""
@@ -114,7 +129,9 @@ class BrokerConnection:
         except OSError as error:
             self._failure = f"lost the connection to {self._address}: {error}"
         self._count_traffic()
-        if not self._failure and self._is_stalled():
+        if self._failure:
+            self._suspect_size()
+        elif self._is_stalled():
             # A full queue at the broker looks like this.
             self._failure = f"{self._address} acknowledged nothing for {self._patience:.0f} s"
             self._patience = min(2 * self._patience, _LONGEST_PATIENCE)
@@ -129,6 +146,14 @@ class BrokerConnection:
         while self.session and self._unacknowledged and time.monotonic() < deadline:
             self.poll(0.05)
         self._disconnect()
+
+    def _suspect_size(self) -> None:
+        """Take a lost connection as a sign that the broker has a limit that it did not announce."""
+        now = time.monotonic()
+        is_prompt = now < self._prompt_until
+        if self._limits.note_hang_up(self._suspect, now, is_prompt=is_prompt) and is_prompt:
+            self._failure = f"{self._failure}, perhaps over a message of {self._suspect} bytes"
+            self._failures = 0
 
     def _await_oldest(self) -> None:
         self._progress_at = time.monotonic()
@@ -171,10 +196,12 @@ class BrokerConnection:
         try:
             if enrolment := self._broker.enrolment:
                 self._broker = enrol(self._broker, enrolment, self._connect_timeout)
-            client = self._client = Transport(self._broker, self._tls, self._connect_timeout)
+            client = self._client = Transport(
+                self._broker, self._tls, self._connect_timeout, mqtt_5=self._mqtt_5
+            )
             client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
             client.on_message, client.on_publish = self._on_message, self._on_publish
-            client.connect(self._broker.host, self._broker.port, keepalive=60)
+            client.open_session()
         except EnrolmentFailed as error:
             self.is_refused, self._failure = error.is_refusal, str(error)
         except (OSError, ValueError) as error:
@@ -203,11 +230,17 @@ class BrokerConnection:
             self._client.release()
         self._pacer.note_loss(time.monotonic())
         self._counts, self._awaited_to = (0, 0), 0
+        self._largest_taken = self._suspect = 0
         self._client, self.session, self._unacknowledged = None, None, {}
         self._was_acknowledged = False
 
-    def _on_connect(self, client: mqtt.Client, _: Any, __: Any, code: ReasonCode, ___: Any) -> None:
+    def _on_connect(self, client: Any, _: Any, __: Any, code: ReasonCode, granted: Any) -> None:
+        if code == "Unsupported protocol version":
+            self._mqtt_5 = not self._mqtt_5
         if not code.is_failure:
+            packet_bytes = getattr(granted, "MaximumPacketSize", math.inf)
+            self._limits.announced = packet_bytes - PACKET_OVERHEAD
+            client.limit_unacknowledged(getattr(granted, "ReceiveMaximum", 0))
             self._progress_at = time.monotonic()
             client.subscribe([(f"{self._broker.root}/{channel}", 1) for channel in DOWNLINK])
             return
@@ -230,13 +263,25 @@ class BrokerConnection:
         self.session, self.error, self._connected_at = self._sessions, None, time.monotonic()
         log.info("connected to %s as %s", self._address, self._broker.root)
 
-    def _on_message(self, _: Any, __: Any, message: mqtt.MQTTMessage) -> None:
-        channel = message.topic.removeprefix(f"{self._broker.root}/")
-        self._inbox.append(Message(channel, bytes(message.payload)))
+    def _on_message(self, client: Any, _: Any, message: mqtt.MQTTMessage) -> None:
+        root = self._broker.root
+        channel = client.topic_of(message).removeprefix(f"{root}/")
+        recipient = dict(getattr(message.properties, "UserProperty", ())).get(RECIPIENT, root)
+        if recipient == root:
+            self._inbox.append(Message(channel, bytes(message.payload)))
+        elif not self._has_warned_of_stranger:  # Another device's queue has forwarded it.
+            log.warning("ignoring messages that were meant for others, such as %r", recipient)
+            self._has_warned_of_stranger = True
 
-    def _on_publish(self, _: Any, __: Any, mid: int, *___: Any) -> None:
+    def _on_publish(self, _: Any, __: Any, mid: int, code: ReasonCode, ___: Any) -> None:
+        if code.is_failure:  # As at a full queue. With 3.1.1, there is no acknowledgement at all.
+            self._suspect = 0
+            return
         # Only the acknowledged one goes: a message that was passed over stays in paho's memory.
-        self._unacknowledged.pop(mid, None)
+        size = self._unacknowledged.pop(mid, 0)
+        self._largest_taken = max(self._largest_taken, size)
+        self._suspect = 0 if size >= self._suspect else self._suspect
+        self._limits.note_acknowledged(size)
         self._pacer.note_acknowledged(mid, time.monotonic())
         self._was_acknowledged = True
         self._await_oldest()

@@ -19,6 +19,9 @@ _FIRST_RATE, _LOWEST_RATE, _HIGHEST_RATE = 4000.0, 250.0, 1e9
 _GROWTH = 4
 # A message of this size says something of the rate, however large batches are.
 _TELLING_BYTES = 8192
+# A broker's unannounced limit is never guessed to be lower than this, and a guess lasts this long.
+_LOWEST_GUESS, _GUESS_SECONDS = 16_384, 3600.0
+_HANG_UPS_TO_GIVE_UP = 5
 
 
 class Link(NamedTuple):
@@ -30,6 +33,49 @@ class Link(NamedTuple):
     # How long a message takes to be acknowledged, and how long the connection has lasted.
     latency: float = 0.0
     age: float = 0.0
+    # The largest message that the broker takes.
+    max_payload: float = math.inf
+
+
+class SizeLimits:
+    """How large a message the broker takes: what it announces, or what its hanging up suggests.
+
+    Each hang-up on a large message halves the batches. A message that stays as large is one that
+    cannot be split, and is given up on if the broker goes on hanging up at once.
+    """
+
+    def __init__(self) -> None:
+        self.announced = math.inf
+        self._batch_bytes = self._max_payload = math.inf
+        self._guessed_at = -math.inf
+        self._last_size = self._hang_ups = 0
+
+    def batch_bytes(self, now: float) -> float:
+        return min(self._batch_bytes if self._is_guessing(now) else math.inf, self.announced)
+
+    def max_payload(self, now: float) -> float:
+        return min(self._max_payload if self._is_guessing(now) else math.inf, self.announced)
+
+    def note_hang_up(self, size: int, now: float, *, is_prompt: bool) -> bool:
+        """Learn from a connection that ended on a message of this size. Return whether it did."""
+        if size <= 2 * _LOWEST_GUESS:
+            return False
+        if not self._is_guessing(now):
+            self._batch_bytes, self._max_payload, self._hang_ups = math.inf, math.inf, 0
+        self._batch_bytes = max(min(self._batch_bytes, size) / 2, _LOWEST_GUESS)
+        earlier = self._hang_ups if abs(size - self._last_size) < size / 10 else 0
+        self._hang_ups = earlier + 1 if is_prompt else 0
+        self._last_size, self._guessed_at = size, now
+        if self._hang_ups >= _HANG_UPS_TO_GIVE_UP:
+            self._max_payload = min(self._max_payload, size * 3 // 4)
+        return True
+
+    def note_acknowledged(self, size: int) -> None:
+        if size > self._last_size * 0.9:
+            self._hang_ups = 0
+
+    def _is_guessing(self, now: float) -> bool:
+        return now - self._guessed_at < _GUESS_SECONDS
 
 
 class _Sent(NamedTuple):
@@ -45,7 +91,7 @@ class Pacer:
         self.rate = _FIRST_RATE
         self._max_rate = max_rate or math.inf
         self._waiting: deque[_Sent] = deque()
-        self._round_trip = self._latency = 0.0
+        self.round_trip = self._latency = 0.0
         self._acknowledged_at = self._free_at = self._allowed_at = -math.inf
 
     @property
@@ -58,7 +104,7 @@ class Pacer:
         """When the next batch may be published. Infinity means after an acknowledgement."""
         if not self._waiting:
             return self._allowed_at
-        window = self.batch_bytes + self.rate * (self._round_trip + _BATCH_SECONDS / 2)
+        window = self.batch_bytes + self.rate * (self.round_trip + _BATCH_SECONDS / 2)
         is_full = sum(each.size for each in self._waiting) >= window
         return math.inf if is_full else max(self._free_at, self._allowed_at)
 
@@ -71,7 +117,7 @@ class Pacer:
         return max(self._latency, now - self._waiting[0].at if self._waiting else 0.0)
 
     def note_connection(self, round_trip: float) -> None:
-        self._round_trip = self._latency = round_trip
+        self.round_trip = self._latency = round_trip
 
     def note_sent(self, id: int, size: int, now: float) -> None:
         self._free_at = max(self._free_at if self._waiting else now, now) + size / self.rate
@@ -87,8 +133,8 @@ class Pacer:
         if sent.size >= min(self.batch_bytes // 4, _TELLING_BYTES):
             self._set_rate(min(self._rate_of(sent, now), _GROWTH * self.rate))
         self._acknowledged_at, self._latency = now, now - sent.at
-        self._round_trip = min(self._round_trip, self._latency)
-        self._free_at = now - self._round_trip
+        self.round_trip = min(self.round_trip, self._latency)
+        self._free_at = now - self.round_trip
         for each in self._waiting:
             self._free_at = max(self._free_at, each.at) + each.size / self.rate
 
@@ -99,7 +145,7 @@ class Pacer:
         self._waiting.clear()
 
     def _rate_of(self, sent: _Sent, now: float) -> float:
-        on_the_link = now - max(self._acknowledged_at, sent.at + self._round_trip)
+        on_the_link = now - max(self._acknowledged_at, sent.at + self.round_trip)
         return sent.size / max(on_the_link, 1e-6)
 
     def _set_rate(self, rate: float) -> None:

@@ -12,33 +12,67 @@ from urllib.parse import unquote, urlsplit
 
 import paho.mqtt.client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from ..config import Broker
 from ..errors import DeviceError
+from .messages import DOWNLINK
 
 # `tcpi_bytes_acked` and `tcpi_bytes_received`, in Linux's `struct tcp_info`.
 _TCP_COUNTS = struct.Struct("120xQQ")
+# RabbitMQ, and many a proxy, close a WebSocket that has been idle for a minute.
+_KEEPALIVE_SECONDS, _WEBSOCKET_KEEPALIVE_SECONDS = 60, 30
+_NEVER_EXPIRES = 0xFFFF_FFFF
 
 
 class Transport(mqtt.Client):
     """A client that also counts its bytes, and lets a slow message pass the keep-alive."""
 
-    def __init__(self, broker: Broker, tls: ssl.SSLContext | None, timeout: float) -> None:
+    def __init__(
+        self, broker: Broker, tls: ssl.SSLContext | None, timeout: float, *, mqtt_5: bool
+    ) -> None:
         super().__init__(
             CallbackAPIVersion.VERSION2,
             broker.username,
-            clean_session=False,
+            clean_session=None if mqtt_5 else False,
+            protocol=mqtt.MQTTv5 if mqtt_5 else mqtt.MQTTv311,
             transport="websockets" if broker.websocket_path else "tcp",
         )
         self.is_sending = False
         self.connect_timeout = timeout
         self._broker = broker
         self._counted_socket: socket.socket | None = None
+        self._aliased_topics: dict[int, str] = {}
         self.username_pw_set(broker.username, broker.password)
         self.max_inflight_messages_set(0)
         self.ws_set_options(broker.websocket_path or "/")
         if tls:
             self.tls_set_context(tls)
+
+    def open_session(self) -> None:
+        """Connect, and ask for the device's persistent session. Raises OSError or ValueError."""
+        broker = self._broker
+        keepalive = _WEBSOCKET_KEEPALIVE_SECONDS if broker.websocket_path else _KEEPALIVE_SECONDS
+        if self.protocol != mqtt.MQTTv5:
+            self.connect(broker.host, broker.port, keepalive)
+            return
+        asked = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        asked.SessionExpiryInterval = _NEVER_EXPIRES
+        # A number in place of the topic saves more than the recipient's name costs.
+        asked.TopicAliasMaximum = len(DOWNLINK)
+        self.connect(broker.host, broker.port, keepalive, clean_start=False, properties=asked)
+
+    def limit_unacknowledged(self, count: int) -> None:
+        """Hold messages back beyond the broker's Receive Maximum, which paho ignores."""
+        self._max_inflight_messages = count
+
+    def topic_of(self, message: mqtt.MQTTMessage) -> str:
+        """Return a message's topic. Call it for every message, since any may set an alias."""
+        alias = getattr(message.properties, "TopicAlias", 0)
+        if message.topic:
+            self._aliased_topics[alias] = message.topic
+        return self._aliased_topics.get(alias, "")
 
     def traffic(self) -> tuple[int, int]:
         """Return the bytes that the other end has taken, and those it has sent, with TLS's own."""
