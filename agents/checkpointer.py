@@ -41,7 +41,8 @@ class Checkpointer(PostgresService):
             self._saved = dict(app.checkpoints.offsets)
             return _SAVE_SECONDS
         moved = dict(app.inbox.durable_offsets().items() - self._saved.items())
-        if await self.call(checkpoints.save, app.checkpoints.incarnation, topic_id, moved):
+        incarnation, skipped_to = app.checkpoints.incarnation, dict(app.inbox.skipped_to)
+        if await self.call(checkpoints.save, incarnation, topic_id, moved, skipped_to):
             self._saved |= moved
         else:
             log.warning("Postgres was restarted or replaced: reading again from its checkpoints")

@@ -47,6 +47,8 @@ class Inbox:
         """The offset and time of the last record that was kept, by source and partition."""
         self._shed: dict[tuple[str, int], int] = {}
         """From which offset on records were dropped, to be fetched again."""
+        self.skipped_to: dict[int, int] = {}
+        """By partition, the last record that came in place of earlier ones that Kafka lacks."""
         self.backoff = SourceBackoff("ingest")
         self._incarnation: str | None = None
 
@@ -60,6 +62,8 @@ class Inbox:
 
     def add(self, uplink: Uplink) -> None:
         """Queue a record, unless it is shed, or comes again only for another source's sake."""
+        if uplink.offset > self._ends.get(uplink.partition, uplink.offset):
+            self.skipped_to[uplink.partition] = uplink.offset
         key, self._ends[uplink.partition] = (uplink.source, uplink.partition), uplink.offset + 1
         offset, appended_at = self._newest.get(key, (-1, 0))
         if key in self._shed or (uplink.offset <= offset and uplink.appended_at <= appended_at):
@@ -129,7 +133,7 @@ class Inbox:
     def clear(self) -> None:
         """Drop every record, at a rebalance. Kafka hands out again whatever was not committed."""
         self._queues, self._ends, self._bytes = {}, {}, 0
-        self._newest, self._shed = {}, {}
+        self._newest, self._shed, self.skipped_to = {}, {}, {}
         self.backoff.keep_only(())
 
     def start_at(self, offsets: Mapping[int, int], incarnation: str) -> None:

@@ -12,9 +12,11 @@ from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, Definition, 
 from tidegate.connectors.rabbitmq.hazards import describe_hazards, find_expiry, find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.errors import NotFound
+from tidegate.lineage.gaps import Loss
 from tidegate.settings import Settings
 from tidegate.store.database import Connection
 from tidegate.store.devices import Account, list_accounts
+from tidegate.store.pending_gaps import Reach, note_loss
 from tidegate.store.sources import Source, all_sources, get_source, lock_source, record_queue_hazard
 
 log = logging.getLogger(__name__)
@@ -44,6 +46,12 @@ class _BrokerState:
             return not (queue or any(policy["name"] in self._policies for policy in policies))
         return queue and all(map(self.has_policy, policies))
 
+    def has_lost_queue(self, source: Source) -> bool:
+        """A connector makes a lost queue again by connecting, so the policies tell as well."""
+        policies = {policy["name"] for policy in definitions.queue_policies(source)}
+        has_queue = session_queue(source.client_id) in self.queues
+        return not (source.deleted_at or (has_queue and policies & self._policies.keys()))
+
     def agrees_on_account(self, account: Account) -> bool:
         if not account.in_force:
             return account.username not in self.users
@@ -71,6 +79,8 @@ def repair(settings: Settings, broker: RabbitMQ, connection: Connection) -> None
                 continue
             log.info("bringing the broker in step", extra={"source": name})
             # The queue first: what a device published before there was one would be dropped.
+            if state.has_lost_queue(source):
+                note_loss(connection, Loss.BROKER_LOST_QUEUE, [Reach(source.id)])
             _repair_queue(settings, broker, source)
             _repair_accounts(broker, state, list_accounts(connection, source))
     # Last, since its absence is what calls for a repair.

@@ -7,10 +7,10 @@ import psycopg
 import pytest
 
 from tests.release.gateway import NAME, TODAYS_AGENT, Gateway, wait_until_equal
-from tests.release.recording import AGENT, RELEASES
+from tests.release.recording import AGENT, HERE
 from tidegate.testing.source import ScratchSource
 
-RELEASED_AGENT = ("-I", RELEASES[0] / AGENT)
+RELEASED_AGENT = ("-I", HERE / "55d2db8" / AGENT)
 SCHEMA = "CREATE TABLE readings(id INTEGER PRIMARY KEY, label TEXT);"
 SCHEMA += SCHEMA.replace("readings", "orders")
 

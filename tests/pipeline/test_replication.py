@@ -59,11 +59,12 @@ def test_a_checkpoint_passes_records_that_move_no_position(stack, db):
     wait_until(lambda: db.execute(passed, [delivered[0].offset()]).rowcount, "it stays behind")
 
 
-def test_a_checkpoint_counts_only_in_its_own_topic_and_incarnation(db):
+def test_a_checkpoint_counts_only_in_its_own_topic_and_incarnation(rig):
+    db = rig.db
     with db.transaction(force_rollback=True):
         incarnation = checkpoints.read_incarnation(db)
-        assert checkpoints.save(db, incarnation, "first", {999: 7})
-        assert not checkpoints.save(db, "an earlier one", "first", {999: 9})
+        assert checkpoints.save(db, incarnation, "first", {999: 7}, {})
+        assert not checkpoints.save(db, "an earlier one", "first", {999: 9}, {})
         assert checkpoints.read(db, "first").offsets[999] == 7
         assert checkpoints.read(db, "second").offsets[999] == 0
 

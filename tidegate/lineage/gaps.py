@@ -4,6 +4,7 @@ A gap stays open on its lineage until an operator acknowledges it.
 """
 
 from collections.abc import Container
+from enum import StrEnum
 
 from tidegate.errors import Conflict
 from tidegate.lineage.model import Decisions, Gap, Lineage
@@ -19,6 +20,23 @@ DATABASE_REPLACED = "database_replaced"
 UNEXPLAINED_SNAPSHOT = "unexplained_snapshot"
 
 _GAPS_KEPT = 12
+
+
+class Loss(StrEnum):
+    """The causes of a gap that only a base-protocol table has, since a chained device resends."""
+
+    DEAD_LETTER_EXPIRED = "dead_letter_expired"
+    KAFKA_LOST_RECORDS = "kafka_lost_records"
+    BROKER_LOST_QUEUE = "broker_lost_queue"
+    NO_SNAPSHOT = "no_snapshot"
+
+
+_LOSS_DETAILS = {
+    Loss.DEAD_LETTER_EXPIRED: "a refused batch expired before anybody retried it",
+    Loss.KAFKA_LOST_RECORDS: "Kafka lost or expired records that no worker may have read",
+    Loss.BROKER_LOST_QUEUE: "the broker lost the source's queue, with whatever waited in it",
+    Loss.NO_SNAPSHOT: "the mirror lacks earlier values, and the device cannot send a snapshot",
+}
 
 
 def record_gap(lineage: Lineage, gap_id: str, cause: str, detail: str, out: Decisions) -> None:
@@ -83,6 +101,10 @@ def record_discard(lineage: Lineage, out: Decisions) -> None:
     if lineage.loses_discarded:
         detail = f"an operator discarded the staged rows, {lineage.staged_rows:,} in all"
         record_gap(lineage, f"discard-{out.next_version(lineage)}", STAGED_DISCARDED, detail, out)
+
+
+def record_loss(lineage: Lineage, loss: Loss, out: Decisions) -> None:
+    record_gap(lineage, f"loss-{out.next_version(lineage)}", loss.value, _LOSS_DETAILS[loss], out)
 
 
 def acknowledge_gaps(lineage: Lineage, actor: str, out: Decisions) -> None:

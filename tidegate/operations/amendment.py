@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from tidegate.lineage.gaps import Loss, record_loss
 from tidegate.mapping.model import Mapping
 from tidegate.mirror import history, reads, writes
 from tidegate.mirror.images import image_of
@@ -47,6 +48,8 @@ def update_mirrored_rows(work: UnitOfWork, before: Review, plan: Plan) -> None:
                 lineage.mirror_tables.insert(0, table)
         if lacks and lineage.chained:
             ask_for_snapshot(work, lineage)
+        elif lacks:
+            record_loss(lineage, Loss.NO_SNAPSHOT, work.out)
 
 
 def _write_again(work: UnitOfWork, review: Review, target: writes.Target, old: Mapping) -> None:

@@ -1,9 +1,10 @@
 """Applies the rules of holds and of the breaker to what a transaction wrote and staged."""
 
+import re
 from collections.abc import Container, Iterable
 from datetime import datetime
 
-from psycopg.errors import QueryCanceled
+from psycopg.errors import DataError, Error, QueryCanceled
 
 from tidegate.lineage import breaker, holds
 from tidegate.lineage.changes import span_of
@@ -56,4 +57,10 @@ def update_breakers(
             breaker.write_delayed(lineage, reason, work.out)
         elif error:
             span = span_of(unwritten[:1])
-            breaker.write_failed(lineage, span, describe(error), work.policy, work.out)
+            breaker.write_failed(lineage, span, _without_values(error), work.policy, work.out)
+
+
+def _without_values(error: Error) -> str:
+    """Describe an error for an event, which no erasure reaches. A data error quotes the value."""
+    text = describe(error)
+    return re.sub(r'(?s)".*("|$)', '"..."', text) if isinstance(error, DataError) else text

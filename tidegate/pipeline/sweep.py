@@ -1,18 +1,21 @@
-"""The resume sweep: sets and releases the holds that no incoming message would change."""
+"""The resume sweep: sets and releases the holds that no incoming message would change.
+
+It also records the gaps that were found outside a lineage's own transaction.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
 from tidegate.errors import NotFound
-from tidegate.lineage import holds
+from tidegate.lineage import gaps, holds
 from tidegate.lineage.backlog import Backlog
 from tidegate.lineage.model import Decisions, Lineage
 from tidegate.pipeline.approval import approve_by_policy, policy_covers, sample_rows
 from tidegate.pipeline.unit_of_work import Outcome, unit_of_work
-from tidegate.store import lineages, reviews
+from tidegate.store import lineages, pending_gaps, reviews
 from tidegate.store.database import Connection
 from tidegate.store.faults import outlast_timeout
 from tidegate.store.lineages import Share
@@ -36,7 +39,12 @@ def sweep(connection: Connection, share: Share) -> Sweep:
 
     It tries the rule on unlocked copies, and locks only the lineages that would change.
     """
-    result = Sweep([], [])
+    result, with_losses = Sweep([], []), defaultdict(list)
+    for source, lineage_id in outlast_timeout(
+        connection, lambda: pending_gaps.lineages_with_losses(connection, share)
+    ):
+        with_losses[source].append(lineage_id)
+    _run_in_chunks(connection, _record_losses, with_losses, result)
     if not (behind := outlast_timeout(connection, lambda: lineages.list_behind(connection, share))):
         return result
     policies = {source.id: source.policy for source in all_sources(connection)}
@@ -51,13 +59,29 @@ def sweep(connection: Connection, share: Share) -> Sweep:
             holds.reconsider(lineage, policy, totals[lineage.source_id], approved, trial)
             if before != (set(lineage.holds), lineage.awaited_reviews):
                 changing[lineage.source].append(lineage.id)
-    for source, ids in changing.items():
+    _run_in_chunks(connection, reconsider_holds, changing, result)
+    return result
+
+
+def _run_in_chunks(
+    connection: Connection,
+    act: Callable[[Connection, str, Collection[int]], Outcome],
+    ids_by_source: Mapping[str, list[int]],
+    result: Sweep,
+) -> None:
+    for source, ids in ids_by_source.items():
         for start in range(0, len(ids), _LINEAGES_AT_ONCE):
-            chunk = ids[start : start + _LINEAGES_AT_ONCE]
-            step = partial(reconsider_holds, connection, source, chunk)
+            step = partial(act, connection, source, ids[start : start + _LINEAGES_AT_ONCE])
             if outcome := _run_step(connection, source, step, result.errors):
                 result.outcomes.append(outcome)
-    return result
+
+
+def _record_losses(connection: Connection, source: str, lineage_ids: Collection[int]) -> Outcome:
+    with unit_of_work(connection, source, wait=False) as work:
+        locked = {lineage.id: lineage for lineage in work.lock(lineage_ids)}
+        for lineage_id, loss in pending_gaps.take_losses(connection, locked):
+            gaps.record_loss(locked[lineage_id], loss, work.out)
+    return work.outcome
 
 
 def reconsider_holds(connection: Connection, source: str, lineage_ids: Collection[int]) -> Outcome:

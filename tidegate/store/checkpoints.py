@@ -5,10 +5,12 @@ them too. That holds only within one *incarnation*: one run of one server, on on
 What a worker knows of one incarnation says nothing about the next.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from tidegate.lineage.gaps import Loss
 from tidegate.store.database import Connection, as_json
+from tidegate.store.pending_gaps import Reach, note_loss
 from tidegate.store.queries import load_queries
 
 _SQL = load_queries("checkpoints")
@@ -36,17 +38,34 @@ def read_incarnation(connection: Connection) -> str:
 
 
 def read(connection: Connection, topic_id: str) -> Checkpoints:
-    """Read the checkpoints. One that was made in an earlier topic of the same name counts as 0."""
+    """Read the checkpoints. One from an earlier topic of the same name restarts at 0."""
     incarnation = read_incarnation(connection)
-    return Checkpoints(incarnation, dict(connection.execute(_SQL["read"], [topic_id]).fetchall()))
+    with connection.transaction():
+        _note_lost_records(connection, connection.execute(_SQL["restart"], {"topic_id": topic_id}))
+        return Checkpoints(incarnation, dict(connection.execute(_SQL["read"]).fetchall()))
 
 
 def save(
-    connection: Connection, incarnation: str, topic_id: str, offsets: Mapping[int, int]
+    connection: Connection,
+    incarnation: str,
+    topic_id: str,
+    offsets: Mapping[int, int],
+    skipped_to: Mapping[int, int],
 ) -> bool:
-    """Store offsets, by partition. Returns False, and stores none, in another incarnation."""
+    """Store offsets, by partition. Returns False, and stores none, in another incarnation.
+
+    `skipped_to` has the offsets at which Kafka went on, where it lacked the records before them.
+    """
     if read_incarnation(connection) != incarnation:
         return False
     if offsets:
-        connection.execute(_SQL["save"], [topic_id, as_json(offsets)])
+        with connection.transaction():
+            if skipped_to:
+                behind = connection.execute(_SQL["behind"], [as_json(skipped_to)])
+                _note_lost_records(connection, behind)
+            connection.execute(_SQL["save"], [topic_id, as_json(offsets)])
     return True
+
+
+def _note_lost_records(connection: Connection, partitions: Iterable[tuple[int]]) -> None:
+    note_loss(connection, Loss.KAFKA_LOST_RECORDS, [Reach(partition=n) for (n,) in partitions])

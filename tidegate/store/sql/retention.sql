@@ -62,13 +62,10 @@ WITH gone AS (
 SELECT count(*) FROM gone;
 
 -- name: dead_letters
-WITH gone AS (
-    DELETE FROM tidegate.dead_letters WHERE id = ANY (ARRAY(
-        SELECT id FROM tidegate.dead_letters
-        WHERE last_seen_at < now() - %(hours)s * interval '1 hour' LIMIT %(limit)s))
-    RETURNING 1
-)
-SELECT count(*) FROM gone;
+DELETE FROM tidegate.dead_letters WHERE id = ANY (ARRAY(
+    SELECT id FROM tidegate.dead_letters
+    WHERE last_seen_at < now() - %(hours)s * interval '1 hour' LIMIT %(limit)s))
+RETURNING source_id, device, source_table, channel;
 
 -- name: surplus_dead_letters
 -- Each counts 500 bytes for itself, so that letters with no payload are bounded too.
@@ -102,7 +99,8 @@ DELETE FROM tidegate.dead_letters WHERE id = ANY (ARRAY(
         SELECT id, excess,
                sum(bytes) OVER (PARTITION BY source_id ORDER BY height DESC, id) - bytes AS freed
         FROM oldest) AS in_turn
-    WHERE freed < excess));
+    WHERE freed < excess))
+RETURNING source_id, device, source_table, channel;
 
 -- name: observations
 WITH gone AS (
