@@ -46,6 +46,8 @@ def test_a_subscriber_gets_no_secret(published, source, db):
         ask(source, token, "enrolled", key).json(),
     ]
     speak(source, accounts[-1])
+    for action in ("added/revoke", "i/replace"):
+        source.call("POST", f"{path}/devices/{action}")
     api_token = source.call("POST", "/tokens", {"name": "x", "source": source.name})["token"]
     with sign_in(source, api_token) as browser:
         hidden = [*browser.cookies.values(), api_token, token["token"], key]

@@ -51,7 +51,9 @@ def test_a_fence_keeps_out_only_what_came_before_it():
     fence = Fence("lineage.delete", {2: (10, 5000)}, "d1", "t")
 
     def removes(device="d1", table="t", partition=2, offset=9, appended_at=5000):
-        return fence.removes(Uplink("shop", device, "", b"", 0, partition, offset, appended_at), table)
+        return fence.removes(
+            Uplink("shop", device, "", b"", 0, partition, offset, appended_at), table
+        )
 
     assert removes()
     assert not any([removes("d2"), removes(table="u"), removes(table=None), removes(partition=1)])

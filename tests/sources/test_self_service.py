@@ -155,7 +155,7 @@ def test_a_deleted_source_leaves_the_broker_and_keeps_its_name_until_purged(stac
     device = tenant.account("d1")
     new.amqp(device).bind(f"{device['root_topic']}/sync/ingest/control")
     with connect(stack.endpoints.postgres_dsn, "tests") as connection:
-        query = "SELECT client_id FROM tidegate.sources WHERE id = %s"
+        query = "SELECT tidegate.unseal(client_id) FROM tidegate.sources WHERE id = %s"
         (client_id,) = connection.execute(query, [tenant.id]).fetchone()
     traces = [("queues", client_id), *((k, tenant.name) for k in ("queues", "users", "policies"))]
     assert all(at_the_broker(stack, *trace) for trace in traces)

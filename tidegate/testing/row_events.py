@@ -9,7 +9,7 @@ from typing import Any
 
 import fastavro
 import httpx
-from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from tidegate.local.waiting import wait_until
 from tidegate.testing.script import Json
@@ -55,15 +55,27 @@ def replay(events: Iterable[Json]) -> dict[tuple[str, str], Json]:
     return rows
 
 
+def _span(consumer: Consumer, partition: TopicPartition) -> tuple[int, int]:
+    """Return a partition's first offset and its end. A new topic's leader may need a moment."""
+
+    def ask() -> tuple[int, int] | None:
+        try:
+            return consumer.get_watermark_offsets(partition, _TIMEOUT)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.NOT_LEADER_FOR_PARTITION:
+                raise
+            return None
+
+    return wait_until(ask, f"{partition.topic} has a partition with no leader", _TIMEOUT, 0.1)
+
+
 def _values(bootstrap: str, topic: str) -> list[list[bytes]]:
     """Return the values of each of the topic's partitions, up to its present end."""
     config = {"group.id": "unused", "enable.auto.commit": False, "fetch.wait.max.ms": 50}
     consumer = Consumer({"bootstrap.servers": bootstrap, **config})
     try:
         numbers = consumer.list_topics(topic, _TIMEOUT).topics[topic].partitions
-        spans = {
-            n: consumer.get_watermark_offsets(TopicPartition(topic, n), _TIMEOUT) for n in numbers
-        }
+        spans = {n: _span(consumer, TopicPartition(topic, n)) for n in numbers}
         unread = {n: end for n, (start, end) in spans.items() if end > start}
         consumer.assign([TopicPartition(topic, n, spans[n][0]) for n in unread])
         values: dict[int, list[bytes]] = {n: [] for n in unread}
