@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from tidegate.cli.session import Exit, fail
+from tidegate.device.files import sync_folder, write_durably
 
 _CREDENTIALS = ("name", "root_topic", "username", "password")
 
@@ -33,6 +34,8 @@ def open_private(path: Path | None) -> Iterator[TextIO | None]:
             elif not written.endswith(b"\n"):
                 file.write("\n")
             file.flush()
+            os.fsync(number)
+            sync_folder(path.parent)
             yield file
     except OSError as error:
         fail(f"cannot write {path}: {error.strerror}", Exit.NO)
@@ -60,10 +63,9 @@ def note_awaited(path: Path, roots: Collection[str]) -> None:
     """Record durably which passwords are being asked for. With none, remove the note."""
     if not roots:
         _note_of(path).unlink(missing_ok=True)
+        sync_folder(path.parent)
         return
-    with _note_of(path).open("w") as file:
-        print(*roots, sep="\n", file=file, flush=True)
-        os.fsync(file.fileno())
+    write_durably(_note_of(path), "".join(f"{root}\n" for root in roots).encode())
 
 
 def _note_of(path: Path) -> Path:

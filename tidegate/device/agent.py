@@ -20,11 +20,13 @@ import logging
 import math
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 from . import downlink
-from .conditions import DISK_FULL, STATE_UNWRITABLE, Condition
+from .conditions import Condition
 from .config import Config
+from .errors import STATE_UNWRITABLE, DeviceError
 from .lineage import LocalLineage
 from .meter import Meter
 from .protocol import messages
@@ -143,8 +145,11 @@ class Agent:
         return self._reporter.problems
 
     @property
-    def database_error(self) -> str | None:
-        return self._tables.error if self._tables else None
+    def database_error(self) -> DeviceError | None:
+        tables = self._tables
+        return (
+            DeviceError(tables.error, kind=tables.error_kind) if tables and tables.error else None
+        )
 
     @property
     def is_settled(self) -> bool:
@@ -173,30 +178,38 @@ class Agent:
         and the agent may go on.
         """
         self.has_work = False
+        with self.recovering(), closing(self._database), self.state.transaction():
+            if self._tables is None:
+                self._tables = Tables(self._config, self._database, self.state)
+                self._tables.purge_excluded()
+            outbox = self._step(self._tables, now, inbox, link)
+            if abs(self._meter.bytes - self._saved_bytes) >= _UNSAVED_BYTES:
+                self.save_meter()
+            for lineage in self._tables.lineages.values():
+                lineage.save()
+            trace = self._database.paths.trace
+            self.state.remember("second_path", trace and list(trace))
+        return outbox
+
+    @contextmanager
+    def recovering(self) -> Iterator[None]:
+        """If the state file fails the block, get ready to go on, and raise StateError."""
         try:
-            with self.state.transaction():
-                if self._tables is None:
-                    self._tables = Tables(self._config, self._database, self.state)
-                    self._tables.purge_excluded()
-                outbox = self._step(self._tables, now, inbox, link)
-                if abs(self._meter.bytes - self._saved_bytes) >= _UNSAVED_BYTES:
-                    self.save_meter()
-                for lineage in self._tables.lineages.values():
-                    lineage.save()
-                trace = self._database.paths.trace
-                self.state.set_note("second_path", trace and list(trace))
-            return outbox
-        except StateError:
+            try:
+                yield
+            except (ValueError, TypeError, LookupError):
+                self.state.verify()  # Damage inside a value shows only where the value is used.
+                raise
+        except StateError as error:
             self._tables, self._poll_at, self.has_work = None, -math.inf, False
             self._has_adopted_root = self._root is None
             self.set_online(self._status_requests is not None)
+            self.state.recover(error)
             raise
-        finally:
-            self._database.close()
 
     def report_failure(self, error: StateError, now: float) -> list[Message]:
         """Note that the state file has failed, and return a status that says so, if one is due."""
-        fault = Condition(DISK_FULL if error.is_disk_full else STATE_UNWRITABLE, str(error))
+        fault = Condition(error.kind or STATE_UNWRITABLE, error.public)
         if self._reporter.state_fault is None:
             self._fault_reported_at = -math.inf
         self._reporter.state_fault, self._failed_at = fault, now
@@ -254,7 +267,8 @@ class Agent:
                 lineage.note_connection_lost(self._lost_after)
         self._link, self._lost_after, budget = link, None, self._config.monthly_bytes
         if self._metered_at is None:
-            counted, self._meter = self._meter.bytes, Meter(**self.state.note("meter", {}))
+            with self.state.decoding():
+                counted, self._meter = self._meter.bytes, Meter(**self.state.note("meter", {}))
             self._meter.restart(self._wall_clock(), budget)
             self._meter.count(counted)
         seconds, self._metered_at = now - (self._metered_at or now), now

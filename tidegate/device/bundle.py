@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import importlib.metadata
 import importlib.util
+import io
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from .errors import DeviceError
+from .files import write_durably
 
 # Each package that goes in, and its name there. Python has tomllib only from 3.11.
 _PACKAGES = {__package__: "tidegate_device", "paho.mqtt": "paho/mqtt", "tomllib": "tomllib"}
@@ -31,13 +33,14 @@ def write_bundle(path: Path | str) -> None:
     files = {"__main__.py": _MAIN.encode(), "paho/__init__.py": b""}
     files.update(_sources())
     files.update(_licences())
-    with path.open("wb") as file:
-        file.write(b"#!/usr/bin/env python3\n")
-        with zipfile.ZipFile(file, "w") as archive:
-            for name, content in sorted(files.items()):
-                entry = zipfile.ZipInfo(name)
-                entry.external_attr = 0o644 << 16
-                archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    packed = io.BytesIO()
+    packed.write(b"#!/usr/bin/env python3\n")
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in sorted(files.items()):
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    write_durably(path, packed.getvalue())
     if path.is_file():
         path.chmod(0o755)
 

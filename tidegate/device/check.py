@@ -84,9 +84,9 @@ class Findings:
         return [*(lines or ["The database has no tables."]), "", *self.faults, *self.notes]
 
 
-def recall(state: Path | None, database: Database) -> dict[str, Seen]:
-    """Tell `database` of a second path that the agent has seen, and return the tables it has."""
-    if not (state and state.exists()):
+def recall(state: Path | None, database: Database) -> dict[str, Seen] | None:
+    """Return the tables that the agent remembers, and tell `database` of any second path."""
+    if state is None:
         return {}
     with closing(State(state, read_only=True)) as opened:
         database.paths.trace = load_trace(opened)
@@ -98,10 +98,10 @@ def check(
 ) -> Findings:
     """Apply the rules to the database's tables, and report what would sync."""
     with closing(Database(db, read_only=True)) as database:
-        seen = recall(state, database)
+        before = recall(state, database)
         with database.reading():
             objects = journal.installed(database.connection)
-            decisions, seen = choose_tables(database.connection, rules, seen)
+            decisions, seen = choose_tables(database.connection, rules, before)
             mode = _WAL_MODE if database.in_wal_mode() else _ROLLBACK_MODE
         verdicts = [
             _check_table(database, decision, objects, journal_bytes) for decision in decisions

@@ -10,7 +10,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from .check import Findings, check, recall
 from .config import PASSWORD_VARIABLE, SETTINGS, AgentSettings, column_exclusion
 from .enrolment import TOKEN_VARIABLE
 from .errors import DeviceError
+from .failures import reporting_failure
 from .run import run
 from .schema_discovery import uninstall
 from .selection import TableRule
@@ -30,14 +31,17 @@ _BUSY_TIMEOUT_SECONDS = 30.0
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = _parser().parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     try:
-        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-            raise DeviceError(f"Python has SQLite {sqlite3.sqlite_version}; 3.26 is the oldest")
-        sys.exit(options.command(options, _settings(options)))
+        with reporting_failure(arguments[1:]) if arguments[:1] == ["run"] else nullcontext():
+            options = _parser().parse_args(arguments)
+            if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+                raise DeviceError(f"Python has SQLite {sqlite3.sqlite_version}; 3.26 is the oldest")
+            exit_status = options.command(options, _settings(options))
+        sys.exit(exit_status)
     except DeviceError as error:
         sys.exit(_printable(f"tidegate-device: {error}"))
     except KeyboardInterrupt:

@@ -13,10 +13,6 @@ TABLE_WITHHELD = "table_withheld"
 TABLE_UNSUPPORTED = "table_unsupported"
 ROWS_SKIPPED = "rows_skipped"
 BUDGET_SPENT = "budget_spent"
-DISK_FULL = "disk_full"
-STATE_UNWRITABLE = "state_unwritable"
-DATABASE_UNREADABLE = "database_unreadable"
-TWO_PATHS = "two_paths"
 
 _MOST_REPORTED = 200
 

@@ -106,6 +106,10 @@ SETTINGS: dict[str, _Kind] = {
     **_TUNING,
     "tables": ("sections such as [tables.readings]", lambda v: isinstance(v, dict)),
 }
+CONNECTION_SETTINGS = (
+    *("mqtt_url", "proxy", "ca_file", "cert_file", "key_file", "root", "username", "password_file"),
+    *("enrol_url", "name", "name_file", "credentials_file", "state"),
+)
 _TABLE_SETTINGS: dict[str, _Kind] = {
     "include_columns": _NAMES,
     "exclude_columns": _NAMES,
@@ -136,6 +140,19 @@ class AgentSettings:
             [*(TableRule(name, **section) for name, section in sections.items()), *table_rules],
         )
 
+    @classmethod
+    def for_connection(cls, file: Path | None, flags: Mapping[str, Any]) -> AgentSettings:
+        """Read only the settings that lead to the broker, whatever else is wrong with the file."""
+        settings, found = cls(None, flags), {}
+        if file and os.access(file, os.R_OK):
+            for line in reversed(file.read_text("utf-8-sig", "replace").split("\n")):
+                with suppress(ValueError, RecursionError):
+                    found.update(_parse_toml(line))
+            found = {name: found[name] for name in CONNECTION_SETTINGS if name in found}
+            _check(found, SETTINGS, str(file))
+            settings._values = {**_beside(file, found), **flags}
+        return settings
+
     @property
     def journal_bytes(self) -> int:
         return int(self._values.get("journal_bytes", Config.journal_bytes))
@@ -148,7 +165,9 @@ class AgentSettings:
 
     def config(self) -> Config:
         db, state = self.path("db"), self.path("state")
-        if db.resolve() == state.resolve():
+        if str(state.resolve()) in (
+            f"{db.resolve()}{end}" for end in ("", "-wal", "-shm", "-journal")
+        ):
             raise DeviceError("the state file must not be the application's database")
         tuning = {name: self._values[name] for name in _TUNING if name in self._values}
         return Config(db, state, self.rules, **tuning)
@@ -196,7 +215,8 @@ class AgentSettings:
                 broker, root=root, username=username or "", password=password, is_enrolled=True
             )
         if not (token := self._secret("enrol_token_file", "enrolment token", TOKEN_VARIABLE)):
-            raise DeviceError(f"there is no account yet: set enrol_token_file or {TOKEN_VARIABLE}")
+            lack = f"{file} has no whole account" if file.exists() else "there is no account yet"
+            raise DeviceError(f"{lack}: to enrol, set enrol_token_file or {TOKEN_VARIABLE}")
         root = f"{source_of(token.strip())}/{name or host_name()}"
         return replace(broker, root=root, enrolment=Enrolment(url, token.strip(), file))
 
@@ -259,29 +279,42 @@ def column_exclusion(path: str) -> TableRule:
     if not table or not column or "." in column:
         raise DeviceError(
             f"--exclude-column takes TABLE.COLUMN, not {path!r};"
-            " use the config file for names with a dot"
+            " use the config file for names with a dot",
+            public="--exclude-column takes TABLE.COLUMN",
         )
     return TableRule(table, exclude_columns=[column])
 
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        import tomllib  # The bundle brings it along, for Python before 3.11.
-    except ImportError:
-        raise DeviceError("a config file needs Python 3.11, or the agent's bundle") from None
-    try:
-        values = tomllib.loads(_read_text(file, "config file"))
+        values = _parse_toml(_read_text(file, "config file"))
     except (ValueError, RecursionError) as error:
-        raise DeviceError(f"{file} is not valid TOML: {error}") from None
+        place = "".join(re.findall(r" \(at line \d+, column \d+\)$", str(error)))
+        public = f"{file} is not valid TOML{place}"
+        raise DeviceError(f"{file} is not valid TOML: {error}", public=public) from None
     _check(values, SETTINGS, str(file))
     for name, section in values.get("tables", {}).items():
         if not isinstance(section, dict):
-            raise DeviceError(f"{file}: {name!r} under [tables] must be a section")
-        _check(section, _TABLE_SETTINGS, f"{file}, table {name!r}")
+            fault = "under [tables] must be a section"
+            raise DeviceError(f"{file}: {name!r} {fault}", public=f"{file}: each entry {fault}")
+        _check(section, _TABLE_SETTINGS, str(file), f", table {name!r}")
+    return _beside(file, values)
+
+
+def _beside(file: Path, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a file's settings, with its paths taken from the file's folder."""
     return {
         name: file.parent / value if SETTINGS[name] is _PATH else value
         for name, value in values.items()
     }
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    try:
+        import tomllib  # The bundle brings it along, for Python before 3.11.
+    except ImportError:
+        raise DeviceError("a config file needs Python 3.11, or the agent's bundle") from None
+    return tomllib.loads(text)
 
 
 def _read_text(file: Path, what: str) -> str:
@@ -293,14 +326,18 @@ def _read_text(file: Path, what: str) -> str:
         raise DeviceError(f"the {what} {file} is not UTF-8 text") from None
 
 
-def _check(values: Mapping[str, Any], kinds: Mapping[str, _Kind], where: str) -> None:
+def _check(
+    values: Mapping[str, Any], kinds: Mapping[str, _Kind], where: str, table: str = ""
+) -> None:
     # An unknown name is an error: a misspelt exclusion would send what it was meant to keep.
     for name, value in values.items():
         if name not in kinds:
             hint = "".join(
                 f" (did you mean {n}?)" for n in difflib.get_close_matches(name, kinds, 1)
             )
-            raise DeviceError(f"{where}: unknown setting {name!r}{hint}")
+            text = f"{where}{table}: unknown setting {name!r}{hint}"
+            raise DeviceError(text, public=f"{where}: unknown setting{hint}")
         wanted, is_valid = kinds[name]
         if not is_valid(value):
-            raise DeviceError(f"{where}: {name} must be {wanted}, not {value!r}")
+            fault = f"{name} must be {wanted}"
+            raise DeviceError(f"{where}{table}: {fault}, not {value!r}", public=f"{where}: {fault}")

@@ -15,7 +15,7 @@ from .lineage import DROPPED
 from .protocol.codec import new_codec
 from .protocol.connection import BrokerConnection
 from .protocol.messages import Message
-from .state import StateError
+from .state import StateDamaged, StateError
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def run(config: Config, broker: Broker, *, once: bool, timeout: float | None) ->
         if once:
             why = "stopped" if stops else f"gave up after {timeout:g} s"
             detail = connection.error or "`tidegate-device status` shows what is left"
-            raise DeviceError(f"{why} before everything was receipted: {detail}")
+            raise DeviceError(f"{why} before everything was receipted: {detail}", kind=None)
         log.info("stopped")
 
 
@@ -88,12 +88,16 @@ class _Loop:
             return  # An unacknowledged control comes again, and a status makes up the rest.
         self._had_room = link.room > 0
         try:
-            self._publish(agent.step(now, self._codec.decode(inbox), link))
-            self._note_connection()
+            outbox = agent.step(now, self._codec.decode(inbox), link)
+            with agent.recovering():
+                self._publish(outbox)
+                self._note_connection()
         except StateError as error:
-            if self._once:
+            if isinstance(error, StateDamaged):  # It is logged and set aside.
+                self._session = None  # A new codec, as this one may have failed midway.
+            elif self._once:
                 raise
-            if str(error) != self._state_error:
+            elif str(error) != self._state_error:
                 log.error("%s", error)
             self._publish(agent.report_failure(error, now))
             self._state_error, self._retry_at = str(error), now + _STATE_RETRY_SECONDS
@@ -121,8 +125,10 @@ class _Loop:
 
 
 def _is_done(agent: Agent, connection: BrokerConnection) -> bool:
-    if connection.is_refused or agent.database_error:
-        raise DeviceError(agent.database_error or connection.error)
+    if agent.database_error:
+        raise agent.database_error
+    if connection.is_refused:
+        raise DeviceError(str(connection.error), kind=None)
     if not agent.is_settled:
         return False
     faults = [f"{name!r}: {text}" for name, text in agent.problems.items() if text != DROPPED]
@@ -130,5 +136,5 @@ def _is_done(agent: Agent, connection: BrokerConnection) -> bool:
         "only urgent tables are sent: monthly_bytes is used up for now"
     ] * agent.is_budget_spent
     if faults:
-        raise DeviceError("all that can be sent is receipted, but " + "; ".join(faults))
+        raise DeviceError("all that can be sent is receipted, but " + "; ".join(faults), kind=None)
     return True

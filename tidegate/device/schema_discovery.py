@@ -10,7 +10,7 @@ from .bookmarks import JournalWatch
 from .change_setup import ChangeSetup
 from .config import Config
 from .errors import DeviceError, TwoPaths
-from .selection import Chosen, Refused, Rules, Seen, choose
+from .selection import Chosen, Refused, Rules, Seen, assume_worst, choose
 from .sqlite import change_triggers, journal
 from .sqlite.catalog import Skipped, read_catalog
 from .sqlite.database import Database, is_busy
@@ -42,11 +42,13 @@ class Discovery:
 
 
 def choose_tables(
-    connection: sqlite3.Connection, rules: Rules, before: Mapping[str, Seen]
+    connection: sqlite3.Connection, rules: Rules, before: Mapping[str, Seen] | None
 ) -> tuple[list[Chosen | Skipped | Refused], dict[str, Seen]]:
     """Apply the rules to the database's tables. `check` and `run` both decide with this."""
     catalog, objects = read_catalog(connection), journal.installed(connection)
     captured = {table.name for table in catalog if journal.has_journal(table.name, objects)}
+    if before is None:
+        before = assume_worst(catalog, rules, captured)
     decisions, seen = choose(catalog, rules, before, captured)
     return [_if_readable(connection, d) if isinstance(d, Chosen) else d for d in decisions], seen
 
@@ -73,13 +75,14 @@ def unreadable(error: Exception) -> str:
 def discover_schema(
     database: Database,
     config: Config,
-    before: Mapping[str, Seen],
+    before: Mapping[str, Seen] | None,
     watch: JournalWatch | None = None,
     read_to: Mapping[str, journal.Position] | None = None,
 ) -> Discovery:
     """Decide which tables to sync, and install or remove triggers to match.
 
-    `before` is `seen` of the previous discovery. `read_to` is as for `ChangeSetup`.
+    `before` is `seen` of the previous discovery, or None if that is lost. `read_to` is as for
+    `ChangeSetup`.
     """
     with database.reading():
         version = database.schema_version()

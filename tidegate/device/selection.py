@@ -160,6 +160,32 @@ def choose(
     return decisions, after
 
 
+def assume_worst(
+    catalog: Sequence[Table | Skipped], rules: Rules, captured: Collection[str]
+) -> dict[str, Seen]:
+    """Stand in for a lost `before`, with exclusions wherever a rename or a copy may have led."""
+    tables = {t.name: [c.name for c in t.columns] for t in catalog if isinstance(t, Table)}
+    before = {
+        name: Seen(columns, matched=[], is_tool_table=bool(tool_of(name)))
+        for name, columns in tables.items()
+        if captured  # Otherwise no agent has run on this database, so nothing was remembered.
+    }
+    for each in rules.exclusions():
+        is_gone = not each.matches_any(tables)
+        named = [name for name in tables if matches(name, [each.table])]
+        for name, seen in before.items():
+            if each.only is not None:
+                meant = suspected_columns(each, name, seen.columns, has_table=bool(named))
+                seen.withheld.update({column: [each.table, column] for column in meant})
+            elif each.column is not None:
+                may_be_any = is_gone and name in (named or tables)
+                meant = [c for c in seen.columns if may_be_any or resembles(c, each.column)]
+                seen.withheld.update({column: [each.table, each.column] for column in meant})
+            elif name not in captured:
+                seen.excluded_as = each.table
+    return before
+
+
 def unmatched_exclusions(
     tables: Collection[str], rules: Rules, seen: Mapping[str, Seen]
 ) -> list[Exclusion]:

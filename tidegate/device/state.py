@@ -1,23 +1,35 @@
-"""The state file: a SQLite database that is the agent's alone."""
+"""The state file: a SQLite database that is the agent's alone.
+
+A damaged one is set aside as STATE.damaged, and a snapshot makes up for it. What no snapshot can
+bring back, such as where an excluded column went, is also kept in STATE.memory.
+"""
 
 from __future__ import annotations
 
 import errno
 import fcntl
 import json
+import logging
 import os
 import pkgutil
 import re
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .errors import DeviceError
+from .errors import DISK_FULL, STATE_UNWRITABLE, DeviceError
+from .files import make_folder, write_durably
+
+log = logging.getLogger(__name__)
 
 _APPLICATION_ID = int.from_bytes(b"TdGt", "big")
+_MEMORY_VERSION = 1
+# How SQLite words the damage that it does not class as corruption.
+_DAMAGE = re.compile("unsupported file format|Could not decode")
 
 # Through pkgutil, which also reads from inside the bundle.
 _parts = re.split(r"-- name: (\w+)\n", (pkgutil.get_data(__name__, "state.sql") or b"").decode())
@@ -30,7 +42,37 @@ FORMAT_VERSION = 1 + sum(name.startswith("upgrade_") for name in _QUERIES)
 class StateError(DeviceError):
     """The state file failed. Whatever the transaction did is undone."""
 
-    is_disk_full = False
+    @property
+    def is_disk_full(self) -> bool:
+        return self.kind == DISK_FULL
+
+
+class StateDamaged(StateError):
+    """The state file does not hold what the agent wrote."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        text = f"the state file {path} is damaged"
+        remedy = "The agent sets it aside, and sends every table afresh"
+        public = f"{text}. {remedy}"  # The cause may quote a row.
+        super().__init__(f"{text} ({cause[:200]}). {remedy}", kind=STATE_UNWRITABLE, public=public)
+
+
+class _Cursor(sqlite3.Cursor):
+    """Raises StateError for a failed fetch too, which would be blamed on the application's file."""
+
+    path: Path
+
+    def __next__(self) -> Any:
+        try:
+            return super().__next__()
+        except sqlite3.Error as error:
+            raise _explain(self.path, error) from None
+
+    def fetchone(self) -> Any:
+        return next(self, None)
+
+    def fetchall(self) -> list[Any]:
+        return list(self)
 
 
 class State:
@@ -41,47 +83,74 @@ class State:
         self._read_only = read_only
         self._lock: int | None = None
         self._connection: sqlite3.Connection | None = None
+        self._damaged_file, self._memory_file = Path(f"{path}.damaged"), Path(f"{path}.memory")
+        self._memory: dict[str, Any] | None = None
+        self._was_damaged = False
 
     def open(self) -> sqlite3.Connection:
-        """Lock the file, create or upgrade it, and connect, unless that is done already.
+        """Lock the file, check it, create or upgrade it, and connect, unless that is done already.
 
         With `read_only` it changes nothing. Raises DeviceError if another agent has the lock.
         """
         if self._connection is not None:
             return self._connection
-        path = self.path
-        if self._read_only and not path.is_file():
-            raise DeviceError(f"there is no state file at {path}: has the agent run?")
         try:
-            if not self._read_only:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                self._lock = _take_lock(path)
-                if not path.exists():
-                    path.touch(mode=0o600)  # It holds copies of rows.
-            self._connection = sqlite3.connect(path, isolation_level=None)
-            self._connection = self._prepare(self._connection)
-        except (OSError, sqlite3.Error) as error:
-            self.close()
-            raise self._explain(error) from None
-        except DeviceError:
-            self.close()
-            raise
-        return self._connection
+            return self._connect()
+        except StateDamaged as error:
+            if self._read_only:
+                raise
+            self.recover(error)
+            return self._connect()
 
     def close(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
+        self._disconnect()
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
 
+    def recover(self, error: StateError) -> None:
+        """After a failure, set a damaged file aside. The next use opens the file and checks it."""
+        if "disk is full" in str(error):  # Opening it again would need space.
+            return
+        self._disconnect()
+        if isinstance(error, StateDamaged):
+            log.error("%s. The old file is now %s", error, self._damaged_file)
+            try:
+                for suffix in ("-wal", "-shm", "-journal"):
+                    Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+                with suppress(FileNotFoundError):
+                    self.path.replace(self._damaged_file)
+            except OSError as failure:
+                raise _explain(self.path, failure) from None
+
+    def verify(self) -> None:
+        """Read the whole file. Raises StateDamaged unless its pages, tables and JSON are sound."""
+        if (found := self.run("check_integrity").fetchone()[0]) != "ok":
+            raise StateDamaged(self.path, found)
+        with closing(sqlite3.connect(":memory:")) as new:
+            _upgrade(new, 0)
+            if set(new.execute(_QUERIES["schema"])) - set(self.run("schema")):
+                raise StateDamaged(self.path, "its tables are not as the agent made them")
+        with self.decoding():
+            for (text,) in self.run("all_json"):
+                json.loads(text)
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """Raise StateDamaged if the block fails to make sense of what it reads from the file."""
+        try:
+            yield
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise StateDamaged(self.path, f"{type(error).__name__}: {error}") from None
+
     def run(self, query: str, *parameters: Any) -> sqlite3.Cursor:
         """Execute a named query of state.sql."""
         try:
-            return (self._connection or self.open()).execute(_QUERIES[query], parameters)
+            cursor = (self._connection or self.open()).cursor(_Cursor)
+            cursor.path = self.path
+            return cursor.execute(_QUERIES[query], parameters)
         except sqlite3.Error as error:
-            raise self._explain(error) from None
+            raise _explain(self.path, error) from None
 
     def fetch_rows(self, query: str) -> list[sqlite3.Row]:
         """Execute a named query, and return rows that are read by column name."""
@@ -98,31 +167,105 @@ class State:
             yield
             connection.commit()
         except sqlite3.Error as error:
-            raise self._explain(error) from None
+            raise _explain(self.path, error) from None
         finally:
             connection.rollback()
 
     def note(self, name: str, default: Any = None) -> Any:
         """Return a JSON value that `set_note` stored under this name, or `default`."""
         row = self.run("note", name).fetchone()
-        return json.loads(row[0]) if row else default
+        with self.decoding():
+            return json.loads(row[0]) if row else default
 
     def set_note(self, name: str, value: Any) -> None:
         if self.note(name) != value:
             self.run("set_note", name, json.dumps(value))
 
+    def remember(self, name: str, value: Any) -> None:
+        """Store a note that has to outlast the state file. Call it before acting on the value."""
+        self.set_note(name, value)
+        if (memory := self._read_memory()).get(name) != value:
+            notes = json.dumps({**memory, name: value})
+            stored = {"format_version": _MEMORY_VERSION, "crc32": _crc(notes), "notes": notes}
+            try:
+                write_durably(self._memory_file, json.dumps(stored).encode(), 0o600)
+            except OSError as error:
+                raise _explain(self.path, error) from None
+            self._memory = json.loads(notes)
+
+    def recall(self, name: str) -> Any:
+        """Return what `remember` stored, even if the state file has been lost since, or None."""
+        remembered = self._read_memory().get(name)
+        if not self._read_only:
+            return self.note(name, remembered)
+        try:
+            return self.note(name, remembered) if self.path.exists() else remembered
+        except StateDamaged:
+            self._was_damaged = True
+            return remembered
+
+    @property
+    def was_damaged(self) -> bool:
+        """Whether a damaged file was set aside, or `recall` has found this one damaged."""
+        return self._was_damaged or self._damaged_file.exists()
+
+    def _read_memory(self) -> dict[str, Any]:
+        if self._memory is None:
+            try:
+                stored = json.loads(self._memory_file.read_bytes())
+                if stored["format_version"] > _MEMORY_VERSION:
+                    raise DeviceError(f"{self._memory_file} is from a newer agent: use that one")
+                is_whole = stored["crc32"] == _crc(stored["notes"])
+                self._memory = json.loads(stored["notes"]) if is_whole else {}
+            except (FileNotFoundError, ValueError, TypeError, LookupError, AttributeError):
+                self._memory = {}
+            except OSError as error:
+                raise _explain(self.path, error) from None
+        return self._memory or {}
+
+    def _connect(self) -> sqlite3.Connection:
+        path = self.path
+        try:
+            if self._read_only and not path.is_file():
+                raise DeviceError(f"there is no state file at {path}: has the agent run?")
+            if not self._read_only:
+                make_folder(path.parent)
+                self._lock = _take_lock(path) if self._lock is None else self._lock
+                if not path.exists():
+                    path.touch(mode=0o600)  # It holds copies of rows.
+                elif not path.stat().st_size:  # It may have been cut, but there is nothing to keep.
+                    self._damaged_file.touch(mode=0o600)
+            self._connection = sqlite3.connect(path, isolation_level=None)
+            self._connection = self._prepare(self._connection)
+            if not self._read_only:
+                self.verify()
+        except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
+            self._disconnect()
+            raise _explain(path, error) from None
+        except DeviceError:
+            self._disconnect()
+            raise
+        return self._connection
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
     def _prepare(self, connection: sqlite3.Connection) -> sqlite3.Connection:
         execute, read_only = connection.execute, self._read_only
-        owner = execute("PRAGMA application_id").fetchone()[0]
+        is_ours = execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID
         version = execute("PRAGMA user_version").fetchone()[0]
-        is_new = not execute("SELECT 1 FROM sqlite_master").fetchall()
-        if owner != _APPLICATION_ID and (read_only or not is_new):
-            raise DeviceError(f"{self.path} is not a state file of this agent")
-        if not is_new and not 1 <= version <= FORMAT_VERSION:
+        if is_ours and version > FORMAT_VERSION:
             raise DeviceError(
                 f"the state file {self.path} has format {version}, and this agent reads"
                 f" {FORMAT_VERSION}: use a newer agent, or delete the file to start with a snapshot"
             )
+        is_new = not execute("SELECT 1 FROM sqlite_master").fetchall()
+        if not (is_ours or is_new or self._memory_file.exists()):
+            raise DeviceError(f"{self.path} is not a state file of this agent")
+        if read_only if is_new else (not is_ours or version < 1):
+            raise StateDamaged(self.path, "it is empty" if is_new else "its header is wrong")
         if read_only:
             if version < FORMAT_VERSION:  # An older agent may be running on it: upgrade a copy.
                 with closing(connection) as original:
@@ -130,23 +273,29 @@ class State:
                 _upgrade(connection, version)
             connection.execute("PRAGMA query_only = ON")
             return connection
+        execute("PRAGMA cell_size_check = ON")  # Or a damaged page may just seem to lack rows.
         execute("PRAGMA journal_mode = WAL")
         execute("PRAGMA synchronous = FULL")
         execute(f"PRAGMA journal_size_limit = {4 * 2**20}")
         _upgrade(connection, 0 if is_new else version)
         return connection
 
-    def _explain(self, error: Exception) -> StateError:
-        text = f"cannot use the state file {self.path}: {error}"
-        is_disk_full = False
-        if "malformed" in text or "not a database" in text:
-            text += ". If it is the agent's, delete it, and every table is sent afresh"
-        elif "disk" in str(error) or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
-            is_disk_full = True
-            text += ". Is the disk full? Nothing is lost: changes wait in the database"
-        explained = StateError(text)
-        explained.is_disk_full = is_disk_full
-        return explained
+
+def _explain(path: Path, error: Exception) -> StateError:
+    # Python has SQLite's error codes only from 3.11, and gives corruption the base class.
+    is_corrupt = type(error) in (sqlite3.DatabaseError, sqlite3.IntegrityError, UnicodeDecodeError)
+    if is_corrupt or (isinstance(error, sqlite3.Error) and _DAMAGE.match(str(error))):
+        return StateDamaged(path, str(error))
+    text = f"cannot use the state file {path}: {error}"
+    is_full = isinstance(error, sqlite3.Error) and "disk" in str(error)
+    if is_full or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        text += ". Is the disk full? Nothing is lost: changes wait in the database"
+        return StateError(text, kind=DISK_FULL)
+    return StateError(text, kind=STATE_UNWRITABLE)
+
+
+def _crc(text: str) -> int:
+    return zlib.crc32(text.encode())
 
 
 def is_locked(path: Path) -> bool:

@@ -36,6 +36,18 @@ CREATE TABLE IF NOT EXISTS unique_values (
 CREATE INDEX IF NOT EXISTS unique_values_by_key ON unique_values (lineage, key);
 -- To change a table, add the next `upgrade_N` below. Never edit a step that has been released.
 
+-- name: check_integrity
+PRAGMA integrity_check(1);
+
+-- name: schema
+SELECT name, sql FROM sqlite_master;
+
+-- name: all_json
+-- SQLite's own check does not look inside values.
+SELECT value FROM notes
+UNION ALL SELECT body FROM queue WHERE length(body) > 0
+UNION ALL SELECT key FROM ledger;
+
 -- name: note
 SELECT value FROM notes WHERE name = ?;
 

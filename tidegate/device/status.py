@@ -63,7 +63,7 @@ class AgentStatus:
 
 def status(path: Path) -> AgentStatus:
     """Read the status of the agent and of each table from the state file at `path`."""
-    with closing(State(path, read_only=True)) as state, state.transaction():
+    with closing(State(path, read_only=True)) as state, state.transaction(), state.decoding():
         running, meter = is_locked(path), Meter(**state.note("meter", {}))
         return AgentStatus(
             running,

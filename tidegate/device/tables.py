@@ -12,9 +12,9 @@ from .bookmarks import JournalWatch, judge_cloud_rows
 from .capture import Capture
 from .change_capture import ChangeCapture
 from .change_reader import ChangeReader
-from .conditions import DATABASE_UNREADABLE, TWO_PATHS, Condition, withheld_conditions
+from .conditions import Condition, withheld_conditions
 from .config import Config
-from .errors import DeviceError, TwoPaths
+from .errors import DATABASE_UNREADABLE, TWO_PATHS, DeviceError, TwoPaths
 from .lineage import DROPPED, CaptureRecord, LocalLineage
 from .protocol import messages
 from .protocol.stream import Progress, ServerState
@@ -38,14 +38,17 @@ _NOT_CAPTURED = "the table was made again, and had no triggers at first"
 _WAITING = "its triggers wait for a moment when the application has no transaction open"
 
 
-def load_seen(state: State) -> dict[str, Seen]:
-    """Return what the previous schema discovery remembered of each table."""
-    return {name: Seen(**seen) for name, seen in state.note("seen", {}).items()}
+def load_seen(state: State) -> dict[str, Seen] | None:
+    """Return what the last schema discovery remembered of each table. None if damage took it."""
+    if (stored := state.recall("seen")) is None:
+        return None if state.was_damaged else {}
+    with state.decoding():
+        return {name: Seen(**seen) for name, seen in stored.items()}
 
 
 def load_trace(state: State) -> Trace | None:
     """Return what is remembered of a second path to the database."""
-    return Trace(*trace) if (trace := state.note("second_path")) else None
+    return Trace(*trace) if (trace := state.recall("second_path")) else None
 
 
 def _log_exclusions(table: Chosen | Skipped | Refused | Waiting) -> None:
@@ -67,7 +70,8 @@ class Tables:
     """Holds each table's lineage and capture, and updates them when the schema changes."""
 
     def __init__(self, config: Config, database: Database, state: State) -> None:
-        self.lineages = LocalLineage.load_all(state)
+        with state.decoding():
+            self.lineages = LocalLineage.load_all(state)
         # Of the lineages whose table exists and has its triggers.
         self.captures: dict[str, Capture] = {}
         # Of the tables that were dropped, or lost `every_change`, with changes still to be sent.
@@ -213,7 +217,7 @@ class Tables:
         changed = self._discovery is None or self._discovery.schema_version != found.schema_version
         noticed = self._discovery.tables if self._discovery else []
         self._discovery, self.is_schema_current = found, found.is_final
-        self._state.set_note("seen", {name: vars(seen) for name, seen in found.seen.items()})
+        self._state.remember("seen", {name: vars(seen) for name, seen in found.seen.items()})
         if found.is_final or self._incomplete_since is None:
             self._incomplete_since = None if found.is_final else now
         is_late = now - (self._incomplete_since or now) > _RETRY_SECONDS
@@ -300,7 +304,7 @@ class Tables:
 
         Call it before anything is sent: the rules may have changed since the last run.
         """
-        rules, seen = self._config.rules, load_seen(self._state)
+        rules, seen = self._config.rules, load_seen(self._state) or {}
         tables = {name: lineage.record.columns for name, lineage in self.lineages.items()}
         tables.update({name: each.columns for name, each in seen.items()})
         suspects = find_suspects(tables, rules, seen)

@@ -13,6 +13,7 @@ import msgspec
 import platformdirs
 from dotenv import dotenv_values
 
+from tidegate.device.files import write_durably
 from tidegate.local.errors import StackError
 from tidegate.local.logs import Log
 from tidegate.local.ports import free_port
@@ -130,10 +131,4 @@ def down_marker(data_dir: Path, part: str) -> Path:
 
 def write_private(path: Path, text: str) -> None:
     """Replace a file in one step, with one that only its owner can ever have read."""
-    draft = path.with_name(f".{path.name}.new")
-    draft.unlink(missing_ok=True)
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(text.encode())
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    write_durably(path, text.encode(), 0o600)

@@ -12,6 +12,7 @@ import typer
 from tidegate.cli import output
 from tidegate.cli.parameters import AsJson, Yes
 from tidegate.cli.session import Exit, confirm, connect, exit_for, fail
+from tidegate.device.files import write_durably
 from tidegate.models.base import ApiError, Json, parse
 from tidegate.models.configuration import ConfigChanges
 from tidegate.terminal import counted, inert_lines
@@ -44,7 +45,7 @@ def export(
         typer.echo(inert_lines(data.decode()) if sys.stdout.isatty() else data, nl=False)
         return
     try:
-        file.write_bytes(data)
+        write_durably(file, data)
     except OSError as error:
         fail(f"cannot write {file}: {error.strerror}")
     output.note(f"Wrote {counted(len(document.get('sources', ())), 'source')} to {file}")

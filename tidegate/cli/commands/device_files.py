@@ -15,6 +15,7 @@ from tidegate.cli import credentials_file, device_csv, output
 from tidegate.cli.device_csv import BadFile, DeviceRow
 from tidegate.cli.parameters import AsJson, InSource, Source, Yes, source_path
 from tidegate.cli.session import Exit, confirm, connect, fail
+from tidegate.device.files import write_durably
 from tidegate.models.base import Json, parse, parse_each
 from tidegate.models.sources import Device, ImportedDevice, ImportResult
 from tidegate.terminal import counted
@@ -98,7 +99,7 @@ def export_devices(
     text = device_csv.write_rows(rows)
     if file:
         try:  # Excel takes a file for UTF-8 only if it has a byte-order mark.
-            file.write_text(text, encoding="utf-8-sig", newline="")
+            write_durably(file, text.encode("utf-8-sig"))
         except OSError as error:
             fail(f"cannot write {file}: {error.strerror}", Exit.NO)
         output.note(f"Wrote {counted(len(found), 'device')} to {file}.")
