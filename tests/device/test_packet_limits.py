@@ -8,6 +8,7 @@ from anyio.from_thread import start_blocking_portal
 from benchmarks.link_proxy import CountingProxy
 from tests.device.application import Application, bag, contents, fill
 from tests.device.broker import AgentProcess, Broker, wait_for
+from tests.device.verifying import verify
 from tidegate.device import config
 from tidegate.device.protocol.pacing import SizeLimits
 from tidegate.device.protocol.transport import Transport
@@ -158,3 +159,23 @@ def test_a_websocket_is_pinged_well_within_a_minute(monkeypatch):
         client = Transport(address, None, 1, mqtt_5=mqtt_5)
         client.open_session()
         assert 0 < client.keepalive <= 30
+
+
+def test_verify_asks_and_answers_within_the_limit(rig):
+    def carry(message):
+        assert len(message.payload) <= LIMIT
+        return [message]
+
+    rig.app.run(
+        "CREATE TABLE t(k TEXT PRIMARY KEY);"
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 600)"
+        f" INSERT INTO t SELECT '{'鍵' * 180}' || i FROM n"
+    )
+    rig.link = rig.link._replace(max_payload=LIMIT)
+    rig.uplink = rig.downlink = carry
+    rig.sync()
+    rig.cloud.mirror["t"].clear()
+
+    result, _ = verify(rig.cloud, "t", rig.tell, rig.until, repair=True)
+
+    assert [each.repaired for each in result.differences] == [True] * 600

@@ -125,7 +125,8 @@ class LocalLineage:
         # How many rows the comparison has read.
         self.compared_rows = 0
         self._outsize = _Outsize()
-        self._broker_payload = math.inf
+        # The largest message that the broker takes.
+        self.broker_payload = math.inf
         self._state = state
         self._saved: object = None
 
@@ -283,7 +284,7 @@ class LocalLineage:
             return
         op = op or ("update" if entry else "insert")
         body = messages.change(self.progress.queued + 1, op, key, body)
-        room = self.room_for_rows(int(min(max_payload, self._broker_payload)))
+        room = self.room_for_rows(int(min(max_payload, self.broker_payload)))
         if row.too_large or len(body) > min(room, self.row_limit):
             digest = None
         else:
@@ -404,8 +405,8 @@ class LocalLineage:
 
         They may if the broker takes more now, or this connection has outlasted those that failed.
         """
-        has_risen, outsize = link.max_payload > self._broker_payload, self._outsize
-        self._broker_payload = link.max_payload
+        has_risen, outsize = link.max_payload > self.broker_payload, self._outsize
+        self.broker_payload = link.max_payload
         if outsize.limit == math.inf or link.age <= 2 * outsize.longest_age + 10:
             return has_risen
         self._outsize = _Outsize()

@@ -17,18 +17,20 @@ from .capture import Capture
 from .errors import DeviceError
 from .protocol import messages
 from .protocol.digests import POSITION_DIGITS, DigestTree, mirror_key, row_digest
-from .protocol.messages import BATCH_BYTES, Message, optional, required
+from .protocol.messages import Message, optional, required
 from .protocol.times import Span
 from .sqlite.database import is_busy
 from .sqlite.rows import Row
 from .state import StateError
 from .tables import Tables
-from .values import Value, dumps, is_key
+from .values import Value, is_key
 
 log = logging.getLogger(__name__)
 
 _LISTED_ROWS = 16
 _MAX_SCANS = 4
+# An answer about ranges is about half of this, so that any broker takes it.
+_ANSWER_BYTES = 64_000
 _IDLE_SECONDS = 3600.0
 # Less than the cloud waits before it asks again.
 _PROGRESS_SECONDS = 2.0
@@ -123,7 +125,7 @@ class Verifier:
         elif kind == "scan":
             fields = _continue_scan(scan, capture, request)
         elif kind == "ranges":
-            room = min(BATCH_BYTES, tables.max_payload) // 2
+            room = int(min(_ANSWER_BYTES, tables.max_payload, lineage.broker_payload)) // 2
             fields = {
                 "ranges": _describe_ranges(scan.digest_tree, _string_list(request, "ranges"), room)
             }
@@ -191,7 +193,7 @@ def _describe_ranges(digest_tree: DigestTree, prefixes: list[str], room: int) ->
         rows = dict(islice(digest_tree.rows(prefix), _LISTED_ROWS + 1))
         is_small = len(rows) <= _LISTED_ROWS or len(prefix) == POSITION_DIGITS
         described.append({"rows": rows} if is_small else {"parts": digest_tree.parts(prefix)})
-        room -= len(dumps(described[-1]))
+        room -= len(json.dumps(described[-1]))
         if room <= 0:
             break
     return described

@@ -5,10 +5,9 @@ The two trees are not from the same moment, so those keys are only suspects. One
 if the mirror, having caught up, disagrees with the device while the device's row has not changed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Literal
 
 from tidegate.device.protocol.digests import DIGITS, DigestTree
@@ -19,7 +18,8 @@ from tidegate.operations.verify.mirror import MirrorSide, digest_of
 
 MAX_DIFFERENCES = 1000
 _RANGES_PER_REQUEST = 256
-_KEYS_PER_REQUEST = 500
+# A request of this size, and its answer, fit the packet limit of any broker.
+_KEYS_PER_REQUEST, _KEY_BYTES_PER_REQUEST = 500, 16_000
 _TRIES = 3
 
 
@@ -90,7 +90,8 @@ def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparis
     with closing(DigestTree()) as digest_tree:
         digest_tree.add(digests())
         suspects = _find_suspects(device, digest_tree, mirror.lineage.keep_history)
-        while not result.more and (keys := list(islice(suspects, _KEYS_PER_REQUEST))):
+        requests = _by_request(suspects)
+        while not result.more and (keys := next(requests, None)):
             found, changing = _confirm_differences(device, mirror, columns, keys)
             result.differences += found
             result.changing_rows += changing
@@ -100,9 +101,24 @@ def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparis
         wrong = result.differences
         if expiry and not left_out:  # A missing row may be expired, and would come back as live.
             wrong = [each for each in wrong if each.kind != "missing"]
-        for start in range(0, len(wrong), _KEYS_PER_REQUEST):
-            _repair_rows(device, mirror, columns, wrong[start : start + _KEYS_PER_REQUEST])
+        by_key = {each.key: each for each in wrong}
+        for keys in _by_request(by_key):
+            _repair_rows(device, mirror, columns, [by_key[key] for key in keys])
     return result
+
+
+def _by_request(keys: Iterable[str]) -> Iterator[list[str]]:
+    """Group keys into as many as one request takes."""
+    group: list[str] = []
+    size = 0
+    for key in keys:
+        group.append(key)
+        size += len(key.encode())
+        if len(group) == _KEYS_PER_REQUEST or size >= _KEY_BYTES_PER_REQUEST:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def _find_suspects(device: DeviceSide, ours: DigestTree, allow_extra: bool) -> Iterator[str]:
