@@ -1,15 +1,21 @@
 """The checks of Postgres, each on a database and a user of its own."""
 
+import os
 import secrets
+import shutil
+import subprocess
 import time
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import psycopg
 import pytest
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from pydantic import SecretStr
 
 from tidegate import startup
 from tidegate.doctor import postgres
+from tidegate.local.ports import HOST, free_port
 from tidegate.local.waiting import wait_until
 from tidegate.settings import SettingsError
 from tidegate.store.database import CONNECTIONS_PER_ROLE, connect
@@ -110,3 +116,47 @@ def test_the_servers_clock_is_compared_with_ours(new_database, monkeypatch):
     monkeypatch.setattr(postgres, "time", SimpleNamespace(time=lambda: time.time() + 7200))
     (finding,) = database.findings()
     assert "behind this machine's" in finding.problem
+
+
+@contextmanager
+def pgbouncer(database, folder, **options):
+    """Run a PgBouncer in front of the database, and give its connection string."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not program:
+        pytest.skip("PgBouncer is not installed")
+    port, server = free_port(), conninfo_to_dict(database.dsn)
+    target = " ".join(f"{key}={server[key]}" for key in ("host", "port", "user", "password"))
+    options |= {"listen_addr": HOST, "listen_port": port, "unix_socket_dir": "", "auth_type": "any"}
+    options |= {"user": "nobody"} if os.geteuid() == 0 else {}  # It refuses to run as root.
+    lines = ["[databases]", f"{database.name} = {target}", "[pgbouncer]"]
+    lines += [f"{name} = {value}" for name, value in options.items()]
+    (config := folder / "pgbouncer.ini").write_text("\n".join(lines))
+    with subprocess.Popen([program, config], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("process up" in line for line in process.stderr)
+            yield make_conninfo(database.dsn, host=HOST, port=port)
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("mode", "round_robin"),
+    [("transaction", 0), ("transaction", 1), ("statement", 0), ("session", 0)],
+)
+def test_a_pooler_is_refused_unless_it_keeps_sessions(new_database, tmp_path, mode, round_robin):
+    database = new_database().migrate()
+    with pgbouncer(database, tmp_path, pool_mode=mode, server_round_robin=round_robin) as dsn:
+        if round_robin:  # Leave it two sessions to take in turn.
+            with psycopg.connect(dsn) as one, psycopg.connect(dsn) as two:
+                assert one.execute("SELECT 1") and two.execute("SELECT 1")
+        database.settings = database.settings.model_copy(update={"postgres_dsn": SecretStr(dsn)})
+
+        if mode == "session":
+            assert database.findings() == []
+        else:
+            (finding,) = database.findings()
+            assert "pool_mode = session" in finding.fix
+            with pytest.raises(SettingsError, match="pooler shares sessions"):
+                startup.guard_postgres(database.settings)
+        with psycopg.connect(dsn, autocommit=True) as later:
+            assert later.execute("SHOW default_transaction_read_only").fetchone() == ("off",)

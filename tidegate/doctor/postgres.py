@@ -29,6 +29,7 @@ ERROR, WARNING = Severity.ERROR, Severity.WARNING
 
 _SQL = load_queries("postgres", "tidegate.doctor")
 _SHORTEST_STATEMENT_TIMEOUT_MS = 60_000
+_ONLY_READ = "SET statement_timeout = '20s'; SET default_transaction_read_only = on"
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,18 @@ class PostgresFacts:
 def check_postgres(settings: Settings) -> Iterator[Finding]:
     """Yield what is wrong with Postgres. Raises `Unavailable` if it does not answer."""
     try:
-        with _connect(checked_dsn(settings)) as connection:
+        with _connect(dsn := checked_dsn(settings)) as connection:
+            # First, since a setting made through such a pooler would reach other clients.
+            if _shares_sessions(connection, dsn):
+                yield _finding(
+                    ERROR,
+                    "A pooler shares sessions between transactions, so Tidegate's settings would"
+                    " be lost: those that make a commit durable, and keep times and floats exact.",
+                    "Connect directly, or set the pooler's `pool_mode = session`.",
+                    loses_data=True,
+                )
+                return
+            connection.execute(_ONLY_READ)
             began = time.time()
             (facts,) = fetch_as(connection, PostgresFacts, _SQL["facts"], {})
             yield from check_clock(Server.POSTGRES, facts.clock, began, time.time())
@@ -152,8 +164,8 @@ def _check_durability(facts: PostgresFacts) -> Iterator[Finding]:
     fix = f"Run `ALTER ROLE {facts.username} SET synchronous_commit = on`."
     if facts.synchronous_commit == "off":
         problem = (
-            "synchronous_commit is off. Tidegate turns it on in its own sessions, which is safe "
-            "unless a pooler shares or resets them."
+            "synchronous_commit is off. Tidegate turns it on in its own sessions, but other "
+            "programs' commits can be lost."
         )
         yield _finding(WARNING, problem, fix)
     elif facts.synchronous_commit == "local" and facts.has_synchronous_standbys:
@@ -191,12 +203,25 @@ def _count_running_roles(connection: Connection) -> dict[str, int]:
         return {}
 
 
+def _shares_sessions(connection: Connection, dsn: str) -> bool:
+    """Return whether a pooler moves a connection between sessions, or lends its session out."""
+
+    def session(of: Connection) -> int:
+        return int(of.execute("SELECT pg_backend_pid()", prepare=False).fetchall()[0][0])
+
+    if (first := session(connection)) == connection.info.backend_pid:
+        return False  # A pooler makes up the id that it gives to its clients.
+    with _connect(dsn) as other:
+        # A pooler hands out its sessions either in turn, or the last one first.
+        return any(session(connection) != first or session(other) == first for _ in range(5))
+
+
 def _connect(dsn: str) -> Connection:
     """Connect without the roles' session settings, which would hide the server's own."""
     parts = conninfo_to_dict(dsn)
     # Of several hosts the roles use the primary. A single one is examined whatever it is.
     wanted = "read-write" if "," in str(parts.get("host")) else "any"
-    connection = psycopg.connect(
+    return psycopg.connect(
         dsn,
         autocommit=True,
         application_name="tidegate-doctor",
@@ -205,8 +230,6 @@ def _connect(dsn: str) -> Connection:
         tcp_user_timeout=30_000,
         target_session_attrs=wanted,
     )
-    connection.execute("SET statement_timeout = '20s'; SET default_transaction_read_only = on")
-    return connection
 
 
 def _finding(severity: Severity, problem: str, fix: str, loses_data: bool = False) -> Finding:
