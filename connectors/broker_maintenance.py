@@ -16,7 +16,7 @@ from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, session_queu
 from tidegate.connectors.rabbitmq.lost_accounts import recover_accounts
 from tidegate.connectors.rabbitmq.management import RabbitMQ, managed_broker
 from tidegate.connectors.rabbitmq.overflow import FullQuorumQueues, Publishers, count_overflows
-from tidegate.connectors.rabbitmq.repair import remove_forwarding_queues, repair
+from tidegate.connectors.rabbitmq.repair import remove_forwarding, repair
 from tidegate.revocations.record import require_checked
 from tidegate.revocations.rules import Run
 from tidegate.settings import Settings
@@ -87,7 +87,7 @@ class _Maintenance:
                     self._repaired_in = run
                     repair(self._settings, broker, connection)
                 if self._claim_if_due(connection, "inspect", _INSPECT_SECONDS):
-                    remove_forwarding_queues(broker)
+                    remove_forwarding(broker)
                 if self._claim_if_due(connection, "measure", _BUSY_ROUND_SECONDS):
                     return self._measure_queues(broker, connection) or bool(refusals or publishers)
         return bool(refusals or publishers)

@@ -57,7 +57,9 @@ class Settings(BaseSettings):
     kafka_partitions: int = Field(
         8, ge=1, description="Partitions of new topics, and so the most workers that can be busy"
     )
-    kafka_replication: int = Field(1, ge=1, description="Replication factor of new topics")
+    kafka_replication: int | None = Field(
+        None, ge=1, description="Replication factor of new topics, if not the cluster's default"
+    )
     kafka_manage_topics: bool = Field(
         True, description="Whether Tidegate creates its topics and raises their size limit"
     )
@@ -82,6 +84,9 @@ class Settings(BaseSettings):
     )
     broker_vhost: str = Field(
         "/", min_length=1, description="RabbitMQ's virtual host that MQTT connections arrive in"
+    )
+    broker_queue_type: Literal["classic", "quorum"] | None = Field(
+        None, description="Type of new sources' queues, if not `quorum` from three nodes up"
     )
 
     api_host: str = Field("127.0.0.1", description="Address that the API listens on")

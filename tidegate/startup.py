@@ -156,7 +156,7 @@ def warn_of_broker(settings: Settings) -> None:
 
     def check() -> None:
         loop = BackgroundLoop("cannot check the broker for now", retry_seconds=5)
-        _log_data_loss(loop.wait_for(lambda: list(check_rabbitmq(settings, try_anonymous=False))))
+        _log_data_loss(loop.wait_for(lambda: list(check_rabbitmq(settings, try_forbidden=False))))
 
     threading.Thread(target=check, name="broker-check", daemon=True).start()
 

@@ -16,10 +16,12 @@ from confluent_kafka.cimpl import NewTopic
 from tidegate.settings import Settings
 from tidegate.topics import kafka
 from tidegate.topics.clients import max_record_bytes
+from tidegate.topics.cluster import read_configs
 from tidegate.topics.config import SIZE_LIMIT, manages_size_limit, topic_config
 
 _TIMEOUT = 5
 _KAFKAS_SIZE_LIMIT = 1_048_588
+_LEFT_TO_KAFKA = -1
 
 _OVERRIDE = (
     "Override or drop the setting with TIDEGATE_KAFKA_TOPIC_CONFIG, lower "
@@ -105,6 +107,23 @@ def _size_limit(admin: AdminClient, topic: kafka.Topic) -> str | None:
     return str(config[SIZE_LIMIT].value) if SIZE_LIMIT in config else None
 
 
+def default_replication(admin: AdminClient) -> int | None:
+    """Return the cluster's default replication factor, or None if Tidegate may not read it."""
+    broker = str(next(iter(admin.list_topics(timeout=_TIMEOUT).brokers)))
+    config = read_configs(admin, "broker", [broker]).get(broker, {})
+    return int(config.get("default.replication.factor", 0)) or None
+
+
+def with_replication(admin: AdminClient, settings: Settings) -> Settings:
+    """Fill in `kafka_replication` from the cluster, so that `min.insync.replicas` can follow it.
+
+    A default of 1 is left to Kafka, since its controllers may have another than its brokers.
+    """
+    if settings.kafka_replication or (default := default_replication(admin)) == 1:
+        return settings
+    return settings.model_copy(update={"kafka_replication": default})
+
+
 def create_topics(
     admin: AdminClient,
     settings: Settings,
@@ -116,11 +135,12 @@ def create_topics(
     """Create the topics, or with `dry_run` only ask whether Kafka would. One may exist already."""
     if not topics:
         return
+    settings = with_replication(admin, settings)
     new = [
         NewTopic(
             topic.name,
             topic.partitions or partitions,
-            settings.kafka_replication,
+            settings.kafka_replication or _LEFT_TO_KAFKA,
             config=topic_config(topic, settings),
         )
         for topic in topics

@@ -14,11 +14,12 @@ def default_config(topic: kafka.Topic, settings: Settings) -> dict[str, str]:
     """Return what Tidegate would choose for the topic."""
     config = {
         SIZE_LIMIT: str(max_record_bytes(settings)),
-        "min.insync.replicas": str(max(1, settings.kafka_replication - 1)),
         # Only closed segments are deleted or compacted.
         "segment.ms": str(3_600_000),
         "segment.bytes": str(256 * 2**20),
     }
+    if settings.kafka_replication:
+        config["min.insync.replicas"] = str(max(1, settings.kafka_replication - 1))
     if topic.retention is None:
         config["cleanup.policy"] = "compact"
         if topic is kafka.BACKLOG_CHANGELOG:

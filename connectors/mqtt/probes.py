@@ -14,6 +14,9 @@ from tidegate.connectors.mqtt.sessions import NEVER_EXPIRES, short_connection
 from tidegate.errors import Unavailable
 from tidegate.settings import Settings
 
+PROBE_IDS = "tidegate-check-"
+"""How the client ids of these connections begin."""
+
 
 class BrokerLimits(NamedTuple):
     """What a broker announces to a client. None means that it has no such limit."""
@@ -26,9 +29,7 @@ def read_limits(settings: Settings) -> BrokerLimits:
     """Ask for a session that never expires, and return what the broker grants."""
     client = new_client(settings, _new_client_id())
     with short_connection(settings, client, end=False) as granted:
-        ending = Properties(PacketTypes.DISCONNECT)  # type: ignore[no-untyped-call]
-        ending.SessionExpiryInterval = 0
-        client.disconnect(properties=ending)
+        _end_session(client)
     seconds = getattr(granted, "SessionExpiryInterval", NEVER_EXPIRES)
     packet_bytes = getattr(granted, "MaximumPacketSize", None)
     return BrokerLimits(None if seconds == NEVER_EXPIRES else seconds, packet_bytes)
@@ -48,16 +49,25 @@ def accepts_anonymous(settings: Settings) -> bool:
 
 @contextmanager
 def idle_subscription(settings: Settings, window: int) -> Iterator[tuple[str, Client]]:
-    """Subscribe to a topic that nobody uses, and give the client with its id.
+    """Subscribe to a topic that nobody uses, in a session like a device's.
 
-    The subscription exists once the client's loop has run for a moment.
+    Gives the client with its id. The subscription exists once its loop has run for a moment.
     """
     client_id = _new_client_id()
     client = new_client(settings, client_id)
-    with short_connection(settings, client, end=True, window=window):
-        client.subscribe(client_id, 1)
-        yield client_id, client
+    with short_connection(settings, client, end=False, window=window):
+        try:
+            client.subscribe(client_id, 1)
+            yield client_id, client
+        finally:
+            _end_session(client)
+
+
+def _end_session(client: Client) -> None:
+    ending = Properties(PacketTypes.DISCONNECT)  # type: ignore[no-untyped-call]
+    ending.SessionExpiryInterval = 0
+    client.disconnect(properties=ending)
 
 
 def _new_client_id() -> str:
-    return f"tidegate-check-{secrets.token_hex(12)}"
+    return f"{PROBE_IDS}{secrets.token_hex(12)}"

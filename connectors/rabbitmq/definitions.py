@@ -66,6 +66,11 @@ def session_queue(client_id: str) -> str:
     return f"mqtt-subscription-{client_id}qos1"
 
 
+def quorum_queue(name: str) -> Definition:
+    arguments = {"x-queue-type": "quorum"}
+    return {"name": name, "durable": True, "auto_delete": False, "arguments": arguments}
+
+
 def forwards_to_topic(queue: Definition) -> bool:
     """Return whether a queue dead-letters to a topic. RabbitMQ checks no permission there."""
     arguments = queue.get("arguments") or {}
@@ -125,7 +130,7 @@ def queue_policy(source: Source) -> Definition:
 
 
 def queue_policies(source: Source) -> list[Definition]:
-    """Return a source's policy for each type of queue, since the broker chooses the type.
+    """Return a source's policy for each type of queue, since its queue may be of either.
 
     A quorum queue takes `reject-publish-dlx` to mean that it should drop its oldest messages. Put
     the policies in this order: the classic one may replace one that covered every type.

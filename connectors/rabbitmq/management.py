@@ -2,6 +2,7 @@
 
 import base64
 import re
+import secrets
 import ssl
 import threading
 import time
@@ -146,6 +147,19 @@ class RabbitMQ:
 
     def delete_queue(self, name: str) -> None:
         self._call("DELETE", _path("queues", self.vhost, name))
+
+    def takes_new_exchanges(self) -> bool:
+        """Return whether there is room for another exchange, by declaring one for a moment."""
+        name = f"tidegate-check-{secrets.token_hex(12)}"
+        try:
+            self._call("PUT", _path("exchanges", self.vhost, name), json={"type": "fanout"})
+        except Unavailable:
+            return False
+        self.delete_exchange(name)
+        return True
+
+    def delete_exchange(self, name: str) -> None:
+        self._call("DELETE", _path("exchanges", self.vhost, name))
 
     def owner_of(self, queue: str) -> str | None:
         """Return the connection that owns an exclusive queue. None in its first seconds."""

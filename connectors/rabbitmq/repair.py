@@ -21,6 +21,8 @@ from tidegate.store.sources import Source, all_sources, get_source, lock_source,
 
 log = logging.getLogger(__name__)
 
+_QUORUM_NODES = 3
+
 
 def _index(entries: list[Definition], key: str) -> dict[str, Definition]:
     return {entry[key]: {k: v for k, v in entry.items() if k != "vhost"} for entry in entries}
@@ -89,11 +91,41 @@ def repair(settings: Settings, broker: RabbitMQ, connection: Connection) -> None
     _record_hazards(broker, connection)
 
 
-def remove_forwarding_queues(broker: RabbitMQ) -> None:
-    """Remove devices' queues that dead-letter to a topic.
+def create_queue(settings: Settings, broker: RabbitMQ | None, source: Source) -> None:
+    """Create a source's session and its queue, which is a quorum queue on a cluster.
 
-    With one, a device could publish outside its own topics.
+    RabbitMQ's own setting for that would give one to every device too. But a session takes the
+    queue that already has its name, so Tidegate declares that first.
     """
+    if not (broker and _wants_quorum(settings, broker)):
+        open_session(settings, source)
+        return
+    name = session_queue(source.client_id)
+    broker.define(queues=[definitions.quorum_queue(name)])
+    try:
+        open_session(settings, source)
+    finally:
+        # The session failed, or is in another virtual host. The queue would pass for a working one.
+        bindings = broker.listing("queues", broker.vhost, name, "bindings")
+        if not any(each["source"] for each in bindings):
+            broker.delete_queue(name)
+
+
+def _wants_quorum(settings: Settings, broker: RabbitMQ) -> bool:
+    if settings.broker_queue_type:
+        return settings.broker_queue_type == "quorum"
+    return len(broker.listing("nodes", columns="name")) >= _QUORUM_NODES
+
+
+def remove_forwarding(broker: RabbitMQ) -> None:
+    """Remove devices' exchanges, and their queues that dead-letter to a topic.
+
+    The connector and the agent drop what such a queue forwards. Other devices may not.
+    """
+    for exchange in broker.listing("exchanges", broker.vhost, disable_stats="true"):
+        if exchange["name"].startswith(definitions.DEVICE_QUEUES):
+            log.warning("removing a device's exchange: see `tidegate doctor`")
+            broker.delete_exchange(exchange["name"])
     for queue in list(
         filter(definitions.forwards_to_topic, broker.queues(definitions.DEVICE_QUEUES))
     ):
@@ -124,7 +156,7 @@ def _repair_queue(settings: Settings, broker: RabbitMQ, source: Source) -> None:
         return
     broker.cap_queue(source)
     if not broker.has_queue(queue):
-        open_session(settings, source)
+        create_queue(settings, broker, source)
 
 
 def _repair_accounts(broker: RabbitMQ, state: _BrokerState, accounts: list[Account]) -> None:

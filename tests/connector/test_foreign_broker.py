@@ -22,10 +22,11 @@ from tidegate.store.database import connect
 from tidegate.store.sources import get_source
 
 VHOST = "edge"
+KINDS = ("queues", "exchanges", "policies", "users")
 CONFIG = f"""
 mqtt.vhost = {VHOST}
 mqtt.durable_queue_type = quorum
-cluster_exchange_limit = 16
+cluster_exchange_limit = 20
 mqtt.prefetch = 10
 mqtt.max_packet_size_authenticated = 5000000
 mqtt.max_session_expiry_interval_seconds = 86400
@@ -177,8 +178,18 @@ def test_a_policy_that_comes_later_shows_in_why_until_it_goes(new, settings, dep
     wait_until(lambda: gauge in httpx.get(url, auth=login, trust_env=False).text, "no gauge")
 
 
-def test_a_source_is_refused_if_mqtt_arrives_in_another_virtual_host(settings):
-    wrong = settings.model_copy(update={"broker_vhost": "/"})
+def test_an_exchange_that_a_device_found_room_for_is_removed(new, admin):
+    amqp = new.amqp(new.tenant().account("d1"))
+
+    amqp.channel.exchange_declare(amqp.queue, "fanout")
+
+    path = f"/exchanges/{VHOST}/{amqp.queue}"
+    wait_until(lambda: admin.get(path).status_code == 404, "it is still there", step=0.2)
+
+
+@pytest.mark.parametrize("kind", ["classic", "quorum"])
+def test_a_source_is_refused_if_mqtt_arrives_in_another_virtual_host(settings, kind):
+    wrong = settings.model_copy(update={"broker_vhost": "/", "broker_queue_type": kind})
 
     with (
         managed_broker(wrong) as broker,
@@ -205,7 +216,7 @@ def test_the_doctor_names_each_poor_setting_and_changes_nothing(new, settings, a
 
     def definitions():
         found = ok(admin.get("/definitions"))
-        return {kind: sorted(map(str, found[kind])) for kind in ("queues", "policies", "users")}
+        return {kind: sorted(map(str, found[kind])) for kind in KINDS}
 
     with operator_policy(admin, "^mqtt-subscription-", {"message-ttl": 60_000}):
         before = definitions()
@@ -219,6 +230,8 @@ def test_the_doctor_names_each_poor_setting_and_changes_nothing(new, settings, a
         "`message-ttl: 60000`": True,
         "created with an expiry": True,
         "only 10 messages": False,
+        "gives each device a quorum queue": False,
+        "room for another exchange": False,
     }
     found = {text: f.loses_data for text in expected for f in findings if text in f.problem}
     assert found == expected

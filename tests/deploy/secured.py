@@ -38,6 +38,7 @@ listener.name.secured.plain.sasl.jaas.config=\
 org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}="{password}";
 listener.name.secured.scram-sha-512.sasl.jaas.config=\
 org.apache.kafka.common.security.scram.ScramLoginModule required;
+default.replication.factor=2
 """
 SECOND_KAFKA = """\
 process.roles=broker

@@ -20,10 +20,13 @@ from tidegate.local.demo.story import tell
 from tidegate.local.ports import free_port
 from tidegate.local.readiness import is_ready
 from tidegate.local.waiting import wait_until
+from tidegate.settings import Settings
 from tidegate.topics import kafka
+from tidegate.topics.admin import ensure_late_topic
+from tidegate.topics.row_topics import row_topic
 
 ROLES = ("api", "connector", "worker")
-TOPIC_SETTINGS = {"KAFKA_PARTITIONS": "3", "KAFKA_REPLICATION": "2"}
+TOPIC_SETTINGS = {"KAFKA_PARTITIONS": "3"}
 
 
 class Deployment:
@@ -97,14 +100,19 @@ def test_of_two_migrations_at_once_one_did_everything(deployment):
     assert applied == [0, versions] != [0, 0]
 
 
-def test_every_topic_has_the_partitions_and_replicas_asked_for(deployment):
+def test_every_topic_has_the_partitions_asked_for_and_the_clusters_replicas(deployment):
+    rows = row_topic("integration.rows.plant.valves")
+    settings = Settings.model_construct(kafka_partitions=3)
+    ensure_late_topic(deployment.servers.kafka_admin(), settings, rows)
+    wait_until(lambda: rows.name in deployment.servers.kafka_admin().list_topics().topics, "none")
+
     found = deployment.servers.kafka_admin().list_topics(timeout=60).topics
     shapes = {
         name: [len(partition.replicas) for partition in topic.partitions.values()]
         for name, topic in found.items()
         if not name.startswith("__")
     }
-    assert shapes == {topic.name: [2] * (topic.partitions or 3) for topic in kafka.ALL}
+    assert shapes == {topic.name: [2] * (topic.partitions or 3) for topic in (*kafka.ALL, rows)}
 
 
 def test_a_larger_payload_limit_reaches_the_topics_and_a_smaller_does_not(deployment):

@@ -15,6 +15,7 @@ from tidegate.doctor.rabbitmq import (
 from tidegate.settings import Settings
 
 QUEUE = {
+    "name": "mqtt-subscription-tidegate-0qos1",
     "type": "quorum",
     "exclusive": False,
     "arguments": {},
@@ -68,7 +69,9 @@ def test_queues_that_lose_messages_are_reported_once_for_each_cause(changed, nam
         (check_node(NODE | {"fd_used": 60_000}), ["60000 open"]),
         (check_node(NODE | {"disk_free_alarm": True}), ["disk space"]),
         (check_node(NODE | {"enabled_plugins": ["rabbitmq_management"]}), ["no MQTT plugin"]),
-        (check_version({"rabbitmq_version": "4.0.0"}), []),
+        (check_version({"rabbitmq_version": "4.1.4"}), []),
+        (check_version({"rabbitmq_version": "4.2.0"}), []),
+        (check_version({"rabbitmq_version": "4.1.3"}), ["4.1.3 is too old"]),
         (check_version({"rabbitmq_version": "3.13.7"}), ["3.13.7 is too old"]),
     ],
 )

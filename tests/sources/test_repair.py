@@ -1,16 +1,22 @@
 """What the periodic repair does about changes made at the broker by hand."""
 
+import secrets
+from functools import partial
+
 import httpx
 import pytest
 from pika.exceptions import ChannelClosedByBroker, NackError
 
-from tests.sources.clients import CONTROL, ROWS, routing_key
-from tidegate.connectors.rabbitmq.definitions import new_account
+from tests.sources.clients import CONTROL, ROWS, ok, routing_key
+from tidegate.connectors.rabbitmq.definitions import new_account, session_queue
 from tidegate.connectors.rabbitmq.management import managed_broker
 from tidegate.connectors.rabbitmq.repair import repair
+from tidegate.lineage.policy import Policy
 from tidegate.local.waiting import wait_until
+from tidegate.operations.provisioning import Provisioning
 from tidegate.settings import Settings
 from tidegate.store.database import connect
+from tidegate.store.sources import get_source
 
 
 @pytest.fixture
@@ -60,6 +66,23 @@ def test_an_account_of_an_earlier_release_loses_the_right_to_declare(new, settin
     assert amqp.channel.basic_get(f"{name}.downlink") == (None, None, None)
     with pytest.raises(ChannelClosedByBroker, match="ACCESS_REFUSED"):
         amqp.channel.queue_declare(f"{name}.another", durable=True)
+
+
+def test_a_sources_quorum_queue_leaves_the_devices_queues_classic(new, settings, api):
+    name = f"plant{secrets.token_hex(4)}"
+    on_a_cluster = settings.model_copy(update={"broker_queue_type": "quorum"})
+    with managed_broker(settings) as broker, connect(new.endpoints.postgres_dsn, "tests") as db:
+        Provisioning(on_a_cluster, broker, db, "tests").create_source(name, Policy())
+        device = new.mqtt(account := ok(api.post(f"/sources/{name}/devices", json={"name": "d1"})))
+        assert device.is_alive() and device.publish(b"not JSON")
+
+        ids = get_source(db, name).client_id, account["username"]
+        queues = [session_queue(client_id) for client_id in ids]
+        assert [broker.queue(queue)["type"] for queue in queues] == ["quorum", "classic"]
+        letters = partial(api.get, "/dead-letters", params={"source": name})
+        wait_until(lambda: ok(letters())["items"], "the message never came through")
+        ok(api.delete(f"/sources/{name}", params={"purge": True}))
+        assert not broker.has_queue(queues[0])
 
 
 def test_a_queue_that_no_source_has_is_bounded(new, admin):

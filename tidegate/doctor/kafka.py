@@ -18,7 +18,7 @@ from tidegate.doctor.topics import check_topics
 from tidegate.schemas.events import ControlRequested
 from tidegate.settings import Settings
 from tidegate.terminal import command_line
-from tidegate.topics.admin import REFUSALS, create_topics
+from tidegate.topics.admin import REFUSALS, create_topics, default_replication, with_replication
 from tidegate.topics.clients import admin_client, max_record_bytes
 from tidegate.topics.cluster import ClusterState, describe_cluster, read_configs
 from tidegate.topics.config import topic_config
@@ -86,13 +86,14 @@ def check_broker_config(config: dict[str, str] | None, settings: Settings) -> It
 def _check_missing_topics(
     admin: AdminClient, cluster: ClusterState, settings: Settings
 ) -> Iterator[Finding]:
-    ingress = cluster.topics.get(INGRESS.name)
+    settings, ingress = with_replication(admin, settings), cluster.topics.get(INGRESS.name)
     partitions = ingress.partitions if ingress else settings.kafka_partitions
     if not settings.kafka_manage_topics:
         for topic in cluster.missing:
             words = ["kafka-topics.sh", "--create", "--topic", topic.name]
             words += ["--partitions", str(topic.partitions or partitions)]
-            words += ["--replication-factor", str(settings.kafka_replication)]
+            if settings.kafka_replication:
+                words += ["--replication-factor", str(settings.kafka_replication)]
             for name, value in topic_config(topic, settings).items():
                 words += ["--config", f"{name}={value}"]
             problem = f"The topic {topic.name} is missing, or hidden from Tidegate's user."
@@ -107,7 +108,8 @@ def _check_missing_topics(
             if (cause := error.args[0]).code() not in REFUSALS:
                 raise
             yield _error(f"A dry run failed. {cause.str()}.", REFUSALS[cause.code()])
-        if settings.kafka_replication == 1 and (brokers := len(cluster.broker_ids)) > 1:
+        replicas = settings.kafka_replication or default_replication(admin)
+        if replicas == 1 and (brokers := len(cluster.broker_ids)) > 1:
             yield _warning(
                 f"They would have one replica, on a cluster of {brokers} brokers.",
                 f"Set TIDEGATE_KAFKA_REPLICATION={min(brokers, 3)} before they are created.",

@@ -5,8 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from tidegate.connectors.mqtt.probes import accepts_anonymous, idle_subscription, read_limits
+from tidegate.connectors.mqtt.probes import (
+    PROBE_IDS,
+    accepts_anonymous,
+    idle_subscription,
+    read_limits,
+)
 from tidegate.connectors.rabbitmq.definitions import (
+    DEVICE_QUEUES,
     ORPHAN_POLICY,
     OVERFLOW_QUEUE,
     SOURCE_QUEUES,
@@ -20,7 +26,8 @@ from tidegate.doctor.clock import check_clock
 from tidegate.doctor.finding import Finding, Server, Severity
 from tidegate.settings import Settings
 
-_OLDEST_VERSION = (4, 0)
+_OLDEST_VERSION = (4, 1, 4)
+"""The first with `cluster_exchange_limit`."""
 _PACKET_OVERHEAD_BYTES = 1024
 _FEW_FILES = 4096
 _STATISTICS_SECONDS = 12
@@ -35,13 +42,14 @@ def _warning(problem: str, fix: str, *, loses_data: bool = False) -> Finding:
     return Finding(Server.RABBITMQ, Severity.WARNING, problem, fix, loses_data)
 
 
-def check_rabbitmq(settings: Settings, *, try_anonymous: bool = True) -> Iterator[Finding]:
+def check_rabbitmq(settings: Settings, *, try_forbidden: bool = True) -> Iterator[Finding]:
     """Yield what is wrong with the broker. Raises `Unavailable` if it does not answer.
 
-    `try_anonymous` connects once with no account, which a safe broker logs as a failed login.
+    `try_forbidden` also tries what a safe broker refuses, and logs: a client with no account, and
+    a new exchange.
     """
     yield from _check_mqtt_limits(settings)
-    if try_anonymous and accepts_anonymous(settings):
+    if try_forbidden and accepts_anonymous(settings):
         yield _error(
             "The broker accepts a client with no account, which could publish as any device.",
             "Set `mqtt.allow_anonymous = false` and `anonymous_login_user = none`.",
@@ -62,6 +70,19 @@ def check_rabbitmq(settings: Settings, *, try_anonymous: bool = True) -> Iterato
             began = time.time()
             yield from check_clock(Server.RABBITMQ, broker.read_clock(), began, time.time())
             yield from _check_subscription(settings, broker)
+            if count := sum(queue["type"] == "quorum" for queue in broker.queues(DEVICE_QUEUES)):
+                yield _warning(
+                    f"Devices that have a quorum queue, of which a broker takes few: {count}.",
+                    "Delete their queues, `mqtt-subscription-tg.*`, and restart the broker's nodes"
+                    " in turn. The devices declare classic ones.",
+                )
+            if try_forbidden and broker.takes_new_exchanges():
+                yield _warning(
+                    "The broker has room for another exchange. A device that reaches its AMQP port"
+                    " could declare one, and publish through it as any device.",
+                    "Set `cluster_exchange_limit` to the number of exchanges that it needs: 7 for"
+                    " each virtual host.",
+                )
 
 
 def _check_mqtt_limits(settings: Settings) -> Iterator[Finding]:
@@ -75,9 +96,9 @@ def _check_mqtt_limits(settings: Settings) -> Iterator[Finding]:
         )
     needed = settings.max_payload_bytes + _PACKET_OVERHEAD_BYTES
     if limits.packet_bytes is not None and limits.packet_bytes < needed:
-        yield _error(
-            f"The broker disconnects a device that sends over {limits.packet_bytes} bytes, but"
-            f" devices may send {settings.max_payload_bytes}.",
+        yield _warning(
+            f"The broker disconnects a device that sends over {limits.packet_bytes} bytes. The"
+            " device agent keeps within that, and cannot send a larger row.",
             f"Set `mqtt.max_packet_size_authenticated` and `max_message_size` to at least {needed},"
             " or lower TIDEGATE_MAX_PAYLOAD_BYTES.",
         )
@@ -114,7 +135,8 @@ def _check_account(broker: RabbitMQ) -> Iterator[Finding]:
 def check_queues(queues: list[Definition]) -> Iterator[Finding]:
     """Yield each way in which sources' queues lose messages, once for all that share it."""
     hazards: Counter[Hazard] = Counter()
-    durable = [queue for queue in queues if not queue["exclusive"]]
+    probes = session_queue(PROBE_IDS).removesuffix("qos1")
+    durable = [q for q in queues if not (q["exclusive"] or q["name"].startswith(probes))]
     for queue in durable:
         if queue.get("policy") != ORPHAN_POLICY:
             hazards.update(find_hazards(queue))
@@ -132,7 +154,7 @@ def check_queues(queues: list[Definition]) -> Iterator[Finding]:
 
 def check_version(overview: Definition) -> Iterator[Finding]:
     version = overview.get("rabbitmq_version", "")
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_VERSION:
+    if tuple(map(int, re.findall(r"\d+", version)[:3])) < _OLDEST_VERSION:
         oldest = ".".join(map(str, _OLDEST_VERSION))
         yield _error(f"RabbitMQ {version} is too old.", f"Upgrade to {oldest} or later.")
 
@@ -168,6 +190,12 @@ def _check_subscription(settings: Settings, broker: RabbitMQ) -> Iterator[Findin
         while not (queue and queue.get("consumer_details")) and time.monotonic() < deadline:
             client.loop(0.2)
             queue = broker.entry("queues", broker.vhost, session_queue(client_id))
+    if queue and queue["type"] == "quorum":
+        yield _error(
+            "The broker gives each device a quorum queue, which suits only a few hundred devices.",
+            "Remove `mqtt.durable_queue_type`, and make `classic` the virtual host's default type."
+            " Tidegate declares the sources' quorum queues itself.",
+        )
     if queue is None:
         yield _error(
             f"An MQTT subscription made no queue in the virtual host {broker.vhost!r}, so"

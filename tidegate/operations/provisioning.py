@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from tidegate.connectors.mqtt.sessions import end_session, open_session
+from tidegate.connectors.mqtt.sessions import end_session
 from tidegate.connectors.rabbitmq import definitions
 from tidegate.connectors.rabbitmq.hazards import describe_hazards, find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.connectors.rabbitmq.repair import create_queue
 from tidegate.errors import Conflict, Invalid, Unavailable
 from tidegate.lineage.policy import Policy
 from tidegate.operations.removal import remove_lineages
@@ -49,7 +50,7 @@ class Provisioning:
             self.audit("source.create", name, name, policy=policy.model_dump(exclude_defaults=True))
             sources.create_views(self.connection, source)
             self._cap_queue(source)
-            open_session(self.settings, source)
+            create_queue(self.settings, self.broker, source)
             self._refuse_unsafe_queue(source)
 
     def change_policy(self, name: str, change: Callable[[Policy], Policy]) -> Policy:
