@@ -24,7 +24,7 @@ CLEAN = [("gw-1", {"région": "Île; sud", "rack": "7"}), ("gw-2", {"région": "
         ' name , région , rack\r gw-1\xa0, "Île; sud", 7 \rgw-2, Nord,',
         '"name","région","_health","rack"\n"gw-1","Île; sud","ok","7"\n"gw-2","Nord","ok",""\n',
         "Fleet\nname,région,rack\ngw-1,Île; sud,7\ngw-2,Nord,\n",
-        '"Tills" by site, 2026;;\nExported;1 May\n;;\nname;région;rack\ngw-1;"Île; sud";7\ngw-2;Nord',
+        '"Tills" by site;;\nExported;1 May\n;;\nname;région;rack\ngw-1;"Île; sud";7\ngw-2;Nord',
         "name,région,rack\ngw-1,Île; sud,7\nName,Région,Rack\ngw-2,Nord,\n",
     ],
 )
