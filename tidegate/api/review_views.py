@@ -156,6 +156,7 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
     samples, base = sample_rows(connection, review), reviews.compared_with(connection, review)
     try:
         plan = plan_approval(connection, review, choices or Choices(), samples)
+        left_out = set(plan.mapping.ignored)
         ddl = [*plan.ddl, *(view.refresh for view in plan.refreshed)]
         planned = {"proposal": plan.mapping, "ddl": ddl, "notes": plan.notes}
         planned |= {"likely_renames": plan.renames, **vars(plan.impact)}
@@ -163,13 +164,17 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
     except Invalid as error:
         if choices:
             raise
+        left_out = review.schema.names
         planned = {"proposal": None, "ddl": [], "notes": [str(error)]}
     changes = diff(base.schema if base else None, review.schema)
     changed = [{"before": before, "after": after} for before, after in changes.changed]
     shown = {
         "compared_with": base.id if base else None,
         "diff": {"added": changes.added, "removed": changes.removed, "changed": changed},
-        "sample_rows": samples[:_SAMPLES_SHOWN],
+        "sample_rows": [
+            {name: value for name, value in row.items() if name not in left_out}
+            for row in samples[:_SAMPLES_SHOWN]
+        ],
     }
     summary = view_review(connection, review).model_dump()
     return ReviewDetail.model_validate(summary | msgspec.to_builtins(shown | planned))

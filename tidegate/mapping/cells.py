@@ -97,11 +97,13 @@ def _transpose_irregular(
 ) -> list[Sequence[Value]]:
     """Return the values by column, for rows whose columns differ from the schema's.
 
-    A column that a row lacks comes from its key, or is NULL. An extra one goes to `inexact`.
+    A column that a row lacks comes from its key, or is NULL. An extra one goes to `inexact`,
+    unless the row lacks an ignored column, which the extra one may be under another name.
     """
     known = {column.source for column in mapping.columns}.union(mapping.ignored)
     whole = [row.pk | (row.row or {}) for row in rows]
     for n, row in enumerate(rows):
-        if extra := {name: value for name, value in (row.row or {}).items() if name not in known}:
+        extra = {name: value for name, value in (row.row or {}).items() if name not in known}
+        if extra and all(name in whole[n] for name in mapping.ignored):
             inexact[n] = extra
     return [[row.get(column.source) for row in whole] for column in mapping.columns]

@@ -8,9 +8,18 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from tidegate.errors import Invalid
 from tidegate.mapping.erasure import leave_out_erased
-from tidegate.mapping.model import SPARE_GENERATION_COLUMN, Choices, Mapping, check_name, free_name
+from tidegate.mapping.model import (
+    SPARE_GENERATION_COLUMN,
+    Choices,
+    ColumnChoice,
+    Mapping,
+    check_name,
+    free_name,
+)
 from tidegate.mapping.proposal import MAX_TABLE_COLUMNS, propose
 from tidegate.mirror import impact, partition_plan
 from tidegate.mirror.alteration import Alteration, column_definition
@@ -26,9 +35,11 @@ from tidegate.mirror.layout import (
     mirrored_at_definition,
     name_mirrored_at,
 )
+from tidegate.mirror.left_out import find_suspects, left_out_warnings
+from tidegate.mirror.occupied import check_unoccupied, history_only_columns
 from tidegate.mirror.partitions import PartitionedTable
 from tidegate.mirror.plan import Plan
-from tidegate.mirror.tables import column_types, names_in_use, quoted
+from tidegate.mirror.tables import column_types, existing, names_in_use, quoted
 from tidegate.schemas.values import Value
 from tidegate.store import erased_columns, reviews
 from tidegate.store.database import Connection, as_json
@@ -50,8 +61,16 @@ def plan_approval(
     precedents = [each.mapping for each in (review, base, *others) if each and each.mapping]
     table = _table(connection, review, base, choices.table)
     present = column_types(connection, review.source, table)
-    proposal = propose(review.schema, samples, table, precedents, choices, present)
-    plan = Plan(proposal.mapping, proposal.notes)
+    suspects = {
+        name: was
+        for name, was in find_suspects(connection, review, approved, samples).items()
+        if choices.columns.get(name, ColumnChoice()) == ColumnChoice()
+    }
+    columns = choices.columns | dict.fromkeys(suspects, ColumnChoice(ignore=True))
+    choices = structs.replace(choices, columns=columns)
+    taken = {*present, *history_only_columns(connection, review, table, present)}
+    proposal = propose(review.schema, samples, table, precedents, choices, taken)
+    plan = Plan(proposal.mapping, proposal.notes, suspects=suspects)
     plan.renames = impact.offered_renames(connection, review)
     lost = _written(approved, table) - present.keys()
     plan.repairs = bool(lost & plan.names if present else lost)
@@ -60,6 +79,7 @@ def plan_approval(
     if present:
         if plan.layout.mirrored_at in plan.names:
             raise Invalid(f"the column name {plan.layout.mirrored_at!r} is reserved")
+        check_unoccupied(connection, review, approved, plan.mapping)
         Alteration(plan, review, approved, choices, present).decide()
         _alter(connection, plan, review.source)
         _keep_mirrored_at(connection, plan, review, lost | present.keys())
@@ -78,6 +98,7 @@ def plan_approval(
         _follow_up(connection, plan, review.source, review.mapping)
     if precedents:
         _check_what_is_left(connection, plan, review, precedents[0], choices)
+    plan.impact.warnings += left_out_warnings(review, plan.mapping, suspects)
     if plan.needs_snapshot or plan.repairs:
         plan.notes.append("devices are asked for a snapshot, to fill in what the mirror lacks")
     return plan
@@ -222,12 +243,16 @@ def _dependents(connection: Connection, source: str, table: str) -> Dependents:
 
 
 def _follow_up(connection: Connection, plan: Plan, source: str, old: Mapping) -> None:
-    present = column_types(connection, source, old.table)
+    is_there = existing(connection, source, [old.table])
+    present = column_types(connection, source, old.table) if is_there else {}
     held = {column.source: column for column in old.columns if column.name in present}
     plan.needs_snapshot = not present
     plan.moves_values = bool(present) and plan.mapping.table != old.table
+    if plan.moves_values:
+        plan.notes.append(f"this schema's rows are copied from {old.table!r}, which stays")
     for column in plan.mapping.columns:
         if (was := held.get(column.source)) is None:
             plan.needs_snapshot = True
         elif plan.renamed.get(was.name, was.name) != column.name:
             plan.moves_values = True
+            plan.notes.append(f"this schema's values move from {was.name!r} to {column.name!r}")

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from tidegate.mapping.left_out import is_alike
 from tidegate.mapping.model import ColumnType, MappedColumn, Mapping
 from tidegate.mapping.renames import Rename, likely_renames
 from tidegate.mapping.schema import TableSchema
@@ -87,7 +88,10 @@ def offered_renames(connection: Connection, review: Review) -> list[Rename]:
     for earlier in predecessors(connection, review):
         assert earlier.mapping
         mirrored = {column.source: column.name for column in earlier.mapping.columns}
+        lost_left_out = not review.schema.names.issuperset(earlier.mapping.ignored)
         for name, was in likely_renames(earlier.schema, review.schema).items():
+            if lost_left_out and not is_alike(name, was):
+                continue  # Following a wrong guess would mirror the left-out column.
             if name not in known and was in mirrored and mirrored[was] not in written:
                 found[name] = Rename(name, was, mirrored[was])
                 known.add(name)

@@ -45,6 +45,8 @@ class Plan:
     view_of_statement: dict[str, View] = field(default_factory=dict)
     renames: list[Rename] = field(default_factory=list)
     """The renames on the device that seem likely, whether or not the mapping follows them."""
+    suspects: dict[str, str] = field(default_factory=dict)
+    """The columns that are left out only because each may be this left-out column."""
     impact: Impact = field(default_factory=Impact)
     layout: Layout = field(default_factory=Layout)
     offered_indexes: list[OfferedIndex] = field(default_factory=list)

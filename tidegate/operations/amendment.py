@@ -1,5 +1,6 @@
 """Brings the rows that are already mirrored in line with an amended or repaired mapping."""
 
+from dataclasses import replace
 from itertools import islice
 
 from tidegate.lineage.gaps import Loss, record_loss
@@ -53,6 +54,10 @@ def update_mirrored_rows(work: UnitOfWork, before: Review, plan: Plan) -> None:
 
 
 def _write_again(work: UnitOfWork, review: Review, target: writes.Target, old: Mapping) -> None:
+    # Only the columns that values move out of go NULL. One that is left out keeps its values.
+    vacated = {column.name for column in old.columns if column.source not in target.mapping.ignored}
+    emptied = tuple(name for name in target.foreign_columns if name in vacated)
+    target = replace(target, foreign_columns=emptied)
     mirrored = reads.rows_of_schema(work.connection, review, old)
     while chunk := list(islice(mirrored, _ROWS_AT_ONCE)):
         rows = writes.Rows()

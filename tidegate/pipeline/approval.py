@@ -79,7 +79,9 @@ def approve_by_policy(
             if review.status != "queued" or choices is None:
                 return None
             plan = plan_approval(connection, review, choices, samples)
-            if plan.conversions or plan.renames or plan.impact.views:
+            is_risky = plan.conversions or plan.renames or plan.impact.views
+            is_unclear = len(set(plan.suspects.values())) < len(plan.suspects)
+            if is_risky or is_unclear or (is_additive and plan.suspects):
                 # It only adds to the nearest schema, but that is not the one that devices have.
                 reviews.reclassify(connection, review, Classification.AMBIGUOUS)
                 return None

@@ -100,6 +100,11 @@ def in_use(connection: Connection, review: Review) -> list[Review]:
     return _select(connection, "in_use", values)
 
 
+def with_ignored_columns(connection: Connection, source_id: int) -> list[Review]:
+    """List a source's approved schemas that leave a column out. Of equal ones, only the newest."""
+    return _select(connection, "with_ignored", [source_id])
+
+
 def additive_and_queued(connection: Connection) -> list[Review]:
     """List the queued reviews that their source's policy may approve."""
     return _select(connection, "additive", [])

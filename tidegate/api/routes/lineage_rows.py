@@ -72,15 +72,18 @@ def list_mirror_rows(
 
 
 def _staged_rows(connection: Connection, lineage: Lineage, after: int) -> Iterator[StagedRow]:
+    mappings = reads.mappings_of(connection, lineage)
     for batch in staging.read_from(connection, lineage.id, after // MAX_ROWS):
+        ignored = mappings[batch.review_id].ignored if batch.review_id in mappings else ()
         for position, row in enumerate(batch.segment(lineage).rows, batch.id * MAX_ROWS):
             if position > after:
+                values = row.row and {n: v for n, v in row.row.items() if n not in ignored}
                 yield StagedRow(
                     position=position,
                     commit_seq=row.commit_seq,
                     op=row.op,
                     pk=msgspec.to_builtins(row.pk),
-                    row=msgspec.to_builtins(row.row),
+                    row=msgspec.to_builtins(values),
                     ts=getattr(row, "ts", None),
                     review_id=batch.review_id,
                     staged_at=batch.staged_at,

@@ -1,9 +1,13 @@
 -- name: names
 -- Every name in use in a source's schema, with the table and kind that it mirrors, if it does.
-SELECT coalesce(m.name, found.name), m.source_table, m.kind
+-- A table with neither `_device` nor `_key` is a user's, even if a mirror once had its name.
+SELECT coalesce(m.name, found.name), CASE WHEN is_foreign IS NOT TRUE THEN m.source_table END, m.kind
 FROM (SELECT * FROM tidegate.mirror_tables WHERE source_id = %(id)s) AS m
 FULL JOIN (
-    SELECT relname::text AS name FROM pg_class
+    SELECT relname::text AS name, NOT EXISTS (
+        SELECT FROM pg_attribute WHERE attrelid = pg_class.oid AND attname IN ('_device', '_key')
+    ) AS is_foreign
+    FROM pg_class
     WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = %(name)s)
 ) AS found USING (name);
 

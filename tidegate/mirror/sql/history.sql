@@ -1,9 +1,12 @@
 -- name: registered
--- A name that has since become a mirror's is no longer the history table's.
+-- A name that has since become a mirror's, or a user's table's, is no longer the history table's.
 SELECT m.history_table FROM tidegate.mirror_tables m JOIN tidegate.sources s ON s.id = m.source_id
 WHERE s.name = %s AND m.name = ANY (%s::text[]) AND NOT EXISTS (
     SELECT FROM tidegate.mirror_tables WHERE source_id = s.id AND name = m.history_table)
-  AND m.history_table IS NOT NULL;
+  AND EXISTS (
+    SELECT FROM pg_namespace n JOIN pg_class c ON c.relnamespace = n.oid
+    JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = '_history_id'
+    WHERE n.nspname = s.name::name AND c.relname = m.history_table::name);
 
 -- name: lock
 SELECT FROM tidegate.mirror_tables

@@ -1,6 +1,8 @@
 -- name: existing
+-- A table with neither column is a user's, under a name that one of Tidegate's once had.
 SELECT c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE n.nspname = %s AND c.relname = ANY (%s::name[]);
+WHERE n.nspname = %s AND c.relname = ANY (%s::name[])
+  AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname IN ('_device', '_key'));
 
 -- name: column_types
 SELECT a.attname,

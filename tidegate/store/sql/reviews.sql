@@ -32,6 +32,13 @@ WHERE id IN (
           WHERE source_id = %(source_id)s AND source_table = %(table)s) AS lineages)
 ORDER BY decided_at DESC, id;
 
+-- name: with_ignored
+WHERE id IN (
+    SELECT max(id) FROM tidegate.schema_reviews
+    WHERE source_id = %s AND mapping -> 'ignored' <> '[]'
+    GROUP BY schema -> 'columns', mapping -> 'ignored', regexp_replace(source_table, '[0-9]', '', 'g'))
+ORDER BY decided_at DESC, id;
+
 -- name: additive
 WHERE status = 'queued' AND (
     classification IN ('compatible_mapped', 'compatible_additive') AND source_id IN (
