@@ -73,3 +73,14 @@ def test_check_reads_an_open_database_that_it_cannot_write_and_says_that_run_wou
     app.run("INSERT INTO t VALUES (1, 'a')")
     app.disconnect()
     assert database_files(app) == ["app.db"]
+
+
+def test_a_copy_of_its_memory_that_it_cannot_read_is_replaced(app):
+    app.disconnect()
+    app.path.chmod(0o666)
+    memory, run = app.path.with_name("state.memory"), [*RUN, "--username=u", "--timeout=2"]
+    agent(app, *run)
+    remembered = memory.read_bytes()
+    memory.chmod(0)
+    assert "gave up after" in agent(app, *run)[1]
+    assert memory.read_bytes() == remembered and memory.stat().st_mode & 0o400

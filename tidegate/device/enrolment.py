@@ -72,7 +72,8 @@ class Enrolment:
 def stored_account(file: Path, name: str | None) -> Credentials | None:
     """Return the unit's account. A unit that goes back to an earlier name has that one's again."""
     if saved := load_credentials(file):
-        with suppress(OSError):  # Mends a damaged file, and gives an earlier agent's its copy.
+        # This mends a damaged file, and gives an earlier agent's its copy.
+        with suppress(OSError, DeviceError):
             _store(file, saved)
     if saved and name not in (None, saved.name):
         saved = load_credentials(_earlier_file(file, name))

@@ -220,7 +220,10 @@ class State:
             except (FileNotFoundError, ValueError, TypeError, LookupError, AttributeError):
                 self._memory = {}
             except OSError as error:
-                raise _explain(self.path, error) from None
+                # A run as root leaves a copy that is root's. It is replaced from the state file.
+                if not (isinstance(error, PermissionError) and self.run("note", "seen").fetchone()):
+                    raise _explain(self.path, error) from None
+                self._memory = {}
         return self._memory or {}
 
     def _connect(self) -> sqlite3.Connection:
