@@ -11,6 +11,7 @@ import pytest
 
 from tidegate.errors import Invalid
 from tidegate.lineage.policy import Policy
+from tidegate.operations.diagnosis.completeness import CONDITION_CAUSES
 from tidegate.operations.diagnosis.gather import gather_facts
 from tidegate.operations.diagnosis.rules import diagnose
 from tidegate.operations.diagnosis.source import diagnose_source
@@ -20,7 +21,7 @@ from tidegate.store import devices, heartbeats, sources
 from tidegate.store.database import as_json
 
 EPOCH = "019b5390-0000-7b22-8000-000000000002"
-KINDS = "disk_full budget_spent rows_skipped column_withheld table_withheld table_unsupported new"
+KINDS = [*CONDITION_CAUSES, "new"]
 
 
 def ago(seconds):
@@ -142,7 +143,7 @@ class RandomFleet:
         ]
         conditions = [
             {"kind": kind, "detail": "said", "source_table": choice([None, "a", "b"])}
-            for kind in KINDS.split()
+            for kind in KINDS
             if self.rarely(0.03)
         ]
         seconds = silent_for + self.chance.uniform(0, 30)

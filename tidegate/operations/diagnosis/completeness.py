@@ -19,6 +19,19 @@ _CONDITIONS = {
         "The device's disk is full: its agent cannot write its state file",
         "Free some space on the device. The agent then goes on by itself.",
     ),
+    "two_paths": (
+        Cause.TWO_PATHS,
+        "The device's database is reached by two paths, so its agent will not open it",
+        "Give containers the database's folder, never the file alone, and remove any hard link"
+        " to it. The agent then goes on by itself.",
+    ),
+    "cannot_run": (
+        Cause.CANNOT_RUN,
+        "The device's agent exits with an error",
+        "Fix that on the device, and start the agent. Its log has the whole message.",
+    ),
+    "database_unreadable": (Cause.DEVICE_FAULT, "The agent cannot read its database", _LOOK),
+    "state_unwritable": (Cause.DEVICE_FAULT, "The agent cannot use its state file", _LOOK),
     "budget_spent": (
         Cause.BUDGET_SPENT,
         "The device has used its byte budget for now: only urgent tables are sent",

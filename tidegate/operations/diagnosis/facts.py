@@ -163,6 +163,8 @@ class Cause(StrEnum):
     NOTHING_SENT = "nothing_sent"
     DUPLICATE_IDENTITY = "duplicate_identity"
     DISK_FULL = "disk_full"
+    TWO_PATHS = "two_paths"
+    CANNOT_RUN = "cannot_run"
     BUDGET_SPENT = "budget_spent"
     DEVICE_FAULT = "device_fault"
     DATA_GAP = "data_gap"

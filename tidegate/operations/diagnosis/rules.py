@@ -174,7 +174,7 @@ def _capture_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
     if not (table.report and table.report.capture_error and facts.reported_at):
         return
     if table.report.is_dropped or table.report.capture_error in (
-        each.detail for each in table.conditions
+        each.detail for each in (*table.conditions, *facts.conditions)
     ):
         return
     last_batch_at = table.lineage.last_batch_at if table.lineage else None

@@ -34,7 +34,8 @@ class Health(StrEnum):
 
 # What loses data or mixes it up comes first, then what stops it, then what somebody has chosen.
 WORST_FIRST = (
-    *(Cause.DATA_GAP, Cause.DUPLICATE_IDENTITY, Cause.CAPTURE_BROKEN, Cause.DISK_FULL),
+    *(Cause.DATA_GAP, Cause.DUPLICATE_IDENTITY, Cause.TWO_PATHS, Cause.CANNOT_RUN),
+    *(Cause.CAPTURE_BROKEN, Cause.DISK_FULL),
     *(Cause.DEVICE_FAULT, Cause.BREAKER_TRIPPED, Cause.DEAD_LETTERS, Cause.ROWS_SKIPPED),
     *(Cause.TABLE_WITHHELD, Cause.COLUMN_WITHHELD, Cause.MIRROR_FAILING, Cause.MIRROR_BLOCKED),
     *(Cause.OFFLINE, Cause.REVIEW_REJECTED, Cause.IN_REVIEW, Cause.AT_CAP, Cause.BUDGET_SPENT),

@@ -13,6 +13,8 @@ from tidegate.store.devices import get_device
 from tidegate.store.sources import get_source
 from tidegate.terminal import counted
 
+_UNABLE = (Cause.DUPLICATE_IDENTITY, Cause.DISK_FULL, Cause.TWO_PATHS, Cause.CANNOT_RUN)
+
 
 @dataclass
 class Limits:
@@ -26,9 +28,9 @@ class Limits:
 
 
 def check_device(connection: Connection, lineage: Lineage) -> None:
-    """Raise `Conflict` if two agents would answer, or the one has no room to."""
+    """Raise `Conflict` if two agents would answer, or the one cannot."""
     for finding in device_fault_findings(_gather(connection, lineage)):
-        if finding.cause in (Cause.DUPLICATE_IDENTITY, Cause.DISK_FULL):
+        if finding.cause in _UNABLE:
             raise Conflict(_describe(finding))
 
 

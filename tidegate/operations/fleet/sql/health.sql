@@ -77,6 +77,9 @@ WITH found AS (
                 CASE WHEN r.capture_error NOT IN ('', %(dropped)s)
                       AND NOT t.conditions @> jsonb_build_array(jsonb_build_object(
                           'source_table', r.source_table, 'detail', r.capture_error))
+                      AND NOT jsonb_path_exists(t.conditions,
+                          '$[*] ? (@.source_table == null && @.detail == $error)',
+                          jsonb_build_object('error', r.capture_error))
                      THEN 'capture_broken' END,
                 CASE WHEN r.gap ->> 'cause' <> %(state_lost)s AND coalesce(l.gaps, '[]') = '[]'
                       AND (r.buffered_rows > 0 OR r.capture_error IS DISTINCT FROM %(dropped)s)
