@@ -8,6 +8,7 @@ import psycopg
 import pytest
 from confluent_kafka.admin import AdminClient
 
+from tests.cli.terminal import Terminal
 from tests.pipeline.helpers import drained
 from tests.pipeline.test_erasure import SECRET, holders
 from tidegate.errors import Unavailable
@@ -42,11 +43,12 @@ class Backup:
     def take(self):
         self._run("pg_dump", "--format=custom", f"--file={self._path}", self._dsn)
 
-    def restore(self):
+    def restore(self, meanwhile=lambda: None):
         """The roles go on running, so each finds the old data as soon as it is there."""
         with psycopg.connect(self._dsn, dbname="postgres", autocommit=True) as db:
             db.execute("DROP DATABASE tidegate WITH (FORCE)")
             db.execute("CREATE DATABASE tidegate OWNER tidegate")
+        meanwhile()
         self._run("pg_restore", "--single-transaction", f"--dbname={self._dsn}", self._path)
 
     def _run(self, name, *arguments):
@@ -100,6 +102,13 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
     child = source.api.post("/tokens", json={"name": "child"}, headers=bearer(token)).json()
     old = {name: source.account(name) for name in ("revoked", "rotated", "revived", "unlucky")}
     old["replaced"] = enrol(source, image, "replaced", "a").json()
+    once = source.call("POST", "/enrolment-tokens", wanted | {"max_uses": 1})
+
+    def imported(**more):
+        body = {"devices": [{"name": "reissued", **more}], "with_accounts": True}
+        return source.call("POST", f"/sources/{source.name}/device-imports", body)["devices"][0]
+
+    old["reissued"] = imported()
     kept, gone = source.device(), source.device("gone")
     for device in (kept, gone):
         device.send("t", [ROW])
@@ -120,31 +129,45 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
     source.call("DELETE", f"/lineages/{source.lineage('dropped')['id']}")
     source.call("DELETE", f"/tokens/{token['id']}")
     source.call("DELETE", f"/enrolment-tokens/{leaked['id']}")
-    old["enrolled"] = enrol(source, image, "enrolled", "b").json()
+    old["enrolled"] = enrol(source, once, "enrolled", "b").json()
     for name in ("revoked", "revived", "enrolled"):
         source.call("POST", f"{devices}/{name}/revoke")
     new = {
         name: source.call("POST", f"{devices}/{name}/rotate")
         for name in ("rotated", "revived", "unlucky")
     }
+    new["reissued"] = imported(reissue=True)
     source.call("POST", f"{devices}/replaced/replace")
     gone.disconnect()
     source.call("DELETE", f"{devices}/gone", purge=True)
     new["gone"] = source.account("gone")
     again = ScriptedDevice(rig.endpoints.mqtt_url, new["gone"])
     again.connect()
-    again.send("t", [{"id": 7, "v": 1}])
+    again.send("t", [ROW | {"id": 7}])
     source.lineage("t", "gone")
     again.disconnect()
     source.call("DELETE", f"/sources/{purged.name}", purge=True)
     source.call("DELETE", f"/sources/{deleted.name}")
     source.set_policy(messages_per_second=1000)
     hashes = query(rig, "SELECT password_hash FROM tidegate.devices WHERE password_hash > ''")
-    httpx.delete(f"{rig.endpoints.broker_admin_url}/api/users/{new['unlucky']['username']}")
-    backup.restore()
+    forgotten = new_source()
+    forgotten.device().send("t", [ROW])
+    forgotten.approve("t")
+    exported = forgotten.call("GET", "/config", source=forgotten.name)
+    forgotten.call(
+        "POST", f"/sources/{forgotten.name}/erase-column", erased | {"source_table": "t"}
+    )
+
+    def lose_accounts():
+        for name in ("unlucky", "reissued"):
+            httpx.delete(f"{rig.endpoints.broker_admin_url}/api/users/{new[name]['username']}")
+
+    backup.restore(meanwhile=lose_accounts)
 
     assert (first_answer(source, token), first_answer(source, child)) == (401, 401)
     assert enrol(source, leaked, "other", "c").status_code == 403
+    assert enrol(source, once, "other", "c").status_code == 403
+    assert "was erased" in source.api.post("/config/apply", json=exported).text
     assert enrol(source, image, "enrolled", "b").status_code == 409
     assert enrol(source, image, "replaced", "a").status_code == 409
     assert source.call("GET", f"{devices}/revoked")["revoked_at"]
@@ -154,12 +177,10 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
 
     kept.send("late", [ROW | {"id": 3}])
     source.lineage("late", staged_rows=2)
-    source.lineage("t", "gone")
     assert source.approve("late")["mapping"]["ignored"] == ["phone"]
-    assert [(row["_device"], row["id"]) for row in source.mirror("t")] == [
-        ("device-1", 1),
-        ("device-1", 2),
-    ] + [("gone", row["id"]) for row in source.mirror("t") if row["id"] == 7]
+    wait_until(lambda: len(source.mirror("t")) >= 3, "the rows since the dump do not come again")
+    rows = [(row["_device"], row["id"]) for row in source.mirror("t")]
+    assert rows == [("device-1", 1), ("device-1", 2), ("gone", 7)]
     assert source.mirror("dropped") == []
     with psycopg.connect(rig.endpoints.postgres_dsn, autocommit=True) as db:
         assert holders(source, db) == set()
@@ -168,7 +189,10 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
         return source.call("GET", "/overview")
 
     wait_until(lambda: overview()["devices_to_rotate"], "no device is shown as needing a rotation")
-    assert overview()["devices_to_rotate"] == [f"{source.name}/unlucky"]
+    assert overview()["devices_to_rotate"] == [
+        f"{source.name}/{n}" for n in ("reissued", "unlucky")
+    ]
+    # PL assert "password_lost" in source.api.get(f"{devices}/unlucky/why").text
     assert [name for name, account in old.items() if is_let_in(rig, account)] == []
     assert [name for name in new if is_let_in(rig, new[name])] == ["rotated", "revived", "gone"]
     report = overview()["restore"]
@@ -177,7 +201,11 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
     assert {("review.approve", "late"), ("policy.change", source.name)} <= {
         (each["action"], each["subject"]) for each in report["forgotten"]
     }
+    printed = Terminal(rig.endpoints.api_url, rig.endpoints.api_token).out("status")
+    assert f"policy.change {source.name}" in printed
+    assert f"tidegate devices rotate {source.name}/unlucky" in printed
     source.call("POST", f"{devices}/unlucky/rotate")
+    imported(reissue=True)
     source.call("POST", "/restore/acknowledge")
     assert (overview()["restore"], overview()["devices_to_rotate"]) == (None, [])
 

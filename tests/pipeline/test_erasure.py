@@ -111,6 +111,16 @@ def test_values_that_arrive_after_an_erasure_are_stored_nowhere(source, chained,
     batch = other.table("t").batch([row])
     other.publish(batch | {"last_commit_seq": 99})
     other.publish(json.dumps(batch).encode()[:-2])
+    schema = {
+        "source_table": "t",
+        "schema_hash": "h",
+        "schema_columns": {"columns": [{"name": "phone"}]},
+    }
+    source.call(
+        "POST",
+        "/schema-reviews",
+        {"source": source.name, **schema, "rows": [{"phone": row["phone"]}]},
+    )
     source.lineage("t", staged_rows=2)
     wait_until(lambda: len(source.items("/dead-letters")) == 2, "a dead letter is missing")
     assert holders(source, db) == set()

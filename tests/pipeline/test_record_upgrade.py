@@ -96,3 +96,14 @@ def test_tokens_from_before_the_upgrade_know_their_maker(upgraded):
 
     assert [bool(tokens.authenticate(db, name)) for name in ("child", "leaked")] == [False, True]
     assert db.execute("SELECT revoked_at FROM tidegate.enrolment_tokens").fetchone()[0]
+
+
+def test_only_entries_that_no_restore_needs_expire(upgraded):
+    db = upgraded(AT_THE_DUMP)
+    for action in ("device.rotate", "device.revoke", "device.label"):
+        record.add(db, "ann#9", action, "shop", "kept", {})
+    actions = {each.id: each.action for each in record.unpublished(db)}
+    record.set_in_kafka(db, actions, True)
+
+    assert record.expired(db, hours=1) == []
+    assert {actions[each] for each in record.expired(db, 0)} == {"device.rotate", "device.label"}

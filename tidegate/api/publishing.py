@@ -29,6 +29,7 @@ class PublishChanges:
             await send(message)
 
         changes = scope["type"] == "http" and scope["method"] not in ("GET", "HEAD")
+        changes = changes and not scope["path"].startswith("/registry/")  # Those only look up.
         await self._app(scope, receive, send_once_published if changes else send)
 
 

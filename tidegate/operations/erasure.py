@@ -40,7 +40,7 @@ from tidegate.store import (
     row_topics,
 )
 from tidegate.store.audit import record_action
-from tidegate.store.database import Connection, describe, is_transient
+from tidegate.store.database import Connection, describe, is_transient, transaction
 from tidegate.store.erasure import ERASED, ERASED_REASON, QUOTING_REASON
 from tidegate.store.lineages import LineageFilter
 from tidegate.store.reviews import Review
@@ -92,7 +92,7 @@ def erase_column(
         subject = f"{table}.{column}"
         record_action(connection, actor, "column.erase", source, subject, asdict(eraser.report))
     # Ingest that was under way did not know of the erasure. Wait for it, and clear what it stored.
-    with connection.transaction():
+    with transaction(connection):
         locks.fence_source(connection, work.source.id)
     with unit_of_work(connection, source) as work:
         late, known = _Eraser(work, Erasure(source, table, False, names)), {e.id for e in locked}

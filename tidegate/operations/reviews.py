@@ -16,7 +16,7 @@ from tidegate.pipeline.approval import (
 from tidegate.pipeline.unit_of_work import unit_of_work
 from tidegate.schemas.events import ReviewQueued, ReviewRejected
 from tidegate.schemas.values import Value
-from tidegate.store import locks, reviews
+from tidegate.store import erased_columns, locks, reviews
 from tidegate.store.audit import record_action
 from tidegate.store.database import Connection
 from tidegate.store.reviews import Review
@@ -78,7 +78,9 @@ def open_ahead(
         review = reviews.find(connection, source_id, name)
         assert review
         if samples and not review.mapping:
-            reviews.keep_samples(connection, review, samples)
+            erased = {each.name for each in erased_columns.of_table(connection, source, table)}
+            rows = [{n: v for n, v in row.items() if n not in erased} for row in samples]
+            reviews.keep_samples(connection, review, rows)
         if created:
             work.out.emit(ReviewQueued(**reviews.event_header(review, work.out.now), device=""))
             detail = {"source_table": table}

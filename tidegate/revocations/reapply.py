@@ -59,6 +59,11 @@ def _set_device(connection: Connection, entry: Entry, source: str, facts: Facts)
     notify(connection, Signal.SOURCES, source)
 
 
+def _enrol_device(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    connection.execute(_SQL["count_uses"], facts)
+    _set_device(connection, entry, source, facts)
+
+
 def _purge_device(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
     found = sources.get_source(connection, source)
     device = devices.get_device(connection, found, facts["device"], deleted=True)
@@ -102,6 +107,7 @@ STEPS: dict[str, Callable[[Connection, Entry, str, Facts], None]] = {
     **{action: _set_device for action, facts in record.FACTS.items() if facts == "device_facts"},
     "token.revoke": _revoke_tokens,
     "enrolment_token.revoke": _revoke_tokens,
+    "device.enrol": _enrol_device,
     "device.purge": _purge_device,
     "lineage.delete": _delete_lineage,
     "source.delete": _delete_source,

@@ -20,7 +20,9 @@ _ADDITIONS = ["device.create", "device.enrol", "device.enrol_again"]
 FACTS = {
     "token.revoke": "tokens_facts",
     "enrolment_token.revoke": "enrolment_token_facts",
-    **dict.fromkeys(_ADDITIONS, "device_facts"),
+    "device.create": "device_facts",
+    "device.enrol": "enrolled_facts",
+    "device.enrol_again": "device_facts",
     "device.rotate": "device_facts",
     "device.revoke": "device_facts",
     "device.replace": "device_facts",

@@ -61,6 +61,8 @@ def import_devices(
         by_outcome: dict[str, list[str]] = {}
         for result, _ in changed:
             by_outcome.setdefault(result.outcome, []).append(result.name)
+        for name in by_outcome.get("reissued", ()):
+            provisioning.audit("device.rotate", source.name, name)
         provisioning.audit("device.import", source.name, f"{len(changed)} devices", **by_outcome)
         if provisioning.broker:
             provisioning.broker.put_accounts(accounts)

@@ -6,6 +6,10 @@ WITH api AS (
 UPDATE tidegate.enrolment_tokens SET revoked_at = %(at)s
 WHERE encode(sha256(secret_hash), 'hex') = ANY (%(enrolment_tokens)s::text[]) AND revoked_at IS NULL;
 
+-- name: count_uses
+UPDATE tidegate.enrolment_tokens SET uses = greatest(uses, %(uses)s)
+WHERE encode(sha256(secret_hash), 'hex') = %(token)s;
+
 -- name: add_device
 INSERT INTO tidegate.devices (source_id, name) VALUES (%(source_id)s, %(device)s)
 ON CONFLICT (source_id, name) DO NOTHING;

@@ -20,6 +20,13 @@ SELECT tidegate.device_facts(d)
 FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id
 WHERE s.name = %(source)s AND d.name = %(subject)s;
 
+-- name: enrolled_facts
+-- The actor is the enrolment token, as `enrolment:name#id`. One that was used up must stay so.
+SELECT tidegate.device_facts(d)
+       || jsonb_build_object('token', encode(sha256(t.secret_hash), 'hex'), 'uses', t.uses)
+FROM tidegate.enrolment_tokens t JOIN tidegate.devices d USING (source_id)
+WHERE t.id = substring(%(actor)s::text FROM '[0-9]+$')::bigint AND d.name = %(subject)s;
+
 -- name: purged_device_facts
 SELECT tidegate.ingested_facts(%(source)s) || jsonb_build_object('device', %(subject)s::text);
 

@@ -68,7 +68,11 @@ WITH removals AS (
            s.name, d.name, tidegate.device_facts(d), tidegate.device_facts(d) ->> 'account'
     FROM last, tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id
     LEFT JOIN (
-        SELECT DISTINCT ON (source, subject) * FROM tidegate.audit_log
+        SELECT DISTINCT ON (source, subject) * FROM (
+            SELECT id, at, actor, action, source, subject FROM tidegate.audit_log
+            UNION ALL
+            SELECT id, at, actor, 'device.rotate', source, jsonb_array_elements_text(detail -> 'reissued')
+            FROM tidegate.audit_log WHERE action = 'device.import') AS actions
         WHERE action IN ('device.rotate', 'device.replace', 'device.revoke', 'device.delete',
                          'device.purge')
         ORDER BY source, subject, id DESC) AS changed

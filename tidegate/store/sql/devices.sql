@@ -62,7 +62,8 @@ SELECT %s, name, labels, username, password_hash, 'imported'
 FROM json_populate_recordset(NULL::tidegate.devices, %s::json)
 ON CONFLICT (source_id, name) DO UPDATE
 SET labels = excluded.labels, username = coalesce(excluded.username, d.username),
-    password_hash = coalesce(excluded.password_hash, d.password_hash);
+    password_hash = coalesce(excluded.password_hash, d.password_hash),
+    lost_account = CASE WHEN excluded.password_hash IS NULL THEN d.lost_account END;
 
 -- name: enrol
 INSERT INTO tidegate.devices
