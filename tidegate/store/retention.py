@@ -27,7 +27,7 @@ def delete_expired(connection: Connection, settings: Settings) -> bool:
         "late_rows": 0,
     }
     steps = {name: partial(_delete_older, connection, name, kept) for name, kept in hours.items()}
-    letters = {
+    letters: dict[str, dict[str, float]] = {
         "dead_letters": {"hours": settings.dead_letter_retention_hours, "limit": _ROWS_AT_ONCE},
         "surplus_dead_letters": {"most": settings.dead_letter_bytes_per_source},
     }
