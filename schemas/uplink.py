@@ -205,8 +205,8 @@ class Status(Struct):
     partial: bool = False
     status_interval: Annotated[float, Meta(gt=0, le=MAX_STATUS_INTERVAL)] = 60
     compact_version: Seq = 0
-    deflate_answer: bool = False
     agent_version: Token | None = None
+    deflate_answer: bool = False
 
 
 class Reply(Struct):
