@@ -104,6 +104,7 @@ def _run_seeds(rig, options):
                 say(f"units that enrolled: {len(newcomers.keys)}")
                 say(f"changes of the every_change table: {len(changes.twin.changes(LOGGED))}")
                 say(f"revoked and erased: {len(revocations.promises)}")
+                say(f"    and answered with a warning that Kafka lacks it: {revocations.warnings}")
                 lost = revocations.made_in(fleet.setback.spans)
                 say(f"    of which a failover or a restore took back: {_counts(lost)}")
                 say(f"databases swapped: {_counts(swaps.gateway.swaps)}")

@@ -52,7 +52,7 @@ class Revocations:
     """It has a source of its own. It acts and watches once entered."""
 
     def __init__(self, rig, seed):
-        self.promises, self.stock = [], {kind: [] for kind in KINDS}
+        self.promises, self.warnings, self.stock = [], 0, {kind: [] for kind in KINDS}
         self._rig, self._random, self._numbers = rig, random.Random(seed), count()
         self._table, self._found = "notes0", set()
         self._stop, self._cleanup = threading.Event(), ExitStack()
@@ -131,22 +131,23 @@ class Revocations:
                 self._fill_stock()
 
     def _act(self, kind, subject):
-        """Only a success is a promise. If a restore has forgotten the subject, there is none."""
-        device = f"/sources/{self.source.name}/devices/{subject['name']}"
-        match kind:
-            case "revoked API token":
-                self._call("DELETE", f"/tokens/{subject['id']}")
-            case "revoked enrolment token":
-                self._call("DELETE", f"/enrolment-tokens/{subject['id']}")
-            case "revoked device":
-                self._call("POST", f"{device}/revoke")
-            case "deleted device":
-                self._call("DELETE", device, params={"purge": self._random.random() < 0.5})
-            case "rotated password":
-                self._call("POST", f"{device}/rotate")
-            case "erased column":
-                column = {"source_table": subject["table"], "column": subject["name"]}
-                self._call("POST", f"/sources/{self.source.name}/erase-column", json=column)
+        """Only a plain success is a promise. A restore may have forgotten the subject."""
+        source = f"/sources/{self.source.name}"
+        device, purge = f"{source}/devices/{subject['name']}", self._random.random() < 0.5
+        column = {"source_table": subject.get("table"), "column": subject["name"]}
+        method, path, body = {
+            "revoked API token": ("DELETE", f"/tokens/{subject.get('id')}", None),
+            "revoked enrolment token": ("DELETE", f"/enrolment-tokens/{subject.get('id')}", None),
+            "revoked device": ("POST", f"{device}/revoke", None),
+            "deleted device": ("DELETE", f"{device}?purge={purge}", None),
+            "rotated password": ("POST", f"{device}/rotate", None),
+            "erased column": ("POST", f"{source}/erase-column", column),
+        }[kind]
+        # While Kafka is down, the API says that a restore would undo the change. So do it again.
+        if "Tidegate-Warning" in self._call(method, path, json=body).headers:
+            self.warnings += 1
+            self.stock[kind].append(subject)
+            return
         self.promises.append(Promise(kind, subject, time.time()))
         if kind == "erased column":  # The device knows nothing of it, and goes on sending.
             self._send_row(subject["table"])
@@ -170,7 +171,7 @@ class Revocations:
         if len(columns) < _STOCK:
             row = self._send_row(self._table)
             with suppress(*NOT_THERE):
-                if self._rig.query(f"SELECT FROM {source}.{self._table}"):
+                if self._rig.query(f"SELECT id FROM {source}.{self._table}"):
                     columns += [{"table": self._table, "name": n, "value": row[n]} for n in row]
                     self._table = f"notes{next(self._numbers)}"
         return bool(columns)
