@@ -90,7 +90,8 @@ class Fault(NamedTuple):
             with fleet.rig.locks[self.target], KINDS[self.kind](fleet, self.target):
                 yield
             if self.target in SERVERS:
-                fleet.rig.wait_ready(self.target)
+                # No role works with a restarted Postgres until Kafka's record has been applied.
+                fleet.rig.wait_ready(self.target, *["kafka"] * (self.target == "postgres"))
         finally:
             fleet.rig.outages.append(Outage(self.kind, self.target, began, time.time()))
 

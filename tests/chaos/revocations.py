@@ -4,6 +4,8 @@ Invariant 13 holds if all that the API acknowledged stays so, from the first req
 after a restore or a failover. The watch asks the API, the broker and Postgres as any client would.
 """
 
+import base64
+import hashlib
 import random
 import secrets
 import threading
@@ -115,6 +117,9 @@ class Revocations:
         if values := [each.subject["value"] for each in promises if "value" in each.subject]:
             yield from self._find_values(db, values)
         accounts = [each for each in promises if "password" in each.subject]
+        for kind, account, _ in accounts:
+            if kind == "rotated password" and _is_stored(db, account):
+                yield f"Postgres would give the broker the {kind} {account['name']} again"
         with ThreadPoolExecutor(32) as pool:
             answers = pool.map(self._broker_accepts, [each.subject for each in accounts])
             for promise, accepted in zip(accounts, answers, strict=True):
@@ -182,18 +187,21 @@ class Revocations:
         return values
 
     def _watch(self):
-        """Check the newest promises as soon as Postgres is new and the API answers, then a few."""
-        while not self._stop.wait(0.05):
-            with suppress(*_NO_ANSWER), self._rig.postgres() as db:
-                due = self.promises[-_RECENT:]
-                while True:
-                    self._found.update(self.broken(db, due))
-                    for _ in range(20):
-                        if self._stop.wait(0.1):
-                            return
-                        db.execute("SELECT")
-                    recent = [each for each in self.promises[-_RECENT:] if each.kind != KINDS[-1]]
-                    due = random.sample(recent, min(3, len(recent)))
+        while not self._stop.wait(0.1):
+            with suppress(psycopg.OperationalError), self._rig.postgres() as db:
+                self._watch_while_connected(db)
+
+    def _watch_while_connected(self, db):
+        """Check all recent promises as soon as the servers answer, and from then on a sample."""
+        sample, due_at = None, 0
+        while not self._stop.wait(0.02 if sample is None else 0.2):
+            db.execute("SELECT")
+            if time.monotonic() > due_at:
+                recent = self.promises[-_RECENT:]
+                with suppress(*_NO_ANSWER):
+                    self._found.update(self.broken(db, recent if sample is None else sample))
+                    quick = [each for each in recent if each.kind != "erased column"]
+                    sample, due_at = random.sample(quick, min(3, len(quick))), time.monotonic() + 2
 
     def _api_accepts(self, promise):
         kind, subject, _ = promise
@@ -234,3 +242,11 @@ class Revocations:
     def _call(self, method, path, *refusals, **options):
         answer = self.source.api.request(method, path, **options)
         return answer if answer.status_code in refusals else answer.raise_for_status()
+
+
+def _is_stored(db, account):
+    """Whether Postgres has RabbitMQ's hash of this password: a salt of 4 bytes, then the digest."""
+    select = "SELECT password_hash FROM tidegate.devices WHERE username = %s AND password_hash > ''"
+    hashes = [base64.b64decode(text) for (text,) in db.execute(select, [account["username"]])]
+    password = account["password"].encode()
+    return any(hashlib.sha256(each[:4] + password).digest() == each[4:] for each in hashes)

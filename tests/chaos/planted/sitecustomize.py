@@ -44,6 +44,13 @@ def no_checkpoints():
     _replace(Checkpoints, "start_offset", lambda checkpoints, partition, committed: committed)
 
 
+def no_record():
+    """The roles do not revoke or erase again what a restore or a failover took back."""
+    from tidegate.revocations import reapply
+
+    _replace(reapply, "apply_again", lambda *_: None)
+
+
 def crash():
     """The worker raises an error that nothing handles, at its 20th fetch of records."""
     from tidegate.agents.runtime.driver import Fetch
@@ -80,15 +87,16 @@ def _replace(owner, name, method):
 
 PLANTS = {
     "early-offsets": ("worker", early_offsets),
-    "crash": ("worker", crash),
     "no-history": ("worker", no_history),
     "early-acks": ("connector", early_acks),
     "no-checkpoints": ("worker", no_checkpoints),
+    "no-record": ("api worker migrate", no_record),
+    "crash": ("worker", crash),
 }
 # Not Tidegate's bugs: the roles have to get over these.
 MISHAPS = {"blind-leader": ("worker", blind_leader)}
 
 if (file := Path(os.environ.get("PLANT_FILE", ""))).is_file():
-    role, plant = (PLANTS | MISHAPS)[file.read_text()]
-    if sys.orig_argv[-1] == role:
+    roles, plant = (PLANTS | MISHAPS)[file.read_text()]
+    if sys.orig_argv[-1] in roles.split():
         plant()
