@@ -82,16 +82,19 @@ class Gateway:
         for file in self._file.parent.glob("app.db*"):
             file.unlink()
         self._create()
-        self._restart("replace", self._rng.choice([None, b""]))
+        self._restart("replace", self._rng.choice([None, b"", self._half_a_state()]))
 
     def restore(self):
         """Go back to the last backup. The agent may run meanwhile, if it keeps its state file."""
-        state = self._rng.choice([None, b"", self._saved_state])
+        state = self._rng.choice([None, b"", self._half_a_state(), self._saved_state])
         if state is not None:
             self.stop()
         self.damage += damage_to(self._file)
         back_up(self._backup, self._file)
         self._restart("restore", state)
+
+    def _half_a_state(self):
+        return self._saved_state[: len(self._saved_state) // 2]
 
     def _restart(self, swap, state):
         if state is not None:
