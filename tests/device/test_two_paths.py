@@ -9,6 +9,7 @@ import pytest
 from tests.device.application import Application, fill, query
 from tests.device.broker import AGENT
 from tests.device.test_conditions import reported
+from tidegate.device.sqlite import paths
 from tidegate.device.sqlite.database import Database
 
 TWO_PATHS = {("two_paths", None, None)}
@@ -163,6 +164,17 @@ def test_one_folder_under_two_names_is_one_path(rig, inside, journal_mode, how):
         assert (reported(rig), device(rig, "check", path, within)[0]) == (set(), 0)
     finally:
         app.stop()
+
+
+def test_mounts_that_processes_share_are_listed_once(rig, inside, monkeypatch):
+    listed, parse = [], paths._parse_mounts
+    monkeypatch.setattr(paths, "_parse_mounts", lambda text: listed.append(text) or parse(text))
+    (database := inside.with_name("proc")).touch()  # Every list has this name, so it is parsed.
+
+    Database(database).require_one_path()
+
+    own, *scanned = listed
+    assert scanned.count(own) == 1
 
 
 def test_an_application_that_keeps_opening_and_closing_raises_no_alarm(rig, inside):

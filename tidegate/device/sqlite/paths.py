@@ -136,14 +136,15 @@ class _MountEntry(NamedTuple):
 
 def _find_mount(path: Path, known: _Mount | None) -> _Mount | None:
     """Find a mount of the file alone into another folder, in any process that this one can see."""
-    own = _parse_mounts(_read_mounts("self"))
+    own = _parse_mounts(_read_mounts("self", set()))
     if (holder := _mount_id(path)) not in own:
         return None
     place = own[holder].locate(str(path))
     # The file's name spares parsing the mounts of most processes, unless it has to be escaped.
     name = re.split(r"[\s\\]", Path(place[1]).name)[0]
+    seen: set[bytes] = set()
     for pid in _processes(known):
-        mounts = _parse_mounts(text) if name in (text := _read_mounts(pid)) else {}
+        mounts = _parse_mounts(text) if name in (text := _read_mounts(pid, seen)) else {}
         for id, entry in mounts.items():
             if (entry.device, entry.root.removesuffix("//deleted")) != place:
                 continue
@@ -174,9 +175,18 @@ def _processes(known: _Mount | None) -> Iterator[str]:
     yield from (each.name for each in Path("/proc").iterdir() if each.name.isdigit())
 
 
-def _read_mounts(pid: str) -> str:
+def _read_mounts(pid: str, seen: set[bytes]) -> str:
+    """Return a process's mounts, or nothing if they are those of a process in `seen`.
+
+    Most processes share theirs, and listing them is slow. The first line tells, by its unique id.
+    """
     try:
-        return os.fsdecode(Path(f"/proc/{pid}/mountinfo").read_bytes())
+        with Path(f"/proc/{pid}/mountinfo").open("rb", buffering=128) as file:
+            if (first := file.readline()) in seen:
+                return ""
+            text = os.fsdecode(first + file.read())
+        seen.add(first)
+        return text
     except OSError:  # It has ended, or is hidden from this user.
         return ""
 
