@@ -1,0 +1,29 @@
+"""The console and a configuration's plan show a retention's reading and rows before it is saved."""
+
+from tests.cli.conftest import cli
+from tests.pipeline.helpers import drained
+from tests.pipeline.test_time_readings import written
+from tests.web.test_access import sign_in
+
+__all__ = ["cli", "sign_in"]
+
+SHOWN = "read as dotnet_ticks, by which 1 of 2 rows would go now"
+
+
+def test_a_retention_is_shown_before_it_is_saved(source, device, sign_in, cli, tmp_path):
+    device.send("t", written("dotnet_ticks", today=0, old=100), keep_history=True)
+    source.approve("t")
+    drained(source, device)
+    exported = cli.run("config export --source", source.name).stdout
+    retention = f'[sources.{source.name}.policy.tables.t.retention]\ncolumn = "at"\ndays = 30\n'
+    (file := tmp_path / "fleet.toml").write_text(f"{exported}\n{retention}")
+    (change,) = cli.json("config plan", file)["changes"]
+    assert SHOWN in change["details"][-1]
+
+    session, address = sign_in(), f"/sources/{source.name}?table=t"
+    form = {"csrf": session.csrf, "retention.column": "at", "retention.days": "30"}
+    assert SHOWN in session.post(address, data=form).text
+    assert cli.json("policy show", source.name)["tables"] == {}
+    assert session.post(address, data=form | {"destroy": "on"}).status_code == 303
+    assert "<option selected>dotnet_ticks</option>" in session.get(address).text
+    assert cli.json("config plan", file)["changes"] == []
