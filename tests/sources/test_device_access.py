@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import partial
 
 import httpx
+import psycopg
 import pytest
 from pika.exceptions import (
     AMQPError,
@@ -187,6 +188,21 @@ def test_rotating_lets_a_revoked_device_in_again(new, api):
     assert ok(api.get(path))["connected"] is False
     assert new.mqtt(rotated).publish(b"{}")
     wait_until(lambda: ok(api.get(path))["connected"], "it is not shown as connected")
+
+
+def test_rotating_also_voids_a_password_that_postgres_has_forgotten(new, api, stack):
+    tenant, wanted = new.tenant(), {"devices": [{"name": "d1"}]}
+    imports = f"{tenant.path}/device-imports"
+    (shipped,) = ok(api.post(imports, json=wanted))["devices"]
+    shipped |= {"root_topic": f"{tenant.name}/d1"}
+    with psycopg.connect(stack.endpoints.postgres_dsn) as db:  # As a restore forgets an import.
+        db.execute("DELETE FROM tidegate.devices WHERE source_id = %s", [tenant.id])
+    ok(api.post(imports, json=wanted))
+    assert new.mqtt(shipped).let_in
+
+    rotated = ok(api.post(f"{tenant.path}/devices/d1/rotate"))
+
+    assert [new.mqtt(each).let_in for each in (shipped, rotated)] == [False, True]
 
 
 def test_there_is_no_default_account(new):

@@ -109,8 +109,8 @@ class Provisioning:
         broker = self.require_managed_broker()
         with self.locked_source(source_name) as source:
             device = devices.get_device(self.connection, source, name)
-            if device.username is None:
-                self.remove_accounts(definitions.username_prefix(source.name, name))
+            # The broker may also have an account of an import that a restore has forgotten.
+            self.remove_accounts(definitions.username_prefix(source.name, name), device.username)
             account, password = definitions.new_account(source.name, name, device.username)
             broker.put_account(account)
             broker.disconnect_user(account.username, "the password has changed")
@@ -186,15 +186,19 @@ class Provisioning:
             raise Conflict("Tidegate does not manage this broker's accounts: change them there")
         return self.broker
 
-    def remove_accounts(self, prefix: str) -> list[str]:
+    def remove_accounts(self, prefix: str, but: str | None = None) -> list[str]:
         """Delete the broker's accounts and queues whose names have this prefix. Return the first.
 
-        A prefix also finds those made after the dump that Postgres was restored from.
+        A prefix also finds those made after the dump that Postgres was restored from. The
+        account `but` stays, with its queues.
         """
         if not self.broker:
             return []
-        self.broker.delete_accounts(usernames := self.broker.usernames(prefix))
-        for queue in list(self.broker.queues([prefix, f"mqtt-subscription-{prefix}"])):
+        usernames = [each for each in self.broker.usernames(prefix) if each != but]
+        self.broker.delete_accounts(usernames)
+        starts = usernames if but else [prefix]
+        names = [*starts, *(f"mqtt-subscription-{each}" for each in starts)]
+        for queue in list(self.broker.queues(names)) if names else ():
             # An exclusive queue cannot be deleted from here, and goes with its connection.
             with suppress(Unavailable):
                 self.broker.delete_queue(queue["name"])
