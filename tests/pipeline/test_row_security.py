@@ -15,6 +15,7 @@ from tidegate.mapping.model import ColumnChoice, ColumnType, PartitionChoice
 from tidegate.pipeline.row_security import follow_all_mirrors
 from tidegate.store import sources
 from tidegate.store.migrate import migrate
+from tidegate.testing.script import TableScript
 
 ENABLE = "ALTER TABLE r ENABLE ROW LEVEL SECURITY"
 ONLY_A = f"{ENABLE}; CREATE POLICY p ON r USING (_device = 'a')"
@@ -103,6 +104,20 @@ def test_history_and_views_show_what_the_mirror_shows(rig, reader, rule, visible
     assert seen(rig.db, "r__history") == "ab"
 
 
+def test_the_views_keep_a_device_whose_rows_the_reader_has_in_an_open_mirror(rig, reader):
+    rig.db.execute("DELETE FROM tidegate.devices WHERE name = 'd'")
+    _, b = fill(rig, ONLY_A)
+    b.script = TableScript("open", chained=True)
+    b.send(readings(b1=0))
+    b.approve()
+    tables = "SELECT _device, source_table FROM _tables ORDER BY 1, 2"
+
+    assert seen(reader, "open JOIN _devices USING (_device)") == "b"
+    assert reader.execute(tables).fetchall() == [("a", "r"), ("b", "open")]
+    rig.db.execute(f"REVOKE SELECT ON open FROM {reader.info.user}")
+    assert (seen(reader, "_devices"), seen(reader, "_tables")) == ("a", "a")
+
+
 def test_a_change_of_policy_leaks_nothing_even_before_it_is_copied(rig, reader):
     fill(rig, ONLY_A)
     for change, visible in [
@@ -126,6 +141,7 @@ def test_a_query_on_stale_copies_does_not_run_on_for_ever(rig, reader):
 
 
 def test_a_view_that_a_policy_reads_keeps_the_rows_that_the_policy_needs(rig, reader):
+    rig.db.execute("DELETE FROM tidegate.devices WHERE name = 'd'")
     others = "SELECT _device FROM _devices WHERE _device <> 'a'"
     fill(rig, f"{ENABLE}; CREATE POLICY p ON r USING (_device NOT IN ({others}))")
     assert {seen(reader, each) for each in ("r", "r__history", "_tables")} == {"a"}

@@ -395,8 +395,8 @@ SELECT tidegate.follow_row_security(mirror, follower) FROM tidegate.stale_follow
 CREATE VIEW tidegate.secured_mirrors AS
 SELECT * FROM tidegate.mirror_relations WHERE row_security_active(mirror);
 
--- The devices whose rows each of those shows to the current user. Where the policies go by the
--- device alone, no row is read: otherwise it takes a scan of the mirror.
+-- The devices whose rows each mirror shows to the current user. Where there are no policies, or they
+-- go by the device alone, no row is read: otherwise it takes a scan of the mirror.
 CREATE VIEW tidegate.readable_devices AS
 SELECT m.source_id, m.source_table, readable.device
 FROM tidegate.secured_mirrors m, LATERAL unnest((
@@ -405,7 +405,12 @@ FROM tidegate.secured_mirrors m, LATERAL unnest((
                     m.mirror, tidegate.read_condition(m.mirror),
                     jsonb_agg(jsonb_build_object('_device', d.name)))
                 ELSE tidegate.devices_with_rows(m.mirror) END
-    FROM tidegate.devices d WHERE d.source_id = m.source_id)) AS readable (device);
+    FROM tidegate.devices d WHERE d.source_id = m.source_id)) AS readable (device)
+UNION ALL
+SELECT m.source_id, m.source_table, d.name
+FROM tidegate.mirror_relations m JOIN tidegate.devices d USING (source_id)
+JOIN tidegate.edge_table_lineages l ON l.device_id = d.id AND m.name = ANY (l.mirror_tables)
+WHERE NOT row_security_active(m.mirror) AND has_table_privilege(m.mirror, 'SELECT');
 
 -- `_devices` gains `device_fault`, and each view now shows a reader only the devices that the
 -- mirrors' row security does. A view that a policy reads stays whole, since that policy would
