@@ -201,6 +201,7 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
     assert {("review.approve", "late"), ("policy.change", source.name)} <= {
         (each["action"], each["subject"]) for each in report["forgotten"]
     }
+    assert "password_lost" in source.api.get(f"{devices}/unlucky/why").text
     printed = Terminal(rig.endpoints.api_url, rig.endpoints.api_token).out("status")
     assert f"policy.change {source.name}" in printed
     assert f"tidegate devices rotate {source.name}/unlucky" in printed

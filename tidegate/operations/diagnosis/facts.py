@@ -123,6 +123,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     created_at: datetime
     revoked_at: datetime | None = None
     awaits_enrolment: bool = False
+    needs_rotation: bool = False
     last_seen_at: datetime | None = None
     reported_at: datetime | None = None
     status_interval: float = 60
@@ -156,6 +157,7 @@ class Cause(StrEnum):
     SOURCE_QUEUED = "source_queued"
     SOURCE_OVERFLOWED = "source_overflowed"
     REVOKED = "revoked"
+    PASSWORD_LOST = "password_lost"
     NOT_ENROLLED = "not_enrolled"
     NEVER_SEEN = "never_seen"
     OFFLINE = "offline"

@@ -84,6 +84,7 @@ def gather_facts(
         created_at=device.created_at,
         revoked_at=device.revoked_at,
         awaits_enrolment=device.awaits_enrolment,
+        needs_rotation=device.needs_rotation,
         last_seen_at=device.last_seen_at,
         reported_at=status.reported_at,
         status_interval=status.status_interval,

@@ -93,6 +93,15 @@ def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]
             " A unit that enrols needs `devices replace`, and its credentials file deleted.",
             command=tidegate("devices rotate", f"{facts.source}/{facts.device}"),
         )
+    elif facts.needs_rotation:
+        yield Finding(
+            Cause.PASSWORD_LOST,
+            "The device has no account since Postgres was restored",
+            seen or facts.created_at,
+            ["Its password is newer than the restored data, and the broker had lost it too."],
+            advice="Issue a new password, and put that on the device.",
+            command=tidegate("devices rotate", f"{facts.source}/{facts.device}"),
+        )
     elif facts.awaits_enrolment:
         yield Finding(
             Cause.NOT_ENROLLED,

@@ -13,6 +13,7 @@ WITH found AS (
            FROM jsonb_path_query(t.tables, '$[*].buffered_rows ? (@ > 0)') AS buffered) AS backlog,
         array_remove(ARRAY[
             CASE WHEN d.revoked_at IS NOT NULL THEN 'revoked'
+                 WHEN d.lost_account = '' THEN 'password_lost'
                  WHEN d.username IS NULL AND (d.enrolment = 'replaced'
                       OR d.enrolment = 'imported' AND c.last_seen_at IS NULL) THEN 'not_enrolled'
                  WHEN c.last_seen_at IS NULL THEN 'never_seen'
