@@ -98,6 +98,11 @@ class _Thread(stock.AIOKafkaConsumerThread):
         _retry_bootstrap(consumer._client)
         return consumer
 
+    async def on_thread_stop(self) -> None:
+        """Leave the group. aiokafka then cancels any retry of a fetch, and lets that error out."""
+        with suppress(asyncio.CancelledError):
+            await super().on_thread_stop()
+
     def highwater(self, tp: TP) -> int:
         """Return 0 for a partition that has just been taken away. Only Faust's monitor asks."""
         try:

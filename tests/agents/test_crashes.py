@@ -9,6 +9,7 @@ from contextlib import suppress
 import aiokafka
 import pytest
 from aiokafka import errors
+from aiokafka.consumer.fetcher import Fetcher
 from faust.exceptions import ProducerSendError
 from faust.types import TP
 
@@ -96,6 +97,17 @@ def test_a_rebalance_while_a_stream_is_full_does_not_cancel_the_fetcher():
         assert not fetcher.cancelled()
 
     asyncio.run(deliver())
+
+
+def test_a_stop_just_after_a_failed_fetch_does_not_crash_the_consumers_thread():
+    async def stop():
+        thread = new_app().consumer._thread
+        thread._consumer = client = aiokafka.AIOKafkaConsumer()
+        client._fetcher = Fetcher(client._client, client._subscription)
+        client._fetcher._pending_tasks.add(asyncio.create_task(asyncio.sleep(60)))  # Its backoff.
+        await thread.on_thread_stop()
+
+    asyncio.run(stop())
 
 
 def test_only_a_kafka_that_does_not_answer_is_an_outage():

@@ -25,6 +25,7 @@ METHODS = {
     (stock.AIOKafkaConsumerThread, "_create_worker_consumer"): "def (self, transport)",
     (stock.AIOKafkaConsumerThread, "verify_event_path"): "def (self, now, tp)",
     (stock.AIOKafkaConsumerThread, "highwater"): "def (self, tp)",
+    (stock.AIOKafkaConsumerThread, "on_thread_stop"): "async def (self)",
     (stock.Producer, "_new_producer"): "def (self, transactional_id)",
     (aiokafka.AIOKafkaClient, "bootstrap"): "async def (self)",
     (stock.Consumer, "_new_consumer_thread"): "def (self)",
