@@ -205,6 +205,11 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
     printed = Terminal(rig.endpoints.api_url, rig.endpoints.api_token).out("status")
     assert f"policy.change {source.name}" in printed
     assert f"tidegate devices rotate {source.name}/unlucky" in printed
+    with httpx.Client(base_url=rig.endpoints.api_url, trust_env=False) as console:
+        console.post("/sign-in", data={"token": rig.endpoints.api_token})
+        page = console.get("/").text
+    assert "went back in time in a restore" in page
+    assert "A restore lost the password of" in page
     source.call("POST", f"{devices}/unlucky/rotate")
     imported(reissue=True)
     source.call("POST", "/restore/acknowledge")
@@ -229,7 +234,8 @@ def test_kafka_is_down_then_lost_and_then_postgres_is_restored(rig, new_source, 
         return source.call("GET", "/overview")["revocations_at_risk"]
 
     with rig.frozen("kafka"):
-        assert "restore" in source.api.delete(f"/tokens/{late['id']}").headers["Tidegate-Warning"]
+        cli = Terminal(rig.endpoints.api_url, rig.endpoints.api_token)
+        assert "would undo them" in cli.run("tokens revoke --yes", late["id"]).stderr
         assert (first_answer(source, late), at_risk()) == (401, 1)
     wait_until(lambda: at_risk() == 0, "Kafka does not get the revocation")
 
