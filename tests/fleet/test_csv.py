@@ -53,6 +53,8 @@ def test_each_way_of_saving_gives_the_same_devices(text):
         ('name,site,rack,row\na,Oslo,1\nb,","\n', ["line 3: ',' looks like ditto marks"]),
         ('name,site\na,Oslo\nb,""""\nc,\u3003\n', ["line 3: '\"' looks like", "line 4: '"]),
         ("gw-1,Oslo\nname,site\npump,Bergen\n", ["line 1: gw-1 is above the header"]),
+        ("gw-1,\nname,site\npump,Bergen\n", ["line 1: gw-1 is above the header"]),
+        ("door,Oslo\ngate,\nname,site\npump,Bergen\n", ["line 1: door is above the header"]),
         ("gw-1\nname\npump\n", ["line 1: gw-1 is above the header"]),
         ("Name,Fleet of 2026\n\nname,site\na,Oslo\n", ["line 3: this is a second header"]),
         (f"name,site\na,{'x' * 257}\n", ["line 2: a label's value has at most 256"]),

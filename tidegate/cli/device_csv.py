@@ -103,14 +103,16 @@ def _rows_from_header(text: str) -> Iterator[_Row]:
 
 def _refuse_device_above(above: list[str], headings: list[str], delimiter: str) -> None:
     """Refuse a header that was sorted in among the devices, since those would pass for a title."""
-    cells = _split(above[-1], delimiter) if above else []
-    name = _cell(cells, headings.index("name")).strip('"')
-    has_labels = sum(map(bool, cells)) > 1
-    if is_name(name) and (has_labels or (len(headings) == 1 and not name.isalpha())):
-        raise BadFile(
-            f"line {len(above)}: {name} is above the header. Move it down if it is a device,"
-            " or else leave an empty row under it"
-        )
+    for line in range(len(above), 0, -1):
+        if not any(cells := _split(above[line - 1], delimiter)):
+            return
+        name = _cell(cells, headings.index("name")).strip('"')
+        has_labels = sum(map(bool, cells)) > 1
+        if is_name(name) and (has_labels or (len(cells) == len(headings) and not name.isalpha())):
+            raise BadFile(
+                f"line {line}: {name} is above the header. Move it down if it is a device,"
+                " or else leave an empty row above the header"
+            )
 
 
 def _rows(lines: Iterator[str], delimiter: str, *, first: int) -> Iterator[_Row]:
