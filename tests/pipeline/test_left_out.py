@@ -98,6 +98,14 @@ def test_the_policy_exposes_no_renamed_column(rig, table):
     assert SECRET not in everything(rig)
 
 
+def test_a_wide_pattern_leaves_out_nothing_of_an_unrelated_table(rig):
+    approve(rig, send(rig, FIRST), phone=IGNORE)
+    set_policy(rig, auto_approve_tables=["*"])
+    for table, row in {"orders": {"total": 2.5, "paid": 1}, "tags": {"tag": "a"}}.items():
+        review = send(rig, {"id": 1} | row, table)
+        assert (review.status, review.mapping and review.mapping.ignored) == ("approved", ())
+
+
 def test_a_row_that_lacks_a_left_out_column_keeps_no_unlisted_one(rig):
     approve(rig, send(rig, FIRST, schema_hash="h"), phone=IGNORE)
     script = TableScript("c")

@@ -33,20 +33,22 @@ def suspects_in_table(new: TableSchema, earlier: Sequence[Approved]) -> dict[str
 
 
 def suspects_from_table(
-    new: TableSchema, old: Approved, *, is_kin: bool, came_later: bool
+    new: TableSchema, old: Approved, *, same_name: bool, same_pattern: bool, came_later: bool
 ) -> dict[str, str]:
     """Return the same for a new table, which may be the table of `old` under another name.
 
-    It is, if their names say so (`is_kin`). It may be, if they have most columns in common.
+    It is, if the names differ only in case, or match one pattern and half the columns are in
+    common: a pattern such as `*` says nothing by itself. It may be, if most columns are in common.
     """
     named = _by_name(new, old)
     gone = [name for name in old.ignored if name not in new.names]
-    if is_kin:
-        return _any_new_column(new, old, gone) | named
     shared = {name.lower() for name in new.names} & {name.lower() for name in old.schema.names}
     shared |= {name.lower() for name in named}
-    if len(shared) * 2 <= max(len(new.columns), len(old.schema.columns)):
-        return {}
+    width = max(len(new.columns), len(old.schema.columns))
+    if same_name or (same_pattern and len(shared) * 2 >= width):
+        return _any_new_column(new, old, gone) | named
+    if len(shared) * 2 <= width:
+        return named if same_pattern else {}
     lost = [column for column in old.schema.columns if column.name in gone and came_later]
     unknown = _any_new_column(new, old, gone)
     return {

@@ -77,11 +77,12 @@ def _from_other_tables(connection: Connection, review: Review) -> dict[str, str]
     patterns = get_source(connection, review.source).policy.auto_approve_tables
     patterns = [each for each in patterns if matching_pattern([each], table) is not None]
     for other in others:
-        is_kin = other.source_table.lower() == table.lower()
-        is_kin |= matching_pattern(patterns, other.source_table) is not None
-        came_later = bool(other.decided_at and other.decided_at < review.created_at)
         suspects = suspects_from_table(
-            review.schema, _as_approved(other), is_kin=is_kin, came_later=came_later
+            review.schema,
+            _as_approved(other),
+            same_name=other.source_table.lower() == table.lower(),
+            same_pattern=matching_pattern(patterns, other.source_table) is not None,
+            came_later=bool(other.decided_at and other.decided_at < review.created_at),
         )
         found = {n: f"{was!r} of {other.source_table!r}" for n, was in suspects.items()} | found
     return found
