@@ -14,7 +14,7 @@ from tidegate.agents.runtime.service import PostgresService
 from tidegate.errors import Unavailable
 from tidegate.settings import Settings
 from tidegate.store import checkpoints
-from tidegate.topics.identity import topic_ids
+from tidegate.topics.identity import first_offsets, topic_ids
 from tidegate.topics.kafka import INGRESS
 
 log = logging.getLogger(__name__)
@@ -31,13 +31,16 @@ class Checkpointer(PostgresService):
         super().__init__("checkpoint", settings)
         self._app, self._on_new_incarnation = app, on_new_incarnation
         self._topic_id: str | None = None
+        self._firsts: dict[int, int] | None = None
         self._saved: dict[int, int] = {}
         app.on_place_changed = self.wake.set
 
     async def step(self) -> float:
         app, topic_id = self._app, await self._ingress_topic_id()
         if app.checkpoints is None:
-            app.checkpoints = await self.call(checkpoints.read, topic_id)
+            if self._firsts is None:  # Only a new worker, or a restored Postgres, is days behind.
+                self._firsts = await asyncio.to_thread(first_offsets, self.settings, INGRESS.name)
+            app.checkpoints = await self.call(checkpoints.read, topic_id, self._firsts)
             self._saved = dict(app.checkpoints.offsets)
             return _SAVE_SECONDS
         moved = dict(app.inbox.durable_offsets().items() - self._saved.items())
@@ -46,6 +49,7 @@ class Checkpointer(PostgresService):
             self._saved |= moved
         else:
             log.warning("Postgres was restarted or replaced: reading again from its checkpoints")
+            self._firsts = None
             app.forget_place()
             self._on_new_incarnation()
         return _SAVE_SECONDS

@@ -1,7 +1,7 @@
-"""Kafka's ids for the topics. A topic with a new id has lost its records."""
+"""Kafka's ids for the topics, and where they begin. A topic with a new id has lost its records."""
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from tidegate.settings import Settings
 from tidegate.topics import kafka
@@ -25,3 +25,16 @@ def topic_ids(settings: Settings) -> dict[str, str | None]:
                 raise
             ids[name] = None
     return ids
+
+
+def first_offsets(settings: Settings, topic: str) -> dict[int, int]:
+    """Fetch the offset below which each partition has expired. One with no leader is left out.
+
+    Raises `KafkaException` while Kafka cannot be reached.
+    """
+    admin = AdminClient(client_config(settings) | {"log_level": 0})
+    (described,) = admin.describe_topics(TopicCollection([topic]), request_timeout=5).values()
+    earliest = OffsetSpec.earliest()  # type: ignore[no-untyped-call]
+    wanted = {TopicPartition(topic, each.id): earliest for each in described.result().partitions}
+    answers = admin.list_offsets(wanted, request_timeout=5).items()
+    return {at.partition: each.result().offset for at, each in answers if not each.exception()}

@@ -69,7 +69,11 @@ def repair(settings: Settings, broker: RabbitMQ, connection: Connection) -> None
     for policy in definitions.default_policies():
         if not state.has_policy(policy):
             broker.put_policy(policy)
-    names = {s.name for s in all_sources(connection) if not state.agrees_on_source(s)}
+    sources = all_sources(connection)
+    # Committed first: a repair that fails half way leaves no sign of the loss.
+    lost = [Reach(s.id) for s in sources if state.has_lost_queue(s)]
+    note_loss(connection, Loss.BROKER_LOST_QUEUE, lost)
+    names = {s.name for s in sources if not state.agrees_on_source(s)}
     names |= {a.source for a in list_accounts(connection) if not state.agrees_on_account(a)}
     for name in sorted(names):
         # Read again under the lock: `state` may have caught a change half made.
@@ -81,8 +85,6 @@ def repair(settings: Settings, broker: RabbitMQ, connection: Connection) -> None
                 continue
             log.info("bringing the broker in step", extra={"source": name})
             # The queue first: what a device published before there was one would be dropped.
-            if state.has_lost_queue(source):
-                note_loss(connection, Loss.BROKER_LOST_QUEUE, [Reach(source.id)])
             _repair_queue(settings, broker, source)
             _repair_accounts(broker, state, list_accounts(connection, source))
     # Last, since its absence is what calls for a repair.

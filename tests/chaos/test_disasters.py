@@ -84,6 +84,7 @@ def test_what_base_devices_sent_since_the_dump_is_ingested_again(rig):
         with restored(fleet):
             write(fleet)
         assert fleet.rest() + checker.losses(fleet) == []
+        assert fleet.items("/lineages", open_gaps=True) == []
         fleet.purge()
 
 
@@ -93,6 +94,24 @@ def test_kafka_expires_records_that_no_worker_has_read(rig, fleet):
         expire(rig, INGRESS)
         assert checker.mirrors(fleet)
     assert fleet.rest() == []
+
+
+def test_a_base_devices_records_that_kafka_expires_unread_show_as_a_gap(rig):
+    def causes():
+        lineages = fleet.items("/lineages", source_table=BaseDevice.log)
+        return [[gap["cause"] for gap in each["gaps"]] for each in lineages]
+
+    with Fleet(rig, seed=0, kinds=[BaseDevice]) as fleet:
+        assert fleet.rest() == []
+        with rig.without(*WORKERS, number=signal.SIGTERM):
+            strand_in_kafka(fleet)
+            assert causes() == [[]] * len(fleet.devices)
+            expire(rig, INGRESS)
+        rig.wait_ready()
+        wait_until(lambda: all(causes()), lambda: f"the gaps are {causes()}", 120, 0.3)
+        assert causes() == [["kafka_lost_records"]] * len(fleet.devices)
+        assert checker.mirrors(fleet)
+        fleet.purge()
 
 
 def test_kafka_comes_back_empty(rig, fleet):

@@ -1,9 +1,13 @@
 """When messages are lost that a base-protocol device will not send again, its table gets a gap."""
 
+from unittest.mock import Mock
+
 import httpx
 import pytest
 
 from tests.pipeline.helpers import rows, start_syncing
+from tidegate.connectors.rabbitmq.repair import repair
+from tidegate.errors import Unavailable
 from tidegate.local.waiting import wait_until
 from tidegate.pipeline.ingest import ingest
 from tidegate.settings import Settings
@@ -62,6 +66,16 @@ def test_records_that_kafka_lost_before_a_worker_read_them(mixed, topic, skipped
     assert gaps(mixed) == ["t: kafka_lost_records", "u: kafka_lost_records"] * lost
 
 
+@pytest.mark.parametrize(("first", "lost"), [(4, False), (5, False), (6, True)])
+def test_an_expiry_shows_once_and_with_no_further_record(mixed, first, lost):
+    mixed.db.execute("TRUNCATE tidegate.ingress_checkpoints")
+    checkpoints.save(mixed.db, checkpoints.read_incarnation(mixed.db), "same", {0: 5}, {})
+    assert checkpoints.read(mixed.db, "same", {0: first}).start_offset(0, 5) == max(first, 5)
+    assert gaps(mixed) == ["t: kafka_lost_records", "u: kafka_lost_records"] * lost
+    checkpoints.read(mixed.db, "same", {0: first})
+    assert mixed.column("SELECT cause FROM tidegate.pending_gaps") == []
+
+
 def causes(source, device):
     told = source.call("GET", f"/sources/{source.name}/devices/{device.name}/why")
     return [finding["cause"] for table in told["tables"] for finding in table["findings"]]
@@ -85,6 +99,16 @@ def test_a_broker_that_has_lost_the_sources_queue(source, device, db):
         http.delete("/queues/%2F/tidegate.overflow").raise_for_status()
     wait_until(lambda: "data_gap" in causes(source, device), "there is no gap", step=0.3)
     assert [gap["cause"] for gap in source.lineage("t")["gaps"]] == ["broker_lost_queue"]
+
+
+def test_a_lost_queue_is_a_gap_even_if_its_repair_fails_half_way(mixed):
+    broker = Mock(**{f"{each}.return_value": [] for each in ("usernames", "queues", "listing")})
+    broker.has_queue.side_effect = Unavailable("the broker is gone again")
+    with pytest.raises(Unavailable):
+        repair(Settings.model_construct(), broker, mixed.db)
+    # The policies are back, and a connector makes the queue. So the next repair sees no loss.
+    broker.cap_queue.assert_called()
+    assert gaps(mixed) == ["t: broker_lost_queue", "u: broker_lost_queue"]
 
 
 def test_the_error_of_a_mirror_write_quotes_no_value(rig):

@@ -6,7 +6,7 @@ What a worker knows of one incarnation says nothing about the next.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tidegate.lineage.gaps import Loss
 from tidegate.store.database import Connection, as_json
@@ -22,6 +22,8 @@ class Checkpoints:
 
     incarnation: str
     offsets: Mapping[int, int]
+    firsts: Mapping[int, int] = field(default_factory=dict)
+    """Where Kafka's partitions are known to begin."""
 
     def start_offset(self, partition: int, committed: int) -> int:
         """Return where to start reading, given the offset that the group has committed to Kafka.
@@ -29,7 +31,8 @@ class Checkpoints:
         The committed offset counts if it is lower, so that an operator can have records read
         again, and if the partition has no checkpoint yet, as after an upgrade.
         """
-        return min(committed, self.offsets.get(partition, committed))
+        start = min(committed, self.offsets.get(partition, committed))
+        return max(start, self.firsts.get(partition, 0))
 
 
 def read_incarnation(connection: Connection) -> str:
@@ -37,12 +40,18 @@ def read_incarnation(connection: Connection) -> str:
     return str(connection.execute(_SQL["incarnation"]).fetchall()[0][0])
 
 
-def read(connection: Connection, topic_id: str) -> Checkpoints:
-    """Read the checkpoints. One from an earlier topic of the same name restarts at 0."""
-    incarnation = read_incarnation(connection)
+def read(
+    connection: Connection, topic_id: str, firsts: Mapping[int, int] | None = None
+) -> Checkpoints:
+    """Read the checkpoints. One from an earlier topic of the same name restarts at 0.
+
+    One that is below its partition's first offset, as `firsts` gives it, moves up to that.
+    """
+    incarnation, firsts = read_incarnation(connection), firsts or {}
     with connection.transaction():
         _note_lost_records(connection, connection.execute(_SQL["restart"], {"topic_id": topic_id}))
-        return Checkpoints(incarnation, dict(connection.execute(_SQL["read"]).fetchall()))
+        _note_lost_records(connection, connection.execute(_SQL["skip_expired"], [as_json(firsts)]))
+        return Checkpoints(incarnation, dict(connection.execute(_SQL["read"]).fetchall()), firsts)
 
 
 def save(

@@ -6,6 +6,10 @@ SELECT concat_ws(' ', pg_postmaster_start_time(), 'tidegate.ingress_checkpoints'
 UPDATE tidegate.ingress_checkpoints SET topic_id = %(topic_id)s, next_offset = 0
 WHERE topic_id <> %(topic_id)s RETURNING partition;
 
+-- name: skip_expired
+UPDATE tidegate.ingress_checkpoints SET next_offset = value::bigint FROM json_each_text(%s::json)
+WHERE key::integer = partition AND next_offset < value::bigint RETURNING partition;
+
 -- name: read
 SELECT partition, next_offset FROM tidegate.ingress_checkpoints;
 
