@@ -176,13 +176,15 @@ class Revocations:
         if len(columns) < _STOCK:
             row = self._send_row(self._table)
             with suppress(*NOT_THERE):
-                if self._rig.query(f"SELECT id FROM {source}.{self._table}"):
+                if self._rig.query(f"SELECT {', '.join(row)} FROM {source}.{self._table}"):
                     columns += [{"table": self._table, "name": n, "value": row[n]} for n in row]
                     self._table = f"notes{next(self._numbers)}"
         return bool(columns)
 
     def _send_row(self, table):
-        values = {f"c{n}": f"erasable-{table}-c{n}" for n in range(2 * _STOCK)}
+        # Like names would pass for a renamed table's, and its erased columns would be left out.
+        names = [f"c{random.Random(f'{table} {n}').randbytes(6).hex()}" for n in range(2 * _STOCK)]
+        values = {name: f"erasable-{name}" for name in names}
         self._writer.send(table, [{"id": next(self._numbers), **values}])
         return values
 
