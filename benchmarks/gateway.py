@@ -19,7 +19,7 @@ from psycopg import sql
 
 from benchmarks.link_proxy import CountingProxy
 from tests.device.broker import AgentProcess
-from tidegate.device.status import status
+from tidegate.device.commands.status import status
 from tidegate.local.ports import HOST
 from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tidegate.device.protocol.columns import pack_batches, to_columns
+from tidegate.device.link.columns import pack_batches, to_columns
 from tidegate.mirror.tables import quoted
 from tidegate.store.database import Connection
 from tidegate.testing.script import TableScript, uuid7

@@ -10,7 +10,7 @@ from enum import StrEnum
 from fractions import Fraction
 from typing import NamedTuple
 
-from tidegate.device.protocol.times import Span
+from tidegate.wire.times import Span
 
 _UNIX = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = timedelta(seconds=1)

@@ -11,7 +11,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from tidegate.connectors.mqtt.client import broker_address, new_client
-from tidegate.device.protocol.messages import PACKET_OVERHEAD, RECIPIENT
+from tidegate.device.link.messages import PACKET_OVERHEAD, RECIPIENT
 from tidegate.schemas.downlink import Downlink
 from tidegate.settings import Settings
 from tidegate.topics.mqtt import Down, device_topic, is_name

@@ -16,7 +16,7 @@ import httpx
 
 from tidegate.connectors.rabbitmq import definitions
 from tidegate.connectors.rabbitmq.definitions import VHOST, Definition
-from tidegate.device.protocol.messages import RECIPIENT
+from tidegate.device.link.messages import RECIPIENT
 from tidegate.errors import Unavailable
 from tidegate.settings import Settings
 from tidegate.store.devices import Account

@@ -16,7 +16,7 @@ from paho.mqtt.client import Client
 
 from tidegate.agents.runtime import driver
 from tidegate.connectors.mqtt import receiver
-from tidegate.device.protocol import transport
+from tidegate.device.link import transport
 
 ROOT = Path(__file__).parents[2]
 ADAPTERS = {Path(module.__file__).resolve() for module in (driver, receiver, transport)}

@@ -14,10 +14,10 @@ from tests.chaos import row_events
 from tests.chaos.devices import Agent
 from tests.device.changing import Twin, by_key
 from tests.device.test_random_histories import random_write
-from tidegate.device.values import from_wire
 from tidegate.local import StackError
 from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource
+from tidegate.wire.values import from_wire
 
 LOGGED, PLAIN = "logged", "plain"
 _OPS = {"c": "insert", "u": "update", "d": "delete"}

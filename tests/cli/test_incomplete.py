@@ -11,7 +11,7 @@ from tests.cli.test_verify import gateway
 from tests.device.application import fill
 from tests.device.broker import wait_for
 from tests.device.gateway import Gateway
-from tidegate.device.status import status
+from tidegate.device.commands.status import status
 
 __all__ = ["gateway"]
 

@@ -12,7 +12,7 @@ from paho.mqtt.properties import Properties
 from tests.connector.rig import numbered
 from tests.sources.clients import CONTROL, ROWS
 from tidegate.connectors.producer import IngressProducer
-from tidegate.device.protocol.columns import pack_numbers
+from tidegate.device.link.columns import pack_numbers
 from tidegate.local.waiting import wait_until
 from tidegate.schemas.compact import Marker
 from tidegate.settings import Settings

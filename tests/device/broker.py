@@ -12,7 +12,7 @@ import paho.mqtt.client as mqtt
 import trustme
 
 from tests.device.cloud import Cloud
-from tidegate.device.config import PASSWORD_VARIABLE
+from tidegate.device.settings.config import PASSWORD_VARIABLE
 from tidegate.local.conda import fetch_program
 from tidegate.testing.device import hang_up
 from tidegate.topics.mqtt import Up

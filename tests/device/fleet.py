@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from tests.device.cloud import Cloud
 from tests.device.rig import Rig
 from tidegate.device.agent import Agent
-from tidegate.device.protocol.connection import FAILURES_WITH_TWIN
+from tidegate.device.link.connection import FAILURES_WITH_TWIN
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 

@@ -6,11 +6,11 @@ import json
 from tests.device.application import Application, bag, contents, table_names
 from tests.device.cloud import Cloud
 from tidegate.device.agent import Agent
-from tidegate.device.config import Config
-from tidegate.device.protocol.codec import new_codec
-from tidegate.device.protocol.messages import ROWS, Message
-from tidegate.device.protocol.pacing import Link
-from tidegate.device.status import status
+from tidegate.device.commands.status import status
+from tidegate.device.link.codec import new_codec
+from tidegate.device.link.messages import ROWS, Message
+from tidegate.device.link.pacing import Link
+from tidegate.device.settings.config import Config
 
 ROOM = 2 * 2**20
 

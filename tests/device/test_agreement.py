@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from tests.device.test_conditions import reported
-from tidegate.device.check import check
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.commands.check import check
+from tidegate.device.settings.selection import Rules, TableRule
 
 KEYED = "(k TEXT PRIMARY KEY, v"
 UNKNOWN_MODULE = (

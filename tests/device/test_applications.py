@@ -7,9 +7,9 @@ import pytest
 
 from tests.device.application import fill, query
 from tests.device.test_conditions import reported
-from tidegate.device.check import check
-from tidegate.device.schema_discovery import uninstall
-from tidegate.device.selection import Rules
+from tidegate.device.capture.schema_discovery import uninstall
+from tidegate.device.commands.check import check
+from tidegate.device.settings.selection import Rules
 from tidegate.device.sqlite.database import Database
 
 JOURNALS = "SELECT name, sql FROM sqlite_master WHERE name GLOB '_tidegate_*' AND type = 'table'"

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.device.application import contents, fill, query
-from tidegate.device.protocol.stream import WINDOW
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.queue.stream import WINDOW
+from tidegate.device.settings.selection import Rules, TableRule
 
 SMALL_READS = {"local_retention_bytes": 40_000}
 KEEP_HISTORY = Rules(tables=[TableRule("t", keep_history=True)])

@@ -16,7 +16,7 @@ import pytest
 from tests.device import replacing
 from tests.device.application import bag, contents, fill, query
 from tests.device.fleet import Fleet
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.settings.selection import Rules, TableRule
 
 KEPT = "(id INTEGER PRIMARY KEY AUTOINCREMENT, v)"
 

@@ -12,8 +12,8 @@ from tests.device.application import contents, query
 from tests.device.broker import AGENT
 from tests.device.histories import HISTORIES
 from tidegate.device.cli import main
-from tidegate.device.config import SETTINGS, AgentSettings, Config
-from tidegate.device.selection import TableRule
+from tidegate.device.settings.config import SETTINGS, AgentSettings, Config
+from tidegate.device.settings.selection import TableRule
 
 ACCOUNT = ["--mqtt-url=mqtt://127.0.0.1:1", "--root=s/d", "--username=u"]
 

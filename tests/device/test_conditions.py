@@ -2,8 +2,8 @@
 
 import json
 
-from tidegate.device.protocol.messages import STATUS
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.link.messages import STATUS
+from tidegate.device.settings.selection import Rules, TableRule
 
 
 def reported(rig):

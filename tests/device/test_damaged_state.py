@@ -7,10 +7,10 @@ from contextlib import closing
 import pytest
 
 from tests.device.application import fill
-from tidegate.device.check import check
+from tidegate.device.commands.check import check
 from tidegate.device.errors import DeviceError
-from tidegate.device.selection import Rules, TableRule
-from tidegate.device.state import FORMAT_VERSION, State, StateError
+from tidegate.device.queue.state import FORMAT_VERSION, State, StateError
+from tidegate.device.settings.selection import Rules, TableRule
 
 SECRET = "sesame"
 RULES = Rules(None, ["keys"], [TableRule("users", exclude_columns=["pin"])])

@@ -7,8 +7,8 @@ import random
 import pytest
 
 from tests.device.application import fill
-from tidegate.device.protocol.connection import reconnect_delay
-from tidegate.device.protocol.messages import (
+from tidegate.device.link.connection import reconnect_delay
+from tidegate.device.link.messages import (
     BATCH_BYTES,
     CONTROL,
     RECEIPT,

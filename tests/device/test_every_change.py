@@ -13,10 +13,10 @@ from tests.device.application import bag, fill, query
 from tests.device.histories import HISTORIES
 from tests.device.test_gaps import REBUILD, causes
 from tests.device.verifying import verify
-from tidegate.device.check import check
-from tidegate.device.config import AgentSettings
-from tidegate.device.schema_discovery import uninstall
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.capture.schema_discovery import uninstall
+from tidegate.device.commands.check import check
+from tidegate.device.settings.config import AgentSettings
+from tidegate.device.settings.selection import Rules, TableRule
 from tidegate.device.sqlite.database import Database
 
 EVERY_CHANGE = Rules(tables=[TableRule("t", every_change=True)])

@@ -6,10 +6,10 @@ import stat
 
 import pytest
 
-from tidegate.device.config import AgentSettings
-from tidegate.device.enrolment import TOKEN_VARIABLE, Credentials, Enrolment
 from tidegate.device.errors import DeviceError
-from tidegate.device.files import write_durably
+from tidegate.device.settings.config import AgentSettings
+from tidegate.device.settings.enrolment import TOKEN_VARIABLE, Credentials, Enrolment
+from tidegate.files import write_durably
 
 ACCOUNT = Credentials("s/d", None, "user", "password")
 CUTS = {"empty": lambda _: b"", "half": lambda data: data[:30], "zeroed": lambda d: bytes(len(d))}

@@ -5,8 +5,8 @@ import copy
 import pytest
 
 from tests.device.application import fill
-from tidegate.device.protocol.messages import STATUS
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.link.messages import STATUS
+from tidegate.device.settings.selection import Rules, TableRule
 from tidegate.lineage.gaps import acknowledge_gaps
 from tidegate.lineage.model import Decisions
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.device.application import fill, query
 from tests.device.replacing import RESTORES, back_up, copy_over, empty_every_table, start_afresh
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.settings.selection import Rules, TableRule
 
 CREATE = "CREATE TABLE t(id INTEGER PRIMARY KEY, v)"
 KEPT = Rules(tables=[TableRule("t", keep_history=True)])

@@ -11,9 +11,9 @@ import sqlalchemy
 
 from tests.device.application import contents, query
 from tests.device.test_conditions import reported
-from tidegate.device import selection
-from tidegate.device.check import check
-from tidegate.device.selection import Rules
+from tidegate.device.commands.check import check
+from tidegate.device.settings import selection
+from tidegate.device.settings.selection import Rules
 
 MANUAL = (Path(__file__).parents[2] / "docs/how-to/migration-tools.md").read_text()
 OWN_OBJECTS = "SELECT sql FROM sqlite_master WHERE name GLOB '_tidegate_*' ORDER BY name"

@@ -9,9 +9,9 @@ from benchmarks.link_proxy import CountingProxy
 from tests.device.application import Application, bag, contents, fill
 from tests.device.broker import AgentProcess, Broker, wait_for
 from tests.device.verifying import verify
-from tidegate.device import config
-from tidegate.device.protocol.pacing import SizeLimits
-from tidegate.device.protocol.transport import Transport
+from tidegate.device.link.pacing import SizeLimits
+from tidegate.device.link.transport import Transport
+from tidegate.device.settings import config
 from tidegate.schemas.compact import deflate, expanded_size, inflate
 from tidegate.schemas.rejections import Code, Refused
 

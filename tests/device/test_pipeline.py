@@ -7,7 +7,7 @@ from itertools import count
 from tests.device.application import fill, table_names
 from tests.device.broker import wait_for
 from tests.device.histories import HISTORIES
-from tidegate.device.status import status
+from tidegate.device.commands.status import status
 
 
 def named(verification):

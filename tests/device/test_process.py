@@ -11,10 +11,10 @@ import pytest
 
 from tests.device.application import Application, bag, contents, fill
 from tests.device.broker import PASSWORD, AgentProcess, Broker, wait_for
-from tidegate.device import config
-from tidegate.device.bundle import write_bundle
-from tidegate.device.protocol import connection
-from tidegate.device.protocol.messages import ROWS, Message
+from tidegate.device.commands.bundle import write_bundle
+from tidegate.device.link import connection
+from tidegate.device.link.messages import ROWS, Message
+from tidegate.device.settings import config
 from tidegate.local.conda import fetch_program
 
 

@@ -11,7 +11,7 @@ import pytest
 from tests.device.application import statements
 from tests.device.changing import Twin, by_key
 from tests.device.test_random_histories import SHAPES, TABLES, History
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.settings.selection import Rules, TableRule
 
 SEEDS = range(int(os.environ.get("TIDEGATE_TEST_SEEDS", 12)))
 

@@ -15,7 +15,7 @@ import pytest
 from tests.device import replacing
 from tests.device.application import bag, contents, statements, table_names
 from tests.device.keeping import Releases
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.settings.selection import Rules, TableRule
 
 SHAPES = [
     "(k INTEGER PRIMARY KEY, a, b)",

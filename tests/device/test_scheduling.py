@@ -3,9 +3,9 @@
 import pytest
 
 from tests.device.application import fill
-from tidegate.device.protocol.pacing import Link
-from tidegate.device.selection import Rules, TableRule
-from tidegate.device.status import status
+from tidegate.device.commands.status import status
+from tidegate.device.link.pacing import Link
+from tidegate.device.settings.selection import Rules, TableRule
 
 NOISE = "hex(randomblob(50))"
 SLOW = Link(room=1500, batch_bytes=1500)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.device.application import query
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.settings.selection import Rules, TableRule
 
 SECRET = "hunter2"
 USERS = (

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.device.application import fill
-from tidegate.device.protocol.messages import ROWS, STATUS
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.link.messages import ROWS, STATUS
+from tidegate.device.settings.selection import Rules, TableRule
 
 
 def formats(rig, channel):
@@ -119,7 +119,7 @@ def test_a_snapshot_is_whole_at_its_end_though_a_row_changes_before_it_leaves(sy
     lineage = synced.agent._tables.lineages["t"]
     epoch = lineage.progress.epoch
     with monkeypatch.context() as patch:
-        patch.setattr("tidegate.device.scheduler.next_batch", lambda *_: None)
+        patch.setattr("tidegate.device.link.scheduler.next_batch", lambda *_: None)
         synced.until(lambda: lineage.progress.epoch != epoch and lineage.progress.complete_at)
         synced.app.run("UPDATE t SET w = 'later' WHERE id = 1")
         synced.wait(2)

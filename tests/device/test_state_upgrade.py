@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tidegate.device import state
-from tidegate.device.lineage import LocalLineage
-from tidegate.device.state import FORMAT_VERSION, State, StateError
+from tidegate.device.queue import state
+from tidegate.device.queue.lineage import LocalLineage
+from tidegate.device.queue.state import FORMAT_VERSION, State, StateError
 
 RELEASED = Path(__file__).parents[1] / "release/55d2db8/gateway/state.db"
 

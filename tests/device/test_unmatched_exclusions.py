@@ -4,9 +4,9 @@ import pytest
 
 from tests.device.test_conditions import reported
 from tests.device.test_selection import SECRET, has_left
-from tidegate.device.check import check
-from tidegate.device.exclusions import resembles
-from tidegate.device.selection import Rules, TableRule
+from tidegate.device.commands.check import check
+from tidegate.device.settings.exclusions import resembles
+from tidegate.device.settings.selection import Rules, TableRule
 
 SHOP = (
     "CREATE TABLE orders(id INTEGER PRIMARY KEY, total, phone, note);"

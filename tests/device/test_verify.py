@@ -11,16 +11,16 @@ from tests.device import verifying
 from tests.device.application import fill
 from tests.device.cloud import Held
 from tests.device.histories import HISTORIES
-from tidegate.device.protocol.digests import DigestTree, mirror_key, row_digest
-from tidegate.device.protocol.messages import VERIFY_REQUEST
-from tidegate.device.selection import Rules, TableRule
-from tidegate.device.values import from_wire, key_text, parse_key, to_wire
+from tidegate.device.link.messages import VERIFY_REQUEST
+from tidegate.device.settings.selection import Rules, TableRule
 from tidegate.errors import Conflict
 from tidegate.lineage.keys import row_key
 from tidegate.operations.verify.compare import MAX_DIFFERENCES
 from tidegate.operations.verify.device import DeviceSide
 from tidegate.schemas.envelope import decode_part
 from tidegate.schemas.values import Value
+from tidegate.wire.digests import DigestTree, mirror_key, row_digest
+from tidegate.wire.values import from_wire, key_text, parse_key, to_wire
 
 sqlite_values = st.one_of(
     st.none(),

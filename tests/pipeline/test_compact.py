@@ -7,9 +7,9 @@ import pytest
 
 from tests.pipeline.helpers import rows
 from tests.rules.test_compact import body_of, framed
-from tidegate.device.protocol import messages
-from tidegate.device.protocol.codec import CompactCodec
-from tidegate.device.protocol.messages import RECEIPT, ROWS, STATUS, Message
+from tidegate.device.link import messages
+from tidegate.device.link.codec import CompactCodec
+from tidegate.device.link.messages import RECEIPT, ROWS, STATUS, Message
 from tidegate.operations.dead_letters import retry_letter
 from tidegate.operations.erasure import erase_column
 from tidegate.pipeline import unit_of_work

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from tests.rules.test_decoding import JSON
 from tests.rules.test_values import VALUES
-from tidegate.device.protocol import messages
-from tidegate.device.protocol.codec import CompactCodec
-from tidegate.device.protocol.columns import pack_batches, pack_numbers, to_columns
-from tidegate.device.protocol.messages import RECEIPT, ROWS, STATUS, Message
+from tidegate.device.link import messages
+from tidegate.device.link.codec import CompactCodec
+from tidegate.device.link.columns import pack_batches, pack_numbers, to_columns
+from tidegate.device.link.messages import RECEIPT, ROWS, STATUS, Message
 from tidegate.lineage.keys import row_keys
 from tidegate.schemas import decode_compact
 from tidegate.schemas.compact import Marker, decode_status_delta, encode_answer, expanded_size

@@ -18,7 +18,7 @@ from tidegate.api.app import create_app
 from tidegate.api.source_gauges import SourceGauges
 from tidegate.cli.main import app
 from tidegate.device import cli as device_cli
-from tidegate.device import config as device_config
+from tidegate.device.settings import config as device_config
 from tidegate.settings import PREFIX, Settings
 from tidegate.testing import plugin
 from tidegate.topics import kafka, mqtt

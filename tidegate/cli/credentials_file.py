@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from tidegate.cli.session import Exit, fail
-from tidegate.device.files import sync_folder, write_durably
+from tidegate.files import sync_folder, write_durably
 
 _CREDENTIALS = ("name", "root_topic", "username", "password")
 

@@ -23,22 +23,21 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from . import downlink
-from .conditions import Condition
-from .config import Config
+from .capture.conditions import Condition
+from .capture.tables import Tables
 from .errors import STATE_UNWRITABLE, DeviceError
-from .lineage import LocalLineage
-from .meter import Meter
-from .protocol import messages
-from .protocol.messages import Message
-from .protocol.pacing import Link
-from .protocol.status_requests import StatusRequests
-from .reporting import Reporter
-from .scheduler import Scheduler
+from .link import downlink, messages
+from .link.messages import Message
+from .link.meter import Meter
+from .link.pacing import Link
+from .link.reporting import Reporter
+from .link.scheduler import Scheduler
+from .link.status_requests import StatusRequests
+from .link.verify import Verifier
+from .queue.lineage import LocalLineage
+from .queue.state import State, StateError
+from .settings.config import Config
 from .sqlite.database import Database
-from .state import State, StateError
-from .tables import Tables
-from .verify import Verifier
 
 log = logging.getLogger(__name__)
 

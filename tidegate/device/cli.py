@@ -14,17 +14,17 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-from .check import Findings, check, recall
-from .config import PASSWORD_VARIABLE, SETTINGS, AgentSettings, column_exclusion
-from .enrolment import TOKEN_VARIABLE
+from .capture.schema_discovery import uninstall
+from .commands.check import Findings, check, recall
+from .commands.failures import reporting_failure
+from .commands.run import run
+from .commands.status import AgentStatus, status
 from .errors import DeviceError
-from .failures import reporting_failure
-from .run import run
-from .schema_discovery import uninstall
-from .selection import TableRule
+from .queue.state import is_locked
+from .settings.config import PASSWORD_VARIABLE, SETTINGS, AgentSettings, column_exclusion
+from .settings.enrolment import TOKEN_VARIABLE
+from .settings.selection import TableRule
 from .sqlite.database import Database, is_busy
-from .state import is_locked
-from .status import AgentStatus, status
 
 _OLDEST_SQLITE = (3, 26)
 _BUSY_TIMEOUT_SECONDS = 30.0

@@ -13,7 +13,7 @@ import msgspec
 import platformdirs
 from dotenv import dotenv_values
 
-from tidegate.device.files import write_durably
+from tidegate.files import write_durably
 from tidegate.local.errors import StackError
 from tidegate.local.logs import Log
 from tidegate.local.ports import free_port

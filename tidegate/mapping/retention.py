@@ -5,12 +5,12 @@ from collections.abc import Mapping as Lookup
 from datetime import datetime, timedelta
 from typing import NamedTuple, cast
 
-from tidegate.device.protocol.times import Span
 from tidegate.mapping.model import ColumnType, Mapping
 from tidegate.schemas.batch import Kind, SampleRow
 from tidegate.schemas.readings import UNIX_READINGS, Reading
 from tidegate.schemas.uniform import UniformRows
 from tidegate.schemas.uplink import Row
+from tidegate.wire.times import Span
 
 SAMPLE_TIME = "_ts"
 TIME_TYPES = (ColumnType.TIMESTAMP, ColumnType.TIMESTAMPTZ, ColumnType.DATE)

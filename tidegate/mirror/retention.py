@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from tidegate.device.protocol.times import ISO_TIME, Span
 from tidegate.mapping.model import ColumnType
 from tidegate.mapping.retention import NUMBER_TYPES, SAMPLE_TIME, TIME_TYPES, time_column
 from tidegate.mirror.expiry import delete_in_pages, in_pages
@@ -14,6 +13,7 @@ from tidegate.schemas.readings import Reading
 from tidegate.store import reviews
 from tidegate.store.database import Connection
 from tidegate.store.queries import load_queries
+from tidegate.wire.times import ISO_TIME, Span
 
 _SQL = load_queries("expiry", __package__)
 

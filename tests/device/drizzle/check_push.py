@@ -8,8 +8,8 @@ import pytest
 
 from tests.device.application import query
 from tests.device.test_migration_tools import MANUAL, OWN_OBJECTS
-from tidegate.device.check import check
-from tidegate.device.selection import Rules
+from tidegate.device.commands.check import check
+from tidegate.device.settings.selection import Rules
 
 MODULES = Path(__file__).parents[3] / ".venv/drizzle/node_modules"
 FILTER = re.search(r"```ts\n(.*?)\n```", MANUAL, re.DOTALL)[1]

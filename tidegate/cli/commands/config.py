@@ -12,7 +12,7 @@ import typer
 from tidegate.cli import output
 from tidegate.cli.parameters import AsJson, Yes
 from tidegate.cli.session import Exit, confirm, connect, exit_for, fail
-from tidegate.device.files import write_durably
+from tidegate.files import write_durably
 from tidegate.models.base import ApiError, Json, parse
 from tidegate.models.configuration import ConfigChanges
 from tidegate.terminal import counted, inert_lines

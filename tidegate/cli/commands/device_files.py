@@ -15,7 +15,7 @@ from tidegate.cli import credentials_file, device_csv, output
 from tidegate.cli.device_csv import BadFile, DeviceRow
 from tidegate.cli.parameters import AsJson, InSource, Source, Yes, source_path
 from tidegate.cli.session import Exit, confirm, connect, fail
-from tidegate.device.files import write_durably
+from tidegate.files import write_durably
 from tidegate.models.base import Json, parse, parse_each
 from tidegate.models.sources import Device, ImportedDevice, ImportResult
 from tidegate.terminal import counted

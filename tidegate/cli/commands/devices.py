@@ -184,7 +184,7 @@ def bundle(
     as_json: AsJson = False,
 ) -> None:
     """Write the device agent as one file, which needs only Python 3.9+."""
-    from tidegate.device.bundle import write_bundle
+    from tidegate.device.commands.bundle import write_bundle
     from tidegate.device.errors import DeviceError
 
     try:

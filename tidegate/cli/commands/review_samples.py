@@ -14,7 +14,7 @@ from tidegate.models.base import parse
 from tidegate.models.reviews import FullReview
 
 if TYPE_CHECKING:
-    from tidegate.device.sample import SampleTable
+    from tidegate.device.commands.sample import SampleTable
 
 _COLUMNS: Columns[FullReview] = {
     "Id": lambda review: review.id,
@@ -81,9 +81,9 @@ def _read(
     exclude_columns: list[str],
 ) -> "list[SampleTable]":
     # Late, so that other commands do not load the device agent.
-    from tidegate.device.config import AgentSettings, column_exclusion
+    from tidegate.device.commands.sample import read_sample
     from tidegate.device.errors import DeviceError
-    from tidegate.device.sample import read_sample
+    from tidegate.device.settings.config import AgentSettings, column_exclusion
 
     try:
         settings = AgentSettings(config, flags, map(column_exclusion, exclude_columns))

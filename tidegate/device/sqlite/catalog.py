@@ -7,7 +7,8 @@ import sqlite3
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from ..values import is_unsafe
+from tidegate.wire.values import is_unsafe
+
 from .database import is_busy, quote
 
 OWN_PREFIX = "_tidegate_"

@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from ..values import ROWID, Value, key_text
+from tidegate.wire.values import ROWID, Value, key_text
+
 from . import journal
 from .catalog import OWN_PREFIX
 from .database import quote

@@ -14,8 +14,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from tidegate.wire.values import decode_text
+
 from ..errors import Busy, DeviceError
-from ..values import decode_text
 from .locks import ReaderLocks
 from .paths import PathWatch
 from .permissions import may_create_log, pin_log

@@ -13,8 +13,9 @@ import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tidegate.wire.values import Value
+
 from ..errors import DeviceError
-from ..values import Value
 from .catalog import OWN_PREFIX, Table
 from .database import quote
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tidegate.device.sqlite.catalog import Skipped, Table, read_catalog
 from tidegate.device.sqlite.database import quote
-from tidegate.device.values import decode_text
+from tidegate.wire.values import decode_text
 
 
 class Application:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tidegate.device.sqlite.catalog import OWN_PREFIX, Table, read_catalog
 from tidegate.device.sqlite.database import quote
-from tidegate.device.values import decode_text
 from tidegate.local.errors import StackError
+from tidegate.wire.values import decode_text
 
 _WAL_HEADER = b"\2\2"
 _PUMP = """

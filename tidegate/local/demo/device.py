@@ -5,7 +5,7 @@ import subprocess
 import sys
 from urllib.parse import urlsplit
 
-from tidegate.device.config import PASSWORD_VARIABLE
+from tidegate.device.settings.config import PASSWORD_VARIABLE
 from tidegate.local.demo.application import Application
 from tidegate.local.errors import StackError
 from tidegate.local.logs import Log

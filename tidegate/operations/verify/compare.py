@@ -10,11 +10,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tidegate.device.protocol.digests import DIGITS, DigestTree
-from tidegate.device.protocol.times import Span
 from tidegate.mapping.retention import Expiry
 from tidegate.operations.verify.device import DeviceSide
 from tidegate.operations.verify.mirror import MirrorSide, digest_of
+from tidegate.wire.digests import DIGITS, DigestTree
+from tidegate.wire.times import Span
 
 MAX_DIFFERENCES = 1000
 _RANGES_PER_REQUEST = 256

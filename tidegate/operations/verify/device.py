@@ -8,7 +8,6 @@ from typing import Annotated, TypeAlias, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from tidegate.device.protocol.digests import POSITION_DIGITS
 from tidegate.errors import Conflict, Unavailable
 from tidegate.lineage.model import Lineage
 from tidegate.mapping.retention import Expiry
@@ -19,6 +18,7 @@ from tidegate.store import outbox
 from tidegate.store.database import Connection, storable
 from tidegate.store.queries import load_queries
 from tidegate.topics.mqtt import Down
+from tidegate.wire.digests import POSITION_DIGITS
 
 _SQL = load_queries("verify", __package__)
 _FIRST_WAIT = 3.0

@@ -9,8 +9,6 @@ from typing import Any
 
 from msgspec import UNSET
 
-from tidegate.device import values
-from tidegate.device.protocol.digests import row_digest
 from tidegate.errors import Conflict, Unavailable
 from tidegate.lineage.model import Lineage
 from tidegate.mapping.exact import to_column
@@ -25,6 +23,8 @@ from tidegate.store.database import Connection
 from tidegate.store.lineages import get_lineage
 from tidegate.store.queries import load_queries
 from tidegate.store.sources import get_source
+from tidegate.wire import values
+from tidegate.wire.digests import row_digest
 
 _SQL = load_queries("verify", __package__)
 _POLL_SECONDS = 0.05

@@ -1,0 +1,134 @@
+"""Reads the database's schema, chooses what to sync, and installs the triggers for it."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..errors import DeviceError, TwoPaths
+from ..settings.config import Config
+from ..settings.selection import Chosen, Refused, Rules, Seen, assume_worst, choose
+from ..sqlite import change_triggers, journal
+from ..sqlite.catalog import Skipped, read_catalog
+from ..sqlite.database import Database, is_busy
+from ..sqlite.rows import Reader
+from .bookmarks import JournalWatch
+from .change_setup import ChangeSetup
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A chosen table whose triggers could not be installed yet."""
+
+    name: str
+    # None while the application is merely busy.
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """What `discover_schema` decided for each table, at one version of the schema."""
+
+    schema_version: tuple[int, int]
+    tables: list[Chosen | Skipped | Refused | Waiting]
+    seen: dict[str, Seen]
+    # Whether the triggers are as they should be. If not, try again soon.
+    is_final: bool
+    # What an installation did to the journals. None if it failed.
+    watch: JournalWatch | None = None
+    # The tables whose journal of changes was just made, and is to be read from its start.
+    new_change_journals: frozenset[str] = frozenset()
+
+
+def choose_tables(
+    connection: sqlite3.Connection, rules: Rules, before: Mapping[str, Seen] | None
+) -> tuple[list[Chosen | Skipped | Refused], dict[str, Seen]]:
+    """Apply the rules to the database's tables. `check` and `run` both decide with this."""
+    catalog, objects = read_catalog(connection), journal.installed(connection)
+    captured = {table.name for table in catalog if journal.has_journal(table.name, objects)}
+    if before is None:
+        before = assume_worst(catalog, rules, captured)
+    decisions, seen = choose(catalog, rules, before, captured)
+    return [_if_readable(connection, d) if isinstance(d, Chosen) else d for d in decisions], seen
+
+
+def _if_readable(connection: sqlite3.Connection, chosen: Chosen) -> Chosen | Refused:
+    """Refuse a table if SQLite cannot run the agent's queries on it, whatever rows it has.
+
+    That is so if they need a collation or a function that only the application has.
+    """
+    try:
+        Reader(chosen.table, chosen.columns, largest_value=0).compile(connection)
+    except sqlite3.OperationalError as error:
+        if is_busy(error) or "disk I/O" in str(error):
+            raise
+        return Refused(chosen.name, unreadable(error))
+    return chosen
+
+
+def unreadable(error: Exception) -> str:
+    """Return the reason that both `check` and `run` give for a table that fails to be read."""
+    return f"it cannot be read: {error}"
+
+
+def discover_schema(
+    database: Database,
+    config: Config,
+    before: Mapping[str, Seen] | None,
+    watch: JournalWatch | None = None,
+    read_to: Mapping[str, journal.Position] | None = None,
+) -> Discovery:
+    """Decide which tables to sync, and install or remove triggers to match.
+
+    `before` is `seen` of the previous discovery, or None if that is lost. `read_to` is as for
+    `ChangeSetup`.
+    """
+    with database.reading():
+        version = database.schema_version()
+        decisions, seen = choose_tables(database.connection, config.rules, before)
+        objects = journal.installed(database.connection)
+        changes = ChangeSetup(database.connection, config, decisions, objects, read_to or {})
+    objects = {n: sql for n, sql in objects.items() if not change_triggers.journal_of(n)}
+    begun: set[str] = set()
+    chosen = [decision.table for decision in decisions if isinstance(decision, Chosen)]
+    statements = journal.plan(chosen, objects, config.journal_rows)
+    watch = watch or JournalWatch({})
+    try:
+        if statements or changes.has_work:
+            with database.writing(version):
+                watch.before_install(database.connection, [table.name for table in chosen])
+                for statement in statements:
+                    database.connection.execute(statement)
+                begun = changes.install(database.connection)
+                watch.after_install(database.connection)
+                installed_as = database.schema_version()
+            version = installed_as
+    except TwoPaths:
+        raise
+    except (sqlite3.Error, DeviceError) as error:
+        cause = None if is_busy(error) else f"its triggers cannot be installed: {error}"
+        tables = [
+            Waiting(decision.name, cause)
+            if isinstance(decision, Chosen)
+            and not (
+                journal.is_capturing(decision.table, objects)
+                and changes.is_capturing(decision.name)
+            )
+            else decision
+            for decision in decisions
+        ]
+        return Discovery(version, tables, seen, is_final=False)
+    return Discovery(version, list(decisions), seen, True, watch, frozenset(begun))
+
+
+def uninstall(database: Database) -> int:
+    """Remove every trigger and journal of the agent, and return how many. May raise Busy."""
+    with database.reading():
+        version = database.schema_version()
+        statements = journal.plan([], journal.installed(database.connection), keep=1)
+    if statements:
+        with database.writing(version):
+            for statement in statements:
+                database.connection.execute(statement)
+    return len(statements)

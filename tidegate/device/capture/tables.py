@@ -1,0 +1,317 @@
+"""The tables that the agent knows, kept in step with the database's schema."""
+
+from __future__ import annotations
+
+import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..errors import DATABASE_UNREADABLE, TWO_PATHS, DeviceError, TwoPaths
+from ..link import messages
+from ..queue import gaps
+from ..queue.lineage import DROPPED, CaptureRecord, LocalLineage
+from ..queue.state import State, StateError
+from ..queue.stream import Progress, ServerState
+from ..settings.config import Config
+from ..settings.selection import Chosen, Refused, Seen, find_suspects, rule_warnings
+from ..sqlite import journal
+from ..sqlite.catalog import Skipped, has_table
+from ..sqlite.database import Database, change_stamp, is_busy
+from ..sqlite.paths import Trace
+from .bookmarks import JournalWatch, judge_cloud_rows
+from .capture import Capture
+from .change_capture import ChangeCapture
+from .change_reader import ChangeReader
+from .conditions import Condition, withheld_conditions
+from .schema_discovery import Discovery, Waiting, discover_schema, unreadable
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MAX_PAYLOAD = 10_000_000
+_DROPPED_KEPT = 50
+_RETRY_SECONDS = 10.0
+_LOCKED_SECONDS = 60.0
+_LOCKED = "the application keeps it locked, as with PRAGMA locking_mode = EXCLUSIVE"
+_DROPPED_UNSENT = "the table was dropped or renamed before all its rows were sent"
+_NOT_CAPTURED = "the table was made again, and had no triggers at first"
+_WAITING = "its triggers wait for a moment when the application has no transaction open"
+
+
+def load_seen(state: State) -> dict[str, Seen] | None:
+    """Return what the last schema discovery remembered of each table. None if damage took it."""
+    if (stored := state.recall("seen")) is None:
+        return None if state.was_damaged else {}
+    with state.decoding():
+        return {name: Seen(**seen) for name, seen in stored.items()}
+
+
+def load_trace(state: State) -> Trace | None:
+    """Return what is remembered of a second path to the database."""
+    return Trace(*trace) if (trace := state.recall("second_path")) else None
+
+
+def _log_exclusions(table: Chosen | Skipped | Refused | Waiting) -> None:
+    """Log what stays on the device, since some of it is withheld only as a precaution."""
+    if isinstance(table, Skipped):
+        log.info("%r is not synced: %s", table.name, table.reason)
+    elif isinstance(table, Chosen):
+        for column, reason in table.withheld.items():
+            level = logging.ERROR if column in table.suspected else logging.INFO
+            log.log(level, "%r: the column %r is not synced: %s", table.name, column, reason)
+
+
+def _has_unsent_changes(lineage: LocalLineage) -> bool:
+    record = lineage.record
+    return bool(record.change_position or (record.every_change and record.buffered_rows))
+
+
+class Tables:
+    """Holds each table's lineage and capture, and updates them when the schema changes."""
+
+    def __init__(self, config: Config, database: Database, state: State) -> None:
+        with state.decoding():
+            self.lineages = LocalLineage.load_all(state)
+        # Of the lineages whose table exists and has its triggers.
+        self.captures: dict[str, Capture] = {}
+        # Of the tables that were dropped, or lost `every_change`, with changes still to be sent.
+        self.last_changes: dict[str, ChangeReader] = {}
+        self.max_payload: int = state.note("max_payload_bytes", DEFAULT_MAX_PAYLOAD)
+        # Why the database as a whole cannot be read.
+        self.error: str | None = None
+        self.error_kind = DATABASE_UNREADABLE
+        self.is_schema_current = False
+        # Whether the state file did not say which device had used it before this start.
+        self.may_be_copied = False
+        # What the last schema discovery found wrong. Every status reports it.
+        self.conditions: list[Condition] = []
+        self._config, self._database, self._state = config, database, state
+        database.paths.trace = database.paths.trace or load_trace(state)
+        self._discovery: Discovery | None = None
+        self._stamp: object = None
+        self._incomplete_since: float | None = None
+        self._locked_since: float | None = None
+        self._failed_at: dict[str, float] = {}
+        self._rule_warnings: list[str] = []
+
+    @property
+    def has_discovered(self) -> bool:
+        """Whether the database's tables have been listed."""
+        return self._discovery is not None
+
+    def poll_database(self, now: float) -> None:
+        """Check the database for writes, and for tables that were added, dropped or changed."""
+        stamp = change_stamp(self._config.db)
+        try:
+            if stamp == self._stamp and self.is_schema_current:
+                self._database.require_one_path()  # Writes by another path leave the stamp alone.
+                return
+            known = (
+                self._discovery.schema_version
+                if self._discovery and self.is_schema_current
+                else None
+            )
+            if self._database.schema_version() != known:
+                self.is_schema_current = False
+                self._note_unread_journals()
+                seen, watch = load_seen(self._state), JournalWatch(self.lineages)
+                read_to = {
+                    name: journal.Position(*lineage.record.change_position)
+                    for name, lineage in self.lineages.items()
+                    if lineage.record.change_position
+                }
+                self._apply_discovery(
+                    discover_schema(self._database, self._config, seen, watch, read_to), now
+                )
+        except StateError:
+            raise
+        except (sqlite3.Error, DeviceError) as error:
+            if not is_busy(error):
+                self._set_error(error)
+            elif self._locked_since is None:
+                self._locked_since = now
+            elif now - self._locked_since > _LOCKED_SECONDS:
+                self._set_error(_LOCKED)
+            return
+        self._stamp, self.error, self._locked_since = stamp, None, None
+        ends = self._journal_ends()
+        for name, capture in self.captures.items():
+            capture.note_write(ends.get(name))
+
+    def set_max_payload(self, size: int) -> None:
+        if size != self.max_payload:
+            self.max_payload = size
+            self._state.set_note("max_payload_bytes", size)
+            self._discovery, self.is_schema_current = None, False  # Skipped rows may fit now.
+
+    def judge_cloud_rows(self, server: ServerState) -> None:
+        """Decide how the database follows what the cloud has of a table. May raise Busy."""
+        if server.last_accepted and (lineage := self.lineages.get(server.table)):
+            judge_cloud_rows(self._database, lineage, server.last_accepted)
+
+    def readable_capture(self, name: str, now: float) -> Capture | None:
+        """The table's capture, unless reading it has just failed."""
+        failed = name in self._failed_at and now - self._failed_at[name] < _RETRY_SECONDS
+        return None if failed or self.error else self.captures.get(name)
+
+    def read_last_changes(self, lineage: LocalLineage, now: float) -> bool:
+        """Go on with a journal of changes that has ended. Returns whether to call again at once."""
+        has_more = False
+        if not self.error and (reader := self.last_changes.get(lineage.name)):
+            with self.isolate_errors(lineage, now):
+                has_more = reader.advance()
+            if not _has_unsent_changes(lineage):  # The next discovery removes the journal.
+                del self.last_changes[lineage.name]
+                self.is_schema_current, has_more = False, True
+        return has_more
+
+    @contextmanager
+    def isolate_errors(self, lineage: LocalLineage, now: float) -> Iterator[None]:
+        """Make a failure to read one table that table's problem alone."""
+        try:
+            yield
+        except StateError:
+            raise
+        except (sqlite3.Error, DeviceError) as error:
+            if is_busy(error):
+                self.is_schema_current &= not isinstance(error, DeviceError)
+            else:
+                lineage.record.error = unreadable(error)
+                self._failed_at[lineage.name] = now
+        else:
+            if self._failed_at.pop(lineage.name, None) is not None:
+                lineage.record.error = None
+
+    def _journal_ends(self) -> dict[str, journal.Position]:
+        """Read where all journals end, in one transaction. If that fails, each is read in full."""
+        version = self._discovery.schema_version if self._discovery else None
+        with suppress(sqlite3.Error, DeviceError), self._database.reading(version):
+            connection = self._database.connection
+            return {n: journal.end(connection, c.chosen.table) for n, c in self.captures.items()}
+        return {}
+
+    def _set_error(self, error: Exception | str) -> None:
+        text = str(error)
+        if not isinstance(error, DeviceError):
+            text = f"cannot read the database {self._config.db}: {error}"
+        if text != self.error:
+            log.error("%s", text)
+        self.error, self.is_schema_current = text, False
+        self.error_kind = TWO_PATHS if isinstance(error, TwoPaths) else DATABASE_UNREADABLE
+
+    def _note_unread_journals(self) -> None:
+        """Note a gap for each kept table that was dropped with changes unread.
+
+        Call it before a discovery, which removes such a table's journal.
+        """
+        for name, lineage in self.lineages.items():
+            record = lineage.record
+            if record.keep_history and not record.every_change and record.error != DROPPED:
+                with self._database.reading():
+                    connection = self._database.connection
+                    end = None if has_table(connection, name) else journal.end_of(connection, name)
+                if end and list(end) != lineage.record.journal_position:
+                    lineage.note_gap(gaps.DELETED_UNSENT, _DROPPED_UNSENT)
+
+    def _apply_discovery(self, found: Discovery, now: float) -> None:
+        changed = self._discovery is None or self._discovery.schema_version != found.schema_version
+        noticed = self._discovery.tables if self._discovery else []
+        self._discovery, self.is_schema_current = found, found.is_final
+        self._state.remember("seen", {name: vars(seen) for name, seen in found.seen.items()})
+        if found.is_final or self._incomplete_since is None:
+            self._incomplete_since = None if found.is_final else now
+        is_late = now - (self._incomplete_since or now) > _RETRY_SECONDS
+        captures = {}
+        for table in found.tables:
+            if table not in noticed:
+                _log_exclusions(table)
+            if isinstance(table, Skipped):
+                if table.name in self.lineages:
+                    self.lineages.pop(table.name).remove()
+                continue
+            lineage = self._ensure_lineage(table.name)
+            if isinstance(table, Refused):
+                lineage.record.error = table.reason
+            elif isinstance(table, Waiting):
+                lineage.record.error = table.error or (_WAITING if is_late else None)
+            elif table.every_change or not _has_unsent_changes(lineage):
+                captures[table.name] = self._ensure_capture(lineage, table, found, changed)
+        self.captures = captures
+        if found.watch:
+            for lineage in self.lineages.values():
+                found.watch.apply_to(lineage)
+        self.conditions = list(withheld_conditions(found.tables, self._config.rules))
+        self._note_dropped({table.name for table in found.tables})
+        self._warn_of_rules(found)
+        self._follow_change_journals(found)
+
+    def _warn_of_rules(self, found: Discovery) -> None:
+        names, logged = [table.name for table in found.tables], self._rule_warnings
+        self._rule_warnings = rule_warnings(names, self._config.rules, found.seen)
+        for warning in self._rule_warnings:
+            if warning not in logged:
+                log.warning("%s", warning)
+
+    def _follow_change_journals(self, found: Discovery) -> None:
+        """Start at the beginning of each new journal of changes, and finish those that ended."""
+        for name in found.new_change_journals:
+            lineage = self.lineages[name]
+            if lineage.record.every_change and not lineage.record.change_position:
+                lineage.note_gap(gaps.JOURNAL_BROKEN, _NOT_CAPTURED)
+            lineage.record.change_position = list(journal.START)
+        others = {t.name for t in found.tables if not isinstance(t, Chosen) or t.every_change}
+        self.last_changes = {
+            name: ChangeReader(
+                self._config, self._database, lineage, found.schema_version, self.max_payload
+            )
+            for name, lineage in self.lineages.items()
+            if found.is_final and name not in others and _has_unsent_changes(lineage)
+        }
+
+    def _ensure_capture(
+        self, lineage: LocalLineage, table: Chosen, found: Discovery, changed: bool
+    ) -> Capture:
+        known = self.captures.get(table.name)
+        kind = ChangeCapture if table.every_change else Capture
+        capture = known or kind(self._config, self._database, lineage)
+        if changed or not known:
+            capture.apply_schema(table, found.schema_version, self.max_payload)
+            lineage.record.error = None
+            self._failed_at.pop(table.name, None)
+        return capture
+
+    def _ensure_lineage(self, name: str) -> LocalLineage:
+        if name not in self.lineages:
+            id = 1 + max((lineage.id for lineage in self.lineages.values()), default=0)
+            progress = Progress(messages.uuid7())
+            self.lineages[name] = LocalLineage(self._state, id, name, progress, CaptureRecord())
+        return self.lineages[name]
+
+    def _note_dropped(self, present: set[str]) -> None:
+        dropped = [lineage for name, lineage in self.lineages.items() if name not in present]
+        dropped.sort(key=lambda lineage: -lineage.id)
+        for rank, lineage in enumerate(dropped):
+            is_partial = lineage.record.snapshot_after is not None
+            if is_partial and lineage.record.error != DROPPED:
+                lineage.note_gap(gaps.DELETED_UNSENT, _DROPPED_UNSENT)
+            lineage.record.error = DROPPED
+            is_reported = lineage.record.heading and rank < _DROPPED_KEPT
+            if not (is_reported or lineage.record.buffered_rows or lineage.record.change_position):
+                self.lineages.pop(lineage.name).remove()
+
+    def purge_excluded(self) -> None:
+        """Delete the queued data of tables and columns that the rules exclude, or may mean to.
+
+        Call it before anything is sent: the rules may have changed since the last run.
+        """
+        rules, seen = self._config.rules, load_seen(self._state) or {}
+        tables = {name: lineage.record.columns for name, lineage in self.lineages.items()}
+        tables.update({name: each.columns for name, each in seen.items()})
+        suspects = find_suspects(tables, rules, seen)
+        for name, lineage in list(self.lineages.items()):
+            if rules.excludes_table(name):
+                self.lineages.pop(name).remove()
+            elif any(rules.excludes_column(name, column) for column in lineage.record.columns):
+                lineage.discard_queue("a column is now excluded")
+            elif lineage.record.buffered_rows and suspects[name].covers(lineage.record.columns):
+                lineage.discard_queue("an exclusion that matches nothing may mean its data")

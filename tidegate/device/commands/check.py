@@ -1,0 +1,175 @@
+"""`tidegate-device check`: what would sync, what would not and why. It writes nothing."""
+
+from __future__ import annotations
+
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..capture.capture import READ_BYTES, READ_ROWS
+from ..capture.schema_discovery import choose_tables, unreadable
+from ..capture.tables import load_seen, load_trace
+from ..queue.state import State
+from ..settings.config import Config
+from ..settings.migration_tools import advice_for
+from ..settings.selection import Chosen, Refused, Rules, Seen, rule_warnings, unmatched_exclusions
+from ..sqlite import change_journal, journal
+from ..sqlite.catalog import OWN_PREFIX, Skipped
+from ..sqlite.database import Database, is_busy
+from ..sqlite.permissions import is_writable
+from ..sqlite.rows import Reader, Row
+from .change_notes import change_notes
+
+_ROLLBACK_MODE = (
+    "The database is not in WAL mode, so the application waits for the agent's reads, which take"
+    " milliseconds. It needs a busy timeout, or a write can fail with 'database is locked'."
+)
+_WAL_MODE = (
+    "The database is in WAL mode, so the application does not wait for the agent. If it closes the"
+    " file between writes, it needs a busy timeout for opening it again."
+)
+_READ_ONLY = (
+    "This user cannot write to the database or its folder, so `run` cannot install its triggers."
+    " Run as the application's user."
+)
+_MIGRATIONS = (
+    "The triggers block no ALTER TABLE: they name key columns only, which SQLite never lets anyone"
+    f" drop. A migration must leave {OWN_PREFIX}* alone, or run after `tidegate-device uninstall`."
+    " If it drops the tables it does not know, or copies a table's triggers onto a rebuilt one"
+    " with another key, that table takes no writes until the agent has repaired it and the"
+    " application has read from the database again."
+)
+
+
+@dataclass
+class Verdict:
+    """Whether one table would sync, and how."""
+
+    table: str
+    syncs: bool = False
+    # Why it does not, and whether that is a fault rather than a choice or a known limit.
+    reason: str | None = None
+    is_fault: bool = False
+    key: list[str] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+    withheld_columns: dict[str, str] = field(default_factory=dict)
+    keep_history: bool = False
+    every_change: bool = False
+    installed: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Findings:
+    tables: list[Verdict]
+    notes: list[str]
+    # What is wrong apart from a table that cannot sync.
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def has_fault(self) -> bool:
+        return bool(self.faults) or any(verdict.is_fault for verdict in self.tables)
+
+    def lines(self) -> list[str]:
+        lines = []
+        for verdict in self.tables:
+            if not verdict.syncs:
+                lines.append(f"{verdict.table}: will not sync: {verdict.reason}")
+                continue
+            columns, key = ", ".join(verdict.columns), ", ".join(verdict.key) or "rowid"
+            lines.append(f"{verdict.table}: will sync {columns} (key: {key})")
+            lines += [f"  not {name}: {why}" for name, why in verdict.withheld_columns.items()]
+            lines += [f"  {note}" for note in verdict.notes]
+        return [*(lines or ["The database has no tables."]), "", *self.faults, *self.notes]
+
+
+def recall(state: Path | None, database: Database) -> dict[str, Seen] | None:
+    """Return the tables that the agent remembers, and tell `database` of any second path."""
+    if state is None:
+        return {}
+    with closing(State(state, read_only=True)) as opened:
+        database.paths.trace = load_trace(opened)
+        return load_seen(opened)
+
+
+def check(
+    db: Path, rules: Rules, state: Path | None, journal_bytes: int = Config.journal_bytes
+) -> Findings:
+    """Apply the rules to the database's tables, and report what would sync."""
+    with closing(Database(db, read_only=True)) as database:
+        before = recall(state, database)
+        with database.reading():
+            objects = journal.installed(database.connection)
+            decisions, seen = choose_tables(database.connection, rules, before)
+            mode = _WAL_MODE if database.in_wal_mode() else _ROLLBACK_MODE
+        verdicts = [
+            _check_table(database, decision, objects, journal_bytes) for decision in decisions
+        ]
+    names = [verdict.table for verdict in verdicts]
+    is_guessing = any(isinstance(each, Chosen) and each.suspected for each in decisions)
+    faults = [
+        f"Nothing matches {each}. What resembles it stays on the device until it is fixed."
+        for each in unmatched_exclusions(names, rules, seen)
+        if is_guessing or not each.has_wildcard
+    ]
+    must_install = any(each.syncs and not each.installed for each in verdicts)
+    if must_install and not is_writable(database.path):
+        faults.append(_READ_ONLY)
+    notes = [*rule_warnings(names, rules, seen), _MIGRATIONS, *advice_for(names), mode]
+    return Findings(verdicts, notes, faults)
+
+
+def _read_computed_rows(database: Database, chosen: Chosen) -> None:
+    """Read all rows as a snapshot would, if a generated column could fail on any."""
+    reader = Reader(chosen.table, chosen.columns, largest_value=0)
+    rows: list[Row] = []
+    ended = not any(c.generated and c.name not in chosen.withheld for c in chosen.table.columns)
+    while not ended:
+        with database.reading():
+            after = rows[-1].place if rows else ()
+            rows, ended = reader.page(database.connection, after, READ_ROWS, READ_BYTES)
+
+
+def _check_table(
+    database: Database,
+    decision: Chosen | Skipped | Refused,
+    objects: dict[str, str],
+    journal_bytes: int,
+) -> Verdict:
+    if not isinstance(decision, Chosen):
+        return Verdict(
+            decision.name, reason=decision.reason, is_fault=isinstance(decision, Refused)
+        )
+    table = decision.table
+    try:
+        _read_computed_rows(database, decision)
+    except sqlite3.OperationalError as error:
+        if is_busy(error):
+            raise
+        return Verdict(table.name, reason=unreadable(error), is_fault=True)
+    notes = []
+    if not table.key and decision.keep_history:
+        notes.append(
+            "it has no primary key, so a VACUUM that renumbers its rows overwrites kept history"
+        )
+    elif not table.key:
+        notes.append("it has no primary key, so a VACUUM that renumbers its rows sends them again")
+    if decision.keep_history:
+        notes.append("the cloud keeps rows that are deleted here, until their key is used again")
+    is_installed = journal.is_capturing(table, objects)
+    if decision.every_change:
+        with database.reading():
+            notes += change_notes(database.connection, decision, journal_bytes)
+        is_installed &= f"{change_journal.name_for(table.name)}_insert" in objects
+    return Verdict(
+        table.name,
+        syncs=True,
+        key=[part.name for part in table.key],
+        columns=decision.columns,
+        withheld_columns=dict(decision.withheld),
+        keep_history=decision.keep_history,
+        every_change=decision.every_change,
+        installed=is_installed,
+        notes=notes,
+    )

@@ -1,0 +1,140 @@
+"""`tidegate-device run`: gives the agent its network, its clock and its signals."""
+
+from __future__ import annotations
+
+import logging
+import math
+import signal
+import time
+from contextlib import ExitStack, closing, suppress
+
+from ..agent import Agent
+from ..errors import DeviceError
+from ..link.codec import new_codec
+from ..link.connection import BrokerConnection
+from ..link.messages import Message
+from ..queue.lineage import DROPPED
+from ..queue.state import StateDamaged, StateError
+from ..settings.config import Broker, Config
+
+log = logging.getLogger(__name__)
+
+# How long a signal may go unnoticed.
+_LONGEST_WAIT = 0.5
+_STATE_RETRY_SECONDS = 2.0
+
+
+def run(config: Config, broker: Broker, *, once: bool, timeout: float | None) -> None:
+    """Sync until SIGTERM or SIGINT.
+
+    With `once`, return when all is receipted, and raise DeviceError if that is not reached.
+    """
+    stops: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _: stops.append(number))
+    deadline = time.monotonic() + (timeout or math.inf)
+    connection = BrokerConnection(broker, config.max_bytes_per_second)
+    with closing(connection), ExitStack() as cleanup:
+        agent = cleanup.enter_context(closing(Agent(config, once=once, root=broker.root)))
+        # Before connecting: a second agent with this client id would disconnect the first.
+        try:
+            agent.state.open()
+        except StateError as error:
+            if once or not error.is_disk_full:  # The loop tells the cloud of that, and tries again.
+                raise
+        loop = _Loop(agent, connection, config.wire_format, once)
+        cleanup.callback(loop.finish)
+        while not stops and time.monotonic() < deadline:
+            loop.run_step()
+            if once and _is_done(agent, connection):
+                log.info("everything is receipted")
+                return
+        if once:
+            why = "stopped" if stops else f"gave up after {timeout:g} s"
+            detail = connection.error or "`tidegate-device status` shows what is left"
+            raise DeviceError(f"{why} before everything was receipted: {detail}", kind=None)
+        log.info("stopped")
+
+
+class _Loop:
+    def __init__(
+        self, agent: Agent, connection: BrokerConnection, wire_format: str, once: bool
+    ) -> None:
+        self._wire_format, self._codec = wire_format, new_codec(wire_format)
+        self._agent, self._connection, self._once = agent, connection, once
+        self._session: int | None = None
+        self._noted_status: str | None = None
+        self._state_error: str | None = None
+        self._retry_at = -math.inf
+        self._had_room = True
+
+    def run_step(self) -> None:
+        """Wait for a message or for the agent's next deadline, then run one step."""
+        agent, connection = self._agent, self._connection
+        connection.has_twin = agent.is_duplicate
+        opens_at = math.inf if self._had_room else connection.opens_at
+        wake_at = max(min(agent.wake_at, opens_at), self._retry_at)
+        inbox = connection.poll(min(max(wake_at - time.monotonic(), 0), _LONGEST_WAIT))
+        now = time.monotonic()
+        link = connection.link(now)
+        agent.note_traffic(connection.take_traffic())
+        has_opened = link.room > 0 and not self._had_room
+        has_input = bool(inbox) or connection.session != self._session or has_opened
+        if connection.session != self._session:
+            self._session = connection.session
+            self._codec = new_codec(self._wire_format, link.max_payload)
+            agent.set_online(connection.session is not None)
+        if now < self._retry_at or not (has_input or now >= wake_at):
+            return  # An unacknowledged control comes again, and a status makes up the rest.
+        self._had_room = link.room > 0
+        try:
+            outbox = agent.step(now, self._codec.decode(inbox), link)
+            with agent.recovering():
+                self._publish(outbox)
+                self._note_connection()
+        except StateError as error:
+            if isinstance(error, StateDamaged):  # It is logged and set aside.
+                self._session = None  # A new codec, as this one may have failed midway.
+            elif self._once:
+                raise
+            elif str(error) != self._state_error:
+                log.error("%s", error)
+            self._publish(agent.report_failure(error, now))
+            self._state_error, self._retry_at = str(error), now + _STATE_RETRY_SECONDS
+        else:
+            self._state_error = None
+
+    def finish(self) -> None:
+        self._agent.note_traffic(self._connection.take_traffic())
+        with suppress(StateError):
+            self._agent.save_meter()
+
+    def _publish(self, outbox: list[Message]) -> None:
+        wire = self._codec.encode(outbox)
+        self._agent.note_published(wire)
+        for message in wire:
+            self._connection.publish(message)
+
+    def _note_connection(self) -> None:
+        status = "connected" if self._connection.session else self._connection.error or "connecting"
+        if self._agent.is_duplicate:
+            status = "paused, since another agent runs under this name (duplicate_identity)"
+        if status != self._noted_status:
+            self._agent.state.set_note("connection", status)
+            self._noted_status = status
+
+
+def _is_done(agent: Agent, connection: BrokerConnection) -> bool:
+    if agent.database_error:
+        raise agent.database_error
+    if connection.is_refused:
+        raise DeviceError(str(connection.error), kind=None)
+    if not agent.is_settled:
+        return False
+    faults = [f"{name!r}: {text}" for name, text in agent.problems.items() if text != DROPPED]
+    faults += [
+        "only urgent tables are sent: monthly_bytes is used up for now"
+    ] * agent.is_budget_spent
+    if faults:
+        raise DeviceError("all that can be sent is receipted, but " + "; ".join(faults), kind=None)
+    return True

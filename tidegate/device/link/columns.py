@@ -1,0 +1,144 @@
+"""Turns a JSON batch into the compact format's columns, and packs batches into one message."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tidegate.wire.values import ROWID, dumps
+
+MAX_BATCHES = 100
+
+_BATCHES = 0xF8
+_HANDLE_BYTES = 6
+_MAX_FIELDS_BYTES = 500_000
+# What a row adds to the expanded size, and what each of its columns adds beside its name.
+_ROW_BYTES, _COLUMN_BYTES = 50, 4
+# The fields of a batch that stay the same throughout an epoch.
+_HEADING = (
+    *("journal_epoch", "source_table", "schema_hash", "schema_columns", "declared_types"),
+    *("keep_history", "every_change"),
+)
+_IMPLIED = ("format_version", "capture_strategy", "batch_id", "first_commit_seq", "last_commit_seq")
+_ROW_FIELDS = 4
+# A part of this size or more pays for a Huffman table of its own.
+_OWN_BLOCK_BYTES = 600
+
+
+class ColumnBatch(NamedTuple):
+    """One table's batch, ready to be packed."""
+
+    table: str
+    epoch: str
+    heading: bytes
+    handle: int
+    # The JSON of each item that follows the heading, in pieces of at most one column.
+    pieces: list[bytes]
+    # The expanded size, if the heading goes along.
+    size: int
+
+
+def to_columns(payload: bytes) -> ColumnBatch | None:
+    """Convert a JSON batch of a chained device, or return None if it has to stay JSON."""
+    batch = json.loads(payload)
+    rows, previous = batch.pop("rows"), batch.pop("prev_commit_seq")
+    described = batch["schema_columns"]["columns"]
+    names = [column["name"] for column in described]
+    key = [column["name"] for column in described if column["pk_ordinal"]]
+    upserts = [row["row"] for row in rows if row["op"] != "delete"]
+    if ROWID in names or not _are_regular(rows, upserts, names, key):
+        return None
+    table, epoch = batch["source_table"], batch["journal_epoch"]
+    heading = dumps({name: batch.pop(name) for name in _HEADING if name in batch})
+    seqs = [row["commit_seq"] for row in rows] or [batch["last_commit_seq"]]
+    ops = "".join([row["op"][0] for row in rows])
+    columns = {name: [row[name] for row in upserts] for name in names}
+    start = [previous, batch.pop("bookmark", None), ops, _differences(previous, seqs)]
+    pieces = [dumps(start)[1:-1], b",", *_array(columns.values())]
+    keys = _key_columns(rows, key, columns)
+    fields = dumps({name: value for name, value in batch.items() if name not in _IMPLIED})
+    if max(len(heading), len(fields) + len(dumps(start[1]))) > _MAX_FIELDS_BYTES:
+        return None
+    if keys or fields != b"{}":
+        pieces += [b",", *(_array(keys) if keys else [b"null"]), b",", fields]
+    row_bytes = _ROW_BYTES + sum(len(name.encode()) + _COLUMN_BYTES for name in names)
+    size = 2 * len(heading) + sum(map(len, pieces)) + len(b"[[,]]") + len(rows) * row_bytes
+    handle = int.from_bytes(hashlib.sha256(heading).digest()[:_HANDLE_BYTES], "big")
+    return ColumnBatch(table, epoch, heading, handle, pieces, size)
+
+
+def pack_batches(batches: Sequence[ColumnBatch], known: Iterable[int]) -> bytes:
+    """Make one message of the batches. Those with a `known` handle go without their heading."""
+    deflater = zlib.compressobj(9, zlib.DEFLATED, -zlib.MAX_WBITS)
+    known, size, parts = set(known), 0, []
+    for number, batch in enumerate(batches):
+        first = b"%d" % batch.handle if batch.handle in known else batch.heading
+        size += batch.size - len(batch.heading) + len(first)
+        for piece in (b",[" if number else b"[[", first, b",", *batch.pieces, b"]"):
+            parts.append(deflater.compress(piece))
+            if len(piece) >= _OWN_BLOCK_BYTES:
+                parts.append(deflater.flush(zlib.Z_BLOCK))
+    parts += [deflater.compress(b"]"), deflater.flush()]
+    return pack_numbers(_BATCHES, [size]) + b"".join(parts)
+
+
+def pack_numbers(marker: int, numbers: Iterable[int]) -> bytes:
+    """Return the marker, and then each number as unsigned LEB128."""
+    packed = [marker]
+    for number in numbers:
+        groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
+        packed += [0x80 | group for group in groups[:-1]] + groups[-1:]
+    return bytes(packed)
+
+
+def unpack_numbers(payload: bytes) -> list[int]:
+    """The reverse of `pack_numbers`, without the marker. Raises ValueError."""
+    numbers, number, shift = [], 0, 0
+    for byte in payload[1:]:
+        number, shift = number | (byte & 0x7F) << shift, shift + 7
+        if shift > 63:
+            raise ValueError("a number has over 63 bits")
+        if byte < 0x80:
+            numbers.append(number)
+            number = shift = 0
+    if shift:
+        raise ValueError("its last number is cut short")
+    return numbers
+
+
+def _are_regular(rows: list[Any], upserts: list[Any], names: list[str], key: list[str]) -> bool:
+    """Return whether the rows hold nothing but the heading's columns and key."""
+    shapes, columns = [{*key, ROWID}, {*key} or {ROWID}], set(names)
+    return all(row.keys() == columns for row in upserts) and all(
+        len(row) == _ROW_FIELDS and row["pk"].keys() in shapes for row in rows
+    )
+
+
+def _key_columns(rows: list[Any], key: list[str], columns: dict[str, list[Any]]) -> list[list[Any]]:
+    """Return the keys by column, or nothing where the rows' own columns give them exactly."""
+    pks = [row["pk"] for row in rows]
+    has_rowid = any(ROWID in pk for pk in pks)
+    keys = [[pk.get(name) for pk in pks] for name in [*key, ROWID][: len(key) + has_rowid]]
+    # As JSON, since 1.0 equals 1 in Python.
+    return [] if dumps(keys) == dumps([columns[name] for name in key]) else keys
+
+
+def _array(columns: Iterable[list[Any]]) -> list[bytes]:
+    pieces = [piece for column in columns for piece in (b",", _column(column))]
+    return [b"[", *pieces[1:], b"]"]
+
+
+def _column(values: list[Any]) -> bytes:
+    """Encode a column. Integers that only rise, such as ids and times, go as differences."""
+    if len(values) > 3 and set(map(type, values)) == {int}:
+        deltas = _differences(0, values)
+        if min(deltas[1:]) >= 0 and values[0] < values[-1] and max(deltas) < 2**63:
+            return dumps({"deltas": deltas})
+    return dumps(values)
+
+
+def _differences(start: int, values: list[int]) -> list[int]:
+    return [value - before for before, value in zip([start, *values], values)]

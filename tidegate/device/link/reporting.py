@@ -1,0 +1,130 @@
+"""Composes the agent's status: where each table stands, and all that is known to be wrong."""
+
+from __future__ import annotations
+
+import logging
+import math
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from .. import __version__
+from ..capture.conditions import BUDGET_SPENT, ROWS_SKIPPED, Condition, to_wire
+from ..capture.tables import Tables
+from ..queue.gaps import DELETED_UNSENT, VALUES_MISSED
+from ..queue.lineage import DROPPED, LocalLineage
+from . import messages
+from .messages import Message
+from .snapshot_progress import SnapshotProgress
+
+log = logging.getLogger(__name__)
+
+# A table that keeps deleting rows unsent has a new gap at every poll. Those are spaced out.
+_GAP_REPORT_SECONDS = 10.0
+
+
+class Reporter:
+    """Keeps what the next status has to say, in memory, so that a full disk cannot silence it."""
+
+    def __init__(self, status_interval: float) -> None:
+        self._status_interval = status_interval
+        self.problems: dict[str, str] = {}
+        self.snapshots = SnapshotProgress()
+        # Why the state file cannot be written, if it cannot.
+        self.state_fault: Condition | None = None
+        # A copy of the state file gives no copy of this, so the cloud can tell clones apart by it.
+        self._instance_id = uuid.uuid4().hex
+        self._started_at: float | None = None
+        self._uptime_ms = 0
+        self._conditions: list[Condition] = []
+        self._entries: list[dict[str, Any]] = []
+        # Whether the database may have tables that the entries leave out.
+        self._is_partial = True
+        self._reported_gaps: set[tuple[str, str, bool]] = set()
+        self._gaps_reported_at = -math.inf
+
+    def update_problems(self, tables: Tables, spent_budget: int | None) -> bool:
+        """Refresh what is wrong, log the new problems, and return whether anything changed."""
+        spent = Condition(BUDGET_SPENT, f"it is ahead of its monthly_bytes ({spent_budget})")
+        if spent_budget and spent not in self._conditions:
+            log.warning("only urgent tables are sent for now: %s", spent.detail)
+        before, conditions_before = self.problems, self._conditions
+        self.problems = {
+            name: problem
+            for name, lineage in tables.lineages.items()
+            if (problem := tables.error or lineage.problem())
+        }
+        self._conditions = [
+            *([Condition(tables.error_kind, tables.error)] if tables.error else ()),
+            *(
+                Condition(ROWS_SKIPPED, detail, name)
+                for name, lineage in sorted(tables.lineages.items())
+                if (detail := lineage.skipped_rows())
+            ),
+            *([spent] if spent_budget else ()),
+            *tables.conditions,
+        ]
+        for name, problem in self.problems.items() - before.items():
+            if not tables.error:
+                level = logging.INFO if problem == DROPPED else logging.ERROR
+                log.log(level, "%r: %s", name, problem)
+        return (self.problems, self._conditions) != (before, conditions_before)
+
+    def has_gap_to_report(
+        self, lineages: Mapping[str, LocalLineage], now: float, *, hurry: bool
+    ) -> bool:
+        """Return whether a gap calls for a status now. If so, the caller must send one."""
+        new = _gaps_of(lineages) - self._reported_gaps
+        if hurry or any(cause not in (DELETED_UNSENT, VALUES_MISSED) for _, cause, _ in new):
+            return bool(new)
+        if not new or now - self._gaps_reported_at < _GAP_REPORT_SECONDS:
+            return False
+        self._gaps_reported_at = now
+        return True
+
+    def note_tables(self, tables: Tables) -> None:
+        """Note where the tables stand, for the next status."""
+        lineages, self._is_partial = tables.lineages, not tables.has_discovered
+        self._reported_gaps = _gaps_of(lineages)
+        self._entries = [self._describe_table(lineage) for lineage in lineages.values()]
+
+    def compose_status(self, request_id: str, now: float) -> Message:
+        if self._started_at is None:
+            self._started_at = now
+        self._uptime_ms = max(self._uptime_ms + 1, round((now - self._started_at) * 1000))
+        conditions = to_wire([*([self.state_fault] if self.state_fault else ()), *self._conditions])
+        return messages.compose(
+            messages.STATUS,
+            request_kind="status",
+            request_id=request_id,
+            instance_id=self._instance_id,
+            agent_version=__version__,
+            uptime_ms=self._uptime_ms,
+            status_interval=self._status_interval,
+            tables=self._entries,
+            **({"partial": True} if self._is_partial else {}),
+            **({"conditions": conditions} if conditions else {}),
+        )
+
+    def _describe_table(self, lineage: LocalLineage) -> dict[str, Any]:
+        progress, record = lineage.progress, lineage.record
+        snapshot = self.snapshots.reports.get(lineage.name)
+        return {
+            "source_table": lineage.name,
+            "journal_epoch": progress.epoch,
+            "published_commit_seq": progress.published,
+            "buffered_rows": record.buffered_rows,
+            "buffered_bytes": record.buffered_bytes,
+            "capture_error": self.problems.get(lineage.name),
+            **({"gap": record.gap} if record.gap else {}),
+            **({"snapshot": snapshot} if snapshot else {}),
+        }
+
+
+def _gaps_of(lineages: Mapping[str, LocalLineage]) -> set[tuple[str, str, bool]]:
+    # The cloud cannot record a gap before it has the table, so the first receipt renews the report.
+    return {
+        (lineage.record.gap["id"], lineage.record.gap["cause"], lineage.progress.receipted > 0)
+        for lineage in lineages.values()
+        if lineage.record.gap
+    }

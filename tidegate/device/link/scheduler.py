@@ -1,0 +1,121 @@
+"""Decides when each table's changes are due, whose batch goes next, and how large it may be.
+
+Tables share the link by start-time fair queuing, weighted by priority. A table that has been quiet
+starts level with the busiest, so its rows go next.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from ..queue.lineage import LocalLineage
+from ..settings.config import Config
+from .batching import next_batch
+from .messages import BATCH_BYTES, ROWS, Message
+from .pacing import Link
+
+_WEIGHTS = {"urgent": 16, "normal": 4, "low": 1}
+_URGENT_FLUSH_SECONDS = 1.0
+
+
+@dataclass
+class _Turn:
+    """One table's settings, and its place in the line."""
+
+    priority: str
+    flush_interval: float
+    # The virtual time at which its last batch ended.
+    finish: float = 0.0
+    # Its bytes on the wire for each byte of JSON.
+    ratio: float = 1.0
+
+
+class Scheduler:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._turns: dict[str, _Turn] = {}
+        # By interval, so that tables with the same one share a message.
+        self._flush_at: dict[float, float] = {config.flush_interval: -math.inf}
+        self._virtual_time = 0.0
+        # What urgent tables have sent out of turn since the link last had room.
+        self._out_of_turn = 0.0
+        self._last_batches: list[tuple[str, int]] = []
+
+    @property
+    def flush_at(self) -> float:
+        return min(self._flush_at.values())
+
+    def is_urgent(self, table: str) -> bool:
+        return self._turn(table).priority == "urgent"
+
+    def batch_size(self, table: str, link: Link) -> int:
+        """Return how much JSON makes one batch of this table on the link."""
+        return int(min(link.batch_bytes / self._turn(table).ratio, BATCH_BYTES))
+
+    def flush(self, lineages: Collection[LocalLineage], now: float) -> None:
+        """Make the queued changes due of each table whose interval has passed."""
+        due = {interval for interval, at in self._flush_at.items() if now >= at}
+        for lineage in lineages:
+            if self._turn(lineage.name).flush_interval in due:
+                lineage.flush_to = lineage.progress.queued
+        self._flush_at.update({interval: now + interval for interval in due})
+
+    def take_batches(
+        self, lineages: Collection[LocalLineage], now: float, link: Link, max_payload: int
+    ) -> list[Message]:
+        """Make at most one batch of each table, for as long as the link has room."""
+        batches, room = [], float(link.room)
+        self._last_batches = []
+        if room > 0:
+            self._out_of_turn = 0.0
+        for lineage in sorted(lineages, key=lambda each: self._place(each, link)):
+            turn, size = self._turn(lineage.name), self.batch_size(lineage.name, link)
+            skips_line = self._skips_line(lineage, link) and self._out_of_turn < link.batch_bytes
+            may_send = room > 0 or skips_line
+            if may_send and (batch := next_batch(lineage, now, max_payload, size, link)):
+                on_wire = len(batch.payload) * turn.ratio
+                if skips_line:
+                    self._out_of_turn += on_wire
+                else:
+                    room -= on_wire
+                    self._virtual_time = max(self._virtual_time, turn.finish)
+                    turn.finish = self._virtual_time + on_wire / _WEIGHTS[turn.priority]
+                batches.append(batch)
+                self._last_batches.append((lineage.name, len(batch.payload)))
+        return batches
+
+    def note_published(self, wire: Sequence[Message]) -> dict[str, int]:
+        """Learn what the last batches became on the wire, and return each table's share of it."""
+        batches, self._last_batches = self._last_batches, []
+        on_wire = sum(len(message.payload) for message in wire if message.channel == ROWS)
+        ratio = on_wire / max(sum(size for _, size in batches), 1)
+        for table, _ in batches:
+            self._turn(table).ratio = ratio or 1.0
+        return {table: round(size * ratio) for table, size in batches}
+
+    def _skips_line(self, lineage: LocalLineage, link: Link) -> bool:
+        """Return whether the table is urgent, and has only live rows: no backlog of its own."""
+        is_small = lineage.unsent_bytes < self.batch_size(lineage.name, link)
+        return self.is_urgent(lineage.name) and is_small and not lineage.is_in_snapshot
+
+    def _place(self, lineage: LocalLineage, link: Link) -> tuple[bool, float, bool, int]:
+        turn = self._turn(lineage.name)
+        start = max(self._virtual_time, turn.finish)
+        weight = _WEIGHTS[turn.priority]
+        return not self._skips_line(lineage, link), start, lineage.is_in_snapshot, -weight
+
+    def _turn(self, table: str) -> _Turn:
+        if table not in self._turns:
+            # A rule with the table's very name overrides a pattern, and a later one an earlier.
+            rules = self._config.rules.for_table(table)[::-1]
+            rules.sort(key=lambda rule: rule.pattern.lower() != table.lower())
+            priority = next((rule.priority for rule in rules if rule.priority), "normal")
+            default = self._config.flush_interval
+            if priority == "urgent":
+                default = min(default, _URGENT_FLUSH_SECONDS)
+            interval = next((r.flush_interval for r in rules if r.flush_interval), default)
+            self._turns[table] = _Turn(priority, interval)
+            self._flush_at.setdefault(interval, -math.inf)
+        return self._turns[table]

@@ -1,0 +1,92 @@
+"""The digests by which verify compares a table. The cloud uses this module too.
+
+A row's position is the start of the SHA-256 of its key, in hex, and a range is every row whose
+position begins with some prefix. So ranges are even, and need no order that SQLite and Postgres
+would have to agree on.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import sqlite3
+import struct
+from collections.abc import Iterable, Iterator
+
+from .values import Value, encode_text
+
+LONGEST_KEY = 200
+POSITION_DIGITS = 15
+DIGITS = "0123456789abcdef"
+
+_float = struct.Struct(">cd").pack
+
+
+def mirror_key(key: str) -> str:
+    """The `_key` under which the mirror holds a row."""
+    return key if len(key) <= LONGEST_KEY else f"#{hashlib.sha256(key.encode()).hexdigest()}"
+
+
+def row_digest(key: str, values: Iterable[Value]) -> str:
+    """Return a digest of a row's key and values.
+
+    It tells apart all that SQLite does: 1, 1.0, '1' and x'31' give four digests.
+    """
+    return hashlib.sha256(b"".join(map(_pack, (key, *values)))).hexdigest()[:16]
+
+
+class DigestTree:
+    """One side's keys and row digests, summed by range, and unaffected by later writes.
+
+    It lives in a temporary file that SQLite removes. Methods raise sqlite3.Error if that fails.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._connection = sqlite3.connect("")
+        self._connection.execute("PRAGMA journal_mode = OFF")
+        self._connection.execute(
+            "CREATE TABLE rows(position, key, high, low, PRIMARY KEY (position, key)) WITHOUT ROWID"
+        )
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def add(self, digests: Iterable[tuple[str, str]]) -> None:
+        """Add pairs of a mirror key and its row's digest."""
+        rows = (
+            (_position(key), key, int(digest[:8], 16), int(digest[8:], 16))
+            for key, digest in digests
+        )
+        sql = "INSERT OR IGNORE INTO rows VALUES (?, ?, ?, ?)"
+        self.size += self._connection.executemany(sql, rows).rowcount
+
+    def rows(self, prefix: str) -> Iterator[tuple[str, str]]:
+        """Yield the key and the digest of each row in a range."""
+        for key, high, low in self._select("key, high, low", prefix):
+            yield key, f"{high:08x}{low:08x}"
+
+    def parts(self, prefix: str) -> list[str | None]:
+        """For each of a range's 16 parts, the sum of its rows' digests. None if it has no rows."""
+        # In halves, since SQLite's sum raises where it would overflow.
+        sums = (self._select("sum(high), sum(low)", prefix + d).fetchone() for d in DIGITS)
+        return [None if hi is None else f"{((hi << 32) + lo) % 2**64:016x}" for hi, lo in sums]
+
+    def _select(self, what: str, prefix: str) -> sqlite3.Cursor:
+        bounds = [int(prefix.ljust(POSITION_DIGITS, digit), 16) for digit in "0f"]
+        sql = f"SELECT {what} FROM rows WHERE position BETWEEN ? AND ?"
+        return self._connection.execute(sql, bounds)
+
+
+def _position(key: str) -> int:
+    return int(hashlib.sha256(key.encode()).hexdigest()[:POSITION_DIGITS], 16)
+
+
+def _pack(value: Value) -> bytes:
+    if isinstance(value, str):
+        raw = encode_text(value)
+        return b"t%d:%s" % (len(raw), raw)
+    if isinstance(value, int):
+        return b"i%d;" % value
+    if isinstance(value, float):
+        return _float(b"r", value + 0.0)  # The sum turns -0.0 into 0.0, which SQLite may do too.
+    return b"n" if value is None else b"b%d:%s" % (len(value), value)
