@@ -15,10 +15,9 @@ from paho.mqtt.client import MQTTMessage
 
 from benchmarks.mqtt import Link, Urls
 from benchmarks.workload import Workload
-from tidegate.device.link.columns import unpack_numbers
-from tidegate.schemas.compact import Marker
 from tidegate.schemas.downlink import Receipt
 from tidegate.topics.mqtt import Down, Up
+from tidegate.wire.compact import Marker, unpack_numbers
 
 P = ParamSpec("P")
 T = TypeVar("T")

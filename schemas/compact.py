@@ -1,4 +1,4 @@
-"""The compact format's framing, statuses and receipts. `decode_compact` reads its batches.
+"""The cloud's side of compact statuses and receipts. `decode_compact` reads the batches.
 
 Each compact message stands for JSON messages, and the rest of the cloud sees only those.
 docs/reference/compact.md describes the bytes.
@@ -7,7 +7,6 @@ docs/reference/compact.md describes the bytes.
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from enum import IntEnum
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -15,29 +14,18 @@ from msgspec.structs import replace
 from tidegate.schemas.downlink import Receipt, TableReceipt
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uplink import MAX_TABLES, Status
-
-VERSION = 1
-FORGET_ALL = b"\xfc"
-"""Tells a device that the cloud does not know a heading or a status that it referred to."""
+from tidegate.wire.compact import (
+    MAX_INFLATED_BYTES,
+    NEXT_STEPS,
+    Marker,
+    deflate,
+    pack_numbers,
+    unpack_numbers,
+)
 
 _NUMBER = re.compile(rb"[\x80-\xff]{0,8}[\x00-\x7f]")
 _STATUS_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 _LONGEST_STATUS = 1 + 9 * (3 + 4 * 4 * MAX_TABLES)
-_LARGEST_INFLATED = 4 * 2**20
-_NEXT = ("continue", "resend", "snapshot")
-
-
-class Marker(IntEnum):
-    """A compact message's first byte. UTF-8 has none of these, so no JSON begins with one."""
-
-    BATCHES = 0xF8
-    STATUS = 0xF9
-    RECEIPT = 0xFA
-    ANSWER = 0xFB
-    DEFLATED = 0xFD
-
-    def begins(self, payload: bytes) -> bool:
-        return bool(payload) and payload[0] == self
 
 
 class StatusDelta(Struct, frozen=True):
@@ -87,16 +75,11 @@ def expanded_size(payload: bytes, most: int) -> int:
     return len(payload)
 
 
-def deflate(text: bytes) -> bytes:
-    """Compress a JSON message that may be larger than the broker takes."""
-    return _pack(Marker.DEFLATED, [len(text)]) + zlib.compress(text)
-
-
 def inflate(payload: bytes) -> bytes:
     """The reverse of `deflate`. Raises `Refused`."""
     size, start = declared_size(payload)
-    if size > _LARGEST_INFLATED:
-        raise Refused(Code.PAYLOAD_TOO_LARGE, f"it expands to over {_LARGEST_INFLATED} bytes")
+    if size > MAX_INFLATED_BYTES:
+        raise Refused(Code.PAYLOAD_TOO_LARGE, f"it expands to over {MAX_INFLATED_BYTES} bytes")
     inflater = zlib.decompressobj()
     try:
         text = inflater.decompress(payload[start:], size + 1)
@@ -111,7 +94,10 @@ def decode_status_delta(payload: bytes) -> StatusDelta:
     """Decode a compact status, or raise `Refused`."""
     if len(payload) > _LONGEST_STATUS:
         raise Refused(Code.TOO_MANY_LINEAGES, f"it is over {_LONGEST_STATUS} bytes long")
-    numbers = list(_read_numbers(payload))
+    try:
+        numbers = unpack_numbers(payload)
+    except ValueError as error:
+        raise _invalid(str(error)) from None
     if len(numbers) % 4 != 3:
         raise _invalid(f"it has {len(numbers)} numbers, and not three plus four for each table")
     previous_id, request_id, uptime_ms = numbers[:3]
@@ -128,7 +114,9 @@ def encode_receipt(receipt: Receipt, handles: Sequence[int | None]) -> bytes | N
     if len(named) < len(handles) or not _is_plain(receipt):
         return None
     version = min(table.state_version for table in receipt.tables)
-    return _pack(Marker.RECEIPT, [receipt.max_payload_bytes, version, *_entries(named, version)])
+    return pack_numbers(
+        Marker.RECEIPT, [receipt.max_payload_bytes, version, *_entries(named, version)]
+    )
 
 
 def answer_payload(receipt: Receipt, status: Status) -> bytes:
@@ -155,7 +143,7 @@ def encode_answer(receipt: Receipt, status: Status) -> bytes | None:
         != (report.published_commit_seq, 0, version)
     ]
     head = [int(number), receipt.max_payload_bytes, version]
-    return _pack(Marker.ANSWER, [*head, *_entries(differing, version)])
+    return pack_numbers(Marker.ANSWER, [*head, *_entries(differing, version)])
 
 
 def _is_plain(receipt: Receipt) -> bool:
@@ -186,27 +174,7 @@ def _entries(tables: Iterable[tuple[int, TableReceipt]], version: int) -> Iterat
 
 
 def _flags(table: TableReceipt) -> int:
-    return 2 * _NEXT.index(table.next) + table.paused
-
-
-def _pack(marker: Marker, numbers: Iterable[int]) -> bytes:
-    packed = bytearray([marker])
-    for number in numbers:
-        rest = number
-        while rest > 0x7F:
-            packed.append(0x80 | rest & 0x7F)
-            rest >>= 7
-        packed.append(rest)
-    return bytes(packed)
-
-
-def _read_numbers(payload: bytes) -> Iterator[int]:
-    at = 1
-    while at < len(payload):
-        if not (found := _NUMBER.match(payload, at)):
-            raise _invalid(f"the number at byte {at} is cut short, or has over 63 bits")
-        yield _value(found[0])
-        at = found.end()
+    return 2 * NEXT_STEPS.index(table.next) + table.paused
 
 
 def _value(number: bytes) -> int:

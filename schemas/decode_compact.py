@@ -4,7 +4,6 @@
 device may have sent in an earlier message. Every array is measured before it is built.
 """
 
-import hashlib
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, repeat
@@ -22,15 +21,9 @@ from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uniform import UniformRows
 from tidegate.schemas.uplink import MAX_COLUMNS, MAX_ROWS, Row, Seq
 from tidegate.schemas.values import Value
+from tidegate.wire.compact import COLUMN_BYTES, MAX_BATCHES, MAX_FIELDS_BYTES, ROW_BYTES, handle_of
+from tidegate.wire.keys import ROWID
 
-MAX_BATCHES = 100
-MAX_FIELDS_BYTES = 500_000
-"""Of a heading, and of a batch's other fields."""
-ROW_BYTES, COLUMN_BYTES = 50, 4
-"""What a row adds to the expanded size, and what each of its columns adds beside its name."""
-
-_ROWID = "$rowid"
-_HANDLE_BYTES = 6
 # A shorter array cannot take much memory, whatever it holds.
 _LONG_ARRAY_BYTES = 200_000
 _OPS: dict[str, Literal["insert", "update", "delete"]]
@@ -61,7 +54,7 @@ class PackedBatch(Struct, array_like=True, forbid_unknown_fields=True):
     @property
     def handle(self) -> int:
         if (text := bytes(self.heading)).startswith(b"{"):
-            return int.from_bytes(hashlib.sha256(text).digest()[:_HANDLE_BYTES], "big")
+            return handle_of(text)
         return int(text)
 
 
@@ -181,7 +174,7 @@ def _read_keys(
     texts = _read_array(packed.keys, _raws, MAX_COLUMNS, "`keys`")
     if len(texts) not in (len(names) or 1, len(names) + 1):
         raise _invalid(f"`keys` has {len(texts)} columns, and the key has {len(names)}")
-    named = zip([*names, _ROWID], texts, strict=False)
+    named = zip([*names, ROWID], texts, strict=False)
     return {name: _read_column(text, len(packed.ops), name) for name, text in named}
 
 
@@ -205,9 +198,9 @@ def _rows(
     ops: str, seqs: list[int], keys: dict[str, Sequence[Value]], columns: dict[str, Sequence[Value]]
 ) -> list[Row]:
     pks, values = list(_by_row(keys)), _by_row(columns)
-    for pk in pks if len(keys) > 1 and _ROWID in keys else ():
-        if pk[_ROWID] is None:
-            del pk[_ROWID]
+    for pk in pks if len(keys) > 1 and ROWID in keys else ():
+        if pk[ROWID] is None:
+            del pk[ROWID]
     rows = [None if op == "d" else next(values) for op in ops]
     return list(map(Row, seqs, map(_OPS.__getitem__, ops), pks, rows))
 

@@ -6,6 +6,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 from msgspec import Meta, Raw, Struct
 
 from tidegate.schemas.values import Value
+from tidegate.wire.messages import DROPPED
 
 __all__ = [
     "MAX_COLUMNS",
@@ -43,7 +44,6 @@ MAX_TABLES = 1000
 MAX_INDEXES = 32
 MAX_CONDITIONS = 1000
 MAX_STATUS_INTERVAL = 86_400
-DROPPED = "the table was dropped or renamed on the device"
 
 _NO_NUL = r"^[^\x00]*$"
 _HEX = "[0-9a-fA-F]"

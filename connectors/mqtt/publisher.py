@@ -11,10 +11,10 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from tidegate.connectors.mqtt.client import broker_address, new_client
-from tidegate.device.link.messages import PACKET_OVERHEAD, RECIPIENT
 from tidegate.schemas.downlink import Downlink
 from tidegate.settings import Settings
 from tidegate.topics.mqtt import Down, device_topic, is_name
+from tidegate.wire.messages import PACKET_OVERHEAD, RECIPIENT
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from io import BytesIO
 from paho.mqtt.client import PUBACK, Client
 from paho.mqtt.enums import MQTTErrorCode
 
-from tidegate.device.link.messages import RECIPIENT
+from tidegate.wire.messages import RECIPIENT
 
 _READ_BYTES = 256 * 1024
 _PUBACK = struct.Struct("!BBH")

@@ -16,11 +16,11 @@ import httpx
 
 from tidegate.connectors.rabbitmq import definitions
 from tidegate.connectors.rabbitmq.definitions import VHOST, Definition
-from tidegate.device.link.messages import RECIPIENT
 from tidegate.errors import Unavailable
 from tidegate.settings import Settings
 from tidegate.store.devices import Account
 from tidegate.store.sources import Source
+from tidegate.wire.messages import RECIPIENT
 
 _ENTRIES_A_CALL = 500
 _MANY_CONNECTIONS = 500

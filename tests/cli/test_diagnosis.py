@@ -22,7 +22,8 @@ from tidegate.operations.diagnosis.facts import (
     tidegate,
 )
 from tidegate.operations.diagnosis.rules import diagnose
-from tidegate.schemas.uplink import DROPPED, Condition, TableStatus
+from tidegate.schemas.uplink import Condition, TableStatus
+from tidegate.wire.messages import DROPPED
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 EPOCH = "019b5390-0000-7b22-8000-000000000002"

@@ -12,12 +12,11 @@ from paho.mqtt.properties import Properties
 from tests.connector.rig import numbered
 from tests.sources.clients import CONTROL, ROWS
 from tidegate.connectors.producer import IngressProducer
-from tidegate.device.link.columns import pack_numbers
 from tidegate.local.waiting import wait_until
-from tidegate.schemas.compact import Marker
 from tidegate.settings import Settings
 from tidegate.topics.kafka import INGRESS
 from tidegate.topics.mqtt import Up
+from tidegate.wire.compact import Marker, pack_numbers
 
 
 def test_every_uplink_channel_arrives_untouched_under_its_devices_name(new, ingress):

@@ -12,8 +12,9 @@ from tests.sources.gateway import syncing_gateways, write_until
 from tidegate.local.conda import fetch_program
 from tidegate.local.ports import HOST, free_port
 from tidegate.local.waiting import wait_until
-from tidegate.schemas.compact import deflate, inflate
+from tidegate.schemas.compact import inflate
 from tidegate.testing.script import TableScript
+from tidegate.wire.compact import deflate
 
 
 class Mosquitto:

@@ -6,7 +6,7 @@ It comes from a twin with no agent. Recursive triggers make SQLite report what R
 import sqlite3
 from collections import defaultdict
 
-from tidegate.wire.values import key_text
+from tidegate.wire.keys import key_text
 
 
 class Twin:

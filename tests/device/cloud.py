@@ -21,14 +21,7 @@ from tidegate.lineage.receipts import Claim, table_receipt
 from tidegate.lineage.sequencing import accept, admit
 from tidegate.lineage.statuses import answer_status, apply_status
 from tidegate.schemas.batch import Batch
-from tidegate.schemas.compact import (
-    FORGET_ALL,
-    Marker,
-    answer_payload,
-    decode_status_delta,
-    encode_receipt,
-    inflate,
-)
+from tidegate.schemas.compact import answer_payload, decode_status_delta, encode_receipt, inflate
 from tidegate.schemas.decode import decode
 from tidegate.schemas.decode_compact import decode_batch, split_batches
 from tidegate.schemas.downlink import Control, Receipt, Rejected
@@ -36,6 +29,7 @@ from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uplink import Ack, Status
 from tidegate.schemas.values import Tagged
 from tidegate.topics.mqtt import Down
+from tidegate.wire.compact import FORGET_ALL, Marker
 
 
 class Held(NamedTuple):

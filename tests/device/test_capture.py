@@ -10,9 +10,9 @@ import pytest
 from tests.device.application import fill, query
 from tests.device.histories import HISTORIES, UNIQUE
 from tests.device.rig import Rig
-from tidegate.device.queue.lineage import DROPPED
 from tidegate.device.sqlite.catalog import LONGEST_NAME
 from tidegate.device.sqlite.database import Database
+from tidegate.wire.messages import DROPPED
 
 both_modes = pytest.mark.parametrize("journal_mode", ["wal", "delete"])
 

@@ -12,8 +12,9 @@ from tests.device.verifying import verify
 from tidegate.device.link.pacing import SizeLimits
 from tidegate.device.link.transport import Transport
 from tidegate.device.settings import config
-from tidegate.schemas.compact import deflate, expanded_size, inflate
+from tidegate.schemas.compact import expanded_size, inflate
 from tidegate.schemas.rejections import Code, Refused
+from tidegate.wire.compact import deflate
 
 LIMIT = 131_072
 TABLE = "CREATE TABLE t(id INTEGER PRIMARY KEY, v)"

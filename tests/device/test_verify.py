@@ -19,8 +19,9 @@ from tidegate.operations.verify.compare import MAX_DIFFERENCES
 from tidegate.operations.verify.device import DeviceSide
 from tidegate.schemas.envelope import decode_part
 from tidegate.schemas.values import Value
-from tidegate.wire.digests import DigestTree, mirror_key, row_digest
-from tidegate.wire.values import from_wire, key_text, parse_key, to_wire
+from tidegate.wire.digests import DigestTree, row_digest
+from tidegate.wire.keys import key_text, mirror_key, parse_key
+from tidegate.wire.values import from_wire, to_wire
 
 sqlite_values = st.one_of(
     st.none(),

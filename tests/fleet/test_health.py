@@ -16,9 +16,10 @@ from tidegate.operations.diagnosis.gather import gather_facts
 from tidegate.operations.diagnosis.rules import diagnose
 from tidegate.operations.diagnosis.source import diagnose_source
 from tidegate.operations.fleet.health import WORST_FIRST, DeviceFilter, assess, find_devices
-from tidegate.schemas.uplink import DROPPED, Status
+from tidegate.schemas.uplink import Status
 from tidegate.store import devices, heartbeats, sources
 from tidegate.store.database import as_json
+from tidegate.wire.messages import DROPPED
 
 EPOCH = "019b5390-0000-7b22-8000-000000000002"
 KINDS = [*CONDITION_CAUSES, "new"]

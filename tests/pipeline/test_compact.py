@@ -14,9 +14,9 @@ from tidegate.operations.dead_letters import retry_letter
 from tidegate.operations.erasure import erase_column
 from tidegate.pipeline import unit_of_work
 from tidegate.pipeline.ingest import ingest
-from tidegate.schemas.compact import FORGET_ALL
 from tidegate.store import dead_letters
 from tidegate.testing.script import TableScript
+from tidegate.wire.compact import FORGET_ALL
 
 
 class Link:

@@ -17,17 +17,18 @@ from tests.rules.test_decoding import JSON
 from tests.rules.test_values import VALUES
 from tidegate.device.link import messages
 from tidegate.device.link.codec import CompactCodec
-from tidegate.device.link.columns import pack_batches, pack_numbers, to_columns
+from tidegate.device.link.columns import pack_batches, to_columns
 from tidegate.device.link.messages import RECEIPT, ROWS, STATUS, Message
 from tidegate.lineage.keys import row_keys
 from tidegate.schemas import decode_compact
-from tidegate.schemas.compact import Marker, decode_status_delta, encode_answer, expanded_size
+from tidegate.schemas.compact import decode_status_delta, encode_answer, expanded_size
 from tidegate.schemas.decode import decode
 from tidegate.schemas.decode_compact import decode_batch, split_batches
 from tidegate.schemas.downlink import Receipt, TableReceipt
 from tidegate.schemas.rejections import Refused
 from tidegate.schemas.uniform import UniformRows
 from tidegate.testing.script import TableScript
+from tidegate.wire.compact import Marker, pack_numbers
 
 LIMIT, UUID = 10_000_000, "019b7c0f-0000-7e52-8c44-0a9d3e6f1b02"
 NAMES = st.sampled_from(["", "a", "b", "é", "a b", "%s", 'q"', "rows", "\n"])

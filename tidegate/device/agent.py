@@ -298,7 +298,7 @@ class Agent:
         self.has_work |= tables.read_last_changes(lineage, now)
         if not (capture := tables.readable_capture(lineage.name, now)):
             return False
-        if lineage.lifts_row_limit(link):
+        if lineage.lifts_row_limit(link.max_payload, link.age):
             capture.suspect_rows()
         with tables.isolate_errors(lineage, now):
             self.has_work |= capture.read_journal(now)

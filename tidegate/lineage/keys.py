@@ -1,6 +1,5 @@
 """A row's identity within its lineage: the canonical JSON of its wire `pk`."""
 
-import hashlib
 from collections.abc import Sequence
 from itertools import chain
 
@@ -9,8 +8,7 @@ import msgspec
 from tidegate.schemas.uniform import UniformRows
 from tidegate.schemas.uplink import Row
 from tidegate.schemas.values import Value, canonical
-
-MAX_KEY_LENGTH = 200
+from tidegate.wire.keys import MAX_KEY_LENGTH, mirror_key
 
 _encoder = msgspec.json.Encoder(order="sorted")
 
@@ -18,7 +16,7 @@ _encoder = msgspec.json.Encoder(order="sorted")
 def row_key(pk: dict[str, Value]) -> str:
     """Return the key as compact JSON with sorted names, or as `#` and its SHA-256 if long."""
     text = _encoder.encode({name: _key_value(value) for name, value in pk.items()}).decode()
-    return text if len(text) <= MAX_KEY_LENGTH else f"#{hashlib.sha256(text.encode()).hexdigest()}"
+    return mirror_key(text)
 
 
 def row_keys(rows: Sequence[Row]) -> list[str]:

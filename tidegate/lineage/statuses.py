@@ -10,9 +10,9 @@ from tidegate.lineage.identity import Identity
 from tidegate.lineage.model import Decisions, Lineage
 from tidegate.lineage.policy import Policy
 from tidegate.lineage.receipts import Claim, table_receipt
-from tidegate.schemas import compact
 from tidegate.schemas.downlink import Receipt
 from tidegate.schemas.uplink import Status, TableStatus
+from tidegate.wire import compact
 
 Outranked: TypeAlias = Callable[[Lineage | None, str | None], Container[str | None]]
 """Gives a lineage's outranked epochs, as far as is needed to judge the one given."""

@@ -18,9 +18,9 @@ from tidegate.mapping.model import (
     ColumnChoice,
     free_name,
 )
-from tidegate.schemas.compact import Marker
 from tidegate.schemas.envelope import without_bom
 from tidegate.schemas.rejections import Code
+from tidegate.wire.compact import Marker
 
 Link: TypeAlias = tuple[str, str]
 """A device's name for a column, and a mirror column that has held it."""

@@ -5,12 +5,13 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from tidegate.schemas.compact import Marker, StatusDelta, decode_status_delta, inflate
+from tidegate.schemas.compact import StatusDelta, decode_status_delta, inflate
 from tidegate.schemas.decode import Message, Origin, decode, read_origin
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.store.database import storable
 from tidegate.topics.mqtt import Up
+from tidegate.wire.compact import Marker
 
 log = logging.getLogger(__name__)
 

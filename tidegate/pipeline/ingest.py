@@ -17,7 +17,6 @@ from tidegate.pipeline.unit_of_work import Outcome, UnitOfWork, unit_of_work
 from tidegate.pipeline.verdicts import Verdicts, count_verdicts
 from tidegate.revocations import record
 from tidegate.schemas.batch import Batch
-from tidegate.schemas.decode_compact import MAX_BATCHES
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.store.database import Connection, storable
@@ -26,6 +25,7 @@ from tidegate.store.metrics import Metric
 from tidegate.store.notifications import Signal, notify
 from tidegate.store.sources import get_source
 from tidegate.topics.mqtt import is_name
+from tidegate.wire.compact import MAX_BATCHES
 
 log = logging.getLogger(__name__)
 

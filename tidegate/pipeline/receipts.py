@@ -8,9 +8,10 @@ from tidegate.lineage.receipts import Claim, table_receipt
 from tidegate.lineage.statuses import AppliedStatus, answer_status
 from tidegate.pipeline.locking import Locked
 from tidegate.pipeline.unit_of_work import UnitOfWork
-from tidegate.schemas.compact import FORGET_ALL, answer_payload, encode_receipt
+from tidegate.schemas.compact import answer_payload, encode_receipt
 from tidegate.schemas.downlink import Downlink, Receipt, TableReceipt
 from tidegate.topics.mqtt import Down
+from tidegate.wire.compact import FORGET_ALL
 
 
 class PendingReceipts:

@@ -1,4 +1,4 @@
-"""The digests by which verify compares a table. The cloud uses this module too.
+"""The digests by which verify compares a table.
 
 A row's position is the start of the SHA-256 of its key, in hex, and a range is every row whose
 position begins with some prefix. So ranges are even, and need no order that SQLite and Postgres
@@ -14,16 +14,10 @@ from collections.abc import Iterable, Iterator
 
 from .values import Value, encode_text
 
-LONGEST_KEY = 200
 POSITION_DIGITS = 15
 DIGITS = "0123456789abcdef"
 
 _float = struct.Struct(">cd").pack
-
-
-def mirror_key(key: str) -> str:
-    """The `_key` under which the mirror holds a row."""
-    return key if len(key) <= LONGEST_KEY else f"#{hashlib.sha256(key.encode()).hexdigest()}"
 
 
 def row_digest(key: str, values: Iterable[Value]) -> str:

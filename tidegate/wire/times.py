@@ -1,4 +1,4 @@
-"""Says which values a retention expires. The cloud uses this module too."""
+"""Reads stored times, to say which values a retention expires."""
 
 from __future__ import annotations
 

@@ -16,7 +16,6 @@ from contextlib import contextmanager
 from tidegate.wire.values import Value, from_wire, to_wire
 
 from ..errors import Busy
-from ..link import messages
 from ..queue import gaps
 from ..queue.continuity import REPLACED, SAME, UNKNOWN, worst
 from ..queue.lineage import LocalLineage
@@ -25,6 +24,7 @@ from ..settings.selection import Chosen
 from ..sqlite import journal
 from ..sqlite.database import Database
 from ..sqlite.rows import ROW_OVERHEAD, Reader, Row, RowCount
+from . import headings
 from .bookmarks import BROKEN, follow_bookmark
 from .emptying import has_lost_its_rows, note_renumbering
 
@@ -86,8 +86,8 @@ class Capture:
     ) -> None:
         self.chosen, self._schema_version, self._max_payload = chosen, schema_version, max_payload
         self.reader = Reader(chosen.table, chosen.columns, max_payload)
-        self._heading = messages.heading(chosen)
-        self.lineage.indexes = messages.indexes(chosen)
+        self._heading = headings.heading(chosen)
+        self.lineage.indexes = headings.indexes(chosen)
         self._check_rows = self.behind = True
 
     def suspect_rows(self) -> None:
@@ -251,7 +251,7 @@ class Capture:
             with self._database.reading(self._schema_version):
                 follow_bookmark(self._database.connection, lineage)
             self.behind = False
-        if lineage.may_compare and messages.only_adds_columns(record.heading, self._heading):
+        if lineage.may_compare and headings.only_adds_columns(record.heading, self._heading):
             return self._compare_instead(now)
         # A snapshot replaces the queue, except where that may hold rows that the device has since
         # pruned. Those move into the new epoch, or go out first if their schema is the old one.

@@ -15,8 +15,8 @@ from ..sqlite.change_journal import Stretch
 from ..sqlite.rows import Row
 from .capture import Capture
 from .change_reader import ChangeReader
-from .change_setup import layout_of
 from .evictions import UniqueValues, predictable_indexes
+from .headings import layout_of
 
 
 class ChangeCapture(Capture):

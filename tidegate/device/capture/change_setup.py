@@ -5,22 +5,13 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterable, Mapping
 
-from tidegate.wire.values import ROWID
-
-from ..link import messages
 from ..settings.config import Config
 from ..settings.selection import Chosen, Refused
 from ..sqlite import change_journal, change_triggers
 from ..sqlite.catalog import OWN_PREFIX, Skipped
-from ..sqlite.change_journal import Layout
 from ..sqlite.change_triggers import ChangeTriggers
 from ..sqlite.journal import Position
-
-
-def layout_of(chosen: Chosen) -> Layout:
-    table = chosen.table
-    identity = [part.name for part in table.key] + ([ROWID] if table.rowid else [])
-    return Layout(messages.heading(chosen), chosen.columns, identity, chosen.keep_history)
+from .headings import layout_of
 
 
 class ChangeSetup:

@@ -10,7 +10,8 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator, Sequence
 
-from tidegate.wire.values import Value, encode_text, key_text
+from tidegate.wire.keys import key_text
+from tidegate.wire.values import Value, encode_text
 
 from ..queue.state import State
 from ..sqlite.catalog import KeyPart, Table

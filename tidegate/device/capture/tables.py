@@ -7,10 +7,12 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from tidegate.wire.messages import DROPPED
+
 from ..errors import DATABASE_UNREADABLE, TWO_PATHS, DeviceError, TwoPaths
-from ..link import messages
 from ..queue import gaps
-from ..queue.lineage import DROPPED, CaptureRecord, LocalLineage
+from ..queue.changes import uuid7
+from ..queue.lineage import CaptureRecord, LocalLineage
 from ..queue.state import State, StateError
 from ..queue.stream import Progress, ServerState
 from ..settings.config import Config
@@ -283,7 +285,7 @@ class Tables:
     def _ensure_lineage(self, name: str) -> LocalLineage:
         if name not in self.lineages:
             id = 1 + max((lineage.id for lineage in self.lineages.values()), default=0)
-            progress = Progress(messages.uuid7())
+            progress = Progress(uuid7())
             self.lineages[name] = LocalLineage(self._state, id, name, progress, CaptureRecord())
         return self.lineages[name]
 

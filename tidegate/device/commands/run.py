@@ -8,12 +8,13 @@ import signal
 import time
 from contextlib import ExitStack, closing, suppress
 
+from tidegate.wire.messages import DROPPED
+
 from ..agent import Agent
 from ..errors import DeviceError
 from ..link.codec import new_codec
 from ..link.connection import BrokerConnection
 from ..link.messages import Message
-from ..queue.lineage import DROPPED
 from ..queue.state import StateDamaged, StateError
 from ..settings.config import Broker, Config
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tidegate.wire.values import to_wire
 
-from ..link import messages
+from ..capture import headings
 from ..settings.selection import Chosen, Rules
 from ..sqlite.catalog import Table, read_catalog
 from ..sqlite.database import Database
@@ -47,10 +47,10 @@ def _describe(database: Database, table: Table, verdict: Verdict) -> dict[str, A
         for row in page
         if row.size <= _BYTES and not row.too_large
     ]
-    heading = json.loads(messages.heading(chosen))
+    heading = json.loads(headings.heading(chosen))
     fields = ("source_table", "schema_hash", "schema_columns", "declared_types")
     return {
         **{name: heading[name] for name in fields},
-        "indexes": messages.indexes(chosen),
+        "indexes": headings.indexes(chosen),
         "rows": rows,
     }

@@ -14,26 +14,25 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from . import messages
-from .columns import (
+from tidegate.wire.compact import (
+    FORGET_ALL,
     MAX_BATCHES,
-    ColumnBatch,
-    pack_batches,
+    MAX_INFLATED_BYTES,
+    NEXT_STEPS,
+    VERSION,
+    Marker,
+    deflate,
     pack_numbers,
-    to_columns,
     unpack_numbers,
 )
+
+from . import messages
+from .columns import ColumnBatch, pack_batches, to_columns
 from .messages import BATCH_BYTES, RECEIPT, ROWS, STATUS, Message
 
 log = logging.getLogger(__name__)
 
-VERSION = 1
-
-_STATUS, _RECEIPT, _ANSWER, _FORGET_ALL = 0xF9, b"\xfa", b"\xfb", b"\xfc"
-_DEFLATED = 0xFD
-_LARGEST_INFLATED = 4 * 2**20
 _COUNTERS = ("published_commit_seq", "buffered_rows", "buffered_bytes")
-_NEXT = ("continue", "resend", "snapshot")
 _NUMBER_BITS = 35
 _STATUSES_KEPT = 16
 # A larger batch is one huge row. Converting it would take several times its size in memory.
@@ -89,7 +88,7 @@ class JsonCodec:
         if not (is_long and message.payload.startswith(b"{")):
             return message
         text = message.payload[:-1] + b',"deflate_answer":true}'
-        return Message(STATUS, pack_numbers(_DEFLATED, [len(text)]) + zlib.compress(text))
+        return Message(STATUS, deflate(text))
 
 
 class CompactCodec(JsonCodec):
@@ -158,15 +157,15 @@ class CompactCodec(JsonCodec):
         for index, (table, before) in enumerate(zip(status["tables"], previous.status["tables"])):
             if table != before:
                 numbers += [index, *(table[name] for name in _COUNTERS)]
-        return Message(STATUS, pack_numbers(_STATUS, numbers))
+        return Message(STATUS, pack_numbers(Marker.STATUS, numbers))
 
     def _decode_receipt(self, payload: bytes) -> Json | None:
-        if payload == _FORGET_ALL:
+        if payload == FORGET_ALL:
             self._known_handles, self._is_status_known = set(), False
             return None
-        if payload.startswith(_RECEIPT):
+        if Marker.RECEIPT.begins(payload):
             return self._expand_receipt(unpack_numbers(payload))
-        if payload.startswith(_ANSWER):
+        if Marker.ANSWER.begins(payload):
             return self._expand_answer(unpack_numbers(payload))
         receipt = messages.parse(payload)
         if sent := self._find_status(receipt.get("request_id")):
@@ -223,10 +222,10 @@ def new_codec(wire_format: str, max_payload: float = math.inf) -> JsonCodec:
 
 
 def _inflate(payload: bytes) -> bytes:
-    if not payload.startswith(bytes([_DEFLATED])):
+    if not Marker.DEFLATED.begins(payload):
         return payload
     body = payload[1:].lstrip(bytes(range(0x80, 0x100)))[1:]  # After its size, which is a number.
-    return zlib.decompressobj().decompress(body, _LARGEST_INFLATED)
+    return zlib.decompressobj().decompress(body, MAX_INFLATED_BYTES)
 
 
 def _constant_part(status: Json) -> Json:
@@ -246,7 +245,7 @@ def _split(numbers: list[int], head: int) -> tuple[list[int], dict[int, list[int
 def _table_receipt(
     table: str, epoch: str, version: int, watermark: int, flags: int, later: int
 ) -> Json:
-    if flags >= 2 * len(_NEXT):
+    if flags >= 2 * len(NEXT_STEPS):
         raise ValueError(f"its flags are {flags}")
     return {
         "source_table": table,
@@ -254,5 +253,5 @@ def _table_receipt(
         "server_watermark": watermark,
         "paused": bool(flags % 2),
         "state_version": version + later,
-        "next": _NEXT[flags // 2],
+        "next": NEXT_STEPS[flags // 2],
     }

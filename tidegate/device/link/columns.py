@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tidegate.wire.values import ROWID, dumps
+from tidegate.wire.compact import (
+    COLUMN_BYTES,
+    MAX_FIELDS_BYTES,
+    ROW_BYTES,
+    Marker,
+    handle_of,
+    pack_numbers,
+)
+from tidegate.wire.keys import ROWID
+from tidegate.wire.values import dumps
 
-MAX_BATCHES = 100
-
-_BATCHES = 0xF8
-_HANDLE_BYTES = 6
-_MAX_FIELDS_BYTES = 500_000
-# What a row adds to the expanded size, and what each of its columns adds beside its name.
-_ROW_BYTES, _COLUMN_BYTES = 50, 4
 # The fields of a batch that stay the same throughout an epoch.
 _HEADING = (
     *("journal_epoch", "source_table", "schema_hash", "schema_columns", "declared_types"),
@@ -60,14 +61,13 @@ def to_columns(payload: bytes) -> ColumnBatch | None:
     pieces = [dumps(start)[1:-1], b",", *_array(columns.values())]
     keys = _key_columns(rows, key, columns)
     fields = dumps({name: value for name, value in batch.items() if name not in _IMPLIED})
-    if max(len(heading), len(fields) + len(dumps(start[1]))) > _MAX_FIELDS_BYTES:
+    if max(len(heading), len(fields) + len(dumps(start[1]))) > MAX_FIELDS_BYTES:
         return None
     if keys or fields != b"{}":
         pieces += [b",", *(_array(keys) if keys else [b"null"]), b",", fields]
-    row_bytes = _ROW_BYTES + sum(len(name.encode()) + _COLUMN_BYTES for name in names)
+    row_bytes = ROW_BYTES + sum(len(name.encode()) + COLUMN_BYTES for name in names)
     size = 2 * len(heading) + sum(map(len, pieces)) + len(b"[[,]]") + len(rows) * row_bytes
-    handle = int.from_bytes(hashlib.sha256(heading).digest()[:_HANDLE_BYTES], "big")
-    return ColumnBatch(table, epoch, heading, handle, pieces, size)
+    return ColumnBatch(table, epoch, heading, handle_of(heading), pieces, size)
 
 
 def pack_batches(batches: Sequence[ColumnBatch], known: Iterable[int]) -> bytes:
@@ -82,31 +82,7 @@ def pack_batches(batches: Sequence[ColumnBatch], known: Iterable[int]) -> bytes:
             if len(piece) >= _OWN_BLOCK_BYTES:
                 parts.append(deflater.flush(zlib.Z_BLOCK))
     parts += [deflater.compress(b"]"), deflater.flush()]
-    return pack_numbers(_BATCHES, [size]) + b"".join(parts)
-
-
-def pack_numbers(marker: int, numbers: Iterable[int]) -> bytes:
-    """Return the marker, and then each number as unsigned LEB128."""
-    packed = [marker]
-    for number in numbers:
-        groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
-        packed += [0x80 | group for group in groups[:-1]] + groups[-1:]
-    return bytes(packed)
-
-
-def unpack_numbers(payload: bytes) -> list[int]:
-    """The reverse of `pack_numbers`, without the marker. Raises ValueError."""
-    numbers, number, shift = [], 0, 0
-    for byte in payload[1:]:
-        number, shift = number | (byte & 0x7F) << shift, shift + 7
-        if shift > 63:
-            raise ValueError("a number has over 63 bits")
-        if byte < 0x80:
-            numbers.append(number)
-            number = shift = 0
-    if shift:
-        raise ValueError("its last number is cut short")
-    return numbers
+    return pack_numbers(Marker.BATCHES, [size]) + b"".join(parts)
 
 
 def _are_regular(rows: list[Any], upserts: list[Any], names: list[str], key: list[str]) -> bool:

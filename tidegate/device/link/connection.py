@@ -12,10 +12,12 @@ from typing import Any
 import paho.mqtt.client as mqtt
 from paho.mqtt.reasoncodes import ReasonCode
 
+from tidegate.wire.messages import PACKET_OVERHEAD, RECIPIENT
+
 from ..settings.config import PASSWORD_VARIABLE, Broker
 from . import pacing
 from .enrol import EnrolmentFailed, enrol
-from .messages import BATCH_BYTES, DOWNLINK, PACKET_OVERHEAD, RECIPIENT, Message
+from .messages import BATCH_BYTES, DOWNLINK, Message
 from .transport import Transport, tls_context
 
 log = logging.getLogger(__name__)

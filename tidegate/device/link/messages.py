@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-import os
-import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from tidegate.wire.values import dumps
 
+from ..queue.changes import uuid7
 from ..queue.continuity import LastAccepted
 from ..queue.stream import ServerState
-from ..settings.selection import Chosen
-from ..sqlite.catalog import LONGEST_NAME
 
 FORMAT_VERSION = 1
 
@@ -29,16 +24,9 @@ CONTROL = "sync/ingest/control"
 RECEIPT = "sync/ingest/receipt"
 VERIFY_REQUEST = "sync/verify/request"
 DOWNLINK = (CONTROL, RECEIPT, VERIFY_REQUEST)
-# The MQTT 5 user property in which each message from the cloud names its SOURCE/DEVICE.
-RECIPIENT = "tg-to"
-# More than an MQTT packet needs beside its payload.
-PACKET_OVERHEAD = 512
 
 BATCH_ROWS = 4096
 BATCH_BYTES = 512 * 1024
-# More than a batch needs beside its heading and rows.
-ENVELOPE_BYTES = 600
-_MOST_INDEXES, _MOST_INDEX_COLUMNS = 32, 31
 
 T = TypeVar("T")
 
@@ -54,71 +42,6 @@ class Receipt:
     max_payload_bytes: int | None
     server_states: list[ServerState]
     duplicate_identity: bool = False
-
-
-def uuid7() -> str:
-    """Return a new version 7 UUID."""
-    # Nothing is ordered by the time in it, so a device with a wrong clock does no harm.
-    raw = bytearray((time.time_ns() // 10**6 % 2**48).to_bytes(6, "big") + os.urandom(10))
-    raw[6], raw[8] = 0x70 | raw[6] & 0x0F, 0x80 | raw[8] & 0x3F
-    return str(uuid.UUID(bytes=bytes(raw)))
-
-
-def heading(chosen: Chosen) -> str:
-    """The fields that all batches of a table share, as JSON."""
-    columns = [column for column in chosen.table.columns if column.name not in chosen.withheld]
-    described = [
-        {
-            "name": column.name,
-            "decl_type_affinity": column.affinity,
-            "pk_ordinal": column.pk_ordinal,
-            "not_null": column.not_null,
-        }
-        for column in columns
-    ]
-    hashed = {"table_name": chosen.name, "columns": sorted(described, key=lambda c: str(c["name"]))}
-    canonical = json.dumps(hashed, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    fields = {
-        "source_table": chosen.name,
-        "schema_hash": hashlib.sha256(canonical.encode()).hexdigest(),
-        "schema_columns": {"table_name": chosen.name, "columns": described},
-        "declared_types": {c.name: c.declared_type for c in columns if c.declared_type},
-    }
-    modes = {"keep_history": chosen.keep_history, "every_change": chosen.every_change}
-    return dumps({**fields, **{mode: True for mode, is_on in modes.items() if is_on}}).decode()
-
-
-def indexes(chosen: Chosen) -> list[dict[str, Any]]:
-    """Describe the table's indexes, each up to its first column that is not sent."""
-    sent = {name for name in chosen.columns if len(name) <= LONGEST_NAME}
-    described = [
-        {"name": index.name[:LONGEST_NAME], "columns": columns[:_MOST_INDEX_COLUMNS]}
-        for index in chosen.table.indexes
-        if (columns := list(takewhile(sent.__contains__, index.columns)))
-    ]
-    return described[:_MOST_INDEXES]
-
-
-def change(seq: int, op: str, key: str, row: bytes) -> bytes:
-    """One element of a batch's `rows`."""
-    return b'{"commit_seq":%d,"op":"%s","pk":%s,"row":%s}' % (seq, op.encode(), key.encode(), row)
-
-
-def key_of(delete: bytes) -> str:
-    """Return the key of a delete that `change` made."""
-    return delete.partition(b'"pk":')[2].removesuffix(b',"row":null}').decode()
-
-
-def only_adds_columns(old: str, new: str) -> bool:
-    """Return whether the heading `new` is `old` with more columns at its end, or the same."""
-    before, after = json.loads(old), json.loads(new)
-    kept = before.pop("schema_columns")["columns"]
-    columns = after.pop("schema_columns")["columns"]
-    added = columns[len(kept) :]
-    for column in added:
-        after["declared_types"].pop(column["name"], None)
-    is_same = {**before, "schema_hash": ""} == {**after, "schema_hash": ""}
-    return is_same and columns[: len(kept)] == kept and not any(c["pk_ordinal"] for c in added)
 
 
 def batch(

@@ -8,11 +8,13 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
+from tidegate.wire.messages import DROPPED
+
 from .. import __version__
 from ..capture.conditions import BUDGET_SPENT, ROWS_SKIPPED, Condition, to_wire
 from ..capture.tables import Tables
 from ..queue.gaps import DELETED_UNSENT, VALUES_MISSED
-from ..queue.lineage import DROPPED, LocalLineage
+from ..queue.lineage import LocalLineage
 from . import messages
 from .messages import Message
 from .snapshot_progress import SnapshotProgress

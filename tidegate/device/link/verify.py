@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from tidegate.wire.digests import POSITION_DIGITS, DigestTree, mirror_key, row_digest
+from tidegate.wire.digests import POSITION_DIGITS, DigestTree, row_digest
+from tidegate.wire.keys import is_key, mirror_key
 from tidegate.wire.times import Span
-from tidegate.wire.values import Value, is_key
+from tidegate.wire.values import Value
 
 from ..capture.capture import Capture
 from ..capture.tables import Tables

@@ -10,22 +10,18 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from tidegate.wire.digests import LONGEST_KEY, mirror_key
+from tidegate.wire.keys import MAX_KEY_LENGTH, mirror_key
 from tidegate.wire.values import dumps, to_wire
 
-from ..link import messages
-from ..link.messages import ENVELOPE_BYTES
-from ..link.pacing import Link
 from ..sqlite.rows import Row
 from . import gaps
+from .changes import ENVELOPE_BYTES, encode_change, key_of, uuid7
 from .continuity import REPLACED, SAME, UNKNOWN, Continuity, worst
 from .state import State
 from .stream import Progress, Stream
 
 log = logging.getLogger(__name__)
 
-# The cloud knows a dropped table by this text.
-DROPPED = "the table was dropped or renamed on the device"
 # A large change is skipped after this many connections, if they lasted this long together. With
 # `every_change` that loses it, so it gets longer.
 _OUTSIZE_ATTEMPTS, _OUTSIZE_SECONDS, _EVERY_CHANGE_SECONDS = 3, 30, 600
@@ -55,7 +51,7 @@ class _Outsize:
 class CaptureRecord:
     """What capture has to remember of a table across a restart."""
 
-    # The schema of the epoch's rows, as `messages.heading` gives it, and its columns' names.
+    # The schema of the epoch's rows, as `headings.heading` gives it, and its columns' names.
     heading: str = ""
     columns: list[str] = field(default_factory=list)
     # How many of the last columns were added within the epoch. The change that first had the
@@ -229,7 +225,7 @@ class LocalLineage:
 
     def whole_keys(self, shortened: set[str]) -> dict[str, str]:
         """Map keys that the mirror has shortened to the whole keys, where the ledger has them."""
-        keys = self._state.run("long_keys", self.id, LONGEST_KEY) if shortened else ()
+        keys = self._state.run("long_keys", self.id, MAX_KEY_LENGTH) if shortened else ()
         return {short: key for (key,) in keys if (short := mirror_key(key)) in shortened}
 
     def has_row(self, key: str) -> bool:
@@ -277,14 +273,14 @@ class LocalLineage:
                     self.note_gap(gaps.DELETED_UNSENT, "a row too large to send was deleted")
             if (entry or force) and not record.keep_history:
                 self._drop_superseded(entry)
-                self._enqueue(messages.change(self.progress.queued + 1, "delete", key, b"null"))
+                self._enqueue(encode_change(self.progress.queued + 1, "delete", key, b"null"))
             return
         digest: int | None
         body, digest = self._encode(row)
         if entry and entry[0] == digest and not force:
             return
         op = op or ("update" if entry else "insert")
-        body = messages.change(self.progress.queued + 1, op, key, body)
+        body = encode_change(self.progress.queued + 1, op, key, body)
         room = self.room_for_rows(int(min(max_payload, self.broker_payload)))
         if row.too_large or len(body) > min(room, self.row_limit):
             digest = None
@@ -372,7 +368,7 @@ class LocalLineage:
         if record.can_have_gaps or not (rows and self.may_compare):
             return False
         for (body,) in run("queued_deletes", self.id, keep_through):
-            record.ledger_rows += run("add_unknown_entry", self.id, messages.key_of(body)).rowcount
+            record.ledger_rows += run("add_unknown_entry", self.id, key_of(body)).rowcount
         run("forget_digests", self.id, keep_through)
         run("remove_changes_after", self.id, keep_through)
         record.buffered_rows -= rows
@@ -401,14 +397,14 @@ class LocalLineage:
         """The size above which the link is not even tried with a change."""
         return math.inf if self.record.every_change else self._outsize.limit
 
-    def lifts_row_limit(self, link: Link) -> bool:
+    def lifts_row_limit(self, max_payload: float, age: float) -> bool:
         """Take in the link's limit, and return whether skipped rows may be tried again.
 
         They may if the broker takes more now, or this connection has outlasted those that failed.
         """
-        has_risen, outsize = link.max_payload > self.broker_payload, self._outsize
-        self.broker_payload = link.max_payload
-        if outsize.limit == math.inf or link.age <= 2 * outsize.longest_age + 10:
+        has_risen, outsize = max_payload > self.broker_payload, self._outsize
+        self.broker_payload = max_payload
+        if outsize.limit == math.inf or age <= 2 * outsize.longest_age + 10:
             return has_risen
         self._outsize = _Outsize()
         return True
@@ -474,7 +470,7 @@ class LocalLineage:
 
     def _begin_epoch(self, verdict: str, *, renumber: bool) -> None:
         self.record.continuity.end_epoch(self.progress.epoch, self.progress.published, verdict)
-        self.stream.begin_epoch(messages.uuid7(), renumber=renumber)
+        self.stream.begin_epoch(uuid7(), renumber=renumber)
         self.awaited_to = 0
 
     def _pass_seals(self) -> str:

@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from tidegate.wire.values import ROWID, Value, key_text
+from tidegate.wire.keys import ROWID, key_text
+from tidegate.wire.values import Value
 
 from . import journal
 from .catalog import OWN_PREFIX

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from tidegate.wire.values import ROWID, Value, encode_text, is_unsafe, key_text, parse_key
+from tidegate.wire.keys import ROWID, key_text, parse_key
+from tidegate.wire.values import Value, encode_text, is_unsafe
 
 from .catalog import KeyPart, Table
 from .database import quote

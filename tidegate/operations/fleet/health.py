@@ -13,9 +13,9 @@ from tidegate.lineage.gaps import STATE_LOST
 from tidegate.operations.diagnosis.completeness import CONDITION_CAUSES
 from tidegate.operations.diagnosis.facts import Cause
 from tidegate.operations.diagnosis.rules import UNACKNOWLEDGED_SECONDS, WINDOW_ROWS
-from tidegate.schemas.uplink import DROPPED
 from tidegate.store.database import Connection, as_json, fetch_named
 from tidegate.store.queries import load_queries
+from tidegate.wire.messages import DROPPED
 
 _SQL = load_queries("health", __package__)
 
