@@ -21,7 +21,7 @@ from faust.types import EventT
 
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.driver import App
-from tidegate.lineage.backlog import Backlog
+from tidegate.holds.rules.backlog import Backlog
 from tidegate.topics.kafka import BACKLOG_TABLE
 
 # A new owner reads all that is not yet compacted before it ingests, so these bound a failover.

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from tidegate.agents.runtime.driver import App
 from tidegate.agents.runtime.service import PostgresService
 from tidegate.errors import Unavailable
+from tidegate.ingest.store import checkpoints
 from tidegate.settings import Settings
-from tidegate.store import checkpoints
 from tidegate.topics.identity import first_offsets, topic_ids
 from tidegate.topics.kafka import INGRESS
 

@@ -9,11 +9,13 @@ from datetime import UTC, datetime
 
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.service import POLL_SECONDS, PostgresService
-from tidegate.pipeline.controls import resend_overdue
+from tidegate.db import locks
+from tidegate.db.connections import Connection, storable
+from tidegate.db.heartbeats import Failure, beat
+from tidegate.holds import store as controls
+from tidegate.holds.resend import resend_overdue
+from tidegate.outbox import store as outbox
 from tidegate.settings import Settings
-from tidegate.store import controls, locks, outbox
-from tidegate.store.database import Connection, storable
-from tidegate.store.heartbeats import Failure, beat
 
 log = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from faust import StreamT
 from tidegate.agents.runtime.driver import App, Fetch, WholeFetches
 from tidegate.agents.runtime.inbox import Inbox, Turn
 from tidegate.agents.runtime.service import OnCommit, PostgresService
+from tidegate.db.connections import Connection
 from tidegate.errors import Unavailable
-from tidegate.pipeline.ingest import ingest
-from tidegate.pipeline.unit_of_work import Outcome
+from tidegate.ingest.store.checkpoints import read_incarnation
+from tidegate.ingest.transaction import ingest
+from tidegate.ingest.unit_of_work import Outcome
 from tidegate.settings import Settings
-from tidegate.store.checkpoints import read_incarnation
-from tidegate.store.database import Connection
 from tidegate.topics.kafka import INGRESS
 
 # While one waits for Postgres, the other decodes.

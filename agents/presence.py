@@ -1,9 +1,9 @@
 """The presence service: announces the devices that go offline or come back. Workers take turns."""
 
 from tidegate.agents.runtime.service import PostgresService
-from tidegate.pipeline.presence import check_presence
+from tidegate.db.periodic_tasks import claim_task
+from tidegate.fleet.announce import check_presence
 from tidegate.settings import Settings
-from tidegate.store.periodic_tasks import claim_task
 
 _PERIOD_SECONDS = 10
 # A stack that sweeps faster than the default, as in tests, also checks sooner.

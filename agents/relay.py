@@ -1,7 +1,7 @@
 """The relay service: publishes the outbox's integration events and downlinks to Kafka."""
 
 from tidegate.agents.runtime.service import POLL_SECONDS, PostgresService
-from tidegate.pipeline.relay import relay
+from tidegate.outbox.relay import relay
 from tidegate.settings import Settings
 from tidegate.topics.producer import OutboxProducer
 

@@ -3,8 +3,8 @@
 from tidegate.agents.runtime.backoff import RETRY_SECONDS
 from tidegate.agents.runtime.driver import App
 from tidegate.agents.runtime.service import POLL_SECONDS, OnCommit, PostgresService
-from tidegate.pipeline.replay import Stalled, replay
-from tidegate.pipeline.unit_of_work import Outcome
+from tidegate.ingest.replay import Stalled, replay
+from tidegate.ingest.unit_of_work import Outcome
 from tidegate.settings import Settings
 
 _AFTER_FAILURE_SECONDS = 0.05

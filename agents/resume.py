@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from tidegate.agents.runtime.service import OnCommit, PostgresService
 from tidegate.errors import NotFound
-from tidegate.lineage.backlog import Backlog
-from tidegate.pipeline.sweep import reconsider_holds
-from tidegate.pipeline.unit_of_work import Outcome
+from tidegate.holds.resume import reconsider_holds
+from tidegate.holds.rules.backlog import Backlog
+from tidegate.ingest.unit_of_work import Outcome
 from tidegate.settings import Settings
 
 _LINEAGES_AT_ONCE = 200

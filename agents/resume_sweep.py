@@ -14,9 +14,9 @@ from tidegate.agents.backlog import BacklogAgent
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.driver import App
 from tidegate.agents.runtime.service import POLL_SECONDS, OnCommit, PostgresService
-from tidegate.pipeline.sweep import Sweep, approve_additive, sweep
+from tidegate.holds.resume import Sweep, approve_additive, sweep
+from tidegate.lineages.store import Share
 from tidegate.settings import Settings
-from tidegate.store.lineages import Share
 
 
 class ResumeSweep(PostgresService):

@@ -3,12 +3,12 @@
 It also copies the mirrors' row security to the tables beside them. Workers take turns at it.
 """
 
+from tidegate.access.row_security import follow_all_mirrors
 from tidegate.agents.runtime.service import PostgresService
-from tidegate.pipeline.mirror_maintenance import MirrorMaintenance
-from tidegate.pipeline.row_security import follow_all_mirrors
+from tidegate.db.periodic_tasks import claim_task
+from tidegate.retention.maintenance import MirrorMaintenance
+from tidegate.retention.own_tables import delete_expired
 from tidegate.settings import Settings
-from tidegate.store.periodic_tasks import claim_task
-from tidegate.store.retention import delete_expired
 
 _PERIOD_SECONDS = 30
 # A stack that sweeps faster than the default, as in tests, also deletes sooner.

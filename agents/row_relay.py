@@ -1,8 +1,8 @@
 """The row relay service: publishes row events to Kafka, and runs backfills."""
 
 from tidegate.agents.runtime.service import POLL_SECONDS, PostgresService
-from tidegate.pipeline.row_events.backfill import backfill
-from tidegate.pipeline.row_events.relay import relay_rows
+from tidegate.row_events.backfill import backfill
+from tidegate.row_events.relay import relay_rows
 from tidegate.settings import Settings
 from tidegate.topics.row_producer import RowProducer
 

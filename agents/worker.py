@@ -27,12 +27,12 @@ from tidegate.agents.runtime.log_throttle import throttle_library_logs
 from tidegate.agents.runtime.service import PostgresService
 from tidegate.agents.runtime.supervisor import Supervisor
 from tidegate.connectors.mqtt.publisher import Publisher
+from tidegate.db.notifications import Signal, listen
+from tidegate.ingest.replay import REPLAY_LANES
+from tidegate.ingest.unit_of_work import Outcome
 from tidegate.monitor import Monitor
-from tidegate.pipeline.replay import REPLAY_LANES
-from tidegate.pipeline.unit_of_work import Outcome
 from tidegate.schemas.events import IngestionPaused, IngestionResumed, SegmentFailed
 from tidegate.settings import Settings
-from tidegate.store.notifications import Signal, listen
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from msgspec.structs import astuple
 from benchmarks import usage
 from benchmarks.publisher import apart, receive_plain, send_plain
 from benchmarks.workload import COLUMNS, TABLE_COLUMNS, Workload
+from tidegate.db.connections import Connection, connect
 from tidegate.local import Endpoints
-from tidegate.store.database import Connection, connect
 
 # The fastest of 1, 5, 10, 20, 50 and 100.
 _BATCHES_AT_ONCE = 50

@@ -22,10 +22,10 @@ from urllib.parse import urlsplit
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from tidegate.db.connections import connect
 from tidegate.local import Endpoints
 from tidegate.local.control import LocalStack
 from tidegate.local.waiting import wait_until
-from tidegate.store.database import connect
 from tidegate.topics.mqtt import Up
 
 SHARE_AIM, P99_AIM_SECONDS = 0.2, 2.0

@@ -19,7 +19,7 @@ from tidegate.local.control import RunningStack
 from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource
 from tidegate.topics.mqtt import Up
-from tidegate.web.visit import SESSION_COOKIE
+from tidegate.ui.web.visit import SESSION_COOKIE
 
 TABLES, ROUNDS, DEVICES_A_SITE = 6, 7, 100
 

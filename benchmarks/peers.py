@@ -21,10 +21,10 @@ from rich.console import Console
 
 from benchmarks.baselines import baseline_table
 from benchmarks.workload import Workload
+from tidegate.db.connections import connect
 from tidegate.local import Endpoints
 from tidegate.local.cache import cached
 from tidegate.local.waiting import wait_until
-from tidegate.store.database import connect
 
 Records = Iterable[tuple[str, bytes]]
 

@@ -13,9 +13,9 @@ from benchmarks import usage
 from benchmarks.mqtt import Link, Urls
 from benchmarks.publisher import apart, send
 from benchmarks.workload import COLUMNS, Workload, row
+from tidegate.db.connections import Connection, connect
 from tidegate.local.control import RunningStack
 from tidegate.local.waiting import wait_until
-from tidegate.store.database import Connection, connect
 from tidegate.testing.script import TableScript
 from tidegate.testing.source import ScratchSource
 from tidegate.topics.mqtt import Down, Up

@@ -17,8 +17,8 @@ from benchmarks.stack import add_stack_option, open_stack
 from benchmarks.usage import hardware
 from tidegate.client import Client
 from tidegate.testing.source import ScratchSource
-from tidegate.tui.app import Tui
-from tidegate.tui.pages import Pages
+from tidegate.ui.tui.app import Tui
+from tidegate.ui.tui.pages import Pages
 
 TABLES, ROUNDS = 100, 21
 

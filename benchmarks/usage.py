@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from tidegate.db.connections import Connection
 from tidegate.local import Endpoints
 from tidegate.local.process import process_tree
-from tidegate.store.database import Connection
 
 _TICKS = os.sysconf("SC_CLK_TCK")
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tidegate.db.connections import Connection
 from tidegate.device.link.columns import pack_batches, to_columns
 from tidegate.mirror.tables import quoted
-from tidegate.store.database import Connection
 from tidegate.testing.script import TableScript, uuid7
 
 COLUMNS = {

@@ -17,12 +17,12 @@ from tidegate.connectors.rabbitmq.lost_accounts import recover_accounts
 from tidegate.connectors.rabbitmq.management import RabbitMQ, managed_broker
 from tidegate.connectors.rabbitmq.overflow import FullQuorumQueues, Publishers, count_overflows
 from tidegate.connectors.rabbitmq.repair import remove_forwarding, repair
+from tidegate.db.connections import Connection, Pool
+from tidegate.db.periodic_tasks import claim_task, delete_old_history
 from tidegate.revocations.record import require_checked
 from tidegate.revocations.rules import Run
 from tidegate.settings import Settings
-from tidegate.store.database import Connection, Pool
-from tidegate.store.periodic_tasks import claim_task, delete_old_history
-from tidegate.store.sources import Depth, all_sources, record_depths
+from tidegate.sources.store import Depth, all_sources, record_depths
 
 log = logging.getLogger(__name__)
 

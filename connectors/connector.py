@@ -17,10 +17,10 @@ from tidegate.connectors.mqtt.sessions import check_broker
 from tidegate.connectors.offsets import UnreadOffsets, read_records, read_unread_offsets
 from tidegate.connectors.producer import IngressProducer
 from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.db.connections import DatabaseError, Pool, describe
 from tidegate.settings import Settings
-from tidegate.store import leases
-from tidegate.store.database import DatabaseError, Pool, describe
-from tidegate.store.leases import LEASE_SECONDS, Flow, Lease
+from tidegate.sources import leases
+from tidegate.sources.leases import LEASE_SECONDS, Flow, Lease
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

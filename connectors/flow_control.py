@@ -2,7 +2,7 @@
 
 from tidegate.connectors.in_flight import InFlight
 from tidegate.connectors.receive_window import MAX_WINDOW, ReceiveWindow
-from tidegate.lineage.policy import Policy
+from tidegate.sources.rules import Policy
 
 _MAX_RECORDS = 50_000
 _BURST_SECONDS = 0.1

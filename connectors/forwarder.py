@@ -25,7 +25,7 @@ from tidegate.connectors.source_stats import SourceStats
 from tidegate.schemas.compact import expanded_size
 from tidegate.schemas.ingress import ingress_headers, ingress_key
 from tidegate.settings import Settings
-from tidegate.store.sources import Source
+from tidegate.sources.store import Source
 
 log = logging.getLogger(__name__)
 

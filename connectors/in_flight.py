@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tidegate.store.leases import Position
+from tidegate.sources.leases import Position
 
 
 class RecordMetadata(NamedTuple):

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from prometheus_client import Counter
 
 from tidegate.connectors.source_stats import Period
-from tidegate.store.database import Connection
-from tidegate.store.leases import Flow, report_flows
-from tidegate.store.metrics import Metric, record_metrics
-from tidegate.store.sources import Source, record_overflows
+from tidegate.db.connections import Connection
+from tidegate.metrics.store import Metric, record_metrics
+from tidegate.sources.leases import Flow, report_flows
+from tidegate.sources.store import Source, record_overflows
 
 log = logging.getLogger(__name__)
 

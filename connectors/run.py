@@ -17,11 +17,11 @@ from tidegate.background import BackgroundLoop
 from tidegate.connectors.broker_maintenance import maintain_broker
 from tidegate.connectors.connector import Connector
 from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.db.connections import DatabaseError, Pool, open_pool
+from tidegate.db.notifications import Signal, listen
 from tidegate.errors import Unavailable
 from tidegate.monitor import Monitor
 from tidegate.settings import Settings
-from tidegate.store.database import DatabaseError, Pool, open_pool
-from tidegate.store.notifications import Signal, listen
 
 log = logging.getLogger(__name__)
 

@@ -1,3 +1,3 @@
-from tidegate.cli.main import main
+from tidegate.ui.cli.main import main
 
 main()

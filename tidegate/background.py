@@ -12,8 +12,8 @@ from typing import TypeVar
 
 from confluent_kafka import KafkaException
 
+from tidegate.db.connections import DatabaseError, describe, is_transient
 from tidegate.errors import NotFound, Unavailable
-from tidegate.store.database import DatabaseError, describe, is_transient
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """A client of the HTTP API. Every failure is an `ApiError` of one line.
 
-Answers are plain JSON. `tidegate.models` gives them types.
+Answers are plain JSON. Each feature's `models` gives them types.
 """
 
 import json
@@ -15,7 +15,7 @@ from typing import Any, Self
 import httpx
 
 from tidegate import __version__
-from tidegate.models.base import WARNING_HEADER, ApiError, Json
+from tidegate.api.models import WARNING_HEADER, ApiError, Json
 
 __all__ = ["TOKEN_VARIABLE", "URL_VARIABLE", "ApiError", "Client", "EventStream", "Json"]
 

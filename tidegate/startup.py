@@ -15,13 +15,13 @@ import psycopg
 from confluent_kafka import KafkaError, KafkaException
 
 from tidegate.background import BackgroundLoop
+from tidegate.db.connections import Connection, connect
+from tidegate.db.migrate import pending_migrations
 from tidegate.doctor.finding import Finding, Severity
 from tidegate.doctor.postgres import check_postgres, checked_dsn
 from tidegate.doctor.topics import check_changelog_partitions, check_topics
 from tidegate.errors import Unavailable
 from tidegate.settings import Settings, SettingsError
-from tidegate.store.database import Connection, connect
-from tidegate.store.migrate import pending_migrations
 from tidegate.topics.admin import REFUSALS, ensure_topics, raise_size_limits
 from tidegate.topics.clients import admin_client
 from tidegate.topics.cluster import ClusterState, describe_cluster

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Container
 
 from tidegate.background import describe_problem, is_foreseen, without_numbers
-from tidegate.store.locks import Fenced
+from tidegate.db.locks import Fenced
 
 log = logging.getLogger(__name__)
 

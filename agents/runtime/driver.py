@@ -26,9 +26,9 @@ from faust.types import TP, Message
 
 from tidegate.agents.runtime.inbox import Inbox
 from tidegate.agents.runtime.service import PostgresService
+from tidegate.ingest.store.checkpoints import Checkpoints
+from tidegate.lineages.store import Share
 from tidegate.schemas.ingress import Uplink, read_uplink
-from tidegate.store.checkpoints import Checkpoints
-from tidegate.store.lineages import Share
 from tidegate.topics.kafka import INGRESS
 
 _HANDOVER_SECONDS = 1

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 
 from prometheus_client import Counter, Gauge
 
-from tidegate.lineage.backlog import Backlog
-from tidegate.pipeline.unit_of_work import Outcome
+from tidegate.holds.rules.backlog import Backlog
+from tidegate.ingest.unit_of_work import Outcome
+from tidegate.metrics.store import Metric, rejected_with
 from tidegate.schemas.rejections import Code
-from tidegate.store.metrics import Metric, rejected_with
 
 STAGED_ROWS = Gauge("tidegate_staged_rows", "Rows accepted and not yet mirrored", ["source"])
 STAGED_BYTES = Gauge("tidegate_staged_bytes", "Payload bytes of those rows", ["source"])

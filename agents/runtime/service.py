@@ -11,10 +11,10 @@ from faust import Service
 
 from tidegate.agents.runtime.backoff import SourceBackoff
 from tidegate.background import BackgroundLoop
-from tidegate.pipeline.unit_of_work import Outcome
+from tidegate.db.connections import Connection, connect, is_usable
+from tidegate.ingest.unit_of_work import Outcome
 from tidegate.revocations.record import require_checked
 from tidegate.settings import Settings
-from tidegate.store.database import Connection, connect, is_usable
 
 log = logging.getLogger(__name__)
 

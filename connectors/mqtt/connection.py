@@ -13,7 +13,7 @@ from tidegate.connectors.mqtt.client import new_receiver
 from tidegate.connectors.mqtt.receiver import OnDelivery
 from tidegate.connectors.mqtt.sessions import connect_session, subscribe
 from tidegate.settings import Settings
-from tidegate.store.sources import Source
+from tidegate.sources.store import Source
 
 _DISCONNECT_SECONDS = 5
 _DISCONNECT = b"\xe0\x00"

@@ -14,7 +14,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 from tidegate.connectors.mqtt.client import broker_address, new_client
 from tidegate.errors import Unavailable
 from tidegate.settings import Settings
-from tidegate.store.sources import Source
+from tidegate.sources.store import Source
 from tidegate.topics.mqtt import uplink_filters
 
 KEEPALIVE_SECONDS = 5

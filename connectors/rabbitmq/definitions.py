@@ -7,8 +7,8 @@ import secrets
 from collections.abc import Iterable
 from typing import Any
 
-from tidegate.store.devices import Account
-from tidegate.store.sources import Source
+from tidegate.fleet.store import Account
+from tidegate.sources.store import Source
 from tidegate.topics.mqtt import Down, Up
 
 Definition = dict[str, Any]

@@ -14,7 +14,7 @@ from tidegate.connectors.rabbitmq.definitions import session_queue
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.connectors.receive_window import MAX_WINDOW
 from tidegate.errors import Unavailable
-from tidegate.store.sources import Source
+from tidegate.sources.store import Source
 
 log = logging.getLogger(__name__)
 

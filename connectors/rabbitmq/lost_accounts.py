@@ -4,10 +4,10 @@ import hashlib
 
 from tidegate.connectors.rabbitmq.definitions import username_prefix
 from tidegate.connectors.rabbitmq.management import RabbitMQ
-from tidegate.store import devices
-from tidegate.store.database import Connection
-from tidegate.store.devices import Account
-from tidegate.store.sources import all_sources, lock_source
+from tidegate.db.connections import Connection
+from tidegate.fleet import store as devices
+from tidegate.fleet.store import Account
+from tidegate.sources.store import all_sources, lock_source
 
 
 def recover_accounts(broker: RabbitMQ, connection: Connection) -> None:

@@ -17,9 +17,9 @@ import httpx
 from tidegate.connectors.rabbitmq import definitions
 from tidegate.connectors.rabbitmq.definitions import VHOST, Definition
 from tidegate.errors import Unavailable
+from tidegate.fleet.store import Account
 from tidegate.settings import Settings
-from tidegate.store.devices import Account
-from tidegate.store.sources import Source
+from tidegate.sources.store import Source
 from tidegate.wire.messages import RECIPIENT
 
 _ENTRIES_A_CALL = 500

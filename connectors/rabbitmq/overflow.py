@@ -11,8 +11,8 @@ from collections.abc import Iterable
 
 from tidegate.connectors.rabbitmq.definitions import queue_caps, session_queue, username_prefix
 from tidegate.connectors.rabbitmq.management import RabbitMQ, RefusedMessage
-from tidegate.store.database import Connection
-from tidegate.store.sources import Depth, Source, all_sources, record_overflows
+from tidegate.db.connections import Connection
+from tidegate.sources.store import Depth, Source, all_sources, record_overflows
 
 log = logging.getLogger(__name__)
 

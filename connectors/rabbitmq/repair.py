@@ -11,13 +11,13 @@ from tidegate.connectors.rabbitmq import definitions
 from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, Definition, session_queue
 from tidegate.connectors.rabbitmq.hazards import describe_hazards, find_expiry, find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.db.connections import Connection
 from tidegate.errors import NotFound
-from tidegate.lineage.gaps import Loss
+from tidegate.fleet.store import Account, list_accounts
+from tidegate.ingest.store.pending_gaps import Reach, note_loss
+from tidegate.lineages.rules.gaps import Loss
 from tidegate.settings import Settings
-from tidegate.store.database import Connection
-from tidegate.store.devices import Account, list_accounts
-from tidegate.store.pending_gaps import Reach, note_loss
-from tidegate.store.sources import Source, all_sources, get_source, lock_source, record_queue_hazard
+from tidegate.sources.store import Source, all_sources, get_source, lock_source, record_queue_hazard
 
 log = logging.getLogger(__name__)
 

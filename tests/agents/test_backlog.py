@@ -9,10 +9,10 @@ import pytest
 from tidegate.agents.app import create_app
 from tidegate.agents.backlog import BacklogAgent
 from tidegate.agents.runtime.driver import App
-from tidegate.lineage.backlog import Backlog
-from tidegate.lineage.model import Hold
-from tidegate.lineage.policy import Caps
+from tidegate.holds.rules.backlog import Backlog
+from tidegate.lineages.rules.state import Hold
 from tidegate.settings import Settings
+from tidegate.sources.rules import Caps
 
 
 def entry(lineage_id, staged, *holds, partition=1):

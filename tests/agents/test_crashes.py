@@ -123,7 +123,7 @@ def test_a_role_that_is_starting_leaves_wherever_sigterm_finds_it():
     """An exception would be ignored in a finalizer, and become a crash in a library's callback."""
     program = """if True:
         import signal, weakref
-        from tidegate.cli.commands import roles
+        from tidegate.ui.cli.commands import roles
 
         roles.run.registered_callback.callback()
         weakref.finalize(set(), signal.raise_signal, signal.SIGTERM)

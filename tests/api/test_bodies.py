@@ -6,8 +6,8 @@ import pytest
 from pydantic import ValidationError
 
 from tidegate.api.bodies import MAX_CONTAINERS
-from tidegate.api.routes.reviews import Approval, SampleSchema
-from tidegate.api.routes.sources import NewSource
+from tidegate.reviews.routes import Approval, SampleSchema
+from tidegate.sources.routes import NewSource
 
 MANY = {f"f{n}": 0 for n in range(100_000)}
 SOME = {f"f{n}": 0 for n in range(1000)}

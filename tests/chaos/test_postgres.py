@@ -9,9 +9,9 @@ from tests.chaos.devices import BaseDevice
 from tests.chaos.fleet import Fleet
 from tests.chaos.records import committed_offsets
 from tests.chaos.rig import CONNECTORS, WORKERS
+from tidegate.db.connections import CONNECTIONS_PER_ROLE
 from tidegate.local.readiness import why_not_ready
 from tidegate.local.waiting import wait_until
-from tidegate.store.database import CONNECTIONS_PER_ROLE
 
 RUNNING = ("api", *CONNECTORS, "worker-1")
 

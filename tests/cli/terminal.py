@@ -5,8 +5,8 @@ import shlex
 
 from typer.testing import CliRunner
 
-from tidegate.cli.main import app
 from tidegate.local.waiting import wait_until
+from tidegate.ui.cli.main import app
 
 
 class Terminal:

@@ -7,12 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from tidegate.cli.commands.policy import parse_policy
-from tidegate.lineage.holds import below_threshold
-from tidegate.lineage.model import Hold, HoldNote, Lineage
-from tidegate.lineage.policy import Caps, Policy
-from tidegate.operations.diagnosis.backlog import seconds_to_cap
-from tidegate.operations.diagnosis.facts import (
+from tidegate.diagnosis.rules.backlog import seconds_to_cap
+from tidegate.diagnosis.rules.diagnose import diagnose
+from tidegate.diagnosis.rules.facts import (
     AwaitedReview,
     Facts,
     Growth,
@@ -21,8 +18,11 @@ from tidegate.operations.diagnosis.facts import (
     TableFacts,
     tidegate,
 )
-from tidegate.operations.diagnosis.rules import diagnose
+from tidegate.holds.rules.holds import below_threshold
+from tidegate.lineages.rules.state import Hold, HoldNote, Lineage
 from tidegate.schemas.uplink import Condition, TableStatus
+from tidegate.sources.rules import Caps, Policy
+from tidegate.ui.cli.commands.policy import parse_policy
 from tidegate.wire.messages import DROPPED
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

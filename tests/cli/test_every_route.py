@@ -11,11 +11,11 @@ import pytest
 from typer.main import get_command
 
 from tests.pipeline.helpers import drained, ids, rows
-from tidegate.cli.main import app
 from tidegate.client import Client
 from tidegate.local.waiting import wait_until
 from tidegate.testing.script import TableScript
 from tidegate.topics.mqtt import Up
+from tidegate.ui.cli.main import app
 
 # These take no API, or have the whole terminal. Each has tests of its own.
 ELSEWHERE = ("up", "demo", "doctor", "migrate", "bootstrap-token", "run ", "tui", "devices bundle")

@@ -11,17 +11,17 @@ import pytest
 
 from tests.cli.terminal import Terminal
 from tests.pipeline.helpers import drained, rows
-from tidegate.cli import session
-from tidegate.cli.commands import up
 from tidegate.local import StackError
 from tidegate.topics.mqtt import Up
+from tidegate.ui.cli import session
+from tidegate.ui.cli.commands import up
 
 NASTY = "\x1b]0;x\x07[red]\x9b\u202e\u2028/../?"
 SPELT = r"\x1b]0;x\x07[red]\x9b\u202e\u2028/../?"
 
 
 def program(entry, *words, **environment):
-    code = f"from tidegate.cli.main import {entry}; {entry}()"
+    code = f"from tidegate.ui.cli.main import {entry}; {entry}()"
     command = [sys.executable, "-c", code, *words]
     return subprocess.run(
         command, env=os.environ | environment, capture_output=True, text=True, input=""
@@ -203,7 +203,7 @@ def test_platform_tui_is_the_same_but_with_no_command_it_opens_the_tui(cli):
 
 
 def test_starting_loads_no_server_s_libraries():
-    code = "import sys, tidegate.cli.main; print(*sys.modules)"
+    code = "import sys, tidegate.ui.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     heavy = {"httpx", "textual", "pydantic", "psycopg", "fastapi", "faust", "confluent_kafka"}
     assert heavy.isdisjoint(loaded)

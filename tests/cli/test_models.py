@@ -2,20 +2,26 @@
 
 import importlib
 import json
-import pkgutil
+from pathlib import Path
 
 import msgspec
 import pytest
 from msgspec import inspect
 
-from tidegate import models
+import tidegate
+from tidegate.access import models as tokens
 from tidegate.api.app import create_app
-from tidegate.cli import output
+from tidegate.api.models import Model, Page, parse
 from tidegate.client import ApiError
-from tidegate.models import configuration, diagnosis, events, lineages, reviews, sources, tokens
-from tidegate.models.base import Model, Page, parse
+from tidegate.configuration import models as configuration
+from tidegate.diagnosis import models as diagnosis
+from tidegate.events import models as events
+from tidegate.lineages import models as lineages
+from tidegate.reviews import models as reviews
 from tidegate.schemas.events import EVENT_TYPES
 from tidegate.settings import Settings
+from tidegate.sources import models as sources
+from tidegate.ui.cli import output
 
 DOCUMENT = create_app(Settings.model_construct()).openapi()
 DEVICE = "/sources/{source}/devices/{device}"
@@ -138,8 +144,8 @@ def test_every_model_agrees_with_the_servers_schemas():
         checked |= check(inspect.type_info(model), schema, schema, event.TYPE)
     defined = {
         value
-        for module in pkgutil.iter_modules(models.__path__, "tidegate.models.")
-        for value in vars(importlib.import_module(module.name)).values()
+        for file in Path(tidegate.__file__).parent.glob("*/models.py")
+        for value in vars(importlib.import_module(f"tidegate.{file.parent.name}.models")).values()
         if isinstance(value, type) and issubclass(value, Model)
     }
     assert defined - checked == set()

@@ -8,8 +8,8 @@ import typer
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidegate.cli.commands.policy import parse_policy
 from tidegate.terminal import cell, command_line, duration, inert, inert_lines, size
+from tidegate.ui.cli.commands.policy import parse_policy
 
 
 @given(st.text(st.characters(codec=None)))

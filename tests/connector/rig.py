@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from pika.exceptions import NackError
 
 from tests.deploy.roles import Process, program
+from tidegate.access.store import create_token
+from tidegate.db.connections import connect
+from tidegate.db.notifications import Signal, notify
 from tidegate.local.ports import HOST, free_port
 from tidegate.local.process import TIDEGATE
 from tidegate.local.readiness import is_ready
 from tidegate.local.waiting import wait_until
 from tidegate.schemas.ingress import read_uplink
-from tidegate.store.database import connect
-from tidegate.store.notifications import Signal, notify
-from tidegate.store.tokens import create_token
 from tidegate.topics.kafka import INGRESS
 
 PARTITIONS = 4

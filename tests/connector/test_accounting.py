@@ -7,8 +7,8 @@ from pytest import approx
 from tidegate.connectors.flow_control import FlowControl
 from tidegate.connectors.in_flight import InFlight, RecordMetadata
 from tidegate.connectors.source_stats import SourceStats
-from tidegate.lineage.policy import Policy
-from tidegate.store.leases import Position
+from tidegate.sources.leases import Position
+from tidegate.sources.rules import Policy
 
 steps = st.tuples(
     st.sampled_from(["add", "commit", "expire"]), st.integers(0, 2), st.integers(0, 9)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tidegate.connectors.rabbitmq.overflow import FullQuorumQueues
 from tidegate.connectors.receive_window import MAX_WINDOW, ReceiveWindow
-from tidegate.lineage.policy import Policy
-from tidegate.store.sources import Depth
+from tidegate.sources.rules import Policy
+from tidegate.sources.store import Depth
 
 
 def flow(window, sizes):

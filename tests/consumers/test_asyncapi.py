@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
-from tidegate.operations.verify.device import DeviceSide
 from tidegate.testing.script import TableScript
 from tidegate.topics import asyncapi, kafka
 from tidegate.topics.mqtt import Down, Up
+from tidegate.verify.device import DeviceSide
 
 COMMITTED = json.loads((Path(__file__).parents[2] / "docs/asyncapi.json").read_text())
 

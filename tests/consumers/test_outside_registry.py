@@ -13,15 +13,15 @@ import msgspec
 import pytest
 
 from tests.consumers.reading import consumer_at_end, records_of, stock_reader
+from tidegate.db.connections import connect
 from tidegate.errors import Unavailable
 from tidegate.local.waiting import wait_until
+from tidegate.row_events import store as row_topics
 from tidegate.schemas.event_codec import decode_event
 from tidegate.schemas.events import ReviewRejected
 from tidegate.schemas.registry import latest_schemas
 from tidegate.schemas.row_events import RowEventBatch
 from tidegate.settings import Settings
-from tidegate.store import row_topics
-from tidegate.store.database import connect
 from tidegate.topics.producer import OutboxProducer
 from tidegate.topics.row_producer import RowProducer
 

@@ -15,10 +15,10 @@ from confluent_kafka.admin import AdminClient
 
 from tests.deploy.containers import CHECKOUT, Containers, compose_services
 from tests.fleet.test_enrolment import Unit, new_token
+from tidegate.access.store import create_token
 from tidegate.local import Endpoints
 from tidegate.local.conda import SPECS
 from tidegate.local.waiting import wait_until
-from tidegate.store.tokens import create_token
 from tidegate.testing.source import ScratchSource
 from tidegate.topics.kafka import EVENTS
 

@@ -9,17 +9,16 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from tidegate.lineage import generations
-from tidegate.lineage.changes import cut_segment
-from tidegate.lineage.gaps import note_new_epoch
-from tidegate.lineage.generations import Fate
-from tidegate.lineage.identity import Identity
-from tidegate.lineage.keys import row_keys
-from tidegate.lineage.model import Decisions, Hold, HoldNote, Lineage
-from tidegate.lineage.policy import Policy
-from tidegate.lineage.receipts import Claim, table_receipt
-from tidegate.lineage.sequencing import accept, admit
-from tidegate.lineage.statuses import answer_status, apply_status
+from tidegate.holds.rules.identity import Identity
+from tidegate.holds.rules.receipts import Claim, table_receipt
+from tidegate.holds.rules.statuses import answer_status, apply_status
+from tidegate.ingest.rules import accept, admit
+from tidegate.lineages.rules import generations
+from tidegate.lineages.rules.changes import cut_segment
+from tidegate.lineages.rules.gaps import note_new_epoch
+from tidegate.lineages.rules.generations import Fate
+from tidegate.lineages.rules.keys import row_keys
+from tidegate.lineages.rules.state import Decisions, Hold, HoldNote, Lineage
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.compact import answer_payload, decode_status_delta, encode_receipt, inflate
 from tidegate.schemas.decode import decode
@@ -28,6 +27,7 @@ from tidegate.schemas.downlink import Control, Receipt, Rejected
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uplink import Ack, Status
 from tidegate.schemas.values import Tagged
+from tidegate.sources.rules import Policy
 from tidegate.topics.mqtt import Down
 from tidegate.wire.compact import FORGET_ALL, Marker
 

@@ -9,7 +9,7 @@ import msgspec
 from tests.device.application import Application, fill
 from tests.device.broker import AgentProcess
 from tidegate.local.demo.compare import Mirror, compare
-from tidegate.mapping.model import Mapping
+from tidegate.mirror.rules.mapping import Mapping
 
 
 class Gateway:

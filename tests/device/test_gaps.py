@@ -7,8 +7,8 @@ import pytest
 from tests.device.application import fill
 from tidegate.device.link.messages import STATUS
 from tidegate.device.settings.selection import Rules, TableRule
-from tidegate.lineage.gaps import acknowledge_gaps
-from tidegate.lineage.model import Decisions
+from tidegate.lineages.rules.gaps import acknowledge_gaps
+from tidegate.lineages.rules.state import Decisions
 
 KEEP_HISTORY = Rules(tables=[TableRule("t", keep_history=True)])
 REBUILD = (

@@ -14,11 +14,11 @@ from tests.device.histories import HISTORIES
 from tidegate.device.link.messages import VERIFY_REQUEST
 from tidegate.device.settings.selection import Rules, TableRule
 from tidegate.errors import Conflict
-from tidegate.lineage.keys import row_key
-from tidegate.operations.verify.compare import MAX_DIFFERENCES
-from tidegate.operations.verify.device import DeviceSide
+from tidegate.lineages.rules.keys import row_key
 from tidegate.schemas.envelope import decode_part
 from tidegate.schemas.values import Value
+from tidegate.verify.device import DeviceSide
+from tidegate.verify.service import MAX_DIFFERENCES
 from tidegate.wire.digests import DigestTree, row_digest
 from tidegate.wire.keys import key_text, mirror_key, parse_key
 from tidegate.wire.values import from_wire, to_wire

@@ -1,9 +1,9 @@
 """Runs the real comparison against the cloud in memory."""
 
-from tidegate.mirror.reads import MirrorRow
-from tidegate.operations.verify.compare import compare
-from tidegate.operations.verify.device import DeviceSide
+from tidegate.mirror.read.reads import MirrorRow
 from tidegate.topics.mqtt import Down
+from tidegate.verify.device import DeviceSide
+from tidegate.verify.service import compare
 
 
 class HeldMirror:

@@ -14,12 +14,12 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from pydantic import SecretStr
 
 from tidegate import startup
+from tidegate.db.connections import CONNECTIONS_PER_ROLE, connect
+from tidegate.db.migrate import migrate
 from tidegate.doctor import postgres
 from tidegate.local.ports import HOST, free_port
 from tidegate.local.waiting import wait_until
 from tidegate.settings import SettingsError
-from tidegate.store.database import CONNECTIONS_PER_ROLE, connect
-from tidegate.store.migrate import migrate
 
 
 class Database:

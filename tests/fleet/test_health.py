@@ -9,16 +9,18 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
+from tidegate.db import heartbeats
+from tidegate.db.connections import as_json
+from tidegate.diagnosis.gather import gather_facts
+from tidegate.diagnosis.rules.completeness import CONDITION_CAUSES
+from tidegate.diagnosis.rules.diagnose import diagnose
+from tidegate.diagnosis.service import diagnose_source
 from tidegate.errors import Invalid
-from tidegate.lineage.policy import Policy
-from tidegate.operations.diagnosis.completeness import CONDITION_CAUSES
-from tidegate.operations.diagnosis.gather import gather_facts
-from tidegate.operations.diagnosis.rules import diagnose
-from tidegate.operations.diagnosis.source import diagnose_source
-from tidegate.operations.fleet.health import WORST_FIRST, DeviceFilter, assess, find_devices
+from tidegate.fleet import store as devices
+from tidegate.fleet.health import WORST_FIRST, DeviceFilter, assess, find_devices
 from tidegate.schemas.uplink import Status
-from tidegate.store import devices, heartbeats, sources
-from tidegate.store.database import as_json
+from tidegate.sources import store as sources
+from tidegate.sources.rules import Policy
 from tidegate.wire.messages import DROPPED
 
 EPOCH = "019b5390-0000-7b22-8000-000000000002"

@@ -7,8 +7,8 @@ import pytest
 import typer
 
 from tests.pipeline.helpers import rows, start_syncing
-from tidegate.cli.commands import device_files
 from tidegate.testing.device import ScriptedDevice
+from tidegate.ui.cli.commands import device_files
 
 
 @pytest.fixture(autouse=True)

@@ -7,10 +7,11 @@ import psycopg
 import pytest
 
 from tests.pipeline.helpers import rows, start_syncing
-from tidegate.lineage.policy import Policy
+from tidegate.fleet.announce import check_presence
 from tidegate.local.waiting import wait_until
-from tidegate.pipeline.presence import check_presence
-from tidegate.store import outbox, sources
+from tidegate.outbox import store as outbox
+from tidegate.sources import store as sources
+from tidegate.sources.rules import Policy
 from tidegate.testing.source import ScratchSource
 from tidegate.topics.mqtt import Up
 

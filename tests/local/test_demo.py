@@ -9,9 +9,9 @@ import psycopg
 import pytest
 from typer.testing import CliRunner
 
-from tidegate.cli.main import app
 from tidegate.local.demo.story import Story
 from tidegate.local.process import TIDEGATE
+from tidegate.ui.cli.main import app
 
 AWKWARD = """
 PRAGMA journal_mode = WAL;

@@ -6,8 +6,8 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from tests.pipeline.rig import Rig
-from tidegate.store import migrate
-from tidegate.store.database import connect
+from tidegate.db import migrate
+from tidegate.db.connections import connect
 from tidegate.testing.source import ScratchSource
 
 # An encoding that lacks most characters is the simplest way to have Postgres refuse a value.

@@ -2,12 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
-from tidegate.lineage.policy import Policy
-from tidegate.mapping.model import Choices
-from tidegate.operations import reviews as decisions
-from tidegate.pipeline.ingest import ingest
-from tidegate.pipeline.mirror_maintenance import MirrorMaintenance
-from tidegate.store import reviews, sources
+from tidegate.ingest.transaction import ingest
+from tidegate.mirror.rules.mapping import Choices
+from tidegate.retention.maintenance import MirrorMaintenance
+from tidegate.reviews import service as decisions
+from tidegate.reviews import store as reviews
+from tidegate.sources import store as sources
+from tidegate.sources.rules import Policy
 from tidegate.testing.script import TableScript
 
 

@@ -5,17 +5,18 @@ import json
 import secrets
 
 from tests.pipeline.helpers import rows
-from tidegate.lineage.policy import Policy
-from tidegate.mapping.model import Choices
-from tidegate.mirror.ddl import plan_approval
-from tidegate.pipeline.approval import apply_approval
-from tidegate.pipeline.ingest import ingest
-from tidegate.pipeline.replay import REPLAY_LANES, replay
-from tidegate.pipeline.sweep import sweep
-from tidegate.pipeline.unit_of_work import unit_of_work
+from tidegate.holds.resume import sweep
+from tidegate.ingest.replay import REPLAY_LANES, replay
+from tidegate.ingest.transaction import ingest
+from tidegate.ingest.unit_of_work import unit_of_work
+from tidegate.lineages.store import Share
+from tidegate.mirror.rules.mapping import Choices
+from tidegate.mirror.schema.ddl import plan_approval
+from tidegate.reviews import store as reviews
+from tidegate.reviews.approval import apply_approval
 from tidegate.schemas.ingress import Uplink
-from tidegate.store import reviews, sources
-from tidegate.store.lineages import Share
+from tidegate.sources import store as sources
+from tidegate.sources.rules import Policy
 from tidegate.testing.script import TableScript
 from tidegate.topics.mqtt import Up
 

@@ -9,17 +9,18 @@ import pytest
 from prometheus_client import REGISTRY
 
 from tests.pipeline.helpers import rows
+from tidegate.db import locks
+from tidegate.db.connections import connect
+from tidegate.db.periodic_tasks import delete_old_history
 from tidegate.errors import NotFound
+from tidegate.ingest.replay import Stalled
+from tidegate.ingest.transaction import ingest
+from tidegate.ingest.unit_of_work import unit_of_work
 from tidegate.local.waiting import wait_until
-from tidegate.pipeline.ingest import ingest
-from tidegate.pipeline.relay import relay
-from tidegate.pipeline.replay import Stalled
-from tidegate.pipeline.unit_of_work import unit_of_work
+from tidegate.outbox.relay import relay
+from tidegate.retention.own_tables import delete_expired
 from tidegate.settings import Settings
-from tidegate.store import locks, sources
-from tidegate.store.database import connect
-from tidegate.store.periodic_tasks import delete_old_history
-from tidegate.store.retention import delete_expired
+from tidegate.sources import store as sources
 from tidegate.testing.script import TableScript
 from tidegate.topics.mqtt import Up
 

@@ -3,12 +3,12 @@
 from random import Random
 
 from tests.pipeline.helpers import rows
-from tidegate.pipeline import schema_resolver
-from tidegate.pipeline.ingest import ingest
+from tidegate.ingest import schema_resolver
+from tidegate.ingest.store.dedup_log import MOST_OUTRANKED
+from tidegate.ingest.transaction import ingest
+from tidegate.retention.own_tables import delete_expired
+from tidegate.reviews import store as reviews
 from tidegate.settings import Settings
-from tidegate.store import reviews
-from tidegate.store.ledger import MOST_OUTRANKED
-from tidegate.store.retention import delete_expired
 from tidegate.testing.script import TableScript
 
 

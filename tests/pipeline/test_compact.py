@@ -7,14 +7,14 @@ import pytest
 
 from tests.pipeline.helpers import rows
 from tests.rules.test_compact import body_of, framed
+from tidegate.dead_letters import store as dead_letters
+from tidegate.dead_letters.service import retry_letter
 from tidegate.device.link import messages
 from tidegate.device.link.codec import CompactCodec
 from tidegate.device.link.messages import RECEIPT, ROWS, STATUS, Message
-from tidegate.operations.dead_letters import retry_letter
-from tidegate.operations.erasure import erase_column
-from tidegate.pipeline import unit_of_work
-from tidegate.pipeline.ingest import ingest
-from tidegate.store import dead_letters
+from tidegate.erasure.service import erase_column
+from tidegate.ingest import unit_of_work
+from tidegate.ingest.transaction import ingest
 from tidegate.testing.script import TableScript
 from tidegate.wire.compact import FORGET_ALL
 

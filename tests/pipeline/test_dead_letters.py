@@ -5,8 +5,8 @@ from base64 import b64decode
 from tests.pipeline.helpers import act, drained, ids, refusals, rows, start_syncing
 from tests.rules.bad_messages import BAD_MESSAGES
 from tidegate.local.waiting import wait_until
+from tidegate.retention.own_tables import delete_expired
 from tidegate.settings import Settings
-from tidegate.store.retention import delete_expired
 
 
 def test_each_bad_message_is_kept_with_its_code_and_the_next_one_syncs(source, device):

@@ -10,11 +10,11 @@ from paho.mqtt.enums import CallbackAPIVersion
 from psycopg.conninfo import make_conninfo
 
 from tests.pipeline.helpers import act, drained, ids, refusals, rows, start_syncing
+from tidegate.db.connections import connect
+from tidegate.ingest.store.dedup_log import Ledger
+from tidegate.lineages.store import get_lineage
 from tidegate.local.waiting import wait_until
 from tidegate.schemas.decode_batch import decode_rows
-from tidegate.store.database import connect
-from tidegate.store.ledger import Ledger
-from tidegate.store.lineages import get_lineage
 from tidegate.testing.device import hang_up
 from tidegate.testing.script import uuid7
 

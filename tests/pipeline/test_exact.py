@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 from tests.pipeline.helpers import as_sent, drained, refusals, start_syncing
-from tidegate.mapping.model import ColumnType
+from tidegate.mirror.rules.mapping import ColumnType
 
 AWKWARD = [
     None, 0, 1, -1, 2**53 + 1, 2**63 - 1, -(2**63), 0.1, 1.5, 1e15, 1e22, 1e308, 5e-324, -2.5e-7,

@@ -7,9 +7,11 @@ import pytest
 
 from tests.pipeline.kept import Kept, ago, maintain, readings, set_policy
 from tests.rules.test_retention import CUTOFF, NO_TIMES, spellings
+from tidegate.erasure.service import erase_column
 from tidegate.errors import Invalid
-from tidegate.mapping.cells import to_cells
-from tidegate.mapping.model import (
+from tidegate.ingest.transaction import ingest
+from tidegate.mirror.rules.cells import to_cells
+from tidegate.mirror.rules.mapping import (
     ColumnChoice,
     ColumnType,
     Interval,
@@ -17,13 +19,11 @@ from tidegate.mapping.model import (
     Mapping,
     PartitionChoice,
 )
-from tidegate.mapping.times import DATE_ONLY
-from tidegate.mirror import expiry
-from tidegate.mirror.copy import FEWEST_ROWS
-from tidegate.mirror.retention import TimeColumn
+from tidegate.mirror.rules.times import DATE_ONLY
 from tidegate.mirror.tables import array_literal, run
-from tidegate.operations.erasure import erase_column
-from tidegate.pipeline.ingest import ingest
+from tidegate.mirror.write.copy import FEWEST_ROWS
+from tidegate.retention import expiry
+from tidegate.retention.store import TimeColumn
 from tidegate.schemas.readings import Reading
 from tidegate.schemas.uplink import Row
 from tidegate.testing.script import TableScript

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from tests.pipeline.kept import Kept, maintain, set_policy
-from tidegate.mapping.model import ColumnChoice, ColumnType, PartitionChoice
+from tidegate.mirror.rules.mapping import ColumnChoice, ColumnType, PartitionChoice
 
 PAGE = Path(__file__).parents[2] / "docs/how-to/history.md"
 AS_IT_WAS, DELETED = re.findall(r"```sql\n(.*?)```", PAGE.read_text(), re.DOTALL)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.pipeline.helpers import as_sent, drained, rows
-from tidegate.mirror.copy import copy_new
+from tidegate.mirror.write.copy import copy_new
 
 
 def replayed(source, device):

@@ -3,15 +3,15 @@
 import pytest
 
 from tests.pipeline.kept import set_policy
-from tidegate.api.review_views import detail_review
-from tidegate.api.routes.lineage_rows import _staged_rows
+from tidegate.erasure.service import erase_column
 from tidegate.errors import Invalid
-from tidegate.mapping.model import Choices, ColumnChoice
-from tidegate.operations import reviews as decisions
-from tidegate.operations.erasure import erase_column
-from tidegate.pipeline.ingest import ingest
-from tidegate.store import reviews
-from tidegate.store.lineages import LineageFilter, all_lineages
+from tidegate.ingest.transaction import ingest
+from tidegate.lineages.row_routes import _staged_rows
+from tidegate.lineages.store import LineageFilter, all_lineages
+from tidegate.mirror.rules.mapping import Choices, ColumnChoice
+from tidegate.reviews import service as decisions
+from tidegate.reviews import store as reviews
+from tidegate.reviews.views import detail_review
 from tidegate.testing.script import TableScript
 
 SECRET = "555-0100"

@@ -8,11 +8,11 @@ import pytest
 from tests.pipeline.helpers import rows, start_syncing
 from tidegate.connectors.rabbitmq.repair import repair
 from tidegate.errors import Unavailable
+from tidegate.ingest.store import checkpoints
+from tidegate.ingest.transaction import ingest
 from tidegate.local.waiting import wait_until
-from tidegate.pipeline.ingest import ingest
+from tidegate.retention.own_tables import delete_expired
 from tidegate.settings import Settings
-from tidegate.store import checkpoints
-from tidegate.store.retention import delete_expired
 from tidegate.testing.script import TableScript
 from tidegate.topics.mqtt import Up
 

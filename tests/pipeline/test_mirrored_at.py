@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from tests.pipeline.helpers import drained, rows, start_syncing
 from tidegate.local.waiting import wait_until
-from tidegate.mirror.copy import FEWEST_ROWS
+from tidegate.mirror.write.copy import FEWEST_ROWS
 from tidegate.topics.mqtt import Up
 
 

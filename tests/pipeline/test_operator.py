@@ -1,9 +1,9 @@
 """Discarding, deleting, and looking at rows."""
 
 from tests.pipeline.helpers import act, drained, ids, rows, start_syncing, story
+from tidegate.db import locks
 from tidegate.local.waiting import wait_until
-from tidegate.store import locks
-from tidegate.store.sources import get_source
+from tidegate.sources.store import get_source
 
 
 def test_discarding_releases_review_and_volume_and_asks_for_a_snapshot(source, chained):

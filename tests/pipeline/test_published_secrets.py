@@ -9,9 +9,10 @@ import pytest
 from tests.fleet.test_enrolment import ask, new_token, speak
 from tests.pipeline.helpers import rows, start_syncing
 from tests.web.test_signing_out import sign_in
-from tidegate.fleet.enrolment import key_hash
-from tidegate.store import devices, sources
-from tidegate.store.migrate import migrate
+from tidegate.db.migrate import migrate
+from tidegate.enrolment.rules import key_hash
+from tidegate.fleet import store as devices
+from tidegate.sources import store as sources
 
 
 @pytest.fixture

@@ -8,10 +8,12 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+from tidegate.access import store as tokens
+from tidegate.db import migrate
+from tidegate.db.connections import connect
+from tidegate.erasure import erased_columns
 from tidegate.revocations import record
 from tidegate.revocations.keeper import recover
-from tidegate.store import erased_columns, migrate, tokens
-from tidegate.store.database import connect
 
 AT_THE_DUMP = """
     INSERT INTO tidegate.sources (name, client_id, created_at)

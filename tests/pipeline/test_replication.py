@@ -6,9 +6,9 @@ from confluent_kafka import Producer
 
 from tests.pipeline.helpers import rows, start_syncing
 from tests.pipeline.test_generations import drained, snapshot
+from tidegate.ingest.store import checkpoints
+from tidegate.ingest.store.checkpoints import Checkpoints
 from tidegate.local.waiting import wait_until
-from tidegate.store import checkpoints
-from tidegate.store.checkpoints import Checkpoints
 from tidegate.topics.kafka import INGRESS
 
 

@@ -1,8 +1,9 @@
 """Whose turn it is in the row relay."""
 
 from tests.pipeline.helpers import rows
-from tidegate.pipeline.ingest import ingest
-from tidegate.store import row_outbox, row_topics
+from tidegate.ingest.transaction import ingest
+from tidegate.row_events import row_outbox
+from tidegate.row_events import store as row_topics
 from tidegate.testing.script import TableScript
 
 

@@ -10,11 +10,11 @@ from psycopg.conninfo import make_conninfo
 from tests.pipeline.helpers import rows, start_syncing
 from tests.pipeline.kept import Kept, maintain, readings
 from tests.pipeline.test_generations import drained, snapshot
+from tidegate.access.row_security import follow_all_mirrors
+from tidegate.db.migrate import migrate
 from tidegate.local.waiting import wait_until
-from tidegate.mapping.model import ColumnChoice, ColumnType, PartitionChoice
-from tidegate.pipeline.row_security import follow_all_mirrors
-from tidegate.store import sources
-from tidegate.store.migrate import migrate
+from tidegate.mirror.rules.mapping import ColumnChoice, ColumnType, PartitionChoice
+from tidegate.sources import store as sources
 from tidegate.testing.script import TableScript
 
 ENABLE = "ALTER TABLE r ENABLE ROW LEVEL SECURITY"

@@ -7,10 +7,13 @@ from datetime import UTC, datetime
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from tidegate.db.connections import connect
+from tidegate.db.migrate import migrate
+from tidegate.fleet import store as devices
+from tidegate.holds import store as controls
+from tidegate.ingest.store import staging
+from tidegate.lineages import store as lineages
 from tidegate.schemas.events import ControlRequested
-from tidegate.store import controls, devices, lineages, staging
-from tidegate.store.database import connect
-from tidegate.store.migrate import migrate
 
 DEVICES, WANTED = 20_000, range(1, 11)
 NAMES = {f"d{n}" for n in WANTED}

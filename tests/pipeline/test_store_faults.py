@@ -10,8 +10,8 @@ import psycopg
 
 from tests.pipeline.helpers import drained, ids, refusals, rows, start_syncing
 from tidegate.agents.runtime.inbox import MOST_BYTES
+from tidegate.db import locks
 from tidegate.local.waiting import wait_until
-from tidegate.store import locks
 from tidegate.testing.source import ScratchSource
 
 

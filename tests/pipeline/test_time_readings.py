@@ -6,12 +6,12 @@ import pytest
 
 from tests.pipeline.kept import Kept, ago, maintain, readings
 from tidegate.errors import Invalid
-from tidegate.lineage.policy import Policy
-from tidegate.mapping.model import ColumnChoice, ColumnType, PartitionChoice
-from tidegate.operations import retention
-from tidegate.pipeline.ingest import ingest
+from tidegate.ingest.transaction import ingest
+from tidegate.mirror.rules.mapping import ColumnChoice, ColumnType, PartitionChoice
+from tidegate.retention import service as retention
 from tidegate.schemas.readings import Reading
-from tidegate.store.sources import get_source
+from tidegate.sources.rules import Policy
+from tidegate.sources.store import get_source
 from tidegate.testing.script import TableScript
 from tidegate.topics.mqtt import Up
 

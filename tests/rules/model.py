@@ -3,14 +3,16 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from tidegate.lineage import breaker, generations, holds, sequencing
-from tidegate.lineage.changes import cut_segment, net_change, span_of
-from tidegate.lineage.keys import row_keys
-from tidegate.lineage.model import Decisions, Lineage
-from tidegate.lineage.policy import Policy
-from tidegate.lineage.receipts import Claim, table_receipt
+from tidegate.holds.rules import breaker, holds
+from tidegate.holds.rules.receipts import Claim, table_receipt
+from tidegate.ingest import rules as sequencing
+from tidegate.lineages.rules import generations
+from tidegate.lineages.rules.changes import cut_segment, net_change, span_of
+from tidegate.lineages.rules.keys import row_keys
+from tidegate.lineages.rules.state import Decisions, Lineage
 from tidegate.schemas.decode_batch import decode_rows
 from tidegate.schemas.rejections import Refused
+from tidegate.sources.rules import Policy
 from tidegate.testing.script import TableScript
 
 

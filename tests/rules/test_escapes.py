@@ -4,7 +4,7 @@ from itertools import product
 
 import msgspec
 
-from tidegate.mirror.copy import has_foreign_escape
+from tidegate.mirror.write.copy import has_foreign_escape
 
 
 def test_only_a_control_character_is_a_foreign_escape():

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tidegate.lineage import gaps, holds
-from tidegate.lineage.model import Decisions, Lineage
+from tidegate.holds.rules import holds
+from tidegate.lineages.rules import gaps
+from tidegate.lineages.rules.state import Decisions, Lineage
 from tidegate.schemas.decode_batch import decode_rows
 from tidegate.testing.script import TableScript
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tidegate.lineage.identity import Identity, apply_status
-from tidegate.lineage.model import Decisions, Hold, Lineage
-from tidegate.lineage.policy import Policy
+from tidegate.holds.rules.identity import Identity, apply_status
+from tidegate.lineages.rules.state import Decisions, Hold, Lineage
 from tidegate.schemas.uplink import Status, TableStatus
+from tidegate.sources.rules import Policy
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 SEEDS = range(60)

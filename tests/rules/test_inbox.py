@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tidegate.agents.runtime.backoff import RETRY_SECONDS, SourceBackoff
 from tidegate.agents.runtime.inbox import MOST_BYTES, TURN_BYTES, Inbox
+from tidegate.db.locks import Fenced
 from tidegate.schemas.ingress import Uplink
-from tidegate.store.locks import Fenced
 
 HALF_A_TURN = bytes(TURN_BYTES // 2)
 

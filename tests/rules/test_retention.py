@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidegate.mapping.model import Interval
-from tidegate.mapping.partitioning import Partitioning
-from tidegate.mapping.retention import Expiry, expired_positions
+from tidegate.mirror.rules.mapping import Interval
+from tidegate.mirror.rules.partitioning import Partitioning
+from tidegate.retention.rules import Expiry, expired_positions
 from tidegate.schemas.readings import NUMBER_READINGS, Reading
 from tidegate.schemas.uplink import Row
 

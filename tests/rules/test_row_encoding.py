@@ -9,9 +9,9 @@ from avro.io import BinaryDecoder, DatumReader
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidegate.mapping.avro_rows import encode_rows
-from tidegate.mapping.model import ColumnType, MappedColumn, Mapping
-from tidegate.mapping.row_schema import avro_field, evolve, schema_text
+from tidegate.mirror.rules.mapping import ColumnType, MappedColumn, Mapping
+from tidegate.row_events.avro_rows import encode_rows
+from tidegate.row_events.rules import avro_field, evolve, schema_text
 from tidegate.schemas.uplink import Row
 
 VALUES = st.one_of(

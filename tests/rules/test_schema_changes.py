@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidegate.lineage.breaker import may_be_mid_transaction
-from tidegate.mapping.cells import convert_cell, from_cells
-from tidegate.mapping.erasure import mirror_names, without_any_trace, without_columns
-from tidegate.mapping.exact import exact_json, to_column
-from tidegate.mapping.model import Choices, ColumnType, MappedColumn, Mapping, free_name
-from tidegate.mapping.proposal import propose
-from tidegate.mapping.renames import likely_renames
-from tidegate.mapping.schema import TableSchema
-from tidegate.mapping.widening import with_type
+from tidegate.erasure.rules import mirror_names, without_any_trace, without_columns
+from tidegate.holds.rules.breaker import may_be_mid_transaction
+from tidegate.mirror.rules.cells import convert_cell, from_cells
+from tidegate.mirror.rules.exact import exact_json, to_column
+from tidegate.mirror.rules.mapping import Choices, ColumnType, MappedColumn, Mapping, free_name
+from tidegate.mirror.rules.widening import with_type
+from tidegate.reviews.rules.proposal import propose
+from tidegate.reviews.rules.renames import likely_renames
+from tidegate.reviews.rules.schema import TableSchema
 from tidegate.schemas.uplink import Column
 from tidegate.schemas.values import canonical
 

@@ -10,10 +10,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from tests.rules.model import Cloud, Device
 from tidegate.errors import Conflict
-from tidegate.lineage import breaker, gaps, holds, statuses
-from tidegate.lineage.identity import Identity
-from tidegate.lineage.model import Hold
-from tidegate.lineage.policy import Policy
+from tidegate.holds.rules import breaker, holds, statuses
+from tidegate.holds.rules.identity import Identity
+from tidegate.lineages.rules import gaps
+from tidegate.lineages.rules.state import Hold
 from tidegate.schemas.events import (
     ControlRequested,
     GapRecorded,
@@ -22,6 +22,7 @@ from tidegate.schemas.events import (
     IngestionResumed,
 )
 from tidegate.schemas.uplink import ReportedGap, Status, TableStatus
+from tidegate.sources.rules import Policy
 
 KEYS = st.lists(st.integers(0, 3), max_size=3)
 SCHEMAS = st.integers(1, 2)

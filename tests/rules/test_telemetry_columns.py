@@ -3,9 +3,9 @@
 import pytest
 
 from tests.rules.bad_messages import SAMPLES, samples
-from tidegate.mapping.model import Choices, ColumnType
-from tidegate.mapping.proposal import propose
-from tidegate.mapping.schema import TableSchema, infer_columns
+from tidegate.mirror.rules.mapping import Choices, ColumnType
+from tidegate.reviews.rules.proposal import propose
+from tidegate.reviews.rules.schema import TableSchema, infer_columns
 from tidegate.schemas.decode import decode
 
 TABLE = {

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from tests.rules.bad_messages import BAD_MESSAGES, ROWS
 from tests.rules.test_decoding import JSON, outcome
 from tests.rules.test_values import VALUES
-from tidegate.lineage.keys import row_keys
-from tidegate.mapping.cells import to_cells
-from tidegate.mapping.model import Choices
-from tidegate.mapping.proposal import propose
-from tidegate.mapping.schema import TableSchema
+from tidegate.lineages.rules.keys import row_keys
+from tidegate.mirror.rules.cells import to_cells
+from tidegate.mirror.rules.mapping import Choices
+from tidegate.reviews.rules.proposal import propose
+from tidegate.reviews.rules.schema import TableSchema
 from tidegate.schemas import decode_plain
 from tidegate.schemas.rejections import Refused
 from tidegate.schemas.uniform import UniformRows

@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from tidegate.lineage.changes import cut_segment, net_change
-from tidegate.lineage.keys import row_keys
-from tidegate.lineage.model import Lineage
-from tidegate.lineage.sequencing import Admission
-from tidegate.lineage.versions import Image, changes_of
+from tidegate.ingest.rules import Admission
+from tidegate.lineages.rules.changes import cut_segment, net_change
+from tidegate.lineages.rules.keys import row_keys
+from tidegate.lineages.rules.state import Lineage
+from tidegate.lineages.rules.versions import Image, changes_of
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.uplink import Row
 

@@ -11,11 +11,11 @@ from tests.sources.gateway import syncing_gateways
 from tidegate.connectors.mqtt.publisher import Publisher
 from tidegate.connectors.rabbitmq.definitions import session_queue
 from tidegate.connectors.rabbitmq.management import managed_broker
+from tidegate.db.connections import connect
 from tidegate.local.waiting import wait_until
 from tidegate.schemas.downlink import Downlink
 from tidegate.settings import Settings
-from tidegate.store.database import connect
-from tidegate.store.sources import get_source
+from tidegate.sources.store import get_source
 
 PAUSE = {
     "control_id": "for-another",

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from tidegate.api.device_views import ask_broker
 from tidegate.connectors.rabbitmq import management
 from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.fleet.views import ask_broker
 
 
 def counted(answer):

@@ -8,9 +8,9 @@ import pytest
 
 from tests.pipeline.helpers import drained, rows
 from tests.sources.clients import ok
+from tidegate.db.connections import connect
+from tidegate.db.periodic_tasks import delete_old_history
 from tidegate.local.waiting import wait_until
-from tidegate.store.database import connect
-from tidegate.store.periodic_tasks import delete_old_history
 
 OUTCOMES = ("received", "parsed", "duplicate", "rejected")
 

@@ -11,12 +11,12 @@ from tests.sources.clients import CONTROL, ROWS, ok, routing_key
 from tidegate.connectors.rabbitmq.definitions import new_account, session_queue
 from tidegate.connectors.rabbitmq.management import managed_broker
 from tidegate.connectors.rabbitmq.repair import repair
-from tidegate.lineage.policy import Policy
+from tidegate.db.connections import connect
 from tidegate.local.waiting import wait_until
-from tidegate.operations.provisioning import Provisioning
 from tidegate.settings import Settings
-from tidegate.store.database import connect
-from tidegate.store.sources import get_source
+from tidegate.sources.rules import Policy
+from tidegate.sources.service import Provisioning
+from tidegate.sources.store import get_source
 
 
 @pytest.fixture

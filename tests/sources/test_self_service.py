@@ -9,9 +9,9 @@ from psycopg.errors import UndefinedTable
 
 from tests.pipeline.helpers import drained, ids, rows, start_syncing
 from tests.sources.clients import ok
-from tidegate.lineage.policy import TablePolicy
+from tidegate.db.connections import connect
 from tidegate.local.waiting import wait_until
-from tidegate.store.database import connect
+from tidegate.sources.rules import TablePolicy
 
 
 def refusal(response):

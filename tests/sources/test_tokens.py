@@ -8,8 +8,8 @@ import pytest
 
 from tests.pipeline.helpers import rows
 from tests.sources.clients import ok
+from tidegate.db.connections import connect
 from tidegate.local.waiting import wait_until
-from tidegate.store.database import connect
 
 
 def issue(api, **body):

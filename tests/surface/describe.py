@@ -15,13 +15,13 @@ from prometheus_client import REGISTRY
 from prometheus_client.metrics import MetricWrapperBase
 
 from tidegate.api.app import create_app
-from tidegate.api.source_gauges import SourceGauges
-from tidegate.cli.main import app
 from tidegate.device import cli as device_cli
 from tidegate.device.settings import config as device_config
+from tidegate.metrics.gauges import SourceGauges
 from tidegate.settings import PREFIX, Settings
 from tidegate.testing import plugin
 from tidegate.topics import kafka, mqtt
+from tidegate.ui.cli.main import app
 
 from .describe_commands import describe_argparse, describe_typer
 from .describe_python import PACKAGE, describe_surface, describe_value, source_files

@@ -3,7 +3,7 @@ import pytest
 from tests.tui.driver import driving
 from tidegate.client import Client
 from tidegate.testing.source import ScratchSource
-from tidegate.tui import view
+from tidegate.ui.tui import view
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 
 from textual.events import Key
 
-from tidegate.tui.app import Tui
-from tidegate.tui.pages import Pages
+from tidegate.ui.tui.app import Tui
+from tidegate.ui.tui.pages import Pages
 
 _TIMEOUT = 60
 _NAMES = {"/": "slash", "?": "question_mark"}

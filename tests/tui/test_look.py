@@ -1,6 +1,6 @@
 import pytest
 
-from tidegate.tui import look
+from tidegate.ui.tui import look
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 from tests.tui.driver import driving
 from tidegate.client import Client
 from tidegate.local.waiting import wait_until
-from tidegate.tui import view
+from tidegate.ui.tui import view
 
 pytestmark = pytest.mark.anyio
 

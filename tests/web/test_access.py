@@ -8,7 +8,7 @@ import pytest
 
 from tests.pipeline.helpers import rows, start_syncing
 from tidegate.testing.source import ScratchSource
-from tidegate.web.app import PARTS
+from tidegate.ui.web.app import PARTS
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidegate.lineage.policy import Policy, TablePolicy
-from tidegate.lineage.policy_text import format_value, parse_fields
-from tidegate.web.pages.sources import policy_fields
+from tidegate.sources.policy_text import format_value, parse_fields
+from tidegate.sources.rules import Policy, TablePolicy
+from tidegate.ui.web.pages.sources import policy_fields
 
 
 def names(table):

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import httpx
 
-from tidegate.cli.commands.up import console_link
+from tidegate.ui.cli.commands.up import console_link
 
 
 def sign_in(source, token):

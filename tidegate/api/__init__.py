@@ -1,4 +1,1 @@
-"""The `api` role: the HTTP app, with its authentication, paging and errors.
-
-It may import `operations` and what lies below it.
-"""
+"""The `api` role: the HTTP app, and the authentication, paging and errors that all routes share."""

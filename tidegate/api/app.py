@@ -9,38 +9,35 @@ import anyio
 from fastapi import FastAPI
 
 from tidegate import __version__
+from tidegate.access import audit_routes as audit
+from tidegate.access import routes as tokens
+from tidegate.api import health, registry
 from tidegate.api.bodies import JsonBodies
 from tidegate.api.context import POOL_SIZE, Context
 from tidegate.api.problems import answer_with_problems, document_problems
 from tidegate.api.publishing import PublishChanges
-from tidegate.api.routes import (
-    audit,
-    config,
-    controls,
-    dead_letters,
-    devices,
-    enrolment,
-    erasures,
-    events,
-    fleet,
-    health,
-    lineage_rows,
-    lineages,
-    metrics,
-    overview,
-    registry,
-    reviews,
-    row_topics,
-    sources,
-    tokens,
-    verify,
-    why,
-)
+from tidegate.configuration import routes as config
 from tidegate.connectors.broker_maintenance import maintain_broker
+from tidegate.db.connections import open_pool
+from tidegate.dead_letters import routes as dead_letters
+from tidegate.diagnosis import routes as why
+from tidegate.enrolment import routes as enrolment
+from tidegate.erasure import routes as erasures
+from tidegate.events import routes as events
+from tidegate.fleet import routes as devices
+from tidegate.fleet import search_routes as fleet
+from tidegate.holds import routes as controls
+from tidegate.lineages import routes as lineages
+from tidegate.lineages import row_routes as lineage_rows
+from tidegate.metrics import overview_routes as overview
+from tidegate.metrics import routes as metrics
 from tidegate.monitor import Monitor
+from tidegate.reviews import routes as reviews
 from tidegate.revocations.keeper import keep_record
+from tidegate.row_events import routes as row_topics
 from tidegate.settings import Settings
-from tidegate.store.database import open_pool
+from tidegate.sources import routes as sources
+from tidegate.verify import routes as verify
 
 ROUTERS = [
     sources.router,

@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from tidegate.access.store import Token, authenticate
 from tidegate.api.context import Db
 from tidegate.api.fields import Name
-from tidegate.store.tokens import Token, authenticate
 
 _bearer = HTTPBearer(auto_error=False, description="An API token")
 

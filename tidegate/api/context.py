@@ -12,10 +12,10 @@ from psycopg_pool import PoolTimeout
 
 from tidegate.api.rate_limit import RateLimit
 from tidegate.connectors.rabbitmq.management import RabbitMQ
+from tidegate.db.connections import Connection, Pool
 from tidegate.revocations.keeper import Keeper
 from tidegate.revocations.record import Unchecked, read_runs
 from tidegate.settings import Settings
-from tidegate.store.database import Connection, Pool
 
 POOL_SIZE = 10
 _WAIT_SECONDS = 30

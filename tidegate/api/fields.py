@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import Query
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from tidegate.fleet.labels import MAX_LABELS
+from tidegate.fleet.rules import MAX_LABELS
 from tidegate.topics.mqtt import NAME_PATTERN
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]

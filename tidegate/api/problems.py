@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
 from tidegate.api.fields import WITHOUT_NUL
+from tidegate.db.connections import ReadOnly, describe, is_transient
 from tidegate.errors import Conflict, Denied, Invalid, NotFound, Unavailable
-from tidegate.store.database import ReadOnly, describe, is_transient
 
 log = logging.getLogger(__name__)
 

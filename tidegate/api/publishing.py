@@ -5,9 +5,9 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tidegate.api.context import Context
+from tidegate.api.models import WARNING_HEADER
+from tidegate.db.connections import DatabaseError
 from tidegate.errors import Unavailable
-from tidegate.models.base import WARNING_HEADER
-from tidegate.store.database import DatabaseError
 
 _AT_RISK = (
     "this is in force now, but Kafka does not have the latest revocations, deletions or erasures"

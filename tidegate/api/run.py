@@ -8,7 +8,7 @@ import uvicorn
 from tidegate.api.app import create_app
 from tidegate.monitor import Monitor
 from tidegate.settings import Settings, SettingsError
-from tidegate.web.app import add_console
+from tidegate.ui.web.app import add_console
 
 
 def _listen(host: str, port: int) -> socket.socket:

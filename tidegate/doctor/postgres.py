@@ -8,11 +8,7 @@ from dataclasses import dataclass
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from tidegate.doctor.clock import check_clock
-from tidegate.doctor.finding import Finding, Server, Severity
-from tidegate.errors import Unavailable
-from tidegate.settings import Settings, SettingsError
-from tidegate.store.database import (
+from tidegate.db.connections import (
     CONNECTIONS_PER_ROLE,
     OLDEST_POSTGRES_VERSION,
     Connection,
@@ -21,13 +17,17 @@ from tidegate.store.database import (
     fetch_as,
     fetch_named,
 )
-from tidegate.store.migrate import DatabaseTooNew, pending_migrations
-from tidegate.store.queries import load_queries
+from tidegate.db.migrate import DatabaseTooNew, pending_migrations
+from tidegate.db.queries import load_queries
+from tidegate.doctor.clock import check_clock
+from tidegate.doctor.finding import Finding, Server, Severity
+from tidegate.errors import Unavailable
+from tidegate.settings import Settings, SettingsError
 from tidegate.terminal import duration
 
 ERROR, WARNING = Severity.ERROR, Severity.WARNING
 
-_SQL = load_queries("postgres", "tidegate.doctor")
+_SQL = load_queries(__name__)
 _SHORTEST_STATEMENT_TIMEOUT_MS = 60_000
 _ONLY_READ = "SET statement_timeout = '20s'; SET default_transaction_read_only = on"
 

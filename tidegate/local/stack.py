@@ -12,6 +12,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from rich.console import Console
 
+from tidegate.access import store as tokens
+from tidegate.db.connections import connect
 from tidegate.local import kafka, postgres, rabbitmq
 from tidegate.local.conda import fetch_environment
 from tidegate.local.endpoints import FILE_NAME, Endpoints, write_endpoints
@@ -21,8 +23,6 @@ from tidegate.local.jars import fetch_jars, find_java
 from tidegate.local.ports import HOST, is_free
 from tidegate.local.process import TIDEGATE, Command, Supervised
 from tidegate.local.readiness import SERVERS, is_ready, why_not_ready
-from tidegate.store import tokens
-from tidegate.store.database import connect
 
 SERVER_PORTS = ("postgres", "kafka", "kafka-controller", "mqtt", "mqtt-ws", "amqp", "broker-admin")
 START_SECONDS = 240

@@ -1,4 +1,1 @@
-"""The users' tables in Postgres: their DDL, and writing and reading their rows.
-
-It may import `store` and what lies below it.
-"""
+"""The users' tables in Postgres: their schema, their history, and writing and reading rows."""

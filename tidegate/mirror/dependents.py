@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from tidegate.db.connections import Connection, fetch_as
+from tidegate.db.queries import load_queries
 from tidegate.mirror.tables import quoted
-from tidegate.store.database import Connection, fetch_as
-from tidegate.store.queries import load_queries
 
-_SQL = load_queries("dependents", __package__)
+_SQL = load_queries(__name__)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Collection, Container
 
 from msgspec import Struct, convert
 
-from tidegate.mapping.partitioning import Partitioning
+from tidegate.db.connections import Connection
+from tidegate.db.queries import load_queries
+from tidegate.mirror.rules.partitioning import Partitioning
 from tidegate.mirror.tables import quoted
-from tidegate.store.database import Connection
-from tidegate.store.queries import load_queries
 
-_SQL = load_queries("layout", __package__)
+_SQL = load_queries(__name__)
 # Not `now()`: a transaction may begin before an older version's, and then wait for its lock.
 _WRITE_TIME = "statement_timestamp()"
 

@@ -1,13 +1,13 @@
 """Gives a mirror's row security to its history table, its partitions and its successors.
 
 The work is done by functions in Postgres, since readers' queries run some of them, and so does the
-upgrade. `tidegate/store/migrations/0016_access.sql` explains them.
+upgrade. `tidegate/db/migrations/0016_access.sql` explains them.
 """
 
-from tidegate.store.database import Connection
-from tidegate.store.queries import load_queries
+from tidegate.db.connections import Connection
+from tidegate.db.queries import load_queries
 
-_SQL = load_queries("row_security", __package__)
+_SQL = load_queries(__name__)
 
 
 def follow_mirror(connection: Connection, source: str, table: str) -> None:

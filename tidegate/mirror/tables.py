@@ -8,12 +8,12 @@ import msgspec
 from psycopg import RawCursor
 from psycopg.pq import TransactionStatus
 
-from tidegate.mapping.model import SPARE_GENERATION_COLUMN
-from tidegate.mirror.copy import has_foreign_escape
-from tidegate.store.database import LOCK_TIMEOUT, Connection
-from tidegate.store.queries import load_queries
+from tidegate.db.connections import LOCK_TIMEOUT, Connection
+from tidegate.db.queries import load_queries
+from tidegate.mirror.rules.mapping import SPARE_GENERATION_COLUMN
+from tidegate.mirror.write.copy import has_foreign_escape
 
-_SQL = load_queries("tables", __package__)
+_SQL = load_queries(__name__)
 
 
 def quoted(*names: str) -> str:

@@ -8,19 +8,23 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from tidegate.db.connections import Connection
+from tidegate.db.notifications import Signal, notify
+from tidegate.db.queries import load_queries
+from tidegate.erasure import erased_columns
+from tidegate.erasure import service as erasure
 from tidegate.errors import Conflict, NotFound, Unavailable
-from tidegate.operations import erasure, lineage_actions
-from tidegate.operations.removal import remove_lineages
-from tidegate.pipeline.unit_of_work import unit_of_work
+from tidegate.fleet import store as devices
+from tidegate.ingest.unit_of_work import unit_of_work
+from tidegate.lineages import service as lineage_actions
+from tidegate.lineages import store as lineages
+from tidegate.lineages.removal import remove_lineages
+from tidegate.lineages.store import LineageFilter
 from tidegate.revocations import record
 from tidegate.revocations.rules import Entry
-from tidegate.store import devices, erased_columns, lineages, sources
-from tidegate.store.database import Connection
-from tidegate.store.lineages import LineageFilter
-from tidegate.store.notifications import Signal, notify
-from tidegate.store.queries import load_queries
+from tidegate.sources import store as sources
 
-_SQL = load_queries("reapply", __package__)
+_SQL = load_queries(__name__)
 
 Facts = dict[str, Any]
 

@@ -9,12 +9,12 @@ from uuid import UUID
 
 from msgspec import convert
 
+from tidegate.db.connections import Connection, DatabaseError, as_json, fetch_as, storable
+from tidegate.db.queries import load_queries
 from tidegate.errors import Unavailable
 from tidegate.revocations.rules import Cause, Entry, Fence, Run
-from tidegate.store.database import Connection, DatabaseError, as_json, fetch_as, storable
-from tidegate.store.queries import load_queries
 
-_SQL = load_queries("record", __package__)
+_SQL = load_queries(__name__)
 
 _ADDITIONS = ["device.create", "device.enrol", "device.enrol_again"]
 FACTS = {

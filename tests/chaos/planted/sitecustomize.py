@@ -32,14 +32,14 @@ def early_acks():
 
 def no_history():
     """The worker lets a new generation overwrite and remove rows without keeping them."""
-    from tidegate.mirror import displacement
+    from tidegate.mirror.history import displacement
 
     _replace(displacement, "record_displaced", lambda *_: None)
 
 
 def no_checkpoints():
     """The worker starts from Kafka's committed offsets, even if Postgres has gone back."""
-    from tidegate.store.checkpoints import Checkpoints
+    from tidegate.ingest.store.checkpoints import Checkpoints
 
     _replace(Checkpoints, "start_offset", lambda checkpoints, partition, committed: committed)
 

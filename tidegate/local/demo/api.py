@@ -5,12 +5,12 @@ from typing import Any
 import httpx
 import msgspec
 
+from tidegate.api.models import Json, M, parse, parse_each
+from tidegate.lineages.models import Control, Lineage
 from tidegate.local.errors import StackError
-from tidegate.mapping.model import Mapping
-from tidegate.models.base import Json, M, parse, parse_each
-from tidegate.models.lineages import Control, Lineage
-from tidegate.models.reviews import Review
-from tidegate.models.sources import IssuedDevice
+from tidegate.mirror.rules.mapping import Mapping
+from tidegate.reviews.models import Review
+from tidegate.sources.models import IssuedDevice
 
 
 class Operator:

@@ -17,8 +17,8 @@ from uuid import UUID
 
 from psycopg import sql
 
-from tidegate.mapping.model import MappedColumn, Mapping
-from tidegate.store.database import Connection
+from tidegate.db.connections import Connection
+from tidegate.mirror.rules.mapping import MappedColumn, Mapping
 
 EXAMPLES = 3
 

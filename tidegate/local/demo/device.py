@@ -10,7 +10,7 @@ from tidegate.local.demo.application import Application
 from tidegate.local.errors import StackError
 from tidegate.local.logs import Log
 from tidegate.local.process import Command
-from tidegate.models.sources import IssuedDevice
+from tidegate.sources.models import IssuedDevice
 
 FLUSH_SECONDS = 0.2
 

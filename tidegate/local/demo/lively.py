@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
+from tidegate.db.connections import connect
 from tidegate.local.demo.api import Operator
 from tidegate.local.demo.application import Application
 from tidegate.local.demo.databases import make_up
 from tidegate.local.demo.device import Device
 from tidegate.local.endpoints import Endpoints
 from tidegate.local.waiting import wait_until
-from tidegate.store.database import connect
 
 _SITES = {"north": 3, "harbour": 3, "hills": 2}
 _POLICY = {

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from rich.console import Console
 
+from tidegate.db.connections import Connection, connect
+from tidegate.lineages.models import Lineage
 from tidegate.local.demo.api import Operator
 from tidegate.local.demo.application import Application
 from tidegate.local.demo.compare import Mirror, compare
@@ -14,8 +16,6 @@ from tidegate.local.demo.device import Device
 from tidegate.local.demo.view import View
 from tidegate.local.endpoints import Endpoints
 from tidegate.local.errors import StackError
-from tidegate.models.lineages import Lineage
-from tidegate.store.database import Connection, connect
 
 STEP_SECONDS = 0.15
 WRITE_STEPS = 16

@@ -8,8 +8,8 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
+from tidegate.lineages.models import Lineage
 from tidegate.local.demo.device import Device
-from tidegate.models.lineages import Lineage
 
 MARKS_TO_CAP, MARKS_PAST_CAP = 8, 3
 MOST_ROWS = 12

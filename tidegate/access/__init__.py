@@ -1,0 +1,1 @@
+"""API tokens, console sessions and the audit log."""

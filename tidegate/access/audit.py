@@ -1,0 +1,48 @@
+"""The record of who changed what."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from tidegate.db.connections import Connection, as_json, fetch_as, storable
+from tidegate.db.queries import load_queries
+from tidegate.revocations import record
+
+_SQL = load_queries(__name__)
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    source: str | None
+    subject: str
+    detail: dict[str, Any]
+
+
+def record_action(
+    connection: Connection,
+    actor: str,
+    action: str,
+    source: str | None,
+    subject: str,
+    detail: Mapping[str, object] | None = None,
+) -> None:
+    """Add an entry to the audit log, and to the record that outlasts a restore.
+
+    Call it in the transaction that makes the change, once the change is made.
+    """
+    values = [actor, action, source, storable(subject), as_json(detail or {})]
+    connection.execute(_SQL["record"], values)
+    record.add(connection, actor, action, source, subject, detail or {})
+
+
+def list_actions(
+    connection: Connection, source: str | None, action: str | None, before: int, limit: int
+) -> list[AuditEntry]:
+    """List audit entries, newest first. `before` is 0 for the first page."""
+    values = {"source": source, "action": action, "before": before, "limit": limit}
+    return fetch_as(connection, AuditEntry, _SQL["page"], values)

@@ -1,0 +1,93 @@
+"""API tokens. Only a digest of each secret is kept."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from psycopg.abc import Params
+
+from tidegate.access.audit import record_action
+from tidegate.db.connections import Connection, fetch_as
+from tidegate.db.queries import load_queries
+from tidegate.errors import Denied, NotFound
+
+_SQL = load_queries(__name__)
+
+Scope = Literal["read", "manage"]
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    name: str
+    scope: Scope
+    source: str | None
+    created_at: datetime
+    revoked_at: datetime | None
+    expires_at: datetime | None = field(default=None, kw_only=True)
+    parent_id: int | None = field(default=None, kw_only=True)
+    """The token that made it."""
+
+
+def digest_of(secret: str) -> bytes:
+    # A secret has 256 random bits, so a slow or salted hash would add nothing.
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def _select(connection: Connection, condition: str, values: Params) -> list[Token]:
+    return fetch_as(connection, Token, _SQL["select"] + b"\n" + _SQL[condition], values)
+
+
+def create_token(
+    connection: Connection,
+    name: str,
+    scope: Scope = "manage",
+    source: str | None = None,
+    expires_at: datetime | None = None,
+    parent: Token | None = None,
+) -> str:
+    """Return the new token's secret, which cannot be had again."""
+    secret = f"tg_{secrets.token_urlsafe(32)}"
+    values = {"name": name, "secret_hash": digest_of(secret), "scope": scope, "source": source}
+    limits = {"expires_at": expires_at, "parent_id": parent and hold_parent(connection, parent)}
+    if not connection.execute(_SQL["create"], values | limits).rowcount:
+        raise NotFound(f"there is no source {source}")
+    return secret
+
+
+def authenticate(connection: Connection, secret: str) -> Token | None:
+    """Return the token with this secret, unless it is revoked or has expired."""
+    return next(iter(_select(connection, "by_secret", [digest_of(secret)])), None)
+
+
+def get_token(connection: Connection, token_id: int) -> Token:
+    if not (found := _select(connection, "by_id", [token_id])):
+        raise NotFound(f"there is no token {token_id}")
+    return found[0]
+
+
+def list_tokens(connection: Connection, source: str | None, after: int, limit: int) -> list[Token]:
+    return _select(connection, "page", {"source": source, "after": after, "limit": limit})
+
+
+def hold_parent(connection: Connection, parent: Token) -> int:
+    """Keep a token from being revoked until its new child commits, and return its id."""
+    connection.execute(_SQL["lock"])
+    if get_token(connection, parent.id).revoked_at:
+        raise Denied("this token has just been revoked")
+    return parent.id
+
+
+def revoke_token(
+    connection: Connection, token: Token, actor: str, *, keep_descendants: bool = False
+) -> None:
+    """Revoke a token with the API and enrolment tokens that descend from it, and audit that."""
+    with connection.transaction():
+        connection.execute(_SQL["lock"])
+        wanted = {"id": token.id, "keep_descendants": keep_descendants}
+        ((api, enrolment),) = connection.execute(_SQL["revoke"], wanted)
+        if api or enrolment:
+            detail = {"id": token.id, "tokens": api, "enrolment_tokens": enrolment}
+            record_action(connection, actor, "token.revoke", token.source, token.name, detail)

@@ -1,0 +1,1 @@
+"""A deployment's sources, policies and approved mappings as one file: export, plan and apply."""

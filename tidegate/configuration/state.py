@@ -1,0 +1,76 @@
+"""The configuration that a deployment has, or that a file asks for."""
+
+from dataclasses import dataclass
+
+from tidegate.db.connections import Connection
+from tidegate.mirror.layout import Layout, layouts
+from tidegate.mirror.rules.mapping import Choices, ColumnChoice, Mapping, PartitionChoice
+from tidegate.retention.rules import SAMPLE_TIME
+from tidegate.reviews import store as reviews
+from tidegate.reviews.rules.schema import TableSchema, schema_fingerprint
+from tidegate.schemas.readings import NUMBER_READINGS
+from tidegate.sources import store as sources
+from tidegate.sources.rules import Policy
+from tidegate.sources.store import Source
+
+
+@dataclass(frozen=True)
+class ApprovedSchema:
+    source_table: str
+    schema: TableSchema
+    mapping: Mapping
+    partition: PartitionChoice | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return schema_fingerprint(self.source_table, self.schema)
+
+    def choices(self) -> Choices:
+        """Return the choices that leave nothing of the mapping to a proposal."""
+        columns = dict.fromkeys(self.mapping.ignored, ColumnChoice(ignore=True))
+        columns |= {each.source: ColumnChoice.like(each) for each in self.mapping.columns}
+        return Choices(self.mapping.table, columns, partition=self.partition)
+
+
+@dataclass(frozen=True)
+class SourceConfig:
+    name: str
+    enabled: bool
+    policy: Policy
+    approved: list[ApprovedSchema]
+
+
+def export_sources(connection: Connection, only: str | None) -> list[SourceConfig]:
+    """Read every source, or only one. A table's schemas come in the order they were met."""
+    found = [sources.get_source(connection, only)] if only else sources.all_sources(connection)
+    return [
+        SourceConfig(each.name, each.enabled, each.policy, _approved(connection, each))
+        for each in sorted(found, key=lambda source: source.name)
+        if not each.deleted_at
+    ]
+
+
+def _approved(connection: Connection, source: Source) -> list[ApprovedSchema]:
+    found = reviews.list_reviews(
+        connection, source=source.name, source_table=None, status="approved", after=0, limit=None
+    )
+    known = layouts(connection, source.id, {each.source_table for each in found})
+    return [
+        ApprovedSchema(
+            each.source_table,
+            each.schema,
+            each.mapping,
+            _partition(each.mapping, known.get(each.mapping.table, Layout())),
+        )
+        for each in sorted(found, key=lambda review: review.source_table)
+        if each.mapping
+    ]
+
+
+def _partition(mapping: Mapping, layout: Layout) -> PartitionChoice | None:
+    """Return the choice that partitions a new table in this way, if the mapping has the column."""
+    cut = layout.partitioning
+    if cut and cut.column in {SAMPLE_TIME, *(each.name for each in mapping.columns)}:
+        is_number = cut.reading in NUMBER_READINGS
+        return PartitionChoice(cut.column, cut.interval, cut.reading if is_number else None)
+    return None

@@ -1,0 +1,1 @@
+"""Postgres: connections, locks, migrations and named queries. It imports no feature."""

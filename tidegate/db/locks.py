@@ -1,0 +1,74 @@
+"""Advisory locks. Each lasts until its transaction ends.
+
+Row locks are always taken in this order: ingress positions, lineages by id, controls, metrics.
+"""
+
+from collections.abc import Collection
+from zlib import crc32
+
+from tidegate.db.connections import Connection
+from tidegate.db.queries import load_queries
+from tidegate.errors import Unavailable
+
+_SQL = load_queries(__name__)
+
+# Tables share a few locks, since Postgres has room for only so many.
+_TABLE_LOCKS = 64
+_TABLES = 0x7467_0000
+_SOURCE, _SCHEMA, _RELAY = (_TABLES + _TABLE_LOCKS + n for n in range(3))
+
+
+class Fenced(Unavailable):
+    """A removal holds the source's lock, or waits for it."""
+
+
+def enter_source(connection: Connection, source_id: int) -> None:
+    """Take the source's shared lock, as all who change its lineages must. See `fence_source`."""
+    connection.execute(_SQL["share"], [_SOURCE, source_id])
+
+
+def enter_source_named(connection: Connection, name: str, *, wait: bool) -> int | None:
+    """Do as `enter_source`, and return the id that the name had, if any.
+
+    Without `wait`, it raises `Fenced` where it would have to.
+    """
+    query = _SQL["share_by_name" if wait else "try_share_by_name"]
+    source_id, entered = connection.execute(query, [_SOURCE, name]).fetchone() or (None, True)
+    if not entered:
+        raise Fenced(f"a removal has locked the source {name}")
+    return None if source_id is None else int(source_id)
+
+
+def fence_source(connection: Connection, source_id: int) -> None:
+    """Take the source's lock exclusively, which waits for and then blocks all its transactions."""
+    connection.execute(_SQL["take"], [_SOURCE, source_id])
+
+
+def pin_mappings(connection: Connection, source_id: int, tables: Collection[str]) -> set[str]:
+    """Keep these tables' mappings as they are. Returns those that no approval is changing."""
+    values = [list(set(map(_table_lock, tables))), source_id]
+    held = {lock for (lock,) in connection.execute(_SQL["try_share"], values)}
+    return {table for table in tables if _table_lock(table) in held}
+
+
+def lock_mappings(connection: Connection, source_id: int, source_table: str) -> None:
+    """Lock a table's mappings in order to change them."""
+    for lock in (_SCHEMA, _table_lock(source_table)):
+        connection.execute(_SQL["take"], [lock, source_id])
+
+
+def lock_relay(connection: Connection) -> None:
+    connection.execute(_SQL["take"], [_RELAY, 0])
+
+
+def lock_row_relay(connection: Connection) -> None:
+    connection.execute(_SQL["take"], [_RELAY, 1])
+
+
+def end_stalled_sessions(connection: Connection) -> list[str]:
+    """Roll back Tidegate's own processes that froze while holding a lock that another needs."""
+    return [role for role, ended in connection.execute(_SQL["end_stalled"]) if ended]
+
+
+def _table_lock(source_table: str) -> int:
+    return _TABLES + crc32(source_table.encode()) % _TABLE_LOCKS

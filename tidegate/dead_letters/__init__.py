@@ -1,0 +1,1 @@
+"""Dead letters: refused messages, which an operator can read, retry or delete."""

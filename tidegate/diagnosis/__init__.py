@@ -1,0 +1,1 @@
+"""What `why` answers. `gather.py` reads the facts, and `rules/` finds the causes in them."""

@@ -1,0 +1,141 @@
+"""Gathers the facts for a diagnosis, from one snapshot of the database."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, convert, field
+from msgspec.structs import replace
+
+from tidegate.db.connections import Connection
+from tidegate.db.queries import load_queries
+from tidegate.diagnosis.rules.facts import (
+    AwaitedReview,
+    Facts,
+    Pipeline,
+    Presence,
+    Refusals,
+    TableFacts,
+)
+from tidegate.diagnosis.rules.pipeline import FULL_PERCENT
+from tidegate.errors import NotFound
+from tidegate.fleet.store import Device
+from tidegate.holds.rules.identity import Identity
+from tidegate.lineages.store import LineageFilter, all_lineages
+from tidegate.mirror.schema.impact import offered_renames
+from tidegate.mirror.store import unreadable_rows
+from tidegate.retention.service import retention_problems
+from tidegate.reviews.store import get_review
+from tidegate.row_events import store as row_topics
+from tidegate.schemas.uplink import Condition, TableStatus
+from tidegate.sources.store import Source, view_sources
+
+_SQL = load_queries(__name__)
+
+
+class _LastStatus(Struct):
+    reported_at: datetime | None = None
+    tables: list[TableStatus] = []
+    conditions: list[Condition] = []
+    identity: Identity = field(default_factory=Identity)
+    lists_every_table: bool = False
+    status_interval: float = 60
+
+
+def gather_facts(
+    connection: Connection, source: Source, device: Device, presence: Presence, table: str | None
+) -> Facts:
+    """Read all that a diagnosis needs. Raises `NotFound` for a table that the device lacks."""
+    names = {"source": source.name, "device": device.name, "table": table}
+    values = names | {"source_id": source.id, "device_id": device.id}
+    with connection.transaction():
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        now: datetime = connection.execute("SELECT clock_timestamp()").fetchall()[0][0]
+        pipeline = _pipeline(connection, source, values)
+        found = [convert(row, TableFacts) for (row,) in connection.execute(_SQL["tables"], values)]
+        failing = retention_problems(connection, source)
+        unreadable = unreadable_rows(connection, source.id)
+        for each in found:
+            each.retention_problem = failing.get(each.name)
+            each.unreadable_rows = unreadable.get(each.name, 0)
+            each.reviews = [_with_renames(connection, review) for review in each.reviews]
+        topics = {each.source_table: each for each in row_topics.states(connection, source.name)}
+        lineages = list(all_lineages(connection, LineageFilter(source.name, device.name, table)))
+        (stored,) = connection.execute(_SQL["status"], values).fetchone() or ({},)
+        refused = connection.execute(_SQL["refusals"], values).fetchall()
+
+    tables = {each.name: each for each in found}
+    refusals = {name: convert(row, Refusals) for name, row in refused}
+    status = convert(stored, _LastStatus)
+    for lineage in lineages:
+        tables[lineage.source_table].lineage = lineage
+        tables[lineage.source_table].row_topic = topics.get(lineage.source_table)
+    _add_reports(tables, status)
+    for name in refusals.keys() - {None}:
+        tables.setdefault(name, TableFacts(name=name)).refusals = refusals[name]
+    if table is not None and table not in tables and device.last_seen_at:
+        raise NotFound(f"{source.name}/{device.name} has told of no table {table!r}")
+    return Facts(
+        now=now,
+        source=source.name,
+        device=device.name,
+        policy=source.policy,
+        pipeline=pipeline,
+        presence=presence,
+        created_at=device.created_at,
+        revoked_at=device.revoked_at,
+        awaits_enrolment=device.awaits_enrolment,
+        needs_rotation=device.needs_rotation,
+        last_seen_at=device.last_seen_at,
+        reported_at=status.reported_at,
+        status_interval=status.status_interval,
+        conditions=[each for each in status.conditions if each.source_table is None],
+        duplicate_since=status.identity.duplicate_since,
+        refusals=refusals.get(None),
+        tables=[tables[name] for name in sorted(tables) if table in (None, name)],
+    )
+
+
+def gather_source_facts(connection: Connection, source: Source, presence: Presence) -> Facts:
+    """Read the facts that concern all of a source's devices. They name no device."""
+    topics = {each.source_table: each for each in row_topics.states(connection, source.name)}
+    failing = retention_problems(connection, source)
+    return Facts(
+        pipeline=_pipeline(connection, source, {"source": source.name, "source_id": source.id}),
+        now=connection.execute("SELECT clock_timestamp()").fetchall()[0][0],
+        source=source.name,
+        device="",
+        policy=source.policy,
+        presence=presence,
+        created_at=source.created_at,
+        tables=[
+            TableFacts(name=name, row_topic=topics.get(name), retention_problem=failing.get(name))
+            for name in sorted(topics.keys() | failing.keys())
+        ],
+    )
+
+
+def _with_renames(connection: Connection, awaited: AwaitedReview) -> AwaitedReview:
+    return replace(awaited, renames=offered_renames(connection, get_review(connection, awaited.id)))
+
+
+def _add_reports(tables: dict[str, TableFacts], status: _LastStatus) -> None:
+    """Add what the device's last status says of each table."""
+    for report in status.tables:
+        tables.setdefault(report.source_table, TableFacts(name=report.source_table)).report = report
+    for condition in status.conditions:
+        if (name := condition.source_table) is not None:
+            tables.setdefault(name, TableFacts(name=name)).conditions.append(condition)
+    for table in tables.values() if status.lists_every_table else ():
+        lineage, reported_at = table.lineage, status.reported_at
+        if lineage and lineage.chained and lineage.last_batch_at and reported_at:
+            table.is_unlisted = table.report is None and lineage.last_batch_at <= reported_at
+
+
+def _pipeline(connection: Connection, source: Source, values: dict[str, Any]) -> Pipeline:
+    if not (views := view_sources(connection, source.name)):
+        raise NotFound(f"the source {source.name} is deleted")
+    view = views[0]
+    known = {name: value for name, value in vars(view.state).items() if value is not None}
+    known |= {"enabled": view.enabled, "has_connector": view.state.connector is not None}
+    values = values | {"full_bytes": source.policy.incoming_queue_bytes * FULL_PERCENT / 100}
+    return convert(known | connection.execute(_SQL["pipeline"], values).fetchall()[0][0], Pipeline)

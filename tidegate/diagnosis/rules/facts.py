@@ -1,0 +1,232 @@
+"""The input of a diagnosis (`Facts`) and its output (`Finding`)."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from tidegate.lineages.rules.state import Lineage
+from tidegate.reviews.rules.renames import Rename
+from tidegate.row_events.row_topic_state import RowTopicState
+from tidegate.schemas.uplink import Condition, TableStatus
+from tidegate.sources.rules import Policy
+from tidegate.terminal import duration
+
+Presence = Literal["connected", "disconnected", "unknown", "broker_down"]
+"""`unknown` is for a broker with no management API."""
+
+
+class Growth(Struct, frozen=True):
+    """What a lineage has staged lately, and over how long."""
+
+    rows: int
+    bytes: int
+    seconds: float
+
+
+class OpenControl(Struct, frozen=True):
+    """A pause or resume that the device has not acknowledged."""
+
+    control_kind: str
+    created_at: datetime
+    attempts: int
+
+
+class AwaitedReview(Struct, frozen=True):
+    id: int
+    status: str
+    classification: str
+    decided_at: datetime | None
+    decided_by: str | None
+    reason: str | None
+    renames: list[Rename] = []
+
+
+class Refusals(Struct, frozen=True):
+    """A summary of dead letters: how many and since when, and the newest of them."""
+
+    letters: int
+    first_seen_at: datetime
+    id: int
+    code: str
+    detail: str
+    last_seen_at: datetime
+
+
+class TableFacts(Struct, kw_only=True):
+    """A table that has a lineage, or that the device or a dead letter has named."""
+
+    name: str
+    lineage: Lineage | None = None
+    report: TableStatus | None = None
+    conditions: list[Condition] = []
+    is_unlisted: bool = False
+    """Whether a status that lists every table, and is newer than its last batch, leaves it out."""
+    oldest_staged_at: datetime | None = None
+    growth: Growth | None = None
+    control: OpenControl | None = None
+    reviews: list[AwaitedReview] = []
+    refusals: Refusals | None = None
+    row_topic: RowTopicState | None = None
+    lineages_with_same_error: int = 0
+    locked_by: list[int] = []
+    """Postgres processes that hold the whole mirror table against writers."""
+    retention_problem: str | None = None
+    """Why its old rows are not expired, or its partitions not made."""
+    unreadable_rows: int = 0
+    """How many rows, of all devices, its retention keeps because they have no plausible time."""
+
+
+class FailingService(Struct, frozen=True):
+    """A worker's service that keeps failing, as its heartbeat tells."""
+
+    service: str
+    error: str
+    since: datetime
+
+
+class Pipeline(Struct, frozen=True, kw_only=True):
+    """The state of the way from the source's queue to Postgres, and back to the devices."""
+
+    enabled: bool = True
+    has_connector: bool = True
+    connector_seen_at: datetime | None = None
+    worker_seen_at: datetime | None = None
+    failures: list[FailingService] = []
+    """What the running workers keep failing at, for this source or for all. Oldest first."""
+    oldest_outbox_at: datetime | None = None
+    queue_bytes: int = 0
+    queue_messages: int = 0
+    queue_full_since: datetime | None = None
+    queue_hazard: str | None = None
+    in_flight_bytes: int = 0
+    halted_since: datetime | None = None
+    overflows: int = 0
+    last_overflow_at: datetime | None = None
+    ingested_at: datetime | None = None
+    waiting_seconds: float = 0
+    """For how long, of the last minute, messages have waited with none taken in."""
+    staged_bytes: int = 0
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    """All that is known about one device and its source, at the moment `now`."""
+
+    now: datetime
+    source: str
+    device: str
+    policy: Policy
+    pipeline: Pipeline
+    presence: Presence
+    created_at: datetime
+    revoked_at: datetime | None = None
+    awaits_enrolment: bool = False
+    needs_rotation: bool = False
+    last_seen_at: datetime | None = None
+    reported_at: datetime | None = None
+    status_interval: float = 60
+    """The seconds between statuses, as the device last gave them."""
+    refusals: Refusals | None = None
+    """The dead letters that name no table."""
+    conditions: list[Condition] = []
+    """Those that name no table."""
+    duplicate_since: datetime | None = None
+    tables: list[TableFacts] = []
+
+    def age(self, moment: datetime | None) -> float:
+        """Return the seconds since `moment`, or infinity for None."""
+        return (self.now - moment).total_seconds() if moment else float("inf")
+
+    def ago(self, moment: datetime) -> str:
+        return f"{duration(self.age(moment))} ago"
+
+
+class Cause(StrEnum):
+    WORKERS_DOWN = "workers_down"
+    WORKER_FAILING = "worker_failing"
+    OUTBOX_STUCK = "outbox_stuck"
+    INGEST_STALLED = "ingest_stalled"
+    BROKER_DOWN = "broker_down"
+    CONNECTOR_DOWN = "connector_down"
+    SOURCE_DISABLED = "source_disabled"
+    SOURCE_QUEUE_FULL = "source_queue_full"
+    SOURCE_QUEUE_UNSAFE = "source_queue_unsafe"
+    SOURCE_HALTED = "source_halted"
+    SOURCE_QUEUED = "source_queued"
+    SOURCE_OVERFLOWED = "source_overflowed"
+    REVOKED = "revoked"
+    PASSWORD_LOST = "password_lost"
+    NOT_ENROLLED = "not_enrolled"
+    NEVER_SEEN = "never_seen"
+    OFFLINE = "offline"
+    SILENT = "silent"
+    NOTHING_SENT = "nothing_sent"
+    DUPLICATE_IDENTITY = "duplicate_identity"
+    DISK_FULL = "disk_full"
+    TWO_PATHS = "two_paths"
+    CANNOT_RUN = "cannot_run"
+    BUDGET_SPENT = "budget_spent"
+    DEVICE_FAULT = "device_fault"
+    DATA_GAP = "data_gap"
+    ROWS_SKIPPED = "rows_skipped"
+    COLUMN_WITHHELD = "column_withheld"
+    TABLE_WITHHELD = "table_withheld"
+    TABLE_DROPPED = "table_dropped"
+    NOT_SYNCED = "not_synced"
+    DEAD_LETTERS = "dead_letters"
+    CAPTURE_BROKEN = "capture_broken"
+    BREAKER_TRIPPED = "breaker_tripped"
+    MIRROR_FAILING = "mirror_failing"
+    MIRROR_BLOCKED = "mirror_blocked"
+    ROW_EVENTS_DELAYED = "row_events_delayed"
+    ROW_EVENTS_BACKFILL = "row_events_backfill"
+    ROW_EVENTS_OVERSIZED = "row_events_oversized"
+    IN_REVIEW = "in_review"
+    REVIEW_REJECTED = "review_rejected"
+    AT_CAP = "at_cap"
+    OPERATOR_PAUSED = "operator_paused"
+    CONTROL_UNACKNOWLEDGED = "control_unacknowledged"
+    SNAPSHOT_REQUESTED = "snapshot_requested"
+    CATCHING_UP = "catching_up"
+    NEW_GENERATION = "new_generation"
+    RETENTION = "retention"
+    RETENTION_FAILING = "retention_failing"
+    NO_ROWS = "no_rows"
+    NOTHING_STAGED = "nothing_staged"
+    UP_TO_DATE = "up_to_date"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause of a table's state, with the figures behind it and what to do.
+
+    `cause`, `problem`, `since` and `figures` are for programs; the wording may change. A finding
+    that is no `problem` needs no action. `command` is a list of words, not yet quoted.
+    """
+
+    cause: Cause
+    summary: str
+    since: datetime | None = None
+    details: list[str] = field(default_factory=list)
+    figures: dict[str, int] = field(default_factory=dict)
+    advice: str | None = None
+    command: list[str] | None = None
+    problem: bool = True
+
+
+def tidegate(verb: str, *arguments: str | int, **options: str | bool | list[str]) -> list[str]:
+    """Build the arguments of a `tidegate` command.
+
+    A name that starts with a dash is kept from being read as an option. A list repeats its option.
+    """
+    flags = [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, values in options.items()
+        for value in (values if isinstance(values, list) else [values])
+    ]
+    words = [str(argument) for argument in arguments]
+    if any(word.startswith("-") for word in words):
+        return ["tidegate", *verb.split(), *flags, "--", *words]
+    return ["tidegate", *verb.split(), *words, *flags]

@@ -1,0 +1,162 @@
+"""Causes that hold up every device of a source."""
+
+from collections.abc import Iterator
+
+from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, tidegate
+from tidegate.terminal import counted, size
+
+WORKER_SILENT_SECONDS = 10  # A worker shows a sign of life every two.
+OUTBOX_STUCK_SECONDS = 15
+STALLED_SECONDS = 30
+HALTED_SECONDS = 10
+RECENT_OVERFLOW_SECONDS = 120
+FULL_PERCENT = 90
+_FAILING_WORK = {
+    "ingest": "Messages cannot be ingested",
+    "checkpoint": "The workers' place in Kafka cannot be read or saved",
+    "replay": "Staged rows cannot be replayed",
+    "relay": "Controls, receipts and events cannot be relayed",
+    "sweep": "Holds cannot be released, or schemas approved by policy",
+    "presence": "Devices that go offline or come back cannot be announced",
+}
+
+
+def pipeline_findings(facts: Facts) -> Iterator[Finding]:
+    """Yield what holds up the whole source. A stall is reported only if no role is down."""
+    stopped = [*_worker_findings(facts), *_connector_findings(facts)]
+    yield from stopped or _stall_findings(facts)
+    yield from _queue_findings(facts)
+    if hazard := facts.pipeline.queue_hazard:
+        yield Finding(
+            Cause.SOURCE_QUEUE_UNSAFE,
+            "The source's queue can lose messages that the broker acknowledged",
+            details=[hazard],
+            advice="Change the broker's setting. Tidegate's device agent resends what was lost.",
+            command=tidegate("doctor"),
+        )
+
+
+def _worker_findings(facts: Facts) -> Iterator[Finding]:
+    pipeline = facts.pipeline
+    if facts.age(pipeline.worker_seen_at) > WORKER_SILENT_SECONDS:
+        yield Finding(
+            Cause.WORKERS_DOWN,
+            "The workers are down",
+            pipeline.worker_seen_at,
+            [f"Nothing reaches Postgres. {size(pipeline.in_flight_bytes)} wait in Kafka."],
+            {"in_flight_bytes": pipeline.in_flight_bytes},
+            "Start a worker. If one runs, its log says what it waits for.",
+            tidegate("run worker"),
+        )
+    elif failing := _failure_findings(facts):
+        yield from failing
+    elif (oldest := pipeline.oldest_outbox_at) and facts.age(oldest) > OUTBOX_STUCK_SECONDS:
+        yield Finding(
+            Cause.OUTBOX_STUCK,
+            "Kafka is not taking controls, receipts and events",
+            oldest,
+            ["They are safe in Postgres, but no device hears from the cloud meanwhile."],
+            advice="Check Kafka, and read a worker's log.",
+        )
+
+
+def _failure_findings(facts: Facts) -> list[Finding]:
+    """Return the oldest failure of each service that stands between a device and the mirror."""
+    found: dict[str, Finding] = {}
+    for failure in facts.pipeline.failures:
+        # A relay that waits for Kafka has a cause of its own.
+        for_kafka = failure.service == "relay" and not failure.error.startswith("Postgres")
+        if failure.service in _FAILING_WORK.keys() - found.keys() and not for_kafka:
+            found[failure.service] = Finding(
+                Cause.WORKER_FAILING,
+                _FAILING_WORK[failure.service],
+                failure.since,
+                [failure.error],
+                advice="Fix what the error names. The workers keep trying, and lose nothing.",
+            )
+    return list(found.values())
+
+
+def _connector_findings(facts: Facts) -> Iterator[Finding]:
+    if facts.presence == "broker_down":
+        advice = "Check RabbitMQ. Devices buffer their rows meanwhile."
+        yield Finding(Cause.BROKER_DOWN, "The broker does not answer", advice=advice)
+    if not facts.pipeline.enabled:
+        yield Finding(
+            Cause.SOURCE_DISABLED,
+            "The source is disabled",
+            facts.pipeline.connector_seen_at,
+            ["Its messages wait in its queue at the broker."],
+            command=tidegate("sources enable", facts.source),
+        )
+    elif not facts.pipeline.has_connector:
+        yield Finding(
+            Cause.CONNECTOR_DOWN,
+            "No connector has the source",
+            facts.pipeline.connector_seen_at,
+            ["Its messages wait in its queue at the broker."],
+            advice="Start a connector. If one runs, its log says what it waits for.",
+            command=tidegate("run connector"),
+        )
+
+
+def _stall_findings(facts: Facts) -> Iterator[Finding]:
+    pipeline, rate = facts.pipeline, facts.policy.messages_per_second
+    waiting = pipeline.queue_messages or pipeline.in_flight_bytes
+    figures = {"in_flight_bytes": pipeline.in_flight_bytes, "queue_bytes": pipeline.queue_bytes}
+    amounts = f"{size(pipeline.in_flight_bytes)} are in flight"
+    if waiting and pipeline.waiting_seconds >= STALLED_SECONDS + (1 / rate if rate else 0):
+        yield Finding(
+            Cause.INGEST_STALLED,
+            "The source's messages wait, and none is being taken in",
+            pipeline.ingested_at,
+            [f"{amounts}, and {size(pipeline.queue_bytes)} at the broker."],
+            figures,
+            "Check Kafka, then Postgres's locks and disk space, and read a worker's log.",
+        )
+    elif (since := pipeline.halted_since) and facts.age(since) > HALTED_SECONDS:
+        yield Finding(
+            Cause.SOURCE_HALTED,
+            "The source is at its in-flight bound",
+            since,
+            [f"{amounts}, of {size(facts.policy.in_flight_bytes)}. The workers are behind."],
+            figures,
+            "Add a worker, or find what slows Postgres down.",
+            tidegate("run worker"),
+        )
+
+
+def _queue_findings(facts: Facts) -> Iterator[Finding]:
+    pipeline, limit = facts.pipeline, facts.policy.incoming_queue_bytes
+    figures = {
+        "queue_bytes": pipeline.queue_bytes,
+        "queue_messages": pipeline.queue_messages,
+        "queue_limit_bytes": limit,
+        "overflows": pipeline.overflows,
+    }
+    messages = counted(pipeline.queue_messages, "message")
+    details = [f"It holds {messages}: {size(pipeline.queue_bytes)} of {size(limit)}."]
+    last = pipeline.last_overflow_at
+    overflowing = facts.age(last) < RECENT_OVERFLOW_SECONDS
+    if last and overflowing:
+        details.append(
+            f"It has refused {counted(pipeline.overflows, 'message')}, the last {facts.ago(last)}."
+            " Tidegate's device agent sends them again."
+        )
+    # Large messages overflow a queue well short of its cap.
+    if pipeline.queue_bytes * 100 >= limit * FULL_PERCENT or (overflowing and pipeline.queue_bytes):
+        yield Finding(
+            Cause.SOURCE_QUEUE_FULL,
+            "The source's queue is full",
+            pipeline.queue_full_since,
+            details,
+            figures,
+            "It empties once a connector and the workers keep up. Meanwhile, give it more room.",
+            tidegate("policy set", facts.source, f"incoming_queue_bytes={2 * limit}"),
+        )
+    elif overflowing:
+        summary = "The source's queue overflowed, and has room again"
+        yield Finding(Cause.SOURCE_OVERFLOWED, summary, last, details, figures, problem=False)
+    elif pipeline.queue_messages:
+        summary = "Messages wait in the source's queue"
+        yield Finding(Cause.SOURCE_QUEUED, summary, None, details, figures, problem=False)

@@ -1,0 +1,55 @@
+"""Causes that keep a table's row events from its consumers."""
+
+from collections.abc import Iterator
+
+from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, TableFacts, tidegate
+from tidegate.diagnosis.rules.pipeline import OUTBOX_STUCK_SECONDS
+from tidegate.terminal import counted, size
+
+# As long as a topic keeps its records by default.
+_OVERSIZED_SECONDS = 7 * 86_400
+
+
+def row_event_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
+    """Yield why the table's row events are late, or why its mirror writes wait for them."""
+    if (topic := table.row_topic) is None:
+        return
+    oldest, limit = topic.oldest_pending_at, facts.policy.row_outbox_bytes
+    if oldest and (topic.error or facts.age(oldest) > OUTBOX_STUCK_SECONDS):
+        waiting = f"{counted(topic.pending_events, 'event')} for {topic.topic}"
+        yield Finding(
+            Cause.ROW_EVENTS_DELAYED,
+            "Row events are not reaching Kafka",
+            oldest,
+            [
+                *filter(None, [topic.error]),
+                f"Postgres holds {waiting}: {size(topic.pending_bytes)}. At {size(limit)}, the"
+                " table's rows are staged.",
+            ],
+            {"pending_events": topic.pending_events, "pending_bytes": topic.pending_bytes},
+            "Check Kafka and the topic, and read a worker's log. Nothing is lost meanwhile.",
+        )
+    if topic.backfilling_lineages:
+        yield Finding(
+            Cause.ROW_EVENTS_BACKFILL,
+            "The table's mirrored rows are being published as row events",
+            details=["A device's new rows are staged until its own have been published."],
+            figures={"backfilling_lineages": topic.backfilling_lineages},
+            problem=False,
+        )
+
+
+def oversized_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
+    """Yield a note while Kafka may still have an event that lacks its rows."""
+    topic = table.row_topic
+    if topic and facts.age(topic.last_oversized_at) < _OVERSIZED_SECONDS:
+        yield Finding(
+            Cause.ROW_EVENTS_OVERSIZED,
+            "Some row events were too large for Kafka, and went without their rows",
+            topic.last_oversized_at,
+            [f"It has happened to {counted(topic.oversized_events, 'event')} of {topic.topic}."],
+            {"oversized_events": topic.oversized_events},
+            "Read those rows from the mirror, or raise the topic's max.message.bytes and backfill.",
+            tidegate("row-events backfill", facts.source, table.name),
+            problem=False,
+        )

@@ -1,0 +1,105 @@
+"""Why a source's devices are in trouble: its problems by cause, the worst first."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from tidegate.db.connections import Connection
+from tidegate.diagnosis.gather import gather_facts, gather_source_facts
+from tidegate.diagnosis.rules.diagnose import LOOK_AT_AGENT, diagnose
+from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, Presence, tidegate
+from tidegate.diagnosis.rules.pipeline import pipeline_findings
+from tidegate.diagnosis.rules.retention import retention_findings
+from tidegate.diagnosis.rules.row_events import row_event_findings
+from tidegate.fleet.health import CauseGroup, Census, DeviceFilter, Health, take_census
+from tidegate.fleet.rules import Labels
+from tidegate.fleet.store import Device, find_by_names
+from tidegate.sources.store import Source
+
+
+@dataclass(frozen=True)
+class FleetProblem:
+    """One cause, and the devices that have it. `names` are the first few of those.
+
+    `finding` is that of the first, and of its `source_table` if it concerns one. Its command may
+    fix only that device, and `list_command` lists them all.
+    """
+
+    cause: Cause
+    devices: int
+    names: list[str]
+    source_table: str | None
+    lineage_id: int | None
+    finding: Finding
+    list_command: list[str]
+
+
+@dataclass(frozen=True)
+class SourceDiagnosis:
+    """The state of a source. Its own `findings` concern all its devices, and so come first."""
+
+    source: str
+    at: datetime
+    healthy: bool
+    health: dict[Health, int]
+    findings: list[Finding]
+    problems: list[FleetProblem]
+
+
+def diagnose_source(
+    connection: Connection,
+    source: Source,
+    presence: Presence,
+    labels: Labels,
+    census: Census | None = None,
+) -> SourceDiagnosis:
+    """Diagnose the devices that have these labels. Pass their `census` if it is at hand."""
+    census = census or take_census(connection, DeviceFilter(source.name, labels))[source.id]
+    facts = gather_source_facts(connection, source, presence)
+    findings = list(pipeline_findings(facts))
+    is_heard = not any(each.problem for each in findings)
+    findings += _table_findings(facts)
+    problems = []
+    for group in census.groups:
+        for device in find_by_names(connection, source, group.names[:1]):
+            table, lineage_id, finding = _example(connection, source, device, group, is_heard)
+            selector = [f"{key}={value}" for key, value in labels.items()]
+            listing = tidegate("devices list", source.name, cause=group.cause, label=selector)
+            problems.append(
+                FleetProblem(
+                    group.cause, group.devices, group.names, table, lineage_id, finding, listing
+                )
+            )
+    healthy = not (problems or any(each.problem for each in findings))
+    return SourceDiagnosis(source.name, facts.now, healthy, census.health, findings, problems)
+
+
+def _table_findings(facts: Facts) -> list[Finding]:
+    """Return the problems of whole mirror tables, each with its table's name."""
+    return [
+        replace(finding, summary=f"{table.name}: {finding.summary}")
+        for table in facts.tables
+        for finding in (*row_event_findings(facts, table), *retention_findings(facts, table))
+        if finding.problem
+    ]
+
+
+def _example(
+    connection: Connection, source: Source, device: Device, group: CauseGroup, is_heard: bool
+) -> tuple[str | None, int | None, Finding]:
+    """Return the device's finding for this cause, with its table and lineage if it has those."""
+    cause, why = group.cause, tidegate("why", f"{source.name}/{device.name}")
+    if cause in (Cause.OFFLINE, Cause.NEVER_SEEN):
+        what = "is offline" if cause is Cause.OFFLINE else "has never been heard from"
+        advice = (
+            LOOK_AT_AGENT if is_heard else "Fix the source's problem first: it may be only that."
+        )
+        since = device.last_seen_at or device.created_at
+        return None, None, Finding(cause, f"The device {what}", since, advice=advice, command=why)
+    told = diagnose(gather_facts(connection, source, device, "unknown", None))
+    places: list[tuple[str | None, int | None, list[Finding]]] = [(None, None, told.findings)]
+    places += [(table.source_table, table.lineage_id, table.findings) for table in told.tables]
+    for table, lineage_id, findings in places:
+        for finding in findings:
+            if finding.cause is cause and finding.problem:
+                return table, lineage_id, finding
+    return None, None, Finding(cause, "It has just changed on this device", command=why)

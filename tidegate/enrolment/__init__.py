@@ -1,0 +1,1 @@
+"""Enrolment: a unit trades a shared token for one device's account."""

@@ -1,0 +1,151 @@
+"""Routes for enrolment tokens, and the one at which a unit gets its account with such a token."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, NoReturn
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BaseModel, Field
+
+from tidegate.access.audit import record_action
+from tidegate.api.auth import Manager, Reader
+from tidegate.api.context import App, Context, Db
+from tidegate.api.fields import Body, Id, Lifetime, Name, TokenName
+from tidegate.api.paging import Page, Paging
+from tidegate.enrolment import store as enrolment_tokens
+from tidegate.enrolment.rules import EnrolmentToken
+from tidegate.enrolment.service import enrol
+from tidegate.errors import Conflict, Denied
+from tidegate.sources.service import Provisioning
+from tidegate.sources.store import get_source
+
+router = APIRouter(prefix="/enrolment-tokens", tags=["enrolment"])
+open_router = APIRouter(tags=["enrolment"])
+
+_bearer = HTTPBearer(auto_error=False, scheme_name="Enrolment", description="An enrolment token")
+
+
+class NewEnrolmentToken(Body):
+    name: TokenName
+    source: Name
+    max_uses: Annotated[int, Field(ge=1, le=10_000_000, description="How many units may enrol")]
+    expires_in_seconds: Lifetime = 30 * 86_400
+    imported_only: bool = Field(default=False, description="It adds no device of a new name")
+
+
+@dataclass(frozen=True)
+class IssuedEnrolmentToken(EnrolmentToken):
+    token: str
+
+
+class Application(Body):
+    name: Name
+    key: Annotated[str, Field(pattern=r"^[0-9a-f]{32,128}$")] = Field(
+        description="Random, secret, and the same in each of this unit's attempts"
+    )
+
+
+class Credentials(BaseModel):
+    root_topic: str
+    username: str
+    password: str
+
+
+@router.post("", status_code=201)
+def create_enrolment_token(
+    body: NewEnrolmentToken, caller: Manager, connection: Db
+) -> IssuedEnrolmentToken:
+    """Make a token with which units get accounts of their own. Only this answer has its secret."""
+    caller.require(body.source)
+    with connection.transaction():
+        token, secret = enrolment_tokens.create(
+            connection,
+            get_source(connection, body.source),
+            body.name,
+            imported_only=body.imported_only,
+            max_uses=body.max_uses,
+            seconds=body.expires_in_seconds,
+            parent=caller.token,
+        )
+        detail = {"id": token.id} | body.model_dump(exclude={"name", "source"})
+        action = "enrolment_token.create"
+        record_action(connection, caller.name, action, token.source, token.name, detail)
+    return IssuedEnrolmentToken(**vars(token), token=secret)
+
+
+@router.get("")
+def list_enrolment_tokens(
+    caller: Reader, connection: Db, paging: Paging, source: Name | None = None
+) -> Page[EnrolmentToken]:
+    found = enrolment_tokens.list_page(
+        connection, caller.narrow(source), paging.after, paging.fetch
+    )
+    return paging.page(found, lambda token: token.id)
+
+
+@router.delete("/{id}", status_code=204)
+def revoke_enrolment_token(id: Id, caller: Manager, connection: Db) -> None:
+    """Revoke a token. The devices that enrolled with it keep their accounts."""
+    with connection.transaction():
+        token = enrolment_tokens.get(connection, id)
+        caller.require(token.source)
+        if enrolment_tokens.revoke(connection, token):
+            action, detail = "enrolment_token.revoke", {"id": token.id}
+            record_action(connection, caller.name, action, token.source, token.name, detail)
+
+
+def _presented_token(
+    credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
+    request: Request,
+    connection: Db,
+    context: App,
+) -> EnrolmentToken:
+    challenge = {"WWW-Authenticate": "Bearer"}
+    if credentials is None:
+        raise HTTPException(401, "an enrolment token is needed", challenge)
+    if token := enrolment_tokens.authenticate(connection, credentials.credentials):
+        if wait := context.enrolment_attempts.take(token.id):
+            _ask_to_wait(wait, "this token has had too many attempts")
+        return token
+    _count_refusal(context, None, reason := "the enrolment token is unknown")
+    record_action(connection, "unknown", "device.enrol_refused", None, "", _detail(request, reason))
+    raise HTTPException(401, reason, challenge)
+
+
+@open_router.post("/enrol")
+def enrol_device(
+    token: Annotated[EnrolmentToken, Depends(_presented_token)],
+    body: Application,
+    request: Request,
+    response: Response,
+    connection: Db,
+    context: App,
+) -> Credentials:
+    """Give a unit the account of a name. With the same key it gives the same answer again."""
+    actor = f"enrolment:{token.name}#{token.id}"
+    provisioning = Provisioning(context.settings, context.broker, connection, actor)
+    try:
+        account, password = enrol(provisioning, token, body.name, body.key)
+    except (Conflict, Denied) as error:
+        _count_refusal(context, token.id, str(error))
+        detail = _detail(request, str(error))
+        provisioning.audit("device.enrol_refused", token.source, body.name, **detail)
+        raise
+    response.headers["Cache-Control"] = "no-store"
+    root = f"{account.source}/{account.device}"
+    return Credentials(root_topic=root, username=account.username, password=password)
+
+
+def _count_refusal(context: Context, token_id: int | None, reason: str) -> None:
+    """Answer 429 past the limit of refusals, which also bounds what they add to the audit log."""
+    if wait := context.enrolment_refusals.take(token_id):
+        _ask_to_wait(wait, f"too many attempts were refused, this one because {reason}")
+
+
+def _ask_to_wait(seconds: float, reason: str) -> NoReturn:
+    raise HTTPException(429, reason, {"Retry-After": str(math.ceil(seconds))})
+
+
+def _detail(request: Request, reason: str) -> dict[str, object]:
+    return {"reason": reason, "address": request.client and request.client.host}

@@ -1,0 +1,1 @@
+"""The history of published integration events, which the API lists and streams."""

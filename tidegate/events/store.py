@@ -1,0 +1,73 @@
+"""The history of published events, which the API pages through and streams."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from tidegate.db.connections import Connection, as_json, fetch_as
+from tidegate.db.queries import load_queries
+from tidegate.schemas.events import Event
+
+_SQL = load_queries(__name__)
+
+
+@dataclass(frozen=True)
+class PublishedEvent:
+    """An event that is on Kafka. `position` rises in the order of publication, and is a cursor."""
+
+    position: int
+    type: str
+    event_id: str
+    source: str
+    device: str | None
+    source_table: str
+    occurred_at: datetime
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class EventFilter:
+    types: list[str] | None = None
+    source: str | None = None
+    device: str | None = None
+    source_table: str | None = None
+
+
+def append(connection: Connection, events: Sequence[Event]) -> None:
+    """Add published events to the history. Only the relay may call this, under its lock."""
+    if events:
+        rows = [
+            {
+                "n": n,
+                "type": event.TYPE,
+                "source": event.source,
+                "device": getattr(event, "device", None),
+                "source_table": event.source_table,
+                "occurred_at": event.occurred_at,
+                "data": event,
+            }
+            for n, event in enumerate(events)
+        ]
+        connection.execute(_SQL["append"], [as_json(rows)])
+
+
+def last_position(connection: Connection) -> int:
+    return int(connection.execute(_SQL["last_position"]).fetchall()[0][0])
+
+
+def list_events(
+    connection: Connection,
+    wanted: EventFilter,
+    after: int,
+    limit: int,
+    *,
+    newest_first: bool = False,
+) -> list[PublishedEvent]:
+    """List the events that come after the position `after`, or from the start if that is 0."""
+    query = _SQL["select"] + b"\n" + _SQL["backwards" if newest_first else "forwards"]
+    values = vars(wanted) | {"after": after, "limit": limit}
+    events = fetch_as(connection, PublishedEvent, query, values)
+    for event in events:
+        del event.data["event"]  # The outbox's tag, which `type` says better.
+    return events

@@ -1,0 +1,88 @@
+"""Routes for devices and their broker accounts."""
+
+from fastapi import APIRouter
+
+from tidegate.api.context import App, Db
+from tidegate.api.fields import Body, LabelPatch, Name
+from tidegate.api.paging import Page, Paging
+from tidegate.enrolment import service as enrolment
+from tidegate.fleet import store as devices
+from tidegate.fleet.rules import label_changes
+from tidegate.fleet.service import label_device
+from tidegate.fleet.views import (
+    DeviceView,
+    IssuedDevice,
+    view_devices,
+    view_disconnected,
+    view_issued,
+)
+from tidegate.sources.routes import Deleted, Purge, ReadableSource, SourceProvisioning
+
+router = APIRouter(prefix="/sources/{source}/devices", tags=["devices"])
+
+
+class NewDevice(Body):
+    name: Name
+
+
+class DevicePatch(Body):
+    labels: LabelPatch
+
+
+@router.post("", status_code=201)
+def create_device(source: Name, body: NewDevice, provisioning: SourceProvisioning) -> IssuedDevice:
+    """Add a device, with an account that is good for MQTT and AMQP."""
+    return view_issued(provisioning.connection, *provisioning.create_device(source, body.name))
+
+
+@router.get("")
+def list_devices(
+    found: ReadableSource, connection: Db, context: App, paging: Paging, deleted: Deleted = False
+) -> Page[DeviceView]:
+    listed = devices.list_devices(
+        connection, found, deleted=deleted, after=paging.after, limit=paging.fetch
+    )
+    return paging.page(view_devices(connection, listed, context.broker), lambda device: device.id)
+
+
+@router.get("/{device}")
+def get_device(found: ReadableSource, device: Name, connection: Db, context: App) -> DeviceView:
+    return view_devices(
+        connection, [devices.get_device(connection, found, device)], context.broker
+    )[0]
+
+
+@router.patch("/{device}")
+def change_device(
+    source: Name, device: Name, body: DevicePatch, provisioning: SourceProvisioning
+) -> DeviceView:
+    """Set or remove labels."""
+    changed = label_device(provisioning, source, device, label_changes(body.labels))
+    return view_devices(provisioning.connection, [changed])[0]
+
+
+@router.post("/{device}/rotate")
+def rotate_device(source: Name, device: Name, provisioning: SourceProvisioning) -> IssuedDevice:
+    """Give a device a new password and disconnect it. A revoked device is let in again."""
+    return view_issued(provisioning.connection, *provisioning.rotate_device(source, device))
+
+
+@router.post("/{device}/revoke")
+def revoke_device(source: Name, device: Name, provisioning: SourceProvisioning) -> DeviceView:
+    """Disconnect a device and remove its account. Its lineages and rows stay."""
+    return view_disconnected(provisioning.connection, provisioning.revoke_device(source, device))
+
+
+@router.post("/{device}/replace")
+def replace_device(source: Name, device: Name, provisioning: SourceProvisioning) -> DeviceView:
+    """Shut a device's unit out, and let the next one enrol under its name. Its rows stay."""
+    replaced = enrolment.replace_device(provisioning, source, device)
+    return view_disconnected(provisioning.connection, replaced)
+
+
+@router.delete("/{device}", status_code=204)
+def delete_device(
+    source: Name, device: Name, provisioning: SourceProvisioning, purge: Purge = False
+) -> None:
+    """Remove a device's account and staged rows. Its mirror rows stay until it is purged."""
+    provisioning.delete_device(source, device, purge=purge)

@@ -1,0 +1,1 @@
+"""Backpressure: holds, the controls and receipts that devices get, and resuming."""

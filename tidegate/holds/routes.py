@@ -1,0 +1,55 @@
+"""Routes for the pauses and resumes sent to devices."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from tidegate.api.auth import Manager, Reader
+from tidegate.api.context import Db
+from tidegate.api.fields import Body, Id, Name
+from tidegate.api.paging import Page, Paging
+from tidegate.holds import store as controls
+from tidegate.holds.store import SentControl
+from tidegate.lineages import service as lineage_actions
+from tidegate.lineages import store as lineages
+from tidegate.lineages.routes import Affected
+from tidegate.lineages.store import LineageFilter
+
+router = APIRouter(prefix="/controls", tags=["controls"])
+
+
+class Resync(Body):
+    source: Name | None = None
+    device: Name | None = None
+
+
+@router.get("")
+def list_controls(
+    caller: Reader,
+    connection: Db,
+    paging: Paging,
+    source: Name | None = None,
+    device: Name | None = None,
+    lineage_id: Id | None = None,
+    open: Annotated[bool | None, Query(description="Not acknowledged or superseded")] = None,
+) -> Page[SentControl]:
+    found = controls.list_controls(
+        connection,
+        source=caller.narrow(source),
+        device=device,
+        lineage_id=lineage_id,
+        is_open=open,
+        after=paging.after,
+        limit=paging.fetch,
+    )
+    return paging.page(found, lambda control: control.id)
+
+
+@router.post("/resync")
+def resync_controls(caller: Manager, connection: Db, body: Resync | None = None) -> Affected:
+    """Send every lineage's present state to its device. Run it after restoring Postgres."""
+    body = body or Resync()
+    found = lineages.all_lineages(
+        connection, LineageFilter(caller.narrow(body.source), body.device)
+    )
+    return Affected(lineages=lineage_actions.resync(connection, found, caller.name))

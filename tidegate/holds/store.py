@@ -1,0 +1,91 @@
+"""Pauses and resumes that were sent to devices. A table has at most one that is open."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from psycopg.abc import Params
+
+from tidegate.db.connections import Connection, as_json, fetch_as
+from tidegate.db.queries import load_queries
+from tidegate.schemas.events import ControlKind, ControlRequested, Event
+
+_SQL = load_queries(__name__)
+
+
+@dataclass(frozen=True)
+class SentControl:
+    id: int
+    control_id: str
+    source: str
+    device: str
+    device_id: int
+    source_table: str
+    lineage_id: int
+    control_kind: ControlKind
+    server_watermark: int
+    reason: str | None
+    journal_epoch: str | None
+    state_version: int
+    attempts: int
+    created_at: datetime
+    closed_at: datetime | None
+    open: bool
+    outcome: Literal["acknowledged", "superseded"] | None
+
+
+def record(connection: Connection, source_id: int, events: Sequence[Event]) -> None:
+    """Open a control for each one requested, and close those that they supersede."""
+    if requested := [event for event in events if isinstance(event, ControlRequested)]:
+        values = {"source_id": source_id, "controls": as_json(requested)}
+        connection.execute(_SQL["supersede"], values)
+        connection.execute(_SQL["open"], values)
+
+
+def find(connection: Connection, control_ids: Collection[str]) -> dict[str, SentControl]:
+    found = _select(connection, "by_id", [list(control_ids)]) if control_ids else []
+    return {control.control_id: control for control in found}
+
+
+def acknowledge(connection: Connection, control: SentControl) -> bool:
+    """Close a control. Returns whether the device has already acknowledged a newer one."""
+    if connection.execute(_SQL["acknowledge"], [control.id]).rowcount:
+        return False
+    newest = connection.execute(_SQL["newest"], [control.device_id, control.source_table])
+    return any(number != control.id and closed for number, closed in newest)
+
+
+def open_tables(connection: Connection, device_ids: Collection[int]) -> set[tuple[int, str]]:
+    """Return the tables of these devices that have an open control, each with its device's id."""
+    return set(connection.execute(_SQL["open_tables"], [list(device_ids)]))
+
+
+def take_overdue(connection: Connection) -> list[SentControl]:
+    """Return the open controls that are due to be sent again, and schedule their next attempt."""
+    ids = [number for (number,) in connection.execute(_SQL["take_overdue"])]
+    return _select(connection, "by_number", [ids]) if ids else []
+
+
+def list_controls(
+    connection: Connection,
+    *,
+    source: str | None,
+    device: str | None,
+    lineage_id: int | None,
+    is_open: bool | None,
+    after: int,
+    limit: int,
+) -> list[SentControl]:
+    values = {"source": source, "device": device, "lineage_id": lineage_id, "open": is_open}
+    return _select(connection, "page", values | {"after": after, "limit": limit})
+
+
+def oldest_open(connection: Connection) -> dict[str, float]:
+    """Return, by source, the age in seconds of the oldest unacknowledged control."""
+    return dict(connection.execute(_SQL["oldest_open"]).fetchall())
+
+
+def _select(connection: Connection, condition: str, values: Params) -> list[SentControl]:
+    query = _SQL["select"] + b"\n" + _SQL[condition]
+    return fetch_as(connection, SentControl, query, values)

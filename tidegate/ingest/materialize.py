@@ -1,0 +1,288 @@
+"""Writes accepted batches to the mirror, so that one lineage's failure harms no other.
+
+Everything goes in together. If that fails, the write is halved until the failure is isolated.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain, zip_longest
+from typing import NamedTuple, TypeAlias
+
+import psycopg
+from psycopg.errors import LockNotAvailable, QueryCanceled
+
+from tidegate.db.connections import is_transient
+from tidegate.db.faults import bookkeeping, is_from_bookkeeping
+from tidegate.ingest.store import dedup_log as ledger
+from tidegate.ingest.targets import Targets
+from tidegate.ingest.unit_of_work import UnitOfWork
+from tidegate.ingest.versions import Pending, VersionRecorder, version_recorders, waiting_lineages
+from tidegate.lineages.rules.changes import NetChange, Segment, Upserts, Version, net_change
+from tidegate.lineages.rules.generations import drop_passed_boundaries, era_of, split_by_era
+from tidegate.lineages.rules.state import Lineage
+from tidegate.lineages.rules.versions import Rekeyed
+from tidegate.metrics.store import Metric
+from tidegate.mirror.history import displacement
+from tidegate.mirror.tables import existing, short_lock_timeout
+from tidegate.mirror.write import renamed_keys, swaps, writes
+from tidegate.mirror.write.writes import Target
+from tidegate.retention.expired_rows import follow_new_keys, without_expired
+
+_MOST_TIMEOUTS = 3
+
+Run: TypeAlias = Sequence[Segment]
+"""One lineage's segments, in the order in which they were accepted."""
+
+
+class WriteResult(NamedTuple):
+    """How the mirror write went for one lineage. `error` is why the rest was not written."""
+
+    lineage: Lineage
+    written: Run
+    unwritten: Run
+    error: psycopg.Error | None
+
+
+class Placement(NamedTuple):
+    """Where an ingest transaction's segments went."""
+
+    writes: list[WriteResult]
+    staged: list[Segment]
+
+
+def mirror_or_stage(work: UnitOfWork, targets: Targets, segments: Sequence[Segment]) -> Placement:
+    """Write to the mirror the segments that may go there now, and stage all the others.
+
+    A segment waits behind anything staged, so that the mirror sees a lineage's changes in order.
+    """
+    ready, waiting = [], set()
+    for segment in segments:
+        lineage = segment.lineage
+        if (
+            lineage.staged_batches
+            or lineage.mirror_stopped
+            or lineage.id in waiting
+            or not targets.get(lineage.source_table, segment.review_id)
+        ):
+            waiting.add(lineage.id)
+        else:
+            ready.append(segment)
+    results = materialize(work, targets, ready)
+    written = {segment for result in results for segment in result.written}
+    staged = [segment for segment in segments if segment not in written]
+    work.stage(staged)
+    return Placement(results, staged)
+
+
+def materialize(
+    work: UnitOfWork, targets: Targets, segments: Sequence[Segment]
+) -> list[WriteResult]:
+    """Write segments to the mirror. Each lineage's are written in order, up to one that fails."""
+    if not segments:
+        return []
+    runs: defaultdict[int, list[Segment]] = defaultdict(list)
+    for segment in segments:
+        runs[segment.lineage.id].append(segment)
+    lineages = [run[0].lineage for run in runs.values()]
+    recorders = version_recorders(work, targets, lineages)
+    writer = _Writer(work, targets, recorders)
+    writer.errors |= waiting_lineages(work, recorders, lineages)
+    if ready := [run for number, run in runs.items() if number not in writer.errors]:
+        with short_lock_timeout(work.connection):
+            writer.write(sorted(ready, key=lambda run: run[0].lineage.source_table))
+    results = []
+    for lineage_id, run in runs.items():
+        written = [each for each in run if each in writer.written]
+        error = writer.errors.get(lineage_id)
+        results.append(WriteResult(run[0].lineage, written, run[len(written) :], error))
+    work.metrics[Metric.ROWS_MIRRORED] += sum(len(each.rows) for each in writer.written)
+    return results
+
+
+class _Writer:
+    def __init__(
+        self, work: UnitOfWork, targets: Targets, recorders: dict[str, VersionRecorder]
+    ) -> None:
+        self._recorders = recorders
+        self._connection, self._source, self._targets = work.connection, work.source.name, targets
+        self._without_expired = partial(without_expired, work, targets)
+        self._follow_new_keys = partial(follow_new_keys, work)
+        self.written: set[Segment] = set()
+        self.errors: dict[int, psycopg.Error] = {}
+        self._timeouts = 0
+
+    def target(self, segment: Segment) -> Target:
+        target = self._targets.get(segment.lineage.source_table, segment.review_id)
+        assert target
+        return target
+
+    def write(self, runs: Sequence[Run], collision: psycopg.Error | None = None) -> None:
+        """Write runs, or as much as can be. After a `collision`, rows may be swapping values."""
+        try:
+            with self._connection.transaction():
+                for pieces in zip_longest(*map(split_by_era, runs)):
+                    wanted = [self._without_expired(piece) for piece in pieces if piece]
+                    self._apply(wanted, parking=bool(collision))
+        except psycopg.Error as error:
+            own_fault = is_from_bookkeeping(error) and not isinstance(error, LockNotAvailable)
+            if self._connection.broken or own_fault:
+                raise
+            if len(runs) == 1 and swaps.is_collision(error) and not collision:
+                self.write(runs, collision=error)
+            else:  # An error that only parking met would mislead.
+                self._isolate_failure(runs, error if is_transient(error) else collision or error)
+        else:
+            for segment in chain.from_iterable(runs):
+                self.written.add(segment)
+                segment.lineage.wrote_to(self.target(segment).mapping.table)
+                drop_passed_boundaries(segment)
+                if segment.batch.extends and not self._continues_earlier_rows(segment):
+                    segment.lineage.snapshot_requested = True
+
+    def _continues_earlier_rows(self, segment: Segment) -> bool:
+        """Return whether the rows that the device does not send again are in the right place."""
+        lineage = segment.lineage
+        review_id = dict(lineage.known_schemas).get(segment.batch.extends or "", 0)
+        earlier = self._targets.get(lineage.source_table, review_id)
+        return bool(earlier and self.target(segment).mapping.continues(earlier.mapping))
+
+    def _isolate_failure(self, runs: Sequence[Run], error: psycopg.Error) -> None:
+        lineage = runs[0][0].lineage
+        if isinstance(error, LockNotAvailable):
+            # It has waited once. Waiting again for each half would hold up the whole source.
+            self._connection.execute("SET LOCAL lock_timeout = '1ms'")
+        if isinstance(error, QueryCanceled) and sum(map(len, runs)) > 1:
+            self._write_singly(runs)
+        elif len(runs) > 1 and not self._all_locked_out(runs, error):
+            self.write(runs[: len(runs) // 2])
+            self.write(runs[len(runs) // 2 :])
+        elif len(runs) == 1 and len(run := runs[0]) > 1 and not is_transient(error):
+            self.write([run[: len(run) // 2]])
+            if lineage.id not in self.errors:
+                self.write([run[len(run) // 2 :]])
+        else:
+            self.errors |= {run[0].lineage.id: error for run in runs}
+
+    def _write_singly(self, runs: Sequence[Run]) -> None:
+        """Write a segment at a time, since halving would wait out the timeout at every step."""
+        for segment in chain.from_iterable(runs):
+            if segment.lineage.id in self.errors:
+                continue
+            if self._timeouts >= _MOST_TIMEOUTS:
+                self.errors[segment.lineage.id] = LockNotAvailable("other mirror writes time out")
+                continue
+            self.write([[segment]])
+            self._timeouts += isinstance(self.errors.get(segment.lineage.id), QueryCanceled)
+
+    def _all_locked_out(self, runs: Sequence[Run], error: psycopg.Error) -> bool:
+        tables = {self.target(run[0]).mapping.table for run in runs}
+        if len(tables) > 1 or not isinstance(error, LockNotAvailable):
+            return False
+        try:
+            with self._connection.transaction():
+                writes.claim(self._connection, self._source, tables.pop())
+        except psycopg.Error as refusal:
+            return is_transient(refusal)
+        return False
+
+    def _apply(self, runs: Sequence[Run], *, parking: bool) -> None:
+        """Write runs that cross no boundary, and record their versions where that is wanted."""
+        late = [(run, self._tombstones(run)) for run in runs]
+        recorded = [each for each in late if each[0][0].lineage.source_table in self._recorders]
+        reach = self._tables_to_delete_from([run for run, _ in recorded])
+        pending: defaultdict[str, list[Pending]] = defaultdict(list)
+        for (run, tombstones), tables in zip(recorded, reach, strict=True):
+            last = self.target(run[-1]).mapping.table
+            in_order = [*sorted(tables - {last}), last]
+            pending[run[0].lineage.source_table].append(Pending(run, in_order, tombstones))
+        for table, own in pending.items():
+            self._recorders[table].before_write(own)
+        changes = [(run, net_change(run, tombstones)) for run, tombstones in late]
+        rekeyed = self._write_net(changes, parking=parking)
+        self._follow_new_keys(rekeyed)
+        for table in pending:
+            self._recorders[table].after_write(rekeyed)
+
+    def _write_net(
+        self, changes: Sequence[tuple[Run, NetChange]], *, parking: bool
+    ) -> list[Rekeyed]:
+        """Write deletes, upserts, and then the ends of snapshots."""
+        connection, source = self._connection, self._source
+        removing = [
+            (run, change) for run, change in changes if change.deletes or change.complete_rank
+        ]
+        reach = self._tables_to_delete_from([run for run, _ in removing])
+        deletes: defaultdict[str, list[tuple[str, str, int, int]]] = defaultdict(list)
+        for (run, change), tables in zip(removing, reach, strict=True):
+            device, era = run[0].lineage.device, era_of(run[0])
+            for table in tables:
+                if parking and (rank := change.complete_rank):
+                    left = swaps.left_by_snapshot(
+                        connection, source, table, device, rank, change.upserts
+                    )
+                    change.deletes = dict.fromkeys(left, (rank, 0)) | change.deletes
+                if era.protected_below and change.deletes:
+                    displacement.before_delete(
+                        connection, source, table, device, era, change.deletes
+                    )
+                deletes[table] += [(device, key, *at) for key, at in change.deletes.items()]
+        for table, gone in deletes.items():
+            if gone:
+                writes.delete(connection, source, table, gone)
+        rekeyed = self._upsert([change for _, change in changes], parking=parking)
+        for (run, change), tables in zip(removing, reach, strict=True):
+            device, era = run[0].lineage.device, era_of(run[0])
+            for table in tables if change.complete_rank else ():
+                if era.protected_below:
+                    displacement.before_delete_older(connection, source, table, device, era)
+                writes.delete_older(connection, source, table, device, change.complete_rank)
+        unchained = [(run[0].lineage, change) for run, change in removing]
+        with bookkeeping():
+            ledger.record_tombstones(
+                connection, {each.id: c.deletes for each, c in unchained if not each.chained}
+            )
+        return rekeyed
+
+    def _upsert(self, changes: Sequence[NetChange], *, parking: bool) -> list[Rekeyed]:
+        merged: dict[int, tuple[Target, writes.Rows]] = {}
+        displacing: defaultdict[int, list[Upserts]] = defaultdict(list)
+        pending = [each for change in changes for each in change.upserts if each.rows]
+        rekeyed: list[Rekeyed] = []
+        for upserts in pending:
+            segment = upserts.segment
+            if segment.review_id not in merged:
+                merged[segment.review_id] = (self.target(segment), writes.Rows())
+            target, rows = merged[segment.review_id]
+            if target.other_key_names and segment.batch.keep_history:
+                rekeyed += renamed_keys.adopt_rows(self._connection, target, upserts)
+            device, era = segment.lineage.device, era_of(segment)
+            rows.add(device, segment.epoch_rank, upserts.keys, upserts.rows, era.generation)
+            if era.protected_below:
+                displacing[segment.review_id].append(upserts)
+        for review_id, displacers in displacing.items():
+            rekeyed += displacement.before_upsert(
+                self._connection, merged[review_id][0], displacers
+            )
+        if parking:
+            swaps.park(self._connection, [(self.target(each.segment), each) for each in pending])
+        for target, rows in merged.values():
+            writes.upsert(self._connection, target, rows)
+        return rekeyed
+
+    def _tombstones(self, run: Run) -> dict[str, Version]:
+        late = [key for segment in run if segment.admission.late for key in segment.keys]
+        if not late:
+            return {}
+        with bookkeeping():
+            return ledger.tombstones(self._connection, run[0].lineage.id, late)
+
+    def _tables_to_delete_from(self, runs: Sequence[Run]) -> list[set[str]]:
+        """Return, for each run, the tables that it writes and those that its lineage once wrote."""
+        now = [{self.target(segment).mapping.table for segment in run} for run in runs]
+        earlier = [
+            set(run[0].lineage.mirror_tables) - tables
+            for run, tables in zip(runs, now, strict=True)
+        ]
+        present = existing(self._connection, self._source, set().union(*earlier))
+        return [tables | (old & present) for tables, old in zip(now, earlier, strict=True)]

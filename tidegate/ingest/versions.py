@@ -1,0 +1,148 @@
+"""Takes each version of a row out of a mirror write, for the tables whose policy asks for that.
+
+The mirror gets only the net effect of a transaction. So the rows are read before the write, and
+the rules in `lineage.versions` work out each step from there.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import psycopg
+
+from tidegate.db.faults import bookkeeping
+from tidegate.ingest.targets import Targets
+from tidegate.ingest.unit_of_work import UnitOfWork
+from tidegate.lineages.rules.changes import Segment, Version, completed_rank
+from tidegate.lineages.rules.state import Lineage
+from tidegate.lineages.rules.versions import (
+    Changes,
+    Image,
+    Reason,
+    Rekeyed,
+    changes_of,
+    origin_of,
+    rekey,
+    removals,
+)
+from tidegate.mirror.history import full_history
+from tidegate.mirror.read.images import Images, Wanted
+from tidegate.row_events import row_backfills
+from tidegate.row_events.publisher import RowPublisher, publisher_for
+
+
+class RowEventsWait(psycopg.OperationalError):
+    """A mirror write must wait for earlier row events. Like a lock, it has the rows staged."""
+
+
+class Pending(NamedTuple):
+    """One lineage's segments, about to be written."""
+
+    run: Sequence[Segment]
+    tables: Sequence[str]
+    """The mirror tables that may have its rows, the one written last at the end."""
+    tombstones: Mapping[str, Version]
+
+    @property
+    def lineage(self) -> Lineage:
+        return self.run[0].lineage
+
+
+class VersionRecorder:
+    """Records the versions of one source table's rows in one transaction."""
+
+    def __init__(
+        self, work: UnitOfWork, targets: Targets, lineage: Lineage, publisher: RowPublisher | None
+    ) -> None:
+        self.publisher = publisher
+        self._connection, self._source = work.connection, work.source.name
+        self._keeps_history = _keeps_history(work, lineage)
+        approved = targets.approved(lineage.source_table)
+        mappings = {review.id: review.mapping for review in approved if review.mapping}
+        self._images = Images(work.connection, self._source, mappings)
+        self._layout_of = targets.layout
+        self._pending: Sequence[Pending] = ()
+        self._held: dict[str, dict[str, Image]] = {}
+
+    def before_write(self, pending: Sequence[Pending]) -> None:
+        """Read the rows that the write will change, and record those that it will sweep away."""
+        wanted = [
+            Wanted(each.lineage.device, each.tables, {key for s in each.run for key in s.keys})
+            for each in pending
+        ]
+        self._pending, self._held = pending, self._images.with_keys(wanted)
+        self._record_baseline([each._replace(keys=self._held[each.device]) for each in wanted])
+        for each, (device, tables, sent) in zip(pending, wanted, strict=True):
+            last = max(each.run, key=completed_rank)
+            if rank := completed_rank(last):
+                for page in self._images.pages(device, tables, below_rank=rank):
+                    swept = removals(
+                        origin_of(last, Reason.SWEEP), (r for r in page if r[0] not in sent)
+                    )
+                    self._record_baseline([Wanted(device, tables, swept.keys)])
+                    self._record([swept])
+
+    def after_write(self, rekeyed: Sequence[Rekeyed]) -> None:
+        """Record each change. `rekeyed` has the kept rows that the write moved."""
+        changes: list[Changes] = []
+        for run, _, tombstones in self._pending:
+            lineage = run[0].lineage
+            held = self._held[lineage.device]
+            if moved := [each for each in rekeyed if each.lineage_id == lineage.id]:
+                changes += rekey(origin_of(run[-1], Reason.REKEYED), held, moved)
+            changes += changes_of(run, held, tombstones, self._images.is_same)
+        self._record(changes)
+
+    def _record(self, changes: Sequence[Changes]) -> None:
+        if self.publisher:
+            self.publisher.publish(changes)
+        if self._keeps_history:
+            mappings = self._images.mappings
+            full_history.record_versions(self._connection, self._source, mappings, changes)
+
+    def _record_baseline(self, rows: Sequence[Wanted]) -> None:
+        if not self._keeps_history:
+            return
+        by_table: defaultdict[str, list[Wanted]] = defaultdict(list)
+        for each in rows:
+            for table in each.tables if each.keys else ():
+                by_table[table].append(each)
+        for table, wanted in by_table.items():
+            mirrored_at = self._layout_of(table).mirrored_at
+            full_history.record_baseline(self._connection, self._source, table, mirrored_at, wanted)
+
+
+def version_recorders(
+    work: UnitOfWork, targets: Targets, lineages: Iterable[Lineage]
+) -> dict[str, VersionRecorder]:
+    """Return a recorder for each source table whose policy wants versions."""
+    recorders, by_table = {}, {each.source_table: each for each in lineages}
+    for table in sorted(by_table):
+        publisher = None
+        if work.policy.recording(table).row_events:
+            publisher = publisher_for(work.connection, targets.approved(table), work.out.now)
+        if publisher or _keeps_history(work, by_table[table]):
+            recorders[table] = VersionRecorder(work, targets, by_table[table], publisher)
+    return recorders
+
+
+def waiting_lineages(
+    work: UnitOfWork, recorders: Mapping[str, VersionRecorder], lineages: Iterable[Lineage]
+) -> dict[int, RowEventsWait]:
+    """Return, by id, why lineages may not be written yet. This is what bounds the row outbox."""
+    publishers = {table: each.publisher for table, each in recorders.items() if each.publisher}
+    if not publishers:
+        return {}
+    tables = {each.id: each.source_table for each in lineages if each.source_table in publishers}
+    with bookkeeping():
+        backfilling = row_backfills.among(work.connection, tables)
+    limit = work.policy.row_outbox_bytes
+    behind = {table for table, publisher in publishers.items() if publisher.is_behind(limit)}
+    waits = dict.fromkeys(backfilling, RowEventsWait("its mirrored rows are being published first"))
+    full = RowEventsWait("the table's row events that wait for Kafka have reached row_outbox_bytes")
+    return waits | {number: full for number, table in tables.items() if table in behind}
+
+
+def _keeps_history(work: UnitOfWork, lineage: Lineage) -> bool:
+    # A telemetry sample never changes, so the mirror is its history.
+    return lineage.kind == "rows" and work.policy.recording(lineage.source_table).history == "all"

@@ -1,0 +1,1 @@
+"""Lineages: their state, their rows, and what an operator can do to them."""

@@ -1,0 +1,72 @@
+"""Each source's live figures for Prometheus.
+
+The API exports them, from Postgres, because a queue fills just when its connector is down.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from tidegate.fleet.health import Census
+from tidegate.metrics.service import Trouble
+from tidegate.sources.store import SourceState, SourceView
+
+_GAUGES: dict[str, tuple[str, Callable[[SourceState], float | None]]] = {
+    "queue_bytes": ("Payload bytes waiting at the broker", lambda s: s.queue_bytes),
+    "queue_messages": ("Messages waiting at the broker", lambda s: s.queue_messages),
+    "queue_limit_bytes": ("The cap of the broker's queue", lambda s: s.queue_limit_bytes),
+    "queue_unsafe": ("Whether a setting lets it lose messages", lambda s: bool(s.queue_hazard)),
+    "in_flight_bytes": ("Payload bytes in Kafka and not in Postgres", lambda s: s.in_flight_bytes),
+    "in_flight_limit_bytes": ("The bound on those", lambda s: s.in_flight_limit_bytes),
+    "halted_seconds": (
+        "How long the source has been at that bound; 0 if it is not",
+        lambda s: max(0, time.time() - s.halted_since.timestamp()) if s.halted_since else 0,
+    ),
+    "has_connector": ("Whether a connector has the source", lambda s: s.connector is not None),
+}
+_TROUBLE = {
+    "lineages_with_gaps": "Lineages with a gap that no operator has acknowledged",
+    "duplicate_identities": "Devices under whose name two agents run",
+    "devices_with_conditions": "Devices that report a full disk, or withheld or skipped data",
+}
+
+
+class SourceGauges(Collector):
+    def __init__(
+        self,
+        sources: list[SourceView],
+        trouble: Sequence[Trouble] = (),
+        censuses: Mapping[int, Census] | None = None,
+    ) -> None:
+        self._sources, self._trouble, self._censuses = sources, trouble, censuses or {}
+
+    def collect(self) -> Iterator[Metric]:
+        for name, (meaning, read) in _GAUGES.items():
+            gauge = GaugeMetricFamily(f"tidegate_source_{name}", meaning, labels=["source"])
+            for source in self._sources:
+                if (value := read(source.state)) is not None:
+                    gauge.add_metric([source.name], value)
+            yield gauge
+        names = {source.id: source.name for source in self._sources}
+        for name, meaning in _TROUBLE.items():
+            gauge = GaugeMetricFamily(f"tidegate_source_{name}", meaning, labels=["source"])
+            for trouble in self._trouble:
+                gauge.add_metric([names[trouble.source_id]], getattr(trouble, name))
+            yield gauge
+        enabled = GaugeMetricFamily(
+            "tidegate_source_enabled", "Whether the source is enabled", labels=["source"]
+        )
+        overflows = CounterMetricFamily(
+            "tidegate_source_overflows", "Messages that the full queue refused", labels=["source"]
+        )
+        devices = GaugeMetricFamily(
+            "tidegate_source_devices", "Devices by health", labels=["source", "health"]
+        )
+        for source in self._sources:
+            for health, count in self._censuses.get(source.id, Census()).health.items():
+                devices.add_metric([source.name, health], count)
+            enabled.add_metric([source.name], source.enabled)
+            overflows.add_metric([source.name], source.state.overflows)
+        yield from (enabled, overflows, devices)

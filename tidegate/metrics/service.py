@@ -1,0 +1,103 @@
+"""Counts what each source has, and how much of it is behind."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from tidegate.db.connections import Connection, fetch_as, fetch_named
+from tidegate.db.queries import load_queries
+from tidegate.diagnosis.rules.pipeline import WORKER_SILENT_SECONDS
+from tidegate.fleet.health import Census, Health
+from tidegate.lineages.rules.state import PAUSES_DEVICE, Hold
+from tidegate.sources.store import SourceView
+
+_SQL = load_queries(__name__)
+
+
+@dataclass
+class Tally:
+    """The counts of one source, or of several together.
+
+    `paused` counts the lineages with any hold, and `device_paused` those that their device buffers.
+    `fullest` is the largest share of its cap that a lineage has staged, in rows or in bytes.
+    """
+
+    devices: int = 0
+    lineages: int = 0
+    paused: int = 0
+    holds: dict[Hold, int] = field(default_factory=lambda: dict.fromkeys(Hold, 0))
+    staged_rows: int = 0
+    staged_bytes: int = 0
+    fullest: float = 0
+    queued_reviews: int = 0
+    open_controls: int = 0
+    dead_letters: int = 0
+    lineages_with_gaps: int = 0
+    duplicate_identities: int = 0
+    devices_with_conditions: int = 0
+    device_paused: int = 0
+    health: dict[Health, int] = field(default_factory=lambda: dict.fromkeys(Health, 0))
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """How much of a source is known to be incomplete or mixed up."""
+
+    source_id: int
+    lineages_with_gaps: int
+    duplicate_identities: int
+    devices_with_conditions: int
+
+
+def count_trouble(connection: Connection, sources: Sequence[SourceView]) -> list[Trouble]:
+    return fetch_as(connection, Trouble, _SQL["trouble"], [[source.id for source in sources]])
+
+
+def name_troubled_devices(connection: Connection, sources: Sequence[SourceView]) -> list[str]:
+    """Return SOURCE/DEVICE of the first ten that have a duplicate identity or a condition."""
+    found = connection.execute(_SQL["troubled_devices"], [[source.id for source in sources]])
+    return [name for (name,) in found]
+
+
+def tally_sources(
+    connection: Connection,
+    sources: Sequence[SourceView],
+    censuses: Mapping[int, Census] | None = None,
+) -> tuple[Tally, dict[int, Tally]]:
+    """Count for all the sources together, and for each by its id."""
+    by_id = {source.id: source for source in sources}
+    whole = Tally(devices=sum(source.devices for source in sources))
+    each = {source.id: Tally(devices=source.devices) for source in sources}
+    for source_id, census in (censuses or {}).items():
+        for counted in (whole, each[source_id]) if source_id in each else ():
+            for health, devices in census.health.items():
+                counted.health[health] += devices
+    for row in fetch_named(connection, _SQL["counts"], [list(by_id)]):
+        for counted in (whole, each[row.source_id]):
+            counted.lineages += row.lineages
+            counted.queued_reviews += row.queued_reviews
+            counted.open_controls += row.open_controls
+            counted.dead_letters += row.dead_letters
+    for trouble in count_trouble(connection, sources):
+        for counted in (whole, each[trouble.source_id]):
+            counted.lineages_with_gaps += trouble.lineages_with_gaps
+            counted.duplicate_identities += trouble.duplicate_identities
+            counted.devices_with_conditions += trouble.devices_with_conditions
+    for row in fetch_named(connection, _SQL["behind"], [list(by_id)]):
+        caps = by_id[row.source_id].policy.caps(row.source_table)
+        fullest = max(row.most_rows / caps.rows, row.most_bytes / caps.bytes)
+        for counted in (whole, each[row.source_id]):
+            counted.paused += row.lineages if row.holds else 0
+            counted.device_paused += 0 if PAUSES_DEVICE.isdisjoint(row.holds) else row.lineages
+            counted.staged_rows += row.staged_rows
+            counted.staged_bytes += row.staged_bytes
+            counted.fullest = max(counted.fullest, fullest)
+            for hold in row.holds:
+                counted.holds[Hold(hold)] += row.lineages
+    return whole, each
+
+
+def live_workers(connection: Connection) -> tuple[datetime, int]:
+    """Return the database's time, and how many workers have a recent heartbeat."""
+    now, count = connection.execute(_SQL["workers"], [WORKER_SILENT_SECONDS]).fetchall()[0]
+    return now, count

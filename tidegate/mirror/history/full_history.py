@@ -1,0 +1,98 @@
+"""Writes each version of a row, and each delete, to the history table: `history = "all"`.
+
+An entry says what the row was from its `_recorded_at` on. The rows that `history.record_displaced`
+keeps in the same table say what it was until then, and have other reasons.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Mapping as Lookup
+from itertools import groupby
+from typing import NamedTuple
+
+from tidegate.db.connections import Connection
+from tidegate.db.queries import load_queries
+from tidegate.lineages.rules.versions import Changes, Image
+from tidegate.mirror.history.table import aligned_history, history_column
+from tidegate.mirror.read.images import Wanted
+from tidegate.mirror.rules.cells import to_cells
+from tidegate.mirror.rules.mapping import Mapping
+from tidegate.mirror.tables import array_literal, quoted, run
+from tidegate.mirror.write.copy import Columns
+
+_SQL = load_queries(__name__)
+_OWN = (
+    *(("_device", "text"), ("_key", "text"), ("_op", "text"), ("_reason", "text")),
+    *(("_generation", "integer"), ("_epoch", "integer"), ("_seq", "bigint"), ("_exact", "jsonb")),
+)
+
+
+class _Entry(NamedTuple):
+    device: str
+    key: str
+    op: str
+    reason: str
+    image: Image
+
+
+def record_baseline(
+    connection: Connection, source: str, table: str, mirrored_at: str | None, rows: Sequence[Wanted]
+) -> None:
+    """Copy those of these mirror rows that have no version in the history table.
+
+    They are from before the policy asked for it. Call it before they are changed.
+    """
+    history = aligned_history(connection, source, table)
+    statement = _SQL["baseline"].decode()
+    statement = statement.format(
+        history=quoted(source, history.name),
+        table=quoted(source, table),
+        generation=quoted(history.generation),
+        names=", ".join(quoted(history_column(name)) for name in history.columns),
+        columns=", ".join(f"mirror.{quoted(name)}" for name in history.columns),
+        since=quoted("mirror", mirrored_at) if mirrored_at else "NULL",
+    )
+    devices = [each.device for each in rows for _ in each.keys]
+    keys = [key for each in rows for key in each.keys]
+    run(connection, statement, [array_literal(devices), array_literal(keys)])
+
+
+def record_versions(
+    connection: Connection, source: str, mappings: Lookup[int, Mapping], changes: Iterable[Changes]
+) -> None:
+    """Add an entry for each change, in order. A delete's has the row as it last stood."""
+    for review_id, entries in groupby(_entries(changes), lambda entry: entry.image.review_id):
+        if mapping := mappings.get(review_id):
+            _insert(connection, source, review_id, mapping, list(entries))
+
+
+def _entries(changes: Iterable[Changes]) -> Iterator[_Entry]:
+    for each in changes:
+        device, reason = each.origin.lineage.device, each.origin.reason.value
+        for key, before, row in zip(each.keys, each.before, each.rows, strict=True):
+            if before and row.row is None:
+                yield _Entry(device, key, "delete", reason, before)
+            else:
+                yield _Entry(device, key, "update" if before else "insert", reason, each.after(row))
+
+
+def _insert(
+    connection: Connection, source: str, review_id: int, mapping: Mapping, entries: list[_Entry]
+) -> None:
+    history = aligned_history(connection, source, mapping.table)
+    devices, keys, ops, reasons, images = zip(*entries, strict=True)
+    cells = to_cells([image.row for image in images], mapping)
+    typed = list(_OWN)
+    columns: Columns = [devices, keys, ops, reasons, [image.generation for image in images]]
+    columns += [*zip(*(image.version for image in images), strict=True), cells.exact]
+    for column, values in zip(mapping.columns, cells.columns, strict=True):
+        if column.name in history.columns:  # An old schema's may have been dropped by hand.
+            typed.append((history_column(column.name), column.type.value))
+            columns.append(values)
+    statement = _SQL["versions"].decode()
+    statement = statement.format(
+        history=quoted(source, history.name),
+        names=", ".join(quoted(name) for name, _ in typed),
+        review_id=review_id,
+        arrays=", ".join(f"unnest(${n}::{kind}[])" for n, (_, kind) in enumerate(typed, 1)),
+    )
+    run(connection, statement, list(map(array_literal, columns)))

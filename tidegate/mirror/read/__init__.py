@@ -1,0 +1,1 @@
+"""Reads mirror tables back into the values that devices sent."""

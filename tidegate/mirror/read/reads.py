@@ -1,0 +1,190 @@
+"""Reads a mirror back into the values that devices sent."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from itertools import chain
+
+from msgspec import Struct
+from psycopg.errors import UndefinedTable
+from psycopg.rows import namedtuple_row
+
+from tidegate.db.connections import Connection
+from tidegate.errors import Conflict
+from tidegate.lineages.rules.state import Lineage
+from tidegate.mirror.rules.cells import from_cells
+from tidegate.mirror.rules.mapping import Mapping
+from tidegate.mirror.tables import (
+    array_literal,
+    column_types,
+    existing,
+    generation_column,
+    quoted,
+    run,
+)
+from tidegate.reviews import store as reviews
+from tidegate.reviews.store import Review
+from tidegate.schemas.values import Value
+
+_PAGE = 1000
+
+
+class MirrorRow(Struct, gc=False):
+    device: str
+    key: str
+    epoch_rank: int
+    commit_seq: int
+    review_id: int
+    values: dict[str, Value]
+    """By the device's column names, without those that the mapping ignores."""
+    ts: datetime | None
+    row_id: str | None
+    generation: int = 1
+
+
+def mappings_of(connection: Connection, lineage: Lineage) -> dict[int, Mapping]:
+    """Return the approved mappings of the lineage's table, by review."""
+    approved = reviews.of_table(connection, lineage.source_id, lineage.source_table, "approved")
+    return {review.id: review.mapping for review in approved if review.mapping}
+
+
+def mirror_rows(
+    connection: Connection,
+    lineage: Lineage,
+    *,
+    after: str = "",
+    keys: Collection[str] | None = None,
+    limit: int | None = None,
+) -> list[MirrorRow]:
+    """Read a lineage's rows in order of key, from the mirror table that it wrote last."""
+    if not lineage.mirror_tables:
+        return []
+    condition = "_device = $1 AND _key > $2 AND ($3::text[] IS NULL OR _key = ANY ($3::text[]))"
+    values = [lineage.device, after, None if keys is None else list(keys)]
+    table, mappings = lineage.mirror_tables[-1], mappings_of(connection, lineage)
+    try:
+        return _read(connection, lineage.source, table, mappings, condition, values, limit)
+    except UndefinedTable:
+        raise Conflict(f"the mirror table {table} is gone: approve its schema again") from None
+
+
+def all_mirror_rows(connection: Connection, lineage: Lineage) -> Iterator[MirrorRow]:
+    after = ""
+    while page := mirror_rows(connection, lineage, after=after, limit=_PAGE):
+        yield from page
+        after = page[-1].key
+
+
+def rows_with_keys(
+    connection: Connection,
+    lineage: Lineage,
+    table: str,
+    mappings: dict[int, Mapping],
+    keys: Sequence[str],
+) -> list[MirrorRow]:
+    """Read a lineage's rows from this table. One whose `_exact` is unreadable has no values."""
+    condition, values = "_device = $1 AND _key = ANY ($2::text[])", [lineage.device, list(keys)]
+    return _read(connection, lineage.source, table, mappings, condition, values, None, strict=False)
+
+
+def rows_at(
+    connection: Connection,
+    source: str,
+    table: str,
+    mappings: dict[int, Mapping],
+    keys: dict[str, Collection[str]],
+) -> list[MirrorRow]:
+    """Read the rows with these keys, which are by device. See `rows_with_keys` on `_exact`."""
+    devices: list[str] = []
+    for device, own in keys.items():
+        devices += [device] * len(own)
+    values = [array_literal(devices), array_literal(list(chain.from_iterable(keys.values())))]
+    # One index lookup for each key: under stale statistics a join would read the whole table.
+    found = (
+        "(SELECT found.* FROM unnest($1::text[], $2::text[]) AS given (device, key), LATERAL ("
+        f"SELECT * FROM {quoted(source, table)} WHERE _device = given.device AND _key = given.key "
+        "OFFSET 0) AS found) AS found"
+    )
+    return _read(
+        connection, source, table, mappings, "true", values, None, strict=False, among=found
+    )
+
+
+def rows_after(
+    connection: Connection,
+    source: str,
+    table: str,
+    mappings: dict[int, Mapping],
+    device: str,
+    key: str,
+    below_rank: int | None,
+    limit: int,
+) -> list[MirrorRow]:
+    """Read a device's next rows in order of key: any, or those of epochs below a rank."""
+    condition = "_device = $1 AND _key > $2 AND ($3::integer IS NULL OR _epoch < $3)"
+    values = [device, key, below_rank]
+    return _read(connection, source, table, mappings, condition, values, limit, strict=False)
+
+
+def rows_of_schema(connection: Connection, review: Review, mapping: Mapping) -> Iterator[MirrorRow]:
+    """Yield every device's rows that were written with this review's schema."""
+    if not existing(connection, review.source, [mapping.table]):
+        return
+    where = (connection, review.source, mapping.table, {review.id: mapping})
+    condition, last = "(_device, _key) > ($1, $2) AND _schema = $3", ["", ""]
+    while page := _read(*where, condition, [*last, review.id], _PAGE):
+        yield from page
+        last = [page[-1].device, page[-1].key]
+
+
+def _read(
+    connection: Connection,
+    source: str,
+    table: str,
+    mappings: dict[int, Mapping],
+    condition: str,
+    values: Sequence[object],
+    limit: int | None,
+    *,
+    strict: bool = True,
+    among: str | None = None,
+) -> list[MirrorRow]:
+    present = column_types(connection, source, table)
+    mapped = {column.name for mapping in mappings.values() for column in mapping.columns}
+    names = [name for name in present if name in mapped]
+    texts = ", ".join(f"{quoted(name)}::text" for name in names)
+    ts, row_id = ("_ts", "_row_id") if "_ts" in present else ("NULL", "NULL")
+    generation = generation_column(present)
+    if generation not in present or generation in mapped:  # As in a telemetry table.
+        generation = "1"
+    query = (
+        "SELECT _device AS device, _key AS key, _epoch AS epoch_rank, _seq AS commit_seq, "
+        f"_schema AS review_id, {ts} AS ts, {row_id} AS row_id, _exact::text AS exact, "
+        f"{generation} AS generation, ARRAY[{texts}]::text[] AS cells "
+        f"FROM {among or quoted(source, table)} WHERE {condition} "
+        f"ORDER BY _device, _key LIMIT {'ALL' if limit is None else int(limit)}"
+    )
+    rows, unmapped = [], Mapping(table, ())
+    found = run(connection, query, values)
+    found.row_factory = namedtuple_row
+    for row in found:
+        cells = dict(zip(names, row.cells, strict=True))
+        try:
+            sent = from_cells(cells, row.exact, mappings.get(row.review_id, unmapped))
+        except Conflict:
+            if strict:
+                raise
+            sent = {}
+        rows.append(
+            MirrorRow(
+                device=row.device,
+                key=row.key,
+                epoch_rank=row.epoch_rank,
+                commit_seq=row.commit_seq,
+                review_id=row.review_id,
+                values=sent,
+                ts=row.ts,
+                row_id=row.row_id,
+                generation=row.generation,
+            )
+        )
+    return rows

@@ -1,0 +1,90 @@
+"""Decides which columns of an existing mirror table a mapping adds, renames and retypes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tidegate.errors import Invalid
+from tidegate.mirror.rules.mapping import Choices, ColumnChoice, MappedColumn, free_name
+from tidegate.mirror.rules.widening import common_type, with_type
+from tidegate.mirror.schema.conversion import Conversion
+from tidegate.mirror.schema.plan import Plan
+from tidegate.mirror.tables import quoted
+from tidegate.reviews.store import Review
+
+
+class Alteration:
+    """Compares a plan's mapping with the table's `present` columns and their types."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        review: Review,
+        approved: Sequence[Review],
+        choices: Choices,
+        present: dict[str, str],
+    ) -> None:
+        self._plan, self._review, self._choices = plan, review, choices
+        self._present = dict(present)
+        self._wanted = {column.name for column in plan.mapping.columns}
+        self._writers: defaultdict[str, dict[int, MappedColumn]] = defaultdict(dict)
+        """How each approved schema maps a mirror column, by its name and then by review."""
+        for each in approved:
+            if each.mapping and each.mapping.table == plan.mapping.table:
+                for column in each.mapping.columns:
+                    self._writers[column.name][each.id] = column
+
+    def decide(self) -> None:
+        """Fill in the plan's `added`, `renamed` and `conversions`. Raises `Invalid` on a clash."""
+        plan, present, review_id = self._plan, self._present, self._review.id
+        unshared = {
+            writers[review_id].source: name
+            for name, writers in self._writers.items()
+            if writers.keys() == {review_id} and name in present
+        }
+        for column in plan.mapping.columns:
+            name, own = column.name, unshared.get(column.source)
+            if name not in present and own and own not in self._wanted:
+                plan.renamed[own], name = column.name, own
+            if name not in present:
+                plan.added.append(column)
+            elif present[name] != column.type:
+                plan.conversions.append(self._convert(name, column, is_own=name == own))
+
+    def _convert(self, name: str, column: MappedColumn, *, is_own: bool) -> Conversion:
+        old_type, writers = self._present[name], self._writers[name]
+        chosen = self._choices.columns.get(column.source, ColumnChoice()).type
+        # Not if the column is a user's, or the device's other one, or was retyped by hand.
+        continues = bool(writers) and all(
+            each.type == old_type
+            and (each.source == column.source or each.source not in self._review.schema.names)
+            for each in writers.values()
+        )
+        widens = continues and all(
+            common_type(each.type, column.type) is column.type for each in writers.values()
+        )
+        if not (is_own or widens or (continues and chosen)):
+            raise Invalid(
+                f"the mirror's column {name!r} is {old_type} and in other "
+                f"use: to make {column.source!r} {column.type}, give it another name too"
+            )
+        retired = None
+        if chosen or not widens:
+            taken = self._present.keys() | self._wanted
+            retired = free_name(f"{name}_was_{old_type.split()[0]}", taken)
+            self._present[retired] = old_type
+            self._plan.notes.append(f"the values that {name!r} holds now stay in {retired!r}")
+        else:
+            self._plan.notes.append(
+                f"{name!r} is widened from {old_type} to {column.type}, which holds both exactly"
+            )
+        mapped = {
+            review_id: (old, with_type(old, column.type, column.spelling))
+            for review_id, old in writers.items()
+        }
+        if own := writers.get(self._review.id):
+            mapped[self._review.id] = (own, column)
+        return Conversion(name, old_type, column.type, retired, mapped)
+
+
+def column_definition(column: MappedColumn) -> str:
+    return f"{quoted(column.name)} {column.type}"

@@ -1,0 +1,1 @@
+"""Writes rows to mirror tables. Start at `writes.py`."""

@@ -1,0 +1,205 @@
+"""The statements that change mirror tables. Each covers any number of rows and devices."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias, cast
+
+from tidegate.db.connections import Connection
+from tidegate.db.queries import load_queries
+from tidegate.mirror.layout import Layout
+from tidegate.mirror.rules.cells import to_cells
+from tidegate.mirror.rules.mapping import Mapping
+from tidegate.mirror.tables import array_literal, column_types, generation_column, quoted, run
+from tidegate.mirror.write.copy import FEWEST_ROWS, Columns, copy_new
+from tidegate.schemas.batch import Kind, SampleRow
+from tidegate.schemas.uniform import UniformRows, commit_seqs, operations
+from tidegate.schemas.uplink import Row
+
+_SQL = load_queries(__name__)
+_OWN = (
+    ("_device", "text"),
+    ("_key", "text"),
+    ("_epoch", "integer"),
+    ("_seq", "bigint"),
+    ("_exact", "jsonb"),
+)
+_OWN_OF_SAMPLES = (("_ts", "timestamptz"), ("_row_id", "text"))
+
+KeyNames: TypeAlias = tuple[tuple[str, str], ...]
+"""For each column of a key, its name in one schema and in another."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where the rows of one approved schema go."""
+
+    source: str
+    review_id: int
+    kind: Kind
+    mapping: Mapping
+    foreign_columns: tuple[str, ...]
+    """Those that only the table's other schemas have. This schema's rows are NULL in them."""
+    other_key_names: tuple[KeyNames, ...] = ()
+    """For each other schema that has the same key under other names."""
+    layout: Layout = field(default_factory=Layout)
+
+
+class _Part(NamedTuple):
+    """Rows with their devices, keys, epochs and generations, as lists of equal length."""
+
+    devices: list[str]
+    keys: list[str]
+    epoch_ranks: list[int]
+    generations: list[int]
+    rows: Sequence[Row]
+
+
+class Rows:
+    """Collects the rows of one upsert, in which no device may have a key twice."""
+
+    def __init__(self) -> None:
+        self._loose: list[Row] = []
+        self._merged = _Part([], [], [], [], self._loose)
+        self._uniform: list[_Part] = []
+        self.has_later_generation = False
+
+    def add(
+        self,
+        device: str,
+        epoch_rank: int,
+        keys: list[str],
+        rows: Sequence[Row],
+        generation: int = 1,
+    ) -> None:
+        devices, ranks = [device] * len(keys), [epoch_rank] * len(keys)
+        generations = [generation] * len(keys)
+        self.has_later_generation |= generation > 1
+        if isinstance(rows, UniformRows):
+            self._uniform.append(_Part(devices, keys, ranks, generations, rows))
+            return
+        self._merged.devices.extend(devices)
+        self._merged.keys.extend(keys)
+        self._merged.epoch_ranks.extend(ranks)
+        self._merged.generations.extend(generations)
+        self._loose += rows
+
+    @property
+    def parts(self) -> Sequence[_Part]:
+        return [part for part in (self._merged, *self._uniform) if part.keys]
+
+    def keys_by_device(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for part in self.parts:
+            for device, key in zip(part.devices, part.keys, strict=True):
+                found[device].append(key)
+        return found
+
+    def look_new(self) -> bool:
+        """Whether these are many inserts, none from a snapshot that replaces an earlier epoch."""
+        return sum(len(part.keys) for part in self.parts) >= FEWEST_ROWS and all(
+            max(part.epoch_ranks) == 1 and operations(part.rows) == {"insert"}
+            for part in self.parts
+        )
+
+
+def upsert(connection: Connection, target: Target, rows: Rows) -> None:
+    """Insert or update rows. A row that the mirror holds in a newer version stays as it is."""
+
+    def with_schema(part: _Part) -> Columns:
+        return [[target.review_id] * len(part.keys), *_columns(target, part)]
+
+    parts, is_partitioned = rows.parts, bool(target.layout.partitioning)
+    held: set[tuple[str, str]] = set()
+    if is_partitioned:  # No index spans its partitions, so Postgres would see no conflict.
+        held = lock_held_keys(
+            connection, target.source, target.mapping.table, rows.keys_by_device()
+        )
+    if not held and rows.look_new():
+        table = quoted(target.source, target.mapping.table)
+        names = ", ".join(quoted(name) for name, _ in _typed_columns(target))
+        parts = copy_new(connection, table, f"_schema, {names}", parts, with_schema)
+    generation = None  # The column's default is the first generation.
+    if rows.has_later_generation:
+        generation = generation_column(
+            column_types(connection, target.source, target.mapping.table)
+        )
+    for part in parts:
+        columns = _columns(target, part) + ([part.generations] if generation else [])
+        if is_partitioned:
+            columns.append([each in held for each in zip(part.devices, part.keys, strict=True)])
+            columns += [list({device for device, _ in held}), list({key for _, key in held})]
+        run(connection, _upsert_statement(target, generation), list(map(array_literal, columns)))
+
+
+def lock_held_keys(
+    connection: Connection, source: str, table: str, keys: dict[str, list[str]]
+) -> set[tuple[str, str]]:
+    """Return those of each device's keys that the table has, and keep retention off their rows."""
+    arrays = [array_literal(list(keys)), array_literal(list(map(array_literal, keys.values())))]
+    return set(run(connection, _on(source, table, "held"), arrays))
+
+
+def delete(
+    connection: Connection, source: str, table: str, deletes: Sequence[tuple[str, str, int, int]]
+) -> None:
+    """Delete rows, each given by device, key and the delete's version. A newer row stays."""
+    arrays = [array_literal(column) for column in zip(*deletes, strict=True)]
+    run(connection, _on(source, table, "delete"), arrays)
+
+
+def delete_older(connection: Connection, source: str, table: str, device: str, rank: int) -> None:
+    run(connection, _on(source, table, "delete_older"), [device, rank])
+
+
+def delete_device(connection: Connection, source: str, table: str, device: str) -> None:
+    run(connection, _on(source, table, "delete_device"), [device])
+
+
+def claim(connection: Connection, source: str, table: str) -> None:
+    """Take the table's write lock, failing at once if somebody has locked the whole table."""
+    run(connection, _on(source, table, "claim"))
+
+
+def _on(source: str, table: str, statement: str) -> str:
+    return _SQL[statement].decode().format(table=quoted(source, table))
+
+
+def _columns(target: Target, part: _Part) -> Columns:
+    """Return the part's values, a list for each column of `_typed_columns`."""
+    cells = to_cells(part.rows, target.mapping)
+    own: Columns = [part.devices, part.keys, part.epoch_ranks, commit_seqs(part.rows), cells.exact]
+    if target.kind == "telemetry":
+        samples = cast(list[SampleRow], part.rows)
+        own += [[each.ts for each in samples], [each.row_id for each in samples]]
+    return own + cells.columns
+
+
+def _typed_columns(target: Target) -> list[tuple[str, str]]:
+    own = [*_OWN, *(_OWN_OF_SAMPLES if target.kind == "telemetry" else ())]
+    return own + [(column.name, column.type.value) for column in target.mapping.columns]
+
+
+@lru_cache(maxsize=256)
+def _upsert_statement(target: Target, generation: str | None) -> str:
+    typed = _typed_columns(target) + ([(generation, "integer")] if generation else [])
+    names = [quoted(name) for name, _ in typed]
+    changes = [f"{name} = excluded.{name}" for name in names[2:]]
+    changes += [f"{quoted(name)} = NULL" for name in target.foreign_columns]
+    if target.layout.mirrored_at:
+        changes.append(_SQL["stamp"].decode().format(name=quoted(target.layout.mirrored_at)))
+    return (
+        _SQL["upsert_partitioned" if target.layout.partitioning else "upsert"]
+        .decode()
+        .format(
+            table=quoted(target.source, target.mapping.table),
+            names=", ".join(names),
+            review_id=target.review_id,
+            arrays=", ".join(f"unnest(${n}::{kind}[])" for n, (_, kind) in enumerate(typed, 1)),
+            changes=", ".join(changes),
+            is_held=len(typed) + 1,
+            held_devices=len(typed) + 2,
+            held_keys=len(typed) + 3,
+        )
+    )

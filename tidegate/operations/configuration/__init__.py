@@ -1,1 +1,0 @@
-"""A deployment's sources, policies and approved mappings as one whole: export, plan and apply."""

@@ -1,1 +1,0 @@
-"""What `why` answers. `gather.py` reads the facts; all the other modules are pure rules."""

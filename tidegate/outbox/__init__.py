@@ -1,0 +1,1 @@
+"""The outbox: events and downlinks commit with their change, and the relay takes them to Kafka."""

@@ -1,0 +1,1 @@
+"""Retention: removes old rows from mirrors, history tables and Tidegate's own tables."""

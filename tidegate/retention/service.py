@@ -1,0 +1,165 @@
+"""Settles how a new retention reads its column, shows what it would remove, and finds faults."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from tidegate.db.connections import Connection
+from tidegate.errors import Invalid
+from tidegate.lineages.store import follows_deletes
+from tidegate.mirror.store import maintenance_errors
+from tidegate.mirror.tables import quoted, run
+from tidegate.retention.rules import NUMBER_TYPES
+from tidegate.retention.store import ExpiredRows, retention_columns
+from tidegate.reviews import store as reviews
+from tidegate.schemas.readings import Reading, allowed_readings
+from tidegate.sources.rules import Policy, Retention
+from tidegate.sources.store import Source
+from tidegate.terminal import counted
+
+# Ids and counters can look like times of long ago. They seldom happen to look like this month.
+_RECENT = timedelta(days=31)
+
+
+@dataclass(frozen=True)
+class RetentionPreview:
+    """How a new retention reads its column, and what it does to the rows that are mirrored now."""
+
+    table: str
+    column: str
+    reading: Reading
+    rows: int
+    expired_rows: int
+    unreadable_rows: int
+    summary: str
+
+
+def settle_retentions(
+    connection: Connection, source: Source, wanted: Policy
+) -> tuple[Policy, list[RetentionPreview]]:
+    """Return the policy to store in place of the source's, and a preview of each new retention.
+
+    A retention with no reading keeps the one that its column had, or gets the only one that the
+    mirrored values allow. Raises `Invalid` if they leave that open, or it could expire nothing.
+    """
+    tables, previews = dict(wanted.tables), []
+    for table, own in wanted.tables.items():
+        if not (retention := own.retention):
+            continue
+        old = source.policy.retention(table)
+        if old and old.column == retention.column and not retention.reading:
+            retention = retention.model_copy(update={"reading": old.reading})
+        if retention != old:
+            if follows_deletes(connection, source.id, table):
+                raise Invalid(
+                    f"retention is for telemetry and tables with keep_history, and no device has "
+                    f"keep_history on {table!r}"
+                )
+            mirror = _Mirror(connection, source, table, retention)
+            if problem := mirror.missing_column():
+                raise Invalid(problem)
+            previews.append(preview := mirror.preview(retention.reading or mirror.find_reading()))
+            if preview.reading is not Reading.ISO_8601:
+                retention = retention.model_copy(update={"reading": preview.reading})
+        tables[table] = own.model_copy(update={"retention": retention})
+    return wanted.model_copy(update={"tables": tables}), previews
+
+
+def retention_problems(connection: Connection, source: Source) -> dict[str, str]:
+    """Return why old rows are not expired or partitions not made, by the devices' tables."""
+    problems = maintenance_errors(connection, source.id)
+    for table, own in source.policy.tables.items():
+        if own.retention:
+            mirror = _Mirror(connection, source, table, own.retention)
+            if problem := mirror.missing_column() or mirror.missing_reading():
+                problems[table] = problem
+    return problems
+
+
+class _Mirror:
+    """The mirror tables of one device table, as a retention sees them."""
+
+    def __init__(
+        self, connection: Connection, source: Source, table: str, retention: Retention
+    ) -> None:
+        self._connection, self._source, self._table = connection, source, table
+        self._retention = retention
+        self._columns = retention_columns(connection, source.id, table, retention.column)
+        self._now: datetime = connection.execute("SELECT now()").fetchall()[0][0]
+
+    def missing_column(self) -> str | None:
+        """Say so if the table is approved, and its rows cannot be expired by this column."""
+        where = (self._connection, self._source.id, self._table)
+        if self._columns or not reviews.of_table(*where, "approved"):
+            return None
+        return (
+            f"the mirror of {self._table!r} has no column {self._retention.column!r} of times, "
+            "numbers or text, or that name stands for two columns"
+        )
+
+    def missing_reading(self) -> str | None:
+        holds_numbers = any(each.type in NUMBER_TYPES for each in self._columns.values())
+        return self._retention.lacks_reading if holds_numbers else None
+
+    def find_reading(self) -> Reading:
+        """Return the one reading that the values allow. Text needs no guess, so it comes first."""
+        plausible, values, largest = Counter[Reading](), 0, dict[Reading, float]()
+        for table, column in self._columns.items():
+            parts = [_count(column.is_set)]
+            for each in Reading:
+                is_time = column.within(each.plausible(self._now))
+                parts += [_count(is_time), f"max({column.number}) FILTER (WHERE {is_time})"]
+            found, *figures = self._select(table, parts, [column.device_names])
+            values += found
+            for each, count, most in zip(Reading, figures[::2], figures[1::2], strict=True):
+                plausible[each] += count
+                if most is not None:
+                    largest[each] = max(float(most), largest.get(each, float(most)))
+        allowed = allowed_readings(plausible, values)
+        if (
+            not values
+            or Reading.ISO_8601 in allowed
+            or (plausible[Reading.ISO_8601] and not allowed)
+        ):
+            return Reading.ISO_8601
+        newest = {each: each.clock_time(largest[each]) or self._now for each in allowed}
+        if len(allowed) == 1 and newest[allowed[0]] > self._now - _RECENT:
+            return allowed[0]
+        evidence = "most of its values are no plausible time in any reading"
+        if allowed:
+            times = (f"as {each} it is {time:%Y-%m-%d}" for each, time in newest.items())
+            evidence = f"of its newest value, {', and '.join(times)}"
+        raise Invalid(
+            f"it is not certain how to read {self._retention.column!r} of {self._table!r}: "
+            f"{evidence}. If it holds times, set retention.reading to one of {', '.join(Reading)}"
+        )
+
+    def preview(self, reading: Reading) -> RetentionPreview:
+        retention, totals = self._retention, [0, 0, 0]
+        cutoff = retention.cutoff(self._now)
+        for table, column in self._columns.items():
+            expired = ExpiredRows(self._source.id, self._table, column, reading, cutoff)
+            unreadable = f"{column.is_set} AND NOT {column.within(reading.plausible(self._now))}"
+            parts = ["count(*)", _count(expired.condition), _count(unreadable)]
+            found = self._select(table, parts, expired.values)
+            totals = [total + count for total, count in zip(totals, found, strict=True)]
+        rows, gone, kept = totals
+        summary = (
+            f"Rows of {self._table} whose {retention.column} is more than "
+            f"{counted(retention.days, 'day')} old are removed from the mirror. It is read as "
+            f"{reading}, by which {gone:,} of {counted(rows, 'row')} would go now."
+        )
+        if kept:
+            summary += f" Kept, as no plausible time: {kept:,}."
+        if reading is Reading.ISO_8601 and not rows:
+            summary += " Numbers never expire until you set retention.reading."
+        return RetentionPreview(self._table, retention.column, reading, rows, gone, kept, summary)
+
+    def _select(self, table: str, parts: list[str], values: list[object]) -> list[Any]:
+        query = f"SELECT {', '.join(parts)} FROM {quoted(self._source.name, table)} AS candidate"
+        return list(run(self._connection, query, values).fetchall()[0])
+
+
+def _count(condition: str) -> str:
+    return f"count(*) FILTER (WHERE {condition})"

@@ -1,0 +1,155 @@
+"""Finds what a table's `retention` means in its mirror tables, and expires their rows."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from tidegate.db.connections import Connection
+from tidegate.db.queries import load_queries
+from tidegate.mirror.layout import layouts
+from tidegate.mirror.rules.mapping import ColumnType
+from tidegate.mirror.schema.partitions import PartitionedTable
+from tidegate.mirror.tables import column_types, quoted, run
+from tidegate.retention.expiry import delete_in_pages, in_pages
+from tidegate.retention.rules import NUMBER_TYPES, SAMPLE_TIME, TIME_TYPES, time_column
+from tidegate.reviews import store as reviews
+from tidegate.schemas.readings import Reading
+from tidegate.wire.times import ISO_TIME, Span
+
+_SQL = load_queries("tidegate.retention.expiry")
+
+
+class TimeColumn(NamedTuple):
+    """The column of one mirror table that a retention reads.
+
+    Its SQL reads the value that the device sent, which is in `_exact` if the column has only the
+    nearest thing to it. It takes `device_names` as `$1`.
+    """
+
+    name: str
+    type: str
+    device_names: list[str]
+
+    @property
+    def number(self) -> str:
+        """The SQL for the value if it is a number, or else NULL."""
+        own = f"{quoted(self.name)}::numeric" if self.type in NUMBER_TYPES else "NULL"
+        return self._sent("number", own, f"({self._exact})::numeric")
+
+    @property
+    def is_set(self) -> str:
+        return f"({quoted(self.name)} IS NOT NULL OR {self._exact} IS NOT NULL)"
+
+    def within(self, span: Span) -> str:
+        """Return the condition that `span.holds` the value. Verify relies on the two agreeing."""
+        value, start, end = self.number, repr(span.start), repr(span.end)
+        if span.is_text:
+            own = f"{quoted(self.name)}::timestamptz" if self.type in TIME_TYPES else "NULL"
+            if self.type == ColumnType.TEXT:
+                own = _parsed(quoted(self.name))
+            value = self._sent("string", own, _parsed(f"({self._exact} #>> '{{}}')"))
+            start, end = f"to_timestamp({start})", f"to_timestamp({end})"
+        # Unlike two comparisons, a range computes the value once.
+        kind, end = ("tstzrange" if span.is_text else "numrange"), f"greatest({start}, {end})"
+        return f"coalesce({value} <@ {kind}({start}, {end}), false)"
+
+    @property
+    def _exact(self) -> str:
+        places = range(1, max(len(self.device_names), 1) + 1)
+        return f"coalesce({', '.join(f'_exact -> ($1::text[])[{n}]' for n in places)})"
+
+    def _sent(self, json_type: str, own: str, exact: str) -> str:
+        return (
+            f"CASE WHEN {self._exact} IS NULL THEN {own} "
+            f"WHEN jsonb_typeof({self._exact}) = '{json_type}' THEN {exact} END"
+        )
+
+
+class ExpiredRows(NamedTuple):
+    """The rows of one table's mirror whose `column`, in this reading, is before `cutoff`."""
+
+    source_id: int
+    source_table: str
+    column: TimeColumn
+    reading: Reading
+    cutoff: datetime
+
+    @property
+    def condition(self) -> str:
+        """The SQL that says whether the row `candidate` is one of them. It takes `values`."""
+        is_old = self.column.within(self.reading.before(self.cutoff))
+        return _SQL["is_expired"].decode().format(is_old=is_old, source_id=self.source_id)
+
+    @property
+    def values(self) -> list[object]:
+        return [self.column.device_names, self.source_table]
+
+    def delete(self, connection: Connection, relation: str, first_page: int) -> int | None:
+        """Delete them from some pages of the table or a partition. Returns the next page."""
+        return delete_in_pages(connection, relation, self.condition, self.values, first_page)
+
+    def count_unreadable(
+        self, connection: Connection, relation: str, first_page: int, now: datetime
+    ) -> tuple[int, int]:
+        """Count the values in some pages that are no plausible time, and the numbers among them."""
+        column = self.column
+        query = (
+            f"SELECT count(*), count({column.number}) FROM {relation} WHERE {in_pages(first_page)} "
+            f"AND {column.is_set} AND NOT {column.within(self.reading.plausible(now))}"
+        )
+        ((values, numbers),) = run(connection, query, [column.device_names])
+        return values, numbers
+
+    def drop_partition(self, connection: Connection, table: PartitionedTable) -> bool:
+        """Drop one partition that has only such rows, and return whether there was any."""
+        for relation in self._ended(connection, table):
+            if not self._has_others(connection, relation):
+                run(connection, f"LOCK TABLE {relation} IN SHARE MODE")  # Queries go on.
+                if not self._has_others(connection, relation):
+                    run(connection, f"LOCK TABLE ONLY {table.relation}, {relation}")
+                    run(connection, f"DROP TABLE {relation}")
+                    return True
+        return False
+
+    def undroppable(self, connection: Connection, table: PartitionedTable) -> list[str]:
+        """List the partitions from which they have to be deleted row by row."""
+        cut = table.partitioning
+        whole = (self.column.name, self.reading) == (cut.column, cut.reading)
+        found = [p.relation for p in table.partitions(connection) if not (whole and p.period)]
+        return found + [
+            r for r in self._ended(connection, table) if self._has_others(connection, r)
+        ]
+
+    def _ended(self, connection: Connection, table: PartitionedTable) -> list[str]:
+        if self.column.name != table.partitioning.column:
+            return []
+        cutoff = self.cutoff.astimezone(UTC).replace(tzinfo=None)
+        return [
+            p.relation for p in table.partitions(connection) if p.period and p.period.end <= cutoff
+        ]
+
+    def _has_others(self, connection: Connection, relation: str) -> bool:
+        query = f"SELECT FROM {relation} AS candidate WHERE NOT ({self.condition}) LIMIT 1"
+        return bool(run(connection, query, self.values).rowcount)
+
+
+def retention_columns(
+    connection: Connection, source_id: int, source_table: str, wanted: str
+) -> dict[str, TimeColumn]:
+    """Return a retention's column in each mirror table that an approved schema writes it to."""
+    approved = reviews.of_table(connection, source_id, source_table, "approved")
+    mappings = [each.mapping for each in approved if each.mapping]
+    name = time_column(wanted, mappings)
+    if wanted == SAMPLE_TIME and any(each.schema.kind == "telemetry" for each in approved):
+        name = SAMPLE_TIME
+    if name is None:
+        return {}
+    sent = sorted({c.source for mapping in mappings for c in mapping.columns if c.name == name})
+    found = {}
+    for table in sorted(layouts(connection, source_id, [source_table])):
+        if kind := column_types(connection, approved[0].source, table).get(name):
+            found[table] = TimeColumn(name, kind, sent)
+    return found
+
+
+def _parsed(text: str) -> str:
+    return _SQL["parse_time"].decode().format(text=text, pattern=ISO_TIME)

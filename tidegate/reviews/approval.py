@@ -1,0 +1,231 @@
+"""Carries out a schema's approval, and approves the schemas that a source's policy covers."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+
+import psycopg
+
+from tidegate.access.audit import record_action
+from tidegate.db import locks
+from tidegate.db.connections import Connection, describe, is_transient, storable
+from tidegate.db.notifications import Signal, notify
+from tidegate.erasure import erased_columns
+from tidegate.errors import Conflict, Invalid
+from tidegate.ingest.store import staging
+from tidegate.ingest.unit_of_work import UnitOfWork
+from tidegate.mirror import columns as mirror_columns
+from tidegate.mirror import row_security
+from tidegate.mirror.columns import HeldColumn
+from tidegate.mirror.dependents import View
+from tidegate.mirror.read import reads
+from tidegate.mirror.rules.mapping import Choices, ColumnChoice, Mapping
+from tidegate.mirror.schema.conversion import convert_values
+from tidegate.mirror.schema.ddl import plan_approval, register_table
+from tidegate.mirror.schema.plan import Plan
+from tidegate.mirror.tables import existing, quoted, run, short_lock_timeout
+from tidegate.reviews import store as reviews
+from tidegate.reviews.rules.patterns import choices_like, matching_pattern
+from tidegate.reviews.rules.schema import Classification, classify, nearest
+from tidegate.reviews.store import Review
+from tidegate.row_events.publisher import ensure_row_topic
+from tidegate.schemas.events import ReviewApproved
+from tidegate.schemas.values import Value
+from tidegate.sources.rules import Policy
+
+log = logging.getLogger(__name__)
+
+POLICY_ACTOR = "allow_additive_continue"
+PATTERN_ACTOR = "auto_approve_tables"
+# Reviews are never deleted, and a faulty agent could send a new hash with every batch.
+MOST_APPROVED_BY_POLICY = 100
+MOST_TABLES_BY_POLICY = 5000
+_COMPATIBLE = (Classification.COMPATIBLE_MAPPED, Classification.COMPATIBLE_ADDITIVE)
+# The detail of these errors names objects. That of others may quote values.
+_NAMES_A_DEPENDENT = (psycopg.errors.DependentObjectsStillExist, psycopg.errors.FeatureNotSupported)
+
+
+def sample_rows(connection: Connection, review: Review) -> list[dict[str, Value]]:
+    """Return some rows with this schema: staged ones, or else a sample file's or mirrored ones."""
+    staged = staging.sample_rows(connection, review.id, review.schema.kind)
+    if staged or not review.mapping:
+        return staged or reviews.kept_samples(connection, review)
+    mirrored = reads.rows_of_schema(connection, review, review.mapping)
+    return [row.values for row in islice(mirrored, 500)]
+
+
+def policy_covers(policy: Policy, review: Review) -> bool:
+    """Whether the policy may approve this review, as far as the review alone shows."""
+    if matching_pattern(policy.auto_approve_tables, review.source_table) is not None:
+        return review.classification is not Classification.BREAKING
+    return policy.allow_additive_continue and review.classification in _COMPATIBLE
+
+
+def approve_by_policy(
+    work: UnitOfWork, review: Review, samples: Sequence[dict[str, Value]]
+) -> Review | None:
+    """Approve an additive schema, or the first of a table that a pattern names. Return its review.
+
+    Returns None if the policy does not cover it, or if it cannot be done without waiting.
+    """
+    if not policy_covers(work.policy, review):
+        return None
+    connection = work.connection
+    approved = reviews.of_table(connection, review.source_id, review.source_table, "approved")
+    if len(approved) >= MOST_APPROVED_BY_POLICY:
+        return None
+    try:
+        with short_lock_timeout(connection), connection.transaction():
+            locks.lock_mappings(connection, review.source_id, review.source_table)
+            review = reviews.get_review(connection, review.id)
+            is_additive = review.classification in _COMPATIBLE
+            choices = Choices() if is_additive else _choices_for_new_table(work, review)
+            if review.status != "queued" or choices is None:
+                return None
+            plan = plan_approval(connection, review, choices, samples)
+            is_risky = plan.conversions or plan.renames or plan.impact.views
+            is_unclear = len(set(plan.suspects.values())) < len(plan.suspects)
+            if is_risky or is_unclear or (is_additive and plan.suspects):
+                # It only adds to the nearest schema, but that is not the one that devices have.
+                reviews.reclassify(connection, review, Classification.AMBIGUOUS)
+                return None
+            by_flag = is_additive and work.policy.allow_additive_continue
+            actor = POLICY_ACTOR if by_flag else PATTERN_ACTOR
+            # Making again what somebody has dropped is for a person to decide.
+            return None if plan.repairs else apply_approval(work, review, plan, actor)
+    except (psycopg.errors.LockNotAvailable, Conflict, Invalid) as error:
+        where = {"source": review.source, "table": review.source_table}
+        log.info("review %d is not approved yet: %s", review.id, error, extra=where)
+        return None
+
+
+def _choices_for_new_table(work: UnitOfWork, review: Review) -> Choices | None:
+    """Follow the pattern's last approved table. Returns None if a person has to decide.
+
+    A column that was erased from any of the pattern's tables is left out.
+    """
+    pattern = matching_pattern(work.policy.auto_approve_tables, review.source_table)
+    decided = reviews.decided_tables(work.connection, review.source_id)
+    if pattern is None or review.source_table in decided or len(decided) >= MOST_TABLES_BY_POLICY:
+        return None
+    erased = {
+        each.name: ColumnChoice(ignore=True)
+        for each in erased_columns.of_source(work.connection, review.source)
+        if each.name in review.schema.names and matching_pattern([pattern], each.source_table)
+    }
+    for table, review_id in decided.items():
+        if review_id and matching_pattern([pattern], table) is not None:
+            sibling = reviews.get_review(work.connection, review_id).mapping
+            assert sibling
+            return Choices(columns=choices_like(sibling, review.schema).columns | erased)
+    return Choices(columns=erased)
+
+
+def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> Review:
+    """Run the DDL, store the mapping and announce it. The caller holds the lock on mappings.
+
+    Call `refresh_views` once the mirror's values are final.
+    """
+    connection, table = work.connection, plan.mapping.table
+    if plan.impact.obstacles:
+        raise Conflict("; ".join(plan.impact.obstacles))
+    is_new = not existing(connection, review.source, [table])
+    with refusal_as_conflict(table):
+        # First, since the copy of a policy that the user has dropped would refuse a new type.
+        row_security.follow_mirror(connection, review.source, table)
+    for statement in plan.ddl:
+        with refusal_as_conflict(table, plan.view_of_statement.get(statement)):
+            run(connection, statement)
+    with refusal_as_conflict(table):
+        for each in plan.conversions:
+            name = plan.renamed.get(each.name, each.name)
+            convert_values(connection, quoted(review.source, table), each, name)
+        for history, each in plan.history_conversions:
+            convert_values(connection, quoted(review.source, history), each, each.name)
+        register_table(connection, review, plan)
+        if is_new:
+            row_security.inherit(connection, review.source, review.source_table, table)
+        row_security.follow_mirror(connection, review.source, table)
+        _record_columns(connection, review, plan)
+        _remap_others(connection, review, plan)
+        approved = reviews.decide(connection, review, plan.mapping, actor, None)
+    _reclassify_queued(connection, review)
+    if work.policy.recording(review.source_table).row_events:
+        where = (connection, review.source_id, review.source_table)
+        ensure_row_topic(connection, reviews.of_table(*where, "approved"))
+    action = "review.amend" if review.mapping else "review.approve"
+    detail: dict[str, object] = {"source_table": review.source_table, "mirror_table": table}
+    if plan.impact.warnings:
+        detail["warnings"] = plan.impact.warnings
+    record_action(connection, actor, action, review.source, str(review.id), detail)
+    notify(connection, Signal.LINEAGES)
+    header = reviews.event_header(approved, work.out.now)
+    work.out.emit(ReviewApproved(**header, actor=actor, mirror_table=table))
+    return approved
+
+
+def refresh_views(connection: Connection, plan: Plan) -> None:
+    """Fill the materialized views that the plan's DDL has made again."""
+    for view in plan.refreshed:
+        with refusal_as_conflict(plan.mapping.table, view):
+            run(connection, view.refresh)
+
+
+@contextmanager
+def refusal_as_conflict(table: str, view: View | None = None) -> Iterator[None]:
+    """Raise `Conflict` in place of a permanent error from Postgres."""
+    try:
+        yield
+    except psycopg.Error as error:
+        if is_transient(error):
+            raise
+        said = describe(error)
+        if isinstance(error, _NAMES_A_DEPENDENT) and error.diag.message_detail:
+            said += f" ({storable(error.diag.message_detail)})"
+        if view:
+            raise Conflict(
+                f"the {view.kind} {view} cannot follow the change to {table}: {said}. Change or "
+                "drop it first, or choose the type that the column has now"
+            ) from None
+        raise Conflict(f"Postgres refuses the change to {table}: {said}") from None
+
+
+def _record_columns(connection: Connection, review: Review, plan: Plan) -> None:
+    """Remember where the device's columns have been, so that they can be erased one day."""
+    table = plan.mapping.table
+    retired = [
+        HeldColumn(table, each.retired, old.source)
+        for each in plan.conversions
+        for old, _ in each.mapped.values()
+        if each.retired
+    ]
+    mirror_columns.record(connection, review.source_id, [*retired, *held_columns(review.mapping)])
+    for name, new_name in plan.renamed.items():
+        mirror_columns.rename(connection, review.source_id, table, name, new_name)
+    mirror_columns.record(connection, review.source_id, held_columns(plan.mapping))
+
+
+def held_columns(mapping: Mapping | None) -> list[HeldColumn]:
+    """Return the mirror columns that a mapping writes, each with the device's name for it."""
+    if not mapping:
+        return []
+    return [HeldColumn(mapping.table, each.name, each.source) for each in mapping.columns]
+
+
+def _remap_others(connection: Connection, review: Review, plan: Plan) -> None:
+    """Give a retyped column its new type in the other schemas that share it."""
+    sharing = {review_id for each in plan.conversions for review_id in each.mapped}
+    for review_id in sorted(sharing - {review.id}):
+        mapping = reviews.get_review(connection, review_id).mapping
+        assert mapping
+        reviews.remap(connection, review_id, plan.after_ddl(review_id, mapping))
+
+
+def _reclassify_queued(connection: Connection, review: Review) -> None:
+    where = (connection, review.source_id, review.source_table)
+    approved = [each.schema for each in reviews.of_table(*where, "approved")]
+    for queued in reviews.of_table(*where, "queued"):
+        classification = classify(nearest(approved, queued.schema), queued.schema)
+        if classification is not queued.classification:
+            reviews.reclassify(connection, queued, classification)

@@ -1,0 +1,212 @@
+"""Routes for schema reviews."""
+
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Depends
+from msgspec import Struct
+from pydantic import Field
+
+from tidegate.api.auth import Manager, Reader
+from tidegate.api.context import Db
+from tidegate.api.fields import Body, Id, Name, Text
+from tidegate.api.paging import Page, Paging
+from tidegate.errors import Invalid
+from tidegate.mirror.rules.mapping import (
+    Choices,
+    ColumnChoice,
+    ColumnType,
+    Interval,
+    PartitionChoice,
+)
+from tidegate.reviews import observations
+from tidegate.reviews import store as reviews
+from tidegate.reviews.observations import SchemaObservation
+from tidegate.reviews.rules.schema import TableSchema
+from tidegate.reviews.service import approve_with_warnings, open_ahead, reject
+from tidegate.reviews.store import Review, Status
+from tidegate.reviews.views import (
+    ApprovedReview,
+    ReviewDetail,
+    ReviewView,
+    detail_review,
+    view_review,
+)
+from tidegate.schemas import uplink
+from tidegate.schemas.readings import Reading
+from tidegate.schemas.uplink import MAX_INDEXES, MAX_ROWS
+from tidegate.schemas.values import Value
+
+router = APIRouter(tags=["schema reviews"])
+
+Version = Annotated[
+    Id | None, Field(description="As last seen. 409 if somebody else has decided since")
+]
+
+
+class ColumnDecision(Body):
+    ignore: bool | None = Field(default=None, description="False mirrors a column that was ignored")
+    name: Text | None = None
+    type: Annotated[ColumnType, Field(strict=False)] | None = None
+
+
+class PartitionDecision(Body):
+    column: Text = Field(description="A time column, or `_ts` in telemetry")
+    interval: Annotated[Interval, Field(strict=False)] = Interval.MONTH
+    reading: Annotated[Reading, Field(strict=False)] | None = Field(
+        default=None, description="What a column of numbers counts, if the samples leave it open"
+    )
+
+
+class Approval(Body):
+    """Changes to the proposed mapping. What is left out stays as proposed."""
+
+    action_version: Version = None
+    table: Text | None = Field(default=None, description="Another mirror table")
+    columns: dict[str, ColumnDecision] = Field(
+        default={}, description="By the device's column names"
+    )
+    allow_stale_views: bool = Field(
+        default=False, description="Approve even if a view reads what is no longer written"
+    )
+    partition: PartitionDecision | None = Field(
+        default=None, description="Partition the new table of telemetry or of kept history"
+    )
+    indexes: list[Text] = Field(
+        default=[], max_length=100, description="The `offered_indexes` to make, by name"
+    )
+
+    def choices(self) -> Choices:
+        columns = {name: ColumnChoice(**dict(each)) for name, each in self.columns.items()}
+        partition = PartitionChoice(**dict(self.partition)) if self.partition else None
+        return Choices(self.table, columns, self.allow_stale_views, partition, tuple(self.indexes))
+
+
+class Rejection(Body):
+    action_version: Version = None
+    reason: Text | None = None
+
+
+class SampleSchema(Body):
+    """A table as a device will describe it. All but `source` and `rows` are as in a batch."""
+
+    source: Name
+    source_table: str
+    schema_hash: str
+    schema_columns: dict[str, Any]
+    declared_types: dict[str, str] = Field(default={})
+    indexes: list[dict[str, Any]] = Field(default=[], max_length=MAX_INDEXES)
+    rows: list[dict[str, Any]] = Field(
+        default=[], max_length=MAX_ROWS, description="Values by column, to propose types from"
+    )
+
+
+class _WireSample(Struct):
+    source_table: uplink.TableName
+    schema_hash: uplink.Token
+    schema_columns: uplink.SchemaColumns
+    declared_types: dict[uplink.Text, uplink.Text]
+    indexes: tuple[uplink.TableIndex, ...]
+    rows: list[dict[str, Value]]
+
+
+def _readable(id: Id, caller: Reader, connection: Db) -> Review:
+    review = reviews.get_review(connection, id)
+    caller.require(review.source)
+    return review
+
+
+ReadableReview = Annotated[Review, Depends(_readable)]
+
+
+@router.get("/schema-reviews")
+def list_reviews(
+    caller: Reader,
+    connection: Db,
+    paging: Paging,
+    source: Name | None = None,
+    source_table: Text | None = None,
+    status: Status | None = None,
+) -> Page[ReviewView]:
+    found = reviews.list_reviews(
+        connection,
+        source=caller.narrow(source),
+        source_table=source_table,
+        status=status,
+        after=paging.after,
+        limit=paging.fetch,
+    )
+    return paging.page([view_review(connection, each) for each in found], lambda view: view.id)
+
+
+@router.post("/schema-reviews")
+def open_review(caller: Manager, connection: Db, body: SampleSchema) -> ReviewDetail:
+    """Open a schema's review before any device has sent it, or return the review that it has."""
+    caller.require(body.source)
+    try:
+        sent = msgspec.json.decode(msgspec.json.encode(dict(body)), type=_WireSample)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise Invalid(str(error)) from None
+    columns, declared = tuple(sent.schema_columns.columns), sent.declared_types
+    schema = TableSchema(
+        kind="rows",
+        schema_hash=sent.schema_hash,
+        columns=columns,
+        declared_types={c.name: declared[c.name][:200] for c in columns if c.name in declared},
+        indexes=sent.indexes,
+    )
+    if len(schema.names) < len(columns):
+        raise Invalid("`schema_columns` names a column twice")
+    review = open_ahead(connection, body.source, sent.source_table, schema, sent.rows, caller.name)
+    return detail_review(connection, review, None)
+
+
+@router.get("/schema-reviews/{id}")
+def get_review(review: ReadableReview, connection: Db) -> ReviewDetail:
+    return detail_review(connection, review, None)
+
+
+@router.post("/schema-reviews/{id}/preview")
+def preview_approval(
+    review: ReadableReview, connection: Db, body: Approval | None = None
+) -> ReviewDetail:
+    """Show the mapping and the DDL that these choices would give. It changes nothing."""
+    return detail_review(connection, review, body.choices() if body else None)
+
+
+@router.post("/schema-reviews/{id}/approve")
+def approve_review(
+    caller: Manager, review: ReadableReview, connection: Db, body: Approval | None = None
+) -> ApprovedReview:
+    """Make or extend the mirror table, and replay what is staged.
+
+    Approving again amends the mapping.
+    """
+    body = body or Approval()
+    decided, warnings = approve_with_warnings(
+        connection, review, body.choices(), body.action_version, caller.name
+    )
+    return ApprovedReview(**dict(view_review(connection, decided)), warnings=warnings)
+
+
+@router.post("/schema-reviews/{id}/reject")
+def reject_review(
+    caller: Manager, review: ReadableReview, connection: Db, body: Rejection | None = None
+) -> ReviewView:
+    """Reject a schema. Its rows stay staged, and it can still be approved."""
+    body = body or Rejection()
+    decided = reject(connection, review, body.reason, body.action_version, caller.name)
+    return view_review(connection, decided)
+
+
+@router.get("/schema-observations")
+def list_schema_observations(
+    caller: Reader,
+    connection: Db,
+    paging: Paging,
+    source: Name | None = None,
+    device: Name | None = None,
+) -> Page[SchemaObservation]:
+    """List devices' notices that a schema changed. A notice opens no review."""
+    found = observations.page(connection, caller.narrow(source), device, paging.after, paging.fetch)
+    return paging.page(found, lambda observation: observation.id)

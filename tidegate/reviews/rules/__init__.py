@@ -1,0 +1,1 @@
+"""How schemas compare, and which mapping is proposed. No I/O and no clock."""

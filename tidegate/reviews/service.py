@@ -1,0 +1,119 @@
+"""An operator's decisions on schema reviews. Each is safe to repeat and to race."""
+
+from typing import NamedTuple
+
+from tidegate.access.audit import record_action
+from tidegate.db import locks
+from tidegate.db.connections import Connection
+from tidegate.erasure import erased_columns
+from tidegate.errors import Conflict
+from tidegate.ingest.unit_of_work import unit_of_work
+from tidegate.mirror.rules.mapping import Choices
+from tidegate.mirror.schema.ddl import plan_approval
+from tidegate.reviews import store as reviews
+from tidegate.reviews.amendment import update_mirrored_rows
+from tidegate.reviews.approval import (
+    apply_approval,
+    refresh_views,
+    refusal_as_conflict,
+    sample_rows,
+)
+from tidegate.reviews.rules.schema import TableSchema, classify, nearest, schema_fingerprint
+from tidegate.reviews.store import Review
+from tidegate.schemas.events import ReviewQueued, ReviewRejected
+from tidegate.schemas.values import Value
+
+
+class Approved(NamedTuple):
+    review: Review
+    warnings: list[str]
+
+
+def approve(
+    connection: Connection, review: Review, choices: Choices, version: int | None, actor: str
+) -> Review:
+    """Like `approve_with_warnings`, and return only the review."""
+    return approve_with_warnings(connection, review, choices, version, actor).review
+
+
+def approve_with_warnings(
+    connection: Connection, review: Review, choices: Choices, version: int | None, actor: str
+) -> Approved:
+    """Approve a schema, or amend the mapping of one that is approved.
+
+    `version` is the `action_version` that the caller last saw, if it cares.
+    """
+    with unit_of_work(connection, review.source) as work:
+        locks.lock_mappings(connection, review.source_id, review.source_table)
+        review = reviews.get_review(connection, review.id)
+        repeated = review.mapping and version == review.action_version - 1
+        if not repeated:
+            _check_version(review, version)
+        plan = plan_approval(connection, review, choices, sample_rows(connection, review))
+        if plan.mapping == review.mapping and not plan.ddl:
+            return Approved(review, [])
+        _check_version(review, version)
+        approved = apply_approval(work, review, plan, actor)
+        with refusal_as_conflict(plan.mapping.table):
+            update_mirrored_rows(work, review, plan)
+        refresh_views(connection, plan)
+        return Approved(approved, plan.impact.warnings)
+
+
+def open_ahead(
+    connection: Connection,
+    source: str,
+    table: str,
+    schema: TableSchema,
+    samples: list[dict[str, Value]],
+    actor: str,
+) -> Review:
+    """Open the review of a schema that no device may have sent yet, or return the one it has."""
+    with unit_of_work(connection, source) as work:
+        source_id, name = work.source.id, schema_fingerprint(table, schema)
+        locks.lock_mappings(connection, source_id, table)
+        approved = [
+            each.schema for each in reviews.of_table(connection, source_id, table, "approved")
+        ]
+        classification = classify(nearest(approved, schema), schema)
+        created = reviews.create(connection, source_id, table, name, schema, classification)
+        review = reviews.find(connection, source_id, name)
+        assert review
+        if samples and not review.mapping:
+            erased = {each.name for each in erased_columns.of_table(connection, source, table)}
+            rows = [{n: v for n, v in row.items() if n not in erased} for row in samples]
+            reviews.keep_samples(connection, review, rows)
+        if created:
+            work.out.emit(ReviewQueued(**reviews.event_header(review, work.out.now), device=""))
+            detail = {"source_table": table}
+            record_action(connection, actor, "review.open", source, str(review.id), detail)
+        return review
+
+
+def reject(
+    connection: Connection, review: Review, reason: str | None, version: int | None, actor: str
+) -> Review:
+    """Reject a queued schema. Its rows stay staged."""
+    with unit_of_work(connection, review.source) as work:
+        locks.lock_mappings(connection, review.source_id, review.source_table)
+        review = reviews.get_review(connection, review.id)
+        if review.status == "rejected" and version in (None, review.action_version - 1):
+            return review
+        _check_version(review, version)
+        if review.status == "approved":
+            raise Conflict(f"review {review.id} is approved: approve it again to amend its mapping")
+        if review.status == "queued":
+            review = reviews.decide(connection, review, None, actor, reason)
+            header = reviews.event_header(review, work.out.now)
+            work.out.emit(ReviewRejected(**header, actor=actor, reason=reason))
+            detail = {"source_table": review.source_table, "reason": reason}
+            record_action(connection, actor, "review.reject", review.source, str(review.id), detail)
+        return review
+
+
+def _check_version(review: Review, version: int | None) -> None:
+    if version not in (None, review.action_version):
+        raise Conflict(
+            f"review {review.id} is {review.status} at action_version {review.action_version}, "
+            f"not {version}: look at it again"
+        )

@@ -1,0 +1,1 @@
+"""Sources and their policies, and the changes that Postgres and the broker make together."""

@@ -1,0 +1,81 @@
+"""A change to a policy, as a JSON merge patch (RFC 7396)."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tidegate.api.fields import Body, Text
+from tidegate.errors import Invalid
+from tidegate.schemas.readings import Reading
+from tidegate.sources.rules import Count, Days, History, Percent, Policy
+
+
+class RetentionPatch(Body):
+    column: Annotated[Text, Field(min_length=1, max_length=512)] | None = None
+    days: Days | None = None
+    reading: Annotated[Reading, Field(strict=False)] | None = None
+
+
+class _SharedPatch(Body):
+    """The fields that a source has, and a table can override."""
+
+    max_pending_rows_per_lineage: Count | None = None
+    max_pending_bytes_per_lineage: Count | None = None
+    resume_threshold_percent: Percent | None = None
+    history: History | None = None
+    history_retention_days: Days | None = None
+    row_events: bool | None = None
+    row_events_backfill: bool | None = None
+
+
+class TablePolicyPatch(_SharedPatch):
+    retention: RetentionPatch | None = None
+
+
+class PolicyPatch(_SharedPatch):
+    """A change to a policy. What is left out stays.
+
+    Null restores the default, or drops a table's overrides.
+    """
+
+    max_pending_bytes_per_source: Count | None = None
+    materialization_failure_limit: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    allow_additive_continue: bool | None = None
+    auto_approve_tables: Annotated[list[Text], Field(max_length=100)] | None = None
+    incoming_queue_bytes: Count | None = None
+    in_flight_bytes: Count | None = None
+    row_outbox_bytes: Count | None = None
+    messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    identity_alone_seconds: Annotated[int, Field(ge=1, le=86_400)] | None = None
+    offline_after_seconds: Annotated[int, Field(ge=1, le=366 * 86_400)] | None = None
+    tables: Annotated[dict[Text, TablePolicyPatch | None], Field(max_length=1000)] | None = None
+
+    def applied_to(self, policy: Policy, max_payload_bytes: int) -> Policy:
+        """Return `policy` with this patch merged in.
+
+        Unless the patch sets `in_flight_bytes`, that is lowered to `max_payload_bytes`.
+        """
+        present = policy.model_dump(exclude_none=True)
+        for name, patch in (self.tables or {}).items():
+            old, new = policy.retention(name), patch and patch.retention
+            if old and new and new.column not in (None, old.column):
+                present["tables"][name]["retention"].pop(
+                    "reading", None
+                )  # It was the old column's.
+        merged = _merge(present, self.model_dump(exclude_unset=True))
+        merged["tables"] = {name: own for name, own in merged.get("tables", {}).items() if own}
+        for name, own in merged["tables"].items():
+            if "retention" in own and not own["retention"].keys() >= {"column", "days"}:
+                raise Invalid(f"the retention of {name!r} needs both a column and days")
+        if self.in_flight_bytes is None:
+            wanted = merged.get("in_flight_bytes", Policy().in_flight_bytes)
+            merged["in_flight_bytes"] = min(wanted, max_payload_bytes)
+        return Policy(**merged)
+
+
+def _merge(target: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
+    merged = target | {
+        key: _merge(target.get(key, {}), value) if isinstance(value, dict) else value
+        for key, value in patch.items()
+    }
+    return {key: value for key, value in merged.items() if value is not None}

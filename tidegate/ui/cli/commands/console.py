@@ -1,0 +1,29 @@
+"""`tidegate console`: a link that signs in to the web console."""
+
+from typing import TYPE_CHECKING
+
+from tidegate.access.models import IssuedToken, Token
+from tidegate.api.models import parse
+from tidegate.ui.cli import output
+from tidegate.ui.cli.session import connect
+
+if TYPE_CHECKING:
+    from tidegate.client import Client
+
+LINK_HOURS = 12
+
+
+def console() -> None:
+    """Print a link that signs in to the web console, with a new token that lasts 12 hours."""
+    with connect() as api:
+        output.say(sign_in_link(api))
+
+
+def sign_in_link(api: "Client") -> str:
+    """Make a token with the caller's rights. A browser sends no server what follows the `#`."""
+    own = parse(Token, api.get("/tokens/current"))
+    if own.scope == "read":  # It can make none, so its owner pastes it into the form.
+        return f"{api.url}/sign-in"
+    wanted = {"name": f"{own.name[:90]} console", "scope": own.scope, "console_link": True}
+    issued = api.post("/tokens", wanted | {"expires_in_seconds": LINK_HOURS * 3600})
+    return f"{api.url}/sign-in#token={parse(IssuedToken, issued).token}"

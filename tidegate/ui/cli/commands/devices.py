@@ -1,0 +1,234 @@
+"""`tidegate devices`: devices, their broker accounts, and the agent to put on them."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tidegate.api.models import parse, parse_each
+from tidegate.sources import models
+from tidegate.terminal import size
+from tidegate.ui.cli import output
+from tidegate.ui.cli.output import Columns, ago
+from tidegate.ui.cli.parameters import (
+    AsJson,
+    Deleted,
+    Device,
+    DeviceName,
+    Limit,
+    OfSource,
+    Purge,
+    WithLabels,
+    Yes,
+    checked_name,
+    page_size,
+    parse_time,
+    source_path,
+)
+from tidegate.ui.cli.session import Exit, confirm, connect, fail
+
+app = typer.Typer(help="Devices, their broker accounts, and the agent to put on them.")
+
+
+def _status(device: models.Device) -> str:
+    if device.deleted_at or device.revoked_at:
+        return "deleted" if device.deleted_at else "revoked"
+    return {True: "online", False: "offline", None: "unknown"}[device.connected]
+
+
+_COLUMNS: Columns[models.Device] = {
+    "Device": lambda device: device.root_topic,
+    "Status": _status,
+    "Last message": lambda device: ago(device.last_seen_at),
+    "This month": lambda device: size(device.bytes_this_month),
+    "Last month": lambda device: size(device.bytes_last_month),
+    "Health": lambda device: device.health,
+    "Backlog": lambda device: device.backlog,
+    "Agent": lambda device: device.agent_version,
+    "Causes": lambda device: ",".join(device.causes) or None,
+    "Labels": lambda device: device.label_texts,
+}
+_FIELDS: Columns[models.Device] = {**_COLUMNS, "Created": lambda device: ago(device.created_at)}
+_LISTED = {title: column for title, column in _COLUMNS.items() if title != "Last month"}
+_SORT = "created, name, health, last_seen, backlog, agent_version, bytes or label:KEY."
+_ACCOUNT: Columns[models.IssuedDevice] = {
+    "Root topic": lambda issued: issued.root_topic,
+    "Username": lambda issued: issued.username,
+    "Password": lambda issued: issued.password,
+}
+
+
+@app.command()
+def add(device: Device, as_json: AsJson = False) -> None:
+    """Add a device, and print its password, which is shown only this once."""
+    name = DeviceName.parse(device)
+    with connect() as api:
+        issued = api.post(f"{source_path(name.source)}/devices", {"name": name.device})
+        _print_account(parse(models.IssuedDevice, issued), api.url, as_json)
+
+
+@app.command("list")
+def list_devices(
+    source: Annotated[str | None, typer.Argument(metavar="SOURCE", show_default="all")] = None,
+    deleted: Deleted = False,
+    as_json: AsJson = False,
+    of_source: OfSource = None,
+    health: Annotated[
+        list[str] | None,
+        typer.Option(help="ok, behind, problem, offline or never_seen. May repeat."),
+    ] = None,
+    labels: WithLabels = None,
+    cause: Annotated[str | None, typer.Option(help="As `why` names it: in_review.")] = None,
+    search: Annotated[str | None, typer.Option(help="Text in the name or a label.")] = None,
+    agent_version: str | None = None,
+    seen_before: Annotated[str | None, typer.Option(help="A time, or an age: 2d.")] = None,
+    seen_after: Annotated[str | None, typer.Option(help="A time, or an age: 90m.")] = None,
+    min_backlog: Annotated[int | None, typer.Option(min=0, help="In rows.")] = None,
+    min_bytes: Annotated[int | None, typer.Option(min=0, help="This month.")] = None,
+    sort: Annotated[str, typer.Option(help=_SORT)] = "created",
+    reverse: Annotated[bool, typer.Option("--reverse", help="Reverse the order.")] = False,
+    limit: Limit = 0,
+) -> None:
+    """List devices with their health, and whether each is connected."""
+    source = checked_name(source) if source is not None else of_source
+    wanted = {
+        "source": source,
+        "health": health,
+        "label": labels,
+        "cause": cause,
+        "search": search,
+        "agent_version": agent_version,
+        "seen_before": seen_before and parse_time(seen_before),
+        "seen_after": seen_after and parse_time(seen_after),
+        "min_backlog": min_backlog,
+        "min_bytes": min_bytes,
+        "sort": f"-{sort}" if reverse else sort,
+    }
+    with connect(source) as api, output.spinner("Listing the devices"):
+        found = list(
+            api.items("/devices", limit=page_size(limit), deleted=deleted, connected=True, **wanted)
+        )
+    output.print_list(parse_each(models.Device, found), as_json, _LISTED, "devices", limit)
+
+
+@app.command()
+def show(device: Device, as_json: AsJson = False) -> None:
+    """Show a device."""
+    with connect() as api:
+        found = parse(models.Device, api.get(DeviceName.parse(device).path))
+    output.print_item(found, as_json, _FIELDS)
+
+
+@app.command()
+def label(
+    device: Device,
+    labels: Annotated[
+        list[str], typer.Argument(metavar="KEY=VALUE...", help="KEY= removes that label.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Set or remove a device's labels."""
+    if odd := [text for text in labels if "=" not in text]:
+        fail(f"{odd[0]!r} is neither KEY=VALUE nor KEY=")
+    changes = dict(text.split("=", 1) for text in labels)
+    with connect() as api:
+        found = parse(models.Device, api.patch(DeviceName.parse(device).path, {"labels": changes}))
+    output.report(found, as_json, f"{device} has {', '.join(found.label_texts) or 'no labels'}.")
+
+
+@app.command()
+def replace(device: Device, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Shut a device's unit out, and let the next unit enrol under its name. Its rows stay."""
+    path = DeviceName.parse(device).path
+    with connect() as api:
+        confirm(f"shut out the unit that is {device} now, with all that it has not sent", yes)
+        done = f"The next unit that enrols as {device} gets that name."
+        output.report(api.post(f"{path}/replace"), as_json, done)
+
+
+@app.command()
+def rotate(device: Device, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Issue a new password. This also lets a revoked device in again."""
+    path = DeviceName.parse(device).path
+    with connect() as api:
+        if not parse(models.Device, api.get(path)).revoked_at:
+            confirm(f"disconnect {device} until it has the new password", yes)
+        _print_account(parse(models.IssuedDevice, api.post(f"{path}/rotate")), api.url, as_json)
+
+
+@app.command()
+def revoke(device: Device, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Disconnect a device and remove its account. Its rows stay."""
+    path = DeviceName.parse(device).path
+    with connect() as api:
+        confirm(f"disconnect {device} and remove its account", yes)
+        output.report(api.post(f"{path}/revoke"), as_json, f"Revoked {device}.")
+
+
+@app.command()
+def delete(device: Device, purge: Purge = False, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Remove a device's account and staged rows."""
+    path = DeviceName.parse(device).path
+    mirror = "and its mirror rows" if purge else "but not its mirror rows"
+    with connect() as api:
+        confirm(f"delete {device} with its account and staged rows, {mirror}", yes)
+        with output.spinner(f"Deleting {device}"):
+            api.delete(path, purge=purge)
+    output.report({"deleted": device, "purged": purge}, as_json, f"Deleted {device}, {mirror}.")
+
+
+@app.command()
+def bundle(
+    path: Annotated[Path, typer.Argument(metavar="FILE")] = Path("tidegate-device.pyz"),
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write the device agent as one file, which needs only Python 3.9+."""
+    from tidegate.device.commands.bundle import write_bundle
+    from tidegate.device.errors import DeviceError
+
+    try:
+        if path.is_file() and path.stat().st_size and not _is_bundle(path):
+            confirm(f"overwrite {path}, which is not a bundle", yes)
+        write_bundle(path)
+        written = path.stat().st_size
+    except OSError as error:
+        fail(f"cannot write {path}: {error.strerror}", Exit.NO)
+    except DeviceError as error:
+        fail(str(error), Exit.NO)
+    sentence = f"Wrote {path} ({size(written)}). Copy it to a device, and run it with --help."
+    output.report({"path": str(path), "bytes": written}, as_json, sentence)
+
+
+def _is_bundle(path: Path) -> bool:
+    from zipfile import BadZipFile, ZipFile
+
+    try:
+        with ZipFile(path) as archive:
+            return "tidegate_device/cli.py" in archive.namelist()
+    except BadZipFile:
+        return False
+
+
+def _print_account(issued: models.IssuedDevice, api_url: str, as_json: bool) -> None:
+    if as_json:
+        output.print_json(issued)
+        return
+    output.print_fields(issued, _ACCOUNT)
+    output.say()
+    output.say("The password is not shown again. To sync app.db:")
+    for line in issued.start_commands(_broker_url(api_url)):
+        output.say(f"  {line}")
+
+
+def _broker_url(api_url: str) -> str:
+    """Return where devices reach the broker: a placeholder, unless the stack is local."""
+    from tidegate.local import StackError, read_endpoints
+
+    try:
+        local = read_endpoints()
+    except StackError:
+        local = None
+    if local and local.api_url == api_url:
+        return f"mqtt://{local.mqtt_url.partition('://')[2].rpartition('@')[2]}"
+    return models.BROKER_PLACEHOLDER

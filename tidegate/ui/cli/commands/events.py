@@ -1,0 +1,109 @@
+"""`tidegate events`: what the integration topics carry."""
+
+import json
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tidegate.api.models import parse_each
+from tidegate.events.models import Event
+from tidegate.ui.cli import output
+from tidegate.ui.cli.output import full_name
+from tidegate.ui.cli.parameters import AsJson, Limit, OfDevice, OfSource, OfTable, page_size
+from tidegate.ui.cli.session import Exit, connect, fail
+
+if TYPE_CHECKING:
+    from tidegate.client import ApiError
+
+app = typer.Typer(help="Pauses, resumes, controls, reviews and mirror writes, as on Kafka.")
+
+Types = Annotated[
+    list[str] | None,
+    typer.Option("--type", help="An event's name or a part of it: ingestion_paused. May repeat."),
+]
+
+_COLORS = {
+    "ingestion_paused": "yellow",
+    "ingestion_resumed": "green",
+    "generation_began": "yellow",
+    "went_offline": "yellow",
+    "came_online": "green",
+    "gap_recorded": "red",
+    "materialization_failed": "red",
+}
+
+
+@app.command("list")
+def list_events(
+    types: Types = None,
+    source: OfSource = None,
+    device: OfDevice = None,
+    table: OfTable = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Show the latest events, the newest last."""
+    wanted = {"type": types, "source": source, "device": device, "source_table": table}
+    with connect(source) as api:
+        found = api.items("/events", limit=page_size(limit), order="newest", **wanted)
+        events = output.limited(parse_each(Event, found), limit)[::-1]
+    if as_json:
+        output.print_json(events)
+    elif not events:
+        output.note("No events.")
+    else:
+        for event in events:
+            _print(event)
+
+
+@app.command()
+def watch(
+    types: Types = None,
+    source: OfSource = None,
+    device: OfDevice = None,
+    table: OfTable = None,
+    after: Annotated[
+        int | None,
+        typer.Option(min=0, help="Start after this position; 0 for all.", show_default="now"),
+    ] = None,
+    count: Annotated[int | None, typer.Option(min=1, max=10**9, help="Stop after so many.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object a line.")] = False,
+) -> None:
+    """Print events as they happen. After a lost connection it goes on with no gap."""
+
+    def note_connection(error: "ApiError | None") -> None:
+        watching = f"Watching after position {stream.position}."
+        output.note(f"Trying again: {error}." if error else watching)
+
+    wanted = {"type": types, "source": source, "device": device, "source_table": table}
+    with connect(source) as api:
+        stream = api.events(after=after, on_connection=note_connection, **wanted)
+        for event in parse_each(Event, islice(stream, count)):
+            if as_json:
+                output.print_json(event, one_line=True)
+            else:
+                _print(event)
+
+
+@app.command()
+def schema(
+    name: Annotated[str | None, typer.Argument(metavar="TYPE", help="Or a part of it.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print an event's Avro schema, or list the types of event."""
+    with connect() as api:
+        subjects = f"{api.url}/registry/subjects"
+        types = [subject.removesuffix("-value") for subject in api.get(subjects)]
+        if name is None:
+            typer.echo(json.dumps(types, indent=2) if as_json else "\n".join(types))
+            return
+        if len(named := [each for each in types if f".{name}." in f".{each}."]) != 1:
+            fail(f"{name!r} must name one of {', '.join(named or types)}", Exit.NOT_FOUND)
+        output.print_json(api.get(f"{subjects}/{named[0]}-value/versions/latest/schema"))
+
+
+def _print(event: Event) -> None:
+    name = "edge_ingest_control" if event.name == "requested" else event.name
+    line = f"{output.clock(event.occurred_at)}  {name:<22}  {full_name(event)}  {event.summary}"
+    output.say(line.rstrip(), _COLORS.get(name))

@@ -1,0 +1,141 @@
+"""`tidegate run …` and `tidegate migrate`: one role, against servers that the settings name.
+
+Each role imports its code when it starts, so that no process carries the others' libraries.
+"""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from tidegate.settings import Settings
+
+run = typer.Typer(help="Run one role against your own servers.", no_args_is_help=True)
+
+Config = Annotated[Path | None, typer.Option(help="TOML settings file; TIDEGATE_* outranks it.")]
+
+
+@contextmanager
+def _role(name: str, config: Path | None) -> Iterator["Settings"]:
+    from tidegate.db.migrate import DatabaseTooNew
+    from tidegate.logs import configure_logs
+    from tidegate.settings import SettingsError, load_settings
+
+    try:
+        settings = load_settings(config)
+        configure_logs(name, settings.log_level)
+        yield settings
+    except (SettingsError, DatabaseTooNew) as error:
+        typer.echo(f"tidegate {name}: {error}", err=True)
+        raise typer.Exit(2) from None
+
+
+@run.callback()
+def _leave_when_stopped() -> None:
+    # A role that still waits has nothing to drain. One that runs sets handlers of its own.
+    # Not `sys.exit`: a library can ignore its exception, or turn it into a crash.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: os._exit(0))
+
+
+@run.command()
+def connector(config: Config = None) -> None:
+    """Move what devices publish from the broker into Kafka."""
+    with _role("connector", config) as settings:
+        from tidegate.connectors.run import run_connector
+        from tidegate.monitor import Monitor
+        from tidegate.startup import (
+            guard_postgres,
+            guard_topics,
+            wait_for_kafka,
+            wait_for_schema,
+            warn_of_broker,
+            watch_topics,
+        )
+
+        monitor = Monitor(settings)
+        wait_for_schema(settings)
+        guard_postgres(settings)
+        wait_for_kafka(settings)
+        guard_topics(settings)
+        watch_topics(settings)
+        warn_of_broker(settings)
+        run_connector(settings, monitor)
+
+
+@run.command()
+def worker(config: Config = None) -> None:
+    """Run the Faust agents: ingest, replay, sweep, relay and downlink."""
+    with _role("worker", config) as settings:
+        from tidegate.agents.worker import run_worker
+        from tidegate.monitor import Monitor
+        from tidegate.startup import (
+            guard_postgres,
+            guard_worker_topics,
+            wait_for_kafka,
+            wait_for_schema,
+        )
+
+        monitor = Monitor(settings)
+        wait_for_schema(settings)
+        guard_postgres(settings)
+        partitions = wait_for_kafka(settings)
+        guard_worker_topics(settings)
+        run_worker(settings, monitor, partitions=partitions)
+
+
+@run.command()
+def api(config: Config = None) -> None:
+    """Serve the HTTP API."""
+    with _role("api", config) as settings:
+        from tidegate.api.run import run_api
+        from tidegate.startup import guard_postgres, wait_for_schema, warn_of_broker
+
+        wait_for_schema(settings)
+        guard_postgres(settings)
+        warn_of_broker(settings)
+        run_api(settings)
+
+
+def migrate(config: Config = None) -> None:
+    """Bring the Postgres schema and the Kafka topics up to date. Safe to repeat."""
+    from tidegate.db.migrate import migrate as apply_migrations
+    from tidegate.startup import (
+        apply_record,
+        guard_postgres,
+        guard_topics,
+        wait_for_kafka,
+        wait_for_postgres,
+    )
+
+    with _role("migrate", config) as settings:
+        with wait_for_postgres(settings) as connection:
+            guard_postgres(settings)
+            applied = apply_migrations(connection)
+        wait_for_kafka(settings)
+        guard_topics(settings)
+        apply_record(settings)
+        typer.echo(f"Applied {len(applied)} migrations. The database and topics are up to date.")
+
+
+def bootstrap_token(
+    name: Annotated[str, typer.Option(help="What the audit log calls its user.")] = "bootstrap",
+    config: Config = None,
+) -> None:
+    """Print a new API token that may manage everything. It needs Postgres, and no other token."""
+    from tidegate.access.audit import record_action
+    from tidegate.access.store import create_token
+    from tidegate.db.connections import storable
+    from tidegate.startup import wait_for_postgres, wait_for_schema
+
+    with _role("bootstrap-token", config) as settings:
+        wait_for_schema(settings)
+        with wait_for_postgres(settings) as connection, connection.transaction():
+            token = create_token(connection, storable(name), scope="manage")
+            record_action(connection, "bootstrap-token", "token.create", None, name)
+        typer.echo(token)

@@ -1,0 +1,124 @@
+"""`tidegate status`: the whole fleet on one screen."""
+
+from typing import Annotated
+
+import typer
+
+from tidegate.api.models import parse
+from tidegate.sources.models import LostChange, Overview, Restore, SourceSummary
+from tidegate.terminal import counted
+from tidegate.ui.cli import output
+from tidegate.ui.cli.output import Columns
+from tidegate.ui.cli.parameters import AsJson
+from tidegate.ui.cli.session import connect
+
+_COLUMNS: Columns[SourceSummary] = {
+    "Source": lambda source: source.name,
+    "Devices": lambda source: source.tally.devices,
+    "Lineages": lambda source: source.tally.lineages,
+    "In review": lambda source: source.tally.holds["schema_review"],
+    "Paused": lambda source: source.tally.device_paused,
+    "Staged": lambda source: source.tally.staged_rows,
+    "Fullest": lambda source: f"{source.tally.fullest:.0%}",
+    "Dead letters": lambda source: source.tally.dead_letters,
+}
+_HEALTH: Columns[SourceSummary] = {
+    "Source": lambda source: source.name,
+    "Ok": lambda source: source.tally.health["ok"],
+    "Behind": lambda source: source.tally.health["behind"],
+    "Problem": lambda source: source.tally.health["problem"],
+    "Offline": lambda source: source.tally.health["offline"],
+    "Never seen": lambda source: source.tally.health["never_seen"],
+}
+_LOST: Columns[LostChange] = {
+    "At": lambda change: output.clock(change.at),
+    "Actor": lambda change: change.actor,
+    "Action": lambda change: change.action,
+    "Source": lambda change: change.source,
+    "Subject": lambda change: change.subject,
+}
+
+
+def status(
+    as_json: AsJson = False,
+    acknowledge: Annotated[
+        bool, typer.Option("--acknowledge", help="Show the last restore or failover one last time.")
+    ] = False,
+) -> None:
+    """Sum up every source, and say what needs attention."""
+    with connect() as api:
+        answer = api.get("/overview")
+        if cursor := answer["next"]:
+            answer["items"] += api.items("/overview", cursor=cursor)
+        overview = parse(Overview, answer)
+        if acknowledge:
+            api.post("/restore/acknowledge")
+    if as_json:
+        del answer["next"]  # It now holds every page.
+        output.print_json(answer)
+        return
+    if sources := overview.items:
+        output.print_items(sources, _COLUMNS)
+        output.say()
+        output.print_items(sources, _HEALTH)
+    else:
+        output.say("No sources. Make one: tidegate sources create NAME")
+    output.say()
+    workers = overview.workers
+    output.say(f"{counted(workers, 'worker')} running.", None if workers else "red")
+    for count, noun, state, command in _needs_attention(overview):
+        if count:
+            output.say(f"{counted(count, noun)} {state}: tidegate {command}", "yellow")
+    if overview.troubled_devices:
+        output.say(f"Look first at: {', '.join(overview.troubled_devices)}")
+    if count := overview.revocations_at_risk:
+        at_risk = (
+            f"Kafka lacks {counted(count, 'revocation')}, which a restore of Postgres would undo"
+        )
+        output.say(f"{at_risk}: tidegate doctor", "red")
+    for name in overview.devices_to_rotate:
+        output.say(f"A restore lost the password of {name}: tidegate devices rotate {name}", "red")
+    if overview.restore:
+        _describe_restore(overview.restore)
+
+
+def _describe_restore(restore: Restore) -> None:
+    output.say()
+    when = output.clock(restore.noticed_at)
+    output.say(f"Postgres went back in time in a {restore.cause}, noticed at {when}.", "yellow")
+    if restore.record_lost:
+        output.say("Kafka had lost its record too. Revoke and erase again what was since.", "red")
+    for heading, count, changes in (
+        ("Applied again", restore.applied_again_count, restore.applied_again),
+        ("Forgotten, for you to do again", restore.forgotten_count, restore.forgotten),
+    ):
+        cut = f", of which the first {len(changes):,}" if count > len(changes) else ""
+        output.say(f"{heading}: {counted(count, 'change')}{cut}")
+        if changes:
+            output.print_items(changes, _LOST)
+    output.say("To stop showing this: tidegate status --acknowledge")
+
+
+def _needs_attention(overview: Overview) -> list[tuple[int, str, str, str]]:
+    totals, holds = overview.totals, overview.totals.holds
+    idle = sum(not source.state.connector for source in overview.items)
+    return [
+        (idle, "source", "with no connector", "sources list"),
+        (totals.health["problem"], "device", "with a problem", "why SOURCE"),
+        (totals.health["offline"], "device", "offline", "devices list --health offline"),
+        (totals.health["never_seen"], "device", "never seen", "devices list --health never_seen"),
+        (
+            totals.duplicate_identities,
+            "device",
+            "run by two agents (duplicate_identity)",
+            "lineages list --hold identity",
+        ),
+        (totals.lineages_with_gaps, "lineage", "with a data_gap", "lineages list --open-gaps"),
+        (totals.devices_with_conditions, "device", "keeping data back", "why SOURCE/DEVICE"),
+        (holds["materialization"], "breaker", "tripped", "lineages list --hold materialization"),
+        (totals.queued_reviews, "review", "queued", "reviews list --status queued"),
+        (holds["volume"], "lineage", "at a cap", "lineages list --hold volume"),
+        (holds["operator"], "lineage", "paused by hand", "lineages list --hold operator"),
+        (totals.open_controls, "control", "unacknowledged", "controls list --open"),
+        (totals.dead_letters, "dead letter", "kept", "dead-letters list"),
+    ]

@@ -1,0 +1,127 @@
+"""The list of devices, and one device with its diagnosis."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, NamedTuple
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from tidegate.api.models import Json, parse
+from tidegate.client import Client
+from tidegate.diagnosis.models import Diagnosis, Finding
+from tidegate.sources.models import Device, DevicePage
+from tidegate.terminal import command_line, counted, size
+from tidegate.ui.tui import look
+from tidegate.ui.tui.detail import Detail
+from tidegate.ui.tui.lineages import LineageList
+from tidegate.ui.tui.listing import Listing, next_choice
+from tidegate.ui.tui.pages import Column
+
+_SORTS = {
+    "health": "worst first",
+    "name": "by name",
+    "last_seen": "longest silent first",
+    "-backlog": "largest backlog first",
+    "-bytes": "most bytes first",
+}
+_COLUMNS: Sequence[Column[Device]] = (
+    Column("Device", lambda each: look.line(each.root_topic), elastic=True),
+    Column("Health", lambda each: look.health(each.health)),
+    Column("Cause", lambda each: look.line(" ".join(each.causes)), elastic=True),
+    Column("Last seen", lambda each: Text(look.ago(each.last_seen_at)), right=True),
+    Column("Backlog", lambda each: look.number(each.backlog), right=True),
+    Column("This month", lambda each: Text(size(each.bytes_this_month)), right=True, needs=100),
+    Column("Agent", lambda each: look.line(each.agent_version or ""), elastic=True, needs=110),
+    Column("Labels", lambda each: look.line(", ".join(each.label_texts)), elastic=True, needs=120),
+)
+
+
+class DeviceList(Listing[Device, DevicePage]):
+    PROMPT = "any part of a name or a label's value, or KEY=VALUE"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("s", "next_health", "Health"),
+        Binding("o", "next_order", "Order"),
+    ]
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self._health: str | None = None
+        self._sort = next(iter(_SORTS))
+
+    def fetch(self) -> DevicePage:
+        key, _, value = self.search.partition("=")
+        wanted: Json = {"label": self.search} if key and value else {"search": key or None}
+        wanted |= {"health": self._health, "sort": self._sort}
+        return parse(DevicePage, self.client.get("/devices", **wanted, **self.pages.paging))
+
+    def key_of(self, item: Device) -> str:
+        return item.root_topic
+
+    def caption(self, page: DevicePage) -> str:
+        health = f" ({self._health})" if self._health else ""
+        return f"{counted(page.total, 'device')}{health}, {_SORTS[self._sort]}"
+
+    def columns(self, page: DevicePage) -> Sequence[Column[Device]]:
+        return _COLUMNS
+
+    def open(self, item: Device) -> None:
+        self.app.push_screen(DeviceDetail(self.client, item.source, item.name))
+
+    def action_next_health(self) -> None:
+        self._health = next_choice([None, *look.HEALTH_COLOURS], self._health)
+        self.start_over()
+
+    def action_next_order(self) -> None:
+        self._sort = next_choice(list(_SORTS), self._sort)
+        self.start_over()
+
+
+class _Diagnosed(NamedTuple):
+    device: Device
+    diagnosis: Diagnosis
+
+
+class DeviceDetail(Detail[_Diagnosed]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("l", "lineages", "Lineages")]
+
+    def __init__(self, client: Client, source: str, name: str) -> None:
+        super().__init__(client, f"/sources/{source}/devices/{name}")
+
+    def fetch(self) -> _Diagnosed:
+        device, why = self.client.get(self.path), self.client.get(f"{self.path}/why")
+        return _Diagnosed(parse(Device, device), parse(Diagnosis, why))
+
+    def caption(self, subject: _Diagnosed, /) -> Text:
+        device = subject.device
+        return Text.assemble(look.line(device.root_topic, "bold"), "  ", look.health(device.health))
+
+    def content(self, subject: _Diagnosed, /) -> RenderableType:
+        device, diagnosis = subject
+        facts = {
+            "Last seen": look.ago(device.last_seen_at),
+            "Agent": device.agent_version or "unknown",
+            "This month": size(device.bytes_this_month),
+            "Labels": ", ".join(device.label_texts) or "none",
+        }
+        parts: list[RenderableType] = [look.facts(facts.items())]
+        sections = [("The device", diagnosis.findings)] if diagnosis.findings else []
+        for title, findings in sections + [(t.source_table, t.findings) for t in diagnosis.tables]:
+            parts.append(Text("\n") + look.line(title, f"bold {look.ACCENT}"))
+            parts += [line for finding in findings for line in _lines(finding)]
+        return Group(*parts)
+
+    def available_actions(self, subject: _Diagnosed, /) -> dict[str, bool]:
+        return {"lineages": any(table.lineage_id for table in subject.diagnosis.tables)}
+
+    def action_lineages(self) -> None:
+        device = self.subject.device
+        self.app.push_screen(LineageList(self.client, device.source, device.name))
+
+
+def _lines(finding: Finding) -> Iterator[Text]:
+    yield look.line(finding.summary, look.BAD if finding.problem else "")
+    for line in (*finding.details, *filter(None, [finding.advice])):
+        yield look.lines(f"  {line}")
+    if finding.command:
+        yield look.lines(f"  $ {command_line(finding.command)}", look.ACCENT)

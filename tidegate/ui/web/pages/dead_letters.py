@@ -1,0 +1,53 @@
+"""The list of dead letters, and one with its payload."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Response
+
+from tidegate.api.auth import Manager, Reader
+from tidegate.api.context import Db
+from tidegate.api.paging import Page
+from tidegate.dead_letters import routes as dead_letters
+from tidegate.dead_letters.routes import ReadableDeadLetter
+from tidegate.dead_letters.store import DeadLetter, read_payload
+from tidegate.schemas.rejections import Code
+from tidegate.sources.store import view_sources
+from tidegate.ui.web.visit import SignedIn
+
+router = APIRouter(prefix="/dead-letters")
+
+_BYTES_SHOWN = 20_000
+
+
+@router.get("")
+def list_dead_letters(
+    visit: SignedIn,
+    caller: Reader,
+    connection: Db,
+    page: Annotated[Page[DeadLetter], Depends(dead_letters.list_dead_letters)],
+) -> Response:
+    sources = view_sources(connection, caller.narrow(None))
+    return visit.render("dead_letters", page=page, sources=sources, codes=Code)
+
+
+@router.get("/{id}")
+def show_dead_letter(visit: SignedIn, letter: ReadableDeadLetter, connection: Db) -> Response:
+    _, payload = read_payload(connection, letter)
+    text = None if payload is None else payload[:_BYTES_SHOWN].decode(errors="backslashreplace")
+    is_cut = len(payload or b"") > _BYTES_SHOWN
+    return visit.render("dead_letter", letter=letter, payload=text, is_cut=is_cut)
+
+
+@router.post("/{id}/retry")
+def retry(visit: SignedIn, caller: Manager, letter: ReadableDeadLetter, connection: Db) -> Response:
+    outcome = dead_letters.retry_dead_letter(caller, letter, connection).outcome
+    said = "was taken in" if outcome == "accepted" else "had arrived meanwhile"
+    return visit.redirect("/dead-letters", f"The message of dead letter {letter.id} {said}.")
+
+
+@router.post("/{id}/delete")
+def delete(
+    visit: SignedIn, caller: Manager, letter: ReadableDeadLetter, connection: Db
+) -> Response:
+    dead_letters.delete_dead_letter(caller, letter, connection)
+    return visit.redirect("/dead-letters", f"Deleted dead letter {letter.id}.")

@@ -1,0 +1,97 @@
+"""The list of devices, one device, and adding one."""
+
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from fastapi import APIRouter, Depends, Response
+from pydantic import ValidationError
+
+from tidegate.api.auth import Manager, Reader
+from tidegate.api.context import App, Db
+from tidegate.api.fields import Name
+from tidegate.api.models import parse
+from tidegate.diagnosis import routes as why
+from tidegate.errors import Conflict, NotFound
+from tidegate.fleet import routes as devices
+from tidegate.fleet.health import WORST_FIRST, Health
+from tidegate.fleet.search_routes import DevicePage, search_devices
+from tidegate.lineages.store import LineageFilter, all_lineages
+from tidegate.lineages.views import view_lineages
+from tidegate.settings import Settings
+from tidegate.sources.models import BROKER_PLACEHOLDER, IssuedDevice
+from tidegate.sources.routes import ReadableSource, SourceProvisioning
+from tidegate.sources.service import Provisioning
+from tidegate.sources.store import view_sources
+from tidegate.ui.web.forms import Form
+from tidegate.ui.web.visit import SignedIn
+
+router = APIRouter(prefix="/devices")
+
+
+@router.get("")
+def list_devices(
+    visit: SignedIn,
+    caller: Reader,
+    connection: Db,
+    page: Annotated[DevicePage, Depends(search_devices)],
+) -> Response:
+    sources = view_sources(connection, caller.narrow(None))
+    return visit.render("devices", page=page, sources=sources, healths=Health, causes=WORST_FIRST)
+
+
+@router.get("/new")
+def show_new_device(visit: SignedIn, caller: Manager, connection: Db, form: Form) -> Response:
+    sources = view_sources(connection, caller.narrow(None))
+    return visit.render("device_new", sources=sources, form=form, error=None)
+
+
+@router.post("/new")
+def add_device(
+    visit: SignedIn, caller: Manager, connection: Db, context: App, form: Form
+) -> Response:
+    caller.require(source := form.get("source", ""))
+    provisioning = Provisioning(context.settings, context.broker, connection, caller.name)
+    try:
+        body = devices.NewDevice(name=form.get("name", "").strip())
+        issued = devices.create_device(source, body, provisioning)
+    except (ValidationError, Conflict, NotFound) as error:
+        rule = "a name has 1 to 63 letters, digits, - and _"
+        said = rule if isinstance(error, ValidationError) else str(error)
+        sources = view_sources(connection, caller.narrow(None))
+        return visit.render("device_new", status=422, sources=sources, form=form, error=said)
+    device = parse(IssuedDevice, issued.model_dump(mode="json"))
+    commands = device.start_commands(_broker_url(context.settings))
+    return visit.render("device_added", device=device, commands=commands)
+
+
+@router.get("/{source}/{device}")
+def show_device(
+    visit: SignedIn, found: ReadableSource, device: Name, connection: Db, context: App
+) -> Response:
+    lineages = list(all_lineages(connection, LineageFilter(found.name, device)))
+    diagnosis = why.diagnose_device(found, device, connection, context)
+    of_tables = [(table, each) for table in diagnosis.tables for each in table.findings]
+    return visit.render(
+        "device",
+        device=devices.get_device(found, device, connection, context),
+        diagnosis=diagnosis,
+        table_findings=sorted(of_tables, key=lambda pair: not pair[1].problem),
+        lineages=view_lineages(connection, lineages),
+    )
+
+
+@router.post("/{source}/{device}/labels")
+def change_label(
+    visit: SignedIn, source: Name, device: Name, provisioning: SourceProvisioning, form: Form
+) -> Response:
+    key, value = form.get("key", ""), form.get("value")
+    devices.change_device(source, device, devices.DevicePatch(labels={key: value}), provisioning)
+    done = f"Set the label {key}." if value else f"Removed the label {key}."
+    return visit.redirect(f"/devices/{source}/{device}", done)
+
+
+def _broker_url(settings: Settings) -> str:
+    """Only on one machine do devices surely reach the broker where the API does."""
+    url = urlsplit(settings.mqtt_url.get_secret_value())
+    is_local = url.hostname == settings.api_host == "127.0.0.1"
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}" if is_local else BROKER_PLACEHOLDER

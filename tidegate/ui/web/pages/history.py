@@ -1,0 +1,55 @@
+"""What has happened: the feed of events, and the audit log."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Depends, Response
+
+from tidegate.access import audit_routes as audit
+from tidegate.access.audit import AuditEntry
+from tidegate.api.auth import Reader
+from tidegate.api.context import Db
+from tidegate.api.models import parse
+from tidegate.api.paging import Page, Paging
+from tidegate.events import routes as events
+from tidegate.events.models import Event
+from tidegate.events.store import PublishedEvent
+from tidegate.schemas.events import EVENT_TYPES, SegmentMaterialized
+from tidegate.sources.store import view_sources
+from tidegate.ui.web.visit import SignedIn
+
+router = APIRouter()
+
+_TYPES = [kind.TYPE.split(".")[-2] for kind in EVENT_TYPES]
+# Nearly all events are mirror writes, which would hide the others.
+_NOTABLE = [kind.TYPE for kind in EVENT_TYPES if kind is not SegmentMaterialized]
+
+
+@router.get("/events")
+def list_events(
+    visit: SignedIn, caller: Reader, wanted: events.Wanted, connection: Db, paging: Paging
+) -> Response:
+    wanted = replace(wanted, types=wanted.types or _NOTABLE)
+    page = events.list_events(wanted, connection, paging, "newest")
+    return visit.render(
+        "events",
+        page=page,
+        events=[typed_event(each) for each in page.items],
+        types=_TYPES,
+        sources=view_sources(connection, caller.narrow(None)),
+    )
+
+
+@router.get("/audit")
+def list_audit_entries(
+    visit: SignedIn,
+    caller: Reader,
+    connection: Db,
+    page: Annotated[Page[AuditEntry], Depends(audit.list_audit_entries)],
+) -> Response:
+    return visit.render("audit", page=page, sources=view_sources(connection, caller.narrow(None)))
+
+
+def typed_event(event: PublishedEvent) -> Event:
+    return parse(Event, msgspec.to_builtins(event))

@@ -1,0 +1,75 @@
+"""The first page: what needs attention, the devices by health, and each source's charts."""
+
+from datetime import timedelta
+from typing import Literal
+
+from fastapi import APIRouter, Response
+
+from tidegate.api.auth import Reader
+from tidegate.api.context import App, Db
+from tidegate.api.paging import Cursor, PageRequest
+from tidegate.diagnosis.routes import probe_broker
+from tidegate.diagnosis.service import diagnose_source
+from tidegate.fleet.health import WORST_FIRST, DeviceFilter, take_census
+from tidegate.fleet.store import names_to_rotate
+from tidegate.metrics.routes import get_source_metrics
+from tidegate.metrics.service import live_workers, tally_sources
+from tidegate.revocations import record
+from tidegate.sources.store import all_sources, view_sources
+from tidegate.ui.web.charts import source_charts
+from tidegate.ui.web.visit import SignedIn
+
+router = APIRouter()
+
+Range = Literal["15m", "1h", "6h", "24h", "7d"]
+_RANGES: dict[Range, int] = {"15m": 900, "1h": 3600, "6h": 21_600, "24h": 86_400, "7d": 604_800}
+_POINTS, _SOURCES_CHARTED = 90, 6
+
+
+@router.get("/")
+def show_overview(
+    visit: SignedIn,
+    caller: Reader,
+    connection: Db,
+    context: App,
+    range: Range = "15m",
+    cursor: Cursor = None,
+) -> Response:
+    views, (now, workers) = view_sources(connection, caller.narrow(None)), live_workers(connection)
+    censuses = take_census(connection, DeviceFilter(caller.narrow(None)))
+    totals, tallies = tally_sources(connection, views, censuses)
+    sources = {each.id: each for each in all_sources(connection) if each.id in tallies}
+    presence = probe_broker(context.broker)
+    told = [
+        diagnose_source(connection, source, presence, {}, censuses[source.id])
+        for source in sources.values()
+    ]
+    problems = [(each.source, problem) for each in told for problem in each.problems]
+    problems.sort(key=lambda pair: (WORST_FIRST.index(pair[1].cause), -pair[1].devices))
+
+    paging, seconds = PageRequest(int(cursor or 0), _SOURCES_CHARTED), _RANGES[range]
+    page = paging.page(
+        [v for v in views if v.id > paging.after and v.id in sources], lambda v: v.id
+    )
+    start, step = now - timedelta(seconds=seconds), seconds // _POINTS
+    charts = {
+        view.id: source_charts(
+            get_source_metrics(sources[view.id], connection, start, None, step), now
+        )
+        for view in page.items
+    }
+    return visit.render(
+        "overview",
+        findings=[(each.source, f) for each in told for f in each.findings if f.problem],
+        problems=problems,
+        restore=record.last_restore(connection, caller.narrow(None)),
+        to_rotate=names_to_rotate(connection, caller.narrow(None)),
+        at_risk=record.count_at_risk(connection, caller.narrow(None)),
+        workers=workers,
+        totals=totals,
+        tallies=tallies,
+        page=page,
+        charts=charts,
+        ranges=[(name, name) for name in _RANGES],
+        chosen_range=range,
+    )

@@ -1,0 +1,137 @@
+"""The list of schema reviews, and one review with its mapping editor.
+
+The editor's fields are in the page's address. One that is empty stays as proposed.
+"""
+
+from fastapi import APIRouter, Response
+from pydantic import ValidationError
+
+from tidegate.api.auth import Manager, Reader
+from tidegate.api.context import Db
+from tidegate.api.fields import Name, Text
+from tidegate.api.models import parse
+from tidegate.api.paging import Paging
+from tidegate.db.connections import Connection
+from tidegate.errors import Conflict, Invalid
+from tidegate.mirror.rules.mapping import ColumnType, Interval
+from tidegate.mirror.tables import short_lock_timeout
+from tidegate.reviews import routes as reviews
+from tidegate.reviews.models import FullReview
+from tidegate.reviews.routes import Approval, ReadableReview
+from tidegate.reviews.store import Review, Status, get_review
+from tidegate.reviews.views import ReviewDetail
+from tidegate.schemas.readings import NUMBER_READINGS
+from tidegate.ui.web.forms import Form
+from tidegate.ui.web.visit import SignedIn, Visit
+
+router = APIRouter(prefix="/reviews")
+
+
+@router.get("")
+def list_reviews(
+    visit: SignedIn,
+    caller: Reader,
+    connection: Db,
+    paging: Paging,
+    source: Name | None = None,
+    source_table: Text | None = None,
+    status: Status = "queued",
+) -> Response:
+    page = reviews.list_reviews(caller, connection, paging, source, source_table, status)
+    return visit.render("reviews", page=page, shown=status)
+
+
+@router.get("/{id}")
+def show_review(visit: SignedIn, review: ReadableReview, connection: Db, form: Form) -> Response:
+    return _render(visit, connection, review, form)
+
+
+@router.post("/{id}/approve")
+def approve(
+    visit: SignedIn, caller: Manager, review: ReadableReview, connection: Db, form: Form
+) -> Response:
+    try:
+        done = reviews.approve_review(caller, review, connection, _approval(review, form))
+    except (Conflict, Invalid) as error:
+        return _render(visit, connection, get_review(connection, review.id), form, str(error))
+    is_theirs = done.decided_by != caller.name
+    said = f"{done.decided_by} had approved the same mapping." if is_theirs else "Approved."
+    return visit.redirect(f"/reviews/{review.id}", " ".join([said, *done.warnings]))
+
+
+@router.post("/{id}/reject")
+def reject(
+    visit: SignedIn, caller: Manager, review: ReadableReview, connection: Db, form: Form
+) -> Response:
+    body = reviews.Rejection(action_version=_seen_version(form), reason=form.get("reason"))
+    try:
+        done = reviews.reject_review(caller, review, connection, body)
+    except Conflict as error:
+        return _render(visit, connection, get_review(connection, review.id), form, str(error))
+    said = "Rejected." if done.decided_by == caller.name else f"{done.decided_by} had rejected it."
+    return visit.redirect(f"/reviews/{review.id}", f"{said} Its rows stay staged.")
+
+
+def _render(
+    visit: Visit, connection: Connection, review: Review, form: Form, refusal: str | None = None
+) -> Response:
+    form, mistake = {"version": str(review.action_version)} | form, None
+    form.pop("csrf", None)  # The page puts the form into addresses.
+    # Samples may come from the mirror. Updates that waited for its lock would use up the pool.
+    with connection.transaction(), short_lock_timeout(connection):
+        proposed = preview = reviews.get_review(review, connection)
+        try:
+            if (approval := _approval(review, form)).choices() != Approval().choices():
+                preview = reviews.preview_approval(review, connection, approval)
+        except Invalid as error:
+            mistake = str(error)
+    return visit.render(
+        "review",
+        status=409 if refusal else 200,
+        review=_typed(preview),
+        proposal=_typed(proposed).proposal,
+        offered_indexes=proposed.offered_indexes,
+        form=form,
+        is_overtaken=form["version"] != str(review.action_version),
+        mistake=mistake,
+        refusal=None if refusal == mistake else refusal,
+        types=ColumnType,
+        intervals=Interval,
+        readings=NUMBER_READINGS,
+    )
+
+
+def _typed(detail: ReviewDetail) -> FullReview:
+    return parse(FullReview, detail.model_dump(mode="json"))
+
+
+def _seen_version(form: Form) -> int:
+    if not (version := form.get("version", "")).isdecimal() or len(version) > 9:
+        raise Invalid("the form does not say which version of the review it shows")
+    return int(version)
+
+
+def _approval(review: Review, form: Form) -> Approval:
+    """Read the editor's fields. Those of a column are numbered by its place."""
+    columns: dict[str, dict[str, object]] = {}
+    for place, column in enumerate(review.schema.columns):
+        name, kind = form.get(f"name-{place}", "").strip(), form.get(f"type-{place}")
+        if kind == "ignore":
+            columns[column.name] = {"ignore": True}
+        elif name or kind:
+            chosen = None if kind == "mirror" else kind
+            columns[column.name] = {"ignore": False, "name": name or None, "type": chosen}
+    partition = {"column": form.get("partition"), "interval": form.get("interval", "month")}
+    partition["reading"] = form.get("reading") or None
+    wanted = {
+        "action_version": _seen_version(form),
+        "table": form.get("table", "").strip() or None,
+        "columns": columns,
+        "allow_stale_views": "allow_stale_views" in form,
+        "partition": partition if "partition" in form else None,
+        "indexes": [value for field, value in form.items() if field.startswith("index-")],
+    }
+    try:
+        return Approval.model_validate(wanted)
+    except ValidationError as error:
+        raise Invalid(error.errors()[0]["msg"]) from None

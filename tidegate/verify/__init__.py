@@ -1,0 +1,1 @@
+"""Compares a device's table with its mirror. `service.py` drives the two sides."""

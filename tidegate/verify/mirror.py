@@ -1,0 +1,158 @@
+"""The mirror's side of a verification."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from msgspec import UNSET
+
+from tidegate.db.connections import Connection
+from tidegate.db.queries import load_queries
+from tidegate.errors import Conflict, Unavailable
+from tidegate.lineages.rules.state import Lineage
+from tidegate.lineages.store import get_lineage
+from tidegate.mirror.read.reads import MirrorRow, all_mirror_rows, mappings_of, mirror_rows
+from tidegate.mirror.rules.exact import to_column
+from tidegate.mirror.rules.mapping import MappedColumn
+from tidegate.mirror.tables import column_types, quoted, run
+from tidegate.retention.rules import Expiry, device_column
+from tidegate.schemas.readings import Reading
+from tidegate.schemas.values import Tagged, Value
+from tidegate.sources.store import get_source
+from tidegate.verify.device import MAX_HOURS, Answer
+from tidegate.wire import values
+from tidegate.wire.digests import row_digest
+
+_SQL = load_queries("tidegate.verify.device")
+_POLL_SECONDS = 0.05
+_PAGE = 2000
+# Stands for a value whose column was edited behind its `_exact`. No device has it.
+_EDITED = Tagged(blob=os.urandom(16))
+
+
+def check_verifiable(lineage: Lineage) -> None:
+    """Raise `Conflict`, with the reason, if the lineage cannot be verified now."""
+    if lineage.kind == "telemetry":
+        raise Conflict("this lineage is telemetry, which the device does not keep")
+    if not lineage.chained:
+        raise Conflict("this device speaks only the base protocol, so it cannot be verified")
+    if lineage.staged_batches and lineage.mirror_stopped:
+        raise Conflict(
+            f"{lineage.staged_rows} rows are staged, and held from the mirror by"
+            f" {' and '.join(lineage.holds)}"
+        )
+
+
+def digest_of(row: MirrorRow, columns: list[str]) -> str:
+    """Return a mirror row's digest over these columns, as the device would compute it."""
+    return row_digest(row.key, map(_as_in_sqlite, map(row.values.get, columns)))
+
+
+class MirrorSide:
+    """Reads one lineage's mirror rows. It holds no transaction open, so it blocks nothing."""
+
+    def __init__(self, connection: Connection, lineage: Lineage, timeout: float) -> None:
+        self.lineage = lineage
+        self._connection, self._timeout = connection, timeout
+
+    def catch_up(self, answer: Answer) -> None:
+        """Wait until all that the device had queued when it answered is mirrored."""
+        wanted = answer.queued_commit_seq
+        least, moved_at = None, time.monotonic()
+        while time.monotonic() - moved_at < self._timeout:
+            lineage = self.lineage = get_lineage(self._connection, self.lineage.id)
+            check_verifiable(lineage)
+            have = lineage.server_watermark if lineage.journal_epoch == answer.journal_epoch else 0
+            left = (max(wanted - have, 0), lineage.staged_batches)
+            if left == (0, 0):
+                return
+            if have < wanted and lineage.device_paused:
+                raise Conflict("the lineage is paused, and the device holds changes to it")
+            if least is None or left < least:
+                least, moved_at = left, time.monotonic()
+            time.sleep(_POLL_SECONDS)
+        raise Unavailable(
+            f"the mirror is behind the device, and came no nearer in {self._timeout:g} s"
+        )
+
+    def mapped(self, schema_hash: str, columns: list[str]) -> list[str]:
+        """Return those of the device's columns that the review did not choose to ignore."""
+        review_id = dict(self.lineage.known_schemas).get(schema_hash, 0)
+        if not (mapping := mappings_of(self._connection, self.lineage).get(review_id)):
+            raise Conflict("the table's schema on the device is not an approved one")
+        return [name for name in columns if name not in mapping.ignored]
+
+    def expiry(self, schema_hash: str) -> Expiry | None:
+        """Return which rows retention has expired, or may before the verification ends."""
+        connection, lineage = self._connection, self.lineage
+        retention = get_source(connection, lineage.source).policy.retention(lineage.source_table)
+        if not (retention and lineage.keep_history):
+            return None
+        ((end,),) = connection.execute("SELECT now() + %s * interval '1 hour'", [MAX_HOURS])
+        mappings, review_id = (
+            mappings_of(connection, lineage),
+            dict(lineage.known_schemas)[schema_hash],
+        )
+        if not (column := device_column(retention.column, lineage.kind, mappings, review_id)):
+            return None
+        return Expiry(column, retention.cutoff(end), retention.reading or Reading.ISO_8601)
+
+    def rows(self) -> Iterator[MirrorRow]:
+        stream = all_mirror_rows(self._connection, self.lineage)
+        while page := self._read(lambda: islice(stream, _PAGE)):
+            yield from page.values()
+
+    def find(self, keys: list[str]) -> dict[str, MirrorRow]:
+        return self._read(lambda: mirror_rows(self._connection, self.lineage, keys=keys))
+
+    def _read(self, fetch: Callable[[], Iterable[MirrorRow]]) -> dict[str, MirrorRow]:
+        rows = {row.key: row for row in fetch()}
+        for column, holders in self._rows_with_exact(rows).items():
+            for key in self._find_edited_keys(column, holders):
+                rows[key].values[column.source] = _EDITED
+        return rows
+
+    def _rows_with_exact(self, rows: dict[str, MirrorRow]) -> dict[MappedColumn, list[MirrorRow]]:
+        """Return, by column, the rows whose value came from `_exact` and not from the column."""
+        holders = defaultdict(list)
+        if rows and (kept := self._run("kept_exactly", [list(rows)])):
+            columns = {
+                (review_id, column.source): column
+                for review_id, mapping in mappings_of(self._connection, self.lineage).items()
+                for column in mapping.columns
+            }
+            for name, keys in kept:
+                for row in map(rows.__getitem__, keys):
+                    if column := columns.get((row.review_id, name)):
+                        holders[column].append(row)
+        return holders
+
+    def _find_edited_keys(self, column: MappedColumn, rows: list[MirrorRow]) -> list[str]:
+        """Return the keys whose column no longer holds the nearest value to their `_exact`.
+
+        Postgres compares, since only it knows what it made of the text that it was given.
+        """
+        table = self.lineage.source, self.lineage.mirror_tables[-1]
+        is_there = column.name in column_types(self._connection, *table)
+        cell = quoted("mirror", column.name) if is_there else "NULL"
+        nearest = [to_column(row.values[column.source], column)[0] for row in rows]
+        given = [[row.key for row in rows], [row.commit_seq for row in rows], nearest]
+        return [
+            key for (key,) in self._run("not_nearest", given, cell=cell, type=column.type.value)
+        ]
+
+    def _run(self, query: str, arrays: Sequence[object], **parts: str) -> list[Any]:
+        table = quoted(self.lineage.source, self.lineage.mirror_tables[-1])
+        statement = _SQL[query].decode().format(table=table, **parts)
+        return run(self._connection, statement, [self.lineage.device, *arrays]).fetchall()
+
+
+def _as_in_sqlite(value: Value) -> values.Value:
+    if not isinstance(value, Tagged):
+        return value
+    if value.blob is not UNSET:
+        return value.blob
+    return float(str(value.real)) if value.text is UNSET else values.decode_text(value.text)
