@@ -1,4 +1,4 @@
-# What each alert means, and what to do about it, is in docs/reference/monitoring.md.
+# docs/reference/monitoring.md says what each alert means, and docs/how-to/runbook.md what to do.
 # Workers and APIs may each report a source, so the rules take the worst and alert once.
 
 groups:

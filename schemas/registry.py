@@ -2,6 +2,9 @@
 
 A file is named `<id>-<topic>.avsc`. Records on Kafka refer to that id, so a released file never
 changes: a new version of a schema is a new file with the next id.
+
+To add a field, copy the topic's newest file and give the field a `default` and a `doc`. Add it
+with a default to the class in events.py, and write the AsyncAPI document again.
 """
 
 from collections import Counter

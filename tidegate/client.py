@@ -53,7 +53,10 @@ class Client:
 
     @classmethod
     def find(cls) -> Self:
-        """Make a client of the API that the environment names, or else that of `tidegate up`."""
+        """Make a client of the API that the environment names, or else that of `tidegate up`.
+
+        No command takes a token as an option, because `ps` would show it.
+        """
         url, token = (os.environ.get(name, "").strip() for name in (URL_VARIABLE, TOKEN_VARIABLE))
         if url:
             if not token:  # The local stack's token must not go to another server.

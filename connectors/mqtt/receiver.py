@@ -15,6 +15,7 @@ from paho.mqtt.enums import MQTTErrorCode
 
 from tidegate.wire.messages import RECIPIENT
 
+# One read is also one source's turn, so busy sources get equal shares of the connector.
 _READ_BYTES = 256 * 1024
 _PUBACK = struct.Struct("!BBH")
 # How the user property begins that Tidegate puts on each message to a device.

@@ -27,6 +27,8 @@ LOCK_TIMEOUT = "10s"
 # Connection, read-only standby, idle timeouts, rollback, resources, lock, shutdown, I/O.
 _TRANSIENT_STATES = ("08", "25006", "25P03", "25P04", "40", "53", "55P03", "55006", "57", "58")
 
+# With `row_security` off, a forced policy makes a query fail. Otherwise it could hide a row from a
+# delete.
 _SESSION = """
     SET TimeZone = 'UTC';
     SET DateStyle = 'ISO';

@@ -120,6 +120,7 @@ def check_name_is_free(connection: Connection, name: str) -> None:
 
 def create_source(connection: Connection, name: str, policy: Policy) -> Source:
     check_name_is_free(connection, name)
+    # The client id is random, because any account that knows it can end the connector's session.
     values = [name, policy.model_dump_json(), f"tidegate-{secrets.token_hex(16)}"]
     if not connection.execute(_SQL["create"], values).rowcount:
         raise Conflict(f"there is already a source {name}")

@@ -37,7 +37,10 @@ class Marker(IntEnum):
 
 
 def handle_of(heading: bytes) -> int:
-    """Return the number that stands for a heading once the cloud has it."""
+    """Return the number that stands for a heading once the cloud has it.
+
+    It is a hash, so it cannot come to mean another heading after a restore or on a cloned device.
+    """
     return int.from_bytes(hashlib.sha256(heading).digest()[:_HANDLE_BYTES], "big")
 
 

@@ -15,6 +15,7 @@ Part = TypeVar("Part")
 
 FEWEST_ROWS = 500
 
+# After a failed COPY, a table uses upserts for this long. Postgres logs each such failure.
 _REST_SECONDS = 600
 # By a hash of the table's name. Two tables that share a slot only lose the short cut together.
 _resting_until = [0.0] * 4096
@@ -62,7 +63,11 @@ def has_foreign_escape(json: bytes) -> bool:
 
 
 def _csv(columns: Columns) -> bytes | None:
-    """Encode rows as CSV by way of JSON. Returns None if they need an escape that CSV lacks."""
+    """Encode rows as CSV by way of JSON. Returns None if they need an escape that CSV lacks.
+
+    pyarrow with pgpq took 1.3 times as long to encode one bulk batch. It also rounds a large
+    integer in a column of reals, and refuses a column of mixed types, which SQLite allows.
+    """
     lines = _encode_lines(zip(*columns, strict=True))
     if has_foreign_escape(lines):
         return None
