@@ -7,7 +7,7 @@
 
     outbox -> relay -> event and downlink topics -> downlink -> devices
 
-Ingest, replay, resume and the sweep call `pipeline` for each transaction, which fills the outbox.
-`checkpointer`, `heartbeat` and `retention` run beside them. None of these holds SQL. They may
-import `pipeline`, `connectors` and what is below those.
+Ingest, replay, resume and the sweep call `tidegate.ingest` or `tidegate.holds` for each
+transaction, which fills the outbox. `checkpointer`, `heartbeat` and `retention` run beside them.
+None of these holds SQL.
 """

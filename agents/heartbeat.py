@@ -13,7 +13,7 @@ from tidegate.db import locks
 from tidegate.db.connections import Connection, storable
 from tidegate.db.heartbeats import Failure, beat
 from tidegate.holds import store as controls
-from tidegate.holds.resend import resend_overdue
+from tidegate.holds.store import resend_overdue
 from tidegate.outbox import store as outbox
 from tidegate.settings import Settings
 

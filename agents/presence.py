@@ -2,7 +2,7 @@
 
 from tidegate.agents.runtime.service import PostgresService
 from tidegate.db.periodic_tasks import claim_task
-from tidegate.fleet.announce import check_presence
+from tidegate.fleet.presence import check_presence
 from tidegate.settings import Settings
 
 _PERIOD_SECONDS = 10

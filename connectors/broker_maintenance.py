@@ -13,14 +13,13 @@ from contextlib import contextmanager
 
 from tidegate.background import BackgroundLoop
 from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, session_queue
-from tidegate.connectors.rabbitmq.lost_accounts import recover_accounts
 from tidegate.connectors.rabbitmq.management import RabbitMQ, managed_broker
 from tidegate.connectors.rabbitmq.overflow import FullQuorumQueues, Publishers, count_overflows
-from tidegate.connectors.rabbitmq.repair import remove_forwarding, repair
+from tidegate.connectors.rabbitmq.repair import recover_accounts, remove_forwarding, repair
 from tidegate.db.connections import Connection, Pool
 from tidegate.db.periodic_tasks import claim_task, delete_old_history
-from tidegate.revocations.record import require_checked
 from tidegate.revocations.rules import Run
+from tidegate.revocations.store import require_checked
 from tidegate.settings import Settings
 from tidegate.sources.store import Depth, all_sources, record_depths
 

@@ -14,14 +14,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from tidegate.connectors.flow_control import FlowControl
-from tidegate.connectors.in_flight import RecordMetadata
+from tidegate.connectors.flow_control import FlowControl, RecordMetadata
+from tidegate.connectors.metrics import SourceStats
 from tidegate.connectors.mqtt.connection import SessionConnection
 from tidegate.connectors.producer import CUT_BYTES, IngressProducer
+from tidegate.connectors.rabbitmq.hazards import QueueOrder
 from tidegate.connectors.rabbitmq.http_receiver import HttpReceiver
 from tidegate.connectors.rabbitmq.management import RabbitMQ
-from tidegate.connectors.rabbitmq.queue_order import QueueOrder
-from tidegate.connectors.source_stats import SourceStats
 from tidegate.schemas.compact import expanded_size
 from tidegate.schemas.ingress import ingress_headers, ingress_key
 from tidegate.settings import Settings

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
-from tidegate.connectors.in_flight import RecordMetadata
+from tidegate.connectors.flow_control import RecordMetadata
 from tidegate.schemas.compact import expanded_size
 from tidegate.settings import Settings
 from tidegate.topics.admin import ensure_topics, topic_id

@@ -9,7 +9,7 @@ from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from tidegate.connectors.in_flight import RecordMetadata
+from tidegate.connectors.flow_control import RecordMetadata
 from tidegate.schemas.ingress import Headers
 from tidegate.settings import Settings
 from tidegate.topics.clients import max_record_bytes, producer_config

@@ -13,7 +13,7 @@ from tidegate.agents.runtime.backoff import SourceBackoff
 from tidegate.background import BackgroundLoop
 from tidegate.db.connections import Connection, connect, is_usable
 from tidegate.ingest.unit_of_work import Outcome
-from tidegate.revocations.record import require_checked
+from tidegate.revocations.store import require_checked
 from tidegate.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ import asyncio
 import logging
 from collections.abc import Callable
 
+from tidegate.connectors.flow_control import MAX_WINDOW
 from tidegate.connectors.mqtt.receiver import OnDelivery
 from tidegate.connectors.rabbitmq.definitions import session_queue
 from tidegate.connectors.rabbitmq.management import RabbitMQ
-from tidegate.connectors.receive_window import MAX_WINDOW
 from tidegate.errors import Unavailable
 from tidegate.sources.store import Source
 

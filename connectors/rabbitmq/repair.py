@@ -4,15 +4,22 @@ It removes only what Postgres knows to be revoked or deleted, and never resets a
 account that Postgres has not heard of may be newer than the dump that it was restored from.
 """
 
+import hashlib
 import logging
 
 from tidegate.connectors.mqtt.sessions import open_session
 from tidegate.connectors.rabbitmq import definitions
-from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, Definition, session_queue
+from tidegate.connectors.rabbitmq.definitions import (
+    SOURCE_QUEUES,
+    Definition,
+    session_queue,
+    username_prefix,
+)
 from tidegate.connectors.rabbitmq.hazards import describe_hazards, find_expiry, find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.db.connections import Connection
 from tidegate.errors import NotFound
+from tidegate.fleet import store as devices
 from tidegate.fleet.store import Account, list_accounts
 from tidegate.ingest.store.pending_gaps import Reach, note_loss
 from tidegate.lineages.rules.gaps import Loss
@@ -171,3 +178,29 @@ def _repair_accounts(broker: RabbitMQ, state: _BrokerState, accounts: list[Accou
             topic_permissions=[*map(definitions.topic_permission, changed)],
             permissions=[*map(definitions.permission, changed)],
         )
+
+
+def recover_accounts(broker: RabbitMQ, connection: Connection) -> None:
+    """Adopt each account whose hash has the digest that the record gave for its device.
+
+    The device's other accounts have a password that was rotated away, and are deleted. A device
+    that is left with none needs a rotation.
+    """
+    for source in all_sources(connection):
+        if not devices.lost_accounts(connection, source):
+            continue
+        with connection.transaction():
+            lock_source(connection, source.name)
+            wanted = devices.lost_accounts(connection, source)
+            ours = set(broker.usernames(username_prefix(source.name)))
+            found, stale = [], []
+            for user in broker.listing("users", columns="name,password_hash"):
+                username, hashed = user["name"], user["password_hash"] or ""
+                if username not in ours or (device := username.split(".")[2]) not in wanted:
+                    continue
+                if hashlib.sha256(hashed.encode()).hexdigest() == wanted[device]:
+                    found.append(Account(source.name, device, username, hashed))
+                else:
+                    stale.append(username)
+            broker.delete_accounts(stale)
+            devices.settle_lost_accounts(connection, source, found)

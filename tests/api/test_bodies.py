@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from tidegate.api.bodies import MAX_CONTAINERS
+from tidegate.api.middleware import MAX_CONTAINERS
 from tidegate.reviews.routes import Approval, SampleSchema
 from tidegate.sources.routes import NewSource
 

@@ -14,34 +14,42 @@ from tidegate.api.app import create_app
 from tidegate.api.models import Model, Page, parse
 from tidegate.client import ApiError
 from tidegate.configuration import models as configuration
+from tidegate.dead_letters import models as dead_letters
 from tidegate.diagnosis import models as diagnosis
+from tidegate.enrolment import models as enrolment
+from tidegate.erasure import models as erasure
 from tidegate.events import models as events
+from tidegate.fleet import models as fleet
+from tidegate.holds import models as holds
 from tidegate.lineages import models as lineages
+from tidegate.metrics import models as metrics
 from tidegate.reviews import models as reviews
+from tidegate.row_events import models as row_events
 from tidegate.schemas.events import EVENT_TYPES
 from tidegate.settings import Settings
 from tidegate.sources import models as sources
 from tidegate.ui.cli import output
+from tidegate.verify import models as verify
 
 DOCUMENT = create_app(Settings.model_construct()).openapi()
 DEVICE = "/sources/{source}/devices/{device}"
 ANSWERS = {
-    "get /overview": sources.Overview,
+    "get /overview": metrics.Overview,
     "get /sources": Page[sources.Source],
     "get /sources/{source}": sources.Source,
     "patch /sources/{source}": sources.Source,
-    "get /sources/{source}/metrics": sources.Metrics,
-    "get /sources/{source}/row-topics": Page[sources.RowTopic],
-    "get /sources/{source}/devices": Page[sources.Device],
-    "post /sources/{source}/devices": sources.IssuedDevice,
-    f"get {DEVICE}": sources.Device,
-    f"post {DEVICE}/rotate": sources.IssuedDevice,
+    "get /sources/{source}/metrics": metrics.Metrics,
+    "get /sources/{source}/row-topics": Page[row_events.RowTopic],
+    "get /sources/{source}/devices": Page[fleet.Device],
+    "post /sources/{source}/devices": fleet.IssuedDevice,
+    f"get {DEVICE}": fleet.Device,
+    f"post {DEVICE}/rotate": fleet.IssuedDevice,
     f"get {DEVICE}/why": diagnosis.Diagnosis,
     "get /sources/{source}/why": diagnosis.SourceDiagnosis,
-    "get /devices": sources.DevicePage,
-    "post /sources/{source}/device-imports": sources.ImportResult,
-    "get /enrolment-tokens": Page[tokens.EnrolmentToken],
-    "post /enrolment-tokens": tokens.IssuedEnrolmentToken,
+    "get /devices": fleet.DevicePage,
+    "post /sources/{source}/device-imports": fleet.ImportResult,
+    "get /enrolment-tokens": Page[enrolment.EnrolmentToken],
+    "post /enrolment-tokens": enrolment.IssuedEnrolmentToken,
     "post /lineages/pause": lineages.AffectedSelection,
     "get /lineages": Page[lineages.Lineage],
     "get /lineages/{id}": lineages.Lineage,
@@ -59,18 +67,18 @@ ANSWERS = {
     "post /lineages/reset-materialization": lineages.Affected,
     "get /lineages/{id}/staged-rows": Page[lineages.StagedRow],
     "get /lineages/{id}/mirror-rows": Page[lineages.MirroredRow],
-    "post /lineages/{id}/verify": diagnosis.Verification,
-    "get /controls": Page[lineages.Control],
+    "post /lineages/{id}/verify": verify.Verification,
+    "get /controls": Page[holds.Control],
     "post /controls/resync": lineages.Affected,
-    "get /dead-letters": Page[lineages.DeadLetter],
-    "get /dead-letters/{id}": lineages.DeadLetterDetail,
-    "post /dead-letters/{id}/retry": lineages.Retried,
+    "get /dead-letters": Page[dead_letters.DeadLetter],
+    "get /dead-letters/{id}": dead_letters.DeadLetterDetail,
+    "post /dead-letters/{id}/retry": dead_letters.Retried,
     "get /schema-reviews": Page[reviews.Review],
     "get /schema-reviews/{id}": reviews.FullReview,
     "post /schema-reviews/{id}/preview": reviews.FullReview,
     "post /schema-reviews/{id}/approve": reviews.ApprovedReview,
     "post /schema-reviews": reviews.FullReview,
-    "post /sources/{source}/erase-column": reviews.Erasure,
+    "post /sources/{source}/erase-column": erasure.Erasure,
     "post /schema-reviews/{id}/reject": reviews.Review,
     "get /schema-observations": Page[reviews.SchemaObservation],
     "get /events": Page[events.Event],
@@ -182,4 +190,4 @@ def test_an_event_of_a_new_kind_has_no_payload_and_a_new_hold_is_kept():
 
 def test_an_answer_that_lacks_a_field_is_an_error_that_names_it():
     with pytest.raises(ApiError, match=r"cannot read the API's answer: .*`outcome`"):
-        parse(lineages.Retried, {})
+        parse(dead_letters.Retried, {})

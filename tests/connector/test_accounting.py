@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from tidegate.connectors.flow_control import FlowControl
-from tidegate.connectors.in_flight import InFlight, RecordMetadata
-from tidegate.connectors.source_stats import SourceStats
+from tidegate.connectors.flow_control import FlowControl, InFlight, RecordMetadata
+from tidegate.connectors.metrics import SourceStats
 from tidegate.sources.leases import Position
 from tidegate.sources.rules import Policy
 

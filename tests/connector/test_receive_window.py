@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tidegate.connectors.flow_control import MAX_WINDOW, ReceiveWindow
 from tidegate.connectors.rabbitmq.overflow import FullQuorumQueues
-from tidegate.connectors.receive_window import MAX_WINDOW, ReceiveWindow
 from tidegate.sources.rules import Policy
 from tidegate.sources.store import Depth
 

@@ -10,14 +10,12 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from tidegate.holds.rules.identity import Identity
-from tidegate.holds.rules.receipts import Claim, table_receipt
-from tidegate.holds.rules.statuses import answer_status, apply_status
+from tidegate.holds.rules.receipts import Claim, answer_status, apply_status, table_receipt
 from tidegate.ingest.rules import accept, admit
 from tidegate.lineages.rules import generations
-from tidegate.lineages.rules.changes import cut_segment
+from tidegate.lineages.rules.changes import cut_segment, row_keys
 from tidegate.lineages.rules.gaps import note_new_epoch
 from tidegate.lineages.rules.generations import Fate
-from tidegate.lineages.rules.keys import row_keys
 from tidegate.lineages.rules.state import Decisions, Hold, HoldNote, Lineage
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.compact import answer_payload, decode_status_delta, encode_receipt, inflate

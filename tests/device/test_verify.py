@@ -14,7 +14,7 @@ from tests.device.histories import HISTORIES
 from tidegate.device.link.messages import VERIFY_REQUEST
 from tidegate.device.settings.selection import Rules, TableRule
 from tidegate.errors import Conflict
-from tidegate.lineages.rules.keys import row_key
+from tidegate.lineages.rules.changes import row_key
 from tidegate.schemas.envelope import decode_part
 from tidegate.schemas.values import Value
 from tidegate.verify.device import DeviceSide

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tidegate.doctor.clock import check_clock
-from tidegate.doctor.finding import Server
+from tidegate.doctor.finding import Server, check_clock
 from tidegate.doctor.kafka import check_broker_config
 from tidegate.doctor.postgres import PostgresFacts, check_server
 from tidegate.doctor.topics import check_topics

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from tests.pipeline.helpers import rows, start_syncing
-from tidegate.fleet.announce import check_presence
+from tidegate.fleet.presence import check_presence
 from tidegate.local.waiting import wait_until
 from tidegate.outbox import store as outbox
 from tidegate.sources import store as sources

@@ -10,10 +10,10 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 import tidegate
 from tidegate import device
-from tidegate.api.rate_limit import RateLimit
+from tidegate.api.context import RateLimit
 from tidegate.enrolment.rules import EnrolmentToken, NameState, is_repeat, key_hash
 from tidegate.errors import Conflict, Denied
-from tidegate.fleet.presence_rules import Presence, announce
+from tidegate.fleet.rules import Presence, announce
 from tidegate.schemas.events import DeviceCameOnline, DeviceWentOffline
 
 START = datetime(2030, 1, 1, tzinfo=UTC)

@@ -3,7 +3,7 @@
 from random import Random
 
 from tests.pipeline.helpers import rows
-from tidegate.ingest import schema_resolver
+from tidegate.ingest import admission as schema_resolver
 from tidegate.ingest.store.dedup_log import MOST_OUTRANKED
 from tidegate.ingest.transaction import ingest
 from tidegate.retention.own_tables import delete_expired

@@ -12,6 +12,7 @@ from tidegate.errors import Invalid
 from tidegate.ingest.transaction import ingest
 from tidegate.mirror.rules.cells import to_cells
 from tidegate.mirror.rules.mapping import (
+    DATE_ONLY,
     ColumnChoice,
     ColumnType,
     Interval,
@@ -19,10 +20,9 @@ from tidegate.mirror.rules.mapping import (
     Mapping,
     PartitionChoice,
 )
-from tidegate.mirror.rules.times import DATE_ONLY
 from tidegate.mirror.tables import array_literal, run
 from tidegate.mirror.write.copy import FEWEST_ROWS
-from tidegate.retention import expiry
+from tidegate.retention import store as expiry
 from tidegate.retention.store import TimeColumn
 from tidegate.schemas.readings import Reading
 from tidegate.schemas.uplink import Row

@@ -12,7 +12,7 @@ from tidegate.access import store as tokens
 from tidegate.db import migrate
 from tidegate.db.connections import connect
 from tidegate.erasure import erased_columns
-from tidegate.revocations import record
+from tidegate.revocations import store as record
 from tidegate.revocations.keeper import recover
 
 AT_THE_DUMP = """

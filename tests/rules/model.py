@@ -7,8 +7,7 @@ from tidegate.holds.rules import breaker, holds
 from tidegate.holds.rules.receipts import Claim, table_receipt
 from tidegate.ingest import rules as sequencing
 from tidegate.lineages.rules import generations
-from tidegate.lineages.rules.changes import cut_segment, net_change, span_of
-from tidegate.lineages.rules.keys import row_keys
+from tidegate.lineages.rules.changes import cut_segment, net_change, row_keys, span_of
 from tidegate.lineages.rules.state import Decisions, Lineage
 from tidegate.schemas.decode_batch import decode_rows
 from tidegate.schemas.rejections import Refused

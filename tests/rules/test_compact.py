@@ -19,7 +19,7 @@ from tidegate.device.link import messages
 from tidegate.device.link.codec import CompactCodec
 from tidegate.device.link.columns import pack_batches, to_columns
 from tidegate.device.link.messages import RECEIPT, ROWS, STATUS, Message
-from tidegate.lineages.rules.keys import row_keys
+from tidegate.lineages.rules.changes import row_keys
 from tidegate.schemas import decode_compact
 from tidegate.schemas.compact import decode_status_delta, encode_answer, expanded_size
 from tidegate.schemas.decode import decode

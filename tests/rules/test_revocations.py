@@ -6,8 +6,8 @@ from uuid import uuid4
 import pytest
 
 from tidegate.revocations.reapply import STEPS
-from tidegate.revocations.record import FACTS
 from tidegate.revocations.rules import Entry, Fence, Run, cause_of_setback, is_overtaken
+from tidegate.revocations.store import FACTS
 from tidegate.schemas.ingress import Uplink
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

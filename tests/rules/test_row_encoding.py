@@ -10,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tidegate.mirror.rules.mapping import ColumnType, MappedColumn, Mapping
-from tidegate.row_events.avro_rows import encode_rows
-from tidegate.row_events.rules import avro_field, evolve, schema_text
+from tidegate.row_events.rules import avro_field, encode_rows, evolve, schema_text
 from tidegate.schemas.uplink import Row
 
 VALUES = st.one_of(

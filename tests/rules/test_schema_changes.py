@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from tidegate.erasure.rules import mirror_names, without_any_trace, without_columns
 from tidegate.holds.rules.breaker import may_be_mid_transaction
 from tidegate.mirror.rules.cells import convert_cell, from_cells
-from tidegate.mirror.rules.exact import exact_json, to_column
+from tidegate.mirror.rules.exact import exact_json, to_column, with_type
 from tidegate.mirror.rules.mapping import Choices, ColumnType, MappedColumn, Mapping, free_name
-from tidegate.mirror.rules.widening import with_type
 from tidegate.reviews.rules.proposal import propose
 from tidegate.reviews.rules.renames import likely_renames
 from tidegate.reviews.rules.schema import TableSchema

@@ -10,8 +10,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from tests.rules.model import Cloud, Device
 from tidegate.errors import Conflict
-from tidegate.holds.rules import breaker, holds, statuses
+from tidegate.holds.rules import breaker, holds
 from tidegate.holds.rules.identity import Identity
+from tidegate.holds.rules.receipts import answer_status, apply_status
 from tidegate.lineages.rules import gaps
 from tidegate.lineages.rules.state import Hold
 from tidegate.schemas.events import (
@@ -220,7 +221,7 @@ class Backpressure(RuleBasedStateMachine):
         report = TableStatus("t", self.device.script.epoch, gap=gap)
         status = Status(1, "status", None, [report], instance_id=instance, uptime_ms=self.uptime_ms)
         given = {"t": self.lineage}, lambda *_: (), self.cloud.policy, self.cloud.out
-        return statuses.answer_status(statuses.apply_status(status, self.sender, *given), *given)
+        return answer_status(apply_status(status, self.sender, *given), *given)
 
     @precondition(lambda self: self.device.script.chained)
     @rule(has_twin=st.booleans())

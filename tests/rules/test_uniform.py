@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.rules.bad_messages import BAD_MESSAGES, ROWS
 from tests.rules.test_decoding import JSON, outcome
 from tests.rules.test_values import VALUES
-from tidegate.lineages.rules.keys import row_keys
+from tidegate.lineages.rules.changes import row_keys
 from tidegate.mirror.rules.cells import to_cells
 from tidegate.mirror.rules.mapping import Choices
 from tidegate.reviews.rules.proposal import propose

@@ -7,10 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidegate.lineages.rules.keys import row_key, row_keys
+from tidegate.lineages.rules.changes import row_key, row_keys
 from tidegate.mirror.rules.exact import all_fit_as_json, exact_json, from_column, to_column
-from tidegate.mirror.rules.mapping import RESERVED_COLUMNS, Choices, ColumnType, MappedColumn
-from tidegate.mirror.rules.times import DATE_ONLY, Spelling, parse_time
+from tidegate.mirror.rules.mapping import (
+    DATE_ONLY,
+    RESERVED_COLUMNS,
+    Choices,
+    ColumnType,
+    MappedColumn,
+    Spelling,
+    parse_time,
+)
 from tidegate.reviews.rules.proposal import propose
 from tidegate.reviews.rules.schema import TableSchema
 from tidegate.schemas.uplink import Column, Row

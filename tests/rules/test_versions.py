@@ -5,8 +5,7 @@ import random
 import pytest
 
 from tidegate.ingest.rules import Admission
-from tidegate.lineages.rules.changes import cut_segment, net_change
-from tidegate.lineages.rules.keys import row_keys
+from tidegate.lineages.rules.changes import cut_segment, net_change, row_keys
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.rules.versions import Image, changes_of
 from tidegate.schemas.batch import Batch

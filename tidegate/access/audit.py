@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from tidegate.db.connections import Connection, as_json, fetch_as, storable
-from tidegate.db.queries import load_queries
-from tidegate.revocations import record
+from tidegate.db.connections import Connection, as_json, fetch_as, load_queries, storable
+from tidegate.revocations import store as record
 
 _SQL = load_queries(__name__)
 

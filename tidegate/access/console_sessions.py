@@ -4,8 +4,7 @@ import secrets
 from datetime import timedelta
 
 from tidegate.access.store import Token, digest_of, get_token
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.ingest.store.checkpoints import read_incarnation
 
 _SQL = load_queries(__name__)

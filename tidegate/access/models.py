@@ -1,4 +1,4 @@
-"""API and enrolment tokens, and the audit log of what was done with them."""
+"""API tokens and the audit log, as the client reads them."""
 
 from datetime import datetime
 
@@ -17,22 +17,6 @@ class Token(Model):
 
 
 class IssuedToken(Token):
-    token: str
-
-
-class EnrolmentToken(Model):
-    id: int
-    name: str
-    source: str
-    imported_only: bool
-    max_uses: int
-    uses: int
-    expires_at: datetime
-    revoked_at: datetime | None
-    parent_id: int | None
-
-
-class IssuedEnrolmentToken(EnrolmentToken):
     token: str
 
 

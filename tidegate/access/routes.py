@@ -1,4 +1,4 @@
-"""Routes for API tokens."""
+"""Routes for API tokens and the audit log."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,14 +9,16 @@ from pydantic import Field
 
 from tidegate.access import console_sessions
 from tidegate.access import store as tokens
-from tidegate.access.audit import record_action
+from tidegate.access.audit import AuditEntry, list_actions, record_action
 from tidegate.access.store import Scope, Token
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
-from tidegate.api.fields import Body, Id, Lifetime, Name, TokenName
+from tidegate.api.fields import Body, Id, Lifetime, Name, Text, TokenName
 from tidegate.api.paging import Page, Paging
 
 router = APIRouter(prefix="/tokens", tags=["tokens"])
+
+audit_router = APIRouter(tags=["audit"])
 
 
 class NewToken(Body):
@@ -82,3 +84,16 @@ def revoke_token(
     token = tokens.get_token(connection, token_id)
     caller.require(token.source)
     tokens.revoke_token(connection, token, caller.name, keep_descendants=keep_descendants)
+
+
+@audit_router.get("/audit")
+def list_audit_entries(
+    caller: Reader,
+    connection: Db,
+    paging: Paging,
+    source: Name | None = None,
+    action: Text | None = None,
+) -> Page[AuditEntry]:
+    """Who changed what, newest first. An actor is a token's name and number."""
+    found = list_actions(connection, caller.narrow(source), action, paging.after, paging.fetch)
+    return paging.page(found, lambda entry: entry.id)

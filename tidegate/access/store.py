@@ -9,8 +9,7 @@ from typing import Literal
 from psycopg.abc import Params
 
 from tidegate.access.audit import record_action
-from tidegate.db.connections import Connection, fetch_as
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, fetch_as, load_queries
 from tidegate.errors import Denied, NotFound
 
 _SQL = load_queries(__name__)

@@ -9,32 +9,27 @@ import anyio
 from fastapi import FastAPI
 
 from tidegate import __version__
-from tidegate.access import audit_routes as audit
-from tidegate.access import routes as tokens
+from tidegate.access import routes as access
 from tidegate.api import health, registry
-from tidegate.api.bodies import JsonBodies
 from tidegate.api.context import POOL_SIZE, Context
+from tidegate.api.middleware import JsonBodies, PublishChanges
 from tidegate.api.problems import answer_with_problems, document_problems
-from tidegate.api.publishing import PublishChanges
-from tidegate.configuration import routes as config
+from tidegate.configuration import routes as configuration
 from tidegate.connectors.broker_maintenance import maintain_broker
 from tidegate.db.connections import open_pool
 from tidegate.dead_letters import routes as dead_letters
-from tidegate.diagnosis import routes as why
+from tidegate.diagnosis import routes as diagnosis
 from tidegate.enrolment import routes as enrolment
-from tidegate.erasure import routes as erasures
+from tidegate.erasure import routes as erasure
 from tidegate.events import routes as events
-from tidegate.fleet import routes as devices
-from tidegate.fleet import search_routes as fleet
-from tidegate.holds import routes as controls
+from tidegate.fleet import routes as fleet
+from tidegate.holds import routes as holds
 from tidegate.lineages import routes as lineages
-from tidegate.lineages import row_routes as lineage_rows
-from tidegate.metrics import overview_routes as overview
 from tidegate.metrics import routes as metrics
 from tidegate.monitor import Monitor
 from tidegate.reviews import routes as reviews
 from tidegate.revocations.keeper import keep_record
-from tidegate.row_events import routes as row_topics
+from tidegate.row_events import routes as row_events
 from tidegate.settings import Settings
 from tidegate.sources import routes as sources
 from tidegate.verify import routes as verify
@@ -42,23 +37,23 @@ from tidegate.verify import routes as verify
 ROUTERS = [
     sources.router,
     lineages.router,
-    lineage_rows.router,
+    lineages.rows_router,
     reviews.router,
-    erasures.router,
-    row_topics.router,
-    config.router,
-    controls.router,
+    erasure.router,
+    row_events.router,
+    configuration.router,
+    holds.router,
     dead_letters.router,
     events.router,
-    devices.router,
     fleet.router,
+    fleet.search_router,
     enrolment.router,
     metrics.router,
-    overview.router,
-    tokens.router,
-    audit.router,
+    metrics.overview_router,
+    access.router,
+    access.audit_router,
     verify.router,
-    why.router,
+    diagnosis.router,
 ]
 """Served under `/api/v1`. Each of their routes takes a `Reader` or a `Manager`."""
 

@@ -1,6 +1,8 @@
-"""What a route can ask for: the settings, and a connection to Postgres."""
+"""What a route can ask for: the settings, a connection to Postgres, and rate limits."""
 
-from collections.abc import AsyncIterator
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -10,16 +12,40 @@ from anyio.to_thread import run_sync
 from fastapi import Depends, Request
 from psycopg_pool import PoolTimeout
 
-from tidegate.api.rate_limit import RateLimit
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.db.connections import Connection, Pool
 from tidegate.revocations.keeper import Keeper
-from tidegate.revocations.record import Unchecked, read_runs
+from tidegate.revocations.store import Unchecked, read_runs
 from tidegate.settings import Settings
 
 POOL_SIZE = 10
 _WAIT_SECONDS = 30
 _RECORD_WAIT_SECONDS = 4
+
+
+class RateLimit:
+    """Allows each key `burst` attempts at once, and then `per_second`. Threads may share one.
+
+    Keys are kept for good, so a caller must not be able to choose them.
+    """
+
+    def __init__(
+        self, burst: int, per_second: float, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._burst, self._interval, self._clock = burst, 1 / per_second, clock
+        self._full_at: dict[Hashable, float] = {}
+        self._lock = threading.Lock()
+
+    def take(self, key: Hashable) -> float:
+        """Count an attempt and return 0, or return the seconds until one will be allowed."""
+        with self._lock:
+            now = self._clock()
+            full_at = max(self._full_at.get(key, now), now) + self._interval
+            wait = full_at - now - self._burst * self._interval
+            if wait > 1e-6:
+                return wait
+            self._full_at[key] = full_at
+            return 0
 
 
 @dataclass(frozen=True)

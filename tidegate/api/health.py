@@ -13,7 +13,7 @@ from tidegate.db.connections import Connection, DatabaseError, ReadOnly
 from tidegate.fleet.health import DeviceFilter, take_census
 from tidegate.metrics.gauges import SourceGauges
 from tidegate.metrics.service import count_trouble
-from tidegate.revocations.record import Unchecked, require_checked
+from tidegate.revocations.store import Unchecked, require_checked
 from tidegate.sources.store import view_sources
 
 router = APIRouter(include_in_schema=False, default_response_class=PlainTextResponse)

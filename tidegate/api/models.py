@@ -1,4 +1,9 @@
-"""What all models share, and how an answer's JSON becomes one."""
+"""What the client's models share, and how an answer's JSON becomes one.
+
+Each feature's `models.py` has only the fields that a client reads, and ignores the rest. An
+enumeration is a plain `str`, so a newer server may add a hold or a cause.
+`tests/cli/test_models.py` checks every model against the OpenAPI document.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeAlias, TypeVar

@@ -12,8 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal
 
-from tidegate.configuration.consistency import contradictions, place_of
-from tidegate.configuration.state import ApprovedSchema, SourceConfig
+from tidegate.configuration.state import ApprovedSchema, SourceConfig, contradictions, place_of
 from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
 from tidegate.mirror.rules.mapping import Mapping
 from tidegate.mirror.schema.ddl import plan_approval

@@ -14,14 +14,15 @@ from tidegate.mirror.rules.mapping import (
     MappedColumn,
     Mapping,
     PartitionChoice,
+    parse_time,
+    usual_spelling,
 )
-from tidegate.mirror.rules.times import parse_time, usual_spelling
 from tidegate.reviews.rules.schema import TableSchema
 from tidegate.schemas.batch import Kind
 from tidegate.schemas.readings import UNIX_READINGS, Reading
 from tidegate.schemas.uplink import MAX_COLUMNS, Column
-from tidegate.sources.policy_patch import PolicyPatch
 from tidegate.sources.rules import Policy
+from tidegate.sources.views import PolicyPatch
 
 _NO_NUL = r"^[^\x00]*$"
 _EXAMPLE_TIME = datetime.fromisoformat("2000-01-31T12:00:00Z")

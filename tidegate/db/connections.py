@@ -1,8 +1,10 @@
-"""Connections to Postgres, and which of its errors pass by themselves."""
+"""Connections to Postgres, named queries, and which errors are temporary."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from importlib.resources import files
 from typing import Any, TypeVar
 
 import msgspec
@@ -223,3 +225,11 @@ def as_json(value: object) -> str:
 def storable(text: str, limit: int = 1000) -> str:
     """Shorten text from outside, and replace what a text column cannot hold."""
     return text[:limit].encode(errors="replace").decode().replace("\0", "\ufffd")
+
+
+def load_queries(module: str) -> dict[str, bytes]:
+    """Read the SQL file beside a module: `store.sql` for `tidegate.reviews.store`."""
+    package, _, name = module.rpartition(".")
+    text = (files(package) / f"{name}.sql").read_text(encoding="utf-8")
+    _, *parts = re.split(r"^-- name: (\w+)\n", text, flags=re.MULTILINE)
+    return {name: body.strip().encode() for name, body in zip(parts[::2], parts[1::2], strict=True)}

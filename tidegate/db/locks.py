@@ -6,8 +6,7 @@ Row locks are always taken in this order: ingress positions, lineages by id, con
 from collections.abc import Collection
 from zlib import crc32
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.errors import Unavailable
 
 _SQL = load_queries(__name__)

@@ -6,9 +6,8 @@ from functools import partial
 
 from prometheus_client import Counter
 
-from tidegate.db.connections import Connection, DatabaseError, describe, transaction
+from tidegate.db.connections import Connection, DatabaseError, describe, load_queries, transaction
 from tidegate.db.faults import outlast_timeout
-from tidegate.db.queries import load_queries
 
 log = logging.getLogger(__name__)
 

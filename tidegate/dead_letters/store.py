@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from tidegate.db.connections import Connection, fetch_as, storable
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, fetch_as, load_queries, storable
 from tidegate.errors import NotFound
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code

@@ -6,8 +6,7 @@ from typing import Any
 from msgspec import Struct, convert, field
 from msgspec.structs import replace
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.diagnosis.rules.facts import (
     AwaitedReview,
     Facts,

@@ -1,8 +1,6 @@
-"""The answers of `why` and `verify`."""
+"""The answers of `why`, as the client reads them."""
 
 from datetime import datetime
-
-from msgspec import field
 
 from tidegate.api.models import Model
 
@@ -46,24 +44,3 @@ class SourceDiagnosis(Model):
     health: dict[str, int]
     findings: list[Finding]
     problems: list[FleetProblem]
-
-
-class Difference(Model):
-    key: str
-    kind: str
-    repaired: bool
-
-
-class Verification(Model):
-    source_table: str
-    equal: bool
-    device_rows: int
-    mirror_rows: int
-    differences: list[Difference]
-    more: bool
-    changing_rows: int
-    snapshot_requested: bool
-    traffic_bytes: int
-    rows_equal: bool = False
-    unproved: list[str] = field(default_factory=list)
-    not_compared: list[str] = field(default_factory=list)

@@ -8,8 +8,7 @@ from tidegate.diagnosis.gather import gather_facts, gather_source_facts
 from tidegate.diagnosis.rules.diagnose import LOOK_AT_AGENT, diagnose
 from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, Presence, tidegate
 from tidegate.diagnosis.rules.pipeline import pipeline_findings
-from tidegate.diagnosis.rules.retention import retention_findings
-from tidegate.diagnosis.rules.row_events import row_event_findings
+from tidegate.diagnosis.rules.tables import retention_findings, row_event_findings
 from tidegate.fleet.health import CauseGroup, Census, DeviceFilter, Health, take_census
 from tidegate.fleet.rules import Labels
 from tidegate.fleet.store import Device, find_by_names

@@ -12,8 +12,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     OffsetSpec,
 )
 
-from tidegate.doctor.clock import check_clock
-from tidegate.doctor.finding import Finding, Server, Severity
+from tidegate.doctor.finding import Finding, Server, Severity, check_clock
 from tidegate.doctor.topics import check_topics
 from tidegate.schemas.events import ControlRequested
 from tidegate.settings import Settings

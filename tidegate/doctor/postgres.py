@@ -16,11 +16,10 @@ from tidegate.db.connections import (
     describe,
     fetch_as,
     fetch_named,
+    load_queries,
 )
 from tidegate.db.migrate import DatabaseTooNew, pending_migrations
-from tidegate.db.queries import load_queries
-from tidegate.doctor.clock import check_clock
-from tidegate.doctor.finding import Finding, Server, Severity
+from tidegate.doctor.finding import Finding, Server, Severity, check_clock
 from tidegate.errors import Unavailable
 from tidegate.settings import Settings, SettingsError
 from tidegate.terminal import duration

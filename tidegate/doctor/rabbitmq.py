@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
+from tidegate.connectors.flow_control import MAX_WINDOW
 from tidegate.connectors.mqtt.probes import (
     PROBE_IDS,
     accepts_anonymous,
@@ -21,9 +22,7 @@ from tidegate.connectors.rabbitmq.definitions import (
 )
 from tidegate.connectors.rabbitmq.hazards import NEVER_EXPIRE, Hazard, find_expiry, find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ, managed_broker
-from tidegate.connectors.receive_window import MAX_WINDOW
-from tidegate.doctor.clock import check_clock
-from tidegate.doctor.finding import Finding, Server, Severity
+from tidegate.doctor.finding import Finding, Server, Severity, check_clock
 from tidegate.settings import Settings
 
 _OLDEST_VERSION = (4, 1, 4)

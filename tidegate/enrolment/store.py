@@ -5,8 +5,7 @@ import secrets
 from psycopg.abc import Params
 
 from tidegate.access.store import Token, digest_of, hold_parent
-from tidegate.db.connections import Connection, fetch_as
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, fetch_as, load_queries
 from tidegate.enrolment.rules import EnrolmentToken
 from tidegate.errors import NotFound
 from tidegate.sources.store import Source

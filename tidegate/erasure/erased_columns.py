@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from tidegate.db.connections import Connection, fetch_as
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, fetch_as, load_queries
 from tidegate.erasure.rules import ErasedColumn
 
 _SQL = load_queries(__name__)

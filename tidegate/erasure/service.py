@@ -14,7 +14,6 @@ from tidegate.access.audit import record_action
 from tidegate.db import locks
 from tidegate.db.connections import Connection, describe, is_transient, transaction
 from tidegate.erasure import erased_columns
-from tidegate.erasure import mirror as mirror_erasure
 from tidegate.erasure import store as erasure
 from tidegate.erasure.rules import (
     device_names,
@@ -24,23 +23,36 @@ from tidegate.erasure.rules import (
     without_any_trace,
     without_columns,
 )
-from tidegate.erasure.store import ERASED, ERASED_REASON, QUOTING_REASON
+from tidegate.erasure.store import (
+    ERASED,
+    ERASED_REASON,
+    QUOTING_REASON,
+    count_rows,
+    erase_values,
+    forget_statistics,
+)
 from tidegate.errors import Conflict, NotFound
 from tidegate.ingest.unit_of_work import UnitOfWork, unit_of_work
 from tidegate.lineages import store as lineages
 from tidegate.lineages.rules.state import Hold, Lineage
 from tidegate.lineages.store import LineageFilter
-from tidegate.mirror import columns as mirror_columns
 from tidegate.mirror.dependents import View, views_of
 from tidegate.mirror.history.table import history_column, history_table
 from tidegate.mirror.layout import layouts
+from tidegate.mirror.store import (
+    HeldColumn,
+    load_held_columns,
+    record_held_columns,
+    tables_written_from,
+)
 from tidegate.mirror.tables import column_types, generation_column, quoted, run
 from tidegate.reviews import store as reviews
 from tidegate.reviews.approval import held_columns, refusal_as_conflict
 from tidegate.reviews.rules.renames import likely_renames
 from tidegate.reviews.store import Review
-from tidegate.row_events import avro_rows, row_outbox
+from tidegate.row_events import row_outbox
 from tidegate.row_events import store as row_topics
+from tidegate.row_events.rules import without_fields
 
 log = logging.getLogger(__name__)
 
@@ -130,10 +142,10 @@ class _Eraser:
         return [reviews.get_review(self._connection, number) for number in ids]
 
     @cached_property
-    def _held(self) -> list[mirror_columns.HeldColumn]:
+    def _held(self) -> list[HeldColumn]:
         connection, source_id = self._connection, self._source_id
-        tables = mirror_columns.mirror_tables(connection, source_id, self.report.source_table)
-        held = mirror_columns.of_tables(connection, source_id, tables)
+        tables = tables_written_from(connection, source_id, self.report.source_table)
+        held = load_held_columns(connection, source_id, tables)
         return held + [each for review in self._reviews for each in held_columns(review.mapping)]
 
     def find(self, column: str) -> None:
@@ -179,12 +191,12 @@ class _Eraser:
         _erase_errors(self._work, report.source_table, locked)
         if topic := row_topics.find(self._connection, report.source, report.source_table):
             names = report.device_columns
-            clean = partial(avro_rows.without_columns, fields=topic.fields, names=names)
+            clean = partial(without_fields, fields=topic.fields, names=names)
             row_outbox.rewrite_rows(self._connection, topic.name, clean)
 
     def clear_tables(self) -> None:
         report = self.report
-        clear = mirror_erasure.count_rows if report.dry_run else mirror_erasure.erase_values
+        clear = count_rows if report.dry_run else erase_values
         for table, columns in self._columns.items():
             with refusal_as_conflict(table):
                 name = quoted(report.source, table)
@@ -230,7 +242,7 @@ class _Eraser:
             if mapping := review.mapping:
                 kept = tuple(each for each in mapping.columns if each.source not in names)
                 sent = [each.source for each in mapping.columns if each.source in names]
-                mirror_columns.record(connection, self._source_id, held_columns(mapping))
+                record_held_columns(connection, self._source_id, held_columns(mapping))
                 mapping = replace(mapping, columns=kept, ignored=(*mapping.ignored, *sent))
                 reviews.remap(connection, review.id, mapping)
 
@@ -256,7 +268,7 @@ class _Eraser:
         report, connection = self.report, self._connection
         names = report.device_columns
         in_rows = any(
-            mirror_erasure.count_rows(connection, quoted(report.source, table), (), names)
+            count_rows(connection, quoted(report.source, table), (), names)
             for table in self._columns
         )
         letters = erasure.letters(connection, self._source_id, report.source_table)
@@ -266,7 +278,7 @@ class _Eraser:
         try:
             with self._connection.transaction():
                 run(self._connection, view.refresh)
-                mirror_erasure.forget_statistics(self._connection, quoted(view.schema, view.name))
+                forget_statistics(self._connection, quoted(view.schema, view.name))
         except psycopg.Error as error:
             if is_transient(error):
                 raise

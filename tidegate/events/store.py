@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from tidegate.db.connections import Connection, as_json, fetch_as
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
 from tidegate.schemas.events import Event
 
 _SQL = load_queries(__name__)

@@ -7,8 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from tidegate.db.connections import Connection, as_json, fetch_named
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, fetch_named, load_queries
 from tidegate.diagnosis.rules.completeness import CONDITION_CAUSES
 from tidegate.diagnosis.rules.diagnose import UNACKNOWLEDGED_SECONDS, WINDOW_ROWS
 from tidegate.diagnosis.rules.facts import Cause

@@ -8,9 +8,15 @@ from msgspec import convert
 from msgspec.structs import replace
 from psycopg.abc import Params
 
-from tidegate.db.connections import Connection, as_json, fetch_as, fetch_named, storable
+from tidegate.db.connections import (
+    Connection,
+    as_json,
+    fetch_as,
+    fetch_named,
+    load_queries,
+    storable,
+)
 from tidegate.db.notifications import Signal, notify
-from tidegate.db.queries import load_queries
 from tidegate.enrolment.rules import Enrolment
 from tidegate.errors import Conflict, NotFound
 from tidegate.fleet.rules import Labels

@@ -4,8 +4,7 @@ from collections import defaultdict
 
 import msgspec
 
-from tidegate.holds.rules.receipts import Claim, table_receipt
-from tidegate.holds.rules.statuses import AppliedStatus, answer_status
+from tidegate.holds.rules.receipts import AppliedStatus, Claim, answer_status, table_receipt
 from tidegate.ingest.locking import Locked
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.schemas.compact import answer_payload, encode_receipt

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+import msgspec
 from psycopg.abc import Params
 
-from tidegate.db.connections import Connection, as_json, fetch_as
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, fetch_as, load_queries, transaction
+from tidegate.outbox import store as outbox
+from tidegate.schemas.downlink import Control, Downlink
 from tidegate.schemas.events import ControlKind, ControlRequested, Event
+from tidegate.topics.mqtt import Down
 
 _SQL = load_queries(__name__)
 
@@ -89,3 +92,16 @@ def oldest_open(connection: Connection) -> dict[str, float]:
 def _select(connection: Connection, condition: str, values: Params) -> list[SentControl]:
     query = _SQL["select"] + b"\n" + _SQL[condition]
     return fetch_as(connection, SentControl, query, values)
+
+
+def resend_overdue(connection: Connection) -> int:
+    """Put the overdue controls in the outbox as downlinks, and return how many there were."""
+    with transaction(connection):
+        overdue = take_overdue(connection)
+        outbox.post(connection, downlinks=[_downlink(control) for control in overdue])
+    return len(overdue)
+
+
+def _downlink(control: SentControl) -> Downlink:
+    payload = msgspec.json.encode(msgspec.convert(control, Control, from_attributes=True))
+    return Downlink(control.source, control.device, Down.CONTROL, payload)

@@ -7,8 +7,8 @@ from tidegate.dead_letters.store import Refusal
 from tidegate.fleet import store as devices
 from tidegate.holds import store as controls
 from tidegate.holds.receipts import PendingReceipts
-from tidegate.holds.rules import holds, statuses
-from tidegate.holds.rules.receipts import Claim
+from tidegate.holds.rules import holds
+from tidegate.holds.rules.receipts import Claim, apply_status
 from tidegate.holds.store import SentControl
 from tidegate.ingest.decoding import Unreadable
 from tidegate.ingest.locking import Locked, Table
@@ -16,7 +16,7 @@ from tidegate.ingest.store import compact
 from tidegate.ingest.store.compact import Heading
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.state import Lineage
-from tidegate.reviews import observations
+from tidegate.reviews.store import record_observations
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.decode import Message, Origin
 from tidegate.schemas.downlink import Rejected
@@ -51,7 +51,7 @@ class MessageHandler:
             case Ack():
                 self._with_unknown_acks.add(device_id)
             case Observation():
-                observations.record(self._work.connection, device_id, message)
+                record_observations(self._work.connection, device_id, message)
             case Reply():
                 devices.record_reply(self._work.connection, device_id, message, uplink.payload)
 
@@ -100,7 +100,7 @@ class MessageHandler:
     def _apply_status(self, device: str, device_id: int, status: Status) -> None:
         work, sender = self._work, self._locked.identities[device_id]
         lineages = self._locked.lineages_for(device_id, status)
-        applied = statuses.apply_status(
+        applied = apply_status(
             status, sender, lineages, work.ledger.outranked, work.policy, work.out
         )
         self._statuses[device_id] = status

@@ -9,17 +9,16 @@ from tidegate.db.notifications import Signal, notify
 from tidegate.errors import NotFound
 from tidegate.holds.decide import decide_holds
 from tidegate.ingest.admission import Admitter
+from tidegate.ingest.counting import Verdicts, count_traffic, count_verdicts
 from tidegate.ingest.decoding import Decoded, Packed, Unreadable, origin_of, read
 from tidegate.ingest.expansion import expand_compact
 from tidegate.ingest.locking import lock_lineages, lock_partitions
 from tidegate.ingest.materialize import mirror_or_stage
 from tidegate.ingest.messages import MessageHandler
 from tidegate.ingest.screening import drop_removed, strip_erased
-from tidegate.ingest.traffic import count_traffic
 from tidegate.ingest.unit_of_work import Outcome, UnitOfWork, unit_of_work
-from tidegate.ingest.verdicts import Verdicts, count_verdicts
 from tidegate.metrics.store import Metric
-from tidegate.revocations import record
+from tidegate.revocations import store as record
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code, Refused

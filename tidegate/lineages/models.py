@@ -1,4 +1,4 @@
-"""Lineages, with their rows, controls and dead letters."""
+"""Lineages and their rows, as the client reads them."""
 
 from datetime import datetime
 
@@ -90,41 +90,3 @@ class MirroredRow(Model):
     row: Json
     ts: str | None
     generation: int = 1
-
-
-class Control(Model):
-    id: int
-    source: str
-    device: str
-    source_table: str
-    control_kind: str
-    server_watermark: int
-    reason: str | None
-    attempts: int
-    created_at: datetime
-    open: bool
-    outcome: str | None
-
-
-class DeadLetter(Model):
-    id: int
-    source: str
-    device: str
-    source_table: str | None
-    channel: str
-    code: str
-    detail: str
-    count: int
-    first_seen_at: datetime
-    last_seen_at: datetime
-    size: int
-    retryable: bool
-
-
-class DeadLetterDetail(DeadLetter):
-    payload: str | None
-    payload_base64: str | None
-
-
-class Retried(Model):
-    outcome: str

@@ -6,13 +6,12 @@ from contextlib import contextmanager
 import psycopg
 
 from tidegate.db import locks
-from tidegate.db.connections import Connection, describe, fetch_named, is_transient
+from tidegate.db.connections import Connection, describe, fetch_named, is_transient, load_queries
 from tidegate.db.notifications import Signal, notify
-from tidegate.db.queries import load_queries
 from tidegate.errors import Conflict, Unavailable
 from tidegate.lineages.rules.state import Lineage
-from tidegate.mirror import columns as mirror_columns
 from tidegate.mirror.history.table import history_tables
+from tidegate.mirror.store import tables_written_from
 from tidegate.mirror.tables import existing, quoted, run, short_lock_timeout
 from tidegate.mirror.write import writes
 from tidegate.row_events import store as row_topics
@@ -51,7 +50,7 @@ def remove_lineages(
     else:
         source = get_source(connection, found.source)
         for table in row_topics.approved_tables(connection, source_id):
-            mirrors = mirror_columns.mirror_tables(connection, source_id, table)
+            mirrors = tables_written_from(connection, source_id, table)
             _publish_removal(connection, source, found.device, table, mirrors)
         _empty_mirrors(connection, found.source, found.tables, found.device)
         connection.execute(_SQL["dead_letters"], [source_id, found.device])

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import msgspec
 from psycopg.abc import Params
 
-from tidegate.db.connections import Connection, as_json
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, load_queries
 from tidegate.errors import NotFound
 from tidegate.fleet.rules import Labels
 from tidegate.lineages.rules.state import Lineage

@@ -1,4 +1,4 @@
-"""The route for a source's metrics group."""
+"""Routes for a source's metrics and the overview, and to acknowledge a restore."""
 
 import math
 import time
@@ -8,10 +8,17 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
+from tidegate.access.audit import record_action
+from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Moment
+from tidegate.api.paging import Page, Paging
 from tidegate.errors import Invalid
-from tidegate.metrics.history import Figures, read_history
+from tidegate.fleet.health import DeviceFilter, take_census
+from tidegate.fleet.store import names_to_rotate
+from tidegate.metrics.service import Tally, live_workers, name_troubled_devices, tally_sources
+from tidegate.metrics.store import Figures, read_history
+from tidegate.revocations import store as record
 from tidegate.sources.routes import ReadableSource
 from tidegate.sources.store import SourceState, view_sources
 
@@ -20,6 +27,8 @@ router = APIRouter(tags=["sources"])
 _BUCKET_SECONDS = 10
 _DEFAULT_POINTS = 360
 _MAX_POINTS = 2000
+
+overview_router = APIRouter(tags=["sources"])
 
 
 class MetricsGroup(BaseModel):
@@ -74,3 +83,69 @@ def get_source_metrics(
         totals=totals,
         points=points,
     )
+
+
+class SourceSummary(BaseModel):
+    id: int
+    name: str
+    enabled: bool
+    state: SourceState
+    max_pending_bytes: int
+    tally: Tally
+
+
+class Overview(Page[SourceSummary]):
+    at: datetime
+    workers: int = Field(description="Those that have just shown a sign of life")
+    sources: int
+    totals: Tally = Field(description="Of all the sources that the token covers, on any page")
+    troubled_devices: list[str] = Field(
+        description="SOURCE/DEVICE of up to ten with a duplicate identity, or that keep data back"
+    )
+    restore: record.Restore | None = Field(description="For a week, unless it is acknowledged")
+    devices_to_rotate: list[str] = Field(description="Those whose account a restore has lost")
+    revocations_at_risk: int = Field(description="Not in Kafka yet, so a restore would undo them")
+
+
+@overview_router.get("/overview")
+def get_overview(caller: Reader, connection: Db, paging: Paging) -> Overview:
+    """Each source's live figures, with how many lineages are held and how much is staged."""
+    sources = view_sources(connection, caller.narrow(None))
+    censuses = take_census(connection, DeviceFilter(caller.narrow(None)))
+    totals, tallies = tally_sources(connection, sources, censuses)
+    summaries = [
+        SourceSummary(
+            id=source.id,
+            name=source.name,
+            enabled=source.enabled,
+            state=source.state,
+            max_pending_bytes=source.policy.max_pending_bytes_per_source,
+            tally=tallies[source.id],
+        )
+        for source in sources
+        if source.id > paging.after
+    ]
+    page = paging.page(summaries, lambda summary: summary.id)
+    at, workers = live_workers(connection)
+    has_trouble = totals.duplicate_identities or totals.devices_with_conditions
+    return Overview(
+        **dict(page),
+        at=at,
+        workers=workers,
+        sources=len(sources),
+        totals=totals,
+        troubled_devices=name_troubled_devices(connection, sources) if has_trouble else [],
+        restore=record.last_restore(connection, caller.narrow(None)),
+        devices_to_rotate=names_to_rotate(connection, caller.narrow(None)),
+        revocations_at_risk=record.count_at_risk(connection, caller.narrow(None)),
+    )
+
+
+@overview_router.post("/restore/acknowledge", status_code=204)
+def acknowledge_restore(caller: Manager, connection: Db) -> None:
+    """Take the last restore or failover out of the overview."""
+    caller.require(None)
+    with connection.transaction():
+        if record.last_restore(connection, None):
+            record.acknowledge_restore(connection)
+            record_action(connection, caller.name, "restore.acknowledge", None, "")

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from tidegate.db.connections import Connection, fetch_as, fetch_named
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, fetch_as, fetch_named, load_queries
 from tidegate.diagnosis.rules.pipeline import WORKER_SILENT_SECONDS
 from tidegate.fleet.health import Census, Health
 from tidegate.lineages.rules.state import PAUSES_DEVICE, Hold

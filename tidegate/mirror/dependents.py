@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from tidegate.db.connections import Connection, fetch_as
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, fetch_as, load_queries
 from tidegate.mirror.tables import quoted
 
 _SQL = load_queries(__name__)

@@ -4,8 +4,7 @@ from collections.abc import Collection, Container
 
 from msgspec import Struct, convert
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.mirror.rules.partitioning import Partitioning
 from tidegate.mirror.tables import quoted
 

@@ -4,8 +4,7 @@ The work is done by functions in Postgres, since readers' queries run some of th
 upgrade. `tidegate/db/migrations/0016_access.sql` explains them.
 """
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 
 _SQL = load_queries(__name__)
 

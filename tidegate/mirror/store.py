@@ -1,9 +1,9 @@
-"""The mirror tables that Tidegate has made, as their maintenance needs them."""
+"""The mirror tables that Tidegate has made, and which device columns each column has held."""
 
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from tidegate.db.connections import Connection, fetch_as
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
 
 _SQL = load_queries(__name__)
 
@@ -38,3 +38,34 @@ def unreadable_rows(connection: Connection, source_id: int) -> dict[str, int]:
 def maintenance_errors(connection: Connection, source_id: int) -> dict[str, str]:
     """Return why maintenance fails, by the devices' names for the tables."""
     return dict(connection.execute(_SQL["errors"], [source_id]).fetchall())
+
+
+class HeldColumn(NamedTuple):
+    mirror_table: str
+    name: str
+    device_name: str
+
+
+def record_held_columns(
+    connection: Connection, source_id: int, columns: Iterable[HeldColumn]
+) -> None:
+    connection.execute(_SQL["record"], [source_id, as_json([each._asdict() for each in columns])])
+
+
+def rename_held_columns(
+    connection: Connection, source_id: int, table: str, name: str, new_name: str
+) -> None:
+    values = {"source_id": source_id, "table": table, "name": name, "new_name": new_name}
+    connection.execute(_SQL["forget"], values)
+    connection.execute(_SQL["rename"], values)
+
+
+def load_held_columns(
+    connection: Connection, source_id: int, tables: Collection[str]
+) -> list[HeldColumn]:
+    return fetch_as(connection, HeldColumn, _SQL["of_tables"], [source_id, list(tables)])
+
+
+def tables_written_from(connection: Connection, source_id: int, source_table: str) -> list[str]:
+    """List every mirror table that was made for a device's table. Some may have been dropped."""
+    return [name for (name,) in connection.execute(_SQL["tables"], [source_id, source_table])]

@@ -8,8 +8,7 @@ import msgspec
 from psycopg import RawCursor
 from psycopg.pq import TransactionStatus
 
-from tidegate.db.connections import LOCK_TIMEOUT, Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import LOCK_TIMEOUT, Connection, load_queries
 from tidegate.mirror.rules.mapping import SPARE_GENERATION_COLUMN
 from tidegate.mirror.write.copy import has_foreign_escape
 

@@ -6,9 +6,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from tidegate.db.connections import Connection
+from tidegate.db.connections import Connection, load_queries
 from tidegate.db.notifications import Signal
-from tidegate.db.queries import load_queries
 from tidegate.schemas.downlink import Downlink
 from tidegate.schemas.events import AnyEvent, Event
 

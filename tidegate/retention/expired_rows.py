@@ -4,20 +4,22 @@ A snapshot's are not written, or it would bring back all that has expired. A liv
 whatever the device's clock says, so its retention runs from its arrival.
 """
 
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from tidegate.db.connections import Connection, load_queries
 from tidegate.db.faults import bookkeeping
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import Segment
 from tidegate.lineages.rules.versions import Rekeyed
 from tidegate.mirror.write.writes import lock_held_keys
-from tidegate.retention import late_rows
 from tidegate.retention.rules import Expiry, device_column, expired_positions
 from tidegate.schemas.readings import Reading
+
+_SQL = load_queries(__name__)
 
 
 def without_expired(
@@ -48,7 +50,7 @@ def without_expired(
             expired[segment] = sent_again.intersection(expired_positions(segment.rows, expiry))
     if late:
         with bookkeeping():
-            late_rows.keep(work.connection, lineage.id, late, now + period)
+            keep_late_rows(work.connection, lineage.id, late, now + period)
     if not any(expired.values()):
         return run
     unwanted: set[str] = set()
@@ -70,7 +72,7 @@ def follow_new_keys(work: UnitOfWork, rekeyed: Sequence[Rekeyed]) -> None:
     """Go on keeping the late rows that a new generation or a rename gave another key."""
     if moves := [(each.lineage_id, each.key, each.to) for each in rekeyed if each.to]:
         with bookkeeping():
-            late_rows.follow(work.connection, moves)
+            follow_late_rows(work.connection, moves)
 
 
 def _without(segment: Segment, keys: set[str]) -> Segment:
@@ -78,3 +80,14 @@ def _without(segment: Segment, keys: set[str]) -> Segment:
     return replace(
         segment, rows=[segment.rows[n] for n in kept], keys=[segment.keys[n] for n in kept]
     )
+
+
+def keep_late_rows(
+    connection: Connection, lineage_id: int, keys: Collection[str], until: datetime
+) -> None:
+    connection.execute(_SQL["keep"], [lineage_id, until, list(keys)])
+
+
+def follow_late_rows(connection: Connection, moves: Sequence[tuple[int, str, str]]) -> None:
+    """Go on keeping rows that got another key. A move is a lineage, the old key and the new."""
+    connection.execute(_SQL["follow"], [list(each) for each in zip(*moves, strict=True)])

@@ -19,8 +19,7 @@ from tidegate.mirror.layout import Layout, layouts
 from tidegate.mirror.schema.partitions import PartitionedTable
 from tidegate.mirror.store import MirrorTable
 from tidegate.mirror.tables import quoted
-from tidegate.retention.history_retention import ExpiredVersions
-from tidegate.retention.store import ExpiredRows, retention_columns
+from tidegate.retention.store import ExpiredRows, ExpiredVersions, retention_columns
 from tidegate.schemas.readings import Reading
 from tidegate.sources.store import Source, all_sources
 

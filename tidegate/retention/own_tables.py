@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from functools import partial
 
-from tidegate.db.connections import Connection
+from tidegate.db.connections import Connection, load_queries
 from tidegate.db.periodic_tasks import run_retention_steps
-from tidegate.db.queries import load_queries
 from tidegate.ingest.store.pending_gaps import Reach, note_loss
 from tidegate.lineages.rules.gaps import Loss
 from tidegate.settings import Settings

@@ -1,21 +1,44 @@
-"""Finds what a table's `retention` means in its mirror tables, and expires their rows."""
+"""Removes expired rows from mirror and history tables, a few pages at a time.
+
+It walks a table in its order on disk, so it needs no index, which every write would pay for.
+"""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.mirror.layout import layouts
 from tidegate.mirror.rules.mapping import ColumnType
 from tidegate.mirror.schema.partitions import PartitionedTable
+from tidegate.mirror.store import MirrorTable
 from tidegate.mirror.tables import column_types, quoted, run
-from tidegate.retention.expiry import delete_in_pages, in_pages
 from tidegate.retention.rules import NUMBER_TYPES, SAMPLE_TIME, TIME_TYPES, time_column
 from tidegate.reviews import store as reviews
 from tidegate.schemas.readings import Reading
 from tidegate.wire.times import ISO_TIME, Span
 
-_SQL = load_queries("tidegate.retention.expiry")
+PAGES_AT_ONCE = 256
+
+_SQL = load_queries(__name__)
+
+
+def in_pages(first_page: int) -> str:
+    """Return the condition that a row is in the pages of one step."""
+    return f"ctid >= '({first_page},0)' AND ctid < '({first_page + PAGES_AT_ONCE},0)'"
+
+
+def delete_in_pages(
+    connection: Connection, relation: str, condition: str, values: list[object], first_page: int
+) -> int | None:
+    """Delete the rows of some pages that meet a condition. Returns the next page, if any.
+
+    The condition can call the row `candidate`. A row that somebody has locked is left for later.
+    """
+    statement, end = _SQL["delete"].decode(), first_page + PAGES_AT_ONCE
+    wanted = f"{in_pages(first_page)} AND {condition}"
+    run(connection, statement.format(table=relation, condition=wanted), values)
+    ((pages,),) = connection.execute(_SQL["pages"], [relation])
+    return end if end < pages else None
 
 
 class TimeColumn(NamedTuple):
@@ -153,3 +176,42 @@ def retention_columns(
 
 def _parsed(text: str) -> str:
     return _SQL["parse_time"].decode().format(text=text, pattern=ISO_TIME)
+
+
+class ExpiredVersions(NamedTuple):
+    """The entries of a mirror's history table that no reading since `cutoff` needs.
+
+    These are only versions that `history = "all"` wrote, never a displaced row. The table can still
+    be read as it was at any moment since the cutoff. So a version is removed only if it had been
+    replaced by then, according to the history table or to the mirror.
+    """
+
+    source: str
+    table: MirrorTable
+    history: str
+    mirrored_at: str | None
+    cutoff: datetime
+
+    @property
+    def relation(self) -> str:
+        return quoted(self.source, self.history)
+
+    def delete(self, connection: Connection, first_page: int) -> int | None:
+        """Delete them from some pages of the history table. Returns the next page, if any."""
+        # A write that has found a row's last version must not lose it before adding the next.
+        lock = self._statement("lock_writers", pages=in_pages(first_page))
+        found = run(connection, lock, [self.cutoff, self.table.source_id, self.table.source_table])
+        busy = [device for (device,) in found]
+        written = quoted("mirror", self.mirrored_at) if self.mirrored_at else "NULL::timestamptz"
+        condition = self._statement("is_expired_version", written=written)
+        return delete_in_pages(
+            connection, self.relation, condition, [self.cutoff, busy], first_page
+        )
+
+    def _statement(self, name: str, **parts: str) -> str:
+        mirror, is_version = quoted(self.source, self.table.name), _SQL["is_version"].decode()
+        return (
+            _SQL[name]
+            .decode()
+            .format(history=self.relation, mirror=mirror, is_version=is_version, **parts)
+        )

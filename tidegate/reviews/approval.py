@@ -15,18 +15,17 @@ from tidegate.erasure import erased_columns
 from tidegate.errors import Conflict, Invalid
 from tidegate.ingest.store import staging
 from tidegate.ingest.unit_of_work import UnitOfWork
-from tidegate.mirror import columns as mirror_columns
 from tidegate.mirror import row_security
-from tidegate.mirror.columns import HeldColumn
 from tidegate.mirror.dependents import View
 from tidegate.mirror.read import reads
 from tidegate.mirror.rules.mapping import Choices, ColumnChoice, Mapping
 from tidegate.mirror.schema.conversion import convert_values
 from tidegate.mirror.schema.ddl import plan_approval, register_table
 from tidegate.mirror.schema.plan import Plan
+from tidegate.mirror.store import HeldColumn, record_held_columns, rename_held_columns
 from tidegate.mirror.tables import existing, quoted, run, short_lock_timeout
 from tidegate.reviews import store as reviews
-from tidegate.reviews.rules.patterns import choices_like, matching_pattern
+from tidegate.reviews.rules.proposal import choices_like, matching_pattern
 from tidegate.reviews.rules.schema import Classification, classify, nearest
 from tidegate.reviews.store import Review
 from tidegate.row_events.publisher import ensure_row_topic
@@ -200,10 +199,10 @@ def _record_columns(connection: Connection, review: Review, plan: Plan) -> None:
         for old, _ in each.mapped.values()
         if each.retired
     ]
-    mirror_columns.record(connection, review.source_id, [*retired, *held_columns(review.mapping)])
+    record_held_columns(connection, review.source_id, [*retired, *held_columns(review.mapping)])
     for name, new_name in plan.renamed.items():
-        mirror_columns.rename(connection, review.source_id, table, name, new_name)
-    mirror_columns.record(connection, review.source_id, held_columns(plan.mapping))
+        rename_held_columns(connection, review.source_id, table, name, new_name)
+    record_held_columns(connection, review.source_id, held_columns(plan.mapping))
 
 
 def held_columns(mapping: Mapping | None) -> list[HeldColumn]:

@@ -140,25 +140,6 @@ class FullReview(Review):
         return [each for each in self.likely_renames if each.mirror_column not in written]
 
 
-class ErasedTable(Model):
-    table: str
-    columns: list[str]
-    rows: int
-
-
-class Erasure(Model):
-    source: str
-    source_table: str
-    dry_run: bool
-    device_columns: list[str]
-    tables: list[ErasedTable]
-    staged_batches: int
-    dead_letters: int
-    views: list[str]
-    warnings: list[str]
-    likely_renames: list[str]
-
-
 class SchemaObservation(Model):
     source: str
     device: str

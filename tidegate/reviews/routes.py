@@ -19,12 +19,10 @@ from tidegate.mirror.rules.mapping import (
     Interval,
     PartitionChoice,
 )
-from tidegate.reviews import observations
 from tidegate.reviews import store as reviews
-from tidegate.reviews.observations import SchemaObservation
 from tidegate.reviews.rules.schema import TableSchema
 from tidegate.reviews.service import approve_with_warnings, open_ahead, reject
-from tidegate.reviews.store import Review, Status
+from tidegate.reviews.store import Review, SchemaObservation, Status, list_observations
 from tidegate.reviews.views import (
     ApprovedReview,
     ReviewDetail,
@@ -208,5 +206,5 @@ def list_schema_observations(
     device: Name | None = None,
 ) -> Page[SchemaObservation]:
     """List devices' notices that a schema changed. A notice opens no review."""
-    found = observations.page(connection, caller.narrow(source), device, paging.after, paging.fetch)
+    found = list_observations(connection, caller.narrow(source), device, paging.after, paging.fetch)
     return paging.page(found, lambda observation: observation.id)

@@ -1,6 +1,11 @@
-"""Schema reviews. One covers every device of a source that has, or later gets, its schema."""
+"""Schema reviews, and devices' notices that a schema changed.
+
+A review covers every device of a source that has, or later gets, its schema. Each device's newest
+2,000 notices are kept.
+"""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from typing import Literal, TypeAlias, TypedDict
@@ -9,13 +14,12 @@ import msgspec
 from msgspec import Struct
 from psycopg.abc import Params
 
-from tidegate.db.connections import Connection, as_json, fetch_as
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
 from tidegate.errors import NotFound
 from tidegate.lineages.rules.state import stable_id
 from tidegate.mirror.rules.mapping import Mapping
 from tidegate.reviews.rules.schema import Classification, TableSchema, nearest
-from tidegate.schemas.uplink import TableIndex
+from tidegate.schemas.uplink import Observation, TableIndex
 from tidegate.schemas.values import Value
 
 _SQL = load_queries(__name__)
@@ -219,3 +223,27 @@ def _select(connection: Connection, condition: str, values: Params) -> list[Revi
 @lru_cache(maxsize=256)
 def _decode(text: str) -> Review:
     return msgspec.json.decode(text, type=Review)
+
+
+@dataclass(frozen=True)
+class SchemaObservation:
+    id: int
+    source: str
+    device: str
+    source_table: str
+    schema_hash: str
+    observed_at: datetime
+    received_at: datetime
+
+
+def record_observations(connection: Connection, device_id: int, seen: Observation) -> None:
+    values = [device_id, seen.source_table, seen.schema_hash, seen.observed_at]
+    connection.execute(_SQL["record_observation"], values)
+    connection.execute(_SQL["trim_observations"], [device_id])
+
+
+def list_observations(
+    connection: Connection, source: str | None, device: str | None, after: int, limit: int
+) -> list[SchemaObservation]:
+    values = {"source": source, "device": device, "after": after, "limit": limit}
+    return fetch_as(connection, SchemaObservation, _SQL["observations"], values)

@@ -6,11 +6,11 @@ Whenever Postgres may have lost commits, no role works with it until the two hav
 | Module | Holds |
 |---|---|
 | `rules` | The entries, and which of them apply. No I/O |
-| `record` | Postgres's copy, the gate that the roles pass, and the report of a restore |
+| `store` | Postgres's copy, the gate that the roles pass, and the report of a restore |
 | `topic` | Kafka's copy |
 | `keeper` | The service that fills each copy from the other |
 | `reapply` | Makes a lost change again |
 
-To make another action last, name a query for its facts in `record.FACTS`, and a function that
+To make another action last, name a query for its facts in `store.FACTS`, and a function that
 takes those facts in `reapply.STEPS`. Facts never hold a secret or a device's value.
 """

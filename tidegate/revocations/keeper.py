@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from tidegate.background import BackgroundLoop
 from tidegate.db.connections import Connection, Pool, transaction
 from tidegate.errors import Unavailable
-from tidegate.revocations import reapply, record
+from tidegate.revocations import reapply
+from tidegate.revocations import store as record
 from tidegate.revocations.rules import Entry, cause_of_setback, is_overtaken
 from tidegate.revocations.topic import Writer, read_entries
 from tidegate.settings import Settings

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from tidegate.db.connections import Connection
+from tidegate.db.connections import Connection, load_queries
 from tidegate.db.notifications import Signal, notify
-from tidegate.db.queries import load_queries
 from tidegate.erasure import erased_columns
 from tidegate.erasure import service as erasure
 from tidegate.errors import Conflict, NotFound, Unavailable
@@ -20,7 +19,7 @@ from tidegate.lineages import service as lineage_actions
 from tidegate.lineages import store as lineages
 from tidegate.lineages.removal import remove_lineages
 from tidegate.lineages.store import LineageFilter
-from tidegate.revocations import record
+from tidegate.revocations import store as record
 from tidegate.revocations.rules import Entry
 from tidegate.sources import store as sources
 

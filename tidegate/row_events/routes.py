@@ -9,7 +9,7 @@ from tidegate.api.context import Db
 from tidegate.api.fields import Body, Name, Text
 from tidegate.api.paging import Page
 from tidegate.row_events import store as row_topics
-from tidegate.row_events.row_topic_state import RowTopicState
+from tidegate.row_events.rules import RowTopicState
 from tidegate.row_events.service import request_backfill
 from tidegate.sources.routes import ReadableSource
 

@@ -4,9 +4,8 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
-from tidegate.db.connections import Connection
+from tidegate.db.connections import Connection, load_queries
 from tidegate.db.notifications import Signal, notify
-from tidegate.db.queries import load_queries
 
 _SQL = load_queries(__name__)
 

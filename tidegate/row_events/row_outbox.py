@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from tidegate.db.connections import Connection
+from tidegate.db.connections import Connection, load_queries
 from tidegate.db.notifications import Signal
-from tidegate.db.queries import load_queries
 from tidegate.schemas.row_events import RowEventBatch
 
 _SQL = load_queries(__name__)

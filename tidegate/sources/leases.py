@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from tidegate.db.connections import Connection, as_json, fetch_named
+from tidegate.db.connections import Connection, as_json, fetch_named, load_queries
 from tidegate.db.heartbeats import beat
 from tidegate.db.notifications import Signal, notify
-from tidegate.db.queries import load_queries
 from tidegate.sources.store import Source, source_from
 
 _SQL = load_queries(__name__)

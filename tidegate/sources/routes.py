@@ -11,10 +11,10 @@ from tidegate.api.fields import Body, Name
 from tidegate.api.paging import Page, Paging
 from tidegate.retention.service import RetentionPreview, settle_retentions
 from tidegate.sources import store as sources
-from tidegate.sources.policy_patch import PolicyPatch
 from tidegate.sources.rules import Policy
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import Source, SourceView, view_sources
+from tidegate.sources.views import PolicyPatch
 
 router = APIRouter(prefix="/sources", tags=["sources"])
 

@@ -10,9 +10,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from tidegate.db.connections import Connection, as_json, fetch_named
+from tidegate.db.connections import Connection, as_json, fetch_named, load_queries
 from tidegate.db.notifications import Signal, notify
-from tidegate.db.queries import load_queries
 from tidegate.erasure import erased_columns
 from tidegate.errors import Conflict, Invalid, NotFound
 from tidegate.metrics.store import Metric, record_metrics

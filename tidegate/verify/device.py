@@ -8,8 +8,7 @@ from typing import Annotated, TypeAlias, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from tidegate.db.connections import Connection, storable
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries, storable
 from tidegate.errors import Conflict, Unavailable
 from tidegate.lineages.rules.state import Lineage
 from tidegate.outbox import store as outbox

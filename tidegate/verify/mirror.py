@@ -9,8 +9,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.errors import Conflict, Unavailable
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import get_lineage

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, TableFacts, tidegate
 from tidegate.lineages.rules.gaps import STATE_LOST
-from tidegate.lineages.rules.state import Hold
+from tidegate.lineages.rules.state import Hold, Lineage
 from tidegate.schemas.uplink import Condition
 from tidegate.terminal import counted, duration
 
@@ -49,6 +49,8 @@ _CONDITIONS = {
 CONDITION_CAUSES = {kind: cause if fix else None for kind, (cause, _, fix) in _CONDITIONS.items()}
 """The problem that each kind of condition is, if it is one."""
 _UNKNOWN_CONDITION = (Cause.DEVICE_FAULT, "The device reports a fault", _LOOK)
+
+SHOWN_SECONDS = 7 * 86400
 
 
 def device_fault_findings(facts: Facts) -> Iterator[Finding]:
@@ -118,3 +120,22 @@ def _gap_findings(table: TableFacts) -> Iterator[Finding]:
         can_come = bool(report.buffered_rows) or not report.is_dropped
         advice = "Acknowledge it once the table's first rows have arrived." if can_come else None
         yield Finding(Cause.DATA_GAP, summary, None, details, advice=advice, problem=can_come)
+
+
+def generation_findings(facts: Facts, lineage: Lineage | None) -> Iterator[Finding]:
+    """Yield where the earlier rows are. It is no problem, since none was destroyed."""
+    if lineage is None or facts.age(lineage.generation_began_at) > SHOWN_SECONDS:
+        return
+    where = (
+        "Earlier rows stay in the mirror, with a lower _generation."
+        if lineage.keep_history
+        else "Rows that it lacks, or has with other values, go to the mirror's history table."
+    )
+    yield Finding(
+        Cause.NEW_GENERATION,
+        f"The device's database was replaced or restored: generation {lineage.generation}",
+        lineage.generation_began_at,
+        [where],
+        {"generation": lineage.generation},
+        problem=False,
+    )

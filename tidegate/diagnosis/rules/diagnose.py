@@ -7,14 +7,17 @@ from datetime import datetime
 from tidegate.diagnosis.rules.backlog import backlog_findings
 from tidegate.diagnosis.rules.completeness import (
     device_fault_findings,
+    generation_findings,
     gone_finding,
     incomplete_findings,
 )
 from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, Refusals, TableFacts, tidegate
-from tidegate.diagnosis.rules.generation import generation_findings
 from tidegate.diagnosis.rules.pipeline import pipeline_findings
-from tidegate.diagnosis.rules.retention import retention_findings
-from tidegate.diagnosis.rules.row_events import oversized_findings, row_event_findings
+from tidegate.diagnosis.rules.tables import (
+    oversized_findings,
+    retention_findings,
+    row_event_findings,
+)
 from tidegate.lineages.rules.state import Lineage
 from tidegate.schemas.uplink import MAX_ROWS, SnapshotProgress
 from tidegate.terminal import counted, duration, size

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tidegate.lineages.rules.state import Lineage
 from tidegate.reviews.rules.renames import Rename
-from tidegate.row_events.row_topic_state import RowTopicState
+from tidegate.row_events.rules import RowTopicState
 from tidegate.schemas.uplink import Condition, TableStatus
 from tidegate.sources.rules import Policy
 from tidegate.terminal import duration

@@ -1,12 +1,21 @@
-"""What a receipt tells a chained device about one of its tables."""
+"""What a device's status changes, and what a receipt tells a chained device."""
 
-from collections.abc import Container
-from typing import Literal
+from collections.abc import Callable, Container, Mapping
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from tidegate.holds.rules import identity
+from tidegate.holds.rules.identity import Identity
+from tidegate.lineages.rules import gaps
 from tidegate.lineages.rules.state import Decisions, Lineage
-from tidegate.schemas.downlink import LastAccepted, Rejected, TableReceipt
+from tidegate.schemas.downlink import LastAccepted, Receipt, Rejected, TableReceipt
+from tidegate.schemas.uplink import Status, TableStatus
+from tidegate.sources.rules import Policy
+from tidegate.wire import compact
+
+Outranked: TypeAlias = Callable[[Lineage | None, str | None], Container[str | None]]
+"""Gives a lineage's outranked epochs, as far as is needed to judge the one given."""
 
 
 class Claim(Struct):
@@ -51,3 +60,64 @@ def _last_accepted(lineage: Lineage | None, claim: Claim) -> LastAccepted | None
     if claim.journal_epoch == lineage.journal_epoch and claim.published >= lineage.server_watermark:
         return None
     return LastAccepted(lineage.journal_epoch, lineage.server_watermark, lineage.bookmark)
+
+
+class AppliedStatus(Struct):
+    """A status that has had its effects, and waits for its receipt."""
+
+    status: Status
+    sender: Identity
+    settled_gaps: set[str]
+
+
+def apply_status(
+    status: Status,
+    sender: Identity,
+    lineages: Mapping[str, Lineage],
+    outranked: Outranked,
+    policy: Policy,
+    out: Decisions,
+) -> AppliedStatus:
+    """Check who sent a status, and record its gaps. `lineages` are the device's, by table."""
+
+    def is_stale(report: TableStatus) -> bool:
+        epoch = report.journal_epoch and report.journal_epoch.lower()
+        return epoch in outranked(lineages.get(report.source_table), epoch)
+
+    stale = filter(is_stale, status.tables)
+    identity.apply_status(sender, status, lineages.values(), policy, out, stale)
+    settled = set()
+    for report in status.tables:
+        if report.gap:
+            lineage = lineages.get(report.source_table)
+            older = outranked(lineage, report.journal_epoch and report.journal_epoch.lower())
+            if gaps.record_reported_gap(lineage, report, older, out):
+                settled.add(report.gap.id)
+    return AppliedStatus(status, sender, settled)
+
+
+def answer_status(
+    applied: AppliedStatus,
+    lineages: Mapping[str, Lineage],
+    outranked: Outranked,
+    policy: Policy,
+    out: Decisions,
+) -> Receipt:
+    """Make the receipt for a status, from the lineages as they now stand."""
+    is_duplicate, tables = applied.sender.duplicate_since is not None, []
+    for report in applied.status.tables:
+        lineage = lineages.get(report.source_table)
+        epoch = report.journal_epoch and report.journal_epoch.lower()
+        claim = Claim(report.source_table, epoch, report.published_commit_seq)
+        tables.append(receipt := table_receipt(lineage, claim, outranked(lineage, epoch), out))
+        receipt.paused |= is_duplicate  # Also a table that has no lineage to carry the hold.
+        if report.gap and report.gap.id in applied.settled_gaps:
+            receipt.gap_id = report.gap.id
+    return Receipt(
+        format_version=1,
+        request_id=applied.status.request_id,
+        max_payload_bytes=policy.in_flight_bytes,
+        tables=tables,
+        duplicate_identity=is_duplicate,
+        compact_version=min(applied.status.compact_version, compact.VERSION),
+    )

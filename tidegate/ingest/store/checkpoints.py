@@ -8,8 +8,7 @@ What a worker knows of one incarnation says nothing about the next.
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from tidegate.db.connections import Connection, as_json
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, load_queries
 from tidegate.ingest.store.pending_gaps import Reach, note_loss
 from tidegate.lineages.rules.gaps import Loss
 

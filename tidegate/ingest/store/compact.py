@@ -5,8 +5,7 @@ from collections.abc import Collection
 import msgspec
 from msgspec import Struct
 
-from tidegate.db.connections import Connection, as_json, fetch_named
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, fetch_named, load_queries
 from tidegate.schemas.uplink import Status
 
 _SQL = load_queries(__name__)

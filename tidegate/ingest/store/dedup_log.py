@@ -9,8 +9,7 @@ from uuid import UUID
 
 from psycopg.rows import dict_row
 
-from tidegate.db.connections import Connection, as_json
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, load_queries
 from tidegate.ingest.rules import LedgerEntry, Mark
 from tidegate.lineages.rules.changes import Version
 from tidegate.lineages.rules.state import Lineage

@@ -6,8 +6,7 @@ Those are the tables of base-protocol devices. The sweep turns each note into a 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from tidegate.db.connections import Connection, as_json
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, load_queries
 from tidegate.lineages.rules.gaps import Loss
 from tidegate.lineages.store import Share
 

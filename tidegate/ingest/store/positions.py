@@ -6,8 +6,7 @@ They commit with the rows, which is why a record that Kafka hands out twice coun
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tidegate.db.connections import Connection, as_json, fetch_as
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
 from tidegate.schemas.ingress import Uplink
 
 _SQL = load_queries(__name__)

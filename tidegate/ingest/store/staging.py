@@ -4,11 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from tidegate.db.connections import Connection, as_json, fetch_as
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
 from tidegate.ingest.rules import Admission
-from tidegate.lineages.rules.changes import Segment, cut_segment
-from tidegate.lineages.rules.keys import row_keys
+from tidegate.lineages.rules.changes import Segment, cut_segment, row_keys
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import Share
 from tidegate.schemas.batch import Kind

@@ -6,11 +6,12 @@ import httpx
 import msgspec
 
 from tidegate.api.models import Json, M, parse, parse_each
-from tidegate.lineages.models import Control, Lineage
+from tidegate.fleet.models import IssuedDevice
+from tidegate.holds.models import Control
+from tidegate.lineages.models import Lineage
 from tidegate.local.errors import StackError
 from tidegate.mirror.rules.mapping import Mapping
 from tidegate.reviews.models import Review
-from tidegate.sources.models import IssuedDevice
 
 
 class Operator:

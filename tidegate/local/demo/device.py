@@ -6,11 +6,11 @@ import sys
 from urllib.parse import urlsplit
 
 from tidegate.device.settings.config import PASSWORD_VARIABLE
+from tidegate.fleet.models import IssuedDevice
 from tidegate.local.demo.application import Application
 from tidegate.local.errors import StackError
 from tidegate.local.logs import Log
 from tidegate.local.process import Command
-from tidegate.sources.models import IssuedDevice
 
 FLUSH_SECONDS = 0.2
 

@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.lineages.rules.changes import Upserts
 from tidegate.lineages.rules.generations import Era, Fate, Values, era_of, fate_of, is_unchanged
 from tidegate.lineages.rules.versions import Rekeyed

@@ -9,8 +9,7 @@ from collections.abc import Mapping as Lookup
 from itertools import groupby
 from typing import NamedTuple
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.lineages.rules.versions import Changes, Image
 from tidegate.mirror.history.table import aligned_history, history_column
 from tidegate.mirror.read.images import Wanted

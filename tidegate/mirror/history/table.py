@@ -10,9 +10,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from tidegate.db.connections import Connection
+from tidegate.db.connections import Connection, load_queries
 from tidegate.db.faults import bookkeeping
-from tidegate.db.queries import load_queries
 from tidegate.lineages.rules.generations import Era
 from tidegate.mirror.row_security import follow_mirror
 from tidegate.mirror.rules.cells import from_cells, to_cells

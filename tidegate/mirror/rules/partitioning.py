@@ -7,8 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from tidegate.errors import Invalid
-from tidegate.mirror.rules.mapping import ColumnType, Interval, Mapping, PartitionChoice
-from tidegate.mirror.rules.times import parse_time
+from tidegate.mirror.rules.mapping import ColumnType, Interval, Mapping, PartitionChoice, parse_time
 from tidegate.retention.rules import NUMBER_TYPES, SAMPLE_TIME, TIME_TYPES
 from tidegate.schemas.batch import Kind
 from tidegate.schemas.readings import NUMBER_READINGS, Reading, allowed_readings

@@ -10,8 +10,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from tidegate.db.connections import Connection, as_json
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, as_json, load_queries
 from tidegate.erasure import erased_columns
 from tidegate.erasure.rules import leave_out_erased
 from tidegate.errors import Invalid
@@ -33,12 +32,16 @@ from tidegate.mirror.rules.mapping import (
     free_name,
 )
 from tidegate.mirror.schema import impact, partition_plan
-from tidegate.mirror.schema.alteration import Alteration, column_definition
+from tidegate.mirror.schema.alteration import (
+    Alteration,
+    check_unoccupied,
+    column_definition,
+    history_only_columns,
+)
 from tidegate.mirror.schema.conversion import Conversion
 from tidegate.mirror.schema.impact import Dependents, Effect
 from tidegate.mirror.schema.indexes import plan_indexes
 from tidegate.mirror.schema.left_out import find_suspects, left_out_warnings
-from tidegate.mirror.schema.occupied import check_unoccupied, history_only_columns
 from tidegate.mirror.schema.partitions import PartitionedTable
 from tidegate.mirror.schema.plan import Plan
 from tidegate.mirror.tables import column_types, existing, names_in_use, quoted

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.errors import Invalid
 from tidegate.mirror.rules.mapping import ColumnType, free_name
 from tidegate.mirror.schema.plan import OfferedIndex, Plan

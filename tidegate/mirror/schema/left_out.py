@@ -9,7 +9,7 @@ from tidegate.mirror.tables import column_types, quoted, run
 from tidegate.mirror.write.renamed_keys import key_columns
 from tidegate.reviews import store as reviews
 from tidegate.reviews.rules.left_out import Approved, suspects_from_table, suspects_in_table
-from tidegate.reviews.rules.patterns import matching_pattern
+from tidegate.reviews.rules.proposal import matching_pattern
 from tidegate.reviews.store import Review
 from tidegate.schemas.values import Value
 from tidegate.sources.store import get_source

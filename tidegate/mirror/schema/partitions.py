@@ -9,8 +9,7 @@ from collections.abc import Container, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.mirror.row_security import follow_mirror
 from tidegate.mirror.rules.mapping import free_name
 from tidegate.mirror.rules.partitioning import Partitioning, Period

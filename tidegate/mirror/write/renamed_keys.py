@@ -6,10 +6,8 @@ old keys, but a `keep_history` table would have each row under both.
 
 from collections.abc import Iterable
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
-from tidegate.lineages.rules.changes import Upserts
-from tidegate.lineages.rules.keys import row_key
+from tidegate.db.connections import Connection, load_queries
+from tidegate.lineages.rules.changes import Upserts, row_key
 from tidegate.lineages.rules.versions import Rekeyed
 from tidegate.mirror.read import reads
 from tidegate.mirror.read.images import image_of

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from psycopg.errors import ExclusionViolation, UniqueViolation
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.lineages.rules.changes import Upserts
 from tidegate.mirror.dependents import indexes_of
 from tidegate.mirror.rules.mapping import ColumnType

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias, cast
 
-from tidegate.db.connections import Connection
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import Connection, load_queries
 from tidegate.mirror.layout import Layout
 from tidegate.mirror.rules.cells import to_cells
 from tidegate.mirror.rules.mapping import Mapping

@@ -2,12 +2,15 @@
 
 import uuid
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from tidegate.errors import Invalid
+from tidegate.mirror.rules.exact import NUMBERS, widened
 from tidegate.mirror.rules.mapping import (
+    DATE_ONLY,
     OWN_COLUMNS,
     RESERVED_COLUMNS,
     Choices,
@@ -15,11 +18,11 @@ from tidegate.mirror.rules.mapping import (
     ColumnType,
     MappedColumn,
     Mapping,
+    Spelling,
     check_name,
     free_name,
+    usual_spelling,
 )
-from tidegate.mirror.rules.times import DATE_ONLY, Spelling, usual_spelling
-from tidegate.mirror.rules.widening import NUMBERS, widened
 from tidegate.reviews.rules.schema import TableSchema, retypes
 from tidegate.schemas.uplink import Column
 from tidegate.schemas.values import Tagged, Value
@@ -217,3 +220,24 @@ def _is_uuid(text: str) -> bool:
         return str(uuid.UUID(text)) == text
     except ValueError:
         return False
+
+
+def matching_pattern(patterns: Iterable[str], table: str) -> str | None:
+    """Return the first pattern that matches the whole name. As in SQLite, case does not matter."""
+    return next((each for each in patterns if fnmatchcase(table.lower(), each.lower())), None)
+
+
+def choices_like(sibling: Mapping, schema: TableSchema) -> Choices:
+    """Choose for a new table's columns what was approved for another of the same pattern.
+
+    So a column that an operator ignored yesterday is not mirrored today.
+    """
+    mapped = {each.source: each for each in sibling.columns}
+    columns = {}
+    for column in schema.columns:
+        model = mapped.get(column.name)
+        if column.name in sibling.ignored:
+            columns[column.name] = ColumnChoice(ignore=True)
+        elif model and not retypes(Column(column.name, model.affinity), column):
+            columns[column.name] = ColumnChoice.like(model)
+    return Choices(columns=columns)

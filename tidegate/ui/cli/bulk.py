@@ -6,7 +6,7 @@ from typing import TypeVar
 import typer
 
 from tidegate.api.models import Json, Model
-from tidegate.lineages.models import DeadLetter
+from tidegate.dead_letters.models import DeadLetter
 from tidegate.reviews.models import Review
 from tidegate.ui.cli import output
 from tidegate.ui.cli.session import Exit, exit_for, fail

@@ -17,8 +17,10 @@ import typer
 from rich.cells import cell_len, set_cell_size
 
 from tidegate.api.models import Json, M, Model
+from tidegate.dead_letters.models import DeadLetter
 from tidegate.events.models import Event
-from tidegate.lineages.models import Control, DeadLetter, Lineage
+from tidegate.holds.models import Control
+from tidegate.lineages.models import Lineage
 from tidegate.reviews.models import Review, SchemaObservation
 from tidegate.terminal import duration, inert
 

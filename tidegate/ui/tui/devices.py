@@ -10,13 +10,13 @@ from textual.binding import Binding, BindingType
 from tidegate.api.models import Json, parse
 from tidegate.client import Client
 from tidegate.diagnosis.models import Diagnosis, Finding
-from tidegate.sources.models import Device, DevicePage
+from tidegate.fleet.models import Device, DevicePage
 from tidegate.terminal import command_line, counted, size
 from tidegate.ui.tui import look
-from tidegate.ui.tui.detail import Detail
 from tidegate.ui.tui.lineages import LineageList
 from tidegate.ui.tui.listing import Listing, next_choice
 from tidegate.ui.tui.pages import Column
+from tidegate.ui.tui.view import Detail
 
 _SORTS = {
     "health": "worst first",

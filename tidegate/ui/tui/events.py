@@ -26,10 +26,10 @@ from tidegate.schemas.events import EVENT_TYPES, SegmentMaterialized
 from tidegate.terminal import counted
 from tidegate.ui.tui import look
 from tidegate.ui.tui.dialogs import Fields
-from tidegate.ui.tui.lineage import LineageDetail
+from tidegate.ui.tui.lineages import LineageDetail
 from tidegate.ui.tui.listing import Listing, next_choice
 from tidegate.ui.tui.pages import Column
-from tidegate.ui.tui.review import ReviewDetail
+from tidegate.ui.tui.reviews import ReviewDetail
 
 _TYPES: dict[str, list[str]] = {
     "Events": [],

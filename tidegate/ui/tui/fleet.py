@@ -13,7 +13,7 @@ from textual.widgets import Sparkline, Static
 from tidegate.api.models import parse
 from tidegate.client import ApiError, Client
 from tidegate.diagnosis.rules.pipeline import FULL_PERCENT
-from tidegate.sources.models import Counts, Figures, Metrics, Overview, SourceSummary
+from tidegate.metrics.models import Counts, Figures, Metrics, Overview, SourceSummary
 from tidegate.terminal import counted, size
 from tidegate.ui.tui import look
 from tidegate.ui.tui.lineages import LineageList

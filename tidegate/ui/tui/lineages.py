@@ -1,20 +1,30 @@
-"""The list of lineages."""
+"""The list of lineages, and one lineage with its holds, controls and actions."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, NamedTuple
 
+from rich.console import Group, RenderableType
+from rich.padding import Padding
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tidegate.api.models import Json, Page, parse
+from tidegate.api.models import Json, Page, parse, parse_each
 from tidegate.client import Client
+from tidegate.diagnosis.models import Diagnosis, Finding
+from tidegate.holds.models import Control
 from tidegate.lineages.models import Lineage
 from tidegate.lineages.rules.state import Hold
-from tidegate.terminal import size
+from tidegate.terminal import command_line, counted, size
 from tidegate.ui.tui import look
-from tidegate.ui.tui.lineage import LineageDetail
+from tidegate.ui.tui.dialogs import Confirm
 from tidegate.ui.tui.listing import Listing, next_choice
 from tidegate.ui.tui.pages import Column
+from tidegate.ui.tui.reviews import ReviewDetail
+from tidegate.ui.tui.rows import MirrorRows, StagedRows
+from tidegate.ui.tui.view import Detail
+
+_CONTROLS_SHOWN = 5
 
 _FILTERS: dict[str, Json] = {
     "Lineages": {},
@@ -24,6 +34,156 @@ _FILTERS: dict[str, Json] = {
     "Lineages with a materialization error": {"error": ""},
     "Active lineages": {"status": "active"},
 }
+
+
+class _Report(NamedTuple):
+    lineage: Lineage
+    findings: list[Finding]
+    controls: list[Control]
+
+
+class LineageDetail(Detail[_Report]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("x", "reset", "Reset"),
+        Binding("d", "staged", "Staged"),
+        Binding("w", "mirrored", "Mirrored"),
+        Binding("v", "review", "Review"),
+        Binding("p", "pause", "Pause"),
+        Binding("p", "resume", "Resume"),
+        Binding("a", "acknowledge", "Acknowledge gaps"),
+    ]
+
+    def __init__(self, client: Client, lineage_id: int) -> None:
+        super().__init__(client, f"/lineages/{lineage_id}")
+
+    def fetch(self) -> _Report:
+        lineage = parse(Lineage, self.client.get(self.path))
+        path = f"/sources/{lineage.source}/devices/{lineage.device}/why"
+        why = parse(Diagnosis, self.client.get(path, source_table=lineage.source_table))
+        findings = why.findings + [finding for table in why.tables for finding in table.findings]
+        controls = deque(self.client.items("/controls", lineage_id=lineage.id), _CONTROLS_SHOWN)
+        return _Report(lineage, findings, list(parse_each(Control, reversed(controls))))
+
+    def caption(self, report: _Report) -> Text:
+        lineage = report.lineage
+        name = look.line(f"{lineage.source}/{lineage.device}/{lineage.source_table}", "bold", 700)
+        return Text.assemble(name, "  ", look.holds(lineage.states))
+
+    def content(self, report: _Report) -> RenderableType:
+        return Group(*_sections(report))
+
+    def available_actions(self, report: _Report) -> dict[str, bool]:
+        lineage = report.lineage
+        return {
+            "reset": "reset-materialization" in lineage.actions,
+            "staged": True,
+            "mirrored": True,
+            "review": bool(lineage.awaited_reviews),
+            "pause": "pause" in lineage.actions,
+            "acknowledge": "acknowledge-gaps" in lineage.actions,
+            "resume": "resume" in lineage.actions,
+        }
+
+    def action_reset(self) -> None:
+        self.act(f"{self.path}/reset-materialization", None, "Reset: trying the staged rows again")
+
+    def action_staged(self) -> None:
+        self.app.push_screen(StagedRows(self.client, self.subject.lineage))
+
+    def action_mirrored(self) -> None:
+        self.app.push_screen(MirrorRows(self.client, self.subject.lineage))
+
+    def action_review(self) -> None:
+        self.app.push_screen(ReviewDetail(self.client, self.subject.lineage.awaited_reviews[0]))
+
+    def action_pause(self) -> None:
+        def pause(reason: str | None) -> None:
+            self.act(f"{self.path}/pause", {"reason": reason}, "Paused")
+
+        question = "Pause this table? The device buffers its changes meanwhile."
+        self.app.push_screen(Confirm(question, "Pause", pause, with_reason=True))
+
+    def action_resume(self) -> None:
+        self.act(f"{self.path}/resume", None, "The operator's hold is released")
+
+    def action_acknowledge(self) -> None:
+        def acknowledge(reason: str | None) -> None:
+            self.act(f"{self.path}/acknowledge-gaps", {"reason": reason}, "Gaps acknowledged")
+
+        question = "Accept that this table may have missed changes? They will not come back."
+        self.app.push_screen(Confirm(question, "Acknowledge", acknowledge, with_reason=True))
+
+
+def _sections(report: _Report) -> Iterator[RenderableType]:
+    lineage = report.lineage
+    if (error := lineage.materialization_last_error) is not None:
+        failures = counted(lineage.materialization_failure_count, "failure")
+        yield look.heading(f"Materialization error, {failures} in a row")
+        yield look.lines(error, look.BAD)
+        yield Text("Fix the cause, then press x to reset materialization.")
+    yield look.heading("Why")
+    for finding in report.findings:
+        yield from _finding(finding, error)
+    if lineage.hold_details:
+        yield look.heading("Holds")
+        yield look.grid(
+            (
+                look.holds([h.hold]),
+                Text(look.ago(h.since), look.QUIET),
+                look.line(h.reason),
+            )
+            for h in lineage.hold_details
+        )
+    if closed := [gap for gap in lineage.gaps if gap.acknowledged_at]:
+        yield look.heading("Acknowledged gaps")
+        yield look.grid(
+            (
+                Text(look.ago(gap.recorded_at), look.QUIET),
+                look.line(gap.acknowledged_by),
+                look.line(gap.detail),
+            )
+            for gap in closed
+        )
+    yield look.heading("Figures")
+    yield look.facts(_figures(lineage))
+    if report.controls:
+        yield look.heading("Newest controls")
+        yield look.grid(map(_control, report.controls))
+
+
+def _finding(finding: Finding, error: str | None) -> Iterator[RenderableType]:
+    since = f"  {look.ago(finding.since)}" if finding.since else ""
+    colour = look.WARN if finding.problem else look.GOOD
+    yield Text.assemble(look.line(finding.summary, colour), (since, look.QUIET))
+    # The error stands above, in full.
+    said = [text for text in finding.details if not (error and error[:80] in text)]
+    below = [look.lines(text) for text in (*said, finding.advice) if text]
+    if finding.command:
+        below.append(Text(f"$ {command_line(finding.command)}", look.QUIET))
+    yield Padding(Group(*below), (0, 0, 0, 2))
+
+
+def _figures(lineage: Lineage) -> Iterator[tuple[str, Text | str]]:
+    rows = f"  {lineage.staged_rows:,} of {lineage.max_pending_rows:,}"
+    yield "Staged rows", look.gauge(lineage.staged_rows / lineage.max_pending_rows, 20) + rows
+    sizes = f"  {size(lineage.staged_bytes)} of {size(lineage.max_pending_bytes)}"
+    yield "Staged bytes", look.gauge(lineage.staged_bytes / lineage.max_pending_bytes, 20) + sizes
+    last = look.ago(lineage.last_batch_at)
+    yield "Watermark", f"{lineage.server_watermark:,}, last batch {last}"
+    yield "Mirror table", look.line(", ".join(lineage.mirror_tables) or "none yet")
+    protocol = "chained" if lineage.chained else "base protocol"
+    generation = f", generation {lineage.generation}" if lineage.generation > 1 else ""
+    yield "Lineage", f"{lineage.id}, {lineage.kind}, {protocol}{generation}"
+
+
+def _control(control: Control) -> tuple[Text, ...]:
+    outcome = control.outcome or f"open, sent {counted(control.attempts, 'time')}"
+    return (
+        Text(look.clock(control.created_at), look.QUIET),
+        look.line(control.control_kind),
+        Text(f"at watermark {control.server_watermark:,}"),
+        look.line(outcome, look.WARN if control.open else look.QUIET),
+    )
 
 
 def _state(lineage: Lineage) -> Text:

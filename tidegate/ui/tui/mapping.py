@@ -1,6 +1,6 @@
-"""The box in which an operator changes a review's mapping."""
+"""The boxes in which an operator changes a review's mapping and chooses its indexes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -10,11 +10,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.coordinate import Coordinate
 from textual.screen import ModalScreen
-from textual.widgets import DataTable, Input, Static
+from textual.widgets import DataTable, Input, SelectionList, Static
 
 from tidegate.api.models import Json
 from tidegate.mirror.rules.mapping import ColumnType, Interval
-from tidegate.reviews.models import FullReview
+from tidegate.reviews.models import FullReview, OfferedIndex
 from tidegate.schemas.readings import NUMBER_READINGS
 from tidegate.ui.tui import look
 
@@ -164,3 +164,34 @@ class MappingEditor(ModalScreen[None]):
 
     def _is_ignored(self, column: str) -> bool:
         return bool(self._edits.columns.get(column, {}).get("ignore", column in self._ignored))
+
+
+class IndexChooser(ModalScreen[None]):
+    """Lists the offered indexes that do not exist. On Enter it calls `then` with the chosen."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "confirm", priority=True),
+        Binding("escape", "dismiss"),
+    ]
+
+    def __init__(
+        self, offered: Sequence[OfferedIndex], then: Callable[[tuple[str, ...]], None]
+    ) -> None:
+        super().__init__()
+        options = [
+            (look.line(f"{each.name} ({', '.join(each.columns)})"), each.name, each.chosen)
+            for each in offered
+            if not each.exists
+        ]
+        self._list, self._then = SelectionList[str](*options), then
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as dialog:
+            dialog.border_title = "Indexes to make"
+            dialog.border_subtitle = "space Choose · enter Done · esc"
+            yield self._list
+
+    def action_confirm(self) -> None:
+        if self.is_active:  # A second Enter may already be waiting.
+            self.dismiss()
+            self._then(tuple(self._list.selected))

@@ -10,7 +10,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tidegate.api.auth import authenticated_caller
-from tidegate.api.bodies import JsonBodies
+from tidegate.api.middleware import JsonBodies
 from tidegate.api.problems import HANDLED_ERRORS, explain_error
 from tidegate.ui.web import session
 from tidegate.ui.web.pages import (

@@ -11,8 +11,7 @@ from tidegate.access import console_sessions
 from tidegate.access.store import authenticate, revoke_token
 from tidegate.api.auth import Caller, Reader
 from tidegate.api.context import Db
-from tidegate.ui.web.forms import Form
-from tidegate.ui.web.visit import SESSION_COOKIE, Visit, csrf_token, set_cookie
+from tidegate.ui.web.visit import SESSION_COOKIE, Form, Visit, csrf_token, set_cookie
 
 router = APIRouter()
 

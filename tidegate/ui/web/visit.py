@@ -1,18 +1,21 @@
-"""One request for a page, and the ways to answer it."""
+"""One request for a page, the form that came with it, and the ways to answer it."""
 
 import hmac
 from dataclasses import dataclass
 from typing import Annotated
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from tidegate.api.auth import Caller, Reader
+from tidegate.errors import Invalid
 from tidegate.ui.web.templating import TEMPLATES
 
 SESSION_COOKIE = "tidegate_session"
 _NOTICE_COOKIE = "tidegate_notice"
+
+_MAX_FIELDS = 10_000
 
 
 @dataclass(frozen=True)
@@ -75,3 +78,16 @@ def set_cookie(
     # Lax, so that a link in an alert opens signed in. No GET changes anything.
     is_secure = request.url.scheme == "https"
     response.set_cookie(name, value, seconds, httponly=True, samesite="lax", secure=is_secure)
+
+
+async def _read_form(request: Request) -> dict[str, str]:
+    if request.method != "POST":
+        return dict(request.query_params)
+    try:
+        return dict(parse_qsl((await request.body()).decode(), max_num_fields=_MAX_FIELDS))
+    except ValueError as error:
+        raise Invalid(f"the form cannot be read: {error}") from None
+
+
+Form = Annotated[dict[str, str], Depends(_read_form)]
+"""The fields that are not empty: from the body of a POST, or else from the address."""

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tidegate.api.models import parse
-from tidegate.reviews.models import Erasure
+from tidegate.erasure.models import Erasure
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
 from tidegate.ui.cli.parameters import AsJson, Yes

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from tidegate.api.models import parse, parse_each
-from tidegate.lineages.models import Affected, Control
+from tidegate.holds.models import Control
+from tidegate.lineages.models import Affected
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
 from tidegate.ui.cli.commands.lineages import find_lineage

@@ -13,7 +13,7 @@ import typer
 
 from tidegate.api.models import Json, parse, parse_each
 from tidegate.files import write_durably
-from tidegate.sources.models import Device, ImportedDevice, ImportResult
+from tidegate.fleet.models import Device, ImportedDevice, ImportResult
 from tidegate.terminal import counted
 from tidegate.ui.cli import credentials_file, device_csv, output
 from tidegate.ui.cli.device_csv import BadFile, DeviceRow

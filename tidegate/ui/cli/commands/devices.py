@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tidegate.api.models import parse, parse_each
-from tidegate.sources import models
+from tidegate.fleet import models
 from tidegate.terminal import size
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns, ago

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from tidegate.access.models import EnrolmentToken, IssuedEnrolmentToken
 from tidegate.api.models import parse, parse_each
+from tidegate.enrolment.models import EnrolmentToken, IssuedEnrolmentToken
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns, ago

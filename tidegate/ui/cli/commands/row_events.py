@@ -6,7 +6,7 @@ import typer
 
 from tidegate.api.models import parse, parse_each
 from tidegate.lineages.models import Affected
-from tidegate.sources.models import RowTopic
+from tidegate.row_events.models import RowTopic
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tidegate.api.models import parse, parse_each
+from tidegate.metrics.models import Figures, Metrics
 from tidegate.sources import models
 from tidegate.terminal import size
 from tidegate.ui.cli import output
@@ -43,7 +44,7 @@ _FIELDS: Columns[models.Source] = {
     "Connector": lambda source: source.state.connector,
     "Created": lambda source: ago(source.created_at),
 }
-_METRICS: Columns[models.Figures] = {
+_METRICS: Columns[Figures] = {
     "Received": lambda point: point.messages_received,
     "Size": lambda point: size(point.bytes_received),
     "Duplicate": lambda point: point.messages_duplicate,
@@ -125,11 +126,11 @@ def metrics(
     """Show what a source has received and mirrored, over time."""
     period = {"from": parse_time(start), "to": end and parse_time(end), "step": step}
     with connect() as api:
-        group = parse(models.Metrics, api.get(f"{source_path(source)}/metrics", **period))
+        group = parse(Metrics, api.get(f"{source_path(source)}/metrics", **period))
     if as_json:
         output.print_json(group)
         return
-    first: Columns[models.Figures] = {
+    first: Columns[Figures] = {
         "From": lambda point: "Total" if point is group.totals else output.clock(point.at)
     }
     output.print_items([*group.points, group.totals], {**first, **_METRICS})

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from tidegate.api.models import parse
-from tidegate.sources.models import LostChange, Overview, Restore, SourceSummary
+from tidegate.metrics.models import LostChange, Overview, Restore, SourceSummary
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns

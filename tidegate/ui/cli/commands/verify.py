@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tidegate.api.models import Json, parse, parse_each
-from tidegate.diagnosis.models import Diagnosis, Finding, TableDiagnosis, Verification
+from tidegate.diagnosis.models import Diagnosis, Finding, TableDiagnosis
+from tidegate.fleet.models import Device
 from tidegate.lineages.models import Lineage
-from tidegate.sources.models import Device
 from tidegate.terminal import counted, size
 from tidegate.ui.cli import output
 from tidegate.ui.cli.parameters import (
@@ -19,6 +19,7 @@ from tidegate.ui.cli.parameters import (
     checked_name,
 )
 from tidegate.ui.cli.session import Exit, connect, exit_for, fail
+from tidegate.verify.models import Verification
 
 if TYPE_CHECKING:
     from tidegate.client import Client

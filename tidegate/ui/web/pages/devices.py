@@ -14,16 +14,15 @@ from tidegate.diagnosis import routes as why
 from tidegate.errors import Conflict, NotFound
 from tidegate.fleet import routes as devices
 from tidegate.fleet.health import WORST_FIRST, Health
-from tidegate.fleet.search_routes import DevicePage, search_devices
+from tidegate.fleet.models import BROKER_PLACEHOLDER, IssuedDevice
+from tidegate.fleet.routes import DevicePage, search_devices
 from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.lineages.views import view_lineages
 from tidegate.settings import Settings
-from tidegate.sources.models import BROKER_PLACEHOLDER, IssuedDevice
 from tidegate.sources.routes import ReadableSource, SourceProvisioning
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import view_sources
-from tidegate.ui.web.forms import Form
-from tidegate.ui.web.visit import SignedIn
+from tidegate.ui.web.visit import Form, SignedIn
 
 router = APIRouter(prefix="/devices")
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Depends, Response
 
-from tidegate.access import audit_routes as audit
+from tidegate.access import routes as audit
 from tidegate.access.audit import AuditEntry
 from tidegate.api.auth import Reader
 from tidegate.api.context import Db

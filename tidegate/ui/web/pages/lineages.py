@@ -15,8 +15,8 @@ from tidegate.events.models import Event
 from tidegate.events.store import EventFilter
 from tidegate.holds import store as controls
 from tidegate.holds.store import SentControl
+from tidegate.lineages import routes as lineage_rows
 from tidegate.lineages import routes as lineages
-from tidegate.lineages import row_routes as lineage_rows
 from tidegate.lineages.routes import ManagedLineage, ReadableLineage
 from tidegate.lineages.rules.state import Hold, Lineage
 from tidegate.lineages.service import Action
@@ -31,9 +31,8 @@ from tidegate.schemas.events import (
 )
 from tidegate.sources.store import get_source, view_sources
 from tidegate.terminal import counted
-from tidegate.ui.web.forms import Form
 from tidegate.ui.web.pages.history import typed_event
-from tidegate.ui.web.visit import SignedIn
+from tidegate.ui.web.visit import Form, SignedIn
 from tidegate.verify import routes as verify
 
 router = APIRouter(prefix="/lineages")

@@ -14,7 +14,7 @@ from tidegate.fleet.health import WORST_FIRST, DeviceFilter, take_census
 from tidegate.fleet.store import names_to_rotate
 from tidegate.metrics.routes import get_source_metrics
 from tidegate.metrics.service import live_workers, tally_sources
-from tidegate.revocations import record
+from tidegate.revocations import store as record
 from tidegate.sources.store import all_sources, view_sources
 from tidegate.ui.web.charts import source_charts
 from tidegate.ui.web.visit import SignedIn

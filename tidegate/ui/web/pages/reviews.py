@@ -21,8 +21,7 @@ from tidegate.reviews.routes import Approval, ReadableReview
 from tidegate.reviews.store import Review, Status, get_review
 from tidegate.reviews.views import ReviewDetail
 from tidegate.schemas.readings import NUMBER_READINGS
-from tidegate.ui.web.forms import Form
-from tidegate.ui.web.visit import SignedIn, Visit
+from tidegate.ui.web.visit import Form, SignedIn, Visit
 
 router = APIRouter(prefix="/reviews")
 

@@ -11,13 +11,12 @@ from tidegate.api.fields import Text
 from tidegate.errors import Conflict, Invalid
 from tidegate.schemas.readings import Reading
 from tidegate.sources import routes as sources
-from tidegate.sources.policy_patch import PolicyPatch
 from tidegate.sources.policy_text import format_value, parse_fields
 from tidegate.sources.routes import ReadableSource, SourceProvisioning
 from tidegate.sources.rules import Policy, TablePolicy
 from tidegate.sources.store import Source, view_sources
-from tidegate.ui.web.forms import Form
-from tidegate.ui.web.visit import SignedIn, Visit
+from tidegate.sources.views import PolicyPatch
+from tidegate.ui.web.visit import Form, SignedIn, Visit
 
 router = APIRouter(prefix="/sources")
 

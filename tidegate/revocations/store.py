@@ -9,8 +9,14 @@ from uuid import UUID
 
 from msgspec import convert
 
-from tidegate.db.connections import Connection, DatabaseError, as_json, fetch_as, storable
-from tidegate.db.queries import load_queries
+from tidegate.db.connections import (
+    Connection,
+    DatabaseError,
+    as_json,
+    fetch_as,
+    load_queries,
+    storable,
+)
 from tidegate.errors import Unavailable
 from tidegate.revocations.rules import Cause, Entry, Fence, Run
 

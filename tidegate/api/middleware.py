@@ -1,9 +1,18 @@
-"""Limits the size of request bodies, since one is read before its token is checked."""
+"""What happens around every request: the limit on its body, and publishing its change.
 
+A body's size is limited because it is read before its token is checked. A change is put in Kafka's
+record of revocations before the answer is sent, or the answer says that it is not there.
+"""
+
+from anyio.to_thread import run_sync
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tidegate.api.context import Context
+from tidegate.api.models import WARNING_HEADER
+from tidegate.db.connections import DatabaseError
+from tidegate.errors import Unavailable
 from tidegate.schemas.envelope import brackets_of
 
 MAX_BODY_BYTES = 4_000_000
@@ -11,6 +20,11 @@ MAX_BODY_BYTES = 4_000_000
 MAX_CONTAINERS = 50_000
 # What `curl -d` says unless it is told otherwise.
 _UNLABELLED = (None, "application/x-www-form-urlencoded")
+
+_AT_RISK = (
+    "this is in force now, but Kafka does not have the latest revocations, deletions or erasures"
+    " yet. A restore of Postgres would undo them until `tidegate status` stops saying so"
+)
 
 
 class JsonBodies:
@@ -49,3 +63,29 @@ def _check_containers(body: bytes) -> None:
     if brackets_of(body).count(b"1") > MAX_CONTAINERS:
         detail = f"a request's body may have {MAX_CONTAINERS} arrays and objects at most"
         raise HTTPException(413, detail)
+
+
+class PublishChanges:
+    """Middleware for every request that may have changed something, the console's too."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_once_published(message: Message) -> None:
+            succeeded = message["type"] == "http.response.start" and message["status"] < 400
+            if succeeded and not await _is_safe(scope["app"].state.context):
+                MutableHeaders(scope=message)[WARNING_HEADER] = _AT_RISK
+            await send(message)
+
+        changes = scope["type"] == "http" and scope["method"] not in ("GET", "HEAD")
+        changes = changes and not scope["path"].startswith("/registry/")  # Those only look up.
+        await self._app(scope, receive, send_once_published if changes else send)
+
+
+async def _is_safe(context: Context) -> bool:
+    try:
+        async with context.connection() as connection:
+            return not await run_sync(context.keeper.secure, connection)
+    except (DatabaseError, Unavailable):
+        return False

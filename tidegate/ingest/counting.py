@@ -1,12 +1,20 @@
-"""What became of each message of a transaction, and the metrics that follow from that."""
+"""Counts what became of a transaction's messages, and the bytes on each device's link."""
 
 import time
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tidegate.db.faults import bookkeeping
 from tidegate.dead_letters.store import Refusal
+from tidegate.fleet.store import record_traffic
+from tidegate.ingest.decoding import Decoded
+from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.metrics.store import Metric, rejected_with
 from tidegate.schemas.ingress import Uplink
+
+# A PUBLISH at QoS 1 without its topic's names and its payload, and the PUBACK that answers it.
+_FRAMING_BYTES = 2 + 2 + len("//") + 2 + 4
 
 
 @dataclass
@@ -39,3 +47,17 @@ def count_verdicts(metrics: defaultdict[str, float], verdicts: Verdicts) -> None
     waits = [max(0.0, now - uplink.appended_at / 1000) for uplink in received]
     metrics[Metric.LATENCY_SECONDS] = sum(waits)
     metrics[Metric.LATENCY_SECONDS_MAX] = max(waits, default=0)
+
+
+def count_traffic(
+    work: UnitOfWork, received: Sequence[Decoded], device_ids: Mapping[str, int]
+) -> None:
+    """Count the messages that came, and the receipts that answer them."""
+    messages = [(each.device, each.channel, each.size) for each, _ in received]
+    messages += [(each.device, each.channel, len(each.payload)) for each in work.downlinks]
+    sizes, framing = defaultdict[int, int](int), _FRAMING_BYTES + len(work.source.name)
+    for device, channel, size in messages:
+        if device in device_ids:
+            sizes[device_ids[device]] += framing + len(device) + len(channel) + size
+    with bookkeeping():
+        record_traffic(work.connection, sizes)

@@ -1,13 +1,11 @@
-"""How publishing a table's row events goes."""
+"""The topics of row events, as the client reads them."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
+from tidegate.api.models import Model
 
-@dataclass(frozen=True)
-class RowTopicState:
-    """A table's topic, and how publishing to it goes."""
 
+class RowTopic(Model):
     source_table: str
     topic: str
     schema_id: int
