@@ -6,8 +6,9 @@ import pytest
 from pydantic import ValidationError
 
 from tidegate.api.middleware import MAX_CONTAINERS
-from tidegate.reviews.routes import Approval, SampleSchema
-from tidegate.sources.routes import NewSource
+from tidegate.reviews.routes import SampleSchema
+from tidegate.reviews.views import Approval
+from tidegate.sources.views import NewSource
 
 MANY = {f"f{n}": 0 for n in range(100_000)}
 SOME = {f"f{n}": 0 for n in range(1000)}

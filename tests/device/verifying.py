@@ -2,8 +2,8 @@
 
 from tidegate.mirror.read.reads import MirrorRow
 from tidegate.topics.mqtt import Down
+from tidegate.verify.compare import compare
 from tidegate.verify.device import DeviceSide
-from tidegate.verify.service import compare
 
 
 class HeldMirror:

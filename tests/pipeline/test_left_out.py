@@ -6,8 +6,8 @@ from tests.pipeline.kept import set_policy
 from tidegate.erasure.service import erase_column
 from tidegate.errors import Invalid
 from tidegate.ingest.transaction import ingest
-from tidegate.lineages.routes import _staged_rows
 from tidegate.lineages.store import LineageFilter, all_lineages
+from tidegate.lineages.views import _staged_rows
 from tidegate.mirror.rules.mapping import Choices, ColumnChoice
 from tidegate.reviews import service as decisions
 from tidegate.reviews import store as reviews

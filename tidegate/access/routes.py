@@ -9,11 +9,12 @@ from pydantic import Field
 
 from tidegate.access import console_sessions
 from tidegate.access import store as tokens
-from tidegate.access.audit import AuditEntry, list_actions, record_action
+from tidegate.access.audit import AuditEntry, record_action
 from tidegate.access.store import Scope, Token
+from tidegate.access.views import FoundAuditEntries
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
-from tidegate.api.fields import Body, Id, Lifetime, Name, Text, TokenName
+from tidegate.api.fields import Body, Id, Lifetime, Name, TokenName
 from tidegate.api.paging import Page, Paging
 
 router = APIRouter(prefix="/tokens", tags=["tokens"])
@@ -87,13 +88,6 @@ def revoke_token(
 
 
 @audit_router.get("/audit")
-def list_audit_entries(
-    caller: Reader,
-    connection: Db,
-    paging: Paging,
-    source: Name | None = None,
-    action: Text | None = None,
-) -> Page[AuditEntry]:
+def list_audit_entries(page: FoundAuditEntries) -> Page[AuditEntry]:
     """Who changed what, newest first. An actor is a token's name and number."""
-    found = list_actions(connection, caller.narrow(source), action, paging.after, paging.fetch)
-    return paging.page(found, lambda entry: entry.id)
+    return page

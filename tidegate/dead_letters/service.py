@@ -1,4 +1,4 @@
-"""Tries a dead letter again."""
+"""Tries a dead letter again, or deletes it."""
 
 from tidegate.access.audit import record_action
 from tidegate.db.connections import Connection
@@ -34,3 +34,9 @@ def retry_letter(connection: Connection, letter: DeadLetter, actor: str) -> bool
         record_action(connection, actor, "dead_letter.retry", letter.source, str(letter.id))
         notify(connection, Signal.LINEAGES)
     return bool(verdicts.parsed)
+
+
+def delete_letter(connection: Connection, letter: DeadLetter, actor: str) -> None:
+    with connection.transaction():
+        dead_letters.remove(connection, letter)
+        record_action(connection, actor, "dead_letter.delete", letter.source, str(letter.id))

@@ -1,17 +1,19 @@
-"""Why a source's devices are in trouble: its problems by cause, the worst first."""
+"""Says why a device is behind, and lists a source's problems by cause, the worst first."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.db.connections import Connection
 from tidegate.diagnosis.gather import gather_facts, gather_source_facts
-from tidegate.diagnosis.rules.diagnose import LOOK_AT_AGENT, diagnose
+from tidegate.diagnosis.rules.diagnose import LOOK_AT_AGENT, Diagnosis, diagnose
 from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, Presence, tidegate
 from tidegate.diagnosis.rules.pipeline import pipeline_findings
 from tidegate.diagnosis.rules.tables import retention_findings, row_event_findings
+from tidegate.errors import Unavailable
 from tidegate.fleet.health import CauseGroup, Census, DeviceFilter, Health, take_census
 from tidegate.fleet.rules import Labels
-from tidegate.fleet.store import Device, find_by_names
+from tidegate.fleet.store import Device, find_by_names, get_device
 from tidegate.sources.store import Source
 
 
@@ -102,3 +104,35 @@ def _example(
             if finding.cause is cause and finding.problem:
                 return table, lineage_id, finding
     return None, None, Finding(cause, "It has just changed on this device", command=why)
+
+
+def diagnose_device(
+    connection: Connection,
+    source: Source,
+    name: str,
+    broker: RabbitMQ | None,
+    source_table: str | None = None,
+) -> Diagnosis:
+    """Say why a device's tables, or one of them, are behind."""
+    device = get_device(connection, source, name)
+    return diagnose(
+        gather_facts(connection, source, device, _presence(broker, device), source_table)
+    )
+
+
+def probe_broker(broker: RabbitMQ | None) -> Presence:
+    try:
+        if broker:
+            broker.entry("whoami")
+    except Unavailable:
+        return "broker_down"
+    return "unknown"
+
+
+def _presence(broker: RabbitMQ | None, device: Device) -> Presence:
+    if broker is None or device.username is None:
+        return "unknown"
+    try:
+        return "connected" if broker.is_connected(device.username) else "disconnected"
+    except Unavailable:
+        return "broker_down"

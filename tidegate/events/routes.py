@@ -7,19 +7,16 @@ from typing import Annotated, Literal
 import anyio
 import msgspec
 from anyio.to_thread import run_sync
-from fastapi import APIRouter, Depends, Header, Query, Request
+from fastapi import APIRouter, Header, Request
 from fastapi.responses import StreamingResponse
 
 from tidegate.access.store import authenticate
-from tidegate.api.auth import Reader
 from tidegate.api.context import App, Context, Db
-from tidegate.api.fields import Name, Text
 from tidegate.api.paging import Cursor, Page, Paging
 from tidegate.db.connections import Connection, DatabaseError
-from tidegate.errors import Invalid
 from tidegate.events import store as events
 from tidegate.events.store import EventFilter, PublishedEvent
-from tidegate.schemas.events import EVENT_TYPES
+from tidegate.events.views import Wanted, event_page
 
 router = APIRouter(prefix="/events", tags=["events"])
 
@@ -27,46 +24,16 @@ _POLL_SECONDS = 0.2
 _KEEPALIVE_SECONDS = 10
 _PAGE = 500
 
-Types = Annotated[
-    list[Text] | None,
-    Query(description="An event's name, or some of its words: `ingestion_paused`. May repeat"),
-]
-
 
 class EventStream(StreamingResponse):
     media_type = "text/event-stream"
-
-
-async def _filter(
-    caller: Reader,
-    type: Types = None,
-    source: Name | None = None,
-    device: Name | None = None,
-    source_table: Text | None = None,
-) -> EventFilter:
-    names = [name for words in type or () for name in _matching_types(words)]
-    return EventFilter(names or None, caller.narrow(source), device, source_table)
-
-
-def _matching_types(words: str) -> list[str]:
-    names = [kind.TYPE for kind in EVENT_TYPES]
-    if not (found := [name for name in names if f".{words}." in f".{name}."]):
-        raise Invalid(f"{words!r} names no event; there are {', '.join(names)}")
-    return found
-
-
-Wanted = Annotated[EventFilter, Depends(_filter)]
 
 
 @router.get("")
 def list_events(
     wanted: Wanted, connection: Db, paging: Paging, order: Literal["oldest", "newest"] = "oldest"
 ) -> Page[PublishedEvent]:
-    backwards = order == "newest"
-    found = events.list_events(
-        connection, wanted, paging.after, paging.fetch, newest_first=backwards
-    )
-    return paging.page(found, lambda event: event.position)
+    return event_page(connection, wanted, paging, newest_first=order == "newest")
 
 
 @router.get("/stream", response_class=EventStream)

@@ -1,18 +1,34 @@
-"""How the API shows a device."""
+"""Answers, request bodies and the search for devices, which routes and pages share."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from typing import Annotated
 
+from fastapi import Depends, Query
 from pydantic import BaseModel, Field
 
+from tidegate.api.auth import Reader
+from tidegate.api.context import App, Db
+from tidegate.api.fields import Body, LabelPatch, Moment, Name, Selector, Text
+from tidegate.api.paging import Page, Paging
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.db.connections import Connection
 from tidegate.diagnosis.rules.facts import Cause
 from tidegate.enrolment.rules import Enrolment
 from tidegate.errors import Unavailable
-from tidegate.fleet.health import Health, assess
+from tidegate.fleet import store as devices
+from tidegate.fleet.health import DeviceFilter, Health, assess, find_devices
+from tidegate.fleet.rules import parse_selector
+from tidegate.fleet.service import ImportedDevice
 from tidegate.fleet.store import Device
+from tidegate.sources.views import Deleted
+
+_Amount = Annotated[int | None, Query(ge=0, le=2**53)]
+_SORT = (
+    "`created`, `name`, `health` (worst first), `last_seen`, `backlog`, `agent_version`, `bytes` or"
+    " `label:KEY`. A leading `-` reverses it"
+)
 
 
 class DeviceView(BaseModel):
@@ -85,3 +101,75 @@ def ask_broker(broker: RabbitMQ | None, listed: Sequence[Device]) -> dict[str | 
             present = broker.connected_usernames()
             return {username: username in present for username in usernames}
     return {}
+
+
+class NewDevice(Body):
+    name: Name
+
+
+class DevicePatch(Body):
+    labels: LabelPatch
+
+
+class DevicePage(Page[DeviceView]):
+    total: int = Field(description="How many pass the filters, on all pages")
+
+
+class DeviceToImport(Body):
+    name: Name
+    labels: LabelPatch = Field(default_factory=dict)
+    reissue: bool = Field(
+        default=False, description="Issue a new password if it was imported and never seen"
+    )
+
+
+class Import(Body):
+    devices: Annotated[list[DeviceToImport], Field(max_length=1000)]
+    with_accounts: bool = Field(default=True, description="False leaves that to enrolment")
+    dry_run: bool = False
+
+
+class ImportResult(BaseModel):
+    devices: list[ImportedDevice]
+
+
+def _search(
+    caller: Reader,
+    connection: Db,
+    context: App,
+    paging: Paging,
+    source: Name | None = None,
+    health: Annotated[list[Health] | None, Query(description="Any of these")] = None,
+    label: Selector = None,
+    search: Annotated[Text | None, Query(description="In the name or a label, any case")] = None,
+    cause: Cause | None = None,
+    agent_version: Text | None = None,
+    seen_before: Moment | None = None,
+    seen_after: Moment | None = None,
+    min_backlog: _Amount = None,
+    min_bytes: _Amount = None,
+    sort: Annotated[Text, Query(description=_SORT)] = "created",
+    deleted: Deleted = False,
+    connected: Annotated[bool, Query(description="Ask the broker which are connected")] = False,
+) -> DevicePage:
+    wanted = DeviceFilter(
+        source=caller.narrow(source),
+        labels=parse_selector(label or ()),
+        search=search,
+        health=health,
+        cause=cause,
+        agent_version=agent_version,
+        seen_before=seen_before,
+        seen_after=seen_after,
+        min_backlog=min_backlog,
+        min_bytes=min_bytes,
+        deleted=deleted,
+    )
+    total, ids = find_devices(connection, wanted, sort, paging.after, paging.limit)
+    listed, end = devices.find_by_ids(connection, ids), paging.after + paging.limit
+    items = view_devices(connection, listed, context.broker if connected else None)
+    return DevicePage(items=items, next=str(end) if end < total else None, total=total)
+
+
+FoundDevices = Annotated[DevicePage, Depends(_search)]
+"""The page that the query asks for, of what the caller may read."""

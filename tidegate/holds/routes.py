@@ -12,8 +12,8 @@ from tidegate.holds import store as controls
 from tidegate.holds.store import SentControl
 from tidegate.lineages import service as lineage_actions
 from tidegate.lineages import store as lineages
-from tidegate.lineages.routes import Affected
 from tidegate.lineages.store import LineageFilter
+from tidegate.lineages.views import Affected
 
 router = APIRouter(prefix="/controls", tags=["controls"])
 

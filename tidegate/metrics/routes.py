@@ -1,8 +1,6 @@
 """Routes for a source's metrics and the overview, and to acknowledge a restore."""
 
-import math
-import time
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -13,37 +11,23 @@ from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Moment
 from tidegate.api.paging import Page, Paging
-from tidegate.errors import Invalid
 from tidegate.fleet.health import DeviceFilter, take_census
 from tidegate.fleet.store import names_to_rotate
-from tidegate.metrics.service import Tally, live_workers, name_troubled_devices, tally_sources
-from tidegate.metrics.store import Figures, read_history
+from tidegate.metrics.service import (
+    MetricsGroup,
+    Tally,
+    live_workers,
+    name_troubled_devices,
+    source_metrics,
+    tally_sources,
+)
 from tidegate.revocations import store as record
-from tidegate.sources.routes import ReadableSource
 from tidegate.sources.store import SourceState, view_sources
+from tidegate.sources.views import ReadableSource
 
 router = APIRouter(tags=["sources"])
 
-_BUCKET_SECONDS = 10
-_DEFAULT_POINTS = 360
-_MAX_POINTS = 2000
-
 overview_router = APIRouter(tags=["sources"])
-
-
-class MetricsGroup(BaseModel):
-    group: str
-    source: str
-    start: datetime = Field(serialization_alias="from")
-    end: datetime = Field(serialization_alias="to")
-    step: int = Field(description="Seconds that each point covers")
-    live: SourceState
-    totals: Figures
-    points: list[Figures]
-
-
-def _seconds(moment: datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 @router.get("/sources/{source}/metrics")
@@ -62,27 +46,7 @@ def get_source_metrics(
     ] = None,
 ) -> MetricsGroup:
     """The source's live figures, and their history. Times without an offset are UTC."""
-    if start and end and _seconds(start) > _seconds(end):
-        raise Invalid("`from` is later than `to`")
-    now = time.time()
-    last = max(0, min(_seconds(end) if end else now, now))
-    first = max(0, min(_seconds(start) if start else last - 3600, last))
-    least = (last - first) / (_MAX_POINTS if step else _DEFAULT_POINTS)
-    step = math.ceil(max(step or 1, round(least)) / _BUCKET_SECONDS) * _BUCKET_SECONDS
-    # Points lie on multiples of the step, so that they stay put from one request to the next.
-    begin, width = datetime.fromtimestamp(first // step * step, UTC), timedelta(seconds=step)
-    steps = int(last // step - first // step) + 1
-    totals, points = read_history(connection, found.id, begin, width, steps)
-    return MetricsGroup(
-        group=f"{found.name}-metrics",
-        source=found.name,
-        start=begin,
-        end=begin + width * steps,
-        step=step,
-        live=view_sources(connection, found.name, deleted=True)[0].state,
-        totals=totals,
-        points=points,
-    )
+    return source_metrics(connection, found, start, end, step)
 
 
 class SourceSummary(BaseModel):

@@ -1,16 +1,26 @@
-"""Counts what each source has, and how much of it is behind."""
+"""Counts what each source has and how much of it is behind, and reads its history."""
 
+import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+
+from pydantic import BaseModel, Field
 
 from tidegate.db.connections import Connection, fetch_as, fetch_named, load_queries
 from tidegate.diagnosis.rules.pipeline import WORKER_SILENT_SECONDS
+from tidegate.errors import Invalid
 from tidegate.fleet.health import Census, Health
 from tidegate.lineages.rules.state import PAUSES_DEVICE, Hold
-from tidegate.sources.store import SourceView
+from tidegate.metrics.store import Figures, read_history
+from tidegate.sources.store import Source, SourceState, SourceView, view_sources
 
 _SQL = load_queries(__name__)
+
+_BUCKET_SECONDS = 10
+_DEFAULT_POINTS = 360
+_MAX_POINTS = 2000
 
 
 @dataclass
@@ -100,3 +110,49 @@ def live_workers(connection: Connection) -> tuple[datetime, int]:
     """Return the database's time, and how many workers have a recent heartbeat."""
     now, count = connection.execute(_SQL["workers"], [WORKER_SILENT_SECONDS]).fetchall()[0]
     return now, count
+
+
+class MetricsGroup(BaseModel):
+    group: str
+    source: str
+    start: datetime = Field(serialization_alias="from")
+    end: datetime = Field(serialization_alias="to")
+    step: int = Field(description="Seconds that each point covers")
+    live: SourceState
+    totals: Figures
+    points: list[Figures]
+
+
+def _seconds(moment: datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def source_metrics(
+    connection: Connection,
+    found: Source,
+    start: datetime | None,
+    end: datetime | None,
+    step: int | None,
+) -> MetricsGroup:
+    """Return a source's live figures and their history. `step` is raised to fit the range."""
+    if start and end and _seconds(start) > _seconds(end):
+        raise Invalid("`from` is later than `to`")
+    now = time.time()
+    last = max(0, min(_seconds(end) if end else now, now))
+    first = max(0, min(_seconds(start) if start else last - 3600, last))
+    least = (last - first) / (_MAX_POINTS if step else _DEFAULT_POINTS)
+    step = math.ceil(max(step or 1, round(least)) / _BUCKET_SECONDS) * _BUCKET_SECONDS
+    # Points lie on multiples of the step, so that they stay put from one request to the next.
+    begin, width = datetime.fromtimestamp(first // step * step, UTC), timedelta(seconds=step)
+    steps = int(last // step - first // step) + 1
+    totals, points = read_history(connection, found.id, begin, width, steps)
+    return MetricsGroup(
+        group=f"{found.name}-metrics",
+        source=found.name,
+        start=begin,
+        end=begin + width * steps,
+        step=step,
+        live=view_sources(connection, found.name, deleted=True)[0].state,
+        totals=totals,
+        points=points,
+    )

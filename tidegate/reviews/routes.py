@@ -1,88 +1,36 @@
 """Routes for schema reviews."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter
 from msgspec import Struct
 from pydantic import Field
 
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
-from tidegate.api.fields import Body, Id, Name, Text
+from tidegate.api.fields import Body, Name, Text
 from tidegate.api.paging import Page, Paging
 from tidegate.errors import Invalid
-from tidegate.mirror.rules.mapping import (
-    Choices,
-    ColumnChoice,
-    ColumnType,
-    Interval,
-    PartitionChoice,
-)
-from tidegate.reviews import store as reviews
 from tidegate.reviews.rules.schema import TableSchema
 from tidegate.reviews.service import approve_with_warnings, open_ahead, reject
-from tidegate.reviews.store import Review, SchemaObservation, Status, list_observations
+from tidegate.reviews.store import SchemaObservation, Status, list_observations
 from tidegate.reviews.views import (
+    Approval,
     ApprovedReview,
+    ReadableReview,
+    Rejection,
     ReviewDetail,
     ReviewView,
     detail_review,
+    review_page,
     view_review,
 )
 from tidegate.schemas import uplink
-from tidegate.schemas.readings import Reading
 from tidegate.schemas.uplink import MAX_INDEXES, MAX_ROWS
 from tidegate.schemas.values import Value
 
 router = APIRouter(tags=["schema reviews"])
-
-Version = Annotated[
-    Id | None, Field(description="As last seen. 409 if somebody else has decided since")
-]
-
-
-class ColumnDecision(Body):
-    ignore: bool | None = Field(default=None, description="False mirrors a column that was ignored")
-    name: Text | None = None
-    type: Annotated[ColumnType, Field(strict=False)] | None = None
-
-
-class PartitionDecision(Body):
-    column: Text = Field(description="A time column, or `_ts` in telemetry")
-    interval: Annotated[Interval, Field(strict=False)] = Interval.MONTH
-    reading: Annotated[Reading, Field(strict=False)] | None = Field(
-        default=None, description="What a column of numbers counts, if the samples leave it open"
-    )
-
-
-class Approval(Body):
-    """Changes to the proposed mapping. What is left out stays as proposed."""
-
-    action_version: Version = None
-    table: Text | None = Field(default=None, description="Another mirror table")
-    columns: dict[str, ColumnDecision] = Field(
-        default={}, description="By the device's column names"
-    )
-    allow_stale_views: bool = Field(
-        default=False, description="Approve even if a view reads what is no longer written"
-    )
-    partition: PartitionDecision | None = Field(
-        default=None, description="Partition the new table of telemetry or of kept history"
-    )
-    indexes: list[Text] = Field(
-        default=[], max_length=100, description="The `offered_indexes` to make, by name"
-    )
-
-    def choices(self) -> Choices:
-        columns = {name: ColumnChoice(**dict(each)) for name, each in self.columns.items()}
-        partition = PartitionChoice(**dict(self.partition)) if self.partition else None
-        return Choices(self.table, columns, self.allow_stale_views, partition, tuple(self.indexes))
-
-
-class Rejection(Body):
-    action_version: Version = None
-    reason: Text | None = None
 
 
 class SampleSchema(Body):
@@ -108,15 +56,6 @@ class _WireSample(Struct):
     rows: list[dict[str, Value]]
 
 
-def _readable(id: Id, caller: Reader, connection: Db) -> Review:
-    review = reviews.get_review(connection, id)
-    caller.require(review.source)
-    return review
-
-
-ReadableReview = Annotated[Review, Depends(_readable)]
-
-
 @router.get("/schema-reviews")
 def list_reviews(
     caller: Reader,
@@ -126,15 +65,7 @@ def list_reviews(
     source_table: Text | None = None,
     status: Status | None = None,
 ) -> Page[ReviewView]:
-    found = reviews.list_reviews(
-        connection,
-        source=caller.narrow(source),
-        source_table=source_table,
-        status=status,
-        after=paging.after,
-        limit=paging.fetch,
-    )
-    return paging.page([view_review(connection, each) for each in found], lambda view: view.id)
+    return review_page(connection, paging, caller.narrow(source), source_table, status)
 
 
 @router.post("/schema-reviews")

@@ -1,14 +1,25 @@
-"""A schema review as the API shows it."""
+"""Answers, request bodies and the access check for reviews, which routes and pages share."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from fastapi import Depends
 from pydantic import BaseModel, Field
 
+from tidegate.api.auth import Reader
+from tidegate.api.context import Db
+from tidegate.api.fields import Body, Id, Text
+from tidegate.api.paging import Page, PageRequest
 from tidegate.db.connections import Connection
 from tidegate.errors import Invalid
-from tidegate.mirror.rules.mapping import Choices, ColumnType, Interval
+from tidegate.mirror.rules.mapping import (
+    Choices,
+    ColumnChoice,
+    ColumnType,
+    Interval,
+    PartitionChoice,
+)
 from tidegate.mirror.schema.ddl import plan_approval
 from tidegate.mirror.schema.impact import Effect
 from tidegate.reviews import store as reviews
@@ -16,8 +27,13 @@ from tidegate.reviews.approval import sample_rows
 from tidegate.reviews.rules.schema import Classification, diff
 from tidegate.reviews.store import Review, Status
 from tidegate.schemas.batch import Kind
+from tidegate.schemas.readings import Reading
 
 _SAMPLES_SHOWN = 5
+
+Version = Annotated[
+    Id | None, Field(description="As last seen. 409 if somebody else has decided since")
+]
 
 
 class ColumnView(BaseModel):
@@ -178,3 +194,73 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
     }
     summary = view_review(connection, review).model_dump()
     return ReviewDetail.model_validate(summary | msgspec.to_builtins(shown | planned))
+
+
+class ColumnDecision(Body):
+    ignore: bool | None = Field(default=None, description="False mirrors a column that was ignored")
+    name: Text | None = None
+    type: Annotated[ColumnType, Field(strict=False)] | None = None
+
+
+class PartitionDecision(Body):
+    column: Text = Field(description="A time column, or `_ts` in telemetry")
+    interval: Annotated[Interval, Field(strict=False)] = Interval.MONTH
+    reading: Annotated[Reading, Field(strict=False)] | None = Field(
+        default=None, description="What a column of numbers counts, if the samples leave it open"
+    )
+
+
+class Approval(Body):
+    """Changes to the proposed mapping. What is left out stays as proposed."""
+
+    action_version: Version = None
+    table: Text | None = Field(default=None, description="Another mirror table")
+    columns: dict[str, ColumnDecision] = Field(
+        default={}, description="By the device's column names"
+    )
+    allow_stale_views: bool = Field(
+        default=False, description="Approve even if a view reads what is no longer written"
+    )
+    partition: PartitionDecision | None = Field(
+        default=None, description="Partition the new table of telemetry or of kept history"
+    )
+    indexes: list[Text] = Field(
+        default=[], max_length=100, description="The `offered_indexes` to make, by name"
+    )
+
+    def choices(self) -> Choices:
+        columns = {name: ColumnChoice(**dict(each)) for name, each in self.columns.items()}
+        partition = PartitionChoice(**dict(self.partition)) if self.partition else None
+        return Choices(self.table, columns, self.allow_stale_views, partition, tuple(self.indexes))
+
+
+class Rejection(Body):
+    action_version: Version = None
+    reason: Text | None = None
+
+
+def _readable(id: Id, caller: Reader, connection: Db) -> Review:
+    review = reviews.get_review(connection, id)
+    caller.require(review.source)
+    return review
+
+
+ReadableReview = Annotated[Review, Depends(_readable)]
+
+
+def review_page(
+    connection: Connection,
+    paging: PageRequest,
+    source: str | None,
+    source_table: str | None,
+    status: Status | None,
+) -> Page[ReviewView]:
+    found = reviews.list_reviews(
+        connection,
+        source=source,
+        source_table=source_table,
+        status=status,
+        after=paging.after,
+        limit=paging.fetch,
+    )
+    return paging.page([view_review(connection, each) for each in found], lambda view: view.id)

@@ -11,7 +11,7 @@ from tidegate.api.paging import Page
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.rules import RowTopicState
 from tidegate.row_events.service import request_backfill
-from tidegate.sources.routes import ReadableSource
+from tidegate.sources.views import ReadableSource
 
 router = APIRouter(prefix="/sources/{source}/row-topics", tags=["events"])
 

@@ -1,56 +1,26 @@
 """Routes for sources and their policies."""
 
-from typing import Annotated
+from fastapi import APIRouter
 
-from fastapi import APIRouter, Depends, Query
-from pydantic import Field
-
-from tidegate.api.auth import Manager, Reader, SourceManager
+from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import App, Db
-from tidegate.api.fields import Body, Name
+from tidegate.api.fields import Name
 from tidegate.api.paging import Page, Paging
-from tidegate.retention.service import RetentionPreview, settle_retentions
-from tidegate.sources import store as sources
 from tidegate.sources.rules import Policy
-from tidegate.sources.service import Provisioning
-from tidegate.sources.store import Source, SourceView, view_sources
-from tidegate.sources.views import PolicyPatch
+from tidegate.sources.service import ChangedPolicy, Provisioning, patch_policy
+from tidegate.sources.store import SourceView, view_sources
+from tidegate.sources.views import (
+    Deleted,
+    DryRun,
+    NewSource,
+    PolicyPatch,
+    Purge,
+    ReadableSource,
+    SourcePatch,
+    SourceProvisioning,
+)
 
 router = APIRouter(prefix="/sources", tags=["sources"])
-
-Deleted = Annotated[bool, Query(description="Include those that are deleted and not purged")]
-DryRun = Annotated[bool, Query(description="Only say what the change would do")]
-Purge = Annotated[bool, Query(description="Also remove the mirror rows, and free the name")]
-
-
-def _readable(source: Name, caller: Reader, connection: Db) -> Source:
-    caller.require(source)
-    return sources.get_source(connection, source)
-
-
-async def _provisioning(caller: SourceManager, connection: Db, context: App) -> Provisioning:
-    return Provisioning(context.settings, context.broker, connection, caller.name)
-
-
-ReadableSource = Annotated[Source, Depends(_readable)]
-"""The source in the path, if the caller may read it."""
-SourceProvisioning = Annotated[Provisioning, Depends(_provisioning)]
-"""Changes the source in the path, if the caller may."""
-
-
-class NewSource(Body):
-    name: Name
-    policy: PolicyPatch = PolicyPatch()
-
-
-class SourcePatch(Body):
-    enabled: bool
-
-
-class ChangedPolicy(Policy):
-    retentions: list[RetentionPreview] = Field(
-        default=[], exclude_if=lambda value: not value, description="Those that the patch changes"
-    )
 
 
 @router.post("", status_code=201)
@@ -104,9 +74,4 @@ def change_policy(
     source: Name, body: PolicyPatch, provisioning: SourceProvisioning, dry_run: DryRun = False
 ) -> ChangedPolicy:
     """Change some fields. The answer says what each new retention removes."""
-    limit, connection = provisioning.settings.max_payload_bytes, provisioning.connection
-    found = sources.get_source(connection, source)
-    policy, previews = settle_retentions(connection, found, body.applied_to(found.policy, limit))
-    if not dry_run:
-        policy = provisioning.change_policy(source, lambda now: body.applied_to(now, limit))
-    return ChangedPolicy(**dict(policy), retentions=previews)
+    return patch_policy(provisioning, source, body.applied_to, dry_run=dry_run)

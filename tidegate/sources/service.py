@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
+from pydantic import Field
+
 from tidegate.access.audit import record_action
 from tidegate.connectors.mqtt.sessions import end_session
 from tidegate.connectors.rabbitmq import definitions
@@ -20,7 +22,7 @@ from tidegate.errors import Conflict, Invalid, Unavailable
 from tidegate.fleet import store as devices
 from tidegate.fleet.store import Device
 from tidegate.lineages.removal import remove_lineages
-from tidegate.retention.service import settle_retentions
+from tidegate.retention.service import RetentionPreview, settle_retentions
 from tidegate.row_events.service import follow_policy
 from tidegate.settings import Settings
 from tidegate.sources import store as sources
@@ -204,3 +206,28 @@ class Provisioning:
             with suppress(Unavailable):
                 self.broker.delete_queue(queue["name"])
         return usernames
+
+
+class ChangedPolicy(Policy):
+    retentions: list[RetentionPreview] = Field(
+        default=[], exclude_if=lambda value: not value, description="Those that the patch changes"
+    )
+
+
+def patch_policy(
+    provisioning: Provisioning,
+    source: str,
+    patch: Callable[[Policy, int], Policy],
+    *,
+    dry_run: bool = False,
+) -> ChangedPolicy:
+    """Change a policy, and say what each new retention removes.
+
+    `patch` takes the current policy and the largest payload that the deployment allows.
+    """
+    limit, connection = provisioning.settings.max_payload_bytes, provisioning.connection
+    found = sources.get_source(connection, source)
+    policy, previews = settle_retentions(connection, found, patch(found.policy, limit))
+    if not dry_run:
+        policy = provisioning.change_policy(source, lambda now: patch(now, limit))
+    return ChangedPolicy(**dict(policy), retentions=previews)

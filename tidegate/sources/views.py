@@ -1,13 +1,26 @@
-"""A change to a policy, as a JSON merge patch (RFC 7396)."""
+"""Request bodies and access checks for sources, which routes and pages share.
+
+A change to a policy is a JSON merge patch (RFC 7396).
+"""
 
 from typing import Annotated, Any
 
+from fastapi import Depends, Query
 from pydantic import Field
 
-from tidegate.api.fields import Body, Text
+from tidegate.api.auth import Reader, SourceManager
+from tidegate.api.context import App, Db
+from tidegate.api.fields import Body, Name, Text
 from tidegate.errors import Invalid
 from tidegate.schemas.readings import Reading
+from tidegate.sources import store as sources
 from tidegate.sources.rules import Count, Days, History, Percent, Policy
+from tidegate.sources.service import Provisioning
+from tidegate.sources.store import Source
+
+Deleted = Annotated[bool, Query(description="Include those that are deleted and not purged")]
+DryRun = Annotated[bool, Query(description="Only say what the change would do")]
+Purge = Annotated[bool, Query(description="Also remove the mirror rows, and free the name")]
 
 
 class RetentionPatch(Body):
@@ -79,3 +92,27 @@ def _merge(target: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
         for key, value in patch.items()
     }
     return {key: value for key, value in merged.items() if value is not None}
+
+
+def _readable(source: Name, caller: Reader, connection: Db) -> Source:
+    caller.require(source)
+    return sources.get_source(connection, source)
+
+
+async def _provisioning(caller: SourceManager, connection: Db, context: App) -> Provisioning:
+    return Provisioning(context.settings, context.broker, connection, caller.name)
+
+
+ReadableSource = Annotated[Source, Depends(_readable)]
+"""The source in the path, if the caller may read it."""
+SourceProvisioning = Annotated[Provisioning, Depends(_provisioning)]
+"""Changes the source in the path, if the caller may."""
+
+
+class NewSource(Body):
+    name: Name
+    policy: PolicyPatch = PolicyPatch()
+
+
+class SourcePatch(Body):
+    enabled: bool

@@ -1,1 +1,1 @@
-"""Compares a device's table with its mirror. `service.py` drives the two sides."""
+"""Compares a device's table with its mirror. `compare.py` drives the two sides."""

@@ -11,7 +11,7 @@ from tidegate.fleet.store import get_device
 from tidegate.lineages.rules.state import Lineage
 from tidegate.sources.store import get_source
 from tidegate.terminal import counted
-from tidegate.verify.service import Comparison
+from tidegate.verify.compare import Comparison
 
 _UNABLE = (Cause.DUPLICATE_IDENTITY, Cause.DISK_FULL, Cause.TWO_PATHS, Cause.CANNOT_RUN)
 

@@ -1,185 +1,86 @@
-"""Compares a device's table with the values that are really in the mirror.
+"""Verifies one lineage: compares its rows, repairs them if asked, and says what is unproved."""
 
-Each side builds a digest tree of its rows, and ranges whose digests differ are narrowed to keys.
-The two trees are not from the same moment, so those keys are only suspects. One counts as different
-if the mirror, having caught up, disagrees with the device while the device's row has not changed.
-"""
-
-from collections.abc import Iterable, Iterator
+import threading
 from contextlib import closing
-from dataclasses import dataclass, field
-from typing import Literal
 
-from tidegate.retention.rules import Expiry
-from tidegate.verify.device import DeviceSide
-from tidegate.verify.mirror import MirrorSide, digest_of
-from tidegate.wire.digests import DIGITS, DigestTree
-from tidegate.wire.times import Span
+from pydantic import BaseModel, Field
 
-MAX_DIFFERENCES = 1000
-_RANGES_PER_REQUEST = 256
-# A request of this size, and its answer, fit the packet limit of any broker.
-_KEYS_PER_REQUEST, _KEY_BYTES_PER_REQUEST = 500, 16_000
-_TRIES = 3
+from tidegate.access.audit import record_action
+from tidegate.db.connections import Connection
+from tidegate.errors import Unavailable
+from tidegate.lineages import service as lineage_actions
+from tidegate.lineages.rules.state import Lineage
+from tidegate.verify.compare import MAX_DIFFERENCES, Difference, compare
+from tidegate.verify.device import DeviceSide, through_outbox
+from tidegate.verify.limits import check_device, find_limits
+from tidegate.verify.mirror import MirrorSide, check_verifiable
 
-
-@dataclass
-class Difference:
-    key: str
-    """The mirror's `_key`."""
-    kind: Literal["missing", "extra", "changed"]
-    """Missing from the mirror, only in the mirror, or there with other values."""
-    repaired: bool = False
+PATIENCE_SECONDS = 30
+# Each verification holds a thread and one of the pool's connections for as long as it takes.
+_MAX_CONCURRENT = 4
+_slots = threading.BoundedSemaphore(_MAX_CONCURRENT)
 
 
-@dataclass
-class Comparison:
-    device_rows: int = 0
-    mirror_rows: int = 0
-    differences: list[Difference] = field(default_factory=list)
-    more: bool = False
-    """Whether it stopped at `MAX_DIFFERENCES`."""
-    changing_rows: int = 0
-    """Rewritten so fast that they could not be compared."""
-    ignored_columns: list[str] = field(default_factory=list)
-    """Those that the device sends, and the review leaves out of the mirror."""
-    expiry: Expiry | None = None
-    expired_rows: int | None = None
-    """How many of the device's rows that left out. None if its agent cannot leave any out."""
-
-    @property
-    def may_be_expired(self) -> bool:
-        """Whether the only rows that still differ are missing, and retention may be why."""
-        kinds = {each.kind for each in self.differences if not each.repaired}
-        return bool(self.expiry) and self.expired_rows is None and kinds == {"missing"}
-
-    @property
-    def equal(self) -> bool:
-        return not self.more and all(each.repaired for each in self.differences)
+class Verification(BaseModel):
+    lineage_id: int
+    source: str
+    device: str
+    source_table: str
+    equal: bool = Field(description="No row differs after any repair, and nothing is unproved")
+    rows_equal: bool = Field(description="No row that was compared differs, after any repair")
+    unproved: list[str] = Field(description="Open gaps, and data that the device keeps back")
+    not_compared: list[str] = Field(description="What someone chose to leave out, or accepted")
+    device_rows: int
+    mirror_rows: int
+    differences: list[Difference]
+    more: bool = Field(description=f"It stopped at {MAX_DIFFERENCES} differences")
+    expired_rows: int | None = Field(
+        default=None, description="On the device, and left out because retention expires them"
+    )
+    changing_rows: int = Field(description="Rewritten so fast that they could not be compared")
+    ignored_columns: list[str] = Field(description="Left out of the mirror by the review")
+    snapshot_requested: bool = Field(description="The repair is left to a snapshot")
+    traffic_bytes: int = Field(description="Verify's own payloads, in both directions")
 
 
-def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparison:
-    """Find the rows that differ between the device and the mirror.
+def verify(
+    connection: Connection,
+    lineage: Lineage,
+    actor: str,
+    *,
+    repair: bool,
+    timeout: float = PATIENCE_SECONDS,
+) -> Verification:
+    """Compare the two sides, and with `repair` have the device send the rows that differ again.
 
-    With `repair` the device sends those rows again, unless there are too many. Raises `Conflict` if
-    the two cannot be compared now, and `Unavailable` if one does not answer.
+    `timeout` is how long the device may be silent, or the mirror stand still.
     """
-    table = device.begin()
-    mirror.catch_up(table)
-    columns = mirror.mapped(table.schema_hash, table.columns)
-    expiry = mirror.expiry(table.schema_hash)
-    scan = device.scan(columns, expiry)
-    mirror.catch_up(scan)
-    ignored = [name for name in table.columns if name not in columns]
-    result = Comparison(device_rows=scan.row_count, ignored_columns=ignored)
-    result.expiry, result.expired_rows = expiry, scan.expired_rows
-    left_out: list[Span] = []
-    if expiry and scan.expired_rows is not None:
-        left_out = [expiry.span] if scan.by_span else expiry.guessed_spans
-
-    def digests() -> Iterator[tuple[str, str]]:
-        oldest = (mirror.lineage.epoch_rank, scan.oldest_commit_seq)
-        for row in mirror.rows():
-            if expiry and any(each.holds(row.values.get(expiry.column)) for each in left_out):
-                continue
-            result.mirror_rows += 1
-            # What the device pruned long ago is left out, or every range would differ.
-            if not mirror.lineage.keep_history or (row.epoch_rank, row.commit_seq) >= oldest:
-                yield row.key, digest_of(row, columns)
-
-    with closing(DigestTree()) as digest_tree:
-        digest_tree.add(digests())
-        suspects = _find_suspects(device, digest_tree, mirror.lineage.keep_history)
-        requests = _by_request(suspects)
-        while not result.more and (keys := next(requests, None)):
-            found, changing = _confirm_differences(device, mirror, columns, keys)
-            result.differences += found
-            result.changing_rows += changing
-            result.more = len(result.differences) > MAX_DIFFERENCES
-    result.differences = sorted(result.differences[:MAX_DIFFERENCES], key=lambda d: d.key)
-    if repair and not result.more:
-        wrong = result.differences
-        if expiry and not left_out:  # A missing row may be expired, and would come back as live.
-            wrong = [each for each in wrong if each.kind != "missing"]
-        by_key = {each.key: each for each in wrong}
-        for keys in _by_request(by_key):
-            _repair_rows(device, mirror, columns, [by_key[key] for key in keys])
-    return result
-
-
-def _by_request(keys: Iterable[str]) -> Iterator[list[str]]:
-    """Group keys into as many as one request takes."""
-    group: list[str] = []
-    size = 0
-    for key in keys:
-        group.append(key)
-        size += len(key.encode())
-        if len(group) == _KEYS_PER_REQUEST or size >= _KEY_BYTES_PER_REQUEST:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
-
-
-def _find_suspects(device: DeviceSide, ours: DigestTree, allow_extra: bool) -> Iterator[str]:
-    """Yield the keys whose digests differ between the two trees.
-
-    It goes depth first, so that a mirror that is all wrong costs no more than its first keys.
-    """
-    pending = [""]
-    while pending:
-        asked = [pending.pop() for _ in range(min(len(pending), _RANGES_PER_REQUEST))]
-        answered = device.ranges(asked)
-        pending += asked[len(answered) :]
-        for prefix, theirs in zip(asked, answered, strict=False):
-            if theirs.parts is not None:
-                pairs = zip(DIGITS, theirs.parts, ours.parts(prefix), strict=True)
-                pending += [prefix + digit for digit, there, here in pairs if there != here]
-                continue
-            for key, digest in ours.rows(prefix):
-                there = theirs.rows.pop(key, None)
-                if there != digest and (there or not allow_extra):
-                    yield key
-            yield from theirs.rows
-
-
-def _confirm_differences(
-    device: DeviceSide, mirror: MirrorSide, columns: list[str], keys: list[str]
-) -> tuple[list[Difference], int]:
-    """Return the suspects that do differ, and how many changed too often to tell."""
-    found = []
-    for _ in range(_TRIES):
-        if not keys:
-            break
-        before = device.keys(keys)
-        mirror.catch_up(before)
-        rows = mirror.find(keys)
-        unequal = {}
-        for key, then in zip(keys, before.keys, strict=True):
-            held = digest_of(rows[key], columns) if key in rows else None
-            if held != then.digest and (then.digest or not mirror.lineage.keep_history):
-                unequal[key] = then
-        keys = []
-        if not unequal:
-            break
-        after = device.keys(list(unequal))
-        # A row that came and went between the two answers shows only in the mirror's number.
-        meanwhile = range(before.queued_commit_seq + 1, after.queued_commit_seq + 1)
-        for (key, then), now in zip(unequal.items(), after.keys, strict=True):
-            if now != then or (key in rows and rows[key].commit_seq in meanwhile):
-                keys.append(key)
-            elif key in rows:
-                found.append(Difference(key, "changed" if now.digest else "extra"))
-            else:
-                found.append(Difference(key, "missing"))
-    return found, len(keys)
-
-
-def _repair_rows(
-    device: DeviceSide, mirror: MirrorSide, columns: list[str], differences: list[Difference]
-) -> None:
-    keys = [each.key for each in differences]
-    device.keys(keys, resend=True)
-    left = {each.key for each in _confirm_differences(device, mirror, columns, keys)[0]}
-    for each in differences:
-        each.repaired = each.key not in left
+    check_verifiable(lineage)
+    check_device(connection, lineage)
+    if not _slots.acquire(blocking=False):
+        raise Unavailable(f"{_MAX_CONCURRENT} verifications are under way; try again")
+    try:
+        exchange = through_outbox(connection, lineage, timeout)
+        with closing(DeviceSide(lineage.source_table, exchange)) as device:
+            result = compare(device, MirrorSide(connection, lineage, timeout), repair=repair)
+    finally:
+        _slots.release()
+    if repair and result.differences:
+        subject = f"{lineage.device}/{lineage.source_table}"
+        detail = {"differences": len(result.differences)}
+        record_action(connection, actor, "lineage.repair", lineage.source, subject, detail)
+    if needs_snapshot := repair and not (result.equal or result.may_be_expired):
+        lineage_actions.snapshot(connection, lineage, actor)
+    limits = find_limits(connection, lineage, result)
+    return Verification(
+        lineage_id=lineage.id,
+        source=lineage.source,
+        device=lineage.device,
+        source_table=lineage.source_table,
+        equal=result.equal and not limits.unproved,
+        rows_equal=result.equal,
+        **vars(limits),
+        snapshot_requested=needs_snapshot,
+        traffic_bytes=device.traffic_bytes,
+        **vars(result),
+    )

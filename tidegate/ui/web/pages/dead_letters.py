@@ -1,15 +1,12 @@
 """The list of dead letters, and one with its payload."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Response
 
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
-from tidegate.api.paging import Page
-from tidegate.dead_letters import routes as dead_letters
-from tidegate.dead_letters.routes import ReadableDeadLetter
-from tidegate.dead_letters.store import DeadLetter, read_payload
+from tidegate.dead_letters.service import delete_letter, retry_letter
+from tidegate.dead_letters.store import read_payload
+from tidegate.dead_letters.views import FoundDeadLetters, ReadableDeadLetter
 from tidegate.schemas.rejections import Code
 from tidegate.sources.store import view_sources
 from tidegate.ui.web.visit import SignedIn
@@ -24,7 +21,7 @@ def list_dead_letters(
     visit: SignedIn,
     caller: Reader,
     connection: Db,
-    page: Annotated[Page[DeadLetter], Depends(dead_letters.list_dead_letters)],
+    page: FoundDeadLetters,
 ) -> Response:
     sources = view_sources(connection, caller.narrow(None))
     return visit.render("dead_letters", page=page, sources=sources, codes=Code)
@@ -40,8 +37,8 @@ def show_dead_letter(visit: SignedIn, letter: ReadableDeadLetter, connection: Db
 
 @router.post("/{id}/retry")
 def retry(visit: SignedIn, caller: Manager, letter: ReadableDeadLetter, connection: Db) -> Response:
-    outcome = dead_letters.retry_dead_letter(caller, letter, connection).outcome
-    said = "was taken in" if outcome == "accepted" else "had arrived meanwhile"
+    accepted = retry_letter(connection, letter, caller.name)
+    said = "was taken in" if accepted else "had arrived meanwhile"
     return visit.redirect("/dead-letters", f"The message of dead letter {letter.id} {said}.")
 
 
@@ -49,5 +46,5 @@ def retry(visit: SignedIn, caller: Manager, letter: ReadableDeadLetter, connecti
 def delete(
     visit: SignedIn, caller: Manager, letter: ReadableDeadLetter, connection: Db
 ) -> Response:
-    dead_letters.delete_dead_letter(caller, letter, connection)
+    delete_letter(connection, letter, caller.name)
     return visit.redirect("/dead-letters", f"Deleted dead letter {letter.id}.")

@@ -1,27 +1,28 @@
 """The list of devices, one device, and adding one."""
 
-from typing import Annotated
 from urllib.parse import urlsplit
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name
 from tidegate.api.models import parse
-from tidegate.diagnosis import routes as why
+from tidegate.diagnosis.service import diagnose_device
 from tidegate.errors import Conflict, NotFound
-from tidegate.fleet import routes as devices
 from tidegate.fleet.health import WORST_FIRST, Health
 from tidegate.fleet.models import BROKER_PLACEHOLDER, IssuedDevice
-from tidegate.fleet.routes import DevicePage, search_devices
+from tidegate.fleet.rules import label_changes
+from tidegate.fleet.service import label_device
+from tidegate.fleet.store import get_device
+from tidegate.fleet.views import DevicePatch, FoundDevices, NewDevice, view_devices, view_issued
 from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.lineages.views import view_lineages
 from tidegate.settings import Settings
-from tidegate.sources.routes import ReadableSource, SourceProvisioning
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import view_sources
+from tidegate.sources.views import ReadableSource, SourceProvisioning
 from tidegate.ui.web.visit import Form, SignedIn
 
 router = APIRouter(prefix="/devices")
@@ -32,7 +33,7 @@ def list_devices(
     visit: SignedIn,
     caller: Reader,
     connection: Db,
-    page: Annotated[DevicePage, Depends(search_devices)],
+    page: FoundDevices,
 ) -> Response:
     sources = view_sources(connection, caller.narrow(None))
     return visit.render("devices", page=page, sources=sources, healths=Health, causes=WORST_FIRST)
@@ -51,8 +52,8 @@ def add_device(
     caller.require(source := form.get("source", ""))
     provisioning = Provisioning(context.settings, context.broker, connection, caller.name)
     try:
-        body = devices.NewDevice(name=form.get("name", "").strip())
-        issued = devices.create_device(source, body, provisioning)
+        body = NewDevice(name=form.get("name", "").strip())
+        issued = view_issued(connection, *provisioning.create_device(source, body.name))
     except (ValidationError, Conflict, NotFound) as error:
         rule = "a name has 1 to 63 letters, digits, - and _"
         said = rule if isinstance(error, ValidationError) else str(error)
@@ -68,11 +69,11 @@ def show_device(
     visit: SignedIn, found: ReadableSource, device: Name, connection: Db, context: App
 ) -> Response:
     lineages = list(all_lineages(connection, LineageFilter(found.name, device)))
-    diagnosis = why.diagnose_device(found, device, connection, context)
+    diagnosis = diagnose_device(connection, found, device, context.broker)
     of_tables = [(table, each) for table in diagnosis.tables for each in table.findings]
     return visit.render(
         "device",
-        device=devices.get_device(found, device, connection, context),
+        device=view_devices(connection, [get_device(connection, found, device)], context.broker)[0],
         diagnosis=diagnosis,
         table_findings=sorted(of_tables, key=lambda pair: not pair[1].problem),
         lineages=view_lineages(connection, lineages),
@@ -84,7 +85,8 @@ def change_label(
     visit: SignedIn, source: Name, device: Name, provisioning: SourceProvisioning, form: Form
 ) -> Response:
     key, value = form.get("key", ""), form.get("value")
-    devices.change_device(source, device, devices.DevicePatch(labels={key: value}), provisioning)
+    patch = DevicePatch(labels={key: value})
+    label_device(provisioning, source, device, label_changes(patch.labels))
     done = f"Set the label {key}." if value else f"Removed the label {key}."
     return visit.redirect(f"/devices/{source}/{device}", done)
 

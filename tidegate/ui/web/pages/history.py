@@ -1,20 +1,18 @@
 """What has happened: the feed of events, and the audit log."""
 
 from dataclasses import replace
-from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Response
 
-from tidegate.access import routes as audit
-from tidegate.access.audit import AuditEntry
+from tidegate.access.views import FoundAuditEntries
 from tidegate.api.auth import Reader
 from tidegate.api.context import Db
 from tidegate.api.models import parse
-from tidegate.api.paging import Page, Paging
-from tidegate.events import routes as events
+from tidegate.api.paging import Paging
 from tidegate.events.models import Event
 from tidegate.events.store import PublishedEvent
+from tidegate.events.views import Wanted, event_page
 from tidegate.schemas.events import EVENT_TYPES, SegmentMaterialized
 from tidegate.sources.store import view_sources
 from tidegate.ui.web.visit import SignedIn
@@ -28,10 +26,10 @@ _NOTABLE = [kind.TYPE for kind in EVENT_TYPES if kind is not SegmentMaterialized
 
 @router.get("/events")
 def list_events(
-    visit: SignedIn, caller: Reader, wanted: events.Wanted, connection: Db, paging: Paging
+    visit: SignedIn, caller: Reader, wanted: Wanted, connection: Db, paging: Paging
 ) -> Response:
     wanted = replace(wanted, types=wanted.types or _NOTABLE)
-    page = events.list_events(wanted, connection, paging, "newest")
+    page = event_page(connection, wanted, paging, newest_first=True)
     return visit.render(
         "events",
         page=page,
@@ -46,7 +44,7 @@ def list_audit_entries(
     visit: SignedIn,
     caller: Reader,
     connection: Db,
-    page: Annotated[Page[AuditEntry], Depends(audit.list_audit_entries)],
+    page: FoundAuditEntries,
 ) -> Response:
     return visit.render("audit", page=page, sources=view_sources(connection, caller.narrow(None)))
 

@@ -1,26 +1,37 @@
 """The list of lineages, and one lineage with its timeline, its rows and its actions."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Response
 
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import App, Db
 from tidegate.api.paging import Cursor, Page, PageRequest
 from tidegate.db.connections import Connection, DatabaseError, describe
-from tidegate.diagnosis import routes as why
+from tidegate.diagnosis.service import diagnose_device
 from tidegate.errors import Conflict
 from tidegate.events import store as events
 from tidegate.events.models import Event
 from tidegate.events.store import EventFilter
 from tidegate.holds import store as controls
 from tidegate.holds.store import SentControl
-from tidegate.lineages import routes as lineage_rows
-from tidegate.lineages import routes as lineages
-from tidegate.lineages.routes import ManagedLineage, ReadableLineage
+from tidegate.lineages import service
 from tidegate.lineages.rules.state import Hold, Lineage
 from tidegate.lineages.service import Action
-from tidegate.lineages.views import LineageView, view_lineages
+from tidegate.lineages.views import (
+    Acknowledgement,
+    FoundLineages,
+    KeyCursor,
+    ManagedLineage,
+    MirroredRow,
+    Pause,
+    ReadableLineage,
+    StagedRow,
+    fresh_view,
+    mirror_page,
+    staged_page,
+    view_lineages,
+)
 from tidegate.mirror.tables import short_lock_timeout
 from tidegate.schemas.events import (
     ControlRequested,
@@ -33,7 +44,7 @@ from tidegate.sources.store import get_source, view_sources
 from tidegate.terminal import counted
 from tidegate.ui.web.pages.history import typed_event
 from tidegate.ui.web.visit import Form, SignedIn
-from tidegate.verify import routes as verify
+from tidegate.verify.service import verify
 
 router = APIRouter(prefix="/lineages")
 
@@ -46,7 +57,7 @@ def list_lineages(
     visit: SignedIn,
     caller: Reader,
     connection: Db,
-    page: Annotated[Page[LineageView], Depends(lineages.list_lineages)],
+    page: FoundLineages,
 ) -> Response:
     sources = view_sources(connection, caller.narrow(None))
     return visit.render("lineages", page=page, sources=sources, holds=Hold)
@@ -60,22 +71,22 @@ def show_lineage(
     context: App,
     rows: Literal["staged", "mirrored"] | None = None,
     cursor: Cursor = None,
-    after: lineage_rows.KeyCursor = None,
+    after: KeyCursor = None,
 ) -> Response:
     source = get_source(connection, lineage.source)
-    diagnosis = why.diagnose_device(
-        source, lineage.device, connection, context, lineage.source_table
+    diagnosis = diagnose_device(
+        connection, source, lineage.device, context.broker, lineage.source_table
     )
     shown = rows or ("staged" if lineage.staged_batches else "mirrored")
-    page: Page[lineage_rows.StagedRow] | Page[lineage_rows.MirroredRow]
+    page: Page[StagedRow] | Page[MirroredRow]
     page, unreadable = Page(items=[], next=None), None
     try:
         if shown == "staged":
             paging = PageRequest(int(cursor or 0), _ROWS_SHOWN)
-            page = lineage_rows.list_staged_rows(lineage, connection, paging)
+            page = staged_page(connection, lineage, paging)
         else:
             with connection.transaction(), short_lock_timeout(connection):
-                page = lineage_rows.list_mirror_rows(lineage, connection, _ROWS_SHOWN, after)
+                page = mirror_page(connection, lineage, _ROWS_SHOWN, after)
     except Conflict as error:
         unreadable = str(error)
     except DatabaseError as error:  # Just when the mirror is broken or locked, this page is needed.
@@ -114,29 +125,29 @@ def act(
     action: Action,
     form: Form,
 ) -> Response:
-    on, reason = (lineage, caller, connection), form.get("reason")
+    on, reason = (connection, lineage, caller.name), form.get("reason")
     match action:
         case "pause":
-            lineages.pause_lineage(*on, lineages.Pause(reason=reason))
+            service.pause(*on, Pause(reason=reason).reason)
             done = "Paused. The device buffers this table until you resume it."
         case "resume":
-            left = lineages.resume_lineage(*on).holds
+            service.resume(*on)
+            left = fresh_view(connection, lineage).holds
             done = f"Released. It is still held for {', '.join(left)}." if left else "Resumed."
         case "reset-materialization":
-            lineages.reset_materialization(*on)
+            service.reset(*on, resume=True)
             done = "Reset. The staged rows are being tried again."
         case "snapshot":
-            lineages.request_snapshot(*on)
+            service.snapshot(*on)
             done = "The device has been asked for a snapshot."
         case "discard-staged":
-            lineages.discard_staged(*on, lineages.Discard(force="force" in form))
+            service.discard_staged(*on, force="force" in form)
             done = f"Discarded {counted(lineage.staged_rows, 'staged row')}."
         case "acknowledge-gaps":
-            lineages.acknowledge_gaps(*on, lineages.Acknowledgement(reason=reason))
+            service.acknowledge_gaps(*on, Acknowledgement(reason=reason).reason)
             done = "The gaps are acknowledged."
         case "verify":
-            options = verify.VerifyOptions(repair="repair" in form)
-            result = verify.verify_lineage(lineage.id, caller, connection, options)
+            result = verify(*on, repair="repair" in form)
             return visit.render("verification", result=result)
     return visit.redirect(f"/lineages/{lineage.id}", done)
 

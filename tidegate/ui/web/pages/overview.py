@@ -8,12 +8,10 @@ from fastapi import APIRouter, Response
 from tidegate.api.auth import Reader
 from tidegate.api.context import App, Db
 from tidegate.api.paging import Cursor, PageRequest
-from tidegate.diagnosis.routes import probe_broker
-from tidegate.diagnosis.service import diagnose_source
+from tidegate.diagnosis.service import diagnose_source, probe_broker
 from tidegate.fleet.health import WORST_FIRST, DeviceFilter, take_census
 from tidegate.fleet.store import names_to_rotate
-from tidegate.metrics.routes import get_source_metrics
-from tidegate.metrics.service import live_workers, tally_sources
+from tidegate.metrics.service import live_workers, source_metrics, tally_sources
 from tidegate.revocations import store as record
 from tidegate.sources.store import all_sources, view_sources
 from tidegate.ui.web.charts import source_charts
@@ -53,9 +51,7 @@ def show_overview(
     )
     start, step = now - timedelta(seconds=seconds), seconds // _POINTS
     charts = {
-        view.id: source_charts(
-            get_source_metrics(sources[view.id], connection, start, None, step), now
-        )
+        view.id: source_charts(source_metrics(connection, sources[view.id], start, None, step), now)
         for view in page.items
     }
     return visit.render(

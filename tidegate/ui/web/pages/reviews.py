@@ -15,11 +15,17 @@ from tidegate.db.connections import Connection
 from tidegate.errors import Conflict, Invalid
 from tidegate.mirror.rules.mapping import ColumnType, Interval
 from tidegate.mirror.tables import short_lock_timeout
-from tidegate.reviews import routes as reviews
+from tidegate.reviews import service
 from tidegate.reviews.models import FullReview
-from tidegate.reviews.routes import Approval, ReadableReview
 from tidegate.reviews.store import Review, Status, get_review
-from tidegate.reviews.views import ReviewDetail
+from tidegate.reviews.views import (
+    Approval,
+    ReadableReview,
+    Rejection,
+    ReviewDetail,
+    detail_review,
+    review_page,
+)
 from tidegate.schemas.readings import NUMBER_READINGS
 from tidegate.ui.web.visit import Form, SignedIn, Visit
 
@@ -36,7 +42,7 @@ def list_reviews(
     source_table: Text | None = None,
     status: Status = "queued",
 ) -> Response:
-    page = reviews.list_reviews(caller, connection, paging, source, source_table, status)
+    page = review_page(connection, paging, caller.narrow(source), source_table, status)
     return visit.render("reviews", page=page, shown=status)
 
 
@@ -50,21 +56,24 @@ def approve(
     visit: SignedIn, caller: Manager, review: ReadableReview, connection: Db, form: Form
 ) -> Response:
     try:
-        done = reviews.approve_review(caller, review, connection, _approval(review, form))
+        approval = _approval(review, form)
+        done, warnings = service.approve_with_warnings(
+            connection, review, approval.choices(), approval.action_version, caller.name
+        )
     except (Conflict, Invalid) as error:
         return _render(visit, connection, get_review(connection, review.id), form, str(error))
     is_theirs = done.decided_by != caller.name
     said = f"{done.decided_by} had approved the same mapping." if is_theirs else "Approved."
-    return visit.redirect(f"/reviews/{review.id}", " ".join([said, *done.warnings]))
+    return visit.redirect(f"/reviews/{review.id}", " ".join([said, *warnings]))
 
 
 @router.post("/{id}/reject")
 def reject(
     visit: SignedIn, caller: Manager, review: ReadableReview, connection: Db, form: Form
 ) -> Response:
-    body = reviews.Rejection(action_version=_seen_version(form), reason=form.get("reason"))
+    body = Rejection(action_version=_seen_version(form), reason=form.get("reason"))
     try:
-        done = reviews.reject_review(caller, review, connection, body)
+        done = service.reject(connection, review, body.reason, body.action_version, caller.name)
     except Conflict as error:
         return _render(visit, connection, get_review(connection, review.id), form, str(error))
     said = "Rejected." if done.decided_by == caller.name else f"{done.decided_by} had rejected it."
@@ -78,10 +87,10 @@ def _render(
     form.pop("csrf", None)  # The page puts the form into addresses.
     # Samples may come from the mirror. Updates that waited for its lock would use up the pool.
     with connection.transaction(), short_lock_timeout(connection):
-        proposed = preview = reviews.get_review(review, connection)
+        proposed = preview = detail_review(connection, review, None)
         try:
             if (approval := _approval(review, form)).choices() != Approval().choices():
-                preview = reviews.preview_approval(review, connection, approval)
+                preview = detail_review(connection, review, approval.choices())
         except Invalid as error:
             mistake = str(error)
     return visit.render(

@@ -10,12 +10,11 @@ from tidegate.api.context import App, Db
 from tidegate.api.fields import Text
 from tidegate.errors import Conflict, Invalid
 from tidegate.schemas.readings import Reading
-from tidegate.sources import routes as sources
 from tidegate.sources.policy_text import format_value, parse_fields
-from tidegate.sources.routes import ReadableSource, SourceProvisioning
 from tidegate.sources.rules import Policy, TablePolicy
+from tidegate.sources.service import Provisioning, patch_policy
 from tidegate.sources.store import Source, view_sources
-from tidegate.sources.views import PolicyPatch
+from tidegate.sources.views import NewSource, PolicyPatch, ReadableSource, SourceProvisioning
 from tidegate.ui.web.visit import Form, SignedIn, Visit
 
 router = APIRouter(prefix="/sources")
@@ -77,14 +76,17 @@ def add_source(
     visit: SignedIn, caller: Manager, connection: Db, context: App, form: Form
 ) -> Response:
     try:
-        body = sources.NewSource(name=form.get("name", "").strip())
-        made = sources.create_source(body, caller, connection, context)
+        body = NewSource(name=form.get("name", "").strip())
+        caller.require(None)
+        policy = body.policy.applied_to(Policy(), context.settings.max_payload_bytes)
+        provisioning = Provisioning(context.settings, context.broker, connection, caller.name)
+        provisioning.create_source(body.name, policy)
     except (ValidationError, Conflict, Invalid) as error:
         rule = "a name has 1 to 63 letters, digits, - and _"
         said = rule if isinstance(error, ValidationError) else str(error)
         found = view_sources(connection, caller.narrow(None))
         return visit.render("sources", status=422, sources=found, form=form, error=said)
-    return visit.redirect(f"/devices/new?source={made.name}", f"Created the source {made.name}.")
+    return visit.redirect(f"/devices/new?source={body.name}", f"Created the source {body.name}.")
 
 
 @router.get("/{source}")
@@ -111,10 +113,10 @@ def change_policy(
         fields = parse_fields({name: text.strip() or "default" for name, text in edited.items()})
         patch = PolicyPatch.model_validate(fields if table is None else {"tables": {table: fields}})
         if "destroy" not in form:
-            changed = sources.change_policy(found.name, patch, provisioning, dry_run=True)
+            changed = patch_policy(provisioning, found.name, patch.applied_to, dry_run=True)
             if changed.expires_sooner_than(found.policy):
                 return _render(visit, found, table, form, destroys=changed)
-        sources.change_policy(found.name, patch, provisioning)
+        patch_policy(provisioning, found.name, patch.applied_to)
     except ValidationError as error:
         faults = "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
         return _render(visit, found, table, form, error=faults)

@@ -1,0 +1,26 @@
+"""The search of the audit log, which its route and its page share."""
+
+from typing import Annotated
+
+from fastapi import Depends
+
+from tidegate.access.audit import AuditEntry, list_actions
+from tidegate.api.auth import Reader
+from tidegate.api.context import Db
+from tidegate.api.fields import Name, Text
+from tidegate.api.paging import Page, Paging
+
+
+def _search(
+    caller: Reader,
+    connection: Db,
+    paging: Paging,
+    source: Name | None = None,
+    action: Text | None = None,
+) -> Page[AuditEntry]:
+    found = list_actions(connection, caller.narrow(source), action, paging.after, paging.fetch)
+    return paging.page(found, lambda entry: entry.id)
+
+
+FoundAuditEntries = Annotated[Page[AuditEntry], Depends(_search)]
+"""The page that the query asks for, of what the caller may read."""

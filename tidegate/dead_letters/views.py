@@ -1,0 +1,62 @@
+"""Answers and access checks for dead letters, which routes and pages share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from fastapi import Depends
+from pydantic import BaseModel
+
+from tidegate.api.auth import Reader
+from tidegate.api.context import Db
+from tidegate.api.fields import Id, Name
+from tidegate.api.paging import Page, Paging
+from tidegate.dead_letters import store as dead_letters
+from tidegate.dead_letters.store import DeadLetter
+from tidegate.schemas.rejections import Code
+
+
+@dataclass(frozen=True)
+class DeadLetterDetail(DeadLetter):
+    """A dead letter with its payload.
+
+    `payload` is for reading, and `payload_base64` is exact. Both are null if none is kept.
+    """
+
+    payload: str | None
+    payload_base64: str | None
+
+
+class Retried(BaseModel):
+    outcome: Literal["accepted", "duplicate"]
+
+
+def _readable(id: Id, caller: Reader, connection: Db) -> DeadLetter:
+    letter = dead_letters.get_dead_letter(connection, id)
+    caller.require(letter.source)
+    return letter
+
+
+ReadableDeadLetter = Annotated[DeadLetter, Depends(_readable)]
+
+
+def _search(
+    caller: Reader,
+    connection: Db,
+    paging: Paging,
+    source: Name | None = None,
+    device: Name | None = None,
+    code: Code | None = None,
+) -> Page[DeadLetter]:
+    found = dead_letters.list_dead_letters(
+        connection,
+        source=caller.narrow(source),
+        device=device,
+        code=code and code.value,
+        after=paging.after,
+        limit=paging.fetch,
+    )
+    return paging.page(found, lambda letter: letter.id)
+
+
+FoundDeadLetters = Annotated[Page[DeadLetter], Depends(_search)]
+"""The page that the query asks for, of what the caller may read."""
