@@ -28,7 +28,7 @@ def create_app(settings: Settings, partitions: int) -> App:
         broker_commit_every=None,
         consumer_auto_offset_reset="earliest",
         consumer_max_fetch_size=2**20,
-        # A leader that heard of no topics, from a Kafka that was starting, assigns none till then.
+        # A leader that saw no topics, because Kafka was starting, assigns no partition until then.
         consumer_metadata_max_age_ms=5000,
         store="memory://",
         table_standby_replicas=0,

@@ -55,7 +55,7 @@ class Checkpointer(PostgresService):
         return _SAVE_SECONDS
 
     async def _ingress_topic_id(self) -> str:
-        """Ask Kafka once. The worker ends itself if the id changes."""
+        """Ask Kafka only once. The worker exits if the id changes."""
         if self._topic_id is None:
             self._topic_id = (await asyncio.to_thread(topic_ids, self.settings))[INGRESS.name]
         if self._topic_id is None:

@@ -19,7 +19,7 @@ from tidegate.topics.mqtt import Down
 
 log = logging.getLogger(__name__)
 
-# Anything older has been sent again since, or no longer holds.
+# An older message has been resent since, or is out of date.
 _STALE_SECONDS = 300
 
 

@@ -44,7 +44,7 @@ class Heartbeat(PostgresService):
         return min(POLL_SECONDS, self.settings.sweep_seconds)
 
     def _note_failures(self) -> list[Failure]:
-        """Return what the watched services fail at, and failed at by the last heartbeat too."""
+        """Return the watched services' failures that were also there at the last heartbeat."""
         errors = {
             (service.name, source): error
             for service in self._watched

@@ -14,7 +14,7 @@ from tidegate.agents.backlog import BacklogAgent
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.driver import App
 from tidegate.agents.runtime.service import POLL_SECONDS, OnCommit, PostgresService
-from tidegate.holds.resume import Sweep, approve_additive, sweep
+from tidegate.holds.resume import Recheck, approve_additive, recheck_holds
 from tidegate.lineages.store import Share
 from tidegate.settings import Settings
 
@@ -39,7 +39,7 @@ class ResumeSweep(PostgresService):
         try:
             errors = await self.call(approve_additive)
         finally:  # Holds are released even while no review can be listed.
-            swept = await self._sweep_holds(share)
+            swept = await self._recheck_holds(share)
         errors |= swept.errors
         self.backoff.keep_only(errors)
         for source, error in errors.items():
@@ -48,9 +48,9 @@ class ResumeSweep(PostgresService):
         await asyncio.sleep(min(2 * (time.monotonic() - began), 1))
         return min(self.settings.sweep_seconds, POLL_SECONDS if errors else math.inf)
 
-    async def _sweep_holds(self, share: Share) -> Sweep:
+    async def _recheck_holds(self, share: Share) -> Recheck:
         self._backlog.begin_correction()
-        swept = await self.call(sweep, share)
+        swept = await self.call(recheck_holds, share)
         for outcome in swept.outcomes:
             await self._on_commit(outcome)
         if share == self._app.share:

@@ -24,7 +24,7 @@ class Retention(PostgresService):
         super().__init__("retention", settings)
         self._period = min(_PERIOD_SECONDS, _PERIOD_SWEEPS * settings.sweep_seconds)
         self._short_period = min(self._period, 2 * settings.sweep_seconds)
-        self._mirrors = MirrorMaintenance(least_rest_seconds=self._period / 2)
+        self._mirrors = MirrorMaintenance(min_rest_seconds=self._period / 2)
         self._more_left = self._more_in_mirrors = False
 
     async def step(self) -> float:

@@ -30,7 +30,7 @@ _DRAIN_SECONDS = 3
 _OUTAGE_GRACE_SECONDS = 3
 
 LeaseKey = tuple[str, int]
-"""A source's client id and the lease's term: while both stay, nobody else has had the source."""
+"""A source's client id and lease term. If neither changes, no other connector has had it."""
 
 
 def _lease_key(lease: Lease) -> LeaseKey:
@@ -88,7 +88,7 @@ class Connector:
             self._remove_forwarder(key) for key in self._forwarders.keys() - self._leases.keys()
         ]
         if asked_at > self.lease_times.until:
-            # They were lost in a stall, and have a new owner: not one more message may go.
+            # These leases expired during a stall and have a new owner, so forward nothing more.
             for forwarder in removed:
                 forwarder.abandon()
         self.lease_times.renewed_at = asked_at

@@ -16,10 +16,10 @@ Sent: TypeAlias = RowBatch[Any, Raw]
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 UNIFORM_ROWS = 200
 """Smaller batches do better merged with others, row by row."""
-MOST_NAMES = 100
+MAX_NAMES = 100
 """Of the key and the row together. A column that comes out of turn is searched for among them."""
-MOST_DECODERS = 256
-_MOST_NAME_CHARACTERS = 5000
+MAX_DECODERS = 256
+_MAX_NAME_CHARACTERS = 5000
 
 
 class _PlainBatch(RowBatch[Row, Raw], forbid_unknown_fields=True, kw_only=True):
@@ -55,7 +55,7 @@ def decode_uniform(payload: bytes) -> tuple[Sent, UniformRows] | None:
         first = _glance(payload).rows.change
         key, names = tuple(first.pk), tuple(first.row or ())
         both = key + names
-        if not names or len(both) > MOST_NAMES or len("".join(both)) > _MOST_NAME_CHARACTERS:
+        if not names or len(both) > MAX_NAMES or len("".join(both)) > _MAX_NAME_CHARACTERS:
             return None
         sent = _decoder(key, names)(payload)
     except (*UNREADABLE, ValueError):
@@ -68,7 +68,7 @@ def decode_uniform(payload: bytes) -> tuple[Sent, UniformRows] | None:
 
 @cache
 def _decoder(key: tuple[str, ...], names: tuple[str, ...]) -> Callable[[bytes], Sent]:
-    if _decoder.cache_info().currsize >= MOST_DECODERS:
+    if _decoder.cache_info().currsize >= MAX_DECODERS:
         _decoder.cache_clear()
         gc.collect()  # Types are cycles, which a worker would otherwise keep for long.
     rows: Any = list[row_type(key, names)]  # type: ignore[misc]

@@ -1,4 +1,4 @@
-"""Sets aside the sources whose transactions fail, so that a service goes on with the others."""
+"""Skips the sources whose transactions fail, so that a service goes on with the others."""
 
 import logging
 import time
@@ -29,7 +29,7 @@ class SourceBackoff:
         return {source for source, at in self._retry_at.items() if at > now}
 
     def record_failure(self, source: str, error: Exception) -> None:
-        """Rest the source, and log its problem unless some source has it already."""
+        """Skip the source for a while, and log its problem unless another source has the same."""
         if isinstance(error, Fenced):
             self._retry_at[source] = self._clock() + _FENCED_SECONDS
             return

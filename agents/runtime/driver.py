@@ -151,7 +151,7 @@ class _Consumer(stock.Consumer):
         wanted, started_from = set(active_partitions or ()), self._started_from
         if started_from is None or self.app.inbox.full:
             wanted, timeout = {tp for tp in wanted if tp.topic != INGRESS.name}, 0.02
-        if not wanted:  # To aiokafka, none would mean all.
+        if not wanted:  # aiokafka reads an empty list as all partitions.
             await asyncio.sleep(0.02)
             return {}
         fetched = dict(await super()._getmany(wanted, timeout))
@@ -163,7 +163,7 @@ class _Consumer(stock.Consumer):
         return fetched
 
     async def _seek_back(self, offsets: Mapping[int, int]) -> None:
-        """Fetch again what the inbox shed. A partition that has gone is its new owner's to read."""
+        """Fetch again what the inbox dropped, except from partitions that have been reassigned."""
         for partition, offset in offsets.items():
             if (tp := TP(INGRESS.name, partition)) in self.assignment():
                 await self._seek_or_start_over({tp: offset})

@@ -9,7 +9,7 @@ from tidegate.agents.runtime.backoff import SourceBackoff
 from tidegate.schemas.compact import expanded_size
 from tidegate.schemas.ingress import Uplink
 
-MOST_BYTES = 48_000_000
+MAX_BYTES = 48_000_000
 TURN_BYTES = 1_000_000
 LONE_TURN_BYTES = 3_000_000
 """The size of a turn while no other source has anything here."""
@@ -19,7 +19,10 @@ _OVERHEAD = 1500
 
 @dataclass(eq=False)
 class Turn:
-    """One transaction's records, all of one source. Its partitions are nobody else's meanwhile."""
+    """One transaction's records, all of one source.
+
+    No other transaction takes the source's records of these partitions until this one ends.
+    """
 
     source: str
     records: dict[int, list[Uplink]]
@@ -39,7 +42,7 @@ class Inbox:
 
     def __init__(self) -> None:
         self._queues: dict[str, dict[int, deque[Uplink]]] = {}
-        """By source and partition. Whichever had a turn last comes last."""
+        """By source and partition, with the most recently served last."""
         self._turns: set[Turn] = set()
         self._ends: dict[int, int] = {}
         self._bytes = 0
@@ -54,7 +57,7 @@ class Inbox:
 
     @property
     def full(self) -> bool:
-        return self._bytes >= MOST_BYTES
+        return self._bytes >= MAX_BYTES
 
     @property
     def empty(self) -> bool:
@@ -111,7 +114,7 @@ class Inbox:
             self._queues.pop(turn.source, None)
 
     def give_back(self, turn: Turn, error: Exception | None = None) -> None:
-        """End a turn that failed. Its records are handed out again, after a rest if it says why."""
+        """End a failed turn. Its records are handed out again, after a delay if it says why."""
         self._turns.remove(turn)
         if error and turn.source in self._queues:
             self.backoff.record_failure(turn.source, error)

@@ -1,7 +1,8 @@
 """Whether a worker should keep its place in the consumer group. No I/O and no clock.
 
-Kafka moves partitions only away from a worker that Kafka itself has lost. One that has lost
-Postgres or the broker would keep them, and do nothing with them, while others could.
+Kafka moves partitions only away from a worker that has lost its connection to Kafka. A worker that
+has lost Postgres or the broker would keep its partitions and do nothing with them, so it must
+leave.
 """
 
 from dataclasses import dataclass

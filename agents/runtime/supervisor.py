@@ -49,7 +49,7 @@ class Supervisor:
     """What keeps the services from being ready."""
 
     async def run(self) -> NoReturn:
-        """Run until a signal, or until other workers would do better, and end the process."""
+        """Run until a signal, or until this worker should leave the group, and end the process."""
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -117,10 +117,11 @@ class Supervisor:
             metrics.WAITING.set(max(0, time.time() - oldest / 1000) if oldest else 0)
 
     def _run_watchdog(self) -> None:
-        """End a worker whose loop is stuck, since Faust's own thread would keep its partitions.
+        """End a worker whose event loop is stuck, or whose ingress topic was lost.
 
-        End one whose topic was lost, too: its offsets and its table mean nothing then. Either must
-        be seen twice running, as a process may just have been frozen, and a broker may lag.
+        Faust's own thread would keep a stuck worker's partitions, and a lost topic makes its
+        offsets and its table invalid. Either must be seen twice in a row, since a process may just
+        have been frozen, and a broker may lag.
         """
         known: dict[str, str | None] = {}
         suspected = None

@@ -27,7 +27,7 @@ def set_policy(rig, **fields):
 
 def maintain(rig):
     """Run a pass to its end, and return how many steps it took."""
-    maintenance, steps = MirrorMaintenance(least_rest_seconds=60), 1
+    maintenance, steps = MirrorMaintenance(min_rest_seconds=60), 1
     while maintenance.step(rig.db):
         steps += 1
     return steps

@@ -5,7 +5,7 @@ import json
 import secrets
 
 from tests.pipeline.helpers import rows
-from tidegate.holds.resume import sweep
+from tidegate.holds.resume import recheck_holds
 from tidegate.ingest.replay import REPLAY_LANES, replay
 from tidegate.ingest.transaction import ingest
 from tidegate.ingest.unit_of_work import unit_of_work
@@ -45,7 +45,7 @@ class Rig:
         self.sweep()
 
     def sweep(self):
-        sweep(self.db, EVERYTHING)
+        recheck_holds(self.db, EVERYTHING)
 
     def replay(self):
         return [replay(self.db, EVERYTHING, lane) for lane in range(REPLAY_LANES)]

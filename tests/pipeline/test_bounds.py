@@ -4,7 +4,7 @@ from random import Random
 
 from tests.pipeline.helpers import rows
 from tidegate.ingest import admission as schema_resolver
-from tidegate.ingest.store.dedup_log import MOST_OUTRANKED
+from tidegate.ingest.store.dedup_log import MAX_OUTRANKED
 from tidegate.ingest.transaction import ingest
 from tidegate.retention.own_tables import delete_expired
 from tidegate.reviews import store as reviews
@@ -14,7 +14,7 @@ from tidegate.testing.script import TableScript
 
 def test_only_the_newest_outranked_epochs_are_kept(rig):
     batches = []
-    for _ in range(MOST_OUTRANKED + 5):
+    for _ in range(MAX_OUTRANKED + 5):
         rig.t.new_epoch()
         batches.append(rig.t.batch(rows(1, 1)))
     for start in range(0, len(batches), 500):

@@ -11,7 +11,7 @@ from psycopg.conninfo import make_conninfo
 
 from tests.pipeline.helpers import act, drained, ids, refusals, rows, start_syncing
 from tidegate.db.connections import connect
-from tidegate.ingest.store.dedup_log import Ledger
+from tidegate.ingest.store.dedup_log import DedupLog
 from tidegate.lineages.store import get_lineage
 from tidegate.local.waiting import wait_until
 from tidegate.schemas.decode_batch import decode_rows
@@ -241,7 +241,7 @@ def test_a_sparse_late_batch_recalls_only_the_batches_that_could_hold_its_rows(s
     lineage = get_lineage(db, drained(source, device)["id"])
     ends = [sent[0]["rows"][1], sent[3]["rows"][0]]
     sparse = sent[0] | {"first_commit_seq": 3, "last_commit_seq": 8, "rows": ends}
-    recalled = Ledger(db).recall(lineage, decode_rows(json.dumps(sparse).encode()))
+    recalled = DedupLog(db).recall(lineage, decode_rows(json.dumps(sparse).encode()))
     assert sorted(entry.first_seq for entry in recalled) == [2, 8]
 
 

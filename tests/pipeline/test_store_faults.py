@@ -9,7 +9,7 @@ import httpx
 import psycopg
 
 from tests.pipeline.helpers import drained, ids, refusals, rows, start_syncing
-from tidegate.agents.runtime.inbox import MOST_BYTES
+from tidegate.agents.runtime.inbox import MAX_BYTES
 from tidegate.db import locks
 from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource
@@ -76,7 +76,7 @@ def test_ingest_waits_says_why_and_then_takes_every_row(stack, source, device, d
 
 def test_failing_sources_with_more_than_the_inbox_holds_starve_no_other(stack, source, device, db):
     with ExitStack() as made:
-        count = MOST_BYTES // 9_000_000 + 2
+        count = MAX_BYTES // 9_000_000 + 2
         failing = [made.enter_context(ScratchSource(stack.endpoints)) for _ in range(count)]
         senders = {each: each.device() for each in failing}
         theirs = [start_syncing(*pair)["id"] for pair in senders.items()]

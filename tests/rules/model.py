@@ -49,7 +49,7 @@ class Cloud:
         generations.note_boundary(lineage, batch, self.out)
         self.outranked |= {sequencing.accept(lineage, batch)} - {None}
         if not batch.chained:
-            self.ledger.append((lineage.epoch_rank, sequencing.ledger_entry(batch, keys)))
+            self.ledger.append((lineage.epoch_rank, sequencing.dedup_entry(batch, keys)))
         review = int(batch.schema_hash)
         segment = cut_segment(lineage, batch, keys, review, lineage.epoch_rank, admission, payload)
         if review not in self.approved:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tidegate.agents.runtime.backoff import RETRY_SECONDS, SourceBackoff
-from tidegate.agents.runtime.inbox import MOST_BYTES, TURN_BYTES, Inbox
+from tidegate.agents.runtime.inbox import MAX_BYTES, TURN_BYTES, Inbox
 from tidegate.db.locks import Fenced
 from tidegate.schemas.ingress import Uplink
 
@@ -105,7 +105,7 @@ def test_failing_sources_rest_and_then_share_one_lane():
 @settings(max_examples=25)
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1)), min_size=30), st.integers())
 def test_failing_sources_make_room_and_every_record_still_comes_once_in_order(sent, seed):
-    big, topic, at, done = bytes(MOST_BYTES // 4), [[], []], [0, 0], []
+    big, topic, at, done = bytes(MAX_BYTES // 4), [[], []], [0, 0], []
     for source, partition in sent:
         offset = len(topic[partition])
         topic[partition].append(Uplink(f"s{source}", "d", "", big, 0, partition, offset, 0))

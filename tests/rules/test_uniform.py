@@ -112,7 +112,7 @@ def test_a_key_has_its_names_sorted_however_they_came():
 
 
 def test_a_wide_table_goes_row_by_row():
-    wide = {"id": 1} | {f"c{n}": n for n in range(decode_plain.MOST_NAMES)}
+    wide = {"id": 1} | {f"c{n}": n for n in range(decode_plain.MAX_NAMES)}
     quick, _ = both_ways(json.dumps(TableScript("t").batch([wide])).encode())
     assert [row.row for row in quick.rows] == [wide]
     assert isinstance(quick.rows, list)
@@ -121,9 +121,9 @@ def test_a_wide_table_goes_row_by_row():
 def test_ever_new_columns_leave_a_bounded_number_of_types():
     gc.disable()
     try:
-        for n in range(2 * decode_plain.MOST_DECODERS):
+        for n in range(2 * decode_plain.MAX_DECODERS):
             both_ways(json.dumps(TableScript("t").batch([{"id": 1, f"c{n}": 1}])).encode())
         kept = len(decode_plain._PlainBatch.__subclasses__())
     finally:
         gc.enable()
-    assert 0 < kept <= decode_plain.MOST_DECODERS
+    assert 0 < kept <= decode_plain.MAX_DECODERS

@@ -47,7 +47,7 @@ def create_token(
     expires_at: datetime | None = None,
     parent: Token | None = None,
 ) -> str:
-    """Return the new token's secret, which cannot be had again."""
+    """Create a token and return its secret, which is not stored."""
     secret = f"tg_{secrets.token_urlsafe(32)}"
     values = {"name": name, "secret_hash": digest_of(secret), "scope": scope, "source": source}
     limits = {"expires_at": expires_at, "parent_id": parent and hold_parent(connection, parent)}

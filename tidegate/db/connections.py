@@ -73,7 +73,7 @@ class ReadOnly(psycopg.OperationalError):
 
 
 def is_transient(error: BaseException) -> bool:
-    """Whether trying again may work with nobody's help."""
+    """Whether the error is temporary, so that a retry may succeed with no operator's help."""
     if not isinstance(error, psycopg.Error):
         return False
     if error.sqlstate is None:

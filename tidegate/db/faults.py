@@ -1,7 +1,7 @@
-"""Tells whose fault a failed transaction is: that of what it carried, or that of the database.
+"""Tells whether a transaction failed because of a message in it, or because of the database.
 
-Only the first kind may make a dead letter or count toward a breaker. A refusal by Postgres is the
-database's unless it is known to be about a value, since waiting loses nothing.
+Only a message's fault may make a dead letter or count toward a breaker. An error from Postgres is
+blamed on the database unless it is known to be about a value, since waiting loses nothing.
 """
 
 import re
@@ -21,14 +21,14 @@ T = TypeVar("T")
 _REFUSED_VALUE = ("22003", "22007", "22008", "22009", "22021", "22P02", "22P05", "54000")
 # A line of an error's context that names a function. Data is quoted only after a colon.
 _IN_FUNCTION = re.compile(r"^[^:\n]*(PL/|SQL)", re.MULTILINE)
-_BOOKKEEPING = "It came from a statement on Tidegate's own tables, with no unchecked value."
+_BLAME_NOTE = "It came from a statement on Tidegate's own tables, with no unchecked value."
 
 
-def is_store_fault(error: BaseException) -> bool:
+def is_database_fault(error: BaseException) -> bool:
     """Whether the server or Tidegate's own tables are at fault, whatever was being written."""
     if not isinstance(error, psycopg.Error):
         return isinstance(error, Unavailable | MemoryError | OSError)
-    if is_transient(error) or is_from_bookkeeping(error):
+    if is_transient(error) or is_blamed_on_database(error):
         return True
     if error.sqlstate is None:  # The driver could not convert a value.
         return not isinstance(error, psycopg.DataError)
@@ -38,23 +38,23 @@ def is_store_fault(error: BaseException) -> bool:
 
 
 @contextmanager
-def bookkeeping() -> Iterator[None]:
+def blame_database() -> Iterator[None]:
     """Mark errors as the database's fault, around statements that no message can make fail."""
     try:
         yield
     except psycopg.Error as error:
-        error.add_note(_BOOKKEEPING)
+        error.add_note(_BLAME_NOTE)
         raise
 
 
-def is_from_bookkeeping(error: BaseException) -> bool:
-    return _BOOKKEEPING in getattr(error, "__notes__", ())
+def is_blamed_on_database(error: BaseException) -> bool:
+    return _BLAME_NOTE in getattr(error, "__notes__", ())
 
 
-def outlast_timeout(connection: Connection, attempt: Callable[[], T]) -> T:
+def retry_without_timeout(connection: Connection, attempt: Callable[[], T]) -> T:
     """Run a transaction, and if `statement_timeout` ends it, run it once more with no timeout.
 
-    It is for work of a bounded size, which would otherwise meet the same timeout for ever.
+    Use it only for work of a bounded size, which would otherwise time out on every attempt.
     """
     try:
         return attempt()

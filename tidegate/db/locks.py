@@ -11,7 +11,7 @@ from tidegate.errors import Unavailable
 
 _SQL = load_queries(__name__)
 
-# Tables share a few locks, since Postgres has room for only so many.
+# Tables share a few locks, because Postgres's lock table has a fixed size.
 _TABLE_LOCKS = 64
 _TABLES = 0x7467_0000
 _SOURCE, _SCHEMA, _RELAY = (_TABLES + _TABLE_LOCKS + n for n in range(3))
@@ -22,14 +22,14 @@ class Fenced(Unavailable):
 
 
 def enter_source(connection: Connection, source_id: int) -> None:
-    """Take the source's shared lock, as all who change its lineages must. See `fence_source`."""
+    """Take the source's shared lock, as every change to its lineages must. See `fence_source`."""
     connection.execute(_SQL["share"], [_SOURCE, source_id])
 
 
 def enter_source_named(connection: Connection, name: str, *, wait: bool) -> int | None:
-    """Do as `enter_source`, and return the id that the name had, if any.
+    """Take the source's shared lock by its name, and return its id, or None if it is unknown.
 
-    Without `wait`, it raises `Fenced` where it would have to.
+    Without `wait`, it raises `Fenced` if a removal holds the lock.
     """
     query = _SQL["share_by_name" if wait else "try_share_by_name"]
     source_id, entered = connection.execute(query, [_SOURCE, name]).fetchone() or (None, True)
@@ -44,7 +44,10 @@ def fence_source(connection: Connection, source_id: int) -> None:
 
 
 def pin_mappings(connection: Connection, source_id: int, tables: Collection[str]) -> set[str]:
-    """Keep these tables' mappings as they are. Returns those that no approval is changing."""
+    """Take shared locks on these tables' mappings, and return the tables that it could lock.
+
+    A table is left out while an approval is changing its mapping.
+    """
     values = [list(set(map(_table_lock, tables))), source_id]
     held = {lock for (lock,) in connection.execute(_SQL["try_share"], values)}
     return {table for table in tables if _table_lock(table) in held}

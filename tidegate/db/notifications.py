@@ -1,4 +1,4 @@
-"""Wake-ups through LISTEN and NOTIFY. They only save waiting: every listener also polls."""
+"""Wake-ups through LISTEN and NOTIFY. They only cut delay, since every listener also polls."""
 
 import logging
 import threading

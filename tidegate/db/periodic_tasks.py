@@ -7,7 +7,7 @@ from functools import partial
 from prometheus_client import Counter
 
 from tidegate.db.connections import Connection, DatabaseError, describe, load_queries, transaction
-from tidegate.db.faults import outlast_timeout
+from tidegate.db.faults import retry_without_timeout
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +38,10 @@ def run_retention_step(
         with transaction(connection):
             return step()
 
-    failures = _FAILURES.labels(name)  # From zero, so that the first failure is an increase.
+    # Start the counter at zero, so that the first failure shows as an increase.
+    failures = _FAILURES.labels(name)
     try:
-        return outlast_timeout(connection, commit), None
+        return retry_without_timeout(connection, commit), None
     except Exception as error:
         if connection.closed:
             raise

@@ -2,5 +2,5 @@
 
 A module for each server yields `Finding`s, and raises `Unavailable` if its server does not answer.
 `report` runs all three for `tidegate doctor`, and `tidegate.startup` acts on the findings that can
-lose data. It may import `connectors`, `store` and `topics`.
+lose data.
 """

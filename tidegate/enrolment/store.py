@@ -27,7 +27,7 @@ def create(
     seconds: int,
     parent: Token,
 ) -> tuple[EnrolmentToken, str]:
-    """Return the new token and its secret, which cannot be had again. It expires with `parent`."""
+    """Return the new token and its secret, which is not stored. It expires with `parent`."""
     # It names the source, so that a unit knows its topics, and can capture, before it has enrolled.
     secret = f"tge.{source.name}.{secrets.token_hex(32)}"
     values = [source.id, name, digest_of(secret), imported_only, max_uses, seconds]

@@ -117,9 +117,9 @@ def without_columns(payload: bytes, names: Collection[str]) -> bytes | None:
 
 
 def without_any_trace(payload: bytes, names: Collection[str]) -> bytes | None:
-    """Like `without_columns`, for a message of any shape. Returns None if it has to go whole.
+    """Like `without_columns`, for a message of any shape. None means that it must be dropped.
 
-    One that has nothing of the columns is returned as it is.
+    A message that has nothing of the columns is returned as it is.
     """
     # It is no UTF-8 text, so nobody can tell what it holds.
     if b"\0" in payload or Marker.BATCHES.begins(payload):

@@ -60,7 +60,7 @@ def review_ids(connection: Connection, source_id: int, table: str) -> list[int]:
 
 
 def erase_errors(connection: Connection, source: Source, table: str) -> None:
-    """Replace Postgres's words in the table's past events and controls."""
+    """Replace the Postgres error texts in the table's past events and controls."""
     values = {"source": source.name, "source_id": source.id, "table": table, "erased": ERASED}
     values |= {"quoting": QUOTING_REASON, "replacement": ERASED_REASON}
     connection.execute(_SQL["control_reasons"], values)

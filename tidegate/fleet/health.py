@@ -31,7 +31,7 @@ class Health(StrEnum):
     OK = "ok"
 
 
-# What loses data or mixes it up comes first, then what stops it, then what somebody has chosen.
+# Causes that lose or mix up data come first, then those that stop it, then operators' choices.
 WORST_FIRST = (
     *(Cause.DATA_GAP, Cause.DUPLICATE_IDENTITY, Cause.TWO_PATHS, Cause.CANNOT_RUN),
     *(Cause.CAPTURE_BROKEN, Cause.DISK_FULL),

@@ -39,7 +39,7 @@ def update_breakers(
     for lineage, written, unwritten, error in results:
         if written:
             breaker.write_succeeded(lineage, span_of(written), work.out)
-        # A write that times out is down to one segment by now, and would do so at every retry.
+        # A write that timed out is a single segment by now, and would time out on every retry.
         if error and is_transient(error) and not isinstance(error, QueryCanceled):
             breaker.write_delayed(lineage, describe(error), work.out)
         elif (
@@ -61,6 +61,6 @@ def update_breakers(
 
 
 def _without_values(error: Error) -> str:
-    """Describe an error for an event, which no erasure reaches. A data error quotes the value."""
+    """Describe an error for an event. Leave out quoted values, since events cannot be erased."""
     text = describe(error)
     return re.sub(r'(?s)".*("|$)', '"..."', text) if isinstance(error, DataError) else text

@@ -36,7 +36,7 @@ class PendingReceipts:
 
     def send(self, work: UnitOfWork, locked: Locked) -> None:
         """Send each device one receipt for its batches, and one for each status."""
-        outranked = work.ledger.outranked
+        outranked = work.dedup_log.outranked
         for device, claims in self._claims.items():
             tables = []
             for claim in claims.values():

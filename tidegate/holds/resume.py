@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from tidegate.db.connections import Connection
-from tidegate.db.faults import outlast_timeout
+from tidegate.db.faults import retry_without_timeout
 from tidegate.errors import NotFound
 from tidegate.holds.rules import holds
 from tidegate.holds.rules.backlog import Backlog
@@ -29,7 +29,7 @@ _LINEAGES_AT_ONCE = 500
 
 
 @dataclass
-class Sweep:
+class Recheck:
     backlogs: list[Backlog]
     """Every lineage of the share that was behind when the sweep began."""
     outcomes: list[Outcome]
@@ -37,18 +37,20 @@ class Sweep:
     """Why the sweep could not finish a source, by its name."""
 
 
-def sweep(connection: Connection, share: Share) -> Sweep:
+def recheck_holds(connection: Connection, share: Share) -> Recheck:
     """Reconsider the holds of every lineage in the share that is staged or held.
 
     It tries the rule on unlocked copies, and locks only the lineages that would change.
     """
-    result, with_losses = Sweep([], []), defaultdict(list)
-    for source, lineage_id in outlast_timeout(
+    result, with_losses = Recheck([], []), defaultdict(list)
+    for source, lineage_id in retry_without_timeout(
         connection, lambda: pending_gaps.lineages_with_losses(connection, share)
     ):
         with_losses[source].append(lineage_id)
     _run_in_chunks(connection, _record_losses, with_losses, result)
-    if not (behind := outlast_timeout(connection, lambda: lineages.list_behind(connection, share))):
+    if not (
+        behind := retry_without_timeout(connection, lambda: lineages.list_behind(connection, share))
+    ):
         return result
     policies = {source.id: source.policy for source in all_sources(connection)}
     totals = lineages.staged_bytes_of(connection, {each.source_id for each in behind})
@@ -70,7 +72,7 @@ def _run_in_chunks(
     connection: Connection,
     act: Callable[[Connection, str, Collection[int]], Outcome],
     ids_by_source: Mapping[str, list[int]],
-    result: Sweep,
+    result: Recheck,
 ) -> None:
     for source, ids in ids_by_source.items():
         for start in range(0, len(ids), _LINEAGES_AT_ONCE):
@@ -88,10 +90,10 @@ def _record_losses(connection: Connection, source: str, lineage_ids: Collection[
 
 
 def reconsider_holds(connection: Connection, source: str, lineage_ids: Collection[int]) -> Outcome:
-    """Lock these lineages, and set or release their holds from what Postgres has now.
+    """Lock these lineages, and set or release their holds from the current figures in Postgres.
 
-    This is where a resume is decided. Raises `NotFound` if the source is gone, and `Fenced`
-    during a removal.
+    This is where a resume is decided. Raises `NotFound` if the source is gone, and `Fenced` during
+    a removal.
     """
     with unit_of_work(connection, source, wait=False) as work:
         locked = work.lock(lineage_ids)
@@ -126,7 +128,7 @@ def _run_step(
 ) -> Outcome | None:
     """Run one transaction, and add its error to `errors`, so that the other steps still run."""
     try:
-        return outlast_timeout(connection, step)
+        return retry_without_timeout(connection, step)
     except NotFound:  # The source was deleted meanwhile.
         pass
     except Exception as error:

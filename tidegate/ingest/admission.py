@@ -26,7 +26,7 @@ from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uplink import MAX_TABLES
 
 MAX_UNAPPROVED = 100
-# For each device and not each source, so that a faulty one cannot use up the others' room.
+# The limit is for each device, so that a faulty one cannot use up a whole source's allowance.
 MAX_OPENED_BY_DEVICE = 2000
 _MAX_KNOWN_HASHES = 2 * MAX_UNAPPROVED
 
@@ -54,17 +54,17 @@ class Admitter:
 
         Raises `Refused` for a batch that is out of sequence. It changes nothing.
         """
-        ledger, keys = self._work.ledger, row_keys(batch.rows)
+        dedup_log, keys = self._work.dedup_log, row_keys(batch.rows)
         lineage = self._lineage_of(uplink, batch.source_table)
-        outranked = ledger.outranked(lineage, batch.journal_epoch)
+        outranked = dedup_log.outranked(lineage, batch.journal_epoch)
         admission = sequencing.admit(
-            lineage, batch, keys, outranked, ledger.recall, retried=retried
+            lineage, batch, keys, outranked, dedup_log.recall, retried=retried
         )
         return None if admission is None else FreshRows(lineage, keys, admission)
 
     def admit(self, uplink: Uplink, batch: Batch, fresh: FreshRows) -> None:
         """Accept the new rows and move the watermark. If it raises `Refused`, nothing changed."""
-        work, ledger, (lineage, keys, admission) = self._work, self._work.ledger, fresh
+        work, dedup_log, (lineage, keys, admission) = self._work, self._work.dedup_log, fresh
         holds.check_ceiling(lineage, work.policy, self._bytes_to_stage.get(lineage.id, 0))
         review = self._schemas.review_for(lineage, batch)
 
@@ -73,9 +73,9 @@ class Admitter:
         generations.note_boundary(lineage, batch, work.out)
         gaps.note_new_epoch(lineage, batch, work.out)
         if epoch := sequencing.accept(lineage, batch):
-            ledger.outrank(lineage, epoch)
+            dedup_log.outrank(lineage, epoch)
         if not batch.chained:
-            ledger.remember(lineage, sequencing.ledger_entry(batch, keys))
+            dedup_log.remember(lineage, sequencing.dedup_entry(batch, keys))
         lineage.last_batch_at, lineage.ingress_partition = work.out.now, uplink.partition
         if not review.mapping:
             self.unapproved_reviews.add(review.id)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tidegate.db.faults import bookkeeping
+from tidegate.db.faults import blame_database
 from tidegate.dead_letters.store import Refusal
 from tidegate.fleet.store import record_traffic
 from tidegate.ingest.decoding import Decoded
@@ -59,5 +59,5 @@ def count_traffic(
     for device, channel, size in messages:
         if device in device_ids:
             sizes[device_ids[device]] += framing + len(device) + len(channel) + size
-    with bookkeeping():
+    with blame_database():
         record_traffic(work.connection, sizes)

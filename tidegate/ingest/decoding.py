@@ -28,9 +28,9 @@ class Packed(Struct, frozen=True):
     """Stands for a record's compact batches, which `expansion` decodes."""
 
     only: int | None = None
-    """The place of the one batch to take, when batches are tried one at a time."""
+    """The index of the one batch to take, when batches are tried one at a time."""
     faults: dict[int, str] = {}
-    """How the transaction failed with a batch, by its place. Such a batch is refused."""
+    """The error that each batch caused, by its index. Such a batch is refused."""
 
 
 Readable: TypeAlias = Message | Packed | StatusDelta

@@ -31,7 +31,7 @@ class Locked:
 
     device_ids: dict[str, int]
     controls: dict[str, SentControl]
-    """Those that the messages acknowledge, by `control_id`."""
+    """The controls that the messages acknowledge, by `control_id`."""
     targets: Targets
     lineages: dict[Table, Lineage] = field(default_factory=dict)
     spare_ids: list[int] = field(default_factory=list)
@@ -39,9 +39,9 @@ class Locked:
     table_counts: Counter[int] = field(default_factory=Counter)
     """How many lineages each device with such a table has."""
     identities: dict[int, Identity] = field(default_factory=dict)
-    """Of the devices that sent a status. The lock on their partition guards them."""
+    """The identities of the devices that sent a status. The lock on their partition guards them."""
     held_tables: dict[int, list[str]] = field(default_factory=dict)
-    """All the tables of those among them that have a duplicate identity."""
+    """All the table names of each such device that has a duplicate identity."""
 
     def lineages_for(self, device_id: int, status: Status) -> dict[str, Lineage]:
         """Return the lineages that a status can change, by table."""
@@ -75,7 +75,7 @@ def lock_partitions(
     fresh = [pair for pair in received if stored[pair[0].partition].advance(pair[0])]
     if fresh:
         positions.save(connection, source_id, stored)
-    # What is left of a purged source is not for the next one of that name.
+    # A purged source's remaining records must not reach a new source of the same name.
     return [pair for pair in fresh if pair[0].source_id in (None, source_id)]
 
 

@@ -13,8 +13,8 @@ import psycopg
 from psycopg.errors import LockNotAvailable, QueryCanceled
 
 from tidegate.db.connections import is_transient
-from tidegate.db.faults import bookkeeping, is_from_bookkeeping
-from tidegate.ingest.store import dedup_log as ledger
+from tidegate.db.faults import blame_database, is_blamed_on_database
+from tidegate.ingest.store import dedup_log
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.ingest.versions import Pending, VersionRecorder, version_recorders, waiting_lineages
@@ -29,7 +29,7 @@ from tidegate.mirror.write import renamed_keys, swaps, writes
 from tidegate.mirror.write.writes import Target
 from tidegate.retention.expired_rows import follow_new_keys, without_expired
 
-_MOST_TIMEOUTS = 3
+_MAX_TIMEOUTS = 3
 
 Run: TypeAlias = Sequence[Segment]
 """One lineage's segments, in the order in which they were accepted."""
@@ -125,12 +125,12 @@ class _Writer:
                     wanted = [self._without_expired(piece) for piece in pieces if piece]
                     self._apply(wanted, parking=bool(collision))
         except psycopg.Error as error:
-            own_fault = is_from_bookkeeping(error) and not isinstance(error, LockNotAvailable)
+            own_fault = is_blamed_on_database(error) and not isinstance(error, LockNotAvailable)
             if self._connection.broken or own_fault:
                 raise
             if len(runs) == 1 and swaps.is_collision(error) and not collision:
                 self.write(runs, collision=error)
-            else:  # An error that only parking met would mislead.
+            else:  # Report the original collision. An error that only parking caused would mislead.
                 self._isolate_failure(runs, error if is_transient(error) else collision or error)
         else:
             for segment in chain.from_iterable(runs):
@@ -169,7 +169,7 @@ class _Writer:
         for segment in chain.from_iterable(runs):
             if segment.lineage.id in self.errors:
                 continue
-            if self._timeouts >= _MOST_TIMEOUTS:
+            if self._timeouts >= _MAX_TIMEOUTS:
                 self.errors[segment.lineage.id] = LockNotAvailable("other mirror writes time out")
                 continue
             self.write([[segment]])
@@ -238,8 +238,8 @@ class _Writer:
                     displacement.before_delete_older(connection, source, table, device, era)
                 writes.delete_older(connection, source, table, device, change.complete_rank)
         unchained = [(run[0].lineage, change) for run, change in removing]
-        with bookkeeping():
-            ledger.record_tombstones(
+        with blame_database():
+            dedup_log.record_tombstones(
                 connection, {each.id: c.deletes for each, c in unchained if not each.chained}
             )
         return rekeyed
@@ -274,8 +274,8 @@ class _Writer:
         late = [key for segment in run if segment.admission.late for key in segment.keys]
         if not late:
             return {}
-        with bookkeeping():
-            return ledger.tombstones(self._connection, run[0].lineage.id, late)
+        with blame_database():
+            return dedup_log.tombstones(self._connection, run[0].lineage.id, late)
 
     def _tables_to_delete_from(self, runs: Sequence[Run]) -> list[set[str]]:
         """Return, for each run, the tables that it writes and those that its lineage once wrote."""

@@ -92,7 +92,7 @@ class MessageHandler:
         dead_letters.record(work.connection, work.source.id, refusals)
 
     def _keep_heading(self, uplink: Uplink, batch: Batch) -> None:
-        """Keep a heading that came with a batch which was not refused, for later ones to name."""
+        """Store the heading of an accepted batch, so that later batches can refer to it."""
         if batch.compact and (heading := batch.compact.own_heading):
             table = (self._locked.device_id(uplink), batch.source_table)
             self._headings[table] = Heading(*table, batch.compact.handle, heading)
@@ -101,7 +101,7 @@ class MessageHandler:
         work, sender = self._work, self._locked.identities[device_id]
         lineages = self._locked.lineages_for(device_id, status)
         applied = apply_status(
-            status, sender, lineages, work.ledger.outranked, work.policy, work.out
+            status, sender, lineages, work.dedup_log.outranked, work.policy, work.out
         )
         self._statuses[device_id] = status
         self._receipts.add_status(device, applied)
@@ -114,10 +114,10 @@ class MessageHandler:
             holds.send_control(lineage or self._deleted_lineage(control), self._work.out)
 
     def _resync_devices(self) -> None:
-        """Send the present state to base-protocol devices that obey a control that Postgres lost.
+        """Send the current state to base-protocol devices that obey a control that Postgres lost.
 
-        A table with an open control is left out. That control is resent anyway, and a device that
-        acknowledges wrongly must not be answered without end.
+        A table with an open control is skipped. That control is resent anyway, and a device that
+        acknowledges wrongly must not cause an endless exchange.
         """
         device_ids = self._with_unknown_acks
         waiting = controls.open_tables(self._work.connection, device_ids)

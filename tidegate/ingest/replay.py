@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from tidegate.db.connections import Connection, storable
-from tidegate.db.faults import is_store_fault, outlast_timeout
+from tidegate.db.faults import is_database_fault, retry_without_timeout
 from tidegate.errors import NotFound
 from tidegate.holds.decide import update_breakers
 from tidegate.holds.rules import breaker, holds
@@ -23,9 +23,9 @@ from tidegate.mirror.write.swaps import is_collision
 log = logging.getLogger(__name__)
 
 ROUND_BYTES = 1_000_000
-# How much is written as one, when rows may be exchanging unique values across batches.
+# How much is written in one step, when rows may be swapping unique values across batches.
 SWAP_BYTES = 24_000_000
-# While one waits for Postgres, the other decodes.
+# While one lane waits for Postgres, the other decodes.
 REPLAY_LANES = 2
 
 
@@ -56,7 +56,7 @@ def replay(
             chosen.append(each.lineage_id)
             size += each.next_batch_bytes
     try:
-        return outlast_timeout(
+        return retry_without_timeout(
             connection, lambda: _replay_isolating_faults(connection, source, chosen)
         )
     except NotFound:  # The source was deleted meanwhile.
@@ -66,7 +66,7 @@ def replay(
 
 
 def _replay_isolating_faults(connection: Connection, source: str, ids: list[int]) -> Outcome:
-    """Replay the lineages. What one of them has staged can count against it, and no other."""
+    """Replay the lineages. A fault in a staged batch counts only against its own lineage."""
     try:
         with unit_of_work(connection, source, wait=False) as work:
             due = [
@@ -75,7 +75,7 @@ def _replay_isolating_faults(connection: Connection, source: str, ids: list[int]
             if due:
                 _replay(work, {lineage.id: lineage for lineage in due})
     except Exception as error:
-        if is_store_fault(error) or isinstance(error, NotFound):
+        if is_database_fault(error) or isinstance(error, NotFound):
             raise
         if len(ids) > 1:
             return _replay_isolating_faults(connection, source, ids[: len(ids) // 2])

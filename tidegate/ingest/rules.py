@@ -15,7 +15,7 @@ Mark: TypeAlias = tuple[int, int]
 """A change that was accepted: its `commit_seq`, and the CRC-32 of its key."""
 
 
-class LedgerEntry(Struct):
+class DedupEntry(Struct):
     """An accepted batch of a device that does not chain."""
 
     batch_id: str
@@ -24,7 +24,7 @@ class LedgerEntry(Struct):
     marks: list[Mark]
 
 
-Recall: TypeAlias = Callable[[Lineage, Batch], Iterable[LedgerEntry]]
+Recall: TypeAlias = Callable[[Lineage, Batch], Iterable[DedupEntry]]
 """Gives the entries of the lineage's epoch that could hold one of the batch's numbers."""
 
 
@@ -88,14 +88,15 @@ def accept(lineage: Lineage, batch: Batch) -> str | None:
     lineage.kind, lineage.keep_history = batch.kind, batch.keep_history
     lineage.every_change = batch.every_change
     lineage.chained, lineage.bookmark = batch.chained, batch.bookmark
-    if batch.chained:  # Nothing of a chain can come late, so its deletes are never remembered.
+    # A chained device's changes cannot arrive late, so its deletes need no tombstones.
+    if batch.chained:
         lineage.floor_seq = lineage.server_watermark
     return outranked
 
 
-def ledger_entry(batch: Batch, keys: list[str]) -> LedgerEntry:
+def dedup_entry(batch: Batch, keys: list[str]) -> DedupEntry:
     marks = _marks(batch, keys) if batch.kind == "rows" else []
-    return LedgerEntry(batch.batch_id, batch.first_commit_seq, batch.last_commit_seq, marks)
+    return DedupEntry(batch.batch_id, batch.first_commit_seq, batch.last_commit_seq, marks)
 
 
 def _marks(batch: Batch, keys: list[str]) -> list[Mark]:

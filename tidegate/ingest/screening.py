@@ -20,9 +20,9 @@ from tidegate.schemas.uplink import Reply, Row
 
 
 def drop_removed(received: Sequence[Received], fences: Sequence[Fence]) -> Sequence[Received]:
-    """Leave out the records that come again after a restore, though their rows were removed since.
+    """Drop records that are read again after a restore, if their rows have been removed since.
 
-    Old answers to verify go too: nobody waits for them, and they can hold rows.
+    Old answers to verify are dropped too: nobody waits for them, and they can hold rows.
     """
     if not fences:
         return received

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from tidegate.db.connections import Connection, storable
-from tidegate.db.faults import is_store_fault, outlast_timeout
+from tidegate.db.faults import is_database_fault, retry_without_timeout
 from tidegate.db.notifications import Signal, notify
 from tidegate.errors import NotFound
 from tidegate.holds.decide import decide_holds
@@ -93,7 +93,7 @@ def _commit_isolating_faults(connection: Connection, received: Sequence[Decoded]
     try:
         return [_commit(connection, received)]
     except Exception as error:
-        if is_store_fault(error):
+        if is_database_fault(error):
             raise
         if not _source_exists(connection, source):
             log.warning("dropped %d records of no source", len(received), extra={"source": source})
@@ -101,7 +101,7 @@ def _commit_isolating_faults(connection: Connection, received: Sequence[Decoded]
         if (half := len(received) // 2) > 0:
             halves = (received[:half], received[half:])
             return [done for each in halves for done in _commit_isolating_faults(connection, each)]
-        # Postgres refuses its values, or Tidegate's code fails on it. Keep it, and go on.
+        # Postgres refuses its values, or Tidegate's code fails on it. Make it a dead letter.
         log.exception("a message failed", extra={"source": source, "device": first.device})
         if received[0][1] == Packed() and (faults := _find_faulty_batches(connection, first)):
             return _commit_isolating_faults(connection, [(first, Packed(faults=faults))])
@@ -116,7 +116,7 @@ def _commit(connection: Connection, received: Sequence[Decoded]) -> Outcome:
             notify(connection, Signal.POSITIONS, work.source.name)
         return work.outcome
 
-    return outlast_timeout(connection, attempt)
+    return retry_without_timeout(connection, attempt)
 
 
 def _find_faulty_batches(connection: Connection, uplink: Uplink) -> dict[int, str]:
@@ -130,7 +130,7 @@ def _find_faulty_batches(connection: Connection, uplink: Uplink) -> dict[int, st
             with connection.transaction(force_rollback=True):
                 outcome = _commit(connection, [(uplink, Packed(only=place))])
         except Exception as error:
-            if is_store_fault(error):
+            if is_database_fault(error):
                 raise
             faults[place] = storable(f"{type(error).__name__}: {error}")
         else:
@@ -148,7 +148,7 @@ def _commit_as_dead_letter(connection: Connection, uplink: Uplink, detail: str) 
         told = Unreadable(Code.INTERNAL_ERROR, detail, origin_of(uplink))
         return _commit(connection, [(uplink, told)])
     except Exception as error:  # The fault may be in the lineage, which a receipt reads.
-        if is_store_fault(error):
+        if is_database_fault(error):
             raise
         return _commit(connection, [(uplink, Unreadable(Code.INTERNAL_ERROR, detail))])
 

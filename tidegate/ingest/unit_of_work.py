@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from tidegate.db import locks
 from tidegate.db.connections import Connection, transaction
-from tidegate.db.faults import bookkeeping
+from tidegate.db.faults import blame_database
 from tidegate.holds import store as controls
 from tidegate.holds.rules.backlog import Backlog
 from tidegate.ingest.store import staging
-from tidegate.ingest.store.dedup_log import Ledger
+from tidegate.ingest.store.dedup_log import DedupLog
 from tidegate.lineages import store as lineages
 from tidegate.lineages.rules.changes import Segment
 from tidegate.lineages.rules.state import Decisions, Lineage
@@ -42,7 +42,7 @@ class UnitOfWork:
         self.metrics = self.outcome.metrics
         self.downlinks: list[Downlink] = []
         self._to_stage: list[Segment] = []
-        self.ledger = Ledger(connection)
+        self.dedup_log = DedupLog(connection)
         self._locked: dict[int, Lineage] = {}
         self._fingerprints: dict[int, bytes] = {}
         self._new: list[Lineage] = []
@@ -88,7 +88,7 @@ class UnitOfWork:
             is_same = lineages.fingerprint(each) == self._fingerprints[each.id]
             (advanced if is_same else changed).append(each)
         lineages.save(connection, changed, self._new, advanced)
-        self.ledger.save()
+        self.dedup_log.save()
         staging.insert(connection, self._to_stage)
         controls.record(connection, self.source.id, self.out.events)
         outbox.post(connection, events=self.out.events, downlinks=self.downlinks)
@@ -117,9 +117,9 @@ def unit_of_work(
         # The lock comes first, since the removal that it waits for may delete the source.
         locked_id = locks.enter_source_named(connection, source_name, wait=wait)
         source = get_source(connection, source_name)
-        if source.id != locked_id:  # It has been made anew meanwhile.
+        if source.id != locked_id:  # The source was deleted and created again meanwhile.
             raise locks.Fenced(f"the source {source_name} has just been replaced")
         work = UnitOfWork(connection, source, Decisions(now))
         yield work
-        with bookkeeping():
+        with blame_database():
             work.flush()

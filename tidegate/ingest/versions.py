@@ -1,7 +1,7 @@
-"""Takes each version of a row out of a mirror write, for the tables whose policy asks for that.
+"""Records each version of a row in a mirror write, for the tables whose policy asks for that.
 
 The mirror gets only the net effect of a transaction. So the rows are read before the write, and
-the rules in `lineage.versions` work out each step from there.
+`tidegate.lineages.rules.versions` works out each step from there.
 """
 
 from collections import defaultdict
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psycopg
 
-from tidegate.db.faults import bookkeeping
+from tidegate.db.faults import blame_database
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import Segment, Version, completed_rank
@@ -32,7 +32,7 @@ from tidegate.row_events.publisher import RowPublisher, publisher_for
 
 
 class RowEventsWait(psycopg.OperationalError):
-    """A mirror write must wait for earlier row events. Like a lock, it has the rows staged."""
+    """A mirror write must wait for earlier row events. Its rows are staged, as for a lock."""
 
 
 class Pending(NamedTuple):
@@ -65,7 +65,7 @@ class VersionRecorder:
         self._held: dict[str, dict[str, Image]] = {}
 
     def before_write(self, pending: Sequence[Pending]) -> None:
-        """Read the rows that the write will change, and record those that it will sweep away."""
+        """Read the rows that the write will change, and record those that a snapshot removes."""
         wanted = [
             Wanted(each.lineage.device, each.tables, {key for s in each.run for key in s.keys})
             for each in pending
@@ -134,7 +134,7 @@ def waiting_lineages(
     if not publishers:
         return {}
     tables = {each.id: each.source_table for each in lineages if each.source_table in publishers}
-    with bookkeeping():
+    with blame_database():
         backfilling = row_backfills.among(work.connection, tables)
     limit = work.policy.row_outbox_bytes
     behind = {table for table, publisher in publishers.items() if publisher.is_behind(limit)}

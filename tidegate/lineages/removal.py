@@ -1,4 +1,4 @@
-"""Removes lineages, with all that hangs on them."""
+"""Removes lineages, with their rows and everything else that refers to them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

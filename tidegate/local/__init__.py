@@ -1,7 +1,7 @@
 """Fetches and supervises a local Kafka, RabbitMQ and PostgreSQL, and the roles on top of them.
 
 `stack` is what `tidegate up` runs, and `control` drives such a stack from another process. It may
-import `store` and what lies below it. The roles run as child processes, and are never imported.
+import `db`, `access` and the models. The roles run as child processes, and are never imported.
 """
 
 from tidegate.local.endpoints import Endpoints, read_endpoints

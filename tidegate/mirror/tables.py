@@ -27,7 +27,7 @@ def run(connection: Connection, statement: str, values: Sequence[object] = ()) -
 
 @contextmanager
 def short_lock_timeout(connection: Connection) -> Iterator[None]:
-    """Wait only briefly for locks that users hold. Rows can stage; other lineages cannot wait."""
+    """Wait only briefly for users' locks. The rows can be staged, and other lineages wait."""
     connection.execute("SET LOCAL lock_timeout = '100ms'")
     try:
         yield

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tidegate.db import locks
 from tidegate.db.connections import Connection, transaction
-from tidegate.db.faults import outlast_timeout
+from tidegate.db.faults import retry_without_timeout
 from tidegate.events import store as history
 from tidegate.outbox import store as outbox
 from tidegate.schemas.downlink import Downlink
@@ -27,9 +27,10 @@ def relay(
             locks.lock_relay(connection)
             entries, more = outbox.take(connection)
             events = [event for entry in entries for event in entry.events]
-            # First, so that a history that refuses them does not have them published each time.
+            # Store the history first. If that fails, nothing is published, so a retry publishes
+            # nothing twice.
             history.append(connection, events)
             deliver(events, [downlink for entry in entries for downlink in entry.downlinks])
         return more
 
-    return outlast_timeout(connection, attempt)
+    return retry_without_timeout(connection, attempt)

@@ -1,7 +1,7 @@
-"""What a retention does to arriving rows whose time is old.
+"""What a retention does to arriving rows whose time is already past the cutoff.
 
-A snapshot's are not written, or it would bring back all that has expired. A live one is not old,
-whatever the device's clock says, so its retention runs from its arrival.
+Such rows in a snapshot are not written, or the snapshot would bring back all that has expired. A
+live row is new whatever the device's clock says, so its retention runs from its arrival.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from tidegate.db.connections import Connection, load_queries
-from tidegate.db.faults import bookkeeping
+from tidegate.db.faults import blame_database
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import Segment
@@ -49,7 +49,7 @@ def without_expired(
             expiry = Expiry(column, retention.cutoff(now), reading)
             expired[segment] = sent_again.intersection(expired_positions(segment.rows, expiry))
     if late:
-        with bookkeeping():
+        with blame_database():
             keep_late_rows(work.connection, lineage.id, late, now + period)
     if not any(expired.values()):
         return run
@@ -71,7 +71,7 @@ def without_expired(
 def follow_new_keys(work: UnitOfWork, rekeyed: Sequence[Rekeyed]) -> None:
     """Go on keeping the late rows that a new generation or a rename gave another key."""
     if moves := [(each.lineage_id, each.key, each.to) for each in rekeyed if each.to]:
-        with bookkeeping():
+        with blame_database():
             follow_late_rows(work.connection, moves)
 
 

@@ -23,7 +23,7 @@ from tidegate.retention.store import ExpiredRows, ExpiredVersions, retention_col
 from tidegate.schemas.readings import Reading
 from tidegate.sources.store import Source, all_sources
 
-# A pass reads a whole table, so the rest after it grows with the time that it took.
+# A pass reads a whole table, so the pause after it grows with the time that it took.
 _REST_FACTOR = 20
 
 Walk: TypeAlias = Callable[[int], int | None]
@@ -44,13 +44,13 @@ class _Pass:
 
 
 class MirrorMaintenance:
-    """Takes every table that needs it through passes, a step at a time and in turn.
+    """Maintains the tables that need it, taking one step for each in turn.
 
-    Each step reads the policy anew, so a retention that is taken back stops at once.
+    Each step reads the policy again, so a retention that is removed stops at once.
     """
 
-    def __init__(self, least_rest_seconds: float) -> None:
-        self._least_rest = least_rest_seconds
+    def __init__(self, min_rest_seconds: float) -> None:
+        self._min_rest = min_rest_seconds
         self._passes: dict[tuple[int, str], _Pass] = {}
 
     def step(self, connection: Connection) -> bool:
@@ -65,7 +65,7 @@ class MirrorMaintenance:
                     if self._advance(connection, source, table, state):
                         more_left = True
                     else:
-                        rest = max(self._least_rest, _REST_FACTOR * state.busy_seconds)
+                        rest = max(self._min_rest, _REST_FACTOR * state.busy_seconds)
                         state = _Pass(due_at=time.monotonic() + rest)
                 self._passes[key] = state
         return more_left

@@ -1,4 +1,4 @@
-"""Forgets what has outlived its retention."""
+"""Deletes expired rows from Tidegate's own tables."""
 
 from collections.abc import Mapping
 from functools import partial

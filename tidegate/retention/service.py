@@ -18,7 +18,7 @@ from tidegate.sources.rules import Policy, Retention
 from tidegate.sources.store import Source
 from tidegate.terminal import counted
 
-# Ids and counters can look like times of long ago. They seldom happen to look like this month.
+# Ids and counters can look like times of long ago, but seldom like times of this month.
 _RECENT = timedelta(days=31)
 
 

@@ -38,8 +38,8 @@ log = logging.getLogger(__name__)
 POLICY_ACTOR = "allow_additive_continue"
 PATTERN_ACTOR = "auto_approve_tables"
 # Reviews are never deleted, and a faulty agent could send a new hash with every batch.
-MOST_APPROVED_BY_POLICY = 100
-MOST_TABLES_BY_POLICY = 5000
+MAX_APPROVED_BY_POLICY = 100
+MAX_TABLES_BY_POLICY = 5000
 _COMPATIBLE = (Classification.COMPATIBLE_MAPPED, Classification.COMPATIBLE_ADDITIVE)
 # The detail of these errors names objects. That of others may quote values.
 _NAMES_A_DEPENDENT = (psycopg.errors.DependentObjectsStillExist, psycopg.errors.FeatureNotSupported)
@@ -72,7 +72,7 @@ def approve_by_policy(
         return None
     connection = work.connection
     approved = reviews.of_table(connection, review.source_id, review.source_table, "approved")
-    if len(approved) >= MOST_APPROVED_BY_POLICY:
+    if len(approved) >= MAX_APPROVED_BY_POLICY:
         return None
     try:
         with short_lock_timeout(connection), connection.transaction():
@@ -106,7 +106,7 @@ def _choices_for_new_table(work: UnitOfWork, review: Review) -> Choices | None:
     """
     pattern = matching_pattern(work.policy.auto_approve_tables, review.source_table)
     decided = reviews.decided_tables(work.connection, review.source_id)
-    if pattern is None or review.source_table in decided or len(decided) >= MOST_TABLES_BY_POLICY:
+    if pattern is None or review.source_table in decided or len(decided) >= MAX_TABLES_BY_POLICY:
         return None
     erased = {
         each.name: ColumnChoice(ignore=True)

@@ -1,4 +1,4 @@
-"""An operator's decisions on schema reviews. Each is safe to repeat and to race."""
+"""An operator's decisions on schema reviews. Each is safe to repeat, or to run concurrently."""
 
 from dataclasses import replace
 from itertools import islice

@@ -99,7 +99,7 @@ def compared_with(connection: Connection, review: Review) -> Review | None:
 
 
 def in_use(connection: Connection, review: Review) -> list[Review]:
-    """List the table's approved schemas that are the last such one that some device has sent."""
+    """List the table's approved schemas that are some device's most recent approved one."""
     values = {"source_id": review.source_id, "table": review.source_table}
     return _select(connection, "in_use", values)
 
@@ -160,7 +160,7 @@ def create(
     classification: Classification,
     device_id: int | None = None,
 ) -> bool:
-    """Open a review. Returns False if another worker was first."""
+    """Open a review. Returns False if another worker opened it first."""
     values = [source_id, table, fingerprint, as_json(schema), classification.value, device_id]
     return bool(connection.execute(_SQL["create"], values).rowcount)
 

@@ -74,7 +74,7 @@ class Keeper:
             record.set_in_kafka(connection, [entry.id for entry in entries], True)
 
     def _delete_expired(self, connection: Connection) -> None:
-        # From Kafka first: an entry that only Kafka has would pass for a lost one.
+        # Delete from Kafka first: an entry that only Kafka has would look like a lost one.
         if expired := record.expired(connection, self._settings.audit_retention_hours):
             self._write(dict.fromkeys(expired))
             record.delete(connection, expired)

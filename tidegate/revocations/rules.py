@@ -1,7 +1,7 @@
 """The record's entries, and the rules that say what each applies to.
 
-Entries go by names and digests, since a restored database gives its ids out again. They are ordered
-by `position`, and their times are only shown.
+Entries refer to names and digests, not ids, since a restored database reuses its ids. They are
+ordered by `position`. Their times are only for display.
 """
 
 from collections.abc import Iterable

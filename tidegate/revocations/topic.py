@@ -1,4 +1,4 @@
-"""Kafka's copy of the record: a JSON entry for each id. Each call raises `Unavailable` to fail."""
+"""Kafka's copy of the record: a JSON entry for each id. A failed call raises `Unavailable`."""
 
 import logging
 from collections.abc import Mapping
@@ -75,7 +75,7 @@ def _decode(value: bytes) -> Entry | None:
 
 
 class Writer:
-    """Writes to the topic. Threads must take turns with it."""
+    """Writes to the topic. It is not safe for two threads at once."""
 
     def __init__(self, settings: Settings) -> None:
         # A repeated entry does no harm, and idempotence would delay the first by half a second.

@@ -10,7 +10,7 @@ from datetime import datetime
 from hashlib import blake2b
 
 from tidegate.db.connections import Connection
-from tidegate.db.faults import bookkeeping
+from tidegate.db.faults import blame_database
 from tidegate.lineages.rules.versions import Changes, Origin, Reason
 from tidegate.mirror.read.images import UNMAPPED
 from tidegate.mirror.rules.mapping import Mapping
@@ -123,7 +123,7 @@ class RowPublisher:
 
     def is_behind(self, limit: int) -> bool:
         """Return whether the table's events that wait for Kafka have reached `limit` bytes."""
-        with bookkeeping():
+        with blame_database():
             return row_outbox.is_full(self._connection, self._topic.name, limit)
 
     def publish(self, changes: Iterable[Changes]) -> None:
@@ -137,7 +137,7 @@ class RowPublisher:
             self._post(batch)
 
     def _post(self, batch: RowEventBatch) -> None:
-        with bookkeeping():
+        with blame_database():
             row_outbox.post(self._connection, self._topic.name, batch)
 
 
@@ -155,7 +155,7 @@ def ensure_row_topic(connection: Connection, approved: Sequence[Review]) -> RowT
     source, table = approved[0].source, approved[0].source_table
     mappings = [each.mapping for each in sorted(approved, key=lambda r: r.id) if each.mapping]
     telemetry = any(review.schema.kind == "telemetry" for review in approved)
-    with bookkeeping():
+    with blame_database():
         topic = row_topics.find(connection, source, table)
         if topic and evolve(topic.fields, mappings, telemetry=telemetry) == topic.fields:
             return topic

@@ -21,7 +21,7 @@ def relay_rows(connection: Connection, producer: RowProducer) -> bool:
     """Deliver the oldest batches of one topic, and return whether any topic had some.
 
     One relay runs at a time, so that a key's events keep their order. A topic that fails keeps its
-    batches and rests, and the others go on.
+    batches and is skipped for a while, and the others go on.
     """
     if (waiting := row_outbox.next_topic(connection)) is None:
         return False

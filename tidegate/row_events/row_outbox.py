@@ -10,9 +10,9 @@ from tidegate.db.notifications import Signal
 from tidegate.schemas.row_events import RowEventBatch
 
 _SQL = load_queries(__name__)
-_MAX_BATCHES, _MOST_BYTES = 500, 2_000_000
+_MAX_BATCHES, _MAX_BYTES = 500, 2_000_000
 # A batch counts as at least this, so that the bound on bytes also bounds their number.
-_LEAST_BYTES = 8192
+_MIN_BYTES = 8192
 
 _decode = msgspec.msgpack.Decoder(RowEventBatch).decode
 
@@ -43,16 +43,16 @@ def rewrite_rows(connection: Connection, topic: str, change: Callable[[bytes], b
 
 def is_full(connection: Connection, topic: str, limit: int) -> bool:
     """Return whether the topic's batches have reached a number of bytes."""
-    return bool(connection.execute(_SQL["size"], [_LEAST_BYTES, topic]).fetchall()[0][0] >= limit)
+    return bool(connection.execute(_SQL["size"], [_MIN_BYTES, topic]).fetchall()[0][0] >= limit)
 
 
 def next_topic(connection: Connection) -> Waiting | None:
-    """Return the topic with the oldest batch, of those that are not resting after a failure."""
+    """Return the topic with the oldest batch, skipping those that have just failed."""
     found = connection.execute(_SQL["next_topic"]).fetchone()
     return Waiting(*found) if found else None
 
 
 def take(connection: Connection, topic: str) -> list[RowEventBatch]:
     """Remove and return the topic's oldest batches."""
-    values = {"topic": topic, "batches": _MAX_BATCHES, "size": _MOST_BYTES}
+    values = {"topic": topic, "batches": _MAX_BATCHES, "size": _MAX_BYTES}
     return [_decode(batch) for (batch,) in connection.execute(_SQL["take"], values, binary=True)]

@@ -63,6 +63,6 @@ def _value(name: str, text: str) -> FieldValue:
     number = Decimal(parts[1].replace(",", "")) * _UNITS[parts[2]]
     if "." not in parts[1] or parts[2]:
         return int(number)
-    if not name.endswith("per_second"):  # Somebody's 100.000 is a hundred thousand.
+    if not name.endswith("per_second"):  # In some locales, 100.000 means a hundred thousand.
         raise Invalid(f"{name} cannot be {text!r}: give a whole number, with no point")
     return float(number)

@@ -150,7 +150,7 @@ class Provisioning:
 
     @contextmanager
     def locked_source(self, name: str, *, deleted: bool = False) -> Iterator[Source]:
-        """Run a transaction in which nobody else changes the source or its devices."""
+        """Run a transaction that holds the lock on the source and its devices."""
         with self.connection.transaction():
             sources.lock_source(self.connection, name)
             yield sources.get_source(self.connection, name, deleted=deleted)

@@ -162,10 +162,11 @@ def through_outbox(connection: Connection, lineage: Lineage, timeout: float) -> 
     def exchange(request_id: str | None, payload: bytes) -> bytes:
         downlink = Downlink(lineage.source, lineage.device, Down.VERIFY, payload)
         began = send_at = time.monotonic()
-        if request_id and began > deadline:  # A device could answer for ever and get nowhere.
+        # Limit the total time too, since a device could keep answering without making progress.
+        if request_id and began > deadline:
             raise Unavailable(f"the verification was not through after {MAX_HOURS} hours")
         while (now := time.monotonic()) - began < timeout:
-            if now >= send_at:  # Again and again, since either message may be lost.
+            if now >= send_at:  # Send the request repeatedly, since it or its answer may be lost.
                 with connection.transaction():
                     outbox.post(connection, downlinks=[downlink])
                 send_at = now + max(_FIRST_WAIT, now - began)

@@ -88,7 +88,7 @@ class FailingService(Struct, frozen=True):
 
 
 class Pipeline(Struct, frozen=True, kw_only=True):
-    """The state of the way from the source's queue to Postgres, and back to the devices."""
+    """The state of the pipeline from the source's queue to Postgres, and back to the devices."""
 
     enabled: bool = True
     has_connector: bool = True

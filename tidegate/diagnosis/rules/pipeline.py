@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, tidegate
 from tidegate.terminal import counted, size
 
-WORKER_SILENT_SECONDS = 10  # A worker shows a sign of life every two.
+WORKER_SILENT_SECONDS = 10  # A worker sends a heartbeat every two seconds.
 OUTBOX_STUCK_SECONDS = 15
 STALLED_SECONDS = 30
 HALTED_SECONDS = 10

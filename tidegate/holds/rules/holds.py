@@ -97,7 +97,7 @@ def source_has_room(source_bytes: int, policy: Policy) -> bool:
 
 
 def check_ceiling(lineage: Lineage, policy: Policy, uncounted_bytes: int = 0) -> None:
-    """Refuse a batch from a device that ignores its pause. What was on its way then is taken.
+    """Refuse a batch from a device that ignores its pause, allowing for what was in flight.
 
     `uncounted_bytes` are admitted for staging, and have not been through `stage` yet.
     """
@@ -133,7 +133,7 @@ def unstage(lineage: Lineage, batches: int, rows: int, size: int, out: Decisions
     lineage.staged_rows -= rows
     lineage.staged_bytes -= size
     lineage.bytes_since_pause = min(lineage.bytes_since_pause, lineage.staged_bytes)
-    # A retry that a failed write has just put off stays put off.
+    # Keep the later retry time that a failed write has just set.
     lineage.replay_at = (
         max(lineage.replay_at or out.now, out.now) if lineage.staged_batches else None
     )

@@ -22,7 +22,7 @@ from tidegate.sources.rules import Policy
 # One return may be a dead process's last status, overtaken during an outage of Kafka.
 _RETURNS_FOR_HOLD = 2
 _INSTANCES_KEPT = 16
-# A held agent reports every 5 s. In a longer silence its twin may be cut off too.
+# A held agent reports every 5 s. A longer silence may mean that its clone is cut off too.
 _LONGEST_CREDIT_SECONDS = 15.0
 _STALE_EPOCHS_FOR_HOLD = 3
 # An agent with no instance id reports once a minute, also when it is held.
@@ -55,12 +55,12 @@ class Identity(Struct):
     """Who has been sending a device's statuses. The rules change it in place."""
 
     instances: list[Instance] = []
-    """The one heard last comes last."""
+    """In the order in which they last reported."""
     heard_at: datetime | None = None
     alone_seconds: float = 0
-    """For how long statuses have come without two instances taking turns."""
+    """For how long only one agent has reported."""
     overlap_since: datetime | None = None
-    """When the second of two instances that took turns was first heard."""
+    """When the newer of two alternating instances first reported."""
     duplicate_since: datetime | None = None
     stale_epochs: list[StaleEpoch] = []
     epochs_checksum: int | None = None
@@ -105,9 +105,10 @@ def apply_status(
 
 
 def _distrust_rows(lineage: Lineage, overlap_since: datetime, out: Decisions) -> None:
-    """Ask for a snapshot, and record a gap, if the lineage took rows while two agents ran.
+    """Ask for a snapshot, and record a gap, if the lineage accepted rows while two agents ran.
 
-    Both count on from the same numbers, so the rows of one may have passed as duplicates.
+    Both agents continue from the same sequence numbers, so one's rows may have been dropped as
+    duplicates of the other's.
     """
     if lineage.last_batch_at and lineage.last_batch_at >= overlap_since:
         _replace_rows(lineage)
@@ -155,7 +156,7 @@ def _note_sender(identity: Identity, status: Status, now: datetime) -> bool:
     elapsed = (now - (identity.heard_at or now)).total_seconds()
     identity.heard_at, since_sender = now, []
     if sender:
-        # By the agent's own clock, so that a delay in the pipeline neither adds nor takes away.
+        # Use the agent's own clock, so that a delay in the pipeline does not change the result.
         elapsed, sender.uptime_ms = (status.uptime_ms - sender.uptime_ms) / 1000, status.uptime_ms
         since_sender = instances[instances.index(sender) + 1 :]
         instances.remove(sender)

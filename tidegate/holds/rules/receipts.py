@@ -63,7 +63,7 @@ def _last_accepted(lineage: Lineage | None, claim: Claim) -> LastAccepted | None
 
 
 class AppliedStatus(Struct):
-    """A status that has had its effects, and waits for its receipt."""
+    """A status that has been applied, and still needs its receipt."""
 
     status: Status
     sender: Identity

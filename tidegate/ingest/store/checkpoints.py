@@ -1,8 +1,8 @@
 """Ingress checkpoints: where a worker starts to read each partition of the ingress topic.
 
-A checkpoint is written after the commits that it covers, so a replica or a dump that has it has
-them too. That holds only within one *incarnation*: one run of one server, on one copy of the data.
-What a worker knows of one incarnation says nothing about the next.
+A checkpoint is written after the commits that it covers, so any replica or dump that has the
+checkpoint also has those commits. That holds only within one *incarnation*: one run of one server,
+on one copy of the data. When the incarnation changes, a worker must read its checkpoints again.
 """
 
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""What is remembered in order to judge a batch that comes twice or late."""
+"""Deduplication records and delete tombstones, for batches that arrive twice or late."""
 
 from array import array
 from collections import defaultdict
@@ -10,26 +10,26 @@ from uuid import UUID
 from psycopg.rows import dict_row
 
 from tidegate.db.connections import Connection, as_json, load_queries
-from tidegate.ingest.rules import LedgerEntry, Mark
+from tidegate.ingest.rules import DedupEntry, Mark
 from tidegate.lineages.rules.changes import Version
 from tidegate.lineages.rules.state import Lineage
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.uniform import commit_seqs
 
 _SQL = load_queries(__name__)
-MOST_OUTRANKED = 1000
+MAX_OUTRANKED = 1000
 """How many of a lineage's past epochs are remembered."""
 
 
-class Ledger:
+class DedupLog:
     """Remembers accepted batches and outranked epochs, including those of this transaction."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._entries: defaultdict[tuple[int, int], list[LedgerEntry]] = defaultdict(list)
+        self._entries: defaultdict[tuple[int, int], list[DedupEntry]] = defaultdict(list)
         self._outranked: dict[tuple[int, str], int] = {}
 
-    def recall(self, lineage: Lineage, batch: Batch) -> Iterator[LedgerEntry]:
+    def recall(self, lineage: Lineage, batch: Batch) -> Iterator[DedupEntry]:
         """Yield the remembered batches that could hold one of this batch's sequence numbers."""
         first, last = batch.first_commit_seq, batch.last_commit_seq
         for entry in self._entries.get((lineage.id, lineage.epoch_rank), ()):
@@ -40,9 +40,9 @@ class Ledger:
         with self._connection.cursor(row_factory=dict_row, binary=True) as cursor:
             for row in cursor.execute(_SQL["recall"], values):
                 marks = _unpack(row["marks"])
-                yield LedgerEntry(str(row["batch_id"]), row["first_seq"], row["last_seq"], marks)
+                yield DedupEntry(str(row["batch_id"]), row["first_seq"], row["last_seq"], marks)
 
-    def remember(self, lineage: Lineage, entry: LedgerEntry) -> None:
+    def remember(self, lineage: Lineage, entry: DedupEntry) -> None:
         self._entries[lineage.id, lineage.epoch_rank].append(entry)
 
     def outranked(self, lineage: Lineage | None, epoch: str | None) -> tuple[str, ...]:
@@ -62,8 +62,8 @@ class Ledger:
         """Write what this transaction remembered. The lineages must be saved first."""
         if outranked := [(*pair, rank) for pair, rank in self._outranked.items()]:
             self._connection.execute(_SQL["outrank"], [as_json(outranked)])
-        if ids := {lineage_id for lineage_id, _, rank in outranked if rank > MOST_OUTRANKED}:
-            values = {"ids": list(ids), "kept": MOST_OUTRANKED}
+        if ids := {lineage_id for lineage_id, _, rank in outranked if rank > MAX_OUTRANKED}:
+            values = {"ids": list(ids), "kept": MAX_OUTRANKED}
             self._connection.execute(_SQL["forget_epochs"], values)
         if not self._entries:
             return

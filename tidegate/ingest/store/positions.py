@@ -1,6 +1,6 @@
-"""Ingress positions: how far Postgres has each source's records of each Kafka partition.
+"""Ingress positions: for each source and Kafka partition, how far Postgres has the records.
 
-They commit with the rows, which is why a record that Kafka hands out twice counts once.
+They commit with the rows, so a record that Kafka delivers twice is applied once.
 """
 
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ class PartitionPosition:
     appended_at: int
 
     def advance(self, uplink: Uplink) -> bool:
-        """Move past a record. Returns False, and stays, if the record was committed before."""
+        """Move past a record. Returns False, without moving, if the record was committed before."""
         # The time counts too, since offsets begin again when Kafka loses its data.
         if uplink.offset < self.next_offset and uplink.appended_at <= self.appended_at:
             return False

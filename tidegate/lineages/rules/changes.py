@@ -98,7 +98,7 @@ class NetChange(Struct):
     deletes: dict[str, Version]
     upserts: list[Upserts]
     complete_rank: int = 0
-    """Rows of epochs ranked below this are to go, because a snapshot has replaced them."""
+    """Rows of epochs ranked below this are deleted, because a snapshot has replaced them."""
 
 
 def cut_segment(

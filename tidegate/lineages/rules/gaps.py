@@ -51,7 +51,7 @@ def record_gap(lineage: Lineage, gap_id: str, cause: str, detail: str, out: Deci
         gap = alike[-1]
         gap.id, gap.last_recorded_at, gap.occurrences = gap_id, out.now, gap.occurrences + 1
         return
-    # An operator acknowledges all open gaps at once, so the first is an acknowledged one.
+    # Gaps are acknowledged all at once, so the oldest one here is already acknowledged.
     lineage.gaps = [*lineage.gaps, Gap(gap_id, cause, detail, out.now, out.now)][-_GAPS_KEPT:]
     out.emit(GapRecorded(**out.next_header(lineage), cause=cause, detail=detail))
 
@@ -79,7 +79,7 @@ def record_reported_gap(
 def note_new_epoch(lineage: Lineage, batch: Batch, out: Decisions) -> None:
     """Record a gap if a table that can have one goes on in an epoch that may not be continuous.
 
-    It covers what a device cannot report. Call it just before `sequencing.accept`.
+    It covers what a device cannot report. Call it just before `ingest.rules.accept`.
     """
     earlier = lineage.journal_epoch
     if not (lineage.can_have_gaps and earlier and batch.journal_epoch != earlier):

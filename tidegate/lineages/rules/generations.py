@@ -36,7 +36,7 @@ class Fate(Enum):
 
 
 def note_boundary(lineage: Lineage, batch: Batch, out: Decisions) -> None:
-    """Record a boundary if the batch begins one. Call it just before `sequencing.accept`."""
+    """Record a boundary if the batch begins one. Call it just before `ingest.rules.accept`."""
     if not (lineage.journal_epoch and batch.journal_epoch not in (None, lineage.journal_epoch)):
         return
     database = (batch.follows or {}).get(lineage.journal_epoch)

@@ -77,7 +77,7 @@ class Lineage(Struct, kw_only=True):
     """0 until a batch is accepted."""
     server_watermark: int = 0
     floor_seq: int = -1
-    """Deletes up to here are forgotten, so changes up to here can no longer be judged."""
+    """Tombstones up to this number have expired, so a late change up to here is refused."""
     chained: bool = False
     keep_history: bool = False
     every_change: bool = False
@@ -89,7 +89,7 @@ class Lineage(Struct, kw_only=True):
     generation_began_at: datetime | None = None
     """None in the first generation."""
     bookmark: str | None = None
-    """The last batch's. By it a device can tell whether it still has the same database."""
+    """The last batch's. The device uses it to tell whether it still has the same database."""
     boundaries: list[Boundary] = []
     """In order. One is kept while the mirror or staging may have rows from before it."""
 
@@ -117,7 +117,7 @@ class Lineage(Struct, kw_only=True):
 
     @property
     def can_have_gaps(self) -> bool:
-        """Whether the cloud is to get more than the table's present rows, which a snapshot has."""
+        """Whether the cloud should get more than the current rows, which a snapshot sends."""
         return self.keep_history or self.every_change
 
     @property
@@ -147,7 +147,7 @@ class EventHeader(TypedDict):
 
 
 class Decisions:
-    """The events of one transaction. They commit with the lineages that they tell of."""
+    """The events of one transaction. They commit with the lineages that they describe."""
 
     def __init__(self, now: datetime) -> None:
         self.now = now

@@ -98,9 +98,9 @@ def changes_of(
 ) -> Iterator[Changes]:
     """Yield what each row of one lineage's segments changes, in order.
 
-    `held` has the mirror's rows with the segments' keys. A snapshot's sweep is given for those keys
-    only. A change that a newer one has overtaken changes nothing, nor does a snapshot's row that
-    the mirror already has.
+    `held` has the mirror's rows with the segments' keys. Of the rows that a snapshot removes, only
+    those are reported. Nothing is yielded for a change that a newer one has overtaken, or for a
+    snapshot's row that the mirror already has.
     """
     sweeps_own_rows = max(map(completed_rank, run)) > run[0].epoch_rank
     if not (held or tombstones or sweeps_own_rows) and only_distinct_upserts(run):

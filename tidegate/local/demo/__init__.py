@@ -1,4 +1,4 @@
 """What `tidegate demo` does. `story` runs its steps in order, and `compare` checks the result.
 
-It may import the rest of `local`, `device`, and `store` and what lies below it.
+It may import the rest of `local`, `device`, and the features.
 """

@@ -21,7 +21,7 @@ STEP_SECONDS = 0.15
 WRITE_STEPS = 16
 STALL_SECONDS = 120
 HIGHEST_CAP = 20_000
-MOST_ROWS_TAKEN_OUT = 50_000
+MAX_ROWS_TAKEN_OUT = 50_000
 
 
 def tell(endpoints: Endpoints, databases: Sequence[Path], console: Console) -> bool:
@@ -61,9 +61,7 @@ class Story:
             table
             for table in largest
             if (rows := self._rows[table]) > 1
-            and all(
-                a.take_out(table, min(rows * 5 // 6, MOST_ROWS_TAKEN_OUT)) for a in applications
-            )
+            and all(a.take_out(table, min(rows * 5 // 6, MAX_ROWS_TAKEN_OUT)) for a in applications)
         )
         self._busy, self._other = next(written, None), next(written, None)
         self._caps = {}

@@ -12,7 +12,7 @@ from tidegate.lineages.models import Lineage
 from tidegate.local.demo.device import Device
 
 MARKS_TO_CAP, MARKS_PAST_CAP = 8, 3
-MOST_ROWS = 12
+MAX_ROWS = 12
 _STYLES = {"volume": "bold red", "schema_review": "yellow", "materialization": "bold red"}
 
 
@@ -50,9 +50,9 @@ class View:
             "Holds",
             box=None,
             pad_edge=False,
-            caption=f"and {len(largest) - MOST_ROWS} more" if len(largest) > MOST_ROWS else None,
+            caption=f"and {len(largest) - MAX_ROWS} more" if len(largest) > MAX_ROWS else None,
         )
-        for lineage in largest[:MOST_ROWS]:
+        for lineage in largest[:MAX_ROWS]:
             table = lineage.source_table
             holds = [Text(hold, _STYLES.get(hold, "")) for hold in lineage.holds]
             self._backlog.add_row(

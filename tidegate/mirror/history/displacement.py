@@ -1,6 +1,7 @@
-"""Keeps the rows that a write is about to displace. The rules are in `lineage.generations`.
+"""Keeps the rows that a write is about to displace, by the rules of generations.
 
 Call each function before the write that it names, and only for lineages that have protected rows.
+The rules are in `tidegate.lineages.rules.generations`.
 """
 
 from collections import defaultdict
@@ -33,7 +34,7 @@ class _Keys(NamedTuple):
 def before_upsert(
     connection: Connection, target: Target, upserts: Sequence[Upserts]
 ) -> list[Rekeyed]:
-    """Keep the protected rows that these would change. It is one statement if they meet none."""
+    """Keep the protected rows that these upserts would change. With none, it is one statement."""
     rekeyed = []
     wanted = [_Keys(e.segment.lineage.device, era_of(e.segment), e.keys) for e in upserts]
     found = _find_protected(connection, target.source, target.mapping.table, wanted)

@@ -1,7 +1,7 @@
 """Writes each version of a row, and each delete, to the history table: `history = "all"`.
 
-An entry says what the row was from its `_recorded_at` on. The rows that `history.record_displaced`
-keeps in the same table say what it was until then, and have other reasons.
+An entry says what the row was from its `_recorded_at` on. The entries that `record_displaced`
+writes to the same table say what it was until then, and have other reasons.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -84,7 +84,8 @@ def _insert(
     columns: Columns = [devices, keys, ops, reasons, [image.generation for image in images]]
     columns += [*zip(*(image.version for image in images), strict=True), cells.exact]
     for column, values in zip(mapping.columns, cells.columns, strict=True):
-        if column.name in history.columns:  # An old schema's may have been dropped by hand.
+        # A column of an old schema may have been dropped by hand.
+        if column.name in history.columns:
             typed.append((history_column(column.name), column.type.value))
             columns.append(values)
     statement = _SQL["versions"].decode()

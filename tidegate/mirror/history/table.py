@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from tidegate.db.connections import Connection, load_queries
-from tidegate.db.faults import bookkeeping
+from tidegate.db.faults import blame_database
 from tidegate.lineages.rules.generations import Era
 from tidegate.mirror.row_security import follow_mirror
 from tidegate.mirror.rules.cells import from_cells, to_cells
@@ -43,7 +43,7 @@ class History(NamedTuple):
 
 def history_tables(connection: Connection, source: str, tables: Collection[str]) -> set[str]:
     """Return the history tables that these mirror tables have."""
-    with bookkeeping():
+    with blame_database():
         registered = connection.execute(_SQL["registered"], [source, list(tables)])
     return existing(connection, source, [name for (name,) in registered])
 
@@ -125,9 +125,9 @@ def follow_amendment(
 
 
 def _create(connection: Connection, source: str, table: str) -> str:
-    with bookkeeping():
+    with blame_database():
         connection.execute(_SQL["lock"], [source, table])
-    if history := history_table(connection, source, table):  # Another worker was first.
+    if history := history_table(connection, source, table):  # Another worker created it first.
         return history
     history = free_name(f"{table}__history", names_in_use(connection, source))
     columns = "".join(
@@ -136,7 +136,7 @@ def _create(connection: Connection, source: str, table: str) -> str:
         if name not in ("_device", "_key")
     )
     run(connection, _statement("create", history=quoted(source, history), columns=columns))
-    with bookkeeping():
+    with blame_database():
         connection.execute(_SQL["register"], [history, source, table])
     follow_mirror(connection, source, table)
     return history

@@ -13,7 +13,7 @@ from tidegate.reviews.store import Review
 _SQL = load_queries(__name__)
 KEY = "key"
 # Postgres allows 32, and `_device` is one.
-_MOST_COLUMNS = 31
+_MAX_COLUMNS = 31
 
 
 def plan_indexes(
@@ -34,7 +34,7 @@ def plan_indexes(
     for name, sent in _on_device(review.schema).items():
         if not (sent and set(sent) <= mapped.keys()):
             continue
-        columns = [mapped[each] for each in dict.fromkeys(sent)][:_MOST_COLUMNS]
+        columns = [mapped[each] for each in dict.fromkeys(sent)][:_MAX_COLUMNS]
         names = ["_device", *(column.name for column in columns)]
         if any(names == offer.columns for offer in plan.offered_indexes):
             continue

@@ -1,4 +1,4 @@
-"""Decides whether an approval partitions its mirror table, and keeps one that is partitioned so."""
+"""Decides whether an approval partitions its mirror table, and refuses to change that later."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ def for_new_table(
     choice: PartitionChoice | None,
     samples: Sequence[dict[str, Value]],
 ) -> Partitioning | None:
-    """Return how to partition a table that is to be made. One made again stays as it was."""
+    """Return how to partition a new table. A table that is recreated keeps its partitioning."""
     if choice is None:
         was = plan.layout.partitioning
         return was if was and was.column in (*plan.names, SAMPLE_TIME) else None

@@ -1,7 +1,7 @@
-"""Keeps a kept row one row when the device renames a column of its key.
+"""Prevents duplicate rows in a `keep_history` table when the device renames a key column.
 
-A row's `_key` has the device's names in it. An ordinary table's snapshot removes the rows under the
-old keys, but a `keep_history` table would have each row under both.
+A row's `_key` has the device's column names in it. An ordinary table's snapshot removes the rows
+under the old keys, but a `keep_history` table would have each row under both.
 """
 
 from collections.abc import Iterable

@@ -1,8 +1,8 @@
 """Lets rows exchange the values of a unique index that a user has put on a mirror table.
 
-Postgres checks such an index row by row, so a swap fails although its result is valid. The rows
-are therefore *parked* first: their indexed columns get values that meet no other. A result that
-really has a duplicate still fails.
+Postgres checks such an index row by row, so a swap fails although its result is valid. The rows are
+therefore *parked* first: their indexed columns get temporary values that collide with nothing. A
+result that really has a duplicate still fails.
 """
 
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ from tidegate.mirror.tables import array_literal, quoted, run
 from tidegate.mirror.write.writes import Target
 
 _SQL = load_queries(__name__)
-# For where NULL will not do. `given.n` numbers the parked rows.
+# Parking values for columns that cannot use NULL. `given.n` numbers the parked rows.
 _NUMBER = "(-4000000000000000 - given.n)"
 _TIME = "date '4000-01-01' + given.n::integer"
 _PLACEHOLDERS = {
@@ -30,7 +30,7 @@ _PLACEHOLDERS = {
 
 
 def is_collision(error: BaseException | None) -> bool:
-    """Return whether an error says that two rows have values that only one may have."""
+    """Return whether an error says that two rows collide on a value that must be unique."""
     return isinstance(error, UniqueViolation | ExclusionViolation)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tidegate.reviews.rules.schema import TableSchema, retypes
 
-# A shorter name is inside too many others.
+# A shorter name would match as a part of too many other names.
 _SHORTEST_PART = 4
 
 
