@@ -53,7 +53,7 @@ def describe_offer(surface):
             for side in (mqtt.Up, mqtt.Down)
         },
         "metrics": _metrics(),
-        "migrations": _hashes("store/migrations"),
+        "migrations": _hashes("db/migrations"),
         "avro_schemas": _hashes("schemas/avro"),
     }
     return json.loads(json.dumps(offer))
