@@ -298,7 +298,7 @@ class Agent:
         self.has_work |= tables.read_last_changes(lineage, now)
         if not (capture := tables.readable_capture(lineage.name, now)):
             return False
-        if lineage.lifts_row_limit(link.max_payload, link.age):
+        if lineage.row_limit.note_connection(link.max_payload, link.age):
             capture.suspect_rows()
         with tables.isolate_errors(lineage, now):
             self.has_work |= capture.read_journal(now)
@@ -341,7 +341,7 @@ class Agent:
                 stuck, key=lambda each: (not each.record.can_have_gaps, each.record.buffered_bytes)
             )
             reason = f"its buffer outgrew local_retention_bytes ({limit})"
-            if not largest.thin_queue(reason):
+            if not largest.drop_unsent_changes(reason):
                 log.warning("%r needs a snapshot: %s", largest.name, reason)
                 largest.discard_queue(reason)
         return buffered

@@ -126,7 +126,7 @@ def _judge_bookmark(connection: sqlite3.Connection, lineage: LocalLineage) -> st
     bookmark = Position(*continuity.bookmark)
     if bookmark == START and (end := journal.end_of(connection, name)):
         # An emptied journal has no nonce to look for, which matters only if there are rows to lose.
-        return SAME if end == START or not lineage.record.ledger_rows else UNKNOWN
+        return SAME if end == START or not lineage.sent_rows.count else UNKNOWN
     if continuity.removed_journal and not journal.end_of(connection, name):
         return UNKNOWN
     return _judge(connection, name, bookmark)

@@ -240,7 +240,7 @@ class Capture:
         """Note a gap if a row that the journal names was deleted before it could be read."""
         lineage = self.lineage
         if any(
-            not lineage.has_row(key) and lineage.deleted_rows.was_missed(key, entries)
+            not lineage.sent_rows.has_key(key) and lineage.deleted_rows.was_missed(key, entries)
             for key, entries in missing.items()
         ):
             lineage.note_gap(gaps.DELETED_UNSENT, "rows were deleted before they could be sent")
@@ -348,7 +348,7 @@ class Capture:
         lineage, place = self.lineage, self._scan_page(after)
         if place is None:
             lineage.end_snapshot()
-            log.info("%r: snapshot of %d rows queued", lineage.name, lineage.record.ledger_rows)
+            log.info("%r: snapshot of %d rows queued", lineage.name, lineage.sent_rows.count)
         else:
             lineage.record.snapshot_after = [to_wire(value) for value in place]
             self._count_rows(place)
@@ -356,7 +356,7 @@ class Capture:
     def _count_rows(self, place: list[Value]) -> None:
         """Count some more of the snapshot's rows, in reads that the application can wait for."""
         lineage, database = self.lineage, self._database
-        count = self._counting or RowCount(lineage.record.ledger_rows, place)
+        count = self._counting or RowCount(lineage.sent_rows.count, place)
         for _ in range(_COUNTS_PER_SCAN if lineage.snapshot_rows is None else 0):
             with database.reading(self._schema_version):
                 count = self.reader.count_on(database.connection, count, _LARGEST_BLOCKING_COUNT)
@@ -390,11 +390,16 @@ class Capture:
         """
         record, database = self.lineage.record, self._database
         with database.reading(self._schema_version):
-            if record.ledger_rows > _LARGEST_BLOCKING_COUNT and not database.in_wal_mode():
+            if (
+                self.lineage.sent_rows.count > _LARGEST_BLOCKING_COUNT
+                and not database.in_wal_mode()
+            ):
                 return False
             end = journal.end(database.connection, self.chosen.table)
             is_read = list(end) == record.journal_position
-            return is_read and self.reader.count(database.connection) == record.ledger_rows
+            return (
+                is_read and self.reader.count(database.connection) == self.lineage.sent_rows.count
+            )
 
     def _scan_page(self, after: list[Value]) -> list[Value] | None:
         """Like `observe_page`, and add the page to the weight that sets the rest between scans."""
@@ -405,7 +410,10 @@ class Capture:
 
     def _sweep_keys(self, after: str) -> str | None:
         """Delete what the ledger has and the table has not. Returns the key to go on from."""
-        keys, connection = self.lineage.ledger_keys(after, READ_ROWS), self._database.connection
+        keys, connection = (
+            self.lineage.sent_rows.keys_after(after, READ_ROWS),
+            self._database.connection,
+        )
         with self._reading():
             missing = [key for key in keys if not self.reader.has(connection, key)]
         for key in missing:

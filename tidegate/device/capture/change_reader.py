@@ -139,10 +139,10 @@ class ChangeReader:
                 self._queue_delete(key)
             else:
                 lineage.note_gap(gaps.VALUES_MISSED, _MAY_BE_EVICTED)
-        if is_move and lineage.has_row(row.key):
+        if is_move and lineage.sent_rows.has_key(row.key):
             lineage.queue_change("delete", row.key, None, self._max_payload)
         # REPLACE of a row under its own key fires only the insert trigger.
-        is_update = not is_move and (change.op == "update" or lineage.has_row(row.key))
+        is_update = not is_move and (change.op == "update" or lineage.sent_rows.has_key(row.key))
         lineage.queue_change("update" if is_update else "insert", row.key, row, self._max_payload)
 
     def _queue_delete(self, key: str) -> None:
@@ -190,7 +190,7 @@ class ChangeReader:
             if stream.final_watermark is None:
                 stream.answered = False  # So a status is sent, behind the batches in flight.
                 return False
-            lineage.dequeue_through(stream.final_watermark)
+            lineage.queue.remove_through(stream.final_watermark)
         return progress.abandoned
 
     def _check_position(self, connection: sqlite3.Connection) -> None:

@@ -78,9 +78,9 @@ def has_lost_its_rows(
     `heading` is its schema now. Rows of two schemas cannot be compared, so after a change of schema
     only an empty table counts.
     """
-    if not (keys := lineage.ledger_keys("", _SAMPLED_KEYS)):
+    if not (keys := lineage.sent_rows.keys_after("", _SAMPLED_KEYS)):
         return False
     if heading != lineage.record.heading:
         return not reader.page(connection, [], rows=1, size=1)[0]
     rows = (reader.find(connection, key) for key in keys)
-    return not any(row and lineage.has_values(row) for row in rows)
+    return not any(row and lineage.sent_rows.has_values(row) for row in rows)

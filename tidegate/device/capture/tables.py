@@ -12,7 +12,8 @@ from tidegate.wire.messages import DROPPED
 from ..errors import DATABASE_UNREADABLE, TWO_PATHS, DeviceError, TwoPaths
 from ..queue import gaps
 from ..queue.changes import uuid7
-from ..queue.lineage import CaptureRecord, LocalLineage
+from ..queue.lineage import LocalLineage
+from ..queue.record import CaptureRecord
 from ..queue.state import State, StateError
 from ..queue.stream import Progress, ServerState
 from ..settings.config import Config

@@ -37,7 +37,7 @@ def next_batch(
         if len(body) > max(lineage.room_for_rows(max_payload), 0):
             lineage.discard_queue("a queued row no longer fits the cloud's largest payload")
             return None
-        if len(body) <= min(max(room, 0), lineage.row_limit):
+        if len(body) <= min(max(room, 0), lineage.max_change_bytes):
             break
         if not lineage.skip_change(first):  # Earlier changes still wait for their receipt.
             return None
@@ -59,7 +59,7 @@ def next_batch(
 def _fields(lineage: LocalLineage, previous: int, first: int) -> dict[str, Any]:
     record = lineage.record
     fields = dict(record.continuity.batch_fields(is_first=not previous))
-    if _scanned_run(lineage, first)[0]:
+    if lineage.queue.scanned_run(first)[0]:
         fields["scanned"] = True
     if lineage.progress.complete_at <= previous < record.unproven_to:
         fields["unproven"] = True
@@ -71,22 +71,14 @@ def _fields(lineage: LocalLineage, previous: int, first: int) -> dict[str, Any]:
 def _unsent(lineage: LocalLineage, room: int) -> Changes:
     changes: Changes = []
     seals = lineage.record.continuity.seals
-    with closing(lineage.state.run("queued_after", lineage.id, lineage.stream.sent)) as queue:
+    with closing(lineage.queue.read_after(lineage.stream.sent)) as queue:
         for seq, body in queue:
             if (changes and (len(body) > room or not body)) or (seals and seq > seals[0].last_seq):
                 break
             changes.append((seq, body))
             room -= len(body) + 1
             if len(changes) == 1:
-                run_end = _scanned_run(lineage, seq)[1]
+                run_end = lineage.queue.scanned_run(seq)[1]
             if seq in (lineage.progress.complete_at, run_end) or len(changes) == BATCH_ROWS:
                 break
     return changes
-
-
-def _scanned_run(lineage: LocalLineage, seq: int) -> tuple[bool, int | None]:
-    """Return whether a queued change came from a scan, and the last of its kind in a row."""
-    for first, last in lineage.record.scanned:
-        if seq <= last:
-            return (True, last) if seq >= first else (False, first - 1)
-    return False, None

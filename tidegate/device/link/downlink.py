@@ -73,7 +73,7 @@ def _updating_lineages(server_states: list[ServerState], tables: Tables) -> Iter
     }
     yield
     for lineage, (was_paused, was_abandoned) in before.items():
-        lineage.dequeue_through(lineage.progress.receipted)
+        lineage.queue.remove_through(lineage.progress.receipted)
         if lineage.progress.paused != was_paused:
             _log_pause(lineage)
         if lineage.progress.abandoned and not was_abandoned:

@@ -50,8 +50,8 @@ class SnapshotProgress:
 
     def _follow(self, lineage: LocalLineage, now: float) -> _Pace:
         record = lineage.record
-        read = lineage.compared_rows if record.is_comparing else record.ledger_rows
-        done = max(min(read, record.ledger_rows) - record.buffered_rows, 0)
+        read = lineage.compared_rows if record.is_comparing else lineage.sent_rows.count
+        done = max(min(read, lineage.sent_rows.count) - record.buffered_rows, 0)
         pace = self._paces.get(lineage.name)
         if pace is None or pace.epoch != lineage.progress.epoch:
             return _Pace(lineage.progress.epoch, now, done, now, done)
@@ -64,7 +64,7 @@ class SnapshotProgress:
 
 def _report(lineage: LocalLineage, pace: _Pace) -> dict[str, int | None]:
     record, seconds_left = lineage.record, None
-    rows = record.ledger_rows if record.snapshot_after is None else lineage.snapshot_rows
+    rows = lineage.sent_rows.count if record.snapshot_after is None else lineage.snapshot_rows
     if rows is not None:
         rows = max(rows, pace.rows_done)
         if moved := pace.rows_done - pace.rows_then:

@@ -127,7 +127,9 @@ class Verifier:
         elif kind == "scan":
             fields = _continue_scan(scan, capture, request)
         elif kind == "ranges":
-            room = int(min(_ANSWER_BYTES, tables.max_payload, lineage.broker_payload)) // 2
+            room = (
+                int(min(_ANSWER_BYTES, tables.max_payload, lineage.row_limit.broker_payload)) // 2
+            )
             fields = {
                 "ranges": _describe_ranges(scan.digest_tree, _string_list(request, "ranges"), room)
             }
@@ -174,7 +176,8 @@ def _continue_scan(scan: _Scan, capture: Capture, request: Fields) -> Fields:
         scan.digest_tree.add((mirror_key(row.key), scan.digest(row)) for row in rows)
     if scan.after is not None:
         return {"scanning": True, "row_count": scan.digest_tree.size}
-    done = {"row_count": scan.digest_tree.size, "oldest_commit_seq": lineage.oldest_change()}
+    oldest = lineage.sent_rows.oldest_change(default=lineage.progress.queued + 1)
+    done = {"row_count": scan.digest_tree.size, "oldest_commit_seq": oldest}
     return {**done, "expired_rows": scan.expired_rows, "by_span": True} if expired else done
 
 
@@ -204,11 +207,11 @@ def _describe_ranges(digest_tree: DigestTree, prefixes: list[str], room: int) ->
 def _look_up_keys(scan: _Scan, capture: Capture, keys: list[str], resend: bool) -> list[Any]:
     """Return each row's present digest, and the sequence number of its last change."""
     lineage, found = capture.lineage, []
-    whole = lineage.whole_keys({key for key in keys if key.startswith("#")})
+    whole = lineage.sent_rows.whole_keys({key for key in keys if key.startswith("#")})
     for key in (whole.get(key, key) for key in keys):
         # A `_key` may have been typed by hand, and a delete under it could hit another row.
         row = capture.refresh_row(key, force=resend) if is_key(key) else None
-        found.append([scan.digest(row) if row else None, lineage.last_change(key)])
+        found.append([scan.digest(row) if row else None, lineage.sent_rows.last_change(key)])
     if resend:
         log.warning(
             "%r: sending %d rows again, which verify found to differ", lineage.name, len(keys)

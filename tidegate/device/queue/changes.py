@@ -3,21 +3,102 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 import time
 import uuid
+from collections.abc import Iterator
+
+from .record import CaptureRecord
+from .state import State
+from .stream import Progress
 
 # An upper bound on the bytes of a batch other than its heading and rows.
 ENVELOPE_BYTES = 600
+_INSERT, _UPDATE = b'"op":"insert"', b'"op":"update"'
+
+
+class ChangeQueue:
+    """One table's queued changes, by sequence number. It keeps the counts in `record` right.
+
+    A change with an empty body is a *marker*. It carries the end of a snapshot when no row can.
+    """
+
+    def __init__(self, state: State, lineage_id: int, progress: Progress, record: CaptureRecord):
+        self._run, self._id, self._progress, self._record = state.run, lineage_id, progress, record
+
+    def read_after(self, seq: int) -> sqlite3.Cursor:
+        """Return the number and the body of each later change, in order. Close the cursor."""
+        return self._run("queued_after", self._id, seq)
+
+    def first_after(self, seq: int) -> int | None:
+        first: int | None = self._run("first_queued", self._id, seq).fetchone()[0]
+        return first
+
+    def deleted_keys_after(self, seq: int) -> Iterator[str]:
+        for (body,) in self._run("queued_deletes", self._id, seq):
+            yield body.partition(b'"pk":')[2].removesuffix(b',"row":null}').decode()
+
+    def append(self, body: bytes, *, as_insert: bool = False) -> None:
+        """Queue a change under the next number. `as_insert` turns an update into an insert."""
+        self._progress.queued += 1
+        self.put(self._progress.queued, body.replace(_UPDATE, _INSERT, 1) if as_insert else body)
+
+    def put(self, seq: int, body: bytes) -> None:
+        self._run("enqueue", self._id, seq, body)
+        self._record.buffered_rows += 1
+        self._record.buffered_bytes += len(body)
+
+    def remove(self, seq: int) -> bool:
+        """Remove one change, if it is still queued. Returns whether an insert was removed."""
+        queued = self._run("queued_change", self._id, seq).fetchone()
+        if queued is None:
+            return False
+        size, start = queued
+        self._run("remove_change", self._id, seq)
+        self._subtract(1, size)
+        return bool(start.partition(b",")[2].startswith(_INSERT))
+
+    def remove_through(self, seq: int) -> None:
+        rows, size = self._run("measure_queue", self._id, seq).fetchone()
+        if rows:
+            self._run("dequeue", self._id, seq)
+            self._subtract(rows, size)
+            self._record.scanned = [run for run in self._record.scanned if run[1] > seq]
+
+    def remove_after(self, seq: int) -> None:
+        rows, size = self._run("measure_queue_after", self._id, seq).fetchone()
+        self._run("remove_changes_after", self._id, seq)
+        self._subtract(rows, size)
+
+    def remove_markers(self) -> None:
+        self._subtract(self._run("remove_markers", self._id).rowcount, 0)
+
+    def mark_scanned(self, seq: int) -> None:
+        """Note that the newest change came from a scan, and not from the journal of changes."""
+        runs = self._record.scanned
+        if runs and runs[-1][1] == seq - 1:
+            self._record.scanned = [*runs[:-1], [runs[-1][0], seq]]
+        else:
+            self._record.scanned = [*runs, [seq, seq]]
+
+    def scanned_run(self, seq: int) -> tuple[bool, int | None]:
+        """Return whether a change came from a scan, and where the run of such changes ends.
+
+        For a change from the journal, that is the last one before the next scanned run, if any.
+        """
+        for first, last in self._record.scanned:
+            if seq <= last:
+                return (True, last) if seq >= first else (False, first - 1)
+        return False, None
+
+    def _subtract(self, rows: int, size: int) -> None:
+        self._record.buffered_rows -= rows
+        self._record.buffered_bytes -= size
 
 
 def encode_change(seq: int, op: str, key: str, row: bytes) -> bytes:
-    """One element of a batch's `rows`."""
+    """Return one element of a batch's `rows`."""
     return b'{"commit_seq":%d,"op":"%s","pk":%s,"row":%s}' % (seq, op.encode(), key.encode(), row)
-
-
-def key_of(delete: bytes) -> str:
-    """Return the key of a delete that `encode_change` made."""
-    return delete.partition(b'"pk":')[2].removesuffix(b',"row":null}').decode()
 
 
 def uuid7() -> str:

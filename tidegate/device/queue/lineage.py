@@ -1,102 +1,28 @@
-"""One table's share of the state file: its queue, its ledger and its place in the stream."""
+"""One table's share of the state file: which changes are queued, and when an epoch begins."""
 
 from __future__ import annotations
 
-import hashlib
 import json
 import logging
 import math
 import uuid
-from dataclasses import dataclass, field
 from typing import Any
-
-from tidegate.wire.keys import MAX_KEY_LENGTH, mirror_key
-from tidegate.wire.values import dumps, to_wire
 
 from ..sqlite.rows import Row
 from . import gaps
-from .changes import ENVELOPE_BYTES, encode_change, key_of, uuid7
-from .continuity import REPLACED, SAME, UNKNOWN, Continuity, worst
+from .changes import ENVELOPE_BYTES, ChangeQueue, encode_change, uuid7
+from .continuity import REPLACED, SAME, UNKNOWN, worst
+from .record import CaptureRecord
+from .row_limit import RowLimit
+from .sent_rows import SentRows
 from .state import State
 from .stream import Progress, Stream
 
 log = logging.getLogger(__name__)
 
-# A large change is skipped after this many connections, if they lasted this long together. With
-# `every_change` that loses it, so it gets longer.
-_OUTSIZE_ATTEMPTS, _OUTSIZE_SECONDS, _EVERY_CHANGE_SECONDS = 3, 30, 600
 _TOO_LARGE_FOR_LINK = "a change was too large for the broker or the link"
 # In `unproven_to`, while the comparison is under way.
 _OPEN_END = 2**62
-_INSERT, _UPDATE = b'"op":"insert"', b'"op":"update"'
-
-
-def _digest(body: bytes) -> int:
-    return int.from_bytes(hashlib.blake2b(body, digest_size=8).digest(), "big", signed=True)
-
-
-@dataclass
-class _Outsize:
-    """A change that is much larger than a batch, and how sending it has gone."""
-
-    seq: int = 0
-    attempts: int = 0
-    total_age: float = 0.0
-    longest_age: float = 0.0
-    # Larger changes are skipped.
-    limit: float = math.inf
-
-
-@dataclass
-class CaptureRecord:
-    """What capture has to remember of a table across a restart."""
-
-    # The schema of the epoch's rows, as `headings.heading` gives it, and its columns' names.
-    heading: str = ""
-    columns: list[str] = field(default_factory=list)
-    # How many of the last columns were added within the epoch. The change that first had the
-    # newest of them, and the `schema_hash` before.
-    added_columns: int = 0
-    extended_at: int = 0
-    extended_hash: str = ""
-    # The changes up to this number may be from another database than the rows that they replace.
-    unproven_to: int = 0
-    # Whether a comparison that stands in for a snapshot is under way.
-    is_comparing: bool = False
-    keep_history: bool = False
-    every_change: bool = False
-    journal_position: list[int] = field(default_factory=list)
-    # With `every_change`: the place in the journal of changes, and the names that its keys have.
-    change_position: list[int] = field(default_factory=list)
-    identity: list[str] = field(default_factory=list)
-    # The database's `schema_version` when that journal was last read to its end.
-    indexes_version: int = 0
-    # The first and last number of each queued run of rows that came from a scan, not that journal.
-    scanned: list[list[int]] = field(default_factory=list)
-    # The place, in wire values, up to which a snapshot has read. None when none is under way.
-    snapshot_after: list[Any] | None = None
-    ledger_rows: int = 0
-    buffered_rows: int = 0
-    buffered_bytes: int = 0
-    error: str | None = None
-    # The id, cause and detail of a gap that the cloud has not recorded yet.
-    gap: dict[str, str] | None = None
-    continuity: Continuity = field(default_factory=Continuity)
-    # The fields of an `emptying.Numbering`, for a table with `keep_history`.
-    numbering: list[Any] = field(default_factory=list)
-
-    @property
-    def can_have_gaps(self) -> bool:
-        """Whether the queue may hold changes that no snapshot could bring back."""
-        return self.keep_history or self.every_change
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> CaptureRecord:
-        # A file of format 1 has only the place up to which the journal was read.
-        before = dict.fromkeys(("bookmark", "rows_bookmark"), fields["journal_position"])
-        return cls(
-            **{**fields, "continuity": Continuity.from_json(fields.get("continuity", before))}
-        )
 
 
 class LocalLineage:
@@ -107,6 +33,10 @@ class LocalLineage:
 
     def __init__(self, state: State, id: int, name: str, progress: Progress, record: CaptureRecord):
         self.id, self.name, self.progress, self.record = id, name, progress, record
+        self.state = state
+        self.queue = ChangeQueue(state, id, progress, record)
+        self.sent_rows = SentRows(state, id, record)
+        self.row_limit = RowLimit()
         self.stream = Stream(progress, sent=progress.receipted)
         # Changes up to this number are due to be sent, even in a small batch.
         self.flush_to = progress.queued
@@ -121,10 +51,6 @@ class LocalLineage:
         self.snapshot_rows: int | None = None
         # How many rows the comparison has read.
         self.compared_rows = 0
-        self._outsize = _Outsize()
-        # The largest message that the broker takes.
-        self.broker_payload = math.inf
-        self._state = state
         self._saved: object = None
 
     @classmethod
@@ -142,19 +68,15 @@ class LocalLineage:
         """Write `progress` and `record` to the state file, if they have changed."""
         fields = self._fields()
         if fields != self._saved:
-            self._state.run("save_lineage", self.id, self.name, *map(json.dumps, fields))
+            self.state.run("save_lineage", self.id, self.name, *map(json.dumps, fields))
             self._saved = fields
 
     def remove(self) -> None:
-        """Delete the lineage from the state file, with its queue and its ledger."""
-        self.dequeue_through(self.progress.queued)
-        self._state.run("clear_ledger", self.id)
-        self._state.run("clear_unique_values", self.id)
-        self._state.run("remove_lineage", self.id)
-
-    @property
-    def state(self) -> State:
-        return self._state
+        """Delete the lineage from the state file, with its queue and its sent rows."""
+        self.queue.remove_through(self.progress.queued)
+        self.sent_rows.clear()
+        self.state.run("clear_unique_values", self.id)
+        self.state.run("remove_lineage", self.id)
 
     @property
     def unsent_bytes(self) -> int:
@@ -167,7 +89,7 @@ class LocalLineage:
 
     @property
     def may_compare(self) -> bool:
-        """Whether the ledger says what the mirror will hold, so that only differences need go."""
+        """Whether `sent_rows` is what the mirror will hold, so that differences are enough."""
         progress, record = self.progress, self.record
         is_whole = progress.complete_at and not (progress.abandoned or progress.rejection)
         is_same = record.continuity.verdict != REPLACED and not record.continuity.seals
@@ -179,8 +101,8 @@ class LocalLineage:
 
     def skipped_rows(self) -> str | None:
         """Describe the rows that cannot be sent, if there are any."""
-        keys = [key[:200] for (key,) in self._state.run("unsent_keys", self.id)]
-        where = "" if self._outsize.limit == math.inf else " before the connection is cut"
+        keys = [key[:200] for key in self.sent_rows.oversized_keys()]
+        where = "" if self.row_limit.max_bytes == math.inf else " before the connection is cut"
         return f"rows too large to send{where}, among them {', '.join(keys)}" if keys else None
 
     def note_gap(self, cause: str, detail: str) -> None:
@@ -210,49 +132,18 @@ class LocalLineage:
         self.stream.abandon(reason)
         progress.snapshot_due = reason
 
-    def ledger_keys(self, after: str, limit: int) -> list[str]:
-        return [key for (key,) in self._state.run("ledger_keys", self.id, after, limit)]
-
-    def last_change(self, key: str) -> int:
-        """The number of the row's last change, or 0 if it is gone or could not be sent."""
-        digest, seq = self._state.run("ledger_entry", self.id, key).fetchone() or (None, 0)
-        return 0 if digest is None else int(seq)
-
-    def oldest_change(self) -> int:
-        """Return the lowest sequence number under which a row still in the table was last sent."""
-        (oldest,) = self._state.run("oldest_change", self.id).fetchone()
-        return self.progress.queued + 1 if oldest is None else int(oldest)
-
-    def whole_keys(self, shortened: set[str]) -> dict[str, str]:
-        """Map keys that the mirror has shortened to the whole keys, where the ledger has them."""
-        keys = self._state.run("long_keys", self.id, MAX_KEY_LENGTH) if shortened else ()
-        return {short: key for (key,) in keys if (short := mirror_key(key)) in shortened}
-
-    def has_row(self, key: str) -> bool:
-        """Return whether the ledger has this key."""
-        return self._state.run("ledger_entry", self.id, key).fetchone() is not None
-
-    def has_values(self, row: Row) -> bool:
-        """Return whether the ledger has this row as it is."""
-        entry = self._state.run("ledger_entry", self.id, row.key).fetchone()
-        return entry is not None and entry[0] == self._encode(row)[1]
-
     def observe(self, key: str, row: Row | None, max_payload: int, *, force: bool = False) -> None:
         """Queue the change that makes the mirror hold `row` under `key`. None is a deleted row.
 
-        Nothing is queued if the ledger already has this row, except with `force`.
+        Nothing is queued if the row was last sent with these values, except with `force`.
         """
         first = self.progress.queued + 1
         self._queue(key, row, max_payload, force=force)
         if self.record.every_change and self.progress.queued == first:
-            runs = self.record.scanned
-            if runs and runs[-1][1] == first - 1:
-                self.record.scanned = [*runs[:-1], [runs[-1][0], first]]
-            else:
-                self.record.scanned = [*runs, [first, first]]
+            self.queue.mark_scanned(first)
 
     def queue_change(self, op: str, key: str, row: Row | None, max_payload: int) -> None:
-        """Queue a change that the application made, whatever the ledger has."""
+        """Queue a change that the application made, even if the row's values are the same."""
         queued = self.progress.queued
         self._queue(key, row, max_payload, force=True, op=op)
         if row and self.progress.queued == queued:
@@ -261,34 +152,31 @@ class LocalLineage:
     def _queue(
         self, key: str, row: Row | None, max_payload: int, *, force: bool, op: str | None = None
     ) -> None:
-        run, record = self._state.run, self.record
-        entry = run("ledger_entry", self.id, key).fetchone()
+        record, sent_rows = self.record, self.sent_rows
+        entry = sent_rows.get(key)
         if row is None:
             if entry:
-                run("remove_ledger_entry", self.id, key)
-                record.ledger_rows -= 1
+                sent_rows.remove(key)
                 if record.keep_history:
                     self.deleted_rows.note_removed(key)
                 if entry[0] is None:
                     self.note_gap(gaps.DELETED_UNSENT, "a row too large to send was deleted")
             if (entry or force) and not record.keep_history:
                 self._drop_superseded(entry)
-                self._enqueue(encode_change(self.progress.queued + 1, "delete", key, b"null"))
+                self.queue.append(encode_change(self.progress.queued + 1, "delete", key, b"null"))
             return
         digest: int | None
-        body, digest = self._encode(row)
+        body, digest = sent_rows.encode(row)
         if entry and entry[0] == digest and not force:
             return
         op = op or ("update" if entry else "insert")
         body = encode_change(self.progress.queued + 1, op, key, body)
-        room = self.room_for_rows(int(min(max_payload, self.broker_payload)))
-        if row.too_large or len(body) > min(room, self.row_limit):
+        room = self.room_for_rows(int(min(max_payload, self.row_limit.broker_payload)))
+        if row.too_large or len(body) > min(room, self.max_change_bytes):
             digest = None
         else:
-            was_insert = self._drop_superseded(entry)
-            self._enqueue(body.replace(_UPDATE, _INSERT, 1) if was_insert else body)
-        run("set_ledger_entry", self.id, key, digest, self.progress.queued)
-        record.ledger_rows += entry is None
+            self.queue.append(body, as_insert=self._drop_superseded(entry))
+        sent_rows.put(key, digest, self.progress.queued, is_new=entry is None)
 
     def require_snapshot(self, reason: str) -> None:
         if not self.progress.snapshot_due:
@@ -296,7 +184,7 @@ class LocalLineage:
             self.progress.snapshot_due = reason
 
     def begin_comparison(self) -> None:
-        """Go on in this epoch, where a snapshot was due. The caller compares all rows."""
+        """Cancel the snapshot that is due, and stay in this epoch. The caller compares all rows."""
         record, continuity = self.record, self.record.continuity
         if continuity.verdict != SAME or record.unproven_to > self.progress.published:
             record.unproven_to = _OPEN_END
@@ -317,18 +205,18 @@ class LocalLineage:
         record.heading, record.columns = heading, columns
 
     def begin_snapshot(self) -> None:
-        """Start a new epoch at `record.journal_position`. What is still queued goes along into it.
+        """Start a new epoch at `record.journal_position`. Queued changes move into it.
 
-        If that may be from another database, the snapshot's own rows follow in one more epoch.
+        If they may be from another database, the snapshot's own rows follow in one more epoch.
         """
         record, self.snapshot_rows = self.record, None
         if record.unproven_to:  # The cloud may have been restored to before those changes.
             record.continuity.verdict = worst(record.continuity.verdict, UNKNOWN)
         record.added_columns = record.extended_at = record.unproven_to = 0
         record.is_comparing = False
-        self._state.run("clear_ledger", self.id)
-        self.record.buffered_rows -= self._state.run("remove_markers", self.id).rowcount
-        self.record.ledger_rows, self.record.snapshot_after = 0, []
+        self.sent_rows.clear()
+        self.queue.remove_markers()
+        record.snapshot_after = []
         self.record.continuity.seal(self.progress.queued, self.record.journal_position)
         self._begin_epoch(self._pass_seals(), renumber=not self.record.buffered_rows)
         self.flush_to = self.progress.queued
@@ -336,81 +224,50 @@ class LocalLineage:
     def end_snapshot(self) -> None:
         """Mark the last queued change as the one that completes the snapshot."""
         queued = self.progress.queued
-        if queued <= self.progress.published or self._first_queued(queued - 1) is None:
-            self._enqueue(b"")  # No row is left to carry the end mark, so it gets its own number.
+        if queued <= self.progress.published or self.queue.first_after(queued - 1) is None:
+            self.queue.append(b"")  # No row is left to carry the end, so a marker does.
         self.progress.complete_at = self.flush_to = self.progress.queued
         self.record.snapshot_after = None
-
-    def dequeue_through(self, through: int) -> None:
-        """Delete the queued changes up to and including this sequence number."""
-        rows, size = self._state.run("measure_queue", self.id, through).fetchone()
-        if rows:
-            self._state.run("dequeue", self.id, through)
-            self.record.buffered_rows -= rows
-            self.record.buffered_bytes -= size
-            self.record.scanned = [run for run in self.record.scanned if run[1] > through]
 
     def discard_queue(self, reason: str) -> None:
         """Empty the queue and abandon the epoch, so that a snapshot is sent instead."""
         if self.record.buffered_bytes:
             self.note_gap(gaps.QUEUE_DISCARDED, f"unsent changes were discarded: {reason}")
         self.stream.abandon(reason)
-        self.dequeue_through(self.progress.queued)
+        self.queue.remove_through(self.progress.queued)
 
-    def thin_queue(self, reason: str) -> bool:
-        """Drop the changes that have not left, for a comparison to find again. Returns whether so.
+    def drop_unsent_changes(self, reason: str) -> bool:
+        """Drop the changes that were never published, for a comparison to find again.
 
-        That needs a table whose present rows are all that matters, and a complete snapshot.
+        Returns False, and drops nothing, unless the snapshot is complete and only the table's
+        present rows matter.
         """
-        progress, record, run = self.progress, self.record, self._state.run
-        keep_through = max(progress.published, progress.complete_at)
-        rows, size = run("measure_queue_after", self.id, keep_through).fetchone()
-        if record.can_have_gaps or not (rows and self.may_compare):
+        keep_through = max(self.progress.published, self.progress.complete_at)
+        has_unsent = self.queue.first_after(keep_through) is not None
+        if self.record.can_have_gaps or not (has_unsent and self.may_compare):
             return False
-        for (body,) in run("queued_deletes", self.id, keep_through):
-            record.ledger_rows += run("add_unknown_entry", self.id, key_of(body)).rowcount
-        run("forget_digests", self.id, keep_through)
-        run("remove_changes_after", self.id, keep_through)
-        record.buffered_rows -= rows
-        record.buffered_bytes -= size
+        self.sent_rows.invalidate_after(keep_through, self.queue.deleted_keys_after(keep_through))
+        self.queue.remove_after(keep_through)
         self.require_snapshot(reason)
         return True
 
     def note_connection_lost(self, age: float) -> None:
-        """Go back to the last receipt. A row that no connection lasts for is skipped for now."""
+        """Go back to the last receipt, and skip a row on which too many connections have ended."""
         first = self.stream.in_flight[0] if self.stream.in_flight else None
         self.stream.disconnect()
         if not (first and first.is_outsize):
             return
-        outsize, every_change = self._outsize, self.record.every_change
-        if outsize.seq != first.last_seq:
-            outsize.seq, outsize.attempts, outsize.total_age = first.last_seq, 0, 0.0
-        outsize.attempts, outsize.total_age = outsize.attempts + 1, outsize.total_age + age
-        outsize.longest_age = max(outsize.longest_age, age)
-        patience = _EVERY_CHANGE_SECONDS if every_change else _OUTSIZE_SECONDS
-        is_hopeless = outsize.attempts >= _OUTSIZE_ATTEMPTS and outsize.total_age >= patience
-        if is_hopeless and self.skip_change(first.last_seq):
-            outsize.limit = min(outsize.limit, first.size * 3 // 4)
+        gives_up = self.row_limit.note_failure(first, age, every_change=self.record.every_change)
+        if gives_up and self.skip_change(first.last_seq):
+            self.row_limit.lower_below(first.size)
 
     @property
-    def row_limit(self) -> float:
-        """The size above which the link is not even tried with a change."""
-        return math.inf if self.record.every_change else self._outsize.limit
-
-    def lifts_row_limit(self, max_payload: float, age: float) -> bool:
-        """Take in the link's limit, and return whether skipped rows may be tried again.
-
-        They may if the broker takes more now, or this connection has outlasted those that failed.
-        """
-        has_risen, outsize = max_payload > self.broker_payload, self._outsize
-        self.broker_payload = max_payload
-        if outsize.limit == math.inf or age <= 2 * outsize.longest_age + 10:
-            return has_risen
-        self._outsize = _Outsize()
-        return True
+    def max_change_bytes(self) -> float:
+        """The size above which a change is skipped without an attempt to send it."""
+        return math.inf if self.record.every_change else self.row_limit.max_bytes
 
     def pass_seals(self) -> None:
-        """Begin another epoch, once all that was queued from an earlier database has gone."""
+        """Begin another epoch, once no change from an earlier database is left in the queue."""
         progress = self.progress
         is_sealed = self.record.continuity.seals and not progress.abandoned
         if is_sealed and (verdict := self._pass_seals()) != SAME:
@@ -424,31 +281,20 @@ class LocalLineage:
 
     def skip_change(self, seq: int) -> bool:
         """Take a change out of the queue if it is the first, and note its row as too large."""
-        run, record = self._state.run, self.record
-        if self._first_queued(0) != seq:
+        if self.queue.first_after(0) != seq:
             return False
-        is_latest = run("mark_unsent", self.id, seq).rowcount
-        if record.every_change or not is_latest:
+        is_latest = self.sent_rows.mark_oversized(seq)
+        if self.record.every_change or not is_latest:
             self.note_gap(gaps.VALUES_MISSED, _TOO_LARGE_FOR_LINK)
-        self.dequeue_through(seq)
+        self.queue.remove_through(seq)
         if seq == self.progress.complete_at:
-            run("enqueue", self.id, seq, b"")
-            record.buffered_rows += 1
+            self.queue.put(seq, b"")
         return True
 
-    def _encode(self, row: Row) -> tuple[bytes, int]:
-        """Return a row's JSON and its digest. A column that was added as NULL changes no digest."""
-        columns, added = self.record.columns, self.record.added_columns
-        values = dict(zip(columns, map(to_wire, row.values)))
-        body = digested = dumps(values)
-        if added and (empty := [n for n in columns[-added:] if values.get(n) is None]):
-            digested = dumps({name: value for name, value in values.items() if name not in empty})
-        return body, _digest(digested)
-
     def _drop_superseded(self, entry: tuple[int | None, int] | None) -> bool:
-        """Take a row's last change out of the queue, if it never left, as a newer one is queued.
+        """Remove a row's previous change from the queue, if it was never published.
 
-        `entry` is the row's in the ledger. Returns whether an insert was taken out.
+        `entry` is from `SentRows.get`. Returns whether an insert was removed.
         """
         if self.record.every_change:
             return False
@@ -459,14 +305,7 @@ class LocalLineage:
         )
         if entry is None or entry[0] is None or entry[1] <= keep_through:
             return False
-        queued = self._state.run("queued_change", self.id, entry[1]).fetchone()
-        if queued is None:
-            return False
-        size, start = queued
-        self._state.run("remove_change", self.id, entry[1])
-        self.record.buffered_rows -= 1
-        self.record.buffered_bytes -= size
-        return bool(start.partition(b",")[2].startswith(_INSERT))
+        return self.queue.remove(entry[1])
 
     def _begin_epoch(self, verdict: str, *, renumber: bool) -> None:
         self.record.continuity.end_epoch(self.progress.epoch, self.progress.published, verdict)
@@ -474,17 +313,7 @@ class LocalLineage:
         self.awaited_to = 0
 
     def _pass_seals(self) -> str:
-        return self.record.continuity.pass_seals(self._first_queued(0))
-
-    def _first_queued(self, after: int) -> int | None:
-        first: int | None = self._state.run("first_queued", self.id, after).fetchone()[0]
-        return first
-
-    def _enqueue(self, body: bytes) -> None:
-        self.progress.queued += 1
-        self._state.run("enqueue", self.id, self.progress.queued, body)
-        self.record.buffered_rows += 1
-        self.record.buffered_bytes += len(body)
+        return self.record.continuity.pass_seals(self.queue.first_after(0))
 
     def _fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
         record = {**vars(self.record), "continuity": dict(vars(self.record.continuity))}

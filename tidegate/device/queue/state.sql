@@ -13,8 +13,8 @@ CREATE TABLE IF NOT EXISTS queue (
     body    BLOB NOT NULL,
     PRIMARY KEY (lineage, seq)
 );
--- What the mirror will hold once the queue is through: a digest of each row, and the number of
--- its last change. The digest is NULL for a row that was too large to send.
+-- The sent rows, which the mirror will hold once the queue is empty: a digest of each, and the number
+-- of its last change. The digest is NULL for a row that was too large to send.
 CREATE TABLE IF NOT EXISTS ledger (
     lineage INTEGER NOT NULL,
     key     TEXT NOT NULL,
@@ -95,23 +95,23 @@ WHERE lineage = ? AND seq > ? AND CAST(substr(body, -11) AS TEXT) = '"row":null}
 -- name: remove_changes_after
 DELETE FROM queue WHERE lineage = ? AND seq > ?;
 
--- name: add_unknown_entry
+-- name: add_unknown_row
 -- No row has the digest 0, so a comparison sends this one, or its deletion.
 INSERT OR IGNORE INTO ledger VALUES (?, ?, 0, 0);
 
 -- name: forget_digests
 UPDATE ledger SET digest = 0, seq = 0 WHERE lineage = ? AND seq > ? AND digest IS NOT NULL;
 
--- name: mark_unsent
+-- name: mark_oversized
 UPDATE ledger SET digest = NULL WHERE lineage = ? AND seq = ?;
 
 -- name: remove_markers
 DELETE FROM queue WHERE lineage = ? AND length(body) = 0;
 
--- name: ledger_entry
+-- name: sent_row
 SELECT digest, seq FROM ledger WHERE lineage = ? AND key = ?;
 
--- name: ledger_keys
+-- name: sent_keys
 SELECT key FROM ledger WHERE lineage = ? AND key > ? ORDER BY key LIMIT ?;
 
 -- name: long_keys
@@ -120,16 +120,16 @@ SELECT key FROM ledger WHERE lineage = ? AND length(key) > ?;
 -- name: oldest_change
 SELECT min(seq) FROM ledger WHERE lineage = ?;
 
--- name: unsent_keys
+-- name: oversized_keys
 SELECT key FROM ledger INDEXED BY unsent WHERE lineage = ? AND digest IS NULL LIMIT 3;
 
--- name: set_ledger_entry
+-- name: put_sent_row
 REPLACE INTO ledger VALUES (?, ?, ?, ?);
 
--- name: remove_ledger_entry
+-- name: remove_sent_row
 DELETE FROM ledger WHERE lineage = ? AND key = ?;
 
--- name: clear_ledger
+-- name: clear_sent_rows
 DELETE FROM ledger WHERE lineage = ?;
 
 -- name: unique_holder

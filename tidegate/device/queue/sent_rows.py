@@ -1,0 +1,99 @@
+"""The rows that the mirror will hold once the queue is empty: a key and a digest for each.
+
+Comparing a table with them finds the changes that fire no trigger, and spares sending a row that
+has not changed. In the state file, their table is called `ledger`.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+
+from tidegate.wire.keys import MAX_KEY_LENGTH, mirror_key
+from tidegate.wire.values import dumps, to_wire
+
+from ..sqlite.rows import Row
+from .record import CaptureRecord
+from .state import State
+
+
+class SentRows:
+    """One table's sent rows. A row counts as sent once its change is queued."""
+
+    def __init__(self, state: State, lineage_id: int, record: CaptureRecord) -> None:
+        self._run, self._id, self._record = state.run, lineage_id, record
+
+    @property
+    def count(self) -> int:
+        return self._record.ledger_rows
+
+    def get(self, key: str) -> tuple[int | None, int] | None:
+        """Return a row's digest and the number of its last change, or None for an unknown key.
+
+        The digest is None if the row was too large to send.
+        """
+        entry: tuple[int | None, int] | None = self._run("sent_row", self._id, key).fetchone()
+        return entry
+
+    def has_key(self, key: str) -> bool:
+        return self.get(key) is not None
+
+    def has_values(self, row: Row) -> bool:
+        """Return whether the row was last sent with these values."""
+        entry = self.get(row.key)
+        return entry is not None and entry[0] == self.encode(row)[1]
+
+    def keys_after(self, after: str, limit: int) -> list[str]:
+        return [key for (key,) in self._run("sent_keys", self._id, after, limit)]
+
+    def oversized_keys(self) -> list[str]:
+        """Return the keys of a few of the rows that were too large to send."""
+        return [key for (key,) in self._run("oversized_keys", self._id)]
+
+    def whole_keys(self, shortened: set[str]) -> dict[str, str]:
+        """Map keys that the mirror has shortened to the whole keys, where those are known."""
+        keys = self._run("long_keys", self._id, MAX_KEY_LENGTH) if shortened else ()
+        return {short: key for (key,) in keys if (short := mirror_key(key)) in shortened}
+
+    def last_change(self, key: str) -> int:
+        """Return the number of the row's last change, or 0 if it is gone or could not be sent."""
+        digest, seq = self.get(key) or (None, 0)
+        return 0 if digest is None else int(seq)
+
+    def oldest_change(self, default: int) -> int:
+        """Return the lowest number among the rows' last changes, or `default` with no rows."""
+        (oldest,) = self._run("oldest_change", self._id).fetchone()
+        return default if oldest is None else int(oldest)
+
+    def encode(self, row: Row) -> tuple[bytes, int]:
+        """Return a row's JSON and its digest. A column that was added as NULL changes no digest."""
+        columns, added = self._record.columns, self._record.added_columns
+        values = dict(zip(columns, map(to_wire, row.values)))
+        body = digested = dumps(values)
+        if added and (empty := [n for n in columns[-added:] if values.get(n) is None]):
+            digested = dumps({name: value for name, value in values.items() if name not in empty})
+        digest = hashlib.blake2b(digested, digest_size=8).digest()
+        return body, int.from_bytes(digest, "big", signed=True)
+
+    def put(self, key: str, digest: int | None, seq: int, *, is_new: bool) -> None:
+        self._run("put_sent_row", self._id, key, digest, seq)
+        self._record.ledger_rows += is_new
+
+    def remove(self, key: str) -> None:
+        """Remove a key, which must be present."""
+        self._run("remove_sent_row", self._id, key)
+        self._record.ledger_rows -= 1
+
+    def clear(self) -> None:
+        self._run("clear_sent_rows", self._id)
+        self._record.ledger_rows = 0
+
+    def mark_oversized(self, seq: int) -> bool:
+        """Mark a change's row as too large. Returns False if the row has changed again since."""
+        return bool(self._run("mark_oversized", self._id, seq).rowcount)
+
+    def invalidate_after(self, seq: int, deleted_keys: Iterable[str]) -> None:
+        """Make a comparison find the changes after `seq` again. They deleted `deleted_keys`."""
+        for key in deleted_keys:
+            self._record.ledger_rows += self._run("add_unknown_row", self._id, key).rowcount
+        self._run("forget_digests", self._id, seq)
