@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..errors import Busy
-from ..settings.selection import Chosen
 from ..sqlite.change_journal import Stretch
 from ..sqlite.rows import Row
 from .capture import Capture
@@ -19,74 +18,77 @@ from .evictions import UniqueValues, predictable_indexes
 from .headings import layout_of
 
 
-class ChangeCapture(Capture):
-    """A `Capture` that queues each change with the values that it had."""
+class ChangeCapture:
+    """The `JournalCapture` of an `every_change` table. It queues each change with its values."""
 
-    def apply_schema(
-        self, chosen: Chosen, schema_version: tuple[int, int], max_payload: int
-    ) -> None:
-        """Use this definition of the table. The journal says where its snapshot belongs."""
-        self._use_schema(chosen, schema_version, max_payload)
-        self._knows_indexes = False
+    def __init__(self, capture: Capture) -> None:
+        self._capture, self._lineage, self._database = capture, capture.lineage, capture.database
+
+    @property
+    def may_scan(self) -> bool:
+        return not self._capture.behind
+
+    def apply_schema(self) -> None:
+        """Start a new reader. It begins a snapshot when it reaches the journal's new layout."""
+        capture, self._knows_indexes = self._capture, False
         self._changes = ChangeReader(
-            self._config,
-            self._database,
-            self.lineage,
-            schema_version,
-            max_payload,
-            layout_of(chosen),
-            self.reader,
+            capture.config,
+            capture.database,
+            capture.lineage,
+            capture.schema_version,
+            capture.max_payload,
+            layout_of(capture.chosen),
+            capture.reader,
         )
 
     def read_journal(self, now: float) -> bool:
-        lineage, epoch = self.lineage, self.lineage.progress.epoch
-        if not (self.behind or lineage.progress.snapshot_due):
+        capture, lineage, epoch = self._capture, self._lineage, self._lineage.progress.epoch
+        if not (capture.behind or lineage.progress.snapshot_due):
             return False
         if not self._knows_indexes:
             self._read_indexes()
         position = lineage.record.change_position
         has_more = self._changes.advance()
         if lineage.progress.epoch != epoch:
-            self._restart_scans()
-        self.behind = not self._changes.is_at_end
-        self._check_keys |= self.chosen.table.evicts and position != lineage.record.change_position
+            capture.restart_scans()
+        capture.behind = not self._changes.is_at_end
+        if capture.chosen.table.evicts and position != lineage.record.change_position:
+            capture.suspect_deletes()
         return has_more
 
-    def scan(self, now: float, size: int, *, hurry: bool) -> bool:
-        return not self.behind and super().scan(now, size, hurry=hurry)
-
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
         """Open a read transaction, and afterwards queue the changes that came before it.
 
-        Raises Busy if the journal is too far behind for that.
+        Raises Busy if more changes are unread than one read can take.
         """
-        with self._database.reading(self._schema_version):
+        capture = self._capture
+        with self._database.reading(capture.schema_version):
             stretch = self._read_to_end()
             if stretch is None:
-                self.behind = True
+                capture.behind = True
                 raise Busy("changes are waiting in the journal")
             yield
         self._changes.queue(stretch)
-        self._check_keys |= self.chosen.table.evicts and bool(stretch.changes)
+        if capture.chosen.table.evicts and stretch.changes:
+            capture.suspect_deletes()
+
+    def note_row(self, key: str, row: Row | None) -> None:
+        if row:
+            self._changes.unique_values.claim(row, self._lineage.record.columns)
+        else:
+            self._changes.unique_values.forget(key)
 
     def _read_to_end(self) -> Stretch | None:
         connection = self._database.connection
-        if not (self.lineage.record.change_position and self._changes.is_continuous(connection)):
+        if not (self._lineage.record.change_position and self._changes.is_continuous(connection)):
             return None
         stretch = self._changes.read(connection)
         return stretch if stretch.is_last else None
 
     def _read_indexes(self) -> None:
-        with self._database.reading(self._schema_version):
-            table, columns = self.chosen.table, self.chosen.columns
-            indexes = predictable_indexes(self._database.connection, table, columns)
-        self._changes.unique_values = UniqueValues(self.lineage.state, self.lineage.id, indexes)
+        chosen, lineage = self._capture.chosen, self._lineage
+        with self._database.reading(self._capture.schema_version):
+            indexes = predictable_indexes(self._database.connection, chosen.table, chosen.columns)
+        self._changes.unique_values = UniqueValues(lineage.state, lineage.id, indexes)
         self._knows_indexes = True
-
-    def _observe(self, key: str, row: Row | None, *, force: bool = False) -> None:
-        super()._observe(key, row, force=force)
-        if row:
-            self._changes.unique_values.claim(row, self.lineage.record.columns)
-        else:
-            self._changes.unique_values.forget(key)

@@ -27,6 +27,7 @@ from .capture import Capture
 from .change_capture import ChangeCapture
 from .change_reader import ChangeReader
 from .conditions import Condition, withheld_conditions
+from .key_capture import KeyCapture
 from .schema_discovery import Discovery, Waiting, discover_schema, unreadable
 
 log = logging.getLogger(__name__)
@@ -275,8 +276,8 @@ class Tables:
         self, lineage: LocalLineage, table: Chosen, found: Discovery, changed: bool
     ) -> Capture:
         known = self.captures.get(table.name)
-        kind = ChangeCapture if table.every_change else Capture
-        capture = known or kind(self._config, self._database, lineage)
+        kind = ChangeCapture if table.every_change else KeyCapture
+        capture = known or Capture(self._config, self._database, lineage, kind)
         if changed or not known:
             capture.apply_schema(table, found.schema_version, self.max_payload)
             lineage.record.error = None
