@@ -2,16 +2,15 @@
 
 One step is one transaction of the state file:
 
-    downlink.py  applies controls and receipts to each table's stream (protocol/stream.py)
-    tables.py    discovers the schema and installs triggers (selection.py, sqlite/journal.py)
-    verify.py    answers the cloud's verify requests
-    capture.py   reads changed rows (sqlite/rows.py) and queues them
-                 (change_capture.py does, for a table with `every_change`)
-    scheduler.py chooses whose batches go (batching.py, protocol/pacing.py, meter.py)
-    reporting.py composes a status, if one is due (protocol/status_requests.py)
+    link/downlink.py    applies controls and receipts to each table's stream (queue/stream.py)
+    capture/tables.py   discovers the schema and installs triggers (sqlite/journal.py)
+    link/verify.py      answers the cloud's verify requests
+    capture/capture.py  reads changed rows (sqlite/rows.py) and queues them (queue/lineage.py)
+    link/scheduler.py   chooses which tables send next, and cuts their batches
+    link/reporting.py   composes a status, if one is due
 
-Messages are handed out only after the commit, so a kill at any moment loses nothing. They are
-always JSON here: protocol/codec.py turns them into the compact format on their way out.
+Messages are returned only after the commit, so a kill at any moment loses nothing. They are always
+JSON here: link/codec.py turns them into the compact format on their way out.
 """
 
 from __future__ import annotations

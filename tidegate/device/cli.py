@@ -16,8 +16,7 @@ from typing import Any
 
 from .capture.schema_discovery import uninstall
 from .commands.check import Findings, check, recall
-from .commands.failures import reporting_failure
-from .commands.run import run
+from .commands.run import reporting_failure, run
 from .commands.status import AgentStatus, status
 from .errors import DeviceError
 from .queue.state import is_locked

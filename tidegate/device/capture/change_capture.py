@@ -1,21 +1,43 @@
-"""The capture of an `every_change` table: its journal of changes, and scans that keep in step.
+"""Captures an `every_change` table: queues each entry of its journal of changes, once and in order.
 
-A scan reads present rows, so it may only run where the journal ends. Otherwise it would send a row
-ahead of the changes that led to it.
+A scan reads present rows, so it may run only when the journal is read to its end. Otherwise it
+would send a row ahead of the changes that led to it.
+
+A new epoch begins only when it is known how much of the old one reached the cloud. A change that
+was sent in both would have two identities, and reach consumers twice.
 """
 
 from __future__ import annotations
 
+import logging
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..errors import Busy
-from ..sqlite.change_journal import Stretch
-from ..sqlite.rows import Row
-from .capture import Capture
-from .change_reader import ChangeReader
+from ..queue import gaps
+from ..queue.continuity import UNKNOWN, worst
+from ..queue.lineage import LocalLineage
+from ..settings.config import Config
+from ..sqlite import change_journal, journal
+from ..sqlite.change_journal import Change, Layout, Stretch
+from ..sqlite.database import Database
+from ..sqlite.journal import START, Position
+from ..sqlite.rows import Reader, Row
+from .bookmarks import BROKEN, follow_bookmark
+from .capture import READ_ROWS, Capture, read_bytes
+from .emptying import has_lost_its_rows, note_renumbering
 from .evictions import UniqueValues, predictable_indexes
 from .headings import layout_of
+
+log = logging.getLogger(__name__)
+
+_NOT_WHOLE = (
+    "changes were made between a migration and the renewal of the triggers, or another trigger"
+    " ran first, so some of their values are unknown"
+)
+_MAY_BE_EVICTED = "a row may have been removed by REPLACE, close to a change of schema"
+_SKIPPED = "the table was not captured for a while"
 
 
 class ChangeCapture:
@@ -92,3 +114,221 @@ class ChangeCapture:
             indexes = predictable_indexes(self._database.connection, chosen.table, chosen.columns)
         self._changes.unique_values = UniqueValues(lineage.state, lineage.id, indexes)
         self._knows_indexes = True
+
+
+class ChangeReader:
+    """Reads one table's journal of changes into its lineage.
+
+    `current` and `rows` describe the table as it is now. Without them, the journal
+    has no triggers any more, and is only read to its end.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        database: Database,
+        lineage: LocalLineage,
+        schema_version: tuple[int, int],
+        max_payload: int,
+        current: Layout | None = None,
+        rows: Reader | None = None,
+    ) -> None:
+        self.lineage = lineage
+        # Whether the last read reached the journal's end.
+        self.is_at_end = False
+        self.unique_values = UniqueValues(lineage.state, lineage.id, [])
+        self._config, self._database, self._current = config, database, current
+        self._schema_version, self._max_payload, self._rows = schema_version, max_payload, rows
+
+    def advance(self) -> bool:
+        """Queue the next changes, or begin an epoch that is due. Returns whether to call again."""
+        lineage, record = self.lineage, self.lineage.record
+        self.is_at_end = False
+        if self._current and not record.change_position:
+            lineage.require_snapshot(_SKIPPED)
+        if lineage.progress.snapshot_due and not self._begin_epoch():
+            return False
+        # The rest waits in the journal, which is better than a queue that has to be discarded.
+        if not record.change_position or not self.has_room:
+            return False
+        with self._database.reading(self._schema_version):
+            if not self.is_continuous(self._database.connection):
+                return True
+            if self._pass_layout(self._database.connection, in_new_epoch=False):
+                return True
+            stretch = self.read(self._database.connection)
+        self.queue(stretch)
+        if not self.is_at_end or not self._current:
+            lineage.flush_to = lineage.progress.queued
+        if self.is_at_end and not self._current:
+            record.change_position = []
+        elif self.is_at_end and self._current and self._current.heading != record.heading:
+            self._lose_position("its journal of changes was emptied")
+        return not self.is_at_end
+
+    @property
+    def has_room(self) -> bool:
+        return self.lineage.record.buffered_bytes <= self._config.local_retention_bytes * 3 // 4
+
+    def is_continuous(self, connection: sqlite3.Connection) -> bool:
+        """Return whether the journal goes on from the last read. If not, a snapshot is due."""
+        if not follow_bookmark(connection, self.lineage):
+            self.lineage.note_gap(gaps.JOURNAL_BROKEN, BROKEN)
+            self.lineage.require_snapshot(BROKEN)
+        if self._rows and self.lineage.record.keep_history:
+            note_renumbering(connection, self._rows, self.lineage)
+        self._check_position(connection)
+        return not self.lineage.progress.snapshot_due
+
+    def read(self, connection: sqlite3.Connection) -> Stretch:
+        """Read the next changes. Pass them to `queue` once the application is no longer waiting."""
+        record = self.lineage.record
+        stretch = change_journal.read(
+            connection,
+            self.lineage.name,
+            Position(*record.change_position),
+            Layout(record.heading, record.columns, record.identity, record.keep_history),
+            rows=READ_ROWS,
+            size=read_bytes(self._config),
+            largest_value=self._max_payload,
+        )
+        if stretch.is_last:
+            self._pass_journal_of_keys(connection)
+        return stretch
+
+    def queue(self, stretch: Stretch) -> None:
+        lineage, record = self.lineage, self.lineage.record
+        # A migration may have dropped a unique index for a while, and then nothing was evicted.
+        knows_indexes = record.indexes_version == self._schema_version[0]
+        for change in stretch.changes:
+            self._queue_change(change, knows_indexes)
+        if not all(change.is_whole for change in stretch.changes):
+            lineage.note_gap(gaps.VALUES_MISSED, _NOT_WHOLE)
+            lineage.require_snapshot("its journal lacks some values")
+        record.change_position, self.is_at_end = list(stretch.end), stretch.is_last
+        if stretch.is_last and not knows_indexes:
+            self.unique_values.clear()
+            record.indexes_version = self._schema_version[0]
+
+    def _queue_change(self, change: Change, knows_indexes: bool) -> None:
+        lineage, row, old_key = self.lineage, change.row, change.old_key
+        is_move = bool(row and old_key and old_key != row.key)
+        if old_key and (row is None or is_move):
+            self._queue_delete(old_key)
+        if row is None:
+            return
+        for key in self.unique_values.claim(row, lineage.record.columns):
+            if knows_indexes:
+                self._queue_delete(key)
+            else:
+                lineage.note_gap(gaps.VALUES_MISSED, _MAY_BE_EVICTED)
+        if is_move and lineage.sent_rows.has_key(row.key):
+            lineage.queue_change("delete", row.key, None, self._max_payload)
+        # REPLACE of a row under its own key fires only the insert trigger.
+        is_update = not is_move and (change.op == "update" or lineage.sent_rows.has_key(row.key))
+        lineage.queue_change("update" if is_update else "insert", row.key, row, self._max_payload)
+
+    def _queue_delete(self, key: str) -> None:
+        self.unique_values.forget(key)
+        self.lineage.queue_change("delete", key, None, self._max_payload)
+
+    def _begin_epoch(self) -> bool:
+        """Begin the epoch that is due, unless the old one has yet to go out."""
+        lineage, record = self.lineage, self.lineage.record
+        lineage.flush_to = lineage.progress.queued
+        with self._database.reading(self._schema_version):
+            connection = self._database.connection
+            follow_bookmark(connection, lineage)
+            self._check_position(connection)
+            if not self._close_epoch():
+                return False
+            is_first, reason = not record.heading, lineage.progress.snapshot_due
+            if not record.buffered_rows:  # What is carried over keeps its schema.
+                if record.change_position:
+                    self._pass_layout(connection, in_new_epoch=True)
+                elif self._current:
+                    self._skip_to_end(connection, self._current)
+            if not record.buffered_rows and not (record.change_position and record.heading):
+                if record.change_position:
+                    self._lose_position("its journal of changes was emptied")
+                return False
+            self._pass_journal_of_keys(connection)
+        log.info("%r begins a snapshot: %s", lineage.name, reason)
+        if is_first:
+            lineage.note_gap(gaps.STATE_LOST, "the agent's state file is new, so its queue is lost")
+        is_dropped = record.continuity.removed_journal and not self._current
+        lineage.begin_snapshot()
+        record.continuity.removed_journal = is_dropped
+        self.unique_values.clear()
+        if record.buffered_rows:  # The ledger lacks these rows: only a later epoch sweeps them.
+            lineage.progress.snapshot_due = reason
+        return not lineage.progress.snapshot_due
+
+    def _close_epoch(self) -> bool:
+        """Return whether all that is left in the queue is known not to have reached the cloud."""
+        lineage, progress, stream = self.lineage, self.lineage.progress, self.lineage.stream
+        if not lineage.record.buffered_rows:
+            return True
+        if progress.abandoned and progress.published > progress.receipted:
+            if stream.final_watermark is None:
+                stream.answered = False  # So a status is sent, behind the batches in flight.
+                return False
+            lineage.queue.remove_through(stream.final_watermark)
+        return progress.abandoned
+
+    def _check_position(self, connection: sqlite3.Connection) -> None:
+        if position := self.lineage.record.change_position:
+            try:
+                change_journal.check_position(connection, self.lineage.name, Position(*position))
+            except journal.Broken as error:
+                self._lose_position(str(error))
+
+    def _lose_position(self, reason: str) -> None:
+        self.lineage.note_gap(gaps.JOURNAL_BROKEN, reason)
+        self.lineage.require_snapshot(reason)
+        self.lineage.record.change_position = []
+
+    def _skip_to_end(self, connection: sqlite3.Connection, layout: Layout) -> None:
+        self.lineage.note_gap(gaps.JOURNAL_BROKEN, _SKIPPED)
+        self._protect_lost_rows(connection, layout)
+        self._use_layout(connection, layout, change_journal.end(connection, self.lineage.name))
+
+    def _pass_layout(self, connection: sqlite3.Connection, *, in_new_epoch: bool) -> bool:
+        """Take up the next entry if it is a layout, and return whether it is one."""
+        lineage, record = self.lineage, self.lineage.record
+        after = Position(*record.change_position)
+        found = change_journal.next_layout(connection, lineage.name, after)
+        if found is None:
+            return False
+        layout, position = found
+        if not in_new_epoch and layout.heading != record.heading:
+            lineage.require_snapshot("its schema changed")
+            return True
+        if layout.gap or (after == START and in_new_epoch and record.every_change):
+            self._protect_lost_rows(connection, layout)
+        self._use_layout(connection, layout, position)
+        if layout.gap:
+            lineage.note_gap(gaps.JOURNAL_BROKEN, layout.gap)
+            lineage.require_snapshot(layout.gap)
+        return True
+
+    def _protect_lost_rows(self, connection: sqlite3.Connection, layout: Layout) -> None:
+        """Have the cloud keep the rows of a table that lost them while it was not captured."""
+        continuity = self.lineage.record.continuity
+        if self._rows and has_lost_its_rows(connection, self._rows, self.lineage, layout.heading):
+            continuity.verdict = worst(continuity.verdict, UNKNOWN)
+
+    def _use_layout(self, connection: sqlite3.Connection, layout: Layout, at: Position) -> None:
+        lineage, record = self.lineage, self.lineage.record
+        if record.keep_history and not record.every_change:
+            end = journal.end_of(connection, lineage.name)
+            if list(end or ()) != record.journal_position:
+                lineage.note_gap(gaps.JOURNAL_BROKEN, "every_change began with changes unread")
+        record.heading, record.columns = layout.heading, layout.columns
+        record.identity, record.keep_history = layout.identity, layout.keep_history
+        record.every_change, record.change_position = True, list(at)
+
+    def _pass_journal_of_keys(self, connection: sqlite3.Connection) -> None:
+        """Count that journal as read. It serves such a table only for its bookmarks."""
+        if end := journal.end_of(connection, self.lineage.name):
+            self.lineage.record.journal_position = list(end)

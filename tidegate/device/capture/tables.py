@@ -24,8 +24,7 @@ from ..sqlite.database import Database, change_stamp, is_busy
 from ..sqlite.paths import Trace
 from .bookmarks import JournalWatch, judge_cloud_rows
 from .capture import Capture
-from .change_capture import ChangeCapture
-from .change_reader import ChangeReader
+from .change_capture import ChangeCapture, ChangeReader
 from .conditions import Condition, withheld_conditions
 from .key_capture import KeyCapture
 from .schema_discovery import Discovery, Waiting, discover_schema, unreadable

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..capture.capture import READ_BYTES, READ_ROWS
+from ..capture.evictions import predictable_indexes
 from ..capture.schema_discovery import choose_tables, unreadable
 from ..capture.tables import load_seen, load_trace
 from ..queue.state import State
@@ -16,10 +17,10 @@ from ..settings.migration_tools import advice_for
 from ..settings.selection import Chosen, Refused, Rules, Seen, rule_warnings, unmatched_exclusions
 from ..sqlite import change_journal, journal
 from ..sqlite.catalog import OWN_PREFIX, Skipped
-from ..sqlite.database import Database, is_busy
+from ..sqlite.change_journal import ENTRY_BYTES
+from ..sqlite.database import Database, is_busy, quote
 from ..sqlite.permissions import is_writable
 from ..sqlite.rows import Reader, Row
-from .change_notes import change_notes
 
 _ROLLBACK_MODE = (
     "The database is not in WAL mode, so the application waits for the agent's reads, which take"
@@ -40,6 +41,8 @@ _MIGRATIONS = (
     " with another key, that table takes no writes until the agent has repaired it and the"
     " application has read from the database again."
 )
+
+_SAMPLED_ROWS = 100
 
 
 @dataclass
@@ -160,7 +163,7 @@ def _check_table(
     is_installed = journal.is_capturing(table, objects)
     if decision.every_change:
         with database.reading():
-            notes += change_notes(database.connection, decision, journal_bytes)
+            notes += _every_change_notes(database.connection, decision, journal_bytes)
         is_installed &= f"{change_journal.name_for(table.name)}_insert" in objects
     return Verdict(
         table.name,
@@ -173,3 +176,40 @@ def _check_table(
         installed=is_installed,
         notes=notes,
     )
+
+
+def _every_change_notes(
+    connection: sqlite3.Connection, chosen: Chosen, journal_bytes: int
+) -> list[str]:
+    """Say what `every_change` costs for a table, and which changes fire no trigger."""
+    table = chosen.table
+    cost = (
+        "every change is sent: each write also copies its row into a journal in this file, which"
+        f" grows to {journal_bytes:,} bytes (journal_bytes)"
+    )
+    if size := _typical_entry(connection, chosen):
+        cost += f" and holds about {journal_bytes // size:,} unread changes. More are a gap"
+    unseen = ["a BLOB written in place", "the default that ADD COLUMN gives", "a rebuild's copy"]
+    if table.rowid:
+        unseen.append("rowids that VACUUM renumbers")
+    notes = [cost, f"these fire no trigger, so only their result is sent: {', '.join(unseen)}"]
+    if table.evicts:
+        known = predictable_indexes(connection, table, chosen.columns)
+        through = " or ".join(f"({', '.join(part.name for part in index)})" for index in known)
+        notes.append(
+            "a row that REPLACE removes under another key fires no trigger: its delete is sent"
+            + (f" in order if it conflicts in {through}, and otherwise" if known else "")
+            + " once a comparison finds it"
+        )
+    if chosen.keep_history:
+        notes.append("with keep_history, its deletes are not sent")
+    return notes
+
+
+def _typical_entry(connection: sqlite3.Connection, chosen: Chosen) -> int:
+    """Estimate an entry's bytes from the first rows. Returns 0 for an empty table."""
+    columns = chosen.table.identity + chosen.columns
+    lengths = ", ".join(f"ifnull(length({quote(name)}), 0) + 1" for name in columns)
+    query = f"SELECT {lengths} FROM {quote(chosen.name)} LIMIT {_SAMPLED_ROWS}"
+    sizes = [ENTRY_BYTES + sum(row) for row in connection.execute(query)]
+    return sum(sizes) // max(len(sizes), 1)

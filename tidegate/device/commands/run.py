@@ -1,28 +1,40 @@
-"""`tidegate-device run`: gives the agent its network, its clock and its signals."""
+"""`tidegate-device run`: gives the agent its network, its clock and its signals.
+
+If the agent exits with an error, it tells the cloud why in one last status, if it can connect.
+"""
 
 from __future__ import annotations
 
+import argparse
 import logging
 import math
 import signal
 import time
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 
 from tidegate.wire.messages import DROPPED
 
+from .. import __version__
 from ..agent import Agent
-from ..errors import DeviceError
+from ..capture.conditions import Condition, to_wire
+from ..errors import CANNOT_RUN, DeviceError
+from ..link import messages
 from ..link.codec import new_codec
 from ..link.connection import BrokerConnection
 from ..link.messages import Message
-from ..queue.state import StateDamaged, StateError
-from ..settings.config import Broker, Config
+from ..queue.state import StateDamaged, StateError, is_locked
+from ..settings.config import CONNECTION_SETTINGS, AgentSettings, Broker, Config
 
 log = logging.getLogger(__name__)
 
 # How long a signal may go unnoticed.
 _LONGEST_WAIT = 0.5
 _STATE_RETRY_SECONDS = 2.0
+
+_REPORT_SECONDS = 15.0
+_USAGE_STATUS = 2
 
 
 def run(config: Config, broker: Broker, *, once: bool, timeout: float | None) -> None:
@@ -139,3 +151,59 @@ def _is_done(agent: Agent, connection: BrokerConnection) -> bool:
     if faults:
         raise DeviceError("all that can be sent is receipted, but " + "; ".join(faults), kind=None)
     return True
+
+
+@contextmanager
+def reporting_failure(arguments: Sequence[str]) -> Iterator[None]:
+    """Report what ends the block, and raise it again. `arguments` are the flags of `run`."""
+    try:
+        yield
+    except DeviceError as error:
+        if error.kind:
+            _report_failure(arguments, Condition(error.kind, error.public))
+        raise
+    except SystemExit as error:
+        if error.code == _USAGE_STATUS:
+            _report_failure(
+                arguments, Condition(CANNOT_RUN, "its command line has a wrong flag or value")
+            )
+        raise
+    except Exception as error:  # Its text may quote a row.
+        _report_failure(arguments, Condition(CANNOT_RUN, f"it crashed with {type(error).__name__}"))
+        raise
+
+
+def _report_failure(arguments: Sequence[str], condition: Condition) -> None:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in ("config", *CONNECTION_SETTINGS):
+        parser.add_argument("--" + name.replace("_", "-"), nargs="?")
+    flags = {n: v for n, v in vars(parser.parse_known_args(arguments)[0]).items() if v is not None}
+    file = flags.pop("config", None)
+    with suppress(DeviceError, OSError):
+        settings = AgentSettings.for_connection(Path(file) if file else None, flags)
+        state, broker = settings.optional_path("state"), settings.broker()
+        # A running agent would lose its connection to this one, and wrong settings must not enrol.
+        if not (state and is_locked(state)) and not broker.enrolment:
+            _send_last_status(broker, condition)
+
+
+def _send_last_status(broker: Broker, condition: Condition) -> None:
+    # With no instance id, so that a failed start cannot pass for a clone of a running agent.
+    status = messages.compose(
+        messages.STATUS,
+        request_kind="status",
+        agent_version=__version__,
+        partial=True,
+        conditions=to_wire([condition]),
+    )
+    deadline = time.monotonic() + _REPORT_SECONDS
+    with closing(BrokerConnection(broker)) as connection:
+        while not connection.session:  # A broker that answers may want another version of MQTT.
+            is_away = (connection.error or "").startswith("cannot connect")
+            if is_away or connection.is_refused or time.monotonic() > deadline:
+                return
+            connection.poll(0.1)
+        room = connection.room
+        connection.publish(status)
+        while connection.room < room and time.monotonic() < deadline:
+            connection.poll(0.1)

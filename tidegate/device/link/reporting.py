@@ -6,6 +6,7 @@ import logging
 import math
 import uuid
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from tidegate.wire.messages import DROPPED
@@ -17,12 +18,14 @@ from ..queue.gaps import DELETED_UNSENT, VALUES_MISSED
 from ..queue.lineage import LocalLineage
 from . import messages
 from .messages import Message
-from .snapshot_progress import SnapshotProgress
 
 log = logging.getLogger(__name__)
 
 # A table that keeps deleting rows unsent has a new gap at every poll. Those are spaced out.
 _GAP_REPORT_SECONDS = 10.0
+
+# A shorter snapshot is not worth a status. A longer stall does not count toward the rate.
+_LONG_SECONDS, _STALL_SECONDS = 5.0, 120.0
 
 
 class Reporter:
@@ -130,3 +133,66 @@ def _gaps_of(lineages: Mapping[str, LocalLineage]) -> set[tuple[str, str, bool]]
         for lineage in lineages.values()
         if lineage.record.gap
     }
+
+
+@dataclass
+class _Pace:
+    """When the measurement began, and when rows last arrived, with the rows done by then."""
+
+    epoch: str
+    since: float
+    rows_then: int
+    moved_at: float
+    rows_done: int
+
+
+class SnapshotProgress:
+    """Estimates how far each long snapshot or comparison has come, and the time that is left."""
+
+    def __init__(self) -> None:
+        # By table, what a status says of its snapshot.
+        self.reports: dict[str, dict[str, int | None]] = {}
+        self._paces: dict[str, _Pace] = {}
+
+    def update(self, lineages: Mapping[str, LocalLineage], now: float) -> bool:
+        """Refresh `reports`. Returns whether one has begun, ended or got its first estimate."""
+        before = self._outline()
+        running = {
+            name: lineage
+            for name, lineage in lineages.items()
+            if (lineage.is_in_snapshot or lineage.record.is_comparing)
+            and not (lineage.progress.snapshot_due or lineage.record.error)
+        }
+        self._paces = {name: self._follow(lineage, now) for name, lineage in running.items()}
+        self.reports = {
+            name: _describe_progress(running[name], pace)
+            for name, pace in self._paces.items()
+            if now - pace.since >= _LONG_SECONDS or name in self.reports
+        }
+        return self._outline() != before
+
+    def _outline(self) -> dict[str, bool]:
+        return {name: each["seconds_left"] is None for name, each in self.reports.items()}
+
+    def _follow(self, lineage: LocalLineage, now: float) -> _Pace:
+        record = lineage.record
+        read = lineage.compared_rows if record.is_comparing else lineage.sent_rows.count
+        done = max(min(read, lineage.sent_rows.count) - record.buffered_rows, 0)
+        pace = self._paces.get(lineage.name)
+        if pace is None or pace.epoch != lineage.progress.epoch:
+            return _Pace(lineage.progress.epoch, now, done, now, done)
+        if done > pace.rows_done:
+            if now - pace.moved_at > _STALL_SECONDS:
+                pace.since, pace.rows_then = now, done
+            pace.moved_at, pace.rows_done = now, done
+        return pace
+
+
+def _describe_progress(lineage: LocalLineage, pace: _Pace) -> dict[str, int | None]:
+    record, seconds_left = lineage.record, None
+    rows = lineage.sent_rows.count if record.snapshot_after is None else lineage.snapshot_rows
+    if rows is not None:
+        rows = max(rows, pace.rows_done)
+        if moved := pace.rows_done - pace.rows_then:
+            seconds_left = round((rows - pace.rows_done) * (pace.moved_at - pace.since) / moved)
+    return {"rows_done": pace.rows_done, "rows": rows, "seconds_left": seconds_left}

@@ -67,7 +67,7 @@ def is_capturing(table: Table, objects: dict[str, str]) -> bool:
 
 def has_journal(name: str, objects: dict[str, str]) -> bool:
     """Return whether `objects` has a journal for the table of this name."""
-    return _journal_of(name) in objects
+    return name_for(name) in objects
 
 
 def plan(tables: Iterable[Table], objects: dict[str, str], keep: int) -> list[str]:
@@ -113,7 +113,7 @@ def end(connection: sqlite3.Connection, table: Table) -> Position:
 
 def end_of(connection: sqlite3.Connection, name: str) -> Position | None:
     """Like `end`, by the name of a table that may be gone. None if it has no journal."""
-    if not _has_table(connection, journal := _journal_of(name)):
+    if not _has_table(connection, journal := name_for(name)):
         return None
     row = connection.execute(f"SELECT seq, nonce FROM {journal} ORDER BY seq DESC LIMIT 1")
     return Position(*(row.fetchone() or START))
@@ -124,7 +124,7 @@ def has_entry(connection: sqlite3.Connection, name: str, entry: Position) -> boo
 
     It may have if it is trimmed past the entry, or if a migration dropped it and left a trigger.
     """
-    if not _has_table(connection, journal := _journal_of(name)):
+    if not _has_table(connection, journal := name_for(name)):
         return None if _exists(connection, f"{journal}_insert") else False
     query = f"SELECT seq, nonce FROM {journal} WHERE seq >= ? ORDER BY seq LIMIT 1"
     row = connection.execute(query, (entry.seq,)).fetchone()
@@ -133,7 +133,7 @@ def has_entry(connection: sqlite3.Connection, name: str, entry: Position) -> boo
 
 def renumber_new(connection: sqlite3.Connection, name: str, seq: int) -> Position | None:
     """Give this number to the only entry of a journal that was just made, and return the entry."""
-    connection.execute(f"UPDATE {_journal_of(name)} SET seq = ?", (seq,))
+    connection.execute(f"UPDATE {name_for(name)} SET seq = ?", (seq,))
     return end_of(connection, name)
 
 
@@ -159,15 +159,11 @@ def read(
 
 def name_for(table: str) -> str:
     """Return the name of a table's journal."""
-    return _journal_of(table)
+    return _PREFIX + hashlib.sha256(table.encode()).hexdigest()[:16]
 
 
 def _journal(table: Table) -> str:
-    return _journal_of(table.name)
-
-
-def _journal_of(name: str) -> str:
-    return _PREFIX + hashlib.sha256(name.encode()).hexdigest()[:16]
+    return name_for(table.name)
 
 
 def _has_table(connection: sqlite3.Connection, name: str) -> bool:
