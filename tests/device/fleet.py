@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from tests.device.cloud import Cloud
 from tests.device.rig import Rig
 from tidegate.device.agent import Agent
-from tidegate.device.link.connection import FAILURES_WITH_TWIN
+from tidegate.device.link.connection import FAILURES_AS_DUPLICATE
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -32,7 +32,7 @@ class Unit(Rig):
 
     def disconnect(self, now, rng):
         self.failures = 0 if now - self.connected_at > 5 else self.failures
-        self.failures = FAILURES_WITH_TWIN if self.agent.is_duplicate else self.failures
+        self.failures = FAILURES_AS_DUPLICATE if self.agent.is_duplicate else self.failures
         self.connect_at = now + rng.uniform(0.2, 1) * min(2**self.failures, 60)
         self.failures += 1
         self.set_online(False)

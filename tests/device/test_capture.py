@@ -10,7 +10,7 @@ import pytest
 from tests.device.application import fill, query
 from tests.device.histories import HISTORIES, UNIQUE
 from tests.device.rig import Rig
-from tidegate.device.sqlite.catalog import LONGEST_NAME
+from tidegate.device.sqlite.catalog import MAX_NAME_LENGTH
 from tidegate.device.sqlite.database import Database
 from tidegate.wire.messages import DROPPED
 
@@ -126,7 +126,7 @@ def test_a_table_that_is_only_named_like_storage_is_synced(rig, module, own):
 
 
 def test_a_name_too_long_for_the_cloud_stops_no_other_table(rig, caplog):
-    longest = "é" * LONGEST_NAME
+    longest = "é" * MAX_NAME_LENGTH
     rig.app.run(f"CREATE TABLE {longest}(v); CREATE TABLE {longest}s(v)")
     rig.settle()
     assert set(rig.cloud.lineages) == {longest}

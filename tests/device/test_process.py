@@ -146,7 +146,7 @@ def test_once_gives_up_at_its_timeout(run):
 
 def test_a_broker_that_never_acknowledges_is_left_and_tried_again(monkeypatch):
     """RabbitMQ does this to a publisher whose queue is full."""
-    monkeypatch.setattr(connection, "_FIRST_PATIENCE", 0.2)
+    monkeypatch.setattr(connection, "_FIRST_ACK_TIMEOUT", 0.2)
     monkeypatch.setattr(connection, "_FIRST_DELAY", 0.01)
 
     def serve(server):

@@ -43,9 +43,9 @@ log = logging.getLogger(__name__)
 POLL_INTERVAL = 1.0
 _TABLES_PER_INTERVAL = 100
 _SCANS_PER_STEP = 8
-# A nearly full disk takes some writes and not others, so one good step does not end its fault.
+# On a nearly full disk only some writes fail, so the fault ends after this long without a failure.
 _RECOVERY_SECONDS = 5.0
-# Counting alone does not write to the state file until it comes to this much, to spare flash.
+# The meter is saved only after this many more bytes, to spare flash storage.
 _UNSAVED_BYTES = 2000
 
 
@@ -93,7 +93,7 @@ class Agent:
         self._metered_at: float | None = None
         self._saved_bytes = 0
         self._link = Link(0)
-        # The age of a connection whose loss the next step has to take in.
+        # How long the lost connection had lasted, until the next step has handled its loss.
         self._lost_after: float | None = None
         self._poll_at = -math.inf
 
@@ -110,7 +110,7 @@ class Agent:
         self._lost_after = self._link.age
 
     def note_published(self, wire: Sequence[Message]) -> None:
-        """Take note of what the last step's messages became on the wire."""
+        """Count the last step's batches by their encoded size."""
         for table, size in self._scheduler.note_published(wire).items():
             self._meter.count_for(table, size)
 
@@ -191,7 +191,7 @@ class Agent:
 
     @contextmanager
     def recovering(self) -> Iterator[None]:
-        """If the state file fails the block, get ready to go on, and raise StateError."""
+        """If the state file fails in the block, drop the cached state and raise StateError."""
         try:
             try:
                 yield
@@ -259,7 +259,7 @@ class Agent:
         return []
 
     def _follow_link(self, tables: Tables, link: Link, now: float) -> Link:
-        """Take in a lost connection and the passing of time. Returns the link within the budget."""
+        """Handle a lost connection and update the meter. Returns the link, within the budget."""
         if self._lost_after is not None:
             for lineage in tables.lineages.values():
                 lineage.note_connection_lost(self._lost_after)
@@ -281,7 +281,7 @@ class Agent:
         buffered, scans = self._enforce_retention(tables, now), _SCANS_PER_STEP
         for lineage in list(tables.lineages.values()):
             before = lineage.record.buffered_bytes
-            # A table that the cloud is taking lets its changes wait in the journal instead.
+            # Over the buffer limit, leave changes in the journal, unless the queue is empty.
             if buffered <= self._config.local_retention_bytes or not before:
                 may_scan = scans > 0 and link.room > 0 and not self._is_held(lineage)
                 scans -= self._capture_changes(tables, lineage, now, link, may_scan=may_scan)
@@ -301,11 +301,11 @@ class Agent:
             capture.suspect_rows()
         with tables.isolate_errors(lineage, now):
             self.has_work |= capture.read_journal(now)
-            # A scan keeps only one batch ahead, so that no live row queues behind more of it.
+            # A scan queues one batch at a time, so that a live row waits for one at most.
             size = self._scheduler.batch_size(lineage.name, link)
             may_scan &= lineage.stream.may_send(now) and lineage.unsent_bytes < size
             if may_scan and capture.scan(now, size, hurry=self._once):
-                # To the back of the line, so that a large table cannot take every scan.
+                # Move the table to the end, so that a large one cannot take every scan.
                 tables.lineages[lineage.name] = tables.lineages.pop(lineage.name)
                 self.has_work = True
                 return True
@@ -373,7 +373,7 @@ class Agent:
         """After a failure, write to the state file. Return whether the fault has just ended."""
         if self._reporter.state_fault is None:
             return False
-        self.state.set_note("probe", uuid.uuid4().hex)  # A step that writes nothing proves nothing.
+        self.state.set_note("probe", uuid.uuid4().hex)  # Only a write shows that it works again.
         if now - self._failed_at < _RECOVERY_SECONDS:
             return False
         self._reporter.state_fault = None

@@ -66,7 +66,7 @@ def judge_cloud_rows(database: Database, lineage: LocalLineage, accepted: LastAc
 
 
 def _skip_sent_changes(lineage: LocalLineage) -> None:
-    """Drop the place in the journal of changes, from which some would be sent a second time."""
+    """Forget the position in the journal of changes, or some changes would be sent twice."""
     reason = "the cloud is ahead of the state file, which was restored or copied"
     lineage.note_gap(gaps.STATE_RESTORED, reason)
     lineage.discard_queue(reason)
@@ -74,7 +74,7 @@ def _skip_sent_changes(lineage: LocalLineage) -> None:
 
 
 class JournalWatch:
-    """Carries bookmarks over an installation, which may replace or remove their journals."""
+    """Keeps bookmarks valid while triggers are installed, which may replace or remove journals."""
 
     def __init__(self, lineages: Mapping[str, LocalLineage]) -> None:
         self._lineages = lineages
@@ -92,7 +92,7 @@ class JournalWatch:
         for name, before in self._before.items():
             if (after := journal.end_of(connection, name)) != before:
                 if before and after:
-                    # A bookmark that the cloud has from the old journal then looks merely trimmed.
+                    # Continue the numbers, so an old bookmark looks trimmed and not replaced.
                     after = journal.renumber_new(connection, name, before.seq + 1)
                 self._after[name] = after
 

@@ -1,8 +1,8 @@
-"""Queues one table's changes and keeps its ledger equal to its rows, a short read at a time.
+"""Queues one table's changes until its sent rows equal its rows, a short read at a time.
 
 The journal names nearly every change. The rest fire no trigger: rows that REPLACE evicts, rowids
 that VACUUM renumbers, BLOBs written in place, and whatever happens around DDL. Those are found by
-comparing the table with the ledger, which sends only what differs.
+comparing the table with the sent rows, and only what differs is sent.
 """
 
 from __future__ import annotations
@@ -29,14 +29,14 @@ log = logging.getLogger(__name__)
 READ_ROWS = 2048
 READ_BYTES = 384 * 1024
 
-# A comparison is followed by a rest in proportion to the table's weight, in rows. These are the
-# rows allowed for each second of rest: when a missed change is suspected, and as a routine.
+# Comparisons are spaced out by the table's *weight*: its rows, plus one for each `_BYTES_PER_ROW`.
+# The wait in seconds is the weight over a pace: one for a suspected change, one for routine checks.
 _SUSPECTED_PACE = 10_000
 _ROUTINE_PACE = 100
 _BYTES_PER_ROW = 1000
 _BLOB_RESCAN_INTERVAL = 30.0
 # A count cannot be done in pieces, and in rollback mode the application waits for it.
-_LARGEST_BLOCKING_COUNT = 50_000
+_MAX_BLOCKING_COUNT = 50_000
 _COUNTS_PER_SCAN = 4
 
 
@@ -84,7 +84,7 @@ class Capture:
         self.behind = True
         self.config, self.database = config, database
         self._read_bytes = read_bytes(config)
-        # A comparison reads the table's rows and then the ledger's keys. These say how far it is.
+        # A comparison reads the table's rows and then the sent keys. These say how far it is.
         self._rows_after: list[Value] | None = None
         self._keys_after: str | None = None
         self._check_rows = self._check_keys = self._written = self._has_blobs = False
@@ -106,7 +106,7 @@ class Capture:
         self._journal.apply_schema()
 
     def suspect_rows(self) -> None:
-        """Have all rows compared with the ledger."""
+        """Have the whole table compared with the sent rows."""
         self._check_rows = True
 
     def suspect_deletes(self) -> None:
@@ -160,7 +160,7 @@ class Capture:
         elif self._rows_after is not None:
             self._rows_after = self._scan_page(self._rows_after)
         elif self._keys_after is not None:
-            self._keys_after = self._sweep_keys(self._keys_after)
+            self._keys_after = self._find_deleted_keys(self._keys_after)
             if self._keys_after is None and not self._check_rows:
                 lineage.end_comparison()
         else:
@@ -208,12 +208,12 @@ class Capture:
             self._count_rows(place)
 
     def _count_rows(self, place: list[Value]) -> None:
-        """Count some more of the snapshot's rows, in reads that the application can wait for."""
+        """Count some more of the snapshot's rows, in reads short enough not to stall writers."""
         lineage, database = self.lineage, self.database
         count = self._counting or RowCount(lineage.sent_rows.count, place)
         for _ in range(_COUNTS_PER_SCAN if lineage.snapshot_rows is None else 0):
             with database.reading(self.schema_version):
-                count = self.reader.count_on(database.connection, count, _LARGEST_BLOCKING_COUNT)
+                count = self.reader.count_more(database.connection, count, _MAX_BLOCKING_COUNT)
             self._counting = count
             if count.after is None:
                 lineage.snapshot_rows, self._counting = count.rows, None
@@ -238,16 +238,13 @@ class Capture:
         self._check_rows = self._check_keys = False
 
     def _counts_agree(self) -> bool:
-        """Return whether the table and the ledger have as many rows, which rules out evictions.
+        """Return whether the table has as many rows as were sent, which rules out evictions.
 
-        That holds only once the journal is read, since the ledger then has every row.
+        That holds only once the journal is read, since every row has then been sent.
         """
         record, database = self.lineage.record, self.database
         with database.reading(self.schema_version):
-            if (
-                self.lineage.sent_rows.count > _LARGEST_BLOCKING_COUNT
-                and not database.in_wal_mode()
-            ):
+            if self.lineage.sent_rows.count > _MAX_BLOCKING_COUNT and not database.in_wal_mode():
                 return False
             end = journal.end(database.connection, self.chosen.table)
             is_read = list(end) == record.journal_position
@@ -262,8 +259,8 @@ class Capture:
         self._weight += len(rows) + sum(row.size for row in rows) / _BYTES_PER_ROW
         return place
 
-    def _sweep_keys(self, after: str) -> str | None:
-        """Delete what the ledger has and the table has not. Returns the key to go on from."""
+    def _find_deleted_keys(self, after: str) -> str | None:
+        """Queue a delete for each sent row that is gone. Returns the key to continue from."""
         keys, connection = (
             self.lineage.sent_rows.keys_after(after, READ_ROWS),
             self.database.connection,

@@ -20,7 +20,7 @@ from ..queue.continuity import UNKNOWN, worst
 from ..queue.lineage import LocalLineage
 from ..settings.config import Config
 from ..sqlite import change_journal, journal
-from ..sqlite.change_journal import Change, Layout, Stretch
+from ..sqlite.change_journal import Change, ChangePage, Layout
 from ..sqlite.database import Database
 from ..sqlite.journal import START, Position
 from ..sqlite.rows import Reader, Row
@@ -32,7 +32,7 @@ from .headings import layout_of
 
 log = logging.getLogger(__name__)
 
-_NOT_WHOLE = (
+_VALUES_UNKNOWN = (
     "changes were made between a migration and the renewal of the triggers, or another trigger"
     " ran first, so some of their values are unknown"
 )
@@ -86,13 +86,13 @@ class ChangeCapture:
         """
         capture = self._capture
         with self._database.reading(capture.schema_version):
-            stretch = self._read_to_end()
-            if stretch is None:
+            page = self._read_to_end()
+            if page is None:
                 capture.behind = True
                 raise Busy("changes are waiting in the journal")
             yield
-        self._changes.queue(stretch)
-        if capture.chosen.table.evicts and stretch.changes:
+        self._changes.queue(page)
+        if capture.chosen.table.evicts and page.changes:
             capture.suspect_deletes()
 
     def note_row(self, key: str, row: Row | None) -> None:
@@ -101,12 +101,12 @@ class ChangeCapture:
         else:
             self._changes.unique_values.forget(key)
 
-    def _read_to_end(self) -> Stretch | None:
+    def _read_to_end(self) -> ChangePage | None:
         connection = self._database.connection
         if not (self._lineage.record.change_position and self._changes.is_continuous(connection)):
             return None
-        stretch = self._changes.read(connection)
-        return stretch if stretch.is_last else None
+        page = self._changes.read(connection)
+        return page if page.is_last else None
 
     def _read_indexes(self) -> None:
         chosen, lineage = self._capture.chosen, self._lineage
@@ -148,16 +148,16 @@ class ChangeReader:
             lineage.require_snapshot(_SKIPPED)
         if lineage.progress.snapshot_due and not self._begin_epoch():
             return False
-        # The rest waits in the journal, which is better than a queue that has to be discarded.
+        # Near the buffer limit, leave changes in the journal: a full queue would be discarded.
         if not record.change_position or not self.has_room:
             return False
         with self._database.reading(self._schema_version):
             if not self.is_continuous(self._database.connection):
                 return True
-            if self._pass_layout(self._database.connection, in_new_epoch=False):
+            if self._take_layout(self._database.connection, in_new_epoch=False):
                 return True
-            stretch = self.read(self._database.connection)
-        self.queue(stretch)
+            page = self.read(self._database.connection)
+        self.queue(page)
         if not self.is_at_end or not self._current:
             lineage.flush_to = lineage.progress.queued
         if self.is_at_end and not self._current:
@@ -180,10 +180,10 @@ class ChangeReader:
         self._check_position(connection)
         return not self.lineage.progress.snapshot_due
 
-    def read(self, connection: sqlite3.Connection) -> Stretch:
-        """Read the next changes. Pass them to `queue` once the application is no longer waiting."""
+    def read(self, connection: sqlite3.Connection) -> ChangePage:
+        """Read the next changes. Pass them to `queue` after the read transaction has ended."""
         record = self.lineage.record
-        stretch = change_journal.read(
+        page = change_journal.read(
             connection,
             self.lineage.name,
             Position(*record.change_position),
@@ -192,21 +192,21 @@ class ChangeReader:
             size=read_bytes(self._config),
             largest_value=self._max_payload,
         )
-        if stretch.is_last:
-            self._pass_journal_of_keys(connection)
-        return stretch
+        if page.is_last:
+            self._mark_key_journal_read(connection)
+        return page
 
-    def queue(self, stretch: Stretch) -> None:
+    def queue(self, page: ChangePage) -> None:
         lineage, record = self.lineage, self.lineage.record
         # A migration may have dropped a unique index for a while, and then nothing was evicted.
         knows_indexes = record.indexes_version == self._schema_version[0]
-        for change in stretch.changes:
+        for change in page.changes:
             self._queue_change(change, knows_indexes)
-        if not all(change.is_whole for change in stretch.changes):
-            lineage.note_gap(gaps.VALUES_MISSED, _NOT_WHOLE)
+        if not all(change.is_whole for change in page.changes):
+            lineage.note_gap(gaps.VALUES_MISSED, _VALUES_UNKNOWN)
             lineage.require_snapshot("its journal lacks some values")
-        record.change_position, self.is_at_end = list(stretch.end), stretch.is_last
-        if stretch.is_last and not knows_indexes:
+        record.change_position, self.is_at_end = list(page.end), page.is_last
+        if page.is_last and not knows_indexes:
             self.unique_values.clear()
             record.indexes_version = self._schema_version[0]
 
@@ -233,7 +233,7 @@ class ChangeReader:
         self.lineage.queue_change("delete", key, None, self._max_payload)
 
     def _begin_epoch(self) -> bool:
-        """Begin the epoch that is due, unless the old one has yet to go out."""
+        """Begin the epoch that is due, unless the old one's changes are still to be sent."""
         lineage, record = self.lineage, self.lineage.record
         lineage.flush_to = lineage.progress.queued
         with self._database.reading(self._schema_version):
@@ -243,16 +243,16 @@ class ChangeReader:
             if not self._close_epoch():
                 return False
             is_first, reason = not record.heading, lineage.progress.snapshot_due
-            if not record.buffered_rows:  # What is carried over keeps its schema.
+            if not record.buffered_rows:  # Changes that stay queued need the old layout.
                 if record.change_position:
-                    self._pass_layout(connection, in_new_epoch=True)
+                    self._take_layout(connection, in_new_epoch=True)
                 elif self._current:
                     self._skip_to_end(connection, self._current)
             if not record.buffered_rows and not (record.change_position and record.heading):
                 if record.change_position:
                     self._lose_position("its journal of changes was emptied")
                 return False
-            self._pass_journal_of_keys(connection)
+            self._mark_key_journal_read(connection)
         log.info("%r begins a snapshot: %s", lineage.name, reason)
         if is_first:
             lineage.note_gap(gaps.STATE_LOST, "the agent's state file is new, so its queue is lost")
@@ -260,7 +260,7 @@ class ChangeReader:
         lineage.begin_snapshot()
         record.continuity.removed_journal = is_dropped
         self.unique_values.clear()
-        if record.buffered_rows:  # The ledger lacks these rows: only a later epoch sweeps them.
+        if record.buffered_rows:  # `sent_rows` lacks these, so one more snapshot must follow.
             lineage.progress.snapshot_due = reason
         return not lineage.progress.snapshot_due
 
@@ -293,8 +293,8 @@ class ChangeReader:
         self._protect_lost_rows(connection, layout)
         self._use_layout(connection, layout, change_journal.end(connection, self.lineage.name))
 
-    def _pass_layout(self, connection: sqlite3.Connection, *, in_new_epoch: bool) -> bool:
-        """Take up the next entry if it is a layout, and return whether it is one."""
+    def _take_layout(self, connection: sqlite3.Connection, *, in_new_epoch: bool) -> bool:
+        """Apply the next entry if it is a layout, and return whether it is one."""
         lineage, record = self.lineage, self.lineage.record
         after = Position(*record.change_position)
         found = change_journal.next_layout(connection, lineage.name, after)
@@ -328,7 +328,7 @@ class ChangeReader:
         record.identity, record.keep_history = layout.identity, layout.keep_history
         record.every_change, record.change_position = True, list(at)
 
-    def _pass_journal_of_keys(self, connection: sqlite3.Connection) -> None:
-        """Count that journal as read. It serves such a table only for its bookmarks."""
+    def _mark_key_journal_read(self, connection: sqlite3.Connection) -> None:
+        """Skip to the end of the journal of keys, which such a table uses only for bookmarks."""
         if end := journal.end_of(connection, self.lineage.name):
             self.lineage.record.journal_position = list(end)

@@ -14,7 +14,7 @@ TABLE_UNSUPPORTED = "table_unsupported"
 ROWS_SKIPPED = "rows_skipped"
 BUDGET_SPENT = "budget_spent"
 
-_MOST_REPORTED = 200
+_MAX_CONDITIONS = 200
 
 
 class Condition(NamedTuple):
@@ -46,11 +46,11 @@ def withheld_conditions(decisions: Iterable[object], rules: Rules) -> Iterator[C
                     yield Condition(COLUMN_WITHHELD, reason, table.name, column)
 
 
-def to_wire(conditions: Sequence[Condition]) -> list[dict[str, str]]:
+def encode_conditions(conditions: Sequence[Condition]) -> list[dict[str, str]]:
     """Return the conditions as a status carries them, within the limits that the cloud sets."""
-    if (more := len(conditions) - _MOST_REPORTED) > 0:
+    if (more := len(conditions) - _MAX_CONDITIONS) > 0:
         conditions = sorted(conditions, key=lambda each: each.kind == TABLE_UNSUPPORTED)
-        kept, rest = conditions[:_MOST_REPORTED], conditions[_MOST_REPORTED]
+        kept, rest = conditions[:_MAX_CONDITIONS], conditions[_MAX_CONDITIONS]
         is_harmless = rest.kind == TABLE_UNSUPPORTED
         conditions = kept if is_harmless else [*kept, Condition("more", f"and {more} more")]
     return [

@@ -11,10 +11,10 @@ from tidegate.wire.keys import ROWID
 from tidegate.wire.values import dumps
 
 from ..settings.selection import Chosen
-from ..sqlite.catalog import LONGEST_NAME
+from ..sqlite.catalog import MAX_NAME_LENGTH
 from ..sqlite.change_journal import Layout
 
-_MOST_INDEXES, _MOST_INDEX_COLUMNS = 32, 31
+_MAX_INDEXES, _MAX_INDEX_COLUMNS = 32, 31
 
 
 def heading(chosen: Chosen) -> str:
@@ -43,13 +43,13 @@ def heading(chosen: Chosen) -> str:
 
 def indexes(chosen: Chosen) -> list[dict[str, Any]]:
     """Describe the table's indexes, each up to its first column that is not sent."""
-    sent = {name for name in chosen.columns if len(name) <= LONGEST_NAME}
+    sent = {name for name in chosen.columns if len(name) <= MAX_NAME_LENGTH}
     described = [
-        {"name": index.name[:LONGEST_NAME], "columns": columns[:_MOST_INDEX_COLUMNS]}
+        {"name": index.name[:MAX_NAME_LENGTH], "columns": columns[:_MAX_INDEX_COLUMNS]}
         for index in chosen.table.indexes
         if (columns := list(takewhile(sent.__contains__, index.columns)))
     ]
-    return described[:_MOST_INDEXES]
+    return described[:_MAX_INDEXES]
 
 
 def only_adds_columns(old: str, new: str) -> bool:

@@ -78,7 +78,7 @@ class KeyCapture:
             capture.observe(key, row)
         if not behind:
             self._lineage.deleted_rows.note_journal_end(in_snapshot=capture.in_snapshot)
-        # With no entry to go on from, there was no nonce to show that the file is the same.
+        # An empty journal had no nonce to prove that the file is the same, so compare all rows.
         if found and record.journal_position == list(journal.START):
             capture.suspect_rows()
         record.journal_position, capture.behind = list(position), behind
@@ -128,9 +128,10 @@ class KeyCapture:
             lineage.note_gap(gaps.DELETED_UNSENT, "rows were deleted before they could be sent")
 
     def _begin_snapshot(self, now: float) -> bool:
+        """Begin the snapshot that is due, or a comparison. Returns False if it has to wait."""
         capture = self._capture
         lineage, record, chosen = self._lineage, self._lineage.record, capture.chosen
-        if capture.behind:  # While the snapshot waits, the bookmark keeps ahead of the trimming.
+        if capture.behind:  # Keep moving the bookmark, or the journal's trimming would drop it.
             with self._database.reading(capture.schema_version):
                 follow_bookmark(self._database.connection, lineage)
             capture.behind = False
@@ -171,13 +172,13 @@ class KeyCapture:
         return True
 
     def _compare_instead(self, now: float) -> bool:
-        """Stay in the epoch, and send only the rows that differ from the ledger."""
+        """Stay in the epoch, and send only the rows that differ from those sent."""
         capture = self._capture
         lineage, record, database = self._lineage, self._lineage.record, self._database
         is_wider = record.heading != capture.heading
         lineage.flush_to = lineage.progress.queued
-        is_taken = capture.chosen.keep_history or lineage.stream.is_open(now)
-        if not is_taken or (is_wider and record.buffered_rows):
+        may_queue = capture.chosen.keep_history or lineage.stream.is_open(now)
+        if not may_queue or (is_wider and record.buffered_rows):
             return False
         with database.reading(capture.schema_version):
             self._is_continuous()
@@ -204,9 +205,9 @@ class KeyCapture:
         return True
 
     def _resume_position(self) -> journal.Position | None:
-        """Return where kept history goes on in the journal, or note a gap if it cannot.
+        """Return where a `keep_history` table resumes in the journal. Notes a gap if it cannot.
 
-        Any other table passes over the unread entries, since its snapshot covers them.
+        Any other table skips the unread entries, since its snapshot covers them.
         """
         lineage, record = self._lineage, self._lineage.record
         if not (record.keep_history and self._capture.chosen.keep_history):

@@ -42,7 +42,7 @@ _WAITING = "its triggers wait for a moment when the application has no transacti
 
 
 def load_seen(state: State) -> dict[str, Seen] | None:
-    """Return what the last schema discovery remembered of each table. None if damage took it."""
+    """Return what the last schema discovery remembered of each table. None if damage lost it."""
     if (stored := state.recall("seen")) is None:
         return None if state.was_damaged else {}
     with state.decoding():
@@ -158,7 +158,7 @@ class Tables:
         return None if failed or self.error else self.captures.get(name)
 
     def read_last_changes(self, lineage: LocalLineage, now: float) -> bool:
-        """Go on with a journal of changes that has ended. Returns whether to call again at once."""
+        """Read a journal of changes that has no triggers now. Returns whether it has more."""
         has_more = False
         if not self.error and (reader := self.last_changes.get(lineage.name)):
             with self.isolate_errors(lineage, now):
@@ -170,7 +170,7 @@ class Tables:
 
     @contextmanager
     def isolate_errors(self, lineage: LocalLineage, now: float) -> Iterator[None]:
-        """Make a failure to read one table that table's problem alone."""
+        """Record a failure to read one table as its error, so that the others continue."""
         try:
             yield
         except StateError:
@@ -203,7 +203,7 @@ class Tables:
         self.error_kind = TWO_PATHS if isinstance(error, TwoPaths) else DATABASE_UNREADABLE
 
     def _note_unread_journals(self) -> None:
-        """Note a gap for each kept table that was dropped with changes unread.
+        """Note a gap for each `keep_history` table that was dropped with changes unread.
 
         Call it before a discovery, which removes such a table's journal.
         """

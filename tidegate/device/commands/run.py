@@ -18,7 +18,7 @@ from tidegate.wire.messages import DROPPED
 
 from .. import __version__
 from ..agent import Agent
-from ..capture.conditions import Condition, to_wire
+from ..capture.conditions import Condition, encode_conditions
 from ..errors import CANNOT_RUN, DeviceError
 from ..link import messages
 from ..link.codec import new_codec
@@ -30,7 +30,7 @@ from ..settings.config import CONNECTION_SETTINGS, AgentSettings, Broker, Config
 log = logging.getLogger(__name__)
 
 # How long a signal may go unnoticed.
-_LONGEST_WAIT = 0.5
+_MAX_WAIT_SECONDS = 0.5
 _STATE_RETRY_SECONDS = 2.0
 
 _REPORT_SECONDS = 15.0
@@ -84,10 +84,10 @@ class _Loop:
     def run_step(self) -> None:
         """Wait for a message or for the agent's next deadline, then run one step."""
         agent, connection = self._agent, self._connection
-        connection.has_twin = agent.is_duplicate
+        connection.is_duplicate = agent.is_duplicate
         opens_at = math.inf if self._had_room else connection.opens_at
         wake_at = max(min(agent.wake_at, opens_at), self._retry_at)
-        inbox = connection.poll(min(max(wake_at - time.monotonic(), 0), _LONGEST_WAIT))
+        inbox = connection.poll(min(max(wake_at - time.monotonic(), 0), _MAX_WAIT_SECONDS))
         now = time.monotonic()
         link = connection.link(now)
         agent.note_traffic(connection.take_traffic())
@@ -194,7 +194,7 @@ def _send_last_status(broker: Broker, condition: Condition) -> None:
         request_kind="status",
         agent_version=__version__,
         partial=True,
-        conditions=to_wire([condition]),
+        conditions=encode_conditions([condition]),
     )
     deadline = time.monotonic() + _REPORT_SECONDS
     with closing(BrokerConnection(broker)) as connection:

@@ -36,7 +36,7 @@ _COUNTERS = ("published_commit_seq", "buffered_rows", "buffered_bytes")
 _NUMBER_BITS = 35
 _STATUSES_KEPT = 16
 # A larger batch is one huge row. Converting it would take several times its size in memory.
-_LARGEST_CONVERTED = 4 * BATCH_BYTES
+_MAX_CONVERTED_BYTES = 4 * BATCH_BYTES
 
 Json = dict[str, Any]
 
@@ -54,7 +54,7 @@ class _Heading(NamedTuple):
 
 
 class JsonCodec:
-    """Leaves messages as they are, but for a status and its answer that the broker may not take."""
+    """Sends JSON, and compresses a status or its answer if it may be too large for the broker."""
 
     def __init__(self, max_payload: float = math.inf) -> None:
         self._max_payload = max_payload
@@ -92,7 +92,7 @@ class JsonCodec:
 
 
 class CompactCodec(JsonCodec):
-    """Sends JSON until the cloud offers the compact format, and whenever that has no place for it.
+    """Sends JSON until the cloud offers the compact format, and for what that cannot express.
 
     It refers to a heading or a status only once the cloud has shown that it has it.
     """
@@ -125,7 +125,11 @@ class CompactCodec(JsonCodec):
         return messages.compose(RECEIPT, **fields) if fields else None
 
     def _convert(self, message: Message) -> ColumnBatch | None:
-        if message.channel != ROWS or not self._limit or len(message.payload) > _LARGEST_CONVERTED:
+        if (
+            message.channel != ROWS
+            or not self._limit
+            or len(message.payload) > _MAX_CONVERTED_BYTES
+        ):
             return None
         batch = to_columns(message.payload)
         return batch if batch and batch.size <= self._limit else None
@@ -143,7 +147,7 @@ class CompactCodec(JsonCodec):
         return (Message(ROWS, pack_batches(group, self._known_handles)) for group in groups)
 
     def _encode_status(self, message: Message) -> Message:
-        """Give a status as what has changed, if the cloud has answered the one before."""
+        """Encode only what has changed in a status, if the cloud has answered the one before."""
         status = json.loads(message.payload)
         status["tables"].sort(key=lambda table: table["source_table"])
         previous = self._statuses[-1] if self._is_status_known else None
@@ -176,7 +180,7 @@ class CompactCodec(JsonCodec):
         return receipt
 
     def _expand_receipt(self, numbers: list[int]) -> Json | None:
-        """Expand the receipt for batches. A handle of another connection's is passed over."""
+        """Expand the receipt for batches. A handle from another connection is ignored."""
         (limit, version), entries = _split(numbers, 2)
         self._limit = self._limit and limit
         tables = []

@@ -25,7 +25,7 @@ _HEADING = (
 )
 _IMPLIED = ("format_version", "capture_strategy", "batch_id", "first_commit_seq", "last_commit_seq")
 _ROW_FIELDS = 4
-# A part of this size or more pays for a Huffman table of its own.
+# A part of this size or more compresses better with a Huffman table of its own.
 _OWN_BLOCK_BYTES = 600
 
 
@@ -38,7 +38,7 @@ class ColumnBatch(NamedTuple):
     handle: int
     # The JSON of each item that follows the heading, in pieces of at most one column.
     pieces: list[bytes]
-    # The expanded size, if the heading goes along.
+    # The expanded size, if the heading is sent too.
     size: int
 
 

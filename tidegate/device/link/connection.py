@@ -24,16 +24,16 @@ log = logging.getLogger(__name__)
 
 # Bytes handed to paho that the broker has not acknowledged. It bounds memory.
 _BACKLOG = 4 * BATCH_BYTES
-_FIRST_DELAY, _LONGEST_DELAY = 1.0, 60.0
-_FIRST_PATIENCE, _LONGEST_PATIENCE = 20.0, 600.0
+_FIRST_DELAY, _MAX_DELAY = 1.0, 60.0
+_FIRST_ACK_TIMEOUT, _MAX_ACK_TIMEOUT = 20.0, 600.0
 # A connection that carried messages and lasted this long puts the delay back to its start.
 _STEADY_SECONDS = 5.0
-_FIRST_CONNECT_TIMEOUT, _LONGEST_CONNECT_TIMEOUT = 5.0, 40.0
+_FIRST_CONNECT_TIMEOUT, _MAX_CONNECT_TIMEOUT = 5.0, 40.0
 _INBOX = 256
 # A broker that hangs up this soon after a message, beyond two round trips, may have refused it.
 _PROMPT_SECONDS = 2.0
 # Two agents with one client id each wait as after this many failures: 2 to 8 s.
-FAILURES_WITH_TWIN = 3
+FAILURES_AS_DUPLICATE = 3
 
 
 def reconnect_delay(failures: int) -> float:
@@ -41,7 +41,7 @@ def reconnect_delay(failures: int) -> float:
 
     It is random over a widening range, so that a fleet does not come back all at once.
     """
-    return random.uniform(0.2, 1) * min(_FIRST_DELAY * 2.0 ** min(failures, 16), _LONGEST_DELAY)
+    return random.uniform(0.2, 1) * min(_FIRST_DELAY * 2.0 ** min(failures, 16), _MAX_DELAY)
 
 
 class BrokerConnection:
@@ -58,7 +58,7 @@ class BrokerConnection:
         # Whether the last failure was one that waiting is unlikely to cure.
         self.is_refused = False
         # Whether another agent is known to have this client id, and to end this one's connections.
-        self.has_twin = False
+        self.is_duplicate = False
         self._broker, self._tls = broker, tls_context(broker) if broker.tls else None
         self._address = f"{broker.host}:{broker.port}"
         self._client: Transport | None = None
@@ -66,8 +66,8 @@ class BrokerConnection:
         self._mqtt_5 = True
         # Of this connection: the largest message that was acknowledged, and the one since then
         # that the broker may find too large, with the time after which a hang-up is not prompt.
-        self._largest_taken, self._suspect, self._prompt_until = 0, 0, 0.0
-        self._has_warned_of_stranger = False
+        self._largest_taken, self._suspect_bytes, self._prompt_until = 0, 0, 0.0
+        self._has_warned_of_recipient = False
         # This connection's bytes at the last look, and the bytes that `take_traffic` has not had.
         self._counts, self._traffic = (0, 0), 0
         # How many bytes the other end will have taken with the oldest unacknowledged message.
@@ -77,7 +77,7 @@ class BrokerConnection:
         self._failure: str | None = None
         self._sessions = self._failures = 0
         self._connect_at = self._connected_at = self._progress_at = 0.0
-        self._patience, self._connect_timeout = _FIRST_PATIENCE, _FIRST_CONNECT_TIMEOUT
+        self._ack_timeout, self._connect_timeout = _FIRST_ACK_TIMEOUT, _FIRST_CONNECT_TIMEOUT
         self._was_acknowledged = False
 
     @property
@@ -113,8 +113,8 @@ class BrokerConnection:
             self._unacknowledged[sent.mid] = size
             if is_first:
                 self._await_oldest()
-            if size > max(2 * self._largest_taken, self._suspect):
-                self._suspect = size
+            if size > max(2 * self._largest_taken, self._suspect_bytes):
+                self._suspect_bytes = size
                 self._prompt_until = now + _PROMPT_SECONDS + 2 * self._pacer.round_trip
             self._pacer.note_sent(sent.mid, len(topic) + size, now)
 
@@ -132,11 +132,11 @@ class BrokerConnection:
             self._failure = f"lost the connection to {self._address}: {error}"
         self._count_traffic()
         if self._failure:
-            self._suspect_size()
+            self._note_hang_up()
         elif self._is_stalled():
             # A full queue at the broker looks like this.
-            self._failure = f"{self._address} acknowledged nothing for {self._patience:.0f} s"
-            self._patience = min(2 * self._patience, _LONGEST_PATIENCE)
+            self._failure = f"{self._address} acknowledged nothing for {self._ack_timeout:.0f} s"
+            self._ack_timeout = min(2 * self._ack_timeout, _MAX_ACK_TIMEOUT)
         if self._failure:
             self._schedule_reconnect(self._failure)
         inbox, self._inbox = self._inbox, []
@@ -149,12 +149,14 @@ class BrokerConnection:
             self.poll(0.05)
         self._disconnect()
 
-    def _suspect_size(self) -> None:
-        """Take a lost connection as a sign that the broker has a limit that it did not announce."""
+    def _note_hang_up(self) -> None:
+        """Treat a lost connection as a sign of a size limit that the broker did not announce."""
         now = time.monotonic()
         is_prompt = now < self._prompt_until
-        if self._limits.note_hang_up(self._suspect, now, is_prompt=is_prompt) and is_prompt:
-            self._failure = f"{self._failure}, perhaps over a message of {self._suspect} bytes"
+        if self._limits.note_hang_up(self._suspect_bytes, now, is_prompt=is_prompt) and is_prompt:
+            self._failure = (
+                f"{self._failure}, perhaps over a message of {self._suspect_bytes} bytes"
+            )
             self._failures = 0
 
     def _await_oldest(self) -> None:
@@ -167,13 +169,13 @@ class BrokerConnection:
         A proxy on the way may have taken the bytes long before it passes them on, so a large
         message also gets the time that it should need.
         """
-        patience = self._patience + min(2 * self._pacer.expected_wait, _LONGEST_PATIENCE)
+        timeout = self._ack_timeout + min(2 * self._pacer.expected_wait, _MAX_ACK_TIMEOUT)
         awaits_ack = bool(self._unacknowledged) or not self.session
-        return awaits_ack and time.monotonic() - self._progress_at > patience
+        return awaits_ack and time.monotonic() - self._progress_at > timeout
 
     def _count_traffic(self) -> None:
         counts = self._client.traffic() if self._client else self._counts
-        # What is sent behind a message that the broker has dropped is no progress.
+        # Bytes sent after the oldest unacknowledged message do not count: it may be dropped.
         if self._counts[0] < min(counts[0], self._awaited_to):
             self._progress_at = time.monotonic()
         self._traffic += max(sum(counts) - sum(self._counts), 0)
@@ -210,15 +212,15 @@ class BrokerConnection:
             self.is_refused = isinstance(error, ssl.SSLCertVerificationError)
             self._failure = f"cannot connect to {self._address}: {error}"
         if "timed out" in (self._failure or ""):  # A handshake takes long on a slow link.
-            self._connect_timeout = min(2 * self._connect_timeout, _LONGEST_CONNECT_TIMEOUT)
+            self._connect_timeout = min(2 * self._connect_timeout, _MAX_CONNECT_TIMEOUT)
         self._progress_at = time.monotonic()
 
     def _schedule_reconnect(self, failure: str) -> None:
         now = time.monotonic()
         if self._was_acknowledged and now - self._connected_at > _STEADY_SECONDS:
             self._failures = 0
-        if self.has_twin and self.session:  # Come back soon, in case the other has been stopped.
-            self._failures = FAILURES_WITH_TWIN
+        if self.is_duplicate and self.session:  # Retry soon: the other agent may have stopped.
+            self._failures = FAILURES_AS_DUPLICATE
         delay = reconnect_delay(self._failures)
         self._failures, self._connect_at = self._failures + 1, now + delay
         if failure != self.error:
@@ -232,7 +234,7 @@ class BrokerConnection:
             self._client.release()
         self._pacer.note_loss(time.monotonic())
         self._counts, self._awaited_to = (0, 0), 0
-        self._largest_taken = self._suspect = 0
+        self._largest_taken = self._suspect_bytes = 0
         self._client, self.session, self._unacknowledged = None, None, {}
         self._was_acknowledged = False
 
@@ -271,18 +273,18 @@ class BrokerConnection:
         recipient = dict(getattr(message.properties, "UserProperty", ())).get(RECIPIENT, root)
         if recipient == root:
             self._inbox.append(Message(channel, bytes(message.payload)))
-        elif not self._has_warned_of_stranger:  # Another device's queue has forwarded it.
+        elif not self._has_warned_of_recipient:  # Another device's queue has forwarded it.
             log.warning("ignoring messages that were meant for others, such as %r", recipient)
-            self._has_warned_of_stranger = True
+            self._has_warned_of_recipient = True
 
     def _on_publish(self, _: Any, __: Any, mid: int, code: ReasonCode, ___: Any) -> None:
         if code.is_failure:  # As at a full queue. With 3.1.1, there is no acknowledgement at all.
-            self._suspect = 0
+            self._suspect_bytes = 0
             return
-        # Only the acknowledged one goes: a message that was passed over stays in paho's memory.
+        # Remove only this message. An earlier one without an acknowledgement stays in paho.
         size = self._unacknowledged.pop(mid, 0)
         self._largest_taken = max(self._largest_taken, size)
-        self._suspect = 0 if size >= self._suspect else self._suspect
+        self._suspect_bytes = 0 if size >= self._suspect_bytes else self._suspect_bytes
         self._limits.note_acknowledged(size)
         self._pacer.note_acknowledged(mid, time.monotonic())
         self._was_acknowledged = True

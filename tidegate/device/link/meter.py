@@ -1,7 +1,7 @@
 """Counts the link's bytes, and keeps them within `monthly_bytes`. No I/O and no clock.
 
 The budget is a token bucket that fills with the agent's running time. The wall clock only credits
-the time for which the agent was stopped, and for a day at most, so that a jump of it gains little.
+the time for which the agent was stopped, and for a day at most, in case that clock has jumped.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ _SHARES = 32
 # Sending resumes with this part of a share, so that it comes in batches that compress well.
 _RESUME_PART = 1 / 8
 # A clock that is before 2025 has not been set.
-_PLAUSIBLE = 1_735_689_600
+_MIN_PLAUSIBLE_TIME = 1_735_689_600
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Meter:
     month: str = ""
     bytes: int = 0
     table_bytes: dict[str, int] = field(default_factory=dict)
-    # The month that was left last, with its counts, in case a wrong clock comes back to it.
+    # The previous month and its counts, in case the clock was wrong and returns to it.
     left: list[Any] = field(default_factory=list)
     # How far below full the bucket is.
     used: float = 0.0
@@ -36,12 +36,12 @@ class Meter:
 
     def restart(self, wall: float, monthly_bytes: int | None) -> None:
         """Credit the time since the agent last ran."""
-        stopped = wall - self.filled_at if min(wall, self.filled_at) > _PLAUSIBLE else 0
+        stopped = wall - self.filled_at if min(wall, self.filled_at) > _MIN_PLAUSIBLE_TIME else 0
         self.advance(min(max(stopped, 0), _DAY), wall, monthly_bytes)
 
     def advance(self, seconds: float, wall: float, monthly_bytes: int | None) -> None:
         """Let time pass. `seconds` is by a clock that does not jump."""
-        if wall > _PLAUSIBLE:
+        if wall > _MIN_PLAUSIBLE_TIME:
             self.filled_at = wall
             self._enter(time.strftime("%Y-%m", time.gmtime(wall)))
         if monthly_bytes is None:

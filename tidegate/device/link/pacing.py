@@ -13,19 +13,19 @@ from typing import NamedTuple
 from .messages import BATCH_BYTES
 
 _BATCH_SECONDS = 1.5
-_SMALLEST_BATCH = 1000
+_MIN_BATCH_BYTES = 1000
 # In bytes a second. The estimate rises by at most `_GROWTH` times with each acknowledgement.
-_FIRST_RATE, _LOWEST_RATE, _HIGHEST_RATE = 4000.0, 250.0, 1e9
+_FIRST_RATE, _MIN_RATE, _MAX_RATE = 4000.0, 250.0, 1e9
 _GROWTH = 4
-# A message of this size says something of the rate, however large batches are.
-_TELLING_BYTES = 8192
+# A message of this size is large enough to measure the rate by, even if batches are larger.
+_SAMPLE_BYTES = 8192
 # A broker's unannounced limit is never guessed to be lower than this, and a guess lasts this long.
-_LOWEST_GUESS, _GUESS_SECONDS = 16_384, 3600.0
+_MIN_GUESS, _GUESS_SECONDS = 16_384, 3600.0
 _HANG_UPS_TO_GIVE_UP = 5
 
 
 class Link(NamedTuple):
-    """What the link takes now. Sizes are bytes on the wire."""
+    """How much the link can carry now. Sizes are bytes on the wire."""
 
     # How much may be published now, and how large one batch should be.
     room: int
@@ -57,12 +57,12 @@ class SizeLimits:
         return min(self._max_payload if self._is_guessing(now) else math.inf, self.announced)
 
     def note_hang_up(self, size: int, now: float, *, is_prompt: bool) -> bool:
-        """Learn from a connection that ended on a message of this size. Return whether it did."""
-        if size <= 2 * _LOWEST_GUESS:
+        """Learn from a connection that ended on a message of this size. Returns False if small."""
+        if size <= 2 * _MIN_GUESS:
             return False
         if not self._is_guessing(now):
             self._batch_bytes, self._max_payload, self._hang_ups = math.inf, math.inf, 0
-        self._batch_bytes = max(min(self._batch_bytes, size) / 2, _LOWEST_GUESS)
+        self._batch_bytes = max(min(self._batch_bytes, size) / 2, _MIN_GUESS)
         earlier = self._hang_ups if abs(size - self._last_size) < size / 10 else 0
         self._hang_ups = earlier + 1 if is_prompt else 0
         self._last_size, self._guessed_at = size, now
@@ -97,7 +97,7 @@ class Pacer:
     @property
     def batch_bytes(self) -> int:
         size = min(self.rate, self._max_rate) * _BATCH_SECONDS
-        return int(min(max(size, _SMALLEST_BATCH), BATCH_BYTES))
+        return int(min(max(size, _MIN_BATCH_BYTES), BATCH_BYTES))
 
     @property
     def opens_at(self) -> float:
@@ -130,7 +130,7 @@ class Pacer:
             return
         while (sent := self._waiting.popleft()).id != id:
             pass
-        if sent.size >= min(self.batch_bytes // 4, _TELLING_BYTES):
+        if sent.size >= min(self.batch_bytes // 4, _SAMPLE_BYTES):
             self._set_rate(min(self._rate_of(sent, now), _GROWTH * self.rate))
         self._acknowledged_at, self._latency = now, now - sent.at
         self.round_trip = min(self.round_trip, self._latency)
@@ -149,4 +149,4 @@ class Pacer:
         return sent.size / max(on_the_link, 1e-6)
 
     def _set_rate(self, rate: float) -> None:
-        self.rate = min(max(rate, _LOWEST_RATE), _HIGHEST_RATE)
+        self.rate = min(max(rate, _MIN_RATE), _MAX_RATE)

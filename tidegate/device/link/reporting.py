@@ -12,7 +12,7 @@ from typing import Any
 from tidegate.wire.messages import DROPPED
 
 from .. import __version__
-from ..capture.conditions import BUDGET_SPENT, ROWS_SKIPPED, Condition, to_wire
+from ..capture.conditions import BUDGET_SPENT, ROWS_SKIPPED, Condition, encode_conditions
 from ..capture.tables import Tables
 from ..queue.gaps import DELETED_UNSENT, VALUES_MISSED
 from ..queue.lineage import LocalLineage
@@ -29,7 +29,7 @@ _LONG_SECONDS, _STALL_SECONDS = 5.0, 120.0
 
 
 class Reporter:
-    """Keeps what the next status has to say, in memory, so that a full disk cannot silence it."""
+    """Keeps what the next status has to say, in memory, so that it works on a full disk."""
 
     def __init__(self, status_interval: float) -> None:
         self._status_interval = status_interval
@@ -37,7 +37,7 @@ class Reporter:
         self.snapshots = SnapshotProgress()
         # Why the state file cannot be written, if it cannot.
         self.state_fault: Condition | None = None
-        # A copy of the state file gives no copy of this, so the cloud can tell clones apart by it.
+        # This is not in the state file, so the cloud can tell clones apart by it.
         self._instance_id = uuid.uuid4().hex
         self._started_at: float | None = None
         self._uptime_ms = 0
@@ -97,7 +97,9 @@ class Reporter:
         if self._started_at is None:
             self._started_at = now
         self._uptime_ms = max(self._uptime_ms + 1, round((now - self._started_at) * 1000))
-        conditions = to_wire([*([self.state_fault] if self.state_fault else ()), *self._conditions])
+        conditions = encode_conditions(
+            [*([self.state_fault] if self.state_fault else ()), *self._conditions]
+        )
         return messages.compose(
             messages.STATUS,
             request_kind="status",

@@ -28,8 +28,8 @@ Changes = list[tuple[int, bytes]]
 
 
 @dataclass
-class _Turn:
-    """One table's settings, and its place in the line."""
+class _TableSchedule:
+    """One table's priority, its flush interval, and its place in the fair queue."""
 
     priority: str
     flush_interval: float
@@ -42,7 +42,7 @@ class _Turn:
 class Scheduler:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._turns: dict[str, _Turn] = {}
+        self._schedules: dict[str, _TableSchedule] = {}
         # By interval, so that tables with the same one share a message.
         self._flush_at: dict[float, float] = {config.flush_interval: -math.inf}
         self._virtual_time = 0.0
@@ -55,17 +55,17 @@ class Scheduler:
         return min(self._flush_at.values())
 
     def is_urgent(self, table: str) -> bool:
-        return self._turn(table).priority == "urgent"
+        return self._schedule(table).priority == "urgent"
 
     def batch_size(self, table: str, link: Link) -> int:
         """Return how much JSON makes one batch of this table on the link."""
-        return int(min(link.batch_bytes / self._turn(table).ratio, BATCH_BYTES))
+        return int(min(link.batch_bytes / self._schedule(table).ratio, BATCH_BYTES))
 
     def flush(self, lineages: Collection[LocalLineage], now: float) -> None:
-        """Make the queued changes due of each table whose interval has passed."""
+        """Mark a table's queued changes as due, if its flush interval has passed."""
         due = {interval for interval, at in self._flush_at.items() if now >= at}
         for lineage in lineages:
-            if self._turn(lineage.name).flush_interval in due:
+            if self._schedule(lineage.name).flush_interval in due:
                 lineage.flush_to = lineage.progress.queued
         self._flush_at.update({interval: now + interval for interval in due})
 
@@ -77,44 +77,46 @@ class Scheduler:
         self._last_batches = []
         if room > 0:
             self._out_of_turn = 0.0
-        for lineage in sorted(lineages, key=lambda each: self._place(each, link)):
-            turn, size = self._turn(lineage.name), self.batch_size(lineage.name, link)
-            skips_line = self._skips_line(lineage, link) and self._out_of_turn < link.batch_bytes
-            may_send = room > 0 or skips_line
+        for lineage in sorted(lineages, key=lambda each: self._send_order(each, link)):
+            schedule, size = self._schedule(lineage.name), self.batch_size(lineage.name, link)
+            goes_first = (
+                self._is_live_urgent(lineage, link) and self._out_of_turn < link.batch_bytes
+            )
+            may_send = room > 0 or goes_first
             if may_send and (batch := next_batch(lineage, now, max_payload, size, link)):
-                on_wire = len(batch.payload) * turn.ratio
-                if skips_line:
+                on_wire = len(batch.payload) * schedule.ratio
+                if goes_first:
                     self._out_of_turn += on_wire
                 else:
                     room -= on_wire
-                    self._virtual_time = max(self._virtual_time, turn.finish)
-                    turn.finish = self._virtual_time + on_wire / _WEIGHTS[turn.priority]
+                    self._virtual_time = max(self._virtual_time, schedule.finish)
+                    schedule.finish = self._virtual_time + on_wire / _WEIGHTS[schedule.priority]
                 batches.append(batch)
                 self._last_batches.append((lineage.name, len(batch.payload)))
         return batches
 
     def note_published(self, wire: Sequence[Message]) -> dict[str, int]:
-        """Learn what the last batches became on the wire, and return each table's share of it."""
+        """Note the encoded size of the last batches, and return each table's share of it."""
         batches, self._last_batches = self._last_batches, []
         on_wire = sum(len(message.payload) for message in wire if message.channel == ROWS)
         ratio = on_wire / max(sum(size for _, size in batches), 1)
         for table, _ in batches:
-            self._turn(table).ratio = ratio or 1.0
+            self._schedule(table).ratio = ratio or 1.0
         return {table: round(size * ratio) for table, size in batches}
 
-    def _skips_line(self, lineage: LocalLineage, link: Link) -> bool:
+    def _is_live_urgent(self, lineage: LocalLineage, link: Link) -> bool:
         """Return whether the table is urgent, and has only live rows: no backlog of its own."""
         is_small = lineage.unsent_bytes < self.batch_size(lineage.name, link)
         return self.is_urgent(lineage.name) and is_small and not lineage.is_in_snapshot
 
-    def _place(self, lineage: LocalLineage, link: Link) -> tuple[bool, float, bool, int]:
-        turn = self._turn(lineage.name)
-        start = max(self._virtual_time, turn.finish)
-        weight = _WEIGHTS[turn.priority]
-        return not self._skips_line(lineage, link), start, lineage.is_in_snapshot, -weight
+    def _send_order(self, lineage: LocalLineage, link: Link) -> tuple[bool, float, bool, int]:
+        schedule = self._schedule(lineage.name)
+        start = max(self._virtual_time, schedule.finish)
+        weight = _WEIGHTS[schedule.priority]
+        return not self._is_live_urgent(lineage, link), start, lineage.is_in_snapshot, -weight
 
-    def _turn(self, table: str) -> _Turn:
-        if table not in self._turns:
+    def _schedule(self, table: str) -> _TableSchedule:
+        if table not in self._schedules:
             # A rule with the table's very name overrides a pattern, and a later one an earlier.
             rules = self._config.rules.for_table(table)[::-1]
             rules.sort(key=lambda rule: rule.pattern.lower() != table.lower())
@@ -123,9 +125,9 @@ class Scheduler:
             if priority == "urgent":
                 default = min(default, _URGENT_FLUSH_SECONDS)
             interval = next((r.flush_interval for r in rules if r.flush_interval), default)
-            self._turns[table] = _Turn(priority, interval)
+            self._schedules[table] = _TableSchedule(priority, interval)
             self._flush_at.setdefault(interval, -math.inf)
-        return self._turns[table]
+        return self._schedules[table]
 
 
 def next_batch(
@@ -155,10 +157,10 @@ def next_batch(
             return None
     last, previous = changes[-1][0], stream.sent
     weight = sum(len(body) for _, body in changes)
-    stream.record_sent(InFlightBatch(last, weight, is_outsize=weight > 2 * size), now)
+    stream.record_sent(InFlightBatch(last, weight, is_oversized=weight > 2 * size), now)
     fields = _batch_fields(lineage, previous, changes[0][0])
     if lineage.indexes and (not previous or "extends" in fields):
-        # They are only advice, so they never crowd out a row.
+        # Indexes are only advice, so they are left out if the rows need the room.
         fits = len(dumps({"indexes": lineage.indexes})) + weight + len(changes) <= room
         fields.update({"indexes": lineage.indexes} if fits else {})
     complete = last == progress.complete_at

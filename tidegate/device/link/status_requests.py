@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from ..queue.stream import ServerState, StatusMark, Stream
 
 STATUS_INTERVAL = 60.0
-FIRST_RETRY_DELAY, _LONGEST_RETRY_DELAY = 3.0, 60.0
+FIRST_RETRY_DELAY, _MAX_RETRY_DELAY = 3.0, 60.0
 # While two agents share a name, the cloud counts by their statuses how long one has been alone.
 DUPLICATE_INTERVAL = 5.0
 _MAX_OPEN = 16
@@ -48,7 +48,7 @@ class StatusRequests:
     def record_request(self, request_id: str, streams: Mapping[str, Stream], now: float) -> None:
         """Note that a status is being sent, and where each stream stands now."""
         if self._open:
-            self._retry_delay = min(2 * self._retry_delay, _LONGEST_RETRY_DELAY)
+            self._retry_delay = min(2 * self._retry_delay, _MAX_RETRY_DELAY)
         self._open[request_id] = {name: stream.mark() for name, stream in streams.items()}
         # A slow cloud answers an old status first, so several stay open.
         if len(self._open) > _MAX_OPEN:

@@ -27,7 +27,7 @@ _NEVER_EXPIRES = 0xFFFF_FFFF
 
 
 class Transport(mqtt.Client):
-    """A client that also counts its bytes, and lets a slow message pass the keep-alive."""
+    """A client that also counts its bytes, and suspends the keep-alive while it is sending."""
 
     def __init__(
         self, broker: Broker, tls: ssl.SSLContext | None, timeout: float, *, mqtt_5: bool

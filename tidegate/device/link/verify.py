@@ -64,7 +64,7 @@ class Verifier:
         self._scans: dict[str, _Scan] = {}
         # The newest request of each verification, with the time it came.
         self._requests: dict[str, tuple[Fields, float]] = {}
-        # Whether a scan is under way that the next step can take further.
+        # Whether the next step has a scan to continue.
         self.has_work = False
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 SAME, UNKNOWN, REPLACED = _VERDICTS = ("same", "unknown", "replaced")
 
-# The cloud is nearly always at the last of them. If it is at none, it says where it is.
+# The cloud is nearly always in the latest earlier epoch. If it is in none, its receipt names one.
 _EPOCHS_KEPT = 3
 
 
@@ -48,7 +48,7 @@ class Continuity:
 
     # The journal's newest entry when it was last looked at. Only this database has it.
     bookmark: list[int] = field(default_factory=list)
-    # The last one from the database that the rows read so far are from.
+    # The last bookmark of the database from which the rows so far were read.
     rows_bookmark: list[int] = field(default_factory=list)
     # How the database follows the rows read so far. Only a snapshot sets it back to `SAME`.
     verdict: str = SAME
@@ -73,7 +73,7 @@ class Continuity:
             self.rows_bookmark = bookmark
 
     def seal(self, last_seq: int, bookmark: list[int]) -> None:
-        """Go on from `bookmark`, as a snapshot begins. What is queued keeps the old one."""
+        """Move to `bookmark` as a snapshot begins. Queued changes keep the old bookmark."""
         if self.verdict != SAME:
             seals = self.seals
             if seals and seals[-1].last_seq == last_seq:

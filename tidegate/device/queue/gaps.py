@@ -21,12 +21,12 @@ _KEYS_KEPT = 100_000
 
 
 class DeletedRows:
-    """Judges the rows that the journal names, and that neither the table nor the ledger has."""
+    """Decides whether a row in the journal, but not in the table or `SentRows`, was ever sent."""
 
     def __init__(self) -> None:
-        # Rows that have left the ledger, and may have journal entries that are still unread.
+        # Rows that have left `SentRows`, and may have journal entries that are still unread.
         self._sent: set[str] = set()
-        # While a snapshot refills the ledger with rows that were all sent before: the missing rows
+        # While a snapshot refills `SentRows` with rows that were all sent before: the missing rows
         # that the journal has named once. One entry is a delete, but a second means a write too.
         self._named_once: set[str] | None = None
 
@@ -34,7 +34,7 @@ class DeletedRows:
         self._named_once = set() if all_were_sent else None
 
     def note_removed(self, key: str) -> None:
-        """Note that a row that was sent has left the ledger."""
+        """Note that a row that was sent has been deleted."""
         if len(self._sent) < _KEYS_KEPT:
             self._sent.add(key)
 

@@ -255,7 +255,7 @@ class LocalLineage:
         """Go back to the last receipt, and skip a row on which too many connections have ended."""
         first = self.stream.in_flight[0] if self.stream.in_flight else None
         self.stream.disconnect()
-        if not (first and first.is_outsize):
+        if not (first and first.is_oversized):
             return
         gives_up = self.row_limit.note_failure(first, age, every_change=self.record.every_change)
         if gives_up and self.skip_change(first.last_seq):

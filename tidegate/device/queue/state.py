@@ -59,7 +59,7 @@ class StateDamaged(StateError):
 
 
 class _Cursor(sqlite3.Cursor):
-    """Raises StateError for a failed fetch too, which would be blamed on the application's file."""
+    """Turns a failed fetch into StateError, so that the application's file is not blamed."""
 
     path: Path
 

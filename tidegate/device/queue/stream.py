@@ -38,7 +38,7 @@ class InFlightBatch(NamedTuple):
     last_seq: int
     size: int
     # Whether it is one row that is much larger than the link's batches.
-    is_outsize: bool = False
+    is_oversized: bool = False
 
 
 class StatusMark(NamedTuple):
@@ -89,11 +89,11 @@ class Stream:
     _retry_delay: float = 1.0
 
     def is_open(self, now: float) -> bool:
-        """Whether the cloud is taking this table."""
+        """Whether the cloud has answered, and has neither paused nor just refused this table."""
         return self.answered and not self.progress.paused and now >= self._retry_at
 
     def may_drain(self, now: float) -> bool:
-        """Whether what is queued can go, as the window allows."""
+        """Whether the queue can be sent, once the window has room."""
         return self.is_open(now) and not self.progress.abandoned
 
     def may_send(self, now: float) -> bool:

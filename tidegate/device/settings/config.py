@@ -143,7 +143,7 @@ class AgentSettings:
                     found.update(_parse_toml(line))
             found = {name: found[name] for name in CONNECTION_SETTINGS if name in found}
             _check(found, SETTINGS, str(file))
-            settings._values = {**_beside(file, found), **flags}
+            settings._values = {**_resolve_paths(file, found), **flags}
         return settings
 
     @property
@@ -291,10 +291,10 @@ def _read(file: Path) -> dict[str, Any]:
             fault = "under [tables] must be a section"
             raise DeviceError(f"{file}: {name!r} {fault}", public=f"{file}: each entry {fault}")
         _check(section, _TABLE_SETTINGS, str(file), f", table {name!r}")
-    return _beside(file, values)
+    return _resolve_paths(file, values)
 
 
-def _beside(file: Path, values: Mapping[str, Any]) -> dict[str, Any]:
+def _resolve_paths(file: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     """Return a file's settings, with its paths taken from the file's folder."""
     return {
         name: file.parent / value if SETTINGS[name] is _PATH else value

@@ -71,9 +71,9 @@ class Enrolment:
 
 
 def stored_account(file: Path, name: str | None) -> Credentials | None:
-    """Return the unit's account. A unit that goes back to an earlier name has that one's again."""
+    """Return the unit's account. With an earlier name, that is the account it had then."""
     if saved := load_credentials(file):
-        # This mends a damaged file, and gives an earlier agent's its copy.
+        # This repairs a damaged file, and makes the copy if there is none.
         with suppress(OSError, DeviceError):
             _store(file, saved)
     if saved and name not in (None, saved.name):

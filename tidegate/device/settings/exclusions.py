@@ -13,7 +13,7 @@ from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-_LONGEST_PHRASE = 4
+_MAX_PHRASE_WORDS = 4
 
 
 class Exclusion(NamedTuple):
@@ -84,7 +84,7 @@ def suspected_columns(
 def resembles(name: str, pattern: str) -> bool:
     """Return whether someone who typed `pattern` may have meant `name`.
 
-    That is so if they differ by a slip or a plural, or if one is a part of the other.
+    That is so if they differ by a typo or a plural, or if one is a part of the other.
     """
     if matches(name, [pattern]):
         return True
@@ -94,7 +94,7 @@ def resembles(name: str, pattern: str) -> bool:
         return False
     ends = [whole[: len(typed)], whole[-len(typed) :]] if "*" in pattern and len(typed) > 4 else []
     return (
-        any(_is_slip(each, typed) for each in (whole, *ends))
+        any(_is_typo(each, typed) for each in (whole, *ends))
         or _is_part(typed, ours)
         or _is_part(whole, theirs)
     )
@@ -105,7 +105,7 @@ def _words(name: str) -> list[str]:
     return [re.sub(r"(?<=..)ies$", "y", word) for word in words]
 
 
-def _is_slip(one: str, other: str) -> bool:
+def _is_typo(one: str, other: str) -> bool:
     longest = max(len(one), len(other))
     allowed = 1 if longest < 7 else 2
     if longest < 2 or abs(len(one) - len(other)) > allowed:
@@ -120,6 +120,6 @@ def _is_part(text: str, words: list[str]) -> bool:
     phrases = (
         "".join(words[start : start + length])
         for start in range(len(words))
-        for length in range(1, _LONGEST_PHRASE + 1)
+        for length in range(1, _MAX_PHRASE_WORDS + 1)
     )
-    return text in "".join(words) or any(_is_slip(text, phrase) for phrase in phrases)
+    return text in "".join(words) or any(_is_typo(text, phrase) for phrase in phrases)

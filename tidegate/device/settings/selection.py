@@ -89,7 +89,7 @@ class Seen:
     excluded_as: str | None = None
     # Whether the table has had every column that its rules name. Only earlier agents set it.
     rules_fit: bool = False
-    # The exclusions that have matched something while this table existed, so they do not mean it.
+    # The exclusions that matched something while this table existed. They are no typos of it.
     matched: list[str] | None = None
     # The unmatched exclusions of whole tables that may have meant this one.
     taken_for: list[str] = field(default_factory=list)
@@ -163,7 +163,7 @@ def choose(
 def assume_worst(
     catalog: Sequence[Table | Skipped], rules: Rules, captured: Collection[str]
 ) -> dict[str, Seen]:
-    """Stand in for a lost `before`, with exclusions wherever a rename or a copy may have led."""
+    """Rebuild a lost `before`, excluding all that may be a renamed or copied exclusion."""
     tables = {t.name: [c.name for c in t.columns] for t in catalog if isinstance(t, Table)}
     before = {
         name: Seen(columns, matched=[], is_tool_table=bool(tool_of(name)))
@@ -305,8 +305,8 @@ def _decide(
         return Refused(name, next(iter(guessed.values()), "all its columns are excluded"))
     keep_history = any(rule.keep_history for rule in rules.for_table(name))
     every_change = any(rule.every_change for rule in rules.for_table(name))
-    if every_change and (obstacle := change_triggers.obstacle(table)):
-        return Refused(name, obstacle)
+    if every_change and (unsupported := change_triggers.why_unsupported(table)):
+        return Refused(name, unsupported)
     return Chosen(table, withheld, keep_history, every_change, tuple(guessed))
 
 

@@ -14,7 +14,7 @@ from .database import is_busy, quote
 OWN_PREFIX = "_tidegate_"
 
 # The cloud refuses a whole status that has a longer one.
-LONGEST_NAME = 512
+MAX_NAME_LENGTH = 512
 
 # What SQLite's own modules append to a virtual table's name for their storage.
 _SHADOW_SUFFIXES = {
@@ -94,7 +94,7 @@ class Skipped:
 
     name: str
     reason: str
-    # Whether nobody would look for it in the mirror. If not, `tidegate why` calls it a problem.
+    # Whether it is normal that it is not mirrored. If not, `tidegate why` calls it a problem.
     is_expected: bool = False
 
 
@@ -123,8 +123,8 @@ def read_catalog(connection: sqlite3.Connection) -> list[Table | Skipped]:
             found.append(Skipped(name, reason, is_expected=True))
         elif is_unsafe(name) or not name:
             found.append(Skipped(name, "its name is empty or not valid UTF-8"))
-        elif len(name) > LONGEST_NAME:
-            found.append(Skipped(name, f"its name is over {LONGEST_NAME} characters"))
+        elif len(name) > MAX_NAME_LENGTH:
+            found.append(Skipped(name, f"its name is over {MAX_NAME_LENGTH} characters"))
         else:
             try:
                 found.append(_read_table(connection, name))

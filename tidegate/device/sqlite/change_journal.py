@@ -25,7 +25,7 @@ from .rows import Row, make_row, select_bounded
 SEQ, NONCE, OP, DEFINITION, FOUND, LAYOUT = (
     OWN_PREFIX + name for name in ("seq", "nonce", "op", "definition", "found", "layout")
 )
-# What an entry counts for beside its values. It is also the first entry's number.
+# The bytes counted for an entry in addition to its values. It is also the first entry's number.
 ENTRY_BYTES = 32
 # The table's definition at the time of a change, against the one that its triggers were made for.
 UNCHANGED, ALTERED, RENAMED = range(3)
@@ -56,7 +56,7 @@ class Change(NamedTuple):
     is_whole: bool
 
 
-class Stretch(NamedTuple):
+class ChangePage(NamedTuple):
     """Consecutive changes of one layout."""
 
     changes: list[Change]
@@ -131,7 +131,7 @@ def read(
     rows: int,
     size: int,
     largest_value: int,
-) -> Stretch:
+) -> ChangePage:
     """Return the changes after a position, up to a count, a size or the next layout."""
     count = len(layout.identity)
     selected = [SEQ, NONCE, OP, DEFINITION, FOUND, *key_slots(count), *key_slots(count, "old")]
@@ -141,7 +141,7 @@ def read(
     with closing(connection.execute(query, (after.seq,))) as cursor:
         for seq, nonce, op, definition, found, *rest in cursor:
             if op == "layout" or size <= 0 or len(changes) >= rows:
-                return Stretch(changes, after, is_last=False)
+                return ChangePage(changes, after, is_last=False)
             if definition == RENAMED or not found:
                 change = Change(op, None, None, is_whole=False)
             else:
@@ -151,7 +151,7 @@ def read(
             changes.append(change)
             size -= change.row.size if change.row else 2 * ENTRY_BYTES + len(change.old_key or "")
             after = Position(seq, nonce)
-    return Stretch(changes, after, is_last=True)
+    return ChangePage(changes, after, is_last=True)
 
 
 def _change(

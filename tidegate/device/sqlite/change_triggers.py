@@ -39,9 +39,9 @@ from .database import quote
 from .journal import Position
 
 # SQLite's default limit for a table.
-_MOST_SLOTS = 2000
-# How many entries an installation completes. The application waits for it.
-_MOST_COMPLETED = 20_000
+_MAX_SLOTS = 2000
+# The most entries whose new columns an installation fills in. The application waits meanwhile.
+_MAX_COMPLETED_ENTRIES = 20_000
 _EVENTS = ("insert", "update", "delete")
 _OWNED = re.compile(r"(.*_changes)(_[a-z]+)?")
 _NOT_COPIED = f"x'{NOT_COPIED.hex()}'"
@@ -58,11 +58,11 @@ def journal_of(name: str) -> str | None:
     return found[1] if found else None
 
 
-def obstacle(table: Table) -> str | None:
+def why_unsupported(table: Table) -> str | None:
     """Return why a table cannot have a journal of changes, if it cannot."""
     if any(column.name.lower().startswith(OWN_PREFIX) for column in table.columns):
         return f"every_change cannot copy a column whose name begins with {OWN_PREFIX}"
-    if len(table.columns) + 2 * len(table.identity) + 6 > _MOST_SLOTS:
+    if len(table.columns) + 2 * len(table.identity) + 6 > _MAX_SLOTS:
         return "it has too many columns for every_change"
     return None
 
@@ -111,7 +111,7 @@ class ChangeTriggers:
         """
         present = change_journal.slots(connection, self._table.name)
         added = self._missing_slots(present)
-        is_new = not (keep_entries and present) or len(present) + len(added) > _MOST_SLOTS
+        is_new = not (keep_entries and present) or len(present) + len(added) > _MAX_SLOTS
         for statement in removal(self._journal, self._objects, keep_entries=not is_new):
             connection.execute(statement)
         gap = None
@@ -176,7 +176,7 @@ class ChangeTriggers:
     def _complete_entries(self, connection: sqlite3.Connection, first: int) -> None:
         """Give each row's last entry the columns that the old triggers did not know."""
         count = f"SELECT count(*) FROM {self._journal} WHERE {SEQ} >= {first}"
-        if connection.execute(count).fetchone()[0] > _MOST_COMPLETED:
+        if connection.execute(count).fetchone()[0] > _MAX_COMPLETED_ENTRIES:
             return
         collations = [part.collation for part in self._table.key] + ["BINARY"]
         same_key = " AND ".join(
@@ -218,7 +218,7 @@ class ChangeTriggers:
             "SELECT name, tbl_name, sql FROM sqlite_master WHERE type = 'trigger'"
         ).fetchall()
         leading = [self._table.name]
-        for table in leading:  # It grows on the way.
+        for table in leading:  # The loop appends to this list.
             leading += {
                 owner
                 for name, owner, sql in triggers

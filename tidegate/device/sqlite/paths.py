@@ -100,12 +100,12 @@ class PathWatch:
         raise TwoPaths(path, f"the file alone is mounted at {mount.point}. {_MOUNT_THE_FOLDER}")
 
 
-def _shares_log(path: Path, patience: float) -> bool | None:
+def _shares_log(path: Path, timeout: float) -> bool | None:
     """Return whether those who have a WAL database open use this path's log. None if nobody has.
 
     Each connection holds a read lock on the file, and another on the -shm file that it uses.
     """
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     with path.open("rb") as file:
         while is_wal_file(file) and held_lock(file.fileno(), READERS_OF_FILE) == fcntl.F_RDLCK:
             try:

@@ -94,14 +94,14 @@ class Reader:
                         return found, False
         return found, True
 
-    def count_on(self, connection: sqlite3.Connection, count: RowCount, most: int) -> RowCount:
-        """Count up to `most` more rows."""
+    def count_more(self, connection: sqlite3.Connection, count: RowCount, limit: int) -> RowCount:
+        """Count up to `limit` more rows."""
         counted = 0
         for where, bound in self._ranges_after(count.after or ()):
-            last = f"{self._order_by(bound)} LIMIT 1 OFFSET {most - counted - 1}"
+            last = f"{self._order_by(bound)} LIMIT 1 OFFSET {limit - counted - 1}"
             query = f"{self._select_keys} WHERE {where} {last}"
             if found := connection.execute(query, bound).fetchone():
-                return RowCount(count.rows + most, self._row(found).place)
+                return RowCount(count.rows + limit, self._row(found).place)
             query = f"SELECT count(1){self._from} WHERE {where}"
             counted += connection.execute(query, bound).fetchone()[0]
         return RowCount(count.rows + counted, None)
