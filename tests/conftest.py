@@ -1,4 +1,4 @@
-"""The stack that the tests share, started once a run.
+"""The stack that the tests share, started once for each lane that needs it.
 
 Two variables change where it comes from:
 
@@ -31,6 +31,8 @@ settings.load_profile("tidegate")
 ROLE_SETTINGS = {"TIDEGATE_SWEEP_SECONDS": "0.5"}
 # Suites that break their servers have servers of their own, and mostly wait.
 LANES = {"chaos": "faults", "deploy": "deployments", "local": "deployments", "release": "faults"}
+# Each lane starts a shared stack of its own if it needs one. The shortest also takes these suites.
+SHARING_LANES = {"pipeline": "deployments"}
 # The fixtures that start or fetch a server. A test that does so itself is marked `server` by hand.
 SERVER_FIXTURES = {
     *("stack", "servers", "own_servers", "empty_servers", "folder_stack"),
@@ -42,7 +44,7 @@ SERVER_FIXTURES = {
 def pytest_collection_modifyitems(items):
     """Mark the tests that need a server, and sort all tests into the four lanes of `make test`.
 
-    All that shares the stack is in one lane. The tests of an old stack come last.
+    The tests of an old stack come last.
     """
     items.sort(key=lambda item: item.path.name == "test_old_stack.py")
     for item in items:
@@ -50,7 +52,8 @@ def pytest_collection_modifyitems(items):
         if in_fault_rig or SERVER_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.server)
         shares = {"stack", "servers"} & set(item.fixturenames)
-        lane = "shared" if shares else LANES.get(item.path.parent.name, "others")
+        suite = item.path.parent.name
+        lane = SHARING_LANES.get(suite, "shared") if shares else LANES.get(suite, "others")
         item.add_marker(pytest.mark.xdist_group(lane))
 
 
