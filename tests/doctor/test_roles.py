@@ -85,7 +85,7 @@ def test_lost_topics_come_back_only_with_the_right_settings(rig, running):
     source.lineage("first", staged_rows=1)
     rig.delete(BACKLOG_CHANGELOG, DOWNLINK, *kafka.EVENTS)
     device.send("second", [{"id": 1}])
-    assert running.worker.status() == 1
+    assert running.worker.status() == 75
     rig.wait_for_roles(rig.run("worker-2", "run worker"))
     assert rig.topics() == before
     source.lineage("second", staged_rows=1)

@@ -75,6 +75,7 @@ class RandomFleet:
             username=account,
             revoked_at=ago(1) if self.rarely(0.03) else None,
             enrolment=self.chance.choice([None, "imported", "enrolled" if account else "replaced"]),
+            lost_account="" if account is None and name.endswith(("0", "5")) else None,
         )
         silent_for = 5000 if self.rarely() else 0
         tables = [table for table in "abc" if self.rarely(0.6)]
