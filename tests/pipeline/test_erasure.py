@@ -47,7 +47,10 @@ def test_an_erased_column_is_nowhere_and_all_else_stays(source, chained, db):
     row["mobile"] = row.pop("phone")
     db.execute("""
         CREATE MATERIALIZED VIEW copied AS SELECT contact_was_text FROM t; ANALYZE t;
-        ALTER TABLE t2 ADD CHECK ((_exact ->> 'mobile')::integer > 0)""")
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+            AS $$BEGIN RAISE 'no number: %', NEW._exact ->> 'mobile'; END$$;
+        CREATE TRIGGER refuse BEFORE INSERT ON t2 FOR EACH ROW
+            WHEN (NEW._exact ? 'mobile') EXECUTE FUNCTION refuse()""")
     chained.send("t", [{"id": 3, **row}])
     source.approve("t", columns={"mobile": {"name": "contact", "type": "bigint"}})
     lineage = source.lineage("t", holds=["materialization"])
