@@ -41,13 +41,21 @@ def configure_logs(role: str, level: str) -> None:
     logging.basicConfig(level=level, handlers=[handler], force=True)
     for name in _QUIET:
         logging.getLogger(name).setLevel(logging.INFO if level == "DEBUG" else logging.WARNING)
-    # librdkafka's notice that `enable.gapless.guarantee` is experimental, which nobody can act on.
-    logging.getLogger("kafka").addFilter(lambda line: "is experimental" not in line.getMessage())
+    logging.getLogger("kafka").addFilter(is_worth_logging)
     logging.captureWarnings(True)
     sys.excepthook = lambda kind, error, traceback: _log_uncaught(error)
     threading.excepthook = lambda crash: _log_uncaught(crash.exc_value)
     # Not JSON, but a crash inside a C library would otherwise leave nothing at all.
     faulthandler.enable(file=2)
+
+
+def is_worth_logging(line: logging.LogRecord) -> bool:
+    """Return False for the lines of librdkafka that nobody can act on.
+
+    It calls `enable.gapless.guarantee` experimental. It also calls it fatal when a connector
+    discards its producer on purpose, which leaves the unconfirmed messages with the broker.
+    """
+    return not any(text in line.getMessage() for text in ("is experimental", "Purged in flight"))
 
 
 def _log_uncaught(error: BaseException | None) -> None:
