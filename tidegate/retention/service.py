@@ -10,7 +10,7 @@ from tidegate.errors import Invalid
 from tidegate.lineages.store import follows_deletes
 from tidegate.mirror.store import maintenance_errors
 from tidegate.mirror.tables import quoted, run
-from tidegate.retention.rules import NUMBER_TYPES
+from tidegate.retention.rules import NUMBER_TYPES, TIME_TYPES
 from tidegate.retention.store import ExpiredRows, retention_columns
 from tidegate.reviews import store as reviews
 from tidegate.schemas.readings import Reading, allowed_readings
@@ -117,11 +117,10 @@ class _Mirror:
                 if most is not None:
                     largest[each] = max(float(most), largest.get(each, float(most)))
         allowed = allowed_readings(plausible, values)
-        if (
-            not values
-            or Reading.ISO_8601 in allowed
-            or (plausible[Reading.ISO_8601] and not allowed)
-        ):
+        holds_times = plausible[Reading.ISO_8601] or all(
+            column.type in TIME_TYPES for column in self._columns.values()
+        )
+        if not values or Reading.ISO_8601 in allowed or (holds_times and not allowed):
             return Reading.ISO_8601
         newest = {each: each.clock_time(largest[each]) or self._now for each in allowed}
         if len(allowed) == 1 and newest[allowed[0]] > self._now - _RECENT:
