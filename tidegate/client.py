@@ -15,7 +15,7 @@ from typing import Any, Self
 import httpx
 
 from tidegate import __version__
-from tidegate.api.models import WARNING_HEADER, ApiError, Json
+from tidegate.answers import WARNING_HEADER, ApiError, Json
 
 __all__ = ["TOKEN_VARIABLE", "URL_VARIABLE", "ApiError", "Client", "EventStream", "Json"]
 

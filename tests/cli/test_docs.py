@@ -8,7 +8,7 @@ from typer.main import get_command
 
 from tests.api.test_openapi import DOCUMENT
 from tests.cli.test_every_route import names_of
-from tidegate.diagnosis.rules.facts import Cause
+from tidegate.diagnosis.models import Cause
 from tidegate.ui.cli.main import app
 
 ROOT = Path(__file__).parents[2]

@@ -17,8 +17,8 @@ from tidegate.errors import Conflict
 from tidegate.lineages.rules.changes import row_key
 from tidegate.schemas.envelope import decode_part
 from tidegate.schemas.values import Value
-from tidegate.verify.compare import MAX_DIFFERENCES
 from tidegate.verify.device import DeviceSide
+from tidegate.verify.models import MAX_DIFFERENCES
 from tidegate.wire.digests import DigestTree, row_digest
 from tidegate.wire.keys import key_text, mirror_key, parse_key
 from tidegate.wire.values import from_wire, to_wire

@@ -11,7 +11,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 import tidegate
 from tidegate import device
 from tidegate.api.context import RateLimit
-from tidegate.enrolment.rules import EnrolmentToken, NameState, is_repeat, key_hash
+from tidegate.enrolment.models import EnrolmentToken
+from tidegate.enrolment.rules import NameState, is_repeat, key_hash
 from tidegate.errors import Conflict, Denied
 from tidegate.fleet.rules import Presence, announce
 from tidegate.schemas.events import DeviceCameOnline, DeviceWentOffline

@@ -67,7 +67,7 @@ def test_a_left_out_column_stays_out_under_another_name(rig, table, row, left_ou
     set_policy(rig, history="all")
     approve(rig, send(rig, FIRST), phone=IGNORE)
     review = send(rig, row, table, "other")
-    assert SECRET not in detail_review(rig.db, review, None).model_dump_json()
+    assert SECRET not in repr(detail_review(rig.db, review, None))
     done = approve(rig, review)
     assert list(done.review.mapping.ignored) == left_out
     assert SECRET not in everything(rig)

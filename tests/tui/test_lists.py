@@ -117,7 +117,7 @@ async def test_the_feed_is_live_and_filters(source, device, tui):
     await tui.press("4")
     await tui.see("Events, newest first none")
     start_syncing(source, device)
-    await tui.see("queued", "paused", "approved", "resumed", "1 row, up to 1")
+    await tui.see("queued", "paused", "approved", "resumed", "1 row, seq 1 to 1")
     await tui.press("t")
     await tui.see("other than mirror writes", "resumed", without=["mirrored"])
 

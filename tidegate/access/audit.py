@@ -1,25 +1,12 @@
 """The record of who changed what."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
 
+from tidegate.access.models import AuditEntry
 from tidegate.db.connections import Connection, as_json, fetch_as, load_queries, storable
 from tidegate.revocations import store as record
 
 _SQL = load_queries(__name__)
-
-
-@dataclass(frozen=True)
-class AuditEntry:
-    id: int
-    at: datetime
-    actor: str
-    action: str
-    source: str | None
-    subject: str
-    detail: dict[str, Any]
 
 
 def record_action(

@@ -3,7 +3,8 @@
 import secrets
 from datetime import timedelta
 
-from tidegate.access.store import Token, digest_of, get_token
+from tidegate.access.models import Token
+from tidegate.access.store import digest_of, get_token
 from tidegate.db.connections import Connection, load_queries
 from tidegate.ingest.store.checkpoints import read_incarnation
 

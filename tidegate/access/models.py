@@ -1,19 +1,24 @@
-"""API tokens and the audit log, as the client reads them."""
+"""API tokens and the audit log."""
 
+from dataclasses import field
 from datetime import datetime
+from typing import Any, Literal
 
-from tidegate.api.models import Json, Model
+from tidegate.answers import Model
+
+Scope = Literal["read", "manage"]
 
 
 class Token(Model):
     id: int
     name: str
-    scope: str
+    scope: Scope
     source: str | None
     created_at: datetime
     revoked_at: datetime | None
-    expires_at: datetime | None
-    parent_id: int | None
+    expires_at: datetime | None = field(default=None, kw_only=True)
+    parent_id: int | None = field(default=None, kw_only=True)
+    """The token that made it."""
 
 
 class IssuedToken(Token):
@@ -21,9 +26,10 @@ class IssuedToken(Token):
 
 
 class AuditEntry(Model):
+    id: int
     at: datetime
     actor: str
     action: str
     source: str | None
     subject: str
-    detail: Json
+    detail: dict[str, Any]

@@ -1,6 +1,5 @@
 """Routes for API tokens and the audit log."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated
 
@@ -9,13 +8,14 @@ from pydantic import Field
 
 from tidegate.access import console_sessions
 from tidegate.access import store as tokens
-from tidegate.access.audit import AuditEntry, record_action
-from tidegate.access.store import Scope, Token
+from tidegate.access.audit import record_action
+from tidegate.access.models import AuditEntry, IssuedToken, Scope, Token
 from tidegate.access.views import FoundAuditEntries
+from tidegate.answers import Page
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id, Lifetime, Name, TokenName
-from tidegate.api.paging import Page, Paging
+from tidegate.api.paging import Paging
 
 router = APIRouter(prefix="/tokens", tags=["tokens"])
 
@@ -28,11 +28,6 @@ class NewToken(Body):
     source: Name | None = None
     expires_in_seconds: Lifetime | None = None
     console_link: bool = Field(default=False, description="Signing out of the console revokes it")
-
-
-@dataclass(frozen=True)
-class IssuedToken(Token):
-    token: str
 
 
 @router.post("", status_code=201)

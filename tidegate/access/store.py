@@ -2,32 +2,16 @@
 
 import hashlib
 import secrets
-from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
 
 from psycopg.abc import Params
 
 from tidegate.access.audit import record_action
+from tidegate.access.models import Scope, Token
 from tidegate.db.connections import Connection, fetch_as, load_queries
 from tidegate.errors import Denied, NotFound
 
 _SQL = load_queries(__name__)
-
-Scope = Literal["read", "manage"]
-
-
-@dataclass(frozen=True)
-class Token:
-    id: int
-    name: str
-    scope: Scope
-    source: str | None
-    created_at: datetime
-    revoked_at: datetime | None
-    expires_at: datetime | None = field(default=None, kw_only=True)
-    parent_id: int | None = field(default=None, kw_only=True)
-    """The token that made it."""
 
 
 def digest_of(secret: str) -> bytes:

@@ -4,11 +4,13 @@ from typing import Annotated
 
 from fastapi import Depends
 
-from tidegate.access.audit import AuditEntry, list_actions
+from tidegate.access.audit import list_actions
+from tidegate.access.models import AuditEntry
+from tidegate.answers import Page
 from tidegate.api.auth import Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Name, Text
-from tidegate.api.paging import Page, Paging
+from tidegate.api.paging import Paging
 
 
 def _search(

@@ -68,6 +68,9 @@ class _Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
         document_problems(document)
+        for name, schema in document["components"]["schemas"].items():
+            if name.startswith("Page_"):  # Every kind of page would have the title `Page`.
+                schema["title"] = f"Page[{name.split('_')[1]}]"
         return document
 
 

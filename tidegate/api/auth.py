@@ -7,7 +7,8 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from tidegate.access.store import Token, authenticate
+from tidegate.access.models import Token
+from tidegate.access.store import authenticate
 from tidegate.api.context import Db
 from tidegate.api.fields import Name
 

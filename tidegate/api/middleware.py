@@ -9,8 +9,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tidegate.answers import WARNING_HEADER
 from tidegate.api.context import Context
-from tidegate.api.models import WARNING_HEADER
 from tidegate.db.connections import DatabaseError
 from tidegate.errors import Unavailable
 from tidegate.schemas.envelope import brackets_of

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, TypeVar
 
 from fastapi import Depends, Query
-from pydantic import BaseModel
+
+from tidegate.answers import Page
 
 T = TypeVar("T")
 
@@ -13,11 +14,6 @@ Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give"
 Cursor = Annotated[
     str | None, Query(pattern=r"^[0-9]{1,18}$", description="`next` of the page before")
 ]
-
-
-class Page(BaseModel, Generic[T]):
-    items: list[T]
-    next: str | None
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,21 @@
 """The changes that bring a deployment in line with a configuration file."""
 
-from tidegate.api.models import Model
+from dataclasses import field
+from typing import Literal
+
+from tidegate.answers import Model
 
 
 class ConfigChange(Model):
-    action: str
+    action: Literal["create", "change", "approve", "amend", "delete"]
     source: str
     summary: str
-    details: list[str]
-    destructive: bool
+    details: list[str] = field(default_factory=list)
+    destructive: bool = False
+    """Whether it deletes data, now or later, or stops mirroring some."""
 
 
 class ConfigChanges(Model):
     changes: list[ConfigChange]
     kept: list[str]
+    """What the deployment has and the document lacks."""

@@ -1,6 +1,5 @@
 """Routes that export a deployment's configuration, and bring it in line with a document."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -8,7 +7,8 @@ from fastapi import APIRouter, Query
 from tidegate.api.auth import Caller, Manager, Reader
 from tidegate.api.context import App, Context, Db
 from tidegate.api.fields import Name
-from tidegate.configuration.service import ConfigChange, ConfigPlan, plan_configuration
+from tidegate.configuration.models import ConfigChanges
+from tidegate.configuration.service import ConfigPlan, plan_configuration
 from tidegate.configuration.state import export_sources
 from tidegate.configuration.views import ConfigDocument
 from tidegate.db.connections import Connection
@@ -19,13 +19,6 @@ router = APIRouter(prefix="/config", tags=["configuration"])
 
 Prune = Annotated[bool, Query(description="Delete the sources that the document lacks")]
 Destroy = Annotated[bool, Query(description="Go ahead even if a change is `destructive`")]
-
-
-@dataclass(frozen=True)
-class ConfigChanges:
-    changes: list[ConfigChange]
-    kept: list[str]
-    """What the deployment has and the document lacks."""
 
 
 @router.get("", response_model_exclude_defaults=True)

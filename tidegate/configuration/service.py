@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
+from tidegate.configuration.models import ConfigChange
 from tidegate.configuration.state import ApprovedSchema, SourceConfig, contradictions, place_of
 from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
 from tidegate.mirror.rules.mapping import Mapping
@@ -27,16 +28,6 @@ from tidegate.sources.service import Provisioning
 from tidegate.sources.store import Source
 
 _MISTAKES_NAMED = 10
-
-
-@dataclass(frozen=True)
-class ConfigChange:
-    action: Literal["create", "change", "approve", "amend", "delete"]
-    source: str
-    summary: str
-    details: list[str] = field(default_factory=list)
-    destructive: bool = False
-    """Whether it deletes data, now or later, or stops mirroring some."""
 
 
 @dataclass

@@ -1,11 +1,14 @@
-"""Dead letters, as the client reads them."""
+"""Dead letters."""
 
 from datetime import datetime
+from typing import Literal
 
-from tidegate.api.models import Model
+from tidegate.answers import Model
 
 
 class DeadLetter(Model):
+    """A refused message. `size` is as published; it is `retryable` if its payload is kept whole."""
+
     id: int
     source: str
     device: str
@@ -21,9 +24,14 @@ class DeadLetter(Model):
 
 
 class DeadLetterDetail(DeadLetter):
+    """A dead letter with its payload.
+
+    `payload` is for reading, and `payload_base64` is exact. Both are null if none is kept.
+    """
+
     payload: str | None
     payload_base64: str | None
 
 
 class Retried(Model):
-    outcome: str
+    outcome: Literal["accepted", "duplicate"]

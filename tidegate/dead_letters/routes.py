@@ -4,18 +4,13 @@ from base64 import b64encode
 
 from fastapi import APIRouter
 
+from tidegate.answers import Page
 from tidegate.api.auth import Manager
 from tidegate.api.context import Db
-from tidegate.api.paging import Page
 from tidegate.dead_letters import store as dead_letters
+from tidegate.dead_letters.models import DeadLetter, DeadLetterDetail, Retried
 from tidegate.dead_letters.service import delete_letter, retry_letter
-from tidegate.dead_letters.store import DeadLetter
-from tidegate.dead_letters.views import (
-    DeadLetterDetail,
-    FoundDeadLetters,
-    ReadableDeadLetter,
-    Retried,
-)
+from tidegate.dead_letters.views import FoundDeadLetters, ReadableDeadLetter
 
 router = APIRouter(prefix="/dead-letters", tags=["dead letters"])
 

@@ -4,7 +4,7 @@ from tidegate.access.audit import record_action
 from tidegate.db.connections import Connection
 from tidegate.db.notifications import Signal, notify
 from tidegate.dead_letters import store as dead_letters
-from tidegate.dead_letters.store import DeadLetter
+from tidegate.dead_letters.models import DeadLetter
 from tidegate.errors import Conflict
 from tidegate.ingest.decoding import read
 from tidegate.ingest.transaction import ingest_messages

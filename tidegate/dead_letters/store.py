@@ -2,11 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from tidegate.db.connections import Connection, fetch_as, load_queries, storable
+from tidegate.dead_letters.models import DeadLetter
 from tidegate.errors import NotFound
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code
@@ -22,24 +21,6 @@ class Refusal(NamedTuple):
     keep_payload: bool = True
     json: bytes | None = None
     """Of a compact batch. It is kept in place of the record's payload."""
-
-
-@dataclass(frozen=True)
-class DeadLetter:
-    """A refused message. `size` is as published; it is `retryable` if its payload is kept whole."""
-
-    id: int
-    source: str
-    device: str
-    source_table: str | None
-    channel: str
-    code: str
-    detail: str
-    count: int
-    first_seen_at: datetime
-    last_seen_at: datetime
-    size: int
-    retryable: bool
 
 
 def record(connection: Connection, source_id: int, refusals: Sequence[Refusal]) -> None:

@@ -1,33 +1,17 @@
 """Answers and access checks for dead letters, which routes and pages share."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import Depends
-from pydantic import BaseModel
 
+from tidegate.answers import Page
 from tidegate.api.auth import Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Id, Name
-from tidegate.api.paging import Page, Paging
+from tidegate.api.paging import Paging
 from tidegate.dead_letters import store as dead_letters
-from tidegate.dead_letters.store import DeadLetter
+from tidegate.dead_letters.models import DeadLetter
 from tidegate.schemas.rejections import Code
-
-
-@dataclass(frozen=True)
-class DeadLetterDetail(DeadLetter):
-    """A dead letter with its payload.
-
-    `payload` is for reading, and `payload_base64` is exact. Both are null if none is kept.
-    """
-
-    payload: str | None
-    payload_base64: str | None
-
-
-class Retried(BaseModel):
-    outcome: Literal["accepted", "duplicate"]
 
 
 def _readable(id: Id, caller: Reader, connection: Db) -> DeadLetter:

@@ -1,27 +1,111 @@
-"""The answers of `why`, as the client reads them."""
+"""The answers of `why`, and a device's health."""
 
+from dataclasses import field
 from datetime import datetime
+from enum import StrEnum
 
-from tidegate.api.models import Model
+from tidegate.answers import Model
+
+
+class Cause(StrEnum):
+    WORKERS_DOWN = "workers_down"
+    WORKER_FAILING = "worker_failing"
+    OUTBOX_STUCK = "outbox_stuck"
+    INGEST_STALLED = "ingest_stalled"
+    BROKER_DOWN = "broker_down"
+    CONNECTOR_DOWN = "connector_down"
+    SOURCE_DISABLED = "source_disabled"
+    SOURCE_QUEUE_FULL = "source_queue_full"
+    SOURCE_QUEUE_UNSAFE = "source_queue_unsafe"
+    SOURCE_HALTED = "source_halted"
+    SOURCE_QUEUED = "source_queued"
+    SOURCE_OVERFLOWED = "source_overflowed"
+    REVOKED = "revoked"
+    PASSWORD_LOST = "password_lost"
+    NOT_ENROLLED = "not_enrolled"
+    NEVER_SEEN = "never_seen"
+    OFFLINE = "offline"
+    SILENT = "silent"
+    NOTHING_SENT = "nothing_sent"
+    DUPLICATE_IDENTITY = "duplicate_identity"
+    DISK_FULL = "disk_full"
+    TWO_PATHS = "two_paths"
+    CANNOT_RUN = "cannot_run"
+    BUDGET_SPENT = "budget_spent"
+    DEVICE_FAULT = "device_fault"
+    DATA_GAP = "data_gap"
+    ROWS_SKIPPED = "rows_skipped"
+    COLUMN_WITHHELD = "column_withheld"
+    TABLE_WITHHELD = "table_withheld"
+    TABLE_DROPPED = "table_dropped"
+    NOT_SYNCED = "not_synced"
+    DEAD_LETTERS = "dead_letters"
+    CAPTURE_BROKEN = "capture_broken"
+    BREAKER_TRIPPED = "breaker_tripped"
+    MIRROR_FAILING = "mirror_failing"
+    MIRROR_BLOCKED = "mirror_blocked"
+    ROW_EVENTS_DELAYED = "row_events_delayed"
+    ROW_EVENTS_BACKFILL = "row_events_backfill"
+    ROW_EVENTS_OVERSIZED = "row_events_oversized"
+    IN_REVIEW = "in_review"
+    REVIEW_REJECTED = "review_rejected"
+    AT_CAP = "at_cap"
+    OPERATOR_PAUSED = "operator_paused"
+    CONTROL_UNACKNOWLEDGED = "control_unacknowledged"
+    SNAPSHOT_REQUESTED = "snapshot_requested"
+    CATCHING_UP = "catching_up"
+    NEW_GENERATION = "new_generation"
+    RETENTION = "retention"
+    RETENTION_FAILING = "retention_failing"
+    NO_ROWS = "no_rows"
+    NOTHING_STAGED = "nothing_staged"
+    UP_TO_DATE = "up_to_date"
+
+
+class Health(StrEnum):
+    """A device's state, from the worst to the best."""
+
+    PROBLEM = "problem"
+    OFFLINE = "offline"
+    NEVER_SEEN = "never_seen"
+    BEHIND = "behind"
+    OK = "ok"
 
 
 class Finding(Model):
-    cause: str
+    """One cause of a table's state, with the figures behind it and what to do.
+
+    `cause`, `problem`, `since` and `figures` are for programs; the wording may change. A finding
+    that is no `problem` needs no action. `command` is a list of words, not yet quoted.
+    """
+
+    cause: Cause
     summary: str
-    problem: bool
-    since: datetime | None
-    details: list[str]
-    advice: str | None
-    command: list[str] | None
+    since: datetime | None = None
+    details: list[str] = field(default_factory=list)
+    figures: dict[str, int] = field(default_factory=dict)
+    advice: str | None = None
+    command: list[str] | None = None
+    problem: bool = True
 
 
 class TableDiagnosis(Model):
+    """One table's findings, at least one. It is not `healthy` while its device has a problem."""
+
     source_table: str
     lineage_id: int | None
+    healthy: bool
     findings: list[Finding]
 
 
 class Diagnosis(Model):
+    """The state of a device's tables, and the findings that concern all of them.
+
+    Its own `findings` are about the device and the pipeline.
+    """
+
+    source: str
+    device: str
     at: datetime
     healthy: bool
     findings: list[Finding]
@@ -29,18 +113,27 @@ class Diagnosis(Model):
 
 
 class FleetProblem(Model):
-    cause: str
+    """One cause, and the devices that have it. `names` are the first few of those.
+
+    `finding` is that of the first, and of its `source_table` if it concerns one. Its command may
+    fix only that device, and `list_command` lists them all.
+    """
+
+    cause: Cause
     devices: int
     names: list[str]
     source_table: str | None
+    lineage_id: int | None
     finding: Finding
     list_command: list[str]
 
 
 class SourceDiagnosis(Model):
+    """The state of a source. Its own `findings` concern all its devices, and so come first."""
+
     source: str
     at: datetime
     healthy: bool
-    health: dict[str, int]
+    health: dict[Health, int]
     findings: list[Finding]
     problems: list[FleetProblem]

@@ -5,8 +5,8 @@ from fastapi import APIRouter
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name, Selector, Text
 from tidegate.diagnosis import service
-from tidegate.diagnosis.rules.diagnose import Diagnosis
-from tidegate.diagnosis.service import SourceDiagnosis, diagnose_source, probe_broker
+from tidegate.diagnosis.models import Diagnosis, SourceDiagnosis
+from tidegate.diagnosis.service import diagnose_source, probe_broker
 from tidegate.fleet.rules import parse_selector
 from tidegate.sources.views import ReadableSource
 

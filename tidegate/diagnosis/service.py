@@ -1,49 +1,20 @@
 """Says why a device is behind, and lists a source's problems by cause, the worst first."""
 
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import replace
 
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.db.connections import Connection
 from tidegate.diagnosis.gather import gather_facts, gather_source_facts
-from tidegate.diagnosis.rules.diagnose import LOOK_AT_AGENT, Diagnosis, diagnose
-from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, Presence, tidegate
+from tidegate.diagnosis.models import Cause, Diagnosis, Finding, FleetProblem, SourceDiagnosis
+from tidegate.diagnosis.rules.diagnose import LOOK_AT_AGENT, diagnose
+from tidegate.diagnosis.rules.facts import Facts, Presence, tidegate
 from tidegate.diagnosis.rules.pipeline import pipeline_findings
 from tidegate.diagnosis.rules.tables import retention_findings, row_event_findings
 from tidegate.errors import Unavailable
-from tidegate.fleet.health import CauseGroup, Census, DeviceFilter, Health, take_census
+from tidegate.fleet.health import CauseGroup, Census, DeviceFilter, take_census
 from tidegate.fleet.rules import Labels
 from tidegate.fleet.store import Device, find_by_names, get_device
 from tidegate.sources.store import Source
-
-
-@dataclass(frozen=True)
-class FleetProblem:
-    """One cause, and the devices that have it. `names` are the first few of those.
-
-    `finding` is that of the first, and of its `source_table` if it concerns one. Its command may
-    fix only that device, and `list_command` lists them all.
-    """
-
-    cause: Cause
-    devices: int
-    names: list[str]
-    source_table: str | None
-    lineage_id: int | None
-    finding: Finding
-    list_command: list[str]
-
-
-@dataclass(frozen=True)
-class SourceDiagnosis:
-    """The state of a source. Its own `findings` concern all its devices, and so come first."""
-
-    source: str
-    at: datetime
-    healthy: bool
-    health: dict[Health, int]
-    findings: list[Finding]
-    problems: list[FleetProblem]
 
 
 def diagnose_source(

@@ -1,20 +1,20 @@
 """Routes for enrolment tokens, and the one at which a unit gets its account with such a token."""
 
 import math
-from dataclasses import dataclass
 from typing import Annotated, NoReturn
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from tidegate.access.audit import record_action
+from tidegate.answers import Page
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import App, Context, Db
 from tidegate.api.fields import Body, Id, Lifetime, Name, TokenName
-from tidegate.api.paging import Page, Paging
+from tidegate.api.paging import Paging
 from tidegate.enrolment import store as enrolment_tokens
-from tidegate.enrolment.rules import EnrolmentToken
+from tidegate.enrolment.models import Credentials, EnrolmentToken, IssuedEnrolmentToken
 from tidegate.enrolment.service import enrol
 from tidegate.errors import Conflict, Denied
 from tidegate.sources.service import Provisioning
@@ -34,22 +34,11 @@ class NewEnrolmentToken(Body):
     imported_only: bool = Field(default=False, description="It adds no device of a new name")
 
 
-@dataclass(frozen=True)
-class IssuedEnrolmentToken(EnrolmentToken):
-    token: str
-
-
 class Application(Body):
     name: Name
     key: Annotated[str, Field(pattern=r"^[0-9a-f]{32,128}$")] = Field(
         description="Random, secret, and the same in each of this unit's attempts"
     )
-
-
-class Credentials(BaseModel):
-    root_topic: str
-    username: str
-    password: str
 
 
 @router.post("", status_code=201)

@@ -6,29 +6,12 @@ from that key, so an attempt whose answer was lost can be repeated, and no other
 
 import hashlib
 import hmac
-from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from tidegate.enrolment.models import Enrolment, EnrolmentToken
 from tidegate.errors import Conflict, Denied
 from tidegate.terminal import counted
-
-Enrolment = Literal["imported", "replaced", "enrolled"]
-
-
-@dataclass(frozen=True)
-class EnrolmentToken:
-    id: int
-    name: str
-    source: str
-    imported_only: bool
-    max_uses: int
-    uses: int
-    created_at: datetime
-    expires_at: datetime
-    revoked_at: datetime | None
-    parent_id: int | None = field(default=None, kw_only=True)
-    """The API token that made it."""
 
 
 class NameState(NamedTuple):

@@ -2,7 +2,8 @@
 
 from tidegate.connectors.rabbitmq import definitions
 from tidegate.enrolment import store as enrolment_tokens
-from tidegate.enrolment.rules import EnrolmentToken, NameState, derived_secret, is_repeat, key_hash
+from tidegate.enrolment.models import EnrolmentToken
+from tidegate.enrolment.rules import NameState, derived_secret, is_repeat, key_hash
 from tidegate.errors import Conflict
 from tidegate.fleet import store as devices
 from tidegate.fleet.store import Account, Device

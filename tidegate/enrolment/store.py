@@ -4,9 +4,10 @@ import secrets
 
 from psycopg.abc import Params
 
-from tidegate.access.store import Token, digest_of, hold_parent
+from tidegate.access.models import Token
+from tidegate.access.store import digest_of, hold_parent
 from tidegate.db.connections import Connection, fetch_as, load_queries
-from tidegate.enrolment.rules import EnrolmentToken
+from tidegate.enrolment.models import EnrolmentToken
 from tidegate.errors import NotFound
 from tidegate.sources.store import Source
 

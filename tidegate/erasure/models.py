@@ -1,6 +1,8 @@
-"""The report of an erasure, as the client reads it."""
+"""The report of an erasure."""
 
-from tidegate.api.models import Model
+from dataclasses import field
+
+from tidegate.answers import Model
 
 
 class ErasedTable(Model):
@@ -10,13 +12,16 @@ class ErasedTable(Model):
 
 
 class Erasure(Model):
+    """What erasing a column has changed or, in a dry run, would change."""
+
     source: str
     source_table: str
     dry_run: bool
-    device_columns: list[str]
-    tables: list[ErasedTable]
-    staged_batches: int
-    dead_letters: int
-    views: list[str]
-    warnings: list[str]
-    likely_renames: list[str]
+    device_columns: list[str] = field(default_factory=list)
+    tables: list[ErasedTable] = field(default_factory=list)
+    staged_batches: int = 0
+    dead_letters: int = 0
+    views: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    likely_renames: list[str] = field(default_factory=list)
+    """Columns that look like this one under another name. They are not erased."""

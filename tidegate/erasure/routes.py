@@ -6,7 +6,8 @@ from pydantic import Field
 from tidegate.api.auth import SourceManager
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Name, Text
-from tidegate.erasure.service import Erasure, erase_column, readmit_column
+from tidegate.erasure.models import Erasure
+from tidegate.erasure.service import erase_column, readmit_column
 
 router = APIRouter(tags=["schema reviews"])
 

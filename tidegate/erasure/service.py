@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import cached_property, partial
 from itertools import pairwise
 
@@ -15,6 +15,7 @@ from tidegate.db import locks
 from tidegate.db.connections import Connection, describe, is_transient, transaction
 from tidegate.erasure import erased_columns
 from tidegate.erasure import store as erasure
+from tidegate.erasure.models import ErasedTable, Erasure
 from tidegate.erasure.rules import (
     device_names,
     may_quote,
@@ -55,30 +56,6 @@ from tidegate.row_events import store as row_topics
 from tidegate.row_events.rules import without_fields
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class ErasedTable:
-    table: str
-    columns: list[str]
-    rows: int
-
-
-@dataclass
-class Erasure:
-    """What erasing a column has changed or, in a dry run, would change."""
-
-    source: str
-    source_table: str
-    dry_run: bool
-    device_columns: list[str] = field(default_factory=list)
-    tables: list[ErasedTable] = field(default_factory=list)
-    staged_batches: int = 0
-    dead_letters: int = 0
-    views: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    likely_renames: list[str] = field(default_factory=list)
-    """Columns that look like this one under another name. They are not erased."""
 
 
 def erase_column(

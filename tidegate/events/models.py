@@ -1,93 +1,23 @@
-"""Integration events, and what each kind carries in its `data`."""
+"""Integration events, once they are published."""
 
 from datetime import datetime
+from typing import Any
 
-from tidegate.api.models import ApiError, Json, Model, parse
+from tidegate.answers import Model
 from tidegate.terminal import counted, duration
 
 
-class ControlRequested(Model):
-    control_kind: str
-    server_watermark: int
-    reason: str | None
+class PublishedEvent(Model):
+    """An event that is on Kafka. `position` rises in the order of publication, and is a cursor."""
 
-
-class Paused(Model):
-    hold: str
-    reason: str
-
-
-class Resumed(Model):
-    released_hold: str
-    server_watermark: int
-
-
-class GenerationBegan(Model):
-    generation: int
-
-
-class GapRecorded(Model):
-    cause: str
-    detail: str
-
-
-class Materialized(Model):
-    row_count: int
-    first_commit_seq: int
-    last_commit_seq: int
-
-
-class MaterializationFailed(Model):
-    failure_count: int
-    error: str
-
-
-class ReviewQueued(Model):
-    review_id: int
-    classification: str
-
-
-class ReviewApproved(Model):
-    review_id: int
-    actor: str
-    mirror_table: str
-
-
-class ReviewRejected(Model):
-    review_id: int
-    actor: str
-    reason: str | None
-
-
-class PresenceChanged(Model):
-    last_seen_at: datetime
-    flapping: bool
-
-
-PAYLOADS: dict[str, type[Model]] = {
-    "requested": ControlRequested,
-    "ingestion_paused": Paused,
-    "ingestion_resumed": Resumed,
-    "generation_began": GenerationBegan,
-    "gap_recorded": GapRecorded,
-    "materialized": Materialized,
-    "materialization_failed": MaterializationFailed,
-    "queued": ReviewQueued,
-    "approved": ReviewApproved,
-    "rejected": ReviewRejected,
-    "went_offline": PresenceChanged,
-    "came_online": PresenceChanged,
-}
-
-
-class Event(Model):
     position: int
     type: str
+    event_id: str
     source: str
     device: str | None
     source_table: str
     occurred_at: datetime
-    data: Json
+    data: dict[str, Any]
 
     @property
     def name(self) -> str:
@@ -95,42 +25,30 @@ class Event(Model):
         return self.type.split(".")[-2]
 
     @property
-    def payload(self) -> Model | None:
-        """Its `data` with a type, or None for a kind of event that this version cannot read."""
-        try:
-            return parse(PAYLOADS[self.name], self.data)
-        except (KeyError, ApiError):
-            return None
-
-    @property
     def summary(self) -> str:
         """What happened, in a few words. It is empty for a kind that this version cannot read."""
-        match data := self.payload:
-            case ControlRequested():
-                reason = f": {data.reason}" if data.reason else ""
-                return f"{data.control_kind} at watermark {data.server_watermark}{reason}"
-            case Paused():
-                return f"{data.hold} hold: {data.reason}"
-            case Resumed():
-                return f"{data.released_hold} hold released at watermark {data.server_watermark}"
-            case GenerationBegan():
-                return f"generation {data.generation}: the database was replaced or restored"
-            case GapRecorded():
-                return f"{data.cause}: {data.detail}"
-            case Materialized():
-                span = f"{data.first_commit_seq} to {data.last_commit_seq}"
-                return f"{counted(data.row_count, 'row')}, seq {span}"
-            case MaterializationFailed():
-                return f"failure {data.failure_count}: {data.error}"
-            case ReviewQueued():
-                return f"review {data.review_id}, {data.classification}"
-            case ReviewApproved():
-                return f"review {data.review_id} by {data.actor}, into {data.mirror_table}"
-            case ReviewRejected():
-                return (
-                    f"review {data.review_id} by {data.actor}: {data.reason or 'no reason given'}"
-                )
-            case PresenceChanged():
-                silence = duration((self.occurred_at - data.last_seen_at).total_seconds())
-                return f"last seen {silence} earlier" + ", flapping" * data.flapping
+        match self.name, self.data:
+            case "requested", {"control_kind": kind, "server_watermark": mark, "reason": reason}:
+                return f"{kind} at watermark {mark}" + (f": {reason}" if reason else "")
+            case "ingestion_paused", {"hold": hold, "reason": reason}:
+                return f"{hold} hold: {reason}"
+            case "ingestion_resumed", {"released_hold": hold, "server_watermark": mark}:
+                return f"{hold} hold released at watermark {mark}"
+            case "generation_began", {"generation": number}:
+                return f"generation {number}: the database was replaced or restored"
+            case "gap_recorded", {"cause": cause, "detail": detail}:
+                return f"{cause}: {detail}"
+            case "materialized", {"first_commit_seq": first, "last_commit_seq": last}:
+                return f"{counted(self.data['row_count'], 'row')}, seq {first} to {last}"
+            case "materialization_failed", {"failure_count": count, "error": error}:
+                return f"failure {count}: {error}"
+            case "queued", {"review_id": review, "classification": classification}:
+                return f"review {review}, {classification}"
+            case "approved", {"review_id": review, "actor": actor, "mirror_table": table}:
+                return f"review {review} by {actor}, into {table}"
+            case "rejected", {"review_id": review, "actor": actor, "reason": reason}:
+                return f"review {review} by {actor}: {reason or 'no reason given'}"
+            case "went_offline" | "came_online", {"last_seen_at": seen, "flapping": flapping}:
+                silence = (self.occurred_at - datetime.fromisoformat(seen)).total_seconds()
+                return f"last seen {duration(silence)} earlier" + ", flapping" * bool(flapping)
         return ""

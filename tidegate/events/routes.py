@@ -11,11 +11,13 @@ from fastapi import APIRouter, Header, Request
 from fastapi.responses import StreamingResponse
 
 from tidegate.access.store import authenticate
+from tidegate.answers import Page
 from tidegate.api.context import App, Context, Db
-from tidegate.api.paging import Cursor, Page, Paging
+from tidegate.api.paging import Cursor, Paging
 from tidegate.db.connections import Connection, DatabaseError
 from tidegate.events import store as events
-from tidegate.events.store import EventFilter, PublishedEvent
+from tidegate.events.models import PublishedEvent
+from tidegate.events.store import EventFilter
 from tidegate.events.views import Wanted, event_page
 
 router = APIRouter(prefix="/events", tags=["events"])

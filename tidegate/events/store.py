@@ -2,27 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
 
 from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
+from tidegate.events.models import PublishedEvent
 from tidegate.schemas.events import Event
 
 _SQL = load_queries(__name__)
-
-
-@dataclass(frozen=True)
-class PublishedEvent:
-    """An event that is on Kafka. `position` rises in the order of publication, and is a cursor."""
-
-    position: int
-    type: str
-    event_id: str
-    source: str
-    device: str | None
-    source_table: str
-    occurred_at: datetime
-    data: dict[str, Any]
 
 
 @dataclass(frozen=True)

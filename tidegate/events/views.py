@@ -4,13 +4,15 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 
+from tidegate.answers import Page
 from tidegate.api.auth import Reader
 from tidegate.api.fields import Name, Text
-from tidegate.api.paging import Page, PageRequest
+from tidegate.api.paging import PageRequest
 from tidegate.db.connections import Connection
 from tidegate.errors import Invalid
 from tidegate.events import store as events
-from tidegate.events.store import EventFilter, PublishedEvent
+from tidegate.events.models import PublishedEvent
+from tidegate.events.store import EventFilter
 from tidegate.schemas.events import EVENT_TYPES
 
 Types = Annotated[

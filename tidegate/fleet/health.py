@@ -4,13 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import StrEnum
 from typing import Any, NamedTuple
 
 from tidegate.db.connections import Connection, as_json, fetch_named, load_queries
+from tidegate.diagnosis.models import Cause, Health
 from tidegate.diagnosis.rules.completeness import CONDITION_CAUSES
 from tidegate.diagnosis.rules.diagnose import UNACKNOWLEDGED_SECONDS, WINDOW_ROWS
-from tidegate.diagnosis.rules.facts import Cause
 from tidegate.errors import Invalid
 from tidegate.fleet.rules import Labels, label_key
 from tidegate.lineages.rules.gaps import STATE_LOST
@@ -19,16 +18,6 @@ from tidegate.wire.messages import DROPPED
 _SQL = load_queries(__name__)
 
 NAMED_DEVICES = 20
-
-
-class Health(StrEnum):
-    """A device's state, from the worst to the best."""
-
-    PROBLEM = "problem"
-    OFFLINE = "offline"
-    NEVER_SEEN = "never_seen"
-    BEHIND = "behind"
-    OK = "ok"
 
 
 # Causes that lose or mix up data come first, then those that stop it, then operators' choices.

@@ -1,36 +1,46 @@
-"""Devices, as the client reads them."""
+"""Devices, and what an import does to them."""
 
 from datetime import datetime
+from typing import Literal
 
-from tidegate.api.models import Model, Page
+from tidegate.answers import Model, Page, about
+from tidegate.diagnosis.models import Cause, Health
+from tidegate.enrolment.models import Enrolment
 from tidegate.terminal import command_line
 
 BROKER_PLACEHOLDER = "mqtts://BROKER:8883"
 
 
-class Device(Model):
+class DeviceView(Model):
+    id: int
     source: str
     name: str
     root_topic: str
-    connected: bool | None
+    labels: dict[str, str]
+    health: Health
+    causes: list[Cause] = about("Its problems as `why` names them, the worst first")
+    backlog: int = about("Rows that are staged, or that it last said it has buffered")
+    agent_version: str | None = about("Null for a device that does not say")
+    enrolment: Enrolment | None = about("Null unless it was imported or has enrolled")
     created_at: datetime
-    last_seen_at: datetime | None
     revoked_at: datetime | None
     deleted_at: datetime | None
-    bytes_this_month: int
+    last_seen_at: datetime | None = about("Its newest batch or status")
+    bytes_this_month: int = about("Of its messages and their receipts, over MQTT")
     bytes_last_month: int
-    labels: dict[str, str]
-    health: str
-    causes: list[str]
-    backlog: int
-    agent_version: str | None
+    connected: bool | None = about("Null where the broker cannot say, or is not asked")
 
     @property
     def label_texts(self) -> list[str]:
         return [f"{key}={value}" for key, value in sorted(self.labels.items())]
 
 
-class IssuedDevice(Device):
+class IssuedDevice(DeviceView):
+    """A device with its credentials, which only this answer has.
+
+    The username is the MQTT client id too.
+    """
+
     username: str
     password: str
 
@@ -48,13 +58,16 @@ class IssuedDevice(Device):
         ]
 
 
-class DevicePage(Page[Device]):
-    total: int
+class DevicePage(Page[DeviceView]):
+    items: list[DeviceView]
+    total: int = about("How many pass the filters, on all pages")
 
 
 class ImportedDevice(Model):
+    """What an import does to one device. Only this answer has the password."""
+
     name: str
-    outcome: str
+    outcome: Literal["created", "reissued", "relabelled", "unchanged", "refused"]
     reason: str | None = None
     username: str | None = None
     password: str | None = None

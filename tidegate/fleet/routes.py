@@ -2,21 +2,19 @@
 
 from fastapi import APIRouter
 
+from tidegate.answers import Page
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name
-from tidegate.api.paging import Page, Paging
+from tidegate.api.paging import Paging
 from tidegate.enrolment import service as enrolment
 from tidegate.fleet import store as devices
+from tidegate.fleet.models import DevicePage, DeviceView, ImportResult, IssuedDevice
 from tidegate.fleet.rules import label_changes
 from tidegate.fleet.service import WantedDevice, import_devices, label_device
 from tidegate.fleet.views import (
-    DevicePage,
     DevicePatch,
-    DeviceView,
     FoundDevices,
     Import,
-    ImportResult,
-    IssuedDevice,
     NewDevice,
     view_devices,
     view_disconnected,

@@ -1,12 +1,12 @@
 """Adds many devices at once, and changes their labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tidegate.connectors.rabbitmq.definitions import new_account
 from tidegate.errors import Invalid
 from tidegate.fleet import store as devices
+from tidegate.fleet.models import ImportedDevice
 from tidegate.fleet.rules import LabelChanges, Labels, changed_labels
 from tidegate.fleet.store import Account, Device
 from tidegate.sources.service import Provisioning
@@ -17,17 +17,6 @@ class WantedDevice(NamedTuple):
     labels: LabelChanges
     reissue: bool = False
     """Whether to issue a new password, if the device was imported and has never been seen."""
-
-
-@dataclass
-class ImportedDevice:
-    """What an import does to one device. Only this answer has the password."""
-
-    name: str
-    outcome: Literal["created", "reissued", "relabelled", "unchanged", "refused"]
-    reason: str | None = None
-    username: str | None = None
-    password: str | None = None
 
 
 def import_devices(

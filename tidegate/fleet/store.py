@@ -17,7 +17,7 @@ from tidegate.db.connections import (
     storable,
 )
 from tidegate.db.notifications import Signal, notify
-from tidegate.enrolment.rules import Enrolment
+from tidegate.enrolment.models import Enrolment
 from tidegate.errors import Conflict, NotFound
 from tidegate.fleet.rules import Labels
 from tidegate.holds.rules.identity import Identity

@@ -2,25 +2,24 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Depends, Query
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from tidegate.api.auth import Reader
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Body, LabelPatch, Moment, Name, Selector, Text
-from tidegate.api.paging import Page, Paging
+from tidegate.api.paging import Paging
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.db.connections import Connection
-from tidegate.diagnosis.rules.facts import Cause
-from tidegate.enrolment.rules import Enrolment
+from tidegate.diagnosis.models import Cause, Health
 from tidegate.errors import Unavailable
 from tidegate.fleet import store as devices
-from tidegate.fleet.health import DeviceFilter, Health, assess, find_devices
+from tidegate.fleet.health import DeviceFilter, assess, find_devices
+from tidegate.fleet.models import DevicePage, DeviceView, IssuedDevice
 from tidegate.fleet.rules import parse_selector
-from tidegate.fleet.service import ImportedDevice
 from tidegate.fleet.store import Device
 from tidegate.sources.views import Deleted
 
@@ -29,36 +28,6 @@ _SORT = (
     "`created`, `name`, `health` (worst first), `last_seen`, `backlog`, `agent_version`, `bytes` or"
     " `label:KEY`. A leading `-` reverses it"
 )
-
-
-class DeviceView(BaseModel):
-    id: int
-    source: str
-    name: str
-    root_topic: str
-    labels: dict[str, str]
-    health: Health
-    causes: list[Cause] = Field(description="Its problems as `why` names them, the worst first")
-    backlog: int = Field(description="Rows that are staged, or that it last said it has buffered")
-    agent_version: str | None = Field(description="Null for a device that does not say")
-    enrolment: Enrolment | None = Field(description="Null unless it was imported or has enrolled")
-    created_at: datetime
-    revoked_at: datetime | None
-    deleted_at: datetime | None
-    last_seen_at: datetime | None = Field(description="Its newest batch or status")
-    bytes_this_month: int = Field(description="Of its messages and their receipts, over MQTT")
-    bytes_last_month: int
-    connected: bool | None = Field(description="Null where the broker cannot say, or is not asked")
-
-
-class IssuedDevice(DeviceView):
-    """A device with its credentials, which only this answer has.
-
-    The username is the MQTT client id too.
-    """
-
-    username: str
-    password: str
 
 
 def view_devices(
@@ -70,11 +39,11 @@ def view_devices(
         ask_broker(broker, listed),
     )
     return [
-        DeviceView(
-            **vars(device),
-            **assessed[device.id]._asdict(),
-            root_topic=f"{device.source}/{device.name}",
-            connected=connected.get(device.username),
+        DeviceView.of(
+            vars(device)
+            | assessed[device.id]._asdict()
+            | {"root_topic": f"{device.source}/{device.name}"}
+            | {"connected": connected.get(device.username)}
         )
         for device in listed
         if device.id in assessed  # It may just have been purged.
@@ -82,12 +51,12 @@ def view_devices(
 
 
 def view_disconnected(connection: Connection, device: Device) -> DeviceView:
-    return view_devices(connection, [device])[0].model_copy(update={"connected": False})
+    return replace(view_devices(connection, [device])[0], connected=False)
 
 
 def view_issued(connection: Connection, device: Device, password: str) -> IssuedDevice:
     assert device.username
-    view = view_disconnected(connection, device).model_dump()
+    view = vars(view_disconnected(connection, device))
     return IssuedDevice(**view, username=device.username, password=password)
 
 
@@ -111,10 +80,6 @@ class DevicePatch(Body):
     labels: LabelPatch
 
 
-class DevicePage(Page[DeviceView]):
-    total: int = Field(description="How many pass the filters, on all pages")
-
-
 class DeviceToImport(Body):
     name: Name
     labels: LabelPatch = Field(default_factory=dict)
@@ -127,10 +92,6 @@ class Import(Body):
     devices: Annotated[list[DeviceToImport], Field(max_length=1000)]
     with_accounts: bool = Field(default=True, description="False leaves that to enrolment")
     dry_run: bool = False
-
-
-class ImportResult(BaseModel):
-    devices: list[ImportedDevice]
 
 
 def _search(

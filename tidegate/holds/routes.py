@@ -4,16 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from tidegate.answers import Page
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id, Name
-from tidegate.api.paging import Page, Paging
+from tidegate.api.paging import Paging
 from tidegate.holds import store as controls
-from tidegate.holds.store import SentControl
+from tidegate.holds.models import SentControl
 from tidegate.lineages import service as lineage_actions
 from tidegate.lineages import store as lineages
+from tidegate.lineages.models import Affected
 from tidegate.lineages.store import LineageFilter
-from tidegate.lineages.views import Affected
 
 router = APIRouter(prefix="/controls", tags=["controls"])
 

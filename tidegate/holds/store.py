@@ -1,41 +1,18 @@
 """Pauses and resumes that were sent to devices. A table has at most one that is open."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Literal
 
 import msgspec
 from psycopg.abc import Params
 
 from tidegate.db.connections import Connection, as_json, fetch_as, load_queries, transaction
+from tidegate.holds.models import SentControl
 from tidegate.outbox import store as outbox
 from tidegate.schemas.downlink import Control, Downlink
-from tidegate.schemas.events import ControlKind, ControlRequested, Event
+from tidegate.schemas.events import ControlRequested, Event
 from tidegate.topics.mqtt import Down
 
 _SQL = load_queries(__name__)
-
-
-@dataclass(frozen=True)
-class SentControl:
-    id: int
-    control_id: str
-    source: str
-    device: str
-    device_id: int
-    source_table: str
-    lineage_id: int
-    control_kind: ControlKind
-    server_watermark: int
-    reason: str | None
-    journal_epoch: str | None
-    state_version: int
-    attempts: int
-    created_at: datetime
-    closed_at: datetime | None
-    open: bool
-    outcome: Literal["acknowledged", "superseded"] | None
 
 
 def record(connection: Connection, source_id: int, events: Sequence[Event]) -> None:

@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 from tidegate.fleet import store as devices
 from tidegate.holds import store as controls
+from tidegate.holds.models import SentControl
 from tidegate.holds.rules.identity import Identity
-from tidegate.holds.store import SentControl
 from tidegate.ingest.decoding import Decoded, Received, Unreadable
 from tidegate.ingest.store import positions
 from tidegate.ingest.targets import Targets

@@ -6,10 +6,10 @@ from tidegate.dead_letters import store as dead_letters
 from tidegate.dead_letters.store import Refusal
 from tidegate.fleet import store as devices
 from tidegate.holds import store as controls
+from tidegate.holds.models import SentControl
 from tidegate.holds.receipts import PendingReceipts
 from tidegate.holds.rules import holds
 from tidegate.holds.rules.receipts import Claim, apply_status
-from tidegate.holds.store import SentControl
 from tidegate.ingest.decoding import Unreadable
 from tidegate.ingest.locking import Locked, Table
 from tidegate.ingest.store import compact

@@ -1,37 +1,53 @@
-"""Lineages and their rows, as the client reads them."""
+"""Lineages and their rows. Values are as the device sent them."""
 
 from datetime import datetime
+from typing import Any, Literal
 
-from msgspec import field
+from tidegate.answers import Model, about
+from tidegate.lineages.rules.state import Hold
+from tidegate.schemas.batch import Kind
 
-from tidegate.api.models import Json, Model
+Action = Literal[
+    "pause",
+    "resume",
+    "reset-materialization",
+    "acknowledge-gaps",
+    "snapshot",
+    "verify",
+    "discard-staged",
+]
 
 
-class HoldDetail(Model):
-    hold: str
+class HoldView(Model):
+    hold: Hold
     since: datetime
     reason: str
 
 
-class Gap(Model):
+class GapView(Model):
+    """A stretch in which changes may have been missed. It is open until it is acknowledged."""
+
     cause: str
     detail: str
     recorded_at: datetime
+    last_recorded_at: datetime
     occurrences: int
     acknowledged_at: datetime | None
     acknowledged_by: str | None
 
 
-class Lineage(Model):
+class LineageView(Model):
     id: int
     source: str
     device: str
     source_table: str
-    kind: str
-    status: str
-    holds: list[str]
-    hold_details: list[HoldDetail]
-    device_paused: bool
+    kind: Kind
+    status: Literal["active", "paused"]
+    holds: list[Hold]
+    hold_details: list[HoldView]
+    device_paused: bool = about("Whether a hold tells the device to stop sending")
+    device_offline: bool
+    actions: list[Action] = about("Those that apply now, each the end of its route")
     staged_batches: int
     staged_rows: int
     staged_bytes: int
@@ -40,18 +56,18 @@ class Lineage(Model):
     resume_threshold_percent: int
     server_watermark: int
     journal_epoch: str | None
-    chained: bool
+    generation: int = about("Rises when the device's database is replaced or restored")
+    generation_began_at: datetime | None = about("Null in the first generation")
+    chained: bool = about("False for a device that speaks only the base protocol")
     snapshot_requested: bool
     awaited_reviews: list[int]
-    mirror_tables: list[str]
+    mirror_tables: list[str] = about("The one written last comes last")
     materialization_failure_count: int
     materialization_last_error: str | None
-    mirror_wait_reason: str | None
+    mirror_wait_reason: str | None = about("A passing obstacle, such as a lock")
+    gaps: list[GapView] = about("The latest ones, oldest first")
+    state_version: int
     last_batch_at: datetime | None
-    device_offline: bool = False
-    actions: list[str] = field(default_factory=list)
-    generation: int = 1
-    gaps: list[Gap] = field(default_factory=list)
 
     @property
     def states(self) -> list[str]:
@@ -66,27 +82,28 @@ class Lineage(Model):
 
 
 class Affected(Model):
-    """The ids of the lineages that an action reached."""
-
     lineages: list[int]
 
 
 class AffectedSelection(Affected):
-    selected: int
+    selected: int = about("With those to which the action does not apply")
 
 
 class StagedRow(Model):
-    position: int
+    position: int = about("Rises in the order of replay")
     commit_seq: int
-    op: str
-    pk: Json
-    row: Json | None
-    ts: str | None  # Text, since it is shown as the API wrote it.
+    op: Literal["insert", "update", "delete"]
+    pk: dict[str, Any]
+    row: dict[str, Any] | None
+    ts: datetime | None = about("Of a telemetry sample")
+    review_id: int
+    staged_at: datetime
 
 
 class MirroredRow(Model):
-    key: str
+    key: str = about("Ends in `@` and a number if a later generation used it again")
+    generation: int
     commit_seq: int
-    row: Json
-    ts: str | None
-    generation: int = 1
+    row: dict[str, Any]
+    ts: datetime | None = about("Of a telemetry sample")
+    review_id: int

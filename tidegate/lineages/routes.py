@@ -2,32 +2,35 @@
 
 from fastapi import APIRouter
 
+from tidegate.answers import Page
 from tidegate.api.auth import Caller, Manager
 from tidegate.api.context import Db
-from tidegate.api.paging import Limit, Page, Paging
+from tidegate.api.paging import Limit, Paging
 from tidegate.db.connections import Connection
 from tidegate.fleet.rules import parse_selector
 from tidegate.lineages import service as lineage_actions
 from tidegate.lineages import store as lineages
+from tidegate.lineages.models import (
+    Affected,
+    AffectedSelection,
+    LineageView,
+    MirroredRow,
+    StagedRow,
+)
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import LineageFilter
 from tidegate.lineages.views import (
     Acknowledgement,
-    Affected,
-    AffectedSelection,
     Discard,
     FoundLineages,
     KeyCursor,
-    LineageView,
     ManagedLineage,
-    MirroredRow,
     Pause,
     PauseMany,
     ReadableLineage,
     Reset,
     ResetMany,
     Selection,
-    StagedRow,
     fresh_view,
     mirror_page,
     staged_page,

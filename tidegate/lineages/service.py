@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from operator import attrgetter
-from typing import Literal
 
 from tidegate.access.audit import record_action
 from tidegate.db.connections import Connection
@@ -16,22 +15,13 @@ from tidegate.holds.rules.receipts import Claim, table_receipt
 from tidegate.ingest.store import staging
 from tidegate.ingest.unit_of_work import UnitOfWork, unit_of_work
 from tidegate.lineages import removal
+from tidegate.lineages.models import Action
 from tidegate.lineages.rules import gaps
 from tidegate.lineages.rules.state import Hold, Lineage
 from tidegate.verify.mirror import check_verifiable
 
 _LINEAGES_AT_ONCE = 500
 _BASE_PROTOCOL = "this device speaks only the base protocol, so it cannot be asked for a snapshot"
-
-Action = Literal[
-    "pause",
-    "resume",
-    "reset-materialization",
-    "acknowledge-gaps",
-    "snapshot",
-    "verify",
-    "discard-staged",
-]
 
 
 def applicable(lineage: Lineage) -> list[Action]:

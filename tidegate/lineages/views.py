@@ -4,28 +4,33 @@ Rows are shown with their values as the device sent them.
 """
 
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from fastapi import Depends, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from tidegate.answers import Page
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id, Name, Selector, Text
-from tidegate.api.paging import Page, PageRequest, Paging
+from tidegate.api.paging import PageRequest, Paging
 from tidegate.db.connections import Connection
 from tidegate.fleet.rules import MAX_LABELS, parse_selector
 from tidegate.fleet.store import offline_among
 from tidegate.ingest.store import staging
 from tidegate.lineages import store as lineages
+from tidegate.lineages.models import (
+    HoldView,
+    LineageView,
+    MirroredRow,
+    StagedRow,
+)
 from tidegate.lineages.rules.state import Hold, Lineage
-from tidegate.lineages.service import Action, applicable
+from tidegate.lineages.service import applicable
 from tidegate.lineages.store import LineageFilter
 from tidegate.mirror.read import reads
-from tidegate.schemas.batch import Kind
 from tidegate.schemas.uplink import MAX_ROWS
 from tidegate.sources.rules import Policy
 from tidegate.sources.store import all_sources
@@ -33,60 +38,6 @@ from tidegate.sources.store import all_sources
 KeyCursor = Annotated[
     str | None, Query(pattern=r"^([0-9a-f]{2}){1,820}$", description="`next` of the page before")
 ]
-
-
-class HoldView(BaseModel):
-    hold: Hold
-    since: datetime
-    reason: str
-
-
-class GapView(BaseModel):
-    """A stretch in which changes may have been missed. It is open until it is acknowledged."""
-
-    model_config = ConfigDict(from_attributes=True)
-
-    cause: str
-    detail: str
-    recorded_at: datetime
-    last_recorded_at: datetime
-    occurrences: int
-    acknowledged_at: datetime | None
-    acknowledged_by: str | None
-
-
-class LineageView(BaseModel):
-    id: int
-    source: str
-    device: str
-    source_table: str
-    kind: Kind
-    status: Literal["active", "paused"]
-    holds: list[Hold]
-    hold_details: list[HoldView]
-    device_paused: bool = Field(description="Whether a hold tells the device to stop sending")
-    device_offline: bool
-    actions: list[Action] = Field(description="Those that apply now, each the end of its route")
-    staged_batches: int
-    staged_rows: int
-    staged_bytes: int
-    max_pending_rows: int
-    max_pending_bytes: int
-    resume_threshold_percent: int
-    server_watermark: int
-    journal_epoch: str | None
-    generation: int = Field(description="Rises when the device's database is replaced or restored")
-    generation_began_at: datetime | None = Field(description="Null in the first generation")
-    chained: bool = Field(description="False for a device that speaks only the base protocol")
-    snapshot_requested: bool
-    awaited_reviews: list[int]
-    mirror_tables: list[str] = Field(description="The one written last comes last")
-    materialization_failure_count: int
-    materialization_last_error: str | None
-    mirror_wait_reason: str | None = Field(description="A passing obstacle, such as a lock")
-    gaps: list[GapView] = Field(description="The latest ones, oldest first")
-    state_version: int
-    last_batch_at: datetime | None
 
 
 def view_lineages(connection: Connection, found: list[Lineage]) -> list[LineageView]:
@@ -111,8 +62,8 @@ def _view(lineage: Lineage, policy: Policy, device_offline: bool) -> LineageView
         "max_pending_bytes": caps.bytes,
         "resume_threshold_percent": caps.resume_percent,
     }
-    copied = {name: getattr(lineage, name) for name in LineageView.model_fields.keys() - derived}
-    return LineageView.model_validate(copied | derived)
+    copied = {name: getattr(lineage, name) for name in LineageView.__annotations__.keys() - derived}
+    return LineageView.of(copied | derived)
 
 
 class Pause(Body):
@@ -155,14 +106,6 @@ class PauseMany(Selection, Pause):
     pass
 
 
-class Affected(BaseModel):
-    lineages: list[int]
-
-
-class AffectedSelection(Affected):
-    selected: int = Field(description="With those to which the action does not apply")
-
-
 def _readable(id: Id, caller: Reader, connection: Db) -> Lineage:
     lineage = lineages.get_lineage(connection, id)
     caller.require(lineage.source)
@@ -201,26 +144,6 @@ def _search(
     )
     found = lineages.list_lineages(connection, wanted, paging.after, paging.fetch)
     return paging.page(view_lineages(connection, found), lambda lineage: lineage.id)
-
-
-class StagedRow(BaseModel):
-    position: int = Field(description="Rises in the order of replay")
-    commit_seq: int
-    op: Literal["insert", "update", "delete"]
-    pk: dict[str, Any]
-    row: dict[str, Any] | None
-    ts: datetime | None = Field(description="Of a telemetry sample")
-    review_id: int
-    staged_at: datetime
-
-
-class MirroredRow(BaseModel):
-    key: str = Field(description="Ends in `@` and a number if a later generation used it again")
-    generation: int
-    commit_seq: int
-    row: dict[str, Any]
-    ts: datetime | None = Field(description="Of a telemetry sample")
-    review_id: int
 
 
 def staged_page(connection: Connection, lineage: Lineage, paging: PageRequest) -> Page[StagedRow]:

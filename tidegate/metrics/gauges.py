@@ -11,7 +11,8 @@ from prometheus_client.registry import Collector
 
 from tidegate.fleet.health import Census
 from tidegate.metrics.service import Trouble
-from tidegate.sources.store import SourceState, SourceView
+from tidegate.sources.models import SourceState
+from tidegate.sources.store import SourceView
 
 _GAUGES: dict[str, tuple[str, Callable[[SourceState], float | None]]] = {
     "queue_bytes": ("Payload bytes waiting at the broker", lambda s: s.queue_bytes),

@@ -1,53 +1,72 @@
-"""A source's metrics and the overview of all sources, as the client reads them."""
+"""A source's metrics, and the overview of all sources."""
 
+from dataclasses import field
 from datetime import datetime
 
-from msgspec import field
-
-from tidegate.api.models import Model, Page
+from tidegate.answers import Model, Page, about
+from tidegate.diagnosis.models import Health
+from tidegate.lineages.rules.state import Hold
+from tidegate.revocations.models import Restore
 from tidegate.sources.models import SourceState
 
 
 class Figures(Model):
-    """What a source received and mirrored in one step of time, or in all steps."""
+    """One period. Received equals parsed plus duplicate plus rejected, in messages and in bytes."""
 
     at: datetime
     messages_received: int
     bytes_received: int
+    messages_parsed: int
+    bytes_parsed: int
     messages_duplicate: int
+    bytes_duplicate: int
     messages_rejected: int
+    bytes_rejected: int
     rejected_by_code: dict[str, int]
     rows_staged: int
     rows_mirrored: int
     queue_bytes_max: int
+    queue_messages_max: int
+    in_flight_bytes_max: int
+    halted_seconds: float
     overflows: int
+    latency_seconds_mean: float | None
     latency_seconds_max: float
 
 
-class Metrics(Model):
+class MetricsGroup(Model):
+    group: str
     source: str
+    start: datetime = field(metadata={"alias": "from"})
+    end: datetime = field(metadata={"alias": "to"})
+    step: int = about("Seconds that each point covers")
+    live: SourceState
     totals: Figures
     points: list[Figures]
 
 
-class Counts(Model):
-    """What one source holds, or all of them."""
+class Tally(Model):
+    """The counts of one source, or of several together.
 
-    devices: int
-    lineages: int
-    paused: int
-    holds: dict[str, int]
-    staged_rows: int
-    staged_bytes: int
-    fullest: float
-    queued_reviews: int
-    open_controls: int
-    dead_letters: int
+    `paused` counts the lineages with any hold, and `device_paused` those that their device buffers.
+    `fullest` is the largest share of its cap that a lineage has staged, in rows or in bytes.
+    """
+
+    devices: int = 0
+    lineages: int = 0
+    paused: int = 0
+    holds: dict[Hold, int] = field(default_factory=lambda: dict.fromkeys(Hold, 0))
+    staged_rows: int = 0
+    staged_bytes: int = 0
+    fullest: float = 0
+    queued_reviews: int = 0
+    open_controls: int = 0
+    dead_letters: int = 0
     lineages_with_gaps: int = 0
     duplicate_identities: int = 0
     devices_with_conditions: int = 0
     device_paused: int = 0
-    health: dict[str, int] = field(default_factory=dict)
+    health: dict[Health, int] = field(default_factory=lambda: dict.fromkeys(Health, 0))
 
 
 class SourceSummary(Model):
@@ -56,33 +75,18 @@ class SourceSummary(Model):
     enabled: bool
     state: SourceState
     max_pending_bytes: int
-    tally: Counts
-
-
-class LostChange(Model):
-    at: datetime
-    actor: str
-    action: str
-    source: str | None
-    subject: str
-
-
-class Restore(Model):
-    cause: str
-    noticed_at: datetime
-    record_lost: bool
-    applied_again_count: int
-    applied_again: list[LostChange]
-    forgotten_count: int
-    forgotten: list[LostChange]
+    tally: Tally
 
 
 class Overview(Page[SourceSummary]):
+    items: list[SourceSummary]
     at: datetime
-    workers: int
+    workers: int = about("Those that have just shown a sign of life")
     sources: int
-    totals: Counts
-    troubled_devices: list[str] = field(default_factory=list)
-    restore: Restore | None = None
-    devices_to_rotate: list[str] = field(default_factory=list)
-    revocations_at_risk: int = 0
+    totals: Tally = about("Of all the sources that the token covers, on any page")
+    troubled_devices: list[str] = about(
+        "SOURCE/DEVICE of up to ten with a duplicate identity, or that keep data back"
+    )
+    restore: Restore | None = about("For a week, unless it is acknowledged")
+    devices_to_rotate: list[str] = about("Those whose account a restore has lost")
+    revocations_at_risk: int = about("Not in Kafka yet, so a restore would undo them")

@@ -1,28 +1,25 @@
 """Routes for a source's metrics and the overview, and to acknowledge a restore."""
 
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, Field
 
 from tidegate.access.audit import record_action
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Moment
-from tidegate.api.paging import Page, Paging
+from tidegate.api.paging import Paging
 from tidegate.fleet.health import DeviceFilter, take_census
 from tidegate.fleet.store import names_to_rotate
+from tidegate.metrics.models import MetricsGroup, Overview, SourceSummary
 from tidegate.metrics.service import (
-    MetricsGroup,
-    Tally,
     live_workers,
     name_troubled_devices,
     source_metrics,
     tally_sources,
 )
 from tidegate.revocations import store as record
-from tidegate.sources.store import SourceState, view_sources
+from tidegate.sources.store import view_sources
 from tidegate.sources.views import ReadableSource
 
 router = APIRouter(tags=["sources"])
@@ -49,28 +46,6 @@ def get_source_metrics(
     return source_metrics(connection, found, start, end, step)
 
 
-class SourceSummary(BaseModel):
-    id: int
-    name: str
-    enabled: bool
-    state: SourceState
-    max_pending_bytes: int
-    tally: Tally
-
-
-class Overview(Page[SourceSummary]):
-    at: datetime
-    workers: int = Field(description="Those that have just shown a sign of life")
-    sources: int
-    totals: Tally = Field(description="Of all the sources that the token covers, on any page")
-    troubled_devices: list[str] = Field(
-        description="SOURCE/DEVICE of up to ten with a duplicate identity, or that keep data back"
-    )
-    restore: record.Restore | None = Field(description="For a week, unless it is acknowledged")
-    devices_to_rotate: list[str] = Field(description="Those whose account a restore has lost")
-    revocations_at_risk: int = Field(description="Not in Kafka yet, so a restore would undo them")
-
-
 @overview_router.get("/overview")
 def get_overview(caller: Reader, connection: Db, paging: Paging) -> Overview:
     """Each source's live figures, with how many lineages are held and how much is staged."""
@@ -93,7 +68,7 @@ def get_overview(caller: Reader, connection: Db, paging: Paging) -> Overview:
     at, workers = live_workers(connection)
     has_trouble = totals.duplicate_identities or totals.devices_with_conditions
     return Overview(
-        **dict(page),
+        **vars(page),
         at=at,
         workers=workers,
         sources=len(sources),

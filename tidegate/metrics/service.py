@@ -3,49 +3,23 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-
-from pydantic import BaseModel, Field
 
 from tidegate.db.connections import Connection, fetch_as, fetch_named, load_queries
 from tidegate.diagnosis.rules.pipeline import WORKER_SILENT_SECONDS
 from tidegate.errors import Invalid
-from tidegate.fleet.health import Census, Health
+from tidegate.fleet.health import Census
 from tidegate.lineages.rules.state import PAUSES_DEVICE, Hold
-from tidegate.metrics.store import Figures, read_history
-from tidegate.sources.store import Source, SourceState, SourceView, view_sources
+from tidegate.metrics.models import MetricsGroup, Tally
+from tidegate.metrics.store import read_history
+from tidegate.sources.store import Source, SourceView, view_sources
 
 _SQL = load_queries(__name__)
 
 _BUCKET_SECONDS = 10
 _DEFAULT_POINTS = 360
 _MAX_POINTS = 2000
-
-
-@dataclass
-class Tally:
-    """The counts of one source, or of several together.
-
-    `paused` counts the lineages with any hold, and `device_paused` those that their device buffers.
-    `fullest` is the largest share of its cap that a lineage has staged, in rows or in bytes.
-    """
-
-    devices: int = 0
-    lineages: int = 0
-    paused: int = 0
-    holds: dict[Hold, int] = field(default_factory=lambda: dict.fromkeys(Hold, 0))
-    staged_rows: int = 0
-    staged_bytes: int = 0
-    fullest: float = 0
-    queued_reviews: int = 0
-    open_controls: int = 0
-    dead_letters: int = 0
-    lineages_with_gaps: int = 0
-    duplicate_identities: int = 0
-    devices_with_conditions: int = 0
-    device_paused: int = 0
-    health: dict[Health, int] = field(default_factory=lambda: dict.fromkeys(Health, 0))
 
 
 @dataclass(frozen=True)
@@ -110,17 +84,6 @@ def live_workers(connection: Connection) -> tuple[datetime, int]:
     """Return the database's time, and how many workers have a recent heartbeat."""
     now, count = connection.execute(_SQL["workers"], [WORKER_SILENT_SECONDS]).fetchall()[0]
     return now, count
-
-
-class MetricsGroup(BaseModel):
-    group: str
-    source: str
-    start: datetime = Field(serialization_alias="from")
-    end: datetime = Field(serialization_alias="to")
-    step: int = Field(description="Seconds that each point covers")
-    live: SourceState
-    totals: Figures
-    points: list[Figures]
 
 
 def _seconds(moment: datetime) -> float:

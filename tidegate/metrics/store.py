@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
 from tidegate.db.connections import Connection, as_json, load_queries
+from tidegate.metrics.models import Figures
 
 _SQL = load_queries(__name__)
 
@@ -47,31 +47,6 @@ def record_metrics(connection: Connection, source_id: int, values: Mapping[str, 
     """Add values to the current period. Call it last: its rows stay locked until the commit."""
     if nonzero := {str(name): value for name, value in values.items() if value}:
         connection.execute(_SQL["record"], {"source_id": source_id, "values": as_json(nonzero)})
-
-
-@dataclass(frozen=True)
-class Figures:
-    """One period. Received equals parsed plus duplicate plus rejected, in messages and in bytes."""
-
-    at: datetime
-    messages_received: int
-    bytes_received: int
-    messages_parsed: int
-    bytes_parsed: int
-    messages_duplicate: int
-    bytes_duplicate: int
-    messages_rejected: int
-    bytes_rejected: int
-    rejected_by_code: dict[str, int]
-    rows_staged: int
-    rows_mirrored: int
-    queue_bytes_max: int
-    queue_messages_max: int
-    in_flight_bytes_max: int
-    halted_seconds: float
-    overflows: int
-    latency_seconds_mean: float | None
-    latency_seconds_max: float
 
 
 def read_history(

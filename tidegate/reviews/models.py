@@ -1,13 +1,25 @@
-"""Schema reviews, and devices' advice that a schema changed."""
+"""Schema reviews, and devices' notices that a schema changed."""
 
 from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal, TypeAlias
 
-from msgspec import field
+from tidegate.answers import Model, about
+from tidegate.mirror.rules.mapping import ColumnType, Interval
+from tidegate.reviews.rules.schema import Classification
+from tidegate.schemas.batch import Kind
 
-from tidegate.api.models import Json, Model
+Status: TypeAlias = Literal["queued", "approved", "rejected"]
 
 
-class DeviceColumn(Model):
+class Effect(StrEnum):
+    REBUILT = "rebuilt"
+    FOLLOWS_RENAME = "follows_rename"
+    READS_NULL = "reads_null"
+    STALE = "stale"
+
+
+class ColumnView(Model):
     name: str
     decl_type_affinity: str
     pk_ordinal: int
@@ -15,66 +27,78 @@ class DeviceColumn(Model):
 
 
 class ChangedColumn(Model):
-    before: DeviceColumn
-    after: DeviceColumn
+    before: ColumnView
+    after: ColumnView
 
 
-class SchemaDiff(Model):
-    added: list[DeviceColumn]
-    removed: list[DeviceColumn]
+class DiffView(Model):
+    added: list[ColumnView]
+    removed: list[ColumnView]
     changed: list[ChangedColumn]
 
 
-class MappedColumn(Model):
-    """The device's column `source` is the mirror's column `name`."""
+class SpellingView(Model):
+    """How the device writes times."""
 
+    separator: str
+    fraction_digits: int
+    zone: str
+
+
+class MappedColumnView(Model):
     source: str
     name: str
-    type: str
+    type: ColumnType
+    affinity: str
+    spelling: SpellingView | None
+    numbers_as_text: bool = about("Whether a text such as `12` stands for a number", default=False)
 
 
-class TableMapping(Model):
+class MappingView(Model):
     table: str
-    columns: list[MappedColumn]
+    columns: list[MappedColumnView]
     ignored: list[str]
 
 
-class Review(Model):
+class ReviewView(Model):
     id: int
     source: str
     source_table: str
-    status: str
-    classification: str
+    kind: Kind
+    schema_hash: str
+    status: Status
+    classification: Classification
     action_version: int
-    columns: list[DeviceColumn]
-    mapping: TableMapping | None
-    devices_waiting: list[str]
+    columns: list[ColumnView]
+    inferred: bool = about("Whether the columns were read off the rows")
+    mapping: MappingView | None
+    devices_waiting: list[str] = about("The first hundred")
     device_count: int
-    staged_rows: int
+    staged_rows: int = about("All that those devices have staged for the table")
     created_at: datetime
     decided_at: datetime | None
     decided_by: str | None
     reason: str | None
 
 
-class ApprovedReview(Review):
-    warnings: list[str] = field(default_factory=list)
+class ApprovedReview(ReviewView):
+    warnings: list[str] = about("What the approval has done to queries")
 
 
-class LikelyRename(Model):
-    """The device's `column` was probably `was`, whose values are in `mirror_column`."""
+class RenameView(Model):
+    """The device's `column` was probably `was`. To follow that, name it `mirror_column`."""
 
     column: str
     was: str
     mirror_column: str
 
 
-class Touched(Model):
-    """A view or an index, and what an approval does to it."""
+class TouchedView(Model):
+    """A view or an index, what the approval does to it, and through which of the columns."""
 
     name: str
     kind: str
-    effect: str
+    effect: Effect
     columns: list[str]
 
     @property
@@ -89,44 +113,43 @@ class Touched(Model):
         }.get(self.effect, self.effect)
 
 
-class OfferedIndex(Model):
-    """The device's key or one of its indexes, on the mirror's columns."""
+class OfferedIndexView(Model):
+    """The device's key, named `key`, or one of its indexes, on the mirror's columns."""
 
     name: str
     columns: list[str]
-    exists: bool
-    chosen: bool
+    exists: bool = about("Whether the mirror has an index that begins with these")
+    chosen: bool = about("Whether this approval would make it")
 
     def __str__(self) -> str:
         state = "exists" if self.exists else "will be made" if self.chosen else "offered"
         return f"{self.name} ({', '.join(self.columns)}): {state}"
 
 
-class Partition(Model):
+class PartitionView(Model):
     column: str
-    interval: str
+    interval: Interval
 
     def __str__(self) -> str:
         return f"by {self.column}, a partition for each {self.interval}"
 
 
-class FullReview(Review):
-    """A review with what its reviewer needs: the changes, samples, and what approving would do."""
+class ReviewDetail(ReviewView):
+    """A review, with what approving it would do."""
 
-    compared_with: int | None
-    diff: SchemaDiff
-    sample_rows: list[Json]
-    proposal: TableMapping | None
+    compared_with: int | None = about("The nearest approved review")
+    diff: DiffView
+    sample_rows: list[dict[str, Any]]
+    proposal: MappingView | None = about("Null if choices are needed: see `notes`")
     ddl: list[str]
     notes: list[str]
-    likely_renames: list[LikelyRename] = field(default_factory=list)
-    views: list[Touched] = field(default_factory=list)
-    indexes: list[Touched] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    obstacles: list[str] = field(default_factory=list)
-    offered_indexes: list[OfferedIndex] = field(default_factory=list)
-    partition: Partition | None = None
-    kind: str = "rows"
+    likely_renames: list[RenameView] = about(default=[])
+    views: list[TouchedView] = about(default=[])
+    indexes: list[TouchedView] = about(default=[])
+    offered_indexes: list[OfferedIndexView] = about(default=[])
+    partition: PartitionView | None = None
+    warnings: list[str] = about("What the approval would do to queries", default=[])
+    obstacles: list[str] = about("Why the approval would be refused", default=[])
 
     @property
     def open_indexes(self) -> list[str]:
@@ -134,15 +157,17 @@ class FullReview(Review):
         return [each.name for each in self.offered_indexes if not (each.exists or each.chosen)]
 
     @property
-    def open_renames(self) -> list[LikelyRename]:
+    def open_renames(self) -> list[RenameView]:
         """The likely renames that the proposal does not follow."""
         written = {column.name for column in self.proposal.columns} if self.proposal else set()
         return [each for each in self.likely_renames if each.mirror_column not in written]
 
 
 class SchemaObservation(Model):
+    id: int
     source: str
     device: str
     source_table: str
     schema_hash: str
     observed_at: datetime
+    received_at: datetime

@@ -7,21 +7,26 @@ from fastapi import APIRouter
 from msgspec import Struct
 from pydantic import Field
 
+from tidegate.answers import Page
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Name, Text
-from tidegate.api.paging import Page, Paging
+from tidegate.api.paging import Paging
 from tidegate.errors import Invalid
-from tidegate.reviews.rules.schema import TableSchema
-from tidegate.reviews.service import approve_with_warnings, open_ahead, reject
-from tidegate.reviews.store import SchemaObservation, Status, list_observations
-from tidegate.reviews.views import (
-    Approval,
+from tidegate.reviews.models import (
     ApprovedReview,
-    ReadableReview,
-    Rejection,
     ReviewDetail,
     ReviewView,
+    SchemaObservation,
+    Status,
+)
+from tidegate.reviews.rules.schema import TableSchema
+from tidegate.reviews.service import approve_with_warnings, open_ahead, reject
+from tidegate.reviews.store import list_observations
+from tidegate.reviews.views import (
+    Approval,
+    ReadableReview,
+    Rejection,
     detail_review,
     review_page,
     view_review,
@@ -115,7 +120,7 @@ def approve_review(
     decided, warnings = approve_with_warnings(
         connection, review, body.choices(), body.action_version, caller.name
     )
-    return ApprovedReview(**dict(view_review(connection, decided)), warnings=warnings)
+    return ApprovedReview(**vars(view_review(connection, decided)), warnings=warnings)
 
 
 @router.post("/schema-reviews/{id}/reject")

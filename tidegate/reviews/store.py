@@ -5,10 +5,9 @@ A review covers every device of a source that has, or later gets, its schema. Ea
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal, TypeAlias, TypedDict
+from typing import TypedDict
 
 import msgspec
 from msgspec import Struct
@@ -18,13 +17,12 @@ from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
 from tidegate.errors import NotFound
 from tidegate.lineages.rules.state import stable_id
 from tidegate.mirror.rules.mapping import Mapping
+from tidegate.reviews.models import SchemaObservation, Status
 from tidegate.reviews.rules.schema import Classification, TableSchema, nearest
 from tidegate.schemas.uplink import Observation, TableIndex
 from tidegate.schemas.values import Value
 
 _SQL = load_queries(__name__)
-
-Status: TypeAlias = Literal["queued", "approved", "rejected"]
 
 
 class Review(Struct, frozen=True):
@@ -223,17 +221,6 @@ def _select(connection: Connection, condition: str, values: Params) -> list[Revi
 @lru_cache(maxsize=256)
 def _decode(text: str) -> Review:
     return msgspec.json.decode(text, type=Review)
-
-
-@dataclass(frozen=True)
-class SchemaObservation:
-    id: int
-    source: str
-    device: str
-    source_table: str
-    schema_hash: str
-    observed_at: datetime
-    received_at: datetime
 
 
 def record_observations(connection: Connection, device_id: int, seen: Observation) -> None:

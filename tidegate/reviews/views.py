@@ -1,16 +1,16 @@
 """Answers, request bodies and the access check for reviews, which routes and pages share."""
 
-from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from fastapi import Depends
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from tidegate.answers import Page
 from tidegate.api.auth import Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id, Text
-from tidegate.api.paging import Page, PageRequest
+from tidegate.api.paging import PageRequest
 from tidegate.db.connections import Connection
 from tidegate.errors import Invalid
 from tidegate.mirror.rules.mapping import (
@@ -21,12 +21,11 @@ from tidegate.mirror.rules.mapping import (
     PartitionChoice,
 )
 from tidegate.mirror.schema.ddl import plan_approval
-from tidegate.mirror.schema.impact import Effect
 from tidegate.reviews import store as reviews
 from tidegate.reviews.approval import sample_rows
-from tidegate.reviews.rules.schema import Classification, diff
-from tidegate.reviews.store import Review, Status
-from tidegate.schemas.batch import Kind
+from tidegate.reviews.models import ReviewDetail, ReviewView, Status
+from tidegate.reviews.rules.schema import diff
+from tidegate.reviews.store import Review
 from tidegate.schemas.readings import Reading
 
 _SAMPLES_SHOWN = 5
@@ -34,123 +33,6 @@ _SAMPLES_SHOWN = 5
 Version = Annotated[
     Id | None, Field(description="As last seen. 409 if somebody else has decided since")
 ]
-
-
-class ColumnView(BaseModel):
-    name: str
-    decl_type_affinity: str
-    pk_ordinal: int
-    not_null: bool
-
-
-class ChangedColumn(BaseModel):
-    before: ColumnView
-    after: ColumnView
-
-
-class DiffView(BaseModel):
-    added: list[ColumnView]
-    removed: list[ColumnView]
-    changed: list[ChangedColumn]
-
-
-class SpellingView(BaseModel):
-    """How the device writes times."""
-
-    separator: str
-    fraction_digits: int
-    zone: str
-
-
-class MappedColumnView(BaseModel):
-    source: str
-    name: str
-    type: ColumnType
-    affinity: str
-    spelling: SpellingView | None
-    numbers_as_text: bool = Field(
-        default=False, description="Whether a text such as `12` stands for a number"
-    )
-
-
-class MappingView(BaseModel):
-    table: str
-    columns: list[MappedColumnView]
-    ignored: list[str]
-
-
-class ReviewView(BaseModel):
-    id: int
-    source: str
-    source_table: str
-    kind: Kind
-    schema_hash: str
-    status: Status
-    classification: Classification
-    action_version: int
-    columns: list[ColumnView]
-    inferred: bool = Field(description="Whether the columns were read off the rows")
-    mapping: MappingView | None
-    devices_waiting: list[str] = Field(description="The first hundred")
-    device_count: int
-    staged_rows: int = Field(description="All that those devices have staged for the table")
-    created_at: datetime
-    decided_at: datetime | None
-    decided_by: str | None
-    reason: str | None
-
-
-class ApprovedReview(ReviewView):
-    warnings: list[str] = Field(description="What the approval has done to queries")
-
-
-class RenameView(BaseModel):
-    """The device's `column` was probably `was`. To follow that, name it `mirror_column`."""
-
-    column: str
-    was: str
-    mirror_column: str
-
-
-class TouchedView(BaseModel):
-    """A view or an index, what the approval does to it, and through which of the columns."""
-
-    name: str
-    kind: str
-    effect: Effect
-    columns: list[str]
-
-
-class OfferedIndexView(BaseModel):
-    """The device's key, named `key`, or one of its indexes, on the mirror's columns."""
-
-    name: str
-    columns: list[str]
-    exists: bool = Field(description="Whether the mirror has an index that begins with these")
-    chosen: bool = Field(description="Whether this approval would make it")
-
-
-class PartitionView(BaseModel):
-    column: str
-    interval: Interval
-
-
-class ReviewDetail(ReviewView):
-    """A review, with what approving it would do."""
-
-    compared_with: int | None = Field(description="The nearest approved review")
-    diff: DiffView
-    sample_rows: list[dict[str, Any]]
-    proposal: MappingView | None = Field(description="Null if choices are needed: see `notes`")
-    ddl: list[str]
-    notes: list[str]
-    likely_renames: list[RenameView] = []
-    views: list[TouchedView] = []
-    indexes: list[TouchedView] = []
-    offered_indexes: list[OfferedIndexView] = []
-    partition: PartitionView | None = None
-    warnings: list[str] = Field(default=[], description="What the approval would do to queries")
-    obstacles: list[str] = Field(default=[], description="Why the approval would be refused")
 
 
 def view_review(connection: Connection, review: Review) -> ReviewView:
@@ -161,7 +43,7 @@ def view_review(connection: Connection, review: Review) -> ReviewView:
         "device_count": waiting.device_count,
         "staged_rows": waiting.rows,
     }
-    return ReviewView.model_validate(fields | fields["schema"] | figures)
+    return ReviewView.of(fields | fields["schema"] | figures)
 
 
 def detail_review(connection: Connection, review: Review, choices: Choices | None) -> ReviewDetail:
@@ -192,8 +74,8 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
             for row in samples[:_SAMPLES_SHOWN]
         ],
     }
-    summary = view_review(connection, review).model_dump()
-    return ReviewDetail.model_validate(summary | msgspec.to_builtins(shown | planned))
+    summary = vars(view_review(connection, review))
+    return ReviewDetail.of(summary | msgspec.to_builtins(shown | planned))
 
 
 class ColumnDecision(Body):

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
@@ -18,6 +16,7 @@ from tidegate.db.connections import (
     storable,
 )
 from tidegate.errors import Unavailable
+from tidegate.revocations.models import LostChange, Restore
 from tidegate.revocations.rules import Cause, Entry, Fence, Run
 
 _SQL = load_queries(__name__)
@@ -163,31 +162,6 @@ def mark_checked(connection: Connection, run: Run, last_position: int) -> None:
     """Open the gate. Call it outside a transaction."""
     values = [last_position, run.started_at, run.copy, run.timeline]
     connection.execute(_SQL["mark_checked"], values)
-
-
-@dataclass(frozen=True)
-class LostChange:
-    at: datetime
-    actor: str
-    action: str
-    source: str | None
-    subject: str
-
-
-@dataclass(frozen=True)
-class Restore:
-    """Postgres went back in time. Each list has the first 1,000 of its count, oldest first.
-
-    With `record_lost`, Kafka had lost its copy too, so the lists lack what was done.
-    """
-
-    cause: Cause
-    noticed_at: datetime
-    record_lost: bool
-    applied_again_count: int
-    applied_again: list[LostChange]
-    forgotten_count: int
-    forgotten: list[LostChange]
 
 
 def last_restore(connection: Connection, source: str | None) -> Restore | None:

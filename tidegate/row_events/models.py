@@ -1,11 +1,13 @@
-"""The topics of row events, as the client reads them."""
+"""The topics of row events."""
 
 from datetime import datetime
 
-from tidegate.api.models import Model
+from tidegate.answers import Model
 
 
-class RowTopic(Model):
+class RowTopicState(Model):
+    """A table's topic, and how publishing to it goes."""
+
     source_table: str
     topic: str
     schema_id: int
@@ -16,3 +18,7 @@ class RowTopic(Model):
     backfilling_lineages: int
     oversized_events: int
     last_oversized_at: datetime | None
+
+
+class Backfill(Model):
+    lineages: list[int]

@@ -1,15 +1,13 @@
 """Routes for the topics of row events."""
 
-from dataclasses import dataclass
-
 from fastapi import APIRouter
 
+from tidegate.answers import Page
 from tidegate.api.auth import SourceManager
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Name, Text
-from tidegate.api.paging import Page
 from tidegate.row_events import store as row_topics
-from tidegate.row_events.rules import RowTopicState
+from tidegate.row_events.models import Backfill, RowTopicState
 from tidegate.row_events.service import request_backfill
 from tidegate.sources.views import ReadableSource
 
@@ -18,11 +16,6 @@ router = APIRouter(prefix="/sources/{source}/row-topics", tags=["events"])
 
 class TableToBackfill(Body):
     source_table: Text
-
-
-@dataclass
-class Backfill:
-    lineages: list[int]
 
 
 @router.get("")

@@ -9,7 +9,6 @@ import json
 import re
 import struct
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from itertools import repeat
 from typing import Any, cast
@@ -117,22 +116,6 @@ def _free_field_name(column: MappedColumn, taken: Collection[str], wanted: Colle
 
 def _avro_name(name: str) -> str:
     return re.sub(r"^(?=[0-9]|$)|[^A-Za-z0-9_]", "_", name)
-
-
-@dataclass(frozen=True)
-class RowTopicState:
-    """A table's topic, and how publishing to it goes."""
-
-    source_table: str
-    topic: str
-    schema_id: int
-    pending_events: int
-    pending_bytes: int
-    oldest_pending_at: datetime | None
-    error: str | None
-    backfilling_lineages: int
-    oversized_events: int
-    last_oversized_at: datetime | None
 
 
 def long(number: int) -> bytes:

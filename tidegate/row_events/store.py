@@ -8,7 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from tidegate.db.connections import Connection, as_json, fetch_as, load_queries, storable
-from tidegate.row_events.rules import Field, RowTopicState
+from tidegate.row_events.models import RowTopicState
+from tidegate.row_events.rules import Field
 from tidegate.schemas.registry import RegisteredSchema
 from tidegate.topics.row_topics import topic_names
 

@@ -1,23 +1,29 @@
-"""Sources, as the client reads them."""
+"""Sources and their live figures."""
 
 from datetime import datetime
 
-from tidegate.api.models import Model
+from tidegate.answers import Model
 
 
 class SourceState(Model):
+    """A source's live figures, a few seconds old at most. Null stands for unknown."""
+
     connector: str | None
     queue_bytes: int | None
-    queue_limit_bytes: int
+    queue_messages: int | None
     in_flight_bytes: int | None
-    in_flight_limit_bytes: int
     halted_since: datetime | None
     overflows: int
     last_overflow_at: datetime | None
+    queue_limit_bytes: int
+    in_flight_limit_bytes: int
     queue_hazard: str | None = None
 
 
-class Source(Model):
+class SourceStatus(Model):
+    """A source without its policy, which is a pydantic model. `store.SourceView` adds that."""
+
+    id: int
     name: str
     enabled: bool
     created_at: datetime

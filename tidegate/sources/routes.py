@@ -2,10 +2,11 @@
 
 from fastapi import APIRouter
 
+from tidegate.answers import Page
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name
-from tidegate.api.paging import Page, Paging
+from tidegate.api.paging import Paging
 from tidegate.sources.rules import Policy
 from tidegate.sources.service import ChangedPolicy, Provisioning, patch_policy
 from tidegate.sources.store import SourceView, view_sources

@@ -15,6 +15,7 @@ from tidegate.db.notifications import Signal, notify
 from tidegate.erasure import erased_columns
 from tidegate.errors import Conflict, Invalid, NotFound
 from tidegate.metrics.store import Metric, record_metrics
+from tidegate.sources.models import SourceState, SourceStatus
 from tidegate.sources.rules import Policy
 
 _SQL = load_queries(__name__)
@@ -32,32 +33,8 @@ class Source:
     deleted_at: datetime | None
 
 
-@dataclass(frozen=True)
-class SourceState:
-    """A source's live figures, a few seconds old at most. Null stands for unknown."""
-
-    connector: str | None
-    queue_bytes: int | None
-    queue_messages: int | None
-    in_flight_bytes: int | None
-    halted_since: datetime | None
-    overflows: int
-    last_overflow_at: datetime | None
-    queue_limit_bytes: int
-    in_flight_limit_bytes: int
-    queue_hazard: str | None = None
-
-
-@dataclass(frozen=True)
-class SourceView:
-    id: int
-    name: str
-    enabled: bool
-    created_at: datetime
-    deleted_at: datetime | None
+class SourceView(SourceStatus):
     policy: Policy
-    devices: int
-    state: SourceState
 
 
 class Depth(Struct, frozen=True):
@@ -182,7 +159,7 @@ def _view(row: Any) -> SourceView:
         queue_hazard=row.queue_hazard,
     )
     return SourceView(
-        row.id, row.name, row.enabled, row.created_at, row.deleted_at, policy, row.devices, state
+        row.id, row.name, row.enabled, row.created_at, row.deleted_at, row.devices, state, policy
     )
 
 

@@ -8,28 +8,18 @@ if the mirror, having caught up, disagrees with the device while the device's ro
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Literal
 
 from tidegate.retention.rules import Expiry
 from tidegate.verify.device import DeviceSide
 from tidegate.verify.mirror import MirrorSide, digest_of
+from tidegate.verify.models import MAX_DIFFERENCES, Difference
 from tidegate.wire.digests import DIGITS, DigestTree
 from tidegate.wire.times import Span
 
-MAX_DIFFERENCES = 1000
 _RANGES_PER_REQUEST = 256
 # A request of this size, and its answer, fit the packet limit of any broker.
 _KEYS_PER_REQUEST, _KEY_BYTES_PER_REQUEST = 500, 16_000
 _TRIES = 3
-
-
-@dataclass
-class Difference:
-    key: str
-    """The mirror's `_key`."""
-    kind: Literal["missing", "extra", "changed"]
-    """Missing from the mirror, only in the mirror, or there with other values."""
-    repaired: bool = False
 
 
 @dataclass

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from tidegate.db.connections import Connection
 from tidegate.diagnosis.gather import gather_facts
+from tidegate.diagnosis.models import Cause, Finding
 from tidegate.diagnosis.rules.completeness import device_fault_findings, incomplete_findings
-from tidegate.diagnosis.rules.facts import Cause, Facts, Finding
+from tidegate.diagnosis.rules.facts import Facts
 from tidegate.errors import Conflict
 from tidegate.fleet.store import get_device
 from tidegate.lineages.rules.state import Lineage

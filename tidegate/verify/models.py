@@ -1,26 +1,37 @@
-"""The answer of `verify`, as the client reads it."""
+"""The answer of `verify`."""
 
-from msgspec import field
+from typing import Literal
 
-from tidegate.api.models import Model
+from tidegate.answers import Model, about
+
+MAX_DIFFERENCES = 1000
 
 
 class Difference(Model):
     key: str
-    kind: str
-    repaired: bool
+    """The mirror's `_key`."""
+    kind: Literal["missing", "extra", "changed"]
+    """Missing from the mirror, only in the mirror, or there with other values."""
+    repaired: bool = False
 
 
 class Verification(Model):
+    lineage_id: int
+    source: str
+    device: str
     source_table: str
-    equal: bool
+    equal: bool = about("No row differs after any repair, and nothing is unproved")
+    rows_equal: bool = about("No row that was compared differs, after any repair")
+    unproved: list[str] = about("Open gaps, and data that the device keeps back")
+    not_compared: list[str] = about("What someone chose to leave out, or accepted")
     device_rows: int
     mirror_rows: int
     differences: list[Difference]
-    more: bool
-    changing_rows: int
-    snapshot_requested: bool
-    traffic_bytes: int
-    rows_equal: bool = False
-    unproved: list[str] = field(default_factory=list)
-    not_compared: list[str] = field(default_factory=list)
+    more: bool = about(f"It stopped at {MAX_DIFFERENCES} differences")
+    changing_rows: int = about("Rewritten so fast that they could not be compared")
+    ignored_columns: list[str] = about("Left out of the mirror by the review")
+    snapshot_requested: bool = about("The repair is left to a snapshot")
+    traffic_bytes: int = about("Verify's own payloads, in both directions")
+    expired_rows: int | None = about(
+        "On the device, and left out because retention expires them", default=None
+    )

@@ -9,7 +9,8 @@ from tidegate.api.auth import Manager
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id
 from tidegate.lineages.store import get_lineage
-from tidegate.verify.service import PATIENCE_SECONDS, Verification, verify
+from tidegate.verify.models import Verification
+from tidegate.verify.service import PATIENCE_SECONDS, verify
 
 router = APIRouter(tags=["lineages"])
 

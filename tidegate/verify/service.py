@@ -3,44 +3,21 @@
 import threading
 from contextlib import closing
 
-from pydantic import BaseModel, Field
-
 from tidegate.access.audit import record_action
 from tidegate.db.connections import Connection
 from tidegate.errors import Unavailable
 from tidegate.lineages import service as lineage_actions
 from tidegate.lineages.rules.state import Lineage
-from tidegate.verify.compare import MAX_DIFFERENCES, Difference, compare
+from tidegate.verify.compare import compare
 from tidegate.verify.device import DeviceSide, through_outbox
 from tidegate.verify.limits import check_device, find_limits
 from tidegate.verify.mirror import MirrorSide, check_verifiable
+from tidegate.verify.models import Verification
 
 PATIENCE_SECONDS = 30
 # Each verification holds a thread and one of the pool's connections for as long as it takes.
 _MAX_CONCURRENT = 4
 _slots = threading.BoundedSemaphore(_MAX_CONCURRENT)
-
-
-class Verification(BaseModel):
-    lineage_id: int
-    source: str
-    device: str
-    source_table: str
-    equal: bool = Field(description="No row differs after any repair, and nothing is unproved")
-    rows_equal: bool = Field(description="No row that was compared differs, after any repair")
-    unproved: list[str] = Field(description="Open gaps, and data that the device keeps back")
-    not_compared: list[str] = Field(description="What someone chose to leave out, or accepted")
-    device_rows: int
-    mirror_rows: int
-    differences: list[Difference]
-    more: bool = Field(description=f"It stopped at {MAX_DIFFERENCES} differences")
-    expired_rows: int | None = Field(
-        default=None, description="On the device, and left out because retention expires them"
-    )
-    changing_rows: int = Field(description="Rewritten so fast that they could not be compared")
-    ignored_columns: list[str] = Field(description="Left out of the mirror by the review")
-    snapshot_requested: bool = Field(description="The repair is left to a snapshot")
-    traffic_bytes: int = Field(description="Verify's own payloads, in both directions")
 
 
 def verify(
@@ -72,15 +49,14 @@ def verify(
     if needs_snapshot := repair and not (result.equal or result.may_be_expired):
         lineage_actions.snapshot(connection, lineage, actor)
     limits = find_limits(connection, lineage, result)
-    return Verification(
-        lineage_id=lineage.id,
-        source=lineage.source,
-        device=lineage.device,
-        source_table=lineage.source_table,
-        equal=result.equal and not limits.unproved,
-        rows_equal=result.equal,
-        **vars(limits),
-        snapshot_requested=needs_snapshot,
-        traffic_bytes=device.traffic_bytes,
-        **vars(result),
-    )
+    outcome = {
+        "lineage_id": lineage.id,
+        "source": lineage.source,
+        "device": lineage.device,
+        "source_table": lineage.source_table,
+        "equal": result.equal and not limits.unproved,
+        "rows_equal": result.equal,
+        "snapshot_requested": needs_snapshot,
+        "traffic_bytes": device.traffic_bytes,
+    }
+    return Verification.of(vars(limits) | vars(result) | outcome)

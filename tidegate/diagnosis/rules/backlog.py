@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, Growth, TableFacts, tidegate
+from tidegate.diagnosis.models import Cause, Finding
+from tidegate.diagnosis.rules.facts import Facts, Growth, TableFacts, tidegate
 from tidegate.holds.rules.holds import below_threshold, source_has_room
 from tidegate.lineages.rules.state import Hold, Lineage
 from tidegate.sources.rules import Caps

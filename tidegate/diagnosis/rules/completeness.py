@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, TableFacts, tidegate
+from tidegate.diagnosis.models import Cause, Finding
+from tidegate.diagnosis.rules.facts import Facts, TableFacts, tidegate
 from tidegate.lineages.rules.gaps import STATE_LOST
 from tidegate.lineages.rules.state import Hold, Lineage
 from tidegate.schemas.uplink import Condition

@@ -1,9 +1,9 @@
 """Why a device's tables are behind. A cause is listed before its effects."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import replace
 
+from tidegate.diagnosis.models import Cause, Diagnosis, Finding, TableDiagnosis
 from tidegate.diagnosis.rules.backlog import backlog_findings
 from tidegate.diagnosis.rules.completeness import (
     device_fault_findings,
@@ -11,7 +11,7 @@ from tidegate.diagnosis.rules.completeness import (
     gone_finding,
     incomplete_findings,
 )
-from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, Refusals, TableFacts, tidegate
+from tidegate.diagnosis.rules.facts import Facts, Refusals, TableFacts, tidegate
 from tidegate.diagnosis.rules.pipeline import pipeline_findings
 from tidegate.diagnosis.rules.tables import (
     oversized_findings,
@@ -30,31 +30,6 @@ LOOK_AT_AGENT = (
     "On the device, see that the agent runs, and read its log and `tidegate-device status`."
 )
 _UNDECIDED = (Cause.IN_REVIEW, Cause.REVIEW_REJECTED, Cause.AT_CAP)
-
-
-@dataclass(frozen=True)
-class TableDiagnosis:
-    """One table's findings, at least one. It is not `healthy` while its device has a problem."""
-
-    source_table: str
-    lineage_id: int | None
-    healthy: bool
-    findings: list[Finding]
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    """The state of a device's tables, and the findings that concern all of them.
-
-    Its own `findings` are about the device and the pipeline.
-    """
-
-    source: str
-    device: str
-    at: datetime
-    healthy: bool
-    findings: list[Finding]
-    tables: list[TableDiagnosis]
 
 
 def diagnose(facts: Facts) -> Diagnosis:

@@ -1,15 +1,13 @@
 """The input of a diagnosis (`Facts`) and its output (`Finding`)."""
 
-from dataclasses import dataclass, field
 from datetime import datetime
-from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct
 
 from tidegate.lineages.rules.state import Lineage
 from tidegate.reviews.rules.renames import Rename
-from tidegate.row_events.rules import RowTopicState
+from tidegate.row_events.models import RowTopicState
 from tidegate.schemas.uplink import Condition, TableStatus
 from tidegate.sources.rules import Policy
 from tidegate.terminal import duration
@@ -141,79 +139,6 @@ class Facts(Struct, frozen=True, kw_only=True):
 
     def ago(self, moment: datetime) -> str:
         return f"{duration(self.age(moment))} ago"
-
-
-class Cause(StrEnum):
-    WORKERS_DOWN = "workers_down"
-    WORKER_FAILING = "worker_failing"
-    OUTBOX_STUCK = "outbox_stuck"
-    INGEST_STALLED = "ingest_stalled"
-    BROKER_DOWN = "broker_down"
-    CONNECTOR_DOWN = "connector_down"
-    SOURCE_DISABLED = "source_disabled"
-    SOURCE_QUEUE_FULL = "source_queue_full"
-    SOURCE_QUEUE_UNSAFE = "source_queue_unsafe"
-    SOURCE_HALTED = "source_halted"
-    SOURCE_QUEUED = "source_queued"
-    SOURCE_OVERFLOWED = "source_overflowed"
-    REVOKED = "revoked"
-    PASSWORD_LOST = "password_lost"
-    NOT_ENROLLED = "not_enrolled"
-    NEVER_SEEN = "never_seen"
-    OFFLINE = "offline"
-    SILENT = "silent"
-    NOTHING_SENT = "nothing_sent"
-    DUPLICATE_IDENTITY = "duplicate_identity"
-    DISK_FULL = "disk_full"
-    TWO_PATHS = "two_paths"
-    CANNOT_RUN = "cannot_run"
-    BUDGET_SPENT = "budget_spent"
-    DEVICE_FAULT = "device_fault"
-    DATA_GAP = "data_gap"
-    ROWS_SKIPPED = "rows_skipped"
-    COLUMN_WITHHELD = "column_withheld"
-    TABLE_WITHHELD = "table_withheld"
-    TABLE_DROPPED = "table_dropped"
-    NOT_SYNCED = "not_synced"
-    DEAD_LETTERS = "dead_letters"
-    CAPTURE_BROKEN = "capture_broken"
-    BREAKER_TRIPPED = "breaker_tripped"
-    MIRROR_FAILING = "mirror_failing"
-    MIRROR_BLOCKED = "mirror_blocked"
-    ROW_EVENTS_DELAYED = "row_events_delayed"
-    ROW_EVENTS_BACKFILL = "row_events_backfill"
-    ROW_EVENTS_OVERSIZED = "row_events_oversized"
-    IN_REVIEW = "in_review"
-    REVIEW_REJECTED = "review_rejected"
-    AT_CAP = "at_cap"
-    OPERATOR_PAUSED = "operator_paused"
-    CONTROL_UNACKNOWLEDGED = "control_unacknowledged"
-    SNAPSHOT_REQUESTED = "snapshot_requested"
-    CATCHING_UP = "catching_up"
-    NEW_GENERATION = "new_generation"
-    RETENTION = "retention"
-    RETENTION_FAILING = "retention_failing"
-    NO_ROWS = "no_rows"
-    NOTHING_STAGED = "nothing_staged"
-    UP_TO_DATE = "up_to_date"
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One cause of a table's state, with the figures behind it and what to do.
-
-    `cause`, `problem`, `since` and `figures` are for programs; the wording may change. A finding
-    that is no `problem` needs no action. `command` is a list of words, not yet quoted.
-    """
-
-    cause: Cause
-    summary: str
-    since: datetime | None = None
-    details: list[str] = field(default_factory=list)
-    figures: dict[str, int] = field(default_factory=dict)
-    advice: str | None = None
-    command: list[str] | None = None
-    problem: bool = True
 
 
 def tidegate(verb: str, *arguments: str | int, **options: str | bool | list[str]) -> list[str]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, tidegate
+from tidegate.diagnosis.models import Cause, Finding
+from tidegate.diagnosis.rules.facts import Facts, tidegate
 from tidegate.terminal import counted, size
 
 WORKER_SILENT_SECONDS = 10  # A worker sends a heartbeat every two seconds.

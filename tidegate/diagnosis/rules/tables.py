@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from tidegate.diagnosis.rules.facts import Cause, Facts, Finding, TableFacts, tidegate
+from tidegate.diagnosis.models import Cause, Finding
+from tidegate.diagnosis.rules.facts import Facts, TableFacts, tidegate
 from tidegate.diagnosis.rules.pipeline import OUTBOX_STUCK_SECONDS
 from tidegate.schemas.readings import Reading
 from tidegate.terminal import counted, size

@@ -5,13 +5,13 @@ from typing import Any
 import httpx
 import msgspec
 
-from tidegate.api.models import Json, M, parse, parse_each
+from tidegate.answers import Json, M, parse, parse_each
 from tidegate.fleet.models import IssuedDevice
-from tidegate.holds.models import Control
-from tidegate.lineages.models import Lineage
+from tidegate.holds.models import SentControl
+from tidegate.lineages.models import LineageView
 from tidegate.local.errors import StackError
 from tidegate.mirror.rules.mapping import Mapping
-from tidegate.reviews.models import Review
+from tidegate.reviews.models import ReviewView
 
 
 class Operator:
@@ -39,24 +39,24 @@ class Operator:
     def change_policy(self, patch: Json) -> None:
         _body(self._api.patch(f"/sources/{self.source}/policy", json=patch))
 
-    def pause(self, lineage: Lineage, reason: str) -> None:
+    def pause(self, lineage: LineageView, reason: str) -> None:
         _body(self._api.post(f"/lineages/{lineage.id}/pause", json={"reason": reason}))
 
-    def lineages(self) -> list[Lineage]:
-        return self._list("/lineages", Lineage)
+    def lineages(self) -> list[LineageView]:
+        return self._list("/lineages", LineageView)
 
-    def reviews(self) -> list[Review]:
-        return self._list("/schema-reviews", Review)
+    def reviews(self) -> list[ReviewView]:
+        return self._list("/schema-reviews", ReviewView)
 
     def mapping_of(self, table: str) -> Mapping:
         """Return the whole of the one approved mapping of a table."""
         (review,) = (each for each in self.reviews() if each.source_table == table and each.mapping)
         return msgspec.convert(review.raw["mapping"], Mapping)
 
-    def controls(self) -> list[Control]:
-        return self._list("/controls", Control)
+    def controls(self) -> list[SentControl]:
+        return self._list("/controls", SentControl)
 
-    def approve(self, review: Review) -> None:
+    def approve(self, review: ReviewView) -> None:
         _body(self._api.post(f"/schema-reviews/{review.id}/approve"))
 
     def _list(self, path: str, kind: type[M]) -> list[M]:

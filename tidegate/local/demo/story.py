@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 
 from tidegate.db.connections import Connection, connect
-from tidegate.lineages.models import Lineage
+from tidegate.lineages.models import LineageView
 from tidegate.local.demo.api import Operator
 from tidegate.local.demo.application import Application
 from tidegate.local.demo.compare import Mirror, compare
@@ -50,7 +50,7 @@ class Story:
         self.source = operator.source
         self.devices: list[Device] = []
         self._operator, self._postgres, self._view = operator, postgres, view
-        self._lineages: list[Lineage] = []
+        self._lineages: list[LineageView] = []
         self._rows = applications[0].final_rows
         for table in applications[0].skipped:
             view.say(f"{table.name} is left out: {table.reason}", "yellow")
@@ -166,7 +166,7 @@ class Story:
                 clue = errors[0] if errors else self.devices[0].log.ending()
                 raise StackError(f"waited {STALL_SECONDS} s in vain for {what}. {clue}")
 
-    def _look(self) -> list[Lineage]:
+    def _look(self) -> list[LineageView]:
         time.sleep(STEP_SECONDS)
         for device in self.devices:
             device.has_finished()
@@ -174,7 +174,7 @@ class Story:
         self._view.show(self._lineages, self.devices, self._caps)
         return self._lineages
 
-    def _of(self, table: str) -> list[Lineage]:
+    def _of(self, table: str) -> list[LineageView]:
         return [lineage for lineage in self._lineages if lineage.source_table == table]
 
     def _reviewed(self) -> set[str]:

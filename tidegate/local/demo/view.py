@@ -8,7 +8,7 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from tidegate.lineages.models import Lineage
+from tidegate.lineages.models import LineageView
 from tidegate.local.demo.device import Device
 
 MARKS_TO_CAP, MARKS_PAST_CAP = 8, 3
@@ -35,7 +35,7 @@ class View:
         self._console.print(Text.assemble((clock, "dim"), (printable(line), style)))
 
     def show(
-        self, lineages: Sequence[Lineage], devices: Sequence[Device], caps: dict[str, int]
+        self, lineages: Sequence[LineageView], devices: Sequence[Device], caps: dict[str, int]
     ) -> None:
         rows = {device.name: device.application.rows for device in devices}
         final = devices[0].application.final_rows

@@ -39,13 +39,14 @@ from tidegate.mirror.schema.alteration import (
     history_only_columns,
 )
 from tidegate.mirror.schema.conversion import Conversion
-from tidegate.mirror.schema.impact import Dependents, Effect
+from tidegate.mirror.schema.impact import Dependents
 from tidegate.mirror.schema.indexes import plan_indexes
 from tidegate.mirror.schema.left_out import find_suspects, left_out_warnings
 from tidegate.mirror.schema.partitions import PartitionedTable
 from tidegate.mirror.schema.plan import Plan
 from tidegate.mirror.tables import column_types, existing, names_in_use, quoted
 from tidegate.reviews import store as reviews
+from tidegate.reviews.models import Effect
 from tidegate.reviews.rules.proposal import MAX_TABLE_COLUMNS, propose
 from tidegate.reviews.store import Review
 from tidegate.schemas.values import Value

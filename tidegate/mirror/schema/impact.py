@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from tidegate.db.connections import Connection
 from tidegate.lineages import store as lineages
@@ -12,17 +11,11 @@ from tidegate.mirror.rules.mapping import ColumnType, MappedColumn, Mapping
 from tidegate.mirror.schema.conversion import Conversion
 from tidegate.mirror.write.renamed_keys import key_columns
 from tidegate.reviews import store as reviews
+from tidegate.reviews.models import Effect
 from tidegate.reviews.rules.left_out import is_alike
 from tidegate.reviews.rules.renames import Rename, likely_renames
 from tidegate.reviews.rules.schema import TableSchema
 from tidegate.reviews.store import Review
-
-
-class Effect(StrEnum):
-    REBUILT = "rebuilt"
-    FOLLOWS_RENAME = "follows_rename"
-    READS_NULL = "reads_null"
-    STALE = "stale"
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import typer
 
-from tidegate.api.models import Json, Model
+from tidegate.answers import Json, Model
 from tidegate.dead_letters.models import DeadLetter
-from tidegate.reviews.models import Review
+from tidegate.reviews.models import ReviewView
 from tidegate.ui.cli import output
 from tidegate.ui.cli.session import Exit, exit_for, fail
 
@@ -15,7 +15,7 @@ _Answer = TypeVar("_Answer", bound=Model | None)
 
 
 def chosen_ids(
-    ids: list[int] | None, every: bool, filters: Json, matches: Iterable[DeadLetter | Review]
+    ids: list[int] | None, every: bool, filters: Json, matches: Iterable[DeadLetter | ReviewView]
 ) -> list[int]:
     """The ids that were given, or with `--all` those of `matches`, which is read only then."""
     if every == bool(ids):

@@ -16,12 +16,12 @@ from typing import TypeAlias
 import typer
 from rich.cells import cell_len, set_cell_size
 
-from tidegate.api.models import Json, M, Model
+from tidegate.answers import Json, M, Model
 from tidegate.dead_letters.models import DeadLetter
-from tidegate.events.models import Event
-from tidegate.holds.models import Control
-from tidegate.lineages.models import Lineage
-from tidegate.reviews.models import Review, SchemaObservation
+from tidegate.events.models import PublishedEvent
+from tidegate.holds.models import SentControl
+from tidegate.lineages.models import LineageView
+from tidegate.reviews.models import ReviewView, SchemaObservation
 from tidegate.terminal import duration, inert
 
 Columns: TypeAlias = Mapping[str, Callable[[M], object]]
@@ -143,9 +143,11 @@ def clock(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def full_name(item: Lineage | Control | DeadLetter | Event | Review | SchemaObservation) -> str:
+def full_name(
+    item: LineageView | SentControl | DeadLetter | PublishedEvent | ReviewView | SchemaObservation,
+) -> str:
     """Return SOURCE/DEVICE/TABLE, without the parts that the item lacks."""
-    device = None if isinstance(item, Review) else item.device
+    device = None if isinstance(item, ReviewView) else item.device
     return "/".join(filter(None, (item.source, device, item.source_table)))
 
 

@@ -7,8 +7,8 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from tidegate.api.models import M, parse_each
-from tidegate.fleet.models import Device as ListedDevice
+from tidegate.answers import M, parse_each
+from tidegate.fleet.models import DeviceView
 from tidegate.sources import models
 from tidegate.topics.mqtt import NAME_PATTERN
 from tidegate.ui.cli.session import fail
@@ -103,7 +103,7 @@ def _listed(model: type[M], path: str) -> list[M]:
 
 
 def _sources(incomplete: str) -> list[str]:
-    names = (each.name for each in _listed(models.Source, "/sources"))
+    names = (each.name for each in _listed(models.SourceStatus, "/sources"))
     return [name for name in names if name.startswith(incomplete)]
 
 
@@ -113,7 +113,7 @@ def _devices(incomplete: str) -> list[str]:
     sources = [name for name in _sources(source) if not slash or name == source]
     if len(sources) != 1:
         return [f"{name}/" for name in sources]
-    names = (each.root_topic for each in _listed(ListedDevice, f"/sources/{sources[0]}/devices"))
+    names = (each.root_topic for each in _listed(DeviceView, f"/sources/{sources[0]}/devices"))
     return [name for name in names if name.startswith(incomplete)]
 
 

@@ -7,10 +7,10 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tidegate.api.models import Json, parse
+from tidegate.answers import Json, parse
 from tidegate.client import Client
 from tidegate.diagnosis.models import Diagnosis, Finding
-from tidegate.fleet.models import Device, DevicePage
+from tidegate.fleet.models import DevicePage, DeviceView
 from tidegate.terminal import command_line, counted, size
 from tidegate.ui.tui import look
 from tidegate.ui.tui.lineages import LineageList
@@ -25,7 +25,7 @@ _SORTS = {
     "-backlog": "largest backlog first",
     "-bytes": "most bytes first",
 }
-_COLUMNS: Sequence[Column[Device]] = (
+_COLUMNS: Sequence[Column[DeviceView]] = (
     Column("Device", lambda each: look.line(each.root_topic), elastic=True),
     Column("Health", lambda each: look.health(each.health)),
     Column("Cause", lambda each: look.line(" ".join(each.causes)), elastic=True),
@@ -37,7 +37,7 @@ _COLUMNS: Sequence[Column[Device]] = (
 )
 
 
-class DeviceList(Listing[Device, DevicePage]):
+class DeviceList(Listing[DeviceView, DevicePage]):
     PROMPT = "any part of a name or a label's value, or KEY=VALUE"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("s", "next_health", "Health"),
@@ -55,17 +55,17 @@ class DeviceList(Listing[Device, DevicePage]):
         wanted |= {"health": self._health, "sort": self._sort}
         return parse(DevicePage, self.client.get("/devices", **wanted, **self.pages.paging))
 
-    def key_of(self, item: Device) -> str:
+    def key_of(self, item: DeviceView) -> str:
         return item.root_topic
 
     def caption(self, page: DevicePage) -> str:
         health = f" ({self._health})" if self._health else ""
         return f"{counted(page.total, 'device')}{health}, {_SORTS[self._sort]}"
 
-    def columns(self, page: DevicePage) -> Sequence[Column[Device]]:
+    def columns(self, page: DevicePage) -> Sequence[Column[DeviceView]]:
         return _COLUMNS
 
-    def open(self, item: Device) -> None:
+    def open(self, item: DeviceView) -> None:
         self.app.push_screen(DeviceDetail(self.client, item.source, item.name))
 
     def action_next_health(self) -> None:
@@ -78,7 +78,7 @@ class DeviceList(Listing[Device, DevicePage]):
 
 
 class _Diagnosed(NamedTuple):
-    device: Device
+    device: DeviceView
     diagnosis: Diagnosis
 
 
@@ -90,7 +90,7 @@ class DeviceDetail(Detail[_Diagnosed]):
 
     def fetch(self) -> _Diagnosed:
         device, why = self.client.get(self.path), self.client.get(f"{self.path}/why")
-        return _Diagnosed(parse(Device, device), parse(Diagnosis, why))
+        return _Diagnosed(parse(DeviceView, device), parse(Diagnosis, why))
 
     def caption(self, subject: _Diagnosed, /) -> Text:
         device = subject.device

@@ -9,7 +9,7 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from tidegate.api.models import Json
+from tidegate.answers import Json
 from tidegate.ui.tui import look
 
 _LONGEST_VALUE = 10_000

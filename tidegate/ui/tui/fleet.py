@@ -10,10 +10,11 @@ from textual.app import ComposeResult
 from textual.containers import Grid, Vertical
 from textual.widgets import Sparkline, Static
 
-from tidegate.api.models import parse
+from tidegate.answers import parse
 from tidegate.client import ApiError, Client
+from tidegate.diagnosis.models import Health
 from tidegate.diagnosis.rules.pipeline import FULL_PERCENT
-from tidegate.metrics.models import Counts, Figures, Metrics, Overview, SourceSummary
+from tidegate.metrics.models import Figures, MetricsGroup, Overview, SourceSummary, Tally
 from tidegate.terminal import counted, size
 from tidegate.ui.tui import look
 from tidegate.ui.tui.lineages import LineageList
@@ -48,7 +49,7 @@ _SERIES = {
 class _FleetPage(Overview):
     """The overview, with the metrics of the selected source."""
 
-    selected_metrics: Metrics | None = None
+    selected_metrics: MetricsGroup | None = None
 
 
 def _queue_share(source: SourceSummary) -> float | None:
@@ -69,7 +70,7 @@ def _status(source: SourceSummary) -> Text:
 
 
 def _count(
-    title: str, count: Callable[[Counts], int], style: str = "", needs: int = 0
+    title: str, count: Callable[[Tally], int], style: str = "", needs: int = 0
 ) -> Column[SourceSummary]:
     return Column(
         title, lambda each: look.number(count(each.tally), style), right=True, needs=needs
@@ -80,7 +81,7 @@ _COLUMNS: Sequence[Column[SourceSummary]] = (
     Column("Source", lambda source: look.line(source.name), elastic=True),
     Column("Intake", _status),
     _count("Devices", lambda counts: counts.devices, needs=110),
-    _count("Offline", lambda counts: counts.health.get("offline", 0), look.WARN, needs=120),
+    _count("Offline", lambda counts: counts.health[Health.OFFLINE], look.WARN, needs=120),
     _count("Lineages", lambda counts: counts.lineages),
     _count("Paused", lambda counts: counts.paused, look.WARN),
     _count("Staged rows", lambda counts: counts.staged_rows, needs=100),
@@ -94,7 +95,7 @@ class Fleet(Listing[SourceSummary, _FleetPage]):
     def __init__(self, client: Client) -> None:
         super().__init__(client)
         self._selected_name: str | None = None
-        self._metrics: Metrics | None = None
+        self._metrics: MetricsGroup | None = None
 
     def body(self) -> ComposeResult:
         yield from super().body()
@@ -114,7 +115,7 @@ class Fleet(Listing[SourceSummary, _FleetPage]):
             period = {"from": start.isoformat(), "step": _STEP_SECONDS}
             with suppress(ApiError):  # It may just have been deleted.
                 metrics = self.client.get(f"/sources/{name}/metrics", **period)
-                overview.selected_metrics = parse(Metrics, metrics)
+                overview.selected_metrics = parse(MetricsGroup, metrics)
         return overview
 
     def key_of(self, item: SourceSummary) -> int:

@@ -9,18 +9,18 @@ from rich.padding import Padding
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tidegate.api.models import Json, Page, parse, parse_each
+from tidegate.answers import Json, Page, parse, parse_each
 from tidegate.client import Client
 from tidegate.diagnosis.models import Diagnosis, Finding
-from tidegate.holds.models import Control
-from tidegate.lineages.models import Lineage
+from tidegate.holds.models import SentControl
+from tidegate.lineages.models import LineageView
 from tidegate.lineages.rules.state import Hold
 from tidegate.terminal import command_line, counted, size
 from tidegate.ui.tui import look
 from tidegate.ui.tui.dialogs import Confirm
 from tidegate.ui.tui.listing import Listing, next_choice
 from tidegate.ui.tui.pages import Column
-from tidegate.ui.tui.reviews import ReviewDetail
+from tidegate.ui.tui.reviews import ReviewScreen
 from tidegate.ui.tui.rows import MirrorRows, StagedRows
 from tidegate.ui.tui.view import Detail
 
@@ -37,9 +37,9 @@ _FILTERS: dict[str, Json] = {
 
 
 class _Report(NamedTuple):
-    lineage: Lineage
+    lineage: LineageView
     findings: list[Finding]
-    controls: list[Control]
+    controls: list[SentControl]
 
 
 class LineageDetail(Detail[_Report]):
@@ -57,12 +57,12 @@ class LineageDetail(Detail[_Report]):
         super().__init__(client, f"/lineages/{lineage_id}")
 
     def fetch(self) -> _Report:
-        lineage = parse(Lineage, self.client.get(self.path))
+        lineage = parse(LineageView, self.client.get(self.path))
         path = f"/sources/{lineage.source}/devices/{lineage.device}/why"
         why = parse(Diagnosis, self.client.get(path, source_table=lineage.source_table))
         findings = why.findings + [finding for table in why.tables for finding in table.findings]
         controls = deque(self.client.items("/controls", lineage_id=lineage.id), _CONTROLS_SHOWN)
-        return _Report(lineage, findings, list(parse_each(Control, reversed(controls))))
+        return _Report(lineage, findings, list(parse_each(SentControl, reversed(controls))))
 
     def caption(self, report: _Report) -> Text:
         lineage = report.lineage
@@ -94,7 +94,7 @@ class LineageDetail(Detail[_Report]):
         self.app.push_screen(MirrorRows(self.client, self.subject.lineage))
 
     def action_review(self) -> None:
-        self.app.push_screen(ReviewDetail(self.client, self.subject.lineage.awaited_reviews[0]))
+        self.app.push_screen(ReviewScreen(self.client, self.subject.lineage.awaited_reviews[0]))
 
     def action_pause(self) -> None:
         def pause(reason: str | None) -> None:
@@ -163,7 +163,7 @@ def _finding(finding: Finding, error: str | None) -> Iterator[RenderableType]:
     yield Padding(Group(*below), (0, 0, 0, 2))
 
 
-def _figures(lineage: Lineage) -> Iterator[tuple[str, Text | str]]:
+def _figures(lineage: LineageView) -> Iterator[tuple[str, Text | str]]:
     rows = f"  {lineage.staged_rows:,} of {lineage.max_pending_rows:,}"
     yield "Staged rows", look.gauge(lineage.staged_rows / lineage.max_pending_rows, 20) + rows
     sizes = f"  {size(lineage.staged_bytes)} of {size(lineage.max_pending_bytes)}"
@@ -176,7 +176,7 @@ def _figures(lineage: Lineage) -> Iterator[tuple[str, Text | str]]:
     yield "Lineage", f"{lineage.id}, {lineage.kind}, {protocol}{generation}"
 
 
-def _control(control: Control) -> tuple[Text, ...]:
+def _control(control: SentControl) -> tuple[Text, ...]:
     outcome = control.outcome or f"open, sent {counted(control.attempts, 'time')}"
     return (
         Text(look.clock(control.created_at), look.QUIET),
@@ -186,13 +186,13 @@ def _control(control: Control) -> tuple[Text, ...]:
     )
 
 
-def _state(lineage: Lineage) -> Text:
+def _state(lineage: LineageView) -> Text:
     if not lineage.holds and lineage.materialization_last_error is not None:
         return Text("failing", look.BAD)
     return look.holds(lineage.states)
 
 
-_COLUMNS: Sequence[Column[Lineage]] = (
+_COLUMNS: Sequence[Column[LineageView]] = (
     Column("Source", lambda each: look.line(each.source), elastic=True),
     Column("Device", lambda each: look.line(each.device), elastic=True),
     Column("Table", lambda each: look.line(each.source_table), elastic=True),
@@ -205,7 +205,7 @@ _COLUMNS: Sequence[Column[Lineage]] = (
 )
 
 
-class LineageList(Listing[Lineage, Page[Lineage]]):
+class LineageList(Listing[LineageView, Page[LineageView]]):
     PROMPT = "any part of source/device/table"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("s", "next_filter", "State")]
 
@@ -215,22 +215,22 @@ class LineageList(Listing[Lineage, Page[Lineage]]):
         super().__init__(client)
         self._source, self._device, self._wanted = source, device, next(iter(_FILTERS))
 
-    def fetch(self) -> Page[Lineage]:
+    def fetch(self) -> Page[LineageView]:
         wanted = _FILTERS[self._wanted] | {"source": self._source, "search": self.search or None}
         page = self.client.get("/lineages", device=self._device, **wanted, **self.pages.paging)
-        return parse(Page[Lineage], page)
+        return parse(Page[LineageView], page)
 
-    def key_of(self, item: Lineage) -> int:
+    def key_of(self, item: LineageView) -> int:
         return item.id
 
-    def caption(self, page: Page[Lineage]) -> str:
+    def caption(self, page: Page[LineageView]) -> str:
         where = "/".join(filter(None, [self._source, self._device]))
         return f"{self._wanted} in {where}" if where else self._wanted
 
-    def columns(self, page: Page[Lineage]) -> Sequence[Column[Lineage]]:
+    def columns(self, page: Page[LineageView]) -> Sequence[Column[LineageView]]:
         return _COLUMNS[1:] if self._source else _COLUMNS
 
-    def open(self, item: Lineage) -> None:
+    def open(self, item: LineageView) -> None:
         self.app.push_screen(LineageDetail(self.client, item.id))
 
     def action_next_filter(self) -> None:

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input, Static
 
-from tidegate.api.models import M, Page
+from tidegate.answers import M, Page
 from tidegate.client import Client
 from tidegate.ui.tui import look
 from tidegate.ui.tui.pages import Column, Pages

@@ -12,9 +12,9 @@ from textual.coordinate import Coordinate
 from textual.screen import ModalScreen
 from textual.widgets import DataTable, Input, SelectionList, Static
 
-from tidegate.api.models import Json
+from tidegate.answers import Json
 from tidegate.mirror.rules.mapping import ColumnType, Interval
-from tidegate.reviews.models import FullReview, OfferedIndex
+from tidegate.reviews.models import OfferedIndexView, ReviewDetail
 from tidegate.schemas.readings import NUMBER_READINGS
 from tidegate.ui.tui import look
 
@@ -60,7 +60,7 @@ class MappingEditor(ModalScreen[None]):
         Binding("escape", "cancel"),
     ]
 
-    def __init__(self, review: FullReview, edits: Edits, then: Callable[[Edits], None]) -> None:
+    def __init__(self, review: ReviewDetail, edits: Edits, then: Callable[[Edits], None]) -> None:
         super().__init__()
         self._edits, self._then = edits, then
         self._names = [column.name for column in review.columns]
@@ -175,7 +175,7 @@ class IndexChooser(ModalScreen[None]):
     ]
 
     def __init__(
-        self, offered: Sequence[OfferedIndex], then: Callable[[tuple[str, ...]], None]
+        self, offered: Sequence[OfferedIndexView], then: Callable[[tuple[str, ...]], None]
     ) -> None:
         super().__init__()
         options = [

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Size
 from textual.widgets import DataTable
 
-from tidegate.api.models import Json, M, Page
+from tidegate.answers import Json, M, Page
 from tidegate.ui.tui import look
 
 _PADDING = 2

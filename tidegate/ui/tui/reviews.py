@@ -8,9 +8,9 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tidegate.api.models import Page, parse
+from tidegate.answers import Page, parse
 from tidegate.client import Client
-from tidegate.reviews.models import DeviceColumn, FullReview, Review, TableMapping
+from tidegate.reviews.models import ColumnView, MappingView, ReviewDetail, ReviewView
 from tidegate.terminal import counted
 from tidegate.ui.tui import look
 from tidegate.ui.tui.dialogs import Confirm
@@ -23,12 +23,12 @@ _STATUS_COLOURS = {"queued": look.WARN, "approved": look.GOOD, "rejected": look.
 _CLASS_COLOURS = {"ambiguous": look.WARN, "breaking": look.BAD}
 
 
-def classification(review: Review) -> Text:
+def classification(review: ReviewView) -> Text:
     name = review.classification
     return look.line(name, _CLASS_COLOURS.get(name, look.GOOD))
 
 
-class ReviewDetail(Detail[FullReview]):
+class ReviewScreen(Detail[ReviewDetail]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("a", "approve", "Approve"),
         Binding("r", "reject", "Reject"),
@@ -42,27 +42,27 @@ class ReviewDetail(Detail[FullReview]):
         super().__init__(client, f"/schema-reviews/{review_id}")
         self._edits = Edits()
 
-    def fetch(self) -> FullReview:
+    def fetch(self) -> ReviewDetail:
         if edits := self._edits:
-            return parse(FullReview, self.client.post(f"{self.path}/preview", edits.body()))
-        return parse(FullReview, self.client.get(self.path))
+            return parse(ReviewDetail, self.client.post(f"{self.path}/preview", edits.body()))
+        return parse(ReviewDetail, self.client.get(self.path))
 
-    def display_answer(self, answer: FullReview) -> None:
+    def display_answer(self, answer: ReviewDetail) -> None:
         applied = answer.proposal == answer.mapping and not answer.ddl
         if self._edits and applied:
             self._edits = Edits()
         super().display_answer(answer)
 
-    def caption(self, review: FullReview) -> Text:
+    def caption(self, review: ReviewDetail) -> Text:
         name = look.line(f"Review {review.id}: {review.source}/{review.source_table}", "bold")
         status = look.line(review.status, _STATUS_COLOURS.get(review.status, ""))
         edited = Text("edited" if self._edits else "", look.ACCENT)
         return Text("  ").join([name, status, classification(review), edited])
 
-    def content(self, review: FullReview) -> RenderableType:
+    def content(self, review: ReviewDetail) -> RenderableType:
         return Group(*_sections(review, edited=bool(self._edits)))
 
-    def available_actions(self, review: FullReview) -> dict[str, bool]:
+    def available_actions(self, review: ReviewDetail) -> dict[str, bool]:
         undecided = review.status != "approved" or bool(self._edits)
         return {
             "approve": undecided and review.proposal is not None and not review.obstacles,
@@ -122,12 +122,12 @@ class ReviewDetail(Detail[FullReview]):
         self.app.push_screen(Confirm(question, "Reject", reject, with_reason=True))
 
 
-def _waiting(review: FullReview) -> str:
+def _waiting(review: ReviewDetail) -> str:
     rows, devices = counted(review.staged_rows, "row"), counted(review.device_count, "device")
     return f"Waiting: {rows} from {devices}"
 
 
-def _sections(review: FullReview, *, edited: bool) -> Iterator[RenderableType]:
+def _sections(review: ReviewDetail, *, edited: bool) -> Iterator[RenderableType]:
     if review.device_count:
         yield look.line(f"{_waiting(review)} ({', '.join(review.devices_waiting)})", width=150)
     if review.decided_at:
@@ -159,7 +159,7 @@ def _sections(review: FullReview, *, edited: bool) -> Iterator[RenderableType]:
             yield look.lines("\n".join(review.ddl))
 
 
-def _diff(review: FullReview, mapping: TableMapping | None) -> Iterator[tuple[Text, ...]]:
+def _diff(review: ReviewDetail, mapping: MappingView | None) -> Iterator[tuple[Text, ...]]:
     """Every column, the changes first, with a sample and what it becomes in the mirror."""
     diff, samples = review.diff, review.sample_rows
     targets = dict.fromkeys(mapping.ignored, "ignored") if mapping else {}
@@ -167,7 +167,7 @@ def _diff(review: FullReview, mapping: TableMapping | None) -> Iterator[tuple[Te
         renamed = f" as {column.name}" if column.name != column.source else ""
         targets[column.source] = column.type + renamed
 
-    def row(sign: str, colour: str, column: DeviceColumn, before: str = "") -> tuple[Text, ...]:
+    def row(sign: str, colour: str, column: ColumnView, before: str = "") -> tuple[Text, ...]:
         name = column.name
         sample = next((each[name] for each in samples if each.get(name) is not None), "")
         texts = (f"{sign} {name}", before + _declared(column), targets.get(name, ""))
@@ -182,7 +182,7 @@ def _diff(review: FullReview, mapping: TableMapping | None) -> Iterator[tuple[Te
     yield from (row(" ", "", each) for each in review.columns if each.name not in touched)
 
 
-def _declared(column: DeviceColumn) -> str:
+def _declared(column: ColumnView) -> str:
     key = f"key {column.pk_ordinal}" if column.pk_ordinal else ""
     words = (column.decl_type_affinity or "any", key, "not null" * column.not_null)
     return " ".join(filter(None, words))
@@ -190,7 +190,7 @@ def _declared(column: DeviceColumn) -> str:
 
 _STATUSES = ("queued", "rejected", "approved")
 
-_COLUMNS: Sequence[Column[Review]] = (
+_COLUMNS: Sequence[Column[ReviewView]] = (
     Column("Id", lambda review: Text(str(review.id), look.QUIET), right=True),
     Column("Source", lambda review: look.line(review.source), elastic=True),
     Column("Table", lambda review: look.line(review.source_table), elastic=True),
@@ -202,28 +202,28 @@ _COLUMNS: Sequence[Column[Review]] = (
 )
 
 
-class ReviewList(Listing[Review, Page[Review]]):
+class ReviewList(Listing[ReviewView, Page[ReviewView]]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("s", "next_status", "Status")]
 
     def __init__(self, client: Client) -> None:
         super().__init__(client)
         self._status = _STATUSES[0]
 
-    def fetch(self) -> Page[Review]:
+    def fetch(self) -> Page[ReviewView]:
         page = self.client.get("/schema-reviews", status=self._status, **self.pages.paging)
-        return parse(Page[Review], page)
+        return parse(Page[ReviewView], page)
 
-    def key_of(self, item: Review) -> int:
+    def key_of(self, item: ReviewView) -> int:
         return item.id
 
-    def caption(self, page: Page[Review]) -> str:
+    def caption(self, page: Page[ReviewView]) -> str:
         return f"{self._status.title()} schema reviews"
 
-    def columns(self, page: Page[Review]) -> Sequence[Column[Review]]:
+    def columns(self, page: Page[ReviewView]) -> Sequence[Column[ReviewView]]:
         return _COLUMNS
 
-    def open(self, item: Review) -> None:
-        self.app.push_screen(ReviewDetail(self.client, item.id))
+    def open(self, item: ReviewView) -> None:
+        self.app.push_screen(ReviewScreen(self.client, item.id))
 
     def action_next_status(self) -> None:
         self._status = next_choice(_STATUSES, self._status)

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeAlias
 
+import msgspec
 from rich.text import Text
 
-from tidegate.api.models import Json, Page, parse
+from tidegate.answers import Json, Page, parse
 from tidegate.client import Client
-from tidegate.lineages.models import Lineage, MirroredRow, StagedRow
+from tidegate.lineages.models import LineageView, MirroredRow, StagedRow
 from tidegate.ui.tui import look
 from tidegate.ui.tui.dialogs import Fields
 from tidegate.ui.tui.listing import Listing
@@ -22,7 +23,7 @@ _Row: TypeAlias = StagedRow | MirroredRow
 _OWN_COLUMNS: dict[str, Callable[[_Row], object]] = {
     "commit_seq": lambda item: item.commit_seq,
     "op": lambda item: item.op if isinstance(item, StagedRow) else None,
-    "ts": lambda item: item.ts,
+    "ts": lambda item: item.ts and msgspec.to_builtins(item.ts),
 }
 
 
@@ -44,7 +45,7 @@ class Rows(Listing[_Row, Page[_Row]]):
     ROUTE: ClassVar[str]
     PAGE: ClassVar[type[Page[Any]]]
 
-    def __init__(self, client: Client, lineage: Lineage) -> None:
+    def __init__(self, client: Client, lineage: LineageView) -> None:
         super().__init__(client)
         self._lineage = lineage
 

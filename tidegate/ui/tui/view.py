@@ -17,7 +17,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 from textual.worker import Worker
 
-from tidegate.api.models import Json
+from tidegate.answers import Json
 from tidegate.client import ApiError, Client
 from tidegate.terminal import inert
 from tidegate.ui.tui import look

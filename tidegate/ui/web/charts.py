@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from tidegate.metrics.service import MetricsGroup
+from tidegate.metrics.models import MetricsGroup
 from tidegate.terminal import size
 
 WIDTH, HEIGHT = 300, 100

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tidegate.api.models import parse
+from tidegate.answers import parse
 from tidegate.erasure.models import Erasure
 from tidegate.terminal import counted
 from tidegate.ui.cli import output

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from tidegate.api.models import ApiError, Json, parse
+from tidegate.answers import ApiError, Json, parse
 from tidegate.configuration.models import ConfigChanges
 from tidegate.files import write_durably
 from tidegate.terminal import counted, inert_lines

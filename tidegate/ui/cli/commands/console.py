@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tidegate.access.models import IssuedToken, Token
-from tidegate.api.models import parse
+from tidegate.answers import parse
 from tidegate.ui.cli import output
 from tidegate.ui.cli.session import connect
 

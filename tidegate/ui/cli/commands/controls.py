@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from tidegate.api.models import parse, parse_each
-from tidegate.holds.models import Control
+from tidegate.answers import parse, parse_each
+from tidegate.holds.models import SentControl
 from tidegate.lineages.models import Affected
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
@@ -16,7 +16,7 @@ from tidegate.ui.cli.session import connect
 
 app = typer.Typer(help="The pauses and resumes sent to devices.")
 
-_COLUMNS: Columns[Control] = {
+_COLUMNS: Columns[SentControl] = {
     "Id": lambda control: control.id,
     "Lineage": full_name,
     "Kind": lambda control: control.control_kind.removesuffix("_lineage"),
@@ -43,7 +43,7 @@ def list_controls(
     with connect(source) as api:
         number = None if lineage is None else find_lineage(api, lineage).id
         wanted = {"source": source, "device": device, "lineage_id": number, "open": is_open}
-        found = parse_each(Control, api.items("/controls", limit=page_size(limit), **wanted))
+        found = parse_each(SentControl, api.items("/controls", limit=page_size(limit), **wanted))
         output.print_list(found, as_json, _COLUMNS, "controls", limit)
 
 

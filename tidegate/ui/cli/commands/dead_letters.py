@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tidegate.api.models import Json, parse, parse_each
+from tidegate.answers import Json, parse, parse_each
 from tidegate.dead_letters.models import DeadLetter, DeadLetterDetail, Retried
 from tidegate.terminal import cell, counted, inert_lines, size
 from tidegate.ui.cli import output

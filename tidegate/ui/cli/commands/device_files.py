@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from tidegate.api.models import Json, parse, parse_each
+from tidegate.answers import Json, parse, parse_each
 from tidegate.files import write_durably
-from tidegate.fleet.models import Device, ImportedDevice, ImportResult
+from tidegate.fleet.models import DeviceView, ImportedDevice, ImportResult
 from tidegate.terminal import counted
 from tidegate.ui.cli import credentials_file, device_csv, output
 from tidegate.ui.cli.device_csv import BadFile, DeviceRow
@@ -89,7 +89,7 @@ def export_devices(
 ) -> None:
     """Write a source's devices, labels and health as CSV, which `import` reads again."""
     with connect() as api, output.spinner("Listing the devices"):
-        found = list(parse_each(Device, api.items(f"{source_path(source)}/devices")))
+        found = list(parse_each(DeviceView, api.items(f"{source_path(source)}/devices")))
     keys = sorted({key for device in found for key in device.labels})
     rows: list[Sequence[object]] = [["name", *keys, *_STATE]]
     for each in found:

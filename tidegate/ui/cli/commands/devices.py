@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tidegate.api.models import parse, parse_each
+from tidegate.answers import parse, parse_each
 from tidegate.fleet import models
 from tidegate.terminal import size
 from tidegate.ui.cli import output
@@ -30,13 +30,13 @@ from tidegate.ui.cli.session import Exit, confirm, connect, fail
 app = typer.Typer(help="Devices, their broker accounts, and the agent to put on them.")
 
 
-def _status(device: models.Device) -> str:
+def _status(device: models.DeviceView) -> str:
     if device.deleted_at or device.revoked_at:
         return "deleted" if device.deleted_at else "revoked"
     return {True: "online", False: "offline", None: "unknown"}[device.connected]
 
 
-_COLUMNS: Columns[models.Device] = {
+_COLUMNS: Columns[models.DeviceView] = {
     "Device": lambda device: device.root_topic,
     "Status": _status,
     "Last message": lambda device: ago(device.last_seen_at),
@@ -48,7 +48,7 @@ _COLUMNS: Columns[models.Device] = {
     "Causes": lambda device: ",".join(device.causes) or None,
     "Labels": lambda device: device.label_texts,
 }
-_FIELDS: Columns[models.Device] = {**_COLUMNS, "Created": lambda device: ago(device.created_at)}
+_FIELDS: Columns[models.DeviceView] = {**_COLUMNS, "Created": lambda device: ago(device.created_at)}
 _LISTED = {title: column for title, column in _COLUMNS.items() if title != "Last month"}
 _SORT = "created, name, health, last_seen, backlog, agent_version, bytes or label:KEY."
 _ACCOUNT: Columns[models.IssuedDevice] = {
@@ -108,14 +108,14 @@ def list_devices(
         found = list(
             api.items("/devices", limit=page_size(limit), deleted=deleted, connected=True, **wanted)
         )
-    output.print_list(parse_each(models.Device, found), as_json, _LISTED, "devices", limit)
+    output.print_list(parse_each(models.DeviceView, found), as_json, _LISTED, "devices", limit)
 
 
 @app.command()
 def show(device: Device, as_json: AsJson = False) -> None:
     """Show a device."""
     with connect() as api:
-        found = parse(models.Device, api.get(DeviceName.parse(device).path))
+        found = parse(models.DeviceView, api.get(DeviceName.parse(device).path))
     output.print_item(found, as_json, _FIELDS)
 
 
@@ -132,7 +132,9 @@ def label(
         fail(f"{odd[0]!r} is neither KEY=VALUE nor KEY=")
     changes = dict(text.split("=", 1) for text in labels)
     with connect() as api:
-        found = parse(models.Device, api.patch(DeviceName.parse(device).path, {"labels": changes}))
+        found = parse(
+            models.DeviceView, api.patch(DeviceName.parse(device).path, {"labels": changes})
+        )
     output.report(found, as_json, f"{device} has {', '.join(found.label_texts) or 'no labels'}.")
 
 
@@ -151,7 +153,7 @@ def rotate(device: Device, yes: Yes = False, as_json: AsJson = False) -> None:
     """Issue a new password. This also lets a revoked device in again."""
     path = DeviceName.parse(device).path
     with connect() as api:
-        if not parse(models.Device, api.get(path)).revoked_at:
+        if not parse(models.DeviceView, api.get(path)).revoked_at:
             confirm(f"disconnect {device} until it has the new password", yes)
         _print_account(parse(models.IssuedDevice, api.post(f"{path}/rotate")), api.url, as_json)
 

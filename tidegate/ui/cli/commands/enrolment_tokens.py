@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tidegate.api.models import parse, parse_each
+from tidegate.answers import parse, parse_each
 from tidegate.enrolment.models import EnrolmentToken, IssuedEnrolmentToken
 from tidegate.terminal import counted
 from tidegate.ui.cli import output

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidegate.api.models import parse_each
-from tidegate.events.models import Event
+from tidegate.answers import parse_each
+from tidegate.events.models import PublishedEvent
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import full_name
 from tidegate.ui.cli.parameters import AsJson, Limit, OfDevice, OfSource, OfTable, page_size
@@ -47,7 +47,7 @@ def list_events(
     wanted = {"type": types, "source": source, "device": device, "source_table": table}
     with connect(source) as api:
         found = api.items("/events", limit=page_size(limit), order="newest", **wanted)
-        events = output.limited(parse_each(Event, found), limit)[::-1]
+        events = output.limited(parse_each(PublishedEvent, found), limit)[::-1]
     if as_json:
         output.print_json(events)
     elif not events:
@@ -79,7 +79,7 @@ def watch(
     wanted = {"type": types, "source": source, "device": device, "source_table": table}
     with connect(source) as api:
         stream = api.events(after=after, on_connection=note_connection, **wanted)
-        for event in parse_each(Event, islice(stream, count)):
+        for event in parse_each(PublishedEvent, islice(stream, count)):
             if as_json:
                 output.print_json(event, one_line=True)
             else:
@@ -103,7 +103,7 @@ def schema(
         output.print_json(api.get(f"{subjects}/{named[0]}-value/versions/latest/schema"))
 
 
-def _print(event: Event) -> None:
+def _print(event: PublishedEvent) -> None:
     name = "edge_ingest_control" if event.name == "requested" else event.name
     line = f"{output.clock(event.occurred_at)}  {name:<22}  {full_name(event)}  {event.summary}"
     output.say(line.rstrip(), _COLORS.get(name))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from tidegate.api.models import Json, parse
+from tidegate.answers import Json, parse
 from tidegate.lineages import models
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
@@ -20,11 +20,11 @@ app = typer.Typer()
 
 
 def _act(
-    api: "Client", lineage: models.Lineage, action: str, body: Json, as_json: bool, done: str
+    api: "Client", lineage: models.LineageView, action: str, body: Json, as_json: bool, done: str
 ) -> None:
     with output.spinner(full_name(lineage)):
         answer = api.post(f"/lineages/{lineage.id}/{action}", body or None, patient=True)
-    after = parse(models.Lineage, answer)
+    after = parse(models.LineageView, answer)
     state = f"paused: {', '.join(after.holds)}" if after.holds else "active"
     output.report(after, as_json, f"{done} {full_name(after)}. It is {state}.")
 

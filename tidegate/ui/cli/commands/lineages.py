@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 import typer
 
-from tidegate.api.models import Json, M, parse, parse_each
+from tidegate.answers import Json, M, parse, parse_each
 from tidegate.lineages import models
 from tidegate.terminal import cell, size
 from tidegate.ui.cli import output
@@ -32,7 +32,7 @@ _VALUE_WIDTH = 40
 _Leading: TypeAlias = dict[str, list[object]]
 """Tidegate's own columns, by heading, which come before a device's."""
 
-_COLUMNS: Columns[models.Lineage] = {
+_COLUMNS: Columns[models.LineageView] = {
     "Id": lambda lineage: lineage.id,
     "Lineage": full_name,
     "Status": lambda lineage: ",".join(lineage.states) or "active",
@@ -41,7 +41,7 @@ _COLUMNS: Columns[models.Lineage] = {
     "Watermark": lambda lineage: lineage.server_watermark,
     "Last batch": lambda lineage: ago(lineage.last_batch_at),
 }
-_FIELDS: Columns[models.Lineage] = {
+_FIELDS: Columns[models.LineageView] = {
     "Lineage": full_name,
     "Id": lambda each: each.id,
     "Kind": lambda each: each.kind,
@@ -63,12 +63,12 @@ _FIELDS: Columns[models.Lineage] = {
     "Mirror error": lambda each: each.materialization_last_error,
     "Mirror waits": lambda each: each.mirror_wait_reason,
 }
-_HOLDS: Columns[models.HoldDetail] = {
+_HOLDS: Columns[models.HoldView] = {
     "Hold": lambda held: held.hold,
     "Set": lambda held: ago(held.since),
     "Reason": lambda held: held.reason,
 }
-_GAPS: Columns[models.Gap] = {
+_GAPS: Columns[models.GapView] = {
     "Gap": lambda gap: gap.cause,
     "Recorded": lambda gap: ago(gap.recorded_at),
     "Times": lambda gap: gap.occurrences,
@@ -77,15 +77,15 @@ _GAPS: Columns[models.Gap] = {
 }
 
 
-def find_lineage(api: "Client", text: str) -> models.Lineage:
+def find_lineage(api: "Client", text: str) -> models.LineageView:
     """Fetch a lineage by its id, or by SOURCE/DEVICE/TABLE, where TABLE may hold slashes."""
     if text.isascii() and text.isdigit():
-        return parse(models.Lineage, api.get(f"/lineages/{text}"))
+        return parse(models.LineageView, api.get(f"/lineages/{text}"))
     if len(parts := text.split("/", 2)) != 3:
         fail(f"{text!r} is neither a lineage's id nor SOURCE/DEVICE/TABLE")
     source, device, table = parts
     named = api.items("/lineages", source=source, device=device, source_table=table)
-    found = next(parse_each(models.Lineage, named), None)
+    found = next(parse_each(models.LineageView, named), None)
     return found or fail(f"there is no lineage {text}", Exit.NOT_FOUND)
 
 
@@ -110,7 +110,9 @@ def list_lineages(
     wanted["open_gaps"] = "true" if open_gaps else None
     with connect(source) as api:
         found = api.items("/lineages", limit=page_size(limit), label=labels, **wanted)
-        output.print_list(parse_each(models.Lineage, found), as_json, _COLUMNS, "lineages", limit)
+        output.print_list(
+            parse_each(models.LineageView, found), as_json, _COLUMNS, "lineages", limit
+        )
 
 
 @app.command()
@@ -162,7 +164,7 @@ def _print_rows(
     elif not rows:
         output.note("No rows.")
     else:
-        times: _Leading = {"Time": [row.ts for row in rows]} if rows[0].ts else {}
+        times: _Leading = {"Time": [row.raw["ts"] for row in rows]} if rows[0].ts else {}
         print_values(values, leading | times)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tidegate.api.models import Json
+from tidegate.answers import Json
 from tidegate.errors import Invalid
 from tidegate.sources.policy_text import parse_fields
 from tidegate.terminal import counted, size

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidegate.api.models import parse
-from tidegate.reviews.models import FullReview
+from tidegate.answers import parse
+from tidegate.reviews.models import ReviewDetail
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns, full_name
 from tidegate.ui.cli.parameters import AsJson
@@ -16,7 +16,7 @@ from tidegate.ui.cli.session import Exit, connect, fail
 if TYPE_CHECKING:
     from tidegate.device.commands.sample import SampleTable
 
-_COLUMNS: Columns[FullReview] = {
+_COLUMNS: Columns[ReviewDetail] = {
     "Id": lambda review: review.id,
     "Table": full_name,
     "Status": lambda review: review.status,
@@ -65,7 +65,7 @@ def open_reviews(
         fail(f"{sample} has no table that would sync", Exit.NO)
     with connect(source) as api:
         opened = [
-            parse(FullReview, api.post("/schema-reviews", {"source": source, **description}))
+            parse(ReviewDetail, api.post("/schema-reviews", {"source": source, **description}))
             for description in described
         ]
     output.print_list(opened, as_json, _COLUMNS, "reviews")

@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from tidegate.api.models import Json, parse, parse_each
+from tidegate.answers import Json, parse, parse_each
 from tidegate.reviews.models import (
     ApprovedReview,
-    DeviceColumn,
-    FullReview,
-    Review,
+    ColumnView,
+    MappingView,
+    ReviewDetail,
+    ReviewView,
     SchemaObservation,
-    TableMapping,
 )
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
@@ -68,7 +68,7 @@ IfVersion = Annotated[
     int | None, typer.Option(min=1, help="Only if the review is still at this version.")
 ]
 
-_COLUMNS: Columns[Review] = {
+_COLUMNS: Columns[ReviewView] = {
     "Id": lambda review: review.id,
     "Table": full_name,
     "Status": lambda review: review.status,
@@ -124,7 +124,7 @@ def list_reviews(
     wanted = {"source": source, "source_table": table, "status": status}
     with connect(source) as api:
         found = api.items("/schema-reviews", limit=page_size(limit), **wanted)
-        output.print_list(parse_each(Review, found), as_json, _COLUMNS, "reviews", limit)
+        output.print_list(parse_each(ReviewView, found), as_json, _COLUMNS, "reviews", limit)
 
 
 app.command("open")(open_reviews)
@@ -151,7 +151,7 @@ def show(
     choices |= _layout_choices(indexes, partition_by, interval, reading)
     with connect() as api:
         answer = api.post(f"{path}/preview", choices) if choices else api.get(path)
-        detail = parse(FullReview, answer)
+        detail = parse(ReviewDetail, answer)
     if as_json:
         output.print_json(detail)
     else:
@@ -185,7 +185,7 @@ def approve(
     body = choices | {"action_version": if_version}
     filters: Json = {"source": source, "source_table": table}
     with connect(source) as api:
-        queued = parse_each(Review, api.items("/schema-reviews", status="queued", **filters))
+        queued = parse_each(ReviewView, api.items("/schema-reviews", status="queued", **filters))
         for_each(
             chosen_ids(reviews, every, filters, queued),
             "review",
@@ -219,7 +219,7 @@ def reject(
     """Reject a schema. Its rows stay staged, and it can still be approved."""
     with connect() as api:
         body = {"reason": reason, "action_version": if_version}
-        rejected = parse(Review, api.post(f"/schema-reviews/{review}/reject", body))
+        rejected = parse(ReviewView, api.post(f"/schema-reviews/{review}/reject", body))
     staged = counted(rejected.staged_rows, "row")
     output.report(rejected, as_json, f"Rejected review {review}. Still staged: {staged}.")
 
@@ -242,7 +242,7 @@ def observations(
         )
 
 
-def _waiting(review: FullReview) -> str | None:
+def _waiting(review: ReviewDetail) -> str | None:
     if not (count := review.device_count):
         return None
     names = [*review.devices_waiting[:_DEVICES_NAMED], *["…"] * (count > _DEVICES_NAMED)]
@@ -250,7 +250,7 @@ def _waiting(review: FullReview) -> str | None:
     return f"{rows} from {counted(count, 'device')}: {', '.join(names)}"
 
 
-_FIELDS: Columns[FullReview] = {
+_FIELDS: Columns[ReviewDetail] = {
     "Review": lambda review: f"{review.id}, version {review.action_version}",
     "Table": full_name,
     "Status": lambda review: review.status,
@@ -266,7 +266,7 @@ _FIELDS: Columns[FullReview] = {
 }
 
 
-def print_review(review: FullReview) -> None:
+def print_review(review: ReviewDetail) -> None:
     output.print_fields(review, _FIELDS)
     output.say()
     output.print_table(["", "Column", "On the device", "In the mirror"], _columns(review))
@@ -286,7 +286,7 @@ def print_review(review: FullReview) -> None:
     _print_impact(review)
 
 
-def _print_offered_indexes(review: FullReview) -> None:
+def _print_offered_indexes(review: ReviewDetail) -> None:
     if review.offered_indexes:
         _heading("The device's key and indexes")
         for index in review.offered_indexes:
@@ -296,7 +296,7 @@ def _print_offered_indexes(review: FullReview) -> None:
         output.say(f"  To make them: {command}")
 
 
-def _print_impact(review: FullReview) -> None:
+def _print_impact(review: ReviewDetail) -> None:
     if touched := [*review.views, *review.indexes]:
         _heading("Views and indexes")
         for each in touched:
@@ -320,8 +320,8 @@ def _heading(text: str) -> None:
     output.say(text, bold=True)
 
 
-def _columns(review: FullReview) -> list[list[object]]:
-    diff, proposal = review.diff, review.proposal or TableMapping("", columns=[], ignored=[])
+def _columns(review: ReviewDetail) -> list[list[object]]:
+    diff, proposal = review.diff, review.proposal or MappingView("", columns=[], ignored=[])
     added = {column.name for column in diff.added}
     before = {change.after.name: change.before for change in diff.changed}
     targets = {each.source: f"{each.name} {each.type}" for each in proposal.columns}
@@ -335,6 +335,6 @@ def _columns(review: FullReview) -> list[list[object]]:
     return lines + [["-", gone.name, "(removed)", "(kept)"] for gone in diff.removed]
 
 
-def _declared(column: DeviceColumn) -> str:
+def _declared(column: ColumnView) -> str:
     key = f" key {column.pk_ordinal}" if column.pk_ordinal else ""
     return f"{column.decl_type_affinity}{key}{' not null' if column.not_null else ''}"

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from tidegate.api.models import parse, parse_each
+from tidegate.answers import parse, parse_each
 from tidegate.lineages.models import Affected
-from tidegate.row_events.models import RowTopic
+from tidegate.row_events.models import RowTopicState
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns
@@ -15,7 +15,7 @@ from tidegate.ui.cli.session import connect
 
 app = typer.Typer(help="The Kafka topics that carry each change to a row.")
 
-_COLUMNS: Columns[RowTopic] = {
+_COLUMNS: Columns[RowTopicState] = {
     "Table": lambda topic: topic.source_table,
     "Topic": lambda topic: topic.topic,
     "Waiting": lambda topic: topic.pending_events,
@@ -29,7 +29,7 @@ _COLUMNS: Columns[RowTopic] = {
 def topics(source: Source, as_json: AsJson = False) -> None:
     """List each table's topic, and the events that wait for it."""
     with connect(source) as api:
-        found = parse_each(RowTopic, api.get(f"{source_path(source)}/row-topics")["items"])
+        found = parse_each(RowTopicState, api.get(f"{source_path(source)}/row-topics")["items"])
         output.print_list(found, as_json, _COLUMNS, "row topics", 0)
 
 

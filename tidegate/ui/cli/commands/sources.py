@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from tidegate.api.models import parse, parse_each
-from tidegate.metrics.models import Figures, Metrics
+from tidegate.answers import parse, parse_each
+from tidegate.metrics.models import Figures, MetricsGroup
 from tidegate.sources import models
 from tidegate.terminal import size
 from tidegate.ui.cli import output
@@ -17,7 +17,7 @@ from tidegate.ui.cli.session import confirm, connect
 app = typer.Typer(help="Groups of devices, each with a queue, a policy and a Postgres schema.")
 
 
-def _status(source: models.Source) -> str:
+def _status(source: models.SourceStatus) -> str:
     if source.deleted_at or not source.enabled:
         return "deleted" if source.deleted_at else "disabled"
     if source.state.connector is None:
@@ -29,7 +29,7 @@ def _gauge(used: int | None, limit: int) -> str | None:
     return None if used is None else f"{size(used)} of {size(limit)}"
 
 
-_COLUMNS: Columns[models.Source] = {
+_COLUMNS: Columns[models.SourceStatus] = {
     "Name": lambda source: source.name,
     "Status": _status,
     "Devices": lambda source: source.devices,
@@ -37,7 +37,7 @@ _COLUMNS: Columns[models.Source] = {
     "In flight": lambda each: _gauge(each.state.in_flight_bytes, each.state.in_flight_limit_bytes),
     "Overflows": lambda source: source.state.overflows,
 }
-_FIELDS: Columns[models.Source] = {
+_FIELDS: Columns[models.SourceStatus] = {
     **_COLUMNS,
     "Last overflow": lambda source: ago(source.state.last_overflow_at),
     "Halted": lambda source: ago(source.state.halted_since),
@@ -76,7 +76,7 @@ def create(
 def list_sources(deleted: Deleted = False, as_json: AsJson = False) -> None:
     """List sources, with their queues."""
     with connect() as api:
-        found = parse_each(models.Source, api.items("/sources", deleted=deleted))
+        found = parse_each(models.SourceStatus, api.items("/sources", deleted=deleted))
         output.print_list(found, as_json, _COLUMNS, "sources")
 
 
@@ -84,7 +84,9 @@ def list_sources(deleted: Deleted = False, as_json: AsJson = False) -> None:
 def show(source: Source, as_json: AsJson = False) -> None:
     """Show a source's state."""
     with connect() as api:
-        output.print_item(parse(models.Source, api.get(source_path(source))), as_json, _FIELDS)
+        output.print_item(
+            parse(models.SourceStatus, api.get(source_path(source))), as_json, _FIELDS
+        )
 
 
 @app.command()
@@ -99,7 +101,7 @@ def enable(source: Source, as_json: AsJson = False) -> None:
 def disable(source: Source, as_json: AsJson = False) -> None:
     """Stop taking from a source's queue."""
     with connect() as api:
-        changed = parse(models.Source, api.patch(source_path(source), {"enabled": False}))
+        changed = parse(models.SourceStatus, api.patch(source_path(source), {"enabled": False}))
     room = size(changed.state.queue_limit_bytes)
     output.report(changed, as_json, f"Disabled {source}. Its queue keeps up to {room}.")
 
@@ -126,7 +128,7 @@ def metrics(
     """Show what a source has received and mirrored, over time."""
     period = {"from": parse_time(start), "to": end and parse_time(end), "step": step}
     with connect() as api:
-        group = parse(Metrics, api.get(f"{source_path(source)}/metrics", **period))
+        group = parse(MetricsGroup, api.get(f"{source_path(source)}/metrics", **period))
     if as_json:
         output.print_json(group)
         return

@@ -4,8 +4,11 @@ from typing import Annotated
 
 import typer
 
-from tidegate.api.models import parse
-from tidegate.metrics.models import LostChange, Overview, Restore, SourceSummary
+from tidegate.answers import parse
+from tidegate.diagnosis.models import Health
+from tidegate.lineages.rules.state import Hold
+from tidegate.metrics.models import Overview, SourceSummary
+from tidegate.revocations.models import LostChange, Restore
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns
@@ -16,7 +19,7 @@ _COLUMNS: Columns[SourceSummary] = {
     "Source": lambda source: source.name,
     "Devices": lambda source: source.tally.devices,
     "Lineages": lambda source: source.tally.lineages,
-    "In review": lambda source: source.tally.holds["schema_review"],
+    "In review": lambda source: source.tally.holds[Hold.SCHEMA_REVIEW],
     "Paused": lambda source: source.tally.device_paused,
     "Staged": lambda source: source.tally.staged_rows,
     "Fullest": lambda source: f"{source.tally.fullest:.0%}",
@@ -24,11 +27,11 @@ _COLUMNS: Columns[SourceSummary] = {
 }
 _HEALTH: Columns[SourceSummary] = {
     "Source": lambda source: source.name,
-    "Ok": lambda source: source.tally.health["ok"],
-    "Behind": lambda source: source.tally.health["behind"],
-    "Problem": lambda source: source.tally.health["problem"],
-    "Offline": lambda source: source.tally.health["offline"],
-    "Never seen": lambda source: source.tally.health["never_seen"],
+    "Ok": lambda source: source.tally.health[Health.OK],
+    "Behind": lambda source: source.tally.health[Health.BEHIND],
+    "Problem": lambda source: source.tally.health[Health.PROBLEM],
+    "Offline": lambda source: source.tally.health[Health.OFFLINE],
+    "Never seen": lambda source: source.tally.health[Health.NEVER_SEEN],
 }
 _LOST: Columns[LostChange] = {
     "At": lambda change: output.clock(change.at),
@@ -104,9 +107,14 @@ def _needs_attention(overview: Overview) -> list[tuple[int, str, str, str]]:
     idle = sum(not source.state.connector for source in overview.items)
     return [
         (idle, "source", "with no connector", "sources list"),
-        (totals.health["problem"], "device", "with a problem", "why SOURCE"),
-        (totals.health["offline"], "device", "offline", "devices list --health offline"),
-        (totals.health["never_seen"], "device", "never seen", "devices list --health never_seen"),
+        (totals.health[Health.PROBLEM], "device", "with a problem", "why SOURCE"),
+        (totals.health[Health.OFFLINE], "device", "offline", "devices list --health offline"),
+        (
+            totals.health[Health.NEVER_SEEN],
+            "device",
+            "never seen",
+            "devices list --health never_seen",
+        ),
         (
             totals.duplicate_identities,
             "device",
@@ -115,10 +123,10 @@ def _needs_attention(overview: Overview) -> list[tuple[int, str, str, str]]:
         ),
         (totals.lineages_with_gaps, "lineage", "with a data_gap", "lineages list --open-gaps"),
         (totals.devices_with_conditions, "device", "keeping data back", "why SOURCE/DEVICE"),
-        (holds["materialization"], "breaker", "tripped", "lineages list --hold materialization"),
+        (holds[Hold.MATERIALIZATION], "breaker", "tripped", "lineages list --hold materialization"),
         (totals.queued_reviews, "review", "queued", "reviews list --status queued"),
-        (holds["volume"], "lineage", "at a cap", "lineages list --hold volume"),
-        (holds["operator"], "lineage", "paused by hand", "lineages list --hold operator"),
+        (holds[Hold.VOLUME], "lineage", "at a cap", "lineages list --hold volume"),
+        (holds[Hold.OPERATOR], "lineage", "paused by hand", "lineages list --hold operator"),
         (totals.open_controls, "control", "unacknowledged", "controls list --open"),
         (totals.dead_letters, "dead letter", "kept", "dead-letters list"),
     ]

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from tidegate.access.models import AuditEntry, IssuedToken, Token
-from tidegate.api.models import parse, parse_each
+from tidegate.answers import parse, parse_each
 from tidegate.enrolment.models import EnrolmentToken
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns, ago

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidegate.api.models import Json, parse, parse_each
+from tidegate.answers import Json, parse, parse_each
 from tidegate.diagnosis.models import Diagnosis, Finding, TableDiagnosis
-from tidegate.fleet.models import Device
-from tidegate.lineages.models import Lineage
+from tidegate.fleet.models import DeviceView
+from tidegate.lineages.models import LineageView
 from tidegate.terminal import counted, size
 from tidegate.ui.cli import output
 from tidegate.ui.cli.parameters import (
@@ -70,7 +70,9 @@ def _verify_each(
     """Verify one device after another. One that cannot be compared does not stop the rest."""
     from tidegate.client import ApiError
 
-    if not (found := list(parse_each(Device, api.items("/devices", source=source, label=labels)))):
+    if not (
+        found := list(parse_each(DeviceView, api.items("/devices", source=source, label=labels)))
+    ):
         fail(f"no device of {source} has those labels", Exit.NOT_FOUND)
     results: list[Verification | Json] = []
     status = 0
@@ -101,7 +103,7 @@ def _verify_device(
     results: list[Verification | Json] = []
     status = 0
     found = api.items("/lineages", source=name.source, device=name.device, source_table=table)
-    lineages = list(parse_each(Lineage, found))
+    lineages = list(parse_each(LineageView, found))
     if table is None:  # Telemetry is only ever appended, and has no rows to compare.
         lineages = [lineage for lineage in lineages if lineage.kind == "rows"]
     # A table that has never synced has no lineage, and must not pass for equal.

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import typer
 
-from tidegate.api.models import parse
+from tidegate.answers import parse
 from tidegate.diagnosis.models import Diagnosis, Finding, SourceDiagnosis
 from tidegate.terminal import command_line, counted, duration
 from tidegate.ui.cli import output

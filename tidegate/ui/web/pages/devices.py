@@ -8,11 +8,11 @@ from pydantic import ValidationError
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name
-from tidegate.api.models import parse
+from tidegate.diagnosis.models import Health
 from tidegate.diagnosis.service import diagnose_device
 from tidegate.errors import Conflict, NotFound
-from tidegate.fleet.health import WORST_FIRST, Health
-from tidegate.fleet.models import BROKER_PLACEHOLDER, IssuedDevice
+from tidegate.fleet.health import WORST_FIRST
+from tidegate.fleet.models import BROKER_PLACEHOLDER
 from tidegate.fleet.rules import label_changes
 from tidegate.fleet.service import label_device
 from tidegate.fleet.store import get_device
@@ -53,13 +53,12 @@ def add_device(
     provisioning = Provisioning(context.settings, context.broker, connection, caller.name)
     try:
         body = NewDevice(name=form.get("name", "").strip())
-        issued = view_issued(connection, *provisioning.create_device(source, body.name))
+        device = view_issued(connection, *provisioning.create_device(source, body.name))
     except (ValidationError, Conflict, NotFound) as error:
         rule = "a name has 1 to 63 letters, digits, - and _"
         said = rule if isinstance(error, ValidationError) else str(error)
         sources = view_sources(connection, caller.narrow(None))
         return visit.render("device_new", status=422, sources=sources, form=form, error=said)
-    device = parse(IssuedDevice, issued.model_dump(mode="json"))
     commands = device.start_commands(_broker_url(context.settings))
     return visit.render("device_added", device=device, commands=commands)
 

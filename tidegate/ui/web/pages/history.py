@@ -2,16 +2,12 @@
 
 from dataclasses import replace
 
-import msgspec
 from fastapi import APIRouter, Response
 
 from tidegate.access.views import FoundAuditEntries
 from tidegate.api.auth import Reader
 from tidegate.api.context import Db
-from tidegate.api.models import parse
 from tidegate.api.paging import Paging
-from tidegate.events.models import Event
-from tidegate.events.store import PublishedEvent
 from tidegate.events.views import Wanted, event_page
 from tidegate.schemas.events import EVENT_TYPES, SegmentMaterialized
 from tidegate.sources.store import view_sources
@@ -33,7 +29,7 @@ def list_events(
     return visit.render(
         "events",
         page=page,
-        events=[typed_event(each) for each in page.items],
+        events=page.items,
         types=_TYPES,
         sources=view_sources(connection, caller.narrow(None)),
     )
@@ -47,7 +43,3 @@ def list_audit_entries(
     page: FoundAuditEntries,
 ) -> Response:
     return visit.render("audit", page=page, sources=view_sources(connection, caller.narrow(None)))
-
-
-def typed_event(event: PublishedEvent) -> Event:
-    return parse(Event, msgspec.to_builtins(event))

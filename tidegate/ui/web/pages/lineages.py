@@ -4,29 +4,28 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
+from tidegate.answers import Page
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import App, Db
-from tidegate.api.paging import Cursor, Page, PageRequest
+from tidegate.api.paging import Cursor, PageRequest
 from tidegate.db.connections import Connection, DatabaseError, describe
 from tidegate.diagnosis.service import diagnose_device
 from tidegate.errors import Conflict
 from tidegate.events import store as events
-from tidegate.events.models import Event
+from tidegate.events.models import PublishedEvent
 from tidegate.events.store import EventFilter
 from tidegate.holds import store as controls
-from tidegate.holds.store import SentControl
+from tidegate.holds.models import SentControl
 from tidegate.lineages import service
+from tidegate.lineages.models import Action, MirroredRow, StagedRow
 from tidegate.lineages.rules.state import Hold, Lineage
-from tidegate.lineages.service import Action
 from tidegate.lineages.views import (
     Acknowledgement,
     FoundLineages,
     KeyCursor,
     ManagedLineage,
-    MirroredRow,
     Pause,
     ReadableLineage,
-    StagedRow,
     fresh_view,
     mirror_page,
     staged_page,
@@ -42,7 +41,6 @@ from tidegate.schemas.events import (
 )
 from tidegate.sources.store import get_source, view_sources
 from tidegate.terminal import counted
-from tidegate.ui.web.pages.history import typed_event
 from tidegate.ui.web.visit import Form, SignedIn
 from tidegate.verify.service import verify
 
@@ -152,11 +150,13 @@ def act(
     return visit.redirect(f"/lineages/{lineage.id}", done)
 
 
-def _timeline(connection: Connection, lineage: Lineage) -> list[tuple[Event, SentControl | None]]:
+def _timeline(
+    connection: Connection, lineage: Lineage
+) -> list[tuple[PublishedEvent, SentControl | None]]:
     """List the newest holds, controls, gaps and generations. A control comes with its outcome."""
     types = [kind.TYPE for kind in _NOTABLE]
     wanted = EventFilter(types, lineage.source, lineage.device, lineage.source_table)
     found = events.list_events(connection, wanted, 0, _EVENTS_SHOWN, newest_first=True)
     ids = [each.data.get("control_id", "") for each in found]
     sent = controls.find(connection, list(filter(None, ids)))
-    return [(typed_event(each), sent.get(id)) for each, id in zip(found, ids, strict=True)]
+    return [(each, sent.get(id)) for each, id in zip(found, ids, strict=True)]

@@ -9,23 +9,15 @@ from pydantic import ValidationError
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Name, Text
-from tidegate.api.models import parse
 from tidegate.api.paging import Paging
 from tidegate.db.connections import Connection
 from tidegate.errors import Conflict, Invalid
 from tidegate.mirror.rules.mapping import ColumnType, Interval
 from tidegate.mirror.tables import short_lock_timeout
 from tidegate.reviews import service
-from tidegate.reviews.models import FullReview
-from tidegate.reviews.store import Review, Status, get_review
-from tidegate.reviews.views import (
-    Approval,
-    ReadableReview,
-    Rejection,
-    ReviewDetail,
-    detail_review,
-    review_page,
-)
+from tidegate.reviews.models import Status
+from tidegate.reviews.store import Review, get_review
+from tidegate.reviews.views import Approval, ReadableReview, Rejection, detail_review, review_page
 from tidegate.schemas.readings import NUMBER_READINGS
 from tidegate.ui.web.visit import Form, SignedIn, Visit
 
@@ -96,8 +88,8 @@ def _render(
     return visit.render(
         "review",
         status=409 if refusal else 200,
-        review=_typed(preview),
-        proposal=_typed(proposed).proposal,
+        review=preview,
+        proposal=proposed.proposal,
         offered_indexes=proposed.offered_indexes,
         form=form,
         is_overtaken=form["version"] != str(review.action_version),
@@ -107,10 +99,6 @@ def _render(
         intervals=Interval,
         readings=NUMBER_READINGS,
     )
-
-
-def _typed(detail: ReviewDetail) -> FullReview:
-    return parse(FullReview, detail.model_dump(mode="json"))
 
 
 def _seen_version(form: Form) -> int:
