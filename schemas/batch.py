@@ -1,15 +1,13 @@
 """A checked batch of either kind, as the rest of the cloud sees it."""
 
 import hashlib
-from collections.abc import Sequence
-from datetime import datetime
 from typing import Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
-from tidegate.schemas.uniform import UniformRows
-from tidegate.schemas.uplink import Column, Row, TableIndex
+from tidegate.schemas.rows import ColumnarRows
+from tidegate.schemas.uplink import Column, TableIndex
 
 Kind: TypeAlias = Literal["rows", "telemetry"]
 
@@ -24,13 +22,6 @@ class Columns(Struct, frozen=True):
     def of(cls, columns: list[Column]) -> "Columns":
         by_name = sorted(columns, key=lambda column: column.name)
         return cls(tuple(columns), hashlib.sha256(msgspec.json.encode(by_name)).hexdigest())
-
-
-class SampleRow(Row, kw_only=True, gc=False):
-    """A telemetry sample: an insert whose key is its place in its batch."""
-
-    ts: datetime
-    row_id: str | None
 
 
 class CompactSource(Struct, frozen=True, gc=False):
@@ -56,7 +47,7 @@ class Batch(Struct, kw_only=True, gc=False):
     schema_hash: str
     first_commit_seq: int
     last_commit_seq: int
-    rows: Sequence[Row]
+    rows: ColumnarRows
     journal_epoch: str | None = None
     prev_commit_seq: int | None = None
     columns: Columns | None = None
@@ -93,12 +84,3 @@ class Batch(Struct, kw_only=True, gc=False):
         assert self.compact
         rows = msgspec.json.encode(list(self.rows))
         return b"%s%s}" % (self.compact.envelope.removesuffix(b"[]}"), rows)
-
-    def column_names(self) -> list[str]:
-        """Every name that a row uses, in order of appearance."""
-        if isinstance(self.rows, UniformRows):
-            return list(self.rows.columns)
-        names: dict[str, object] = {}
-        for row in self.rows:
-            names.update(row.row or ())
-        return list(names)

@@ -7,8 +7,13 @@ from msgspec import Struct
 
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.decode_batch import decode_rows, decode_telemetry
-from tidegate.schemas.decode_plain import UNREADABLE
-from tidegate.schemas.envelope import check_envelope, decode_part, is_longer, without_bom
+from tidegate.schemas.envelope import (
+    UNREADABLE,
+    check_envelope,
+    decode_part,
+    is_longer,
+    without_bom,
+)
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uplink import (
     MAX_CONDITIONS,

@@ -1,24 +1,32 @@
-"""Decodes batches.
+"""Decodes JSON batches into columns.
 
-A plain batch takes one of the fast paths in `decode_plain`. Any other takes the general path, which
-also works out the reason for a rejection.
+A plain batch, with no unknown field and no boolean or nested value, is decoded and checked in C.
+Any other takes the general path, which also works out the reason for a rejection.
 """
 
+import gc
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import attrgetter
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import Meta, Raw, Struct
+from msgspec.structs import astuple, fields
 
 from tidegate.schemas import envelope
-from tidegate.schemas.batch import Batch, Columns, SampleRow
-from tidegate.schemas.decode_plain import UNREADABLE, Sent, decode_plain, decode_uniform
-from tidegate.schemas.envelope import decode_part
+from tidegate.schemas.batch import Batch, Columns
+from tidegate.schemas.envelope import UNREADABLE, decode_part
 from tidegate.schemas.rejections import Code, Refused
+from tidegate.schemas.rows import (
+    BASE_FIELDS,
+    ColumnarRows,
+    SampleRow,
+    extras_of,
+    row_keys,
+)
 from tidegate.schemas.uplink import (
     MAX_COLUMNS,
     MAX_ROWS,
@@ -32,6 +40,14 @@ from tidegate.schemas.uplink import (
 )
 from tidegate.schemas.values import Tagged, Value
 
+Sent: TypeAlias = RowBatch[Any, Raw]
+
+UNIFORM_ROWS = 200
+"""A smaller batch does not repay the search for a decoder of its own columns."""
+MAX_NAMES = 100
+"""Of the key and the row together. A column that comes out of turn is searched for among them."""
+MAX_DECODERS = 256
+_MAX_NAME_CHARACTERS = 5000
 # Larger payloads have their rows counted before any is built, and larger values stay unsorted.
 _LARGE = 1_000_000
 _ONE_TAG = re.compile(rb'\{\s*"\$(blob|text|real)"\s*:\s*"[^"]*"\s*\}')
@@ -39,11 +55,33 @@ _ONE_TAG = re.compile(rb'\{\s*"\$(blob|text|real)"\s*:\s*"[^"]*"\s*\}')
 _MAY_CHANGE = re.compile(rb"[:\\.-]|\d[eE]")
 
 
-class _AnyRow(Struct):
-    commit_seq: Seq
-    op: Literal["insert", "update", "delete"]
-    pk: Annotated[dict[str, Raw], Meta(min_length=1)]
-    row: dict[str, Raw] | None = None
+class _PlainBatch(RowBatch[Row, Raw], forbid_unknown_fields=True, kw_only=True):
+    def __post_init__(self) -> None:
+        bytes(self.schema_columns or b"").decode()  # The one part that is otherwise unchecked.
+
+
+class _First(Struct, array_like=True):
+    """Reads an array's first element, and skips the rest."""
+
+    change: Row
+
+
+class _Glance(Struct):
+    rows: _First
+
+
+def _row_type(op: Any, pk: Any, row: tuple[Any, ...], **options: Any) -> Any:
+    """Make a type like `Row`, with its extras, that reads the other fields in its own way."""
+    extras = [(each.name, each.type, each.default) for each in fields(Row)[BASE_FIELDS:]]
+    base = [("commit_seq", Seq), ("op", op), ("pk", pk), ("row", *row)]
+    return msgspec.defstruct("Row", [*base, *extras], **options)
+
+
+_AnyRow: Any = _row_type(
+    Literal["insert", "update", "delete"],
+    Annotated[dict[str, Raw], Meta(min_length=1)],
+    (dict[str, Raw] | None, None),
+)
 
 
 class _AnySample(Struct):
@@ -53,12 +91,19 @@ class _AnySample(Struct):
 
 
 _commit_seq = attrgetter("commit_seq")
+_decode_plain = msgspec.json.Decoder(_PlainBatch).decode
+_glance = msgspec.json.Decoder(_Glance).decode
+_encode_lines = msgspec.json.Encoder().encode_lines
+_STRICT: dict[str, Any] = {"forbid_unknown_fields": True, "gc": False}
 
 
 def decode_rows(payload: bytes) -> Batch:
     if len(payload) > _LARGE:
         _check_batch_envelope(payload)
-    return rows_batch(*(decode_uniform(payload) or _decode_row_by_row(payload)))
+    if uniform := _decode_uniform(payload):
+        return rows_batch(*uniform)
+    sent, rows = _decode_row_by_row(payload)
+    return rows_batch(sent, ColumnarRows.of(rows))
 
 
 def decode_envelope(payload: bytes) -> tuple[Sent, Columns | None]:
@@ -67,9 +112,9 @@ def decode_envelope(payload: bytes) -> tuple[Sent, Columns | None]:
     return sent, _columns(bytes(sent.schema_columns or b"null"))
 
 
-def rows_batch(sent: Sent, rows: Sequence[Row]) -> Batch:
+def rows_batch(sent: Sent, rows: ColumnarRows) -> Batch:
     """Make a batch of its fields and its rows, which must be checked and in order."""
-    _check_range(sent, rows)
+    _check_range(sent, rows.seqs)
     return Batch(
         kind="rows",
         batch_id=sent.batch_id.lower(),
@@ -118,7 +163,7 @@ def decode_telemetry(payload: bytes) -> Batch:
         schema_hash=sent.schema_hash,
         first_commit_seq=sent.batch_seq,
         last_commit_seq=sent.batch_seq,
-        rows=rows,
+        rows=ColumnarRows.of(rows),
         hinted_columns=_hinted_columns(bytes(sent.schema_columns)),
     )
 
@@ -130,9 +175,60 @@ def _hinted_columns(text: bytes) -> Columns | None:
         return None  # The samples are whole without a hint.
 
 
+def _decode_uniform(payload: bytes) -> tuple[Sent, ColumnarRows] | None:
+    """Decode a batch without a dictionary for any row, if it is uniform.
+
+    Returns None unless it has many upserts, in order, each with exactly the columns of the first.
+    """
+    # Guesses, which spare most other batches a decoding that would be thrown away.
+    is_short = len(payload) < UNIFORM_ROWS * len(b'{"commit_seq":1,"op":"insert"}')
+    if is_short or payload.count(b'"commit_seq"') < UNIFORM_ROWS or b'"delete"' in payload:
+        return None
+    try:
+        first = _glance(payload).rows.change
+        key, names = tuple(first.pk), tuple(first.row or ())
+        both = key + names
+        if not names or len(both) > MAX_NAMES or len("".join(both)) > _MAX_NAME_CHARACTERS:
+            return None
+        sent = _decoder(key, names)(payload)
+    except (*UNREADABLE, ValueError):
+        return None
+    if not 0 < len(sent.rows) <= MAX_ROWS:
+        return None
+    seqs, ops, keys, values, *more = zip(*map(astuple, sent.rows), strict=True)
+    if sorted(seqs) != list(seqs):
+        return None
+    columns = dict(zip(names, zip(*map(astuple, values), strict=True), strict=True))
+    pks = _encode_lines(keys).decode()[:-1].split("\n")  # Their type has the names sorted.
+    extras = extras_of(sent.rows[0], more)
+    return sent, ColumnarRows(seqs, ops, pks, row_keys(pks), columns, {}, extras)
+
+
+@cache
+def _decoder(key: tuple[str, ...], names: tuple[str, ...]) -> Callable[[bytes], Sent]:
+    """Raises `ValueError` for a name with a quote, a backslash or a control character in it."""
+    if _decoder.cache_info().currsize >= MAX_DECODERS:
+        _decoder.cache_clear()
+        gc.collect()  # Types are cycles, which a worker would otherwise keep for long.
+    pk, values = _object(sorted(key), int | str), _object(names, Value)
+    row = _row_type(Literal["insert", "update"], pk, (values,), **_STRICT)
+    rows: Any = list[row]  # type: ignore[valid-type]
+    batch = msgspec.defstruct("UniformBatch", [("rows", rows)], bases=(_PlainBatch,), kw_only=True)
+    decoder: Any = msgspec.json.Decoder(batch)
+    return decoder.decode  # type: ignore[no-any-return]
+
+
+def _object(names: Sequence[str], value: Any) -> type[Struct]:
+    # Users' names are only ever the names in JSON, never those of attributes.
+    in_json = {f"column_{n}": name for n, name in enumerate(names)}
+    return msgspec.defstruct(
+        "Strict", [(each, value) for each in in_json], rename=in_json, **_STRICT
+    )
+
+
 def _decode_row_by_row(payload: bytes) -> tuple[Sent, list[Row]]:
     try:
-        sent: Sent = decode_plain(payload)
+        sent: Sent = _decode_plain(payload)
         rows: list[Row] = sent.rows
     except UNREADABLE:
         if len(payload) <= _LARGE:  # A larger one is checked already.
@@ -151,16 +247,16 @@ def _too_many_rows() -> Refused:
 
 
 def _check_batch_envelope(payload: bytes) -> None:
-    fields = envelope.check_envelope(payload)
-    if bytes(fields.batch_id).startswith(b'"'):
+    found = envelope.check_envelope(payload)
+    if bytes(found.batch_id).startswith(b'"'):
         try:
-            msgspec.json.decode(fields.batch_id, type=BatchId)
+            msgspec.json.decode(found.batch_id, type=BatchId)
         except msgspec.DecodeError:
-            shown = bytes(fields.batch_id)[:60].decode(errors="replace")
+            shown = bytes(found.batch_id)[:60].decode(errors="replace")
             raise Refused(Code.INVALID_BATCH_ID, f"batch_id {shown} is not a UUIDv7") from None
     # Counting the items is slow, and rows are objects, so few braces mean few rows.
-    few = bytes(memoryview(fields.rows)[:2]) == b"[{" and payload.count(b"{") <= MAX_ROWS
-    if len(fields.rows) > 2 * MAX_ROWS and not few and envelope.is_longer(fields.rows, MAX_ROWS):
+    few = bytes(memoryview(found.rows)[:2]) == b"[{" and payload.count(b"{") <= MAX_ROWS
+    if len(found.rows) > 2 * MAX_ROWS and not few and envelope.is_longer(found.rows, MAX_ROWS):
         raise _too_many_rows()
 
 
@@ -177,10 +273,10 @@ def _check_rows(rows: list[Row], payload: bytes) -> None:
             raise Refused(Code.INVALID_PAYLOAD, f"`$.rows[{n}]` has NUL in a column's name")
 
 
-def _check_range(sent: Sent, rows: Sequence[Row]) -> None:
+def _check_range(sent: Sent, seqs: Sequence[int]) -> None:
     first, last, prev = sent.first_commit_seq, sent.last_commit_seq, sent.prev_commit_seq
-    actual = (rows[0].commit_seq, rows[-1].commit_seq) if rows else (first, first)
-    if not rows and not sent.snapshot_complete:
+    actual = (seqs[0], seqs[-1]) if seqs else (first, first)
+    if not seqs and not sent.snapshot_complete:
         problem = "`$.rows` is empty, and the batch does not complete a snapshot"
     elif first != actual[0]:
         problem = f"first_commit_seq is {first}, but the rows begin at {actual[0]}"
@@ -209,9 +305,10 @@ def _read_columns(text: bytes) -> Columns | None:
     return Columns.of(columns)
 
 
-def _lenient_row(row: _AnyRow, path: str) -> Row:
+def _lenient_row(row: Any, path: str) -> Row:
     values = None if row.row is None else _values(row.row, f"{path}.row")
-    return Row(row.commit_seq, row.op, _values(row.pk, f"{path}.pk"), values)
+    pk = _values(row.pk, f"{path}.pk")
+    return Row(row.commit_seq, row.op, pk, values, *astuple(row)[BASE_FIELDS:])
 
 
 def _sample(sample: _AnySample, batch_id: str, batch_seq: int, index: int) -> SampleRow:
@@ -222,9 +319,9 @@ def _sample(sample: _AnySample, batch_id: str, batch_seq: int, index: int) -> Sa
         raise Refused(Code.INVALID_ROW_ID, f"`{path}.row_id` is not a string without NUL") from None
     # Padded, so that keys sort as the samples came.
     key: dict[str, Value] = {"sample": f"{batch_seq:019}/{batch_id}/{index:04}"}
-    fields = _values(sample.fields, f"{path}.fields")
+    values = _values(sample.fields, f"{path}.fields")
     ts = _time(sample.ts, f"{path}.ts")
-    return SampleRow(batch_seq, "insert", key, fields, ts=ts, row_id=row_id)
+    return SampleRow(batch_seq, "insert", key, values, ts=ts, row_id=row_id)
 
 
 def _time(text: str, path: str) -> datetime:

@@ -5,9 +5,9 @@ device may have sent in an earlier message. Every array is measured before it is
 """
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, repeat
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -15,23 +15,20 @@ from msgspec import Meta, Raw, Struct
 from tidegate.schemas.batch import Batch, CompactSource
 from tidegate.schemas.compact import declared_size
 from tidegate.schemas.decode_batch import decode_envelope, rows_batch
-from tidegate.schemas.decode_plain import UNIFORM_ROWS, UNREADABLE
-from tidegate.schemas.envelope import is_longer
+from tidegate.schemas.envelope import UNREADABLE, is_longer
 from tidegate.schemas.rejections import Code, Refused
-from tidegate.schemas.uniform import UniformRows
-from tidegate.schemas.uplink import MAX_COLUMNS, MAX_ROWS, Row, Seq
+from tidegate.schemas.rows import ColumnarRows, json_lines, row_keys
+from tidegate.schemas.uplink import MAX_COLUMNS, MAX_ROWS, Seq
 from tidegate.schemas.values import Value
 from tidegate.wire.compact import COLUMN_BYTES, MAX_BATCHES, MAX_FIELDS_BYTES, ROW_BYTES, handle_of
 from tidegate.wire.keys import ROWID
 
 # A shorter array cannot take much memory, whatever it holds.
 _LONG_ARRAY_BYTES = 200_000
-_OPS: dict[str, Literal["insert", "update", "delete"]]
 _OPS = {"i": "insert", "u": "update", "d": "delete"}
 _Decode = Callable[[Raw], Any]
 _Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 _encode = msgspec.json.encode
-_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class PackedBatch(Struct, array_like=True, forbid_unknown_fields=True):
@@ -150,11 +147,16 @@ def decode_batch(packed: PackedBatch, heading: bytes, budget: SizeBudget) -> Bat
     row_bytes = ROW_BYTES + COLUMN_BYTES * len(names) + len("".join(names).encode())
     budget.spend(len(ops) * row_bytes)
 
-    columns = _read_columns(packed.columns, names, len(ops) - ops.count("d"))
+    upserts = len(ops) - ops.count("d")
+    columns = _read_columns(packed.columns, names, upserts)
     keys = _read_keys(packed, [c.name for c in schema.items if c.pk_ordinal], columns)
-    batch = rows_batch(
-        sent, _uniform_rows(ops, seqs, keys, columns) or _rows(ops, seqs, keys, columns)
+    pks = _pks(keys)
+    deletes: dict[int, Any] = (
+        {n: None for n, op in enumerate(ops) if op == "d"} if "d" in ops else {}
     )
+    words, held = list(map(_OPS.__getitem__, ops)), columns if upserts else {}
+    rows = ColumnarRows(seqs[: len(ops)], words, pks, row_keys(pks), held, deletes, {})
+    batch = rows_batch(sent, rows)
     batch.compact = CompactSource(packed.handle, envelope, packed.own_heading)
     return batch
 
@@ -178,35 +180,16 @@ def _read_keys(
     return {name: _read_column(text, len(packed.ops), name) for name, text in named}
 
 
-def _uniform_rows(
-    ops: str, seqs: list[int], keys: dict[str, Sequence[Value]], columns: dict[str, Sequence[Value]]
-) -> UniformRows | None:
-    """Keep many upserts as columns, if their keys are integers and text."""
-    if len(ops) < UNIFORM_ROWS or "d" in ops:
-        return None
-    if any(not set(map(type, column)) <= {int, str} for column in keys.values()):
-        return None
+def _pks(keys: dict[str, Sequence[Value]]) -> list[str]:
+    """Return each row's key as JSON. Beside other columns, a null rowid is no part of it."""
     names = sorted(keys)
     members = [_encode(name).decode().replace("%", "%%") + ":%s" for name in names]
-    values = [_encode_lines(keys[name]).decode()[:-1].split("\n") for name in names]
+    values = [json_lines(keys[name]) for name in names]
     pks = list(map(f"{{{','.join(members)}}}".__mod__, zip(*values, strict=True)))
-    upserts: list[Any] = list(map(_OPS.__getitem__, ops))
-    return UniformRows(seqs, upserts, pks, columns)
-
-
-def _rows(
-    ops: str, seqs: list[int], keys: dict[str, Sequence[Value]], columns: dict[str, Sequence[Value]]
-) -> list[Row]:
-    pks, values = list(_by_row(keys)), _by_row(columns)
-    for pk in pks if len(keys) > 1 and ROWID in keys else ():
-        if pk[ROWID] is None:
-            del pk[ROWID]
-    rows = [None if op == "d" else next(values) for op in ops]
-    return list(map(Row, seqs, map(_OPS.__getitem__, ops), pks, rows))
-
-
-def _by_row(columns: dict[str, Sequence[Value]]) -> Iterator[dict[str, Value]]:
-    return map(dict, map(zip, repeat(columns), zip(*columns.values(), strict=True)))
+    for n, rowid in enumerate(keys.get(ROWID, ()) if len(keys) > 1 else ()):
+        if rowid is None:
+            pks[n] = _encode({name: keys[name][n] for name in names if name != ROWID}).decode()
+    return pks
 
 
 def _read_columns(text: Raw, names: list[str], count: int) -> dict[str, Sequence[Value]]:

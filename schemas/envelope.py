@@ -15,6 +15,7 @@ from msgspec import Raw, Struct
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.schemas.uplink import MAX_ROWS
 
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 MAX_DEPTH = 32
 TENANT_FIELDS = ("device_id", "org_id", "project_id", "fleet_id")
 

@@ -13,7 +13,7 @@ from tidegate.holds.rules.identity import Identity
 from tidegate.holds.rules.receipts import Claim, answer_status, apply_status, table_receipt
 from tidegate.ingest.rules import accept, admit
 from tidegate.lineages.rules import generations
-from tidegate.lineages.rules.changes import cut_segment, row_keys
+from tidegate.lineages.rules.changes import cut_segment
 from tidegate.lineages.rules.gaps import note_new_epoch
 from tidegate.lineages.rules.generations import Fate
 from tidegate.lineages.rules.state import Decisions, Hold, HoldNote, Lineage
@@ -111,7 +111,7 @@ class Cloud:
         return ([self._receipt(claims)] if claims else []) + forget
 
     def _ingest(self, batch):
-        table, keys = batch.source_table, row_keys(batch.rows)
+        table = batch.source_table
         claim = Claim(table, batch.journal_epoch, batch.last_commit_seq)
         lineage = self.lineages.setdefault(
             table,
@@ -120,7 +120,7 @@ class Cloud:
         try:
             if table in self.full_tables:
                 raise Refused(Code.LINEAGE_OVER_CAPACITY, "it is full")
-            admission = admit(lineage, batch, keys, self.outranked[table], recall=None)
+            admission = admit(lineage, batch, self.outranked[table], recall=None)
         except Refused as refused:
             if refused.code not in (Code.SEQUENCE_GAP, Code.STALE_EPOCH):
                 claim.rejected = Rejected(batch.batch_id, refused.code, refused.detail)
@@ -132,7 +132,7 @@ class Cloud:
         lineage.last_batch_at = self.clock
         if outranked := accept(lineage, batch):
             self.outranked[table].add(outranked)
-        self._write(cut_segment(lineage, batch, keys, 1, lineage.epoch_rank, admission, b""))
+        self._write(cut_segment(lineage, batch, 1, lineage.epoch_rank, admission, b""))
         return claim
 
     def _write(self, segment):

@@ -14,8 +14,8 @@ from tests.device.histories import HISTORIES
 from tidegate.device.link.messages import VERIFY_REQUEST
 from tidegate.device.settings.selection import Rules, TableRule
 from tidegate.errors import Conflict
-from tidegate.lineages.rules.changes import row_key
 from tidegate.schemas.envelope import decode_part
+from tidegate.schemas.rows import row_key
 from tidegate.schemas.values import Value
 from tidegate.verify.device import DeviceSide
 from tidegate.verify.models import MAX_DIFFERENCES

@@ -7,7 +7,7 @@ from tidegate.holds.rules import breaker, holds
 from tidegate.holds.rules.receipts import Claim, table_receipt
 from tidegate.ingest import rules as sequencing
 from tidegate.lineages.rules import generations
-from tidegate.lineages.rules.changes import cut_segment, net_change, row_keys, span_of
+from tidegate.lineages.rules.changes import cut_segment, net_change, span_of
 from tidegate.lineages.rules.state import Decisions, Lineage
 from tidegate.schemas.decode_batch import decode_rows
 from tidegate.schemas.rejections import Refused
@@ -38,9 +38,8 @@ class Cloud:
     def receive(self, payload):
         """Says what became of the message."""
         lineage, batch = self.lineage, decode_rows(payload)
-        keys = row_keys(batch.rows)
         try:
-            admission = sequencing.admit(lineage, batch, keys, self.outranked, self._recall)
+            admission = sequencing.admit(lineage, batch, self.outranked, self._recall)
             if admission is None:
                 return "duplicate"
             holds.check_ceiling(lineage, self.policy)
@@ -49,9 +48,9 @@ class Cloud:
         generations.note_boundary(lineage, batch, self.out)
         self.outranked |= {sequencing.accept(lineage, batch)} - {None}
         if not batch.chained:
-            self.ledger.append((lineage.epoch_rank, sequencing.dedup_entry(batch, keys)))
+            self.ledger.append((lineage.epoch_rank, sequencing.dedup_entry(batch)))
         review = int(batch.schema_hash)
-        segment = cut_segment(lineage, batch, keys, review, lineage.epoch_rank, admission, payload)
+        segment = cut_segment(lineage, batch, review, lineage.epoch_rank, admission, payload)
         if review not in self.approved:
             holds.await_review(lineage, review, self.out)
         if not (self.staged or lineage.mirror_stopped) and self._write([segment]):

@@ -5,7 +5,6 @@ import tracemalloc
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from unittest.mock import patch
 
 import msgspec
 import pytest
@@ -19,14 +18,11 @@ from tidegate.device.link import messages
 from tidegate.device.link.codec import CompactCodec
 from tidegate.device.link.columns import pack_batches, to_columns
 from tidegate.device.link.messages import RECEIPT, ROWS, STATUS, Message
-from tidegate.lineages.rules.changes import row_keys
-from tidegate.schemas import decode_compact
 from tidegate.schemas.compact import decode_status_delta, encode_answer, expanded_size
 from tidegate.schemas.decode import decode
 from tidegate.schemas.decode_compact import decode_batch, split_batches
 from tidegate.schemas.downlink import Receipt, TableReceipt
 from tidegate.schemas.rejections import Refused
-from tidegate.schemas.uniform import UniformRows
 from tidegate.testing.script import TableScript
 from tidegate.wire.compact import Marker, pack_numbers
 
@@ -83,7 +79,7 @@ def unpacked(payload, limit=LIMIT):
 def essence(batch):
     """By `repr`, which tells 1 from 1.0 and 0.0 from -0.0."""
     rows = [replace(row, pk=dict(sorted(row.pk.items()))) for row in batch.rows]
-    return repr(replace(batch, batch_id="", rows=rows, compact=None)), row_keys(batch.rows)
+    return repr(replace(batch, batch_id="", rows=rows, compact=None)), batch.rows.keys
 
 
 def framed(body, size=LIMIT):
@@ -104,10 +100,9 @@ def is_sound_or_refused(payload):
     return all(essence(decode(ROWS, each.as_json())) == essence(each) for each in found)
 
 
-@given(st.lists(batches(), min_size=1, max_size=3), st.sampled_from([1, 200]))
-def test_batches_arrive_as_json_would_bring_them_and_are_staged_so(sent, uniform_from):
-    with patch.object(decode_compact, "UNIFORM_ROWS", uniform_from):
-        arrived = unpacked(packed(*sent))
+@given(st.lists(batches(), min_size=1, max_size=3))
+def test_batches_arrive_as_json_would_bring_them_and_are_staged_so(sent):
+    arrived = unpacked(packed(*sent))
     expected = [essence(decode(ROWS, json.dumps(batch).encode())) for batch in sent]
     assert list(map(essence, arrived)) == expected
     assert [essence(decode(ROWS, batch.as_json())) for batch in arrived] == expected
@@ -126,7 +121,6 @@ def test_the_documented_example_is_valid():
 def test_many_upserts_are_decoded_straight_into_columns():
     sent = TableScript("t", chained=True).batch({"id": n, "v": n / 7} for n in range(200))
     (batch,) = unpacked(packed(sent))
-    assert isinstance(batch.rows, UniformRows)
     assert batch.rows.pks[7] == '{"id":7}' and batch.rows.columns["v"][7] == 1.0
 
 

@@ -11,6 +11,7 @@ from tidegate.mirror.rules.mapping import Interval
 from tidegate.mirror.rules.partitioning import Partitioning
 from tidegate.retention.rules import Expiry, expired_positions
 from tidegate.schemas.readings import NUMBER_READINGS, Reading
+from tidegate.schemas.rows import ColumnarRows
 from tidegate.schemas.uplink import Row
 
 CUTOFF = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -35,7 +36,7 @@ def test_every_spelling_of_a_time_expires_at_the_same_moment(time, zone):
         rows = [Row(1, "insert", {"id": 1}, {"at": value})]
         # Its number is the device's local time, which may be 14 hours behind.
         margin = timedelta(hours=14 * (reading is Reading.EF_CORE_OFFSET))
-        expired = expired_positions(rows, Expiry("at", CUTOFF, reading))
+        expired = expired_positions(ColumnarRows.of(rows), Expiry("at", CUTOFF, reading))
         assert expired == [0] * (time < CUTOFF - margin), (reading, value)
 
 
@@ -60,7 +61,7 @@ def test_what_is_no_time_never_expires(value):
 def test_a_time_in_the_key_expires_its_row_but_not_a_delete():
     key = {"at": "2020-01-01"}
     rows = [Row(1, "delete", key), Row(2, "insert", key, {"v": 1})]
-    assert expired_positions(rows, Expiry("at", CUTOFF)) == [1]
+    assert expired_positions(ColumnarRows.of(rows), Expiry("at", CUTOFF)) == [1]
 
 
 @given(times, st.sampled_from(Interval), st.sampled_from(Reading))

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidegate.lineages.rules.changes import row_key, row_keys
 from tidegate.mirror.rules.exact import all_fit_as_json, exact_json, from_column, to_column
 from tidegate.mirror.rules.mapping import (
     DATE_ONLY,
@@ -20,6 +19,7 @@ from tidegate.mirror.rules.mapping import (
 )
 from tidegate.reviews.rules.proposal import propose
 from tidegate.reviews.rules.schema import TableSchema
+from tidegate.schemas.rows import ColumnarRows, row_key
 from tidegate.schemas.uplink import Column, Row
 from tidegate.schemas.values import Tagged, Value, canonical
 
@@ -51,7 +51,7 @@ def test_a_column_takes_the_fast_way_only_if_every_value_fits(values, column):
 @given(st.lists(st.dictionaries(st.text(max_size=2), VALUES, min_size=1, max_size=2), max_size=4))
 def test_a_key_does_not_depend_on_its_batch_or_on_the_order_of_its_columns(pks):
     rows = [Row(1, "delete", pk) for pk in pks]
-    assert row_keys(rows) == [row_key(dict(reversed(pk.items()))) for pk in pks]
+    assert ColumnarRows.of(rows).keys == [row_key(dict(reversed(pk.items()))) for pk in pks]
 
 
 def test_keys_are_the_same_exactly_where_sqlite_says_so():

@@ -5,10 +5,11 @@ import random
 import pytest
 
 from tidegate.ingest.rules import Admission
-from tidegate.lineages.rules.changes import cut_segment, net_change, row_keys
+from tidegate.lineages.rules.changes import cut_segment, net_change
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.rules.versions import Image, changes_of
 from tidegate.schemas.batch import Batch
+from tidegate.schemas.rows import ColumnarRows
 from tidegate.schemas.uplink import Row
 
 LINEAGE = Lineage(id=1, source_id=1, device_id=1, source="s", device="d", source_table="t")
@@ -27,11 +28,11 @@ def segment(rank, *changes, complete=False):
         schema_hash="h",
         first_commit_seq=changes[0][0],
         last_commit_seq=changes[-1][0],
-        rows=rows,
+        rows=ColumnarRows.of(rows),
         journal_epoch=f"epoch-{rank}",
         snapshot_complete=complete,
     )
-    return cut_segment(LINEAGE, batch, row_keys(rows), 1, rank, Admission(), b"")
+    return cut_segment(LINEAGE, batch, 1, rank, Admission(), b"")
 
 
 def told(run, held=(), tombstones=()):

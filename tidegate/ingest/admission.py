@@ -13,7 +13,7 @@ from tidegate.ingest.rules import Admission
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules import gaps, generations
-from tidegate.lineages.rules.changes import Segment, cut_segment, row_keys
+from tidegate.lineages.rules.changes import Segment, cut_segment
 from tidegate.lineages.rules.state import Lineage
 from tidegate.reviews import store as reviews
 from tidegate.reviews.approval import approve_by_policy
@@ -35,7 +35,6 @@ class FreshRows(NamedTuple):
     """The rows of a batch that its lineage has not had before."""
 
     lineage: Lineage
-    keys: list[str]
     admission: Admission
 
 
@@ -54,17 +53,15 @@ class Admitter:
 
         Raises `Refused` for a batch that is out of sequence. It changes nothing.
         """
-        dedup_log, keys = self._work.dedup_log, row_keys(batch.rows)
+        dedup_log = self._work.dedup_log
         lineage = self._lineage_of(uplink, batch.source_table)
         outranked = dedup_log.outranked(lineage, batch.journal_epoch)
-        admission = sequencing.admit(
-            lineage, batch, keys, outranked, dedup_log.recall, retried=retried
-        )
-        return None if admission is None else FreshRows(lineage, keys, admission)
+        admission = sequencing.admit(lineage, batch, outranked, dedup_log.recall, retried=retried)
+        return None if admission is None else FreshRows(lineage, admission)
 
     def admit(self, uplink: Uplink, batch: Batch, fresh: FreshRows) -> None:
         """Accept the new rows and move the watermark. If it raises `Refused`, nothing changed."""
-        work, dedup_log, (lineage, keys, admission) = self._work, self._work.dedup_log, fresh
+        work, dedup_log, (lineage, admission) = self._work, self._work.dedup_log, fresh
         holds.check_ceiling(lineage, work.policy, self._bytes_to_stage.get(lineage.id, 0))
         review = self._schemas.review_for(lineage, batch)
 
@@ -75,12 +72,12 @@ class Admitter:
         if epoch := sequencing.accept(lineage, batch):
             dedup_log.outrank(lineage, epoch)
         if not batch.chained:
-            dedup_log.remember(lineage, sequencing.dedup_entry(batch, keys))
+            dedup_log.remember(lineage, sequencing.dedup_entry(batch))
         lineage.last_batch_at, lineage.ingress_partition = work.out.now, uplink.partition
         if not review.mapping:
             self.unapproved_reviews.add(review.id)
         rank = lineage.epoch_rank
-        segment = cut_segment(lineage, batch, keys, review.id, rank, admission, uplink.payload)
+        segment = cut_segment(lineage, batch, review.id, rank, admission, uplink.payload)
         self.segments.append(segment)
         if lineage.staged_batches:
             self._bytes_to_stage[lineage.id] += len(segment.payload)
@@ -144,10 +141,10 @@ class SchemaResolver:
         """
         if last_id is not None:
             review = self._by_id(batch.source_table, last_id)
-            if not review.schema.inferred or review.schema.names.issuperset(batch.column_names()):
+            if not review.schema.inferred or review.schema.names.issuperset(batch.rows.names()):
                 return review
             return infer_columns(batch, review.schema.columns)
-        work, names = self._work, batch.column_names()
+        work, names = self._work, batch.rows.names()
         for review in reviews.with_hash(
             work.connection, work.source.id, batch.source_table, batch.schema_hash
         ):

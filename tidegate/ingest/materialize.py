@@ -247,7 +247,7 @@ class _Writer:
     def _upsert(self, changes: Sequence[NetChange], *, parking: bool) -> list[Rekeyed]:
         merged: dict[int, tuple[Target, writes.Rows]] = {}
         displacing: defaultdict[int, list[Upserts]] = defaultdict(list)
-        pending = [each for change in changes for each in change.upserts if each.rows]
+        pending = [each for change in changes for each in change.upserts if each.rows.keys]
         rekeyed: list[Rekeyed] = []
         for upserts in pending:
             segment = upserts.segment

@@ -9,7 +9,6 @@ from msgspec import Struct
 from tidegate.lineages.rules.state import Lineage
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.rejections import Code, Refused
-from tidegate.schemas.uniform import commit_seqs
 
 Mark: TypeAlias = tuple[int, int]
 """A change that was accepted: its `commit_seq`, and the CRC-32 of its key."""
@@ -41,7 +40,6 @@ _ALL = Admission()
 def admit(
     lineage: Lineage,
     batch: Batch,
-    keys: list[str],
     outranked: Container[str | None],
     recall: Recall,
     *,
@@ -68,8 +66,8 @@ def admit(
     if batch.first_commit_seq > watermark:
         return _ALL
     if not batch.chained:
-        return _admit_late(lineage, batch, keys, recall)
-    fresh = [n for n, seq in enumerate(commit_seqs(batch.rows)) if seq > watermark]
+        return _admit_late(lineage, batch, recall)
+    fresh = [n for n, seq in enumerate(batch.rows.seqs) if seq > watermark]
     return Admission(fresh) if fresh else None
 
 
@@ -94,13 +92,13 @@ def accept(lineage: Lineage, batch: Batch) -> str | None:
     return outranked
 
 
-def dedup_entry(batch: Batch, keys: list[str]) -> DedupEntry:
-    marks = _marks(batch, keys) if batch.kind == "rows" else []
+def dedup_entry(batch: Batch) -> DedupEntry:
+    marks = _marks(batch) if batch.kind == "rows" else []
     return DedupEntry(batch.batch_id, batch.first_commit_seq, batch.last_commit_seq, marks)
 
 
-def _marks(batch: Batch, keys: list[str]) -> list[Mark]:
-    return list(zip(commit_seqs(batch.rows), map(crc32, map(str.encode, keys)), strict=True))
+def _marks(batch: Batch) -> list[Mark]:
+    return list(zip(batch.rows.seqs, map(crc32, map(str.encode, batch.rows.keys)), strict=True))
 
 
 def _check_chain(batch: Batch, watermark: int) -> None:
@@ -109,23 +107,21 @@ def _check_chain(batch: Batch, watermark: int) -> None:
         raise Refused(Code.SEQUENCE_GAP, detail)
 
 
-def _admit_late(
-    lineage: Lineage, batch: Batch, keys: list[str], recall: Recall
-) -> Admission | None:
+def _admit_late(lineage: Lineage, batch: Batch, recall: Recall) -> Admission | None:
     entries = recall(lineage, batch)
     if not batch.rows:
         repeated = any(entry.batch_id == batch.batch_id for entry in entries)
         return None if repeated else Admission(late=True)
-    unseen = set(marks := _marks(batch, keys))
+    unseen = set(marks := _marks(batch))
     for entry in entries:
         unseen.difference_update(entry.marks)
     fresh = [n for n, mark in enumerate(marks) if mark in unseen]
     if not fresh:
         return None
-    if (oldest := batch.rows[fresh[0]].commit_seq) <= lineage.floor_seq:
+    if (oldest := batch.rows.seqs[fresh[0]]) <= lineage.floor_seq:
         detail = f"commit_seq {oldest} is too old: deletes up to {lineage.floor_seq} are forgotten"
         raise Refused(Code.TOO_LATE, detail)
-    return Admission(fresh if len(fresh) < len(keys) else None, late=True)
+    return Admission(fresh if len(fresh) < len(marks) else None, late=True)
 
 
 def _admit_samples(

@@ -1,8 +1,7 @@
 """Keeps out of ingest what an operator has removed or erased."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import replace as replace_field
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -15,8 +14,7 @@ from tidegate.revocations.rules import Fence
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.decode import Message
 from tidegate.schemas.ingress import Uplink
-from tidegate.schemas.uniform import UniformRows
-from tidegate.schemas.uplink import Reply, Row
+from tidegate.schemas.uplink import Reply
 
 
 def drop_removed(received: Sequence[Received], fences: Sequence[Fence]) -> Sequence[Received]:
@@ -70,22 +68,9 @@ def _strip(uplink: Uplink, message: Message | Unreadable, names: set[str]) -> Re
         if payload != uplink.payload and may_quote(message.code, message.detail, names):
             message = Unreadable(message.code, ERASED, message.origin)
         return replace(uplink, payload=payload), message
-    if isinstance(message, Batch) and not names.isdisjoint(message.column_names()):
+    if isinstance(message, Batch) and not names.isdisjoint(message.rows.names()):
         # A compact batch has no payload of its own: that is made from its rows.
         payload = uplink.payload and (without_columns(uplink.payload, names) or b"")
-        rows = _without(message.rows, names)
+        rows = message.rows.without(names)
         return replace(uplink, payload=payload), replace(message, rows=rows)
     return uplink, message
-
-
-def _without(rows: Sequence[Row], names: Collection[str]) -> Sequence[Row]:
-    if isinstance(rows, UniformRows) and (
-        kept := {name: values for name, values in rows.columns.items() if name not in names}
-    ):
-        return replace_field(rows, columns=kept)
-    return [
-        replace(row, row={name: value for name, value in row.row.items() if name not in names})
-        if row.row
-        else row
-        for row in rows
-    ]

@@ -77,9 +77,7 @@ def follow_new_keys(work: UnitOfWork, rekeyed: Sequence[Rekeyed]) -> None:
 
 def _without(segment: Segment, keys: set[str]) -> Segment:
     kept = [n for n, key in enumerate(segment.keys) if key not in keys]
-    return replace(
-        segment, rows=[segment.rows[n] for n in kept], keys=[segment.keys[n] for n in kept]
-    )
+    return replace(segment, rows=segment.rows.take(kept))
 
 
 def keep_late_rows(

@@ -6,10 +6,9 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, cast
 
 from tidegate.mirror.rules.mapping import ColumnType, Mapping
-from tidegate.schemas.batch import Kind, SampleRow
+from tidegate.schemas.batch import Kind
 from tidegate.schemas.readings import UNIX_READINGS, Reading
-from tidegate.schemas.uniform import UniformRows
-from tidegate.schemas.uplink import Row
+from tidegate.schemas.rows import ColumnarRows
 from tidegate.wire.times import Span
 
 SAMPLE_TIME = "_ts"
@@ -61,16 +60,12 @@ def device_column(
     return next((column.source for column in columns if column.name == name), None)
 
 
-def expired_positions(rows: Sequence[Row], expiry: Expiry) -> list[int]:
+def expired_positions(rows: ColumnarRows, expiry: Expiry) -> list[int]:
     """Return the positions of the rows whose time is before the cutoff. A delete has no time."""
     column, span = expiry.column, expiry.span
-    if column == SAMPLE_TIME and rows and isinstance(rows[0], SampleRow):
-        samples = cast(Sequence[SampleRow], rows)
-        return [n for n, row in enumerate(samples) if row.ts < expiry.cutoff]
-    if isinstance(rows, UniformRows) and column in rows.columns:
-        values = rows.columns[column]
-    else:
-        values = [None if r.row is None else r.row.get(column, r.pk.get(column)) for r in rows]
+    if column == SAMPLE_TIME and "ts" in rows.extras:
+        return [n for n, ts in enumerate(rows.extras["ts"]) if ts < expiry.cutoff]
+    values = rows.column(column)
     # Parsing is slow, and text that sorts after this day is later in any zone.
     later = (expiry.cutoff + timedelta(days=2)).date().isoformat()
     if set(map(type, values)) == {str} and min(cast(Sequence[str], values)) >= later:

@@ -28,7 +28,7 @@ from tidegate.row_events.rules import (
 )
 from tidegate.row_events.store import RowTopic
 from tidegate.schemas.row_events import NULL, RowEventBatch
-from tidegate.schemas.uniform import commit_seqs
+from tidegate.schemas.rows import ColumnarRows
 from tidegate.schemas.uplink import Row
 
 _OF_AN_EPOCH = (Reason.DEVICE, Reason.SWEEP, Reason.REKEYED)
@@ -52,7 +52,9 @@ class RowEncoder:
         """Append the changes' events to a batch, and return about how many bytes that adds."""
         keys, device = [key.encode() for key in changes.keys], changes.origin.lineage.device
         prefix = f"{device}/".encode()
-        before, after, rest = self._before(changes), self._after(changes), self._rest(changes, keys)
+        rows = ColumnarRows.of(changes.rows)
+        before, after = self._before(changes), self._after(changes, rows)
+        rest = self._rest(changes, rows.seqs, keys)
         batch.keys += [prefix + key for key in keys]
         batch.before += before
         batch.after += after
@@ -64,33 +66,28 @@ class RowEncoder:
         for n, image in enumerate(changes.before):
             if image is not None:
                 by_review[image.review_id][n] = image.row
-        return self._scattered(len(changes.keys), by_review)
-
-    def _after(self, changes: Changes) -> list[bytes]:
-        review_id = changes.origin.review_id
-        if "d" not in changes.ops:
-            return self._rows(review_id, changes.rows)
-        present = {n: row for n, row in enumerate(changes.rows) if row.row is not None}
-        return self._scattered(len(changes.keys), {review_id: present})
-
-    def _scattered(self, count: int, by_review: Lookup[int, dict[int, Row]]) -> list[bytes]:
-        """Encode rows that are given by their positions. The other positions are null."""
-        encoded = [NULL] * count
+        encoded = [NULL] * len(changes.keys)
         for review_id, rows in by_review.items():
             for n, row in zip(rows, self._rows(review_id, list(rows.values())), strict=True):
                 encoded[n] = row
         return encoded
 
+    def _after(self, changes: Changes, rows: ColumnarRows) -> list[bytes]:
+        review_id = changes.origin.review_id
+        if "d" not in changes.ops:
+            return self._rows(review_id, rows)
+        present = [n for n, op in enumerate(changes.ops) if op != "d"]
+        encoded = dict(zip(present, self._rows(review_id, rows.take(present)), strict=True))
+        return [encoded.get(n, NULL) for n in range(len(rows))]
+
     def _rows(self, review_id: int, rows: Sequence[Row]) -> list[bytes]:
         mapping = self._mappings.get(review_id, UNMAPPED)
         return encode_rows(rows, mapping, self._fields, self._written) if rows else []
 
-    def _rest(self, changes: Changes, keys: Sequence[bytes]) -> list[bytes]:
+    def _rest(self, changes: Changes, seqs: Sequence[int], keys: Sequence[bytes]) -> list[bytes]:
         """Encode `source`, `op`, `ts_ms` and `event_id`."""
         origin, ops, op_and_time = changes.origin, changes.ops, self._op_and_time
-        places = [
-            long(seq) + sized(key) for seq, key in zip(commit_seqs(changes.rows), keys, strict=True)
-        ]
+        places = [long(seq) + sized(key) for seq, key in zip(seqs, keys, strict=True)]
         # The id leaves out the time, so a change keeps it when it is sent to a restored Postgres.
         source = _source(origin)
         seed = f"{origin.lineage.id}/{origin.occasion}/".encode() + source

@@ -11,7 +11,7 @@ import struct
 from collections.abc import Callable, Collection, Sequence
 from datetime import date, datetime, timedelta
 from itertools import repeat
-from typing import Any, cast
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,8 +19,8 @@ from msgspec.structs import replace
 from tidegate.mirror.rules.cells import to_cells
 from tidegate.mirror.rules.exact import to_column
 from tidegate.mirror.rules.mapping import ColumnType, MappedColumn, Mapping, free_name, parse_time
-from tidegate.schemas.batch import SampleRow
 from tidegate.schemas.row_events import NULL, Json, envelope_schema
+from tidegate.schemas.rows import ColumnarRows
 from tidegate.schemas.uplink import Row
 
 _AVRO_TYPES: dict[ColumnType, list[object]] = {
@@ -136,13 +136,13 @@ def encode_rows(
     rows: Sequence[Row], mapping: Mapping, fields: Sequence[Field], written: Collection[str]
 ) -> list[bytes]:
     """Encode each row as the second branch of a union. See `columns_filling` for `written`."""
+    rows = ColumnarRows.of(rows)
     cells = to_cells(rows, mapping)
     by_column = dict(zip(mapping.columns, cells.columns, strict=True))
     own: dict[Field, Sequence[Any]] = {EXACT: cells.exact}
-    if TS in fields and isinstance(rows[0], SampleRow):
-        samples = cast(list[SampleRow], rows)
-        own[TS] = [each.ts.isoformat() for each in samples]
-        own[ROW_ID] = [each.row_id for each in samples]
+    if TS in fields and "ts" in rows.extras:
+        own[TS] = [ts.isoformat() for ts in rows.extras["ts"]]
+        own[ROW_ID] = rows.extras["row_id"]
     encoded = []
     for field, column in zip(fields, columns_filling(fields, mapping, written), strict=True):
         if column is None:
@@ -190,10 +190,9 @@ def _value_span(row: bytes, at: int, kind: ColumnType) -> tuple[int, int]:
     return end, end + sum((byte & 127) << 7 * n for n, byte in enumerate(row[start:end])) // 2
 
 
-def _in_former_type(rows: Sequence[Row], column: MappedColumn) -> list[str | None]:
+def _in_former_type(rows: ColumnarRows, column: MappedColumn) -> list[str | None]:
     """Return the nearest values in a type that the column once had, for readers of that field."""
-    name = column.source
-    return [to_column((row.row or {}).get(name, row.pk.get(name)), column)[0] for row in rows]
+    return [to_column(value, column)[0] for value in rows.column(column.source)]
 
 
 def _integer(value: int | str) -> bytes:

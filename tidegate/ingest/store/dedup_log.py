@@ -14,7 +14,6 @@ from tidegate.ingest.rules import DedupEntry, Mark
 from tidegate.lineages.rules.changes import Version
 from tidegate.lineages.rules.state import Lineage
 from tidegate.schemas.batch import Batch
-from tidegate.schemas.uniform import commit_seqs
 
 _SQL = load_queries(__name__)
 MAX_OUTRANKED = 1000
@@ -35,7 +34,7 @@ class DedupLog:
         for entry in self._entries.get((lineage.id, lineage.epoch_rank), ()):
             if entry.first_seq <= last and entry.last_seq >= first:
                 yield entry
-        numbers = list(commit_seqs(batch.rows)) or [first]
+        numbers = list(batch.rows.seqs) or [first]
         values = [lineage.id, lineage.epoch_rank, first, last, numbers, numbers]
         with self._connection.cursor(row_factory=dict_row, binary=True) as cursor:
             for row in cursor.execute(_SQL["recall"], values):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
 from tidegate.ingest.rules import Admission
-from tidegate.lineages.rules.changes import Segment, cut_segment, row_keys
+from tidegate.lineages.rules.changes import Segment, cut_segment
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import Share
 from tidegate.schemas.batch import Kind
@@ -36,11 +36,8 @@ class StagedBatch(NamedTuple):
 
     def segment(self, lineage: Lineage) -> Segment:
         batch = _DECODERS[lineage.kind](without_bom(self.payload))
-        keys = row_keys(batch.rows)
         admission = Admission(self.fresh, self.late)
-        return cut_segment(
-            lineage, batch, keys, self.review_id, self.epoch_rank, admission, self.payload
-        )
+        return cut_segment(lineage, batch, self.review_id, self.epoch_rank, admission, self.payload)
 
 
 class ReplayCandidate(NamedTuple):

@@ -14,7 +14,7 @@ from tidegate.mirror.read import reads
 from tidegate.mirror.read.reads import MirrorRow
 from tidegate.mirror.rules.exact import to_column
 from tidegate.mirror.rules.mapping import Mapping
-from tidegate.schemas.batch import SampleRow
+from tidegate.schemas.rows import SampleRow
 from tidegate.schemas.uplink import Row
 from tidegate.schemas.values import canonical
 

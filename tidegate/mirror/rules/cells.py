@@ -1,8 +1,8 @@
 """Turns rows into the mirror's columns, and back."""
 
+from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Lookup
-from collections.abc import Sequence
-from operator import itemgetter
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -11,7 +11,7 @@ from msgspec import Struct
 from tidegate.errors import Conflict
 from tidegate.mirror.rules.exact import all_fit_as_json, exact_json, from_column, to_column
 from tidegate.mirror.rules.mapping import MappedColumn, Mapping
-from tidegate.schemas.uniform import UniformRows
+from tidegate.schemas.rows import ColumnarRows
 from tidegate.schemas.uplink import Row
 from tidegate.schemas.values import Value
 
@@ -28,9 +28,23 @@ class Cells(Struct):
 
 def to_cells(rows: Sequence[Row], mapping: Mapping) -> Cells:
     """Convert rows to the mirror's columns. No row may be a delete."""
+    return joined_cells([ColumnarRows.of(rows)], mapping)
+
+
+def joined_cells(batches: Sequence[ColumnarRows], mapping: Mapping) -> Cells:
+    """Convert the rows of several batches, one after another, at the cost of converting one."""
     inexact: dict[int, dict[str, Value]] = {}
+    names = [column.source for column in mapping.columns]
+    known, count = {*names, *mapping.ignored}, 0
+    pieces: list[Iterable[Sequence[Value]]] = []
+    for rows in batches:
+        if rows.apart or rows.columns.keys() != known:
+            pieces.append(_fill_in(rows, mapping, inexact, count))
+        else:
+            pieces.append(map(rows.columns.__getitem__, names))
+        count += len(rows.seqs)
     columns: list[Sequence[Any]] = []
-    sent = _transpose(rows, mapping) or _transpose_irregular(rows, mapping, inexact)
+    sent = map(joined, zip(*pieces, strict=True))
     for column, values in zip(mapping.columns, sent, strict=True):
         if all_fit_as_json(values, column):
             columns.append(values)
@@ -42,10 +56,15 @@ def to_cells(rows: Sequence[Row], mapping: Mapping) -> Cells:
             if not fits:
                 inexact.setdefault(n, {})[column.source] = value
         columns.append(texts)
-    exact: list[str | None] = [None] * len(rows)
+    exact: list[str | None] = [None] * count
     for n, values_kept in inexact.items():
         exact[n] = exact_json(values_kept)
     return Cells(columns, exact)
+
+
+def joined(columns: Sequence[Sequence[Any]]) -> Sequence[Any]:
+    """Return columns as one, end to end."""
+    return columns[0] if len(columns) == 1 else list(chain.from_iterable(columns))
 
 
 def from_cells(
@@ -76,34 +95,20 @@ def _kept_values(exact: str) -> dict[str, Value]:
         raise Conflict(detail) from None
 
 
-def _transpose(rows: Sequence[Row], mapping: Mapping) -> list[Sequence[Value]] | None:
-    """Return the values by column, or None unless every row has exactly the schema's columns."""
-    names = [column.source for column in mapping.columns]
-    if isinstance(rows, UniformRows):
-        same = rows.columns.keys() == {*names, *mapping.ignored}
-        return [rows.columns[name] for name in names] if same else None
-    sent: list[Any] = [row.row for row in rows]
-    if set(map(len, sent)) != {len(names) + len(mapping.ignored)}:
-        return None
-    try:
-        columns = {name: list(map(itemgetter(name), sent)) for name in (*names, *mapping.ignored)}
-    except KeyError:
-        return None
-    return [columns[name] for name in names]
-
-
-def _transpose_irregular(
-    rows: Sequence[Row], mapping: Mapping, inexact: dict[int, dict[str, Value]]
+def _fill_in(
+    batch: ColumnarRows, mapping: Mapping, inexact: dict[int, dict[str, Value]], start: int
 ) -> list[Sequence[Value]]:
     """Return the values by column, for rows whose columns differ from the schema's.
 
     A column that a row lacks comes from its key, or is NULL. An extra one goes to `inexact`,
     unless the row lacks an ignored column, which the extra one may be under another name.
+    There, the first row has the position `start`.
     """
     known = {column.source for column in mapping.columns}.union(mapping.ignored)
+    rows = list(batch)
     whole = [row.pk | (row.row or {}) for row in rows]
     for n, row in enumerate(rows):
         extra = {name: value for name, value in (row.row or {}).items() if name not in known}
         if extra and all(name in whole[n] for name in mapping.ignored):
-            inexact[n] = extra
+            inexact[start + n] = extra
     return [[row.get(column.source) for row in whole] for column in mapping.columns]

@@ -7,13 +7,14 @@ under the old keys, but a `keep_history` table would have each row under both.
 from collections.abc import Iterable
 
 from tidegate.db.connections import Connection, load_queries
-from tidegate.lineages.rules.changes import Upserts, row_key
+from tidegate.lineages.rules.changes import Upserts
 from tidegate.lineages.rules.versions import Rekeyed
 from tidegate.mirror.read import reads
 from tidegate.mirror.read.images import image_of
 from tidegate.mirror.tables import array_literal, quoted, run
 from tidegate.mirror.write.writes import KeyNames, Target
 from tidegate.reviews.store import Review
+from tidegate.schemas.rows import row_key
 
 _SQL = load_queries(__name__)
 

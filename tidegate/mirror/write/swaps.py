@@ -47,7 +47,7 @@ def park(connection: Connection, writes: Iterable[tuple[Target, Upserts]]) -> No
         if changes[target]:
             table, segment = quoted(target.source, target.mapping.table), upserts.segment
             statement = _SQL["park"].decode().format(table=table, changes=changes[target])
-            keys, seqs = upserts.keys, [row.commit_seq for row in upserts.rows]
+            keys, seqs = upserts.keys, upserts.rows.seqs
             arrays = [array_literal(keys), array_literal(seqs)]
             run(
                 connection, statement, [segment.lineage.device, segment.epoch_rank, *arrays, parked]

@@ -4,19 +4,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias
 
 from tidegate.db.connections import Connection, load_queries
 from tidegate.mirror.layout import Layout
-from tidegate.mirror.rules.cells import to_cells
+from tidegate.mirror.rules.cells import joined, joined_cells
 from tidegate.mirror.rules.mapping import Mapping
 from tidegate.mirror.tables import array_literal, column_types, generation_column, quoted, run
 from tidegate.mirror.write.copy import FEWEST_ROWS, Columns, copy_new
-from tidegate.schemas.batch import Kind, SampleRow
-from tidegate.schemas.uniform import UniformRows, commit_seqs, operations
+from tidegate.schemas.batch import Kind
+from tidegate.schemas.rows import ColumnarRows
 from tidegate.schemas.uplink import Row
 
 _SQL = load_queries(__name__)
+# Small batches share a statement, or a write to COPY, up to this many rows.
+_PART_ROWS = 2000
 _OWN = (
     ("_device", "text"),
     ("_key", "text"),
@@ -52,16 +54,14 @@ class _Part(NamedTuple):
     keys: list[str]
     epoch_ranks: list[int]
     generations: list[int]
-    rows: Sequence[Row]
+    batches: list[ColumnarRows]
 
 
 class Rows:
     """Collects the rows of one upsert, in which no device may have a key twice."""
 
     def __init__(self) -> None:
-        self._loose: list[Row] = []
-        self._merged = _Part([], [], [], [], self._loose)
-        self._uniform: list[_Part] = []
+        self.parts: list[_Part] = []
         self.has_later_generation = False
 
     def add(
@@ -72,21 +72,17 @@ class Rows:
         rows: Sequence[Row],
         generation: int = 1,
     ) -> None:
-        devices, ranks = [device] * len(keys), [epoch_rank] * len(keys)
-        generations = [generation] * len(keys)
-        self.has_later_generation |= generation > 1
-        if isinstance(rows, UniformRows):
-            self._uniform.append(_Part(devices, keys, ranks, generations, rows))
+        if not (count := len(keys)):
             return
-        self._merged.devices.extend(devices)
-        self._merged.keys.extend(keys)
-        self._merged.epoch_ranks.extend(ranks)
-        self._merged.generations.extend(generations)
-        self._loose += rows
-
-    @property
-    def parts(self) -> Sequence[_Part]:
-        return [part for part in (self._merged, *self._uniform) if part.keys]
+        if not self.parts or len(self.parts[-1].keys) + count > _PART_ROWS:
+            self.parts.append(_Part([], [], [], [], []))
+        devices, all_keys, epoch_ranks, generations, batches = self.parts[-1]
+        devices += [device] * count
+        all_keys += keys
+        epoch_ranks += [epoch_rank] * count
+        generations += [generation] * count
+        batches.append(ColumnarRows.of(rows))
+        self.has_later_generation |= generation > 1
 
     def keys_by_device(self) -> dict[str, list[str]]:
         found = defaultdict(list)
@@ -98,7 +94,8 @@ class Rows:
     def look_new(self) -> bool:
         """Whether these are many inserts, none from a snapshot that replaces an earlier epoch."""
         return sum(len(part.keys) for part in self.parts) >= FEWEST_ROWS and all(
-            max(part.epoch_ranks) == 1 and operations(part.rows) == {"insert"}
+            max(part.epoch_ranks) == 1
+            and set(joined([rows.ops for rows in part.batches])) == {"insert"}
             for part in self.parts
         )
 
@@ -109,7 +106,8 @@ def upsert(connection: Connection, target: Target, rows: Rows) -> None:
     def with_schema(part: _Part) -> Columns:
         return [[target.review_id] * len(part.keys), *_columns(target, part)]
 
-    parts, is_partitioned = rows.parts, bool(target.layout.partitioning)
+    parts: Sequence[_Part] = rows.parts
+    is_partitioned = bool(target.layout.partitioning)
     held: set[tuple[str, str]] = set()
     if is_partitioned:  # No index spans its partitions, so Postgres would see no conflict.
         held = lock_held_keys(
@@ -167,11 +165,11 @@ def _on(source: str, table: str, statement: str) -> str:
 
 def _columns(target: Target, part: _Part) -> Columns:
     """Return the part's values, a list for each column of `_typed_columns`."""
-    cells = to_cells(part.rows, target.mapping)
-    own: Columns = [part.devices, part.keys, part.epoch_ranks, commit_seqs(part.rows), cells.exact]
+    cells = joined_cells(part.batches, target.mapping)
+    seqs = joined([rows.seqs for rows in part.batches])
+    own: Columns = [part.devices, part.keys, part.epoch_ranks, seqs, cells.exact]
     if target.kind == "telemetry":
-        samples = cast(list[SampleRow], part.rows)
-        own += [[each.ts for each in samples], [each.row_id for each in samples]]
+        own += [joined([rows.extras[name] for rows in part.batches]) for name in ("ts", "row_id")]
     return own + cells.columns
 
 

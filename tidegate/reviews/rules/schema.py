@@ -61,7 +61,7 @@ def infer_columns(batch: Batch, known: Iterable[Column] = ()) -> Columns:
     key = [name for name in key if name != "$rowid" and "\0" not in name]
     hints = batch.hinted_columns.items if batch.hinted_columns else ()
     affinities = {hint.name: hint.decl_type_affinity for hint in hints}
-    for name in (*key, *batch.column_names()):
+    for name in (*key, *batch.rows.names()):
         ordinal = key.index(name) + 1 if name in key else 0
         columns.setdefault(name, Column(name, affinities.get(name, ""), ordinal))
         if len(columns) > MAX_COLUMNS:
