@@ -48,6 +48,7 @@ MAX_NAMES = 100
 """Of the key and the row together. A column that comes out of turn is searched for among them."""
 MAX_DECODERS = 256
 _MAX_NAME_CHARACTERS = 5000
+_MIN_ROW_BYTES = len('{"commit_seq":1,"op":"insert"}')
 # Larger payloads have their rows counted before any is built, and larger values stay unsorted.
 _LARGE = 1_000_000
 _ONE_TAG = re.compile(rb'\{\s*"\$(blob|text|real)"\s*:\s*"[^"]*"\s*\}')
@@ -100,7 +101,7 @@ _STRICT: dict[str, Any] = {"forbid_unknown_fields": True, "gc": False}
 def decode_rows(payload: bytes) -> Batch:
     if len(payload) > _LARGE:
         _check_batch_envelope(payload)
-    if uniform := _decode_uniform(payload):
+    if len(payload) >= UNIFORM_ROWS * _MIN_ROW_BYTES and (uniform := _decode_uniform(payload)):
         return rows_batch(*uniform)
     sent, rows = _decode_row_by_row(payload)
     return rows_batch(sent, ColumnarRows.of(rows))
@@ -181,8 +182,7 @@ def _decode_uniform(payload: bytes) -> tuple[Sent, ColumnarRows] | None:
     Returns None unless it has many upserts, in order, each with exactly the columns of the first.
     """
     # Guesses, which spare most other batches a decoding that would be thrown away.
-    is_short = len(payload) < UNIFORM_ROWS * len(b'{"commit_seq":1,"op":"insert"}')
-    if is_short or payload.count(b'"commit_seq"') < UNIFORM_ROWS or b'"delete"' in payload:
+    if payload.count(b'"commit_seq"') < UNIFORM_ROWS or b'"delete"' in payload:
         return None
     try:
         first = _glance(payload).rows.change
@@ -238,7 +238,8 @@ def _decode_row_by_row(payload: bytes) -> tuple[Sent, list[Row]]:
     if len(rows) > MAX_ROWS:
         raise _too_many_rows()
     _check_rows(rows, payload)
-    rows.sort(key=_commit_seq)
+    if len(rows) > 1:
+        rows.sort(key=_commit_seq)
     return sent, rows
 
 
@@ -261,7 +262,8 @@ def _check_batch_envelope(payload: bytes) -> None:
 
 
 def _check_rows(rows: list[Row], payload: bytes) -> None:
-    has_nul = b"\\u0000" in payload
+    # Most payloads have no escape at all, and one byte is much quicker to search for.
+    has_nul = ord("\\") in payload and b"\\u0000" in payload
     for n, row in enumerate(rows):
         if row.op == "delete":
             row.row = None

@@ -65,7 +65,8 @@ class ColumnarRows(Sequence[Row]):
             return rows
         if not rows:
             return cls((), (), [], [], {}, {}, {})
-        seqs, ops, pks, values, *more = zip(*map(astuple, rows), strict=False)
+        # Lengths are equal here, and any keyword to `zip` slows a batch of one row by a twentieth.
+        seqs, ops, pks, values, *more = zip(*map(astuple, rows))  # noqa: B905
         names: list[str] | None = None
         regular, apart = [], {}
         for n, each in enumerate(values):
@@ -75,26 +76,31 @@ class ColumnarRows(Sequence[Row]):
                 apart[n] = each
                 continue
             regular.append(each.values())
-        # Their lengths are equal, and `strict` would cost a small batch a twentieth of its time.
         columns = dict(zip(names or (), zip(*regular)))  # noqa: B905
-        texts = json_lines(pks)
-        return cls(seqs, ops, texts, row_keys(texts), columns, apart, extras_of(rows[0], more))
+        texts, extras = json_lines(pks), extras_of(rows[0], more) if more else {}
+        return cls(seqs, ops, texts, row_keys(texts), columns, apart, extras)
 
     def take(self, positions: Sequence[int]) -> Self:
         """Return the rows at these positions, which must rise."""
         if len(positions) == len(self.seqs):
             return self
-        places, apart = positions, {}
+        places, apart = list(positions), {}
         if self.apart:
-            skipped = list(self.apart)
-            places = [n - bisect_left(skipped, n) for n in positions if n not in self.apart]
-            apart = {new: self.apart[n] for new, n in enumerate(positions) if n in self.apart}
+            places, skipped = [], list(self.apart)
+            for new, n in enumerate(positions):
+                if n in self.apart:
+                    apart[new] = self.apart[n]
+                else:
+                    places.append(n - bisect_left(skipped, n))
+        columns = self.columns
+        if len(places) < len(self.seqs) - len(self.apart):
+            columns = {name: _pick(column, places) for name, column in columns.items() if places}
         return type(self)(
             _pick(self.seqs, positions),
             _pick(self.ops, positions),
             _pick(self.pks, positions),
             _pick(self.keys, positions),
-            {name: _pick(column, places) for name, column in self.columns.items() if places},
+            columns,
             apart,
             {name: _pick(column, positions) for name, column in self.extras.items()},
         )
@@ -148,11 +154,13 @@ class ColumnarRows(Sequence[Row]):
 
 def extras_of(row: msgspec.Struct, columns: Sequence[Sequence[Any]]) -> dict[str, Sequence[Any]]:
     """Name the columns of the fields that rows of this one's type have beyond the base fields."""
-    return dict(zip(row.__struct_fields__[BASE_FIELDS:], columns, strict=False)) if columns else {}
+    return dict(zip(row.__struct_fields__[BASE_FIELDS:], columns, strict=False))
 
 
 def json_lines(items: Sequence[object]) -> list[str]:
     """Return each item as compact JSON with sorted names."""
+    if len(items) == 1:
+        return [_encoder.encode(items[0]).decode()]
     return _encoder.encode_lines(items).decode().split("\n")[:-1]
 
 

@@ -102,9 +102,18 @@ def net_change(segments: Sequence[Segment], tombstones: Mapping[str, Version]) -
     `tombstones` must hold the earlier deletes of the keys in late segments.
     """
     complete_rank = max(map(completed_rank, segments))
-    if not tombstones and only_distinct_upserts(segments):
-        return NetChange({}, [Upserts(s, s.rows) for s in segments], complete_rank)
     deletes: dict[str, Version] = {}
+    upserts = []
+    if not tombstones and _has_distinct_keys(segments):
+        for segment in segments:
+            rows = segment.rows
+            if rows.apart:
+                for n, values in rows.apart.items():
+                    if values is None:
+                        deletes[rows.keys[n]] = (segment.epoch_rank, rows.seqs[n])
+                rows = rows.take([n for n, op in enumerate(rows.ops) if op != "delete"])
+            upserts.append(Upserts(segment, rows))
+        return NetChange(deletes, upserts, complete_rank)
     # Each key's newest version and, unless that is a delete, its segment's number and its position.
     newest: dict[str, tuple[Version, tuple[int, int] | None]] = {
         key: ((rank, seq + 1), None) for key, (rank, seq) in tombstones.items()
@@ -117,7 +126,6 @@ def net_change(segments: Sequence[Segment], tombstones: Mapping[str, Version]) -
                 deletes[key] = max(version, deletes.get(key, version))
             if key not in newest or version >= newest[key][0]:
                 newest[key] = (version, None if is_delete else (number, n))
-    upserts = []
     for number, segment in enumerate(segments):
         kept = [n for n, key in enumerate(segment.keys) if newest[key][1] == (number, n)]
         upserts.append(Upserts(segment, segment.rows.take(kept)))
@@ -130,13 +138,12 @@ def completed_rank(segment: Segment) -> int:
     return segment.epoch_rank if completes else 0
 
 
-def only_distinct_upserts(segments: Iterable[Segment]) -> bool:
-    keys: set[str] = set()
-    count = 0
+def only_distinct_upserts(segments: Sequence[Segment]) -> bool:
+    return _has_distinct_keys(segments) and not any("delete" in s.rows.ops for s in segments)
+
+
+def _has_distinct_keys(segments: Iterable[Segment]) -> bool:
+    keys: list[str] = []
     for segment in segments:
-        rows = segment.rows
-        keys.update(rows.keys)
-        count += len(rows.keys)
-        if len(keys) < count or (rows.apart and "delete" in rows.ops):
-            return False
-    return True
+        keys += segment.rows.keys
+    return len(keys) < 2 or len(set(keys)) == len(keys)
