@@ -10,8 +10,7 @@ from tidegate.errors import NotFound
 from tidegate.holds.decide import decide_holds
 from tidegate.ingest.admission import Admitter
 from tidegate.ingest.counting import Verdicts, count_traffic, count_verdicts
-from tidegate.ingest.decoding import Decoded, Packed, Unreadable, origin_of, read
-from tidegate.ingest.expansion import expand_compact
+from tidegate.ingest.decoding import Decoded, Packed, Unreadable, expand_compact, origin_of, read
 from tidegate.ingest.locking import lock_lineages, lock_partitions
 from tidegate.ingest.materialize import mirror_or_stage
 from tidegate.ingest.messages import MessageHandler
