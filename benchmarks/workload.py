@@ -9,6 +9,7 @@ import msgspec
 
 from tidegate.db.connections import Connection
 from tidegate.device.link.columns import pack_batches, to_columns
+from tidegate.device.link.messages import Batch
 from tidegate.mirror.tables import quoted
 from tidegate.testing.script import TableScript, uuid7
 
@@ -103,7 +104,7 @@ class Workload:
         """Like the agent, put compact batches in one message, and send their headings once."""
         if not self.compact:
             return [Message("", (table,), seq, json) for table, json in batches.items()]
-        columns = [each for json in batches.values() if (each := to_columns(json))]
+        columns = [each for json in batches.values() if (each := to_columns(_queued(json)))]
         handles = tuple(each.handle for each in columns)
         payload = pack_batches(columns, known=() if is_first else handles)
         return [Message("", tuple(batches), seq, payload, handles)]
@@ -136,3 +137,9 @@ def row(n: int, revision: int = 0) -> dict[str, Any]:
         "note": f"checked after service {n}" if n % 10 == 0 else "",
         "taken_at": (_START + timedelta(seconds=n)).isoformat(" "),
     }
+
+
+def _queued(json: bytes) -> Batch:
+    fields = msgspec.json.decode(json)
+    rows = list(map(msgspec.json.encode, fields.pop("rows")))
+    return Batch(fields, "{}", rows)

@@ -61,7 +61,8 @@ class Rig:
         self.agent.note_published(wire)
         self.agent.note_traffic(sum(len(message.payload) for message in inbox + wire))
         assert self.online or not outbox
-        self.sent += outbox
+        self.sent += [Message(each.channel, each.payload) for each in outbox]
+        assert all(each.size == len(each.payload) for each in outbox if each.channel == ROWS)
         for message in wire:
             self.wire.append(message)
             for arrived in self.uplink(message):

@@ -6,12 +6,12 @@ import msgspec
 import pytest
 
 from tests.pipeline.helpers import rows
-from tests.rules.test_compact import body_of, framed
+from tests.rules.test_compact import body_of, framed, queued
 from tidegate.dead_letters import store as dead_letters
 from tidegate.dead_letters.service import retry_letter
 from tidegate.device.link import messages
 from tidegate.device.link.codec import CompactCodec
-from tidegate.device.link.messages import RECEIPT, ROWS, STATUS, Message
+from tidegate.device.link.messages import RECEIPT, STATUS, Message
 from tidegate.erasure.service import erase_column
 from tidegate.ingest import unit_of_work
 from tidegate.ingest.transaction import ingest
@@ -28,7 +28,7 @@ class Link:
         self.status()
 
     def encode(self, *batches):
-        (message,) = self.codec.encode([Message(ROWS, json.dumps(b).encode()) for b in batches])
+        (message,) = self.codec.encode(list(map(queued, batches)))
         return message
 
     def deliver(self, *sent):

@@ -17,7 +17,7 @@ from tests.rules.test_values import VALUES
 from tidegate.device.link import messages
 from tidegate.device.link.codec import CompactCodec
 from tidegate.device.link.columns import pack_batches, to_columns
-from tidegate.device.link.messages import RECEIPT, ROWS, STATUS, Message
+from tidegate.device.link.messages import RECEIPT, ROWS, STATUS, Batch, Message
 from tidegate.schemas.compact import decode_status_delta, encode_answer, expanded_size
 from tidegate.schemas.decode import decode
 from tidegate.schemas.decode_compact import decode_batch, split_batches
@@ -67,8 +67,15 @@ def batches(draw):
     )
 
 
+def queued(batch):
+    """A JSON batch as the agent has it before it is encoded."""
+    fields = {name: value for name, value in batch.items() if name not in ("rows", "source_table")}
+    heading = json.dumps({"source_table": batch["source_table"]})
+    return Batch(fields, heading, [json.dumps(row).encode() for row in batch["rows"]])
+
+
 def packed(*sent):
-    return pack_batches([to_columns(json.dumps(batch).encode()) for batch in sent], known=())
+    return pack_batches([to_columns(queued(batch)) for batch in sent], known=())
 
 
 def unpacked(payload, limit=LIMIT):
@@ -126,9 +133,9 @@ def test_many_upserts_are_decoded_straight_into_columns():
 
 def test_a_batch_with_a_field_that_the_format_has_no_place_for_stays_json():
     sent = TableScript("t", chained=True).batch([{"id": 1}])
-    assert to_columns(json.dumps(sent).encode())
+    assert to_columns(queued(sent))
     for change in ({"at": 5}, {"row": {"id": 1, "more": 2}}, {"pk": {"other": 1}}):
-        assert not to_columns(json.dumps(sent | {"rows": [sent["rows"][0] | change]}).encode())
+        assert not to_columns(queued(sent | {"rows": [sent["rows"][0] | change]}))
 
 
 @given(batches(), st.data())

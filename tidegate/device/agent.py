@@ -9,8 +9,8 @@ One step is one transaction of the state file:
     link/scheduler.py   chooses which tables send next, and cuts their batches
     link/reporting.py   composes a status, if one is due
 
-Messages are returned only after the commit, so a kill at any moment loses nothing. They are always
-JSON here: link/codec.py turns them into the compact format on their way out.
+Messages are returned only after the commit, so a kill at any moment loses nothing. A batch is still
+its queued rows here: link/codec.py writes it in a wire format on its way out.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from .capture.conditions import Condition
 from .capture.tables import Tables
 from .errors import STATE_UNWRITABLE, DeviceError
 from .link import downlink, messages
-from .link.messages import Message
+from .link.messages import Batch, Message, Outgoing
 from .link.meter import Meter
 from .link.pacing import Link
 from .link.reporting import Reporter
@@ -169,7 +169,7 @@ class Agent:
                 return False
         return not tables.last_changes and (tables.is_schema_current or any(self.problems))
 
-    def step(self, now: float, inbox: Sequence[Message], link: Link) -> list[Message]:
+    def step(self, now: float, inbox: Sequence[Message], link: Link) -> Sequence[Outgoing]:
         """Handle `inbox`, do a bounded piece of work, and return the messages to publish.
 
         Batches are made until they fill the link. A StateError means that the step was rolled back,
@@ -219,12 +219,12 @@ class Agent:
 
     def _step(
         self, tables: Tables, now: float, inbox: Sequence[Message], link: Link
-    ) -> list[Message]:
+    ) -> Sequence[Outgoing]:
         has_recovered = self._probe_state(now)
         link = self._follow_link(tables, link, now)
         if self._status_requests and not self._has_adopted_root:
             self._adopt_root(tables)
-        outbox = [answer for message in inbox for answer in self._receive(tables, message, now)]
+        answers = [answer for message in inbox for answer in self._receive(tables, message, now)]
         is_poll = now >= min(self._poll_at, self._scheduler.flush_at)
         if not tables.is_schema_current or (is_poll and not self._once):
             tables.poll_database(now)
@@ -234,7 +234,7 @@ class Agent:
         self.has_work |= self._verifier.has_work
         self._capture_tables(tables, now, link)
         self._scheduler.flush(tables.lineages.values(), now)
-        outbox += self._take_batches(tables, now, link)
+        batches = self._take_batches(tables, now, link)
         self._enforce_retention(tables, now)
         problems_changed = (is_poll or self._once) and self._update_problems(tables, now)
         status = self._compose_status(
@@ -244,7 +244,7 @@ class Agent:
             hurry=self._once or bool(verify_answers),
         )
         # The status goes first, so that the cloud knows of a gap before it calls the table equal.
-        return outbox + status + verify_answers
+        return [*answers, *batches, *status, *verify_answers]
 
     def _receive(self, tables: Tables, message: Message, now: float) -> list[Message]:
         try:
@@ -311,7 +311,7 @@ class Agent:
                 return True
         return False
 
-    def _take_batches(self, tables: Tables, now: float, link: Link) -> list[Message]:
+    def _take_batches(self, tables: Tables, now: float, link: Link) -> list[Batch]:
         waiting = [
             lineage
             for lineage in tables.lineages.values()

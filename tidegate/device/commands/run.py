@@ -23,7 +23,7 @@ from ..errors import CANNOT_RUN, DeviceError
 from ..link import messages
 from ..link.codec import new_codec
 from ..link.connection import BrokerConnection
-from ..link.messages import Message
+from ..link.messages import Outgoing
 from ..queue.state import StateDamaged, StateError, is_locked
 from ..settings.config import CONNECTION_SETTINGS, AgentSettings, Broker, Config
 
@@ -122,7 +122,7 @@ class _Loop:
         with suppress(StateError):
             self._agent.save_meter()
 
-    def _publish(self, outbox: list[Message]) -> None:
+    def _publish(self, outbox: Sequence[Outgoing]) -> None:
         wire = self._codec.encode(outbox)
         self._agent.note_published(wire)
         for message in wire:

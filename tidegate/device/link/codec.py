@@ -1,4 +1,4 @@
-"""Translates between the agent's JSON messages and the compact format. No I/O and no clock.
+"""Writes the agent's messages in a wire format, and reads the answers. No I/O and no clock.
 
 It stands between the agent and the connection, and decides nothing about what is sent or when.
 Each connection needs a new one. docs/reference/compact.md describes the bytes.
@@ -28,7 +28,7 @@ from tidegate.wire.compact import (
 
 from . import messages
 from .columns import ColumnBatch, pack_batches, to_columns
-from .messages import BATCH_BYTES, RECEIPT, ROWS, STATUS, Message
+from .messages import BATCH_BYTES, RECEIPT, ROWS, STATUS, Batch, Message, Outgoing
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class JsonCodec:
     def __init__(self, max_payload: float = math.inf) -> None:
         self._max_payload = max_payload
 
-    def encode(self, outbox: Sequence[Message]) -> list[Message]:
+    def encode(self, outbox: Sequence[Outgoing]) -> list[Message]:
         """Return the messages to publish in place of these, in order."""
         return [self._deflate(message) for message in self._encode_all(outbox)]
 
@@ -76,8 +76,8 @@ class JsonCodec:
                 log.warning("ignored a message on %s: %s", message.channel, error)
         return decoded
 
-    def _encode_all(self, outbox: Sequence[Message]) -> Sequence[Message]:
-        return outbox
+    def _encode_all(self, outbox: Sequence[Outgoing]) -> Sequence[Message]:
+        return [Message(each.channel, each.payload) for each in outbox]
 
     def _decode_one(self, receipt: bytes) -> Message | None:
         return Message(RECEIPT, receipt)
@@ -107,15 +107,16 @@ class CompactCodec(JsonCodec):
         self._statuses: list[_SentStatus] = []
         self._is_status_known = False
 
-    def _encode_all(self, outbox: Sequence[Message]) -> Sequence[Message]:
+    def _encode_all(self, outbox: Sequence[Outgoing]) -> Sequence[Message]:
         encoded: list[Message] = []
         waiting: list[ColumnBatch] = []
-        for message in outbox:
-            if batch := self._convert(message):
+        for each in outbox:
+            if batch := self._convert(each):
                 self._headings[batch.table] = _Heading(batch.handle, batch.epoch)
                 waiting.append(batch)
                 continue
             encoded += self._pack(waiting)
+            message = Message(each.channel, each.payload)
             encoded.append(self._encode_status(message) if message.channel == STATUS else message)
             waiting = []
         return [*encoded, *self._pack(waiting)]
@@ -124,14 +125,10 @@ class CompactCodec(JsonCodec):
         fields = self._decode_receipt(receipt)
         return messages.compose(RECEIPT, **fields) if fields else None
 
-    def _convert(self, message: Message) -> ColumnBatch | None:
-        if (
-            message.channel != ROWS
-            or not self._limit
-            or len(message.payload) > _MAX_CONVERTED_BYTES
-        ):
+    def _convert(self, queued: Outgoing) -> ColumnBatch | None:
+        if not (self._limit and isinstance(queued, Batch)) or queued.size > _MAX_CONVERTED_BYTES:
             return None
-        batch = to_columns(message.payload)
+        batch = to_columns(queued)
         return batch if batch and batch.size <= self._limit else None
 
     def _pack(self, batches: list[ColumnBatch]) -> Iterator[Message]:

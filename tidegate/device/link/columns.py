@@ -1,4 +1,4 @@
-"""Turns a JSON batch into the compact format's columns, and packs batches into one message."""
+"""Turns queued rows into the compact format's columns, and packs batches into one message."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from tidegate.wire.compact import (
 )
 from tidegate.wire.keys import ROWID
 from tidegate.wire.values import dumps
+
+from .messages import Batch
 
 # The fields of a batch that stay the same throughout an epoch.
 _HEADING = (
@@ -42,10 +44,10 @@ class ColumnBatch(NamedTuple):
     size: int
 
 
-def to_columns(payload: bytes) -> ColumnBatch | None:
-    """Convert a JSON batch of a chained device, or return None if it has to stay JSON."""
-    batch = json.loads(payload)
-    rows, previous = batch.pop("rows"), batch.pop("prev_commit_seq")
+def to_columns(queued: Batch) -> ColumnBatch | None:
+    """Arrange a batch by column, or return None if only the JSON format can express it."""
+    batch = {**queued.fields, **json.loads(queued.heading)}
+    rows, previous = json.loads(b"[%s]" % b",".join(queued.rows)), batch.pop("prev_commit_seq")
     described = batch["schema_columns"]["columns"]
     names = [column["name"] for column in described]
     key = [column["name"] for column in described if column["pk_ordinal"]]

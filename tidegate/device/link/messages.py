@@ -6,7 +6,7 @@ import json
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, Union
 
 from tidegate.wire.values import dumps
 
@@ -36,6 +36,35 @@ class Message(NamedTuple):
     payload: bytes
 
 
+class Batch(NamedTuple):
+    """Queued rows on their way out. The codec writes them in either wire format."""
+
+    # The batch's own fields, and those of its table as a JSON object.
+    fields: dict[str, Any]
+    heading: str
+    # Each row as the queue holds it, a JSON object.
+    rows: Sequence[bytes]
+
+    @property
+    def channel(self) -> str:
+        return ROWS
+
+    @property
+    def size(self) -> int:
+        """The length of `payload`, without making it."""
+        parts = (dumps(self.fields), self.heading.encode(), *self.rows)
+        return sum(map(len, parts)) + len(self.rows) + len(b'"rows":[]') - 1
+
+    @property
+    def payload(self) -> bytes:
+        """The batch in the JSON format."""
+        fields, heading = dumps(self.fields)[:-1], self.heading[1:-1].encode()
+        return b'%s,%s,"rows":[%s]}' % (fields, heading, b",".join(self.rows))
+
+
+Outgoing = Union[Message, Batch]
+
+
 @dataclass(frozen=True)
 class Receipt:
     request_id: str | None
@@ -51,7 +80,7 @@ def batch(
     changes: Sequence[tuple[int, bytes]],
     complete: bool,
     **fields: object,
-) -> Message:
+) -> Batch:
     """Build a rows batch from queued changes. `previous` is the sequence number before them."""
     envelope = {
         "format_version": FORMAT_VERSION,
@@ -64,10 +93,7 @@ def batch(
         **({"snapshot_complete": True} if complete else {}),
         **fields,
     }
-    rows = b",".join(body for _, body in changes)
-    return Message(
-        ROWS, b'%s,%s,"rows":[%s]}' % (dumps(envelope)[:-1], heading[1:-1].encode(), rows)
-    )
+    return Batch(envelope, heading, [body for _, body in changes])
 
 
 def compose(channel: str, **fields: Any) -> Message:

@@ -18,7 +18,7 @@ from ..queue.lineage import LocalLineage
 from ..queue.stream import InFlightBatch
 from ..settings.config import Config
 from . import messages
-from .messages import BATCH_BYTES, BATCH_ROWS, ROWS, Message
+from .messages import BATCH_BYTES, BATCH_ROWS, ROWS, Batch, Message
 from .pacing import Link
 
 _WEIGHTS = {"urgent": 16, "normal": 4, "low": 1}
@@ -71,7 +71,7 @@ class Scheduler:
 
     def take_batches(
         self, lineages: Collection[LocalLineage], now: float, link: Link, max_payload: int
-    ) -> list[Message]:
+    ) -> list[Batch]:
         """Make at most one batch of each table, for as long as the link has room."""
         batches, room = [], float(link.room)
         self._last_batches = []
@@ -84,7 +84,7 @@ class Scheduler:
             )
             may_send = room > 0 or goes_first
             if may_send and (batch := next_batch(lineage, now, max_payload, size, link)):
-                on_wire = len(batch.payload) * schedule.ratio
+                on_wire = batch.size * schedule.ratio
                 if goes_first:
                     self._out_of_turn += on_wire
                 else:
@@ -92,7 +92,7 @@ class Scheduler:
                     self._virtual_time = max(self._virtual_time, schedule.finish)
                     schedule.finish = self._virtual_time + on_wire / _WEIGHTS[schedule.priority]
                 batches.append(batch)
-                self._last_batches.append((lineage.name, len(batch.payload)))
+                self._last_batches.append((lineage.name, batch.size))
         return batches
 
     def note_published(self, wire: Sequence[Message]) -> dict[str, int]:
@@ -132,7 +132,7 @@ class Scheduler:
 
 def next_batch(
     lineage: LocalLineage, now: float, max_payload: int, size: int, link: Link
-) -> Message | None:
+) -> Batch | None:
     """Return the next batch and note it as sent, if one is due and the stream allows it.
 
     It has about `size` bytes of rows, or one row that is larger. `max_payload` is the cloud's
