@@ -74,7 +74,7 @@ class _Glance(Struct):
 def _row_type(op: Any, pk: Any, row: tuple[Any, ...], **options: Any) -> Any:
     """Make a type like `Row`, with its extras, that reads the other fields in its own way."""
     extras = [(each.name, each.type, each.default) for each in fields(Row)[BASE_FIELDS:]]
-    base = [("commit_seq", Seq), ("op", op), ("pk", pk), ("row", *row)]
+    base: list[Any] = [("commit_seq", Seq), ("op", op), ("pk", pk), ("row", *row)]
     return msgspec.defstruct("Row", [*base, *extras], **options)
 
 
@@ -198,7 +198,8 @@ def _decode_uniform(payload: bytes) -> tuple[Sent, ColumnarRows] | None:
     seqs, ops, keys, values, *more = zip(*map(astuple, sent.rows), strict=True)
     if sorted(seqs) != list(seqs):
         return None
-    columns = dict(zip(names, zip(*map(astuple, values), strict=True), strict=True))
+    by_column = zip(*map(astuple, values), strict=True)
+    columns: dict[str, Any] = dict(zip(names, by_column, strict=True))
     pks = _encode_lines(keys).decode()[:-1].split("\n")  # Their type has the names sorted.
     extras = extras_of(sent.rows[0], more)
     return sent, ColumnarRows(seqs, ops, pks, row_keys(pks), columns, {}, extras)

@@ -76,7 +76,7 @@ class ColumnarRows(Sequence[Row]):
                 apart[n] = each
                 continue
             regular.append(each.values())
-        columns = dict(zip(names or (), zip(*regular)))  # noqa: B905
+        columns: dict[str, Any] = dict(zip(names or (), zip(*regular)))  # noqa: B905
         texts, extras = json_lines(pks), extras_of(rows[0], more) if more else {}
         return cls(seqs, ops, texts, row_keys(texts), columns, apart, extras)
 
