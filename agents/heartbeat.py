@@ -63,7 +63,7 @@ class Heartbeat(PostgresService):
 
 
 def _measure_ages(connection: Connection) -> None:
-    """Set the gauges of the oldest open control and the oldest unpublished event."""
+    """Set the gauges of the oldest open control and the outbox's lanes."""
     oldest = controls.oldest_open(connection)
     metrics.replace_series(metrics.OLDEST_CONTROL, {(name,): age for name, age in oldest.items()})
-    metrics.OUTBOX_AGE.set(outbox.oldest_age(connection) or 0)
+    metrics.show_lanes(outbox.lanes(connection))

@@ -19,7 +19,6 @@ from tidegate.topics.kafka import INGRESS
 
 # While one waits for Postgres, the other decodes.
 LANES = 2
-_RELAY_WAIT_SECONDS = 0.2
 _RETRY_POLL_SECONDS = 0.05
 
 # One query for each connection, since none outlives its server.
@@ -40,18 +39,14 @@ def add_ingest_agent(app: App, lanes: Sequence[PostgresService]) -> None:
 
 
 class IngestLane(PostgresService):
-    """Commits the inbox's records to Postgres, unless the relay is failing."""
+    """Commits the inbox's records to Postgres."""
 
-    def __init__(
-        self, app: App, settings: Settings, relay: PostgresService, on_commit: OnCommit
-    ) -> None:
+    def __init__(self, app: App, settings: Settings, on_commit: OnCommit) -> None:
         super().__init__("ingest", settings)
-        self._inbox, self._relay, self._on_commit = app.inbox, relay, on_commit
+        self._inbox, self._on_commit = app.inbox, on_commit
         self.backoff = app.inbox.backoff
 
     async def step(self) -> float | None:
-        if self._relay.problem:  # The outbox would grow, and no pause could reach a device.
-            return _RELAY_WAIT_SECONDS
         return await ingest_a_turn(self._inbox, self, self._on_commit)
 
 

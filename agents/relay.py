@@ -1,18 +1,30 @@
-"""The relay service: publishes the outbox's integration events and downlinks to Kafka."""
+"""The relay's services: publish the outbox to Kafka. They need no partition."""
+
+import asyncio
 
 from tidegate.agents.runtime.service import POLL_SECONDS, PostgresService
 from tidegate.outbox.relay import relay
+from tidegate.outbox.rules import Traffic
+from tidegate.row_events.backfill import backfill
 from tidegate.settings import Settings
 from tidegate.topics.producer import OutboxProducer
 
+# Under many small transactions, this lets one turn take the events of several.
+_GATHER_SECONDS = 0.02
+_RETRY_POLL_SECONDS = 0.5
+
 
 class Relay(PostgresService):
-    """Empties the outbox. It needs no partition, and Postgres lets one worker relay at a time."""
+    """Empties the lanes of one kind of traffic. The one for events also runs backfills."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, traffic: Traffic) -> None:
         super().__init__("relay", settings)
-        self._producer = OutboxProducer(settings)
+        self._producer, self._traffic = OutboxProducer(settings), traffic
 
     async def step(self) -> float:
-        more = await self.call(relay, self._producer.deliver)
-        return 0 if more else POLL_SECONDS
+        more = await self.call(relay, self._producer, self._traffic)
+        if self._traffic is Traffic.EVENTS and not (more := await self.call(backfill) or more):
+            await asyncio.sleep(_GATHER_SECONDS)
+        if more:
+            return 0
+        return _RETRY_POLL_SECONDS if self._traffic is Traffic.FAILING else POLL_SECONDS

@@ -21,7 +21,6 @@ from tidegate.agents.replay import ReplayLane
 from tidegate.agents.resume import Resumer
 from tidegate.agents.resume_sweep import ResumeSweep
 from tidegate.agents.retention import Retention
-from tidegate.agents.row_relay import RowRelay
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.log_throttle import throttle_library_logs
 from tidegate.agents.runtime.service import PostgresService
@@ -31,6 +30,7 @@ from tidegate.db.notifications import Signal, listen
 from tidegate.ingest.replay import REPLAY_LANES
 from tidegate.ingest.unit_of_work import Outcome
 from tidegate.monitor import Monitor
+from tidegate.outbox.rules import Traffic
 from tidegate.schemas.events import IngestionPaused, IngestionResumed, SegmentFailed
 from tidegate.settings import Settings
 
@@ -62,26 +62,30 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
         for lane in replay_lanes:
             lane.wake.set()
 
-    relay, row_relay, retention = Relay(settings), RowRelay(settings), Retention(settings)
-    ingest_lanes = [IngestLane(app, settings, relay, on_commit) for _ in range(LANES)]
+    relays = {traffic: Relay(settings, traffic) for traffic in Traffic}
+    retention = Retention(settings)
+    ingest_lanes = [IngestLane(app, settings, on_commit) for _ in range(LANES)]
     replay_lanes = [ReplayLane(app, settings, n, on_commit) for n in range(REPLAY_LANES)]
     resumer = Resumer(settings, on_commit)
     backlog = BacklogAgent(app, partitions, resumer.request_resume)
     sweep = ResumeSweep(app, settings, backlog, on_commit, wake_replay)
     checkpointer = Checkpointer(app, settings, on_new_incarnation=sweep.wake.set)
-    moving_rows = [relay, checkpointer, *ingest_lanes, *replay_lanes]
+    moving_rows = [*relays.values(), checkpointer, *ingest_lanes, *replay_lanes]
     presence, keeper = PresenceWatch(settings), RecordKeeper(settings)
-    heartbeat = Heartbeat(settings, [*moving_rows, row_relay, sweep, retention, presence])
+    heartbeat = Heartbeat(settings, [*moving_rows, sweep, retention, presence])
 
     add_ingest_agent(app, ingest_lanes)
     add_downlink_agents(app, publisher)
-    app.add_services(*ingest_lanes, *replay_lanes, resumer, sweep, relay, heartbeat, retention)
-    app.add_services(checkpointer, row_relay, presence, keeper)
+    app.add_services(*moving_rows, resumer, sweep, heartbeat, retention, presence, keeper)
     app.after_rebalance.append(sweep.wake.set)
     app.finalize()
     _wake_on_notify(
         settings,
-        {Signal.OUTBOX: relay.wake, Signal.ROW_OUTBOX: row_relay.wake, Signal.LINEAGES: sweep.wake},
+        {
+            Signal.OUTBOX: relays[Traffic.EVENTS].wake,
+            Signal.DOWNLINKS: relays[Traffic.DEVICES].wake,
+            Signal.LINEAGES: sweep.wake,
+        },
     )
 
     await Supervisor(

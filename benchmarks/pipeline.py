@@ -176,7 +176,7 @@ def _is_behind(db: Connection, source: ScratchSource) -> bool:
     query = """
         SELECT FROM tidegate.edge_table_lineages l JOIN tidegate.sources s ON s.id = l.source_id
         WHERE s.name = %s AND (staged_batches > 0 OR status = 'paused')
-        UNION ALL SELECT FROM tidegate.row_outbox LIMIT 1
+        UNION ALL SELECT FROM tidegate.outbox WHERE starts_with(topic, 'integration.rows.') LIMIT 1
     """
     return bool(db.execute(query, [source.name]).rowcount)
 

@@ -203,19 +203,36 @@ tests:
           - exp_labels: {source: a, severity: warning}
             exp_annotations: {summary: 10% of the devices of a are offline}
 
-  - name: an outbox that does not empty
+  - name: a topic of events and one of row events that take nothing, but not a busy one
     interval: 1m
     input_series:
-      - {series: 'tidegate_oldest_outbox_seconds{instance="1"}', values: 0+60x3 0}
-      - {series: 'tidegate_oldest_outbox_seconds{instance="2"}', values: 0+60x3 0}
+      - {series: 'tidegate_outbox_waiting_seconds{topic="events", instance="1"}', values: 0+60x3 stale}
+      - {series: 'tidegate_outbox_waiting_seconds{topic="events", instance="2"}', values: 0+60x3 stale}
+      - {series: 'tidegate_outbox_waiting_seconds{topic="rows", instance="1"}', values: 0+60x3 0}
+      - {series: 'tidegate_outbox_waiting_seconds{topic="busy", instance="1"}', values: 1x4}
     alert_rule_test:
       - {alertname: TidegateOutboxStuck, eval_time: 2m}
       - alertname: TidegateOutboxStuck
         eval_time: 3m
         exp_alerts:
-          - exp_labels: {severity: critical}
-            exp_annotations: {summary: Controls and events have waited 3m 0s for Kafka}
+          - exp_labels: {topic: events, severity: critical}
+            exp_annotations: {summary: Records for events have waited 3m 0s}
+          - exp_labels: {topic: rows, severity: critical}
+            exp_annotations: {summary: Records for rows have waited 3m 0s}
       - {alertname: TidegateOutboxStuck, eval_time: 4m}
+
+  - name: events that are dropped, until that has stopped for a while
+    interval: 1m
+    input_series:
+      - {series: 'tidegate_outbox_dropped_events{topic="events", instance="1"}', values: _ 5 7x20}
+    alert_rule_test:
+      - {alertname: TidegateEventsDropped, eval_time: 0m}
+      - alertname: TidegateEventsDropped
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {topic: events, severity: critical}
+            exp_annotations: {summary: events lacks 7 events that were dropped}
+      - {alertname: TidegateEventsDropped, eval_time: 17m}
 
   - name: a role whose every process is down or gone, but not one with a process left
     interval: 1m

@@ -121,11 +121,20 @@ groups:
           summary: The worker at {{ $labels.instance }} has stopped committing or sweeping
 
       - alert: TidegateOutboxStuck
-        expr: max(tidegate_oldest_outbox_seconds) > 60
+        expr: max by (topic) (tidegate_outbox_waiting_seconds) > 60
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Controls and events have waited {{ $value | humanizeDuration }} for Kafka
+          summary: Records for {{ $labels.topic }} have waited {{ $value | humanizeDuration }}
+
+      - alert: TidegateEventsDropped
+        expr: >-
+          max by (topic) (tidegate_outbox_dropped_events)
+          unless max by (topic) (tidegate_outbox_dropped_events)
+            == max by (topic) (tidegate_outbox_dropped_events offset 15m)
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.topic }} lacks {{ $value }} events that were dropped'
 
       # A stopped container leaves DNS, and so has no `up` at all. `absent` covers both.
       - alert: TidegateRoleDown

@@ -114,6 +114,9 @@ class Settings(BaseSettings):
     dead_letter_bytes_per_source: int = Field(
         2**30, ge=0, description="Past this size the devices with the most lose their oldest"
     )
+    outbox_bytes_per_topic: int = Field(
+        2**28, gt=0, description="Past this size a topic that takes no events loses its oldest"
+    )
     metrics_retention_hours: float = Field(168, gt=0, description="How long metrics history stays")
     audit_retention_hours: float = Field(9600, gt=0, description="How long the audit log goes back")
 

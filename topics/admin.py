@@ -72,7 +72,7 @@ class TopicShape(NamedTuple):
 
 
 def ensure_late_topic(admin: AdminClient, settings: Settings, topic: kafka.Topic) -> TopicShape:
-    """Create a topic that is not known when a role starts, if it is missing, and describe it.
+    """Create one topic if it is missing, and describe it.
 
     Raises `KafkaException` as `ensure_topics` does.
     """

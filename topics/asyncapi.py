@@ -16,7 +16,6 @@ from tidegate.schemas.registry import latest_schemas
 from tidegate.schemas.row_events import envelope_schema
 from tidegate.topics import kafka
 from tidegate.topics.mqtt import Down, Up, device_topic
-from tidegate.topics.row_topics import PREFIX, row_topic
 
 __all__ = ["document"]
 
@@ -91,7 +90,7 @@ def document() -> Json:
         channels[topic.name] = _kafka_channel(topic)
         if topic in kafka.EVENTS:
             operations[topic.name] = _operation("send", topic.name)
-    rows = PREFIX.rstrip(".")
+    rows = kafka.ROW_PREFIX.rstrip(".")
     channels[rows], operations[rows] = _row_channel(), _operation("send", rows)
     schemas["EventHeaders"] = _headers(_EVENT_HEADERS)
     return {
@@ -133,9 +132,11 @@ def _mqtt_channel(channel: Up | Down, payload: Json) -> Json:
 
 
 def _row_channel() -> Json:
-    topic = row_topic(PREFIX + "{source}.{table}")
+    topic = kafka.topic_named(kafka.ROW_PREFIX + "{source}.{table}")
     exact = {"name": "_exact", "type": ["null", "string"], "default": None}
-    return _kafka_channel(topic, envelope_schema(PREFIX.rstrip("."), topic.name, [exact])) | {
+    return _kafka_channel(
+        topic, envelope_schema(kafka.ROW_PREFIX.rstrip("."), topic.name, [exact])
+    ) | {
         "description": "A table's own schema, at /registry, has a field for each column.",
         "parameters": {
             "source": {"description": "The data source"},

@@ -5,7 +5,6 @@ from fnmatch import fnmatchcase
 from tidegate.settings import Settings, SettingsError
 from tidegate.topics import kafka
 from tidegate.topics.clients import max_record_bytes
-from tidegate.topics.row_topics import PREFIX
 
 SIZE_LIMIT = "max.message.bytes"
 
@@ -42,7 +41,9 @@ def overrides(topic: kafka.Topic, settings: Settings) -> dict[str, str]:
     found: dict[str, str] = {}
     given = settings.kafka_topic_config or {}
     for pattern in sorted(given, key=len):
-        for_rows = pattern.startswith(PREFIX) or fnmatchcase(f"{PREFIX}source.table", pattern)
+        for_rows = kafka.is_row_topic(pattern) or fnmatchcase(
+            f"{kafka.ROW_PREFIX}source.table", pattern
+        )
         if not (for_rows or any(fnmatchcase(each.name, pattern) for each in kafka.ALL)):
             raise SettingsError(f"TIDEGATE_KAFKA_TOPIC_CONFIG: no topic matches {pattern!r}")
         if fnmatchcase(topic.name, pattern):

@@ -9,13 +9,13 @@ from tidegate.topics.clients import client_config
 
 
 def topic_ids(settings: Settings) -> dict[str, str | None]:
-    """Fetch each topic's id, which is None for a topic that is gone.
+    """Fetch the id of each topic that workers read, which is None for a topic that is gone.
 
     Raises `KafkaException` while Kafka cannot be reached.
     """
     # A new client, since an old one refuses a cluster that was formatted again.
     admin = AdminClient(client_config(settings) | {"log_level": 0})
-    wanted = TopicCollection([topic.name for topic in kafka.ALL])
+    wanted = TopicCollection([topic.name for topic in kafka.ALL if topic not in kafka.EVENTS])
     ids: dict[str, str | None] = {}
     for name, described in admin.describe_topics(wanted, request_timeout=5).items():
         try:

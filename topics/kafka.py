@@ -1,5 +1,8 @@
-"""The catalogue of Kafka topics."""
+"""The catalogue of Kafka topics, and the names of those that row events go to."""
 
+import hashlib
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -9,6 +12,7 @@ __all__ = [
     "ALL",
     "BACKLOG_CHANGELOG",
     "BACKLOG_TABLE",
+    "CONTROLS",
     "DOWNLINK",
     "EVENTS",
     "INGRESS",
@@ -39,6 +43,7 @@ class Topic:
 INGRESS = Topic(
     "edge.ingress.v1", "source/device", "What devices published, untouched", timedelta(days=3)
 )
+CONTROLS = Topic("edge.controls.v1", "source", "Pauses and resumes for devices", timedelta(hours=1))
 DOWNLINK = Topic(
     "edge.downlink.v1", "source", "Receipts and other messages for devices", timedelta(hours=1)
 )
@@ -63,4 +68,28 @@ EVENTS = tuple(
     )
     for event in EVENT_TYPES
 )
-ALL = (INGRESS, DOWNLINK, BACKLOG_CHANGELOG, REVOCATIONS, *EVENTS)
+ALL = (INGRESS, CONTROLS, DOWNLINK, BACKLOG_CHANGELOG, REVOCATIONS, *EVENTS)
+
+ROW_PREFIX = "integration.rows."
+_LONGEST_NAME = 249
+_REFUSED = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def is_row_topic(name: str) -> bool:
+    return name.startswith(ROW_PREFIX)
+
+
+def topic_named(name: str) -> Topic:
+    """Return one of `ALL`, or else a topic of row events."""
+    rows = Topic(name, "device/the row's key", "Each change to a table's rows", timedelta(days=7))
+    return next((topic for topic in ALL if topic.name == name), rows)
+
+
+def row_topic_names(source: str, table: str) -> Iterator[str]:
+    """Yield the names that a table's topic may have, best first. They depend on nothing else."""
+    name, digest = f"{ROW_PREFIX}{source}.{_REFUSED.sub('_', table)}", f"{source}/{table}".encode()
+    if table and not _REFUSED.search(table) and len(name) <= _LONGEST_NAME:
+        yield name
+    while True:
+        digest = hashlib.sha256(digest).digest()
+        yield f"{name[: _LONGEST_NAME - 9]}_{digest.hex()[:8]}"

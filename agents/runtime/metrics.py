@@ -1,13 +1,14 @@
 """The catalogue of a worker's Prometheus series. None is per lineage."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from prometheus_client import Counter, Gauge
 
 from tidegate.holds.rules.backlog import Backlog
 from tidegate.ingest.unit_of_work import Outcome
 from tidegate.metrics.store import Metric, rejected_with
+from tidegate.outbox.rules import Lane
 from tidegate.schemas.rejections import Code
 
 STAGED_ROWS = Gauge("tidegate_staged_rows", "Rows accepted and not yet mirrored", ["source"])
@@ -19,7 +20,9 @@ HELD = Gauge("tidegate_held_lineages", "Lineages that have a hold", ["source", "
 OLDEST_CONTROL = Gauge(
     "tidegate_oldest_open_control_seconds", "Age of the oldest unacknowledged control", ["source"]
 )
-OUTBOX_AGE = Gauge("tidegate_oldest_outbox_seconds", "Age of the oldest event not on Kafka")
+OUTBOX_AGE = Gauge("tidegate_oldest_outbox_seconds", "Age of the oldest entry of the outbox")
+LANE_AGE = Gauge("tidegate_outbox_waiting_seconds", "Age of a topic's oldest entry", ["topic"])
+DROPPED = Gauge("tidegate_outbox_dropped_events", "Events lost at the outbox's bound", ["topic"])
 WAITING = Gauge("tidegate_worker_waiting_seconds", "Age of the oldest fetched, uncommitted record")
 PARTITIONS = Gauge("tidegate_worker_partitions", "Ingress partitions that this worker has")
 LAST_SWEEP = Gauge("tidegate_worker_last_sweep_timestamp_seconds", "When a sweep last finished")
@@ -66,6 +69,13 @@ def show_backlogs(backlogs: Iterable[Backlog]) -> None:
         (HELD, held),
     ):
         replace_series(gauge, values)
+
+
+def show_lanes(lanes: Sequence[Lane]) -> None:
+    """Set the outbox's gauges. A topic has a series only while it has something to report."""
+    OUTBOX_AGE.set(max((lane.waiting_seconds for lane in lanes), default=0))
+    replace_series(LANE_AGE, {(e.name,): e.waiting_seconds for e in lanes if e.oldest_at})
+    replace_series(DROPPED, {(e.name,): e.dropped_events for e in lanes if e.dropped_events})
 
 
 def replace_series(gauge: Gauge, values: Mapping[tuple[str, ...], float]) -> None:

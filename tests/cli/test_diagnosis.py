@@ -20,8 +20,10 @@ from tidegate.diagnosis.rules.facts import (
 )
 from tidegate.holds.rules.holds import below_threshold
 from tidegate.lineages.rules.state import Hold, HoldNote, Lineage
+from tidegate.outbox.rules import Lane
 from tidegate.schemas.uplink import Condition, TableStatus
 from tidegate.sources.rules import Caps, Policy
+from tidegate.topics.kafka import CONTROLS, EVENTS
 from tidegate.ui.cli.commands.policy import parse_policy
 from tidegate.wire.messages import DROPPED
 
@@ -55,6 +57,10 @@ def facts(table=None, pipeline=(), **fields):
     return replace(usual, **fields)
 
 
+def stuck(seconds, topic=CONTROLS.name, **fields):
+    return [Lane(topic=topic, oldest_at=ago(seconds), waiting_seconds=seconds, **fields)]
+
+
 def causes(given):
     told = diagnose(given)
     return [finding.cause for finding in (*told.findings, *told.tables[0].findings)]
@@ -65,9 +71,14 @@ def causes(given):
     [
         ({"worker_seen_at": ago(10)}, []),
         ({"worker_seen_at": None}, ["workers_down"]),
-        ({"worker_seen_at": ago(11), "oldest_outbox_at": ago(99)}, ["workers_down"]),
+        ({"worker_seen_at": ago(11), "lanes": stuck(99)}, ["workers_down"]),
         ({"worker_seen_at": ago(11), "halted_since": ago(99)}, ["workers_down"]),
-        ({"oldest_outbox_at": ago(16)}, ["outbox_stuck"]),
+        ({"lanes": stuck(15)}, []),
+        ({"lanes": stuck(16)}, ["outbox_stuck"]),
+        ({"lanes": stuck(1, error="refused")}, ["outbox_stuck"]),
+        ({"lanes": stuck(16, "integration.rows.other.t")}, []),
+        ({"lanes": stuck(16, EVENTS[0].name)}, ["events_delayed"]),
+        ({"lanes": stuck(0, EVENTS[0].name, dropped_events=3)}, ["events_dropped"]),
         ({"enabled": False, "has_connector": False}, ["source_disabled"]),
         ({"halted_since": ago(2)}, []),
         ({"halted_since": ago(11)}, ["source_halted"]),
@@ -86,7 +97,7 @@ def test_the_pipeline_s_cause_is_named_and_its_effects_are_not(pipeline, expecte
 
 def test_an_open_control_is_put_down_to_the_device_only_while_the_pipeline_works():
     table = TableFacts(name="t", lineage=lineage(), control=OpenControl("pause_lineage", ago(9), 2))
-    for pipeline, blamed in (({}, True), ({"oldest_outbox_at": ago(20)}, False)):
+    for pipeline, blamed in (({}, True), ({"lanes": stuck(20)}, False)):
         (finding,) = diagnose(facts(table, pipeline)).tables[0].findings
         assert (finding.cause, bool(finding.command)) == ("control_unacknowledged", blamed)
 

@@ -23,7 +23,6 @@ from tidegate.schemas.registry import latest_schemas
 from tidegate.schemas.row_events import RowEventBatch
 from tidegate.settings import Settings
 from tidegate.topics.producer import OutboxProducer
-from tidegate.topics.row_producer import RowProducer
 
 FIRST_ID = 7000
 EVENT = ReviewRejected(
@@ -83,16 +82,18 @@ def producer(stack, registry, monkeypatch):
     own = {"TIDEGATE_SCHEMA_REGISTRY_URL": registry.url}
     for name, value in (stack.endpoints.server_environment() | own).items():
         monkeypatch.setenv(name, value)
-    return OutboxProducer(Settings())
+    made = OutboxProducer(Settings())
+    made.prepare(EVENT.TYPE)
+    return made
 
 
 def test_an_event_waits_for_the_registry_and_is_then_read_through_it(stack, registry, producer):
     with closing(consumer_at_end(stack.endpoints.kafka_bootstrap)) as consumer:
         registry.refusal = 503, b"starting"
         with pytest.raises(Unavailable):
-            producer.deliver([EVENT], [])
+            producer.send_events(EVENT.TYPE, [EVENT])
         registry.refusal = None
-        producer.deliver([EVENT], [])
+        producer.send_events(EVENT.TYPE, [EVENT])
         (record,) = wait_until(lambda: records_of(consumer, EVENT.source), "no record came")
 
     assert registry.schemas == {each.subject: each.text for each in latest_schemas().values()}
@@ -116,9 +117,8 @@ def test_row_events_carry_that_registrys_id_too(source, registry, producer):
         fastavro.schemaless_writer(body, json.loads(schema.text), event)
         # Its first byte is `before`, and its last `omitted`.
         batch = RowEventBatch(1, schema.id, [b"key"], [b"\0"], [b""], [body.getvalue()[1:-1]])
-        rows = RowProducer(Settings())
-        rows.prepare(topic)
-        rows.deliver(topic, [batch], lambda _: schema)
+        producer.prepare(topic)
+        producer.send_rows(topic, [batch], lambda _: schema)
         record = wait_until(
             lambda: next((r for r in consumer.consume(99, 0.1) if r.topic() == topic), None), "none"
         )
@@ -140,5 +140,5 @@ def test_row_events_carry_that_registrys_id_too(source, registry, producer):
 def test_a_refusal_names_the_setting_and_not_its_password(registry, producer, refusal, said):
     registry.refusal = refusal
     with pytest.raises(Unavailable, match=f"TIDEGATE_SCHEMA_REGISTRY_URL.*{said}") as raised:
-        producer.deliver([EVENT], [])
+        producer.send_events(EVENT.TYPE, [EVENT])
     assert "s3cr" not in str(raised.value)

@@ -23,7 +23,7 @@ from tidegate.local.waiting import wait_until
 from tidegate.settings import Settings
 from tidegate.topics import kafka
 from tidegate.topics.admin import ensure_late_topic
-from tidegate.topics.row_topics import row_topic
+from tidegate.topics.kafka import topic_named
 
 ROLES = ("api", "connector", "worker")
 TOPIC_SETTINGS = {"KAFKA_PARTITIONS": "3"}
@@ -101,7 +101,7 @@ def test_of_two_migrations_at_once_one_did_everything(deployment):
 
 
 def test_every_topic_has_the_partitions_asked_for_and_the_clusters_replicas(deployment):
-    rows = row_topic("integration.rows.plant.valves")
+    rows = topic_named("integration.rows.plant.valves")
     settings = Settings.model_construct(kafka_partitions=3)
     ensure_late_topic(deployment.servers.kafka_admin(), settings, rows)
     wait_until(lambda: rows.name in deployment.servers.kafka_admin().list_topics().topics, "none")

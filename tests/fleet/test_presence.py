@@ -10,6 +10,7 @@ from tests.pipeline.helpers import rows, start_syncing
 from tidegate.fleet.presence import check_presence
 from tidegate.local.waiting import wait_until
 from tidegate.outbox import store as outbox
+from tidegate.outbox.rules import UNSORTED
 from tidegate.sources import store as sources
 from tidegate.sources.rules import Policy
 from tidegate.testing.source import ScratchSource
@@ -43,7 +44,7 @@ def test_silence_counts_only_while_the_source_is_heard(rig):
     def events_after(statement):
         rig.db.execute(statement)
         assert check_presence(rig.db) == {}
-        entries, _ = outbox.take(rig.db)
+        entries = map(outbox.decode_messages, outbox.take(rig.db, UNSORTED)[0])
         return [e.TYPE.split(".")[2] for each in entries for e in each.events if not e.source_table]
 
     an_hour_ago = "now() - interval '1 hour'"

@@ -1,3 +1,7 @@
+from contextlib import contextmanager
+
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
+
 from tidegate.local.waiting import wait_until
 
 
@@ -70,3 +74,20 @@ def refusals(source, device):
     """The codes of the dead letters, once all that the device has sent is handled."""
     device.status()
     return [letter["code"] for letter in source.items("/dead-letters", device=device.name)]
+
+
+@contextmanager
+def refusing(bootstrap, topic):
+    """Have a topic refuse every write, since a record from the present is too old for it."""
+    admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
+
+    def alter(operation):
+        entry = ConfigEntry("message.timestamp.before.max.ms", "0", incremental_operation=operation)
+        change = ConfigResource("topic", topic, incremental_configs=[entry])
+        admin.incremental_alter_configs([change])[change].result()
+
+    alter(AlterConfigOpType.SET)
+    try:
+        yield
+    finally:
+        alter(AlterConfigOpType.DELETE)

@@ -9,6 +9,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from tests.pipeline.helpers import rows
+from tests.pipeline.test_outbox import Recorder, relay_all
 from tidegate.db import locks
 from tidegate.db.connections import connect
 from tidegate.db.periodic_tasks import delete_old_history
@@ -17,7 +18,6 @@ from tidegate.ingest.replay import Stalled
 from tidegate.ingest.transaction import ingest
 from tidegate.ingest.unit_of_work import unit_of_work
 from tidegate.local.waiting import wait_until
-from tidegate.outbox.relay import relay
 from tidegate.retention.own_tables import delete_expired
 from tidegate.settings import Settings
 from tidegate.sources import store as sources
@@ -147,14 +147,13 @@ def test_own_statements_that_time_out_are_run_again_without_the_timeout(rig):
 
 
 def test_a_relay_that_times_out_is_run_again_and_delivers_once(rig):
-    slow, delivered = trigger("events", "PERFORM pg_sleep(0.4)"), []
-    while relay(rig.db, lambda *_: None):
-        pass
+    slow, kafka = trigger("events", "PERFORM pg_sleep(0.4)"), Recorder()
+    rig.db.execute("DELETE FROM tidegate.outbox")
     ingest(rig.db, [rig.record(TableScript("u").batch(rows(1, 1)))])
     rig.db.execute(f"{slow[0]}; SET statement_timeout = '300ms'")
-    relay(rig.db, lambda events, _: delivered.append(len(events)))
+    relay_all(rig.db, kafka)
     rig.db.execute(f"RESET statement_timeout; {slow[1]}")
-    assert len(delivered) == 1 and delivered[0] > 0
+    assert [len(each) for each in kafka.sent.values()] == [1, 1]  # Its review, and its hold.
     assert rig.column("SELECT count(*) FROM tidegate.outbox") == [0]
 
 

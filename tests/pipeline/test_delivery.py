@@ -4,7 +4,6 @@ import json
 import queue
 from urllib.parse import urlsplit
 
-import httpx
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 from psycopg.conninfo import make_conninfo
@@ -243,23 +242,6 @@ def test_a_sparse_late_batch_recalls_only_the_batches_that_could_hold_its_rows(s
     sparse = sent[0] | {"first_commit_seq": 3, "last_commit_seq": 8, "rows": ends}
     recalled = DedupLog(db).recall(lineage, decode_rows(json.dumps(sparse).encode()))
     assert sorted(entry.first_seq for entry in recalled) == [2, 8]
-
-
-def test_ingest_waits_while_the_outbox_cannot_be_emptied(stack, source, device, db):
-    start_syncing(source, device)
-    stack.pid("worker-1")
-    ready = f"{stack.endpoints.monitor_urls['worker-1']}/readyz"
-    (jam,) = db.execute("INSERT INTO tidegate.outbox (parcel) VALUES ('') RETURNING id").fetchone()
-    try:
-        wait_until(lambda: httpx.get(ready, trust_env=False).is_error, "the relay has not failed")
-        device.send("t", rows(1, 1))
-        state = f"/sources/{source.name}"
-        wait_until(lambda: source.call("GET", state)["state"]["in_flight_bytes"], "nothing waits")
-        assert ids(source) == [0]
-    finally:
-        db.execute("DELETE FROM tidegate.outbox WHERE id = %s", [jam])
-    drained(source, device)
-    stack.wait_ready()
 
 
 def test_a_servers_defaults_cannot_weaken_a_commit(stack):

@@ -7,6 +7,7 @@ from psycopg import sql
 from tests.pipeline.helpers import act, as_sent, drained
 from tests.pipeline.test_schema_changes import send_as
 from tidegate.local.waiting import wait_until
+from tidegate.outbox import store as outbox
 
 SECRET = "5550199"
 COLUMNS = {"id": "INTEGER", "phone": "TEXT", "v": "REAL"}
@@ -162,14 +163,13 @@ def test_row_events_that_wait_for_kafka_lose_the_column(source, device, db):
     send_as(device, {"a": "REAL", "phone": "TEXT", "z": "INTEGER"}, (1, 0.5, "first", 7))
     source.approve("t")
     source.row_events("t", 1)
-    rest = "UPDATE tidegate.row_topics SET retry_at = now() + %s::interval WHERE topic = %s"
-    db.execute(rest, ["1 hour", topic := source.row_topic("t")])
+    outbox.record_failure(db, topic := source.row_topic("t"), "it rests", 3600)
     # A number in a text column is also kept in `_exact`.
     send_as(device, {"a": "REAL", "phone": "TEXT", "z": "INTEGER"}, (1, 1.5, int(SECRET), "odd"))
     wait_until(lambda: source.mirror("t")[0]["a"] == 1.5, "the row is not mirrored")
 
     erase(source, "phone")
-    db.execute(rest, ["0", topic])
+    outbox.record_recovery(db, topic)
 
     event = source.row_events("t", 2)[1]
     assert event["before"] == {"id": 1, "a": 0.5, "phone": None, "z": 7, "_exact": None}

@@ -19,7 +19,7 @@ from tidegate.api.context import App
 from tidegate.db.connections import Connection
 from tidegate.row_events import store as row_topics
 from tidegate.schemas.registry import RegisteredSchema, registered_schemas
-from tidegate.topics.row_topics import PREFIX
+from tidegate.topics.kafka import ROW_PREFIX
 
 
 class RegistryError(BaseModel):
@@ -88,7 +88,7 @@ async def _by_id(id: int, request: Request, context: App) -> RegisteredSchema | 
 async def _versions(subject: str, request: Request, context: App) -> dict[str, RegisteredSchema]:
     """Return a subject's schemas by each name for their version."""
     schemas = [each for each in registered_schemas() if each.subject == subject]
-    if subject.startswith(PREFIX) and subject.endswith("-value"):
+    if subject.startswith(ROW_PREFIX) and subject.endswith("-value"):
         async with context.connection() as connection:
             topic, source = (
                 subject.removesuffix("-value"),

@@ -59,12 +59,9 @@ def lock_mappings(connection: Connection, source_id: int, source_table: str) -> 
         connection.execute(_SQL["take"], [lock, source_id])
 
 
-def lock_relay(connection: Connection) -> None:
-    connection.execute(_SQL["take"], [_RELAY, 0])
-
-
-def lock_row_relay(connection: Connection) -> None:
-    connection.execute(_SQL["take"], [_RELAY, 1])
+def lock_lane(connection: Connection, topic: str) -> None:
+    """Lock a topic's lane of the outbox, in order to publish from it."""
+    connection.execute(_SQL["take"], [_RELAY, crc32(topic.encode()) >> 1])
 
 
 def end_stalled_sessions(connection: Connection) -> list[str]:

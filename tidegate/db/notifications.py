@@ -12,9 +12,9 @@ log = logging.getLogger(__name__)
 
 class Signal(StrEnum):
     OUTBOX = "tidegate_outbox"
-    """The outbox has a new entry."""
-    ROW_OUTBOX = "tidegate_row_outbox"
-    """The row outbox has a new batch, or a backfill was requested."""
+    """The outbox has new events or row events, or a backfill was requested."""
+    DOWNLINKS = "tidegate_downlinks"
+    """The outbox has new messages for devices."""
     POSITIONS = "tidegate_positions"
     """A source's ingress positions moved. The payload is its name."""
     LINEAGES = "tidegate_lineages"

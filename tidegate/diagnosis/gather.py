@@ -22,6 +22,7 @@ from tidegate.holds.rules.identity import Identity
 from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.mirror.schema.impact import offered_renames
 from tidegate.mirror.store import unreadable_rows
+from tidegate.outbox import store as outbox
 from tidegate.retention.service import retention_problems
 from tidegate.reviews.store import get_review
 from tidegate.row_events import store as row_topics
@@ -136,5 +137,6 @@ def _pipeline(connection: Connection, source: Source, values: dict[str, Any]) ->
     view = views[0]
     known = {name: value for name, value in vars(view.state).items() if value is not None}
     known |= {"enabled": view.enabled, "has_connector": view.state.connector is not None}
+    known["lanes"] = outbox.lanes(connection)
     values = values | {"full_bytes": source.policy.incoming_queue_bytes * FULL_PERCENT / 100}
     return convert(known | connection.execute(_SQL["pipeline"], values).fetchall()[0][0], Pipeline)

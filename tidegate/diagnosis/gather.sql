@@ -14,7 +14,6 @@ SELECT json_build_object(
         WHERE role = 'worker' AND seen_at > now() - interval '10 s'
           AND coalesce(failure ->> 'source' = %(source)s, true)
         ORDER BY failure ->> 'since'),
-    'oldest_outbox_at', (SELECT created_at FROM tidegate.outbox ORDER BY id LIMIT 1),
     'ingested_at', ingested.bucket,
     'waiting_seconds', (
         SELECT 10 * count(DISTINCT m.bucket) FROM tidegate.source_metrics m

@@ -11,6 +11,8 @@ class Cause(StrEnum):
     WORKERS_DOWN = "workers_down"
     WORKER_FAILING = "worker_failing"
     OUTBOX_STUCK = "outbox_stuck"
+    EVENTS_DELAYED = "events_delayed"
+    EVENTS_DROPPED = "events_dropped"
     INGEST_STALLED = "ingest_stalled"
     BROKER_DOWN = "broker_down"
     CONNECTOR_DOWN = "connector_down"

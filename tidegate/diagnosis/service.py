@@ -8,7 +8,7 @@ from tidegate.diagnosis.gather import gather_facts, gather_source_facts
 from tidegate.diagnosis.models import Cause, Diagnosis, Finding, FleetProblem, SourceDiagnosis
 from tidegate.diagnosis.rules.diagnose import LOOK_AT_AGENT, diagnose
 from tidegate.diagnosis.rules.facts import Facts, Presence, tidegate
-from tidegate.diagnosis.rules.pipeline import pipeline_findings
+from tidegate.diagnosis.rules.pipeline import event_findings, pipeline_findings
 from tidegate.diagnosis.rules.tables import retention_findings, row_event_findings
 from tidegate.errors import Unavailable
 from tidegate.fleet.health import CauseGroup, Census, DeviceFilter, take_census
@@ -29,7 +29,7 @@ def diagnose_source(
     facts = gather_source_facts(connection, source, presence)
     findings = list(pipeline_findings(facts))
     is_heard = not any(each.problem for each in findings)
-    findings += _table_findings(facts)
+    findings += [*event_findings(facts), *_table_findings(facts)]
     problems = []
     for group in census.groups:
         for device in find_by_names(connection, source, group.names[:1]):

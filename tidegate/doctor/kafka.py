@@ -14,7 +14,6 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 
 from tidegate.doctor.finding import Finding, Server, Severity, check_clock
 from tidegate.doctor.topics import check_topics
-from tidegate.schemas.events import ControlRequested
 from tidegate.settings import Settings
 from tidegate.terminal import command_line
 from tidegate.topics.admin import REFUSALS, create_topics, default_replication, with_replication
@@ -124,7 +123,7 @@ def _check_topic_rights(admin: AdminClient, cluster: ClusterState) -> Iterator[F
         request_timeout=_TIMEOUT,
     )
     allowed = {name: answer.result().authorized_operations for name, answer in described.items()}
-    only_written = {topic.name for topic in EVENTS} - {ControlRequested.TYPE}
+    only_written = {topic.name for topic in EVENTS}
     for operation, exempt in {AclOperation.READ: only_written, AclOperation.WRITE: set()}.items():
         # A provider that does not report rights gives no list at all.
         denied = [name for name, may in allowed.items() if may and operation not in may]

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 
 from tidegate.doctor.finding import Finding, Server, Severity
 from tidegate.doctor.kafka import check_kafka
+from tidegate.doctor.outbox import check_outbox
 from tidegate.doctor.postgres import check_postgres, checked_dsn
 from tidegate.doctor.rabbitmq import check_rabbitmq
 from tidegate.errors import Unavailable
@@ -13,7 +15,10 @@ from tidegate.settings import Settings
 
 _CHECKS: dict[Server, tuple[Callable[[Settings], Iterable[Finding]], str]] = {
     Server.POSTGRES: (check_postgres, "TIDEGATE_POSTGRES_DSN"),
-    Server.KAFKA: (check_kafka, "TIDEGATE_KAFKA_*"),
+    Server.KAFKA: (
+        lambda given: chain(check_kafka(given), check_outbox(given)),
+        "TIDEGATE_KAFKA_*",
+    ),
     Server.RABBITMQ: (check_rabbitmq, "TIDEGATE_MQTT_* and TIDEGATE_BROKER_ADMIN_URL"),
 }
 

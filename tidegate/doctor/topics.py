@@ -163,7 +163,7 @@ def _check_size_limit(
         problem += " A larger message would hold up all sources, until their queues overflow."
         yield _finding(ERROR, problem, fix, loses_data=True)
     else:
-        problem += " A larger record would hold up all events and controls."
+        problem += " A larger record would hold up this topic."
         yield _finding(WARNING, problem, _set(SIZE_LIMIT, needed))
 
 

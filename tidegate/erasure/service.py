@@ -47,11 +47,11 @@ from tidegate.mirror.store import (
     tables_written_from,
 )
 from tidegate.mirror.tables import column_types, generation_column, quoted, run
+from tidegate.outbox import store as outbox
 from tidegate.reviews import store as reviews
 from tidegate.reviews.approval import held_columns, refusal_as_conflict
 from tidegate.reviews.rules.renames import likely_renames
 from tidegate.reviews.store import Review
-from tidegate.row_events import row_outbox
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.rules import without_fields
 
@@ -169,7 +169,7 @@ class _Eraser:
         if topic := row_topics.find(self._connection, report.source, report.source_table):
             names = report.device_columns
             clean = partial(without_fields, fields=topic.fields, names=names)
-            row_outbox.rewrite_rows(self._connection, topic.name, clean)
+            outbox.rewrite_rows(self._connection, topic.name, clean)
 
     def clear_tables(self) -> None:
         report = self.report

@@ -8,7 +8,7 @@ from tidegate.terminal import counted, duration
 
 
 class PublishedEvent(Model):
-    """An event that is on Kafka. `position` rises in the order of publication, and is a cursor."""
+    """An event in the history. `position` rises in the order of publication, and is a cursor."""
 
     position: int
     type: str

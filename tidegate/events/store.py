@@ -19,7 +19,7 @@ class EventFilter:
 
 
 def append(connection: Connection, events: Sequence[Event]) -> None:
-    """Add published events to the history. Only the relay may call this, under its lock."""
+    """Add events to the history. Only the relay may call this, under its lane's lock."""
     if events:
         rows = [
             {

@@ -16,11 +16,12 @@ _SQL = load_queries(__name__)
 
 
 def record(connection: Connection, source_id: int, events: Sequence[Event]) -> None:
-    """Open a control for each one requested, and close those that they supersede."""
+    """Open and send a control for each one requested, and close those that they supersede."""
     if requested := [event for event in events if isinstance(event, ControlRequested)]:
         values = {"source_id": source_id, "controls": as_json(requested)}
         connection.execute(_SQL["supersede"], values)
         connection.execute(_SQL["open"], values)
+        outbox.post(connection, downlinks=[_downlink(control) for control in requested])
 
 
 def find(connection: Connection, control_ids: Collection[str]) -> dict[str, SentControl]:
@@ -79,6 +80,6 @@ def resend_overdue(connection: Connection) -> int:
     return len(overdue)
 
 
-def _downlink(control: SentControl) -> Downlink:
+def _downlink(control: SentControl | ControlRequested) -> Downlink:
     payload = msgspec.json.encode(msgspec.convert(control, Control, from_attributes=True))
     return Downlink(control.source, control.device, Down.CONTROL, payload)

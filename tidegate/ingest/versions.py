@@ -129,7 +129,7 @@ def version_recorders(
 def waiting_lineages(
     work: UnitOfWork, recorders: Mapping[str, VersionRecorder], lineages: Iterable[Lineage]
 ) -> dict[int, RowEventsWait]:
-    """Return, by id, why lineages may not be written yet. This is what bounds the row outbox."""
+    """Return, by id, why lineages may not be written yet. This bounds a lane of row events."""
     publishers = {table: each.publisher for table, each in recorders.items() if each.publisher}
     if not publishers:
         return {}

@@ -1,1 +1,1 @@
-"""The outbox: events and downlinks commit with their change, and the relay takes them to Kafka."""
+"""The outbox: all that goes to Kafka commits with its change, and the relay then publishes it."""

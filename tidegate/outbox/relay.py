@@ -1,36 +1,93 @@
-"""The relay: moves events and downlinks from the outbox to Kafka."""
+"""The relay: moves each lane of the outbox to its Kafka topic, in a transaction of its own."""
 
-from collections.abc import Callable, Sequence
+import logging
+from functools import partial
 
+from tidegate.background import describe_problem, is_foreseen, without_numbers
 from tidegate.db import locks
-from tidegate.db.connections import Connection, transaction
+from tidegate.db.connections import Connection, is_transient, transaction
 from tidegate.db.faults import retry_without_timeout
+from tidegate.errors import Unavailable
 from tidegate.events import store as history
 from tidegate.outbox import store as outbox
-from tidegate.schemas.downlink import Downlink
-from tidegate.schemas.events import Event
+from tidegate.outbox.rules import UNSORTED, Lane, Traffic
+from tidegate.row_events import store as row_topics
+from tidegate.schemas.registry import RegisteredSchema
+from tidegate.topics.kafka import is_row_topic
+from tidegate.topics.producer import OutboxProducer
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1
 
 
-def relay(
-    connection: Connection, deliver: Callable[[Sequence[Event], Sequence[Downlink]], None]
-) -> bool:
-    """Hand the oldest entries to `deliver`, and return whether there may be more.
+def relay(connection: Connection, producer: OutboxProducer, traffic: Traffic) -> bool:
+    """Give each of these lanes one turn, and return whether any may have more.
 
-    They stay in the outbox unless `deliver` returns. One relay runs at a time, so that a lineage's
-    events keep their order.
+    A lane that fails keeps its entries, and becomes `FAILING` traffic until it works again.
     """
-    if outbox.oldest_age(connection) is None:
-        return False
+    more = False
+    for lane in outbox.lanes(connection):
+        if not (lane.oldest_at and lane.traffic is traffic and lane.is_due):
+            continue
+        try:
+            more |= retry_without_timeout(connection, partial(_turn, connection, producer, lane))
+        except Exception as error:
+            if is_transient(error):  # Postgres's own trouble is not the lane's.
+                raise
+            problem = describe_problem(error)
+            if without_numbers(problem) != without_numbers(lane.error or ""):
+                traceback = None if is_foreseen(error) else error
+                log.warning("%s has to wait: %s", lane.name, problem, exc_info=traceback)
+            outbox.record_failure(connection, lane.topic, problem, _RETRY_SECONDS)
+    return more
 
-    def attempt() -> bool:
-        with transaction(connection):
-            locks.lock_relay(connection)
-            entries, more = outbox.take(connection)
-            events = [event for entry in entries for event in entry.events]
-            # Store the history first. If that fails, nothing is published, so a retry publishes
-            # nothing twice.
-            history.append(connection, events)
-            deliver(events, [downlink for entry in entries for downlink in entry.downlinks])
-        return more
 
-    return retry_without_timeout(connection, attempt)
+def _turn(connection: Connection, producer: OutboxProducer, lane: Lane) -> bool:
+    """Publish a lane's oldest entries, and return whether it may have more.
+
+    One relay at a time has a lane, so that its entries keep their order.
+    """
+    topic = lane.topic
+    if topic != UNSORTED:
+        producer.prepare(topic)
+    with transaction(connection):
+        locks.lock_lane(connection, topic)
+        # If only some partitions fail, each attempt repeats the others' records. So try few.
+        take = partial(outbox.take, most=1) if lane.error else outbox.take
+        entries, more = take(connection, topic)
+        if is_row_topic(topic):
+            _publish_rows(connection, producer, topic, entries)
+        else:
+            _publish_messages(connection, producer, topic, entries)
+        if lane.error:
+            outbox.record_recovery(connection, topic)
+    return more
+
+
+def _publish_messages(
+    connection: Connection, producer: OutboxProducer, topic: str, entries: list[bytes]
+) -> None:
+    decoded = [outbox.decode_messages(entry) for entry in entries]
+    events = [event for entry in decoded for event in entry.events]
+    downlinks = [message for entry in decoded for message in entry.downlinks]
+    if topic == UNSORTED:  # Entries from before there were lanes have downlinks too.
+        history.append(connection, events)
+        outbox.post(connection, events=events, downlinks=downlinks, in_history=True)
+    elif events:
+        producer.send_events(topic, events)
+    else:
+        producer.send_downlinks(topic, downlinks)
+
+
+def _publish_rows(
+    connection: Connection, producer: OutboxProducer, topic: str, entries: list[bytes]
+) -> None:
+    def schema_of(schema_id: int) -> RegisteredSchema:
+        if (schema := row_topics.schema_by_id(connection, schema_id)) is None:
+            raise Unavailable(f"tidegate.row_schemas has lost the schema {schema_id}")
+        return schema
+
+    if oversized := producer.send_rows(topic, [*map(outbox.decode_rows, entries)], schema_of):
+        row_topics.count_oversized(connection, topic, oversized)
+        log.warning("%d events were too large for %s, and went without rows", oversized, topic)

@@ -1,49 +1,124 @@
-"""The outbox: events and downlinks that commit with their change and then wait for the relay."""
+"""The outbox: what has committed with its change, and waits in a lane for the relay."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from tidegate.db.connections import Connection, load_queries
+from tidegate.db.connections import Connection, fetch_as, load_queries, storable
 from tidegate.db.notifications import Signal
+from tidegate.outbox.rules import (
+    DEVICE_MESSAGE_SECONDS,
+    DROPS_REPORTED_SECONDS,
+    TO_DEVICES,
+    UNSORTED,
+    Lane,
+)
 from tidegate.schemas.downlink import Downlink
 from tidegate.schemas.events import AnyEvent, Event
+from tidegate.schemas.row_events import RowEventBatch
+from tidegate.topics.kafka import CONTROLS, DOWNLINK, is_row_topic
+from tidegate.topics.mqtt import Down
 
 _SQL = load_queries(__name__)
 _MAX_ENTRIES, _MAX_BYTES = 500, 2_000_000
+# A batch of rows counts as at least this, so that the bound on bytes also bounds their number.
+_MIN_BATCH_BYTES = 8192
 
 
-class OutboxEntry(Struct):
-    """One transaction's events and downlinks, stored as MessagePack."""
+class Messages(Struct):
+    """An entry of any lane but a row topic's, which has `RowEventBatch`. Both are MessagePack."""
 
-    format_version: Literal[1]
-    events: Sequence[AnyEvent]
-    downlinks: Sequence[Downlink]
+    format_version: Literal[1] = 1
+    events: list[AnyEvent] = []
+    downlinks: list[Downlink] = []
 
 
-_decode = msgspec.msgpack.Decoder(OutboxEntry).decode
+decode_messages = msgspec.msgpack.Decoder(Messages).decode
+decode_rows = msgspec.msgpack.Decoder(RowEventBatch).decode
 
 
 def post(
-    connection: Connection, *, events: Sequence[Event] = (), downlinks: Sequence[Downlink] = ()
+    connection: Connection,
+    *,
+    events: Sequence[Event] = (),
+    downlinks: Sequence[Downlink] = (),
+    in_history: bool = False,
 ) -> None:
-    """Add an entry, and wake the relay when the transaction commits."""
-    if events or downlinks:
-        entry = {"format_version": 1, "events": events, "downlinks": downlinks}
-        connection.execute(_SQL["post"], [msgspec.msgpack.encode(entry), Signal.OUTBOX.value])
+    """Add events and messages for devices, and wake the relay when the transaction commits.
+
+    Events go to their topics' lanes only once they are `in_history`.
+    """
+    entries = defaultdict[str, Messages](Messages)
+    for event in events:
+        entries[event.TYPE if in_history else UNSORTED].events.append(event)  # type: ignore[arg-type]
+    for message in downlinks:
+        topic = CONTROLS if message.channel == Down.CONTROL else DOWNLINK
+        entries[topic.name].downlinks.append(message)
+    if entries:
+        counts = [len(each.events) + len(each.downlinks) for each in entries.values()]
+        _insert(connection, entries, counts)
 
 
-def take(connection: Connection) -> tuple[list[OutboxEntry], bool]:
-    """Remove the oldest entries, and return them with whether there may be more."""
-    limits = {"entries": _MAX_ENTRIES, "size": _MAX_BYTES}
-    stored = [entry for (entry,) in connection.execute(_SQL["take"], limits, binary=True)]
-    more = len(stored) == _MAX_ENTRIES or sum(map(len, stored)) >= _MAX_BYTES
-    return [_decode(each) for each in stored], more
+def post_rows(connection: Connection, topic: str, batch: RowEventBatch) -> None:
+    """Add a batch of row events, and wake the relay when the transaction commits."""
+    _insert(connection, {topic: batch}, [len(batch.keys)])
 
 
-def oldest_age(connection: Connection) -> float | None:
-    """Return the age of the oldest entry in seconds, or None if the outbox is empty."""
-    row = connection.execute(_SQL["oldest_age"]).fetchone()
-    return row[0] if row else None
+def _insert(connection: Connection, entries: Mapping[str, Struct], counts: list[int]) -> None:
+    signals = {Signal.DOWNLINKS if topic in TO_DEVICES else Signal.OUTBOX for topic in entries}
+    parcels = [msgspec.msgpack.encode(entry) for entry in entries.values()]
+    connection.execute(_SQL["post"], [list(entries), counts, parcels, [s.value for s in signals]])
+
+
+def lanes(connection: Connection) -> list[Lane]:
+    """List the lanes that have entries, or have dropped some lately."""
+    return fetch_as(connection, Lane, _SQL["lanes"], [DROPS_REPORTED_SECONDS])
+
+
+def take(connection: Connection, topic: str, most: int = _MAX_ENTRIES) -> tuple[list[bytes], bool]:
+    """Remove a lane's oldest entries, and return them with whether there may be more."""
+    values = {"topic": topic, "entries": most, "size": _MAX_BYTES}
+    stored = [entry for (entry,) in connection.execute(_SQL["take"], values, binary=True)]
+    return stored, len(stored) == most or sum(map(len, stored)) >= _MAX_BYTES
+
+
+def record_failure(connection: Connection, topic: str, error: str, retry_seconds: float) -> None:
+    connection.execute(_SQL["failed"], [topic, storable(error), retry_seconds])
+
+
+def record_recovery(connection: Connection, topic: str) -> None:
+    connection.execute(_SQL["recovered"], [topic])
+
+
+def is_full(connection: Connection, topic: str, limit: int) -> bool:
+    """Return whether a row topic's batches have reached a number of bytes."""
+    ((size,),) = connection.execute(_SQL["size"], [_MIN_BATCH_BYTES, topic]).fetchall()
+    return bool(size >= limit)
+
+
+def rewrite_rows(connection: Connection, topic: str, change: Callable[[bytes], bytes]) -> None:
+    """Change each encoded row of a row topic's waiting events."""
+    after = 0
+    while found := connection.execute(_SQL["next_entry"], [topic, after], binary=True).fetchone():
+        after, batch = found[0], decode_rows(found[1])
+        batch.before, batch.after = [*map(change, batch.before)], [*map(change, batch.after)]
+        connection.execute(_SQL["replace"], [msgspec.msgpack.encode(batch), topic, after])
+
+
+def enforce_bounds(connection: Connection, max_bytes: int) -> bool:
+    """Drop the oldest entries of each stuck lane beyond `max_bytes`. Nothing is left to do after.
+
+    Dropped events are counted. Messages for devices are not, since those are sent again. Row events
+    are never dropped: a full lane of them stages its table's rows instead.
+    """
+    for lane in lanes(connection):
+        if lane.is_stuck and not is_row_topic(lane.topic):
+            seconds = DEVICE_MESSAGE_SECONDS if lane.topic in TO_DEVICES else None
+            values = {"topic": lane.topic, "size": max_bytes, "seconds": seconds}
+            ((dropped,),) = connection.execute(_SQL["drop_oldest"], values).fetchall()
+            if dropped and lane.topic not in TO_DEVICES:
+                connection.execute(_SQL["count_dropped"], [lane.topic, dropped])
+    return False

@@ -7,6 +7,7 @@ from tidegate.db.connections import Connection, load_queries
 from tidegate.db.periodic_tasks import run_retention_steps
 from tidegate.ingest.store.pending_gaps import Reach, note_loss
 from tidegate.lineages.rules.gaps import Loss
+from tidegate.outbox.store import enforce_bounds
 from tidegate.settings import Settings
 from tidegate.topics.mqtt import Up
 
@@ -31,6 +32,7 @@ def delete_expired(connection: Connection, settings: Settings) -> bool:
         "surplus_dead_letters": {"most": settings.dead_letter_bytes_per_source},
     }
     steps |= {name: partial(_delete_letters, connection, name, v) for name, v in letters.items()}
+    steps["outbox"] = partial(enforce_bounds, connection, settings.outbox_bytes_per_topic)
     return run_retention_steps(connection, steps)
 
 

@@ -1,4 +1,4 @@
-"""Encodes a table's changes as row events, and puts them in the row outbox.
+"""Encodes a table's changes as row events, and puts them in the outbox.
 
 That happens in the transaction that makes the changes.
 """
@@ -14,8 +14,8 @@ from tidegate.db.faults import blame_database
 from tidegate.lineages.rules.versions import Changes, Origin, Reason
 from tidegate.mirror.read.images import UNMAPPED
 from tidegate.mirror.rules.mapping import Mapping
+from tidegate.outbox import store as outbox
 from tidegate.reviews.store import Review
-from tidegate.row_events import row_outbox
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.rules import (
     SECOND_BRANCH,
@@ -121,7 +121,7 @@ class RowPublisher:
     def is_behind(self, limit: int) -> bool:
         """Return whether the table's events that wait for Kafka have reached `limit` bytes."""
         with blame_database():
-            return row_outbox.is_full(self._connection, self._topic.name, limit)
+            return outbox.is_full(self._connection, self._topic.name, limit)
 
     def publish(self, changes: Iterable[Changes]) -> None:
         batch, size = RowEventBatch(1, self._topic.schema_id), 0
@@ -135,7 +135,7 @@ class RowPublisher:
 
     def _post(self, batch: RowEventBatch) -> None:
         with blame_database():
-            row_outbox.post(self._connection, self._topic.name, batch)
+            outbox.post_rows(self._connection, self._topic.name, batch)
 
 
 def publisher_for(
@@ -161,5 +161,5 @@ def ensure_row_topic(connection: Connection, approved: Sequence[Review]) -> RowT
             text = schema_text(topic.name, fields)
             topic = row_topics.add_schema(connection, topic.name, fields, text)
             # An empty batch has the relay create the topic, and register the schema.
-            row_outbox.post(connection, topic.name, RowEventBatch(1, topic.schema_id))
+            outbox.post_rows(connection, topic.name, RowEventBatch(1, topic.schema_id))
         return topic

@@ -17,7 +17,7 @@ class Progress(NamedTuple):
 
 def request(connection: Connection, source_id: int, table: str) -> list[int]:
     """Begin a backfill of each of the table's lineages, or begin it again. Returns their ids."""
-    notify(connection, Signal.ROW_OUTBOX)
+    notify(connection, Signal.OUTBOX)
     return [number for (number,) in connection.execute(_SQL["request"], [source_id, table])]
 
 

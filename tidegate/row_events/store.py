@@ -11,7 +11,7 @@ from tidegate.db.connections import Connection, as_json, fetch_as, load_queries,
 from tidegate.row_events.models import RowTopicState
 from tidegate.row_events.rules import Field
 from tidegate.schemas.registry import RegisteredSchema
-from tidegate.topics.row_topics import topic_names
+from tidegate.topics.kafka import row_topic_names
 
 _SQL = load_queries(__name__)
 
@@ -35,7 +35,7 @@ def find(connection: Connection, source: str, table: str, *, lock: bool = False)
 
 def lock_or_create(connection: Connection, source: str, table: str) -> RowTopic:
     """Lock the table's topic. If it has none, give it the first name that no other has."""
-    names = topic_names(source, table)
+    names = row_topic_names(source, table)
     while (topic := find(connection, source, table, lock=True)) is None:
         connection.execute(_SQL["create"], [next(names), source, table])
     return topic
@@ -78,13 +78,9 @@ def states(connection: Connection, source: str) -> list[RowTopicState]:
     return fetch_as(connection, RowTopicState, _SQL["states"], [source])
 
 
-def record_failure(connection: Connection, topic: str, error: str, retry_seconds: float) -> None:
-    connection.execute(_SQL["failed"], [storable(error), retry_seconds, topic])
-
-
-def record_delivery(connection: Connection, topic: str, oversized: int) -> None:
-    """Clear the topic's error, and count the events that were too large to publish whole."""
-    connection.execute(_SQL["delivered"], {"topic": topic, "oversized": oversized})
+def count_oversized(connection: Connection, topic: str, events: int) -> None:
+    """Count the events that were too large to publish whole."""
+    connection.execute(_SQL["count_oversized"], [events, topic])
 
 
 @lru_cache(maxsize=256)

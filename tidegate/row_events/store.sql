@@ -28,24 +28,18 @@ SELECT DISTINCT source_table FROM tidegate.schema_reviews
 WHERE source_id = %s AND status = 'approved' ORDER BY 1;
 
 -- name: states
-SELECT t.source_table, t.topic, t.schema_id, t.error, t.oversized_events, t.last_oversized_at,
-       pending.*, (
+SELECT t.source_table, t.topic, t.schema_id, t.oversized_events, t.last_oversized_at,
+       (SELECT error FROM tidegate.outbox_lanes WHERE topic = t.topic), pending.*, (
     SELECT count(*) FROM tidegate.row_backfills b
     JOIN tidegate.edge_table_lineages l ON l.id = b.lineage_id
     JOIN tidegate.sources s ON s.id = l.source_id
     WHERE s.name = t.source AND l.source_table = t.source_table) AS backfilling_lineages
 FROM tidegate.row_topics t, LATERAL (
-    SELECT coalesce(sum(event_count), 0) AS pending_events,
-           coalesce(sum(byte_count), 0) AS pending_bytes, min(created_at) AS oldest_pending_at
-    FROM tidegate.row_outbox WHERE topic = t.topic) AS pending
+    SELECT coalesce(sum(message_count), 0) AS pending_events,
+           coalesce(sum(length(parcel)), 0) AS pending_bytes, min(created_at) AS oldest_pending_at
+    FROM tidegate.outbox WHERE topic = t.topic) AS pending
 WHERE t.source = %s ORDER BY t.source_table;
 
--- name: failed
-UPDATE tidegate.row_topics SET error = %s, retry_at = clock_timestamp() + %s * interval '1 s'
+-- name: count_oversized
+UPDATE tidegate.row_topics SET oversized_events = oversized_events + %s, last_oversized_at = now()
 WHERE topic = %s;
-
--- name: delivered
-UPDATE tidegate.row_topics
-SET error = NULL, retry_at = NULL, oversized_events = oversized_events + %(oversized)s,
-    last_oversized_at = CASE WHEN %(oversized)s > 0 THEN now() ELSE last_oversized_at END
-WHERE topic = %(topic)s AND (error IS NOT NULL OR %(oversized)s > 0);

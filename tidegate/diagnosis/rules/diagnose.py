@@ -12,7 +12,7 @@ from tidegate.diagnosis.rules.completeness import (
     incomplete_findings,
 )
 from tidegate.diagnosis.rules.facts import Facts, Refusals, TableFacts, tidegate
-from tidegate.diagnosis.rules.pipeline import pipeline_findings
+from tidegate.diagnosis.rules.pipeline import event_findings, pipeline_findings
 from tidegate.diagnosis.rules.tables import (
     oversized_findings,
     retention_findings,
@@ -44,6 +44,7 @@ def diagnose(facts: Facts) -> Diagnosis:
         _diagnose_table(facts, table, pipeline_works=pipeline_works, reachable=_no_problem(general))
         for table in facts.tables
     ]
+    general += event_findings(facts)
     healthy = _no_problem(general) and all(table.healthy for table in tables)
     return Diagnosis(facts.source, facts.device, facts.now, healthy, general, tables)
 

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tidegate.lineages.rules.state import Lineage
+from tidegate.outbox.rules import Lane
 from tidegate.reviews.rules.renames import Rename
 from tidegate.row_events.models import RowTopicState
 from tidegate.schemas.uplink import Condition, TableStatus
@@ -94,7 +95,7 @@ class Pipeline(Struct, frozen=True, kw_only=True):
     worker_seen_at: datetime | None = None
     failures: list[FailingService] = []
     """What the running workers keep failing at, for this source or for all. Oldest first."""
-    oldest_outbox_at: datetime | None = None
+    lanes: list[Lane] = []
     queue_bytes: int = 0
     queue_messages: int = 0
     queue_full_since: datetime | None = None

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from tidegate.diagnosis.models import Cause, Finding
 from tidegate.diagnosis.rules.facts import Facts, tidegate
+from tidegate.outbox.rules import TO_DEVICES, Lane
 from tidegate.terminal import counted, size
+from tidegate.topics.kafka import CONTROLS, is_row_topic
 
 WORKER_SILENT_SECONDS = 10  # A worker sends a heartbeat every two seconds.
-OUTBOX_STUCK_SECONDS = 15
 STALLED_SECONDS = 30
 HALTED_SECONDS = 10
 RECENT_OVERFLOW_SECONDS = 120
@@ -51,23 +52,50 @@ def _worker_findings(facts: Facts) -> Iterator[Finding]:
         )
     elif failing := _failure_findings(facts):
         yield from failing
-    elif (oldest := pipeline.oldest_outbox_at) and facts.age(oldest) > OUTBOX_STUCK_SECONDS:
-        yield Finding(
-            Cause.OUTBOX_STUCK,
-            "Kafka is not taking controls, receipts and events",
-            oldest,
-            ["They are safe in Postgres, but no device hears from the cloud meanwhile."],
-            advice="Check Kafka, and read a worker's log.",
-        )
+    else:
+        for lane in pipeline.lanes:
+            if lane.is_stuck and lane.topic in TO_DEVICES:
+                what = "Pauses and resumes" if lane.topic == CONTROLS.name else "Receipts"
+                effect = f"{what} do not reach the devices meanwhile."
+                yield _lane_finding(Cause.OUTBOX_STUCK, lane, effect)
+
+
+def event_findings(facts: Facts) -> Iterator[Finding]:
+    """Yield the topics whose events wait or were dropped. That holds up no device and no row."""
+    if facts.age(facts.pipeline.worker_seen_at) > WORKER_SILENT_SECONDS:
+        return
+    for lane in facts.pipeline.lanes:
+        if lane.is_stuck and lane.topic not in TO_DEVICES and not is_row_topic(lane.topic):
+            effect = "They wait in Postgres, up to outbox_bytes_per_topic. Rows are not held up."
+            yield _lane_finding(Cause.EVENTS_DELAYED, lane, effect)
+        if lane.dropped_events:
+            yield Finding(
+                Cause.EVENTS_DROPPED,
+                f"{counted(lane.dropped_events, 'event')} never reached {lane.name}",
+                lane.last_dropped_at,
+                ["They were the oldest of more than outbox_bytes_per_topic that waited for it."],
+                {"dropped_events": lane.dropped_events},
+                "Tell the topic's consumers.",
+                problem=lane.is_stuck,
+            )
+
+
+def _lane_finding(cause: Cause, lane: Lane, effect: str) -> Finding:
+    return Finding(
+        cause,
+        f"Nothing is reaching {lane.name}",
+        lane.oldest_at,
+        [*filter(None, [lane.error]), effect],
+        advice="Check Kafka and that topic. What waits is published once it is well.",
+        command=tidegate("doctor"),
+    )
 
 
 def _failure_findings(facts: Facts) -> list[Finding]:
     """Return the oldest failure of each service that stands between a device and the mirror."""
     found: dict[str, Finding] = {}
     for failure in facts.pipeline.failures:
-        # A relay that waits for Kafka has a cause of its own.
-        for_kafka = failure.service == "relay" and not failure.error.startswith("Postgres")
-        if failure.service in _FAILING_WORK.keys() - found.keys() and not for_kafka:
+        if failure.service in _FAILING_WORK.keys() - found.keys():
             found[failure.service] = Finding(
                 Cause.WORKER_FAILING,
                 _FAILING_WORK[failure.service],

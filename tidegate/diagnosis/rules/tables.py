@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tidegate.diagnosis.models import Cause, Finding
 from tidegate.diagnosis.rules.facts import Facts, TableFacts, tidegate
-from tidegate.diagnosis.rules.pipeline import OUTBOX_STUCK_SECONDS
+from tidegate.outbox.rules import STUCK_SECONDS
 from tidegate.schemas.readings import Reading
 from tidegate.terminal import counted, size
 
@@ -17,7 +17,7 @@ def row_event_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
     if (topic := table.row_topic) is None:
         return
     oldest, limit = topic.oldest_pending_at, facts.policy.row_outbox_bytes
-    if oldest and (topic.error or facts.age(oldest) > OUTBOX_STUCK_SECONDS):
+    if oldest and (topic.error or facts.age(oldest) > STUCK_SECONDS):
         waiting = f"{counted(topic.pending_events, 'event')} for {topic.topic}"
         yield Finding(
             Cause.ROW_EVENTS_DELAYED,
