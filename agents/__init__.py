@@ -1,13 +1,13 @@
-"""The worker's Faust app: a file for each agent or service. `worker.py` puts them together.
+"""The worker's Faust app: its agents and services, which `worker.py` puts together.
 
     ingress topic -> ingest --+
                      replay --+-> backlog agent -> backlog table
-               resume_sweep --+         |
+               resume sweep --+         |
                                         +-> resume, which has Postgres confirm it
 
     outbox -> relay -> event and downlink topics -> downlink -> devices
 
 Ingest, replay, resume and the sweep call `tidegate.ingest` or `tidegate.holds` for each
-transaction, which fills the outbox. `checkpointer`, `heartbeat` and `retention` run beside them.
+transaction, which fills the outbox. `checkpointer`, `heartbeat` and `upkeep` run beside them.
 None of these holds SQL.
 """

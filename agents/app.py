@@ -29,7 +29,8 @@ def create_app(settings: Settings, partitions: int) -> App:
         consumer_auto_offset_reset="earliest",
         consumer_max_fetch_size=2**20,
         # A leader that saw no topics, because Kafka was starting, assigns no partition until then.
-        consumer_metadata_max_age_ms=5000,
+        # It is also how soon a worker learns that a frozen node's partitions have a new leader.
+        consumer_metadata_max_age_ms=3000,
         store="memory://",
         table_standby_replicas=0,
         stream_buffer_maxsize=4096,

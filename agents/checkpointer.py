@@ -14,7 +14,7 @@ from tidegate.agents.runtime.service import PostgresService
 from tidegate.errors import Unavailable
 from tidegate.ingest.store import checkpoints
 from tidegate.settings import Settings
-from tidegate.topics.identity import first_offsets, topic_ids
+from tidegate.topics.cluster import first_offsets, topic_ids
 from tidegate.topics.kafka import INGRESS
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""The ingest agent: from the ingress topic, through the inbox, into Postgres."""
+"""The ingest agent and its lanes, from Kafka into Postgres; and replay, from staging on."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,11 +6,13 @@ from functools import lru_cache
 
 from faust import StreamT
 
+from tidegate.agents.runtime.backoff import RETRY_SECONDS
 from tidegate.agents.runtime.driver import App, Fetch, WholeFetches
 from tidegate.agents.runtime.inbox import Inbox, Turn
-from tidegate.agents.runtime.service import OnCommit, PostgresService
+from tidegate.agents.runtime.service import POLL_SECONDS, OnCommit, PostgresService
 from tidegate.db.connections import Connection
 from tidegate.errors import Unavailable
+from tidegate.ingest.replay import Stalled, replay
 from tidegate.ingest.store.checkpoints import read_incarnation
 from tidegate.ingest.transaction import ingest
 from tidegate.ingest.unit_of_work import Outcome
@@ -81,3 +83,25 @@ def _ingest_turn(connection: Connection, turn: Turn) -> list[Outcome]:
             "Postgres was restarted or replaced, and its checkpoints are not read yet"
         )
     return ingest(connection, turn.uplinks)
+
+
+class ReplayLane(PostgresService):
+    """Replays one transaction after another. Each lane has lineages of its own."""
+
+    def __init__(self, app: App, settings: Settings, lane: int, on_commit: OnCommit) -> None:
+        super().__init__("replay", settings)
+        self._app, self._lane, self._on_commit = app, lane, on_commit
+
+    async def step(self) -> float:
+        resting = self.backoff.resting
+        result = await self.call(replay, self._app.share, self._lane, resting)
+        if isinstance(result, Stalled):
+            self.backoff.record_failure(result.source, result.error)
+            return _RETRY_POLL_SECONDS
+        if isinstance(result, Outcome):
+            self.backoff.forget(result.source)
+            await self._on_commit(result)
+            return 0
+        self.backoff.keep_only(resting)  # The others have nothing to replay.
+        longest = RETRY_SECONDS if resting else POLL_SECONDS
+        return longest if result is None else min(result, longest)

@@ -13,18 +13,14 @@ from tidegate.agents.backlog import BacklogAgent
 from tidegate.agents.checkpointer import Checkpointer
 from tidegate.agents.downlink import add_downlink_agents
 from tidegate.agents.heartbeat import Heartbeat
-from tidegate.agents.ingest import LANES, IngestLane, add_ingest_agent
-from tidegate.agents.presence import PresenceWatch
-from tidegate.agents.record_keeper import RecordKeeper
+from tidegate.agents.ingest import LANES, IngestLane, ReplayLane, add_ingest_agent
 from tidegate.agents.relay import Relay
-from tidegate.agents.replay import ReplayLane
-from tidegate.agents.resume import Resumer
-from tidegate.agents.resume_sweep import ResumeSweep
-from tidegate.agents.retention import Retention
+from tidegate.agents.resume import Resumer, ResumeSweep
 from tidegate.agents.runtime import metrics
-from tidegate.agents.runtime.log_throttle import throttle_library_logs
+from tidegate.agents.runtime.libraries import throttle_library_logs
 from tidegate.agents.runtime.service import PostgresService
 from tidegate.agents.runtime.supervisor import Supervisor
+from tidegate.agents.upkeep import PresenceWatch, RecordKeeper, Retention
 from tidegate.connectors.mqtt.publisher import Publisher
 from tidegate.db.notifications import Signal, listen
 from tidegate.ingest.replay import REPLAY_LANES

@@ -27,6 +27,8 @@ def client_config(settings: Settings) -> dict[str, Any]:
         "bootstrap.servers": settings.kafka_bootstrap,
         "security.protocol": settings.kafka_security_protocol,
         "reconnect.backoff.max.ms": 1000,
+        # A frozen node accepts connections and answers nothing. Try another soon.
+        "socket.connection.setup.timeout.ms": 3000,
         "enable.metrics.push": False,
         # A lost topic would come back with the broker's defaults, such as one partition.
         "allow.auto.create.topics": False,
@@ -61,6 +63,9 @@ def producer_config(settings: Settings) -> dict[str, Any]:
         # librdkafka's default would put a key on another partition than Faust and Java do.
         "partitioner": "murmur2_random",
         "message.max.bytes": max_record_bytes(settings),
+        # Records go to a new leader only once the requests to the old one have ended.
+        "socket.timeout.ms": 6000,
+        "request.timeout.ms": 5000,
         "socket.nagle.disable": True,
         "linger.ms": 2,
     }

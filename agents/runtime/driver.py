@@ -6,24 +6,23 @@ agent is fetched again. Reading starts from the checkpoints in Postgres, which c
 Kafka's committed offsets. A whole fetch travels as one event, since Faust costs more per event
 than the rest of the worker does per small batch.
 
-Only this file uses private parts of Faust and aiokafka. tests/agents/test_private_apis.py lists
-them, and fails when an upgrade changes one.
+Only this file uses private parts of Faust: `_getmany` and `_filter_committable_offsets`.
+tests/agents/test_private_apis.py fails when an upgrade changes one, or a hook that is overridden.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
-import aiokafka.client
 import faust
-from aiokafka.errors import IllegalStateError, KafkaConnectionError, KafkaError, KafkaTimeoutError
-from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.errors import IllegalStateError, KafkaError, KafkaTimeoutError
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, Message
 
+from tidegate.agents.runtime import libraries  # noqa: F401
 from tidegate.agents.runtime.inbox import Inbox
 from tidegate.agents.runtime.service import PostgresService
 from tidegate.ingest.store.checkpoints import Checkpoints
@@ -32,12 +31,6 @@ from tidegate.schemas.ingress import Uplink, read_uplink
 from tidegate.topics.kafka import INGRESS
 
 _HANDOVER_SECONDS = 1
-# Other requests queue behind a waiting fetch. Faust's 1,500 ms makes a rebalance crawl.
-_FETCH_WAIT_MS = 250
-_BOOTSTRAP_RETRY_SECONDS = 0.5
-
-# aiokafka has no option for this, and a lost topic would come back with the broker's defaults.
-aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 @dataclass
@@ -68,52 +61,6 @@ def is_outage(error: BaseException | None) -> bool:
     return error is not None and is_outage(error.__cause__)
 
 
-def _retry_bootstrap(client: aiokafka.AIOKafkaClient) -> None:
-    """Make a client retry its first connection, as it does all others. Faust cannot start twice."""
-    bootstrap = client.bootstrap
-
-    async def until_connected() -> None:
-        while True:
-            with suppress(KafkaConnectionError):
-                await bootstrap()
-                return
-            await asyncio.sleep(_BOOTSTRAP_RETRY_SECONDS)
-
-    client.bootstrap = until_connected
-
-
-class _Producer(stock.Producer):
-    def _new_producer(self, transactional_id: str | None = None) -> Any:
-        producer = super()._new_producer(transactional_id)
-        _retry_bootstrap(producer.client)
-        return producer
-
-
-class _Thread(stock.AIOKafkaConsumerThread):
-    logger = stock.logger
-
-    def _create_worker_consumer(self, transport: stock.Transport) -> Any:
-        consumer = super()._create_worker_consumer(transport)
-        consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
-        _retry_bootstrap(consumer._client)
-        return consumer
-
-    async def on_thread_stop(self) -> None:
-        """Leave the group. aiokafka then cancels any retry of a fetch, and lets that error out."""
-        with suppress(asyncio.CancelledError):
-            await super().on_thread_stop()
-
-    def highwater(self, tp: TP) -> int:
-        """Return 0 for a partition that has just been taken away. Only Faust's monitor asks."""
-        try:
-            return super().highwater(tp)
-        except (AssertionError, AttributeError):  # aiokafka's thread is changing the assignment.
-            return 0
-
-    def verify_event_path(self, now: float, tp: TP) -> None:
-        """Do nothing. Faust would warn of every partition that is merely quiet."""
-
-
 class _Consumer(stock.Consumer):
     app: "App"
     logger = stock.logger
@@ -124,9 +71,11 @@ class _Consumer(stock.Consumer):
         self._in_transit: dict[TP, Fetch] = {}
         self._started_from: Checkpoints | None = None
         """What the ingress partitions were last sought to, or None if they must be sought again."""
+        self._group_offsets: dict[TP, int] = {}
+        """What the consumer group has committed."""
 
-    def _new_consumer_thread(self) -> _Thread:
-        return _Thread(self, loop=self.loop, beacon=self.beacon)
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Do nothing. Faust would warn of every partition that is merely quiet."""
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         self.app.forget_place()
@@ -159,7 +108,7 @@ class _Consumer(stock.Consumer):
             # If the place was lost meanwhile, the next call seeks back to these records.
             if (records := fetched.pop(tp)) and started_from and self._started_from is started_from:
                 self._in_transit[tp] = Fetch([_uplink(record) for record in records])
-                fetched[tp] = [(self._in_transit[tp], records[-1])]
+                fetched[tp] = [replace(records[-1], value=self._in_transit[tp])]
         return fetched
 
     async def _seek_back(self, offsets: Mapping[int, int]) -> None:
@@ -174,7 +123,7 @@ class _Consumer(stock.Consumer):
         if checkpoints is None or app.rebalancing or not self.flow_active:
             return
         starts = {
-            tp: checkpoints.start_offset(tp.partition, self._committed_offset[tp] or 0)
+            tp: checkpoints.start_offset(tp.partition, self._group_offsets.get(tp, 0))
             for tp in self.assignment()
             if tp.topic == INGRESS.name
         }
@@ -203,29 +152,22 @@ class _Consumer(stock.Consumer):
     async def seek_to_committed(self) -> Mapping[TP, int]:
         """Let Faust seek to Kafka's offsets. The next fetch then seeks to the checkpoints."""
         try:
-            return await super().seek_to_committed()
+            committed = await super().seek_to_committed()
+            self._group_offsets = {tp: offset for tp, offset in committed.items() if offset}
+            return committed
         finally:
             self.drop_in_transit()
-
-    def _to_message(self, tp: TP, record: Any) -> Any:
-        if tp.topic != INGRESS.name:
-            return super()._to_message(tp, record)
-        fetch, last = record
-        message = super()._to_message(tp, last)
-        message.value = fetch
-        return message
 
     def _filter_committable_offsets(self, tps: Iterable[TP]) -> dict[TP, int]:
         offsets = super()._filter_committable_offsets(tps)
         for partition, offset in self.app.inbox.durable_offsets().items():
-            if offset != (self._committed_offset[tp := TP(INGRESS.name, partition)] or 0):
-                offsets[tp] = offset
+            if offset != self._group_offsets.get(tp := TP(INGRESS.name, partition), 0):
+                offsets[tp] = self._group_offsets[tp] = offset
         return offsets
 
 
 class _Transport(stock.Transport):
     Consumer = _Consumer
-    Producer = _Producer
 
 
 class App(faust.App):
@@ -235,6 +177,7 @@ class App(faust.App):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.transport = _Transport(self.conf.broker_consumer, self)
         self.inbox = Inbox()
         self.checkpoints: Checkpoints | None = None
         """Where to start reading the ingress topic. None of it is fetched until this is set."""
@@ -280,14 +223,12 @@ class App(faust.App):
     def failure(self) -> BaseException | None:
         """Why a vital service crashed, if one has. Faust would carry on without it."""
         tables: Any = self.tables
-        services: list[Any] = [self, self.consumer, self._fetcher, tables.recovery, self.producer]
+        # A crash of the fetcher marks the consumer too.
+        services: list[Any] = [self, self.consumer, tables.recovery, self.producer]
         return next((each.crash_reason for each in services + self.services if each.crashed), None)
 
-    def _new_transport(self) -> _Transport:
-        return _Transport(self.conf.broker_consumer, self)
-
-    def _create_directories(self) -> None:
-        """Create none. Nothing is kept on disk, so a worker runs on a read-only file system."""
+    async def on_first_start(self) -> None:
+        """Create no folders. Nothing is kept on disk, so a worker runs on a read-only one."""
 
 
 async def _deliver(callback: Callable[[Message], Awaitable[Any]], message: Message) -> None:

@@ -23,7 +23,7 @@ from tidegate.agents.runtime.membership import Membership
 from tidegate.connectors.mqtt.publisher import Publisher
 from tidegate.monitor import Check, Monitor
 from tidegate.settings import Settings
-from tidegate.topics.identity import topic_ids
+from tidegate.topics.cluster import topic_ids
 
 log = logging.getLogger(__name__)
 

@@ -9,12 +9,13 @@ from contextlib import suppress
 import aiokafka
 import pytest
 from aiokafka import errors
+from aiokafka.conn import create_conn
 from aiokafka.consumer.fetcher import Fetcher
 from faust.exceptions import ProducerSendError
 from faust.types import TP
 
 from tidegate.agents.app import create_app
-from tidegate.agents.runtime import driver
+from tidegate.agents.runtime import driver, libraries
 from tidegate.settings import Settings
 from tidegate.topics.kafka import INGRESS
 
@@ -108,6 +109,20 @@ def test_a_stop_just_after_a_failed_fetch_does_not_crash_the_consumers_thread():
         await thread.on_thread_stop()
 
     asyncio.run(stop())
+
+
+def test_a_node_that_answers_nothing_is_given_up_long_before_a_rebalance_would_be(monkeypatch):
+    monkeypatch.setattr(libraries, "_REQUEST_SECONDS", 0.05)
+
+    async def connect():
+        connecting = asyncio.create_task(
+            create_conn(*frozen.getsockname(), request_timeout_ms=3_600_000)
+        )
+        await asyncio.wait([connecting], timeout=30)
+        assert isinstance(connecting.exception(), TimeoutError)
+
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        asyncio.run(connect())
 
 
 def test_only_a_kafka_that_does_not_answer_is_an_outage():

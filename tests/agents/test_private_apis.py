@@ -8,13 +8,13 @@ import inspect
 import re
 from pathlib import Path
 
-import aiokafka
 import faust
 import pytest
+from aiokafka.consumer import AIOKafkaConsumer as StockConsumer
 from faust.transport.drivers import aiokafka as stock
 from paho.mqtt.client import Client
 
-from tidegate.agents.runtime import driver
+from tidegate.agents.runtime import driver, libraries
 from tidegate.connectors.mqtt import receiver
 from tidegate.device.link import transport
 
@@ -22,21 +22,17 @@ ROOT = Path(__file__).parents[2]
 ADAPTERS = {Path(module.__file__).resolve() for module in (driver, receiver, transport)}
 
 METHODS = {
-    (stock.AIOKafkaConsumerThread, "_create_worker_consumer"): "def (self, transport)",
-    (stock.AIOKafkaConsumerThread, "verify_event_path"): "def (self, now, tp)",
-    (stock.AIOKafkaConsumerThread, "highwater"): "def (self, tp)",
-    (stock.AIOKafkaConsumerThread, "on_thread_stop"): "async def (self)",
-    (stock.Producer, "_new_producer"): "def (self, transactional_id)",
-    (aiokafka.AIOKafkaClient, "bootstrap"): "async def (self)",
-    (stock.Consumer, "_new_consumer_thread"): "def (self)",
+    (libraries, "_bootstrap"): "async def (self)",
+    (libraries, "_send"): "def (self, request, expect_response)",
+    (StockConsumer, "highwater"): "def (self, partition)",
+    (StockConsumer, "stop"): "async def (self)",
+    (stock.Consumer, "verify_event_path"): "def (self, now, tp)",
     (stock.Consumer, "_getmany"): "async def (self, active_partitions, timeout)",
-    (stock.Consumer, "_to_message"): "def (self, tp, record)",
     (stock.Consumer, "_filter_committable_offsets"): "def (self, tps)",
     (stock.Consumer, "seek_to_committed"): "async def (self)",
     (stock.Consumer, "on_partitions_revoked"): "async def (self, revoked)",
     (stock.Consumer, "on_partitions_assigned"): "async def (self, assigned, generation_id)",
-    (faust.App, "_new_transport"): "def (self)",
-    (faust.App, "_create_directories"): "def (self)",
+    (faust.App, "on_first_start"): "async def (self)",
     (faust.App, "on_rebalance_end"): "def (self)",
     (Client, "_create_socket_connection"): "def (self)",
     (Client, "_sock_recv"): "def (self, bufsize)",
@@ -44,11 +40,7 @@ METHODS = {
     (Client, "_packet_queue"): "def (self, command, packet, mid, qos, info)",
 }
 ATTRIBUTES = [
-    (aiokafka.AIOKafkaConsumer, "_fetch_max_wait_ms"),
-    (aiokafka.AIOKafkaConsumer, "_client"),
     (stock.Consumer, "callback"),
-    (stock.Consumer, "_committed_offset"),
-    (faust.App, "_fetcher"),
     (Client, "_sock"),
     (Client, "_in_packet"),
     (Client, "_max_inflight_messages"),
@@ -74,7 +66,10 @@ def test_a_method_keeps_its_signature(cls, name):
     assert f"{kind} ({', '.join(inspect.signature(method).parameters)})" == METHODS[cls, name]
 
 
-@pytest.mark.parametrize(("cls", "name"), [each for each in METHODS if each[1].startswith("_")])
+@pytest.mark.parametrize(
+    ("cls", "name"),
+    [each for each in METHODS if each[1].startswith("_") and each[0] is not libraries],
+)
 def test_the_library_still_calls_a_method(cls, name):
     assert re.search(rf"self\.{name}\b", source_of(cls))
 
@@ -88,12 +83,12 @@ def test_the_library_still_has_and_reads_an_attribute(cls, name):
 
 def test_the_lists_have_every_private_name_of_the_adapters():
     listed = {name for _, name in [*METHODS, *ATTRIBUTES]}
-    subclasses = [driver._Thread, driver._Consumer, driver.App, receiver.Receiver]
-    subclasses += [driver._Producer, transport.Transport]
-    libraries = "\n".join(source_of(each.__base__) for each in subclasses)
+    subclasses = [driver._Consumer, driver.App, receiver.Receiver]
+    subclasses += [transport.Transport]
+    bases = "\n".join(source_of(each.__base__) for each in subclasses)
     used = {node.attr for path in ADAPTERS for node in private_attributes(path)}
     used |= {name for each in subclasses for name in vars(each) if re.match("_[a-z]", name)}
-    theirs = {name for name in used if re.search(rf"(\.|def ){name}\b", libraries)}
+    theirs = {name for name in used if re.search(rf"(\.|def ){name}\b", bases)}
     assert theirs - listed == set()
 
 
