@@ -19,16 +19,16 @@ def test_pause_resume_verify_and_snapshot_with_a_real_agent(console, source, gat
 
     console.click("Pause").check().field("Reason, for the audit log").fill("new sensor")
     console.click("Pause").shows("Held: operator", "new sensor", "pause_lineage", "· acknowledged")
-    console.check().click("Resume").click("Resume").shows("Resumed.", "Hold released")
+    console.check().click("Resume").click("Resume").shows("It is active.", "Hold released")
 
     db.execute("UPDATE t SET v = 'edited' WHERE id = 3")
-    console.click("Verify").click("Verify").shows("The mirror differs", "Other values").check()
+    console.click("Verify").click("Verify").shows("1 difference (rows: 30", "Other values").check()
     console.click("Back to the lineage").click("Verify").main.get_by_role("checkbox").check()
-    console.click("Verify").shows("equals the device, after the repair")
+    console.click("Verify").shows("Equal after repairing 1 difference")
     assert gateway.is_equal()
 
     epoch = source.lineage("t")["journal_epoch"]
-    console.click("Back to the lineage").click("Snapshot").click("Snapshot").shows("been asked")
+    console.click("Back to the lineage").click("Snapshot").click("Snapshot").shows("Asked for")
     assert source.lineage("t", snapshot_requested=False)["journal_epoch"] != epoch
     console.click("Audit log").shows("lineage.pause", "lineage.repair", "on-call#").check()
 

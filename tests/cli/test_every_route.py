@@ -96,9 +96,9 @@ def manage_a_source(cli):
     pump = f"{plant}/pump"
     first = re.search(r"Password (\S+)", cli.out("devices add", pump))[1]
     assert cli.json("devices rotate --yes", pump)["password"] != first
-    assert "Status offline" in cli.out("devices show", pump)
+    assert "State never_seen\nConnected no" in cli.out("devices show", pump)
     cli.run("devices revoke --yes", pump)
-    assert f"\n{pump} revoked - " in cli.out("devices list", plant)
+    assert f"\n{pump} revoked no - " in cli.out("devices list", plant)
     cli.run("devices delete --yes", pump)
     assert cli.json("devices list", plant) == []
     assert f"{pump} deleted" in cli.out("devices list --deleted", plant)

@@ -58,7 +58,7 @@ async def test_x_is_not_offered_for_a_volume_pause(source, device, tui):
 
     # Were `x` to ask, the refusal would come before the answer to the pause.
     await tui.press("x", "p", "enter")
-    await tui.see("Paused", "p Resume", without=["no materialization error"])
+    await tui.see("Held", "p Resume", without=["no materialization error"])
     await tui.press("v")
     await tui.see("Columns of a new table")
 
@@ -67,7 +67,7 @@ async def test_an_operator_pauses_with_a_reason_and_resumes(source, device, tui)
     start_syncing(source, device)
     await tui.open_lineage("device-1 t active")
     await tui.press("p")
-    await tui.see("Pause this table?")
+    await tui.see("stops sending this table")
     await tui.press("escape", "p", *"q1", "enter")
     assert device.next_control()["reason"].endswith(": q1")
     await tui.see("p Resume")
@@ -82,19 +82,19 @@ async def test_a_gap_is_shown_until_an_operator_acknowledges_it(source, device, 
     device.send("t", [{"id": 1}])
     lineage = source.lineage("t", staged_rows=1)
     source.call("POST", f"/lineages/{lineage['id']}/discard-staged", {"force": True})
-    await tui.open_lineage("device-1 t active")
+    await tui.open_lineage("device-1 t data_gap")
     await tui.see("A gap: changes may be missing", "staged_discarded")
     await tui.press("a")
-    await tui.see("may have missed changes?")
+    await tui.see("This brings nothing back")
     await tui.press("enter")
     await tui.see("Acknowledged gaps", without=["A gap: changes may be missing"])
 
 
 @pytest.mark.parametrize("scope", ["read"])
-async def test_a_refusal_is_shown(source, tripped, tui):
+async def test_a_read_token_is_offered_no_change(source, tripped, tui):
     await tui.open_lineage("materialization")
+    await tui.see("This token can only read", "d Staged", without=["x Reset", "p Pause"])
     await tui.press("x")
-    await tui.see("this token is read-only", "x Reset")
     assert source.lineage("t")["holds"] == ["materialization"]
 
 

@@ -11,10 +11,10 @@ pytestmark = pytest.mark.anyio
 
 
 async def test_the_overview_follows_the_fleet(source, device, tui):
-    await tui.see("1 source, 1 device, 0 lineages", f"{source.name} open", "Devices: 1 never_seen")
+    await tui.see("1 source, 1 device, 0 lineages", f"{source.name} running", "1 device never seen")
     source.set_policy(max_pending_rows_per_lineage=10, incoming_queue_bytes=200_000)
     device.send("t", rows(1, 12))
-    await tui.see("1 schema_review, 1 volume", "1 queued review", "━━━━━━━━ 120%", "of 200 kB")
+    await tui.see("1 review queued", "1 lineage at a cap", "━━━━━━━━ 120%", "of 200 kB")
 
     source.call("PATCH", f"/sources/{source.name}", {"enabled": False})
     await tui.see(f"{source.name} disabled", re.compile("In flight ─+ \\? unknown"))
@@ -117,9 +117,9 @@ async def test_the_feed_is_live_and_filters(source, device, tui):
     await tui.press("4")
     await tui.see("Events, newest first none")
     start_syncing(source, device)
-    await tui.see("queued", "paused", "approved", "resumed", "1 row, seq 1 to 1")
+    await tui.see("Review queued", "Hold set", "Review approved", "Hold released", "1 row, seq 1")
     await tui.press("t")
-    await tui.see("other than mirror writes", "resumed", without=["mirrored"])
+    await tui.see("other than mirror writes", "Hold released", without=["Mirrored"])
 
     source.device("second").send("u", rows(1, 1))
     await tui.see("second/u")
@@ -135,7 +135,7 @@ async def test_devices_are_listed_worst_first_with_their_diagnosis(tui, source, 
     source.account("boxed")
     source.call("PATCH", f"/sources/{source.name}/devices/boxed", {"labels": {"site": "[b]Oslo"}})
     device.send("t", [{"id": 1}])
-    await tui.see("Devices: 1 problem, 1 never_seen")
+    await tui.see("1 device with a problem", "1 device never seen")
     await tui.press("5")
     await tui.see("2 devices, worst first", re.compile("device-1 problem in_review.*\n.*boxed"))
     await tui.press("enter")

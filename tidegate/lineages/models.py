@@ -70,11 +70,6 @@ class LineageView(Model):
     last_batch_at: datetime | None
 
     @property
-    def states(self) -> list[str]:
-        """Its holds, and `offline` if its device is. It is empty for an active lineage."""
-        return self.holds + ["offline"] * self.device_offline
-
-    @property
     def share_of_cap(self) -> float:
         """How full the backlog is, by rows or by bytes, whichever is fuller."""
         by_rows = self.staged_rows / self.max_pending_rows

@@ -148,6 +148,7 @@ class ReviewDetail(ReviewView):
     indexes: list[TouchedView] = about(default=[])
     offered_indexes: list[OfferedIndexView] = about(default=[])
     partition: PartitionView | None = None
+    no_partition: str | None = about("Why the table cannot be partitioned", default=None)
     warnings: list[str] = about("What the approval would do to queries", default=[])
     obstacles: list[str] = about("Why the approval would be refused", default=[])
 

@@ -13,6 +13,7 @@ from tidegate.api.fields import Body, Id, Text
 from tidegate.api.paging import PageRequest
 from tidegate.db.connections import Connection
 from tidegate.errors import Invalid
+from tidegate.lineages.store import follows_deletes
 from tidegate.mirror.rules.mapping import (
     Choices,
     ColumnChoice,
@@ -67,6 +68,7 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
     changes = diff(base.schema if base else None, review.schema)
     changed = [{"before": before, "after": after} for before, after in changes.changed]
     shown = {
+        "no_partition": _why_not_partition(connection, review, choices),
         "compared_with": base.id if base else None,
         "diff": {"added": changes.added, "removed": changes.removed, "changed": changed},
         "sample_rows": [
@@ -76,6 +78,17 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
     }
     summary = vars(view_review(connection, review))
     return ReviewDetail.of(summary | msgspec.to_builtins(shown | planned))
+
+
+def _why_not_partition(
+    connection: Connection, review: Review, choices: Choices | None
+) -> str | None:
+    if follows_deletes(connection, review.source_id, review.source_table):
+        return "Only telemetry and tables with keep_history can be partitioned."
+    table = choices.table if choices else None
+    if review.mapping and table in (None, review.mapping.table):
+        return "A table that exists cannot be partitioned. Choose another mirror table first."
+    return None
 
 
 class ColumnDecision(Body):

@@ -4,6 +4,8 @@ from datetime import datetime
 
 from tidegate.answers import Model
 
+FULL_PERCENT = 90
+
 
 class SourceState(Model):
     """A source's live figures, a few seconds old at most. Null stands for unknown."""
@@ -18,6 +20,10 @@ class SourceState(Model):
     queue_limit_bytes: int
     in_flight_limit_bytes: int
     queue_hazard: str | None = None
+
+    @property
+    def is_queue_full(self) -> bool:
+        return 100 * (self.queue_bytes or 0) >= FULL_PERCENT * self.queue_limit_bytes
 
 
 class SourceStatus(Model):

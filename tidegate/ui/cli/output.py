@@ -22,10 +22,13 @@ from tidegate.events.models import PublishedEvent
 from tidegate.holds.models import SentControl
 from tidegate.lineages.models import LineageView
 from tidegate.reviews.models import ReviewView, SchemaObservation
-from tidegate.terminal import duration, inert
+from tidegate.terminal import inert
+from tidegate.ui import wording
 
 Columns: TypeAlias = Mapping[str, Callable[[M], object]]
 """Each heading, with the function that takes its value from an item."""
+
+COLOURS: dict[wording.Tone, str] = {"good": "green", "warn": "yellow", "bad": "red"}
 
 _GAP = "  "
 _NARROWEST = 20
@@ -36,6 +39,11 @@ def say(text: str = "", color: str | None = None, *, bold: bool = False) -> None
     if (color or bold) and not os.environ.get("NO_COLOR"):
         line = typer.style(line, fg=color, bold=bold or None)
     typer.echo(line)
+
+
+def tell(said: wording.Said, before: str = "") -> None:
+    command = f": tidegate {said.command}" if said.command else ""
+    say(f"{before}{said.text}{command}", COLOURS.get(said.tone))
 
 
 def note(text: str) -> None:
@@ -133,9 +141,7 @@ def _text(value: object) -> str:
 
 
 def ago(moment: datetime | None) -> str | None:
-    if moment is None:
-        return None
-    return f"{duration((datetime.now(UTC) - moment).total_seconds())} ago"
+    return wording.ago(moment) if moment else None
 
 
 def clock(moment: datetime) -> str:

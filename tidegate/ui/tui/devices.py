@@ -1,6 +1,6 @@
 """The list of devices, and one device with its diagnosis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from rich.console import Group, RenderableType
@@ -9,9 +9,10 @@ from textual.binding import Binding, BindingType
 
 from tidegate.answers import Json, parse
 from tidegate.client import Client
-from tidegate.diagnosis.models import Diagnosis, Finding
+from tidegate.diagnosis.models import Diagnosis, Health
 from tidegate.fleet.models import DevicePage, DeviceView
-from tidegate.terminal import command_line, counted, size
+from tidegate.terminal import counted, size
+from tidegate.ui import wording
 from tidegate.ui.tui import look
 from tidegate.ui.tui.lineages import LineageList
 from tidegate.ui.tui.listing import Listing, next_choice
@@ -27,9 +28,9 @@ _SORTS = {
 }
 _COLUMNS: Sequence[Column[DeviceView]] = (
     Column("Device", lambda each: look.line(each.root_topic), elastic=True),
-    Column("Health", lambda each: look.health(each.health)),
+    Column("Health", lambda each: look.states(wording.device_state(each))),
     Column("Cause", lambda each: look.line(" ".join(each.causes)), elastic=True),
-    Column("Last seen", lambda each: Text(look.ago(each.last_seen_at)), right=True),
+    Column("Last seen", lambda each: Text(wording.ago(each.last_seen_at)), right=True),
     Column("Backlog", lambda each: look.number(each.backlog), right=True),
     Column("This month", lambda each: Text(size(each.bytes_this_month)), right=True, needs=100),
     Column("Agent", lambda each: look.line(each.agent_version or ""), elastic=True, needs=110),
@@ -69,7 +70,7 @@ class DeviceList(Listing[DeviceView, DevicePage]):
         self.app.push_screen(DeviceDetail(self.client, item.source, item.name))
 
     def action_next_health(self) -> None:
-        self._health = next_choice([None, *look.HEALTH_COLOURS], self._health)
+        self._health = next_choice([None, *(each.value for each in Health)], self._health)
         self.start_over()
 
     def action_next_order(self) -> None:
@@ -88,18 +89,19 @@ class DeviceDetail(Detail[_Diagnosed]):
     def __init__(self, client: Client, source: str, name: str) -> None:
         super().__init__(client, f"/sources/{source}/devices/{name}")
 
-    def fetch(self) -> _Diagnosed:
+    def fetch_subject(self) -> _Diagnosed:
         device, why = self.client.get(self.path), self.client.get(f"{self.path}/why")
         return _Diagnosed(parse(DeviceView, device), parse(Diagnosis, why))
 
     def caption(self, subject: _Diagnosed, /) -> Text:
         device = subject.device
-        return Text.assemble(look.line(device.root_topic, "bold"), "  ", look.health(device.health))
+        state = look.states(wording.device_state(device))
+        return Text.assemble(look.line(device.root_topic, "bold"), "  ", state)
 
     def content(self, subject: _Diagnosed, /) -> RenderableType:
         device, diagnosis = subject
         facts = {
-            "Last seen": look.ago(device.last_seen_at),
+            "Last seen": wording.ago(device.last_seen_at),
             "Agent": device.agent_version or "unknown",
             "This month": size(device.bytes_this_month),
             "Labels": ", ".join(device.label_texts) or "none",
@@ -108,7 +110,7 @@ class DeviceDetail(Detail[_Diagnosed]):
         sections = [("The device", diagnosis.findings)] if diagnosis.findings else []
         for title, findings in sections + [(t.source_table, t.findings) for t in diagnosis.tables]:
             parts.append(Text("\n") + look.line(title, f"bold {look.ACCENT}"))
-            parts += [line for finding in findings for line in _lines(finding)]
+            parts += map(look.finding, findings)
         return Group(*parts)
 
     def available_actions(self, subject: _Diagnosed, /) -> dict[str, bool]:
@@ -117,11 +119,3 @@ class DeviceDetail(Detail[_Diagnosed]):
     def action_lineages(self) -> None:
         device = self.subject.device
         self.app.push_screen(LineageList(self.client, device.source, device.name))
-
-
-def _lines(finding: Finding) -> Iterator[Text]:
-    yield look.line(finding.summary, look.BAD if finding.problem else "")
-    for line in (*finding.details, *filter(None, [finding.advice])):
-        yield look.lines(f"  {line}")
-    if finding.command:
-        yield look.lines(f"  $ {command_line(finding.command)}", look.ACCENT)

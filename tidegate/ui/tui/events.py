@@ -10,6 +10,7 @@ from tidegate.answers import Page, parse
 from tidegate.client import Client
 from tidegate.events.models import PublishedEvent
 from tidegate.schemas.events import EVENT_TYPES, SegmentMaterialized
+from tidegate.ui import wording
 from tidegate.ui.tui import look
 from tidegate.ui.tui.dialogs import Fields
 from tidegate.ui.tui.lineages import LineageDetail
@@ -29,29 +30,13 @@ _TYPES: dict[str, list[str]] = {
 }
 
 
-_WORDS = {
-    "requested": ("control", look.ACCENT),
-    "ingestion_paused": ("paused", look.WARN),
-    "ingestion_resumed": ("resumed", look.GOOD),
-    "generation_began": ("replaced", look.WARN),
-    "gap_recorded": ("gap", look.BAD),
-    "materialized": ("mirrored", look.QUIET),
-    "materialization_failed": ("failed", look.BAD),
-    "queued": ("queued", look.WARN),
-    "approved": ("approved", look.GOOD),
-    "rejected": ("rejected", look.BAD),
-    "went_offline": ("offline", look.WARN),
-    "came_online": ("online", look.GOOD),
-}
-
-
 def _subject(event: PublishedEvent) -> Text:
     return look.line(f"{event.source}/{event.device or '*'}/{event.source_table}".removesuffix("/"))
 
 
 _COLUMNS: Sequence[Column[PublishedEvent]] = (
     Column("Time", lambda event: Text(look.clock(event.occurred_at), look.QUIET)),
-    Column("Event", lambda event: look.line(*_WORDS.get(event.name, (event.name, "")))),
+    Column("Event", lambda event: look.said(wording.event_title(event))),
     Column("Lineage", _subject, elastic=True),
     Column("Detail", lambda event: look.line(event.summary), elastic=True),
 )

@@ -13,9 +13,9 @@ from textual.widgets import Sparkline, Static
 from tidegate.answers import parse
 from tidegate.client import ApiError, Client
 from tidegate.diagnosis.models import Health
-from tidegate.diagnosis.rules.pipeline import FULL_PERCENT
 from tidegate.metrics.models import Figures, MetricsGroup, Overview, SourceSummary, Tally
 from tidegate.terminal import counted, size
+from tidegate.ui import wording
 from tidegate.ui.tui import look
 from tidegate.ui.tui.lineages import LineageList
 from tidegate.ui.tui.listing import Listing
@@ -57,18 +57,6 @@ def _queue_share(source: SourceSummary) -> float | None:
     return None if queued is None else queued / source.state.queue_limit_bytes
 
 
-def _status(source: SourceSummary) -> Text:
-    if not source.enabled:
-        return Text("disabled", look.WARN)
-    if source.state.connector is None:
-        return Text("no connector", look.BAD)
-    if 100 * (_queue_share(source) or 0) >= FULL_PERCENT:
-        return Text("queue full", look.BAD)
-    if source.state.halted_since:
-        return Text("halted", look.WARN)
-    return Text("open", look.GOOD)
-
-
 def _count(
     title: str, count: Callable[[Tally], int], style: str = "", needs: int = 0
 ) -> Column[SourceSummary]:
@@ -79,7 +67,7 @@ def _count(
 
 _COLUMNS: Sequence[Column[SourceSummary]] = (
     Column("Source", lambda source: look.line(source.name), elastic=True),
-    Column("Intake", _status),
+    Column("Intake", lambda each: look.states(wording.source_state(each.enabled, each.state))),
     _count("Devices", lambda counts: counts.devices, needs=110),
     _count("Offline", lambda counts: counts.health[Health.OFFLINE], look.WARN, needs=120),
     _count("Lineages", lambda counts: counts.lineages),
@@ -188,28 +176,10 @@ def _gauges(source: SourceSummary, width: int) -> list[tuple[Text, Text, Text]]:
 
 def _attention(overview: Overview) -> Text:
     """What needs somebody, across the fleet."""
-    totals = overview.totals
     if not (overview.sources or overview.restore):
         return Text("Make a source with `tidegate sources create NAME`.", look.QUIET)
     notes = [] if overview.workers else [Text("No worker is running", f"bold {look.BAD}")]
-    if overview.restore:
-        told = f"Postgres went back in a {overview.restore.cause}: see `tidegate status`"
-        notes.append(Text(told, f"bold {look.BAD}"))
-    ill = {name: count for name, count in totals.health.items() if count and name != "ok"}
-    if ill:
-        parts = (Text(f"{count:,} ") + look.health(name) for name, count in ill.items())
-        notes.append(Text("Devices: ") + Text(", ").join(parts))
-    held = [Text(f"{n:,} ") + look.holds([hold]) for hold, n in totals.holds.items() if n]
-    if held:
-        notes.append(Text("Holds: ") + Text(", ").join(held))
-    waiting = {
-        "unrecorded revocation": overview.revocations_at_risk,
-        "lost password": len(overview.devices_to_rotate),
-        "data gap": totals.lineages_with_gaps,
-        "device fault": totals.devices_with_conditions,
-        "queued review": totals.queued_reviews,
-        "open control": totals.open_controls,
-        "dead letter": totals.dead_letters,
-    }
-    notes += [Text(counted(count, noun)) for noun, count in waiting.items() if count]
-    return Text(" · ").join(notes) or Text("Nothing is held.", look.GOOD)
+    restore, at_risk = overview.restore, overview.revocations_at_risk
+    notes += map(look.said, wording.restore_notes(restore, at_risk, overview.devices_to_rotate[:1]))
+    notes += map(look.said, wording.needs_attention(overview))
+    return Text(" · ").join(notes) or Text("Nothing needs attention.", look.GOOD)

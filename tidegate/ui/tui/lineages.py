@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
@@ -13,9 +12,10 @@ from tidegate.answers import Json, Page, parse, parse_each
 from tidegate.client import Client
 from tidegate.diagnosis.models import Diagnosis, Finding
 from tidegate.holds.models import SentControl
-from tidegate.lineages.models import LineageView
+from tidegate.lineages.models import Action, LineageView
 from tidegate.lineages.rules.state import Hold
-from tidegate.terminal import command_line, counted, size
+from tidegate.terminal import counted, size
+from tidegate.ui import wording
 from tidegate.ui.tui import look
 from tidegate.ui.tui.dialogs import Confirm
 from tidegate.ui.tui.listing import Listing, next_choice
@@ -40,6 +40,7 @@ class _Report(NamedTuple):
     lineage: LineageView
     findings: list[Finding]
     controls: list[SentControl]
+    offers: wording.Offers
 
 
 class LineageDetail(Detail[_Report]):
@@ -56,36 +57,39 @@ class LineageDetail(Detail[_Report]):
     def __init__(self, client: Client, lineage_id: int) -> None:
         super().__init__(client, f"/lineages/{lineage_id}")
 
-    def fetch(self) -> _Report:
+    def fetch_subject(self) -> _Report:
         lineage = parse(LineageView, self.client.get(self.path))
         path = f"/sources/{lineage.source}/devices/{lineage.device}/why"
         why = parse(Diagnosis, self.client.get(path, source_table=lineage.source_table))
-        findings = why.findings + [finding for table in why.tables for finding in table.findings]
+        findings = wording.all_findings(why)
+        offers = wording.lineage_offers(lineage, findings, self.may_manage)
         controls = deque(self.client.items("/controls", lineage_id=lineage.id), _CONTROLS_SHOWN)
-        return _Report(lineage, findings, list(parse_each(SentControl, reversed(controls))))
+        return _Report(lineage, findings, list(parse_each(SentControl, reversed(controls))), offers)
 
     def caption(self, report: _Report) -> Text:
         lineage = report.lineage
         name = look.line(f"{lineage.source}/{lineage.device}/{lineage.source_table}", "bold", 700)
-        return Text.assemble(name, "  ", look.holds(lineage.states))
+        return Text.assemble(
+            name, "  ", look.states(*wording.lineage_states(lineage, report.findings))
+        )
 
     def content(self, report: _Report) -> RenderableType:
         return Group(*_sections(report))
 
     def available_actions(self, report: _Report) -> dict[str, bool]:
-        lineage = report.lineage
+        offered = report.offers.actions
         return {
-            "reset": "reset-materialization" in lineage.actions,
+            "reset": "reset-materialization" in offered,
             "staged": True,
             "mirrored": True,
-            "review": bool(lineage.awaited_reviews),
-            "pause": "pause" in lineage.actions,
-            "acknowledge": "acknowledge-gaps" in lineage.actions,
-            "resume": "resume" in lineage.actions,
+            "review": bool(report.lineage.awaited_reviews),
+            "pause": "pause" in offered,
+            "acknowledge": "acknowledge-gaps" in offered,
+            "resume": "resume" in offered,
         }
 
     def action_reset(self) -> None:
-        self.act(f"{self.path}/reset-materialization", None, "Reset: trying the staged rows again")
+        self._do("reset-materialization")
 
     def action_staged(self) -> None:
         self.app.push_screen(StagedRows(self.client, self.subject.lineage))
@@ -97,21 +101,29 @@ class LineageDetail(Detail[_Report]):
         self.app.push_screen(ReviewScreen(self.client, self.subject.lineage.awaited_reviews[0]))
 
     def action_pause(self) -> None:
-        def pause(reason: str | None) -> None:
-            self.act(f"{self.path}/pause", {"reason": reason}, "Paused")
-
-        question = "Pause this table? The device buffers its changes meanwhile."
-        self.app.push_screen(Confirm(question, "Pause", pause, with_reason=True))
+        self._ask("pause")
 
     def action_resume(self) -> None:
-        self.act(f"{self.path}/resume", None, "The operator's hold is released")
+        self._do("resume")
 
     def action_acknowledge(self) -> None:
-        def acknowledge(reason: str | None) -> None:
-            self.act(f"{self.path}/acknowledge-gaps", {"reason": reason}, "Gaps acknowledged")
+        self._ask("acknowledge-gaps")
 
-        question = "Accept that this table may have missed changes? They will not come back."
-        self.app.push_screen(Confirm(question, "Acknowledge", acknowledge, with_reason=True))
+    def _ask(self, action: Action) -> None:
+        def confirmed(reason: str | None) -> None:
+            self._do(action, {"reason": reason})
+
+        question = wording.explain(action, self.subject.lineage)
+        label = wording.ACTIONS[action].label
+        self.app.push_screen(Confirm(question, label, confirmed, with_reason=True))
+
+    def _do(self, action: Action, body: Json | None = None) -> None:
+        before = self.subject.lineage
+        self.act(
+            f"{self.path}/{action}",
+            body,
+            lambda answer: wording.done(action, before, parse(LineageView, answer)),
+        )
 
 
 def _sections(report: _Report) -> Iterator[RenderableType]:
@@ -120,16 +132,18 @@ def _sections(report: _Report) -> Iterator[RenderableType]:
         failures = counted(lineage.materialization_failure_count, "failure")
         yield look.heading(f"Materialization error, {failures} in a row")
         yield look.lines(error, look.BAD)
-        yield Text("Fix the cause, then press x to reset materialization.")
+        if "reset-materialization" in report.offers.actions:
+            yield Text("Fix the cause, then press x to reset materialization.")
+    if not report.offers.actions:
+        yield look.line(report.offers.withheld, look.QUIET)
     yield look.heading("Why")
-    for finding in report.findings:
-        yield from _finding(finding, error)
+    yield from (look.finding(finding, error) for finding in report.findings)
     if lineage.hold_details:
         yield look.heading("Holds")
         yield look.grid(
             (
-                look.holds([h.hold]),
-                Text(look.ago(h.since), look.QUIET),
+                look.states(h.hold),
+                Text(wording.ago(h.since), look.QUIET),
                 look.line(h.reason),
             )
             for h in lineage.hold_details
@@ -138,7 +152,7 @@ def _sections(report: _Report) -> Iterator[RenderableType]:
         yield look.heading("Acknowledged gaps")
         yield look.grid(
             (
-                Text(look.ago(gap.recorded_at), look.QUIET),
+                Text(wording.ago(gap.recorded_at), look.QUIET),
                 look.line(gap.acknowledged_by),
                 look.line(gap.detail),
             )
@@ -151,24 +165,12 @@ def _sections(report: _Report) -> Iterator[RenderableType]:
         yield look.grid(map(_control, report.controls))
 
 
-def _finding(finding: Finding, error: str | None) -> Iterator[RenderableType]:
-    since = f"  {look.ago(finding.since)}" if finding.since else ""
-    colour = look.WARN if finding.problem else look.GOOD
-    yield Text.assemble(look.line(finding.summary, colour), (since, look.QUIET))
-    # The error stands above, in full.
-    said = [text for text in finding.details if not (error and error[:80] in text)]
-    below = [look.lines(text) for text in (*said, finding.advice) if text]
-    if finding.command:
-        below.append(Text(f"$ {command_line(finding.command)}", look.QUIET))
-    yield Padding(Group(*below), (0, 0, 0, 2))
-
-
 def _figures(lineage: LineageView) -> Iterator[tuple[str, Text | str]]:
     rows = f"  {lineage.staged_rows:,} of {lineage.max_pending_rows:,}"
     yield "Staged rows", look.gauge(lineage.staged_rows / lineage.max_pending_rows, 20) + rows
     sizes = f"  {size(lineage.staged_bytes)} of {size(lineage.max_pending_bytes)}"
     yield "Staged bytes", look.gauge(lineage.staged_bytes / lineage.max_pending_bytes, 20) + sizes
-    last = look.ago(lineage.last_batch_at)
+    last = wording.ago(lineage.last_batch_at)
     yield "Watermark", f"{lineage.server_watermark:,}, last batch {last}"
     yield "Mirror table", look.line(", ".join(lineage.mirror_tables) or "none yet")
     protocol = "chained" if lineage.chained else "base protocol"
@@ -177,31 +179,24 @@ def _figures(lineage: LineageView) -> Iterator[tuple[str, Text | str]]:
 
 
 def _control(control: SentControl) -> tuple[Text, ...]:
-    outcome = control.outcome or f"open, sent {counted(control.attempts, 'time')}"
     return (
         Text(look.clock(control.created_at), look.QUIET),
         look.line(control.control_kind),
         Text(f"at watermark {control.server_watermark:,}"),
-        look.line(outcome, look.WARN if control.open else look.QUIET),
+        look.line(wording.control_state(control), look.WARN if control.open else look.QUIET),
     )
-
-
-def _state(lineage: LineageView) -> Text:
-    if not lineage.holds and lineage.materialization_last_error is not None:
-        return Text("failing", look.BAD)
-    return look.holds(lineage.states)
 
 
 _COLUMNS: Sequence[Column[LineageView]] = (
     Column("Source", lambda each: look.line(each.source), elastic=True),
     Column("Device", lambda each: look.line(each.device), elastic=True),
     Column("Table", lambda each: look.line(each.source_table), elastic=True),
-    Column("State", _state, elastic=True),
+    Column("State", lambda each: look.states(*wording.lineage_states(each)), elastic=True),
     Column("Staged", lambda each: look.number(each.staged_rows), right=True),
     Column("Size", lambda each: Text(size(each.staged_bytes)), right=True, needs=120),
     Column("Backlog", lambda each: look.gauge(each.share_of_cap, 6)),
     Column("Watermark", lambda each: look.number(each.server_watermark), right=True, needs=100),
-    Column("Last batch", lambda each: Text(look.ago(each.last_batch_at)), right=True, needs=110),
+    Column("Last batch", lambda each: Text(wording.ago(each.last_batch_at)), right=True, needs=110),
 )
 
 

@@ -1,14 +1,17 @@
 """How things are written and coloured. Text from the API becomes `Text` here, never markup."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 from textual.theme import Theme
 
-from tidegate.terminal import cell, duration, inert_lines
+from tidegate.diagnosis.models import Finding
+from tidegate.terminal import cell, command_line, inert_lines
+from tidegate.ui import wording
 
 GOOD, WARN, BAD, ACCENT, QUIET = "#7fd88f", "#f2c265", "#ff7b84", "#6cc4e8", "#8b98a9"
 _TRACK = "#364152"
@@ -28,19 +31,13 @@ THEME = Theme(
     variables={"quiet": QUIET, "track": _TRACK, "block-cursor-text-style": "none"},
 )
 
-HOLD_COLOURS = {
-    "schema_review": WARN,
-    "volume": WARN,
-    "materialization": BAD,
-    "operator": ACCENT,
-    "identity": BAD,
-}
-HEALTH_COLOURS = {
-    "problem": BAD,
-    "offline": WARN,
-    "never_seen": QUIET,
-    "behind": ACCENT,
-    "ok": GOOD,
+COLOURS: dict[wording.Tone, str] = {
+    "good": GOOD,
+    "idle": QUIET,
+    "busy": ACCENT,
+    "held": ACCENT,
+    "warn": WARN,
+    "bad": BAD,
 }
 
 
@@ -61,13 +58,23 @@ def number(count: int, style: str = "") -> Text:
     return Text(f"{count:,}", style if count else QUIET)
 
 
-def holds(names: Iterable[str]) -> Text:
-    coloured = (line(name, HOLD_COLOURS.get(name, WARN)) for name in names)
-    return Text(" ").join(coloured) or Text("active", GOOD)
+def states(*names: str) -> Text:
+    return Text(" ").join(line(name, COLOURS[wording.tone(name)]) for name in names)
 
 
-def health(name: str) -> Text:
-    return line(name, HEALTH_COLOURS.get(name, WARN))
+def said(words: wording.Said) -> Text:
+    return line(words.text, COLOURS[words.tone])
+
+
+def finding(found: Finding, shown: str | None = None) -> RenderableType:
+    """What `why` says. A detail that repeats the text `shown` above it is left out."""
+    since = f"  {wording.ago(found.since)}" if found.since else ""
+    summary = line(found.summary, COLOURS[wording.finding_tone(found)])
+    details = [text for text in found.details if not (shown and shown[:80] in text)]
+    below = [lines(text) for text in (*details, found.advice) if text]
+    if found.command:
+        below.append(Text(f"$ {command_line(found.command)}", QUIET))
+    return Group(Text.assemble(summary, (since, QUIET)), Padding(Group(*below), (0, 0, 0, 2)))
 
 
 def gauge(share: float | None, width: int = 10) -> Text:
@@ -81,12 +88,6 @@ def gauge(share: float | None, width: int = 10) -> Text:
     return Text.assemble(
         ("━" * filled, colour), ("─" * (width - filled), _TRACK), (f" {percent:>4}", colour)
     )
-
-
-def ago(moment: datetime | None) -> str:
-    if moment is None:
-        return "never"
-    return f"{duration((datetime.now(UTC) - moment).total_seconds())} ago"
 
 
 def clock(moment: datetime) -> str:

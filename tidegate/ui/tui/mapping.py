@@ -62,6 +62,7 @@ class MappingEditor(ModalScreen[None]):
 
     def __init__(self, review: ReviewDetail, edits: Edits, then: Callable[[Edits], None]) -> None:
         super().__init__()
+        self._no_partition = review.no_partition
         self._edits, self._then = edits, then
         self._names = [column.name for column in review.columns]
         mapping = review.proposal or review.mapping
@@ -101,6 +102,9 @@ class MappingEditor(ModalScreen[None]):
 
     def action_next_partition(self) -> None:
         """Partition by the column, or telemetry by `_ts`: with each interval in turn, then not."""
+        if self._no_partition and not self._edits.partition:
+            self.notify(self._no_partition, markup=False)
+            return
         column, now = "_ts" if self._is_telemetry else self._column, self._edits.partition
         position = _INTERVALS.index(now["interval"]) + 1 if now and now["column"] == column else 0
         interval = _INTERVALS[position]

@@ -12,20 +12,13 @@ from tidegate.answers import Page, parse
 from tidegate.client import Client
 from tidegate.reviews.models import ColumnView, MappingView, ReviewDetail, ReviewView
 from tidegate.terminal import counted
+from tidegate.ui import wording
 from tidegate.ui.tui import look
 from tidegate.ui.tui.dialogs import Confirm
 from tidegate.ui.tui.listing import Listing, next_choice
 from tidegate.ui.tui.mapping import Edits, IndexChooser, MappingEditor
 from tidegate.ui.tui.pages import Column
 from tidegate.ui.tui.view import Detail
-
-_STATUS_COLOURS = {"queued": look.WARN, "approved": look.GOOD, "rejected": look.BAD}
-_CLASS_COLOURS = {"ambiguous": look.WARN, "breaking": look.BAD}
-
-
-def classification(review: ReviewView) -> Text:
-    name = review.classification
-    return look.line(name, _CLASS_COLOURS.get(name, look.GOOD))
 
 
 class ReviewScreen(Detail[ReviewDetail]):
@@ -42,7 +35,7 @@ class ReviewScreen(Detail[ReviewDetail]):
         super().__init__(client, f"/schema-reviews/{review_id}")
         self._edits = Edits()
 
-    def fetch(self) -> ReviewDetail:
+    def fetch_subject(self) -> ReviewDetail:
         if edits := self._edits:
             return parse(ReviewDetail, self.client.post(f"{self.path}/preview", edits.body()))
         return parse(ReviewDetail, self.client.get(self.path))
@@ -55,18 +48,20 @@ class ReviewScreen(Detail[ReviewDetail]):
 
     def caption(self, review: ReviewDetail) -> Text:
         name = look.line(f"Review {review.id}: {review.source}/{review.source_table}", "bold")
-        status = look.line(review.status, _STATUS_COLOURS.get(review.status, ""))
         edited = Text("edited" if self._edits else "", look.ACCENT)
-        return Text("  ").join([name, status, classification(review), edited])
+        return Text("  ").join(
+            [name, look.states(review.status), look.states(review.classification), edited]
+        )
 
     def content(self, review: ReviewDetail) -> RenderableType:
         return Group(*_sections(review, edited=bool(self._edits)))
 
     def available_actions(self, review: ReviewDetail) -> dict[str, bool]:
         undecided = review.status != "approved" or bool(self._edits)
+        offered = wording.review_offers(review, self.may_manage)
         return {
-            "approve": undecided and review.proposal is not None and not review.obstacles,
-            "reject": review.status == "queued",
+            "approve": undecided and "approve" in offered,
+            "reject": "reject" in offered,
             "edit": True,
             "follow_renames": bool(review.open_renames),
             "choose_indexes": any(not each.exists for each in review.offered_indexes),
@@ -108,23 +103,22 @@ class ReviewScreen(Detail[ReviewDetail]):
             question += f" Mind {counted(len(warnings), 'warning')}: {warnings[0]}."
 
         def approve(_: str | None) -> None:
-            self.act(f"{self.path}/approve", seen, "Approved")
+            self.act(f"{self.path}/approve", seen, lambda _: "Approved")
 
         self.app.push_screen(Confirm(question, "Approve", approve))
 
     def action_reject(self) -> None:
         seen = {"action_version": self.subject.action_version}
-        question = "Reject it? Its rows stay staged, and it can still be approved."
+        question = f"Reject it? {wording.REJECTING}"
 
         def reject(reason: str | None) -> None:
-            self.act(f"{self.path}/reject", seen | {"reason": reason}, "Rejected")
+            self.act(f"{self.path}/reject", seen | {"reason": reason}, lambda _: "Rejected")
 
         self.app.push_screen(Confirm(question, "Reject", reject, with_reason=True))
 
 
 def _waiting(review: ReviewDetail) -> str:
-    rows, devices = counted(review.staged_rows, "row"), counted(review.device_count, "device")
-    return f"Waiting: {rows} from {devices}"
+    return f"Waiting: {wording.waiting(review)}"
 
 
 def _sections(review: ReviewDetail, *, edited: bool) -> Iterator[RenderableType]:
@@ -133,7 +127,7 @@ def _sections(review: ReviewDetail, *, edited: bool) -> Iterator[RenderableType]
     if review.decided_at:
         decision = f"{review.status.title()} by {review.decided_by}"
         reason = f": {review.reason}" if review.reason else ""
-        yield look.lines(f"{decision} {look.ago(review.decided_at)}{reason}")
+        yield look.lines(f"{decision} {wording.ago(review.decided_at)}{reason}")
     yield from (look.lines(f"It would be refused: {each}", look.BAD) for each in review.obstacles)
     for rename in review.open_renames:
         yield look.lines(f"{rename.column} looks like {rename.was}, renamed", look.ACCENT)
@@ -170,22 +164,16 @@ def _diff(review: ReviewDetail, mapping: MappingView | None) -> Iterator[tuple[T
     def row(sign: str, colour: str, column: ColumnView, before: str = "") -> tuple[Text, ...]:
         name = column.name
         sample = next((each[name] for each in samples if each.get(name) is not None), "")
-        texts = (f"{sign} {name}", before + _declared(column), targets.get(name, ""))
+        texts = (f"{sign} {name}", before + wording.declared(column), targets.get(name, ""))
         return *(look.line(text, colour) for text in texts), look.line(sample, look.QUIET, 24)
 
     yield tuple(Text(title, look.QUIET) for title in ("  Name", "Device", "Mirror", "Sample"))
     yield from (row("-", look.BAD, column) for column in diff.removed)
     for change in diff.changed:
-        yield row("~", look.WARN, change.after, f"{_declared(change.before)} → ")
+        yield row("~", look.WARN, change.after, f"{wording.declared(change.before)} → ")
     yield from (row("+", look.GOOD, column) for column in diff.added)
     touched = {column.name for column in (*diff.added, *(c.after for c in diff.changed))}
     yield from (row(" ", "", each) for each in review.columns if each.name not in touched)
-
-
-def _declared(column: ColumnView) -> str:
-    key = f"key {column.pk_ordinal}" if column.pk_ordinal else ""
-    words = (column.decl_type_affinity or "any", key, "not null" * column.not_null)
-    return " ".join(filter(None, words))
 
 
 _STATUSES = ("queued", "rejected", "approved")
@@ -194,10 +182,10 @@ _COLUMNS: Sequence[Column[ReviewView]] = (
     Column("Id", lambda review: Text(str(review.id), look.QUIET), right=True),
     Column("Source", lambda review: look.line(review.source), elastic=True),
     Column("Table", lambda review: look.line(review.source_table), elastic=True),
-    Column("Change", classification),
+    Column("Change", lambda review: look.states(review.classification)),
     Column("Devices", lambda review: look.number(review.device_count), right=True),
     Column("Staged", lambda review: look.number(review.staged_rows), right=True),
-    Column("Queued", lambda review: Text(look.ago(review.created_at)), right=True, needs=100),
+    Column("Queued", lambda review: Text(wording.ago(review.created_at)), right=True, needs=100),
     Column("Decided by", lambda r: look.line(r.decided_by or ""), elastic=True, needs=120),
 )
 

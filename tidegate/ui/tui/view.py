@@ -17,7 +17,8 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 from textual.worker import Worker
 
-from tidegate.answers import Json
+from tidegate.access.models import Token
+from tidegate.answers import Json, parse
 from tidegate.client import ApiError, Client
 from tidegate.terminal import inert
 from tidegate.ui.tui import look
@@ -72,14 +73,14 @@ class View(Screen[None], Generic[T]):
             follow = partial(self._follow, delay)
             _: Worker[None] = self.run_worker(follow, group="follow", exclusive=True)
 
-    def act(self, path: str, body: Json | None, done: str) -> None:
-        """Post, and say how it went, even if the user has left this screen by then."""
+    def act(self, path: str, body: Json | None, done: Callable[[Json], str]) -> None:
+        """Post, and say what `done` makes of the answer, even if the user has left this screen."""
         app = self.app
 
         async def post() -> None:
             try:
-                await _in_thread(lambda: self.client.post(path, body, patient=True))
-                app.notify(done, markup=False)
+                answer = await _in_thread(lambda: self.client.post(path, body, patient=True))
+                app.notify(inert(done(answer)), markup=False)
             except ApiError as error:
                 app.notify(inert(str(error)), severity="error", timeout=15, markup=False)
             self.reload()
@@ -151,7 +152,20 @@ class Detail(View[T]):
     def __init__(self, client: Client, path: str) -> None:
         super().__init__(client)
         self.path = path
+        self._token: Token | None = None
         self._available: set[str] = set()
+
+    def fetch(self) -> T:
+        if self._token is None:
+            self._token = parse(Token, self.client.get("/tokens/current"))
+        return self.fetch_subject()
+
+    @property
+    def may_manage(self) -> bool:
+        return self._token is not None and self._token.scope == "manage"
+
+    def fetch_subject(self) -> T:
+        raise NotImplementedError
 
     def caption(self, subject: T, /) -> Text:
         raise NotImplementedError

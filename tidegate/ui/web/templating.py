@@ -9,7 +9,8 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from tidegate.terminal import command_line, counted, duration, inert, size
+from tidegate.terminal import command_line, counted, inert, size
+from tidegate.ui import wording
 
 _VALUE_LENGTH = 300
 # All but tabs, and the spaces and joiners that ordinary text has in many languages.
@@ -36,8 +37,8 @@ def _cell(value: object) -> str:
 def _ago(moment: datetime | None) -> Markup:
     if moment is None:
         return Markup("never")
-    age, utc = duration((datetime.now(UTC) - moment).total_seconds()), moment.astimezone(UTC)
-    return Markup('<time datetime="{0}" title="{0}">{1} ago</time>').format(_clock(utc), age)
+    time = '<time datetime="{0}" title="{0}">{1}</time>'
+    return Markup(time).format(_clock(moment), wording.ago(moment))
 
 
 def _with_commands(text: str) -> Markup:
@@ -62,7 +63,7 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals |= {"address": _address, "counted": counted}
+TEMPLATES.globals |= {"address": _address, "counted": counted, "wording": wording}
 TEMPLATES.filters |= {
     "ago": _ago,
     "cell": _cell,

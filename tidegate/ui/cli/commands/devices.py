@@ -8,6 +8,7 @@ import typer
 from tidegate.answers import parse, parse_each
 from tidegate.fleet import models
 from tidegate.terminal import size
+from tidegate.ui import wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns, ago
 from tidegate.ui.cli.parameters import (
@@ -30,19 +31,13 @@ from tidegate.ui.cli.session import Exit, confirm, connect, fail
 app = typer.Typer(help="Devices, their broker accounts, and the agent to put on them.")
 
 
-def _status(device: models.DeviceView) -> str:
-    if device.deleted_at or device.revoked_at:
-        return "deleted" if device.deleted_at else "revoked"
-    return {True: "online", False: "offline", None: "unknown"}[device.connected]
-
-
 _COLUMNS: Columns[models.DeviceView] = {
     "Device": lambda device: device.root_topic,
-    "Status": _status,
+    "State": wording.device_state,
+    "Connected": lambda device: device.connected,
     "Last message": lambda device: ago(device.last_seen_at),
     "This month": lambda device: size(device.bytes_this_month),
     "Last month": lambda device: size(device.bytes_last_month),
-    "Health": lambda device: device.health,
     "Backlog": lambda device: device.backlog,
     "Agent": lambda device: device.agent_version,
     "Causes": lambda device: ",".join(device.causes) or None,

@@ -8,6 +8,7 @@ import typer
 
 from tidegate.answers import parse_each
 from tidegate.events.models import PublishedEvent
+from tidegate.ui import wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import full_name
 from tidegate.ui.cli.parameters import AsJson, Limit, OfDevice, OfSource, OfTable, page_size
@@ -22,16 +23,6 @@ Types = Annotated[
     list[str] | None,
     typer.Option("--type", help="An event's name or a part of it: ingestion_paused. May repeat."),
 ]
-
-_COLORS = {
-    "ingestion_paused": "yellow",
-    "ingestion_resumed": "green",
-    "generation_began": "yellow",
-    "went_offline": "yellow",
-    "came_online": "green",
-    "gap_recorded": "red",
-    "materialization_failed": "red",
-}
 
 
 @app.command("list")
@@ -106,4 +97,4 @@ def schema(
 def _print(event: PublishedEvent) -> None:
     name = "edge_ingest_control" if event.name == "requested" else event.name
     line = f"{output.clock(event.occurred_at)}  {name:<22}  {full_name(event)}  {event.summary}"
-    output.say(line.rstrip(), _COLORS.get(name))
+    output.say(line.rstrip(), output.COLOURS.get(wording.event_title(event).tone))

@@ -7,6 +7,7 @@ import typer
 from tidegate.answers import Json, parse
 from tidegate.lineages import models
 from tidegate.terminal import counted
+from tidegate.ui import wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.commands.lineages import find_lineage
 from tidegate.ui.cli.output import full_name
@@ -20,13 +21,12 @@ app = typer.Typer()
 
 
 def _act(
-    api: "Client", lineage: models.LineageView, action: str, body: Json, as_json: bool, done: str
+    api: "Client", lineage: models.LineageView, action: models.Action, body: Json, as_json: bool
 ) -> None:
     with output.spinner(full_name(lineage)):
         answer = api.post(f"/lineages/{lineage.id}/{action}", body or None, patient=True)
     after = parse(models.LineageView, answer)
-    state = f"paused: {', '.join(after.holds)}" if after.holds else "active"
-    output.report(after, as_json, f"{done} {full_name(after)}. It is {state}.")
+    output.report(after, as_json, wording.done(action, lineage, after))
 
 
 class _Target(NamedTuple):
@@ -37,14 +37,14 @@ class _Target(NamedTuple):
     source: str | None
     table: str | None
 
-    def act(self, action: str, body: Json, as_json: bool, done: str) -> None:
+    def act(self, action: models.Action, body: Json, as_json: bool) -> None:
         if bool(self.labels) == (self.lineage is not None):
             fail("give either a LINEAGE or --label")
         if self.lineage is not None and (self.source, self.table) != (None, None):
             fail("--source and --table go with --label")
         with connect(self.source) as api:
             if self.lineage is not None:
-                _act(api, find_lineage(api, self.lineage), action, body, as_json, done)
+                _act(api, find_lineage(api, self.lineage), action, body, as_json)
                 return
             selection = {"labels": self.labels, "source": self.source, "source_table": self.table}
             with output.spinner(", ".join(self.labels or ())):
@@ -54,6 +54,7 @@ class _Target(NamedTuple):
             fail("no lineage is of a device with those labels", Exit.NOT_FOUND)
         others = found.selected - len(found.lineages)
         rest = f" It does not apply to {others:,} more." if others else ""
+        done = wording.ACTIONS[action].done
         output.report(found, as_json, f"{done} {counted(len(found.lineages), 'lineage')}.{rest}")
 
 
@@ -67,7 +68,7 @@ def pause(
     table: OfTable = None,
 ) -> None:
     """Have the device buffer this table until you resume it."""
-    _Target(lineage, labels, source, table).act("pause", {"reason": reason}, as_json, "Held")
+    _Target(lineage, labels, source, table).act("pause", {"reason": reason}, as_json)
 
 
 @app.command()
@@ -79,7 +80,7 @@ def resume(
     table: OfTable = None,
 ) -> None:
     """Release an operator's hold, and no other."""
-    _Target(lineage, labels, source, table).act("resume", {}, as_json, "Released")
+    _Target(lineage, labels, source, table).act("resume", {}, as_json)
 
 
 @app.command()
@@ -107,7 +108,7 @@ def reset_materialization(
         if lineage is not None:
             found = find_lineage(api, lineage)
             if not same_cause:
-                _act(api, found, "reset-materialization", {"resume": resume}, as_json, "Reset")
+                _act(api, found, "reset-materialization", {"resume": resume}, as_json)
                 return
             source, table = found.source, found.source_table
             if (error := found.materialization_last_error) is None:
@@ -128,7 +129,7 @@ def snapshot(
     table: OfTable = None,
 ) -> None:
     """Ask the device to send every row again."""
-    _Target(lineage, labels, source, table).act("snapshot", {}, as_json, "Asked for a snapshot of")
+    _Target(lineage, labels, source, table).act("snapshot", {}, as_json)
 
 
 @app.command()
@@ -147,7 +148,7 @@ def discard_staged(
         if found.staged_batches and not (found.chained or force):
             fail(f"the device cannot send the {rows} again. --force loses them", Exit.CONFLICT)
         confirm(f"discard {rows}" + ("" if found.chained else ", for good"), yes)
-        _act(api, found, "discard-staged", {"force": force}, as_json, "Emptied the staging of")
+        _act(api, found, "discard-staged", {"force": force}, as_json)
 
 
 @app.command()
@@ -158,8 +159,7 @@ def acknowledge_gaps(
 ) -> None:
     """Accept that the table may have missed changes. `why` then stops reporting its gaps."""
     with connect() as api:
-        found, done = find_lineage(api, lineage), "Acknowledged the gaps of"
-        _act(api, found, "acknowledge-gaps", {"reason": reason}, as_json, done)
+        _act(api, find_lineage(api, lineage), "acknowledge-gaps", {"reason": reason}, as_json)
 
 
 @app.command()

@@ -8,6 +8,7 @@ import typer
 from tidegate.answers import Json, M, parse, parse_each
 from tidegate.lineages import models
 from tidegate.terminal import cell, size
+from tidegate.ui import wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns, ago, full_name
 from tidegate.ui.cli.parameters import (
@@ -35,7 +36,7 @@ _Leading: TypeAlias = dict[str, list[object]]
 _COLUMNS: Columns[models.LineageView] = {
     "Id": lambda lineage: lineage.id,
     "Lineage": full_name,
-    "Status": lambda lineage: ",".join(lineage.states) or "active",
+    "Status": lambda lineage: ",".join(wording.lineage_states(lineage)),
     "Staged": lambda lineage: lineage.staged_rows,
     "Of cap": lambda lineage: f"{lineage.share_of_cap:.0%}",
     "Watermark": lambda lineage: lineage.server_watermark,
@@ -45,9 +46,8 @@ _FIELDS: Columns[models.LineageView] = {
     "Lineage": full_name,
     "Id": lambda each: each.id,
     "Kind": lambda each: each.kind,
-    "Status": lambda each: each.status,
+    "Status": wording.lineage_states,
     "Device told to pause": lambda each: each.device_paused,
-    "Device offline": lambda each: each.device_offline or None,
     "Staged rows": lambda each: f"{each.staged_rows:,} of {each.max_pending_rows:,}",
     "Staged bytes": lambda e: f"{size(e.staged_bytes)} of {size(e.max_pending_bytes)}",
     "Resumes below": lambda each: f"{each.resume_threshold_percent}%",

@@ -9,13 +9,13 @@ import typer
 from tidegate.answers import Json, parse, parse_each
 from tidegate.reviews.models import (
     ApprovedReview,
-    ColumnView,
     MappingView,
     ReviewDetail,
     ReviewView,
     SchemaObservation,
 )
 from tidegate.terminal import counted
+from tidegate.ui import wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.bulk import chosen_ids, for_each
 from tidegate.ui.cli.commands.lineages import print_values
@@ -246,8 +246,7 @@ def _waiting(review: ReviewDetail) -> str | None:
     if not (count := review.device_count):
         return None
     names = [*review.devices_waiting[:_DEVICES_NAMED], *["…"] * (count > _DEVICES_NAMED)]
-    rows = counted(review.staged_rows, "row")
-    return f"{rows} from {counted(count, 'device')}: {', '.join(names)}"
+    return f"{wording.waiting(review)}: {', '.join(names)}"
 
 
 _FIELDS: Columns[ReviewDetail] = {
@@ -328,13 +327,8 @@ def _columns(review: ReviewDetail) -> list[list[object]]:
     targets |= dict.fromkeys(proposal.ignored, "(ignored)")
     lines: list[list[object]] = []
     for column in review.columns:
-        name, declared = column.name, _declared(column)
+        name, declared = column.name, wording.declared(column)
         mark = "+" if name in added else "~" if name in before else ""
-        was = f" (was {_declared(before[name])})" if name in before else ""
+        was = f" (was {wording.declared(before[name])})" if name in before else ""
         lines.append([mark, name, declared + was, targets.get(name)])
     return lines + [["-", gone.name, "(removed)", "(kept)"] for gone in diff.removed]
-
-
-def _declared(column: ColumnView) -> str:
-    key = f" key {column.pk_ordinal}" if column.pk_ordinal else ""
-    return f"{column.decl_type_affinity}{key}{' not null' if column.not_null else ''}"

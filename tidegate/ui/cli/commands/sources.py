@@ -8,6 +8,7 @@ from tidegate.answers import parse, parse_each
 from tidegate.metrics.models import Figures, MetricsGroup
 from tidegate.sources import models
 from tidegate.terminal import size
+from tidegate.ui import wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.commands.policy import parse_policy
 from tidegate.ui.cli.output import Columns, ago
@@ -18,11 +19,7 @@ app = typer.Typer(help="Groups of devices, each with a queue, a policy and a Pos
 
 
 def _status(source: models.SourceStatus) -> str:
-    if source.deleted_at or not source.enabled:
-        return "deleted" if source.deleted_at else "disabled"
-    if source.state.connector is None:
-        return "no connector"
-    return "halted" if source.state.halted_since else "running"
+    return "deleted" if source.deleted_at else wording.source_state(source.enabled, source.state)
 
 
 def _gauge(used: int | None, limit: int) -> str | None:

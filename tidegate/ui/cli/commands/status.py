@@ -10,6 +10,7 @@ from tidegate.lineages.rules.state import Hold
 from tidegate.metrics.models import Overview, SourceSummary
 from tidegate.revocations.models import LostChange, Restore
 from tidegate.terminal import counted
+from tidegate.ui import wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns
 from tidegate.ui.cli.parameters import AsJson
@@ -69,28 +70,18 @@ def status(
     output.say()
     workers = overview.workers
     output.say(f"{counted(workers, 'worker')} running.", None if workers else "red")
-    for count, noun, state, command in _needs_attention(overview):
-        if count:
-            output.say(f"{counted(count, noun)} {state}: tidegate {command}", "yellow")
+    for said in wording.needs_attention(overview):
+        output.tell(said)
     if overview.troubled_devices:
         output.say(f"Look first at: {', '.join(overview.troubled_devices)}")
-    if count := overview.revocations_at_risk:
-        at_risk = (
-            f"Kafka lacks {counted(count, 'revocation')}, which a restore of Postgres would undo"
-        )
-        output.say(f"{at_risk}: tidegate doctor", "red")
-    for name in overview.devices_to_rotate:
-        output.say(f"A restore lost the password of {name}: tidegate devices rotate {name}", "red")
-    if overview.restore:
-        _describe_restore(overview.restore)
+    restore, at_risk = overview.restore, overview.revocations_at_risk
+    for said in wording.restore_notes(restore, at_risk, overview.devices_to_rotate):
+        output.tell(said)
+    if restore:
+        _list_changes(restore)
 
 
-def _describe_restore(restore: Restore) -> None:
-    output.say()
-    when = output.clock(restore.noticed_at)
-    output.say(f"Postgres went back in time in a {restore.cause}, noticed at {when}.", "yellow")
-    if restore.record_lost:
-        output.say("Kafka had lost its record too. Revoke and erase again what was since.", "red")
+def _list_changes(restore: Restore) -> None:
     for heading, count, changes in (
         ("Applied again", restore.applied_again_count, restore.applied_again),
         ("Forgotten, for you to do again", restore.forgotten_count, restore.forgotten),
@@ -100,33 +91,3 @@ def _describe_restore(restore: Restore) -> None:
         if changes:
             output.print_items(changes, _LOST)
     output.say("To stop showing this: tidegate status --acknowledge")
-
-
-def _needs_attention(overview: Overview) -> list[tuple[int, str, str, str]]:
-    totals, holds = overview.totals, overview.totals.holds
-    idle = sum(not source.state.connector for source in overview.items)
-    return [
-        (idle, "source", "with no connector", "sources list"),
-        (totals.health[Health.PROBLEM], "device", "with a problem", "why SOURCE"),
-        (totals.health[Health.OFFLINE], "device", "offline", "devices list --health offline"),
-        (
-            totals.health[Health.NEVER_SEEN],
-            "device",
-            "never seen",
-            "devices list --health never_seen",
-        ),
-        (
-            totals.duplicate_identities,
-            "device",
-            "run by two agents (duplicate_identity)",
-            "lineages list --hold identity",
-        ),
-        (totals.lineages_with_gaps, "lineage", "with a data_gap", "lineages list --open-gaps"),
-        (totals.devices_with_conditions, "device", "keeping data back", "why SOURCE/DEVICE"),
-        (holds[Hold.MATERIALIZATION], "breaker", "tripped", "lineages list --hold materialization"),
-        (totals.queued_reviews, "review", "queued", "reviews list --status queued"),
-        (holds[Hold.VOLUME], "lineage", "at a cap", "lineages list --hold volume"),
-        (holds[Hold.OPERATOR], "lineage", "paused by hand", "lineages list --hold operator"),
-        (totals.open_controls, "control", "unacknowledged", "controls list --open"),
-        (totals.dead_letters, "dead letter", "kept", "dead-letters list"),
-    ]

@@ -8,7 +8,7 @@ from tidegate.answers import Json, parse, parse_each
 from tidegate.diagnosis.models import Diagnosis, Finding, TableDiagnosis
 from tidegate.fleet.models import DeviceView
 from tidegate.lineages.models import LineageView
-from tidegate.terminal import counted, size
+from tidegate.ui import wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.parameters import (
     AsJson,
@@ -159,26 +159,8 @@ def _not_compared(name: DeviceName, table: str, lineage_id: int | None, reason: 
 
 
 def _print(result: Verification) -> None:
-    table, differences = result.source_table, result.differences
-    traffic = f"{size(result.traffic_bytes)} of traffic"
-    found = counted(len(differences), "difference") + (" or more" if result.more else "")
-    if result.equal:
-        repaired = f" after repairing {found}" if differences else ""
-        rows = counted(result.device_rows, "row")
-        output.say(f"{table}: equal{repaired} ({rows}, {traffic})", "green")
-    elif result.rows_equal:
-        rows = counted(result.device_rows, "row")
-        output.say(f"{table}: not proved complete, though its {rows} match ({traffic})", "yellow")
-    else:
-        rows = f"{result.device_rows:,} on the device, {result.mirror_rows:,} in the mirror"
-        output.say(f"{table}: {found} (rows: {rows}; {traffic})", "red")
-    for each in differences:
+    output.tell(wording.verdict(result), f"{result.source_table}: ")
+    for each in result.differences:
         output.say(f"  {each.kind:<8} {each.key}" + ("  repaired" if each.repaired else ""))
-    for line in result.unproved:
-        output.say(f"  Not proved: {line}", "yellow")
-    for line in result.not_compared:
-        output.say(f"  Not compared: {line}.")
-    if changing := result.changing_rows:
-        output.say(f"  {counted(changing, 'row')} changed too fast to be compared.")
-    if result.snapshot_requested:
-        output.say("  The rest is left to a snapshot. Verify again when that has arrived.")
+    for said in wording.verification_notes(result):
+        output.tell(said, "  ")

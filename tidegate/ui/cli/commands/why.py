@@ -7,6 +7,7 @@ import typer
 from tidegate.answers import parse
 from tidegate.diagnosis.models import Diagnosis, Finding, SourceDiagnosis
 from tidegate.terminal import command_line, counted, duration
+from tidegate.ui import wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.parameters import (
     AsJson,
@@ -85,7 +86,7 @@ def _print(device: str, diagnosis: Diagnosis) -> None:
 
 
 def _print_finding(finding: Finding, now: datetime) -> None:
-    output.say(f"  {_headline(finding, now)}", "red" if finding.problem else None)
+    output.say(f"  {_headline(finding, now)}", output.COLOURS.get(wording.finding_tone(finding)))
     for line in finding.details:
         output.say(f"    {line}")
     if finding.advice:

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Response
 
 from tidegate.answers import Page
 from tidegate.api.auth import Manager, Reader
-from tidegate.api.context import App, Db
+from tidegate.api.context import App, Context, Db
 from tidegate.api.paging import Cursor, PageRequest
 from tidegate.db.connections import Connection, DatabaseError, describe
+from tidegate.diagnosis.models import Finding
 from tidegate.diagnosis.service import diagnose_device
 from tidegate.errors import Conflict
 from tidegate.events import store as events
@@ -17,7 +18,7 @@ from tidegate.events.store import EventFilter
 from tidegate.holds import store as controls
 from tidegate.holds.models import SentControl
 from tidegate.lineages import service
-from tidegate.lineages.models import Action, MirroredRow, StagedRow
+from tidegate.lineages.models import Action, LineageView, MirroredRow, StagedRow
 from tidegate.lineages.rules.state import Hold, Lineage
 from tidegate.lineages.views import (
     Acknowledgement,
@@ -40,8 +41,8 @@ from tidegate.schemas.events import (
     IngestionResumed,
 )
 from tidegate.sources.store import get_source, view_sources
-from tidegate.terminal import counted
-from tidegate.ui.web.visit import Form, SignedIn
+from tidegate.ui import wording
+from tidegate.ui.web.visit import Form, SignedIn, Visit
 from tidegate.verify.service import verify
 
 router = APIRouter(prefix="/lineages")
@@ -71,10 +72,7 @@ def show_lineage(
     cursor: Cursor = None,
     after: KeyCursor = None,
 ) -> Response:
-    source = get_source(connection, lineage.source)
-    diagnosis = diagnose_device(
-        connection, source, lineage.device, context.broker, lineage.source_table
-    )
+    view, findings, offers = _assess(visit, lineage, connection, context)
     shown = rows or ("staged" if lineage.staged_batches else "mirrored")
     page: Page[StagedRow] | Page[MirroredRow]
     page, unreadable = Page(items=[], next=None), None
@@ -91,8 +89,9 @@ def show_lineage(
         unreadable = describe(error)
     return visit.render(
         "lineage",
-        lineage=view_lineages(connection, [lineage])[0],
-        findings=[*diagnosis.findings, *(f for table in diagnosis.tables for f in table.findings)],
+        lineage=view,
+        findings=findings,
+        offers=offers,
         timeline=_timeline(connection, lineage),
         shown=shown,
         page=page,
@@ -104,11 +103,12 @@ def show_lineage(
 
 @router.get("/{id}/{action}")
 def ask_to_confirm(
-    visit: SignedIn, lineage: ManagedLineage, connection: Db, action: Action
+    visit: SignedIn, lineage: ManagedLineage, connection: Db, context: App, action: Action
 ) -> Response:
-    (view,) = view_lineages(connection, [lineage])
-    if action not in view.actions:
-        raise Conflict(f"{action} does not apply to this lineage as it is now")
+    view, _, offers = _assess(visit, lineage, connection, context)
+    if action not in offers.actions:
+        inapplicable = f"{action} does not apply to this lineage as it is now"
+        raise Conflict(offers.withheld if action in view.actions else inapplicable)
     return visit.render(
         "lineage_action", lineage=view, action=action, is_lossy=lineage.loses_discarded
     )
@@ -124,30 +124,36 @@ def act(
     form: Form,
 ) -> Response:
     on, reason = (connection, lineage, caller.name), form.get("reason")
+    (before,) = view_lineages(connection, [lineage])
     match action:
         case "pause":
             service.pause(*on, Pause(reason=reason).reason)
-            done = "Paused. The device buffers this table until you resume it."
         case "resume":
             service.resume(*on)
-            left = fresh_view(connection, lineage).holds
-            done = f"Released. It is still held for {', '.join(left)}." if left else "Resumed."
         case "reset-materialization":
             service.reset(*on, resume=True)
-            done = "Reset. The staged rows are being tried again."
         case "snapshot":
             service.snapshot(*on)
-            done = "The device has been asked for a snapshot."
         case "discard-staged":
             service.discard_staged(*on, force="force" in form)
-            done = f"Discarded {counted(lineage.staged_rows, 'staged row')}."
         case "acknowledge-gaps":
             service.acknowledge_gaps(*on, Acknowledgement(reason=reason).reason)
-            done = "The gaps are acknowledged."
         case "verify":
             result = verify(*on, repair="repair" in form)
             return visit.render("verification", result=result)
-    return visit.redirect(f"/lineages/{lineage.id}", done)
+    said = wording.done(action, before, fresh_view(connection, lineage))
+    return visit.redirect(f"/lineages/{lineage.id}", said)
+
+
+def _assess(
+    visit: Visit, lineage: Lineage, connection: Connection, context: Context
+) -> tuple[LineageView, list[Finding], wording.Offers]:
+    source = get_source(connection, lineage.source)
+    diagnosis = diagnose_device(
+        connection, source, lineage.device, context.broker, lineage.source_table
+    )
+    (view,), findings = view_lineages(connection, [lineage]), wording.all_findings(diagnosis)
+    return view, findings, wording.lineage_offers(view, findings, visit.may_manage)
 
 
 def _timeline(
