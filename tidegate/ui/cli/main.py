@@ -13,22 +13,17 @@ from tidegate.ui.cli.commands import (
     console,
     controls,
     dead_letters,
-    demo,
     device_files,
     devices,
-    doctor,
-    enrolment_tokens,
     events,
     lineage_actions,
     lineages,
     policy,
     reviews,
     roles,
-    row_events,
     sources,
     status,
     tokens,
-    tui,
     up,
     verify,
     why,
@@ -44,23 +39,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (up.up, demo.demo, doctor.doctor, roles.migrate, roles.bootstrap_token):
+for command in (up.up, up.demo, roles.doctor, roles.migrate, roles.bootstrap_token):
     app.command(rich_help_panel=_RUN)(command)
 app.add_typer(roles.run, name="run", rich_help_panel=_RUN)
 
-for look in (status.status, why.why, verify.verify, tui.tui, console.console, tokens.audit):
+for look in (status.status, why.why, verify.verify, console.tui, console.console, tokens.audit):
     app.command(rich_help_panel=_LOOK)(look)
 app.add_typer(events.app, name="events", rich_help_panel=_LOOK, no_args_is_help=True)
-app.add_typer(row_events.app, name="row-events", rich_help_panel=_MANAGE, no_args_is_help=True)
+app.add_typer(events.row_app, name="row-events", rich_help_panel=_MANAGE, no_args_is_help=True)
 
 lineages.app.add_typer(lineage_actions.app)
 devices.app.add_typer(device_files.app)
-for noun in (
-    *(sources, policy, devices, lineages, reviews, columns, controls, dead_letters),
-    *(tokens, enrolment_tokens),
-):
+for noun in (sources, policy, devices, lineages, reviews, columns, controls, dead_letters, tokens):
     name = noun.__name__.rpartition(".")[2].replace("_", "-")
     app.add_typer(noun.app, name=name, rich_help_panel=_MANAGE, no_args_is_help=True)
+app.add_typer(
+    tokens.enrolment_app, name="enrolment-tokens", rich_help_panel=_MANAGE, no_args_is_help=True
+)
 app.add_typer(config.app, name="config", rich_help_panel=_MANAGE, no_args_is_help=True)
 
 
@@ -74,7 +69,7 @@ def _start(
         raise typer.Exit
     if context.invoked_subcommand is None:
         if context.info_name == _TUI_NAME:
-            tui.tui()
+            console.tui()
         else:
             typer.echo(context.get_help())
 

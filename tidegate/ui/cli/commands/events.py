@@ -1,4 +1,4 @@
-"""`tidegate events`: what the integration topics carry."""
+"""`tidegate events` and `row-events`: what Kafka's topics carry."""
 
 import json
 from itertools import islice
@@ -6,12 +6,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidegate.answers import parse_each
+from tidegate.answers import parse, parse_each
 from tidegate.events.models import PublishedEvent
+from tidegate.lineages.models import Affected
+from tidegate.row_events.models import RowTopicState
+from tidegate.terminal import counted
 from tidegate.ui import wording
 from tidegate.ui.cli import output
-from tidegate.ui.cli.output import full_name
-from tidegate.ui.cli.parameters import AsJson, Limit, OfDevice, OfSource, OfTable, page_size
+from tidegate.ui.cli.output import Columns, full_name
+from tidegate.ui.cli.parameters import (
+    AsJson,
+    Limit,
+    OfDevice,
+    OfSource,
+    OfTable,
+    Source,
+    page_size,
+    source_path,
+)
 from tidegate.ui.cli.session import Exit, connect, fail
 
 if TYPE_CHECKING:
@@ -98,3 +110,38 @@ def _print(event: PublishedEvent) -> None:
     name = "edge_ingest_control" if event.name == "requested" else event.name
     line = f"{output.clock(event.occurred_at)}  {name:<22}  {full_name(event)}  {event.summary}"
     output.say(line.rstrip(), output.COLOURS.get(wording.event_title(event).tone))
+
+
+row_app = typer.Typer(help="The Kafka topics that carry each change to a row.")
+
+_TOPIC_COLUMNS: Columns[RowTopicState] = {
+    "Table": lambda topic: topic.source_table,
+    "Topic": lambda topic: topic.topic,
+    "Waiting": lambda topic: topic.pending_events,
+    "Backfills": lambda topic: topic.backfilling_lineages,
+    "Oversized": lambda topic: topic.oversized_events,
+    "Error": lambda topic: topic.error,
+}
+
+
+@row_app.command()
+def topics(source: Source, as_json: AsJson = False) -> None:
+    """List each table's topic, and the events that wait for it."""
+    with connect(source) as api:
+        found = parse_each(RowTopicState, api.get(f"{source_path(source)}/row-topics")["items"])
+        output.print_list(found, as_json, _TOPIC_COLUMNS, "row topics", 0)
+
+
+@row_app.command()
+def backfill(
+    source: Source,
+    table: Annotated[str, typer.Argument(help="The device's name for it.")],
+    as_json: AsJson = False,
+) -> None:
+    """Publish all of a table's mirrored rows. Its mirror writes wait meanwhile."""
+    with connect(source) as api:
+        path = f"{source_path(source)}/row-topics/backfill"
+        begun = parse(Affected, api.post(path, {"source_table": table}))
+    output.report(
+        begun, as_json, f"Publishing the rows of {counted(len(begun.lineages), 'lineage')}."
+    )

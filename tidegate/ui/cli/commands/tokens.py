@@ -1,4 +1,4 @@
-"""`tidegate tokens` and `tidegate audit`: who may use the API, and what they did with it."""
+"""`tidegate tokens`, `enrolment-tokens` and `audit`: who is let in, and what they did."""
 
 import json
 from collections.abc import Sequence
@@ -8,13 +8,15 @@ import typer
 
 from tidegate.access.models import AuditEntry, IssuedToken, Token
 from tidegate.answers import parse, parse_each
-from tidegate.enrolment.models import EnrolmentToken
+from tidegate.enrolment.models import EnrolmentToken, IssuedEnrolmentToken
+from tidegate.terminal import counted
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns, ago
 from tidegate.ui.cli.parameters import (
     AsJson,
     ExpiresIn,
     Id,
+    InSource,
     Limit,
     OfSource,
     Yes,
@@ -125,3 +127,55 @@ def audit(
     with connect() as api:
         found = api.items("/audit", limit=page_size(limit), source=source, action=action)
         output.print_list(parse_each(AuditEntry, found), as_json, _ENTRY, "entries", limit)
+
+
+enrolment_app = typer.Typer(help="Tokens with which units of one image get accounts of their own.")
+
+_ENROLMENT_COLUMNS: Columns[EnrolmentToken] = {
+    "Id": lambda token: token.id,
+    "Name": lambda token: token.name,
+    "Source": lambda token: token.source,
+    "Used": lambda token: f"{token.uses:,} of {token.max_uses:,}",
+    "Imported only": lambda token: token.imported_only,
+    "Expires": lambda token: output.clock(token.expires_at),
+    "Revoked": lambda token: ago(token.revoked_at),
+    "Made by": lambda token: token.parent_id,
+}
+
+
+@enrolment_app.command("create")
+def create_enrolment(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What the audit log calls it.")],
+    source: InSource,
+    uses: Annotated[int, typer.Option(min=1, help="How many units may enrol with it.")],
+    expires_in: ExpiresIn = "30d",
+    imported_only: Annotated[
+        bool, typer.Option("--imported-only", help="Only for names that were imported.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print a new enrolment token, which is shown only this once."""
+    body = {"name": name, "source": source, "max_uses": uses, "imported_only": imported_only}
+    body["expires_in_seconds"] = parse_seconds(expires_in or "")
+    with connect() as api:
+        issued = parse(IssuedEnrolmentToken, api.post("/enrolment-tokens", body))
+    until = output.clock(issued.expires_at)
+    output.note(f"Token {issued.id} enrols {counted(uses, 'device')} in {source}, until {until}.")
+    output.report(issued, as_json, issued.token)
+
+
+@enrolment_app.command("list")
+def list_enrolment(source: OfSource = None, as_json: AsJson = False) -> None:
+    """List enrolment tokens, with their uses."""
+    with connect(source) as api:
+        found = parse_each(EnrolmentToken, api.items("/enrolment-tokens", source=source))
+        output.print_list(found, as_json, _ENROLMENT_COLUMNS, "enrolment tokens")
+
+
+@enrolment_app.command("revoke")
+def revoke_enrolment(token: Id, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Revoke an enrolment token. The devices that have enrolled keep their accounts."""
+    with connect() as api:
+        confirm(f"keep any more units from enrolling with token {token}", yes)
+        api.delete(f"/enrolment-tokens/{token}")
+    output.report({"revoked": token}, as_json, f"Revoked enrolment token {token}.")
