@@ -4,18 +4,19 @@ import logging
 import os
 import socket
 from collections import Counter
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from collections.abc import Container, Sequence
+from datetime import datetime
 
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.service import POLL_SECONDS, PostgresService
-from tidegate.db import locks
+from tidegate.db import clock, locks
 from tidegate.db.connections import Connection, storable
 from tidegate.db.heartbeats import Failure, beat
 from tidegate.holds import store as controls
 from tidegate.holds.store import resend_overdue
 from tidegate.outbox import store as outbox
 from tidegate.settings import Settings
+from tidegate.sources.stalls import Stall, find_stalls
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class Heartbeat(PostgresService):
         super().__init__("heartbeat", settings)
         self._watched = watched
         self._failing_since: dict[tuple[str, str | None], datetime] = {}
+        self._stalls: dict[str, Stall] = {}
         self.beats = 0
         """How many heartbeats Postgres has taken."""
 
@@ -40,8 +42,16 @@ class Heartbeat(PostgresService):
         for role in await self.call(locks.end_stalled_sessions):
             log.warning("rolled back a stalled %s that held up others", role)
         await self.call(resend_overdue)
+        self._stalls = await self.call(find_stalls)
         await self.call(_measure_ages)
         return min(POLL_SECONDS, self.settings.sweep_seconds)
+
+    def stall_in(self, partitions: Container[int]) -> str | None:
+        """Say whose messages wait in these partitions. The worker may not even be fetching them."""
+        for stall in self._stalls.values():
+            if stall.partition in partitions:
+                return f"ingest of {stall.source} is stalled in partition {stall.partition}"
+        return None
 
     def _note_failures(self) -> list[Failure]:
         """Return the watched services' failures that were also there at the last heartbeat."""
@@ -50,7 +60,7 @@ class Heartbeat(PostgresService):
             for service in self._watched
             for source, error in service.problems.items()
         }
-        earlier, now = self._failing_since, datetime.now(UTC)
+        earlier, now = self._failing_since, clock.now()
         self._failing_since = {key: earlier.get(key, now) for key in errors}
         failures = [
             Failure(name, source and storable(source), storable(error), earlier[name, source])

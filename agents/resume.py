@@ -13,6 +13,7 @@ from tidegate.agents.backlog import BacklogAgent
 from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.driver import App
 from tidegate.agents.runtime.service import POLL_SECONDS, OnCommit, PostgresService
+from tidegate.db import clock
 from tidegate.errors import NotFound
 from tidegate.holds.resume import Recheck, approve_additive, recheck_holds, reconsider_holds
 from tidegate.holds.rules.backlog import Backlog
@@ -86,6 +87,9 @@ class ResumeSweep(PostgresService):
         wake_replay: Callable[[], None],
     ) -> None:
         super().__init__("sweep", settings)
+        self._swept_at = time.monotonic()
+        metrics.SWEEP_AGE.set_function(lambda: time.monotonic() - self._swept_at)
+        metrics.SWEEP_INTERVAL.set(settings.sweep_seconds)
         self._app, self._backlog = app, backlog
         self._on_commit, self._wake_replay = on_commit, wake_replay
 
@@ -112,6 +116,6 @@ class ResumeSweep(PostgresService):
             await self._backlog.correct(swept.backlogs)
         if swept.backlogs:
             self._wake_replay()
-        metrics.SWEEP_INTERVAL.set(self.settings.sweep_seconds)
-        metrics.LAST_SWEEP.set_to_current_time()
+        self._swept_at = time.monotonic()
+        metrics.LAST_SWEEP.set(clock.now().timestamp())
         return swept

@@ -90,7 +90,11 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
         monitor,
         publisher,
         count_heartbeats=lambda: heartbeat.beats,
-        service_problem=lambda: heartbeat.problem or _first_problem(moving_rows),
+        service_problem=lambda: (
+            heartbeat.problem
+            or _first_problem(moving_rows)
+            or heartbeat.stall_in(app.ingress_partitions)
+        ),
     ).run()
 
 

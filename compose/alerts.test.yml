@@ -128,13 +128,14 @@ tests:
     interval: 1m
     input_series:
       - {series: 'tidegate_worker_waiting_seconds{instance="stuck"}', values: 0+60x5}
-      - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="stuck"}', values: 0+60x5}
-      - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="asleep"}', values: 0x5}
-      - {series: 'tidegate_worker_waiting_seconds{instance="idle"}', values: 0x5}
-      - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="idle"}', values: 0+60x5}
-      - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="new"}', values: _x4 0 300}
+      - {series: 'tidegate_worker_sweep_age_seconds{instance="asleep"}', values: 0+60x5}
       - {series: 'tidegate_worker_sweep_interval_seconds{instance="asleep"}', values: 2x5}
-      - {series: 'tidegate_worker_last_sweep_timestamp_seconds{instance="hourly"}', values: 0x5}
+      - {series: 'tidegate_worker_waiting_seconds{instance="idle"}', values: 0x5}
+      - {series: 'tidegate_worker_sweep_age_seconds{instance="idle"}', values: 1x5}
+      - {series: 'tidegate_worker_sweep_interval_seconds{instance="idle"}', values: 2x5}
+      - {series: 'tidegate_worker_sweep_age_seconds{instance="new"}', values: _x4 10 1}
+      - {series: 'tidegate_worker_sweep_interval_seconds{instance="new"}', values: _x4 2 2}
+      - {series: 'tidegate_worker_sweep_age_seconds{instance="hourly"}', values: 0+60x5}
       - {series: 'tidegate_worker_sweep_interval_seconds{instance="hourly"}', values: 3600x5}
     alert_rule_test:
       - {alertname: TidegateWorkerStalled, eval_time: 3m}

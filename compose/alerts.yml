@@ -108,13 +108,11 @@ groups:
         annotations:
           summary: '{{ $value | humanizePercentage }} of the devices of {{ $labels.source }} are offline'
 
-      # The sweep's time is 0 until the first one, and the wait below covers a worker's start.
       - alert: TidegateWorkerStalled
         expr: >-
           max by (instance) (tidegate_worker_waiting_seconds) > 60
-          or (time() - max by (instance) (tidegate_worker_last_sweep_timestamp_seconds) > 60
-            unless time() - max by (instance) (tidegate_worker_last_sweep_timestamp_seconds)
-              <= 60 + max by (instance) (tidegate_worker_sweep_interval_seconds))
+          or max by (instance) (tidegate_worker_sweep_age_seconds)
+            > 60 + max by (instance) (tidegate_worker_sweep_interval_seconds)
         for: 2m
         labels: {severity: critical}
         annotations:

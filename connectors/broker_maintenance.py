@@ -14,7 +14,12 @@ from contextlib import contextmanager
 from tidegate.background import BackgroundLoop
 from tidegate.connectors.rabbitmq.definitions import SOURCE_QUEUES, session_queue
 from tidegate.connectors.rabbitmq.management import RabbitMQ, managed_broker
-from tidegate.connectors.rabbitmq.overflow import FullQuorumQueues, Publishers, count_overflows
+from tidegate.connectors.rabbitmq.overflow import (
+    FullQuorumQueues,
+    Publishers,
+    count_overflows,
+    note_too_large,
+)
 from tidegate.connectors.rabbitmq.repair import recover_accounts, remove_forwarding, repair
 from tidegate.db.connections import Connection, Pool
 from tidegate.db.periodic_tasks import claim_task, delete_old_history
@@ -74,6 +79,8 @@ class _Maintenance:
             run = require_checked(connection)  # Or the repair would bring revoked accounts back.
             if self._uncounted:
                 count_overflows(connection, self._uncounted)
+            if refusals:
+                note_too_large(connection, refusals)
             if self._claim_if_due(connection, "forget", _DELETE_HISTORY_SECONDS):
                 settings = self._settings
                 delete_old_history(
@@ -102,13 +109,15 @@ class _Maintenance:
         """Record each source's queue depth, act on full quorum queues, and say if any is behind."""
         sources = {session_queue(source.client_id): source for source in all_sources(connection)}
         depths, refusing = [], []
-        # Only ready messages, which are what the cap counts.
-        for queue in broker.queues([SOURCE_QUEUES], "message_bytes_ready", "messages_ready"):
+        # The cap counts only ready messages.
+        columns = ("message_bytes_ready", "messages_ready", "messages_unacknowledged")
+        for queue in broker.queues([SOURCE_QUEUES], *columns):
             if source := sources.get(queue["name"]):
                 depth = Depth(
                     source_id=source.id,
                     bytes=queue.get("message_bytes_ready", 0),
                     messages=queue.get("messages_ready", 0),
+                    unacknowledged=queue.get("messages_unacknowledged", 0),
                 )
                 depths.append(depth)
                 is_quorum = queue["type"] == "quorum"

@@ -21,6 +21,7 @@ from tidegate.db.connections import DatabaseError, Pool, describe
 from tidegate.settings import Settings
 from tidegate.sources import leases
 from tidegate.sources.leases import LEASE_SECONDS, Flow, Lease
+from tidegate.sources.stalls import STALLED_SECONDS, find_stalls
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -55,6 +56,7 @@ class Connector:
         self._postgres_error: str | None = None
         self._connected_at = time.monotonic()
         self._handover_reason: str | None = None
+        self._stall: str | None = None
         self.by_name: dict[str, Forwarder] = {}
         self.lease_times = LeaseTimes()
         self.want_recovery, self.want_positions = asyncio.Event(), asyncio.Event()
@@ -63,7 +65,7 @@ class Connector:
         """Return why the connector is not ready, or None. Safe to call from another thread."""
         if not self._handover_reason and time.monotonic() > self.lease_times.until:
             return f"no leases: Postgres: {self._postgres_error or 'it does not answer'}"
-        return self._handover_reason or self._connection_problem()
+        return self._handover_reason or self._connection_problem() or self._stall
 
     async def renew_leases(self) -> None:
         """Renew and claim leases, and release sources that are gone or over the fair share."""
@@ -125,7 +127,7 @@ class Connector:
             forwarder = self._add_forwarder(self._leases[key])
             forwarder.flow_control.in_flight.advance(positions[forwarder.source.id])
             for record in records[forwarder.source.name]:
-                forwarder.flow_control.in_flight.add(record)
+                forwarder.flow_control.in_flight.add(record._replace(sent_at=time.monotonic()))
             forwarder.pump()
 
     async def advance_positions(self) -> None:
@@ -181,7 +183,7 @@ class Connector:
         flows, periods = {}, []
         for forwarder in self._forwarders.values():
             used = forwarder.flow_control.used
-            flows[forwarder] = Flow(forwarder.source.id, used, forwarder.stats.halted_for(now))
+            flows[forwarder] = forwarder.flow(now)
             if any(period := forwarder.stats.close_period(now, used)):
                 periods.append((forwarder.source, period))
         changed = [
@@ -190,6 +192,18 @@ class Connector:
         if changed or periods:
             await self._query(write_report, self._owner, changed, periods)
         self._reported = flows
+
+    async def check_stalls(self) -> None:
+        """Note a source of this connector whose messages wait, and not for the workers."""
+        stalls, overdue = await self._query(find_stalls), time.monotonic() - STALLED_SECONDS
+        stuck = [
+            name
+            for name, forwarder in self.by_name.items()
+            if name in stalls
+            and forwarder.last_sent_at < overdue
+            and not forwarder.flow_control.in_flight.records
+        ]
+        self._stall = f"the messages of {stuck[0]} are not reaching Kafka" if stuck else None
 
     async def close(self) -> None:
         """Acknowledge what Kafka can still confirm, and hand the sources over."""

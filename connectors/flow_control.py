@@ -25,6 +25,8 @@ class RecordMetadata(NamedTuple):
     offset: int
     appended_at: int
     size: int
+    sent_at: float = 0
+    """When this connector sent it, or learned of it, on the monotonic clock."""
 
 
 class InFlight:
@@ -63,14 +65,18 @@ class InFlight:
             while records and records[0].offset < floors.get(partition, 0):
                 self._release(records)
 
+    def oldest(self) -> RecordMetadata | None:
+        heads = (records[0] for records in self._partitions.values() if records)
+        return min(heads, key=lambda record: record.sent_at, default=None)
+
     def ends(self) -> dict[int, int]:
         """Return the least end offset that each partition has if Kafka still has its records."""
         return {p: records[-1].offset + 1 for p, records in self._partitions.items() if records}
 
     def _processed(self, record: RecordMetadata) -> bool:
-        # Time comes first, since offsets begin again when Kafka loses its data.
-        position = self._positions.get(record.partition)
-        return position is not None and (record.appended_at, record.offset) < position
+        # The time counts too, since offsets begin again when Kafka loses its data.
+        appended_at, next_offset = self._positions.get(record.partition, (0, 0))
+        return record.offset < next_offset and record.appended_at <= appended_at
 
     def _release(self, records: deque[RecordMetadata]) -> None:
         self.bytes -= records.popleft().size

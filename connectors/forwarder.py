@@ -24,12 +24,14 @@ from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.schemas.compact import expanded_size
 from tidegate.schemas.ingress import ingress_headers, ingress_key
 from tidegate.settings import Settings
+from tidegate.sources.leases import Flow
 from tidegate.sources.store import Source
 
 log = logging.getLogger(__name__)
 
 MAX_BLOCKED_SECONDS = 2
 _DROPPED_AGAIN_SECONDS = 10
+_NOTABLE_WAIT_SECONDS = 5
 _READ_AHEAD_BYTES = 2**20
 _MAX_QOS_0_BYTES = 32 * 2**20
 _MESSAGE_OVERHEAD = 400
@@ -53,6 +55,7 @@ class _Delivery:
     """Where to acknowledge it. None at QoS 0, where the broker keeps no copy."""
     packet_id: int
     stored: bool = False
+    sent_at: float = math.inf
 
 
 class Forwarder:
@@ -86,6 +89,9 @@ class Forwarder:
         self._stopping = False
         self.stats = SourceStats()
         self._problem: str | None = None
+        self._unreachable_at = math.inf
+        self.last_sent_at = -math.inf
+        """When it sent the last message that Kafka has confirmed."""
 
     @property
     def connected(self) -> bool:
@@ -96,6 +102,19 @@ class Forwarder:
         """Why it has no connection. None if it is connected, or needs no connection now."""
         wants_none = self.stats.halted_at or self._waiting or self._use_http
         return None if self.connected or wants_none else self._problem
+
+    def flow(self, now: float) -> Flow:
+        """Return the source's live figures, with how long its oldest message has been on its way.
+
+        A broker that cannot be reached counts as such a message, since it may hold one.
+        """
+        since, partition = self._unreachable_at, None
+        if self._unconfirmed:
+            since = min(since, self._unconfirmed[0].sent_at)
+        if (oldest := self.flow_control.in_flight.oldest()) and oldest.sent_at < since:
+            since, partition = oldest.sent_at, oldest.partition
+        waiting = (now - since, partition) if now - since > _NOTABLE_WAIT_SECONDS else (None, None)
+        return Flow(self.source.id, self.flow_control.used, self.stats.halted_for(now), *waiting)
 
     def update_source(self, source: Source) -> None:
         """Take the source's current row, and apply its policy."""
@@ -109,6 +128,9 @@ class Forwarder:
         """
         self._cancel_timer()
         self._window.tick()
+        self._unreachable_at = (
+            min(self._unreachable_at, time.monotonic()) if self.problem else math.inf
+        )
         self.pump()
         if not (link := self._link):
             return
@@ -205,6 +227,7 @@ class Forwarder:
         if not self._producer.send(delivery.key, headers, payload, stored):
             self._producer.call_when_room(self.pump)
             return False
+        delivery.sent_at = now
         self.flow_control.spend(size, now)
         self.stats.peak_in_flight_bytes = max(
             self.stats.peak_in_flight_bytes, self.flow_control.used
@@ -244,7 +267,8 @@ class Forwarder:
     def _on_stored(self, delivery: _Delivery, size: int, record: RecordMetadata) -> None:
         delivery.stored, delivery.payload = True, b""
         self.flow_control.unconfirmed_bytes -= size
-        self.flow_control.in_flight.add(record._replace(size=size))
+        self.flow_control.in_flight.add(record._replace(size=size, sent_at=delivery.sent_at))
+        self.last_sent_at = delivery.sent_at
         self.stats.messages += 1
         self.stats.bytes += record.size
         self._acknowledge()

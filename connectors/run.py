@@ -82,6 +82,7 @@ async def _run(settings: Settings, monitor: Monitor, pool: Pool, broker: RabbitM
                 _repeat(connector.advance_positions, _ROUND_SECONDS, connector.want_positions)
             ),
             group.create_task(_repeat(connector.report_stats, _ROUND_SECONDS)),
+            group.create_task(_repeat(connector.check_stalls, _ROUND_SECONDS)),
             group.create_task(_repeat(connector.reconcile_with_kafka, _RECONCILE_SECONDS)),
             group.create_task(_repeat(check_connections, _CHECK_SECONDS)),
         ]

@@ -4,7 +4,6 @@ import difflib
 import os
 import re
 import ssl
-import tomllib
 from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import urlsplit
@@ -12,6 +11,8 @@ from urllib.parse import urlsplit
 from pydantic import Field, FilePath, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from tidegate.toml_text import parse_toml
 
 __all__ = ["CONFIG_VARIABLE", "PREFIX", "Settings", "SettingsError", "load_settings"]
 
@@ -256,7 +257,7 @@ def load_settings(config: Path | None = None) -> Settings:
     """
     path, fields = config or os.environ.get(CONFIG_VARIABLE), Settings.model_fields.keys()
     try:
-        values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig")) if path else {}
+        values = parse_toml(Path(path).read_text(encoding="utf-8-sig")) if path else {}
     except (OSError, ValueError) as error:
         raise SettingsError(f"cannot read the settings file {path}: {error}") from None
     problems = [_unknown(f"{key!r} in {path}", _meant(key)) for key in values.keys() - fields]

@@ -71,7 +71,7 @@ class Inbox:
         offset, appended_at = self._newest.get(key, (-1, 0))
         if key in self._shed or (uplink.offset <= offset and uplink.appended_at <= appended_at):
             return
-        self._newest[key] = (uplink.offset, uplink.appended_at)
+        self._newest[key] = (uplink.offset, max(appended_at, uplink.appended_at))
         queues = self._queues.setdefault(uplink.source, {})
         queues.setdefault(uplink.partition, deque()).append(uplink)
         self._bytes += _weight(uplink)
@@ -153,8 +153,9 @@ class Inbox:
             offsets[partition] = min(offsets[partition], offset)
         return offsets
 
-    def oldest_appended_at(self) -> int | None:
-        return min((first.appended_at for first in self._heads()), default=None)
+    def next_records(self) -> list[tuple[str, int, int]]:
+        """Return the source, partition and offset of each record that is first in its queue."""
+        return [(first.source, first.partition, first.offset) for first in self._heads()]
 
     def _shed_records(self, source: str) -> None:
         """Make room for the other sources. Each partition's first record stays, to try again."""

@@ -23,6 +23,7 @@ from tidegate.agents.runtime.membership import Membership
 from tidegate.connectors.mqtt.publisher import Publisher
 from tidegate.monitor import Check, Monitor
 from tidegate.settings import Settings
+from tidegate.sources.stalls import STALLED_SECONDS
 from tidegate.topics.cluster import topic_ids
 
 log = logging.getLogger(__name__)
@@ -86,6 +87,7 @@ class Supervisor:
         monitor.health = lambda: "stuck" if time.monotonic() - ticked > _STUCK_SECONDS else None
         monitor.readiness = lambda: problem
         own: list[int] = []
+        first_seen: dict[tuple[str, int, int], float] = {}
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             ticked = time.monotonic()
@@ -107,14 +109,20 @@ class Supervisor:
             ):
                 log.error("%s: leaving the partitions to other workers", reason)
                 return
+            first_seen = {each: first_seen.get(each, ticked) for each in app.inbox.next_records()}
+            waited = ticked - min(first_seen.values(), default=ticked)
             problem = (
                 ("joining the consumer group" if joining else None)
                 or self.service_problem()
                 or (None if publisher.connected else "no MQTT broker")
+                or (
+                    f"ingest has been stalled for {waited:.0f} s"
+                    if waited > STALLED_SECONDS
+                    else None
+                )
             )
             metrics.PARTITIONS.set(len(own))
-            oldest = app.inbox.oldest_appended_at()
-            metrics.WAITING.set(max(0, time.time() - oldest / 1000) if oldest else 0)
+            metrics.WAITING.set(waited)
 
     def _run_watchdog(self) -> None:
         """End a worker whose event loop is stuck, or whose ingress topic was lost.

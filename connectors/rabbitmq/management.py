@@ -38,6 +38,7 @@ class RefusedMessage(NamedTuple):
     routing_key: str
     persistent: bool
     """QoS 1 or 2 over MQTT."""
+    size: int
 
 
 def _path(*parts: str) -> str:
@@ -253,8 +254,9 @@ class RabbitMQ:
                         ]
                     }
                 } as properties:
+                    persistent = properties.get("delivery_mode") == 2
                     refusals.append(
-                        RefusedMessage(queue, key, properties.get("delivery_mode") == 2)
+                        RefusedMessage(queue, key, persistent, message["payload_bytes"])
                     )
         return refusals
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from tidegate.connectors.rabbitmq.definitions import queue_caps, session_queue, username_prefix
 from tidegate.connectors.rabbitmq.management import RabbitMQ, RefusedMessage
 from tidegate.db.connections import Connection
-from tidegate.sources.store import Depth, Source, all_sources, record_overflows
+from tidegate.sources.store import Depth, Source, all_sources, record_overflows, record_too_large
 
 log = logging.getLogger(__name__)
 
@@ -92,3 +92,12 @@ def count_overflows(connection: Connection, by_queue: Counter[str]) -> None:
             log.warning("the queue is full, and refused %d messages", count, extra={"source": name})
             record_overflows(connection, name, count)
         del by_queue[queue]
+
+
+def note_too_large(connection: Connection, refusals: list[RefusedMessage]) -> None:
+    """Record the messages that their queue would refuse even if it were empty."""
+    largest = {each.queue: each.size for each in sorted(refusals, key=lambda each: each.size)}
+    for source in all_sources(connection):
+        size = largest.get(session_queue(source.client_id), 0)
+        if size > source.policy.incoming_queue_bytes:
+            record_too_large(connection, source, size)

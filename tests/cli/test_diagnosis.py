@@ -82,8 +82,14 @@ def causes(given):
         ({"enabled": False, "has_connector": False}, ["source_disabled"]),
         ({"halted_since": ago(2)}, []),
         ({"halted_since": ago(11)}, ["source_halted"]),
-        ({"waiting_seconds": 30}, []),
-        ({"waiting_seconds": 30, "in_flight_bytes": 1}, ["ingest_stalled"]),
+        ({"stalled_since": ago(16)}, ["ingest_stalled"]),
+        ({"stalled_since": ago(16), "ingested_at": ago(1)}, ["ingest_stalled"]),
+        ({"stalled_since": ago(40), "halted_since": ago(30)}, ["ingest_stalled"]),
+        (
+            {"stalled_since": ago(16), "halted_since": ago(30), "ingested_at": ago(9)},
+            ["source_halted"],
+        ),
+        ({"too_large_bytes": 10**8, "last_overflow_at": ago(5)}, ["source_queue_full"]),
         ({"queue_bytes": 44_999_999, "queue_messages": 9}, ["source_queued"]),
         ({"queue_bytes": 45_000_000}, ["source_queue_full"]),
         ({"queue_bytes": 1, "last_overflow_at": ago(5)}, ["source_queue_full"]),
@@ -100,12 +106,6 @@ def test_an_open_control_is_put_down_to_the_device_only_while_the_pipeline_works
     for pipeline, blamed in (({}, True), ({"lanes": stuck(20)}, False)):
         (finding,) = diagnose(facts(table, pipeline)).tables[0].findings
         assert (finding.cause, bool(finding.command)) == ("control_unacknowledged", blamed)
-
-
-def test_a_slow_rate_is_no_stall():
-    waiting = {"waiting_seconds": 60, "queue_messages": 1}
-    slow = Policy(messages_per_second=0.01)
-    assert causes(facts(pipeline=waiting, policy=slow)) == ["source_queued", "up_to_date"]
 
 
 def test_a_device_is_silent_after_three_of_its_own_intervals():

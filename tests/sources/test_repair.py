@@ -32,7 +32,7 @@ def admin(stack):
 
 
 def test_limits_are_restored_and_unknown_accounts_left_alone(new, settings, admin):
-    tenant = new.tenant(incoming_queue_bytes=10)
+    tenant = new.tenant(incoming_queue_bytes=256)
     device, revoked = tenant.account("d1"), tenant.account("d2")
     tenant.call("POST", f"{tenant.path}/devices/d2/revoke")
     newer_than_the_dump, _ = new_account(tenant.name, "d3")

@@ -8,12 +8,12 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from tidegate.configuration.models import ConfigChange
 from tidegate.configuration.state import ApprovedSchema, SourceConfig, contradictions, place_of
+from tidegate.db import clock
 from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
 from tidegate.mirror.rules.mapping import Mapping
 from tidegate.mirror.schema.ddl import plan_approval
@@ -186,7 +186,7 @@ def _unopened(source: str, source_id: int, wanted: ApprovedSchema) -> Review:
         status="queued",
         action_version=1,
         mapping=None,
-        created_at=datetime.now(UTC),
+        created_at=clock.now(),
         decided_at=None,
         decided_by=None,
         reason=None,

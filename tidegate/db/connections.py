@@ -14,6 +14,8 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import TupleRow, class_row, namedtuple_row
 from psycopg_pool import ConnectionPool, PoolTimeout
 
+from tidegate.db import clock
+
 Connection = psycopg.Connection[TupleRow]
 DatabaseError = psycopg.Error
 T = TypeVar("T")
@@ -105,6 +107,7 @@ def _options(dsn: str, role: str) -> dict[str, Any]:
 
 def _configure(connection: Connection) -> None:
     connection.execute(_SESSION)
+    clock.note(connection.execute("SELECT clock_timestamp()").fetchall()[0][0])
 
 
 def connect(dsn: str, role: str) -> Connection:
@@ -199,6 +202,7 @@ def transaction(connection: Connection) -> Iterator[datetime]:
             f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'".encode()
         )
         ((now,),) = cursor.fetchall()
+        clock.note(now)
         connection.execute(_CHOOSE_ROW_SECURITY)
         yield now
 

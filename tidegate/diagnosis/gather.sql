@@ -1,6 +1,4 @@
 -- name: pipeline
--- A period of metrics is 10 s. One counts as waited through if it saw messages waiting, and no
--- message was taken in during it or since.
 WITH ingested AS (
     SELECT max(bucket) AS bucket FROM tidegate.source_metrics
     WHERE source_id = %(source_id)s AND name = 'messages_received' AND value > 0
@@ -15,12 +13,6 @@ SELECT json_build_object(
           AND coalesce(failure ->> 'source' = %(source)s, true)
         ORDER BY failure ->> 'since'),
     'ingested_at', ingested.bucket,
-    'waiting_seconds', (
-        SELECT 10 * count(DISTINCT m.bucket) FROM tidegate.source_metrics m
-        WHERE m.source_id = %(source_id)s AND m.value > 0
-          AND m.name IN ('in_flight_bytes_max', 'queue_messages_max')
-          AND m.bucket > greatest(ingested.bucket, now() - interval '70 s')
-          AND m.bucket <= now() - interval '10 s'),
     -- Where the latest run of full periods began. Two minutes with none end a run.
     'queue_full_since', (
         SELECT max(bucket) FROM (

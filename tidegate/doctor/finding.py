@@ -42,6 +42,6 @@ def check_clock(server: Server, theirs: float, earliest: float, latest: float) -
             server,
             Severity.WARNING,
             f"Its clock is {duration(abs(skew))} {'ahead of' if skew > 0 else 'behind'} this "
-            "machine's, so the ages that Tidegate reports are wrong by as much.",
+            "machine's, so the ages that a command shows, or the latency, may be wrong by as much.",
             "Run NTP on the server and on the machines of the roles.",
         )

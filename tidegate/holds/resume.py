@@ -6,9 +6,9 @@ It also records the gaps that were found outside a lineage's own transaction.
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import partial
 
+from tidegate.db import clock
 from tidegate.db.connections import Connection
 from tidegate.db.faults import retry_without_timeout
 from tidegate.errors import NotFound
@@ -56,7 +56,7 @@ def recheck_holds(connection: Connection, share: Share) -> Recheck:
     totals = lineages.staged_bytes_of(connection, {each.source_id for each in behind})
     approved = _approved_reviews(connection, behind)
     changing = defaultdict(list)
-    trial = Decisions(datetime.now(UTC))
+    trial = Decisions(clock.now())
     for lineage in behind:
         if policy := policies.get(lineage.source_id):
             result.backlogs.append(Backlog.of(lineage, policy))

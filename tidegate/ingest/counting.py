@@ -1,10 +1,10 @@
 """Counts what became of a transaction's messages, and the bytes on each device's link."""
 
-import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tidegate.db import clock
 from tidegate.db.faults import blame_database
 from tidegate.dead_letters.store import Refusal
 from tidegate.fleet.store import record_traffic
@@ -43,7 +43,7 @@ def count_verdicts(metrics: defaultdict[str, float], verdicts: Verdicts) -> None
         metrics[size] += sum(uplink.size for uplink in uplinks)
     for refusal in verdicts.refusals:
         metrics[rejected_with(refusal.code)] += 1
-    now = time.time()
+    now = clock.now().timestamp()
     waits = [max(0.0, now - uplink.appended_at / 1000) for uplink in received]
     metrics[Metric.LATENCY_SECONDS] = sum(waits)
     metrics[Metric.LATENCY_SECONDS_MAX] = max(waits, default=0)

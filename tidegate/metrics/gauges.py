@@ -3,12 +3,12 @@
 The API exports them, from Postgres, because a queue fills just when its connector is down.
 """
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from tidegate.db import clock
 from tidegate.fleet.health import Census
 from tidegate.metrics.service import Trouble
 from tidegate.sources.models import SourceState
@@ -23,7 +23,9 @@ _GAUGES: dict[str, tuple[str, Callable[[SourceState], float | None]]] = {
     "in_flight_limit_bytes": ("The bound on those", lambda s: s.in_flight_limit_bytes),
     "halted_seconds": (
         "How long the source has been at that bound; 0 if it is not",
-        lambda s: max(0, time.time() - s.halted_since.timestamp()) if s.halted_since else 0,
+        lambda s: (
+            max(0, clock.now().timestamp() - s.halted_since.timestamp()) if s.halted_since else 0
+        ),
     ),
     "has_connector": ("Whether a connector has the source", lambda s: s.connector is not None),
 }

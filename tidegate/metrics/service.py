@@ -1,11 +1,11 @@
 """Counts what each source has and how much of it is behind, and reads its history."""
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from tidegate.db import clock
 from tidegate.db.connections import Connection, fetch_as, fetch_named, load_queries
 from tidegate.diagnosis.rules.pipeline import WORKER_SILENT_SECONDS
 from tidegate.errors import Invalid
@@ -100,7 +100,7 @@ def source_metrics(
     """Return a source's live figures and their history. `step` is raised to fit the range."""
     if start and end and _seconds(start) > _seconds(end):
         raise Invalid("`from` is later than `to`")
-    now = time.time()
+    now = clock.now().timestamp()
     last = max(0, min(_seconds(end) if end else now, now))
     first = max(0, min(_seconds(start) if start else last - 3600, last))
     least = (last - first) / (_MAX_POINTS if step else _DEFAULT_POINTS)

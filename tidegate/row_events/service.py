@@ -1,10 +1,9 @@
 """What an operator's actions mean for row events."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from tidegate.access.audit import record_action
-from tidegate.db import locks
+from tidegate.db import clock, locks
 from tidegate.db.connections import Connection
 from tidegate.errors import Conflict, NotFound
 from tidegate.ingest.unit_of_work import unit_of_work
@@ -56,7 +55,7 @@ def publish_removal(
         return
     if not (approved := reviews.of_table(connection, source.id, table, "approved")):
         return
-    now, present = datetime.now(UTC), existing(connection, source.name, mirrors)
+    now, present = clock.now(), existing(connection, source.name, mirrors)
     # A deleted device has rows in the mirror, and no lineage.
     owner = Lineage(
         id=0,

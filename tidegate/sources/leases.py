@@ -43,6 +43,8 @@ class Flow(Struct, frozen=True):
     source_id: int
     in_flight_bytes: int
     halted_for: float | None
+    waiting_for: float | None
+    waiting_partition: int | None
 
 
 def hold_sources(connection: Connection, owner: str) -> Holding:

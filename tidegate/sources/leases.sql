@@ -46,11 +46,15 @@ FROM tidegate.ingress_positions WHERE source_id = ANY (%s::integer[]);
 
 -- name: report
 -- Only the owner's word counts, so that a former one cannot leave stale figures.
-INSERT INTO tidegate.source_states AS t (source_id, in_flight_bytes, halted_since)
-SELECT r.source_id, r.in_flight_bytes, now() - make_interval(secs => r.halted_for)
+INSERT INTO tidegate.source_states AS t
+    (source_id, in_flight_bytes, halted_since, waiting_since, waiting_partition)
+SELECT r.source_id, r.in_flight_bytes, now() - make_interval(secs => r.halted_for),
+       now() - make_interval(secs => r.waiting_for), r.waiting_partition
 FROM json_to_recordset(%(flows)s::json)
-    AS r (source_id integer, in_flight_bytes bigint, halted_for double precision)
+    AS r (source_id integer, in_flight_bytes bigint, halted_for float8, waiting_for float8,
+          waiting_partition integer)
 JOIN tidegate.source_leases l ON l.source_id = r.source_id AND l.owner = %(owner)s
 ORDER BY r.source_id
 ON CONFLICT (source_id) DO UPDATE
-SET in_flight_bytes = excluded.in_flight_bytes, halted_since = excluded.halted_since;
+SET in_flight_bytes = excluded.in_flight_bytes, halted_since = excluded.halted_since,
+    waiting_since = excluded.waiting_since, waiting_partition = excluded.waiting_partition;

@@ -8,7 +8,12 @@ FULL_PERCENT = 90
 
 
 class SourceState(Model):
-    """A source's live figures, a few seconds old at most. Null stands for unknown."""
+    """A source's live figures, a few seconds old at most. Null stands for unknown.
+
+    `stalled_since` is set while its messages do not move. They wait for a worker in
+    `stalled_partition`, or else have not reached Kafka. `too_large_bytes` is the size of a recent
+    message that is larger than the queue's limit.
+    """
 
     connector: str | None
     queue_bytes: int | None
@@ -20,6 +25,9 @@ class SourceState(Model):
     queue_limit_bytes: int
     in_flight_limit_bytes: int
     queue_hazard: str | None = None
+    stalled_since: datetime | None = None
+    stalled_partition: int | None = None
+    too_large_bytes: int | None = None
 
     @property
     def is_queue_full(self) -> bool:

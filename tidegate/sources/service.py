@@ -31,6 +31,9 @@ from tidegate.sources.store import Source
 
 log = logging.getLogger(__name__)
 
+_BOUNDS = ("incoming_queue_bytes", "in_flight_bytes")
+_SMALLEST_BATCH_BYTES = 256
+
 
 @dataclass(frozen=True)
 class Provisioning:
@@ -62,7 +65,7 @@ class Provisioning:
             policy, _ = settle_retentions(self.connection, source, change(source.policy))
             old, new = source.policy.model_dump(), policy.model_dump()
             if changes := {k: {"from": old[k], "to": new[k]} for k in new if old[k] != new[k]}:
-                if "in_flight_bytes" in changes:
+                if changes.keys() & _BOUNDS:
                     self.check_policy(policy)
                 follow_policy(self.connection, source, policy)
                 sources.set_policy(self.connection, source, policy)
@@ -159,6 +162,9 @@ class Provisioning:
         record_action(self.connection, self.actor, action, source, subject, detail)
 
     def check_policy(self, policy: Policy) -> None:
+        for bound in _BOUNDS:
+            if getattr(policy, bound) < _SMALLEST_BATCH_BYTES:
+                raise Invalid(f"no batch fits in {bound}: give at least {_SMALLEST_BATCH_BYTES}")
         if policy.in_flight_bytes > (limit := self.settings.max_payload_bytes):
             raise Invalid(
                 f"in_flight_bytes cannot exceed TIDEGATE_MAX_PAYLOAD_BYTES, which is {limit}"

@@ -17,6 +17,7 @@ from tidegate.errors import Conflict, Invalid, NotFound
 from tidegate.metrics.store import Metric, record_metrics
 from tidegate.sources.models import SourceState, SourceStatus
 from tidegate.sources.rules import Policy
+from tidegate.sources.stalls import Stall, find_stalls
 
 _SQL = load_queries(__name__)
 _RESERVED = ("tidegate", "public", "information_schema")
@@ -41,6 +42,7 @@ class Depth(Struct, frozen=True):
     source_id: int
     bytes: int
     messages: int
+    unacknowledged: int = 0
 
 
 @lru_cache(maxsize=1024)
@@ -141,11 +143,12 @@ def view_sources(
     limit: int | None = None,
 ) -> list[SourceView]:
     values = {"name": name, "deleted": deleted, "after": after, "limit": limit}
-    return [_view(row) for row in fetch_named(connection, _SQL["views"], values)]
+    rows, stalls = fetch_named(connection, _SQL["views"], values), find_stalls(connection, name)
+    return [_view(row, stalls.get(row.name)) for row in rows]
 
 
-def _view(row: Any) -> SourceView:
-    policy = _policy(row.policy)
+def _view(row: Any, stall: Stall | None) -> SourceView:
+    policy, refused = _policy(row.policy), row.too_large_bytes or 0
     state = SourceState(
         connector=row.connector,
         queue_bytes=row.queue_bytes,
@@ -157,6 +160,9 @@ def _view(row: Any) -> SourceView:
         queue_limit_bytes=policy.incoming_queue_bytes,
         in_flight_limit_bytes=policy.in_flight_bytes,
         queue_hazard=row.queue_hazard,
+        stalled_since=stall.since if stall else None,
+        stalled_partition=stall.partition if stall else None,
+        too_large_bytes=refused if refused > policy.incoming_queue_bytes else None,
     )
     return SourceView(
         row.id, row.name, row.enabled, row.created_at, row.deleted_at, row.devices, state, policy
@@ -175,6 +181,11 @@ def record_depths(connection: Connection, depths: Sequence[Depth]) -> None:
 
 def record_queue_hazard(connection: Connection, source: Source, hazard: str | None) -> None:
     connection.execute(_SQL["record_queue_hazard"], {"source_id": source.id, "hazard": hazard})
+
+
+def record_too_large(connection: Connection, source: Source, size: int) -> None:
+    """Note that the source's queue has refused a message that is larger than its limit."""
+    connection.execute(_SQL["record_too_large"], [source.id, size])
 
 
 def record_overflows(connection: Connection, name: str, count: int) -> None:

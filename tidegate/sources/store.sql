@@ -51,7 +51,8 @@ SELECT s.id, s.name, s.enabled, s.created_at, s.deleted_at, s.policy::text,
        l.owner AS connector, t.queue_bytes, t.queue_messages,
        CASE WHEN l.owner IS NOT NULL THEN coalesce(t.in_flight_bytes, 0) END AS in_flight_bytes,
        CASE WHEN l.owner IS NOT NULL THEN t.halted_since END AS halted_since,
-       coalesce(t.overflows, 0) AS overflows, t.last_overflow_at, t.queue_hazard
+       coalesce(t.overflows, 0) AS overflows, t.last_overflow_at, t.queue_hazard,
+       CASE WHEN t.too_large_at > now() - interval '15 min' THEN t.too_large_bytes END AS too_large_bytes
 FROM tidegate.sources s
 LEFT JOIN tidegate.source_states t ON t.source_id = s.id
 LEFT JOIN tidegate.source_leases l
@@ -61,15 +62,24 @@ WHERE s.id > %(after)s AND (%(name)s::text IS NULL OR s.name = %(name)s)
 ORDER BY s.id LIMIT %(limit)s;
 
 -- name: record_depths
-INSERT INTO tidegate.source_states AS t (source_id, queue_bytes, queue_messages)
-SELECT s.id, r.bytes, r.messages
-FROM json_to_recordset(%s::json) AS r (source_id integer, bytes bigint, messages bigint)
+INSERT INTO tidegate.source_states AS t (source_id, queue_bytes, queue_messages, queued_since)
+SELECT s.id, r.bytes, r.messages, queued.since
+FROM json_to_recordset(%s::json)
+    AS r (source_id integer, bytes bigint, messages bigint, unacknowledged bigint)
 JOIN tidegate.sources s ON s.id = r.source_id
-LEFT JOIN tidegate.source_states was ON was.source_id = s.id
-WHERE (was.queue_bytes, was.queue_messages) IS DISTINCT FROM (r.bytes, r.messages)
+LEFT JOIN tidegate.source_states was ON was.source_id = s.id,
+LATERAL (SELECT CASE WHEN r.messages + r.unacknowledged > 0
+                     THEN coalesce(was.queued_since, now()) END AS since) AS queued
+WHERE (was.queue_bytes, was.queue_messages, was.queued_since)
+      IS DISTINCT FROM (r.bytes, r.messages, queued.since)
 ORDER BY s.id
 ON CONFLICT (source_id) DO UPDATE
-SET queue_bytes = excluded.queue_bytes, queue_messages = excluded.queue_messages;
+SET queue_bytes = excluded.queue_bytes, queue_messages = excluded.queue_messages,
+    queued_since = excluded.queued_since;
+
+-- name: record_too_large
+INSERT INTO tidegate.source_states (source_id, too_large_bytes, too_large_at) VALUES (%s, %s, now())
+ON CONFLICT (source_id) DO UPDATE SET too_large_bytes = excluded.too_large_bytes, too_large_at = now();
 
 -- name: record_queue_hazard
 INSERT INTO tidegate.source_states AS t (source_id, queue_hazard)

@@ -60,8 +60,10 @@ def source_state(enabled: bool, state: SourceState) -> str:
         return "disabled"
     if state.connector is None:
         return "no connector"
-    if state.is_queue_full:
+    if state.is_queue_full or state.too_large_bytes:
         return "queue full"
+    if state.stalled_since:
+        return "stalled"
     return "halted" if state.halted_since else "running"
 
 
@@ -124,6 +126,15 @@ def needs_attention(overview: Overview) -> list[Said]:
     idle = sum(each.enabled and not each.state.connector for each in overview.items)
     counts = [
         (idle, "source", "with no connector", "sources list"),
+        *(
+            (1, "source", state, f"why {each.name}")
+            for each in overview.items
+            for state, holds_up in (
+                ("stalled", each.state.stalled_since),
+                ("with a queue too small for a message", each.state.too_large_bytes),
+            )
+            if holds_up
+        ),
         (health[Health.PROBLEM], "device", "with a problem", "why SOURCE"),
         (health[Health.OFFLINE], "device", "offline", f"{devices} offline"),
         (health[Health.NEVER_SEEN], "device", "never seen", f"{devices} never_seen"),

@@ -105,8 +105,9 @@ class Pipeline(Struct, frozen=True, kw_only=True):
     overflows: int = 0
     last_overflow_at: datetime | None = None
     ingested_at: datetime | None = None
-    waiting_seconds: float = 0
-    """For how long, of the last minute, messages have waited with none taken in."""
+    stalled_since: datetime | None = None
+    stalled_partition: int | None = None
+    too_large_bytes: int | None = None
     staged_bytes: int = 0
 
 

@@ -6,10 +6,10 @@ from tidegate.diagnosis.models import Cause, Finding
 from tidegate.diagnosis.rules.facts import Facts, tidegate
 from tidegate.outbox.rules import TO_DEVICES, Lane
 from tidegate.terminal import counted, size
-from tidegate.topics.kafka import CONTROLS, is_row_topic
+from tidegate.topics.kafka import CONTROLS, INGRESS, is_row_topic
 
 WORKER_SILENT_SECONDS = 10  # A worker sends a heartbeat every two seconds.
-STALLED_SECONDS = 30
+_INGESTING_SECONDS = 20  # `ingested_at` is the start of a period of 10 s.
 HALTED_SECONDS = 10
 RECENT_OVERFLOW_SECONDS = 120
 FULL_PERCENT = 90
@@ -130,20 +130,27 @@ def _connector_findings(facts: Facts) -> Iterator[Finding]:
 
 
 def _stall_findings(facts: Facts) -> Iterator[Finding]:
-    pipeline, rate = facts.pipeline, facts.policy.messages_per_second
-    waiting = pipeline.queue_messages or pipeline.in_flight_bytes
+    pipeline = facts.pipeline
     figures = {"in_flight_bytes": pipeline.in_flight_bytes, "queue_bytes": pipeline.queue_bytes}
     amounts = f"{size(pipeline.in_flight_bytes)} are in flight"
-    if waiting and pipeline.waiting_seconds >= STALLED_SECONDS + (1 / rate if rate else 0):
+    since = pipeline.halted_since
+    is_halted = since is not None and facts.age(since) > HALTED_SECONDS
+    is_only_slow = is_halted and facts.age(pipeline.ingested_at) < _INGESTING_SECONDS
+    if pipeline.stalled_since and not is_only_slow:
+        where = "The connector is not passing them on to Kafka."
+        advice = "Check Kafka and the broker, and read the connector's log."
+        if pipeline.stalled_partition is not None:
+            where = f"The oldest is in partition {pipeline.stalled_partition} of {INGRESS.name}."
+            advice = "Check Kafka, then Postgres's locks and disk space, and the workers' /readyz."
         yield Finding(
             Cause.INGEST_STALLED,
-            "The source's messages wait, and none is being taken in",
-            pipeline.ingested_at,
-            [f"{amounts}, and {size(pipeline.queue_bytes)} at the broker."],
+            "The source's messages wait, and are not being taken in",
+            pipeline.stalled_since,
+            [where, f"{amounts}, and {size(pipeline.queue_bytes)} at the broker."],
             figures,
-            "Check Kafka, then Postgres's locks and disk space, and read a worker's log.",
+            advice,
         )
-    elif (since := pipeline.halted_since) and facts.age(since) > HALTED_SECONDS:
+    elif is_halted:
         yield Finding(
             Cause.SOURCE_HALTED,
             "The source is at its in-flight bound",
@@ -172,8 +179,20 @@ def _queue_findings(facts: Facts) -> Iterator[Finding]:
             f"It has refused {counted(pipeline.overflows, 'message')}, the last {facts.ago(last)}."
             " Tidegate's device agent sends them again."
         )
+    if refused := pipeline.too_large_bytes:
+        yield Finding(
+            Cause.SOURCE_QUEUE_FULL,
+            "The source's queue is too small for a message",
+            last,
+            [f"Its limit is {size(limit)}, and it has refused a message of {size(refused)}."],
+            figures,
+            "Give it more room. Tidegate's device agent then sends the message again.",
+            tidegate("policy set", facts.source, f"incoming_queue_bytes={10 * refused}"),
+        )
     # Large messages overflow a queue well short of its cap.
-    if pipeline.queue_bytes * 100 >= limit * FULL_PERCENT or (overflowing and pipeline.queue_bytes):
+    elif pipeline.queue_bytes * 100 >= limit * FULL_PERCENT or (
+        overflowing and pipeline.queue_bytes
+    ):
         yield Finding(
             Cause.SOURCE_QUEUE_FULL,
             "The source's queue is full",

@@ -25,7 +25,9 @@ class PartitionPosition:
         # The time counts too, since offsets begin again when Kafka loses its data.
         if uplink.offset < self.next_offset and uplink.appended_at <= self.appended_at:
             return False
-        self.next_offset, self.appended_at = uplink.offset + 1, uplink.appended_at
+        # A new leader's clock may be behind the old one's, so the time never goes back.
+        self.appended_at = max(self.appended_at, uplink.appended_at)
+        self.next_offset = uplink.offset + 1
         return True
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, tee
+from itertools import chain, islice
 from typing import NamedTuple
 
 from tidegate.errors import Invalid
@@ -16,12 +16,15 @@ MAX_DEVICES = 100_000
 
 _MAX_FAULTS = 20
 _MAX_TITLE_LINES = 100
+_MAX_LINES = 2**20  # As many as a spreadsheet has, which may save its empty rows too.
+_MAX_ROW_CHARACTERS = 100_000
 _DELIMITERS = ",;\t"
 _DITTO = re.compile(r"""[-\s]*(["\u201c-\u201e\u2033\u3003]|'')[-\s]*|[,;][,;\s]*""")
 _IF_MEANT = "If that is meant, put the device's name in quotes too"
 # A spreadsheet that splits at another delimiter than ours begins a cell after each of those too.
 _CELL_START = r"(?:^|(?<=[;\t\r\n]))"
 _FORMULA = r"(?=['\"\s]*[-=+@\uff0d\uff1d\uff0b\uff20])"
+_ESCAPE = re.compile(f"{_CELL_START}'{_FORMULA}")
 
 
 class DeviceRow(NamedTuple):
@@ -89,9 +92,15 @@ def write_rows(rows: Iterable[Sequence[object]]) -> str:
 
 def _rows_from_header(text: str) -> Iterator[_Row]:
     """Begin at the first line in which some delimiter gives a `name` column."""
+    if max(text.count("\n"), text.count("\r")) > _MAX_LINES:
+        raise BadFile(f"it has more than {_MAX_LINES:,} lines")
     lines = io.StringIO(text, newline="")
     above: list[str] = []
     for line in islice(lines, _MAX_TITLE_LINES):
+        _refuse_long_row(len(above) + 1, len(line))
+        if "name" not in line.lower():
+            above.append(line)
+            continue
         for delimiter in _DELIMITERS:
             headings = [cell.strip('"').lower() for cell in _split(line, delimiter)]
             if "name" in headings:
@@ -117,18 +126,37 @@ def _refuse_device_above(above: list[str], headings: list[str], delimiter: str) 
 
 def _rows(lines: Iterator[str], delimiter: str, *, first: int) -> Iterator[_Row]:
     """Yield each row that is not empty, with the line on which it begins."""
-    lines, copies = tee(lines)
-    reader, done = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 0
+    of_row: list[str] = []
+    done = characters = 0
+
+    def feed() -> Iterator[str]:
+        nonlocal characters
+        for line in lines:
+            characters += len(line)
+            _refuse_long_row(first + done, characters)
+            of_row.append(line)
+            yield line
+
+    reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in reader:
-            typed = [_split(line, delimiter) for line in islice(copies, reader.line_num - done)]
-            cells = [re.sub(f"{_CELL_START}'{_FORMULA}", "", cell).strip() for cell in row]
-            if any(cells):
-                yield _Row(first + done, cells, typed)
-            done = reader.line_num
+            if "".join(row).strip():
+                cells = [cell and _ESCAPE.sub("", cell).strip() for cell in row]
+                if any(cells):
+                    yield _Row(first + done, cells, [_split(line, delimiter) for line in of_row])
+            done, characters = reader.line_num, 0
+            of_row.clear()
     except csv.Error as error:
         message = f"line {first + done}: a quote is out of place, or not closed ({error})"
         raise BadFile(message) from None
+
+
+def _refuse_long_row(line: int, characters: int) -> None:
+    if characters > _MAX_ROW_CHARACTERS:
+        raise BadFile(
+            f"line {line}: the row has more than {_MAX_ROW_CHARACTERS:,} characters,"
+            " or a quote is not closed"
+        )
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +12,7 @@ from tidegate.answers import ApiError, Json, parse
 from tidegate.configuration.models import ConfigChanges
 from tidegate.files import write_durably
 from tidegate.terminal import counted, inert_lines
+from tidegate.toml_text import parse_toml
 from tidegate.ui.cli import output
 from tidegate.ui.cli.parameters import AsJson, Yes
 from tidegate.ui.cli.session import Exit, confirm, connect, exit_for, fail
@@ -92,7 +92,7 @@ def _read(file: Path) -> Json:
         if len(data) > _MAX_FILE_BYTES:
             fail(f"{file} has over {_MAX_FILE_BYTES:,} bytes: export one --source to a file")
         # JSON has no times, and no NaN, so the API gets them as text and says where they are.
-        values = tomllib.loads(data.decode("utf-8-sig"), parse_float=_finite)
+        values = parse_toml(data.decode("utf-8-sig"), parse_float=_finite)
         document: Json = json.loads(json.dumps(values, default=str))
     except OSError as error:
         fail(f"cannot read {file}: {error.strerror}")
