@@ -5,7 +5,6 @@ import asyncio
 from tidegate.agents.runtime.service import POLL_SECONDS, PostgresService
 from tidegate.outbox.relay import relay
 from tidegate.outbox.rules import Traffic
-from tidegate.row_events.backfill import backfill
 from tidegate.settings import Settings
 from tidegate.topics.producer import OutboxProducer
 
@@ -15,7 +14,7 @@ _RETRY_POLL_SECONDS = 0.5
 
 
 class Relay(PostgresService):
-    """Empties the lanes of one kind of traffic. The one for events also runs backfills."""
+    """Empties the lanes of one kind of traffic."""
 
     def __init__(self, settings: Settings, traffic: Traffic) -> None:
         super().__init__("relay", settings)
@@ -23,7 +22,7 @@ class Relay(PostgresService):
 
     async def step(self) -> float:
         more = await self.call(relay, self._producer, self._traffic)
-        if self._traffic is Traffic.EVENTS and not (more := await self.call(backfill) or more):
+        if self._traffic is Traffic.EVENTS and not more:
             await asyncio.sleep(_GATHER_SECONDS)
         if more:
             return 0

@@ -14,6 +14,7 @@ from tidegate.agents.checkpointer import Checkpointer
 from tidegate.agents.downlink import add_downlink_agents
 from tidegate.agents.heartbeat import Heartbeat
 from tidegate.agents.ingest import LANES, IngestLane, ReplayLane, add_ingest_agent
+from tidegate.agents.jobs import JobLane
 from tidegate.agents.relay import Relay
 from tidegate.agents.resume import Resumer, ResumeSweep
 from tidegate.agents.runtime import metrics
@@ -59,7 +60,7 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
             lane.wake.set()
 
     relays = {traffic: Relay(settings, traffic) for traffic in Traffic}
-    retention = Retention(settings)
+    retention, jobs = Retention(settings), JobLane(settings)
     ingest_lanes = [IngestLane(app, settings, on_commit) for _ in range(LANES)]
     replay_lanes = [ReplayLane(app, settings, n, on_commit) for n in range(REPLAY_LANES)]
     resumer = Resumer(settings, on_commit)
@@ -68,11 +69,11 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
     checkpointer = Checkpointer(app, settings, on_new_incarnation=sweep.wake.set)
     moving_rows = [*relays.values(), checkpointer, *ingest_lanes, *replay_lanes]
     presence, keeper = PresenceWatch(settings), RecordKeeper(settings)
-    heartbeat = Heartbeat(settings, [*moving_rows, sweep, retention, presence])
+    heartbeat = Heartbeat(settings, [*moving_rows, sweep, retention, presence, jobs])
 
     add_ingest_agent(app, ingest_lanes)
     add_downlink_agents(app, publisher)
-    app.add_services(*moving_rows, resumer, sweep, heartbeat, retention, presence, keeper)
+    app.add_services(*moving_rows, resumer, sweep, heartbeat, retention, presence, keeper, jobs)
     app.after_rebalance.append(sweep.wake.set)
     app.finalize()
     _wake_on_notify(
@@ -80,6 +81,7 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
         {
             Signal.OUTBOX: relays[Traffic.EVENTS].wake,
             Signal.DOWNLINKS: relays[Traffic.DEVICES].wake,
+            Signal.JOBS: jobs.wake,
             Signal.LINEAGES: sweep.wake,
         },
     )

@@ -57,6 +57,8 @@ class Subject:
         device.publish(b"junk")
         device.status("t")
         device.disconnect()
+        erasure = {"source_table": "new", "column": "v"}
+        job = source.call("POST", f"/sources/{source.name}/erase-column", erasure, wait=False)
 
         def token():
             wanted = {"name": "schemathesis", "scope": "manage", "source": source.name}
@@ -68,6 +70,7 @@ class Subject:
         enrolment = {"name": "image", "source": source.name, "max_uses": 1}
         self._ids = {
             "enrolment-tokens": source.call("POST", "/enrolment-tokens", enrolment)["id"],
+            "jobs": job["id"],
             "lineages": lineage,
             "schema-reviews": source.review("new")["id"],
             "dead-letters": source.items("/dead-letters")[0]["id"],

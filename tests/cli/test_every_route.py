@@ -241,6 +241,9 @@ def open_a_review_and_erase_a_column(cli, source, sample):
         "columns erase --yes", source.name, "people", "phone"
     )
     assert cli.json("reviews show", review["id"])["sample_rows"] == [{}]
+    (job,) = (e for e in cli.json("jobs list --source", source.name) if e["kind"] == "erasure")
+    assert "erasing a column" in cli.out("jobs show --wait", job["id"])
+    assert "has ended" in cli.error("jobs cancel", job["id"], status=4)
     cli.run("columns readmit --yes", source.name, "people", "phone")
     cli.run("columns readmit --yes", source.name, "people", "phone", status=3)
     cli.run("status --acknowledge")

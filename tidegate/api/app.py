@@ -24,6 +24,8 @@ from tidegate.erasure import routes as erasure
 from tidegate.events import routes as events
 from tidegate.fleet import routes as fleet
 from tidegate.holds import routes as holds
+from tidegate.jobs import routes as jobs
+from tidegate.jobs.views import Accepted, answer_accepted
 from tidegate.lineages import routes as lineages
 from tidegate.metrics import routes as metrics
 from tidegate.monitor import Monitor
@@ -40,6 +42,7 @@ ROUTERS = [
     lineages.rows_router,
     reviews.router,
     erasure.router,
+    jobs.router,
     row_events.router,
     configuration.router,
     holds.router,
@@ -100,6 +103,7 @@ def create_app(settings: Settings, monitor: Monitor | None = None) -> FastAPI:
     app.add_middleware(JsonBodies)
     app.add_middleware(PublishChanges)
     answer_with_problems(app)
+    app.add_exception_handler(Accepted, answer_accepted)
     app.add_exception_handler(registry.TokenNeeded, registry.ask_for_token)
     for router in ROUTERS:
         app.include_router(router, prefix="/api/v1")

@@ -14,7 +14,7 @@ _SQL = load_queries(__name__)
 # Tables share a few locks, because Postgres's lock table has a fixed size.
 _TABLE_LOCKS = 64
 _TABLES = 0x7467_0000
-_SOURCE, _SCHEMA, _RELAY = (_TABLES + _TABLE_LOCKS + n for n in range(3))
+_SOURCE, _SCHEMA, _RELAY, _JOB = (_TABLES + _TABLE_LOCKS + n for n in range(4))
 
 
 class Fenced(Unavailable):
@@ -62,6 +62,16 @@ def lock_mappings(connection: Connection, source_id: int, source_table: str) -> 
 def lock_lane(connection: Connection, topic: str) -> None:
     """Lock a topic's lane of the outbox, in order to publish from it."""
     connection.execute(_SQL["take"], [_RELAY, crc32(topic.encode()) >> 1])
+
+
+def lock_job(connection: Connection, job_id: int) -> None:
+    """Wait for a job's present step, and keep the next from beginning."""
+    connection.execute(_SQL["take"], [_JOB, job_id])
+
+
+def try_lock_job(connection: Connection, job_id: int) -> bool:
+    """Lock a job in order to take its next step, unless somebody else has."""
+    return bool(connection.execute(_SQL["try_take"], [_JOB, job_id]).fetchall()[0][0])
 
 
 def end_stalled_sessions(connection: Connection) -> list[str]:

@@ -15,6 +15,9 @@ WHERE pg_try_advisory_xact_lock_shared(key, %s::integer);
 -- name: take
 SELECT pg_advisory_xact_lock(%s::integer, %s::integer);
 
+-- name: try_take
+SELECT pg_try_advisory_xact_lock(%s::integer, %s::integer);
+
 -- name: end_stalled
 WITH sessions AS MATERIALIZED (
     SELECT * FROM pg_stat_activity

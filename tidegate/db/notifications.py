@@ -19,6 +19,8 @@ class Signal(StrEnum):
     """A source's ingress positions moved. The payload is its name."""
     LINEAGES = "tidegate_lineages"
     """An operator did something that may let a lineage replay or resume."""
+    JOBS = "tidegate_jobs"
+    """A job has begun."""
     SOURCES = "tidegate_sources"
     """A source, its policy or its devices changed."""
 

@@ -7,6 +7,7 @@ from msgspec import Struct, convert, field
 from msgspec.structs import replace
 
 from tidegate.db.connections import Connection, load_queries
+from tidegate.db.sessions import old_transactions
 from tidegate.diagnosis.rules.facts import (
     AwaitedReview,
     Facts,
@@ -19,6 +20,7 @@ from tidegate.diagnosis.rules.pipeline import FULL_PERCENT
 from tidegate.errors import NotFound
 from tidegate.fleet.store import Device
 from tidegate.holds.rules.identity import Identity
+from tidegate.jobs import store as jobs
 from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.mirror.schema.impact import offered_renames
 from tidegate.mirror.store import unreadable_rows
@@ -62,6 +64,7 @@ def gather_facts(
         lineages = list(all_lineages(connection, LineageFilter(source.name, device.name, table)))
         (stored,) = connection.execute(_SQL["status"], values).fetchone() or ({},)
         refused = connection.execute(_SQL["refusals"], values).fetchall()
+        running = jobs.running(connection, source.id, [device.name])
 
     tables = {each.name: each for each in found}
     refusals = {name: convert(row, Refusals) for name, row in refused}
@@ -91,6 +94,8 @@ def gather_facts(
         conditions=[each for each in status.conditions if each.source_table is None],
         duplicate_since=status.identity.duplicate_since,
         refusals=refusals.get(None),
+        jobs=running,
+        old_transactions=old_transactions(connection, source.name),
         tables=[tables[name] for name in sorted(tables) if table in (None, name)],
     )
 
@@ -107,6 +112,8 @@ def gather_source_facts(connection: Connection, source: Source, presence: Presen
         policy=source.policy,
         presence=presence,
         created_at=source.created_at,
+        jobs=jobs.running(connection, source.id),
+        old_transactions=old_transactions(connection, source.name),
         tables=[
             TableFacts(name=name, row_topic=topics.get(name), retention_problem=failing.get(name))
             for name in sorted(topics.keys() | failing.keys())

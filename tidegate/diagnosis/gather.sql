@@ -61,7 +61,10 @@ SELECT json_build_object(
         JOIN pg_locks k ON k.relation = c.oid AND k.granted AND k.pid IS NOT NULL
          AND k.database = (SELECT oid FROM pg_database WHERE datname = current_database())
          AND k.mode IN ('ShareLock', 'ShareRowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock')
-        WHERE m.source_id = l.source_id AND m.source_table = l.source_table) END)
+        WHERE m.source_id = l.source_id AND m.source_table = l.source_table
+          -- An approval or a job lets go by itself.
+          AND k.pid NOT IN (SELECT pid FROM pg_stat_activity
+                            WHERE application_name IN ('tidegate-api', 'tidegate-jobs'))) END)
 FROM tidegate.edge_table_lineages l
 LEFT JOIN LATERAL (
     SELECT staged_at FROM tidegate.staged_batches WHERE lineage_id = l.id ORDER BY id LIMIT 1

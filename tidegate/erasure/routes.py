@@ -8,6 +8,7 @@ from tidegate.api.context import Db
 from tidegate.api.fields import Body, Name, Text
 from tidegate.erasure.models import Erasure
 from tidegate.erasure.service import erase_column, readmit_column
+from tidegate.jobs.views import ACCEPTED, Waiting
 
 router = APIRouter(tags=["schema reviews"])
 
@@ -18,11 +19,15 @@ class ColumnToErase(Body):
     dry_run: bool = Field(default=False, description="Only say what would be erased")
 
 
-@router.post("/sources/{source}/erase-column")
-def erase(caller: SourceManager, connection: Db, source: Name, body: ColumnToErase) -> Erasure:
+@router.post("/sources/{source}/erase-column", responses=ACCEPTED)
+def erase(
+    caller: SourceManager, connection: Db, source: Name, body: ColumnToErase, wait: Waiting
+) -> Erasure:
     """Permanently erase a column's values from the mirror, history, staging and dead letters."""
     table, column = body.source_table, body.column
-    return erase_column(connection, source, table, column, caller.name, dry_run=body.dry_run)
+    return erase_column(
+        connection, source, table, column, caller.name, dry_run=body.dry_run, wait=wait
+    )
 
 
 class ColumnToReadmit(Body):

@@ -1,117 +1,132 @@
 """Erases one column's values from all that Postgres holds of a device's table."""
 
 import logging
-import re
-from collections.abc import Collection, Sequence
-from dataclasses import asdict
 from functools import cached_property, partial
 from itertools import pairwise
 
-import psycopg
 from msgspec.structs import replace
 
 from tidegate.access.audit import record_action
 from tidegate.db import locks
-from tidegate.db.connections import Connection, describe, is_transient, transaction
+from tidegate.db.connections import Connection, transaction
 from tidegate.erasure import erased_columns
 from tidegate.erasure import store as erasure
+from tidegate.erasure.job import Erase
 from tidegate.erasure.models import ErasedTable, Erasure
 from tidegate.erasure.rules import (
     device_names,
-    may_quote,
     mentions,
     mirror_names,
-    without_any_trace,
-    without_columns,
 )
 from tidegate.erasure.store import (
-    ERASED,
-    ERASED_REASON,
-    QUOTING_REASON,
     count_rows,
-    erase_values,
-    forget_statistics,
 )
 from tidegate.errors import Conflict, NotFound
 from tidegate.ingest.unit_of_work import UnitOfWork, unit_of_work
-from tidegate.lineages import store as lineages
-from tidegate.lineages.rules.state import Hold, Lineage
-from tidegate.lineages.store import LineageFilter
-from tidegate.mirror.dependents import View, views_of
+from tidegate.jobs.rules import Scope
+from tidegate.jobs.runner import Waiter, finish, finish_now
+from tidegate.jobs.steps import Step, begin, refuse_during_job
 from tidegate.mirror.history.table import history_column, history_table
 from tidegate.mirror.layout import layouts
+from tidegate.mirror.pages import Walk
 from tidegate.mirror.store import (
     HeldColumn,
     load_held_columns,
     record_held_columns,
     tables_written_from,
 )
-from tidegate.mirror.tables import column_types, generation_column, quoted, run
+from tidegate.mirror.tables import column_types, generation_column, quoted
 from tidegate.outbox import store as outbox
 from tidegate.reviews import store as reviews
-from tidegate.reviews.approval import held_columns, refusal_as_conflict
+from tidegate.reviews.approval import held_columns
 from tidegate.reviews.rules.renames import likely_renames
 from tidegate.reviews.store import Review
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.rules import without_fields
+from tidegate.sources.store import get_source
 
 log = logging.getLogger(__name__)
 
 
 def erase_column(
-    connection: Connection, source: str, table: str, column: str, actor: str, *, dry_run: bool
+    connection: Connection,
+    source: str,
+    table: str,
+    column: str,
+    actor: str,
+    *,
+    dry_run: bool,
+    wait: Waiter = finish,
 ) -> Erasure:
-    """Erase a column in one transaction, and keep its values out from then on.
+    """Keep a column's values out from now on, and have a job erase those that are there.
 
     `column` is a device's name for it, or the mirror's. Raises `NotFound` if it is neither, and
     `Conflict` if it is part of a key or Postgres refuses.
     """
+    if dry_run:
+        return _count(connection, Erasure(source, table, dry_run), column)
     with unit_of_work(connection, source) as work:
-        eraser = _Eraser(work, Erasure(source, table, dry_run))
-        locked = [] if dry_run else _lock(work, table)
+        eraser = _Eraser(connection, work.source.id, Erasure(source, table, dry_run))
+        locks.lock_mappings(connection, work.source.id, table)
+        refuse_during_job(connection, work.source.id, table)
         eraser.find(column)
-        eraser.clear(locked)
-        if dry_run:
-            return eraser.report
         names = eraser.report.device_columns
         erased_columns.add(connection, source, table, names, actor, work.out.now)
-        subject = f"{table}.{column}"
-        record_action(connection, actor, "column.erase", source, subject, asdict(eraser.report))
-    # Ingest that was under way did not know of the erasure. Wait for it, and clear what it stored.
-    with transaction(connection):
-        locks.fence_source(connection, work.source.id)
-    with unit_of_work(connection, source) as work:
-        late, known = _Eraser(work, Erasure(source, table, False, names)), {e.id for e in locked}
-        late.clear_staging(work.lock({each.id for each in _lineages(work, table)} - known))
-        late.clear_dead_letters()
-    return eraser.report
+        job_id = eraser.begin(work, actor)
+        columns = {each.table: each.columns for each in eraser.report.tables}
+        detail = {"source_table": table, "device_columns": names, "columns": columns, "job": job_id}
+        record_action(connection, actor, "column.erase", source, f"{table}.{column}", detail)
+    task = wait(connection, job_id)
+    assert isinstance(task, Erase)
+    return task.report
 
 
-def erase_again(connection: Connection, source: str, table: str, names: list[str]) -> None:
+def erase_again(
+    connection: Connection, source: str, table: str, names: list[str], actor: str
+) -> None:
     """Erase a column under all these device names from a database that was restored."""
     with unit_of_work(connection, source) as work:
-        eraser, locked = _Eraser(work, Erasure(source, table, False, names)), _lock(work, table)
+        eraser = _Eraser(connection, work.source.id, Erasure(source, table, False, names))
+        locks.lock_mappings(connection, work.source.id, table)
         eraser.locate()
-        eraser.clear(locked)
-    for warning in eraser.report.warnings:
+        job_id = eraser.begin(work, actor)
+    finish_now(connection, work.source.id)
+    task = finish(connection, job_id)
+    assert isinstance(task, Erase)
+    for warning in task.report.warnings:
         log.error("%s", warning, extra={"source": source, "table": table})
 
 
 def readmit_column(connection: Connection, source: str, table: str, name: str, actor: str) -> None:
     """Let an erased column's new values in again. Mappings ignore it until they are amended."""
-    with unit_of_work(connection, source):
+    with unit_of_work(connection, source) as work:
+        refuse_during_job(connection, work.source.id, table)
         if not erased_columns.remove(connection, source, table, [name]):
             raise NotFound(f"{source} has no erased column {name!r} in {table!r}")
         detail = {"source_table": table, "device_columns": [name]}
         record_action(connection, actor, "column.readmit", source, f"{table}.{name}", detail)
 
 
+def _count(connection: Connection, report: Erasure, column: str) -> Erasure:
+    """Take all the job's steps as a dry run, which locks nothing."""
+    with transaction(connection):
+        eraser = _Eraser(connection, get_source(connection, report.source).id, report)
+        eraser.find(column)
+        task, step = eraser.task(), Step(connection, eraser.scope, "")
+        while task.advance(step):
+            pass
+    return report
+
+
 class _Eraser:
-    def __init__(self, work: UnitOfWork, report: Erasure) -> None:
-        self._work, self.report = work, report
-        self._connection, self._source_id = work.connection, work.source.id
+    """Finds the places that have held a column, and stops new values from reaching them."""
+
+    def __init__(self, connection: Connection, source_id: int, report: Erasure) -> None:
+        self._connection, self._source_id, self.report = connection, source_id, report
+        self.scope = Scope(source_id, report.source, report.source_table)
         self._columns: dict[str, list[str]] = {}
         """The columns to clear, by table."""
+        self._histories: set[str] = set()
 
     @cached_property
     def _reviews(self) -> list[Review]:
@@ -154,60 +169,26 @@ class _Eraser:
                 columns = [
                     name for name in kept if history_column(name) == name != layout.mirrored_at
                 ]
+                self._histories.add(history)
                 self._columns[history] = mirror_names(report.device_columns, links, columns)
 
-    def clear(self, locked: Sequence[Lineage]) -> None:
-        """Clear every place, or in a dry run only count."""
+    def task(self) -> Erase:
+        """Return the work on the places that `locate` has found."""
+        self.report.tables = [ErasedTable(*each, 0) for each in self._columns.items()]
+        task = Erase(self.report, [Walk(name, name in self._histories) for name in self._columns])
+        self.report.views = list(map(str, task.views(self._connection)))
+        return task
+
+    def begin(self, work: UnitOfWork, actor: str) -> int:
+        """Change the mappings, clear the row events that wait for Kafka, and begin the job."""
         report = self.report
-        self.clear_tables()
-        self.clear_staging(locked or _lineages(self._work, report.source_table))
-        self.clear_dead_letters()
-        if report.dry_run:
-            return
         self.ignore_in_reviews()
-        _erase_errors(self._work, report.source_table, locked)
         if topic := row_topics.find(self._connection, report.source, report.source_table):
-            names = report.device_columns
-            clean = partial(without_fields, fields=topic.fields, names=names)
+            clean = partial(without_fields, fields=topic.fields, names=report.device_columns)
             outbox.rewrite_rows(self._connection, topic.name, clean)
-
-    def clear_tables(self) -> None:
-        report = self.report
-        clear = count_rows if report.dry_run else erase_values
-        for table, columns in self._columns.items():
-            with refusal_as_conflict(table):
-                name = quoted(report.source, table)
-                rows = clear(self._connection, name, columns, report.device_columns)
-            report.tables.append(ErasedTable(table, columns, rows))
-        read = {"_exact", *(name for columns in self._columns.values() for name in columns)}
-        views = [
-            v for v in views_of(self._connection, report.source, *self._columns) if v.uses(read)
-        ]
-        report.views = list(map(str, views))
-        for view in views:
-            if view.materialized and view.populated and not report.dry_run:
-                self._refresh(view)
-
-    def clear_staging(self, of: Sequence[Lineage]) -> None:
-        report = self.report
-        for lineage in (each for each in of if each.staged_batches):
-            for staged in erasure.staged_payloads(self._connection, lineage.id):
-                cleaned = without_columns(staged.payload, report.device_columns)
-                if cleaned is None:
-                    raise Conflict(f"a staged batch of lineage {lineage.id} cannot be read")
-                if cleaned != without_columns(staged.payload, ()):
-                    report.staged_batches += 1
-                    if not report.dry_run:
-                        cleared = staged._replace(payload=cleaned)
-                        erasure.replace_staged(self._connection, lineage.id, cleared)
-
-    def clear_dead_letters(self) -> None:
-        report = self.report
-        for letter in erasure.letters(self._connection, self._source_id, report.source_table):
-            if (cleaned := _cleaned(letter, report.device_columns)) != letter:
-                report.dead_letters += 1
-                if not report.dry_run:
-                    erasure.replace_letter(self._connection, cleaned)
+        job_id = begin(self._connection, self.scope, self.task(), actor, work)
+        assert job_id  # It always has steps for after this commit.
+        return job_id
 
     def ignore_in_reviews(self) -> None:
         """Stop the mirror taking new values, and take the column out of sample files' rows."""
@@ -245,51 +226,8 @@ class _Eraser:
         report, connection = self.report, self._connection
         names = report.device_columns
         in_rows = any(
-            count_rows(connection, quoted(report.source, table), (), names)
+            count_rows(connection, quoted(report.source, table), (), names, "true")
             for table in self._columns
         )
         letters = erasure.letters(connection, self._source_id, report.source_table)
         return in_rows or any(mentions(each.payload or b"", names) for each in letters)
-
-    def _refresh(self, view: View) -> None:
-        try:
-            with self._connection.transaction():
-                run(self._connection, view.refresh)
-                forget_statistics(self._connection, quoted(view.schema, view.name))
-        except psycopg.Error as error:
-            if is_transient(error):
-                raise
-            self.report.warnings.append(
-                f"the materialized view {view} still holds the values: have {view.owner!r} "
-                f"refresh it, and then the materialized views on it ({describe(error)})"
-            )
-
-
-def _lineages(work: UnitOfWork, table: str) -> list[Lineage]:
-    wanted = LineageFilter(work.source.name, None, table)
-    return list(lineages.all_lineages(work.connection, wanted))
-
-
-def _lock(work: UnitOfWork, table: str) -> list[Lineage]:
-    locks.lock_mappings(work.connection, work.source.id, table)
-    return work.lock([lineage.id for lineage in _lineages(work, table)])
-
-
-def _cleaned(letter: erasure.Letter, names: Collection[str]) -> erasure.Letter:
-    """Return a dead letter without the columns' values, in its payload or its reason."""
-    payload = letter.payload and without_any_trace(letter.payload, names)
-    if may_quote(letter.code, letter.detail, names):
-        return letter._replace(payload=payload, detail=ERASED)
-    return letter._replace(payload=payload)
-
-
-def _erase_errors(work: UnitOfWork, table: str, locked: Sequence[Lineage]) -> None:
-    """Replace the errors of mirror writes, since Postgres may quote a value in them."""
-    for lineage in locked:
-        if lineage.materialization_last_error is not None:
-            lineage.materialization_last_error = ERASED
-        if note := lineage.holds.get(Hold.MATERIALIZATION):
-            reason = re.sub(QUOTING_REASON, ERASED_REASON, note.reason)
-            lineage.holds[Hold.MATERIALIZATION] = replace(note, reason=reason)
-    erasure.erase_errors(work.connection, work.source, table)
-    erasure.delete_replies(work.connection, [lineage.device_id for lineage in locked])

@@ -16,6 +16,7 @@ ERASED_REASON = rf"\1{ERASED}"
 
 
 class StagedPayload(NamedTuple):
+    lineage_id: int
     id: int
     payload: bytes
 
@@ -28,25 +29,26 @@ class Letter(NamedTuple):
     payload: bytes | None
 
 
-def staged_payloads(connection: Connection, lineage_id: int) -> Iterator[StagedPayload]:
-    after = 0
-    while page := fetch_as(
-        connection, StagedPayload, _SQL["staged"], [lineage_id, after], binary=True
-    ):
-        yield from page
-        after = page[-1].id
+def staged_payloads(
+    connection: Connection, source_id: int, table: str, lineage_id: int, after: int
+) -> list[StagedPayload]:
+    """Return the table's next few staged batches, after this one of this lineage."""
+    values = {"source_id": source_id, "table": table, "lineage_id": lineage_id, "after": after}
+    return fetch_as(connection, StagedPayload, _SQL["staged"], values, binary=True)
 
 
-def replace_staged(connection: Connection, lineage_id: int, staged: StagedPayload) -> None:
-    connection.execute(_SQL["replace_staged"], [staged.payload, lineage_id, staged.id])
+def replace_staged(connection: Connection, staged: StagedPayload) -> None:
+    connection.execute(_SQL["replace_staged"], [staged.payload, staged.lineage_id, staged.id])
+
+
+def letters_after(connection: Connection, source_id: int, table: str, after: int) -> list[Letter]:
+    """Return the next few dead letters that are, or may be, of this table."""
+    return fetch_as(connection, Letter, _SQL["letters"], [source_id, table, after], binary=True)
 
 
 def letters(connection: Connection, source_id: int, table: str) -> Iterator[Letter]:
-    """Yield the dead letters that are, or may be, of this table."""
     after = 0
-    while page := fetch_as(
-        connection, Letter, _SQL["letters"], [source_id, table, after], binary=True
-    ):
+    while page := letters_after(connection, source_id, table, after):
         yield from page
         after = page[-1].id
 
@@ -73,23 +75,21 @@ def delete_replies(connection: Connection, device_ids: Collection[int]) -> None:
 
 
 def count_rows(
-    connection: Connection, table: str, columns: Collection[str], device_names: Collection[str]
+    connection: Connection, table: str, columns: Collection[str], device_names: list[str], page: str
 ) -> int:
     """Count the rows that `erase_values` would change in a quoted table."""
-    query = f"SELECT count(*) FROM {table} WHERE {_has_value(columns)}"
-    return int(run(connection, query, [list(device_names)]).fetchall()[0][0])
+    query = f"SELECT count(*) FROM {table} WHERE {page} AND ({_has_value(columns)})"
+    return int(run(connection, query, [device_names]).fetchall()[0][0])
 
 
 def erase_values(
-    connection: Connection, table: str, columns: Collection[str], device_names: Collection[str]
+    connection: Connection, table: str, columns: Collection[str], device_names: list[str], page: str
 ) -> int:
-    """Set columns of a quoted table to NULL, clear `_exact` of them, and count the changed rows."""
+    """Set columns to NULL in a page of a quoted table, and clear `_exact`. Count changed rows."""
     changes = [f"{quoted(name)} = NULL" for name in columns]
     changes.append("_exact = nullif(_exact - $1::text[], '{}')")
-    update = f"UPDATE {table} SET {', '.join(changes)} WHERE {_has_value(columns)}"
-    changed = run(connection, update, [list(device_names)]).rowcount
-    forget_statistics(connection, table)
-    return changed
+    update = f"UPDATE {table} SET {', '.join(changes)} WHERE {page} AND ({_has_value(columns)})"
+    return run(connection, update, [device_names]).rowcount
 
 
 def forget_statistics(connection: Connection, table: str) -> None:

@@ -1,5 +1,14 @@
 -- name: staged
-SELECT id, payload FROM tidegate.staged_batches WHERE lineage_id = %s AND id > %s ORDER BY id LIMIT 8;
+SELECT b.lineage_id, b.id, b.payload FROM (
+    SELECT id FROM tidegate.edge_table_lineages
+    WHERE source_id = %(source_id)s AND source_table = %(table)s AND staged_batches > 0
+      AND id >= %(lineage_id)s ORDER BY id LIMIT 2
+) AS l, LATERAL (
+    SELECT * FROM tidegate.staged_batches
+    WHERE lineage_id = l.id AND id > CASE l.id WHEN %(lineage_id)s THEN %(after)s ELSE 0 END
+    ORDER BY id LIMIT 4
+) AS b
+ORDER BY b.lineage_id, b.id LIMIT 4;
 
 -- name: replace_staged
 UPDATE tidegate.staged_batches SET payload = %b WHERE lineage_id = %s AND id = %s;

@@ -20,6 +20,7 @@ from tidegate.fleet.views import (
     view_disconnected,
     view_issued,
 )
+from tidegate.jobs.views import ACCEPTED, Waiting
 from tidegate.sources.views import Deleted, Purge, ReadableSource, SourceProvisioning
 
 router = APIRouter(prefix="/sources/{source}/devices", tags=["devices"])
@@ -78,12 +79,16 @@ def replace_device(source: Name, device: Name, provisioning: SourceProvisioning)
     return view_disconnected(provisioning.connection, replaced)
 
 
-@router.delete("/{device}", status_code=204)
+@router.delete("/{device}", status_code=204, responses=ACCEPTED)
 def delete_device(
-    source: Name, device: Name, provisioning: SourceProvisioning, purge: Purge = False
+    source: Name,
+    device: Name,
+    provisioning: SourceProvisioning,
+    wait: Waiting,
+    purge: Purge = False,
 ) -> None:
     """Remove a device's account and staged rows. Its mirror rows stay until it is purged."""
-    provisioning.delete_device(source, device, purge=purge)
+    provisioning.delete_device(source, device, purge=purge, wait=wait)
 
 
 @search_router.get("/devices")

@@ -7,6 +7,7 @@ import msgspec
 from tidegate.holds.rules.receipts import AppliedStatus, Claim, answer_status, table_receipt
 from tidegate.ingest.locking import Locked
 from tidegate.ingest.unit_of_work import UnitOfWork
+from tidegate.lineages.rules.state import Lineage
 from tidegate.schemas.compact import answer_payload, encode_receipt
 from tidegate.schemas.downlink import Downlink, Receipt, TableReceipt
 from tidegate.topics.mqtt import Down
@@ -70,3 +71,10 @@ def _receipt(
 
 def _post(work: UnitOfWork, device: str, payload: bytes) -> None:
     work.downlinks.append(Downlink(work.source.name, device, Down.RECEIPT, payload))
+
+
+def ask_for_snapshot(work: UnitOfWork, lineage: Lineage) -> None:
+    """Ask the device for a snapshot now, and again in every receipt until a new epoch arrives."""
+    lineage.snapshot_requested = True
+    claim = Claim(lineage.source_table, lineage.journal_epoch)
+    send_receipt(work, lineage.device, [table_receipt(lineage, claim, (), work.out)])

@@ -15,10 +15,20 @@ from psycopg.errors import LockNotAvailable, QueryCanceled
 from tidegate.db.connections import is_transient
 from tidegate.db.faults import blame_database, is_blamed_on_database
 from tidegate.ingest.store import dedup_log
+from tidegate.ingest.sweep import LargeSnapshots
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.ingest.versions import Pending, VersionRecorder, version_recorders, waiting_lineages
-from tidegate.lineages.rules.changes import NetChange, Segment, Upserts, Version, net_change
+from tidegate.jobs import store as jobs
+from tidegate.jobs.rules import covers, stops_writes
+from tidegate.lineages.rules.changes import (
+    NetChange,
+    Segment,
+    Upserts,
+    Version,
+    completed_rank,
+    net_change,
+)
 from tidegate.lineages.rules.generations import drop_passed_boundaries, era_of, split_by_era
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.rules.versions import Rekeyed
@@ -33,6 +43,10 @@ _MAX_TIMEOUTS = 3
 
 Run: TypeAlias = Sequence[Segment]
 """One lineage's segments, in the order in which they were accepted."""
+
+
+class WaitsForJob(psycopg.OperationalError):
+    """A job is at work on the lineage's rows, so its new ones are staged until that ends."""
 
 
 class WriteResult(NamedTuple):
@@ -88,9 +102,10 @@ def materialize(
     recorders = version_recorders(work, targets, lineages)
     writer = _Writer(work, targets, recorders)
     writer.errors |= waiting_lineages(work, recorders, lineages)
+    writer.errors |= _waiting_for_jobs(work, lineages)
     if ready := [run for number, run in runs.items() if number not in writer.errors]:
         with short_lock_timeout(work.connection):
-            writer.write(sorted(ready, key=lambda run: run[0].lineage.source_table))
+            writer.write_until_sweeps(sorted(ready, key=lambda run: run[0].lineage.source_table))
     results = []
     for lineage_id, run in runs.items():
         written = [each for each in run if each in writer.written]
@@ -98,6 +113,17 @@ def materialize(
         results.append(WriteResult(run[0].lineage, written, run[len(written) :], error))
     work.metrics[Metric.ROWS_MIRRORED] += sum(len(each.rows) for each in writer.written)
     return results
+
+
+def _waiting_for_jobs(work: UnitOfWork, lineages: Sequence[Lineage]) -> dict[int, WaitsForJob]:
+    with blame_database():
+        found = jobs.running(work.connection, work.source.id, {each.device for each in lineages})
+    return {
+        each.id: WaitsForJob()
+        for job in filter(stops_writes, found)
+        for each in lineages
+        if covers(job, each.source_table, each.device)
+    }
 
 
 class _Writer:
@@ -108,6 +134,7 @@ class _Writer:
         self._connection, self._source, self._targets = work.connection, work.source.name, targets
         self._without_expired = partial(without_expired, work, targets)
         self._follow_new_keys = partial(follow_new_keys, work)
+        self._snapshots = LargeSnapshots(work)
         self.written: set[Segment] = set()
         self.errors: dict[int, psycopg.Error] = {}
         self._timeouts = 0
@@ -116,6 +143,28 @@ class _Writer:
         target = self._targets.get(segment.lineage.source_table, segment.review_id)
         assert target
         return target
+
+    def write_until_sweeps(self, runs: Sequence[Run]) -> None:
+        """Write each run up to the end of a large snapshot, and begin the job for that."""
+        cut = [(run, self._writable(run)) for run in runs]
+        if ready := [run[:count] for run, count in cut if count]:
+            self.write(ready)
+        for run, count in cut:
+            if count < len(run) and (lineage_id := run[0].lineage.id) not in self.errors:
+                with blame_database():
+                    self._snapshots.begin_job(run[count])
+                self.errors[lineage_id] = WaitsForJob()
+
+    def _writable(self, run: Run) -> int:
+        try:
+            return self._snapshots.writable(run)
+        except psycopg.Error as error:
+            if self._connection.broken:
+                raise
+            if isinstance(error, LockNotAvailable):
+                self._connection.execute("SET LOCAL lock_timeout = '1ms'")
+            self.errors[run[0].lineage.id] = error
+            return 0
 
     def write(self, runs: Sequence[Run], collision: psycopg.Error | None = None) -> None:
         """Write runs, or as much as can be. After a `collision`, rows may be swapping values."""
@@ -217,7 +266,7 @@ class _Writer:
         for (run, change), tables in zip(removing, reach, strict=True):
             device, era = run[0].lineage.device, era_of(run[0])
             for table in tables:
-                if parking and (rank := change.complete_rank):
+                if parking and (rank := change.complete_rank) > run[0].lineage.swept_rank:
                     left = swaps.left_by_snapshot(
                         connection, source, table, device, rank, change.upserts
                     )
@@ -233,10 +282,13 @@ class _Writer:
         rekeyed = self._upsert([change for _, change in changes], parking=parking)
         for (run, change), tables in zip(removing, reach, strict=True):
             device, era = run[0].lineage.device, era_of(run[0])
-            for table in tables if change.complete_rank else ():
+            keys = None
+            if change.complete_rank <= run[0].lineage.swept_rank:  # Only these can be left.
+                keys = [key for each in run if completed_rank(each) for key in each.keys]
+            for table in tables if change.complete_rank > 1 else ():
                 if era.protected_below:
-                    displacement.before_delete_older(connection, source, table, device, era)
-                writes.delete_older(connection, source, table, device, change.complete_rank)
+                    displacement.before_delete_older(connection, source, table, device, era, keys)
+                writes.delete_older(connection, source, table, device, change.complete_rank, keys)
         unchained = [(run[0].lineage, change) for run, change in removing]
         with blame_database():
             dedup_log.record_tombstones(

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import psycopg
 
-from tidegate.db.faults import blame_database
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import Segment, Version, completed_rank
@@ -27,7 +26,6 @@ from tidegate.lineages.rules.versions import (
 )
 from tidegate.mirror.history import full_history
 from tidegate.mirror.read.images import Images, Wanted
-from tidegate.row_events import row_backfills
 from tidegate.row_events.publisher import RowPublisher, publisher_for
 
 
@@ -74,13 +72,23 @@ class VersionRecorder:
         self._record_baseline([each._replace(keys=self._held[each.device]) for each in wanted])
         for each, (device, tables, sent) in zip(pending, wanted, strict=True):
             last = max(each.run, key=completed_rank)
-            if rank := completed_rank(last):
+            if (rank := completed_rank(last)) > each.lineage.swept_rank:
                 for page in self._images.pages(device, tables, below_rank=rank):
-                    swept = removals(
-                        origin_of(last, Reason.SWEEP), (r for r in page if r[0] not in sent)
-                    )
-                    self._record_baseline([Wanted(device, tables, swept.keys)])
-                    self._record([swept])
+                    self._record_sweep(last, tables, (r for r in page if r[0] not in sent))
+
+    def before_sweep(self, last: Segment, tables: Sequence[str], keys: Sequence[str]) -> None:
+        """Record that a snapshot removes the rows with these keys, unless it has sent them."""
+        device = last.lineage.device
+        held = self._images.with_keys([Wanted(device, tables, keys)])[device]
+        rows = ((key, held[key]) for key in sorted(held) if held[key].epoch_rank < last.epoch_rank)
+        self._record_sweep(last, tables, rows)
+
+    def _record_sweep(
+        self, last: Segment, tables: Sequence[str], rows: Iterable[tuple[str, Image]]
+    ) -> None:
+        swept = removals(origin_of(last, Reason.SWEEP), rows)
+        self._record_baseline([Wanted(last.lineage.device, tables, swept.keys)])
+        self._record([swept])
 
     def after_write(self, rekeyed: Sequence[Rekeyed]) -> None:
         """Record each change. `rekeyed` has the kept rows that the write moved."""
@@ -134,13 +142,10 @@ def waiting_lineages(
     if not publishers:
         return {}
     tables = {each.id: each.source_table for each in lineages if each.source_table in publishers}
-    with blame_database():
-        backfilling = row_backfills.among(work.connection, tables)
     limit = work.policy.row_outbox_bytes
     behind = {table for table, publisher in publishers.items() if publisher.is_behind(limit)}
-    waits = dict.fromkeys(backfilling, RowEventsWait("its mirrored rows are being published first"))
     full = RowEventsWait("the table's row events that wait for Kafka have reached row_outbox_bytes")
-    return waits | {number: full for number, table in tables.items() if table in behind}
+    return {number: full for number, table in tables.items() if table in behind}
 
 
 def _keeps_history(work: UnitOfWork, lineage: Lineage) -> bool:

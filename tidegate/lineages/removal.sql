@@ -3,7 +3,9 @@ SELECT name AS source, views, (SELECT name FROM tidegate.devices WHERE id = %(de
        ARRAY(SELECT id FROM tidegate.edge_table_lineages
              WHERE source_id = s.id AND device_id = coalesce(%(device_id)s, device_id))
            AS lineage_ids,
-       ARRAY(SELECT name FROM tidegate.mirror_tables WHERE source_id = s.id) AS tables
+       (SELECT coalesce(json_object_agg(source_table, names), '{}') FROM (
+            SELECT source_table, array_agg(name ORDER BY name) AS names FROM tidegate.mirror_tables
+            WHERE source_id = s.id GROUP BY source_table) AS each) AS mirrors
 FROM tidegate.sources s WHERE id = %(source_id)s;
 
 -- name: lineages
@@ -14,6 +16,15 @@ WITH ledger AS (
     DELETE FROM tidegate.tombstones WHERE lineage_id = ANY (%(ids)s::bigint[])
 )
 DELETE FROM tidegate.edge_table_lineages WHERE id = ANY (%(ids)s::bigint[]);
+
+-- name: history
+-- A key can have more entries than a page has rows, so the next page begins at the same key.
+WITH gone AS (
+    DELETE FROM {history} WHERE _history_id = ANY (ARRAY(
+        SELECT _history_id FROM {history} WHERE _device = $1 AND _key >= $2 ORDER BY _key LIMIT $3))
+    RETURNING _key
+)
+SELECT count(*), max(_key) FROM gone;
 
 -- name: controls
 DELETE FROM tidegate.edge_pending_controls c USING tidegate.devices d

@@ -8,6 +8,7 @@ from tidegate.api.context import Db
 from tidegate.api.paging import Limit, Paging
 from tidegate.db.connections import Connection
 from tidegate.fleet.rules import parse_selector
+from tidegate.jobs.views import ACCEPTED, Waiting
 from tidegate.lineages import service as lineage_actions
 from tidegate.lineages import store as lineages
 from tidegate.lineages.models import (
@@ -95,10 +96,10 @@ def get_lineage(lineage: ReadableLineage, connection: Db) -> LineageView:
     return view_lineages(connection, [lineage])[0]
 
 
-@router.delete("/{id}", status_code=204)
-def delete_lineage(lineage: ManagedLineage, caller: Manager, connection: Db) -> None:
+@router.delete("/{id}", status_code=204, responses=ACCEPTED)
+def delete_lineage(lineage: ManagedLineage, caller: Manager, connection: Db, wait: Waiting) -> None:
     """Remove its staged and mirror rows, and resume the device, which starts again."""
-    lineage_actions.delete(connection, lineage, caller.name)
+    lineage_actions.delete(connection, lineage, caller.name, wait)
 
 
 @router.post("/{id}/pause")

@@ -9,11 +9,11 @@ from tidegate.access.audit import record_action
 from tidegate.db.connections import Connection
 from tidegate.db.notifications import Signal, notify
 from tidegate.errors import Conflict, NotFound
-from tidegate.holds.receipts import send_receipt
+from tidegate.holds.receipts import ask_for_snapshot
 from tidegate.holds.rules import breaker, holds
-from tidegate.holds.rules.receipts import Claim, table_receipt
 from tidegate.ingest.store import staging
 from tidegate.ingest.unit_of_work import UnitOfWork, unit_of_work
+from tidegate.jobs.runner import Waiter, finish
 from tidegate.lineages import removal
 from tidegate.lineages.models import Action
 from tidegate.lineages.rules import gaps
@@ -84,20 +84,23 @@ def acknowledge_gaps(connection: Connection, seen: Lineage, actor: str, reason: 
         gaps.acknowledge_gaps(lineage, actor, work.out)
 
 
-def delete(connection: Connection, seen: Lineage, actor: str) -> None:
+def delete(connection: Connection, seen: Lineage, actor: str, wait: Waiter = finish) -> None:
     with _acting(connection, seen, actor, "delete") as (work, lineage):
-        remove(work, lineage)
+        job_id = remove(work, lineage, actor)
+    if job_id:
+        wait(connection, job_id)
 
 
-def remove(work: UnitOfWork, lineage: Lineage) -> None:
-    """Remove a locked lineage with its rows, and let its device start again."""
-    removal.remove_lineage(work.connection, lineage)
+def remove(work: UnitOfWork, lineage: Lineage, actor: str) -> int | None:
+    """Remove a locked lineage, and let its device start again. Returns the job for its rows."""
+    job_id = removal.remove_lineage(work.connection, lineage, actor)
     lineage.staged_batches = lineage.staged_rows = lineage.staged_bytes = 0
     for hold in Hold:
         holds.release_hold(lineage, hold, work.out)
     if lineage.chained:
         lineage.server_watermark = 0
         ask_for_snapshot(work, lineage)
+    return job_id
 
 
 def pause_many(
@@ -146,13 +149,6 @@ def resync(connection: Connection, seen: Iterable[Lineage], actor: str) -> list[
         holds.send_control(lineage, work.out)
 
     return _act_on_many(connection, seen, actor, "controls.resync", tell)
-
-
-def ask_for_snapshot(work: UnitOfWork, lineage: Lineage) -> None:
-    """Ask the device for a snapshot now, and again in every receipt until a new epoch arrives."""
-    lineage.snapshot_requested = True
-    claim = Claim(lineage.source_table, lineage.journal_epoch)
-    send_receipt(work, lineage.device, [table_receipt(lineage, claim, (), work.out)])
 
 
 def _pause_note(actor: str, reason: str | None) -> str:

@@ -20,6 +20,7 @@ from tidegate.db.connections import Connection
 from tidegate.fleet.rules import MAX_LABELS, parse_selector
 from tidegate.fleet.store import offline_among
 from tidegate.ingest.store import staging
+from tidegate.jobs.steps import refuse_during_job
 from tidegate.lineages import store as lineages
 from tidegate.lineages.models import (
     HoldView,
@@ -154,6 +155,7 @@ def staged_page(connection: Connection, lineage: Lineage, paging: PageRequest) -
 def mirror_page(
     connection: Connection, lineage: Lineage, limit: int, cursor: str | None
 ) -> Page[MirroredRow]:
+    refuse_during_job(connection, lineage.source_id, lineage.source_table)
     after = bytes.fromhex(cursor or "").decode(errors="replace").replace("\0", "")
     found = reads.mirror_rows(connection, lineage, after=after, limit=limit + 1)
     items = [

@@ -23,6 +23,7 @@ def delete_expired(connection: Connection, settings: Settings) -> bool:
         "events": settings.event_retention_hours,
         "controls": settings.control_retention_hours,
         "observations": settings.event_retention_hours,
+        "jobs": settings.event_retention_hours,
         "replies": 0.1,
         "late_rows": 0,
     }

@@ -19,6 +19,15 @@ WITH expired AS MATERIALIZED (
 )
 SELECT count(*) FROM gone;
 
+-- name: jobs
+WITH gone AS (
+    DELETE FROM tidegate.jobs WHERE id = ANY (ARRAY(
+        SELECT id FROM tidegate.jobs
+        WHERE finished_at < now() - %(hours)s * interval '1 hour' LIMIT %(limit)s))
+    RETURNING 1
+)
+SELECT count(*) FROM gone;
+
 -- name: ledger
 WITH gone AS (
     DELETE FROM tidegate.batch_ledger WHERE ctid = ANY (ARRAY(

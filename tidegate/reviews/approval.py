@@ -11,10 +11,12 @@ from tidegate.access.audit import record_action
 from tidegate.db import locks
 from tidegate.db.connections import Connection, describe, is_transient, storable
 from tidegate.db.notifications import Signal, notify
+from tidegate.db.sessions import InUse, lock_to_alter
 from tidegate.erasure import erased_columns
 from tidegate.errors import Conflict, Invalid
 from tidegate.ingest.store import staging
 from tidegate.ingest.unit_of_work import UnitOfWork
+from tidegate.jobs.steps import refuse_during_job
 from tidegate.mirror import row_security
 from tidegate.mirror.dependents import View
 from tidegate.mirror.read import reads
@@ -77,6 +79,7 @@ def approve_by_policy(
     try:
         with short_lock_timeout(connection), connection.transaction():
             locks.lock_mappings(connection, review.source_id, review.source_table)
+            refuse_during_job(connection, review.source_id, review.source_table)
             review = reviews.get_review(connection, review.id)
             is_additive = review.classification in _COMPATIBLE
             choices = Choices() if is_additive else _choices_for_new_table(work, review)
@@ -93,7 +96,7 @@ def approve_by_policy(
             actor = POLICY_ACTOR if by_flag else PATTERN_ACTOR
             # Making again what somebody has dropped is for a person to decide.
             return None if plan.repairs else apply_approval(work, review, plan, actor)
-    except (psycopg.errors.LockNotAvailable, Conflict, Invalid) as error:
+    except (psycopg.errors.LockNotAvailable, InUse, Conflict, Invalid) as error:
         where = {"source": review.source, "table": review.source_table}
         log.info("review %d is not approved yet: %s", review.id, error, extra=where)
         return None
@@ -121,27 +124,29 @@ def _choices_for_new_table(work: UnitOfWork, review: Review) -> Choices | None:
     return Choices(columns=erased)
 
 
-def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> Review:
+def apply_approval(
+    work: UnitOfWork, review: Review, plan: Plan, actor: str, patience: float = 0
+) -> Review:
     """Run the DDL, store the mapping and announce it. The caller holds the lock on mappings.
 
-    Call `refresh_views` once the mirror's values are final.
+    Raises `InUse` if an open transaction keeps the table from being altered for `patience` seconds.
+    `tidegate.reviews.amendment` does what this leaves to do to the rows that are mirrored already.
     """
     connection, table = work.connection, plan.mapping.table
     if plan.impact.obstacles:
         raise Conflict("; ".join(plan.impact.obstacles))
+    lock_tables(connection, review.source, plan, patience)
     is_new = not existing(connection, review.source, [table])
     with refusal_as_conflict(table):
         # First, since the copy of a policy that the user has dropped would refuse a new type.
         row_security.follow_mirror(connection, review.source, table)
-    for statement in plan.ddl:
+    for statement in (each for each in plan.ddl if each not in plan.later_ddl):
         with refusal_as_conflict(table, plan.view_of_statement.get(statement)):
             run(connection, statement)
     with refusal_as_conflict(table):
-        for each in plan.conversions:
-            name = plan.renamed.get(each.name, each.name)
-            convert_values(connection, quoted(review.source, table), each, name)
-        for history, each in plan.history_conversions:
-            convert_values(connection, quoted(review.source, history), each, each.name)
+        for holder, each in () if plan.is_large else plan.all_conversions:
+            name = plan.renamed.get(each.name, each.name) if holder == table else each.name
+            convert_values(connection, quoted(review.source, holder), each, name)
         register_table(connection, review, plan)
         if is_new:
             row_security.inherit(connection, review.source, review.source_table, table)
@@ -164,11 +169,11 @@ def apply_approval(work: UnitOfWork, review: Review, plan: Plan, actor: str) -> 
     return approved
 
 
-def refresh_views(connection: Connection, plan: Plan) -> None:
-    """Fill the materialized views that the plan's DDL has made again."""
-    for view in plan.refreshed:
-        with refusal_as_conflict(plan.mapping.table, view):
-            run(connection, view.refresh)
+def lock_tables(connection: Connection, source: str, plan: Plan, patience: float) -> None:
+    """Lock the tables that a plan alters, without making their readers queue."""
+    if plan.locked:
+        with refusal_as_conflict(plan.mapping.table):
+            lock_to_alter(connection, [quoted(source, name) for name in plan.locked], patience)
 
 
 @contextmanager

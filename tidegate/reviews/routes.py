@@ -13,6 +13,7 @@ from tidegate.api.context import Db
 from tidegate.api.fields import Body, Name, Text
 from tidegate.api.paging import Paging
 from tidegate.errors import Invalid
+from tidegate.jobs.views import ACCEPTED, Waiting
 from tidegate.reviews.models import (
     ApprovedReview,
     ReviewDetail,
@@ -108,9 +109,13 @@ def preview_approval(
     return detail_review(connection, review, body.choices() if body else None)
 
 
-@router.post("/schema-reviews/{id}/approve")
+@router.post("/schema-reviews/{id}/approve", responses=ACCEPTED)
 def approve_review(
-    caller: Manager, review: ReadableReview, connection: Db, body: Approval | None = None
+    caller: Manager,
+    review: ReadableReview,
+    connection: Db,
+    wait: Waiting,
+    body: Approval | None = None,
 ) -> ApprovedReview:
     """Make or extend the mirror table, and replay what is staged.
 
@@ -118,7 +123,7 @@ def approve_review(
     """
     body = body or Approval()
     decided, warnings = approve_with_warnings(
-        connection, review, body.choices(), body.action_version, caller.name
+        connection, review, body.choices(), body.action_version, caller.name, wait
     )
     return ApprovedReview(**vars(view_review(connection, decided)), warnings=warnings)
 

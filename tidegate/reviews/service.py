@@ -1,32 +1,22 @@
 """An operator's decisions on schema reviews. Each is safe to repeat, or to run concurrently."""
 
-from dataclasses import replace
-from itertools import islice
+import time
 from typing import NamedTuple
 
 from tidegate.access.audit import record_action
 from tidegate.db import locks
 from tidegate.db.connections import Connection
+from tidegate.db.sessions import InUse
 from tidegate.erasure import erased_columns
 from tidegate.errors import Conflict
-from tidegate.ingest.targets import Targets
-from tidegate.ingest.unit_of_work import UnitOfWork, unit_of_work
-from tidegate.lineages import store as lineages
-from tidegate.lineages.rules.gaps import Loss, record_loss
-from tidegate.lineages.service import ask_for_snapshot
-from tidegate.lineages.store import LineageFilter
-from tidegate.mirror.history import table as history
-from tidegate.mirror.read import reads
-from tidegate.mirror.read.images import image_of
-from tidegate.mirror.rules.mapping import Choices, Mapping
+from tidegate.ingest.unit_of_work import unit_of_work
+from tidegate.jobs.runner import Waiter, finish
+from tidegate.jobs.steps import refuse_during_job
+from tidegate.mirror.rules.mapping import Choices
 from tidegate.mirror.schema.ddl import plan_approval
-from tidegate.mirror.schema.plan import Plan
-from tidegate.mirror.write import writes
 from tidegate.reviews import store as reviews
+from tidegate.reviews.amendment import begin_amendment
 from tidegate.reviews.approval import (
-    apply_approval,
-    refresh_views,
-    refusal_as_conflict,
     sample_rows,
 )
 from tidegate.reviews.rules.schema import TableSchema, classify, nearest, schema_fingerprint
@@ -34,7 +24,8 @@ from tidegate.reviews.store import Review
 from tidegate.schemas.events import ReviewQueued, ReviewRejected
 from tidegate.schemas.values import Value
 
-_ROWS_AT_ONCE = 1000
+# For how long an approval tries to alter a table that is in use, and how long it pauses between.
+_PATIENCE_SECONDS, _PAUSE_SECONDS = 3, 0.2
 
 
 class Approved(NamedTuple):
@@ -50,27 +41,47 @@ def approve(
 
 
 def approve_with_warnings(
-    connection: Connection, review: Review, choices: Choices, version: int | None, actor: str
+    connection: Connection,
+    review: Review,
+    choices: Choices,
+    version: int | None,
+    actor: str,
+    wait: Waiter = finish,
 ) -> Approved:
     """Approve a schema, or amend the mapping of one that is approved.
 
     `version` is the `action_version` that the caller last saw, if it cares.
     """
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            warnings, job_id = _begin_approval(connection, review, choices, version, actor)
+            break
+        except InUse:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(_PAUSE_SECONDS)
+    if job_id:
+        wait(connection, job_id)
+    return Approved(reviews.get_review(connection, review.id), warnings)
+
+
+def _begin_approval(
+    connection: Connection, review: Review, choices: Choices, version: int | None, actor: str
+) -> tuple[list[str], int | None]:
+    """Return the plan's warnings, and the job that has yet to finish the approval."""
     with unit_of_work(connection, review.source) as work:
         locks.lock_mappings(connection, review.source_id, review.source_table)
+        refuse_during_job(connection, review.source_id, review.source_table)
         review = reviews.get_review(connection, review.id)
         repeated = review.mapping and version == review.action_version - 1
         if not repeated:
             _check_version(review, version)
         plan = plan_approval(connection, review, choices, sample_rows(connection, review))
         if plan.mapping == review.mapping and not plan.ddl:
-            return Approved(review, [])
+            return [], None
         _check_version(review, version)
-        approved = apply_approval(work, review, plan, actor)
-        with refusal_as_conflict(plan.mapping.table):
-            update_mirrored_rows(work, review, plan)
-        refresh_views(connection, plan)
-        return Approved(approved, plan.impact.warnings)
+        return plan.impact.warnings, begin_amendment(work, review, choices, plan, actor)
 
 
 def open_ahead(
@@ -116,6 +127,7 @@ def reject(
         if review.status == "approved":
             raise Conflict(f"review {review.id} is approved: approve it again to amend its mapping")
         if review.status == "queued":
+            refuse_during_job(connection, review.source_id, review.source_table)
             review = reviews.decide(connection, review, None, actor, reason)
             header = reviews.event_header(review, work.out.now)
             work.out.emit(ReviewRejected(**header, actor=actor, reason=reason))
@@ -130,53 +142,3 @@ def _check_version(review: Review, version: int | None) -> None:
             f"review {review.id} is {review.status} at action_version {review.action_version}, "
             f"not {version}: look at it again"
         )
-
-
-def update_mirrored_rows(work: UnitOfWork, before: Review, plan: Plan) -> None:
-    """Move mirrored values to their new columns, and ask for snapshots of what is missing.
-
-    Call it once the DDL has run and the new mapping is stored.
-    """
-    table = plan.mapping.table
-    old = plan.after_ddl(before.id, before.mapping) if before.mapping else plan.mapping
-    target = Targets(work).get(before.source_table, before.id)
-    assert target
-    history.follow_amendment(
-        work.connection, target, old, plan.renamed, moves_values=plan.moves_values
-    )
-    if plan.moves_values:
-        _write_again(work, before, target, old)
-    if not (plan.repairs or plan.needs_snapshot or table != old.table):
-        return
-    connection, wanted = work.connection, LineageFilter(before.source, None, before.source_table)
-    senders = set(
-        lineages.ids_with_schema(connection, before.source_id, before.source_table, before.id)
-    )
-    # A lineage may have rows of a schema that it no longer sends, so this looks at every one.
-    for lineage in work.lock([each.id for each in lineages.all_lineages(connection, wanted)]):
-        lacks = plan.repairs and table in lineage.mirror_tables
-        if old.table in lineage.mirror_tables:
-            if lineage.id in senders:
-                lineage.wrote_to(table)
-                lacks |= plan.needs_snapshot
-            elif table not in lineage.mirror_tables:
-                lineage.mirror_tables.insert(0, table)
-        if lacks and lineage.chained:
-            ask_for_snapshot(work, lineage)
-        elif lacks:
-            record_loss(lineage, Loss.NO_SNAPSHOT, work.out)
-
-
-def _write_again(work: UnitOfWork, review: Review, target: writes.Target, old: Mapping) -> None:
-    # Only the columns that values move out of go NULL. One that is left out keeps its values.
-    vacated = {column.name for column in old.columns if column.source not in target.mapping.ignored}
-    emptied = tuple(name for name in target.foreign_columns if name in vacated)
-    target = replace(target, foreign_columns=emptied)
-    mirrored = reads.rows_of_schema(work.connection, review, old)
-    while chunk := list(islice(mirrored, _ROWS_AT_ONCE)):
-        rows = writes.Rows()
-        for each in chunk:
-            rows.add(
-                each.device, each.epoch_rank, [each.key], [image_of(each).row], each.generation
-            )
-        writes.upsert(work.connection, target, rows)

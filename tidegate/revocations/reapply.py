@@ -15,6 +15,7 @@ from tidegate.erasure import service as erasure
 from tidegate.errors import Conflict, NotFound, Unavailable
 from tidegate.fleet import store as devices
 from tidegate.ingest.unit_of_work import unit_of_work
+from tidegate.jobs.runner import finish_now
 from tidegate.lineages import service as lineage_actions
 from tidegate.lineages import store as lineages
 from tidegate.lineages.removal import remove_lineages
@@ -70,8 +71,9 @@ def _enrol_device(connection: Connection, entry: Entry, source: str, facts: Fact
 def _purge_device(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
     found = sources.get_source(connection, source)
     device = devices.get_device(connection, found, facts["device"], deleted=True)
-    remove_lineages(connection, found.id, device.id, keep_mirror=False)
+    remove_lineages(connection, found.id, device.id, keep_mirror=False, actor=entry.actor)
     devices.purge_device(connection, device)
+    finish_now(connection, found.id)
 
 
 def _delete_lineage(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
@@ -80,11 +82,13 @@ def _delete_lineage(connection: Connection, entry: Entry, source: str, facts: Fa
     )
     with unit_of_work(connection, source) as work:
         for lineage in work.lock([each.id for each in found]):
-            lineage_actions.remove(work, lineage)
+            lineage_actions.remove(work, lineage, entry.actor)
+    finish_now(connection, work.source.id)
 
 
 def _delete_source(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
     found = sources.get_source(connection, source)
+    finish_now(connection, found.id)
     sources.mark_source_deleted(connection, found)
     remove_lineages(connection, found.id, keep_mirror=True)
 
@@ -99,11 +103,18 @@ def _purge_source(connection: Connection, entry: Entry, source: str, facts: Fact
 def _erase_column(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
     table, names = facts["table"], facts["columns"]
     erased_columns.add(connection, source, table, names, entry.actor, entry.at)
-    erasure.erase_again(connection, source, table, names)
+    _finish_jobs(connection, entry, source, facts)
+    erasure.erase_again(connection, source, table, names, entry.actor)
 
 
 def _readmit_column(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
     erased_columns.remove(connection, source, facts["table"], facts["columns"])
+    _finish_jobs(connection, entry, source, facts)
+
+
+def _finish_jobs(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    """Finish the jobs that the backup caught half done, before anybody sees their rows."""
+    finish_now(connection, sources.get_source(connection, source).id)
 
 
 STEPS: dict[str, Callable[[Connection, Entry, str, Facts], None]] = {
@@ -117,4 +128,5 @@ STEPS: dict[str, Callable[[Connection, Entry, str, Facts], None]] = {
     "source.purge": _purge_source,
     "column.erase": _erase_column,
     "column.readmit": _readmit_column,
+    "job.finish": _finish_jobs,
 }

@@ -38,6 +38,7 @@ FACTS = {
     "source.purge": "source_facts",
     "column.erase": "column_facts",
     "column.readmit": "column_facts",
+    "job.finish": "job_facts",
 }
 """The actions that last through a restore, each with the query that gives its facts."""
 _CHANGE_NOTHING = ("device.enrol_refused", "restore.acknowledge")

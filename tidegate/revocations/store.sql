@@ -43,6 +43,9 @@ SELECT tidegate.ingested_facts(%(source)s) || jsonb_build_object(
     'table', detail -> 'source_table', 'columns', detail -> 'device_columns')
 FROM CAST(%(detail)s AS jsonb) AS detail;
 
+-- name: job_facts
+SELECT %(detail)s::jsonb;
+
 -- name: select
 -- The start of the two queries below.
 SELECT id, position, at, actor, action, source, subject, facts FROM tidegate.revocations

@@ -1,65 +1,67 @@
-"""Publishes the rows that a mirror already has, as `r`, a page in each transaction."""
+"""The job that publishes the rows that a mirror already has, as `r`. Each lineage has its own."""
 
-import logging
+from datetime import datetime
 
-import psycopg
-
-from tidegate.db import locks
-from tidegate.db.connections import Connection, describe, is_transient
-from tidegate.errors import NotFound
-from tidegate.ingest.unit_of_work import UnitOfWork, unit_of_work
-from tidegate.lineages.rules.state import Lineage
+from tidegate.db.connections import Connection
+from tidegate.jobs import store as jobs
+from tidegate.jobs.rules import Scope
+from tidegate.jobs.steps import Step, Task, Wait
 from tidegate.lineages.rules.versions import Origin, Reason, readings
+from tidegate.lineages.store import LineageFilter, all_lineages, get_lineage
+from tidegate.mirror import pages
 from tidegate.mirror.read.images import Images
-from tidegate.mirror.tables import existing, short_lock_timeout
+from tidegate.mirror.tables import existing
 from tidegate.reviews import store as reviews
-from tidegate.row_events import row_backfills
 from tidegate.row_events.publisher import publisher_for
-
-log = logging.getLogger(__name__)
-
-
-def backfill(connection: Connection) -> bool:
-    """Publish the next page of the lineage whose turn it is. Returns whether one was due."""
-    if (due := row_backfills.next_due(connection)) is None:
-        return False
-    source, lineage_id = due
-    try:
-        with unit_of_work(connection, source, wait=False) as work:
-            for lineage in work.lock([lineage_id]):
-                _publish_page(work, lineage)
-    except (locks.Fenced, NotFound):
-        row_backfills.postpone(connection, lineage_id)
-    except psycopg.Error as error:  # One table's trouble must not hold up the others.
-        row_backfills.postpone(connection, lineage_id)
-        if not is_transient(error):
-            said = describe(error)
-            log.warning("backfill of lineage %d: %s", lineage_id, said, extra={"source": source})
-    return True
+from tidegate.sources.store import Source
 
 
-def _publish_page(work: UnitOfWork, lineage: Lineage) -> None:
-    connection, table = work.connection, lineage.source_table
-    if (progress := row_backfills.lock(connection, lineage.id)) is None:
-        return
-    if not work.policy.recording(table).row_events:
-        row_backfills.finish(connection, lineage.id)
-        return
-    if not locks.pin_mappings(connection, lineage.source_id, [table]):
-        raise locks.Fenced("an approval is changing the mirror")
-    approved = reviews.of_table(connection, lineage.source_id, table, "approved")
-    publisher = publisher_for(connection, approved, work.out.now)
-    if publisher.is_behind(work.policy.row_outbox_bytes):
-        row_backfills.postpone(connection, lineage.id)
-        return
-    present = existing(connection, lineage.source, lineage.mirror_tables)
-    tables = [name for name in lineage.mirror_tables if name in present]
-    images = Images(connection, lineage.source, {r.id: r.mapping for r in approved if r.mapping})
-    with short_lock_timeout(connection):
-        page = next(images.pages(lineage.device, tables, progress.after_key), None)
-    if page is None:
-        row_backfills.finish(connection, lineage.id)
-        return
-    origin = Origin(lineage, Reason.BACKFILL, progress.requested_at.isoformat(), 0, 0, 0)
-    publisher.publish(readings(origin, page))
-    row_backfills.advance(connection, lineage.id, page[-1][0])
+class Backfill(Task, tag="backfill"):
+    requested_at: datetime
+    after: str = ""
+
+    @property
+    def cancellable(self) -> bool:
+        return True
+
+    def count(self, step: Step) -> int:
+        assert step.scope.lineage_id
+        lineage = get_lineage(step.connection, step.scope.lineage_id)
+        tables = list(existing(step.connection, lineage.source, lineage.mirror_tables))
+        where = (step.connection, lineage.source, tables, lineage.device)
+        return pages.count_rows(*where, after=self.after)
+
+    def advance(self, step: Step) -> bool:
+        lineage, work, connection = step.lineage, step.work, step.connection
+        if not work.policy.recording(lineage.source_table).row_events:
+            return False
+        approved = reviews.of_table(connection, lineage.source_id, lineage.source_table, "approved")
+        publisher = publisher_for(connection, approved, work.out.now)
+        if publisher.is_behind(work.policy.row_outbox_bytes):
+            raise Wait
+        present = existing(connection, lineage.source, lineage.mirror_tables)
+        tables = [name for name in lineage.mirror_tables if name in present]
+        mappings = {review.id: review.mapping for review in approved if review.mapping}
+        images = Images(connection, lineage.source, mappings)
+        with pages.by_index(connection):
+            page = next(images.pages(lineage.device, tables, self.after), None)
+        if page is None:
+            return False
+        origin = Origin(lineage, Reason.BACKFILL, self.requested_at.isoformat(), 0, 0, 0)
+        publisher.publish(readings(origin, page))
+        self.after = page[-1][0]
+        step.rows += len(page)
+        return True
+
+
+def begin_backfills(connection: Connection, source: Source, table: str, actor: str) -> list[int]:
+    """Begin a backfill of each of the table's lineages, or begin it again. Returns their ids."""
+    jobs.supersede(connection, "backfill", source.id, table)
+    ((now,),) = connection.execute("SELECT clock_timestamp()")
+    found = all_lineages(connection, LineageFilter(source.name, None, table))
+    scopes = [
+        Scope(source.id, source.name, table, e.device, e.id) for e in found if e.mirror_tables
+    ]
+    for scope in scopes:
+        jobs.create(connection, scope, Backfill(now), actor)
+    return [scope.lineage_id for scope in scopes if scope.lineage_id]

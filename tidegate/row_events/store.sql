@@ -30,10 +30,9 @@ WHERE source_id = %s AND status = 'approved' ORDER BY 1;
 -- name: states
 SELECT t.source_table, t.topic, t.schema_id, t.oversized_events, t.last_oversized_at,
        (SELECT error FROM tidegate.outbox_lanes WHERE topic = t.topic), pending.*, (
-    SELECT count(*) FROM tidegate.row_backfills b
-    JOIN tidegate.edge_table_lineages l ON l.id = b.lineage_id
-    JOIN tidegate.sources s ON s.id = l.source_id
-    WHERE s.name = t.source AND l.source_table = t.source_table) AS backfilling_lineages
+    SELECT count(*) FROM tidegate.jobs j JOIN tidegate.sources s ON s.id = j.source_id
+    WHERE s.name = t.source AND j.source_table = t.source_table AND j.kind = 'backfill'
+      AND j.state = 'running') AS backfilling_lineages
 FROM tidegate.row_topics t, LATERAL (
     SELECT coalesce(sum(message_count), 0) AS pending_events,
            coalesce(sum(length(parcel)), 0) AS pending_bytes, min(created_at) AS oldest_pending_at

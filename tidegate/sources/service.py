@@ -21,6 +21,9 @@ from tidegate.db.connections import Connection
 from tidegate.errors import Conflict, Invalid, Unavailable
 from tidegate.fleet import store as devices
 from tidegate.fleet.store import Device
+from tidegate.jobs import store as jobs
+from tidegate.jobs.rules import CHANGE_THE_MIRROR
+from tidegate.jobs.runner import Waiter, finish
 from tidegate.lineages.removal import remove_lineages
 from tidegate.retention.service import RetentionPreview, settle_retentions
 from tidegate.row_events.service import follow_policy
@@ -87,6 +90,8 @@ class Provisioning:
         """
         with self.locked_source(name, deleted=True) as source:
             if not source.deleted_at:
+                if not purge:
+                    self._refuse_during_jobs(source)
                 self.remove_accounts(definitions.username_prefix(name))
                 sources.mark_source_deleted(self.connection, source)
                 self.audit("source.delete", name, name)
@@ -140,16 +145,28 @@ class Provisioning:
                 self.audit("device.revoke", source.name, name)
             return devices.get_device(self.connection, source, name)
 
-    def delete_device(self, source_name: str, name: str, *, purge: bool) -> None:
+    def delete_device(
+        self, source_name: str, name: str, *, purge: bool, wait: Waiter = finish
+    ) -> None:
         """Delete a device with its accounts and lineages. `purge` removes its mirrored rows too."""
         with self.locked_source(source_name) as source:
             device = devices.get_device(self.connection, source, name, deleted=purge)
             self.remove_accounts(definitions.username_prefix(source.name, name))
-            remove_lineages(self.connection, source.id, device.id, keep_mirror=not purge)
+            job_id = remove_lineages(
+                self.connection, source.id, device.id, keep_mirror=not purge, actor=self.actor
+            )
             (devices.purge_device if purge else devices.mark_device_deleted)(
                 self.connection, device
             )
             self.audit("device.purge" if purge else "device.delete", source.name, name)
+        if job_id:
+            wait(self.connection, job_id)
+
+    def _refuse_during_jobs(self, source: Source) -> None:
+        """Raise `Conflict` if the mirror that is kept would stay half erased or half changed."""
+        for job in jobs.running(self.connection, source.id):
+            if job.kind in CHANGE_THE_MIRROR:
+                raise Conflict(f"job {job.id} is {job.purpose}: try again when it has ended")
 
     @contextmanager
     def locked_source(self, name: str, *, deleted: bool = False) -> Iterator[Source]:

@@ -11,12 +11,16 @@ from msgspec import UNSET
 
 from tidegate.db.connections import Connection, load_queries
 from tidegate.errors import Conflict, Unavailable
+from tidegate.jobs import store as jobs
+from tidegate.jobs.rules import covers, stops_writes
+from tidegate.jobs.watched import Progress
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import get_lineage
+from tidegate.mirror.pages import count_rows
 from tidegate.mirror.read.reads import MirrorRow, all_mirror_rows, mappings_of, mirror_rows
 from tidegate.mirror.rules.exact import to_column
 from tidegate.mirror.rules.mapping import MappedColumn
-from tidegate.mirror.tables import column_types, quoted, run
+from tidegate.mirror.tables import column_types, existing, quoted, run
 from tidegate.retention.rules import Expiry, device_column
 from tidegate.schemas.readings import Reading
 from tidegate.schemas.values import Tagged, Value
@@ -53,21 +57,28 @@ def digest_of(row: MirrorRow, columns: list[str]) -> str:
 class MirrorSide:
     """Reads one lineage's mirror rows. It holds no transaction open, so it blocks nothing."""
 
-    def __init__(self, connection: Connection, lineage: Lineage, timeout: float) -> None:
+    def __init__(
+        self, connection: Connection, lineage: Lineage, timeout: float, progress: Progress
+    ) -> None:
         self.lineage = lineage
-        self._connection, self._timeout = connection, timeout
+        self._connection, self._timeout, self._progress = connection, timeout, progress
 
     def catch_up(self, answer: Answer) -> None:
-        """Wait until all that the device had queued when it answered is mirrored."""
+        """Wait until all that the device had queued is mirrored, and no job is at work."""
         wanted = answer.queued_commit_seq
         least, moved_at = None, time.monotonic()
         while time.monotonic() - moved_at < self._timeout:
             lineage = self.lineage = get_lineage(self._connection, self.lineage.id)
             check_verifiable(lineage)
             have = lineage.server_watermark if lineage.journal_epoch == answer.journal_epoch else 0
-            left = (max(wanted - have, 0), lineage.staged_batches)
-            if left == (0, 0):
+            found = jobs.running(self._connection, lineage.source_id, [lineage.device])
+            busy = [job for job in found if stops_writes(job) and covers(job, lineage.source_table)]
+            left = (max(wanted - have, 0), lineage.staged_batches, len(busy))
+            if left == (0, 0, 0):
                 return
+            if any(job.error is None for job in busy):
+                moved_at = time.monotonic()
+            self._progress.add()
             if have < wanted and lineage.device_paused:
                 raise Conflict("the lineage is paused, and the device holds changes to it")
             if least is None or left < least:
@@ -100,8 +111,12 @@ class MirrorSide:
         return Expiry(column, retention.cutoff(end), retention.reading or Reading.ISO_8601)
 
     def rows(self) -> Iterator[MirrorRow]:
-        stream = all_mirror_rows(self._connection, self.lineage)
+        connection, lineage = self._connection, self.lineage
+        tables = list(existing(connection, lineage.source, lineage.mirror_tables[-1:]))
+        self._progress.expect(count_rows(connection, lineage.source, tables, lineage.device))
+        stream = all_mirror_rows(connection, lineage)
         while page := self._read(lambda: islice(stream, _PAGE)):
+            self._progress.add(len(page))
             yield from page.values()
 
     def find(self, keys: list[str]) -> dict[str, MirrorRow]:

@@ -6,6 +6,8 @@ from contextlib import closing
 from tidegate.access.audit import record_action
 from tidegate.db.connections import Connection
 from tidegate.errors import Unavailable
+from tidegate.jobs.rules import Scope
+from tidegate.jobs.watched import watched
 from tidegate.lineages import service as lineage_actions
 from tidegate.lineages.rules.state import Lineage
 from tidegate.verify.compare import compare
@@ -15,6 +17,7 @@ from tidegate.verify.mirror import MirrorSide, check_verifiable
 from tidegate.verify.models import Verification
 
 PATIENCE_SECONDS = 30
+_GRACE_SECONDS = 30
 # Each verification holds a thread and one of the pool's connections for as long as it takes.
 _MAX_CONCURRENT = 4
 _slots = threading.BoundedSemaphore(_MAX_CONCURRENT)
@@ -36,10 +39,19 @@ def verify(
     check_device(connection, lineage)
     if not _slots.acquire(blocking=False):
         raise Unavailable(f"{_MAX_CONCURRENT} verifications are under way; try again")
+    scope = Scope(lineage.source_id, lineage.source, lineage.source_table, lineage.device)
     try:
-        exchange = through_outbox(connection, lineage, timeout)
-        with closing(DeviceSide(lineage.source_table, exchange)) as device:
-            result = compare(device, MirrorSide(connection, lineage, timeout), repair=repair)
+        with watched(connection, scope, actor, timeout + _GRACE_SECONDS) as progress:
+            send = through_outbox(connection, lineage, timeout)
+
+            def exchange(request_id: str | None, request: bytes) -> bytes:
+                if request_id:
+                    progress.add()
+                return send(request_id, request)
+
+            mirror = MirrorSide(connection, lineage, timeout, progress)
+            with closing(DeviceSide(lineage.source_table, exchange)) as device:
+                result = compare(device, mirror, repair=repair)
     finally:
         _slots.release()
     if repair and result.differences:

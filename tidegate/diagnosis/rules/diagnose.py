@@ -12,6 +12,7 @@ from tidegate.diagnosis.rules.completeness import (
     incomplete_findings,
 )
 from tidegate.diagnosis.rules.facts import Facts, Refusals, TableFacts, tidegate
+from tidegate.diagnosis.rules.jobs import job_findings, transaction_findings
 from tidegate.diagnosis.rules.pipeline import event_findings, pipeline_findings
 from tidegate.diagnosis.rules.tables import (
     oversized_findings,
@@ -45,6 +46,7 @@ def diagnose(facts: Facts) -> Diagnosis:
         for table in facts.tables
     ]
     general += event_findings(facts)
+    general += transaction_findings(facts)
     healthy = _no_problem(general) and all(table.healthy for table in tables)
     return Diagnosis(facts.source, facts.device, facts.now, healthy, general, tables)
 
@@ -119,6 +121,7 @@ def _diagnose_table(
         *incomplete_findings(facts, table),
         *([gone] if gone else ()),
         *row_event_findings(facts, table),
+        *job_findings(facts, table.name),
         *backlog,
         *_control_findings(facts, table, pipeline_works=pipeline_works),
     ]

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tidegate.db.rules import Session
+from tidegate.jobs.models import Job
 from tidegate.lineages.rules.state import Lineage
 from tidegate.outbox.rules import Lane
 from tidegate.reviews.rules.renames import Rename
@@ -134,6 +136,9 @@ class Facts(Struct, frozen=True, kw_only=True):
     """Those that name no table."""
     duplicate_since: datetime | None = None
     tables: list[TableFacts] = []
+    jobs: list[Job] = []
+    """Those that are running, on this device's rows or on everybody's."""
+    old_transactions: list[Session] = []
 
     def age(self, moment: datetime | None) -> float:
         """Return the seconds since `moment`, or infinity for None."""

@@ -46,4 +46,9 @@ FROM tidegate.edge_table_lineages l JOIN tidegate.sources s ON s.id = l.source_i
 WHERE l.staged_batches > 0 AND NOT l.holds ?| '{schema_review,materialization}'
   AND mod(l.ingress_partition, %(of)s) = ANY (%(partitions)s::integer[]) AND s.deleted_at IS NULL
   AND mod(l.id, %(lanes)s) = %(lane)s AND s.name <> ALL (%(skip)s::text[])
+  AND NOT EXISTS (
+      SELECT FROM tidegate.jobs j
+      WHERE j.state = 'running' AND j.source_id = l.source_id AND j.kind <> 'verify'
+        AND coalesce(j.source_table = l.source_table, true)
+        AND (j.device IS NULL OR j.device = (SELECT name FROM tidegate.devices WHERE id = l.device_id)))
 ORDER BY l.replay_at LIMIT 500;

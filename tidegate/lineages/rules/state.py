@@ -84,6 +84,8 @@ class Lineage(Struct, kw_only=True):
     snapshot_requested: bool = False
     snapshot_end_seq: int | None = 0
     """The `commit_seq` at which this epoch's snapshot ended. None while it is under way."""
+    swept_rank: int = 1
+    """A job has removed the rows of epochs below this rank, other than those that are staged."""
 
     generation: int = 1
     generation_began_at: datetime | None = None

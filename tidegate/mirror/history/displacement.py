@@ -54,12 +54,17 @@ def before_delete(
 
 
 def before_delete_older(
-    connection: Connection, source: str, table: str, device: str, era: Era
+    connection: Connection,
+    source: str,
+    table: str,
+    device: str,
+    era: Era,
+    keys: Sequence[str] | None,
 ) -> None:
-    """Keep all the device's protected rows, since a complete snapshot has not sent them again."""
-    statement = _on(source, table, "any_protected")
-    if run(connection, statement, [device, era.protected_below]).rowcount:
-        record_displaced(connection, source, table, device, era, "delete", None)
+    """Keep the protected rows that a snapshot has not sent again: these, or for None all."""
+    values = [device, era.protected_below, None if keys is None else array_literal(keys)]
+    if run(connection, _on(source, table, "any_protected"), values).rowcount:
+        record_displaced(connection, source, table, device, era, "delete", keys)
 
 
 def _find_protected(

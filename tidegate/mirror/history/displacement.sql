@@ -11,7 +11,8 @@ LATERAL (
 ) AS found;
 
 -- name: any_protected
-SELECT FROM {table} WHERE _device = $1 AND _epoch < $2 LIMIT 1;
+SELECT FROM {table}
+WHERE _device = $1 AND _epoch < $2 AND ($3::text[] IS NULL OR _key = ANY ($3::text[])) LIMIT 1;
 
 -- name: retire
 -- The row gives up its key. An epoch writes a key's row only once, so the new key is unique.

@@ -93,20 +93,16 @@ def record_displaced(
 
 
 def follow_amendment(
-    connection: Connection,
-    target: Target,
-    old: Mapping,
-    renamed: Lookup[str, str],
-    *,
-    moves_values: bool,
-) -> None:
+    connection: Connection, target: Target, old: Mapping, renamed: Lookup[str, str]
+) -> Mapping | None:
     """Give the history table an approval's new names and types, once its DDL has run.
 
     `old` is the schema's mapping before it, and `renamed` the mirror columns that it renamed.
+    Returns where the history table has the schema's values now, for `write_again`.
     """
     source, table = target.source, target.mapping.table
     if (history := history_table(connection, source, table)) is None:
-        return
+        return None
     present = _declared_types(connection, source, history)
     moved = {history_column(was): history_column(now) for was, now in renamed.items()}
     for was, now in moved.items():
@@ -115,13 +111,14 @@ def follow_amendment(
         if was in present:
             _rename(connection, source, history, was, now, present)
     moved |= _align(connection, source, history, _mirror_columns(connection, source, table)[1])
-    if moves_values and old.table == table:
-        names = [history_column(column.name) for column in old.columns]
-        columns = (
-            replace(column, name=moved.get(name, name))
-            for column, name in zip(old.columns, names, strict=True)
-        )
-        _write_again(connection, target, history, replace(old, columns=tuple(columns)))
+    if old.table != table:
+        return None
+    names = [history_column(column.name) for column in old.columns]
+    columns = (
+        replace(column, name=moved.get(name, name))
+        for column, name in zip(old.columns, names, strict=True)
+    )
+    return replace(old, table=history, columns=tuple(columns))
 
 
 def _create(connection: Connection, source: str, table: str) -> str:
@@ -170,9 +167,9 @@ def _rename(
     present[now] = present.pop(was)
 
 
-def _write_again(connection: Connection, target: Target, history: str, old: Mapping) -> None:
-    """Convert the target's schema's rows from the values as sent. `old` says where those are."""
-    present, table = _declared_types(connection, target.source, history), target.mapping
+def write_again(connection: Connection, target: Target, old: Mapping, page: str) -> None:
+    """Convert a page of the target's schema's rows from the values as sent, which are at `old`."""
+    present, table = _declared_types(connection, target.source, old.table), target.mapping
     names = [column.name for column in old.columns if column.name in present]
     typed = [("_history_id", "bigint"), ("_exact", "jsonb")]
     typed += [(history_column(column.name), column.type.value) for column in table.columns]
@@ -183,17 +180,17 @@ def _write_again(connection: Connection, target: Target, history: str, old: Mapp
     arrays = (
         f"unnest(${n}::{kind}[]) AS {quoted(name)}" for n, (name, kind) in enumerate(typed, 1)
     )
-    where = quoted(target.source, history)
-    read = _statement("page", history=where, texts=", ".join(f"{quoted(n)}::text" for n in names))
+    where = quoted(target.source, old.table)
+    texts = ", ".join(f"{quoted(name)}::text" for name in names)
+    read = _statement("page", history=where, texts=texts, page=page)
     write = _statement(
         "rewrite", history=where, changes=", ".join(changes), arrays=", ".join(arrays)
     )
-    ids = [0]
-    while page := run(connection, read, [target.review_id, ids[-1]]).fetchall():
-        ids = [number for number, _, _ in page]
+    if found := run(connection, read, [target.review_id]).fetchall():
+        ids = [number for number, _, _ in found]
         rows = [
             Row(0, "update", {}, from_cells(dict(zip(names, texts, strict=True)), exact, old))
-            for _, exact, texts in page
+            for _, exact, texts in found
         ]
         cells = to_cells(rows, table)
         columns: Columns = [ids, cells.exact, *cells.columns]

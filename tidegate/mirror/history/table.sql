@@ -43,8 +43,8 @@ ORDER BY _epoch, _seq;
 
 -- name: page
 SELECT _history_id, _exact::text, ARRAY[{texts}]::text[] FROM {history}
-WHERE _schema = $1 AND _history_id > $2 ORDER BY _history_id LIMIT 1000;
+WHERE _schema = $1 AND {page};
 
 -- name: rewrite
 UPDATE {history} AS history SET {changes} FROM (SELECT {arrays}) AS given
-WHERE history._history_id = given._history_id;
+WHERE history._history_id = given._history_id AND history._history_id = ANY ($1::bigint[]);

@@ -136,6 +136,14 @@ def rows_of_schema(connection: Connection, review: Review, mapping: Mapping) -> 
         last = [page[-1].device, page[-1].key]
 
 
+def rows_in_page(
+    connection: Connection, source: str, review_id: int, mapping: Mapping, page: str
+) -> list[MirrorRow]:
+    """Read the rows of a page's condition that were written with this review's schema."""
+    where = (connection, source, mapping.table, {review_id: mapping})
+    return _read(*where, f"{page} AND _schema = $1", [review_id], None)
+
+
 def _read(
     connection: Connection,
     source: str,

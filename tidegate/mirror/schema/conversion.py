@@ -1,26 +1,22 @@
-"""Changes a mirror column's type in place, so that every row still gives back what was sent."""
+"""Changes a mirror column's type, so that every row still gives back what was sent.
+
+A small table is altered in place. That would lock readers out of a large one, so there a job fills
+a *shadow* column of the new type, which then takes the old column's name.
+"""
 
 from dataclasses import dataclass
-from typing import NamedTuple
-
-from psycopg.rows import class_row
+from typing import TypeAlias
 
 from tidegate.db.connections import Connection
 from tidegate.mirror.rules.cells import convert_cell
 from tidegate.mirror.rules.mapping import ColumnType, MappedColumn
-from tidegate.mirror.tables import quoted, run
+from tidegate.mirror.tables import array_literal, quoted, run
 
-_ROWS_AT_ONCE = 5000
 _NUMBERS = (ColumnType.BIGINT, ColumnType.DOUBLE, ColumnType.NUMERIC)
 _TIMES = (ColumnType.DATE, ColumnType.TIMESTAMP, ColumnType.TIMESTAMPTZ)
 
-
-class _Cell(NamedTuple):
-    partition: int
-    place: str
-    review_id: int
-    text: str | None
-    exact: str | None
+_Cell: TypeAlias = tuple[int, str, str | None, str | None]
+"""A row's partition and place, and its new text and `_exact`."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +30,15 @@ class Conversion:
     """The column that keeps the old values. A widened column needs none."""
     mapped: dict[int, tuple[MappedColumn, MappedColumn]]
     """Its mapping before and after, by review."""
+    shadow: str | None = None
 
     def statements(self, table: str) -> list[str]:
         """Return the DDL for a quoted table. `convert_values` then corrects what a cast misses."""
         name, alter = quoted(self.name), f"ALTER TABLE {table}"
-        change = f"ALTER COLUMN {name} TYPE {self.new_type} USING {self._cast(name)}"
+        if self.shadow:
+            leave = f"RENAME {name} TO {quoted(self.retired)}" if self.retired else f"DROP {name}"
+            return [f"{alter} {leave}", f"{alter} RENAME {quoted(self.shadow)} TO {name}"]
+        change = f"ALTER COLUMN {name} TYPE {self.new_type} USING {self.cast(name)}"
         if not self.retired:
             return [f"{alter} {change}"]
         retired = quoted(self.retired)
@@ -52,7 +52,7 @@ class Conversion:
         as_mapped = all(old.type == self.old_type for old, _ in self.mapped.values())
         return as_mapped and self.old_type == ColumnType.BIGINT and self.new_type in wider
 
-    def _cast(self, name: str) -> str:
+    def cast(self, name: str) -> str:
         old, new = self.old_type, self.new_type
         if old == ColumnType.BOOLEAN and new in (*_NUMBERS, ColumnType.TEXT):
             return f"{name}::integer"
@@ -74,31 +74,63 @@ def convert_values(connection: Connection, table: str, conversion: Conversion, n
     before = f"{quoted(name)}::text::{conversion.old_type}"
     if conversion.retired:
         before = quoted(conversion.retired)
-    wanted = "_exact IS NOT NULL"
-    if not conversion.cast_is_exact:
-        wanted += f" OR {before} IS NOT NULL"
-    query = (
-        f"SELECT tableoid AS partition, ctid::text AS place, _schema AS review_id, "
-        f"{before}::text AS text, _exact::text AS exact FROM {table} WHERE {wanted}"
+    cells = _converted(connection, table, conversion, before, "true")
+    changes = f"{quoted(name)} = new.text::{conversion.new_type}, _exact = new.exact::jsonb"
+    _update(connection, table, changes, cells)
+
+
+def fill_shadow(connection: Connection, table: str, conversion: Conversion, page: str) -> None:
+    """Fill a page of the shadow column. `_exact` gets what either of the two types needs."""
+    assert conversion.shadow
+    name, shadow = quoted(conversion.name), quoted(conversion.shadow)
+    run(
+        connection,
+        f"UPDATE {table} SET {shadow} = {conversion.cast(name)} "
+        f"WHERE {page} AND {name} IS NOT NULL AND NOT ({_cast_misses(conversion, name)})",
     )
+    both = "nullif(coalesce(_exact, '{}') || coalesce(new.exact::jsonb, '{}'), '{}')"
+    changes = f"{shadow} = new.text::{conversion.new_type}, _exact = {both}"
+    _update(connection, table, changes, _converted(connection, table, conversion, name, page))
+
+
+def tidy_exact(
+    connection: Connection, table: str, name: str, mapped: dict[int, MappedColumn], page: str
+) -> None:
+    """Take out of a page's `_exact` the values that a column holds exactly by itself."""
+    unchanged = {review_id: (each, each) for review_id, each in mapped.items()}
+    conversion = Conversion(name, "", ColumnType.TEXT, None, unchanged)
+    where = f"{page} AND _exact IS NOT NULL"
+    cells = _converted(connection, table, conversion, quoted(name), where)
+    _update(connection, table, "_exact = new.exact::jsonb", cells)
+
+
+def _cast_misses(conversion: Conversion, before: str) -> str:
+    """Return the condition for the rows that have to be converted from the values as sent."""
+    wanted = "_exact IS NOT NULL" + (
+        "" if conversion.cast_is_exact else f" OR {before} IS NOT NULL"
+    )
+    return f"_schema = ANY ('{array_literal(list(conversion.mapped))}'::bigint[]) AND ({wanted})"
+
+
+def _converted(
+    connection: Connection, table: str, conversion: Conversion, before: str, where: str
+) -> list[_Cell]:
+    query = (
+        f"SELECT tableoid, ctid::text, _schema, {before}::text, _exact::text FROM {table} "
+        f"WHERE {where} AND {_cast_misses(conversion, before)} FOR NO KEY UPDATE"
+    )
+    return [
+        (partition, place, *convert_cell(text, exact, *conversion.mapped[review_id]))
+        for partition, place, review_id, text, exact in run(connection, query).fetchall()
+    ]
+
+
+def _update(connection: Connection, table: str, changes: str, cells: list[_Cell]) -> None:
     update = (
-        f"UPDATE {table} AS mirror SET {quoted(name)} = new.text::{conversion.new_type}, "
-        "_exact = new.exact::jsonb "
+        f"UPDATE {table} AS mirror SET {changes} "
         "FROM unnest($1::oid[], $2::tid[], $3::text[], $4::text[]) "
         "AS new (partition, place, text, exact) WHERE mirror.tableoid = new.partition "
         "AND mirror.ctid = new.place AND mirror.ctid = ANY ($2::tid[])"
     )
-    with connection.cursor("conversion", row_factory=class_row(_Cell)) as cursor:
-        cursor.execute(query.encode())
-        while page := cursor.fetchmany(_ROWS_AT_ONCE):
-            changed = [
-                (
-                    row.partition,
-                    row.place,
-                    *convert_cell(row.text, row.exact, *conversion.mapped[row.review_id]),
-                )
-                for row in page
-                if row.review_id in conversion.mapped
-            ]
-            if changed:
-                run(connection, update, [list(each) for each in zip(*changed, strict=True)])
+    if cells:
+        run(connection, update, [array_literal(each) for each in zip(*cells, strict=True)])

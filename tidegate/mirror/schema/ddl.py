@@ -31,7 +31,7 @@ from tidegate.mirror.rules.mapping import (
     check_name,
     free_name,
 )
-from tidegate.mirror.schema import impact, partition_plan
+from tidegate.mirror.schema import impact, partition_plan, shadows
 from tidegate.mirror.schema.alteration import (
     Alteration,
     check_unoccupied,
@@ -55,9 +55,16 @@ _SQL = load_queries(__name__)
 
 
 def plan_approval(
-    connection: Connection, review: Review, choices: Choices, samples: Sequence[dict[str, Value]]
+    connection: Connection,
+    review: Review,
+    choices: Choices,
+    samples: Sequence[dict[str, Value]],
+    prepared: Mapping | None = None,
 ) -> Plan:
-    """Work out the mapping and the DDL. Raises `Invalid` for choices that cannot be followed."""
+    """Work out the mapping and the DDL. Raises `Invalid` for choices that cannot be followed.
+
+    `prepared` is the mapping of an earlier plan, whose shadow columns are there by now.
+    """
     erased = erased_columns.of_table(connection, review.source, review.source_table)
     choices = leave_out_erased(choices, review.schema.names, erased)
     approved = reviews.of_table(connection, review.source_id, review.source_table, "approved")
@@ -75,7 +82,7 @@ def plan_approval(
     choices = structs.replace(choices, columns=columns)
     taken = {*present, *history_only_columns(connection, review, table, present)}
     proposal = propose(review.schema, samples, table, precedents, choices, taken)
-    plan = Plan(proposal.mapping, proposal.notes, suspects=suspects)
+    plan = Plan(prepared or proposal.mapping, proposal.notes, suspects=suspects)
     plan.renames = impact.offered_renames(connection, review)
     lost = _written(approved, table) - present.keys()
     plan.repairs = bool(lost & plan.names if present else lost)
@@ -86,8 +93,12 @@ def plan_approval(
             raise Invalid(f"the column name {plan.layout.mirrored_at!r} is reserved")
         check_unoccupied(connection, review, approved, plan.mapping)
         Alteration(plan, review, approved, choices, present).decide()
+        tables = [table, *history_tables(connection, review.source, [table])]
+        if plan.conversions or choices.indexes:
+            plan.is_large = bool(prepared) or shadows.is_large(connection, review.source, tables)
         _alter(connection, plan, review.source)
         _keep_mirrored_at(connection, plan, review, lost | present.keys())
+        plan.locked = tables if plan.ddl else []
         partitioning = partition_plan.for_existing_table(plan, choices.partition)
         plan.layout = Layout(plan.layout.mirrored_at, partitioning)
     else:
@@ -180,6 +191,8 @@ def _alter(connection: Connection, plan: Plan, source: str) -> None:
     table = quoted(source, plan.mapping.table)
     dependents = _dependents(connection, source, plan.mapping.table)
     rebuilt = dependents.views_reading([each.name for each in plan.conversions])
+    if plan.is_large:
+        plan.conversions = shadows.with_shadows(plan.conversions)
     for view in reversed(rebuilt):
         plan.add_for_view(view, [view.drop])
     for conversion in plan.conversions:
@@ -188,6 +201,8 @@ def _alter(connection: Connection, plan: Plan, source: str) -> None:
         for conversion in _in_history(connection, source, history, plan.conversions):
             plan.ddl += conversion.statements(quoted(source, history))
             plan.history_conversions.append((history, conversion))
+    if plan.is_large and plan.conversions:
+        shadows.follow_columns(connection, plan, source)
     for view in rebuilt:
         plan.add_for_view(view, definition_of(connection, view))
     plan.refreshed = [view for view in rebuilt if view.materialized and view.populated]

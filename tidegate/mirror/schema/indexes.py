@@ -44,6 +44,8 @@ def plan_indexes(
         )
         if name in chosen and not exists:
             plan.ddl.append(f"CREATE INDEX ON {table} ({', '.join(map(quoted, names))})")
+            if plan.is_large:
+                plan.later_ddl.append(plan.ddl[-1])
             if any(column.type in (ColumnType.TEXT, ColumnType.BYTEA) for column in columns):
                 plan.notes.append(
                     f"a row with over about 2,700 bytes in the index {name!r} trips the breaker"

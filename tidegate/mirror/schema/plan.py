@@ -28,6 +28,12 @@ class Plan:
     mapping: Mapping
     notes: list[str]
     ddl: list[str] = field(default_factory=list)
+    locked: list[str] = field(default_factory=list)
+    """The existing tables that the DDL alters, which shuts their readers out."""
+    is_large: bool = False
+    """Whether the table has too many rows to rewrite or to index while it is locked."""
+    later_ddl: list[str] = field(default_factory=list)
+    """The part of `ddl` that a job runs afterwards, since it reads all of a large table."""
     renamed: dict[str, str] = field(default_factory=dict)
     """Columns of the mirror table, from the old name to the new."""
     moves_values: bool = False
@@ -55,6 +61,11 @@ class Plan:
     def names(self) -> set[str]:
         """The mirror columns that the mapping writes."""
         return {column.name for column in self.mapping.columns}
+
+    @property
+    def all_conversions(self) -> list[tuple[str, Conversion]]:
+        """The conversions of the mirror and of its history, each with its table's name."""
+        return [(self.mapping.table, each) for each in self.conversions] + self.history_conversions
 
     def add_for_view(self, view: View, statements: Sequence[str]) -> None:
         self.ddl += statements

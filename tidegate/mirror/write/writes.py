@@ -146,12 +146,12 @@ def delete(
     run(connection, _on(source, table, "delete"), arrays)
 
 
-def delete_older(connection: Connection, source: str, table: str, device: str, rank: int) -> None:
-    run(connection, _on(source, table, "delete_older"), [device, rank])
-
-
-def delete_device(connection: Connection, source: str, table: str, device: str) -> None:
-    run(connection, _on(source, table, "delete_device"), [device])
+def delete_older(
+    connection: Connection, source: str, table: str, device: str, rank: int, keys: list[str] | None
+) -> None:
+    """Delete a device's rows of the epochs below a rank: those with these keys, or for None all."""
+    listed = None if keys is None else array_literal(keys)
+    run(connection, _on(source, table, "delete_older"), [device, rank, listed])
 
 
 def claim(connection: Connection, source: str, table: str) -> None:

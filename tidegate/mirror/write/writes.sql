@@ -37,10 +37,8 @@ WHERE mirror._device = gone.device AND mirror._key = gone.key
   AND (mirror._epoch, mirror._seq) <= (gone.epoch, gone.seq);
 
 -- name: delete_older
-DELETE FROM {table} WHERE _device = $1 AND _epoch < $2;
-
--- name: delete_device
-DELETE FROM {table} WHERE _device = $1;
+DELETE FROM {table}
+WHERE _device = $1 AND _epoch < $2 AND ($3::text[] IS NULL OR _key = ANY ($3::text[]));
 
 -- name: claim
 LOCK TABLE {table} IN ROW EXCLUSIVE MODE NOWAIT;

@@ -1,6 +1,7 @@
 """One action on several things, where a refusal of one must not stop the rest."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import typer
@@ -31,6 +32,7 @@ def for_each(
     act: Callable[[int], _Answer],
     describe: Callable[[int, _Answer], str],
     as_json: bool,
+    meanwhile: Callable[[str], AbstractContextManager[None]] = output.spinner,
 ) -> None:
     """Act on each id, report the outcomes and exit. Any refusal fails the command.
 
@@ -42,7 +44,7 @@ def for_each(
     status = 0
     for number in ids:
         try:
-            with output.spinner(f"{noun} {number}"):
+            with meanwhile(f"{noun} {number}"):
                 answer = act(number)
         except ApiError as error:
             status = exit_for(error)

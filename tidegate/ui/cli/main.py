@@ -16,6 +16,7 @@ from tidegate.ui.cli.commands import (
     device_files,
     devices,
     events,
+    jobs,
     lineage_actions,
     lineages,
     policy,
@@ -50,7 +51,10 @@ app.add_typer(events.row_app, name="row-events", rich_help_panel=_MANAGE, no_arg
 
 lineages.app.add_typer(lineage_actions.app)
 devices.app.add_typer(device_files.app)
-for noun in (sources, policy, devices, lineages, reviews, columns, controls, dead_letters, tokens):
+for noun in (
+    *(sources, policy, devices, lineages, reviews, columns),
+    *(jobs, controls, dead_letters, tokens),
+):
     name = noun.__name__.rpartition(".")[2].replace("_", "-")
     app.add_typer(noun.app, name=name, rich_help_panel=_MANAGE, no_args_is_help=True)
 app.add_typer(

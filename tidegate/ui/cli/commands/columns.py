@@ -9,6 +9,7 @@ from tidegate.answers import parse
 from tidegate.erasure.models import Erasure
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
+from tidegate.ui.cli.commands.jobs import waiting
 from tidegate.ui.cli.parameters import AsJson, Yes
 from tidegate.ui.cli.session import Exit, confirm, connect
 
@@ -36,7 +37,7 @@ def erase(
             planned = parse(Erasure, api.post(path, body | {"dry_run": True}, patient=True))
             _describe(planned, output.note)
             confirm(f"erase {column} of {source}/{table} for good", yes)
-        with output.spinner(f"column {column}"):
+        with waiting(api, f"column {column}", source):
             done = parse(Erasure, api.post(path, body | {"dry_run": dry_run}, patient=True))
     if as_json:
         output.print_json(done)

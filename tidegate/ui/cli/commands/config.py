@@ -14,6 +14,7 @@ from tidegate.files import write_durably
 from tidegate.terminal import counted, inert_lines
 from tidegate.toml_text import parse_toml
 from tidegate.ui.cli import output
+from tidegate.ui.cli.commands.jobs import waiting
 from tidegate.ui.cli.parameters import AsJson, Yes
 from tidegate.ui.cli.session import Exit, confirm, connect, exit_for, fail
 
@@ -80,7 +81,7 @@ def apply(file: File, prune: Prune = False, yes: Yes = False, as_json: AsJson = 
         ]
         if harmful:
             confirm(" and ".join(harmful), yes)
-        with output.spinner(counted(len(planned.changes), "change")):
+        with waiting(api, counted(len(planned.changes), "change"), None):
             made = _send(api, "apply", file, document, prune=prune, destroy=bool(harmful))
     _print(made, "made", as_json)
 

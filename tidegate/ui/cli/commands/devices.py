@@ -10,6 +10,7 @@ from tidegate.fleet import models
 from tidegate.terminal import size
 from tidegate.ui import wording
 from tidegate.ui.cli import output
+from tidegate.ui.cli.commands.jobs import waiting
 from tidegate.ui.cli.output import Columns, ago
 from tidegate.ui.cli.parameters import (
     AsJson,
@@ -169,7 +170,7 @@ def delete(device: Device, purge: Purge = False, yes: Yes = False, as_json: AsJs
     mirror = "and its mirror rows" if purge else "but not its mirror rows"
     with connect() as api:
         confirm(f"delete {device} with its account and staged rows, {mirror}", yes)
-        with output.spinner(f"Deleting {device}"):
+        with waiting(api, f"Deleting {device}", None):
             api.delete(path, purge=purge)
     output.report({"deleted": device, "purged": purge}, as_json, f"Deleted {device}, {mirror}.")
 

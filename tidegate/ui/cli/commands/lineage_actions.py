@@ -9,6 +9,7 @@ from tidegate.lineages import models
 from tidegate.terminal import counted
 from tidegate.ui import wording
 from tidegate.ui.cli import output
+from tidegate.ui.cli.commands.jobs import waiting
 from tidegate.ui.cli.commands.lineages import find_lineage
 from tidegate.ui.cli.output import full_name
 from tidegate.ui.cli.parameters import LINEAGE, AsJson, Lineage, OfSource, OfTable, WithLabels, Yes
@@ -168,6 +169,6 @@ def delete(lineage: Lineage, yes: Yes = False, as_json: AsJson = False) -> None:
     with connect() as api:
         found = find_lineage(api, lineage)
         confirm(f"delete {full_name(found)}, with its staged rows and its rows in the mirror", yes)
-        with output.spinner(f"Deleting {full_name(found)}"):
+        with waiting(api, f"Deleting {full_name(found)}", found.source):
             api.delete(f"/lineages/{found.id}")
     output.report({"deleted": found.id}, as_json, f"Deleted {full_name(found)}.")

@@ -18,6 +18,7 @@ from tidegate.terminal import counted
 from tidegate.ui import wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.bulk import chosen_ids, for_each
+from tidegate.ui.cli.commands.jobs import waiting
 from tidegate.ui.cli.commands.lineages import print_values
 from tidegate.ui.cli.commands.review_samples import open_reviews
 from tidegate.ui.cli.output import Columns, ago, full_name
@@ -194,6 +195,7 @@ def approve(
             ),
             _describe_approval,
             as_json,
+            lambda description: waiting(api, description, source),
         )
 
 

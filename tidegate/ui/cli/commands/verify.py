@@ -10,6 +10,7 @@ from tidegate.fleet.models import DeviceView
 from tidegate.lineages.models import LineageView
 from tidegate.ui import wording
 from tidegate.ui.cli import output
+from tidegate.ui.cli.commands.jobs import waiting
 from tidegate.ui.cli.parameters import (
     AsJson,
     DeviceName,
@@ -119,7 +120,9 @@ def _verify_device(
     for number, lineage in enumerate(lineages, 1):
         its_name = lineage.source_table
         try:
-            with output.spinner(f"Comparing {its_name} ({number} of {len(lineages)})"):
+            with waiting(
+                api, f"Comparing {its_name} ({number} of {len(lineages)})", lineage.source
+            ):
                 answer = api.post(f"/lineages/{lineage.id}/verify", options, patient=True)
             result = parse(Verification, answer)
         except ApiError as error:
