@@ -14,8 +14,8 @@ def report(device, table, **fields):
 
 def test_a_device_from_its_first_day_to_its_last(cli, source, name):
     source.account("boxed")
-    boxed = cli.why(f"{source.name}/boxed", "offline", table="any")
-    assert "never sent" in boxed["offline"]["details"][0]
+    boxed = cli.why(f"{source.name}/boxed", "never_seen", table="any")
+    assert boxed.keys() == {"never_seen"}
 
     device = source.device()
     cli.why(name, "nothing_sent")

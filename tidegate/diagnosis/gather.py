@@ -16,7 +16,6 @@ from tidegate.diagnosis.rules.facts import (
     Refusals,
     TableFacts,
 )
-from tidegate.diagnosis.rules.pipeline import FULL_PERCENT
 from tidegate.errors import NotFound
 from tidegate.fleet.store import Device
 from tidegate.holds.rules.identity import Identity
@@ -29,6 +28,7 @@ from tidegate.retention.service import retention_problems
 from tidegate.reviews.store import get_review
 from tidegate.row_events import store as row_topics
 from tidegate.schemas.uplink import Condition, TableStatus
+from tidegate.sources.models import FULL_PERCENT
 from tidegate.sources.store import Source, view_sources
 
 _SQL = load_queries(__name__)
@@ -61,7 +61,7 @@ def gather_facts(
             each.unreadable_rows = unreadable.get(each.name, 0)
             each.reviews = [_with_renames(connection, review) for review in each.reviews]
         topics = {each.source_table: each for each in row_topics.states(connection, source.name)}
-        lineages = list(all_lineages(connection, LineageFilter(source.name, device.name, table)))
+        lineages = list(all_lineages(connection, LineageFilter(source.name, device.name)))
         (stored,) = connection.execute(_SQL["status"], values).fetchone() or ({},)
         refused = connection.execute(_SQL["refusals"], values).fetchall()
         running = jobs.running(connection, source.id, [device.name])
@@ -69,7 +69,8 @@ def gather_facts(
     tables = {each.name: each for each in found}
     refusals = {name: convert(row, Refusals) for name, row in refused}
     status = convert(stored, _LastStatus)
-    for lineage in lineages:
+    others = [each for each in lineages if table not in (None, each.source_table)]
+    for lineage in (each for each in lineages if table in (None, each.source_table)):
         tables[lineage.source_table].lineage = lineage
         tables[lineage.source_table].row_topic = topics.get(lineage.source_table)
     _add_reports(tables, status)
@@ -94,6 +95,7 @@ def gather_facts(
         conditions=[each for each in status.conditions if each.source_table is None],
         duplicate_since=status.identity.duplicate_since,
         refusals=refusals.get(None),
+        other_lineages=others,
         jobs=running,
         old_transactions=old_transactions(connection, source.name),
         tables=[tables[name] for name in sorted(tables) if table in (None, name)],

@@ -6,7 +6,13 @@ from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.db.connections import Connection
 from tidegate.diagnosis.gather import gather_facts, gather_source_facts
 from tidegate.diagnosis.models import Cause, Diagnosis, Finding, FleetProblem, SourceDiagnosis
-from tidegate.diagnosis.rules.diagnose import LOOK_AT_AGENT, diagnose
+from tidegate.diagnosis.rules.diagnose import (
+    LOOK_AT_AGENT,
+    NEVER_SEEN,
+    OFFLINE,
+    all_dead_letters,
+    diagnose,
+)
 from tidegate.diagnosis.rules.facts import Facts, Presence, tidegate
 from tidegate.diagnosis.rules.jobs import job_findings, transaction_findings
 from tidegate.diagnosis.rules.pipeline import event_findings, pipeline_findings
@@ -63,19 +69,25 @@ def _example(
     """Return the device's finding for this cause, with its table and lineage if it has those."""
     cause, why = group.cause, tidegate("why", f"{source.name}/{device.name}")
     if cause in (Cause.OFFLINE, Cause.NEVER_SEEN):
-        what = "is offline" if cause is Cause.OFFLINE else "has never been heard from"
+        summary = OFFLINE if cause is Cause.OFFLINE else NEVER_SEEN
         advice = (
             LOOK_AT_AGENT if is_heard else "Fix the source's problem first: it may be only that."
         )
         since = device.last_seen_at or device.created_at
-        return None, None, Finding(cause, f"The device {what}", since, advice=advice, command=why)
+        return None, None, Finding(cause, summary, since, advice=advice, command=why)
     told = diagnose(gather_facts(connection, source, device, "unknown", None))
     places: list[tuple[str | None, int | None, list[Finding]]] = [(None, None, told.findings)]
     places += [(table.source_table, table.lineage_id, table.findings) for table in told.tables]
-    for table, lineage_id, findings in places:
-        for finding in findings:
-            if finding.cause is cause and finding.problem:
-                return table, lineage_id, finding
+    found = [
+        (table, lineage_id, finding)
+        for table, lineage_id, findings in places
+        for finding in findings
+        if finding.cause is cause and finding.problem
+    ]
+    if cause is Cause.DEAD_LETTERS and len(found) > 1:
+        return None, None, all_dead_letters([finding for _, _, finding in found])
+    if found:
+        return found[0]
     return None, None, Finding(cause, "It has just changed on this device", command=why)
 
 

@@ -30,6 +30,7 @@ WINDOW_ROWS = 4 * MAX_ROWS
 LOOK_AT_AGENT = (
     "On the device, see that the agent runs, and read its log and `tidegate-device status`."
 )
+OFFLINE, NEVER_SEEN = "The device is offline", "The device has never been heard from"
 _UNDECIDED = (Cause.IN_REVIEW, Cause.REVIEW_REJECTED, Cause.AT_CAP)
 
 
@@ -40,7 +41,7 @@ def diagnose(facts: Facts) -> Diagnosis:
     general += device_fault_findings(facts)
     general += _device_findings(facts, pipeline_works=pipeline_works)
     lineages = [table.lineage for table in facts.tables if table.lineage]
-    general += _dead_letter_findings(facts, facts.refusals, lineages)
+    general += _dead_letter_findings(facts, facts.refusals, lineages + facts.other_lineages)
     tables = [
         _diagnose_table(facts, table, pipeline_works=pipeline_works, reachable=_no_problem(general))
         for table in facts.tables
@@ -85,15 +86,11 @@ def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]
             " If one runs, see why it is refused:",
             command=tidegate("audit", source=facts.source, action="device.enrol_refused"),
         )
-    elif facts.presence == "disconnected":
-        last = f"Its last message came {facts.ago(seen)}." if seen else "It has never sent a table."
-        yield Finding(
-            Cause.OFFLINE,
-            "The device is offline",
-            seen or facts.created_at,
-            [f"It is not connected to the broker. {last}"],
-            advice=LOOK_AT_AGENT,
-        )
+    elif facts.presence == "disconnected" and seen is None:
+        yield Finding(Cause.NEVER_SEEN, NEVER_SEEN, facts.created_at, advice=LOOK_AT_AGENT)
+    elif facts.presence == "disconnected" and seen:
+        details = [f"It is not connected to the broker. Its last message came {facts.ago(seen)}."]
+        yield Finding(Cause.OFFLINE, OFFLINE, seen, details, advice=LOOK_AT_AGENT)
     elif pipeline_works and facts.reported_at and facts.age(seen) > _silent_after(facts):
         details = ["It has stopped sending its status."]
         yield Finding(Cause.SILENT, "The device is silent", seen, details, advice=LOOK_AT_AGENT)
@@ -145,13 +142,26 @@ def _dead_letter_findings(
         return
     yield Finding(
         Cause.DEAD_LETTERS,
-        f"Messages were refused: {counted(refusals.letters, 'dead letter')}",
+        _refused(refusals.letters),
         refusals.first_seen_at,
         [f"The newest, {facts.ago(refusals.last_seen_at)}: {refusals.code}: {refusals.detail}"],
         {"dead_letters": refusals.letters, "dead_letter_id": refusals.id},
         "Read it, fix the cause, and then retry or delete it.",
         tidegate("dead-letters show", refusals.id),
     )
+
+
+def all_dead_letters(findings: list[Finding]) -> Finding:
+    """Make one finding of those that tell of a device's dead letters, table by table."""
+    letters = sum(each.figures["dead_letters"] for each in findings)
+    newest = max(findings, key=lambda each: each.figures["dead_letter_id"])
+    since = min(each.since for each in findings if each.since)
+    figures = newest.figures | {"dead_letters": letters}
+    return replace(newest, summary=_refused(letters), since=since, figures=figures)
+
+
+def _refused(letters: int) -> str:
+    return f"Messages were refused: {counted(letters, 'dead letter')}"
 
 
 def _capture_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:

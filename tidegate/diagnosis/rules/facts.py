@@ -132,6 +132,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     """The seconds between statuses, as the device last gave them."""
     refusals: Refusals | None = None
     """The dead letters that name no table."""
+    other_lineages: list[Lineage] = []
+    """The device's lineages that are not in `tables`, when only one table is asked about."""
     conditions: list[Condition] = []
     """Those that name no table."""
     duplicate_since: datetime | None = None

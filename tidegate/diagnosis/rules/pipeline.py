@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tidegate.diagnosis.models import Cause, Finding
 from tidegate.diagnosis.rules.facts import Facts, tidegate
 from tidegate.outbox.rules import TO_DEVICES, Lane
+from tidegate.sources.models import FULL_PERCENT
 from tidegate.terminal import counted, size
 from tidegate.topics.kafka import CONTROLS, INGRESS, is_row_topic
 
@@ -12,7 +13,6 @@ WORKER_SILENT_SECONDS = 10  # A worker sends a heartbeat every two seconds.
 _INGESTING_SECONDS = 20  # `ingested_at` is the start of a period of 10 s.
 HALTED_SECONDS = 10
 RECENT_OVERFLOW_SECONDS = 120
-FULL_PERCENT = 90
 _FAILING_WORK = {
     "ingest": "Messages cannot be ingested",
     "checkpoint": "The workers' place in Kafka cannot be read or saved",
