@@ -21,11 +21,6 @@ class Fenced(Unavailable):
     """A removal holds the source's lock, or waits for it."""
 
 
-def enter_source(connection: Connection, source_id: int) -> None:
-    """Take the source's shared lock, as every change to its lineages must. See `fence_source`."""
-    connection.execute(_SQL["share"], [_SOURCE, source_id])
-
-
 def enter_source_named(connection: Connection, name: str, *, wait: bool) -> int | None:
     """Take the source's shared lock by its name, and return its id, or None if it is unknown.
 

@@ -1,6 +1,3 @@
--- name: share
-SELECT pg_advisory_xact_lock_shared(%s::integer, %s::integer);
-
 -- name: share_by_name
 SELECT id, pg_advisory_xact_lock_shared(%s::integer, id) IS NOT NULL
 FROM tidegate.sources WHERE name = %s;
