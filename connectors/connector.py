@@ -29,6 +29,9 @@ T = TypeVar("T")
 _LEASE_MARGIN_SECONDS = 1
 _DRAIN_SECONDS = 3
 _OUTAGE_GRACE_SECONDS = 3
+# Kafka takes about 10 s to replace a lost leader, and no other connector would fare better
+# meanwhile. A handover would only add its own delay, and have the broker redeliver.
+_ELECTION_SECONDS = 15
 
 LeaseKey = tuple[str, int]
 """A source's client id and lease term. If neither changes, no other connector has had it."""
@@ -48,6 +51,7 @@ class Connector:
         self._settings, self._pool, self._broker, self._owner = settings, pool, broker, owner
         self._producer = IngressProducer(settings)
         self._topic_id: str | None = None
+        self._is_replicated = False
         self._leases: dict[LeaseKey, Lease] = {}
         self._forwarders: dict[LeaseKey, Forwarder] = {}
         self._reported: dict[Forwarder, Flow] = {}
@@ -81,7 +85,9 @@ class Connector:
             raise
         self._postgres_error = None
         problem = self._connection_problem()
-        if has_peers and problem and asked_at - self._connected_at > _OUTAGE_GRACE_SECONDS:
+        may_elect = self._is_replicated and self._kafka_problem()
+        grace = _ELECTION_SECONDS if may_elect else _OUTAGE_GRACE_SECONDS
+        if has_peers and problem and asked_at - self._connected_at > grace:
             await self._hand_over_sources(problem)
             return
         held.sort(key=lambda lease: lease.source.id)
@@ -213,12 +219,15 @@ class Connector:
         self._producer.close()
         await self._query(leases.retire, self._owner)
 
-    def _connection_problem(self) -> str | None:
-        """Return why Kafka or the broker is out of reach, or None."""
+    def _kafka_problem(self) -> str | None:
         if self._producer.silent_seconds > _OUTAGE_GRACE_SECONDS:
             return "no Kafka: it confirms nothing"
-        if self._kafka_error:
-            return f"no Kafka: {self._kafka_error}"
+        return f"no Kafka: {self._kafka_error}" if self._kafka_error else None
+
+    def _connection_problem(self) -> str | None:
+        """Return why Kafka or the broker is out of reach, or None."""
+        if problem := self._kafka_problem():
+            return problem
         forwarders = list(self.by_name.values())
         if any(forwarder.connected for forwarder in forwarders):
             return None
@@ -258,7 +267,7 @@ class Connector:
         self._kafka_error = None
         if self._topic_id not in (None, unread.topic_id):
             self._restart_forwarders("the ingress topic has begun again")
-        self._topic_id = unread.topic_id
+        self._topic_id, self._is_replicated = unread.topic_id, unread.is_replicated
         return unread
 
     def _restart_forwarders(self, reason: str) -> None:

@@ -24,6 +24,8 @@ class UnreadOffsets(NamedTuple):
     topic_id: str | None
     floors: dict[int, int]
     ends: dict[int, int]
+    is_replicated: bool
+    """Whether another node can take over from one that is lost."""
 
 
 def read_unread_offsets(settings: Settings) -> UnreadOffsets:
@@ -49,7 +51,9 @@ def read_unread_offsets(settings: Settings) -> UnreadOffsets:
         # One past the end was made before the topic began again.
         if floors[commit.partition] < commit.offset <= ends[commit.partition]:
             floors[commit.partition] = commit.offset
-    return UnreadOffsets(identity, floors, ends)
+    described = admin.list_topics(INGRESS.name, timeout=_TIMEOUT).topics[INGRESS.name]
+    is_replicated = any(len(each.replicas) > 1 for each in described.partitions.values())
+    return UnreadOffsets(identity, floors, ends, is_replicated)
 
 
 def read_records(

@@ -1,17 +1,18 @@
 """Gives aiokafka the options that Faust does not pass on, and quietens both libraries' logs.
 
-Faust makes its clients itself, so importing this module replaces four of aiokafka's names.
+Faust makes its clients itself, so importing this module replaces five of aiokafka's names.
 """
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import aiokafka
 import aiokafka.client
-from aiokafka.conn import AIOKafkaConnection
+from aiokafka.conn import AIOKafkaConnection, create_conn
 from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
@@ -27,9 +28,11 @@ _REQUEST_SECONDS = 3
 _FETCH_SECONDS = 10
 # These wait for a rebalance. They share a connection with the heartbeat, whose timeout ends them.
 _OF_THE_GROUP = (JoinGroupRequest, SyncGroupRequest, OffsetCommitRequest, OffsetFetchRequest)
+_SHUN_SECONDS = 5
 _QUIET_SECONDS = 30
 
 _bootstrap, _send = aiokafka.AIOKafkaClient.bootstrap, AIOKafkaConnection.send
+_shunned_until: dict[tuple[str, int], float] = {}
 
 
 async def _bootstrap_until_connected(client: aiokafka.AIOKafkaClient) -> None:
@@ -39,6 +42,21 @@ async def _bootstrap_until_connected(client: aiokafka.AIOKafkaClient) -> None:
             await _bootstrap(client)
             return
         await asyncio.sleep(_BOOTSTRAP_RETRY_SECONDS)
+
+
+async def _connect_unless_silent(host: str, port: int, **options: Any) -> Any:
+    """Fail at once for a node that has just not answered.
+
+    A client opens one connection at a time. If each of its tasks waited for such a node in turn,
+    the heartbeat could not reach a new coordinator before the session ran out.
+    """
+    if time.monotonic() < _shunned_until.get((host, port), 0):
+        raise ConnectionError("it has just not answered")
+    try:
+        return await create_conn(host, port, **options)
+    except TimeoutError:
+        _shunned_until[host, port] = time.monotonic() + _SHUN_SECONDS
+        raise
 
 
 def _send_with_timeout(
@@ -70,6 +88,7 @@ class _Consumer(aiokafka.AIOKafkaConsumer):  # type: ignore[misc]
 
 aiokafka.AIOKafkaConsumer = _Consumer
 aiokafka.AIOKafkaClient.bootstrap = _bootstrap_until_connected
+aiokafka.client.create_conn = _connect_unless_silent
 AIOKafkaConnection.send = _send_with_timeout
 # A lost topic would come back with the broker's defaults.
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)

@@ -9,7 +9,6 @@ from contextlib import suppress
 import aiokafka
 import pytest
 from aiokafka import errors
-from aiokafka.conn import create_conn
 from aiokafka.consumer.fetcher import Fetcher
 from faust.exceptions import ProducerSendError
 from faust.types import TP
@@ -116,10 +115,12 @@ def test_a_node_that_answers_nothing_is_given_up_long_before_a_rebalance_would_b
 
     async def connect():
         connecting = asyncio.create_task(
-            create_conn(*frozen.getsockname(), request_timeout_ms=3_600_000)
+            aiokafka.client.create_conn(*frozen.getsockname(), request_timeout_ms=3_600_000)
         )
         await asyncio.wait([connecting], timeout=30)
         assert isinstance(connecting.exception(), TimeoutError)
+        with pytest.raises(ConnectionError, match="just not answered"):
+            await aiokafka.client.create_conn(*frozen.getsockname())
 
     with socket.create_server(("127.0.0.1", 0)) as frozen:
         asyncio.run(connect())
