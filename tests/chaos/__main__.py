@@ -16,8 +16,9 @@ from statistics import median
 from tests.chaos import checker
 from tests.chaos.changes import LOGGED, Changes
 from tests.chaos.clones import Clones
+from tests.chaos.cluster import ClusterRig, run_cluster
 from tests.chaos.exits import DISK_FULL
-from tests.chaos.faults import KINDS
+from tests.chaos.faults import KINDS, harmless_round
 from tests.chaos.fleet import Fleet
 from tests.chaos.newcomers import Newcomers
 from tests.chaos.planted.sitecustomize import PLANTS
@@ -43,10 +44,11 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     add = parser.add_argument
     add("--seeds", type=int, nargs="+", default=[1, 2, 3], metavar="N", help="(1 2 3)")
-    add("--faults", type=int, default=170, metavar="N", help="for each seed (170)")
+    add("--faults", type=int, default=160, metavar="N", help="for each seed (155)")
     add("--kinds", nargs="+", choices=KINDS, default=list(KINDS), help="of fault (all)")
     add("--plant", choices=PLANTS, help="give the roles this bug, which should fail the run")
     add("--no-failovers", action="store_true", help="leave out the timed failovers")
+    add("--cluster", action="store_true", help="instead, lose nodes of three-node clusters")
     options = parser.parse_args()
     if options.faults < 0:
         parser.error("--faults cannot be negative")
@@ -55,7 +57,10 @@ def main():
     folder, began = Path(tempfile.mkdtemp(prefix="tidegate-chaos-")), time.monotonic()
     say(f"Starting a stack in {folder}")
     try:
-        results, exits = _run_seeds(Rig(folder), options)
+        if options.cluster:
+            results, exits = _run_on_clusters(ClusterRig(folder), options.seeds[0])
+        else:
+            results, exits = _run_seeds(Rig(folder), options)
     except StackError as error:
         sys.exit(f"FAILED: {error}\nThe logs and data are in {folder}")
     _summarize(results, exits, time.monotonic() - began)
@@ -92,7 +97,8 @@ def _run_seeds(rig, options):
                 Revocations(rig, seed) as revocations,
             ):
                 failovers = [] if options.no_failovers else FAILOVERS
-                results.append(run(fleet, seed, options.faults, failovers, _stamped, kinds))
+                first = harmless_round(kinds)
+                results.append(run(fleet, seed, options.faults, failovers, _stamped, kinds, first))
                 results[-1].findings = (
                     results[-1].findings
                     or revocations.check()
@@ -121,6 +127,15 @@ def _run_seeds(rig, options):
         return results, exits
 
 
+def _run_on_clusters(rig, seed):
+    with rig:
+        with Fleet(rig, seed) as fleet:
+            result = run_cluster(fleet, _stamped)
+        exits, unexplained = rig.match_exits()
+        result.findings[:0] = unexplained + checker.integrity(rig)
+        return [result], exits
+
+
 def _stamped(line):
     say(time.strftime("%H:%M:%S", time.gmtime()), line)
 
@@ -139,6 +154,8 @@ def _summarize(results, exits, seconds):
     )
     say(f"exits that a fault explains: {_counts(exits)}")
     say(f"flowing again: {_spread([each for result in results for each in result.recoveries])}")
+    if longest := max(result.longest_wait for result in results):
+        say(f"longest wait of a bystander: {longest:.1f} s")
     for name in results[0].failovers:
         times = [result.failovers[name] for result in results if name in result.failovers]
         say(f"failover, {name}: {_spread(times)}")

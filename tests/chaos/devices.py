@@ -47,7 +47,7 @@ class Device:
         self._rig, self.source, self.name = rig, source, account["name"]
         self.file = rig.devices_dir / source / f"{self.name}.db"
         self.file.parent.mkdir(parents=True, exist_ok=True)
-        self.logged = 0
+        self.logged, self.logged_at = 0, []
         self._random = random.Random(seed)
         self._db = sqlite3.connect(self.file, timeout=60, check_same_thread=False)
         self._db.executescript(f"""
@@ -64,6 +64,7 @@ class Device:
         row = {"id": self.logged + 1, "note": self._note()}
         with self._db:
             self._db.execute(f"INSERT INTO {self.log} VALUES (:id, :note)", row)
+        self.logged_at.append(time.time())
         self.logged += 1
         return row
 

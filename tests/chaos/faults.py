@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tests.chaos import postgres
+from tests.chaos import bystanders, postgres
 from tests.chaos.exits import Outage
 from tests.chaos.fleet import AGENTS, BASES
 from tests.chaos.rig import CONNECTORS, ROLES, WORKERS
@@ -38,6 +38,9 @@ KINDS = {
     "refuse-staging": lambda fleet, _: postgres.refusing(fleet.rig, "staged_batches"),
     "refuse-ledger": lambda fleet, _: postgres.refusing(fleet.rig, "batch_ledger"),
     "full-disk": lambda fleet, _: postgres.full_disk(fleet.rig),
+    "refuse-topic": lambda fleet, topic: bystanders.refusing_topic(fleet.rig, topic),
+    "skew": lambda fleet, clock: bystanders.skewed(fleet.rig, clock[0]),
+    "open-transaction": lambda fleet, _: bystanders.open_transaction(fleet),
 }
 
 _OF_PROCESSES = ("kill", "freeze")
@@ -62,6 +65,9 @@ _MENU = (
     (2, _OF_LINKS, _links(CONNECTORS, "kafka", "broker")),
     (2, _OF_LINKS, [*_links(WORKERS, "broker"), *_links([*CONNECTORS, "api"], "postgres")]),
     (2, _OF_LINKS, _links([*AGENTS, *BASES], "broker")),
+    (1, ["refuse-topic"], [*bystanders.EVENT_TOPICS, bystanders.CONTROLS, bystanders.RECEIPTS]),
+    (1, ["skew"], _links(WORKERS, "clock")),
+    (1, ["open-transaction"], ["analyst"]),
 )
 _ROUND_SIZES = (6, 12)
 
@@ -112,6 +118,17 @@ def plan(seed, count, kinds=KINDS):
         rounds.append(sorted(faults.values(), key=lambda fault: fault.delay))
         count -= size
     return rounds
+
+
+def harmless_round(kinds=KINDS):
+    """Faults that no row and no control may wait for, all at once and for longer than the bound."""
+    faults = [
+        *(("refuse-topic", topic) for topic in bystanders.EVENT_TOPICS),
+        *(("skew", clock) for clock in _links(WORKERS, "clock")),
+        ("open-transaction", "analyst"),
+    ]
+    seconds = bystanders.BOUND_SECONDS + 5
+    return [Fault(kind, target, 0, seconds) for kind, target in faults if kind in kinds]
 
 
 def _timed(kind, target, chance):

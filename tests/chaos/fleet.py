@@ -13,7 +13,7 @@ import psycopg
 from aiokafka.partitioner import murmur2
 from psycopg.errors import ReadOnlySqlTransaction
 
-from tests.chaos import checker
+from tests.chaos import bystanders, checker
 from tests.chaos.devices import AgentDevice, BaseDevice
 from tests.chaos.postgres import Setback
 from tests.chaos.rig import PARTITIONS
@@ -37,10 +37,12 @@ class Fleet:
         self.sources = [f"{name}_{secrets.token_hex(3)}" for name in ("east", "west")]
         self.miscounts = []
         """What the recounts under load have found."""
+        self.waits = {}
+        """How long rows and controls were seen to wait."""
         self.setback = Setback()
         self._random = random.Random(seed)
         self._api = rig.endpoints.api_client()
-        self._pool = ThreadPoolExecutor(2 * PARTITIONS + 3)
+        self._pool = ThreadPoolExecutor(2 * PARTITIONS + 4)
         self._stop, self._loops = threading.Event(), []
         self._cleanup = ExitStack()
 
@@ -62,6 +64,7 @@ class Fleet:
         self._stop.clear()
         chores = [(device.write, 0.25) for device in self.devices.values()]
         chores += [(self._tide, 2), (self._operate, 1), (self._recount, 1)]
+        chores.append((lambda: bystanders.watch(self), 0.5))
         self._loops = [self._pool.submit(self._repeat, *chore) for chore in chores]
 
     def stop(self):

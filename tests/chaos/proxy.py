@@ -41,10 +41,14 @@ class Link:
         self._flowing.set()
 
     def forward(self, target, port=0):
-        """Listen on `port`, or on any, for the server at port `target`. Returns the port."""
+        """Listen on `port`, or on any, for the server at port `target`. Returns the port.
+
+        `target` may be a function, which then chooses the port for each connection.
+        """
 
         def accept(reader, writer):
-            self._tasks.add(task := asyncio.create_task(self._serve(reader, writer, target)))
+            chosen = target() if callable(target) else target
+            self._tasks.add(task := asyncio.create_task(self._serve(reader, writer, chosen)))
             task.add_done_callback(self._tasks.discard)
 
         self._listeners.append(listener := self._run(asyncio.start_server(accept, HOST, port)))

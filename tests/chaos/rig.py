@@ -160,6 +160,7 @@ class Rig(LocalStack):
                 setting: self.through(role, server, direct.server_environment()[setting])
                 for setting, server in _SERVER_OF.items()
             }
+            settings["SKEW_FILE"] = self.data_dir / f"skew-of-{role}"
             _write(extra / f"{role}.env", settings | {"TIDEGATE_KAFKA_BOOTSTRAP": address})
         kafka = {
             "listeners": ",".join(listeners),

@@ -6,7 +6,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from tests.chaos import checker
+from tests.chaos import bystanders, checker
 from tests.chaos.faults import KINDS, Fault, plan
 from tests.chaos.postgres import Setback
 from tests.chaos.rig import CONNECTORS, WORKERS
@@ -24,13 +24,16 @@ class Result:
     changes: Counter = field(default_factory=Counter)
     recoveries: list[float] = field(default_factory=list)
     failovers: dict[str, float] = field(default_factory=dict)
+    longest_wait: float = 0
+    """Of a row or a control, while nothing that it needs was down."""
     findings: list[str] = field(default_factory=list)
 
 
-def run(fleet, seed, count, failovers=FAILOVERS, say=print, kinds=KINDS):
-    result = Result(setback=fleet.setback)
+def run(fleet, seed, count, failovers=FAILOVERS, say=print, kinds=KINDS, first=()):
+    """`first` is a round to begin with."""
+    result, began = Result(setback=fleet.setback), time.time()
     try:
-        for faults in plan(seed, count, kinds):
+        for faults in filter(None, [first, *plan(seed, count, kinds)]):
             say(", ".join(map(str, faults)))
             result.recoveries.append(strike(fleet, faults))
             result.faults.update(fault.kind for fault in faults)
@@ -43,11 +46,26 @@ def run(fleet, seed, count, failovers=FAILOVERS, say=print, kinds=KINDS):
     except StackError as error:
         result.findings.append(str(error))
         return result
-    result.findings = fleet.settle() + checker.losses(fleet) + checker.formats(fleet)
+    waits = unexcused_waits(fleet, began)
+    result.longest_wait = waits[0].seconds if waits else 0
+    result.findings += bystanders.findings(waits)
+    check(fleet, result)
+    return result
+
+
+def unexcused_waits(fleet, since):
+    """The waits since a time that no fault since then excuses. All was flowing at that time."""
+    waits = [wait for wait in list(fleet.waits.values()) if wait.began >= since]
+    outages = [outage for outage in fleet.rig.outages if outage.ended >= since]
+    return bystanders.unexcused(waits, outages, fleet.devices)
+
+
+def check(fleet, result):
+    """Bring the fleet to rest, and add what is wrong to the result."""
+    result.findings += fleet.settle() + checker.losses(fleet) + checker.formats(fleet)
     result.findings = result.findings or fleet.await_clean(checker.replays)
     result.findings = result.findings or fleet.await_clean(checker.health)
     result.changes.update(change for _, _, change, *_ in checker.status_changes(fleet))
-    return result
 
 
 def strike(fleet, faults):

@@ -3,14 +3,17 @@
 import os
 import re
 import signal
+import time
 from contextlib import ExitStack
 
 import pytest
 from confluent_kafka import Producer
 
-from tests.chaos import checker
+from tests.chaos import bystanders, checker
+from tests.chaos.faults import Fault
 from tests.chaos.fleet import BASES, Fleet
 from tests.chaos.records import CHANGELOG, committed_offsets
+from tests.chaos.run import unexcused_waits
 from tests.device.replacing import back_up
 from tidegate.local.waiting import wait_until
 
@@ -121,6 +124,20 @@ def test_it_finds_a_damaged_database(rig, fleet):
     copy.unlink()
 
     assert len(findings) == 1 and "copy.db is damaged" in findings[0]
+
+
+def test_it_finds_a_table_that_waits_for_a_topic_of_events(rig, fleet):
+    plant(rig, "shared-fate", "worker-1")
+    rig.wait_shared()
+    fleet.start()
+    fleet.wait_flowing()
+    began = time.time()
+    with Fault("refuse-topic", bystanders.EVENT_TOPICS[0]).in_force(fleet):
+        wait_until(lambda: bystanders.findings(unexcused_waits(fleet, began)), "none", step=0.5)
+    findings = bystanders.findings(unexcused_waits(fleet, began))
+
+    assert any(finding.startswith("a row of") for finding in findings)
+    assert fleet.rest() == []
 
 
 def test_it_finds_a_crash_and_a_kill_that_was_not_its_own(rig, fleet):

@@ -30,7 +30,7 @@ def test_a_long_plan_kills_and_freezes_every_part():
 
 def test_each_seed_of_the_whole_run_has_a_restore_and_a_failover():
     for seed in (1, 2, 3):
-        assert {f.kind for faults in plan(seed, 170) for f in faults} >= {"restore", "failover"}
+        assert {f.kind for faults in plan(seed, 160) for f in faults} >= {"restore", "failover"}
 
 
 def test_a_plan_has_every_kind_that_is_asked_for_and_no_other():

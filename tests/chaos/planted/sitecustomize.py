@@ -3,10 +3,15 @@
 A role gets the bug that the file `PLANT_FILE` names at that moment, if there is one.
 """
 
+import logging
 import os
 import sys
+import threading
+import time
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 
 def early_offsets():
@@ -51,6 +56,19 @@ def no_record():
     _replace(reapply, "apply_again", lambda *_: None)
 
 
+def shared_fate():
+    """The worker ingests nothing while any topic refuses writes."""
+    from tidegate.agents.ingest import IngestLane
+    from tidegate.outbox.store import lanes
+
+    step = IngestLane.step
+
+    async def wait_for_the_relay(lane):
+        return 0.2 if any(each.error for each in await lane.call(lanes)) else await step(lane)
+
+    _replace(IngestLane, "step", wait_for_the_relay)
+
+
 def crash():
     """The worker raises an error that nothing handles, at its 20th fetch of records."""
     from tidegate.agents.runtime.driver import Fetch
@@ -80,6 +98,24 @@ def blind_leader():
     _replace(PartitionAssignor, "assign", assign_blindly)
 
 
+def follow_skew(file):
+    """Move `time.time()` by the seconds in a file, whenever that exists. The log stays right."""
+    true_time, skew = time.time, 0
+
+    def follow():
+        nonlocal skew
+        while True:
+            seconds = 0
+            with suppress(OSError, ValueError):
+                seconds = float(file.read_text())
+            skew = seconds
+            time.sleep(0.25)
+
+    logging.time = SimpleNamespace(**vars(time))
+    time.time = lambda: true_time() + skew
+    threading.Thread(target=follow, daemon=True).start()
+
+
 def _replace(owner, name, method):
     assert hasattr(owner, name), f"{owner.__name__} no longer has {name}"
     setattr(owner, name, method)
@@ -91,10 +127,14 @@ PLANTS = {
     "early-acks": ("connector", early_acks),
     "no-checkpoints": ("worker", no_checkpoints),
     "no-record": ("api worker migrate", no_record),
+    "shared-fate": ("worker", shared_fate),
     "crash": ("worker", crash),
 }
 # Not Tidegate's bugs: the roles have to get over these.
 MISHAPS = {"blind-leader": ("worker", blind_leader)}
+
+if sys.orig_argv[-1] == "worker" and "SKEW_FILE" in os.environ:
+    follow_skew(Path(os.environ["SKEW_FILE"]))
 
 if (file := Path(os.environ.get("PLANT_FILE", ""))).is_file():
     roles, plant = (PLANTS | MISHAPS)[file.read_text()]
