@@ -62,7 +62,8 @@ services:
     <<: *service
     image: postgres:18
     command: [postgres, -c, max_connections=200, -c, shared_buffers=256MB, -c, max_wal_size=4GB,
-              -c, shared_preload_libraries=pg_stat_statements]
+              -c, shared_preload_libraries=pg_stat_statements,
+              -c, idle_in_transaction_session_timeout=10min]
     shm_size: 256mb
     environment:
       POSTGRES_PASSWORD: ${POSTGRES_ADMIN_PASSWORD:-postgres}

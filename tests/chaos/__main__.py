@@ -20,6 +20,7 @@ from tests.chaos.cluster import ClusterRig, run_cluster
 from tests.chaos.exits import DISK_FULL
 from tests.chaos.faults import KINDS, harmless_round
 from tests.chaos.fleet import Fleet
+from tests.chaos.jobs import Jobs
 from tests.chaos.newcomers import Newcomers
 from tests.chaos.planted.sitecustomize import PLANTS
 from tests.chaos.postgres import own_disk
@@ -91,6 +92,7 @@ def _run_seeds(rig, options):
             with (
                 Fleet(rig, seed) as fleet,
                 Clones(rig) as clones,
+                Jobs(rig, seed) as jobs,
                 Replacements(rig, seed) as swaps,
                 Changes(rig, seed) as changes,
                 Newcomers(rig) as newcomers,
@@ -104,6 +106,7 @@ def _run_seeds(rig, options):
                     or revocations.check()
                     or changes.check()
                     or clones.check()
+                    or jobs.check()
                     or swaps.check()
                     or newcomers.check(fleet.setback)
                 )
@@ -113,6 +116,7 @@ def _run_seeds(rig, options):
                 say(f"    and answered with a warning that Kafka lacks it: {revocations.warnings}")
                 lost = revocations.made_in(fleet.setback.spans)
                 say(f"    of which a failover or a restore took back: {_counts(lost)}")
+                say(f"jobs that were killed half done: {_counts(jobs.killed)}")
                 say(f"databases swapped: {_counts(swaps.gateway.swaps)}")
                 if not results[-1].findings:
                     fleet.purge()

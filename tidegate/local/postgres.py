@@ -26,6 +26,8 @@ shared_buffers = 256MB
 work_mem = 16MB
 max_wal_size = 4GB
 checkpoint_timeout = 15min
+# A transaction that is left open slows ingest more and more.
+idle_in_transaction_session_timeout = 10min
 # Files in the data folder, which the next start clears, rather than litter in /dev/shm.
 dynamic_shared_memory_type = mmap
 jit = off

@@ -16,7 +16,7 @@ from tidegate.jobs.rules import covers, stops_writes
 from tidegate.jobs.watched import Progress
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import get_lineage
-from tidegate.mirror.pages import count_rows
+from tidegate.mirror.pages import by_index, count_rows
 from tidegate.mirror.read.reads import MirrorRow, all_mirror_rows, mappings_of, mirror_rows
 from tidegate.mirror.rules.exact import to_column
 from tidegate.mirror.rules.mapping import MappedColumn
@@ -55,7 +55,7 @@ def digest_of(row: MirrorRow, columns: list[str]) -> str:
 
 
 class MirrorSide:
-    """Reads one lineage's mirror rows. It holds no transaction open, so it blocks nothing."""
+    """Reads one lineage's mirror rows. Each page is a transaction, so it blocks nothing."""
 
     def __init__(
         self, connection: Connection, lineage: Lineage, timeout: float, progress: Progress
@@ -123,7 +123,8 @@ class MirrorSide:
         return self._read(lambda: mirror_rows(self._connection, self.lineage, keys=keys))
 
     def _read(self, fetch: Callable[[], Iterable[MirrorRow]]) -> dict[str, MirrorRow]:
-        rows = {row.key: row for row in fetch()}
+        with self._connection.transaction(), by_index(self._connection):
+            rows = {row.key: row for row in fetch()}
         for column, holders in self._rows_with_exact(rows).items():
             for key in self._find_edited_keys(column, holders):
                 rows[key].values[column.source] = _EDITED

@@ -101,7 +101,8 @@ def tidy_exact(
     conversion = Conversion(name, "", ColumnType.TEXT, None, unchanged)
     where = f"{page} AND _exact IS NOT NULL"
     cells = _converted(connection, table, conversion, quoted(name), where)
-    _update(connection, table, "_exact = new.exact::jsonb", cells)
+    differs = "_exact IS DISTINCT FROM new.exact::jsonb"
+    _update(connection, table, "_exact = new.exact::jsonb", cells, differs)
 
 
 def _cast_misses(conversion: Conversion, before: str) -> str:
@@ -125,12 +126,14 @@ def _converted(
     ]
 
 
-def _update(connection: Connection, table: str, changes: str, cells: list[_Cell]) -> None:
+def _update(
+    connection: Connection, table: str, changes: str, cells: list[_Cell], where: str = "true"
+) -> None:
     update = (
         f"UPDATE {table} AS mirror SET {changes} "
         "FROM unnest($1::oid[], $2::tid[], $3::text[], $4::text[]) "
         "AS new (partition, place, text, exact) WHERE mirror.tableoid = new.partition "
-        "AND mirror.ctid = new.place AND mirror.ctid = ANY ($2::tid[])"
+        f"AND mirror.ctid = new.place AND mirror.ctid = ANY ($2::tid[]) AND {where}"
     )
     if cells:
         run(connection, update, [array_literal(each) for each in zip(*cells, strict=True)])
