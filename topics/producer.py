@@ -23,6 +23,8 @@ from tidegate.topics.clients import admin_client, max_record_bytes, producer_con
 from tidegate.topics.kafka import topic_named
 
 log = logging.getLogger(__name__)
+# librdkafka calls each refused write fatal. The relay logs the failure once, and tries again.
+_unheard = logging.Logger(__name__, logging.CRITICAL + 1)
 
 _TIMEOUT_SECONDS = 5
 _REFRESH_SECONDS = 300
@@ -112,7 +114,7 @@ class OutboxProducer:
             "queue.buffering.max.messages": 0,
             # Without it, a batch could arrive although the one before it has failed.
             "enable.gapless.guarantee": True,
-            "log_level": 0,  # The relay logs a failure once, and not at every attempt.
+            "logger": _unheard,
         }
         return Producer(producer_config(self._settings) | own)
 

@@ -147,7 +147,7 @@ def named(source, cause):
     return " ".join(each["summary"] for each in findings if each["cause"] == cause)
 
 
-def test_rows_and_controls_flow_while_an_event_topic_refuses(source, device, monkeypatch):
+def test_rows_and_controls_flow_while_an_event_topic_refuses(stack, source, device, monkeypatch):
     for name, value in source.endpoints.server_environment().items():
         monkeypatch.setenv(name, value)
     lineage, sick = start_syncing(source, device), ControlRequested.TYPE
@@ -167,6 +167,7 @@ def test_rows_and_controls_flow_while_an_event_topic_refuses(source, device, mon
             return [record for record in seen if record.topic() == sick][1:]
 
         assert len(wait_until(published, "the events that waited are not published")) == 1
+    assert "Fatal error" not in stack.log("worker-1")
     event_ids = [dict(record.headers())["ce_id"] for record in seen]
     assert len(event_ids) == len(set(event_ids))
     assert [each["control_kind"] for each in device.controls] == ["pause_lineage", "resume_lineage"]
