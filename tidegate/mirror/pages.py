@@ -44,10 +44,12 @@ class Walk(Struct):
             )
             ((rows, last),) = run(connection, f"SELECT count(*), max(id) FROM ({ids}) AS page")
             page = Page(f"{start} AND _history_id <= {last}", rows, str(last)) if rows else None
-        elif not (page := device_page(connection, source, [self.table], self.device, self.after)):
+        else:
             query = f"SELECT _device FROM {table} WHERE _device > $1 ORDER BY 1 LIMIT 1"
-            if found := run(connection, query, [self.device]).fetchone():
-                self.device = found[0]
+            page = device_page(connection, source, [self.table], self.device, self.after)
+            # Retention may remove the last rows of a device that has just been found.
+            while not page and (found := run(connection, query, [self.device]).fetchone()):
+                self.device, self.after = found[0], ""
                 page = device_page(connection, source, [self.table], self.device, "")
         if page:
             self.after = page.last_key
@@ -113,9 +115,8 @@ def count_rows(
     for table in tables:
         rows = f"SELECT FROM {quoted(source, table)} WHERE {where}"
         limit = "ALL" if at_most is None else at_most
-        total += run(connection, f"SELECT count(*) FROM ({rows} LIMIT {limit}) AS r").fetchall()[0][
-            0
-        ]
+        ((count,),) = run(connection, f"SELECT count(*) FROM ({rows} LIMIT {limit}) AS r")
+        total += count
     return total
 
 
