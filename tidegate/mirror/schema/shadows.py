@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tidegate.db.connections import Connection, load_queries
+from tidegate.errors import Conflict
 from tidegate.mirror.dependents import Index, indexes_of
 from tidegate.mirror.pages import count_rows
 from tidegate.mirror.schema.conversion import Conversion
@@ -16,6 +17,7 @@ _SQL = load_queries(__name__)
 
 IN_PLACE_ROWS = 10_000
 """The most rows that are converted or indexed while their table is locked."""
+_PREFIX = "_tidegate_new_"
 
 
 def is_large(connection: Connection, source: str, tables: Sequence[str]) -> bool:
@@ -50,7 +52,7 @@ def add_shadows(connection: Connection, plan: Plan, source: str) -> list[str]:
                 run(connection, f"ALTER TABLE {quoted(source, table)} {rename}")
             ((is_unique, using),) = connection.execute(_SQL["index"], [quoted(source, index.name)])
         kind = "UNIQUE INDEX" if is_unique else "INDEX"
-        name = quoted(_shadow_name(index.name))
+        name = quoted(_copy_name(connection, source, index))
         builds.append(f"CREATE {kind} {name} ON {quoted(source, table)} {using}")
     for table, each in plan.all_conversions:
         column = f"{quoted(each.shadow or '')} {each.new_type}"
@@ -59,11 +61,31 @@ def add_shadows(connection: Connection, plan: Plan, source: str) -> list[str]:
 
 
 def swap_indexes(connection: Connection, plan: Plan, source: str) -> None:
-    """Put the shadows' indexes in the place of the old columns'."""
+    """Put the shadows' indexes in the place of the old columns'.
+
+    Raises `Conflict` if one of those has been made or changed since the copies were planned.
+    """
+    tables = {table for table, _ in plan.all_conversions}
+    present = {each.name for table in tables for each in indexes_of(connection, source, table)}
+    copies = {name for name in present if name.startswith(_PREFIX)}
     for _, index in _indexes(connection, plan, source):
-        built = quoted(source, _shadow_name(index.name))
+        if (copy := _copy_name(connection, source, index)) not in copies:
+            raise Conflict(f"the index {index} was made or changed meanwhile: approve again")
+        copies.remove(copy)
+        settings = connection.execute(_SQL["index_settings"], [quoted(source, index.name)])
         run(connection, f"DROP INDEX {quoted(source, index.name)}")
-        run(connection, f"ALTER INDEX {built} RENAME TO {quoted(index.name)}")
+        run(connection, f"ALTER INDEX {quoted(source, copy)} RENAME TO {quoted(index.name)}")
+        for (statement,) in settings:
+            run(connection, statement)
+    for name in sorted(copies):  # Their originals have been dropped meanwhile.
+        run(connection, f"DROP INDEX {quoted(source, name)}")
+
+
+def _copy_name(connection: Connection, source: str, index: Index) -> str:
+    """Name an index's copy after its definition, so that a changed index has no copy."""
+    query = "SELECT pg_get_indexdef(%s::regclass)"
+    ((definition,),) = connection.execute(query, [quoted(source, index.name)])
+    return _shadow_name(definition)
 
 
 def _indexes(connection: Connection, plan: Plan, source: str) -> Iterator[tuple[str, Index]]:
@@ -75,4 +97,4 @@ def _indexes(connection: Connection, plan: Plan, source: str) -> Iterator[tuple[
 
 
 def _shadow_name(name: str) -> str:
-    return f"_tidegate_new_{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    return _PREFIX + hashlib.sha256(name.encode()).hexdigest()[:12]

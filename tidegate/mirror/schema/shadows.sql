@@ -20,7 +20,7 @@ WHERE attnum = ANY (partattrs)
 ORDER BY 1;
 
 -- name: grants
--- The statements that give a column's grants and comment to the one that takes its name.
+-- The statements that give a column's grants, comment and statistics target to its shadow.
 SELECT format('GRANT %%s (%%I) ON %%s TO %%s%%s', privilege_type, attname, %(table)s::text,
               CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
               CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
@@ -28,7 +28,20 @@ FROM pg_attribute, aclexplode(attacl) WHERE attrelid = %(table)s::text::regclass
 UNION ALL
 SELECT format('COMMENT ON COLUMN %%s.%%I IS %%L', %(table)s::text, attname, comment)
 FROM pg_attribute, col_description(attrelid, attnum) AS comment
-WHERE attrelid = %(table)s::text::regclass AND attname = %(column)s AND comment IS NOT NULL;
+WHERE attrelid = %(table)s::text::regclass AND attname = %(column)s AND comment IS NOT NULL
+UNION ALL
+SELECT format('ALTER TABLE %%s ALTER %%I SET STATISTICS %%s', %(table)s::text, attname, attstattarget)
+FROM pg_attribute
+WHERE attrelid = %(table)s::text::regclass AND attname = %(column)s AND attstattarget >= 0;
+
+-- name: index_settings
+-- The statements that give an index's comment and clustering to the one that takes its name.
+SELECT statement FROM pg_index JOIN pg_class i ON i.oid = indexrelid,
+     obj_description(indexrelid, 'pg_class') AS comment, LATERAL (VALUES
+    (comment IS NOT NULL, format('COMMENT ON INDEX %%s IS %%L', indexrelid::regclass, comment)),
+    (indisclustered, format('ALTER TABLE %%s CLUSTER ON %%I', indrelid::regclass, i.relname))
+) AS settings (is_set, statement)
+WHERE indexrelid = %s::regclass AND is_set;
 
 -- name: index
 -- Whether an index is unique, and its definition from USING on.
