@@ -1,6 +1,7 @@
 """Jobs, a step at a time. Pages are made tiny, so that a few rows are a large table."""
 
 import re
+from datetime import UTC, datetime
 
 import psycopg
 import pytest
@@ -20,6 +21,7 @@ from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import Scope
 from tidegate.jobs.watched import watched
 from tidegate.lineages import service as lineage_actions
+from tidegate.lineages.removal import Removal
 from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.mirror import pages
 from tidegate.mirror.read import reads
@@ -30,6 +32,7 @@ from tidegate.reviews import store as reviews
 from tidegate.revocations import store as record
 from tidegate.revocations.reapply import apply_again
 from tidegate.row_events import store as row_topics
+from tidegate.row_events.backfill import Backfill
 from tidegate.sources import store as sources
 from tidegate.testing.script import TableScript
 
@@ -237,6 +240,31 @@ def test_a_retype_that_stops_leaves_the_table_as_it_was(large, dsn, end):
     assert large.db.execute("SELECT * FROM t ORDER BY _device, _key").fetchall() == before
 
 
+def test_a_retype_keeps_what_was_set_on_the_column_and_its_index(large, dsn):
+    large.db.execute("""
+        CREATE INDEX by_v ON t (v); COMMENT ON INDEX by_v IS '100% ours';
+        ALTER TABLE t CLUSTER ON by_v, ALTER v SET STATISTICS 500""")
+    begin_amendment(large, AS_NUMBER)
+    assert finish(large, dsn).state == "done"
+    assert large.db.execute("""
+        SELECT obj_description(indexrelid, 'pg_class'), indisclustered, attstattarget
+        FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attname = 'v'
+        WHERE indexrelid = 'by_v'::regclass""").fetchall() == [("100% ours", True, 500)]
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_a_retype_does_not_undo_a_change_to_an_index_meanwhile(large, dsn, again):
+    large.db.execute("CREATE INDEX by_v ON t (v)")
+    begin_amendment(large, AS_NUMBER)
+    large.db.execute("DROP INDEX by_v")
+    if again:
+        large.db.execute("CREATE INDEX by_v ON t (v, id)")
+    query = "SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = 't'::regclass"
+    before, ended = sorted(large.column(query)), finish(large, dsn)
+    assert sorted(large.column(query)) == before
+    assert (ended.state, "by_v" in (ended.error or "")) == ("failed" if again else "done", again)
+
+
 def test_a_large_retype_is_refused_at_once_for_what_cannot_follow(large):
     large.db.execute("ALTER TABLE t ADD CONSTRAINT short CHECK (length(v) < 9)")
     (review,) = reviews.of_table(large.db, large.source.id, "t", "approved")
@@ -267,6 +295,26 @@ def test_a_deleted_lineages_new_rows_wait_for_the_removal_of_the_old(large, dsn)
     assert large.column("SELECT id FROM t__history") == []
     large.replay()
     assert large.column("SELECT v FROM t ORDER BY _device") == ["again", "v0"]
+
+
+def test_an_erasure_goes_on_past_a_device_whose_last_rows_expire_under_it(large, monkeypatch):
+    def expire_first(connection, source, tables, device, after, page=pages.device_page):
+        connection.execute("DELETE FROM t WHERE _device = %s AND _device = 'd'", [device])
+        return page(connection, source, tables, device, after)
+
+    monkeypatch.setattr(pages, "device_page", expire_first)
+    erase_column(large.db, large.name, "t", "v", "test", dry_run=False)
+    assert large.db.execute("SELECT _device, v FROM t").fetchall() == [("other", None)]
+
+
+def test_a_table_with_many_jobs_does_not_take_the_turns_of_another(large):
+    now, source = datetime.now(UTC), (large.source.id, large.name)
+    for _ in range(50):
+        jobs.create(large.db, Scope(*source, "t", "d", lineage(large).id), Backfill(now), "test")
+    jobs.create(large.db, Scope(*source, "u", "d"), Removal({"u": []}, now), "test")
+    for _ in range(50):  # It needs three of these turns, and has an even chance of each.
+        runner.run_next(large.db)
+    assert (job(large).kind, job(large).state) == ("removal", "done")
 
 
 def test_an_erasure_that_a_backup_caught_half_done_is_finished_by_the_restore(large, dsn):

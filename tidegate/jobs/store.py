@@ -81,7 +81,7 @@ def list_jobs(
 
 
 def due(connection: Connection, only: int | None = None) -> list[int]:
-    """Return some jobs that want a step, the one that has waited longest first."""
+    """Return some jobs that want a step. First come those that are next in their table."""
     return [number for (number,) in connection.execute(_SQL["due"], [only])]
 
 

@@ -29,9 +29,10 @@ VALUES (%(kind)s, %(source_id)s, %(source_table)s, %(device)s, %(lineage_id)s, %
 RETURNING id;
 
 -- name: due
+-- Each table has the same chance to be first, since a backfill has a job for every device of a fleet.
 SELECT id FROM tidegate.jobs
 WHERE state = 'running' AND due_at <= statement_timestamp() AND id = coalesce(%s, id)
-ORDER BY due_at LIMIT 20;
+ORDER BY row_number() OVER (PARTITION BY source_id, source_table ORDER BY due_at), random() LIMIT 20;
 
 -- name: load
 SELECT j.source_id, s.name, j.source_table, j.device, j.lineage_id, j.task::text,
