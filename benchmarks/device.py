@@ -29,6 +29,7 @@ WRITES = {
 # Journal mode, `synchronous`, and transactions in a round. FULL is SQLite's default.
 MODES = [("delete", "full", 25), ("wal", "full", 50), ("wal", "normal", 1000)]
 ROUNDS = 101
+PRUNED_ROWS = 100_000
 WRITE_AIM, MEMORY_AIM, GROWTH_AIM, TRAFFIC_AIM = 1.3, 60e6, 1.1, 0.01
 
 
@@ -85,6 +86,23 @@ def _time(connection: sqlite3.Connection, statement: str, start: int, count: int
     return (time.perf_counter() - began) / count
 
 
+def prune(folder: Path, rows: int) -> tuple[float, float, float, int]:
+    """Seconds for one DELETE without capture and with it, until the cloud has it, and its gaps."""
+    with (
+        database(folder / "plain.db", rows + 1) as plain,
+        database(folder / "app.db", rows + 1) as captured,
+        mirrored(folder, rows + 1) as (broker, _),
+    ):
+        statement = f"DELETE FROM readings WHERE id <= {rows} + ?"
+        without, with_it = (_time(each, statement, 0, 1) for each in (plain, captured))
+        began = time.perf_counter()
+        wait_for(lambda: len(broker.cloud.mirror["readings"]) == 1, seconds=600)
+        if len(broker.cloud.record("readings")) != rows + 1:
+            sys.exit("the prune lost rows of the record")
+        gaps = len(broker.cloud.lineages["readings"].gaps)
+        return without, with_it, time.perf_counter() - began, gaps
+
+
 def snapshot_and_verify(folder: Path, rows: int) -> tuple[int, int, int]:
     """The agent's peak memory, the bytes that finding one wrong row takes, and the table's size."""
     with database(folder / "app.db", rows) as connection:
@@ -124,6 +142,11 @@ def main() -> None:
             folder = Path(tempfile.mkdtemp(dir=root))
             for name, (*_, ratio) in write_times(folder, mode, synchronous, count, *flags).items():
                 print(f"  {mode:6} {synchronous:6} {name} {ratio:.2f} times", flush=True)
+
+        without, with_it, sent, gaps = prune(Path(tempfile.mkdtemp(dir=root)), PRUNED_ROWS)
+        print(f"A prune of {PRUNED_ROWS:,} rows in one statement")
+        print(f"  {without * 1e3:.0f} ms {with_it * 1e3:.0f} ms  {with_it / without:.1f} times")
+        print(f"  in the cloud after {sent:.1f} s, with {gaps} gaps", flush=True)
 
         print("A snapshot, and then a verify that finds one wrong row")
         peaks, met = [], True

@@ -1,15 +1,18 @@
 """A checked batch of either kind, as the rest of the cloud sees it."""
 
 import hashlib
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
 from tidegate.schemas.rows import ColumnarRows
-from tidegate.schemas.uplink import Column, TableIndex
+from tidegate.schemas.uplink import Column, SentOrigin, TableIndex
 
 Kind: TypeAlias = Literal["rows", "telemetry"]
+_NONE: Mapping[int, int] = MappingProxyType({})
 
 
 class Columns(Struct, frozen=True):
@@ -68,6 +71,11 @@ class Batch(Struct, kw_only=True, gc=False):
     bookmark: str | None = None
     follows: dict[str, str] | None = None
     """For earlier epochs, whether the database is the `same` or was `replaced` since."""
+    origin: SentOrigin | None = None
+    stamps: Mapping[int, int] = _NONE
+    """By `commit_seq`, the evidence of which row a change is to: see `tidegate.wire.stamps`."""
+    ages: Mapping[int, int] = _NONE
+    """By `commit_seq`, how many seconds before the batch was sent the agent read the change."""
     compact: CompactSource | None = None
 
     @property

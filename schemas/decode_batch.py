@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache, lru_cache
+from itertools import accumulate, chain, repeat
 from operator import attrgetter
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -39,6 +40,7 @@ from tidegate.schemas.uplink import (
     Text,
 )
 from tidegate.schemas.values import Tagged, Value
+from tidegate.wire.stamps import unpack_stamps
 
 Sent: TypeAlias = RowBatch[Any, Raw]
 
@@ -47,6 +49,7 @@ UNIFORM_ROWS = 200
 MAX_NAMES = 100
 """Of the key and the row together. A column that comes out of turn is searched for among them."""
 MAX_DECODERS = 256
+_MAX_AGE_SECONDS = 50 * 366 * 86_400
 _MAX_NAME_CHARACTERS = 5000
 _MIN_ROW_BYTES = len('{"commit_seq":1,"op":"insert"}')
 # Larger payloads have their rows counted before any is built, and larger values stay unsorted.
@@ -116,7 +119,7 @@ def decode_envelope(payload: bytes) -> tuple[Sent, Columns | None]:
 def rows_batch(sent: Sent, rows: ColumnarRows) -> Batch:
     """Make a batch of its fields and its rows, which must be checked and in order."""
     _check_range(sent, rows.seqs)
-    return Batch(
+    batch = Batch(
         kind="rows",
         batch_id=sent.batch_id.lower(),
         source_table=sent.source_table,
@@ -137,7 +140,31 @@ def rows_batch(sent: Sent, rows: ColumnarRows) -> Batch:
         extends=sent.extends,
         bookmark=sent.bookmark,
         follows=sent.follows and {epoch.lower(): said for epoch, said in sent.follows.items()},
+        origin=sent.origin,
     )
+    if sent.ticks or sent.ages:
+        try:
+            batch.stamps, batch.ages = _stamps(sent, rows), _ages(sent.ages or [], rows.seqs)
+        except ValueError as error:
+            raise Refused(Code.INVALID_PAYLOAD, str(error)) from None
+    return batch
+
+
+def _stamps(sent: Sent, rows: ColumnarRows) -> dict[int, int]:
+    if not sent.ticks:
+        return {}
+    stamps = unpack_stamps(sent.ticks, sent.nonces or b"", [op == "delete" for op in rows.ops])
+    return {seq: stamp for seq, stamp in zip(rows.seqs, stamps, strict=True) if stamp}
+
+
+def _ages(runs: list[int], seqs: Sequence[int]) -> dict[int, int]:
+    """Expand pairs of a difference in seconds and a number of rows."""
+    ages, counts = list(accumulate(runs[::2])), runs[1::2]
+    if runs and (len(ages) != len(counts) or min(counts) < 1 or sum(counts) != len(seqs)):
+        raise ValueError(f"the ages do not cover the {len(seqs)} rows")
+    if not all(0 <= age <= _MAX_AGE_SECONDS for age in ages):
+        raise ValueError("an age is out of range")
+    return dict(zip(seqs, chain.from_iterable(map(repeat, ages, counts)), strict=False))
 
 
 def decode_telemetry(payload: bytes) -> Batch:

@@ -7,6 +7,7 @@ from msgspec import Meta, Raw, Struct
 
 from tidegate.schemas.values import Value
 from tidegate.wire.messages import DROPPED
+from tidegate.wire.stamps import MAX_SEQ
 
 __all__ = [
     "MAX_COLUMNS",
@@ -61,6 +62,7 @@ Token = Annotated[str, Meta(pattern=_NO_NUL, min_length=1, max_length=128)]
 
 R = TypeVar("R")
 S = TypeVar("S")
+Tick = Annotated[int, Meta(ge=0, le=MAX_SEQ)]
 
 
 class Column(Struct, frozen=True, gc=False):
@@ -88,6 +90,15 @@ class Row(Struct, gc=False, forbid_unknown_fields=True):
     row: dict[str, Value] | None = None
 
 
+class SentOrigin(Struct, frozen=True):
+    """Which database an epoch's rows are from, and how far back its journal reaches."""
+
+    timelines: Annotated[list[Token], Meta(min_length=1, max_length=16)]
+    database: Token
+    oldest: Tick
+    at: Tick
+
+
 class RowBatch(Struct, Generic[R, S], kw_only=True):
     """Changes to one table. `R` and `S` say how far its rows and columns have been decoded."""
 
@@ -111,6 +122,10 @@ class RowBatch(Struct, Generic[R, S], kw_only=True):
     extends: Token | None = None
     bookmark: Token | None = None
     follows: Annotated[dict[Uuid, Token], Meta(max_length=16)] | None = None
+    origin: SentOrigin | None = None
+    ticks: Annotated[list[int | None], Meta(max_length=MAX_ROWS)] | None = None
+    nonces: bytes | None = None
+    ages: Annotated[list[int], Meta(max_length=2 * MAX_ROWS)] | None = None
     rows: list[R]
 
 
@@ -158,6 +173,7 @@ class ReportedGap(Struct):
     id: Token
     cause: Token
     detail: Annotated[Text, Meta(max_length=1000)] = ""
+    rows: Seq = 0
 
 
 class Condition(Struct):
@@ -186,6 +202,7 @@ class TableStatus(Struct):
     capture_error: str | None = None
     gap: ReportedGap | None = None
     snapshot: SnapshotProgress | None = None
+    unsent_rows: Seq = 0
 
     @property
     def is_dropped(self) -> bool:

@@ -4,6 +4,7 @@ Every row has a label of its own, and a new or restored database uses the same k
 is what the application wrote, and what was ever seen in the mirror. Invariant 9 holds if each row
 that was seen is still in the cloud, unless the application changed it. Invariant 10 holds if each
 kept row is in the cloud, or `why` reports a gap that was recorded after the row was written.
+The record has each such row once. A `Till` in the same source checks its joins.
 """
 
 import random
@@ -20,7 +21,9 @@ import psycopg
 
 from tests.chaos.checker import damage_to
 from tests.chaos.devices import Agent
+from tests.chaos.till import NAME, Till
 from tests.device.replacing import back_up
+from tests.device.shop import SCHEMAS
 from tidegate.local import StackError
 from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource
@@ -134,8 +137,14 @@ class Replacements:
             for table in TABLES:
                 self.source.approve(table)
                 self.source.lineage(table, _NAME, status="active", staged_rows=0)
-            pool = self._cleanup.enter_context(ThreadPoolExecutor(2))
-            self._tasks = [pool.submit(self._live), pool.submit(self._watch)]
+            self.till = Till(self._rig, self.source, random.Random(self._rng.random()))
+            self._cleanup.callback(self.till.stop)
+            self.till.start()
+            for table in SCHEMAS:
+                self.source.approve(table)
+                self.source.lineage(table, NAME, status="active", staged_rows=0)
+            pool = self._cleanup.enter_context(ThreadPoolExecutor(3))
+            self._tasks = [pool.submit(each) for each in (self._live, self._watch, self._trade)]
             self._cleanup.callback(self._stop.set)
             self._cleanup = self._cleanup.pop_all()
         return self
@@ -210,12 +219,19 @@ class Replacements:
             with suppress(psycopg.OperationalError):  # Postgres is among the faults' targets.
                 self._read_cloud()
 
+    def _trade(self):
+        while not self._stop.wait(0.5):
+            with suppress(psycopg.OperationalError):
+                self.till.act()
+
     def _read_cloud(self):
         """Return the rows of each mirror and history table, as of one moment."""
         cloud, schema = {}, self.source.name
         with psycopg.connect(self._rig.endpoints.postgres_dsn) as connection:
             connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
-            for name in (table + suffix for table in TABLES for suffix in ("", "__history")):
+            for name in (
+                table + suffix for table in TABLES for suffix in ("", "__history", "__all")
+            ):
                 cloud[name] = []
                 if connection.execute("SELECT to_regclass(%s)", [f"{schema}.{name}"]).fetchone()[0]:
                     cloud[name] += connection.execute(f"SELECT id, label FROM {schema}.{name}")
@@ -234,6 +250,12 @@ class Replacements:
         for table, released in (("kept", set()), ("plain", gateway.released)):
             if destroyed := self._seen[table] - held[table] - released:
                 return f"{len(destroyed)} rows that reached the mirror of {table} were destroyed"
+        if Counter(cloud["kept__all"]) != Counter(cloud["kept"]):
+            return "the record of kept is not its mirror"
+        if twice := [row for row, times in Counter(cloud["plain__all"]).items() if times > 1]:
+            return f"the record of plain has {len(twice)} rows twice"
+        if difference := self.till.difference():
+            return difference
         if lost := gateway.written.keys() - held["kept"]:
             return self._silence_about(max(lost))
         return None

@@ -1,5 +1,6 @@
 """A cloud in memory, made of the real decoder and the real rules, for tests that move the clock."""
 
+import itertools
 import uuid
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
@@ -14,8 +15,8 @@ from tidegate.holds.rules.receipts import Claim, answer_status, apply_status, ta
 from tidegate.ingest.rules import accept, admit
 from tidegate.lineages.rules import generations
 from tidegate.lineages.rules.changes import cut_segment
-from tidegate.lineages.rules.gaps import note_new_epoch
-from tidegate.lineages.rules.generations import Fate
+from tidegate.lineages.rules.gaps import note_new_epoch, record_missed_rows
+from tidegate.lineages.rules.record import OPEN, Life, Walk
 from tidegate.lineages.rules.state import Decisions, Hold, HoldNote, Lineage
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.compact import answer_payload, decode_status_delta, encode_receipt, inflate
@@ -29,12 +30,15 @@ from tidegate.sources.rules import Policy
 from tidegate.topics.mqtt import Down
 from tidegate.wire.compact import FORGET_ALL, Marker
 
+_new_rows = itertools.count(1)
+
 
 class Held(NamedTuple):
     epoch_rank: int
     commit_seq: int
     values: dict
     generation: int = 1
+    life: Life | None = None
 
 
 class Cloud:
@@ -42,7 +46,9 @@ class Cloud:
         self.lineages = {}
         self.outranked = defaultdict(set)
         self.mirror = defaultdict(dict)
-        # By table, as SQLite would give them: its history, and every row that was ever written.
+        # By table, the rows that have ended and left the mirror.
+        self.ended, self.timelines = defaultdict(list), []
+        # By table, as SQLite would give them: the displaced rows, and all that were written.
         self.history, self.reached = defaultdict(list), defaultdict(list)
         # By table, each row that was accepted and not scanned: its op, key and values.
         self.changes = defaultdict(list)
@@ -99,6 +105,13 @@ class Cloud:
         empty = self.added_columns[table]
         return [empty | _plain_row(held.values) for held in list(self.mirror[table].values())]
 
+    def record(self, table):
+        """Every row that the table ever had."""
+        return [*self.mirror[table].values(), *self.ended[table]]
+
+    def ask_for_snapshot(self, table):
+        self.lineages[table].snapshot_requested = True
+
     def _receive_compact(self, payload):
         batches, budget = split_batches(payload, self.max_payload_bytes)
         claims, known = [], dict(self.headings.values())
@@ -127,7 +140,9 @@ class Cloud:
             return claim
         if admission is None:
             return claim
-        generations.note_boundary(lineage, batch, self._decisions())
+        generations.note_boundary(
+            lineage, batch, self.timelines, self._decisions(), is_migrated=False
+        )
         note_new_epoch(lineage, batch, self._decisions())
         lineage.last_batch_at = self.clock
         if outranked := accept(lineage, batch):
@@ -137,34 +152,69 @@ class Cloud:
 
     def _write(self, segment):
         table, batch, rank = segment.lineage.source_table, segment.batch, segment.epoch_rank
-        mirror, era = self.mirror[table], generations.era_of(segment)
-
-        def displace(key, sent=None):
-            held = mirror.pop(key, None)
-            if held is None or held.epoch_rank >= era.protected_below:
-                return
-            may_stay = batch.keep_history and held.generation < era.generation
-            fate = sent and generations.fate_of(held.values, sent, may_stay=may_stay)
-            if fate is Fate.KEPT_IN_MIRROR:
-                mirror[f"{key}@{held.epoch_rank}"] = held
-            elif fate is not Fate.OVERWRITTEN:
-                self.history[table].append(_plain_row(held.values))
-
         names = dict.fromkeys(column.name for column in batch.columns.items)
         if batch.extends or not batch.prev_commit_seq:
             self.added_columns[table] = names if batch.extends else {}
-        for key, row in zip(segment.keys, segment.rows, strict=True):
-            if batch.every_change and not batch.scanned:
-                op = "update" if row.row and key in mirror else row.op  # As a row event has it.
-                self.changes[table].append((op, key, row.row and _plain_row(row.row)))
-            displace(key, row.row)
-            if row.row is not None:
-                mirror[key] = Held(rank, row.commit_seq, row.row, era.generation)
-                self.reached[table].append(_plain_row(row.row))
-        if batch.snapshot_complete and not batch.keep_history:
-            for key in [key for key, held in mirror.items() if held.epoch_rank < rank]:
-                displace(key)
+        mirror, keys = self.mirror[table], set(segment.keys)
+        for key in keys & mirror.keys():
+            if not mirror[key].life:  # A test has put it there.
+                life = Life(key=key, row=0, birth=None, stretches=[(0, OPEN)], created_at=None)
+                mirror[key] = mirror[key]._replace(life=life)
+        retired = [held for key, held in mirror.items() if "}@" in key] * batch.keep_history
+        stored = [mirror[key] for key in keys & mirror.keys()] + retired + self.ended[table]
+        held = {each.life: each for each in stored if each.life.key in keys}
+        walk = Walk([segment], held, _new_rows, self.clock)
+        walk.follow({})
+        self._store(segment, walk, held)
+        if walk.missed_rows:
+            record_missed_rows(segment.lineage, walk.missed_rows, self._decisions())
+        if batch.snapshot_complete and rank > 1:
+            self._end_older(segment, walk.era)
         generations.drop_passed_boundaries(segment)
+
+    def _store(self, segment, walk, held):
+        table, batch, rank = segment.lineage.source_table, segment.batch, segment.epoch_rank
+        mirror, rows = self.mirror[table], list(segment.rows)
+        present = {life.key for life in held if life.key in mirror}
+        for key, row in zip(segment.keys, rows, strict=True):
+            if batch.every_change and not batch.scanned:
+                op = "update" if row.row and key in present else row.op  # As a row event has it.
+                self.changes[table].append((op, key, row.row and _plain_row(row.row)))
+            (present.add if row.row else present.discard)(key)
+            if row.row is not None:
+                self.reached[table].append(_plain_row(row.row))
+        self.ended[table] = [each for each in self.ended[table] if each.life not in walk.touched]
+        for life in walk.touched.keys() & held.keys():
+            for key in (life.key, f"{life.key}@{life.row}"):
+                if key in mirror and mirror[key].life is life:
+                    del mirror[key]
+        for life in sorted(walk.touched, key=lambda each: not each.ended_by):
+            new = old = held.get(life)
+            if life.sent:
+                row, life.sent = rows[life.sent[1]], None
+                new = Held(rank, row.commit_seq, row.row, life.generation, life)
+            stays = batch.keep_history or not life.ended_by
+            is_changed = old and not generations.is_unchanged(old.values, new.values)
+            if old and old.epoch_rank < walk.era.protected_below and (is_changed or not stays):
+                self.history[table].append(_plain_row(old.values))
+            if not stays:
+                self.ended[table].append(new)
+                continue
+            if other := mirror.get(life.key):
+                mirror[f"{life.key}@{other.life.row}"] = other
+            mirror[life.key] = new
+
+    def _end_older(self, segment, era):
+        table, breaks = segment.lineage.source_table, generations.breaks_before(segment, self.clock)
+        for key, held in list(self.mirror[table].items()):
+            if found := [each for each in breaks if held.epoch_rank < each.below_rank]:
+                if held.life and not held.life.ended_by:
+                    held.life.end(found[0].tick, found[0].ended_by, self.clock)
+                if not segment.batch.keep_history:
+                    del self.mirror[table][key]
+                    self.ended[table] += [held] if held.life else []
+                    if held.epoch_rank < era.protected_below:
+                        self.history[table].append(_plain_row(held.values))
 
     def _answer(self, status):
         def outranked(lineage, _):

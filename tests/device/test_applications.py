@@ -12,42 +12,6 @@ from tidegate.device.commands.check import check
 from tidegate.device.settings.selection import Rules
 from tidegate.device.sqlite.database import Database
 
-JOURNALS = "SELECT name, sql FROM sqlite_master WHERE name GLOB '_tidegate_*' AND type = 'table'"
-
-
-def remove_journal_types(rig):
-    """Leave the journals as the first release made them."""
-    rig.app.disconnect()
-    rig.app.run("PRAGMA writable_schema = ON")
-    for name in [each["name"] for each in query(rig.app.path, JOURNALS)]:
-        sql = f"CREATE TABLE {name}(seq INTEGER PRIMARY KEY, nonce, k0)"
-        rig.app.run(f"UPDATE sqlite_master SET sql = '{sql}' WHERE name = '{name}'")
-    rig.app.disconnect()
-
-
-@pytest.mark.parametrize("journal_mode", ["wal", "delete"])
-def test_untyped_journals_get_types_in_place_and_keep_their_entries(synced):
-    typed = query(synced.app.path, JOURNALS)
-    synced.kill()
-    remove_journal_types(synced)
-    synced.app.run("INSERT INTO t VALUES (4, 'unread')")
-    entries = [query(synced.app.path, f"SELECT * FROM {each['name']}") for each in typed]
-    synced.sync()
-    assert query(synced.app.path, JOURNALS) == typed
-    assert [query(synced.app.path, f"SELECT * FROM {each['name']}") for each in typed] == entries
-    assert query(synced.app.path, "PRAGMA integrity_check") == [{"integrity_check": "ok"}]
-    synced.app.run(fill("t", 300, start=5))
-    synced.sync()
-    assert (synced.epochs("t"), len(synced.changes())) == (1, 301)
-
-
-def test_an_untyped_journal_is_read_while_its_upgrade_waits(synced):
-    synced.kill()
-    remove_journal_types(synced)
-    synced.app.run("INSERT INTO t VALUES (4, 'unread'); BEGIN; SELECT * FROM t")
-    synced.wait(15)
-    assert (synced.changes(), synced.status("t").problem) == ([("insert", {"id": 4})], None)
-
 
 def test_a_column_that_only_the_application_can_compute_is_withheld_alone(rig):
     with closing(sqlite3.connect(rig.app.path)) as own:

@@ -69,14 +69,13 @@ def test_changes_made_offline_wait_in_the_state_file(synced):
     assert synced.changes() == [("insert", {"id": 4}), ("delete", {"id": 3})]
 
 
-def test_a_queue_past_its_bound_gives_way_to_a_comparison(synced, caplog):
+def test_a_full_queue_leaves_further_rows_unread(synced):
     synced.start(**SMALL_READS)
     synced.pause("t")
     synced.app.run(f"DELETE FROM t WHERE id = 1; {fill('t', 2000, start=4)}")
     sizes = []
     synced.until(lambda: sizes.append(synced.status("t").buffered_bytes) or len(sizes) > 80)
     assert 30_000 < max(sizes) <= 40_000
-    assert "'t' is out of step: its buffer outgrew local_retention_bytes" in caplog.text
     assert synced.batches("t") == []
     synced.resume("t")
     synced.sync()
@@ -99,10 +98,19 @@ def test_the_journal_stays_bounded_with_the_agent_dead(synced, caplog):
     synced.app.run(f"DELETE FROM t WHERE id = 1; {fill('t', 3000, start=4)}")
     assert 100 <= journal_rows(synced) <= 200
     synced.sync()
-    assert (
-        "'t' is compared with what was sent: more rows changed than its journal holds"
-        in caplog.text
-    )
+    assert "'t' is compared with what was sent: more rows changed than the journal" in caplog.text
+
+
+def test_a_prune_larger_than_the_journal_is_read_in_full(synced):
+    synced.app.run(fill("t", 500, start=4))
+    synced.sync()
+    synced.start(journal_rows=100)
+    synced.sync()
+    synced.app.run("DELETE FROM t; INSERT INTO t VALUES (1, 'row 1')")
+    synced.sync()
+    assert (len(synced.cloud.record("t")), synced.cloud.lineages["t"].gaps) == (504, [])
+    synced.app.run(fill("other", 1500, start=4))
+    assert journal_rows(synced) <= 201, "and it shrinks again"
 
 
 @pytest.fixture
@@ -127,13 +135,13 @@ def test_a_snapshot_goes_on_after_a_kill(halfway):
     assert len(halfway.changes()) == 999
 
 
-def test_a_snapshot_obeys_a_pause_and_queues_nothing_ahead(halfway):
+def test_a_snapshot_obeys_a_pause_and_stays_within_the_queue(halfway):
     halfway.pause("t")
     halfway.step()
     sent = len(halfway.batches())
     halfway.wait(70)
     assert len(halfway.batches()) == sent
-    assert halfway.status("t").buffered_rows < 200
+    assert halfway.status("t").buffered_bytes <= SMALL_READS["local_retention_bytes"]
     assert len(halfway.cloud.rows("t")) == 1000, "readers keep the old rows until it is complete"
     halfway.resume("t")
     halfway.sync()
@@ -182,7 +190,7 @@ def test_history_that_was_queued_and_then_pruned_survives_a_snapshot(synced):
     assert sorted(row["id"] for row in synced.cloud.rows("t")) == list(range(1, 55))
 
 
-def test_a_full_queue_gives_up_kept_history_last(synced, caplog):
+def test_a_full_queue_gives_up_no_row_that_it_has(synced):
     synced.start(rules=KEEP_HISTORY, **SMALL_READS)
     synced.sync()
     synced.set_online(False)
@@ -193,4 +201,4 @@ def test_a_full_queue_gives_up_kept_history_last(synced, caplog):
     synced.set_online(True)
     synced.settle()
     assert (len(synced.cloud.rows("t")), len(synced.cloud.rows("other"))) == (353, 353)
-    assert "'other' is out of step: its buffer outgrew" in caplog.text
+    assert synced.cloud.lineages["t"].gaps == []

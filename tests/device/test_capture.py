@@ -68,7 +68,7 @@ def test_only_what_changed_is_sent(synced):
     synced.sync()
     synced.start()
     synced.sync()
-    assert synced.changes() == [("update", {"id": 2}), ("delete", {"id": 3}), ("insert", {"id": 4})]
+    assert synced.changes() == [("delete", {"id": 3}), ("update", {"id": 2}), ("insert", {"id": 4})]
 
 
 def test_an_eviction_costs_a_delete_and_no_snapshot(rig):

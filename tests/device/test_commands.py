@@ -48,7 +48,7 @@ def test_check_says_what_would_sync_and_writes_nothing(rig, cli, journal_mode):
         "a: will sync id, v (key: id)",
         "  not pin: it is excluded",
         "b: will sync v (key: rowid)",
-        "  it has no primary key, so a VACUUM that renumbers its rows sends them again",
+        "  it has no primary key, so a VACUUM that renumbers its rows is a gap",
         "c: will not sync: it is excluded",
         "d: will not sync: it is a virtual table, which cannot have triggers",
     ]

@@ -59,6 +59,8 @@ def test_it_recovers_at_its_start_and_reports_a_gap(synced, how):
     synced.set_online(False)
     synced.app.run(f"{fill('t', 500, start=4)}; DELETE FROM other WHERE id = 1")
     synced.wait(3)
+    synced.app.run("DELETE FROM t WHERE id > 496")
+    synced.wait(3)
     synced.kill()
     damaged = damage(synced, how)
     assert check(synced.app.path, Rules(), synced.config.state).tables[0].syncs
@@ -67,7 +69,8 @@ def test_it_recovers_at_its_start_and_reports_a_gap(synced, how):
     keep_stepping(synced)
     synced.sync()
     assert set_aside(synced).read_bytes() == damaged
-    assert [gap.cause for gap in synced.cloud.lineages["t"].open_gaps] == ["state_lost"]
+    gaps = synced.cloud.lineages["t"].open_gaps
+    assert [(gap.cause, gap.rows) for gap in gaps] == [("deleted_unsent", 7)]
 
 
 @pytest.mark.parametrize("how", ["half", "zeroed", "garbage"])

@@ -5,6 +5,7 @@ import pytest
 from tests.device.application import fill
 from tests.device.test_generations import CREATE, KEPT, REBUILD, outcome, pairs
 
+AGENTS = ["sees each step", "sees the end", "stopped"]
 OLD = [(n, f"row {n}") for n in range(1, 6)]
 NEW = [(1, "new"), (2, "new")]
 REFILL = "INSERT INTO t(v) VALUES ('new'), ('new')"
@@ -29,23 +30,31 @@ def run(rig, steps, agent):
     rig.settle()
 
 
-@pytest.mark.parametrize("agent", ["sees each step", "sees the end", "stopped"])
-@pytest.mark.parametrize("empty", ["DELETE FROM t", f"DROP TABLE t; {CREATE}"])
+DROP = f"DROP TABLE t; {CREATE}"
+
+
+def record(rig):
+    return pairs(each.values for each in rig.cloud.record("t"))
+
+
+@pytest.mark.parametrize(
+    ("empty", "agent"),
+    [*(("DELETE FROM t", each) for each in AGENTS), (DROP, "sees each step")],
+)
 @pytest.mark.parametrize("before", ["SELECT 1", "DELETE FROM t WHERE id < 3"])
-def test_kept_history_whose_keys_begin_again_is_a_generation(rig, before, empty, agent):
+def test_keys_that_begin_again_are_other_rows(rig, before, empty, agent):
     start(rig, rules=KEPT)
     run(rig, [before], "sees each step")
     run(rig, [empty, REFILL], agent)
     assert pairs(rig.cloud.rows("t")) == sorted(OLD + NEW)
-    assert outcome(rig) == (2, [])
-    details = " ".join(gap.detail for gap in rig.cloud.lineages["t"].open_gaps)
-    assert details and "more rows changed" not in details
+    assert (outcome(rig), rig.cloud.lineages["t"].gaps) == ((1, []), [])
 
 
-def test_a_vacuum_that_renumbers_kept_history_overwrites_nothing(rig):
+def test_a_vacuum_that_renumbers_rows_is_a_gap_and_destroys_nothing(rig):
     start(rig, "CREATE TABLE t(id, v)", rules=KEPT)
     run(rig, ["DELETE FROM t WHERE id < 3", "VACUUM"], "sees each step")
-    assert set(pairs(rig.cloud.rows("t"))) == set(OLD)
+    assert set(record(rig) + outcome(rig)[1]) == set(OLD)
+    assert [gap.cause for gap in rig.cloud.lineages["t"].gaps] == ["journal_broken"]
 
 
 @pytest.mark.parametrize(
@@ -65,15 +74,22 @@ def test_routine_in_kept_history_is_no_generation(rig, steps):
 
 
 @pytest.mark.parametrize("agent", ["sees the end", "stopped"])
-@pytest.mark.parametrize("then", ["SELECT 1", REFILL, "ALTER TABLE t ADD w"])
-def test_a_table_that_is_made_again_without_its_rows_leaves_them_in_history(rig, then, agent):
+@pytest.mark.parametrize("then", ["SELECT 1", "ALTER TABLE t ADD w"])
+def test_a_table_that_is_made_again_without_its_rows_leaves_them_in_the_record(rig, then, agent):
     start(rig)
-    run(rig, [f"DROP TABLE t; {CREATE}", then], agent)
+    run(rig, [DROP, then], agent)
+    assert (record(rig), rig.cloud.rows("t")) == (OLD, [])
+
+
+def test_one_that_is_also_filled_unseen_leaves_them_in_history_with_a_gap(rig):
+    start(rig)
+    run(rig, [DROP, REFILL], "stopped")
     assert outcome(rig) == (1, OLD)
+    assert [gap.cause for gap in rig.cloud.lineages["t"].gaps] == ["journal_broken"]
 
 
 @pytest.mark.parametrize("step", ["DELETE FROM t", f"DELETE FROM t WHERE id < 5; {REBUILD}"])
-def test_what_the_application_deletes_goes_to_no_history(rig, step):
+def test_what_the_application_deletes_is_not_displaced(rig, step):
     start(rig)
     run(rig, [step], "stopped")
     assert outcome(rig) == (1, [])

@@ -363,12 +363,12 @@ def test_what_may_lose_changes_is_a_gap_and_repeats_none(each, mishap, cause):
     assert changes(each) == BRIEF_CHANGES
 
 
-def test_with_keep_history_the_deletes_stay_on_the_device(each):
+def test_with_keep_history_a_deleted_row_stays_in_the_mirror(each):
     each.start(rules=Rules(tables=[TableRule("t", keep_history=True, every_change=True)]))
     each.sync()
     each.app.run(BRIEF)
 
-    assert (causes(each), changes(each)) == ([], BRIEF_CHANGES[:2])
+    assert (causes(each), changes(each)) == ([], BRIEF_CHANGES)
     assert {"id": 7, "v": "b"} in each.cloud.rows("t")
 
 
@@ -446,7 +446,7 @@ def test_kept_history_survives_keys_that_begin_again(each):
     each.sync()
     each.app.run("DELETE FROM t; INSERT INTO t(v) VALUES ('new')")
 
-    assert "table_emptied" in causes(each)
+    assert causes(each) == []
     assert sorted(row["v"] for row in each.cloud.rows("t")) == ["new", "row 1", "row 2", "row 3"]
 
 

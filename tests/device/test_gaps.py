@@ -1,4 +1,4 @@
-"""Every way in which kept history can miss changes is a gap in the cloud, and nothing else is."""
+"""Every way in which the record can miss rows is a gap in the cloud, and nothing else is."""
 
 import copy
 
@@ -42,6 +42,8 @@ def overflow_the_queue(rig):
     rig.pause("t")
     rig.app.run(fill("t", 1000, start=4))
     rig.wait(3)
+    rig.app.run("DELETE FROM t WHERE id > 900")
+    rig.wait(3)
     rig.resume("t")
 
 
@@ -55,8 +57,12 @@ def overflow_the_journal_across_a_migration(rig):
     rig.app.run("ALTER TABLE t ADD w")
 
 
-def lose_the_triggers(rig):
+def rebuild(rig):
     on_both(rig, REBUILD)
+
+
+def write_without_triggers(rig):
+    rig.app.run(f"{REBUILD}; UPDATE t SET v = 'unseen' WHERE id = 1")
 
 
 def lose_the_state_file(rig):
@@ -64,9 +70,18 @@ def lose_the_state_file(rig):
     rig.config.state.unlink()
 
 
+def lose_the_state_file_with_rows(rig):
+    rig.set_online(False)
+    rig.app.run("INSERT INTO t VALUES (4, 'queued'), (5, 'queued')")
+    rig.wait(3)
+    rig.app.run("DELETE FROM t WHERE id > 2")
+    lose_the_state_file(rig)
+    rig.set_online(True)
+
+
 def prune_while_the_agent_is_stopped(rig):
     rig.kill()
-    on_both(rig, "INSERT INTO t VALUES (4, 'brief'); DELETE FROM t WHERE id = 4")
+    rig.app.run("INSERT INTO t VALUES (4, 'brief'); DELETE FROM t WHERE id = 4")
 
 
 def prune_and_migrate_while_the_agent_is_stopped(rig):
@@ -91,29 +106,33 @@ def restore_the_cloud(rig):
     backup = copy.deepcopy(rig.cloud)
     on_both(rig, "INSERT INTO t VALUES (4, 'after the backup')")
     rig.sync()
+    rig.app.run("DELETE FROM t WHERE id = 4")
+    rig.settle()
     backup.clock, rig.cloud = rig.cloud.clock, backup
     rig.wait(61)
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"),
+    ("fault", "cause", "rows"),
     [
-        (overflow_the_queue, "queue_discarded"),
-        (overflow_the_journal, "journal_broken"),
-        (overflow_the_journal_across_a_migration, "journal_broken"),
-        (lose_the_triggers, "journal_broken"),
-        (lose_the_state_file, "state_lost"),
-        (prune_while_the_agent_is_stopped, "deleted_unsent"),
-        (prune_and_migrate_while_the_agent_is_stopped, "deleted_unsent"),
-        (drop_with_rows_unread, "deleted_unsent"),
-        (prune_a_row_too_large_to_send, "deleted_unsent"),
-        (restore_the_cloud, "cloud_lost_rows"),
+        (overflow_the_queue, "deleted_unsent", 103),
+        (overflow_the_journal, "journal_broken", 0),
+        (overflow_the_journal_across_a_migration, "journal_broken", 0),
+        (write_without_triggers, "journal_broken", 0),
+        (lose_the_state_file_with_rows, "deleted_unsent", 2),
+        (prune_while_the_agent_is_stopped, "deleted_unsent", 1),
+        (prune_and_migrate_while_the_agent_is_stopped, "deleted_unsent", 1),
+        (drop_with_rows_unread, "deleted_unsent", 1),
+        (prune_a_row_too_large_to_send, "deleted_unsent", 1),
+        (restore_the_cloud, "cloud_lost_rows", 0),
     ],
 )
-def test_a_way_to_miss_changes_is_a_gap_in_kept_history_alone(kept, fault, cause):
+def test_a_way_to_miss_rows_is_a_gap_that_counts_them(kept, fault, cause, rows):
     assert causes(kept) == []
     fault(kept)
-    assert (causes(kept), causes(kept, "other")) == ([cause], [])
+    shared = [cause] * fault.__name__.startswith("overflow_the_journal")
+    assert (causes(kept), causes(kept, "other")) == ([cause], shared)
+    assert kept.cloud.lineages["t"].gaps[0].rows == rows
     kept.wait(61)
     assert not any(table.gap for table in kept.cloud.status.tables), "the device has forgotten it"
 
@@ -162,6 +181,8 @@ def restart_after_writes(rig):
         add_a_column,
         drop_what_was_sent,
         restart_after_writes,
+        rebuild,
+        lose_the_state_file,
     ],
 )
 def test_routine_is_no_gap(kept, routine):
@@ -196,7 +217,16 @@ def test_a_gap_from_before_the_first_batch_is_recorded_after_it(rig):
     rig.online = False
     rig.start(rules=KEEP_HISTORY)
     rig.wait(3)
-    rig.app.run("DELETE FROM t WHERE id = 1")
+    prune_while_the_agent_is_stopped(rig)
     rig.wait(3)
     rig.set_online(True)
     assert causes(rig) == ["deleted_unsent"]
+
+
+def test_a_table_that_is_a_queue_gets_a_count_and_no_gap(kept):
+    for _ in range(4):
+        kept.app.run("INSERT INTO other VALUES (4, 'job'); DELETE FROM other WHERE id = 4")
+        kept.wait(2)
+    assert causes(kept, "other") == []
+    (said,) = kept.cloud.status.conditions
+    assert (said.kind, said.source_table, said.detail[:7]) == ("brief_rows", "other", "4 rows ")

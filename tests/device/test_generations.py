@@ -58,7 +58,8 @@ def test_a_restore_is_a_generation(synced, backup, restore, agent, since):
     synced.app.run(since)
     synced.sync()
     assert outcome(synced) == (2, [(2, "later"), (4, "later")])
-    assert synced.cloud.lineages["other"].generation == 1
+    assert synced.cloud.lineages["other"].generation == 2
+    assert [len(synced.cloud.record(table)) for table in ("t", "other")] == [4, 3]
 
 
 @pytest.mark.parametrize("state", ["kept", "lost", "restored"])
@@ -71,8 +72,7 @@ def test_the_same_database_is_no_generation(synced, backup, state, migration):
         shutil.copyfile(backup.with_name("state.backup"), synced.config.state)
     synced.app.run(f"DELETE FROM t WHERE id = 1; {migration}")
     synced.sync()
-    is_proven = state == "kept" or migration != REBUILD
-    assert outcome(synced) == (1, [] if is_proven else [(1, "row 1")])
+    assert (outcome(synced), len(synced.cloud.record("t"))) == ((1, []), 4)
 
 
 @pytest.mark.parametrize("state", ["kept", "lost", "lost, and the cloud has no bookmark"])
@@ -141,7 +141,10 @@ def test_changes_queued_during_a_pause_outlive_two_replacements(synced, rules):
         assert pairs(synced.cloud.rows("t")) == [*first, (4, "second"), (4, "third")]
         assert outcome(synced) == (3, [])
     else:
-        assert (pairs(synced.cloud.rows("t")), outcome(synced)) == ([(4, "third")], (2, first))
+        assert (pairs(synced.cloud.rows("t")), outcome(synced)) == (
+            [(4, "third")],
+            (3, [*first, (4, "second")]),
+        )
 
 
 def test_a_replacement_between_a_lost_state_file_and_its_snapshot(synced):
@@ -199,4 +202,5 @@ def test_what_cannot_be_told_is_kept_and_is_no_generation(synced, cause):
         for journal in query(synced.app.path, journals):
             synced.app.run(f"DROP TABLE {journal['name']}")
     synced.sync()
-    assert outcome(synced) == (1, [(1, "row 1")])
+    assert synced.cloud.lineages["t"].generation == 1
+    assert pairs(each.values for each in synced.cloud.record("t")) == FIRST_ROWS

@@ -1,19 +1,19 @@
 """A database with many tables, of which few are written."""
 
 from tests.device.application import fill
-from tidegate.device.sqlite import journal
+from tidegate.device.capture.capture import Capture
 
 NAMES = [f"t{n}" for n in range(30)]
 
 
-def test_only_the_journal_of_a_written_table_is_read(rig, monkeypatch):
+def test_only_a_written_table_is_read(rig, monkeypatch):
     for name in NAMES:
         rig.app.run(f"CREATE TABLE {name}(id INTEGER PRIMARY KEY, v); {fill(name, 2)}")
     rig.start()
     rig.settle()
-    read, original = set(), journal.read
+    read, original = set(), Capture.find_changed
     monkeypatch.setattr(
-        journal, "read", lambda c, t, *rest: read.add(t.name) or original(c, t, *rest)
+        Capture, "find_changed", lambda c, *rest: read.add(c.lineage.name) or original(c, *rest)
     )
 
     rig.app.run("INSERT INTO t7 VALUES (3, 'new'); DELETE FROM t9")

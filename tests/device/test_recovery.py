@@ -25,7 +25,7 @@ def test_a_restored_database(synced, tmp_path, put_back, writes_since):
     for _ in range(writes_since):
         synced.app.run("UPDATE t SET v = v || '+' WHERE id = 3")
     synced.sync()
-    assert (synced.epochs("t"), synced.epochs("other")) == (2, 1)
+    assert (synced.epochs("t"), synced.epochs("other")) == (2, 2)
 
 
 def test_a_restored_database_that_reaches_the_same_schema_version(synced, tmp_path):

@@ -90,7 +90,7 @@ def test_past_the_budget_only_urgent_tables_go_and_the_cloud_is_told(synced):
     assert synced.cloud.status.conditions == []
 
 
-def test_a_spent_budget_gives_up_an_ordinary_queue_before_any_kept_history(synced):
+def test_a_spent_budget_counts_the_rows_that_a_full_queue_could_not_take(synced):
     synced.start(rules=rules(other={"keep_history": True}), local_retention_bytes=200_000)
     synced.sync()
     synced.start(monthly_bytes=32 * 5000)
@@ -103,7 +103,8 @@ def test_a_spent_budget_gives_up_an_ordinary_queue_before_any_kept_history(synce
     synced.wait(5)
     synced.start(monthly_bytes=None)
     synced.settle()
-    assert (len(synced.cloud.rows("t")), len(synced.cloud.rows("other"))) == (3003, 23)
+    lost = sum(gap.rows for gap in synced.cloud.lineages["other"].gaps)
+    assert (len(synced.cloud.rows("t")), len(synced.cloud.rows("other")) + lost) == (3003, 23)
 
 
 def cut_at_large_rows(rig, connections, lasting=30, each_time=""):

@@ -95,11 +95,11 @@ def test_only_a_row_s_last_version_in_a_flush_is_sent(synced):
     ):
         synced.app.run(statement)
         synced.wait(2)
-    assert synced.status("t").buffered_rows == 4
+    assert synced.status("t").buffered_rows == 6
     synced.sync()
     assert sorted((pk["id"], op) for op, pk in synced.changes()) == [
-        *((1, "update"), (2, "delete"), (4, "insert"), (5, "delete"))
-    ]
+        *((1, "update"), (2, "delete"), (2, "update"), (4, "insert"), (5, "delete"), (5, "insert"))
+    ], "a deleted row's last version too"
     assert (synced.status("t").buffered_rows, synced.status("t").buffered_bytes) == (0, 0)
 
 

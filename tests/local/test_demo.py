@@ -45,7 +45,9 @@ def test_the_made_up_fleet_pauses_resumes_and_ends_equal(stack):
         "Meanwhile alarms kept syncing, to 300 rows",
         r"pump-1 is holding back [23],\d{3} rows of readings",
         "RESUMED readings on pump-1, pump-2, pump-3",
-        "all 9 tables and 18,912 rows are equal",
+        "PRUNED 9,000 rows of readings: the mirror has 9,000,"
+        " and readings__all still has all 18,000",
+        "all 9 tables and 9,912 rows are equal",
     ]
     assert re.search(".*".join(story), result.stdout, re.DOTALL), result.stdout
 
@@ -57,7 +59,7 @@ def test_an_awkward_database_ends_equal_and_is_left_untouched(stack, tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     assert 'PAUSED [red]a "b\\x1b[2J on device-1' in result.stdout
     assert "\x1b" not in result.stdout
-    assert "all 3 tables and 67 rows are equal" in result.stdout
+    assert "all 3 tables and 37 rows are equal" in result.stdout
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
 
 

@@ -23,7 +23,8 @@ def test_versions_that_were_staged_together_are_all_kept(source, device, db):
     ]
     exact = db.execute("SELECT _exact FROM t__history WHERE v = '2.5'").fetchall()
     assert exact == [({"v": 2.5},)] * 2
-    assert tables(db) == ["plain", "t", "t__history"]
+    assert tables(db) == ["plain", "plain__history", "t", "t__history"]
+    assert db.execute("SELECT v FROM t__all WHERE _ended_by = 'delete'").fetchall() == [("2.5",)]
 
 
 def test_earlier_rows_get_a_baseline_and_a_snapshot_adds_only_what_differs(source, chained, db):
@@ -58,9 +59,9 @@ def test_the_latest_versions_are_the_mirror_when_kept_rows_change_keys(source, c
             ORDER BY _key, _history_id DESC) AS latest
         WHERE _op <> 'delete' ORDER BY 1
     """
-    for sent in (rows(1, 1, v="other"), rows(1, 1)):
+    for count, sent in enumerate((rows(1, 1, v="other"), rows(1, 1)), 3):
         snapshot(chained, sent, keep_history=True)
         drained(source, chained)
         mirrored = db.execute("SELECT _key, v FROM t ORDER BY 1").fetchall()
-        assert len(mirrored) == 3
+        assert len(mirrored) == count
         assert db.execute(latest).fetchall() == mirrored

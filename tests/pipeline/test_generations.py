@@ -32,19 +32,20 @@ def tables(db):
     return [name for (name,) in db.execute(listed)]
 
 
-def test_only_what_a_generation_displaces_goes_to_history(source, chained, db):
+def test_with_displaced_only_what_a_generation_displaces_is_kept(source, chained, db):
+    source.set_policy(history="displaced")
     start_syncing(source, chained, first=rows(1, 3))
     snapshot(chained, rows(1, 2, v="changed") + rows(3, 4), "same")
     snapshot(chained, rows(1, 2, v="changed") + rows(3, 4))
     assert drained(source, chained)["generation"] == 2
-    assert tables(db) == ["t"]
+    assert len(db.execute("DELETE FROM t__history RETURNING id").fetchall()) == 4
 
     db.execute("ALTER TABLE t ADD note varchar(9); UPDATE t SET note = 'ours'")
     snapshot(chained, rows(1, 1) + rows(3, 3))
+    drained(source, chained)
     chained.send("t", rows(3, 3, v="by the application"), deletes=[{"id": 1}])
     drained(source, chained)
     history = db.execute(HISTORY).fetchall()
-    # In one transaction the application's changes are merged with the snapshot's.
     assert [each for each in history if each[0] in (2, 4)] == [
         (2, "changed", "delete", "new_generation", 2),
         (4, "v4", "delete", "new_generation", 2),
@@ -58,31 +59,34 @@ def test_only_what_a_generation_displaces_goes_to_history(source, chained, db):
     assert db.execute(HISTORY).fetchall() == history
 
 
-def test_kept_history_stays_in_the_mirror_and_is_never_doubled(source, chained, db):
+def test_kept_history_stays_in_the_mirror_and_the_record_takes_no_row_for_another(
+    source, chained, db
+):
     kept = {"keep_history": True}
     chained.send("t", rows(1, 4), **kept)
     source.approve("t")
     snapshot(chained, rows(1, 1) + rows(2, 2, v="new"), **kept)
     drained(source, chained)
     chained.send("t", rows(3, 3, v="much later"), **kept)
-    chained.send("t", rows(3, 3, v="updated"), **kept)
+    chained.send("t", rows(3, 3, v="updated"), op="update", **kept)
     lineage = drained(source, chained)
     first = [(2, "v2", 1), (3, "v3", 1), (4, "v4", 1)]
     assert db.execute(MIRROR).fetchall() == [*first, (1, "v1", 2), (2, "new", 2), (3, "updated", 2)]
     listed = source.items(f"/lineages/{lineage['id']}/mirror-rows", limit=2)
-    assert [(each["key"], each["generation"]) for each in listed[1:3]] == [
+    assert [(each["key"][:9], each["generation"]) for each in listed[1:3]] == [
         ('{"id":2}', 2),
-        ('{"id":2}@1', 1),
+        ('{"id":2}@', 1),
     ]
-
-    snapshot(chained, rows(1, 4), **kept)  # The first database is back.
-    drained(source, chained)
-    back = [(n, f"v{n}", 3) for n in range(1, 5)]
-    assert db.execute(MIRROR).fetchall() == [(2, "new", 2), (3, "updated", 2), *back]
-    assert tables(db) == ["t"]
+    record = "SELECT id, v, _generation, _ended_by FROM t__all ORDER BY 3, 1"
+    assert db.execute(record).fetchall() == [
+        *((n, f"v{n}", 1, "replacement") for n in range(1, 5)),
+        *((1, "v1", 2, None), (2, "new", 2, None), (3, "updated", 2, None)),
+    ]
 
     amend(source, table="moved")
     assert db.execute(MIRROR.replace(" t ", " moved ")).fetchall() == db.execute(MIRROR).fetchall()
+    rows_of = "SELECT _row, _life, _ended_by FROM {}__all WHERE id > 1 ORDER BY 1".format
+    assert db.execute(rows_of("moved")).fetchall() == db.execute(rows_of("t")).fetchall()
 
 
 def test_generations_that_wait_in_staging_are_each_kept(source, chained, db):
@@ -109,7 +113,10 @@ def test_discarding_a_generations_first_snapshot_leaves_the_rows_protected(sourc
     del chained.table("t").columns["extra"]
     snapshot(chained, rows(1, 1), "same")
     drained(source, chained)
-    assert db.execute(HISTORY).fetchall() == [(2, "v2", "delete", "new_generation", 1)]
+    assert db.execute(HISTORY).fetchall() == [
+        (1, "v1", "update", "new_generation", 1),
+        (2, "v2", "delete", "new_generation", 1),
+    ]
 
 
 @pytest.mark.parametrize("chains", [True, False], ids=["released agent", "base protocol"])
@@ -121,10 +128,14 @@ def test_a_device_that_cannot_say_destroys_nothing(source, db, chains):
     device.send("t", deletes=[{"id": 2}])
     assert drained(source, device)["generation"] == 1
     assert db.execute(HISTORY).fetchall() == [
+        (1, "v1", "update", "unproven_epoch", 1),
         (2, "v2", "delete", "unproven_epoch", 1),
         (3, "v3", "update", "unproven_epoch", 1),
     ]
     assert ids(source) == [1, 3]
+    assert db.execute("SELECT count(*) FROM t__all").fetchone() == (5,)
+    why = source.call("GET", f"/sources/{source.name}/devices/{device.name}/why")
+    assert "unproven_rows" in [each["cause"] for each in why["tables"][0]["findings"]]
 
 
 def test_a_replacement_with_other_columns(source, chained, db):
@@ -136,14 +147,16 @@ def test_a_replacement_with_other_columns(source, chained, db):
     source.lineage("t", staged_rows=2)
     source.approve("t")
     drained(source, chained)
-    assert db.execute(MIRROR).fetchall() == [(2, "v2", 1), (1, "v1", 2), (2, "other", 2)]
-    assert db.execute("SELECT id, unit FROM t__history").fetchall() == [(1, "kPa")]
+    assert db.execute(MIRROR).fetchall() == [
+        *((1, "v1", 1), (2, "v2", 1), (1, "v1", 2), (2, "other", 2))
+    ]
+    assert db.execute("SELECT count(unit) FROM t__all").fetchone() == (2,)
 
 
 def test_history_follows_amendments_and_takes_no_name_that_is_in_use(source, chained, db):
     own = {"_op": "mine", "_generation": "mine too"}
-    start_syncing(source, chained, first=[{"id": 1, "v": 7, **own}, {"id": 2, "v": 2.5, **own}])
     db.execute("CREATE TABLE t__history(theirs int)")
+    start_syncing(source, chained, first=[{"id": 1, "v": 7, **own}, {"id": 2, "v": 2.5, **own}])
     snapshot(chained, [])
     drained(source, chained)
     (history,) = set(tables(db)) - {"t", "t__history"}
@@ -152,7 +165,10 @@ def test_history_follows_amendments_and_takes_no_name_that_is_in_use(source, cha
     amend(source, columns=columns)
     found = db.execute(f"SELECT n, v, _exact, _op, _generation FROM {history} ORDER BY n")
     assert found.fetchall() == [(1, 7.0, {"v": 7}, "delete", 1), (2, 2.5, None, "delete", 1)]
-    assert {"mine", "mine too"} < set(db.execute(f"SELECT * FROM {history} WHERE n = 2").fetchone())
+    kept = db.execute(f"SELECT * FROM {history} WHERE n = 2").fetchone()
+    assert {"mine", "mine too"} < set(map(str, kept))
+    record = db.execute("SELECT n, v, _op FROM t__all ORDER BY n")
+    assert record.fetchall() == [(1, 7.0, "mine"), (2, 2.5, "mine")]
 
 
 def test_history_goes_with_a_deleted_lineage_and_a_purge(source, db):

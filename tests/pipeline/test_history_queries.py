@@ -53,7 +53,7 @@ def test_the_past_reads_the_same_until_it_expires(rig, seed):
     kept.send(orders(table))
     kept.approve()
     set_policy(rig, history="all", history_retention_days=5)
-    past, deleted = [], []
+    past, deleted, replaced = [], [], []
     for day in range(14):
         past.append((now(rig), sorted(table.items()), len(deleted)))
         changed = dict.fromkeys(chance.sample(range(14), 2), f"day {day}")
@@ -61,7 +61,8 @@ def test_the_past_reads_the_same_until_it_expires(rig, seed):
         gone = chance.choice(sorted(table))
         deleted.append((gone, table.pop(gone)))
         if day % 5 == 4 and gone not in changed:
-            kept.snapshot(orders(table), chance.choice(["same", "replaced"]))
+            kept.snapshot(orders(table), database := chance.choice(["same", "replaced"]))
+            replaced += [day] * (database == "replaced")
         else:
             kept.send(orders(changed), deletes=[{"id": gone}])
         let_days_pass(kept, 1)
@@ -70,6 +71,10 @@ def test_the_past_reads_the_same_until_it_expires(rig, seed):
         for moment, rows, deletes in past:
             assert sorted(ask(kept, AS_IT_WAS, moment)) == rows
             assert ask(kept, DELETED, moment) == deleted[deletes:]
+    by_delete = [row for day, row in enumerate(deleted) if day not in replaced]
+    assert ask(kept, DELETED, "-infinity") == by_delete, "they are part of the record"
+    set_policy(rig, history="displaced", history_retention_days=5)
+    expire(rig)
     assert deleted[0] not in ask(kept, DELETED, "-infinity")
 
 
@@ -83,12 +88,12 @@ def test_versions_expire_and_displaced_rows_never(rig, partition):
     kept.send(orders({2: "paid"}))
     let_days_pass(kept, 89)
     expire(rig)
-    assert len(entries(kept)) == 5
+    assert len(entries(kept)) == 6
 
     set_policy(rig)
     let_days_pass(kept, 2)
     expire(rig)
-    assert entries(kept) == [(1, "new", "unproven_epoch")]
+    assert entries(kept) == [(1, "new", "unproven_epoch"), (2, "new", "unproven_epoch")]
 
 
 def test_a_last_version_stays_while_its_device_is_being_written(rig, dsn):

@@ -149,7 +149,7 @@ def test_a_large_snapshot_ends_in_a_job_and_is_not_up_to_date_until_then(large, 
     assert done == [0, *range(4, ROWS, 4), ROWS, ROWS]
     assert as_sent(large) == [large.sent[1], {"id": 2, "v": "new"}, {"id": 3, "v": "live"}]
     kept = large.column("SELECT id FROM t__history ORDER BY id")
-    assert kept == [n for n in range(ROWS) if n != 1]
+    assert kept == list(range(ROWS)), "an equal row of another database is another row"
 
 
 def test_a_sweep_records_each_removed_row_once(large, dsn):
@@ -290,7 +290,7 @@ def test_a_deleted_lineages_new_rows_wait_for_the_removal_of_the_old(large, dsn)
     with pytest.raises(Left):
         lineage_actions.delete(large.db, lineage(large), "test", leave)
     replace_database(large, [{"id": 9, "v": "again"}])
-    assert finish(large, dsn).rows_done == ROWS
+    assert finish(large, dsn).rows_done == ROWS + 20
     assert events_waiting(large) == 20
     assert large.column("SELECT id FROM t__history") == []
     large.replay()
@@ -328,7 +328,7 @@ def test_an_erasure_that_a_backup_caught_half_done_is_finished_by_the_restore(la
             for each in record.unpublished(large.db)
             if each.source == large.name and each.action == "job.finish"
         )
-    assert [each.rows for each in report.tables] == [ROWS + 1]
+    assert [each.rows for each in report.tables] == [ROWS + 1, 0]
     assert large.column(with_values) != []
     with large.db.transaction():
         apply_again(large.db, entry)

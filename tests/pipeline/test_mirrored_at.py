@@ -77,5 +77,5 @@ def test_a_later_column_cannot_take_the_name(source, device, db):
 
     erasure = {"source_table": "t", "column": "_mirrored_at"}
     erased = source.api.post(f"/sources/{source.name}/erase-column", json=erasure).json()
-    assert [each["rows"] for each in erased["tables"]] == [1]
+    assert [each["rows"] for each in erased["tables"]] == [1, 0]
     assert times(source) == at

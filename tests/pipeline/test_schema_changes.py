@@ -65,6 +65,7 @@ def test_an_integer_widened_to_real_stays_one_column_under_views(source, device,
                ARRAY(SELECT unnest(coalesce(relacl, acldefault('r', relowner)))::text ORDER BY 1),
                ARRAY(SELECT attacl::text FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum)
         FROM pg_class c WHERE relnamespace::regnamespace::text IN ('{source.name}', '{reports}')
+          AND relname <> 't__history_total_idx'
         ORDER BY 1"""
     before = db.execute(described).fetchall()
 

@@ -175,6 +175,9 @@ class Takeover:
 
         for table in TABLES:
             assert self.act(table, "verify")["equal"], table
+            now = [r for r in read_mirror(self.dsn, source, f"{table}__all") if not r["_ended_by"]]
+            assert len({row["_row"] for row in now}) == len(now) > 0, table
+            assert self.get(table)["generation"] == 1
         assert self.values("sites", "_mirrored_at") == self.sites_mirrored_at
         assert self.values("readings", "_mirrored_at") - {None}
         if self.gains_mirrored_at:
@@ -200,6 +203,9 @@ class Takeover:
         history = read_mirror(self.dsn, source, "sites__history")
         assert {(row["id"], row["label"], row["_generation"]) for row in history} == stored
         assert self.get("sites")["generation"] == 2
+        record = read_mirror(self.dsn, source, "sites__all")
+        ended = {(r["id"], r["label"], 1) for r in record if r["_ended_by"] == "replacement"}
+        assert (ended, len(record)) == (stored, len(stored) + 1)
 
     def values(self, table, column):
         return {row[column] for row in read_mirror(self.dsn, self.gateway_source, table)}

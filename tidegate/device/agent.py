@@ -5,7 +5,8 @@ One step is one transaction of the state file:
     link/downlink.py    applies controls and receipts to each table's stream (queue/stream.py)
     capture/tables.py   discovers the schema and installs triggers (sqlite/journal.py)
     link/verify.py      answers the cloud's verify requests
-    capture/capture.py  reads changed rows (sqlite/rows.py) and queues them (queue/lineage.py)
+    capture/cuts.py     reads the journal, which names the changed rows of all tables
+    capture/capture.py  reads those rows (sqlite/rows.py) and queues them (queue/lineage.py)
     link/scheduler.py   chooses which tables send next, and cuts their batches
     link/reporting.py   composes a status, if one is due
 
@@ -43,6 +44,8 @@ log = logging.getLogger(__name__)
 POLL_INTERVAL = 1.0
 _TABLES_PER_INTERVAL = 100
 _SCANS_PER_STEP = 8
+# How much of a snapshot is queued while it cannot be sent.
+_WAITING_SCAN_BYTES = 256 * 1024
 # On a nearly full disk only some writes fail, so the fault ends after this long without a failure.
 _RECOVERY_SECONDS = 5.0
 # The meter is saved only after this many more bytes, to spare flash storage.
@@ -52,11 +55,12 @@ _UNSAVED_BYTES = 2000
 def _poll_interval(tables: Tables) -> float:
     """Each poll parses the whole schema, so many tables are polled less often, and at each flush.
 
-    A table that can have gaps needs every poll, to see its rows before they are deleted.
+    A `keep_history` or `every_change` table gets every poll, to see its rows before they go.
     """
     if not tables.is_schema_current:
         return POLL_INTERVAL / 4
-    if any(lineage.record.can_have_gaps for lineage in tables.lineages.values()):
+    records = (lineage.record for lineage in tables.lineages.values())
+    if any(record.keep_history or record.every_change for record in records):
         return POLL_INTERVAL
     return POLL_INTERVAL * max(1, len(tables.lineages) / _TABLES_PER_INTERVAL)
 
@@ -96,6 +100,7 @@ class Agent:
         # How long the lost connection had lasted, until the next step has handled its loss.
         self._lost_after: float | None = None
         self._poll_at = -math.inf
+        self._stepped_at: float | None = None
 
     def close(self) -> None:
         self._verifier.close()
@@ -180,11 +185,14 @@ class Agent:
             if self._tables is None:
                 self._tables = Tables(self._config, self._database, self.state)
                 self._tables.purge_excluded()
+                self._stepped_at = None
+            passed = None if self._stepped_at is None else now - self._stepped_at
+            self._tables.timeline.pass_time(passed, self._wall_clock())
+            self._stepped_at = now
             outbox = self._step(self._tables, now, inbox, link)
             if abs(self._meter.bytes - self._saved_bytes) >= _UNSAVED_BYTES:
                 self.save_meter()
-            for lineage in self._tables.lineages.values():
-                lineage.save()
+            self._tables.save()
             trace = self._database.paths.trace
             self.state.remember("second_path", trace and list(trace))
         return outbox
@@ -235,7 +243,6 @@ class Agent:
         self._capture_tables(tables, now, link)
         self._scheduler.flush(tables.lineages.values(), now)
         batches = self._take_batches(tables, now, link)
-        self._enforce_retention(tables, now)
         problems_changed = (is_poll or self._once) and self._update_problems(tables, now)
         status = self._compose_status(
             tables,
@@ -278,17 +285,15 @@ class Agent:
         return self._meter.is_spent and not self._scheduler.is_urgent(lineage.name)
 
     def _capture_tables(self, tables: Tables, now: float, link: Link) -> None:
-        buffered, scans = self._enforce_retention(tables, now), _SCANS_PER_STEP
+        self.has_work |= tables.read_cut(now)
+        scans = _SCANS_PER_STEP
         for lineage in list(tables.lineages.values()):
-            before = lineage.record.buffered_bytes
-            # Over the buffer limit, leave changes in the journal, unless the queue is empty.
-            if buffered <= self._config.local_retention_bytes or not before:
-                may_scan = scans > 0 and link.room > 0 and not self._is_held(lineage)
-                scans -= self._capture_changes(tables, lineage, now, link, may_scan=may_scan)
-            buffered += lineage.record.buffered_bytes - before
+            may_scan = scans > 0 and lineage.has_room and not self._is_held(lineage)
+            scans -= self._capture_changes(tables, lineage, now, link, may_scan=may_scan)
             lineage.pass_seals()
             if self._once:
                 lineage.flush_to = lineage.progress.queued
+        self.has_work |= tables.is_behind
 
     def _capture_changes(
         self, tables: Tables, lineage: LocalLineage, now: float, link: Link, *, may_scan: bool
@@ -300,10 +305,15 @@ class Agent:
         if lineage.row_limit.note_connection(link.max_payload, link.age):
             capture.suspect_rows()
         with tables.isolate_errors(lineage, now):
-            self.has_work |= capture.read_journal(now)
+            self.has_work |= capture.read_changes()
             # A scan queues one batch at a time, so that a live row waits for one at most.
             size = self._scheduler.batch_size(lineage.name, link)
-            may_scan &= lineage.stream.may_send(now) and lineage.unsent_bytes < size
+            if lineage.stream.may_drain(now):
+                may_scan &= link.room > 0 and lineage.stream.may_send(now)
+                may_scan &= lineage.unsent_bytes < size
+            else:  # Rows that are pruned before they can be sent are safe only in the queue.
+                may_scan &= capture.in_snapshot or lineage.record.is_comparing
+                may_scan &= lineage.record.buffered_bytes < _WAITING_SCAN_BYTES
             if may_scan and capture.scan(now, size, hurry=self._once):
                 # Move the table to the end, so that a large one cannot take every scan.
                 tables.lineages[lineage.name] = tables.lineages.pop(lineage.name)
@@ -321,35 +331,11 @@ class Agent:
         self.has_work |= bool(batches)
         return batches
 
-    def _enforce_retention(self, tables: Tables, now: float) -> int:
-        """Discard the largest queues that cannot be sent until all fit, and return their size.
-
-        Kept history and `every_change` go last, since a snapshot cannot bring those back.
-        """
-        limit, lineages = self._config.local_retention_bytes, tables.lineages.values()
-        while (buffered := sum(lineage.record.buffered_bytes for lineage in lineages)) > limit:
-            stuck = [
-                each
-                for each in lineages
-                if each.record.buffered_bytes
-                and (self._is_held(each) or not each.stream.may_drain(now))
-            ]
-            if not stuck:
-                break
-            largest = max(
-                stuck, key=lambda each: (not each.record.can_have_gaps, each.record.buffered_bytes)
-            )
-            reason = f"its buffer outgrew local_retention_bytes ({limit})"
-            if not largest.drop_unsent_changes(reason):
-                log.warning("%r needs a snapshot: %s", largest.name, reason)
-                largest.discard_queue(reason)
-        return buffered
-
     def _update_problems(self, tables: Tables, now: float) -> bool:
         """Refresh what the status reports as wrong, and return whether any of it changed."""
         self.state.set_note("database_error", tables.error)
         spent = self._config.monthly_bytes if self._meter.is_spent else None
-        has_changed = self._reporter.update_problems(tables, spent)
+        has_changed = self._reporter.update_problems(tables, spent, now)
         if has_changed:
             self.save_meter()
         return self._reporter.snapshots.update(tables.lineages, now) or has_changed

@@ -159,7 +159,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--wire-format", metavar="FORMAT", help="compact, where the cloud offers it, or json")
     add("--rescan-interval", type=float, metavar="SECONDS", help="between whole reads (3600)")
     add("--local-retention-bytes", type=int, metavar="N", help="the queue's bound (256 MiB)")
-    add("--journal-rows", type=int, metavar="N", help="each table's journal's bound (100,000)")
+    add("--journal-rows", type=int, metavar="N", help="the journal's bound (300,000)")
     add("--monthly-bytes", type=int, metavar="N", help="the link's budget for a month")
     add("--max-bytes-per-second", type=int, metavar="N", help="the most to send")
     add("--urgent", action="append", default=[], metavar="TABLE", help="send these first")
@@ -169,7 +169,9 @@ def _parser() -> argparse.ArgumentParser:
         many: dict[str, Any] = {"action": "append", "metavar": "TABLE"}
         sub.add_argument("--include-table", dest="include_tables", help="sync only these", **many)
         sub.add_argument("--exclude-table", dest="exclude_tables", help="never sync these", **many)
-        sub.add_argument("--keep-history", default=[], help="send no deletes for these", **many)
+        sub.add_argument(
+            "--keep-history", default=[], help="keep their deleted rows in the mirror", **many
+        )
         sub.add_argument("--every-change", default=[], help="send each change of these", **many)
         sub.add_argument(
             "--journal-bytes",

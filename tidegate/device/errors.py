@@ -28,6 +28,10 @@ class Busy(DeviceError):
     """The application is using the database. Try again soon."""
 
 
+class Behind(Busy):
+    """The journal has to be read before any row can be."""
+
+
 class TwoPaths(DeviceError):
     """The database is reached by two paths, so opening it could damage it."""
 

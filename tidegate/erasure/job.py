@@ -19,6 +19,7 @@ from tidegate.lineages import store as lineages
 from tidegate.lineages.rules.state import Hold
 from tidegate.lineages.store import LineageFilter
 from tidegate.mirror.dependents import View, views_of
+from tidegate.mirror.history.view import record_views
 from tidegate.mirror.pages import Walk, by_index
 from tidegate.mirror.tables import existing, quoted, run
 from tidegate.reviews.approval import refusal_as_conflict
@@ -71,7 +72,8 @@ class Erase(Task, tag="erasure"):
         """List the views that read the erased values."""
         tables = self.report.tables
         read = {"_exact", *(name for each in tables for name in each.columns)}
-        found = views_of(connection, self.report.source, *(each.table for each in tables))
+        source, names = self.report.source, [each.table for each in tables]
+        found = views_of(connection, source, *names, *record_views(connection, source, names))
         return [view for view in found if view.uses(read)]
 
     def _go_to(self, stage: Stage, step: Step) -> None:

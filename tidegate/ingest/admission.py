@@ -12,6 +12,7 @@ from tidegate.ingest.locking import Locked
 from tidegate.ingest.rules import Admission
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
+from tidegate.lineages import timelines
 from tidegate.lineages.rules import gaps, generations
 from tidegate.lineages.rules.changes import Segment, cut_segment
 from tidegate.lineages.rules.state import Lineage
@@ -63,11 +64,19 @@ class Admitter:
         """Accept the new rows and move the watermark. If it raises `Refused`, nothing changed."""
         work, dedup_log, (lineage, admission) = self._work, self._work.dedup_log, fresh
         holds.check_ceiling(lineage, work.policy, self._bytes_to_stage.get(lineage.id, 0))
+        before = None
+        if generations.needs_timelines(lineage, batch):
+            before = timelines.of_device(work.connection, lineage.device_id)
+            generations.check_timelines(batch, before)
+        last_hash = lineage.known_schemas[-1][0] if lineage.known_schemas else None
         review = self._schemas.review_for(lineage, batch)
 
         if not lineage.id:
             self._create(lineage)
-        generations.note_boundary(lineage, batch, work.out)
+        if before is not None:
+            after, is_migrated = list(before), batch.schema_hash != last_hash
+            generations.note_boundary(lineage, batch, after, work.out, is_migrated=is_migrated)
+            timelines.save(work.connection, lineage.device_id, sorted({*after} - {*before}))
         gaps.note_new_epoch(lineage, batch, work.out)
         if epoch := sequencing.accept(lineage, batch):
             dedup_log.outrank(lineage, epoch)
@@ -129,7 +138,8 @@ class SchemaResolver:
             reviews.set_indexes(self._work.connection, review.id, batch.indexes or ())
         if not review.mapping:
             self._awaited[key] = {*awaited, review.id}
-        if known.pop(batch.schema_hash, None) != review.id:
+        if lineage.known_schemas[-1:] != [(batch.schema_hash, review.id)]:  # The latest is last.
+            known.pop(batch.schema_hash, None)
             pairs = [*known.items(), (batch.schema_hash, review.id)]
             lineage.known_schemas = pairs[-_MAX_KNOWN_HASHES:]
         return review

@@ -14,6 +14,7 @@ from psycopg.errors import LockNotAvailable, QueryCanceled
 
 from tidegate.db.connections import is_transient
 from tidegate.db.faults import blame_database, is_blamed_on_database
+from tidegate.ingest.record import Plan, RecordKeeper
 from tidegate.ingest.store import dedup_log
 from tidegate.ingest.sweep import LargeSnapshots
 from tidegate.ingest.targets import Targets
@@ -24,18 +25,14 @@ from tidegate.jobs.rules import covers, stops_writes
 from tidegate.lineages.rules.changes import (
     NetChange,
     Segment,
-    Upserts,
     Version,
-    completed_rank,
     net_change,
 )
-from tidegate.lineages.rules.generations import drop_passed_boundaries, era_of, split_by_era
+from tidegate.lineages.rules.generations import drop_passed_boundaries, split_by_era
 from tidegate.lineages.rules.state import Lineage
-from tidegate.lineages.rules.versions import Rekeyed
 from tidegate.metrics.store import Metric
-from tidegate.mirror.history import displacement
 from tidegate.mirror.tables import existing, short_lock_timeout
-from tidegate.mirror.write import renamed_keys, swaps, writes
+from tidegate.mirror.write import swaps, writes
 from tidegate.mirror.write.writes import Target
 from tidegate.retention.expired_rows import follow_new_keys, without_expired
 
@@ -85,6 +82,10 @@ def mirror_or_stage(work: UnitOfWork, targets: Targets, segments: Sequence[Segme
     results = materialize(work, targets, ready)
     written = {segment for result in results for segment in result.written}
     staged = [segment for segment in segments if segment not in written]
+    for lineage in {id(each.lineage): each.lineage for each in staged}.values():
+        lineage.has_staged_deletes &= bool(lineage.staged_batches)
+    for segment in (each for each in staged if each.rows.apart and "delete" in each.rows.ops):
+        segment.lineage.has_staged_deletes = True
     work.stage(staged)
     return Placement(results, staged)
 
@@ -134,6 +135,7 @@ class _Writer:
         self._connection, self._source, self._targets = work.connection, work.source.name, targets
         self._without_expired = partial(without_expired, work, targets)
         self._follow_new_keys = partial(follow_new_keys, work)
+        self._record = RecordKeeper(work, targets)
         self._snapshots = LargeSnapshots(work)
         self.written: set[Segment] = set()
         self.errors: dict[int, psycopg.Error] = {}
@@ -168,11 +170,12 @@ class _Writer:
 
     def write(self, runs: Sequence[Run], collision: psycopg.Error | None = None) -> None:
         """Write runs, or as much as can be. After a `collision`, rows may be swapping values."""
+        plans: list[Plan] = []
         try:
             with self._connection.transaction():
                 for pieces in zip_longest(*map(split_by_era, runs)):
                     wanted = [self._without_expired(piece) for piece in pieces if piece]
-                    self._apply(wanted, parking=bool(collision))
+                    plans += self._apply(wanted, parking=bool(collision))
         except psycopg.Error as error:
             own_fault = is_blamed_on_database(error) and not isinstance(error, LockNotAvailable)
             if self._connection.broken or own_fault:
@@ -182,6 +185,8 @@ class _Writer:
             else:  # Report the original collision. An error that only parking caused would mislead.
                 self._isolate_failure(runs, error if is_transient(error) else collision or error)
         else:
+            for plan in plans:
+                self._record.report(plan)
             for segment in chain.from_iterable(runs):
                 self.written.add(segment)
                 segment.lineage.wrote_to(self.target(segment).mapping.table)
@@ -235,92 +240,86 @@ class _Writer:
             return is_transient(refusal)
         return False
 
-    def _apply(self, runs: Sequence[Run], *, parking: bool) -> None:
-        """Write runs that cross no boundary, and record their versions where that is wanted."""
-        late = [(run, self._tombstones(run)) for run in runs]
-        recorded = [each for each in late if each[0][0].lineage.source_table in self._recorders]
-        reach = self._tables_to_delete_from([run for run, _ in recorded])
+    def _apply(self, runs: Sequence[Run], *, parking: bool) -> list[Plan]:
+        """Write runs of one epoch and one schema each, and record what they do to each row."""
+        late = [self._tombstones(run) for run in runs]
+        targets = [self.target(run[0]) for run in runs]
+        plans = self._record.plan(list(zip(runs, targets, late, strict=True)))
+        recorded = [e for e in zip(plans, late, strict=True) if self._is_recorded(e[0].lineage)]
+        reach = self._tables_to_delete_from([plan.run for plan, _ in recorded])
         pending: defaultdict[str, list[Pending]] = defaultdict(list)
-        for (run, tombstones), tables in zip(recorded, reach, strict=True):
-            last = self.target(run[-1]).mapping.table
+        for (plan, tombstones), tables in zip(recorded, reach, strict=True):
+            last = plan.target.mapping.table
             in_order = [*sorted(tables - {last}), last]
-            pending[run[0].lineage.source_table].append(Pending(run, in_order, tombstones))
+            pending[plan.lineage.source_table].append(Pending(plan.run, in_order, tombstones))
         for table, own in pending.items():
             self._recorders[table].before_write(own)
-        changes = [(run, net_change(run, tombstones)) for run, tombstones in late]
-        rekeyed = self._write_net(changes, parking=parking)
+        rekeyed = [moved for plan in plans for moved in self._record.write(plan)]
+        changes = [
+            (plan, net_change(plan.run, gone)) for plan, gone in zip(plans, late, strict=True)
+        ]
+        self._write_net(changes, parking=parking)
         self._follow_new_keys(rekeyed)
         for table in pending:
             self._recorders[table].after_write(rekeyed)
+        for (plan, _), tables in zip(recorded, reach, strict=True):
+            keys = None if plan.snapshot_end and plan.swept_keys is None else plan.keys
+            for table in tables if plan.walk or plan.snapshot_end else ():
+                self._record.fold(plan.lineage, table, keys)
+        return plans
 
-    def _write_net(
-        self, changes: Sequence[tuple[Run, NetChange]], *, parking: bool
-    ) -> list[Rekeyed]:
+    def _is_recorded(self, lineage: Lineage) -> bool:
+        return lineage.source_table in self._recorders
+
+    def _write_net(self, changes: Sequence[tuple[Plan, NetChange]], *, parking: bool) -> None:
         """Write deletes, upserts, and then the ends of snapshots."""
         connection, source = self._connection, self._source
         removing = [
-            (run, change) for run, change in changes if change.deletes or change.complete_rank
+            (plan, change) for plan, change in changes if change.deletes or plan.snapshot_end
         ]
-        reach = self._tables_to_delete_from([run for run, _ in removing])
+        reach = self._tables_to_delete_from([plan.run for plan, _ in removing])
         deletes: defaultdict[str, list[tuple[str, str, int, int]]] = defaultdict(list)
-        for (run, change), tables in zip(removing, reach, strict=True):
-            device, era = run[0].lineage.device, era_of(run[0])
+        for (plan, change), tables in zip(removing, reach, strict=True):
+            device, rank, last = plan.lineage.device, change.complete_rank, plan.snapshot_end
             for table in tables:
-                if parking and (rank := change.complete_rank) > run[0].lineage.swept_rank:
-                    left = swaps.left_by_snapshot(
-                        connection, source, table, device, rank, change.upserts
-                    )
-                    change.deletes = dict.fromkeys(left, (rank, 0)) | change.deletes
-                if era.protected_below and change.deletes:
-                    displacement.before_delete(
-                        connection, source, table, device, era, change.deletes
-                    )
-                deletes[table] += [(device, key, *at) for key, at in change.deletes.items()]
-        for table, gone in deletes.items():
-            if gone:
-                writes.delete(connection, source, table, gone)
-        rekeyed = self._upsert([change for _, change in changes], parking=parking)
-        for (run, change), tables in zip(removing, reach, strict=True):
-            device, era = run[0].lineage.device, era_of(run[0])
-            keys = None
-            if change.complete_rank <= run[0].lineage.swept_rank:  # Only these can be left.
-                keys = [key for each in run if completed_rank(each) for key in each.keys]
-            for table in tables if change.complete_rank > 1 else ():
-                if era.protected_below:
-                    displacement.before_delete_older(connection, source, table, device, era, keys)
-                writes.delete_older(connection, source, table, device, change.complete_rank, keys)
-        unchained = [(run[0].lineage, change) for run, change in removing]
+                gone = change.deletes
+                if gone and table != plan.target.mapping.table:
+                    self._record.end_elsewhere(plan, table, list(gone))
+                if parking and last and rank > plan.lineage.swept_rank:
+                    where = (connection, source, table, device)
+                    left = swaps.left_by_snapshot(*where, rank, change.upserts)
+                    self._record.end_swept(last, table, [key for key in left if key not in gone])
+                    gone = dict.fromkeys(left, (rank, 0)) | gone
+                deletes[table] += [(device, key, *at) for key, at in gone.items()]
+        for table, listed in deletes.items():
+            if listed:
+                writes.delete(connection, source, table, listed)
+        self._upsert(changes, parking=parking)
+        for (plan, change), tables in zip(removing, reach, strict=True):
+            for table in tables if (last := plan.snapshot_end) else ():
+                assert last
+                self._record.end_swept(last, table, plan.swept_keys)
+                if rank := change.complete_rank:
+                    device = plan.lineage.device
+                    writes.delete_older(connection, source, table, device, rank, plan.swept_keys)
+        unchained = {p.lineage.id: c.deletes for p, c in removing if not p.lineage.chained}
         with blame_database():
-            dedup_log.record_tombstones(
-                connection, {each.id: c.deletes for each, c in unchained if not each.chained}
-            )
-        return rekeyed
+            dedup_log.record_tombstones(connection, unchained)
 
-    def _upsert(self, changes: Sequence[NetChange], *, parking: bool) -> list[Rekeyed]:
-        merged: dict[int, tuple[Target, writes.Rows]] = {}
-        displacing: defaultdict[int, list[Upserts]] = defaultdict(list)
-        pending = [each for change in changes for each in change.upserts if each.rows.keys]
-        rekeyed: list[Rekeyed] = []
-        for upserts in pending:
-            segment = upserts.segment
-            if segment.review_id not in merged:
-                merged[segment.review_id] = (self.target(segment), writes.Rows())
-            target, rows = merged[segment.review_id]
-            if target.other_key_names and segment.batch.keep_history:
-                rekeyed += renamed_keys.adopt_rows(self._connection, target, upserts)
-            device, era = segment.lineage.device, era_of(segment)
-            rows.add(device, segment.epoch_rank, upserts.keys, upserts.rows, era.generation)
-            if era.protected_below:
-                displacing[segment.review_id].append(upserts)
-        for review_id, displacers in displacing.items():
-            rekeyed += displacement.before_upsert(
-                self._connection, merged[review_id][0], displacers
-            )
+    def _upsert(self, changes: Sequence[tuple[Plan, NetChange]], *, parking: bool) -> None:
+        merged: dict[tuple[int, int], tuple[Target, writes.Rows]] = {}
+        pending = [(plan, e) for plan, change in changes for e in change.upserts if e.rows.keys]
+        for plan, upserts in pending:
+            segment, record = upserts.segment, self._record.columns(plan, upserts)
+            if (segment.review_id, len(record)) not in merged:
+                merged[segment.review_id, len(record)] = (plan.target, writes.Rows(len(record)))
+            place = (segment.lineage.device, segment.epoch_rank)
+            rows = merged[segment.review_id, len(record)][1]
+            rows.add(*place, upserts.keys, upserts.rows, plan.era.generation, record)
         if parking:
-            swaps.park(self._connection, [(self.target(each.segment), each) for each in pending])
+            swaps.park(self._connection, [(plan.target, each) for plan, each in pending])
         for target, rows in merged.values():
             writes.upsert(self._connection, target, rows)
-        return rekeyed
 
     def _tombstones(self, run: Run) -> dict[str, Version]:
         late = [key for segment in run if segment.admission.late for key in segment.keys]

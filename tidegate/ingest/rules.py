@@ -78,13 +78,15 @@ def accept(lineage: Lineage, batch: Batch) -> str | None:
         outranked, lineage.journal_epoch = lineage.journal_epoch, batch.journal_epoch
         lineage.epoch_rank += 1
         lineage.server_watermark, lineage.floor_seq = 0, -1
-        lineage.snapshot_requested = False
+        lineage.snapshot_requested, lineage.unsent_rows = False, 0
         lineage.snapshot_end_seq = None if batch.chained else 0
     if batch.snapshot_complete and lineage.snapshot_end_seq is None:
         lineage.snapshot_end_seq = batch.last_commit_seq
     lineage.server_watermark = max(lineage.server_watermark, batch.last_commit_seq)
     lineage.kind, lineage.keep_history = batch.kind, batch.keep_history
     lineage.every_change = batch.every_change
+    if lineage.unsent_rows:
+        lineage.unsent_rows = max(lineage.unsent_rows - len(batch.rows), 0)
     lineage.chained, lineage.bookmark = batch.chained, batch.bookmark
     # A chained device's changes cannot arrive late, so its deletes need no tombstones.
     if batch.chained:

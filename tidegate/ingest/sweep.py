@@ -1,4 +1,4 @@
-"""The job that ends a large snapshot: it removes the device's rows that were not sent again.
+"""The job that ends a large snapshot: it ends the device's rows that were not sent again.
 
 The snapshot's last batch stays staged until then, with all that follows it. So nothing calls the
 lineage up to date too early, and its changes reach the mirror and row events in order.
@@ -6,6 +6,7 @@ lineage up to date too early, and its changes reach the mirror and row events in
 
 from collections.abc import Sequence
 
+from tidegate.ingest.record import RecordKeeper
 from tidegate.ingest.store import staging
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
@@ -13,12 +14,10 @@ from tidegate.ingest.versions import version_recorders
 from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import Scope
 from tidegate.jobs.steps import Step, Task, Wait
-from tidegate.lineages.rules.changes import Segment, completed_rank
-from tidegate.lineages.rules.generations import era_of
+from tidegate.lineages.rules.changes import Segment, ended_rank
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import get_lineage
 from tidegate.mirror import pages
-from tidegate.mirror.history import displacement
 from tidegate.mirror.tables import existing
 from tidegate.mirror.write import writes
 
@@ -42,10 +41,11 @@ class Sweep(Task, tag="sweep"):
         lineage, connection = step.lineage, step.connection
         oldest = staging.oldest(connection, [lineage.id], 0)
         last = oldest[0].segment(lineage) if oldest else None
-        if not last or completed_rank(last) != self.rank:
+        if not last or ended_rank(last) != self.rank:
             return False  # An operator has discarded it, and another snapshot follows.
         work, tables = step.work, _tables_of(step.work, lineage)
-        recorder = version_recorders(work, Targets(work), [lineage]).get(lineage.source_table)
+        (targets := Targets(work)).load([lineage.source_table])
+        recorder = version_recorders(work, targets, [lineage]).get(lineage.source_table)
         publisher = recorder.publisher if recorder else None
         if publisher and publisher.is_behind(work.policy.row_outbox_bytes):
             raise Wait
@@ -54,9 +54,9 @@ class Sweep(Task, tag="sweep"):
             where = f"{page.where} AND _epoch < {self.rank}" if page else "false"
             stale = pages.keys_where(connection, lineage.source, tables, where)
             if keys := sorted(stale.difference(last.keys)):
-                if recorder:
+                if recorder and not last.batch.keep_history:
                     recorder.before_sweep(last, tables, keys)
-                _remove(work, last, tables, keys)
+                _end(RecordKeeper(work, targets), work, last, tables, keys)
         if page:
             self.after = page.last_key
             step.rows += page.rows
@@ -74,7 +74,7 @@ class LargeSnapshots:
     def writable(self, segments: Sequence[Segment]) -> int:
         """Return how many of a lineage's segments come before the first that needs a job."""
         lineage, connection = segments[0].lineage, self._work.connection
-        ends = (n for n, each in enumerate(segments) if completed_rank(each) > lineage.swept_rank)
+        ends = (n for n, each in enumerate(segments) if ended_rank(each) > lineage.swept_rank)
         if (first := next(ends, None)) is None:
             return len(segments)
         where = (lineage.source, _tables_of(self._work, lineage), lineage.device)
@@ -97,10 +97,13 @@ def _tables_of(work: UnitOfWork, lineage: Lineage) -> list[str]:
     return [name for name in lineage.mirror_tables if name in present]
 
 
-def _remove(work: UnitOfWork, last: Segment, tables: Sequence[str], keys: list[str]) -> None:
-    lineage, era = last.lineage, era_of(last)
+def _end(
+    record: RecordKeeper, work: UnitOfWork, last: Segment, tables: Sequence[str], keys: list[str]
+) -> None:
+    lineage = last.lineage
     for table in tables:
-        where = (work.connection, lineage.source, table, lineage.device)
-        if era.protected_below:
-            displacement.before_delete_older(*where, era, keys)
-        writes.delete_older(*where, last.epoch_rank, keys)
+        record.end_swept(last, table, keys)
+        if not last.batch.keep_history:
+            where = (work.connection, lineage.source, table, lineage.device)
+            writes.delete_older(*where, last.epoch_rank, keys)
+            record.fold(lineage, table, keys)

@@ -34,6 +34,8 @@ class GapView(Model):
     occurrences: int
     acknowledged_at: datetime | None
     acknowledged_by: str | None
+    rows: int = 0
+    """How many rows are known to be lost."""
 
 
 class LineageView(Model):

@@ -17,6 +17,7 @@ from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.rules.versions import Origin, Reason, removals
 from tidegate.mirror import pages
 from tidegate.mirror.history.table import history_tables
+from tidegate.mirror.history.view import drop_records
 from tidegate.mirror.read.images import Images, Wanted
 from tidegate.mirror.tables import existing, quoted, run
 from tidegate.reviews import store as reviews
@@ -156,8 +157,9 @@ def _removing_from(table: str) -> Iterator[None]:
 
 def _drop_mirrors(connection: Connection, source: str, tables: list[str], views: list[str]) -> None:
     """Drop Tidegate's tables and views and their schema, but nothing that users made."""
-    tables = [*tables, *history_tables(connection, source, tables)]
     try:
+        drop_records(connection, source, tables)
+        tables = [*tables, *history_tables(connection, source, tables)]
         for kind, names in (("VIEW", views), ("TABLE", tables)):
             if listed := ", ".join(quoted(source, name) for name in names):
                 run(connection, f"DROP {kind} IF EXISTS {listed}")

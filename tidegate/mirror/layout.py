@@ -17,6 +17,8 @@ class Layout(Struct, frozen=True):
     mirrored_at: str | None = None
     """The column that says when a row's version was written, if the table has one."""
     partitioning: Partitioning | None = None
+    has_record: bool = False
+    """Whether it has the `RECORD_COLUMNS`. Telemetry needs none, since its rows never end."""
 
 
 def layouts(
@@ -25,8 +27,8 @@ def layouts(
     """Read the layouts of the mirror tables that were made for these tables, by their names."""
     found = connection.execute(_SQL["of_tables"], [source_id, list(source_tables)])
     return {
-        name: Layout(mirrored_at, partitioning and convert(partitioning, Partitioning))
-        for name, partitioning, mirrored_at in found
+        name: Layout(mirrored_at, partitioning and convert(partitioning, Partitioning), has_record)
+        for name, partitioning, mirrored_at, has_record in found
     }
 
 

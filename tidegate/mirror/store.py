@@ -14,10 +14,12 @@ class MirrorTable(NamedTuple):
     source_table: str
     maintenance_error: str | None
     unreadable_rows: int
+    has_versions: bool
+    record_from: int
 
 
 def maintained(connection: Connection) -> list[MirrorTable]:
-    """List those that exist and have partitions, a retention or a history table."""
+    """List those that exist and have partitions, a retention or versions in a history table."""
     return fetch_as(connection, MirrorTable, _SQL["maintained"], [])
 
 

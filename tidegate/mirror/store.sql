@@ -1,9 +1,10 @@
 -- name: maintained
-SELECT m.source_id, m.name, m.source_table, m.maintenance_error, m.unreadable_rows
+SELECT m.source_id, m.name, m.source_table, m.maintenance_error, m.unreadable_rows, m.has_versions,
+       m.record_from
 FROM tidegate.mirror_tables m JOIN tidegate.sources s ON s.id = m.source_id
 JOIN pg_namespace n ON n.nspname = s.name::name
 JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = m.name::name
-WHERE m.partitioning IS NOT NULL OR m.history_table IS NOT NULL OR m.maintenance_error IS NOT NULL
+WHERE m.partitioning IS NOT NULL OR m.has_versions OR m.maintenance_error IS NOT NULL
    OR jsonb_typeof(s.policy -> 'tables' -> m.source_table -> 'retention') = 'object';
 
 -- name: record_pass

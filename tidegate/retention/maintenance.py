@@ -144,10 +144,13 @@ class _Step:
 
     def _history_walks(self, layout: Layout, now: datetime) -> Iterator[tuple[str, Walk]]:
         source, table = self._source, self._table
-        if history := history_table(self._connection, source.name, table.name):
-            days = source.policy.recording(table.source_table).history_retention_days
-            cutoff = now - timedelta(days=days)
-            expired = ExpiredVersions(source.name, table, history, layout.mirrored_at, cutoff)
+        history = table.has_versions and history_table(self._connection, source.name, table.name)
+        if history:
+            recording = source.policy.recording(table.source_table)
+            cutoff = now - timedelta(days=recording.history_retention_days)
+            keeps_deleted = layout.has_record and recording.history != "displaced"
+            where = (source.name, table, history, layout.mirrored_at)
+            expired = ExpiredVersions(*where, cutoff, table.record_from if keeps_deleted else None)
             yield expired.relation, partial(expired.delete, self._connection)
 
     def _expired_rows(self, now: datetime) -> ExpiredRows | None:

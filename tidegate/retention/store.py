@@ -191,6 +191,8 @@ class ExpiredVersions(NamedTuple):
     history: str
     mirrored_at: str | None
     cutoff: datetime
+    record_from: int | None = None
+    """The last entry from before there was a record, if deleted rows are kept."""
 
     @property
     def relation(self) -> str:
@@ -203,7 +205,11 @@ class ExpiredVersions(NamedTuple):
         found = run(connection, lock, [self.cutoff, self.table.source_id, self.table.source_table])
         busy = [device for (device,) in found]
         written = quoted("mirror", self.mirrored_at) if self.mirrored_at else "NULL::timestamptz"
-        condition = self._statement("is_expired_version", written=written)
+        is_in_record = "false"
+        if self.record_from is not None:
+            is_in_record = f"(_tg_ended_by IS NOT NULL OR _history_id <= {self.record_from})"
+        parts = {"written": written, "is_in_record": is_in_record}
+        condition = self._statement("is_expired_version", **parts)
         return delete_in_pages(
             connection, self.relation, condition, [self.cutoff, busy], first_page
         )

@@ -27,7 +27,7 @@ DELETE FROM {table} WHERE ctid = ANY (ARRAY(
 SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::integer;
 
 -- name: is_version
-_reason NOT IN ('new_generation', 'unproven_epoch')
+_reason NOT IN ('new_generation', 'unproven_epoch', 'deleted')
 
 -- name: lock_writers
 -- Locks the lineages that have old entries in these pages, and gives the devices of those in use.
@@ -45,6 +45,8 @@ SELECT name FROM wanted WHERE id <> ALL (ARRAY(
 -- Of the entry `candidate`. One that is not replaced waits until it is its row's first, or an earlier
 -- version would take its place.
 CASE WHEN NOT (_recorded_at < $1 AND {is_version}) THEN false
+-- A deleted row's last version belongs to the record.
+WHEN _op = 'delete' AND {is_in_record} THEN false
 WHEN EXISTS (SELECT FROM {history} WHERE _device = candidate._device AND _key = candidate._key AND {is_version}
                AND _history_id > candidate._history_id AND _recorded_at < $1) THEN true
 WHEN EXISTS (SELECT FROM {history} WHERE _device = candidate._device AND _key = candidate._key AND {is_version}

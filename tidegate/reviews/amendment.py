@@ -24,6 +24,8 @@ from tidegate.lineages.rules.state import Decisions
 from tidegate.lineages.store import LineageFilter
 from tidegate.mirror.dependents import View
 from tidegate.mirror.history import table as history
+from tidegate.mirror.history.record import RecordTable
+from tidegate.mirror.history.view import follow_record
 from tidegate.mirror.pages import Walk, by_index
 from tidegate.mirror.read import reads
 from tidegate.mirror.read.images import image_of
@@ -32,7 +34,7 @@ from tidegate.mirror.schema import shadows
 from tidegate.mirror.schema.conversion import Conversion, fill_shadow, tidy_exact
 from tidegate.mirror.schema.ddl import plan_approval
 from tidegate.mirror.schema.plan import Plan
-from tidegate.mirror.tables import existing, quoted, run
+from tidegate.mirror.tables import column_types, existing, quoted, run
 from tidegate.mirror.write import writes
 from tidegate.reviews import store as reviews
 from tidegate.reviews.approval import apply_approval, lock_tables, refusal_as_conflict, sample_rows
@@ -88,6 +90,11 @@ class Move(_Walking, tag="move"):
                 each.device, each.epoch_rank, [each.key], [image_of(each).row], each.generation
             )
         writes.upsert(connection, replace(target, foreign_columns=emptied), rows)
+        moved_to = target.mapping.table
+        had_record = "_tg_row" in column_types(connection, target.source, self.old.table)
+        if self.old.table != moved_to and target.layout.has_record and had_record:
+            record = RecordTable(connection, target.source, moved_to, target.layout)
+            record.carry(self.old.table, page)
 
 
 class Statement(Struct, tag_field="chore", tag="statement"):
@@ -243,6 +250,7 @@ def _approve(work: UnitOfWork, before: Review, plan: Plan, actor: str) -> list[C
     chores: list[Chore] = []
     with refusal_as_conflict(table):
         in_history = history.follow_amendment(work.connection, target, old, plan.renamed)
+        plan.refreshed += follow_record(work.connection, before.source, table, plan.renamed)
         if plan.repairs or plan.needs_snapshot or table != old.table:
             _tell_lineages(work, before, plan, old.table)
     if plan.moves_values:

@@ -19,6 +19,7 @@ from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.jobs.steps import refuse_during_job
 from tidegate.mirror import row_security
 from tidegate.mirror.dependents import View
+from tidegate.mirror.history.view import follow_record
 from tidegate.mirror.read import reads
 from tidegate.mirror.rules.mapping import Choices, ColumnChoice, Mapping
 from tidegate.mirror.schema.conversion import convert_values
@@ -151,6 +152,8 @@ def apply_approval(
         if is_new:
             row_security.inherit(connection, review.source, review.source_table, table)
         row_security.follow_mirror(connection, review.source, table)
+        if not (plan.renamed or plan.conversions):  # Those the history table has to follow first.
+            follow_record(connection, review.source, table)
         _record_columns(connection, review, plan)
         _remap_others(connection, review, plan)
         approved = reviews.decide(connection, review, plan.mapping, actor, None)

@@ -10,7 +10,7 @@ from tidegate.schemas.readings import NUMBER_READINGS, Reading
 Count = Annotated[int, Field(ge=1, le=2**53)]
 Percent = Annotated[int, Field(ge=1, le=100)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
-History = Literal["displaced", "all"]
+History = Literal["displaced", "deleted", "all"]
 
 OFFLINE_AFTER_SECONDS = 180
 
@@ -86,7 +86,7 @@ class Policy(BaseModel):
     messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
     identity_alone_seconds: Annotated[int, Field(ge=1, le=86_400)] = 120
     offline_after_seconds: Annotated[int, Field(ge=1, le=366 * 86_400)] = OFFLINE_AFTER_SECONDS
-    history: History = "displaced"
+    history: History = "deleted"
     history_retention_days: Days = 90
     row_events: bool = False
     row_events_backfill: bool = False

@@ -37,9 +37,12 @@ def early_acks():
 
 def no_history():
     """The worker lets a new generation overwrite and remove rows without keeping them."""
-    from tidegate.mirror.history import displacement
+    from tidegate.ingest import record
+    from tidegate.mirror.history.record import RecordTable
 
-    _replace(displacement, "record_displaced", lambda *_: None)
+    _replace(record, "record_displaced", lambda *_: None)
+    for method in ("keep", "end_swept"):
+        _replace(RecordTable, method, lambda *_: None)
 
 
 def no_checkpoints():

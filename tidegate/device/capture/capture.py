@@ -9,25 +9,25 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Protocol
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tidegate.wire.values import Value, from_wire, to_wire
 
-from ..queue.continuity import SAME
+from ..errors import Behind
+from ..queue.continuity import SAME, UNKNOWN, worst
 from ..queue.lineage import LocalLineage
 from ..settings.config import Config
 from ..settings.selection import Chosen
 from ..sqlite import journal
 from ..sqlite.database import Database
-from ..sqlite.rows import Reader, Row, RowCount
+from ..sqlite.rows import ROW_OVERHEAD, Reader, Row, RowCount
 from . import headings
+from .change_capture import ChangeCapture
+from .cuts import Cuts
+from .limits import READ_ROWS, read_bytes
 
 log = logging.getLogger(__name__)
-
-READ_ROWS = 2048
-READ_BYTES = 384 * 1024
 
 # Comparisons are spaced out by the table's *weight*: its rows, plus one for each `_BYTES_PER_ROW`.
 # The wait in seconds is the weight over a pace: one for a suspected change, one for routine checks.
@@ -40,49 +40,16 @@ _MAX_BLOCKING_COUNT = 50_000
 _COUNTS_PER_SCAN = 4
 
 
-def read_bytes(config: Config) -> int:
-    """Return how much one read may queue."""
-    return min(READ_BYTES, config.local_retention_bytes // 16 + 1)
-
-
-class JournalCapture(Protocol):
-    """The part of a `Capture` that depends on its journal: `KeyCapture` or `ChangeCapture`."""
-
-    @property
-    def may_scan(self) -> bool:
-        """Whether a snapshot or a comparison may read the table now."""
-
-    def apply_schema(self) -> None:
-        """Adapt to the capture's new definition of the table."""
-
-    def read_journal(self, now: float) -> bool:
-        """Queue the journal's next changes, or begin a snapshot. Returns whether there are more."""
-
-    def reading(self) -> AbstractContextManager[None]:
-        """Open a read transaction for a scan. Raises Busy if the journal must be read first."""
-
-    def note_row(self, key: str, row: Row | None) -> None:
-        """Note a row that was read from the table. None is a deleted row."""
-
-
 class Capture:
     """Finds one table's changes and queues them in its lineage.
 
-    It runs the snapshots and comparisons itself, and leaves the journal to a `JournalCapture`.
+    It reads the rows that the journal has marked, and runs the snapshots and comparisons.
     Methods raise what reading the database raises. The lineage is then still consistent.
     """
 
-    def __init__(
-        self,
-        config: Config,
-        database: Database,
-        lineage: LocalLineage,
-        kind: Callable[[Capture], JournalCapture],
-    ) -> None:
-        self.lineage = lineage
-        # Whether the journal may have entries that have not been read.
-        self.behind = True
-        self.config, self.database = config, database
+    def __init__(self, config: Config, database: Database, cuts: Cuts, lineage: LocalLineage):
+        self.config, self.database, self.lineage, self._cuts = config, database, lineage, cuts
+        self._changes: ChangeCapture | None = None
         self._read_bytes = read_bytes(config)
         # A comparison reads the table's rows and then the sent keys. These say how far it is.
         self._rows_after: list[Value] | None = None
@@ -92,26 +59,34 @@ class Capture:
         self._weight = 0.0
         self._scan_bytes = self._read_bytes
         self._counting: RowCount | None = None
-        self._journal = kind(self)
 
     def apply_schema(
         self, chosen: Chosen, schema_version: tuple[int, int], max_payload: int
     ) -> None:
         """Use this definition of the table. Call it first, and after any change of schema."""
+        is_migrated = self.lineage.record.schema_number not in (0, schema_version[0])
+        self.lineage.record.schema_number = schema_version[0]
         self.chosen, self.schema_version, self.max_payload = chosen, schema_version, max_payload
         self.reader = Reader(chosen.table, chosen.columns, max_payload)
         self.heading = headings.heading(chosen)
         self.lineage.indexes = headings.indexes(chosen)
-        self._check_rows = self.behind = True
-        self._journal.apply_schema()
+        self._check_rows, record = True, self.lineage.record
+        if chosen.every_change:
+            self._changes = ChangeCapture(
+                self.config, self.database, self.lineage, schema_version, max_payload, chosen
+            )
+        elif self.heading != record.heading:
+            self.lineage.require_snapshot("its schema changed")
+        elif not chosen.table.key and is_migrated and record.snapshot_after is None:
+            # VACUUM gives the rows of such a table other keys.
+            record.continuity.verdict = worst(record.continuity.verdict, UNKNOWN)
+            self.lineage.require_snapshot("its rows may have been renumbered")
+        if record.heading and not record.identity and headings.has_key(record.heading, chosen):
+            record.identity = journal.identity_of(chosen.table)  # An earlier agent stored none.
 
     def suspect_rows(self) -> None:
         """Have the whole table compared with the sent rows."""
         self._check_rows = True
-
-    def suspect_deletes(self) -> None:
-        """Have the table checked for rows that were deleted without a trigger firing."""
-        self._check_keys = True
 
     def restart_scans(self) -> None:
         """Drop any scan that is under way."""
@@ -119,36 +94,92 @@ class Capture:
         self._rows_after, self._keys_after, self._weight = None, None, 0.0
         self._check_rows = self._check_keys = self._written = False
 
-    def note_write(self, end: journal.Position | None) -> None:
-        """Note a write to the database, after which this table's journal had this `end`."""
-        record, continuity = self.lineage.record, self.lineage.record.continuity
-        places = (record.journal_position, continuity.bookmark, continuity.rows_bookmark)
-        is_untouched = end and end != journal.START and places == (list(end),) * 3
-        # A table that can have gaps is also checked for what its journal does not show.
-        self.behind |= not is_untouched or record.can_have_gaps or continuity.verdict != SAME
+    def note_write(self) -> None:
+        """Note that the database has been written to."""
         self._written = True
+        if self._changes:
+            self._changes.behind = True
 
     @property
     def is_current(self) -> bool:
         """Whether all that is known or suspected to have changed is queued."""
         unchecked = self._check_rows or self._check_keys or self._keys_after is not None
-        return not (self.behind or unchecked or self.in_snapshot)
+        is_behind = self._cuts.behind or (self._changes and self._changes.behind)
+        return not (is_behind or self.lineage.record.changed_rows or unchecked or self.in_snapshot)
 
     @property
     def in_snapshot(self) -> bool:
         lineage = self.lineage
         return bool(lineage.progress.snapshot_due) or lineage.record.snapshot_after is not None
 
-    def read_journal(self, now: float) -> bool:
-        """Queue the next changes that the journal names. Returns whether there are more."""
-        return self._journal.read_journal(now)
+    def begin_snapshot(self) -> None:
+        """Begin the snapshot that is due, or a comparison if that can take its place."""
+        lineage, record, chosen = self.lineage, self.lineage.record, self.chosen
+        if self._changes or not lineage.progress.snapshot_due:
+            return
+        reason, first = lineage.progress.snapshot_due, None
+        may_compare = lineage.may_compare and headings.only_adds_columns(
+            record.heading, self.heading
+        )
+        if may_compare and record.heading != self.heading:
+            # The cloud learns of a schema from a batch, so one row has to go in any case.
+            with self._cuts.reading(self.schema_version):
+                rows, _ = self.reader.page(self.database.connection, [], rows=1, size=1)
+            first = next((row for row in rows if row.size < self.max_payload // 8), None)
+            may_compare = bool(first) and lineage.may_compare
+        self.restart_scans()
+        if may_compare:
+            log.info("%r is compared with what was sent: %s", lineage.name, reason)
+            if first:
+                lineage.add_columns(self.heading, chosen.columns)
+            lineage.begin_comparison()
+            self._check_rows = True
+            if first:
+                self.observe(first.key, first, force=True)
+            lineage.flush_to = lineage.progress.queued
+            return
+        log.info("%r begins a snapshot: %s", lineage.name, reason)
+        if record.heading != self.heading and record.continuity.verdict == UNKNOWN:
+            record.continuity.verdict = SAME  # A migration may change every row.
+        lineage.begin_snapshot(self.heading, chosen.columns)
+        record.identity = journal.identity_of(chosen.table)
+        record.keep_history, record.every_change = chosen.keep_history, False
+        self._cuts.behind = True
+
+    def find_changed(self, limit: int) -> dict[str, Row | None]:
+        """Read up to `limit` rows that the journal has marked. Call it inside `Cuts.reading`."""
+        found: dict[str, Row | None] = {}
+        room = self._read_bytes
+        for key in [] if self.lineage.progress.snapshot_due else self.lineage.changed.due(limit):
+            row = found[key] = self.reader.find(self.database.connection, key)
+            if (room := room - (row.size if row else len(key) + ROW_OVERHEAD)) <= 0:
+                break
+        return found
+
+    def queue_changed(self, found: dict[str, Row | None]) -> None:
+        for key, row in found.items():
+            self.observe(key, row)
+        if self.lineage.record.changed_rows:  # There is a backlog, so no reason to wait for more.
+            self.lineage.flush_to = self.lineage.progress.queued
+
+    def read_changes(self) -> bool:
+        """Follow up a cut, and read any journal of changes. Returns whether that has more."""
+        lineage, changes = self.lineage, self._changes
+        self._check_keys |= lineage.was_written and self.chosen.table.evicts
+        lineage.was_written = False
+        if not (changes and (changes.behind or lineage.progress.snapshot_due)):
+            return False
+        snapshots, position = changes.snapshots, lineage.record.change_position
+        has_more = changes.advance(self._cuts)
+        if changes.snapshots != snapshots:
+            self.restart_scans()
+        self._check_keys |= self.chosen.table.evicts and position != lineage.record.change_position
+        return has_more
 
     def scan(self, now: float, size: int, *, hurry: bool) -> bool:
         """Read about `size` bytes of a snapshot or comparison. Returns whether there was one."""
-        if not self._journal.may_scan:
-            return False
         lineage, self._scan_bytes = self.lineage, min(size, self._read_bytes)
-        if lineage.progress.snapshot_due or lineage.record.continuity.seals:
+        if lineage.progress.snapshot_due or (self._changes and self._changes.behind):
             return False
         queued, place = lineage.progress.queued, lineage.record.snapshot_after
         if place is None and self._keys_after is None:
@@ -175,7 +206,8 @@ class Capture:
         self.lineage.observe(key, row, self.max_payload, force=force)
         if row and not self._has_blobs:
             self._has_blobs = bytes in map(type, row.values)
-        self._journal.note_row(key, row)
+        if self._changes:
+            self._changes.note_row(key, row)
 
     def observe_page(
         self, after: list[Value], size: int = 0
@@ -185,7 +217,7 @@ class Capture:
         Returns the rows, and the place to continue from, which is None at the end of the table.
         """
         connection = self.database.connection
-        with self._journal.reading():
+        with self._reading():
             rows, ended = self.reader.page(connection, after, READ_ROWS, size or self._read_bytes)
         for row in rows:
             self.observe(row.key, row)
@@ -193,10 +225,24 @@ class Capture:
 
     def refresh_row(self, key: str, *, force: bool) -> Row | None:
         """Read one row, and queue it or its deletion if it has changed, or with `force`."""
-        with self._journal.reading():
+        with self._reading():
             row = self.reader.find(self.database.connection, key)
         self.observe(key, row, force=force)
         return row
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Open a read transaction. Raises Behind if its rows could be taken for other rows."""
+        lineage, changes, page = self.lineage, self._changes, None
+        with self._cuts.reading(self.schema_version):
+            if changes and not (page := changes.read_to_end()):
+                raise Behind("changes are waiting in the journal of changes")
+            if lineage.progress.snapshot_due:
+                raise Behind("a snapshot is due")
+            yield
+        if changes and page:  # They came before the rows that were read.
+            changes.queue(page)
+            self._check_keys |= self.chosen.table.evicts and bool(page.changes)
 
     def _continue_snapshot(self, after: list[Value]) -> None:
         lineage, place = self.lineage, self._scan_page(after)
@@ -242,15 +288,12 @@ class Capture:
 
         That holds only once the journal is read, since every row has then been sent.
         """
-        record, database = self.lineage.record, self.database
-        with database.reading(self.schema_version):
-            if self.lineage.sent_rows.count > _MAX_BLOCKING_COUNT and not database.in_wal_mode():
+        lineage, database = self.lineage, self.database
+        with self._reading():
+            if lineage.sent_rows.count > _MAX_BLOCKING_COUNT and not database.in_wal_mode():
                 return False
-            end = journal.end(database.connection, self.chosen.table)
-            is_read = list(end) == record.journal_position
-            return (
-                is_read and self.reader.count(database.connection) == self.lineage.sent_rows.count
-            )
+            count = self.reader.count(database.connection)
+        return not lineage.record.changed_rows and count == lineage.sent_rows.count
 
     def _scan_page(self, after: list[Value]) -> list[Value] | None:
         """Like `observe_page`, and add the page to the weight that sets the rest between scans."""
@@ -265,7 +308,7 @@ class Capture:
             self.lineage.sent_rows.keys_after(after, READ_ROWS),
             self.database.connection,
         )
-        with self._journal.reading():
+        with self._reading():
             missing = [key for key in keys if not self.reader.has(connection, key)]
         for key in missing:
             self.observe(key, None)

@@ -11,24 +11,24 @@ from __future__ import annotations
 
 import logging
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from ..errors import Busy
+from tidegate.wire.stamps import KEY_WAS_FREE, seq_of, stamp_at
+
 from ..queue import gaps
+from ..queue.changed_rows import FREE
 from ..queue.continuity import UNKNOWN, worst
 from ..queue.lineage import LocalLineage
 from ..settings.config import Config
-from ..sqlite import change_journal, journal
-from ..sqlite.change_journal import Change, ChangePage, Layout
+from ..settings.selection import Chosen
+from ..sqlite import change_journal
+from ..sqlite.change_journal import START, Change, ChangePage, Layout
 from ..sqlite.database import Database
-from ..sqlite.journal import START, Position
-from ..sqlite.rows import Reader, Row
-from .bookmarks import BROKEN, follow_bookmark
-from .capture import READ_ROWS, Capture, read_bytes
-from .emptying import has_lost_its_rows, note_renumbering
+from ..sqlite.journal import Position
+from ..sqlite.rows import Row
+from .cuts import Cuts
 from .evictions import UniqueValues, predictable_indexes
 from .headings import layout_of
+from .limits import READ_ROWS, fill_limit, read_bytes
 
 log = logging.getLogger(__name__)
 
@@ -41,86 +41,10 @@ _SKIPPED = "the table was not captured for a while"
 
 
 class ChangeCapture:
-    """The `JournalCapture` of an `every_change` table. It queues each change with its values."""
+    """Reads one table's journal of changes into its lineage, for one version of the schema.
 
-    def __init__(self, capture: Capture) -> None:
-        self._capture, self._lineage, self._database = capture, capture.lineage, capture.database
-
-    @property
-    def may_scan(self) -> bool:
-        return not self._capture.behind
-
-    def apply_schema(self) -> None:
-        """Start a new reader. It begins a snapshot when it reaches the journal's new layout."""
-        capture, self._knows_indexes = self._capture, False
-        self._changes = ChangeReader(
-            capture.config,
-            capture.database,
-            capture.lineage,
-            capture.schema_version,
-            capture.max_payload,
-            layout_of(capture.chosen),
-            capture.reader,
-        )
-
-    def read_journal(self, now: float) -> bool:
-        capture, lineage, epoch = self._capture, self._lineage, self._lineage.progress.epoch
-        if not (capture.behind or lineage.progress.snapshot_due):
-            return False
-        if not self._knows_indexes:
-            self._read_indexes()
-        position = lineage.record.change_position
-        has_more = self._changes.advance()
-        if lineage.progress.epoch != epoch:
-            capture.restart_scans()
-        capture.behind = not self._changes.is_at_end
-        if capture.chosen.table.evicts and position != lineage.record.change_position:
-            capture.suspect_deletes()
-        return has_more
-
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Open a read transaction, and afterwards queue the changes that came before it.
-
-        Raises Busy if more changes are unread than one read can take.
-        """
-        capture = self._capture
-        with self._database.reading(capture.schema_version):
-            page = self._read_to_end()
-            if page is None:
-                capture.behind = True
-                raise Busy("changes are waiting in the journal")
-            yield
-        self._changes.queue(page)
-        if capture.chosen.table.evicts and page.changes:
-            capture.suspect_deletes()
-
-    def note_row(self, key: str, row: Row | None) -> None:
-        if row:
-            self._changes.unique_values.claim(row, self._lineage.record.columns)
-        else:
-            self._changes.unique_values.forget(key)
-
-    def _read_to_end(self) -> ChangePage | None:
-        connection = self._database.connection
-        if not (self._lineage.record.change_position and self._changes.is_continuous(connection)):
-            return None
-        page = self._changes.read(connection)
-        return page if page.is_last else None
-
-    def _read_indexes(self) -> None:
-        chosen, lineage = self._capture.chosen, self._lineage
-        with self._database.reading(self._capture.schema_version):
-            indexes = predictable_indexes(self._database.connection, chosen.table, chosen.columns)
-        self._changes.unique_values = UniqueValues(lineage.state, lineage.id, indexes)
-        self._knows_indexes = True
-
-
-class ChangeReader:
-    """Reads one table's journal of changes into its lineage.
-
-    `current` and `rows` describe the table as it is now. Without them, the journal
-    has no triggers any more, and is only read to its end.
+    `chosen` is the table as it is now. Without it, the journal has no triggers any more, and is
+    only read to its end.
     """
 
     def __init__(
@@ -130,60 +54,71 @@ class ChangeReader:
         lineage: LocalLineage,
         schema_version: tuple[int, int],
         max_payload: int,
-        current: Layout | None = None,
-        rows: Reader | None = None,
+        chosen: Chosen | None = None,
     ) -> None:
         self.lineage = lineage
-        # Whether the last read reached the journal's end.
-        self.is_at_end = False
+        # Whether the journal may have entries that have not been read.
+        self.behind = True
+        # How many it has begun.
+        self.snapshots = 0
         self.unique_values = UniqueValues(lineage.state, lineage.id, [])
-        self._config, self._database, self._current = config, database, current
-        self._schema_version, self._max_payload, self._rows = schema_version, max_payload, rows
+        self._config, self._database, self._unindexed = config, database, chosen
+        self._current = layout_of(chosen) if chosen else None
+        self._schema_version, self._max_payload = schema_version, max_payload
 
-    def advance(self) -> bool:
+    def advance(self, cuts: Cuts) -> bool:
         """Queue the next changes, or begin an epoch that is due. Returns whether to call again."""
-        lineage, record = self.lineage, self.lineage.record
-        self.is_at_end = False
+        lineage, record, connection = self.lineage, self.lineage.record, self._database.connection
+        self.behind = True
         if self._current and not record.change_position:
             lineage.require_snapshot(_SKIPPED)
-        if lineage.progress.snapshot_due and not self._begin_epoch():
+        if lineage.progress.snapshot_due and not self._begin_epoch(cuts):
             return False
-        # Near the buffer limit, leave changes in the journal: a full queue would be discarded.
-        if not record.change_position or not self.has_room:
+        if not record.change_position or record.buffered_bytes > fill_limit(self._config):
             return False
-        with self._database.reading(self._schema_version):
-            if not self.is_continuous(self._database.connection):
+        with cuts.reading(self._schema_version):
+            if chosen := self._unindexed:
+                indexes = predictable_indexes(connection, chosen.table, chosen.columns)
+                self.unique_values = UniqueValues(lineage.state, lineage.id, indexes)
+                self._unindexed = None
+            if not self._is_continuous(connection):
                 return True
-            if self._take_layout(self._database.connection, in_new_epoch=False):
+            if self._take_layout(connection, in_new_epoch=False):
                 return True
-            page = self.read(self._database.connection)
+            page = self._read(connection)
         self.queue(page)
-        if not self.is_at_end or not self._current:
+        if self.behind or not self._current:
             lineage.flush_to = lineage.progress.queued
-        if self.is_at_end and not self._current:
+        if not (self.behind or self._current):
             record.change_position = []
-        elif self.is_at_end and self._current and self._current.heading != record.heading:
+        elif not self.behind and self._current and self._current.heading != record.heading:
             self._lose_position("its journal of changes was emptied")
-        return not self.is_at_end
+        return self.behind
 
-    @property
-    def has_room(self) -> bool:
-        return self.lineage.record.buffered_bytes <= self._config.local_retention_bytes * 3 // 4
+    def read_to_end(self) -> ChangePage | None:
+        """Return the unread changes, or None if there are more than one read can take."""
+        connection = self._database.connection
+        is_open = self.lineage.record.change_position and self._is_continuous(connection)
+        page = self._read(connection) if is_open else None
+        self.behind = not (page and page.is_last)
+        return None if self.behind else page
 
-    def is_continuous(self, connection: sqlite3.Connection) -> bool:
+    def note_row(self, key: str, row: Row | None) -> None:
+        """Note a row that a scan has read. None is a deleted row."""
+        if row:
+            self.unique_values.claim(row, self.lineage.record.columns)
+        else:
+            self.unique_values.forget(key)
+
+    def _is_continuous(self, connection: sqlite3.Connection) -> bool:
         """Return whether the journal goes on from the last read. If not, a snapshot is due."""
-        if not follow_bookmark(connection, self.lineage):
-            self.lineage.note_gap(gaps.JOURNAL_BROKEN, BROKEN)
-            self.lineage.require_snapshot(BROKEN)
-        if self._rows and self.lineage.record.keep_history:
-            note_renumbering(connection, self._rows, self.lineage)
         self._check_position(connection)
         return not self.lineage.progress.snapshot_due
 
-    def read(self, connection: sqlite3.Connection) -> ChangePage:
+    def _read(self, connection: sqlite3.Connection) -> ChangePage:
         """Read the next changes. Pass them to `queue` after the read transaction has ended."""
         record = self.lineage.record
-        page = change_journal.read(
+        return change_journal.read(
             connection,
             self.lineage.name,
             Position(*record.change_position),
@@ -192,9 +127,6 @@ class ChangeReader:
             size=read_bytes(self._config),
             largest_value=self._max_payload,
         )
-        if page.is_last:
-            self._mark_key_journal_read(connection)
-        return page
 
     def queue(self, page: ChangePage) -> None:
         lineage, record = self.lineage, self.lineage.record
@@ -205,7 +137,7 @@ class ChangeReader:
         if not all(change.is_whole for change in page.changes):
             lineage.note_gap(gaps.VALUES_MISSED, _VALUES_UNKNOWN)
             lineage.require_snapshot("its journal lacks some values")
-        record.change_position, self.is_at_end = list(page.end), page.is_last
+        record.change_position, self.behind = list(page.end), not page.is_last
         if page.is_last and not knows_indexes:
             self.unique_values.clear()
             record.indexes_version = self._schema_version[0]
@@ -213,32 +145,46 @@ class ChangeReader:
     def _queue_change(self, change: Change, knows_indexes: bool) -> None:
         lineage, row, old_key = self.lineage, change.row, change.old_key
         is_move = bool(row and old_key and old_key != row.key)
+        died = stamp_at(change.tick + 1)
         if old_key and (row is None or is_move):
-            self._queue_delete(old_key)
+            self._queue_delete(old_key, died)
         if row is None:
             return
         for key in self.unique_values.claim(row, lineage.record.columns):
             if knows_indexes:
-                self._queue_delete(key)
+                self._queue_delete(key, died)
             else:
                 lineage.note_gap(gaps.VALUES_MISSED, _MAY_BE_EVICTED)
-        if is_move and lineage.sent_rows.has_key(row.key):
-            lineage.queue_change("delete", row.key, None, self._max_payload)
+        if is_move and (replaced := lineage.sent_rows.get(row.key)):
+            lineage.queue_delete(row.key, died, replaced)
         # REPLACE of a row under its own key fires only the insert trigger.
         is_update = not is_move and (change.op == "update" or lineage.sent_rows.has_key(row.key))
-        lineage.queue_change("update" if is_update else "insert", row.key, row, self._max_payload)
+        born = self._birth(change, row.key)
+        lineage.queue_change("update" if is_update else "insert", row, born, self._max_payload)
 
-    def _queue_delete(self, key: str) -> None:
+    def _birth(self, change: Change, key: str) -> int:
+        """Return the stamp of a written row, in case the epoch has not sent that row yet."""
+        lineage = self.lineage
+        marked = lineage.changed.take(key)
+        if marked > 0 and seq_of(marked) <= change.tick:
+            return marked
+        was_free = lineage.knows_all_keys or marked == FREE
+        born = change.born or (stamp_at(change.tick + 1) if was_free else 0)
+        return born and born | KEY_WAS_FREE * was_free
+
+    def _queue_delete(self, key: str, stamp: int) -> None:
+        lineage = self.lineage
         self.unique_values.forget(key)
-        self.lineage.queue_change("delete", key, None, self._max_payload)
+        lineage.queue_delete(key, stamp, lineage.sent_rows.get(key))
+        if not lineage.knows_all_keys:
+            lineage.changed.put(key, FREE, None, lineage.changed.get(key))
 
-    def _begin_epoch(self) -> bool:
+    def _begin_epoch(self, cuts: Cuts) -> bool:
         """Begin the epoch that is due, unless the old one's changes are still to be sent."""
         lineage, record = self.lineage, self.lineage.record
         lineage.flush_to = lineage.progress.queued
-        with self._database.reading(self._schema_version):
+        with cuts.reading(self._schema_version):
             connection = self._database.connection
-            follow_bookmark(connection, lineage)
             self._check_position(connection)
             if not self._close_epoch():
                 return False
@@ -252,13 +198,11 @@ class ChangeReader:
                 if record.change_position:
                     self._lose_position("its journal of changes was emptied")
                 return False
-            self._mark_key_journal_read(connection)
         log.info("%r begins a snapshot: %s", lineage.name, reason)
         if is_first:
             lineage.note_gap(gaps.STATE_LOST, "the agent's state file is new, so its queue is lost")
-        is_dropped = record.continuity.removed_journal and not self._current
-        lineage.begin_snapshot()
-        record.continuity.removed_journal = is_dropped
+        lineage.begin_snapshot(record.heading, record.columns)
+        self.snapshots, cuts.behind = self.snapshots + 1, True
         self.unique_values.clear()
         if record.buffered_rows:  # `sent_rows` lacks these, so one more snapshot must follow.
             lineage.progress.snapshot_due = reason
@@ -280,18 +224,18 @@ class ChangeReader:
         if position := self.lineage.record.change_position:
             try:
                 change_journal.check_position(connection, self.lineage.name, Position(*position))
-            except journal.Broken as error:
+            except change_journal.Broken as error:
                 self._lose_position(str(error))
 
     def _lose_position(self, reason: str) -> None:
-        self.lineage.note_gap(gaps.JOURNAL_BROKEN, reason)
+        self.lineage.note_lost_changes(gaps.JOURNAL_BROKEN, reason)
         self.lineage.require_snapshot(reason)
         self.lineage.record.change_position = []
 
     def _skip_to_end(self, connection: sqlite3.Connection, layout: Layout) -> None:
-        self.lineage.note_gap(gaps.JOURNAL_BROKEN, _SKIPPED)
-        self._protect_lost_rows(connection, layout)
-        self._use_layout(connection, layout, change_journal.end(connection, self.lineage.name))
+        self.lineage.note_lost_changes(gaps.JOURNAL_BROKEN, _SKIPPED)
+        self._doubt_rows(layout)
+        self._use_layout(layout, change_journal.end(connection, self.lineage.name))
 
     def _take_layout(self, connection: sqlite3.Connection, *, in_new_epoch: bool) -> bool:
         """Apply the next entry if it is a layout, and return whether it is one."""
@@ -305,30 +249,23 @@ class ChangeReader:
             lineage.require_snapshot("its schema changed")
             return True
         if layout.gap or (after == START and in_new_epoch and record.every_change):
-            self._protect_lost_rows(connection, layout)
-        self._use_layout(connection, layout, position)
+            self._doubt_rows(layout)
+        self._use_layout(layout, position)
         if layout.gap:
             lineage.note_gap(gaps.JOURNAL_BROKEN, layout.gap)
             lineage.require_snapshot(layout.gap)
         return True
 
-    def _protect_lost_rows(self, connection: sqlite3.Connection, layout: Layout) -> None:
-        """Have the cloud keep the rows of a table that lost them while it was not captured."""
-        continuity = self.lineage.record.continuity
-        if self._rows and has_lost_its_rows(connection, self._rows, self.lineage, layout.heading):
-            continuity.verdict = worst(continuity.verdict, UNKNOWN)
+    def _doubt_rows(self, layout: Layout) -> None:
+        """Have the cloud keep the versions that changed while the table was not captured."""
+        record = self.lineage.record
+        if layout.heading == record.heading:
+            record.continuity.verdict = worst(record.continuity.verdict, UNKNOWN)
 
-    def _use_layout(self, connection: sqlite3.Connection, layout: Layout, at: Position) -> None:
-        lineage, record = self.lineage, self.lineage.record
-        if record.keep_history and not record.every_change:
-            end = journal.end_of(connection, lineage.name)
-            if list(end or ()) != record.journal_position:
-                lineage.note_gap(gaps.JOURNAL_BROKEN, "every_change began with changes unread")
+    def _use_layout(self, layout: Layout, at: Position) -> None:
+        record = self.lineage.record
+        if not record.every_change:  # The snapshot that begins now reads those rows.
+            self.lineage.changed.clear()
         record.heading, record.columns = layout.heading, layout.columns
         record.identity, record.keep_history = layout.identity, layout.keep_history
         record.every_change, record.change_position = True, list(at)
-
-    def _mark_key_journal_read(self, connection: sqlite3.Connection) -> None:
-        """Skip to the end of the journal of keys, which such a table uses only for bookmarks."""
-        if end := journal.end_of(connection, self.lineage.name):
-            self.lineage.record.journal_position = list(end)

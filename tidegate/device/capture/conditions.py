@@ -12,6 +12,7 @@ COLUMN_WITHHELD = "column_withheld"
 TABLE_WITHHELD = "table_withheld"
 TABLE_UNSUPPORTED = "table_unsupported"
 ROWS_SKIPPED = "rows_skipped"
+BRIEF_ROWS = "brief_rows"
 BUDGET_SPENT = "budget_spent"
 
 _MAX_CONDITIONS = 200

@@ -7,12 +7,12 @@ import json
 from itertools import takewhile
 from typing import Any
 
-from tidegate.wire.keys import ROWID
 from tidegate.wire.values import dumps
 
 from ..settings.selection import Chosen
 from ..sqlite.catalog import MAX_NAME_LENGTH
 from ..sqlite.change_journal import Layout
+from ..sqlite.journal import identity_of
 
 _MAX_INDEXES, _MAX_INDEX_COLUMNS = 32, 31
 
@@ -64,7 +64,11 @@ def only_adds_columns(old: str, new: str) -> bool:
     return is_same and columns[: len(kept)] == kept and not any(c["pk_ordinal"] for c in added)
 
 
+def has_key(old: str, chosen: Chosen) -> bool:
+    """Return whether the heading `old` has the key that the table has now."""
+    columns = json.loads(old)["schema_columns"]["columns"]
+    return {c["name"] for c in columns if c["pk_ordinal"]} == {p.name for p in chosen.table.key}
+
+
 def layout_of(chosen: Chosen) -> Layout:
-    table = chosen.table
-    identity = [part.name for part in table.key] + ([ROWID] if table.rowid else [])
-    return Layout(heading(chosen), chosen.columns, identity, chosen.keep_history)
+    return Layout(heading(chosen), chosen.columns, identity_of(chosen.table), chosen.keep_history)

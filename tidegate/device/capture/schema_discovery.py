@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..errors import DeviceError, TwoPaths
 from ..settings.config import Config
@@ -13,9 +14,9 @@ from ..sqlite import change_journal, change_triggers, journal
 from ..sqlite.catalog import OWN_PREFIX, Skipped, read_catalog
 from ..sqlite.change_triggers import ChangeTriggers
 from ..sqlite.database import Database, is_busy
+from ..sqlite.installation import Installation, removal
 from ..sqlite.journal import Position
 from ..sqlite.rows import Reader
-from .bookmarks import JournalWatch
 from .headings import layout_of
 
 
@@ -37,10 +38,20 @@ class Discovery:
     seen: dict[str, Seen]
     # Whether the triggers are as they should be. If not, try again soon.
     is_final: bool
-    # What an installation did to the journals. None if it failed.
-    watch: JournalWatch | None = None
     # The tables whose journal of changes was just made, and is to be read from its start.
     new_change_journals: frozenset[str] = frozenset()
+
+
+class Past(NamedTuple):
+    """What the agent has read of the database before."""
+
+    tables: Sequence[str] = ()
+    # The database's id and the number of the last entry, if any.
+    last_entry: Sequence[int] = ()
+    # The position in each journal of changes.
+    read_to: Mapping[str, Position] = {}
+    # Whether the journals of an earlier agent have yet to be looked at.
+    needs_first_format: bool = True
 
 
 def choose_tables(
@@ -48,7 +59,7 @@ def choose_tables(
 ) -> tuple[list[Chosen | Skipped | Refused], dict[str, Seen]]:
     """Apply the rules to the database's tables. `check` and `run` both decide with this."""
     catalog, objects = read_catalog(connection), journal.installed(connection)
-    captured = {table.name for table in catalog if journal.has_journal(table.name, objects)}
+    captured = {table.name for table in catalog if journal.was_captured(table.name, objects)}
     if before is None:
         before = assume_worst(catalog, rules, captured)
     decisions, seen = choose(catalog, rules, before, captured)
@@ -75,35 +86,32 @@ def unreadable(error: Exception) -> str:
 
 
 def discover_schema(
-    database: Database,
-    config: Config,
-    before: Mapping[str, Seen] | None,
-    watch: JournalWatch | None = None,
-    read_to: Mapping[str, journal.Position] | None = None,
+    database: Database, config: Config, before: Mapping[str, Seen] | None, past: Past
 ) -> Discovery:
     """Decide which tables to sync, and install or remove triggers to match.
 
-    `before` is `seen` of the previous discovery, or None if that is lost. `read_to` is as for
-    `ChangeSetup`.
+    `before` is `seen` of the previous discovery, or None if that is lost.
     """
     with database.reading():
-        version = database.schema_version()
-        decisions, seen = choose_tables(database.connection, config.rules, before)
-        objects = journal.installed(database.connection)
-        changes = ChangeSetup(database.connection, config, decisions, objects, read_to or {})
-    objects = {n: sql for n, sql in objects.items() if not change_triggers.journal_of(n)}
+        version, connection = database.schema_version(), database.connection
+        decisions, seen = choose_tables(connection, config.rules, before)
+        objects = journal.installed(connection)
+        changes = ChangeSetup(connection, config, decisions, objects, past.read_to)
+        objects = {n: sql for n, sql in objects.items() if not change_triggers.journal_of(n)}
+        chosen = [decision.table for decision in decisions if isinstance(decision, Chosen)]
+        keys = Installation(
+            connection,
+            chosen,
+            objects,
+            config.journal_rows,
+            keeps_first_format=past.needs_first_format,
+        )
     begun: set[str] = set()
-    chosen = [decision.table for decision in decisions if isinstance(decision, Chosen)]
-    statements = journal.plan(chosen, objects, config.journal_rows)
-    watch = watch or JournalWatch({})
     try:
-        if statements or changes.has_work:
+        if keys.has_work or changes.has_work:
             with database.writing(version):
-                watch.before_install(database.connection, [table.name for table in chosen])
-                for statement in statements:
-                    database.connection.execute(statement)
+                keys.run(database.connection, past.tables, past.last_entry)
                 begun = changes.install(database.connection)
-                watch.after_install(database.connection)
                 installed_as = database.schema_version()
             version = installed_as
     except TwoPaths:
@@ -121,14 +129,15 @@ def discover_schema(
             for decision in decisions
         ]
         return Discovery(version, tables, seen, is_final=False)
-    return Discovery(version, list(decisions), seen, True, watch, frozenset(begun))
+    return Discovery(version, list(decisions), seen, True, frozenset(begun))
 
 
 def uninstall(database: Database) -> int:
     """Remove every trigger and journal of the agent, and return how many. May raise Busy."""
     with database.reading():
         version = database.schema_version()
-        statements = journal.plan([], journal.installed(database.connection), keep=1)
+        objects = journal.installed(database.connection)
+    statements = removal(objects, objects)
     if statements:
         with database.writing(version):
             for statement in statements:

@@ -4,30 +4,34 @@ from __future__ import annotations
 
 import logging
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from tidegate.wire.messages import DROPPED
 
-from ..errors import DATABASE_UNREADABLE, TWO_PATHS, DeviceError, TwoPaths
+from ..errors import DATABASE_UNREADABLE, TWO_PATHS, Behind, Busy, DeviceError, TwoPaths
 from ..queue import gaps
 from ..queue.changes import uuid7
+from ..queue.continuity import UNKNOWN
 from ..queue.lineage import LocalLineage
 from ..queue.record import CaptureRecord
 from ..queue.state import State, StateError
 from ..queue.stream import Progress, ServerState
+from ..queue.timeline import TimelineStore
 from ..settings.config import Config
 from ..settings.selection import Chosen, Refused, Seen, find_suspects, rule_warnings
-from ..sqlite import journal
-from ..sqlite.catalog import Skipped, has_table
+from ..sqlite import change_journal, journal
+from ..sqlite.catalog import Skipped
 from ..sqlite.database import Database, change_stamp, is_busy
 from ..sqlite.paths import Trace
-from .bookmarks import JournalWatch, judge_cloud_rows
+from ..sqlite.rows import Row
+from . import forks
 from .capture import Capture
-from .change_capture import ChangeCapture, ChangeReader
+from .change_capture import ChangeCapture
 from .conditions import Condition, withheld_conditions
-from .key_capture import KeyCapture
-from .schema_discovery import Discovery, Waiting, discover_schema, unreadable
+from .cuts import Cuts
+from .limits import READ_ROWS, fill_limit
+from .schema_discovery import Discovery, Past, Waiting, discover_schema, unreadable
 
 log = logging.getLogger(__name__)
 
@@ -69,16 +73,25 @@ def _has_unsent_changes(lineage: LocalLineage) -> bool:
     return bool(record.change_position or (record.every_change and record.buffered_rows))
 
 
+def _has_rows_to_read(capture: Capture) -> bool:
+    lineage = capture.lineage
+    is_open = lineage.has_room and not (lineage.progress.snapshot_due or lineage.record.error)
+    return bool(lineage.record.changed_rows) and is_open
+
+
 class Tables:
     """Holds each table's lineage and capture, and updates them when the schema changes."""
 
     def __init__(self, config: Config, database: Database, state: State) -> None:
+        self.store = TimelineStore(state)
+        self.timeline = self.store.timeline
         with state.decoding():
-            self.lineages = LocalLineage.load_all(state)
+            self.lineages = LocalLineage.load_all(state, self.timeline)
+        self._cuts = Cuts(database, self.store, self.lineages)
         # Of the lineages whose table exists and has its triggers.
         self.captures: dict[str, Capture] = {}
         # Of the tables that were dropped, or lost `every_change`, with changes still to be sent.
-        self.last_changes: dict[str, ChangeReader] = {}
+        self.last_changes: dict[str, ChangeCapture] = {}
         self.max_payload: int = state.note("max_payload_bytes", DEFAULT_MAX_PAYLOAD)
         # Why the database as a whole cannot be read.
         self.error: str | None = None
@@ -116,15 +129,9 @@ class Tables:
             )
             if self._database.schema_version() != known:
                 self.is_schema_current = False
-                self._note_unread_journals()
-                seen, watch = load_seen(self._state), JournalWatch(self.lineages)
-                read_to = {
-                    name: journal.Position(*lineage.record.change_position)
-                    for name, lineage in self.lineages.items()
-                    if lineage.record.change_position
-                }
+                seen = load_seen(self._state)
                 self._apply_discovery(
-                    discover_schema(self._database, self._config, seen, watch, read_to), now
+                    discover_schema(self._database, self._config, seen, self._past()), now
                 )
         except StateError:
             raise
@@ -137,9 +144,52 @@ class Tables:
                 self._set_error(_LOCKED)
             return
         self._stamp, self.error, self._locked_since = stamp, None, None
-        ends = self._journal_ends()
-        for name, capture in self.captures.items():
-            capture.note_write(ends.get(name))
+        self._cuts.behind = True
+        for capture in self.captures.values():
+            capture.note_write()
+
+    def read_cut(self, now: float) -> bool:
+        """Read the journal, and queue the rows that it names. Returns whether there are more."""
+        if self.error or not (self._discovery and (self.captures or self.timeline.position)):
+            return False
+        version = self._discovery.schema_version
+        is_crowded = sum(e.record.buffered_bytes for e in self.lineages.values()) > fill_limit(
+            self._config
+        )
+        for lineage in self.lineages.values():
+            lineage.has_room = not (is_crowded and lineage.record.buffered_rows)
+        captures = [c for name in self.captures if (c := self.readable_capture(name, now))]
+        try:
+            if self._cuts.behind and not self._cuts.catch_up(version):
+                return True
+            for capture in (each for each in captures if each.lineage.progress.snapshot_due):
+                with self.isolate_errors(capture.lineage, now):
+                    capture.begin_snapshot()
+            if self._cuts.behind or any(map(_has_rows_to_read, captures)):
+                self._read_changed_rows(version, captures, now)
+        except StateError:
+            raise
+        except (sqlite3.Error, DeviceError) as error:
+            if not is_busy(error):
+                self._set_error(error)
+            self._note_busy(error)
+            return isinstance(error, Behind)
+        for lineage in (each for each in self.lineages.values() if each.record.error == DROPPED):
+            lineage.give_up_unread_rows(_DROPPED_UNSENT)
+        return any(map(_has_rows_to_read, captures))
+
+    def _read_changed_rows(
+        self, version: tuple[int, int], captures: Sequence[Capture], now: float
+    ) -> None:
+        """Read the marked rows of all tables in one transaction, as far as one read goes."""
+        found: dict[Capture, dict[str, Row | None]] = {}
+        with self._cuts.reading(version):
+            waiting = list(filter(_has_rows_to_read, captures))
+            for capture in waiting:
+                with self.isolate_errors(capture.lineage, now):
+                    found[capture] = capture.find_changed(READ_ROWS // len(waiting) + 1)
+        for capture, rows in found.items():
+            capture.queue_changed(rows)
 
     def set_max_payload(self, size: int) -> None:
         if size != self.max_payload:
@@ -147,10 +197,37 @@ class Tables:
             self._state.set_note("max_payload_bytes", size)
             self._discovery, self.is_schema_current = None, False  # Skipped rows may fit now.
 
-    def judge_cloud_rows(self, server: ServerState) -> None:
-        """Decide how the database follows what the cloud has of a table. May raise Busy."""
-        if server.last_accepted and (lineage := self.lineages.get(server.table)):
-            judge_cloud_rows(self._database, lineage, server.last_accepted)
+    def judge_cloud_rows(self, server_states: Sequence[ServerState]) -> None:
+        """Decide how the database follows what the cloud has of the tables. May raise Busy."""
+        foreign = {}
+        for server in server_states:
+            if not (lineage := self.lineages.get(server.table)):
+                continue
+            accepted, progress = server.last_accepted, lineage.progress
+            knows = lineage.record.continuity.knows
+            if accepted and not knows(accepted, progress.epoch, progress.published):
+                foreign[server.table] = accepted
+        if not foreign:
+            return
+        if self.is_schema_current and not (self.captures or self.timeline.position):
+            for name, accepted in foreign.items():  # No table syncs, so there is no journal.
+                self.lineages[name].record.continuity.adopt(accepted, UNKNOWN)
+            return
+        if self.error or not (self._discovery and self.timeline.position):
+            raise Busy("the database has not been read yet")
+        try:
+            with self._cuts.reading(self._discovery.schema_version):
+                connection = self._database.connection
+                forks.judge_cloud_rows(connection, self.store, self.lineages, foreign)
+        except StateError:
+            raise
+        except (sqlite3.Error, DeviceError) as error:
+            raise Busy(str(error)) from None
+
+    def save(self) -> None:
+        self.store.save()
+        for lineage in self.lineages.values():
+            lineage.save()
 
     def readable_capture(self, name: str, now: float) -> Capture | None:
         """The table's capture, unless reading it has just failed."""
@@ -162,7 +239,7 @@ class Tables:
         has_more = False
         if not self.error and (reader := self.last_changes.get(lineage.name)):
             with self.isolate_errors(lineage, now):
-                has_more = reader.advance()
+                has_more = reader.advance(self._cuts)
             if not _has_unsent_changes(lineage):  # The next discovery removes the journal.
                 del self.last_changes[lineage.name]
                 self.is_schema_current, has_more = False, True
@@ -177,7 +254,7 @@ class Tables:
             raise
         except (sqlite3.Error, DeviceError) as error:
             if is_busy(error):
-                self.is_schema_current &= not isinstance(error, DeviceError)
+                self._note_busy(error)
             else:
                 lineage.record.error = unreadable(error)
                 self._failed_at[lineage.name] = now
@@ -185,13 +262,27 @@ class Tables:
             if self._failed_at.pop(lineage.name, None) is not None:
                 lineage.record.error = None
 
-    def _journal_ends(self) -> dict[str, journal.Position]:
-        """Read where all journals end, in one transaction. If that fails, each is read in full."""
-        version = self._discovery.schema_version if self._discovery else None
-        with suppress(sqlite3.Error, DeviceError), self._database.reading(version):
-            connection = self._database.connection
-            return {n: journal.end(connection, c.chosen.table) for n, c in self.captures.items()}
-        return {}
+    @property
+    def is_behind(self) -> bool:
+        """Whether the journal has entries that the next step can read."""
+        return self._cuts.is_overdue and self.is_schema_current
+
+    def _note_busy(self, error: Exception) -> None:
+        if isinstance(error, DeviceError) and not isinstance(error, Behind):
+            self.is_schema_current = False
+
+    def _past(self) -> Past:
+        timeline, lineages = self.timeline, self.lineages
+        return Past(
+            [name for name, lineage in lineages.items() if lineage.record.heading],
+            (timeline.database, timeline.seq) if timeline.position else (),
+            {
+                name: journal.Position(*lineage.record.change_position)
+                for name, lineage in lineages.items()
+                if lineage.record.change_position
+            },
+            needs_first_format=not timeline.answered_seq,
+        )
 
     def _set_error(self, error: Exception | str) -> None:
         text = str(error)
@@ -201,20 +292,6 @@ class Tables:
             log.error("%s", text)
         self.error, self.is_schema_current = text, False
         self.error_kind = TWO_PATHS if isinstance(error, TwoPaths) else DATABASE_UNREADABLE
-
-    def _note_unread_journals(self) -> None:
-        """Note a gap for each `keep_history` table that was dropped with changes unread.
-
-        Call it before a discovery, which removes such a table's journal.
-        """
-        for name, lineage in self.lineages.items():
-            record = lineage.record
-            if record.keep_history and not record.every_change and record.error != DROPPED:
-                with self._database.reading():
-                    connection = self._database.connection
-                    end = None if has_table(connection, name) else journal.end_of(connection, name)
-                if end and list(end) != lineage.record.journal_position:
-                    lineage.note_gap(gaps.DELETED_UNSENT, _DROPPED_UNSENT)
 
     def _apply_discovery(self, found: Discovery, now: float) -> None:
         changed = self._discovery is None or self._discovery.schema_version != found.schema_version
@@ -240,9 +317,6 @@ class Tables:
             elif table.every_change or not _has_unsent_changes(lineage):
                 captures[table.name] = self._ensure_capture(lineage, table, found, changed)
         self.captures = captures
-        if found.watch:
-            for lineage in self.lineages.values():
-                found.watch.apply_to(lineage)
         self.conditions = list(withheld_conditions(found.tables, self._config.rules))
         self._note_dropped({table.name for table in found.tables})
         self._warn_of_rules(found)
@@ -261,10 +335,10 @@ class Tables:
             lineage = self.lineages[name]
             if lineage.record.every_change and not lineage.record.change_position:
                 lineage.note_gap(gaps.JOURNAL_BROKEN, _NOT_CAPTURED)
-            lineage.record.change_position = list(journal.START)
+            lineage.record.change_position = list(change_journal.START)
         others = {t.name for t in found.tables if not isinstance(t, Chosen) or t.every_change}
         self.last_changes = {
-            name: ChangeReader(
+            name: ChangeCapture(
                 self._config, self._database, lineage, found.schema_version, self.max_payload
             )
             for name, lineage in self.lineages.items()
@@ -275,8 +349,7 @@ class Tables:
         self, lineage: LocalLineage, table: Chosen, found: Discovery, changed: bool
     ) -> Capture:
         known = self.captures.get(table.name)
-        kind = ChangeCapture if table.every_change else KeyCapture
-        capture = known or Capture(self._config, self._database, lineage, kind)
+        capture = known or Capture(self._config, self._database, self._cuts, lineage)
         if changed or not known:
             capture.apply_schema(table, found.schema_version, self.max_payload)
             lineage.record.error = None
@@ -286,8 +359,8 @@ class Tables:
     def _ensure_lineage(self, name: str) -> LocalLineage:
         if name not in self.lineages:
             id = 1 + max((lineage.id for lineage in self.lineages.values()), default=0)
-            progress = Progress(uuid7())
-            self.lineages[name] = LocalLineage(self._state, id, name, progress, CaptureRecord())
+            fields = (id, name, Progress(uuid7()), CaptureRecord())
+            self.lineages[name] = LocalLineage(self._state, self.timeline, *fields)
         return self.lineages[name]
 
     def _note_dropped(self, present: set[str]) -> None:

@@ -7,8 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..capture.capture import READ_BYTES, READ_ROWS
 from ..capture.evictions import predictable_indexes
+from ..capture.limits import READ_BYTES, READ_ROWS
 from ..capture.schema_discovery import choose_tables, unreadable
 from ..capture.tables import load_seen, load_trace
 from ..queue.state import State
@@ -152,14 +152,10 @@ def _check_table(
             raise
         return Verdict(table.name, reason=unreadable(error), is_fault=True)
     notes = []
-    if not table.key and decision.keep_history:
-        notes.append(
-            "it has no primary key, so a VACUUM that renumbers its rows overwrites kept history"
-        )
-    elif not table.key:
-        notes.append("it has no primary key, so a VACUUM that renumbers its rows sends them again")
+    if not table.key:
+        notes.append("it has no primary key, so a VACUUM that renumbers its rows is a gap")
     if decision.keep_history:
-        notes.append("the cloud keeps rows that are deleted here, until their key is used again")
+        notes.append("the mirror keeps the rows that are deleted here")
     is_installed = journal.is_capturing(table, objects)
     if decision.every_change:
         with database.reading():
@@ -201,8 +197,6 @@ def _every_change_notes(
             + (f" in order if it conflicts in {through}, and otherwise" if known else "")
             + " once a comparison finds it"
         )
-    if chosen.keep_history:
-        notes.append("with keep_history, its deletes are not sent")
     return notes
 
 

@@ -45,8 +45,7 @@ def apply_receipt(
     """Apply a receipt to the tables that it names, and dequeue what the cloud now holds."""
     receipt = messages.parse_receipt(payload)
     try:
-        for server in receipt.server_states:
-            tables.judge_cloud_rows(server)
+        tables.judge_cloud_rows(receipt.server_states)
     except Busy:
         return  # As if the receipt were lost: the status is sent again.
     if receipt.max_payload_bytes:
@@ -58,6 +57,7 @@ def apply_receipt(
         if server.gap_id and (lineage := tables.lineages.get(server.table)):
             lineage.forget_gap(server.gap_id)
     if receipt.request_id:
+        tables.timeline.answered_seq = tables.timeline.seq
         if receipt.duplicate_identity and not status_requests.is_duplicate:
             log.error("%s", _DUPLICATE)
         status_requests.is_duplicate = receipt.duplicate_identity
@@ -86,7 +86,10 @@ def _note_lost_epoch(lineage: LocalLineage, *, may_be_copied: bool) -> None:
     if lacks_rows and may_be_copied and not progress.server_watermark:
         progress.snapshot_due = _UNKNOWN_TO_CLOUD
     log.warning("%r needs a snapshot: %s", lineage.name, progress.snapshot_due)
-    if lacks_rows:
+    # A snapshot brings back all but the rows that have been deleted since.
+    deleted_at, kept_to = lineage.record.deleted_at, progress.server_watermark
+    lacks_deleted = deleted_at is not None and (deleted_at > kept_to or not kept_to)
+    if lacks_rows and (lacks_deleted or lineage.record.every_change):
         lineage.note_gap(gaps.CLOUD_LOST_ROWS, progress.snapshot_due or ROWS_LOST)
 
 

@@ -12,7 +12,13 @@ from typing import Any
 from tidegate.wire.messages import DROPPED
 
 from .. import __version__
-from ..capture.conditions import BUDGET_SPENT, ROWS_SKIPPED, Condition, encode_conditions
+from ..capture.conditions import (
+    BRIEF_ROWS,
+    BUDGET_SPENT,
+    ROWS_SKIPPED,
+    Condition,
+    encode_conditions,
+)
 from ..capture.tables import Tables
 from ..queue.gaps import DELETED_UNSENT, VALUES_MISSED
 from ..queue.lineage import LocalLineage
@@ -23,6 +29,9 @@ log = logging.getLogger(__name__)
 
 # A table that keeps deleting rows unsent has a new gap at every poll. Those are spaced out.
 _GAP_REPORT_SECONDS = 10.0
+
+# A count that only grows is brought up to date this often, since a new one costs a whole status.
+_COUNT_SECONDS = 600.0
 
 # A shorter snapshot is not worth a status. A longer stall does not count toward the rate.
 _LONG_SECONDS, _STALL_SECONDS = 5.0, 120.0
@@ -47,8 +56,11 @@ class Reporter:
         self._is_partial = True
         self._reported_gaps: set[tuple[str, str, bool]] = set()
         self._gaps_reported_at = -math.inf
+        # By table: the brief rows as last counted, with the time, and the unsent rows reported.
+        self._brief_rows: dict[str, tuple[int, float]] = {}
+        self._unsent_rows: dict[str, int] = {}
 
-    def update_problems(self, tables: Tables, spent_budget: int | None) -> bool:
+    def update_problems(self, tables: Tables, spent_budget: int | None, now: float) -> bool:
         """Refresh what is wrong, log the new problems, and return whether anything changed."""
         spent = Condition(BUDGET_SPENT, f"it is ahead of its monthly_bytes ({spent_budget})")
         if spent_budget and spent not in self._conditions:
@@ -66,6 +78,7 @@ class Reporter:
                 for name, lineage in sorted(tables.lineages.items())
                 if (detail := lineage.skipped_rows())
             ),
+            *self._count_brief_rows(tables.lineages, now),
             *([spent] if spent_budget else ()),
             *tables.conditions,
         ]
@@ -75,14 +88,29 @@ class Reporter:
                 log.log(level, "%r: %s", name, problem)
         return (self.problems, self._conditions) != (before, conditions_before)
 
+    def _count_brief_rows(
+        self, lineages: Mapping[str, LocalLineage], now: float
+    ) -> list[Condition]:
+        for name, lineage in lineages.items():
+            count, counted_at = self._brief_rows.get(name, (0, -math.inf))
+            rows = lineage.record.brief_rows
+            if rows > count and (rows >= 2 * count or now - counted_at >= _COUNT_SECONDS):
+                self._brief_rows[name] = rows, now
+        return [
+            Condition(BRIEF_ROWS, f"{count:,} rows came and went between two reads", name)
+            for name, (count, _) in sorted(self._brief_rows.items())
+            if name in lineages and not lineages[name].record.every_change
+        ]
+
     def has_gap_to_report(
         self, lineages: Mapping[str, LocalLineage], now: float, *, hurry: bool
     ) -> bool:
-        """Return whether a gap calls for a status now. If so, the caller must send one."""
+        """Return whether a gap, or rows that may become one, call for a status. Then send one."""
         new = _gaps_of(lineages) - self._reported_gaps
         if hurry or any(cause not in (DELETED_UNSENT, VALUES_MISSED) for _, cause, _ in new):
             return bool(new)
-        if not new or now - self._gaps_reported_at < _GAP_REPORT_SECONDS:
+        has_more_unsent = _unsent_rows(lineages) != self._unsent_rows
+        if not (new or has_more_unsent) or now - self._gaps_reported_at < _GAP_REPORT_SECONDS:
             return False
         self._gaps_reported_at = now
         return True
@@ -90,7 +118,7 @@ class Reporter:
     def note_tables(self, tables: Tables) -> None:
         """Note where the tables stand, for the next status."""
         lineages, self._is_partial = tables.lineages, not tables.has_discovered
-        self._reported_gaps = _gaps_of(lineages)
+        self._reported_gaps, self._unsent_rows = _gaps_of(lineages), _unsent_rows(lineages)
         self._entries = [self._describe_table(lineage) for lineage in lineages.values()]
 
     def compose_status(self, request_id: str, now: float) -> Message:
@@ -123,9 +151,19 @@ class Reporter:
             "buffered_rows": record.buffered_rows,
             "buffered_bytes": record.buffered_bytes,
             "capture_error": self.problems.get(lineage.name),
+            **({"unsent_rows": n} if (n := self._unsent_rows.get(lineage.name)) else {}),
             **({"gap": record.gap} if record.gap else {}),
             **({"snapshot": snapshot} if snapshot else {}),
         }
+
+
+def _unsent_rows(lineages: Mapping[str, LocalLineage]) -> dict[str, int]:
+    """Count the changes of paused tables, which would be lost with the unit."""
+    return {
+        name: lineage.record.buffered_rows + lineage.record.changed_rows
+        for name, lineage in lineages.items()
+        if lineage.progress.paused
+    }
 
 
 def _gaps_of(lineages: Mapping[str, LocalLineage]) -> set[tuple[str, str, bool]]:

@@ -10,10 +10,14 @@ import math
 from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
+from tidegate.wire.stamps import pack_stamps
 from tidegate.wire.values import dumps
 
+from ..queue.changes import STAMP_BYTES, Queued
+from ..queue.continuity import Part
 from ..queue.lineage import LocalLineage
 from ..queue.stream import InFlightBatch
 from ..settings.config import Config
@@ -23,8 +27,8 @@ from .pacing import Link
 
 _WEIGHTS = {"urgent": 16, "normal": 4, "low": 1}
 _URGENT_FLUSH_SECONDS = 1.0
-
-Changes = list[tuple[int, bytes]]
+# A batch says when its rows were read only if one has waited this long.
+_MIN_AGE_SECONDS = 10
 
 
 @dataclass
@@ -142,57 +146,83 @@ def next_batch(
     if not stream.may_send(now) or not lineage.record.buffered_rows:
         return None
     is_due = stream.sent < lineage.flush_to or lineage.unsent_bytes >= BATCH_BYTES // 2
-    room = lineage.room_for_rows(int(min(max_payload, link.max_payload)))
-    usual = min(room, size, lineage.room_for_rows(BATCH_BYTES))
+    part = lineage.sending
+    room = lineage.room_for_rows(int(min(max_payload, link.max_payload)), part.heading)
+    usual = min(room, lineage.room_for_rows(BATCH_BYTES, part.heading))
     while True:
-        if not (changes := _unsent_changes(lineage, usual) if is_due else []):
+        if not (changes := _unsent_changes(lineage, part, size, usual) if is_due else []):
             return None
-        first, body = changes[0]
-        if len(body) > max(lineage.room_for_rows(max_payload), 0):
+        first, body = changes[0].seq, changes[0].body
+        if len(body) > max(lineage.room_for_rows(max_payload, part.heading), 0):
             lineage.discard_queue("a queued row no longer fits the cloud's largest payload")
             return None
         if len(body) <= min(max(room, 0), lineage.max_change_bytes):
             break
         if not lineage.skip_change(first):  # Earlier changes still wait for their receipt.
             return None
-    last, previous = changes[-1][0], stream.sent
-    weight = sum(len(body) for _, body in changes)
+    last, previous = changes[-1].seq, stream.sent
+    weight = sum(len(each.body) for each in changes)
     stream.record_sent(InFlightBatch(last, weight, is_oversized=weight > 2 * size), now)
-    fields = _batch_fields(lineage, previous, changes[0][0])
-    if lineage.indexes and (not previous or "extends" in fields):
+    fields = _batch_fields(lineage, part, previous, first)
+    fields.update(_record_fields(lineage, part, [each for each in changes if each.body]))
+    if part.heading == lineage.record.heading and (not previous or "extends" in fields):
         # Indexes are only advice, so they are left out if the rows need the room.
-        fits = len(dumps({"indexes": lineage.indexes})) + weight + len(changes) <= room
-        fields.update({"indexes": lineage.indexes} if fits else {})
-    complete = last == progress.complete_at
+        fits = (
+            len(dumps({"indexes": lineage.indexes})) + weight + STAMP_BYTES * len(changes) <= room
+        )
+        fields.update({"indexes": lineage.indexes} if fits and lineage.indexes else {})
+    complete = last == part.complete_at
     if complete and lineage.skipped_rows():  # The cloud would remove them as if they were deleted.
         fields["unproven"] = True
-    heading = lineage.record.heading
-    return messages.batch(heading, progress.epoch, previous, changes, complete, **fields)
+    bodies = [(each.seq, each.body) for each in changes]
+    return messages.batch(part.heading, progress.epoch, previous, bodies, complete, **fields)
 
 
-def _batch_fields(lineage: LocalLineage, previous: int, first: int) -> dict[str, Any]:
-    record = lineage.record
-    fields = dict(record.continuity.batch_fields(is_first=not previous))
+def _batch_fields(lineage: LocalLineage, part: Part, previous: int, first: int) -> dict[str, Any]:
+    fields: dict[str, Any] = {"bookmark": part.bookmark} if part.bookmark else {}
+    if not previous and (follows := lineage.record.continuity.follows):
+        fields["follows"] = follows
+    if part.origin and (not previous or previous < part.origin_at):
+        fields["origin"] = lineage.timeline.named(part.origin)
     if lineage.queue.scanned_run(first)[0]:
         fields["scanned"] = True
-    if lineage.progress.complete_at <= previous < record.unproven_to:
+    if part.complete_at <= previous < part.unproven_to:
         fields["unproven"] = True
-    if previous < record.extended_at:
-        fields["extends"] = record.extended_hash
+    if previous < part.extended_at:
+        fields["extends"] = part.extended_hash
     return fields
 
 
-def _unsent_changes(lineage: LocalLineage, room: int) -> Changes:
-    changes: Changes = []
-    seals = lineage.record.continuity.seals
+def _record_fields(lineage: LocalLineage, part: Part, changes: list[Queued]) -> dict[str, object]:
+    """Return the fields that say which row each change is to, and when it was read."""
+    if not (part.origin and changes):
+        return {}
+    # Once a snapshot is complete, an update can only be to the row that the mirror has.
+    is_settled = 0 < part.complete_at < changes[0].seq
+    ops = [each.op for each in changes]
+    stamps = [0 if is_settled and op == "update" else each.stamp for op, each in zip(ops, changes)]
+    fields = pack_stamps(stamps, [op == "delete" for op in ops])
+    now = int(lineage.timeline.seconds)
+    ages = [0 if each.seen is None else max(now - each.seen, 0) for each in changes]
+    if max(ages) >= _MIN_AGE_SECONDS:
+        runs = [(age, len(list(run))) for age, run in groupby(ages)]
+        earlier = [0, *(age for age, _ in runs)]
+        fields["ages"] = [n for (age, rows), was in zip(runs, earlier) for n in (age - was, rows)]
+    return fields
+
+
+def _unsent_changes(lineage: LocalLineage, part: Part, size: int, room: int) -> list[Queued]:
+    """Return the next changes: about `size` bytes of rows, within `room` with their stamps."""
+    changes: list[Queued] = []
     with closing(lineage.queue.read_after(lineage.stream.sent)) as queue:
-        for seq, body in queue:
-            if (changes and (len(body) > room or not body)) or (seals and seq > seals[0].last_seq):
+        for change in map(Queued._make, queue):
+            is_full = changes and (len(change.body) > min(size, room) or not change.body)
+            if is_full or change.seq > part.last_seq:
                 break
-            changes.append((seq, body))
-            room -= len(body) + 1
+            changes.append(change)
+            size, room = size - len(change.body) - 1, room - len(change.body) - STAMP_BYTES
             if len(changes) == 1:
-                run_end = lineage.queue.scanned_run(seq)[1]
-            if seq in (lineage.progress.complete_at, run_end) or len(changes) == BATCH_ROWS:
+                run_end = lineage.queue.scanned_run(change.seq)[1]
+            if change.seq in (part.complete_at, run_end) or len(changes) == BATCH_ROWS:
                 break
     return changes

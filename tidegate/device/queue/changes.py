@@ -6,15 +6,30 @@ import os
 import sqlite3
 import time
 import uuid
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from .record import CaptureRecord
 from .state import State
 from .stream import Progress
 
 # An upper bound on the bytes of a batch other than its heading and rows.
-ENVELOPE_BYTES = 600
-_INSERT, _UPDATE = b'"op":"insert"', b'"op":"update"'
+ENVELOPE_BYTES = 900
+# And on those that a change adds beside its body: its stamp, and when it was read.
+STAMP_BYTES = 32
+
+
+class Queued(NamedTuple):
+    """A change in the queue."""
+
+    seq: int
+    body: bytes
+    stamp: int
+    # By `Timeline.seconds`. None if an earlier agent queued it.
+    seen: int | None
+
+    @property
+    def op(self) -> str:
+        return _op_of(self.body)
 
 
 class ChangeQueue:
@@ -27,36 +42,32 @@ class ChangeQueue:
         self._run, self._id, self._progress, self._record = state.run, lineage_id, progress, record
 
     def read_after(self, seq: int) -> sqlite3.Cursor:
-        """Return the number and the body of each later change, in order. Close the cursor."""
+        """Return the fields of each later `Queued`, in order. Close the cursor."""
         return self._run("queued_after", self._id, seq)
 
     def first_after(self, seq: int) -> int | None:
         first: int | None = self._run("first_queued", self._id, seq).fetchone()[0]
         return first
 
-    def deleted_keys_after(self, seq: int) -> Iterator[str]:
-        for (body,) in self._run("queued_deletes", self._id, seq):
-            yield body.partition(b'"pk":')[2].removesuffix(b',"row":null}').decode()
-
-    def append(self, body: bytes, *, as_insert: bool = False) -> None:
-        """Queue a change under the next number. `as_insert` turns an update into an insert."""
+    def append(self, body: bytes, stamp: int = 0, seen: int | None = None) -> None:
+        """Queue a change under the next number."""
         self._progress.queued += 1
-        self.put(self._progress.queued, body.replace(_UPDATE, _INSERT, 1) if as_insert else body)
+        self.put(self._progress.queued, body, stamp, seen)
 
-    def put(self, seq: int, body: bytes) -> None:
-        self._run("enqueue", self._id, seq, body)
+    def put(self, seq: int, body: bytes, stamp: int = 0, seen: int | None = None) -> None:
+        self._run("enqueue", self._id, seq, body, stamp, seen)
         self._record.buffered_rows += 1
         self._record.buffered_bytes += len(body)
 
-    def remove(self, seq: int) -> bool:
-        """Remove one change, if it is still queued. Returns whether an insert was removed."""
+    def remove(self, seq: int) -> tuple[str, int | None] | None:
+        """Remove one change, if it is still queued, and return its op and when it was read."""
         queued = self._run("queued_change", self._id, seq).fetchone()
         if queued is None:
-            return False
-        size, start = queued
+            return None
+        size, start, seen = queued
         self._run("remove_change", self._id, seq)
         self._subtract(1, size)
-        return bool(start.partition(b",")[2].startswith(_INSERT))
+        return _op_of(start), seen
 
     def remove_through(self, seq: int) -> None:
         rows, size = self._run("measure_queue", self._id, seq).fetchone()
@@ -65,13 +76,8 @@ class ChangeQueue:
             self._subtract(rows, size)
             self._record.scanned = [run for run in self._record.scanned if run[1] > seq]
 
-    def remove_after(self, seq: int) -> None:
-        rows, size = self._run("measure_queue_after", self._id, seq).fetchone()
-        self._run("remove_changes_after", self._id, seq)
-        self._subtract(rows, size)
-
-    def remove_markers(self) -> None:
-        self._subtract(self._run("remove_markers", self._id).rowcount, 0)
+    def remove_marker(self, seq: int) -> None:
+        self._subtract(self._run("remove_marker", self._id, seq).rowcount, 0)
 
     def mark_scanned(self, seq: int) -> None:
         """Note that the newest change came from a scan, and not from the journal of changes."""
@@ -99,6 +105,10 @@ class ChangeQueue:
 def encode_change(seq: int, op: str, key: str, row: bytes) -> bytes:
     """Return one element of a batch's `rows`."""
     return b'{"commit_seq":%d,"op":"%s","pk":%s,"row":%s}' % (seq, op.encode(), key.encode(), row)
+
+
+def _op_of(body: bytes) -> str:
+    return body[:60].partition(b'"op":"')[2][:6].decode()
 
 
 def uuid7() -> str:

@@ -1,54 +1,32 @@
-"""Finds the changes that a `keep_history` table has missed, and names the causes of gaps. No I/O.
-
-A snapshot repairs any other table. This kind keeps rows that the device deletes, so a row that is
-deleted before it is sent is lost, and the cloud has to be told.
-"""
+"""The causes of gaps: ways in which rows or changes can be lost that no snapshot brings back."""
 
 from __future__ import annotations
+
+import uuid
+from typing import Any
 
 QUEUE_DISCARDED = "queue_discarded"
 JOURNAL_BROKEN = "journal_broken"
 DELETED_UNSENT = "deleted_unsent"
-TABLE_EMPTIED = "table_emptied"
 CLOUD_LOST_ROWS = "cloud_lost_rows"
-# These two are for `every_change` tables only.
+FORK_UNKNOWN = "fork_unknown"
 VALUES_MISSED = "values_missed"
+# This one is for `every_change` tables only.
 STATE_RESTORED = "state_restored"
 # The cloud records this one only if it has had the table before.
 STATE_LOST = "state_lost"
 
-_KEYS_KEPT = 100_000
+CHANGED_UNSEEN = (
+    "rows changed while the table was not captured, and may be other rows under the same keys."
+    " The versions that they replace are in the history table"
+)
 
 
-class DeletedRows:
-    """Decides whether a row in the journal, but not in the table or `SentRows`, was ever sent."""
-
-    def __init__(self) -> None:
-        # Rows that have left `SentRows`, and may have journal entries that are still unread.
-        self._sent: set[str] = set()
-        # While a snapshot refills `SentRows` with rows that were all sent before: the missing rows
-        # that the journal has named once. One entry is a delete, but a second means a write too.
-        self._named_once: set[str] | None = None
-
-    def begin_snapshot(self, *, all_were_sent: bool) -> None:
-        self._named_once = set() if all_were_sent else None
-
-    def note_removed(self, key: str) -> None:
-        """Note that a row that was sent has been deleted."""
-        if len(self._sent) < _KEYS_KEPT:
-            self._sent.add(key)
-
-    def note_journal_end(self, *, in_snapshot: bool) -> None:
-        """Note that the journal is read to its end."""
-        self._sent.clear()
-        if not in_snapshot or len(self._named_once or ()) > _KEYS_KEPT:
-            self._named_once = None
-
-    def was_missed(self, key: str, entries: int) -> bool:
-        """Return whether a missing row, which `entries` entries name, may never have been sent."""
-        if key in self._sent:
-            return False
-        if self._named_once is None or entries > 1 or key in self._named_once:
-            return True
-        self._named_once.add(key)
-        return False
+def widened(pending: dict[str, Any] | None, cause: str, detail: str, rows: int) -> dict[str, Any]:
+    """Return the gap to report after another loss. `pending` is one that the cloud may lack."""
+    name = uuid.uuid4().hex
+    if pending and pending["cause"] != STATE_LOST:  # The first cause explains the rest.
+        cause, detail = pending["cause"], pending["detail"]
+        name, rows = pending["id"].partition("-")[0], rows + pending.get("rows", 0)
+    # The cloud knows by the start of the id that a count includes an earlier one.
+    return {"id": f"{name}-{uuid.uuid4().hex[:8]}", "cause": cause, "detail": detail, "rows": rows}

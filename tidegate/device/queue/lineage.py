@@ -5,18 +5,21 @@ from __future__ import annotations
 import json
 import logging
 import math
-import uuid
 from typing import Any
+
+from tidegate.wire.stamps import KEY_WAS_FREE, stamp_at
 
 from ..sqlite.rows import Row
 from . import gaps
-from .changes import ENVELOPE_BYTES, ChangeQueue, encode_change, uuid7
-from .continuity import REPLACED, SAME, UNKNOWN, worst
+from .changed_rows import FREE, ChangedRows
+from .changes import ENVELOPE_BYTES, STAMP_BYTES, ChangeQueue, encode_change, uuid7
+from .continuity import REPLACED, SAME, UNKNOWN, Part, worst
 from .record import CaptureRecord
 from .row_limit import RowLimit
-from .sent_rows import SentRows
+from .sent_rows import SentRow, SentRows
 from .state import State
 from .stream import Progress, Stream
+from .timeline import Timeline
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +34,18 @@ class LocalLineage:
     Changes go to the open transaction of the state file. Call `save` before it commits.
     """
 
-    def __init__(self, state: State, id: int, name: str, progress: Progress, record: CaptureRecord):
+    def __init__(
+        self,
+        state: State,
+        timeline: Timeline,
+        id: int,
+        name: str,
+        progress: Progress,
+        record: CaptureRecord,
+    ) -> None:
         self.id, self.name, self.progress, self.record = id, name, progress, record
-        self.state = state
+        self.state, self.timeline = state, timeline
+        self.changed = ChangedRows(state, id, record)
         self.queue = ChangeQueue(state, id, progress, record)
         self.sent_rows = SentRows(state, id, record)
         self.row_limit = RowLimit()
@@ -42,9 +54,10 @@ class LocalLineage:
         self.flush_to = progress.queued
         # Verify waits for the changes up to this number, so a newer change replaces none of them.
         self.awaited_to = 0
-        self.deleted_rows = gaps.DeletedRows()
-        # Whether a gap was noted since the last snapshot began.
-        self.has_missed_rows = False
+        # Whether the buffer has room for more of its rows.
+        self.has_room = True
+        # Whether the journal has named a write, which may have evicted another row.
+        self.was_written = False
         # For the cloud to offer in a review. An epoch's first batch carries them.
         self.indexes: list[dict[str, Any]] = []
         # How many rows the snapshot has in all, once they are counted.
@@ -54,13 +67,14 @@ class LocalLineage:
         self._saved: object = None
 
     @classmethod
-    def load_all(cls, state: State) -> dict[str, LocalLineage]:
+    def load_all(cls, state: State, timeline: Timeline | None = None) -> dict[str, LocalLineage]:
         """Read every lineage from the state file, by table name."""
         found = {}
         for row in state.fetch_rows("lineages"):
             progress = Progress(**json.loads(row["progress"]))
             record = CaptureRecord.from_json(json.loads(row["record"]))
-            lineage = found[row["name"]] = cls(state, row["id"], row["name"], progress, record)
+            lineage = cls(state, timeline or Timeline(), row["id"], row["name"], progress, record)
+            found[lineage.name] = lineage
             lineage._saved = lineage._fields()
         return found
 
@@ -75,6 +89,7 @@ class LocalLineage:
         """Delete the lineage from the state file, with its queue and its sent rows."""
         self.queue.remove_through(self.progress.queued)
         self.sent_rows.clear()
+        self.changed.clear()
         self.state.run("clear_unique_values", self.id)
         self.state.run("remove_lineage", self.id)
 
@@ -92,8 +107,19 @@ class LocalLineage:
         """Whether `sent_rows` is what the mirror will hold, so that differences are enough."""
         progress, record = self.progress, self.record
         is_whole = progress.complete_at and not (progress.abandoned or progress.rejection)
-        is_same = record.continuity.verdict != REPLACED and not record.continuity.seals
-        return bool(is_whole and is_same and not record.every_change)
+        return bool(is_whole and record.continuity.verdict != REPLACED and not record.every_change)
+
+    @property
+    def knows_all_keys(self) -> bool:
+        """Whether a key that is neither sent nor marked is one that the table does not have."""
+        record = self.record
+        return record.snapshot_after is None and not (record.is_comparing or record.blind_at)
+
+    @property
+    def sending(self) -> Part:
+        """The part of the queue that is sent now."""
+        seals = self.record.continuity.seals
+        return seals[0] if seals else self._open_part(None)
 
     def problem(self) -> str | None:
         """Return what keeps the mirror from being equal, for people to read, or None."""
@@ -105,17 +131,24 @@ class LocalLineage:
         where = "" if self.row_limit.max_bytes == math.inf else " before the connection is cut"
         return f"rows too large to send{where}, among them {', '.join(keys)}" if keys else None
 
-    def note_gap(self, cause: str, detail: str) -> None:
-        """Note for the cloud that changes may be lost, unless a snapshot makes up for them."""
-        if not self.record.can_have_gaps:
-            return
+    def note_gap(self, cause: str, detail: str, rows: int = 0) -> None:
+        """Note for the cloud that changes may be lost, and how many rows are known to be."""
         pending = self.record.gap
-        if pending and pending["cause"] != gaps.STATE_LOST:  # The first cause explains the rest.
-            cause, detail = pending["cause"], pending["detail"]
-        elif cause != gaps.STATE_LOST:
+        if cause != gaps.STATE_LOST and (not pending or pending["cause"] == gaps.STATE_LOST):
             log.warning("%r has a gap: %s", self.name, detail)
-        self.record.gap = {"id": uuid.uuid4().hex, "cause": cause, "detail": detail}
-        self.has_missed_rows = True
+        self.record.gap = gaps.widened(pending, cause, detail, rows)
+
+    def note_lost_changes(self, cause: str, detail: str) -> None:
+        """Note a gap if the table has `every_change`. Any other table loses no row by it."""
+        if self.record.every_change:
+            self.note_gap(cause, detail)
+
+    def give_up_unread_rows(self, detail: str) -> None:
+        """Unmark all keys, since their rows are gone, and count those that were never sent."""
+        keys = self.changed.due(-1) if self.record.changed_rows else []
+        if unread := sum(not self.sent_rows.has_key(key) for key in keys):
+            self.note_gap(gaps.DELETED_UNSENT, detail, unread)
+        self.changed.clear()
 
     def forget_gap(self, gap_id: str) -> None:
         """Stop reporting a gap that the cloud has recorded, unless it has grown since."""
@@ -137,46 +170,70 @@ class LocalLineage:
 
         Nothing is queued if the row was last sent with these values, except with `force`.
         """
-        first = self.progress.queued + 1
-        self._queue(key, row, max_payload, force=force)
-        if self.record.every_change and self.progress.queued == first:
+        first, record = self.progress.queued + 1, self.record
+        mark, entry = self.changed.get(key), self.sent_rows.get(key)
+        born = max(self.changed.take(key), 0) if mark else 0
+        unseen = stamp_at(record.blind_at or self.timeline.seq)
+        if row is None:
+            if entry or force:
+                self.queue_delete(key, unseen, entry)
+            elif mark and record.blind_at and mark[0] != FREE:
+                self.note_gap(gaps.DELETED_UNSENT, "rows were deleted before they were read", 1)
+        else:
+            if not born and record.snapshot_after is None:
+                born = unseen | KEY_WAS_FREE
+            self._queue_row(row, entry, born, max_payload, force=force)
+        if self.progress.queued < first:
+            return
+        if record.every_change:
             self.queue.mark_scanned(first)
+        elif entry and not (mark or force) and record.unproven_to == _OPEN_END:
+            self.note_gap(gaps.JOURNAL_BROKEN, gaps.CHANGED_UNSEEN)
 
-    def queue_change(self, op: str, key: str, row: Row | None, max_payload: int) -> None:
-        """Queue a change that the application made, even if the row's values are the same."""
-        queued = self.progress.queued
-        self._queue(key, row, max_payload, force=True, op=op)
-        if row and self.progress.queued == queued:
+    def queue_change(self, op: str, row: Row, born: int, max_payload: int) -> None:
+        """Queue a write of the application's, even if the row's values are the same."""
+        queued, entry = self.progress.queued, self.sent_rows.get(row.key)
+        self._queue_row(row, entry, born, max_payload, force=True, op=op)
+        if self.progress.queued == queued:
             self.note_gap(gaps.VALUES_MISSED, "a change was too large to send")
 
-    def _queue(
-        self, key: str, row: Row | None, max_payload: int, *, force: bool, op: str | None = None
+    def queue_delete(self, key: str, stamp: int, entry: SentRow | None) -> None:
+        """Queue a delete, behind any change of its row. `entry` is from `SentRows.get`."""
+        if entry:
+            self.sent_rows.remove(key)
+            if entry.digest is None:
+                self.note_gap(gaps.DELETED_UNSENT, "a row too large to send was deleted", rows=1)
+        body = encode_change(self.progress.queued + 1, "delete", key, b"null")
+        self.queue.append(body, stamp, int(self.timeline.seconds))
+        self.record.deleted_at = self.progress.queued
+
+    def _queue_row(
+        self,
+        row: Row,
+        entry: SentRow | None,
+        born: int,
+        max_payload: int,
+        *,
+        force: bool,
+        op: str | None = None,
     ) -> None:
-        record, sent_rows = self.record, self.sent_rows
-        entry = sent_rows.get(key)
-        if row is None:
-            if entry:
-                sent_rows.remove(key)
-                if record.keep_history:
-                    self.deleted_rows.note_removed(key)
-                if entry[0] is None:
-                    self.note_gap(gaps.DELETED_UNSENT, "a row too large to send was deleted")
-            if (entry or force) and not record.keep_history:
-                self._drop_superseded(entry)
-                self.queue.append(encode_change(self.progress.queued + 1, "delete", key, b"null"))
-            return
         digest: int | None
-        body, digest = sent_rows.encode(row)
-        if entry and entry[0] == digest and not force:
+        values, digest = self.sent_rows.encode(row)
+        if entry and entry.digest == digest and not force:
             return
-        op = op or ("update" if entry else "insert")
-        body = encode_change(self.progress.queued + 1, op, key, body)
+        op = op or ("update" if entry and entry.digest is not None else "insert")
+        born, seq = entry.born if entry else born, self.progress.queued + 1
+        body = encode_change(seq, op, row.key, values)
         room = self.room_for_rows(int(min(max_payload, self.row_limit.broker_payload)))
         if row.too_large or len(body) > min(room, self.max_change_bytes):
             digest = None
         else:
-            self.queue.append(body, as_insert=self._drop_superseded(entry))
-        sent_rows.put(key, digest, self.progress.queued, is_new=entry is None)
+            seen: int | None = int(self.timeline.seconds)
+            if (dropped := self._drop_superseded(entry)) and dropped[0] == "insert":
+                body, seen = encode_change(seq, "insert", row.key, values), dropped[1]
+            self.queue.append(body, born, seen)
+        sent = SentRow(digest, self.progress.queued, born)
+        self.sent_rows.put(row.key, sent, is_new=entry is None)
 
     def require_snapshot(self, reason: str) -> None:
         if not self.progress.snapshot_due:
@@ -187,47 +244,62 @@ class LocalLineage:
         """Cancel the snapshot that is due, and stay in this epoch. The caller compares all rows."""
         record, continuity = self.record, self.record.continuity
         if continuity.verdict != SAME or record.unproven_to > self.progress.published:
+            if record.buffered_rows:
+                self.seal(None)
             record.unproven_to = _OPEN_END
-        continuity.verdict, self.progress.snapshot_due = SAME, None
-        record.is_comparing, self.compared_rows = True, 0
-        continuity.seal(self.progress.queued, record.journal_position)
+        continuity.verdict, continuity.rows_bookmark = SAME, ""
+        record.is_comparing, self.compared_rows, self.progress.snapshot_due = True, 0, None
 
     def end_comparison(self) -> None:
-        self.record.is_comparing = False
+        self.record.is_comparing, self.record.blind_at = False, 0
         self.record.unproven_to = min(self.record.unproven_to, self.progress.queued)
 
     def add_columns(self, heading: str, columns: list[str]) -> None:
-        """Use a heading that only adds columns. The queue must be empty."""
+        """Go on in this epoch with a heading that only adds columns."""
         record = self.record
+        self.seal(None)
         record.added_columns += len(columns) - len(record.columns)
         record.extended_at = self.progress.queued + 1
         record.extended_hash = json.loads(record.heading)["schema_hash"]
         record.heading, record.columns = heading, columns
 
-    def begin_snapshot(self) -> None:
-        """Start a new epoch at `record.journal_position`. Queued changes move into it.
-
-        If they may be from another database, the snapshot's own rows follow in one more epoch.
-        """
-        record, self.snapshot_rows = self.record, None
-        if record.unproven_to:  # The cloud may have been restored to before those changes.
-            record.continuity.verdict = worst(record.continuity.verdict, UNKNOWN)
-        record.added_columns = record.extended_at = record.unproven_to = 0
-        record.is_comparing = False
-        self.sent_rows.clear()
-        self.queue.remove_markers()
-        record.snapshot_after = []
-        self.record.continuity.seal(self.progress.queued, self.record.journal_position)
-        self._begin_epoch(self._pass_seals(), renumber=not self.record.buffered_rows)
+    def seal(self, verdict: str | None) -> None:
+        """Have what is queued sent as it is. With a `verdict`, later changes get a new epoch."""
+        self.record.continuity.seal(self._open_part(verdict))
+        self.record.continuity.rows_bookmark = ""
         self.flush_to = self.progress.queued
+
+    def begin_snapshot(self, heading: str, columns: list[str]) -> None:
+        """Start to queue every row again, behind what is queued."""
+        record, progress, continuity = self.record, self.progress, self.record.continuity
+        if progress.rejection:  # The cloud would refuse them again.
+            self.discard_queue(progress.rejection)
+        # The cloud may have been restored to before the unproven changes.
+        verdict = worst(continuity.verdict, UNKNOWN if record.unproven_to else SAME)
+        self.seal(verdict)
+        if progress.abandoned:
+            self._move_to_new_epoch(heading)
+        if verdict != SAME or record.deleted_at:
+            record.deleted_at = progress.queued if record.buffered_rows else 0
+        self.changed.keep_due(with_births=False)
+        self.sent_rows.clear()
+        record.heading, record.columns, record.snapshot_after = heading, columns, []
+        record.origin, record.origin_at, record.replayed_to = self.timeline.origin(), 0, 0
+        record.added_columns = record.extended_at = record.unproven_to = record.blind_at = 0
+        record.is_comparing, continuity.verdict, self.snapshot_rows = False, SAME, None
+        progress.complete_at, progress.snapshot_due = 0, None
+        self.pass_seals()
+        if not record.buffered_rows:
+            progress.queued = self.flush_to = 0
 
     def end_snapshot(self) -> None:
         """Mark the last queued change as the one that completes the snapshot."""
         queued = self.progress.queued
-        if queued <= self.progress.published or self.queue.first_after(queued - 1) is None:
+        if queued <= self._fixed_to() or self.queue.first_after(queued - 1) is None:
             self.queue.append(b"")  # No row is left to carry the end, so a marker does.
         self.progress.complete_at = self.flush_to = self.progress.queued
-        self.record.snapshot_after = None
+        self.record.snapshot_after, self.record.blind_at = None, 0
+        self.changed.keep_due(with_births=True)
 
     def discard_queue(self, reason: str) -> None:
         """Empty the queue and abandon the epoch, so that a snapshot is sent instead."""
@@ -235,21 +307,6 @@ class LocalLineage:
             self.note_gap(gaps.QUEUE_DISCARDED, f"unsent changes were discarded: {reason}")
         self.stream.abandon(reason)
         self.queue.remove_through(self.progress.queued)
-
-    def drop_unsent_changes(self, reason: str) -> bool:
-        """Drop the changes that were never published, for a comparison to find again.
-
-        Returns False, and drops nothing, unless the snapshot is complete and only the table's
-        present rows matter.
-        """
-        keep_through = max(self.progress.published, self.progress.complete_at)
-        has_unsent = self.queue.first_after(keep_through) is not None
-        if self.record.can_have_gaps or not (has_unsent and self.may_compare):
-            return False
-        self.sent_rows.invalidate_after(keep_through, self.queue.deleted_keys_after(keep_through))
-        self.queue.remove_after(keep_through)
-        self.require_snapshot(reason)
-        return True
 
     def note_connection_lost(self, age: float) -> None:
         """Go back to the last receipt, and skip a row on which too many connections have ended."""
@@ -267,17 +324,16 @@ class LocalLineage:
         return math.inf if self.record.every_change else self.row_limit.max_bytes
 
     def pass_seals(self) -> None:
-        """Begin another epoch, once no change from an earlier database is left in the queue."""
-        progress = self.progress
-        is_sealed = self.record.continuity.seals and not progress.abandoned
-        if is_sealed and (verdict := self._pass_seals()) != SAME:
-            due = progress.snapshot_due
-            self._begin_epoch(verdict, renumber=False)
-            progress.snapshot_due = due
+        """Begin another epoch, once no change of the sealed one is left in the queue."""
+        continuity = self.record.continuity
+        is_sealed = continuity.seals and not self.progress.abandoned
+        if is_sealed and (verdict := continuity.pass_seals(self.queue.first_after(0))):
+            self._begin_epoch(verdict)
 
-    def room_for_rows(self, payload: int) -> int:
-        heading = self.record.heading
-        return payload - ENVELOPE_BYTES - len(heading if heading.isascii() else heading.encode())
+    def room_for_rows(self, payload: int, heading: str = "") -> int:
+        heading = heading or self.record.heading
+        size = len(heading if heading.isascii() else heading.encode())
+        return payload - ENVELOPE_BYTES - STAMP_BYTES - size
 
     def skip_change(self, seq: int) -> bool:
         """Take a change out of the queue if it is the first, and note its row as too large."""
@@ -287,33 +343,55 @@ class LocalLineage:
         if self.record.every_change or not is_latest:
             self.note_gap(gaps.VALUES_MISSED, _TOO_LARGE_FOR_LINK)
         self.queue.remove_through(seq)
-        if seq == self.progress.complete_at:
+        if seq == self.sending.complete_at:
             self.queue.put(seq, b"")
         return True
 
-    def _drop_superseded(self, entry: tuple[int | None, int] | None) -> bool:
-        """Remove a row's previous change from the queue, if it was never published.
-
-        `entry` is from `SentRows.get`. Returns whether an insert was removed.
-        """
-        if self.record.every_change:
-            return False
-        progress = self.progress
+    def _drop_superseded(self, entry: SentRow | None) -> tuple[str, int | None] | None:
+        """Remove a row's previous change from the queue, if it was never published."""
+        if self.record.every_change or entry is None or entry.digest is None:
+            return None
         # A snapshot that lacked the row at its end would have the cloud remove it.
-        keep_through = max(
-            progress.published, progress.complete_at, self.awaited_to, self.record.unproven_to
+        kept = (self.progress.complete_at, self.awaited_to, self.record.unproven_to)
+        return self.queue.remove(entry.seq) if entry.seq > max(self._fixed_to(), *kept) else None
+
+    def _fixed_to(self) -> int:
+        """Return the last change that is published or sealed."""
+        seals = self.record.continuity.seals
+        return max(self.progress.published, seals[-1].last_seq if seals else 0)
+
+    def _open_part(self, verdict: str | None) -> Part:
+        record = self.record
+        return Part(
+            self.progress.queued,
+            verdict,
+            record.continuity.rows_bookmark or self.timeline.bookmark,
+            record.heading,
+            record.origin,
+            record.origin_at,
+            self.progress.complete_at,
+            record.unproven_to,
+            record.extended_at,
+            record.extended_hash,
         )
-        if entry is None or entry[0] is None or entry[1] <= keep_through:
-            return False
-        return self.queue.remove(entry[1])
 
-    def _begin_epoch(self, verdict: str, *, renumber: bool) -> None:
+    def _move_to_new_epoch(self, heading: str) -> None:
+        """Leave an abandoned epoch. Its queued changes go on in a new one, but end no snapshot."""
+        continuity, seals = self.record.continuity, self.record.continuity.seals
+        last = next(place for place, seal in enumerate(seals) if seal.verdict)
+        for seal in seals[: last + 1]:
+            self.queue.remove_marker(seal.complete_at)
+        unfinished = [seal._replace(complete_at=0, extended_at=0) for seal in seals[: last + 1]]
+        continuity.seals = [*unfinished, *seals[last + 1 :]]
+        if len(seals) == 1 and (seals[0].verdict, seals[0].heading) == (SAME, heading):
+            continuity.seals = []  # The snapshot can share their epoch.
+        self._begin_epoch(continuity.pass_seals(self.queue.first_after(0)) or SAME)
+        self.progress.abandoned = False
+
+    def _begin_epoch(self, verdict: str) -> None:
         self.record.continuity.end_epoch(self.progress.epoch, self.progress.published, verdict)
-        self.stream.begin_epoch(uuid7(), renumber=renumber)
+        self.stream.begin_epoch(uuid7())
         self.awaited_to = 0
-
-    def _pass_seals(self) -> str:
-        return self.record.continuity.pass_seals(self.queue.first_after(0))
 
     def _fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
         record = {**vars(self.record), "continuity": dict(vars(self.record.continuity))}

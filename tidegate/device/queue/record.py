@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,47 +16,65 @@ class CaptureRecord:
     # The schema of the epoch's rows, as `headings.heading` gives it, and its columns' names.
     heading: str = ""
     columns: list[str] = field(default_factory=list)
+    # The names that its keys are made of.
+    identity: list[str] = field(default_factory=list)
+    # Where those rows come from, as `Timeline.origin` gives it, and the first change that does.
+    origin: dict[str, Any] = field(default_factory=dict)
+    origin_at: int = 0
     # How many of the last columns were added within the epoch. The change that first had the
     # newest of them, and the `schema_hash` before.
     added_columns: int = 0
     extended_at: int = 0
     extended_hash: str = ""
-    # The changes up to this number may be from another database than the rows that they replace.
+    # The changes up to this number may be to other rows than those that they replace.
     unproven_to: int = 0
     # Whether a comparison that stands in for a snapshot is under way.
     is_comparing: bool = False
+    # The journal entry at which the changes that the next comparison finds are said to be made.
+    blind_at: int = 0
     keep_history: bool = False
     every_change: bool = False
+    # While the journal is read again for births: the last entry that was. Entries after
+    # `live_after` are changes that nobody has seen, as they are after a restore.
+    replayed_to: int | None = None
+    live_after: int | None = None
+    # The database's `schema_version` at the last look.
+    schema_number: int = 0
+    # The last entry at which the table was given new triggers.
+    renewed_at: int = 0
+    # The place in the table's own journal, until a state file of format 1 or 2 is taken over.
     journal_position: list[int] = field(default_factory=list)
-    # With `every_change`: the place in the journal of changes, and the names that its keys have.
+    # With `every_change`: the place in the journal of changes.
     change_position: list[int] = field(default_factory=list)
-    identity: list[str] = field(default_factory=list)
     # The database's `schema_version` when that journal was last read to its end.
     indexes_version: int = 0
     # The first and last number of each queued run of rows that came from a scan, not that journal.
     scanned: list[list[int]] = field(default_factory=list)
     # The place, in wire values, up to which a snapshot has read. None when none is under way.
     snapshot_after: list[Any] | None = None
-    # How many keys `SentRows` has.
+    # How many keys `SentRows` has, how many `ChangedRows` has, and how many of those are due.
     ledger_rows: int = 0
+    marked_rows: int = 0
+    changed_rows: int = 0
     buffered_rows: int = 0
     buffered_bytes: int = 0
+    # The number of the epoch's last delete. 0 if rows ended only before, and None if never.
+    deleted_at: int | None = None
+    # How many rows came and went between two polls, as they do in a table that is a queue.
+    brief_rows: int = 0
     error: str | None = None
-    # The id, cause and detail of a gap that the cloud has not recorded yet.
-    gap: dict[str, str] | None = None
+    # The id, cause, detail and lost rows of a gap that the cloud has not recorded yet.
+    gap: dict[str, Any] | None = None
     continuity: Continuity = field(default_factory=Continuity)
-    # The fields of an `emptying.Numbering`, for a table with `keep_history`.
-    numbering: list[Any] = field(default_factory=list)
-
-    @property
-    def can_have_gaps(self) -> bool:
-        """Whether the queue may hold changes that no snapshot could bring back."""
-        return self.keep_history or self.every_change
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> CaptureRecord:
         # A file of format 1 has only the place up to which the journal was read.
         before = dict.fromkeys(("bookmark", "rows_bookmark"), fields["journal_position"])
-        return cls(
-            **{**fields, "continuity": Continuity.from_json(fields.get("continuity", before))}
-        )
+        stored = fields.get("continuity", before)
+        kept = {each.name for each in dataclasses.fields(cls)} & fields.keys()
+        record = cls(**{name: fields[name] for name in kept - {"continuity"}})
+        record.continuity = Continuity.from_json(stored, record.heading)
+        if "bookmark" in stored:  # It may be ahead of the place, and only it tells a restore.
+            record.journal_position = [*record.journal_position[:2], *stored["bookmark"]]
+        return record

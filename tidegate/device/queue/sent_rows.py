@@ -7,7 +7,7 @@ has not changed. In the state file, their table is called `ledger`.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
+from typing import NamedTuple
 
 from tidegate.wire.keys import MAX_KEY_LENGTH, mirror_key
 from tidegate.wire.values import dumps, to_wire
@@ -15,6 +15,14 @@ from tidegate.wire.values import dumps, to_wire
 from ..sqlite.rows import Row
 from .record import CaptureRecord
 from .state import State
+
+
+class SentRow(NamedTuple):
+    # None if the row was too large to send.
+    digest: int | None
+    # The number of its last change.
+    seq: int
+    born: int
 
 
 class SentRows:
@@ -27,21 +35,12 @@ class SentRows:
     def count(self) -> int:
         return self._record.ledger_rows
 
-    def get(self, key: str) -> tuple[int | None, int] | None:
-        """Return a row's digest and the number of its last change, or None for an unknown key.
-
-        The digest is None if the row was too large to send.
-        """
-        entry: tuple[int | None, int] | None = self._run("sent_row", self._id, key).fetchone()
-        return entry
+    def get(self, key: str) -> SentRow | None:
+        entry = self._run("sent_row", self._id, key).fetchone()
+        return entry and SentRow(*entry)
 
     def has_key(self, key: str) -> bool:
         return self.get(key) is not None
-
-    def has_values(self, row: Row) -> bool:
-        """Return whether the row was last sent with these values."""
-        entry = self.get(row.key)
-        return entry is not None and entry[0] == self.encode(row)[1]
 
     def keys_after(self, after: str, limit: int) -> list[str]:
         return [key for (key,) in self._run("sent_keys", self._id, after, limit)]
@@ -57,8 +56,8 @@ class SentRows:
 
     def last_change(self, key: str) -> int:
         """Return the number of the row's last change, or 0 if it is gone or could not be sent."""
-        digest, seq = self.get(key) or (None, 0)
-        return 0 if digest is None else int(seq)
+        entry = self.get(key)
+        return entry.seq if entry and entry.digest is not None else 0
 
     def oldest_change(self, default: int) -> int:
         """Return the lowest number among the rows' last changes, or `default` with no rows."""
@@ -75,8 +74,8 @@ class SentRows:
         digest = hashlib.blake2b(digested, digest_size=8).digest()
         return body, int.from_bytes(digest, "big", signed=True)
 
-    def put(self, key: str, digest: int | None, seq: int, *, is_new: bool) -> None:
-        self._run("put_sent_row", self._id, key, digest, seq)
+    def put(self, key: str, entry: SentRow, *, is_new: bool) -> None:
+        self._run("put_sent_row", self._id, key, *entry)
         self._record.ledger_rows += is_new
 
     def remove(self, key: str) -> None:
@@ -91,9 +90,3 @@ class SentRows:
     def mark_oversized(self, seq: int) -> bool:
         """Mark a change's row as too large. Returns False if the row has changed again since."""
         return bool(self._run("mark_oversized", self._id, seq).rowcount)
-
-    def invalidate_after(self, seq: int, deleted_keys: Iterable[str]) -> None:
-        """Make a comparison find the changes after `seq` again. They deleted `deleted_keys`."""
-        for key in deleted_keys:
-            self._record.ledger_rows += self._run("add_unknown_row", self._id, key).rowcount
-        self._run("forget_digests", self._id, seq)

@@ -34,6 +34,28 @@ CREATE TABLE IF NOT EXISTS unique_values (
     PRIMARY KEY (lineage, digest)
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS unique_values_by_key ON unique_values (lineage, key);
+
+-- name: upgrade_3
+-- Each change has its row's stamp and the time at which it was read, and each sent row its birth.
+ALTER TABLE queue ADD stamp INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE queue ADD seen INTEGER;
+ALTER TABLE ledger ADD born INTEGER NOT NULL DEFAULT 0;
+-- The keys that the journal has named, until their rows are read.
+CREATE TABLE changed (
+    lineage INTEGER NOT NULL,
+    key     TEXT NOT NULL,
+    born    INTEGER NOT NULL,
+    due     INTEGER,
+    PRIMARY KEY (lineage, key)
+) WITHOUT ROWID;
+CREATE INDEX changed_due ON changed (lineage, due) WHERE due IS NOT NULL;
+-- Journal entries that were read.
+CREATE TABLE landmarks (
+    id       INTEGER PRIMARY KEY,
+    seq      INTEGER NOT NULL,
+    nonce    INTEGER NOT NULL,
+    timeline INTEGER NOT NULL
+);
 -- To change a table, add the next `upgrade_N` below. Never edit a step that has been released.
 
 -- name: check_integrity
@@ -46,7 +68,8 @@ SELECT name, sql FROM sqlite_master;
 -- SQLite's own check does not look inside values.
 SELECT value FROM notes
 UNION ALL SELECT body FROM queue WHERE length(body) > 0
-UNION ALL SELECT key FROM ledger;
+UNION ALL SELECT key FROM ledger
+UNION ALL SELECT key FROM changed;
 
 -- name: note
 SELECT value FROM notes WHERE name = ?;
@@ -64,13 +87,13 @@ REPLACE INTO lineages VALUES (?, ?, ?, ?);
 DELETE FROM lineages WHERE id = ?;
 
 -- name: enqueue
-INSERT INTO queue VALUES (?, ?, ?);
+INSERT INTO queue VALUES (?, ?, ?, ?, ?);
 
 -- name: queued_after
-SELECT seq, body FROM queue WHERE lineage = ? AND seq > ? ORDER BY seq;
+SELECT seq, body, stamp, seen FROM queue WHERE lineage = ? AND seq > ? ORDER BY seq;
 
 -- name: queued_change
-SELECT length(body), substr(body, 1, 60) FROM queue WHERE lineage = ? AND seq = ?;
+SELECT length(body), substr(body, 1, 60), seen FROM queue WHERE lineage = ? AND seq = ?;
 
 -- name: remove_change
 DELETE FROM queue WHERE lineage = ? AND seq = ?;
@@ -84,32 +107,14 @@ SELECT count(*), coalesce(sum(length(body)), 0) FROM queue WHERE lineage = ? AND
 -- name: dequeue
 DELETE FROM queue WHERE lineage = ? AND seq <= ?;
 
--- name: measure_queue_after
-SELECT count(*), coalesce(sum(length(body)), 0) FROM queue WHERE lineage = ? AND seq > ?;
-
--- name: queued_deletes
-SELECT body FROM queue
-WHERE lineage = ? AND seq > ? AND CAST(substr(body, -11) AS TEXT) = '"row":null}'
-  AND CAST(substr(body, 1, 60) AS TEXT) GLOB '{"commit_seq":*[0-9],"op":"delete",*';
-
--- name: remove_changes_after
-DELETE FROM queue WHERE lineage = ? AND seq > ?;
-
--- name: add_unknown_row
--- No row has the digest 0, so a comparison sends this one, or its deletion.
-INSERT OR IGNORE INTO ledger VALUES (?, ?, 0, 0);
-
--- name: forget_digests
-UPDATE ledger SET digest = 0, seq = 0 WHERE lineage = ? AND seq > ? AND digest IS NOT NULL;
-
 -- name: mark_oversized
 UPDATE ledger SET digest = NULL WHERE lineage = ? AND seq = ?;
 
--- name: remove_markers
-DELETE FROM queue WHERE lineage = ? AND length(body) = 0;
+-- name: remove_marker
+DELETE FROM queue WHERE lineage = ? AND seq = ? AND length(body) = 0;
 
 -- name: sent_row
-SELECT digest, seq FROM ledger WHERE lineage = ? AND key = ?;
+SELECT digest, seq, born FROM ledger WHERE lineage = ? AND key = ?;
 
 -- name: sent_keys
 SELECT key FROM ledger WHERE lineage = ? AND key > ? ORDER BY key LIMIT ?;
@@ -124,7 +129,7 @@ SELECT min(seq) FROM ledger WHERE lineage = ?;
 SELECT key FROM ledger INDEXED BY unsent WHERE lineage = ? AND digest IS NULL LIMIT 3;
 
 -- name: put_sent_row
-REPLACE INTO ledger VALUES (?, ?, ?, ?);
+REPLACE INTO ledger VALUES (?, ?, ?, ?, ?);
 
 -- name: remove_sent_row
 DELETE FROM ledger WHERE lineage = ? AND key = ?;
@@ -143,3 +148,38 @@ DELETE FROM unique_values INDEXED BY unique_values_by_key WHERE lineage = ? AND 
 
 -- name: clear_unique_values
 DELETE FROM unique_values WHERE lineage = ?;
+
+-- name: changed_row
+SELECT born, due FROM changed WHERE lineage = ? AND key = ?;
+
+-- name: put_changed_row
+REPLACE INTO changed VALUES (?, ?, ?, ?);
+
+-- name: remove_changed_row
+DELETE FROM changed WHERE lineage = ? AND key = ?;
+
+-- name: due_keys
+SELECT key FROM changed INDEXED BY changed_due
+WHERE lineage = ? AND due IS NOT NULL ORDER BY due LIMIT ?;
+
+-- name: remove_undue_rows
+DELETE FROM changed WHERE lineage = ? AND due IS NULL;
+
+-- name: forget_births
+UPDATE changed SET born = 0 WHERE lineage = ?;
+
+-- name: clear_changed_rows
+DELETE FROM changed WHERE lineage = ?;
+
+-- name: add_landmark
+INSERT INTO landmarks (seq, nonce, timeline) VALUES (?, ?, ?);
+
+-- name: thin_landmarks
+-- All of the last 4,000 stay, and of the four million before them one in 256.
+DELETE FROM landmarks WHERE id < ?1 - 4000 AND (id % 256 <> 1 OR id < ?1 - 4000000);
+
+-- name: landmarks
+SELECT seq, nonce, timeline FROM landmarks WHERE seq BETWEEN ? AND ? ORDER BY seq DESC;
+
+-- name: pass_on_landmarks
+UPDATE landmarks SET timeline = ? WHERE timeline = ? AND seq <= ?;

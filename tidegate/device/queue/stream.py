@@ -111,13 +111,10 @@ class Stream:
         self.sent = batch.last_seq
         self.progress.published = max(self.progress.published, batch.last_seq)
 
-    def begin_epoch(self, epoch: str, *, renumber: bool) -> None:
-        """Start sending under a new epoch. With `renumber`, sequence numbers start again."""
+    def begin_epoch(self, epoch: str) -> None:
+        """Start sending under a new epoch."""
         progress = self.progress
-        progress.epoch, progress.snapshot_due, progress.abandoned = epoch, None, False
-        progress.published = progress.receipted = progress.complete_at = 0
-        if renumber:
-            progress.queued = 0
+        progress.epoch, progress.published, progress.receipted = epoch, 0, 0
         self._gap_at = self.final_watermark = None
         self._rewind()
 

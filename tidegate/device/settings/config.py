@@ -34,7 +34,7 @@ class Config:
     flush_interval: float = 5.0
     rescan_interval: float = 3600.0
     local_retention_bytes: int = 256 * 2**20
-    journal_rows: int = 100_000
+    journal_rows: int = 300_000
     journal_bytes: int = 64 * 2**20
     status_interval: float = 60.0
     wire_format: str = "compact"

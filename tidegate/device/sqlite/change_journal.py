@@ -13,24 +13,30 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from tidegate.wire.keys import ROWID, key_text
+from tidegate.wire.stamps import stamp_at, stamp_of_insert
 from tidegate.wire.values import Value
 
 from . import journal
 from .catalog import OWN_PREFIX
 from .database import quote
-from .journal import START, Broken, Position
+from .journal import Position, key_of
 from .rows import Row, make_row, select_bounded
 
-SEQ, NONCE, OP, DEFINITION, FOUND, LAYOUT = (
-    OWN_PREFIX + name for name in ("seq", "nonce", "op", "definition", "found", "layout")
+SEQ, NONCE, OP, DEFINITION, FOUND, LAYOUT, TICK = (
+    OWN_PREFIX + name for name in ("seq", "nonce", "op", "definition", "found", "layout", "tick")
 )
+# Where a journal ends that the application has emptied, say by clearing every table it finds.
+START = Position(0, 0)
 # The bytes counted for an entry in addition to its values. It is also the first entry's number.
 ENTRY_BYTES = 32
 # The table's definition at the time of a change, against the one that its triggers were made for.
 UNCHANGED, ALTERED, RENAMED = range(3)
 # A slot's default, which stays where a trigger could not copy the column.
 NOT_COPIED = bytes.fromhex("f7c1006e0ba9d254")
+
+
+class Broken(Exception):
+    """The journal no longer continues from where it was last read. The text says why."""
 
 
 class Layout(NamedTuple):
@@ -54,6 +60,9 @@ class Change(NamedTuple):
     row: Row | None
     # Whether the journal has all of it. If not, the missing values are NULL, or all is None.
     is_whole: bool
+    # The last entry of the journal of keys before it, and the stamp of the row that it inserts.
+    tick: int = 0
+    born: int = 0
 
 
 class ChangePage(NamedTuple):
@@ -65,7 +74,7 @@ class ChangePage(NamedTuple):
 
 
 def name_for(table: str) -> str:
-    return f"{journal.name_for(table)}_changes"
+    return f"{journal.name_for(table, 1)}_changes"
 
 
 def key_slots(count: int, which: str = "key") -> list[str]:
@@ -134,12 +143,22 @@ def read(
 ) -> ChangePage:
     """Return the changes after a position, up to a count, a size or the next layout."""
     count = len(layout.identity)
-    selected = [SEQ, NONCE, OP, DEFINITION, FOUND, *key_slots(count), *key_slots(count, "old")]
+    tick = TICK if TICK in slots(connection, table) else "0"
+    selected = [
+        SEQ,
+        NONCE,
+        OP,
+        DEFINITION,
+        FOUND,
+        tick,
+        *key_slots(count),
+        *key_slots(count, "old"),
+    ]
     selected += [select_bounded(quote(name), largest_value) for name in layout.columns]
     query = f"SELECT {', '.join(selected)} FROM {name_for(table)} WHERE {SEQ} > ? ORDER BY {SEQ}"
     changes: list[Change] = []
     with closing(connection.execute(query, (after.seq,))) as cursor:
-        for seq, nonce, op, definition, found, *rest in cursor:
+        for seq, nonce, op, definition, found, at, *rest in cursor:
             if op == "layout" or size <= 0 or len(changes) >= rows:
                 return ChangePage(changes, after, is_last=False)
             if definition == RENAMED or not found:
@@ -148,7 +167,9 @@ def read(
                 change = _change(
                     op, layout, rest[:count], rest[count : 2 * count], rest[2 * count :]
                 )
-            changes.append(change)
+            is_new = change.row and change.row.key != change.old_key
+            born = _birth(connection, table, layout, at, change) if at and is_new else 0
+            changes.append(change._replace(tick=at or 0, born=born))
             size -= change.row.size if change.row else 2 * ENTRY_BYTES + len(change.old_key or "")
             after = Position(seq, nonce)
     return ChangePage(changes, after, is_last=True)
@@ -158,22 +179,27 @@ def _change(
     op: str, layout: Layout, key: Sequence[Value], old_key: Sequence[Value], values: list[Value]
 ) -> Change:
     if op == "delete":
-        return Change(op, _key_text(layout, key), None, is_whole=True)
+        return Change(op, key_of(layout.identity, key), None, is_whole=True)
     is_whole = True
     if NOT_COPIED in values:
         known = dict(zip(layout.identity, key))
         missing = [name for name, value in zip(layout.columns, values) if value == NOT_COPIED]
         is_whole = known.keys() >= {*missing}
         values = [known.get(n) if v == NOT_COPIED else v for n, v in zip(layout.columns, values)]
-    row = make_row(_key_text(layout, key), tuple(values))
-    return Change(op, _key_text(layout, old_key) if op == "update" else None, row, is_whole)
+    row = make_row(key_of(layout.identity, key), tuple(values))
+    return Change(op, key_of(layout.identity, old_key) if op == "update" else None, row, is_whole)
 
 
-def _key_text(layout: Layout, identity: Sequence[Value]) -> str:
-    pk = dict(zip(layout.identity, identity))
-    if len(pk) > 1 and None not in pk.values():
-        pk.pop(ROWID, None)  # It only tells apart the rows whose keys hold NULL.
-    return key_text(pk)
+def _birth(
+    connection: sqlite3.Connection, table: str, layout: Layout, tick: int, change: Change
+) -> int:
+    """Return the stamp of the insert that follows a tick in the journal of keys."""
+    tag = journal.tag_of(table, layout.identity)
+    for entry in journal.read(connection, tick, tick + 2, 2, [tag]):
+        key = key_of(layout.identity, entry.slots)
+        if entry.op == journal.INSERT and change.row and key == change.row.key:
+            return stamp_of_insert(entry.seq, entry.nonce)
+    return stamp_at(tick + 1)
 
 
 def _has_entries_before(connection: sqlite3.Connection, table: str, seq: int) -> bool:

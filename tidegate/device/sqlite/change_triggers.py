@@ -18,7 +18,7 @@ import re
 import sqlite3
 from collections.abc import Mapping, Sequence
 
-from . import change_journal, journal
+from . import change_journal, first_format, journal
 from .catalog import OWN_PREFIX, Table
 from .change_journal import (
     ALTERED,
@@ -31,6 +31,7 @@ from .change_journal import (
     OP,
     RENAMED,
     SEQ,
+    TICK,
     UNCHANGED,
     Layout,
     key_slots,
@@ -62,7 +63,7 @@ def why_unsupported(table: Table) -> str | None:
     """Return why a table cannot have a journal of changes, if it cannot."""
     if any(column.name.lower().startswith(OWN_PREFIX) for column in table.columns):
         return f"every_change cannot copy a column whose name begins with {OWN_PREFIX}"
-    if len(table.columns) + 2 * len(table.identity) + 6 > _MAX_SLOTS:
+    if len(table.columns) + 2 * len(table.identity) + 7 > _MAX_SLOTS:
         return "it has too many columns for every_change"
     return None
 
@@ -144,7 +145,7 @@ class ChangeTriggers:
     def _missing_slots(self, present: Sequence[str]) -> list[str]:
         """Return the definitions of the slots to add. BLOB converts no value."""
         taken = {name.encode().lower() for name in present}  # As in SQLite, only ASCII has case.
-        wanted = dict.fromkeys([*self._keys, *self._old_keys], "BLOB")
+        wanted = {TICK: "INT", **dict.fromkeys([*self._keys, *self._old_keys], "BLOB")}
         wanted.update(dict.fromkeys(self._layout.columns, f"BLOB DEFAULT {_NOT_COPIED}"))
         return [
             f"{quote(n)} {kind}" for n, kind in wanted.items() if n.encode().lower() not in taken
@@ -154,7 +155,9 @@ class ChangeTriggers:
         self, connection: sqlite3.Connection, read_to: Position | None, present: Sequence[str]
     ) -> str | None:
         """Fit the unread entries to the new layout. Returns why they may be inexact, if so."""
-        if not (self._is_attached and journal.is_capturing(self._table, dict(self._objects))):
+        has_key_triggers = (first_format.is_capturing, journal.is_capturing)
+        objects = dict(self._objects)
+        if not (self._is_attached and any(has(self._table, objects) for has in has_key_triggers)):
             return _INTERRUPTED
         # Such a trigger can keep every change out of the journal.
         if any(re.search(r"raise\W+ignore", each, re.IGNORECASE) for each in self._newer):
@@ -254,6 +257,7 @@ class ChangeTriggers:
             f" THEN {ALTERED} ELSE {RENAMED} END"
         )
         entry = {SEQ: self._next_seq(), NONCE: "random()", OP: f"'{op}'", DEFINITION: compared}
+        entry[TICK] = f"(SELECT max(seq) FROM {journal.JOURNAL})"
         for key, old_key, column in zip(self._keys, self._old_keys, map(quote, table.identity)):
             entry[key] = f"{'old' if op == 'delete' else 'new'}.{column}"
             if op == "update":

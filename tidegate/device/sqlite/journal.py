@@ -1,27 +1,37 @@
-"""The triggers and journals that the agent keeps in the application's file.
+"""The triggers and the journal that the agent keeps in the application's file.
 
-Each synced table has a journal, to which triggers append the keys of the rows that change. They
-name no other column, so they block no migration, and they only append, so the conflict clause of
-the application's statement, which overrides theirs, has nothing to act on. A journal trims itself:
-the agent writes to the file only to install.
+Triggers append the key of each row that changes, and what was done to it. They name no other
+column, so they block no migration, and they only append, so the conflict clause of the
+application's statement, which overrides theirs, has nothing to act on. All tables share one
+journal, so its numbers are a clock for the whole database. It trims itself: the agent writes to
+the file only to install.
 """
 
 from __future__ import annotations
 
 import hashlib
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from tidegate.wire.keys import ROWID, key_text
 from tidegate.wire.values import Value
 
 from ..errors import DeviceError
 from .catalog import OWN_PREFIX, Table
 from .database import quote
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+JOURNAL = f"{OWN_PREFIX}v2_journal"
 
-_PREFIX = f"{OWN_PREFIX}v{FORMAT_VERSION}_"
+# The agent writes the last three when it gives a table its triggers. NEW is for a table that has
+# missed nothing. Otherwise the table has had none for a while, and is now EMPTY or has rows.
+INSERT, UPDATE, DELETE, NEW, EMPTY, RENEWED = range(6)
+
+_SHAPE_BITS = 7
+_TRIM_EVERY = 256
+# A prune only frees space, so it may fill the journal to this many times its bound.
+_PRUNE_FACTOR = 10
 
 
 class Position(NamedTuple):
@@ -31,12 +41,23 @@ class Position(NamedTuple):
     nonce: int
 
 
-# Where a journal ends that the application has emptied, say by clearing every table it finds.
-START = Position(0, 0)
+class Entry(NamedTuple):
+    seq: int
+    nonce: int
+    tag: int
+    op: int
+    # The row's identity, and then NULLs. The agent's own entries have their installation's `seq`.
+    slots: Sequence[Value]
 
 
-class Broken(Exception):
-    """The journal no longer continues from where it was last read. The text says why."""
+class Extent(NamedTuple):
+    """Which database a journal is of, and how far it reaches."""
+
+    database: int
+    oldest: int
+    end: Position
+    # Whether it took over from the journals of format 1.
+    is_upgraded: bool
 
 
 def installed(connection: sqlite3.Connection) -> dict[str, str]:
@@ -49,7 +70,7 @@ def installed(connection: sqlite3.Connection) -> dict[str, str]:
         )
     )
     for name in objects:
-        if not name.startswith(_PREFIX):
+        if not name.startswith((f"{OWN_PREFIX}v1_", f"{OWN_PREFIX}v2_")):
             raise DeviceError(
                 f"the database has a journal of a newer format than {FORMAT_VERSION} ({name!r}):"
                 " use the agent that made it"
@@ -57,175 +78,123 @@ def installed(connection: sqlite3.Connection) -> dict[str, str]:
     return objects
 
 
+def name_for(table: str, version: int = FORMAT_VERSION) -> str:
+    """Return how the names of a table's triggers begin."""
+    return f"{OWN_PREFIX}v{version}_{hashlib.sha256(table.encode()).hexdigest()[:16]}"
+
+
+def identity_of(table: Table) -> list[str]:
+    """Return the names that a table's keys are made of, the rowid as `ROWID`."""
+    return [part.name for part in table.key] + ([ROWID] if table.rowid else [])
+
+
+def key_of(identity: Sequence[str], slots: Sequence[Value]) -> str:
+    pk = dict(zip(identity, slots))
+    if len(pk) > 1 and None not in pk.values():
+        pk.pop(ROWID, None)  # It only tells apart the rows whose keys hold NULL.
+    return key_text(pk)
+
+
+def tag_of(table: str, identity: Sequence[str]) -> int:
+    """Return the number by which entries name a table. A key of another shape changes it."""
+    shape = (2 * len(identity) + (ROWID in identity)) % (1 << _SHAPE_BITS)
+    return int(name_for(table)[-10:], 16) << _SHAPE_BITS | shape
+
+
 def is_capturing(table: Table, objects: dict[str, str]) -> bool:
-    """Return whether the table's journal and triggers are all among `objects`, unchanged."""
-    return all(
-        objects.get(name) in (sql, _without_types(sql))
-        for name, sql in _capture_objects(table).items()
-    )
+    """Return whether the journal and the table's triggers are all among `objects`, unchanged."""
+    return JOURNAL in objects and _triggers(table).items() <= objects.items()
 
 
-def has_journal(name: str, objects: dict[str, str]) -> bool:
-    """Return whether `objects` has a journal for the table of this name."""
-    return name_for(name) in objects
+def was_captured(name: str, objects: dict[str, str]) -> bool:
+    """Return whether an agent has given triggers to the table of this name."""
+    return f"{name_for(name)}_insert" in objects or name_for(name, 1) in objects
 
 
-def plan(tables: Iterable[Table], objects: dict[str, str], keep: int) -> list[str]:
-    """Return the statements that leave exactly these tables captured. Empty if they already are.
-
-    Each journal keeps its last `keep` entries.
-    """
-    intact: set[str] = set()
-    creates: list[str] = []
-    for table in tables:
-        journal = _journal(table)
-        wanted = _capture_objects(table)
-        if is_capturing(table, objects):
-            intact.update(wanted)
-            if objects[journal] != wanted[journal]:
-                creates += _redeclare(journal, wanted[journal])
-        else:
-            # Changes may have been missed. With a new journal, any reader finds that out.
-            creates += [*wanted.values(), f"INSERT INTO {journal}(nonce) VALUES (random())"]
-        trim = _trim_trigger(journal, keep)
-        is_unchanged = journal in intact and objects[journal] == wanted[journal]
-        if is_unchanged and objects.get(f"{journal}_trim") == trim:
-            intact.add(f"{journal}_trim")
-        else:
-            creates.append(trim)
-    # Triggers go first: one whose journal is missing fails every write.
-    drops = [
-        f"DROP {kind} {quote(name)}"
-        for kind in ("TRIGGER", "TABLE")
-        for name, sql in objects.items()
-        if name not in intact and sql.startswith(f"CREATE {kind}")
-    ]
-    return drops + creates
+def trimmed_to(keep: int) -> dict[str, str]:
+    """Return the trigger that keeps about the last `keep` entries, by its name."""
+    # It trims a page's worth at a time, which spares most transactions a write at the far end, and
+    # not much more, which leaves the agent time to read a prune.
+    every = min(keep, _TRIM_EVERY)
+    kept = f"CASE new.op WHEN {DELETE} THEN {keep * _PRUNE_FACTOR} ELSE {keep} END"
+    oldest = f"(SELECT min(seq) FROM {JOURNAL} WHERE seq > 0)"
+    return {
+        f"{JOURNAL}_trim": f"CREATE TRIGGER {JOURNAL}_trim AFTER INSERT ON {JOURNAL}"
+        f" WHEN new.seq % {every} = 0 BEGIN DELETE FROM {JOURNAL}"
+        f" WHERE seq > 0 AND seq < min(new.seq - {kept}, {oldest} + {2 * every}); END"
+    }
 
 
-def end(connection: sqlite3.Connection, table: Table) -> Position:
-    """Return the position of the journal's last entry."""
-    row = connection.execute(
-        f"SELECT seq, nonce FROM {_journal(table)} ORDER BY seq DESC LIMIT 1"
-    ).fetchone()
-    return Position(*row) if row else START
+def triggers_for(tables: Collection[Table]) -> dict[str, str]:
+    return {name: sql for table in tables for name, sql in _triggers(table).items()}
 
 
-def end_of(connection: sqlite3.Connection, name: str) -> Position | None:
-    """Like `end`, by the name of a table that may be gone. None if it has no journal."""
-    if not _has_table(connection, journal := name_for(name)):
+def extent(connection: sqlite3.Connection) -> Extent | None:
+    """Describe the journal. None if there is none, or the application has emptied it."""
+    if not slot_count(connection):
         return None
-    row = connection.execute(f"SELECT seq, nonce FROM {journal} ORDER BY seq DESC LIMIT 1")
-    return Position(*(row.fetchone() or START))
+    found = connection.execute(
+        f"SELECT head.nonce, (SELECT min(seq) FROM {JOURNAL} WHERE seq > 0), last.seq, last.nonce,"
+        f" head.k0 FROM {JOURNAL} AS head, {JOURNAL} AS last"
+        f" WHERE head.seq = 0 AND last.seq = (SELECT max(seq) FROM {JOURNAL}) AND last.seq > 0"
+    ).fetchone()
+    return found and Extent(found[0], found[1], Position(*found[2:4]), bool(found[4]))
 
 
-def has_entry(connection: sqlite3.Connection, name: str, entry: Position) -> bool | None:
-    """Return whether a table's journal has this entry, or None if it may have had it.
-
-    It may have if it is trimmed past the entry, or if a migration dropped it and left a trigger.
-    """
-    if not _has_table(connection, journal := name_for(name)):
-        return None if _exists(connection, f"{journal}_insert") else False
-    query = f"SELECT seq, nonce FROM {journal} WHERE seq >= ? ORDER BY seq LIMIT 1"
-    row = connection.execute(query, (entry.seq,)).fetchone()
-    return None if row and row[0] > entry.seq else row == entry
+def slot_count(connection: sqlite3.Connection) -> int:
+    """Return how many key columns the journal has room for, or 0 if there is no journal."""
+    # The parsed schema, since sqlite_master has no index and may have thousands of rows.
+    return max(len(connection.execute(f"PRAGMA table_info({JOURNAL})").fetchall()) - 4, 0)
 
 
-def renumber_new(connection: sqlite3.Connection, name: str, seq: int) -> Position | None:
-    """Give this number to the only entry of a journal that was just made, and return the entry."""
-    connection.execute(f"UPDATE {name_for(name)} SET seq = ?", (seq,))
-    return end_of(connection, name)
+def nonce_at(connection: sqlite3.Connection, seq: int) -> int | None:
+    row = connection.execute(f"SELECT nonce FROM {JOURNAL} WHERE seq = ?", (seq,)).fetchone()
+    return row and int(row[0])
 
 
 def read(
-    connection: sqlite3.Connection, table: Table, after: Position, limit: int
-) -> list[tuple[Position, tuple[Value, ...]]]:
-    """Return the entries after a position, each with the values of the table's `identity`.
-
-    Raises `Broken` if the journal no longer has that position.
-    """
-    rows = connection.execute(
-        f"SELECT * FROM {_journal(table)} WHERE seq >= ? ORDER BY seq LIMIT ?",
-        (after.seq, limit + 1),
-    ).fetchall()
-    if after == START and (not rows or rows[0][0] == 1):
-        rows.insert(0, START)
-    if rows and rows[0][0] > after.seq:
-        raise Broken("more rows changed than its journal holds")
-    if not rows or rows[0][:2] != after:
-        raise Broken("the database was restored or replaced, or the table was rebuilt")
-    return [(Position(row[0], row[1]), row[2:]) for row in rows[1 : limit + 1]]
+    connection: sqlite3.Connection, after: int, through: int, limit: int, tags: Collection[int] = ()
+) -> list[Entry]:
+    """Return the entries between two numbers: all of them, or those with these tags."""
+    chosen = f" AND tag IN ({', '.join(map(str, tags))})" if tags else ""
+    query = f"SELECT * FROM {JOURNAL} WHERE seq > ? AND seq <= ?{chosen} ORDER BY seq LIMIT ?"
+    rows = connection.execute(query, (after, through, limit))
+    return [Entry(row[0], row[1], row[2], row[3], row[4:]) for row in rows]
 
 
-def name_for(table: str) -> str:
-    """Return the name of a table's journal."""
-    return _PREFIX + hashlib.sha256(table.encode()).hexdigest()[:16]
-
-
-def _journal(table: Table) -> str:
-    return name_for(table.name)
-
-
-def _has_table(connection: sqlite3.Connection, name: str) -> bool:
-    """Ask the parsed schema, since sqlite_master has no index and may have thousands of rows."""
-    return bool(connection.execute(f"PRAGMA table_info({name})").fetchall())
-
-
-def _exists(connection: sqlite3.Connection, name: str) -> bool:
-    return bool(
-        connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall()
+def count_short_lived(connection: sqlite3.Connection, tag: int, after: int, through: int) -> int:
+    """Count a table's rows that were both inserted and deleted between two numbers."""
+    key = ", ".join(f"k{index}" for index in range(slot_count(connection)))
+    # Beside min(), a bare column is that of the first entry.
+    query = (
+        f"SELECT total(max(deletes - (op <> {INSERT}), 0)) FROM ("
+        f"SELECT min(seq), op, sum(op = {DELETE}) AS deletes FROM {JOURNAL}"
+        f" WHERE seq > ? AND seq <= ? AND tag = ? AND op <= {DELETE} GROUP BY {key})"
     )
+    return int(connection.execute(query, (after, through, tag)).fetchone()[0])
 
 
-def _capture_objects(table: Table) -> dict[str, str]:
-    journal = _journal(table)
+def _triggers(table: Table) -> dict[str, str]:
+    prefix, tag = name_for(table.name), tag_of(table.name, identity_of(table))
     names = [quote(name) for name in table.identity]
     slots = ", ".join(f"k{index}" for index in range(len(names)))
-    # Tools that reflect a schema need types. BLOB converts nothing: 1, '1' and x'31' stay apart.
-    typed = ", ".join(f"k{index} BLOB" for index in range(len(names)))
     moved = " OR ".join(f"old.{name} IS NOT new.{name} COLLATE BINARY" for name in names)
-    # Plain UPDATE, since UPDATE OF would miss `SET rowid = ...`.
-    triggers = {
-        "insert": ("INSERT", "", "new"),
-        "update": ("UPDATE", "", "new"),
-        "move": ("UPDATE", f" WHEN {moved}", "old"),
-        "delete": ("DELETE", "", "old"),
-    }
-    objects = {journal: f"CREATE TABLE {journal}(seq INTEGER PRIMARY KEY, nonce INT, {typed})"}
-    for suffix, (event, condition, row) in triggers.items():
+
+    def append(op: int, row: str) -> str:
         # VALUES, since for INSERT ... SELECT SQLite would make a temporary table each time.
         key = ", ".join(f"{row}.{name}" for name in names)
-        objects[f"{journal}_{suffix}"] = (
-            f"CREATE TRIGGER {journal}_{suffix} AFTER {event} ON {quote(table.name)}{condition}"
-            f" BEGIN INSERT INTO {journal}(nonce, {slots}) VALUES (random(), {key}); END"
-        )
-    return objects
+        values = f"random(), {tag}, {op}, {key}"
+        return f"INSERT INTO {JOURNAL}(nonce, tag, op, {slots}) VALUES ({values});"
 
-
-def _without_types(sql: str) -> str:
-    """Return an object's SQL as earlier agents wrote it. Their journals' columns had no types."""
-    if not sql.startswith("CREATE TABLE"):
-        return sql
-    return sql.replace("nonce INT", "nonce").replace(" BLOB", "")
-
-
-def _redeclare(journal: str, sql: str) -> list[str]:
-    """Return statements that change a journal's definition and leave its entries where they are.
-
-    This is SQLite's procedure for a change that affects no stored value. A copy would lock the
-    application out for longer. Other connections notice because the trim trigger is made again.
-    """
-    return [
-        "PRAGMA writable_schema = ON",
-        f"UPDATE sqlite_master SET sql = '{sql}' WHERE type = 'table' AND name = '{journal}'",
-        "PRAGMA writable_schema = OFF",
-    ]
-
-
-def _trim_trigger(journal: str, keep: int) -> str:
-    # Trimming a page's worth at a time spares most transactions a write at the journal's far end.
-    return (
-        f"CREATE TRIGGER {journal}_trim AFTER INSERT ON {journal}"
-        f" WHEN new.seq % {min(keep, 256)} = 0"
-        f" BEGIN DELETE FROM {journal} WHERE seq < new.seq - {keep}; END"
-    )
+    # Plain UPDATE, since UPDATE OF would miss `SET rowid = ...`.
+    bodies = {
+        "insert": ("INSERT", "", append(INSERT, "new")),
+        "update": ("UPDATE", "", append(UPDATE, "new")),
+        "move": ("UPDATE", f" WHEN {moved}", f"{append(DELETE, 'old')} {append(INSERT, 'new')}"),
+        "delete": ("DELETE", "", append(DELETE, "old")),
+    }
+    return {
+        f"{prefix}_{suffix}": f"CREATE TRIGGER {prefix}_{suffix} AFTER {event}"
+        f" ON {quote(table.name)}{condition} BEGIN {body} END"
+        for suffix, (event, condition, body) in bodies.items()
+    }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tidegate.diagnosis.models import Cause, Finding
 from tidegate.diagnosis.rules.facts import Facts, TableFacts, tidegate
 from tidegate.lineages.rules.gaps import STATE_LOST
-from tidegate.lineages.rules.state import Hold, Lineage
+from tidegate.lineages.rules.state import Gap, Hold, Lineage, RecordCount
 from tidegate.schemas.uplink import Condition
 from tidegate.terminal import counted, duration
 
@@ -45,6 +45,7 @@ _CONDITIONS = {
     ),
     "column_withheld": (Cause.COLUMN_WITHHELD, "A column stays on the device", _CHOOSE),
     "table_withheld": (Cause.TABLE_WITHHELD, "The table stays on the device", _CHOOSE),
+    "brief_rows": (Cause.BRIEF_ROWS, "Some rows live too briefly to be seen", None),
     "table_unsupported": (Cause.NOT_SYNCED, "The device cannot sync this kind of table", None),
 }
 CONDITION_CAUSES = {kind: cause if fix else None for kind, (cause, _, fix) in _CONDITIONS.items()}
@@ -95,6 +96,9 @@ def gone_finding(table: TableFacts) -> Finding | None:
 
 def _condition_finding(facts: Facts, condition: Condition) -> Finding:
     cause, summary, advice = _CONDITIONS.get(condition.kind, _UNKNOWN_CONDITION)
+    if cause is Cause.BRIEF_ROWS:
+        advice = "The record lacks them. If they matter, set every_change on the table."
+        return Finding(cause, summary, None, [condition.detail], advice=advice, problem=False)
     said = f"It said {facts.ago(facts.reported_at or facts.now)}: "
     column = "" if condition.column is None else f"the column {condition.column!r}: "
     details = [said + column + (condition.detail or condition.kind)] if advice else []
@@ -109,8 +113,8 @@ def _gap_findings(table: TableFacts) -> Iterator[Finding]:
             Cause.DATA_GAP,
             summary,
             gaps[0].recorded_at,
-            [f"{gap.cause}, {counted(gap.occurrences, 'time')}: {gap.detail}" for gap in gaps],
-            {"gaps": len(gaps)},
+            [f"{gap.cause}, {_size_of(gap)}: {gap.detail}" for gap in gaps],
+            {"gaps": len(gaps), "rows": sum(gap.rows for gap in gaps)},
             "What the device has deleted since cannot be sent again. Fix the cause, tell those"
             " who read the table, and then acknowledge the gap.",
             tidegate("lineages acknowledge-gaps", lineage.id),
@@ -123,20 +127,45 @@ def _gap_findings(table: TableFacts) -> Iterator[Finding]:
         yield Finding(Cause.DATA_GAP, summary, None, details, advice=advice, problem=can_come)
 
 
+def _size_of(gap: Gap) -> str:
+    return counted(gap.rows, "row") if gap.rows else counted(gap.occurrences, "time")
+
+
 def generation_findings(facts: Facts, lineage: Lineage | None) -> Iterator[Finding]:
-    """Yield where the earlier rows are. It is no problem, since none was destroyed."""
-    if lineage is None or facts.age(lineage.generation_began_at) > SHOWN_SECONDS:
+    """Yield what a reader of the record should know. It is no problem, since no row was lost."""
+    if lineage is None:
         return
-    where = (
+    counts = lineage.record_counts
+    if rows := counts.get(RecordCount.COPIED):
+        summary = f"{counted(rows, 'row')} came with a copy of another device's database"
+        advice = "To count each once, query the __all view with `_copied_from IS NULL`."
+        yield Finding(Cause.COPIED_ROWS, summary, None, [], {"rows": rows}, advice, problem=False)
+    if rows := counts.get(RecordCount.UNPROVEN):
+        summary = f"{counted(rows, 'row')} may be in the __all view twice"
+        details = [
+            "The device sent their keys again, and could not say that they are the same rows."
+        ]
+        advice = "Upgrade its agent, which can."
+        figures = {"rows": rows}
+        yield Finding(Cause.UNPROVEN_ROWS, summary, None, details, figures, advice, problem=False)
+    if facts.age(lineage.generation_began_at) > SHOWN_SECONDS:
+        return
+    details = [
         "Earlier rows stay in the mirror, with a lower _generation."
         if lineage.keep_history
-        else "Rows that it lacks, or has with other values, go to the mirror's history table."
-    )
+        else "Rows that it lacks go to the mirror's history table, and stay in the __all view.",
+        "Rows that the earlier database had not sent are lost with it.",
+    ]
+    if rows := counts.get(RecordCount.SET_BACK):
+        details.append(
+            f"{counted(rows, 'row')} came back with other values. The history table has the edits"
+            " that were set back."
+        )
     yield Finding(
         Cause.NEW_GENERATION,
         f"The device's database was replaced or restored: generation {lineage.generation}",
         lineage.generation_began_at,
-        [where],
-        {"generation": lineage.generation},
+        details,
+        {"generation": lineage.generation, "set_back_rows": rows or 0},
         problem=False,
     )

@@ -88,10 +88,12 @@ def apply_status(
     identity.apply_status(sender, status, lineages.values(), policy, out, stale)
     settled = set()
     for report in status.tables:
+        if lineage := lineages.get(report.source_table):
+            gaps.note_unsent_rows(lineage, report)
         if report.gap:
-            lineage = lineages.get(report.source_table)
             older = outranked(lineage, report.journal_epoch and report.journal_epoch.lower())
-            if gaps.record_reported_gap(lineage, report, older, out):
+            keeps_deleted = policy.recording(report.source_table).history != "displaced"
+            if gaps.record_reported_gap(lineage, report, older, out, keeps_deleted=keeps_deleted):
                 settled.add(report.gap.id)
     return AppliedStatus(status, sender, settled)
 

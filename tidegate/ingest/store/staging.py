@@ -37,7 +37,10 @@ class StagedBatch(NamedTuple):
     def segment(self, lineage: Lineage) -> Segment:
         batch = _DECODERS[lineage.kind](without_bom(self.payload))
         admission = Admission(self.fresh, self.late)
-        return cut_segment(lineage, batch, self.review_id, self.epoch_rank, admission, self.payload)
+        place = (self.review_id, self.epoch_rank)
+        segment = cut_segment(lineage, batch, *place, admission, self.payload)
+        segment.arrived_at = self.staged_at
+        return segment
 
 
 class ReplayCandidate(NamedTuple):

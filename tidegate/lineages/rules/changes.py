@@ -1,6 +1,7 @@
 """Accepted batches and their net effect on the mirror."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -26,6 +27,8 @@ class Segment(Struct, eq=False):
     rows: ColumnarRows
     json: bytes
     """The batch as it was sent. It is empty for a compact one, until `payload` is read."""
+    arrived_at: datetime | None = None
+    """When it was staged, if it was."""
 
     @property
     def keys(self) -> list[str]:
@@ -136,6 +139,11 @@ def completed_rank(segment: Segment) -> int:
     """Return the segment's epoch rank if it removes the rows of earlier epochs, or else 0."""
     completes = segment.batch.snapshot_complete and not segment.batch.keep_history
     return segment.epoch_rank if completes else 0
+
+
+def ended_rank(segment: Segment) -> int:
+    """Like `completed_rank`, but also if those rows stay in the mirror, marked as ended."""
+    return segment.epoch_rank if segment.batch.snapshot_complete else 0
 
 
 def only_distinct_upserts(segments: Sequence[Segment]) -> bool:

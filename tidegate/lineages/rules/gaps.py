@@ -17,9 +17,11 @@ STATE_LOST = "state_lost"
 STAGED_DISCARDED = "staged_discarded"
 DUPLICATE_IDENTITY = "duplicate_identity"
 DATABASE_REPLACED = "database_replaced"
+DELETED_UNSENT = "deleted_unsent"
 UNEXPLAINED_SNAPSHOT = "unexplained_snapshot"
 
 _GAPS_KEPT = 12
+_REPLACED = "the database was replaced or restored, and its unsent rows went with it"
 
 
 class Loss(StrEnum):
@@ -39,25 +41,39 @@ _LOSS_DETAILS = {
 }
 
 
-def record_gap(lineage: Lineage, gap_id: str, cause: str, detail: str, out: Decisions) -> None:
+def record_gap(
+    lineage: Lineage, gap_id: str, cause: str, detail: str, out: Decisions, rows: int = 0
+) -> None:
     """Record a gap and emit its event, unless its id is known.
 
     It extends an open gap of the same cause, with no event, so that a lasting fault stays one gap.
+    `rows` are known to be lost, with those of any earlier id that is the same up to its last `-`.
     """
     if any(gap.id == gap_id for gap in lineage.gaps):
         return
+    report = gap_id.rpartition("-")[0] if rows else None
+    counted = [gap.last_rows for gap in lineage.gaps if gap.id.rpartition("-")[0] == report]
+    more = max(rows - max(counted, default=0), 0)
     is_full = len(lineage.open_gaps) >= _GAPS_KEPT
     if alike := [gap for gap in lineage.open_gaps if gap.cause == cause or is_full]:
         gap = alike[-1]
         gap.id, gap.last_recorded_at, gap.occurrences = gap_id, out.now, gap.occurrences + 1
+        gap.rows, gap.last_rows = gap.rows + more, rows
         return
     # Gaps are acknowledged all at once, so the oldest one here is already acknowledged.
-    lineage.gaps = [*lineage.gaps, Gap(gap_id, cause, detail, out.now, out.now)][-_GAPS_KEPT:]
+    gap = Gap(gap_id, cause, detail, out.now, out.now, rows=more, last_rows=rows)
+    lineage.gaps = [*lineage.gaps, gap][-_GAPS_KEPT:]
+    detail += f" ({more:,} rows)" if more else ""
     out.emit(GapRecorded(**out.next_header(lineage), cause=cause, detail=detail))
 
 
 def record_reported_gap(
-    lineage: Lineage | None, report: TableStatus, outranked: Container[str | None], out: Decisions
+    lineage: Lineage | None,
+    report: TableStatus,
+    outranked: Container[str | None],
+    out: Decisions,
+    *,
+    keeps_deleted: bool = True,
 ) -> bool:
     """Record the gap in a device's status. Returns whether the device may now forget it."""
     if (gap := report.gap) is None:
@@ -71,9 +87,27 @@ def record_reported_gap(
             return True
         if (lineage.epoch_rank, lineage.journal_epoch) == (1, epoch):
             return True
-    if lineage:
-        record_gap(lineage, gap.id, gap.cause, gap.detail, out)
+    if lineage and (keeps_deleted or lineage.can_have_gaps):
+        record_gap(lineage, gap.id, gap.cause, gap.detail, out, gap.rows)
     return lineage is not None
+
+
+def note_unsent_rows(lineage: Lineage, report: TableStatus) -> None:
+    """Remember how many changes a paused device holds, in case the unit never comes back."""
+    if (report.journal_epoch or "").lower() == lineage.journal_epoch and lineage.device_paused:
+        lineage.unsent_rows = report.unsent_rows or report.buffered_rows
+
+
+def record_lost_unit(lineage: Lineage, batch: Batch, out: Decisions) -> None:
+    """Record a gap for the changes that were on a database and a state file that are gone."""
+    if lineage.unsent_rows:
+        gap_id = f"unit-{batch.journal_epoch}-0"
+        record_gap(lineage, gap_id, DATABASE_REPLACED, _REPLACED, out, lineage.unsent_rows)
+
+
+def record_missed_rows(lineage: Lineage, rows: int, out: Decisions) -> None:
+    detail = "rows were deleted before the snapshot reached them"
+    record_gap(lineage, f"missed-{out.next_version(lineage)}-0", DELETED_UNSENT, detail, out, rows)
 
 
 def note_new_epoch(lineage: Lineage, batch: Batch, out: Decisions) -> None:
@@ -89,9 +123,11 @@ def note_new_epoch(lineage: Lineage, batch: Batch, out: Decisions) -> None:
     if database == "same" or (database == "unknown" and lineage.open_gaps):
         return
     if database == "replaced":
-        detail = "the database was replaced or restored, and its unsent rows went with it"
-        record_gap(lineage, gap_id, DATABASE_REPLACED, detail, out)
-    elif not lineage.snapshot_requested:
+        # The gap for the unsent rows of this epoch's unit says it already.
+        if not any(gap.id.startswith(f"unit-{batch.journal_epoch}-") for gap in lineage.gaps):
+            record_gap(lineage, gap_id, DATABASE_REPLACED, _REPLACED, out)
+    # An agent that sends an origin counts the rows that it misses.
+    elif not lineage.snapshot_requested and (lineage.every_change or not batch.origin):
         detail = "the device began a snapshot, and did not say whether it had missed changes"
         record_gap(lineage, gap_id, UNEXPLAINED_SNAPSHOT, detail, out)
 

@@ -38,6 +38,39 @@ class Boundary(Struct, frozen=True):
     epoch_rank: int
     replaced: bool
     """Whether the device said that it does not. Only then does a generation begin."""
+    generation_before: int | None = None
+
+
+class EndedBy(StrEnum):
+    DELETE = "delete"
+    RESTORE = "restore"
+    REPLACEMENT = "replacement"
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """Where the rows come from, from an epoch on, or from one of its changes."""
+
+    epoch_rank: int
+    from_seq: int = 0
+    timeline: int = 0
+    ended_by: EndedBy = EndedBy.DELETE
+    """What has ended the earlier rows that the device no longer has."""
+    database: str | None = None
+    """The database's id. Without one, the device sends no stamps, and the fields below are 0."""
+    oldest: int = 0
+    """The first entry of the device's journal."""
+    at: int = 0
+    """The entry at which the snapshot began, unless it is the timeline's first."""
+    kin: tuple[int, ...] = ()
+    """The device's timelines of this database."""
+
+
+class RecordCount(StrEnum):
+    """Rows that a reader of the record should know of. Each generation counts its own."""
+
+    SET_BACK = "set_back"
+    COPIED = "copied"
+    UNPROVEN = "unproven"
 
 
 class Gap(Struct):
@@ -51,6 +84,9 @@ class Gap(Struct):
     occurrences: int = 1
     acknowledged_at: datetime | None = None
     acknowledged_by: str | None = None
+    rows: int = 0
+    """How many rows are known to be lost, and how many of those its `id` counts."""
+    last_rows: int = 0
 
 
 class Lineage(Struct, kw_only=True):
@@ -94,6 +130,12 @@ class Lineage(Struct, kw_only=True):
     """The last batch's. The device uses it to tell whether it still has the same database."""
     boundaries: list[Boundary] = []
     """In order. One is kept while the mirror or staging may have rows from before it."""
+    origins: list[Origin] = []
+    """The same, but the last one always stays."""
+    unsent_rows: int = 0
+    """The changes that the paused device last said it holds, less those that have come since."""
+    has_staged_deletes: bool = False
+    record_counts: dict[RecordCount, int] = {}
 
     known_schemas: list[tuple[str, int]] = []
     awaited_reviews: list[int] = []
@@ -119,13 +161,13 @@ class Lineage(Struct, kw_only=True):
 
     @property
     def can_have_gaps(self) -> bool:
-        """Whether the cloud should get more than the current rows, which a snapshot sends."""
+        """Whether the device's settings ask for more than its current rows."""
         return self.keep_history or self.every_change
 
     @property
     def loses_discarded(self) -> bool:
         """Whether staged rows that are discarded may be gone for good."""
-        return self.can_have_gaps or not self.chained
+        return self.can_have_gaps or self.has_staged_deletes or not self.chained
 
     @property
     def open_gaps(self) -> list[Gap]:

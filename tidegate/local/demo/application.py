@@ -1,7 +1,8 @@
 """Stands in for the application on a device.
 
 It takes rows out of a table before the agent starts, and writes them back while the agent runs.
-So any database has live writes to show, and ends with the very rows that it began with.
+So any database has live writes to show, and ends with the very rows that it began with, until it
+prunes some.
 """
 
 import sqlite3
@@ -68,6 +69,16 @@ class Application:
                 f"DELETE FROM {kept} WHERE rowid IN (SELECT rowid {first})", [wanted]
             )
         self.rows[table] += wanted
+
+    def prune(self, table: str) -> int:
+        """Delete the older half of a table that `take_out` could write, and return how many."""
+        main = self._names(table)[0]
+        key = ", ".join(quote(part.name) for part in self.tables[table].order)
+        oldest = f"SELECT {key} FROM {main} ORDER BY {key} LIMIT {self.rows[table] // 2}"
+        with self.connection:
+            self.connection.execute(f"DELETE FROM {main} WHERE ({key}) IN ({oldest})")
+        before, self.rows[table] = self.rows[table], self.count(table)
+        return before - self.rows[table]
 
     def close(self) -> None:
         self.connection.close()

@@ -43,8 +43,10 @@ class Mirror(NamedTuple):
     device: str
     mapping: Mapping
 
-    def row_count(self) -> int:
-        return int(self.connection.execute(self._select(sql.SQL("count(*)"))).fetchall()[0][0])
+    def row_count(self, table: str | None = None) -> int:
+        """Count the device's rows in the mirror, or in another table or view of the source."""
+        query = self._select(sql.SQL("count(*)"), table)
+        return int(self.connection.execute(query).fetchall()[0][0])
 
     def rows(self) -> Iterator[Row]:
         columns = self.mapping.columns
@@ -55,8 +57,8 @@ class Mirror(NamedTuple):
                 typed = {c.source: _from_column(v, c) for c, v in zip(columns, values, strict=True)}
                 yield typed | {name: _from_wire(value) for name, value in (exact or {}).items()}
 
-    def _select(self, what: sql.Composable) -> sql.Composed:
-        table = sql.Identifier(self.source, self.mapping.table)
+    def _select(self, what: sql.Composable, table: str | None = None) -> sql.Composed:
+        table = sql.Identifier(self.source, table or self.mapping.table)
         return sql.SQL("SELECT {} FROM {} WHERE _device = {}").format(what, table, self.device)
 
 

@@ -18,6 +18,7 @@ from tidegate.local.demo.compare import Mirror, compare
 from tidegate.local.demo.device import Device
 from tidegate.local.endpoints import Endpoints
 from tidegate.local.errors import StackError
+from tidegate.mirror.history.view import record_views
 
 MARKS_TO_CAP, MARKS_PAST_CAP = 8, 3
 MAX_ROWS = 12
@@ -150,6 +151,7 @@ class Story:
             self._fill(self._busy)
             self._go_on_beside(self._busy)
             self._drain(self._busy)
+            self._prune(self._busy)
         for device in self.devices:
             device.finish()
         self._until("the last receipts", lambda: all(d.has_finished() for d in self.devices))
@@ -190,6 +192,21 @@ class Story:
         self._until(f"the resume of {busy}", lambda: self._obeyed(busy, "resume_lineage"))
         names = ", ".join(device.name for device in self.devices)
         self._view.say(f"RESUMED {busy} on {names}: the backlog has drained", "bold green")
+
+    def _prune(self, busy: str) -> None:
+        mirrors, rows = [self._mirror(device, busy) for device in self.devices], self._rows[busy]
+        self._until(f"all of {busy}", lambda: all(each.row_count() == rows for each in mirrors))
+        pruned = sum(device.application.prune(busy) for device in self.devices)
+        left = rows * len(mirrors) - pruned
+        self._until("the prune", lambda: sum(each.row_count() for each in mirrors) == left)
+        (view,) = record_views(self._postgres, self.source, [mirrors[0].mapping.table])
+        if (kept := sum(each.row_count(view) for each in mirrors)) != rows * len(mirrors):
+            raise StackError(f"the record of {busy} has {kept:,} rows of {rows * len(mirrors):,}")
+        self._view.say(
+            f"PRUNED {pruned:,} rows of {busy}: the mirror has {left:,},"
+            f" and {view} still has all {kept:,}",
+            "bold green",
+        )
 
     def judge(self) -> bool:
         compared = different = 0

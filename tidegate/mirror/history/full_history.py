@@ -1,7 +1,7 @@
 """Writes each version of a row, and each delete, to the history table: `history = "all"`.
 
-An entry says what the row was from its `_recorded_at` on. The entries that `record_displaced`
-writes to the same table say what it was until then, and have other reasons.
+An entry says what the row was from its `_recorded_at` on. The entries of displaced rows
+in the same table say what it was until then, and have other reasons.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,11 +10,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tidegate.db.connections import Connection, load_queries
+from tidegate.db.faults import blame_database
 from tidegate.lineages.rules.versions import Changes, Image
 from tidegate.mirror.history.table import aligned_history, history_column
 from tidegate.mirror.read.images import Wanted
 from tidegate.mirror.rules.cells import to_cells
-from tidegate.mirror.rules.mapping import Mapping
+from tidegate.mirror.rules.mapping import RECORD_COLUMNS, Mapping
 from tidegate.mirror.tables import array_literal, quoted, run
 from tidegate.mirror.write.copy import Columns
 
@@ -25,7 +26,7 @@ _OWN = (
 )
 
 
-class _Entry(NamedTuple):
+class Entry(NamedTuple):
     device: str
     key: str
     op: str
@@ -61,22 +62,28 @@ def record_versions(
     """Add an entry for each change, in order. A delete's has the row as it last stood."""
     for review_id, entries in groupby(_entries(changes), lambda entry: entry.image.review_id):
         if mapping := mappings.get(review_id):
-            _insert(connection, source, review_id, mapping, list(entries))
+            insert_entries(connection, source, review_id, mapping, list(entries))
 
 
-def _entries(changes: Iterable[Changes]) -> Iterator[_Entry]:
+def _entries(changes: Iterable[Changes]) -> Iterator[Entry]:
     for each in changes:
         device, reason = each.origin.lineage.device, each.origin.reason.value
         for key, before, row in zip(each.keys, each.before, each.rows, strict=True):
             if before and row.row is None:
-                yield _Entry(device, key, "delete", reason, before)
+                yield Entry(device, key, "delete", reason, before)
             else:
-                yield _Entry(device, key, "update" if before else "insert", reason, each.after(row))
+                yield Entry(device, key, "update" if before else "insert", reason, each.after(row))
 
 
-def _insert(
-    connection: Connection, source: str, review_id: int, mapping: Mapping, entries: list[_Entry]
+def insert_entries(
+    connection: Connection,
+    source: str,
+    review_id: int,
+    mapping: Mapping,
+    entries: list[Entry],
+    record: Columns | None = None,
 ) -> None:
+    """Add entries of one schema. `record` has their `RECORD_COLUMNS`, if they end rows."""
     history = aligned_history(connection, source, mapping.table)
     devices, keys, ops, reasons, images = zip(*entries, strict=True)
     cells = to_cells([image.row for image in images], mapping)
@@ -88,6 +95,12 @@ def _insert(
         if column.name in history.columns:
             typed.append((history_column(column.name), column.type.value))
             columns.append(values)
+    if record:
+        typed += RECORD_COLUMNS.items()
+        columns += record
+    else:
+        with blame_database():
+            connection.execute(_SQL["has_versions"], [source, mapping.table])
     statement = _SQL["versions"].decode()
     statement = statement.format(
         history=quoted(source, history.name),

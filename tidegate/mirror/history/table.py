@@ -1,6 +1,6 @@
-"""A mirror's history table: the rows that were displaced from it, each as it last stood.
+"""A mirror's history table: the rows that have left it or been displaced, each as it last stood.
 
-It has all the mirror's columns, also those that users added. It is made when first needed, and
+It has all the mirror's columns, also those that users added. It is made at approval, and
 brought in line with the mirror before each write.
 """
 
@@ -103,7 +103,7 @@ def follow_amendment(
     source, table = target.source, target.mapping.table
     if (history := history_table(connection, source, table)) is None:
         return None
-    present = _declared_types(connection, source, history)
+    present = declared_types(connection, source, history)
     moved = {history_column(was): history_column(now) for was, now in renamed.items()}
     for was, now in moved.items():
         if now in present:  # Left from a column that was dropped from the mirror by hand.
@@ -143,7 +143,7 @@ def _align(
     connection: Connection, source: str, history: str, columns: Lookup[str, str]
 ) -> dict[str, str]:
     """Add the mirror's columns that are missing. Returns those of another type, now renamed."""
-    present, set_aside = _declared_types(connection, source, history), {}
+    present, set_aside = declared_types(connection, source, history), {}
     for name, kind in zip(map(history_column, columns), columns.values(), strict=True):
         if present.get(name, kind) != kind:
             set_aside[name] = _set_aside(connection, source, history, name, present)
@@ -169,7 +169,7 @@ def _rename(
 
 def write_again(connection: Connection, target: Target, old: Mapping, page: str) -> None:
     """Convert a page of the target's schema's rows from the values as sent, which are at `old`."""
-    present, table = _declared_types(connection, target.source, old.table), target.mapping
+    present, table = declared_types(connection, target.source, old.table), target.mapping
     names = [column.name for column in old.columns if column.name in present]
     typed = [("_history_id", "bigint"), ("_exact", "jsonb")]
     typed += [(history_column(column.name), column.type.value) for column in table.columns]
@@ -199,12 +199,12 @@ def write_again(connection: Connection, target: Target, old: Mapping, page: str)
 
 def _mirror_columns(connection: Connection, source: str, table: str) -> tuple[str, dict[str, str]]:
     """Return the name of the mirror's generation column, and the types of all the others."""
-    columns = _declared_types(connection, source, table)
+    columns = declared_types(connection, source, table)
     columns.pop(generation := generation_column(columns), None)
     return generation, columns
 
 
-def _declared_types(connection: Connection, source: str, table: str) -> dict[str, str]:
+def declared_types(connection: Connection, source: str, table: str) -> dict[str, str]:
     return dict(connection.execute(_SQL["declared_types"], [quoted(source, table)]).fetchall())
 
 

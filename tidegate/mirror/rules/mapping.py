@@ -23,8 +23,29 @@ MAX_NAME_BYTES = 63
 OWN_COLUMNS = ("_device", "_exact", "_key", "_epoch", "_seq", "_schema", "_ts", "_row_id")
 # The mirror's `_generation` has this name where a user's column had taken the other.
 SPARE_GENERATION_COLUMN = "_tidegate_generation"
+# What the record says of a row. A new row needs only the first four.
+RECORD_COLUMNS = {
+    "_tg_row": "bigint",
+    "_tg_born": "bigint",
+    "_tg_birth": "bigint",
+    "_tg_created_at": "timestamptz",
+    "_tg_life": "int8multirange",
+    "_tg_deleted_at": "timestamptz",
+    "_tg_ended_by": "text",
+    "_tg_copied_from": "text",
+}
 RESERVED_COLUMNS = frozenset(
-    {*OWN_COLUMNS, SPARE_GENERATION_COLUMN, "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
+    {
+        *OWN_COLUMNS,
+        *RECORD_COLUMNS,
+        SPARE_GENERATION_COLUMN,
+        "tableoid",
+        "xmin",
+        "cmin",
+        "xmax",
+        "cmax",
+        "ctid",
+    }
 )
 
 

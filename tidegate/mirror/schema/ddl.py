@@ -24,6 +24,7 @@ from tidegate.mirror.layout import (
     name_mirrored_at,
 )
 from tidegate.mirror.rules.mapping import (
+    RECORD_COLUMNS,
     SPARE_GENERATION_COLUMN,
     Choices,
     ColumnChoice,
@@ -50,6 +51,7 @@ from tidegate.reviews.models import Effect
 from tidegate.reviews.rules.proposal import MAX_TABLE_COLUMNS, propose
 from tidegate.reviews.store import Review
 from tidegate.schemas.values import Value
+from tidegate.sources.store import get_source
 
 _SQL = load_queries(__name__)
 
@@ -117,6 +119,12 @@ def plan_approval(
     plan.impact.warnings += left_out_warnings(review, plan.mapping, suspects)
     if plan.needs_snapshot or plan.repairs:
         plan.notes.append("devices are asked for a snapshot, to fill in what the mirror lacks")
+    recording = get_source(connection, review.source).policy.recording(review.source_table)
+    if not present and review.schema.kind == "rows" and recording.history != "displaced":
+        plan.notes.append(
+            f"rows that devices delete will be kept, and shown in {table + '__all'!r}. To keep"
+            " none, set the policy's history to displaced"
+        )
     return plan
 
 
@@ -166,6 +174,7 @@ def _create(connection: Connection, plan: Plan, review: Review) -> None:
         "_epoch integer NOT NULL",
         "_seq bigint NOT NULL",
         "_schema bigint NOT NULL",
+        *([] if telemetry else [f"{name} {kind}" for name, kind in RECORD_COLUMNS.items()]),
         *([] if partitioning else [f"CONSTRAINT {index} PRIMARY KEY (_device, _key)"]),
     ]
     create = f"CREATE TABLE {table} (\n    " + ",\n    ".join(lines) + "\n)"

@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tidegate.db.connections import Connection
-from tidegate.lineages import store as lineages
-from tidegate.lineages.store import LineageFilter
 from tidegate.mirror.dependents import Dependent, Index, View
 from tidegate.mirror.rules.mapping import ColumnType, MappedColumn, Mapping
 from tidegate.mirror.schema.conversion import Conversion
@@ -136,19 +134,17 @@ def warn_of_dropped(
 def warn_of_new_key(
     connection: Connection, impact: Impact, review: Review, mapping: Mapping
 ) -> None:
-    """Warn if kept history would get its rows a second time, under another key."""
+    """Warn if the record would get its rows a second time, under another key."""
 
     def key_of(each: Review, mapped: Mapping) -> set[str]:
         return {column.name for column in mapped.columns if column.source in key_columns(each)}
 
-    key, where = key_of(review, mapping), LineageFilter(review.source, None, review.source_table)
+    key = key_of(review, mapping)
     earlier = [key_of(e, e.mapping) for e in predecessors(connection, review) if e.mapping]
-    if any(each != key for each in earlier) and any(
-        lineage.keep_history for lineage in lineages.all_lineages(connection, where)
-    ):
+    if any(each != key for each in earlier):
         impact.warnings.append(
-            "the key changes, so with keep_history each row that a device still has will be in"
-            " the mirror twice. The older copies are those with the old _schema"
+            "the key changes, so each row that a device still has will be in the __all view twice,"
+            " and with keep_history in the mirror. The older copies end as deleted"
         )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from tidegate.db.connections import Connection, load_queries
 from tidegate.mirror.layout import Layout
 from tidegate.mirror.rules.cells import joined, joined_cells
-from tidegate.mirror.rules.mapping import Mapping
+from tidegate.mirror.rules.mapping import RECORD_COLUMNS, Mapping
 from tidegate.mirror.tables import array_literal, column_types, generation_column, quoted, run
 from tidegate.mirror.write.copy import FEWEST_ROWS, Columns, copy_new
 from tidegate.schemas.batch import Kind
@@ -55,12 +55,16 @@ class _Part(NamedTuple):
     epoch_ranks: list[int]
     generations: list[int]
     batches: list[ColumnarRows]
+    record: list[list[object]]
+    """Values for the first of the `RECORD_COLUMNS`."""
 
 
 class Rows:
     """Collects the rows of one upsert, in which no device may have a key twice."""
 
-    def __init__(self) -> None:
+    def __init__(self, record_width: int = 0) -> None:
+        """With all the `RECORD_COLUMNS`, they replace the mirror's. Fewer are only for new rows."""
+        self.record_width = record_width
         self.parts: list[_Part] = []
         self.has_later_generation = False
 
@@ -71,12 +75,15 @@ class Rows:
         keys: list[str],
         rows: Sequence[Row],
         generation: int = 1,
+        record: Sequence[Sequence[object]] = (),
     ) -> None:
         if not (count := len(keys)):
             return
         if not self.parts or len(self.parts[-1].keys) + count > _PART_ROWS:
-            self.parts.append(_Part([], [], [], [], []))
-        devices, all_keys, epoch_ranks, generations, batches = self.parts[-1]
+            self.parts.append(_Part([], [], [], [], [], [[] for _ in record]))
+        devices, all_keys, epoch_ranks, generations, batches, own = self.parts[-1]
+        for column, values in zip(own, record, strict=True):
+            column += values
         devices += [device] * count
         all_keys += keys
         epoch_ranks += [epoch_rank] * count
@@ -94,7 +101,7 @@ class Rows:
     def look_new(self) -> bool:
         """Whether these are many inserts, none from a snapshot that replaces an earlier epoch."""
         return sum(len(part.keys) for part in self.parts) >= FEWEST_ROWS and all(
-            max(part.epoch_ranks) == 1
+            max(part.epoch_ranks) == max(part.generations) == 1
             and set(joined([rows.ops for rows in part.batches])) == {"insert"}
             for part in self.parts
         )
@@ -115,7 +122,7 @@ def upsert(connection: Connection, target: Target, rows: Rows) -> None:
         )
     if not held and rows.look_new():
         table = quoted(target.source, target.mapping.table)
-        names = ", ".join(quoted(name) for name, _ in _typed_columns(target))
+        names = ", ".join(quoted(name) for name, _ in _typed_columns(target, rows.record_width))
         parts = copy_new(connection, table, f"_schema, {names}", parts, with_schema)
     generation = None  # The column's default is the first generation.
     if rows.has_later_generation:
@@ -127,7 +134,8 @@ def upsert(connection: Connection, target: Target, rows: Rows) -> None:
         if is_partitioned:
             columns.append([each in held for each in zip(part.devices, part.keys, strict=True)])
             columns += [list({device for device, _ in held}), list({key for _, key in held})]
-        run(connection, _upsert_statement(target, generation), list(map(array_literal, columns)))
+        statement = _upsert_statement(target, generation, rows.record_width)
+        run(connection, statement, list(map(array_literal, columns)))
 
 
 def lock_held_keys(
@@ -170,19 +178,21 @@ def _columns(target: Target, part: _Part) -> Columns:
     own: Columns = [part.devices, part.keys, part.epoch_ranks, seqs, cells.exact]
     if target.kind == "telemetry":
         own += [joined([rows.extras[name] for rows in part.batches]) for name in ("ts", "row_id")]
-    return own + cells.columns
+    return [*own, *cells.columns, *part.record]
 
 
-def _typed_columns(target: Target) -> list[tuple[str, str]]:
+def _typed_columns(target: Target, record_width: int) -> list[tuple[str, str]]:
     own = [*_OWN, *(_OWN_OF_SAMPLES if target.kind == "telemetry" else ())]
-    return own + [(column.name, column.type.value) for column in target.mapping.columns]
+    own += [(column.name, column.type.value) for column in target.mapping.columns]
+    return own + list(RECORD_COLUMNS.items())[:record_width]
 
 
 @lru_cache(maxsize=256)
-def _upsert_statement(target: Target, generation: str | None) -> str:
-    typed = _typed_columns(target) + ([(generation, "integer")] if generation else [])
+def _upsert_statement(target: Target, generation: str | None, record_width: int) -> str:
+    typed = _typed_columns(target, record_width) + ([(generation, "integer")] if generation else [])
     names = [quoted(name) for name, _ in typed]
-    changes = [f"{name} = excluded.{name}" for name in names[2:]]
+    kept = () if record_width == len(RECORD_COLUMNS) else RECORD_COLUMNS
+    changes = [f"{quoted(n)} = excluded.{quoted(n)}" for n, _ in typed[2:] if n not in kept]
     changes += [f"{quoted(name)} = NULL" for name in target.foreign_columns]
     if target.layout.mirrored_at:
         changes.append(_SQL["stamp"].decode().format(name=quoted(target.layout.mirrored_at)))

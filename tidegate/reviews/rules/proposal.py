@@ -12,6 +12,7 @@ from tidegate.mirror.rules.exact import NUMBERS, widened
 from tidegate.mirror.rules.mapping import (
     DATE_ONLY,
     OWN_COLUMNS,
+    RECORD_COLUMNS,
     RESERVED_COLUMNS,
     Choices,
     ColumnChoice,
@@ -29,9 +30,9 @@ from tidegate.schemas.values import Tagged, Value
 
 MAX_TABLE_COLUMNS = 1600
 # A history table lacks the two columns of telemetry, and has `_mirrored_at` and five of its own.
-MAX_MIRROR_COLUMNS = MAX_TABLE_COLUMNS - (len(OWN_COLUMNS) + 4)
+MAX_MIRROR_COLUMNS = MAX_TABLE_COLUMNS - (len(OWN_COLUMNS) + len(RECORD_COLUMNS) + 4)
 # A row must fit a page of 8 kB, less its header and Tidegate's own columns.
-_ROW_BYTES = 7600
+_ROW_BYTES = 7500
 _WIDTHS = {ColumnType.BOOLEAN: 1, ColumnType.DATE: 4, ColumnType.UUID: 16}
 _VARIABLE = (ColumnType.TEXT, ColumnType.BYTEA)
 _MOVED_OUT_OF_ROW = 24

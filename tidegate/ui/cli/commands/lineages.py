@@ -72,6 +72,7 @@ _GAPS: Columns[models.GapView] = {
     "Gap": lambda gap: gap.cause,
     "Recorded": lambda gap: ago(gap.recorded_at),
     "Times": lambda gap: gap.occurrences,
+    "Rows lost": lambda gap: gap.rows or None,
     "Acknowledged by": lambda gap: gap.acknowledged_by,
     "Detail": lambda gap: gap.detail,
 }

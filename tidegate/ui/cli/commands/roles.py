@@ -107,9 +107,13 @@ def api(config: Config = None) -> None:
         run_api(settings)
 
 
+_RECORD_MIGRATION = 27
+
+
 def migrate(config: Config = None) -> None:
     """Bring the Postgres schema and the Kafka topics up to date. Safe to repeat."""
     from tidegate.db.migrate import migrate as apply_migrations
+    from tidegate.mirror.history.view import follow_all_records
     from tidegate.startup import (
         apply_record,
         guard_postgres,
@@ -122,10 +126,16 @@ def migrate(config: Config = None) -> None:
         with wait_for_postgres(settings) as connection:
             guard_postgres(settings)
             applied = apply_migrations(connection)
+            follow_all_records(connection)
         wait_for_kafka(settings)
         guard_topics(settings)
         apply_record(settings)
         typer.echo(f"Applied {len(applied)} migrations. The database and topics are up to date.")
+        if _RECORD_MIGRATION in applied and 1 not in applied:
+            typer.echo(
+                "Rows that devices delete are now kept, and <table>__all shows them. To keep none:"
+                " tidegate policy set SOURCE history=displaced"
+            )
 
 
 def bootstrap_token(

@@ -1,0 +1,58 @@
+"""After any history, the record joins to exactly what a shop's own ledger has.
+
+The cloud here is the one in memory. `tests/pipeline/test_ledger.py` runs the same on Postgres.
+`TIDEGATE_TEST_SEEDS=2000` runs that many histories.
+"""
+
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from tests.device.shop import SCHEMAS, Shop
+
+SEEDS = range(int(os.environ.get("TIDEGATE_TEST_SEEDS", 40)))
+
+
+def overlap(one, other):
+    return any(a < d and c < b for a, b in one.life.stretches for c, d in other.life.stretches)
+
+
+def joined(cloud):
+    customers, orders, lines = map(cloud.record, SCHEMAS)
+    return Counter(
+        (c.values["name"], o.values["id"], o.values["total"], n.values["n"], n.values["item"])
+        for o in orders
+        for n in lines
+        if n.values["order_id"] == o.values["id"] and overlap(n, o)
+        for c in customers
+        if c.values["id"] == o.values["customer_id"] and overlap(c, o)
+    )
+
+
+def gaps(cloud):
+    """A table with `keep_history` or `every_change` has one after any restore."""
+    return [gap for each in cloud.lineages.values() if not each.can_have_gaps for gap in each.gaps]
+
+
+def is_exact(shop):
+    cloud = shop.rig.cloud
+    counts = {table: len(cloud.record(table)) for table in SCHEMAS}
+    return (counts, joined(cloud)) == (shop.ledger.counts(), shop.ledger.joined())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_record_is_the_ledger(rig, seed):
+    shop = Shop(rig, random.Random(seed))
+    shop.live(30)
+    assert {t: len(rig.cloud.record(t)) for t in SCHEMAS} == shop.ledger.counts(), shop.done
+    assert joined(rig.cloud) == shop.ledger.joined(), shop.done
+    assert gaps(rig.cloud) == []
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
+def test_with_a_short_journal_it_is_the_ledger_or_has_a_gap(rig, seed):
+    shop = Shop(rig, random.Random(seed), journal_rows=20)
+    shop.live(60)
+    assert is_exact(shop) or gaps(rig.cloud), shop.done

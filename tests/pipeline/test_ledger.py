@@ -1,0 +1,35 @@
+"""After any history, the documented join gives exactly what a shop's own ledger has.
+
+The agent and the cloud's transactions are the real ones. `TIDEGATE_TEST_SEEDS` runs more histories.
+"""
+
+import os
+import random
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from tests.device.shop import JOIN, SCHEMAS, Shop
+from tests.pipeline.postgres_cloud import PostgresRig, new_source
+from tidegate.db.connections import connect
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TIDEGATE_TEST_SEEDS", 6))))
+def test_the_record_is_the_ledger(dsn, tmp_path, seed):
+    with connect(dsn, "test") as db, closing(PostgresRig(tmp_path, db)) as rig:
+        new_source(db, history="all" if seed % 3 == 2 else "deleted")
+        shop = Shop(rig, random.Random(seed))
+        shop.live(30)
+        lineages = rig.cloud.lineages
+        assert [(e.materialization_last_error, e.staged_rows) for e in lineages.values()] == [
+            (None, 0)
+        ] * len(SCHEMAS)
+        for table, count in shop.ledger.counts().items():
+            rows = f"SELECT count(*), count(DISTINCT _row) FROM shop.{table}__all"
+            assert rig.query(rows) == [(count, count)], (table, shop.done)
+            now = len(shop.ledger.till.rows[table])
+            assert rig.query(f"{rows} WHERE _ended_by IS NULL") == [(now, now)]
+            mirrored = count if lineages[table].keep_history else now
+            assert rig.query(f"SELECT count(*) FROM shop.{table}") == [(mirrored,)]
+        assert Counter(rig.query(JOIN.format(source="shop"))) == shop.ledger.joined(), shop.done
