@@ -203,6 +203,7 @@ class TableStatus(Struct):
     gap: ReportedGap | None = None
     snapshot: SnapshotProgress | None = None
     unsent_rows: Seq = 0
+    renamed_to: TableName | None = None
 
     @property
     def is_dropped(self) -> bool:

@@ -145,11 +145,9 @@ def test_a_dropped_table_is_a_state_and_a_withheld_column_is_not_equal(
         source.approve(table)
         source.lineage(table, status="active", staged_rows=0)
     gateway.app.run("ALTER TABLE t RENAME TO t_old")
+    gateway.app.run("CREATE TABLE t(id INTEGER PRIMARY KEY, v, pin)")
     source.lineage("t_old", holds=["schema_review"])
-    gateway.app.run(
-        "CREATE TABLE t(id INTEGER PRIMARY KEY, v, pin); INSERT INTO t SELECT * FROM t_old;"
-        "DROP TABLE t_old; DROP TABLE daily"
-    )
+    gateway.app.run("INSERT INTO t SELECT * FROM t_old; DROP TABLE t_old; DROP TABLE daily")
     wait_for(lambda: len(cli.why(name).keys() & {"up_to_date", "table_dropped"}) == 2)
     wait_for(lambda: cli.json("why", name, status=None)["healthy"])
     told = verify_until(cli, name, 0)

@@ -14,12 +14,17 @@ class Releases:
 
     def __init__(self):
         self._released, self._seen = defaultdict(set), defaultdict(set)
+        self._later_names = defaultdict(set)
 
     @contextmanager
     def watching(self, twin):
-        before = _rows(twin)
+        before, tables = _rows(twin), _tables(twin)
         yield
         after = _rows(twin)
+        for old in tables - _tables(twin):  # A renamed table goes on in its mirror.
+            for names in [self._later_names[old], *self._later_names.values()]:
+                if old in names or names is self._later_names[old]:
+                    names |= _tables(twin) - tables
         for table, _, _, row in before | after:
             self._seen[table].add(row)
         for table, _, _, row in before - after:
@@ -30,13 +35,18 @@ class Releases:
         found = []
         for table, reached in cloud.reached.items():
             excused = {*map(facts, cloud.rows(table) + cloud.history[table])}
-            excused |= self._released[table]
+            names = {table, *self._later_names[table]}
+            excused = excused.union(*(self._released[name] for name in names))
             missing = {*map(facts, reached)} - excused
             if cloud.lineages[table].every_change:  # It also gets what one statement overwrites.
-                missing &= self._seen[table]
+                missing &= set().union(*(self._seen[name] for name in names))
             # A row that only gained a column is still there.
             found += [(table, row) for row in missing if not any(row <= each for each in excused)]
         return found
+
+
+def _tables(twin):
+    return {row[0] for row in twin.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
 
 def _rows(twin):

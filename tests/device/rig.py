@@ -3,7 +3,7 @@
 import dataclasses
 import json
 
-from tests.device.application import Application, bag, contents, table_names
+from tests.device.application import Application, bag, contents, query, table_names
 from tests.device.cloud import Cloud
 from tidegate.device.agent import Agent
 from tidegate.device.commands.status import status
@@ -11,6 +11,7 @@ from tidegate.device.link.codec import new_codec
 from tidegate.device.link.messages import ROWS, Message
 from tidegate.device.link.pacing import Link
 from tidegate.device.settings.config import Config
+from tidegate.device.sqlite.journal import made_for
 
 ROOM = 2 * 2**20
 
@@ -102,7 +103,13 @@ class Rig:
         """Let the agent finish, and assert that the mirror then equals the database."""
         self.settle()
         for table in table_names(self.app.path):
-            assert self.mirrored(table) == contents(self.app.path, table), table
+            assert self.mirrored(self.synced_as(table)) == contents(self.app.path, table), table
+
+    def synced_as(self, table):
+        """The name that a table's triggers were made for, which a rename leaves as it was."""
+        triggers = query(self.app.path, "SELECT * FROM sqlite_master WHERE type = 'trigger'")
+        names = (made_for(each["sql"]) for each in triggers if each["tbl_name"] == table)
+        return next(filter(None, names), table)
 
     def mirrored(self, table):
         return bag(self.cloud.rows(table))

@@ -6,6 +6,7 @@ gives each row a name that is not in the database, knows which are the same.
 
 import copy
 import itertools
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -43,16 +44,27 @@ class Till:
 
     rows: dict = field(default_factory=lambda: {table: {} for table in SCHEMAS})
     has_note: bool = False
+    # What the application calls the tables that it has renamed.
+    names: dict = field(default_factory=dict)
 
 
 class Ledger:
     """Writes to a till with `run`, and keeps the last version of every row that it ever had."""
 
     def __init__(self, rng, run):
-        self.rng, self.run, self.till, self._names = rng, run, Till(), itertools.count()
+        self.rng, self._run, self.till, self._names = rng, run, Till(), itertools.count()
         self.ever = {table: {} for table in SCHEMAS}
         # The rows whose last version the agent may not have read. None of them is deleted.
         self.unread = set()
+
+    def run(self, sql):
+        self._run(re.sub(r"\w+", lambda word: self.till.names.get(word[0], word[0]), sql))
+
+    def rename(self, table):
+        now = self.till.names.get(table, table)
+        name = self.rng.choice(sorted({table, f"{table}_2", f"{table}_3"} - {now}))
+        self._run(f"ALTER TABLE {now} RENAME TO {name}")
+        self.till.names[table] = name
 
     def counts(self):
         return {table: len(rows) for table, rows in self.ever.items()}
@@ -162,7 +174,7 @@ class Shop:
             **{ledger.sell: 12, ledger.edit: 4, ledger.void: 5, ledger.prune: 3, ledger.empty: 1},
             **{self.back_up: 3, self.restore: 3, self.replace: 1, self.lose_state: 1},
             **{self.migrate: 2, self.pause: 2, self.disconnect: 1, self.stop: 1, self.drain: 2},
-            self.ask_for_snapshot: 0.5,
+            **{self.ask_for_snapshot: 0.5, self.rename: 2},
         }
         for action in self.rng.choices(list(weights), list(weights.values()), k=actions):
             self.done.append(action.__name__)
@@ -200,8 +212,13 @@ class Shop:
         self.rig.cloud.ask_for_snapshot(self.rng.choice(sorted(SCHEMAS)))
         self.rig.set_online(self.rig.online)
 
+    def rename(self):
+        if not query(self.rig.app.path, "SELECT 1 FROM sqlite_master WHERE type = 'trigger'"):
+            self.poll()  # Only the agent's triggers tell a renamed table from a new one.
+        self.ledger.rename(self.rng.choice(sorted(SCHEMAS)))
+
     def migrate(self):
-        till, run = self.ledger.till, self.rig.app.run
+        till, run = self.ledger.till, self.ledger.run
         table = self.rng.choice(["customers", "lines"])
         if self._has_every_change() or self.rng.random() < 0.3:
             run("VACUUM")
@@ -209,6 +226,8 @@ class Shop:
             run("ALTER TABLE orders ADD note TEXT" + self.rng.choice(["", " DEFAULT 'none'"]))
             till.has_note = True
         else:
+            if till.names:  # A rebuild takes the triggers, so the agent must have seen a rename.
+                self.poll()
             run(
                 f"BEGIN; CREATE TABLE new{SCHEMAS[table]}; INSERT INTO new SELECT * FROM {table};"
                 f" DROP TABLE {table}; ALTER TABLE new RENAME TO {table}; COMMIT"

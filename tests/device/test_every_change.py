@@ -188,7 +188,8 @@ def test_a_trigger_that_is_added_later_is_put_behind_the_agents(each):
         (REBUILD, [], ["journal_broken"]),
         ("DROP TABLE t", [], []),
         ("ALTER TABLE t RENAME TO u", [], []),
-        ("ALTER TABLE t RENAME TO u; DELETE FROM u", [], ["values_missed"]),
+        ("ALTER TABLE t RENAME TO u; DELETE FROM u", [("delete", n) for n in (1, 2, 3)], []),
+        (f"ALTER TABLE t RENAME TO u; {BRIEF.replace(' t ', ' u ')}", BRIEF_CHANGES, []),
     ],
 )
 def test_a_migration_loses_no_change_before_it(each, migration, after, gaps, is_paused):
@@ -201,7 +202,7 @@ def test_a_migration_loses_no_change_before_it(each, migration, after, gaps, is_
     each.sync()
 
     assert (changes(each), causes(each)) == (BRIEF_CHANGES + after, gaps)
-    assert bool(own_objects(each)) == (migration != "DROP TABLE t" and "TO u" not in migration)
+    assert bool(own_objects(each)) == (migration != "DROP TABLE t")
 
 
 def test_several_migrations_wait_in_the_journal_while_the_link_is_down(each):

@@ -174,8 +174,9 @@ class History:
         rig = self.rig
         rig.settle()
         for table in table_names(rig.app.path):
-            mirrored, rows = rig.mirrored(table), contents(rig.app.path, table)
-            assert mirrored >= rows if table in kept else mirrored == rows, table
+            name = rig.synced_as(table)
+            mirrored, rows = rig.mirrored(name), contents(rig.app.path, table)
+            assert mirrored >= rows if {table, name} & {*kept} else mirrored == rows, table
         assert self.releases.destroyed(rig.cloud) == []
 
     def end_faults(self):

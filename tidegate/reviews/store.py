@@ -21,6 +21,7 @@ from tidegate.reviews.models import SchemaObservation, Status
 from tidegate.reviews.rules.schema import Classification, TableSchema, nearest
 from tidegate.schemas.uplink import Observation, TableIndex
 from tidegate.schemas.values import Value
+from tidegate.wire.messages import DROPPED
 
 _SQL = load_queries(__name__)
 
@@ -142,6 +143,13 @@ def waiting(connection: Connection, review: Review) -> Waiting:
     """Sum up what is staged with the review's schema, naming the first hundred devices."""
     values = [review.source_id, review.source_table, review.id]
     return fetch_as(connection, Waiting, _SQL["waiting"], values)[0]
+
+
+def likely_old_name(connection: Connection, review: Review) -> str | None:
+    """Return the mirrored table that devices have renamed to the review's, or may have."""
+    values = {"id": review.id, "dropped": DROPPED}
+    found = connection.execute(_SQL["likely_old_name"], values).fetchall()
+    return found[0][0] if found else None
 
 
 def count_opened_by(connection: Connection, device_id: int) -> int:

@@ -71,6 +71,20 @@ SELECT coalesce((array_agg(d.name ORDER BY d.name))[:100], '{}') AS devices, cou
 FROM tidegate.edge_table_lineages l JOIN tidegate.devices d ON d.id = l.device_id
 WHERE l.source_id = %s AND l.source_table = %s AND %s = ANY (l.awaited_reviews);
 
+-- name: likely_old_name
+-- A device says that it is renamed, or has lost a table with the same columns and sends this one.
+SELECT old.source_table
+FROM tidegate.schema_reviews new
+JOIN tidegate.schema_reviews old ON old.source_id = new.source_id AND old.status = 'approved'
+JOIN tidegate.devices d ON d.source_id = new.source_id
+JOIN tidegate.device_statuses t ON t.device_id = d.id
+CROSS JOIN jsonb_to_recordset(t.tables) AS r (source_table text, renamed_to text, capture_error text)
+WHERE new.id = %(id)s AND r.source_table = old.source_table AND r.source_table <> new.source_table
+  AND (r.renamed_to = new.source_table
+       OR r.capture_error = %(dropped)s AND old.schema -> 'columns' = new.schema -> 'columns'
+          AND t.tables @> jsonb_build_array(jsonb_build_object('source_table', new.source_table)))
+ORDER BY r.renamed_to IS NULL, old.id DESC LIMIT 1;
+
 -- name: count_opened
 SELECT count(*) FROM tidegate.schema_reviews WHERE opened_by = %s AND status = 'queued';
 

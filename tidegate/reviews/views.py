@@ -57,7 +57,10 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
         plan = plan_approval(connection, review, choices or Choices(), samples)
         left_out = set(plan.mapping.ignored)
         ddl = [*plan.ddl, *(view.refresh for view in plan.refreshed)]
-        planned = {"proposal": plan.mapping, "ddl": ddl, "notes": plan.notes}
+        notes = (
+            plan.notes if base or review.mapping else _offer_rename(connection, review) + plan.notes
+        )
+        planned = {"proposal": plan.mapping, "ddl": ddl, "notes": notes}
         planned |= {"likely_renames": plan.renames, **vars(plan.impact)}
         planned |= {"offered_indexes": plan.offered_indexes, "partition": plan.layout.partitioning}
     except Invalid as error:
@@ -78,6 +81,15 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
     }
     summary = vars(view_review(connection, review))
     return ReviewDetail.of(summary | msgspec.to_builtins(shown | planned))
+
+
+def _offer_rename(connection: Connection, review: Review) -> list[str]:
+    if (old := reviews.likely_old_name(connection, review)) is None:
+        return []
+    return [
+        f"this may be {old!r}, renamed. To go on in that mirror, set renamed_from to {old!r} for"
+        f" the table {review.source_table!r} in the config of these devices' agents"
+    ]
 
 
 def _why_not_partition(

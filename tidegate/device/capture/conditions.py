@@ -42,8 +42,9 @@ def withheld_conditions(decisions: Iterable[object], rules: Rules) -> Iterator[C
         elif isinstance(table, Refused):
             yield Condition(TABLE_WITHHELD, table.reason, table.name)
         elif isinstance(table, Chosen):
+            names = (table.name, table.table.name)
             for column, reason in table.withheld.items():
-                if not rules.excludes_column(table.name, column):
+                if not any(rules.excludes_column(name, column) for name in names):
                     yield Condition(COLUMN_WITHHELD, reason, table.name, column)
 
 

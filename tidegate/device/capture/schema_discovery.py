@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..errors import DeviceError, TwoPaths
 from ..settings.config import Config
 from ..settings.selection import Chosen, Refused, Rules, Seen, assume_worst, choose
 from ..sqlite import change_journal, change_triggers, journal
-from ..sqlite.catalog import OWN_PREFIX, Skipped, read_catalog
+from ..sqlite.catalog import OWN_PREFIX, Skipped, Table, read_catalog
 from ..sqlite.change_triggers import ChangeTriggers
 from ..sqlite.database import Database, is_busy
 from ..sqlite.installation import Installation, removal
 from ..sqlite.journal import Position
+from ..sqlite.renames import find_renames
 from ..sqlite.rows import Reader
 from .headings import layout_of
 
@@ -45,7 +46,8 @@ class Discovery:
 class Past(NamedTuple):
     """What the agent has read of the database before."""
 
-    tables: Sequence[str] = ()
+    # Each table, with the names that the application has given it since.
+    tables: Mapping[str, Sequence[str]] = {}
     # The database's id and the number of the last entry, if any.
     last_entry: Sequence[int] = ()
     # The position in each journal of changes.
@@ -55,11 +57,24 @@ class Past(NamedTuple):
 
 
 def choose_tables(
-    connection: sqlite3.Connection, rules: Rules, before: Mapping[str, Seen] | None
+    connection: sqlite3.Connection,
+    rules: Rules,
+    before: Mapping[str, Seen] | None,
+    known: Mapping[str, Sequence[str]] | None = None,
 ) -> tuple[list[Chosen | Skipped | Refused], dict[str, Seen]]:
     """Apply the rules to the database's tables. `check` and `run` both decide with this."""
-    catalog, objects = read_catalog(connection), journal.installed(connection)
-    captured = {table.name for table in catalog if journal.was_captured(table.name, objects)}
+    names = dict(known or {})
+    for rule in rules.tables:
+        if rule.renamed_from:  # A database that never had the old name has no evidence of it.
+            names[rule.renamed_from] = [*names.get(rule.renamed_from, ()), rule.pattern]
+    old_names, objects = find_renames(connection, names), journal.installed(connection)
+    catalog = [
+        replace(table, old_name=old_names.get(table.name)) if isinstance(table, Table) else table
+        for table in read_catalog(connection)
+    ]
+    captured = {
+        t.name for t in catalog if journal.was_captured(old_names.get(t.name, t.name), objects)
+    }
     if before is None:
         before = assume_worst(catalog, rules, captured)
     decisions, seen = choose(catalog, rules, before, captured)
@@ -94,7 +109,7 @@ def discover_schema(
     """
     with database.reading():
         version, connection = database.schema_version(), database.connection
-        decisions, seen = choose_tables(connection, config.rules, before)
+        decisions, seen = choose_tables(connection, config.rules, before, past.tables)
         objects = journal.installed(connection)
         changes = ChangeSetup(connection, config, decisions, objects, past.read_to)
         objects = {n: sql for n, sql in objects.items() if not change_triggers.journal_of(n)}
@@ -170,7 +185,8 @@ class ChangeSetup:
             name
             for name in {*wanted, *ended}
             if not any(
-                config.rules.excludes_column(name, slot)
+                config.rules.excludes_column(each, slot)
+                for each in {name, wanted[name].table.name if name in wanted else name}
                 for slot in change_journal.slots(connection, name)
                 if not slot.startswith(OWN_PREFIX)
             )

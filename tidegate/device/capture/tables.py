@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tidegate.wire.messages import DROPPED
 
@@ -24,6 +24,7 @@ from ..sqlite import change_journal, journal
 from ..sqlite.catalog import Skipped
 from ..sqlite.database import Database, change_stamp, is_busy
 from ..sqlite.paths import Trace
+from ..sqlite.renames import find_renames, names_after
 from ..sqlite.rows import Row
 from . import forks
 from .capture import Capture
@@ -274,7 +275,7 @@ class Tables:
     def _past(self) -> Past:
         timeline, lineages = self.timeline, self.lineages
         return Past(
-            [name for name, lineage in lineages.items() if lineage.record.heading],
+            {n: e.record.later_names for n, e in lineages.items() if e.record.heading},
             (timeline.database, timeline.seq) if timeline.position else (),
             {
                 name: journal.Position(*lineage.record.change_position)
@@ -324,6 +325,7 @@ class Tables:
 
     def _warn_of_rules(self, found: Discovery) -> None:
         names, logged = [table.name for table in found.tables], self._rule_warnings
+        names += [table.table.name for table in found.tables if isinstance(table, Chosen)]
         self._rule_warnings = rule_warnings(names, self._config.rules, found.seen)
         for warning in self._rule_warnings:
             if warning not in logged:
@@ -351,8 +353,10 @@ class Tables:
         known = self.captures.get(table.name)
         capture = known or Capture(self._config, self._database, self._cuts, lineage)
         if changed or not known:
+            record = lineage.record
+            record.later_names = names_after(record.later_names, table.name, table.table.name)
             capture.apply_schema(table, found.schema_version, self.max_payload)
-            lineage.record.error = None
+            record.error = None
             self._failed_at.pop(table.name, None)
         return capture
 
@@ -384,10 +388,17 @@ class Tables:
         tables = {name: lineage.record.columns for name, lineage in self.lineages.items()}
         tables.update({name: each.columns for name, each in seen.items()})
         suspects = find_suspects(tables, rules, seen)
+        known = self._past().tables
+        names_now = {name: [name, *later][-1] for name, later in known.items()}
+        if any(map(rules.excludes_table, names_now.values())):  # They may name it as it is now.
+            with suppress(sqlite3.Error, DeviceError), self._database.reading():
+                found = find_renames(self._database.connection, known)
+                names_now.update({old: now for now, old in found.items()})
         for name, lineage in list(self.lineages.items()):
-            if rules.excludes_table(name):
+            names, columns = (name, names_now.get(name, name)), lineage.record.columns
+            if rules.excludes_renamed(*names):
                 self.lineages.pop(name).remove()
-            elif any(rules.excludes_column(name, column) for column in lineage.record.columns):
+            elif any(rules.excludes_column(each, column) for each in names for column in columns):
                 lineage.discard_queue("a column is now excluded")
             elif lineage.record.buffered_rows and suspects[name].covers(lineage.record.columns):
                 lineage.discard_queue("an exclusion that matches nothing may mean its data")

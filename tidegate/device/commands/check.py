@@ -60,6 +60,7 @@ class Verdict:
     keep_history: bool = False
     every_change: bool = False
     installed: bool = False
+    renamed_from: str | None = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -110,6 +111,7 @@ def check(
             _check_table(database, decision, objects, journal_bytes) for decision in decisions
         ]
     names = [verdict.table for verdict in verdicts]
+    names += [verdict.renamed_from for verdict in verdicts if verdict.renamed_from]
     is_guessing = any(isinstance(each, Chosen) and each.suspected for each in decisions)
     faults = [
         f"Nothing matches {each}. What resembles it stays on the device until it is fixed."
@@ -152,6 +154,8 @@ def _check_table(
             raise
         return Verdict(table.name, reason=unreadable(error), is_fault=True)
     notes = []
+    if table.old_name:
+        notes.append(f"it was renamed, and syncs on as {table.old_name!r}")
     if not table.key:
         notes.append("it has no primary key, so a VACUUM that renumbers its rows is a gap")
     if decision.keep_history:
@@ -160,7 +164,7 @@ def _check_table(
     if decision.every_change:
         with database.reading():
             notes += _every_change_notes(database.connection, decision, journal_bytes)
-        is_installed &= f"{change_journal.name_for(table.name)}_insert" in objects
+        is_installed &= f"{change_journal.name_for(table.synced_as)}_insert" in objects
     return Verdict(
         table.name,
         syncs=True,
@@ -170,6 +174,7 @@ def _check_table(
         keep_history=decision.keep_history,
         every_change=decision.every_change,
         installed=is_installed,
+        renamed_from=table.old_name,
         notes=notes,
     )
 
@@ -204,6 +209,6 @@ def _typical_entry(connection: sqlite3.Connection, chosen: Chosen) -> int:
     """Estimate an entry's bytes from the first rows. Returns 0 for an empty table."""
     columns = chosen.table.identity + chosen.columns
     lengths = ", ".join(f"ifnull(length({quote(name)}), 0) + 1" for name in columns)
-    query = f"SELECT {lengths} FROM {quote(chosen.name)} LIMIT {_SAMPLED_ROWS}"
+    query = f"SELECT {lengths} FROM {quote(chosen.table.name)} LIMIT {_SAMPLED_ROWS}"
     sizes = [ENTRY_BYTES + sum(row) for row in connection.execute(query)]
     return sum(sizes) // max(len(sizes), 1)

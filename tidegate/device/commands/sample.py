@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ def read_sample(db: Path, rules: Rules, state: Path | None) -> list[SampleTable]
 
 
 def _describe(database: Database, table: Table, verdict: Verdict) -> dict[str, Any]:
+    table = replace(table, old_name=verdict.renamed_from)
     chosen = Chosen(table, verdict.withheld_columns, keep_history=False)
     reader = Reader(table, chosen.columns, largest_value=_BYTES)
     page, _ = reader.page(database.connection, [], _ROWS, _BYTES)

@@ -51,6 +51,7 @@ class Reporter:
         self._started_at: float | None = None
         self._uptime_ms = 0
         self._conditions: list[Condition] = []
+        self._later_names: list[list[str]] = []
         self._entries: list[dict[str, Any]] = []
         # Whether the database may have tables that the entries leave out.
         self._is_partial = True
@@ -65,7 +66,8 @@ class Reporter:
         spent = Condition(BUDGET_SPENT, f"it is ahead of its monthly_bytes ({spent_budget})")
         if spent_budget and spent not in self._conditions:
             log.warning("only urgent tables are sent for now: %s", spent.detail)
-        before, conditions_before = self.problems, self._conditions
+        before, others = self.problems, (self._conditions, self._later_names)
+        self._later_names = [n for e in tables.lineages.values() if (n := e.record.later_names)]
         self.problems = {
             name: problem
             for name, lineage in tables.lineages.items()
@@ -86,7 +88,7 @@ class Reporter:
             if not tables.error:
                 level = logging.INFO if problem == DROPPED else logging.ERROR
                 log.log(level, "%r: %s", name, problem)
-        return (self.problems, self._conditions) != (before, conditions_before)
+        return (self.problems, self._conditions, self._later_names) != (before, *others)
 
     def _count_brief_rows(
         self, lineages: Mapping[str, LocalLineage], now: float
@@ -152,6 +154,7 @@ class Reporter:
             "buffered_bytes": record.buffered_bytes,
             "capture_error": self.problems.get(lineage.name),
             **({"unsent_rows": n} if (n := self._unsent_rows.get(lineage.name)) else {}),
+            **({"renamed_to": record.later_names[-1]} if record.later_names else {}),
             **({"gap": record.gap} if record.gap else {}),
             **({"snapshot": snapshot} if snapshot else {}),
         }

@@ -16,6 +16,8 @@ class CaptureRecord:
     # The schema of the epoch's rows, as `headings.heading` gives it, and its columns' names.
     heading: str = ""
     columns: list[str] = field(default_factory=list)
+    # The names that the application has given the table since, in order.
+    later_names: list[str] = field(default_factory=list)
     # The names that its keys are made of.
     identity: list[str] = field(default_factory=list)
     # Where those rows come from, as `Timeline.origin` gives it, and the first change that does.

@@ -108,6 +108,7 @@ _TABLE_SETTINGS: dict[str, _Kind] = {
     "exclude_columns": _NAMES,
     "keep_history": _SWITCH,
     "every_change": _SWITCH,
+    "renamed_from": _TEXT,
     "flush_interval": _SECONDS,
     "priority": ("urgent, normal or low", lambda v: v in ("urgent", "normal", "low")),
 }

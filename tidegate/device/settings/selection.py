@@ -26,6 +26,7 @@ class TableRule:
     every_change: bool = False
     flush_interval: float | None = None
     priority: str | None = None
+    renamed_from: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,11 @@ class Rules:
 
     def excludes_table(self, table: str) -> bool:
         return matches(table, self.exclude_tables) or _left_out(table, self.include_tables)
+
+    def excludes_renamed(self, old: str, now: str) -> bool:
+        """Return whether a table stays: a rule excludes either name, or includes neither."""
+        is_named = any(matches(name, self.exclude_tables) for name in (old, now))
+        return is_named or (self.excludes_table(old) and self.excludes_table(now))
 
     def excludes_column(self, table: str, column: str) -> bool:
         return any(
@@ -111,7 +117,7 @@ class Chosen:
 
     @property
     def name(self) -> str:
-        return self.table.name
+        return self.table.synced_as
 
     @property
     def columns(self) -> list[str]:
@@ -153,11 +159,24 @@ def choose(
         seen = after[name] = Seen(columns[name], taken_for=suspects[name].taken_for)
         seen.excluded_as = _excluded_as(name, seen.columns, rules, before)
         seen.withheld = _withheld(name, seen.columns, rules, before)
+        if table.old_name:
+            _apply_old_rules(table.old_name, name, seen, rules)
         seen.matched = sorted(matched | current.intersection(earlier.get(name, ())))
         was_synced = name in captured or (known is not None and not known.is_tool_table)
         seen.is_tool_table = bool(tool_of(name)) and not (was_synced or rules.asks_for(name))
         decisions.append(_decide(table, seen, rules, suspects[name]))
     return decisions, after
+
+
+def _apply_old_rules(old: str, name: str, seen: Seen, rules: Rules) -> None:
+    """Have the rules for a renamed table's old name hold for it too."""
+    if not rules.excludes_renamed(old, name):
+        seen.excluded_as = None if seen.excluded_as in (old, name) else seen.excluded_as
+    elif not seen.excluded_as:
+        seen.excluded_as = old
+    for column in seen.columns:
+        if rules.excludes_column(old, column) and not rules.lists_column(name, column):
+            seen.withheld.setdefault(column, [old, column])
 
 
 def assume_worst(
@@ -281,7 +300,7 @@ def _decide(
         reason = f"it belongs to {tool.name}: name it in include_tables to sync it"
         return Skipped(name, reason, is_expected=True)
     if suspected.reason:
-        return Refused(name, suspected.reason)
+        return Refused(table.synced_as, suspected.reason)
     withheld = {
         column: "it is excluded"
         if origin == [name, column]
@@ -293,20 +312,25 @@ def _decide(
     has_exclusions = bool(withheld)
     for column in table.columns:
         if column.pk_ordinal and column.name in guessed:
-            return Refused(name, f"its key column {column.name!r} stays: {guessed[column.name]}")
+            return Refused(
+                table.synced_as, f"its key column {column.name!r} stays: {guessed[column.name]}"
+            )
         if column.generated and has_exclusions and not rules.lists_column(name, column.name):
             withheld.setdefault(column.name, "it may be computed from an excluded column")
         if column.read_error:
             reason = f"only the application can compute it ({column.read_error})"
             withheld.setdefault(column.name, reason)
         if column.pk_ordinal and column.name in withheld:
-            return Refused(name, "a column of its primary key is excluded")
+            return Refused(table.synced_as, "a column of its primary key is excluded")
     if len(withheld) == len(table.columns):
-        return Refused(name, next(iter(guessed.values()), "all its columns are excluded"))
-    keep_history = any(rule.keep_history for rule in rules.for_table(name))
-    every_change = any(rule.every_change for rule in rules.for_table(name))
+        return Refused(
+            table.synced_as, next(iter(guessed.values()), "all its columns are excluded")
+        )
+    own_rules = [*rules.for_table(name), *rules.for_table(table.synced_as)]
+    keep_history = any(rule.keep_history for rule in own_rules)
+    every_change = any(rule.every_change for rule in own_rules)
     if every_change and (unsupported := change_triggers.why_unsupported(table)):
-        return Refused(name, unsupported)
+        return Refused(table.synced_as, unsupported)
     return Chosen(table, withheld, keep_history, every_change, tuple(guessed))
 
 

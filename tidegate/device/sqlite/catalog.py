@@ -81,6 +81,13 @@ class Table:
     evicts: bool
     # They change nothing in how it is captured.
     indexes: tuple[Index, ...] = field(default=(), compare=False)
+    # Its name before the application renamed it.
+    old_name: str | None = None
+
+    @property
+    def synced_as(self) -> str:
+        """The name that the cloud, the journals and the state file have for it."""
+        return self.old_name or self.name
 
     @property
     def identity(self) -> list[str]:

@@ -87,7 +87,7 @@ class ChangeTriggers:
         journal_bytes: int,
     ) -> None:
         self._table, self._layout, self._objects = table, layout, objects
-        self._journal = change_journal.name_for(table.name)
+        self._journal = change_journal.name_for(table.synced_as)
         self._keys = key_slots(len(table.identity))
         self._old_keys = key_slots(len(table.identity), "old")
         self._columns = [quote(name) for name in layout.columns]
@@ -110,7 +110,7 @@ class ChangeTriggers:
 
         `read_to` is how far the agent has read it.
         """
-        present = change_journal.slots(connection, self._table.name)
+        present = change_journal.slots(connection, self._table.synced_as)
         added = self._missing_slots(present)
         is_new = not (keep_entries and present) or len(present) + len(added) > _MAX_SLOTS
         for statement in removal(self._journal, self._objects, keep_entries=not is_new):
@@ -162,8 +162,13 @@ class ChangeTriggers:
         # Such a trigger can keep every change out of the journal.
         if any(re.search(r"raise\W+ignore", each, re.IGNORECASE) for each in self._newer):
             return _OVERTAKEN
-        if read_to is None or read_to == change_journal.end(connection, self._table.name):
+        if read_to is None or read_to == change_journal.end(connection, self._table.synced_as):
             return None
+        connection.execute(  # The triggers are on this table, so those changes were its own.
+            f"UPDATE {self._journal} SET {DEFINITION} = {ALTERED}"
+            f" WHERE {SEQ} > ? AND {DEFINITION} = {RENAMED}",
+            (read_to.seq,),
+        )
         (first,) = connection.execute(
             f"SELECT min({SEQ}) FROM {self._journal} WHERE {DEFINITION} = {ALTERED} AND {SEQ} >"
             f" (SELECT coalesce(max({SEQ}), ?1) FROM {self._journal}"
@@ -278,7 +283,7 @@ class ChangeTriggers:
             for part in table.order
         )
         # After a migration, an excluded column may have the name of one that is synced.
-        trusted = ALTERED if len(self._columns) == len(table.columns) else UNCHANGED
+        trusted = RENAMED if len(self._columns) == len(table.columns) else UNCHANGED
         return (
             f" UPDATE {self._journal} SET ({FOUND}, {names}) = (SELECT 1, {names} FROM"
             f" (SELECT * FROM {quote(table.name)} AS {_ROW} WHERE {same_row}))"

@@ -14,7 +14,7 @@ from .journal import Position, name_for
 
 def is_capturing(table: Table, objects: dict[str, str]) -> bool:
     """Return whether an earlier agent's journal and triggers are still on the table."""
-    name = name_for(table.name, 1)
+    name = name_for(table.synced_as, 1)
     return name in objects and f" ON {quote(table.name)} " in objects.get(f"{name}_insert", "")
 
 

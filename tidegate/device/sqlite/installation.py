@@ -73,7 +73,7 @@ class Installation:
             connection.execute(statement)
         marks = [(0, NEW)] * self._lacks_head
         for table in self._renewed:
-            tag = journal.tag_of(table.name, journal.identity_of(table))
+            tag = journal.tag_of(table.synced_as, journal.identity_of(table))
             marks.append((tag, self._mark_for(connection, table, known)))
         connection.executemany(
             f"INSERT INTO {JOURNAL}(seq, nonce, tag, op, k0) VALUES (?, random(), ?, ?, {first})",
@@ -83,7 +83,7 @@ class Installation:
     def _mark_for(
         self, connection: sqlite3.Connection, table: Table, known: Collection[str]
     ) -> int:
-        if table.name not in known or first_format.is_capturing(table, self._objects):
+        if table.synced_as not in known or first_format.is_capturing(table, self._objects):
             return NEW
         query = f"SELECT 1 FROM {quote(table.name)} LIMIT 1"
         return RENEWED if connection.execute(query).fetchall() else EMPTY

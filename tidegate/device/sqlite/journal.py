@@ -10,6 +10,7 @@ the file only to install.
 from __future__ import annotations
 
 import hashlib
+import re
 import sqlite3
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -30,6 +31,7 @@ INSERT, UPDATE, DELETE, NEW, EMPTY, RENEWED = range(6)
 
 _SHAPE_BITS = 7
 _TRIM_EVERY = 256
+_MADE_FOR = re.compile(r"\); /\* ((?:[0-9a-f]{2})+) \*/ END$")
 # A prune only frees space, so it may fill the journal to this many times its bound.
 _PRUNE_FACTOR = 10
 
@@ -111,6 +113,12 @@ def was_captured(name: str, objects: dict[str, str]) -> bool:
     return f"{name_for(name)}_insert" in objects or name_for(name, 1) in objects
 
 
+def made_for(trigger: str) -> str | None:
+    """Return the name of the table that an insert trigger was made for."""
+    found = _MADE_FOR.search(trigger)
+    return bytes.fromhex(found[1]).decode(errors="replace") if found else None
+
+
 def trimmed_to(keep: int) -> dict[str, str]:
     """Return the trigger that keeps about the last `keep` entries, by its name."""
     # It trims a page's worth at a time, which spares most transactions a write at the far end, and
@@ -175,7 +183,7 @@ def count_short_lived(connection: sqlite3.Connection, tag: int, after: int, thro
 
 
 def _triggers(table: Table) -> dict[str, str]:
-    prefix, tag = name_for(table.name), tag_of(table.name, identity_of(table))
+    prefix, tag = name_for(table.synced_as), tag_of(table.synced_as, identity_of(table))
     names = [quote(name) for name in table.identity]
     slots = ", ".join(f"k{index}" for index in range(len(names)))
     moved = " OR ".join(f"old.{name} IS NOT new.{name} COLLATE BINARY" for name in names)
@@ -186,9 +194,11 @@ def _triggers(table: Table) -> dict[str, str]:
         values = f"random(), {tag}, {op}, {key}"
         return f"INSERT INTO {JOURNAL}(nonce, tag, op, {slots}) VALUES ({values});"
 
+    # The comment outlasts a rename of the table, and the loss of the state file.
+    signed = f"{append(INSERT, 'new')} /* {table.synced_as.encode().hex()} */"
     # Plain UPDATE, since UPDATE OF would miss `SET rowid = ...`.
     bodies = {
-        "insert": ("INSERT", "", append(INSERT, "new")),
+        "insert": ("INSERT", "", signed),
         "update": ("UPDATE", "", append(UPDATE, "new")),
         "move": ("UPDATE", f" WHEN {moved}", f"{append(DELETE, 'old')} {append(INSERT, 'new')}"),
         "delete": ("DELETE", "", append(DELETE, "old")),

@@ -140,12 +140,16 @@ def _written(approved: Sequence[Review], table: str) -> set[str]:
 
 
 def _table(connection: Connection, review: Review, base: Review | None, chosen: str | None) -> str:
-    owners = connection.execute(_SQL["names"], {"id": review.source_id, "name": review.source})
+    names = {"id": review.source_id, "name": review.source}
+    owners = connection.execute(_SQL["names"], names).fetchall()
     own = [review.source_table, review.schema.kind]
     taken = {name for name, *owner in owners if owner != own}
     if chosen is not None:
         if check_name(chosen) in taken:
-            raise Invalid(f"{chosen!r} is taken by something other than this table's mirror")
+            said = f"{chosen!r} is taken by something other than this table's mirror"
+            if old := next((table for name, table, _ in owners if name == chosen), None):
+                said += f". If this is {old!r} renamed, set renamed_from in the agent's config"
+            raise Invalid(said)
         return chosen
     for earlier in (review, base):
         if earlier and earlier.mapping and earlier.mapping.table not in taken:
