@@ -32,6 +32,7 @@ KINDS = (
     "revoked device",
     "deleted device",
     "rotated password",
+    "erased row",
     "erased column",
 )
 # So many of each kind wait for their turn, so that some are older than a dump and some are newer.
@@ -46,7 +47,7 @@ _TABLES = """
 class Promise(NamedTuple):
     kind: str
     subject: dict
-    """The API's answer when it made the token or the device, or else a column and its value."""
+    """The API's answer when it made the token or the device, or else an erased value."""
     made_at: float = 0
 
 
@@ -56,7 +57,7 @@ class Revocations:
     def __init__(self, rig, seed):
         self.promises, self.warnings, self.stock = [], 0, {kind: [] for kind in KINDS}
         self._rig, self._random, self._numbers = rig, random.Random(seed), count()
-        self._table, self._found = "notes0", set()
+        self._table, self._person, self._found = "notes0", next(self._numbers), set()
         self._stop, self._cleanup = threading.Event(), ExitStack()
 
     def __enter__(self):
@@ -140,12 +141,14 @@ class Revocations:
         source = f"/sources/{self.source.name}"
         device, purge = f"{source}/devices/{subject['name']}", self._random.random() < 0.5
         column = {"source_table": subject.get("table"), "column": subject["name"]}
+        row = {"source_table": "people", "column": "mail", "value": subject.get("value")}
         method, path, body = {
             "revoked API token": ("DELETE", f"/tokens/{subject.get('id')}", None),
             "revoked enrolment token": ("DELETE", f"/enrolment-tokens/{subject.get('id')}", None),
             "revoked device": ("POST", f"{device}/revoke", None),
             "deleted device": ("DELETE", f"{device}?purge={purge}", None),
             "rotated password": ("POST", f"{device}/rotate", None),
+            "erased row": ("POST", f"{source}/erase-rows", row),
             "erased column": ("POST", f"{source}/erase-column", column),
         }[kind]
         # While Kafka is down, the API says that a restore would undo the change. So do it again.
@@ -156,15 +159,17 @@ class Revocations:
         self.promises.append(Promise(kind, subject, time.time()))
         if kind == "erased column":  # The device knows nothing of it, and goes on sending.
             self._send_row(subject["table"])
+        if kind == "erased row":
+            self._send_person(subject["value"])
 
     def _fill_stock(self):
-        """Make what the operator will revoke later. Return whether a column can be erased."""
+        """Make what the operator will revoke later. Return whether each erasure has a subject."""
         source = self.source.name
         routes = {
             "revoked API token": ("/tokens", {"source": source}),
             "revoked enrolment token": ("/enrolment-tokens", {"source": source, "max_uses": 1000}),
         }
-        for kind in KINDS[:-1]:
+        for kind in KINDS[:-2]:
             path, body = routes.get(kind, (f"/sources/{source}/devices", {}))
             while len(self.stock[kind]) < _STOCK:
                 name = f"subject-{next(self._numbers)}"
@@ -179,7 +184,17 @@ class Revocations:
                 if self._rig.query(f"SELECT {', '.join(row)} FROM {source}.{self._table}"):
                     columns += [{"table": self._table, "name": n, "value": row[n]} for n in row]
                     self._table = f"notes{next(self._numbers)}"
-        return bool(columns)
+        people = self.stock["erased row"]
+        if len(people) < _STOCK:
+            self._send_person(mail := f"erasable-{self._person}-mail")
+            with suppress(*NOT_THERE):
+                if self._rig.query(f"SELECT 1 FROM {source}.people WHERE mail = '{mail}'"):
+                    people.append({"name": f"person-{self._person}", "value": mail})
+                    self._person = next(self._numbers)
+        return bool(columns and people)
+
+    def _send_person(self, mail):
+        self._writer.send("people", [{"id": next(self._numbers), "mail": mail}])
 
     def _send_row(self, table):
         # Like names would pass for a renamed table's, and its erased columns would be left out.
@@ -202,7 +217,7 @@ class Revocations:
                 recent = self.promises[-_RECENT:]
                 with suppress(*_NO_ANSWER):
                     self._found.update(self.broken(db, recent if sample is None else sample))
-                    quick = [each for each in recent if each.kind != "erased column"]
+                    quick = [each for each in recent if "value" not in each.subject]
                     sample, due_at = random.sample(quick, min(3, len(quick))), time.monotonic() + 2
 
     def _api_accepts(self, promise):

@@ -21,6 +21,7 @@ from tidegate.testing.source import ScratchSource
 from tidegate.topics.admin import topic_id
 from tidegate.topics.kafka import REVOCATIONS
 
+GONE = f"tel{SECRET}"
 ROW = {"id": 1, "phone": f"tel{SECRET}", "v": 1}
 
 
@@ -115,9 +116,18 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
     kept.send("dropped", [{"id": 1}])
     source.approve("t"), source.approve("dropped")
     drained(source, kept), drained(source, gone)
+    kept.send("people", [{"id": n, "mail": mail} for n, mail in enumerate([GONE, "was", "stays"])])
+    source.approve("people"), drained(source, kept)
     backup.take()
 
     # Kafka has these rows, and brings them again.
+    update = kept.table("people").batch([{"id": 1, "mail": GONE}])
+    kept.publish(update | {"rows": [update["rows"][0] | {"op": "update"}]})
+    kept.send("people", [{"id": 3, "mail": GONE}, {"id": 4, "mail": "readmitted"}])
+    wait_until(lambda: len(source.mirror("people")) == 5, "people is behind")
+    for route, value in (("erase", GONE), ("erase", "readmitted"), ("readmit", "readmitted")):
+        chosen = {"source_table": "people", "column": "mail", "value": value}
+        source.call("POST", f"/sources/{source.name}/{route}-rows", chosen)
     for device, table in ((kept, "t"), (gone, "t"), (kept, "late"), (kept, "dropped")):
         device.send(table, [ROW | {"id": 2} if table != "dropped" else {"id": 2}])
     source.approve("late")
@@ -182,6 +192,7 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
     rows = [(row["_device"], row["id"]) for row in source.mirror("t")]
     assert rows == [("device-1", 1), ("device-1", 2), ("gone", 7)]
     assert source.mirror("dropped") == []
+    assert query(rig, f'SELECT mail FROM "{source.name}".people__all') == [("stays",)]
     with psycopg.connect(rig.endpoints.postgres_dsn, autocommit=True) as db:
         assert holders(source, db) == set()
 

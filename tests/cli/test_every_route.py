@@ -234,7 +234,15 @@ def read_the_history(cli, source, name):
 def open_a_review_and_erase_a_column(cli, source, sample):
     with closing(sqlite3.connect(sample)) as db:
         db.executescript("CREATE TABLE people (phone TEXT); INSERT INTO people VALUES ('555')")
+        db.executescript("INSERT INTO people VALUES ('a=b')")
     (review,) = cli.json("reviews open", source.name, sample)
+    chosen = (source.name, "people", "--where", "phone=a=b")
+    assert "sample rows: 1" in cli.error("rows erase", *chosen, status=2)
+    assert "COLUMN=VALUE" in cli.error("rows erase", *chosen[:3], "phone", status=2)
+    assert cli.json("rows erase --yes", *chosen)["sample_rows"] == 1
+    (review,) = cli.json("reviews open", source.name, sample)
+    cli.run("rows readmit --yes", *chosen)
+    cli.run("rows readmit --yes", *chosen, status=3)
     assert review["sample_rows"] == [{"phone": "555"}]
     cli.run("columns erase", source.name, "people", "phone", status=2)
     assert "Erased phone of people" in cli.out(

@@ -125,7 +125,6 @@ def test_a_retention_that_cannot_work_is_refused(source, device, cli):
         "--table=kept retention=30": "give retention.column=COLUMN",
         "--table=kept retention.column=v retention.days=0": "days",
         "--table=kept retention.column=at retention.days=1": "has no column 'at'",
-        "--table=t retention.column=v retention.days=1": "no device has keep_history",
     }.items():
         assert said in cli.run("policy set", source.name, *words.split(), status=2).output
     assert cli.json("policy show", source.name)["tables"] == {}

@@ -16,6 +16,7 @@ from tidegate.diagnosis.rules.facts import (
     Refusals,
     TableFacts,
 )
+from tidegate.erasure.rows.store import count_present
 from tidegate.errors import NotFound
 from tidegate.fleet.store import Device
 from tidegate.holds.rules.identity import Identity
@@ -56,7 +57,9 @@ def gather_facts(
         found = [convert(row, TableFacts) for (row,) in connection.execute(_SQL["tables"], values)]
         failing = retention_problems(connection, source)
         unreadable = unreadable_rows(connection, source.id)
+        erased = count_present(connection, device.id)
         for each in found:
+            each.erased_rows = erased.get(each.name, 0)
             each.retention_problem = failing.get(each.name)
             each.unreadable_rows = unreadable.get(each.name, 0)
             each.reviews = [_with_renames(connection, review) for review in each.reviews]

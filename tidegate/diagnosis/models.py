@@ -63,6 +63,7 @@ class Cause(StrEnum):
     BRIEF_ROWS = "brief_rows"
     COPIED_ROWS = "copied_rows"
     UNPROVEN_ROWS = "unproven_rows"
+    ERASED_ROWS = "erased_rows"
     RETENTION = "retention"
     RETENTION_FAILING = "retention_failing"
     NO_ROWS = "no_rows"

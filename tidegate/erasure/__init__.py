@@ -1,1 +1,1 @@
-"""Erases a column's values from all that Postgres holds, and keeps new ones out."""
+"""Erases a column, or some rows, from all that Postgres holds, and keeps them out."""

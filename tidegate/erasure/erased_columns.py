@@ -30,4 +30,4 @@ def remove(connection: Connection, source: str, table: str, names: Collection[st
 
 def forget_source(connection: Connection, source: str) -> None:
     """Forget a purged source's erasures, which are not those of the next source of that name."""
-    connection.execute(_SQL["forget_source"], [source])
+    connection.execute(_SQL["forget_source"], {"source": source})

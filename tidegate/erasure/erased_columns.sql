@@ -10,4 +10,5 @@ VALUES (%s, %s, unnest(%s::text[]), %s, %s) ON CONFLICT DO NOTHING;
 DELETE FROM tidegate.erased_columns WHERE source = %s AND source_table = %s AND name = ANY (%s::text[]);
 
 -- name: forget_source
-DELETE FROM tidegate.erased_columns WHERE source = %s;
+WITH of_rows AS (DELETE FROM tidegate.erased_values WHERE source = %(source)s)
+DELETE FROM tidegate.erased_columns WHERE source = %(source)s;

@@ -1,7 +1,6 @@
-"""The job that clears an erased column's values out of every place that Postgres has them."""
+"""The way of an erasure through every place that Postgres has values, and that of a column."""
 
 import re
-from collections.abc import Collection
 from typing import Literal
 
 import psycopg
@@ -10,17 +9,18 @@ from msgspec.structs import replace
 from tidegate.db import locks
 from tidegate.db.connections import Connection, describe, is_transient
 from tidegate.erasure import store as erasure
-from tidegate.erasure.models import Erasure
+from tidegate.erasure.models import Erasure, RowErasure
 from tidegate.erasure.rules import may_quote, without_any_trace, without_columns
 from tidegate.erasure.store import ERASED, ERASED_REASON, QUOTING_REASON
 from tidegate.errors import Conflict
+from tidegate.jobs.rules import Scope
 from tidegate.jobs.steps import Step, Task
 from tidegate.lineages import store as lineages
 from tidegate.lineages.rules.state import Hold
 from tidegate.lineages.store import LineageFilter
 from tidegate.mirror.dependents import View, views_of
 from tidegate.mirror.history.view import record_views
-from tidegate.mirror.pages import Walk, by_index
+from tidegate.mirror.pages import Page, Walk, by_index
 from tidegate.mirror.tables import existing, quoted, run
 from tidegate.reviews.approval import refusal_as_conflict
 from tidegate.sources.store import get_source
@@ -28,16 +28,31 @@ from tidegate.sources.store import get_source
 Stage = Literal["tables", "fence", "staging", "dead_letters", "lineages", "events", "copies"]
 
 
-class Erase(Task, tag="erasure"):
-    """Adds what it clears to `report`. In a dry run it only counts."""
+class Clearing(Task):
+    """An erasure's job. It adds what it clears to `report`, and in a dry run only counts."""
 
-    report: Erasure
+    report: Erasure | RowErasure
     walks: list[Walk]
     """Those that are left: one for each of the report's last tables."""
     stage: Stage = "tables"
     after: int = 0
-    """The id of the last staged batch or dead letter that was cleared."""
+    """How far it has come among the ids of staged batches, or of dead letters."""
     lineage_id: int = 0
+
+    def clear_page(self, step: Step, place: int, page: Page) -> None:
+        """Clear a page of the table at this place in the report."""
+        raise NotImplementedError
+
+    def clear_staged(self, step: Step) -> bool:
+        """Clear the next staged batches. Returns False if there are none."""
+        raise NotImplementedError
+
+    def cleaned(self, letter: erasure.Letter) -> erasure.Letter:
+        """Return a dead letter without what is erased, in its payload or its reason."""
+        raise NotImplementedError
+
+    def reads_erased(self, view: View) -> bool:
+        raise NotImplementedError
 
     def count(self, step: Step) -> int:
         return sum(each.rows_left(step.connection, self.report.source) for each in self.walks)
@@ -45,7 +60,7 @@ class Erase(Task, tag="erasure"):
     def advance(self, step: Step) -> bool:
         match self.stage:
             case "tables" if self.walks:
-                self._clear_page(step)
+                self._walk_on(step)
             case "tables":
                 self._go_to("staging" if self.report.dry_run else "fence", step)
             case "fence":
@@ -53,7 +68,8 @@ class Erase(Task, tag="erasure"):
                 locks.fence_source(step.connection, step.scope.source_id)
                 self._go_to("staging", step)
             case "staging":
-                self._clear_staged(step)
+                if not self.clear_staged(step):
+                    self._go_to("dead_letters", step)
             case "dead_letters":
                 return self._clear_dead_letters(step) or not self.report.dry_run
             case "lineages":
@@ -70,51 +86,29 @@ class Erase(Task, tag="erasure"):
 
     def views(self, connection: Connection) -> list[View]:
         """List the views that read the erased values."""
-        tables = self.report.tables
-        read = {"_exact", *(name for each in tables for name in each.columns)}
-        source, names = self.report.source, [each.table for each in tables]
+        source, names = self.report.source, [each.table for each in self.report.tables]
         found = views_of(connection, source, *names, *record_views(connection, source, names))
-        return [view for view in found if view.uses(read)]
+        return list(filter(self.reads_erased, found))
 
     def _go_to(self, stage: Stage, step: Step) -> None:
         self.stage, self.after = stage, 0
         step.end()
 
-    def _clear_page(self, step: Step) -> None:
-        report, walk, connection = self.report, self.walks[0], step.connection
-        place = len(report.tables) - len(self.walks)
-        clear = erasure.count_rows if report.dry_run else erasure.erase_values
+    def _walk_on(self, step: Step) -> None:
+        walk, connection = self.walks[0], step.connection
         with refusal_as_conflict(walk.table), by_index(connection):
-            if not (page := walk.next_page(connection, report.source)):
+            if page := walk.next_page(connection, self.report.source):
+                self.clear_page(step, len(self.report.tables) - len(self.walks), page)
+                step.rows += page.rows
+            else:
                 del self.walks[0]
-                return
-            table, columns = quoted(report.source, walk.table), report.tables[place].columns
-            rows = clear(connection, table, columns, report.device_columns, page.where)
-        report.tables[place].rows += rows
-        step.rows += page.rows
-
-    def _clear_staged(self, step: Step) -> None:
-        report, where = self.report, (step.scope.source_id, self.report.source_table)
-        if not (
-            page := erasure.staged_payloads(step.connection, *where, self.lineage_id, self.after)
-        ):
-            self._go_to("dead_letters", step)
-        for staged in page:
-            cleaned = without_columns(staged.payload, report.device_columns)
-            if cleaned is None:
-                raise Conflict(f"a staged batch of lineage {staged.lineage_id} cannot be read")
-            if cleaned != without_columns(staged.payload, ()):
-                report.staged_batches += 1
-                if not report.dry_run:
-                    erasure.replace_staged(step.connection, staged._replace(payload=cleaned))
-            self.lineage_id, self.after = staged.lineage_id, staged.id
 
     def _clear_dead_letters(self, step: Step) -> bool:
         report, where = self.report, (step.scope.source_id, self.report.source_table)
         if not (page := erasure.letters_after(step.connection, *where, self.after)):
             self._go_to("lineages", step)
         for letter in page:
-            if (cleaned := _cleaned(letter, report.device_columns)) != letter:
+            if (cleaned := self.cleaned(letter)) != letter:
                 report.dead_letters += 1
                 if not report.dry_run:
                     erasure.replace_letter(step.connection, cleaned)
@@ -145,12 +139,47 @@ class Erase(Task, tag="erasure"):
                 )
 
 
-def _cleaned(letter: erasure.Letter, names: Collection[str]) -> erasure.Letter:
-    """Return a dead letter without the columns' values, in its payload or its reason."""
-    payload = letter.payload and without_any_trace(letter.payload, names)
-    if may_quote(letter.code, letter.detail, names):
-        return letter._replace(payload=payload, detail=ERASED)
-    return letter._replace(payload=payload)
+class Erase(Clearing, tag="erasure"):
+    """Clears a column's values."""
+
+    report: Erasure
+
+    def clear_page(self, step: Step, place: int, page: Page) -> None:
+        report, own = self.report, self.report.tables[place]
+        clear = erasure.count_rows if report.dry_run else erasure.erase_values
+        table = quoted(report.source, own.table)
+        own.rows += clear(step.connection, table, own.columns, report.device_columns, page.where)
+
+    def clear_staged(self, step: Step) -> bool:
+        report, where = self.report, (step.scope.source_id, self.report.source_table)
+        page = erasure.staged_payloads(step.connection, *where, self.lineage_id, self.after)
+        for staged in page:
+            cleaned = without_columns(staged.payload, report.device_columns)
+            if cleaned is None:
+                raise Conflict(f"a staged batch of lineage {staged.lineage_id} cannot be read")
+            if cleaned != without_columns(staged.payload, ()):
+                report.staged_batches += 1
+                if not report.dry_run:
+                    erasure.replace_staged(step.connection, staged._replace(payload=cleaned))
+            self.lineage_id, self.after = staged.lineage_id, staged.id
+        return bool(page)
+
+    def cleaned(self, letter: erasure.Letter) -> erasure.Letter:
+        names = self.report.device_columns
+        payload = letter.payload and without_any_trace(letter.payload, names)
+        if may_quote(letter.code, letter.detail, names):
+            return letter._replace(payload=payload, detail=ERASED)
+        return letter._replace(payload=payload)
+
+    def reads_erased(self, view: View) -> bool:
+        return view.uses({"_exact", *(name for e in self.report.tables for name in e.columns)})
+
+
+def count_only(connection: Connection, scope: Scope, task: Clearing) -> None:
+    """Take all the steps of a dry run, which locks nothing."""
+    step = Step(connection, scope, "")
+    while task.advance(step):
+        pass
 
 
 def _erase_errors(step: Step, table: str) -> None:

@@ -1,7 +1,7 @@
 """Erases one column's values from all that Postgres holds of a device's table."""
 
 import logging
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -11,39 +11,32 @@ from tidegate.db import locks
 from tidegate.db.connections import Connection, transaction
 from tidegate.erasure import erased_columns
 from tidegate.erasure import store as erasure
-from tidegate.erasure.job import Erase
-from tidegate.erasure.models import ErasedTable, Erasure
+from tidegate.erasure.job import Clearing, Erase, count_only
+from tidegate.erasure.models import Erasure
+from tidegate.erasure.places import Places
 from tidegate.erasure.rules import (
-    device_names,
     mentions,
-    mirror_names,
 )
 from tidegate.erasure.store import (
     count_rows,
 )
 from tidegate.errors import Conflict, NotFound
 from tidegate.ingest.unit_of_work import UnitOfWork, unit_of_work
-from tidegate.jobs.rules import Scope
 from tidegate.jobs.runner import Waiter, finish, finish_now
-from tidegate.jobs.steps import Step, begin, refuse_during_job
-from tidegate.mirror.history.table import history_column, history_table
-from tidegate.mirror.layout import layouts
+from tidegate.jobs.steps import begin, refuse_during_job
 from tidegate.mirror.pages import Walk
 from tidegate.mirror.store import (
-    HeldColumn,
-    load_held_columns,
     record_held_columns,
-    tables_written_from,
 )
-from tidegate.mirror.tables import column_types, generation_column, quoted
+from tidegate.mirror.tables import quoted
 from tidegate.outbox import store as outbox
 from tidegate.reviews import store as reviews
 from tidegate.reviews.approval import held_columns
 from tidegate.reviews.rules.renames import likely_renames
-from tidegate.reviews.store import Review
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.rules import without_fields
-from tidegate.sources.store import get_source
+from tidegate.schemas.row_events import RowEventBatch
+from tidegate.sources.store import Source, get_source
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +59,7 @@ def erase_column(
     if dry_run:
         return _count(connection, Erasure(source, table, dry_run), column)
     with unit_of_work(connection, source) as work:
-        eraser = _Eraser(connection, work.source.id, Erasure(source, table, dry_run))
+        eraser = _Eraser(connection, work.source, Erasure(source, table, dry_run))
         locks.lock_mappings(connection, work.source.id, table)
         refuse_during_job(connection, work.source.id, table)
         eraser.find(column)
@@ -86,15 +79,21 @@ def erase_again(
 ) -> None:
     """Erase a column under all these device names from a database that was restored."""
     with unit_of_work(connection, source) as work:
-        eraser = _Eraser(connection, work.source.id, Erasure(source, table, False, names))
+        eraser = _Eraser(connection, work.source, Erasure(source, table, False, names))
         locks.lock_mappings(connection, work.source.id, table)
         eraser.locate()
         job_id = eraser.begin(work, actor)
-    finish_now(connection, work.source.id)
+    finish_after_restore(connection, work.source.id, job_id)
+
+
+def finish_after_restore(connection: Connection, source_id: int, job_id: int) -> None:
+    """Finish an erasure's job in the caller's transaction, and log what it could not clear."""
+    finish_now(connection, source_id)
     task = finish(connection, job_id)
-    assert isinstance(task, Erase)
-    for warning in task.report.warnings:
-        log.error("%s", warning, extra={"source": source, "table": table})
+    assert isinstance(task, Clearing)
+    report = task.report
+    for warning in report.warnings:
+        log.error("%s", warning, extra={"source": report.source, "table": report.source_table})
 
 
 def readmit_column(connection: Connection, source: str, table: str, name: str, actor: str) -> None:
@@ -110,72 +109,39 @@ def readmit_column(connection: Connection, source: str, table: str, name: str, a
 def _count(connection: Connection, report: Erasure, column: str) -> Erasure:
     """Take all the job's steps as a dry run, which locks nothing."""
     with transaction(connection):
-        eraser = _Eraser(connection, get_source(connection, report.source).id, report)
+        eraser = _Eraser(connection, get_source(connection, report.source), report)
         eraser.find(column)
-        task, step = eraser.task(), Step(connection, eraser.scope, "")
-        while task.advance(step):
-            pass
+        count_only(connection, eraser.scope, eraser.task())
     return report
 
 
 class _Eraser:
     """Finds the places that have held a column, and stops new values from reaching them."""
 
-    def __init__(self, connection: Connection, source_id: int, report: Erasure) -> None:
-        self._connection, self._source_id, self.report = connection, source_id, report
-        self.scope = Scope(source_id, report.source, report.source_table)
-        self._columns: dict[str, list[str]] = {}
-        """The columns to clear, by table."""
-        self._histories: set[str] = set()
-
-    @cached_property
-    def _reviews(self) -> list[Review]:
-        ids = erasure.review_ids(self._connection, self._source_id, self.report.source_table)
-        return [reviews.get_review(self._connection, number) for number in ids]
-
-    @cached_property
-    def _held(self) -> list[HeldColumn]:
-        connection, source_id = self._connection, self._source_id
-        tables = tables_written_from(connection, source_id, self.report.source_table)
-        held = load_held_columns(connection, source_id, tables)
-        return held + [each for review in self._reviews for each in held_columns(review.mapping)]
+    def __init__(self, connection: Connection, source: Source, report: Erasure) -> None:
+        self._connection, self._source_id, self.report = connection, source.id, report
+        self._places = Places(connection, source, report.source_table)
+        self.scope = self._places.scope
+        self._walks: list[Walk] = []
 
     def find(self, column: str) -> None:
         """Work out the devices' names for the column, and the columns that have held it."""
-        report = self.report
-        known = {name for review in self._reviews for name in review.schema.names}
-        names = device_names(column, known, [(each.device_name, each.name) for each in self._held])
+        report, names = self.report, self._places.names_of(column)
         # It may be only in `_exact`, or in dead letters, or be a column that no mapping recalls.
         report.device_columns = sorted(names or [column])
         report.likely_renames = self._find_likely_renames()
         self._refuse_keys()
         self.locate()
-        if not (names or any(self._columns.values()) or self._is_held_unlisted()):
+        if not (names or any(e.columns for e in report.tables) or self._is_held_unlisted()):
             raise NotFound(f"{report.source} has no column {column!r} in {report.source_table!r}")
 
     def locate(self) -> None:
         """Find the columns of the mirror and history tables that have held the device's."""
-        connection, source_id, report = self._connection, self._source_id, self.report
-        held = self._held
-        for table, layout in sorted(layouts(connection, source_id, [report.source_table]).items()):
-            links = [(each.device_name, each.name) for each in held if each.mirror_table == table]
-            if present := column_types(connection, report.source, table):
-                own = (generation_column(present), layout.mirrored_at)
-                columns = [name for name in present if name not in own]
-                self._columns[table] = mirror_names(report.device_columns, links, columns)
-            if history := history_table(connection, report.source, table):
-                links = [(name, history_column(mirrored)) for name, mirrored in links]
-                kept = column_types(connection, report.source, history)
-                columns = [
-                    name for name in kept if history_column(name) == name != layout.mirrored_at
-                ]
-                self._histories.add(history)
-                self._columns[history] = mirror_names(report.device_columns, links, columns)
+        self.report.tables, self._walks = self._places.locate(self.report.device_columns)
 
     def task(self) -> Erase:
         """Return the work on the places that `locate` has found."""
-        self.report.tables = [ErasedTable(*each, 0) for each in self._columns.items()]
-        task = Erase(self.report, [Walk(name, name in self._histories) for name in self._columns])
+        task = Erase(report=self.report, walks=self._walks)
         self.report.views = list(map(str, task.views(self._connection)))
         return task
 
@@ -185,7 +151,11 @@ class _Eraser:
         self.ignore_in_reviews()
         if topic := row_topics.find(self._connection, report.source, report.source_table):
             clean = partial(without_fields, fields=topic.fields, names=report.device_columns)
-            outbox.rewrite_rows(self._connection, topic.name, clean)
+
+            def without_values(batch: RowEventBatch) -> None:
+                batch.before, batch.after = [*map(clean, batch.before)], [*map(clean, batch.after)]
+
+            outbox.rewrite_rows(self._connection, topic.name, without_values)
         job_id = begin(self._connection, self.scope, self.task(), actor, work)
         assert job_id  # It always has steps for after this commit.
         return job_id
@@ -193,7 +163,7 @@ class _Eraser:
     def ignore_in_reviews(self) -> None:
         """Stop the mirror taking new values, and take the column out of sample files' rows."""
         connection, names = self._connection, self.report.device_columns
-        for review in self._reviews:
+        for review in self._places.reviews:
             if samples := reviews.kept_samples(connection, review):
                 rows = [{n: v for n, v in row.items() if n not in names} for row in samples]
                 reviews.keep_samples(connection, review, rows)
@@ -207,14 +177,14 @@ class _Eraser:
     def _find_likely_renames(self) -> list[str]:
         """Compare each schema with the one before it, for a rename that no mapping follows."""
         names, found = set(self.report.device_columns), set[str]()
-        for old, new in pairwise(sorted(self._reviews, key=lambda review: review.id)):
+        for old, new in pairwise(sorted(self._places.reviews, key=lambda review: review.id)):
             for pair in likely_renames(old.schema, new.schema).items():
                 if names.intersection(pair):
                     found.update(pair)
         return sorted(found - names)
 
     def _refuse_keys(self) -> None:
-        for column in (each for review in self._reviews for each in review.schema.columns):
+        for column in (each for review in self._places.reviews for each in review.schema.columns):
             if column.pk_ordinal and column.name in self.report.device_columns:
                 raise Conflict(
                     f"{column.name!r} is part of the key, by which rows are told apart. To be rid "
@@ -226,8 +196,8 @@ class _Eraser:
         report, connection = self.report, self._connection
         names = report.device_columns
         in_rows = any(
-            count_rows(connection, quoted(report.source, table), (), names, "true")
-            for table in self._columns
+            count_rows(connection, quoted(report.source, each.table), (), names, "true")
+            for each in report.tables
         )
         letters = erasure.letters(connection, self._source_id, report.source_table)
         return in_rows or any(mentions(each.payload or b"", names) for each in letters)

@@ -9,7 +9,7 @@ from tidegate.sources.store import Source
 
 _SQL = load_queries(__name__)
 
-ERASED = "(erased, since it may have quoted an erased column)"
+ERASED = "(erased, since it may have quoted an erased value)"
 # A breaker's reason: see `breaker.write_failed`. Python and Postgres both read this pattern.
 QUOTING_REASON = r"(mirror writes failed: )(?:.|\n)*"
 ERASED_REASON = rf"\1{ERASED}"
@@ -23,6 +23,7 @@ class StagedPayload(NamedTuple):
 
 class Letter(NamedTuple):
     id: int
+    device: str
     source_table: str | None
     code: str
     detail: str

@@ -15,7 +15,7 @@ UPDATE tidegate.staged_batches SET payload = %b WHERE lineage_id = %s AND id = %
 
 -- name: letters
 -- A message that could not be read has no table, and may be of any.
-SELECT id, source_table, code, detail, payload FROM tidegate.dead_letters
+SELECT id, device, source_table, code, detail, payload FROM tidegate.dead_letters
 WHERE source_id = %s AND (source_table = %s OR source_table IS NULL) AND id > %s
 ORDER BY id LIMIT 8;
 

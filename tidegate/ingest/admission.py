@@ -40,13 +40,12 @@ class FreshRows(NamedTuple):
 
 
 class Admitter:
-    """Takes one transaction's batches in order, and collects a segment for each that it admits."""
+    """Takes one transaction's batches in order, and cuts a segment of each that it admits."""
 
     def __init__(self, work: UnitOfWork, locked: Locked) -> None:
         self._work, self._locked = work, locked
         self._schemas = SchemaResolver(work, locked.targets)
         self._bytes_to_stage = Counter[int]()
-        self.segments: list[Segment] = []
         self.unapproved_reviews: set[int] = set()
 
     def deduplicate(self, uplink: Uplink, batch: Batch, *, retried: bool) -> FreshRows | None:
@@ -60,7 +59,7 @@ class Admitter:
         admission = sequencing.admit(lineage, batch, outranked, dedup_log.recall, retried=retried)
         return None if admission is None else FreshRows(lineage, admission)
 
-    def admit(self, uplink: Uplink, batch: Batch, fresh: FreshRows) -> None:
+    def admit(self, uplink: Uplink, batch: Batch, fresh: FreshRows) -> Segment:
         """Accept the new rows and move the watermark. If it raises `Refused`, nothing changed."""
         work, dedup_log, (lineage, admission) = self._work, self._work.dedup_log, fresh
         holds.check_ceiling(lineage, work.policy, self._bytes_to_stage.get(lineage.id, 0))
@@ -87,9 +86,9 @@ class Admitter:
             self.unapproved_reviews.add(review.id)
         rank = lineage.epoch_rank
         segment = cut_segment(lineage, batch, review.id, rank, admission, uplink.payload)
-        self.segments.append(segment)
         if lineage.staged_batches:
             self._bytes_to_stage[lineage.id] += len(segment.payload)
+        return segment
 
     def _lineage_of(self, uplink: Uplink, table: str) -> Lineage:
         """Return the locked lineage, or a blank one that is stored only if a batch is admitted."""

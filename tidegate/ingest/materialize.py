@@ -14,6 +14,7 @@ from psycopg.errors import LockNotAvailable, QueryCanceled
 
 from tidegate.db.connections import is_transient
 from tidegate.db.faults import blame_database, is_blamed_on_database
+from tidegate.erasure.rows.tables import erase_pasts
 from tidegate.ingest.record import Plan, RecordKeeper
 from tidegate.ingest.store import dedup_log
 from tidegate.ingest.sweep import LargeSnapshots
@@ -135,6 +136,7 @@ class _Writer:
         self._connection, self._source, self._targets = work.connection, work.source.name, targets
         self._without_expired = partial(without_expired, work, targets)
         self._follow_new_keys = partial(follow_new_keys, work)
+        self._erase_pasts = partial(erase_pasts, work)
         self._record = RecordKeeper(work, targets)
         self._snapshots = LargeSnapshots(work)
         self.written: set[Segment] = set()
@@ -176,6 +178,7 @@ class _Writer:
                 for pieces in zip_longest(*map(split_by_era, runs)):
                     wanted = [self._without_expired(piece) for piece in pieces if piece]
                     plans += self._apply(wanted, parking=bool(collision))
+                self._erase_pasts([run[-1] for run in runs])
         except psycopg.Error as error:
             own_fault = is_blamed_on_database(error) and not isinstance(error, LockNotAvailable)
             if self._connection.broken or own_fault:

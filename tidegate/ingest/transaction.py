@@ -14,7 +14,13 @@ from tidegate.ingest.decoding import Decoded, Packed, Unreadable, expand_compact
 from tidegate.ingest.locking import lock_lineages, lock_partitions
 from tidegate.ingest.materialize import mirror_or_stage
 from tidegate.ingest.messages import MessageHandler
-from tidegate.ingest.screening import drop_removed, strip_erased
+from tidegate.ingest.screening import (
+    as_first_stored,
+    blank_erased_rows,
+    drop_removed,
+    strip_erased,
+    without_erased_rows,
+)
 from tidegate.ingest.unit_of_work import Outcome, UnitOfWork, unit_of_work
 from tidegate.metrics.store import Metric
 from tidegate.revocations import store as record
@@ -47,6 +53,7 @@ def ingest_messages(
     received = strip_erased(work, received, fences)
 
     admitter, handler, verdicts = Admitter(work, locked), MessageHandler(work, locked), Verdicts()
+    segments = []
     for uplink, message in received:
         try:
             if not isinstance(message, Batch):
@@ -58,20 +65,22 @@ def ingest_messages(
                 verdicts.duplicates.append(uplink)
             else:
                 # 3. Admit the new rows: check the ceiling, find the schema, move the watermark.
-                admitter.admit(uplink, message, fresh)
+                segment = admitter.admit(uplink, message, fresh)
+                segments.append(as_first_stored(work, segment, uplink, fences, retried=retried))
                 handler.confirm(uplink, message)
                 verdicts.parsed.append(uplink)
         except Refused as refused:
             verdicts.refusals.append(handler.refuse(uplink, message, refused))
 
     # 4. Write what was admitted to the mirror, and stage what cannot go there yet.
-    placement = mirror_or_stage(work, locked.targets, admitter.segments)
+    wanted = without_erased_rows(work, locked.targets, segments)
+    placement = mirror_or_stage(work, locked.targets, wanted)
 
     # 5. Decide holds. This is where a lineage is paused.
     decide_holds(work, placement, admitter.unapproved_reviews)
 
     # 6. Publish: receipts join the events and controls that the unit of work puts in the outbox.
-    handler.publish(verdicts.refusals)
+    handler.publish(blank_erased_rows(work, verdicts.refusals))
     count_traffic(work, () if retried else unprocessed, locked.device_ids)
     return verdicts
 

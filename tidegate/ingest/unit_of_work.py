@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tidegate.db import locks
 from tidegate.db.connections import Connection, transaction
 from tidegate.db.faults import blame_database
+from tidegate.erasure.rows import store as erased_rows
+from tidegate.erasure.rows.rules import ErasedValue
 from tidegate.holds import store as controls
 from tidegate.holds.rules.backlog import Backlog
 from tidegate.ingest.store import staging
@@ -60,6 +63,12 @@ class UnitOfWork:
 
     def create(self, lineage: Lineage) -> None:
         self._new.append(lineage)
+
+    @cached_property
+    def erased_values(self) -> list[ErasedValue]:
+        """Those by which the source's rows are erased. Read it once the tables are pinned."""
+        with blame_database():
+            return erased_rows.values_of(self.connection, self.source.name)
 
     @property
     def source_bytes(self) -> int:

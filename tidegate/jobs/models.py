@@ -5,7 +5,9 @@ from typing import Literal, TypeAlias
 
 from tidegate.answers import Model, about
 
-Kind: TypeAlias = Literal["sweep", "backfill", "removal", "erasure", "amendment", "verify"]
+Kind: TypeAlias = Literal[
+    "sweep", "backfill", "removal", "erasure", "row_erasure", "amendment", "verify"
+]
 State: TypeAlias = Literal["running", "done", "cancelled", "failed"]
 
 

@@ -17,7 +17,8 @@ from tidegate.db import locks
 from tidegate.db.connections import Connection, DatabaseError, transaction
 from tidegate.db.faults import retry_without_timeout
 from tidegate.db.notifications import Signal, notify
-from tidegate.erasure.job import Erase
+from tidegate.erasure.job import Clearing, Erase
+from tidegate.erasure.rows.job import EraseRows
 from tidegate.errors import Conflict, Invalid, Unavailable
 from tidegate.ingest.sweep import Sweep
 from tidegate.ingest.unit_of_work import UnitOfWork, unit_of_work
@@ -33,7 +34,7 @@ from tidegate.row_events.backfill import Backfill
 
 log = logging.getLogger(__name__)
 
-AnyTask: TypeAlias = Sweep | Backfill | Removal | Erase | Amend | Watched
+AnyTask: TypeAlias = Sweep | Backfill | Removal | Erase | EraseRows | Amend | Watched
 Waiter: TypeAlias = Callable[[Connection, int], AnyTask]
 """What a request does about the job that it has begun. `finish` is the usual one."""
 _decode = msgspec.json.Decoder(AnyTask).decode
@@ -133,7 +134,7 @@ def _commit_step(connection: Connection, job_id: int, *, is_urgent: bool = False
             is_last = not step.run(task)
             _save(connection, job_id, task, step.rows, is_last=is_last)
             is_large = job.rows_done + step.rows >= pages.PAGE_ROWS
-            if is_last and is_large and isinstance(task, Erase | Removal) and not is_urgent:
+            if is_last and is_large and isinstance(task, Clearing | Removal) and not is_urgent:
                 # A backup from the middle of the job still has some of the rows.
                 source, detail = job.scope.source, {"kind": task.kind}
                 record_action(connection, job.actor, "job.finish", source, str(job_id), detail)

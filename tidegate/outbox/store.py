@@ -99,13 +99,16 @@ def is_full(connection: Connection, topic: str, limit: int) -> bool:
     return bool(size >= limit)
 
 
-def rewrite_rows(connection: Connection, topic: str, change: Callable[[bytes], bytes]) -> None:
-    """Change each encoded row of a row topic's waiting events."""
+def rewrite_rows(
+    connection: Connection, topic: str, change: Callable[[RowEventBatch], None]
+) -> None:
+    """Change each batch of a row topic's waiting events in place."""
     after = 0
     while found := connection.execute(_SQL["next_entry"], [topic, after], binary=True).fetchone():
         after, batch = found[0], decode_rows(found[1])
-        batch.before, batch.after = [*map(change, batch.before)], [*map(change, batch.after)]
-        connection.execute(_SQL["replace"], [msgspec.msgpack.encode(batch), topic, after])
+        change(batch)
+        if (parcel := msgspec.msgpack.encode(batch)) != found[1]:
+            connection.execute(_SQL["replace"], [parcel, topic, after])
 
 
 def enforce_bounds(connection: Connection, max_bytes: int) -> bool:

@@ -19,7 +19,7 @@ from tidegate.mirror.layout import Layout, layouts
 from tidegate.mirror.schema.partitions import PartitionedTable
 from tidegate.mirror.store import MirrorTable
 from tidegate.mirror.tables import quoted
-from tidegate.retention.store import ExpiredRows, ExpiredVersions, retention_columns
+from tidegate.retention.store import ExpiredEnds, ExpiredRows, ExpiredVersions, retention_columns
 from tidegate.schemas.readings import Reading
 from tidegate.sources.store import Source, all_sources
 
@@ -133,6 +133,9 @@ class _Step:
                 relations = expired.undroppable(self._connection, partitioned)
             for relation in relations:
                 yield relation, partial(self._expire, expired, relation, now)
+            where = (self._connection, self._source.name, self._table.name)
+            if ended := ExpiredEnds.of(*where, expired):
+                yield f"ended in {ended.relation}", partial(ended.delete, self._connection)
 
     def _expire(self, expired: ExpiredRows, relation: str, now: datetime, page: int) -> int | None:
         values, numbers = expired.count_unreadable(self._connection, relation, page, now)

@@ -12,6 +12,7 @@ from tidegate.schemas.rows import ColumnarRows
 from tidegate.wire.times import Span
 
 SAMPLE_TIME = "_ts"
+DELETED_AT = "_deleted_at"
 TIME_TYPES = (ColumnType.TIMESTAMP, ColumnType.TIMESTAMPTZ, ColumnType.DATE)
 NUMBER_TYPES = (ColumnType.BIGINT, ColumnType.DOUBLE, ColumnType.NUMERIC)
 _HOLD_TIMES = (*TIME_TYPES, *NUMBER_TYPES, ColumnType.TEXT)

@@ -10,8 +10,8 @@ from tidegate.errors import Invalid
 from tidegate.lineages.store import follows_deletes
 from tidegate.mirror.store import maintenance_errors
 from tidegate.mirror.tables import quoted, run
-from tidegate.retention.rules import NUMBER_TYPES, TIME_TYPES
-from tidegate.retention.store import ExpiredRows, retention_columns
+from tidegate.retention.rules import DELETED_AT, NUMBER_TYPES, TIME_TYPES
+from tidegate.retention.store import ExpiredEnds, ExpiredRows, retention_columns
 from tidegate.reviews import store as reviews
 from tidegate.schemas.readings import Reading, allowed_readings
 from tidegate.sources.rules import Policy, Retention
@@ -51,11 +51,6 @@ def settle_retentions(
         if old and old.column == retention.column and not retention.reading:
             retention = retention.model_copy(update={"reading": old.reading})
         if retention != old:
-            if follows_deletes(connection, source.id, table):
-                raise Invalid(
-                    f"retention is for telemetry and tables with keep_history, and no device has "
-                    f"keep_history on {table!r}"
-                )
             mirror = _Mirror(connection, source, table, retention)
             if problem := mirror.missing_column():
                 raise Invalid(problem)
@@ -143,15 +138,27 @@ class _Mirror:
             parts = ["count(*)", _count(expired.condition), _count(unreadable)]
             found = self._select(table, parts, expired.values)
             totals = [total + count for total, count in zip(totals, found, strict=True)]
+            if ended := ExpiredEnds.of(self._connection, self._source.name, table, expired):
+                query = (
+                    f"SELECT {_count(ended.has_ended)}, {_count(ended.condition)} "
+                    f"FROM {ended.relation} AS candidate"
+                )
+                ((deleted, old),) = run(self._connection, query, ended.values)
+                totals[:2] = totals[0] + deleted, totals[1] + old
         rows, gone, kept = totals
+        which, place = "Rows", "mirror"
+        if retention.column == DELETED_AT or follows_deletes(
+            self._connection, self._source.id, self._table
+        ):
+            which, place = "Deleted rows", "record"
         summary = (
-            f"Rows of {self._table} whose {retention.column} is more than "
-            f"{counted(retention.days, 'day')} old are removed from the mirror. It is read as "
+            f"{which} of {self._table} whose {retention.column} is more than "
+            f"{counted(retention.days, 'day')} old are removed from the {place}. It is read as "
             f"{reading}, by which {gone:,} of {counted(rows, 'row')} would go now."
         )
         if kept:
             summary += f" Kept, as no plausible time: {kept:,}."
-        if reading is Reading.ISO_8601 and not rows:
+        if reading is Reading.ISO_8601 and not rows and retention.column != DELETED_AT:
             summary += " Numbers never expire until you set retention.reading."
         return RetentionPreview(self._table, retention.column, reading, rows, gone, kept, summary)
 

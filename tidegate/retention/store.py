@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from tidegate.db.connections import Connection, load_queries
+from tidegate.mirror.history.table import history_column, history_table
 from tidegate.mirror.layout import layouts
 from tidegate.mirror.rules.mapping import ColumnType
 from tidegate.mirror.schema.partitions import PartitionedTable
 from tidegate.mirror.store import MirrorTable
 from tidegate.mirror.tables import column_types, quoted, run
-from tidegate.retention.rules import NUMBER_TYPES, SAMPLE_TIME, TIME_TYPES, time_column
+from tidegate.retention.rules import DELETED_AT, NUMBER_TYPES, SAMPLE_TIME, TIME_TYPES, time_column
 from tidegate.reviews import store as reviews
 from tidegate.schemas.readings import Reading
 from tidegate.wire.times import ISO_TIME, Span
@@ -34,11 +35,14 @@ def delete_in_pages(
 
     The condition can call the row `candidate`. A row that somebody has locked is left for later.
     """
-    statement, end = _SQL["delete"].decode(), first_page + PAGES_AT_ONCE
     wanted = f"{in_pages(first_page)} AND {condition}"
-    run(connection, statement.format(table=relation, condition=wanted), values)
+    run(connection, _SQL["delete"].decode().format(table=relation, condition=wanted), values)
+    return _next_page(connection, relation, first_page)
+
+
+def _next_page(connection: Connection, relation: str, first_page: int) -> int | None:
     ((pages,),) = connection.execute(_SQL["pages"], [relation])
-    return end if end < pages else None
+    return end if (end := first_page + PAGES_AT_ONCE) < pages else None
 
 
 class TimeColumn(NamedTuple):
@@ -164,6 +168,8 @@ def retention_columns(
     name = time_column(wanted, mappings)
     if wanted == SAMPLE_TIME and any(each.schema.kind == "telemetry" for each in approved):
         name = SAMPLE_TIME
+    if name is None and wanted == DELETED_AT:
+        name = "_tg_deleted_at"
     if name is None:
         return {}
     sent = sorted({c.source for mapping in mappings for c in mapping.columns if c.name == name})
@@ -172,6 +178,45 @@ def retention_columns(
         if kind := column_types(connection, approved[0].source, table).get(name):
             found[table] = TimeColumn(name, kind, sent)
     return found
+
+
+class ExpiredEnds(NamedTuple):
+    """The ended rows in a history table whose time is before a retention's cutoff."""
+
+    relation: str
+    has_ended: str
+    """The SQL that says whether an entry is an ended row's last."""
+    condition: str
+    """The SQL that also says whether that row is expired. It takes `values`."""
+    values: list[object]
+
+    @classmethod
+    def of(
+        cls, connection: Connection, source: str, table: str, expired: ExpiredRows
+    ) -> "ExpiredEnds | None":
+        """Return those of a mirror table, or None if it has no record to read the time from."""
+        if not (history := history_table(connection, source, table)):
+            return None
+        present, column = column_types(connection, source, history), expired.column
+        column = column._replace(name=history_column(column.name))
+        if "_tg_ended_by" not in present or present.get(column.name) != column.type:
+            return None
+        span = expired.reading.before(expired.cutoff)
+        is_old = column.within(span)
+        if column.name == "_tg_deleted_at":  # An entry from before there was a record lacks it.
+            recorded = column._replace(name="_recorded_at").within(span)
+            is_old = f"CASE WHEN _tg_row IS NULL THEN {recorded} ELSE {is_old} END"
+        ((record_from,),) = connection.execute(_SQL["record_from"], [expired.source_id, table])
+        has_ended = _SQL["has_ended"].decode().format(record_from=record_from)
+        condition = f"{has_ended} AND {is_old}"
+        return cls(quoted(source, history), has_ended, condition, [column.device_names])
+
+    def delete(self, connection: Connection, first_page: int) -> int | None:
+        """Delete those of some pages, with their versions. Returns the next page, if any."""
+        wanted = f"{in_pages(first_page)} AND {self.condition}"
+        statement = _SQL["delete_ended"].decode().format(history=self.relation, condition=wanted)
+        run(connection, statement, self.values)
+        return _next_page(connection, self.relation, first_page)
 
 
 def _parsed(text: str) -> str:

@@ -23,6 +23,33 @@ AND NOT EXISTS (
 DELETE FROM {table} WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM {table} AS candidate WHERE {condition} FOR UPDATE SKIP LOCKED));
 
+-- name: record_from
+SELECT record_from FROM tidegate.mirror_tables WHERE source_id = %s AND name = %s;
+
+-- name: has_ended
+-- Whether a history entry is the last of a row that the `__all` view has as ended.
+(_tg_ended_by <> 'moved' AND _reason <> 'baseline'
+ OR _history_id <= {record_from} AND (_op = 'delete' OR _reason = 'new_generation'))
+
+-- name: delete_ended
+-- A row's earlier versions go with it, or it would seem never to have been deleted. They have its
+-- number, or else follow the delete of the row that had its key before.
+WITH ended AS MATERIALIZED (
+    SELECT _history_id, _device, _key, _tg_row FROM {history} AS candidate
+    WHERE {condition} FOR UPDATE SKIP LOCKED
+)
+DELETE FROM {history} WHERE _history_id = ANY (ARRAY(
+    SELECT own._history_id FROM ended, LATERAL (
+        SELECT _history_id FROM {history} AS entry
+        WHERE _device = ended._device AND _key = ended._key AND _history_id <= ended._history_id
+          AND (_history_id = ended._history_id OR _tg_row = ended._tg_row
+               OR _tg_row IS NULL AND _reason <> 'new_generation' AND NOT EXISTS (
+                   SELECT FROM {history} WHERE _device = entry._device AND _key = entry._key
+                     AND _op = 'delete' AND _history_id >= entry._history_id
+                     AND _history_id < ended._history_id))
+        OFFSET 0
+    ) AS own));
+
 -- name: pages
 SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::integer;
 

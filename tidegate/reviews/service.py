@@ -8,6 +8,7 @@ from tidegate.db import locks
 from tidegate.db.connections import Connection
 from tidegate.db.sessions import InUse
 from tidegate.erasure import erased_columns
+from tidegate.erasure.rows.rules import Sieve
 from tidegate.errors import Conflict
 from tidegate.ingest.unit_of_work import unit_of_work
 from tidegate.jobs.runner import Waiter, finish
@@ -105,7 +106,9 @@ def open_ahead(
         assert review
         if samples and not review.mapping:
             erased = {each.name for each in erased_columns.of_table(connection, source, table)}
-            rows = [{n: v for n, v in row.items() if n not in erased} for row in samples]
+            sieve = Sieve(each for each in work.erased_values if each.source_table == table)
+            wanted = (row for row in samples if not sieve.find(None, row))
+            rows = [{n: v for n, v in row.items() if n not in erased} for row in wanted]
             reviews.keep_samples(connection, review, rows)
         if created:
             work.out.emit(ReviewQueued(**reviews.event_header(review, work.out.now), device=""))

@@ -8,10 +8,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from msgspec import convert
+from msgspec.structs import replace
+
 from tidegate.db.connections import Connection, load_queries
 from tidegate.db.notifications import Signal, notify
 from tidegate.erasure import erased_columns
 from tidegate.erasure import service as erasure
+from tidegate.erasure.rows import service as row_erasure
+from tidegate.erasure.rows import store as erased_rows
+from tidegate.erasure.rows.rules import ErasedValue
 from tidegate.errors import Conflict, NotFound, Unavailable
 from tidegate.fleet import store as devices
 from tidegate.ingest.unit_of_work import unit_of_work
@@ -112,6 +118,19 @@ def _readmit_column(connection: Connection, entry: Entry, source: str, facts: Fa
     _finish_jobs(connection, entry, source, facts)
 
 
+def _erase_rows(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    value = convert(facts["erased"], ErasedValue)
+    value = replace(value, id=erased_rows.add_value(connection, source, value))
+    _finish_jobs(connection, entry, source, facts)
+    row_erasure.erase_again(connection, source, value, entry.actor)
+
+
+def _readmit_rows(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    with suppress(NotFound):
+        _finish_jobs(connection, entry, source, facts)
+    erased_rows.remove_value(connection, source, convert(facts["erased"], ErasedValue))
+
+
 def _finish_jobs(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
     """Finish the jobs that the backup caught half done, before anybody sees their rows."""
     finish_now(connection, sources.get_source(connection, source).id)
@@ -128,5 +147,7 @@ STEPS: dict[str, Callable[[Connection, Entry, str, Facts], None]] = {
     "source.purge": _purge_source,
     "column.erase": _erase_column,
     "column.readmit": _readmit_column,
+    "rows.erase": _erase_rows,
+    "rows.readmit": _readmit_rows,
     "job.finish": _finish_jobs,
 }

@@ -11,6 +11,7 @@ from uuid import UUID
 
 from msgspec import Struct
 
+from tidegate.erasure.rows.rules import ErasedValue
 from tidegate.schemas.ingress import Uplink
 
 FORMAT_VERSION = 1
@@ -44,6 +45,7 @@ class Fence(Struct, frozen=True):
     device: str | None = None
     table: str | None = None
     columns: tuple[str, ...] = ()
+    erased: ErasedValue | None = None
 
     def covers(self, uplink: Uplink) -> bool:
         """Return whether the record had been ingested when the change was made."""
@@ -84,6 +86,10 @@ def _overtakes(later: Entry, lost: Entry) -> bool:
         same_table = later.facts["table"] == lost.facts["table"]
         shared = set(later.facts["columns"]) & set(lost.facts["columns"])
         return later.action != lost.action and same_table and bool(shared)
+    if kind == later_kind == "rows":
+        one, other = later.facts["erased"], lost.facts["erased"]
+        is_same = all(one[name] == other[name] for name in ("source_table", "device", "digest"))
+        return later.action != lost.action and is_same
     if later_kind == "device":
         # Each has the device's whole state. A lineage lasts as long as its device.
         is_new = later.action in ("device.create", "device.enrol")

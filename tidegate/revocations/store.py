@@ -38,6 +38,8 @@ FACTS = {
     "source.purge": "source_facts",
     "column.erase": "column_facts",
     "column.readmit": "column_facts",
+    "rows.erase": "rows_facts",
+    "rows.readmit": "rows_facts",
     "job.finish": "job_facts",
 }
 """The actions that last through a restore, each with the query that gives its facts."""

@@ -43,6 +43,10 @@ SELECT tidegate.ingested_facts(%(source)s) || jsonb_build_object(
     'table', detail -> 'source_table', 'columns', detail -> 'device_columns')
 FROM CAST(%(detail)s AS jsonb) AS detail;
 
+-- name: rows_facts
+SELECT tidegate.ingested_facts(%(source)s) || jsonb_build_object('erased', to_jsonb(v) - 'id' - 'source')
+FROM tidegate.erased_values v WHERE id = (%(detail)s::jsonb ->> 'erased_value')::bigint;
+
 -- name: job_facts
 SELECT %(detail)s::jsonb;
 

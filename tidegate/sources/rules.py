@@ -24,7 +24,7 @@ class Caps(NamedTuple):
 
 
 class Retention(BaseModel):
-    """Expires the mirror rows of a telemetry or `keep_history` table by a time column."""
+    """Expires a table's deleted rows by a time column, and any of telemetry or `keep_history`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

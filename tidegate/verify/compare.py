@@ -33,6 +33,8 @@ class Comparison:
     """Rewritten so fast that they could not be compared."""
     ignored_columns: list[str] = field(default_factory=list)
     """Those that the device sends, and the review leaves out of the mirror."""
+    erased_rows: int = 0
+    """On the device, and kept out of the mirror because an operator erased them."""
     expiry: Expiry | None = None
     expired_rows: int | None = None
     """How many of the device's rows that left out. None if its agent cannot leave any out."""
@@ -83,7 +85,9 @@ def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparis
         requests = _by_request(suspects)
         while not result.more and (keys := next(requests, None)):
             found, changing = _confirm_differences(device, mirror, columns, keys)
-            result.differences += found
+            erased = mirror.erased([each.key for each in found if each.kind == "missing"])
+            result.differences += [each for each in found if each.key not in erased]
+            result.erased_rows += len(erased)
             result.changing_rows += changing
             result.more = len(result.differences) > MAX_DIFFERENCES
     result.differences = sorted(result.differences[:MAX_DIFFERENCES], key=lambda d: d.key)

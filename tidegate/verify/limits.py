@@ -49,6 +49,8 @@ def find_limits(connection: Connection, lineage: Lineage, result: Comparison) ->
                 when = f"{gap.recorded_at:%Y-%m-%d}"
                 limits.not_compared.append(f"an acknowledged gap of {when}: {gap.detail}")
     limits.not_compared += [f"the ignored column {name!r}" for name in result.ignored_columns]
+    if result.erased_rows:
+        limits.not_compared.append(f"{counted(result.erased_rows, 'erased row')} on the device")
     if expiry := result.expiry:
         which = f"whose {expiry.column} is before {expiry.cutoff:%Y-%m-%d %H:%M} UTC"
         if result.expired_rows:
@@ -59,7 +61,8 @@ def find_limits(connection: Connection, lineage: Lineage, result: Comparison) ->
                 f"retention: Rows {which} are expired, and the device's agent is too old to tell "
                 "them from rows that are missing. Upgrade it, or ask for a snapshot."
             )
-    if lineage.keep_history and (extra := result.mirror_rows - result.device_rows) > 0:
+    extra = result.mirror_rows + result.erased_rows - result.device_rows
+    if lineage.keep_history and extra > 0:
         limits.not_compared.append(f"{counted(extra, 'kept row')} that the device no longer has")
     return limits
 

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import UNSET
 
 from tidegate.db.connections import Connection, load_queries
+from tidegate.erasure.rows.store import erased_keys
 from tidegate.errors import Conflict, Unavailable
 from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import covers, stops_writes
@@ -121,6 +122,11 @@ class MirrorSide:
 
     def find(self, keys: list[str]) -> dict[str, MirrorRow]:
         return self._read(lambda: mirror_rows(self._connection, self.lineage, keys=keys))
+
+    def erased(self, keys: list[str]) -> set[str]:
+        """Return the keys under which the device has a row that an operator erased."""
+        lineage = self.lineage
+        return erased_keys(self._connection, lineage.source, lineage.source_table, lineage.id, keys)
 
     def _read(self, fetch: Callable[[], Iterable[MirrorRow]]) -> dict[str, MirrorRow]:
         with self._connection.transaction(), by_index(self._connection):

@@ -35,3 +35,4 @@ class Verification(Model):
     expired_rows: int | None = about(
         "On the device, and left out because retention expires them", default=None
     )
+    erased_rows: int = about("On the device, and kept out because they were erased", default=0)

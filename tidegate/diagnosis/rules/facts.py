@@ -78,6 +78,8 @@ class TableFacts(Struct, kw_only=True):
     """Why its old rows are not expired, or its partitions not made."""
     unreadable_rows: int = 0
     """How many rows, of all devices, its retention keeps because they have no plausible time."""
+    erased_rows: int = 0
+    """How many of the rows that the device has are kept out by an erasure."""
 
 
 class FailingService(Struct, frozen=True):

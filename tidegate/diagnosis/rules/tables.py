@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tidegate.diagnosis.models import Cause, Finding
 from tidegate.diagnosis.rules.facts import Facts, TableFacts, tidegate
 from tidegate.outbox.rules import STUCK_SECONDS
+from tidegate.retention.rules import DELETED_AT
 from tidegate.schemas.readings import Reading
 from tidegate.terminal import counted, size
 
@@ -58,6 +59,14 @@ def oversized_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
 
 
 def retention_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
+    """Say which rows the cloud does not keep, by an operator's choice."""
+    if table.erased_rows:
+        yield Finding(
+            Cause.ERASED_ROWS,
+            f"The mirror leaves out {counted(table.erased_rows, 'erased row')} that the device has",
+            figures={"erased_rows": table.erased_rows},
+            problem=False,
+        )
     if table.retention_problem:
         yield Finding(
             Cause.RETENTION_FAILING,
@@ -71,8 +80,12 @@ def retention_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
             f"Rows whose {retention.column}, read as {reading}, is over "
             f"{counted(retention.days, 'day')} old are removed from the mirror"
         )
-        if not (table.lineage.keep_history or table.lineage.kind == "telemetry"):
-            summary = "The table's retention skips this device, which has no keep_history on it"
+        keeps_rows = table.lineage.keep_history or table.lineage.kind == "telemetry"
+        if retention.column == DELETED_AT or not keeps_rows:
+            summary = (
+                f"Deleted rows whose {retention.column}, read as {reading}, is over "
+                f"{counted(retention.days, 'day')} old are removed from the record"
+            )
         details = []
         if table.unreadable_rows:
             details.append(

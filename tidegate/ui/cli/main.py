@@ -22,6 +22,7 @@ from tidegate.ui.cli.commands import (
     policy,
     reviews,
     roles,
+    rows,
     sources,
     status,
     tokens,
@@ -52,7 +53,7 @@ app.add_typer(events.row_app, name="row-events", rich_help_panel=_MANAGE, no_arg
 lineages.app.add_typer(lineage_actions.app)
 devices.app.add_typer(device_files.app)
 for noun in (
-    *(sources, policy, devices, lineages, reviews, columns),
+    *(sources, policy, devices, lineages, reviews, columns, rows),
     *(jobs, controls, dead_letters, tokens),
 ):
     name = noun.__name__.rpartition(".")[2].replace("_", "-")

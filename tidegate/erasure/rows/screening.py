@@ -1,0 +1,116 @@
+"""Takes erased rows out of segments, as they arrive or where they are staged."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from tidegate.db.connections import Connection
+from tidegate.erasure.rows import store
+from tidegate.erasure.rows.rules import (
+    Change,
+    ErasedValue,
+    Mark,
+    Sieve,
+    digest_of,
+    is_to_row,
+    with_blanks,
+)
+from tidegate.erasure.rules import device_names
+from tidegate.lineages.rules.changes import Segment
+from tidegate.lineages.rules.generations import era_of
+from tidegate.reviews.store import Review
+from tidegate.schemas.uplink import Row
+
+
+def sieve_for(erased: Iterable[ErasedValue], approved: Iterable[Review]) -> Sieve:
+    """Return a table's sieve, which follows its columns through renames on the devices."""
+    links = {(c.source, c.name) for each in approved if each.mapping for c in each.mapping.columns}
+    erased = list(erased)
+    known = {name for each in erased for name in each.names}
+    now = {name: device_names(name, known, links) for name in known}
+    return Sieve(
+        replace(each, names=tuple({n for name in each.names for n in now[name]})) for each in erased
+    )
+
+
+class Screen:
+    """Follows segments of one table, in the order of their arrival. Their lineages are locked."""
+
+    def __init__(
+        self, connection: Connection, sieve: Sieve, segments: Sequence[Segment], *, in_job: bool
+    ) -> None:
+        self._connection, self._sieve, self._in_job = connection, sieve, in_job
+        keys = {(each.lineage.id, key) for each in segments for key in each.keys}
+        by_digest = {(n, digest): key for n, key in keys for digest in sieve.key_digests(key)}
+        self._marks: defaultdict[tuple[int, str], list[Mark]] = defaultdict(list)
+        for mark in store.marks_of(connection, by_digest):
+            if (in_job or mark.in_force) and mark.value_id in sieve.salt_of:
+                key = by_digest[mark.lineage_id, mark.key_digest]
+                self._marks[mark.lineage_id, key].append(mark)
+        self._changed: list[Mark] = []
+
+    def clean(self, segment: Segment) -> Segment:
+        """Return a segment without its erased rows, or the same one if it has none."""
+        batch, fresh = segment.batch, segment.admission.fresh
+        places = {
+            n: own for own, n in enumerate(range(len(batch.rows)) if fresh is None else fresh)
+        }
+        erased = []
+        for n, row in enumerate(batch.rows):
+            found = self._sieve.find_in_row(segment.lineage.device, row)
+            is_followed = n in places and batch.kind == "rows"
+            if (is_followed and self._follow(segment, places[n], row, found)) or found:
+                erased.append(n)
+        return without_rows(segment, erased)
+
+    def save(self) -> None:
+        store.save_marks(self._connection, self._changed)
+
+    def _follow(self, segment: Segment, place: int, row: Row, found: ErasedValue | None) -> bool:
+        """Bring the marks under a change's key up to date. Return whether it is to such a row."""
+        lineage, key = segment.lineage, segment.keys[place]
+        if not (found or (lineage.id, key) in self._marks):
+            return False
+        marks, era = self._marks[lineage.id, key], era_of(segment)
+        version, stamp = (segment.epoch_rank, row.commit_seq), segment.batch.stamps.get
+        change = Change(
+            op=row.op,
+            version=version,
+            stamp=stamp(row.commit_seq, 0),
+            in_snapshot=segment.may_be_of_snapshot(place),
+            database=era.origin.database,
+            protected_below=era.protected_below,
+        )
+        same = [each for each in marks if is_to_row(each, change)]
+        for mark in (each for each in marks if each.holds_key_at(version)):
+            if row.op == "delete" or mark not in same or mark.epoch_rank < segment.epoch_rank:
+                mark.is_present = False
+                self._changed.append(mark)
+        if row.op == "delete":  # While the mirror has the row, that must end before the next.
+            return bool(same) and not any(each.stale_key for each in marks)
+        wanted = {each.value_id: each.birth for each in same}
+        birth = change.stamp if row.op == "insert" and change.stamp else None
+        if found and found.id:
+            wanted.setdefault(found.id, birth)
+        # The mirror may have this row from before it had the value. A key never changes.
+        has_past = row.op == "update" or (birth and segment.epoch_rank > 1 and change.in_snapshot)
+        is_stale = has_past and not same and not self._sieve.find(lineage.device, row.pk)
+        for value_id in wanted.keys() - {e.value_id for e in marks if e.holds_key_at(version)}:
+            digest = digest_of(key, self._sieve.salt_of[value_id])
+            mark = Mark(lineage.id, digest, value_id, *version, wanted[value_id], change.database)
+            mark.stale_key, mark.in_force = key if is_stale else None, not self._in_job
+            marks.append(mark)
+            self._changed.append(mark)
+        return bool(same)
+
+
+def without_rows(segment: Segment, positions: Sequence[int]) -> Segment:
+    """Return a segment that neither writes nor holds the rows at these places of its batch."""
+    if not positions:
+        return segment
+    rows, fresh, erased = segment.batch.rows, segment.admission.fresh, set(positions)
+    kept = [n for n in (range(len(rows)) if fresh is None else fresh) if n not in erased]
+    admission = replace(segment.admission, fresh=kept)
+    payload = with_blanks(segment.payload, erased)
+    return replace(segment, admission=admission, rows=rows.take(kept), json=payload)

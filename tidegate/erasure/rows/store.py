@@ -1,0 +1,79 @@
+"""The erased values and the marks of erased rows, as digests."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec import convert
+
+from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
+from tidegate.erasure.rows.rules import ErasedValue, Mark, Sieve
+
+_SQL = load_queries(__name__)
+
+
+def values_of(connection: Connection, source: str, table: str | None = None) -> list[ErasedValue]:
+    found = connection.execute(_SQL["values"], {"source": source, "table": table})
+    return [convert(each, ErasedValue) for (each,) in found]
+
+
+def add_value(connection: Connection, source: str, value: ErasedValue) -> int:
+    """Store an erased value, unless it is stored already, and return its id."""
+    place = [source, value.source_table, value.device, list(value.names), value.salt, value.digest]
+    return int(connection.execute(_SQL["add_value"], place).fetchall()[0][0])
+
+
+def remove_value(connection: Connection, source: str, value: ErasedValue) -> None:
+    """Let a value's rows in again, also those that are marked."""
+    place = [source, value.source_table, value.device, value.digest]
+    connection.execute(_SQL["remove_value"], place)
+
+
+def marks_of(connection: Connection, keys: Collection[tuple[int, str]]) -> list[Mark]:
+    """Return the marks under these pairs of a lineage and a key's digest."""
+    arrays = [[number for number, _ in keys], [digest for _, digest in keys]]
+    return fetch_as(connection, Mark, _SQL["marks"], arrays) if keys else []
+
+
+def stale_marks(connection: Connection, lineage_ids: Collection[int]) -> list[Mark]:
+    return fetch_as(connection, Mark, _SQL["stale"], [list(lineage_ids)])
+
+
+def save_marks(connection: Connection, marks: Iterable[Mark]) -> None:
+    by_key = {
+        (e.lineage_id, e.key_digest, e.value_id, e.epoch_rank, e.commit_seq): e for e in marks
+    }
+    if by_key:
+        connection.execute(_SQL["save_marks"], [as_json(list(by_key.values()))])
+
+
+def put_in_force(connection: Connection, lineage_id: int) -> None:
+    connection.execute(_SQL["put_in_force"], [lineage_id])
+
+
+def erased_keys(
+    connection: Connection, source: str, table: str, lineage_id: int, keys: Collection[str]
+) -> set[str]:
+    """Return the keys under which a lineage's device has an erased row."""
+    sieve = Sieve(values_of(connection, source, table))
+    by_digest = {digest: key for key in keys for digest in sieve.key_digests(key)}
+    marks = marks_of(connection, [(lineage_id, digest) for digest in by_digest])
+    return {by_digest[each.key_digest] for each in marks if each.is_present}
+
+
+def count_present(connection: Connection, device_id: int) -> dict[str, int]:
+    """Count, by table, the erased rows that a device has not deleted."""
+    return dict(connection.execute(_SQL["count_present"], [device_id]).fetchall())
+
+
+def replace_staged(
+    connection: Connection, lineage_id: int, batch_id: int, payload: bytes, fresh: list[int]
+) -> None:
+    connection.execute(_SQL["replace_staged"], [payload, fresh, len(fresh), lineage_id, batch_id])
+
+
+def noted_keys(connection: Connection, lineage_id: int) -> list[str]:
+    """Return the keys that a lineage has in Tidegate's tables of deleted and of late rows."""
+    return [key for (key,) in connection.execute(_SQL["noted_keys"], {"lineage": lineage_id})]
+
+
+def forget_keys(connection: Connection, lineage_id: int, keys: list[str]) -> None:
+    connection.execute(_SQL["forget_keys"], {"lineage": lineage_id, "keys": keys})
