@@ -58,8 +58,8 @@ class Mirror(NamedTuple):
                 yield typed | {name: _from_wire(value) for name, value in (exact or {}).items()}
 
     def _select(self, what: sql.Composable, table: str | None = None) -> sql.Composed:
-        table = sql.Identifier(self.source, table or self.mapping.table)
-        return sql.SQL("SELECT {} FROM {} WHERE _device = {}").format(what, table, self.device)
+        name = sql.Identifier(self.source, table or self.mapping.table)
+        return sql.SQL("SELECT {} FROM {} WHERE _device = {}").format(what, name, self.device)
 
 
 def compare(database: sqlite3.Connection, table: str, mirror: Mirror) -> Comparison:
