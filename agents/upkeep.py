@@ -4,7 +4,6 @@ from tidegate.access.row_security import follow_all_mirrors
 from tidegate.agents.runtime.service import PostgresService
 from tidegate.db.periodic_tasks import claim_task
 from tidegate.fleet.presence import check_presence
-from tidegate.mirror.history.view import follow_all_records
 from tidegate.retention.maintenance import MirrorMaintenance
 from tidegate.retention.own_tables import delete_expired
 from tidegate.revocations.keeper import ROUND_SECONDS, Keeper
@@ -39,7 +38,7 @@ class PresenceWatch(PostgresService):
 class Retention(PostgresService):
     """Deletes what has outlived its retention, and makes mirrors' partitions.
 
-    It also copies the mirrors' row security to the tables beside them.
+    It also carries the mirrors' row security, columns and indexes to the tables beside them.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -52,7 +51,6 @@ class Retention(PostgresService):
     async def step(self) -> float:
         if await self.call(claim_task, "row_security", self._short_period):
             await self.call(follow_all_mirrors)
-            await self.call(follow_all_records)
         is_turn = await self.call(claim_task, "retention", self._period)
         if is_turn or self._more_left:
             self._more_left = await self.call(delete_expired, self.settings)

@@ -132,11 +132,14 @@ def test_it_finds_a_table_that_waits_for_a_topic_of_events(rig, fleet):
     fleet.start()
     fleet.wait_flowing()
     began = time.time()
-    with Fault("refuse-topic", bystanders.EVENT_TOPICS[0]).in_force(fleet):
-        wait_until(lambda: bystanders.findings(unexcused_waits(fleet, began)), "none", step=0.5)
-    findings = bystanders.findings(unexcused_waits(fleet, began))
 
-    assert any(finding.startswith("a row of") for finding in findings)
+    def findings():
+        return "\n".join(bystanders.findings(unexcused_waits(fleet, began)))
+
+    with Fault("refuse-topic", bystanders.EVENT_TOPICS[0]).in_force(fleet):
+        wait_until(lambda: "a row of" in findings(), findings, step=0.5)
+
+    assert "and all it needs was up" in findings()
     assert fleet.rest() == []
 
 

@@ -237,7 +237,7 @@ def open_a_review_and_erase_a_column(cli, source, sample):
         db.executescript("INSERT INTO people VALUES ('a=b')")
     (review,) = cli.json("reviews open", source.name, sample)
     chosen = (source.name, "people", "--where", "phone=a=b")
-    assert "sample rows: 1" in cli.error("rows erase", *chosen, status=2)
+    assert "sample rows: 1" in cli.run("rows erase", *chosen, status=2).output
     assert "COLUMN=VALUE" in cli.error("rows erase", *chosen[:3], "phone", status=2)
     assert cli.json("rows erase --yes", *chosen)["sample_rows"] == 1
     (review,) = cli.json("reviews open", source.name, sample)

@@ -85,7 +85,7 @@ def test_clones_are_held_and_both_end_equal_once_one_has_its_own_name(
     assert f"last used as {name}" in renamed.log and "has lost rows" not in renamed.log
 
 
-def test_an_overflow_of_kept_history_is_a_gap_until_it_is_acknowledged(cli, source, gateway, name):
+def test_rows_pruned_behind_a_full_queue_are_a_gap_until_it_is_acknowledged(cli, source, gateway, name):
     gateway.app.run(f"CREATE TABLE t(id INTEGER PRIMARY KEY, v TEXT); {fill('t', 3)}")
     agent = gateway.start("--keep-history=t", "--local-retention-bytes=40000")
     source.approve("t")
@@ -93,15 +93,17 @@ def test_an_overflow_of_kept_history_is_a_gap_until_it_is_acknowledged(cli, sour
     gateway.act("pause")
     agent.wait_for_log("'t' paused")
     gateway.app.run(fill("t", 1000, start=4))
-    agent.wait_for_log("outgrew local_retention_bytes")
-    gateway.app.run("DELETE FROM t WHERE id < 300")
+    wait_for(lambda: status(agent.state).tables[0].buffered_bytes > 30_000)
+    gateway.app.run("DELETE FROM t WHERE id > 900")
+    agent.wait_for_log("'t' has a gap")
     gateway.act("resume")
 
     told = verify_until(cli, name, 4)
-    assert told.startswith("t: not proved complete") and "queue_discarded" in told
+    assert told.startswith("t: not proved complete") and "deleted_unsent" in told
     found = cli.why(name, "data_gap")
     assert "up_to_date" not in found
-    assert source.items("/events", type="gap_recorded")[0]["data"]["cause"] == "queue_discarded"
+    assert source.items("/events", type="gap_recorded")[0]["data"]["cause"] == "deleted_unsent"
+    assert source.lineage("t")["gaps"][0]["rows"] == 103
     assert "with a data_gap" in cli.out("status") and gauge(source, "lineages_with_gaps") == 1
     assert f"{name}/t" in cli.out("lineages list --open-gaps --source", source.name)
 
@@ -109,7 +111,7 @@ def test_an_overflow_of_kept_history_is_a_gap_until_it_is_acknowledged(cli, sour
     cli.why(name, "up_to_date")
     told = cli.out("verify", name)
     assert told.startswith("t: equal") and "Not compared: an acknowledged gap" in told
-    assert "queue_discarded" in cli.out("lineages show", f"{name}/t")
+    assert "deleted_unsent" in cli.out("lineages show", f"{name}/t")
     assert cli.json("lineages list --open-gaps --source", source.name) == []
 
 

@@ -54,7 +54,7 @@ def test_check_says_what_would_sync_and_writes_nothing(rig, cli, journal_mode):
     ]
     assert ("waits for the agent's reads" in said) is (journal_mode == "delete")
     assert "misspelt" not in said
-    assert "overwrites kept history" in cli("check", "--keep-history=b")[1]
+    assert "keeps the rows that are deleted here" in cli("check", "--keep-history=b")[1]
     assert "'cc' matches no table" in cli("check", "--exclude-table=cc")[1]
 
 

@@ -119,7 +119,8 @@ def test_what_was_excluded_and_renamed_stays_on_the_device(synced, migration, ot
         synced.start()
         synced.settle()
     assert not any(SECRET.encode() in message.payload for message in synced.sent)
-    assert {b["source_table"] for b in synced.batches()} == {v.table for v in verdicts if v.syncs}
+    promised = {synced.synced_as(each.table) for each in verdicts if each.syncs}
+    assert {batch["source_table"] for batch in synced.batches()} == promised
     assert others != "kept" or verdicts == before
 
 

@@ -19,5 +19,5 @@ def test_only_a_written_table_is_read(rig, monkeypatch):
     rig.app.run("INSERT INTO t7 VALUES (3, 'new'); DELETE FROM t9")
     rig.settle()
 
-    assert read == {"t7", "t9"}
+    assert read == {"t7"}  # The journal has all that a delete needs.
     assert [len(rig.cloud.mirror[name]) for name in ("t7", "t8", "t9")] == [3, 2, 0]

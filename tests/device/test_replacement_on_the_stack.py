@@ -54,12 +54,12 @@ def test_a_new_gateway_under_the_old_name_destroys_nothing(source, tmp_path, fir
     with new_gateway(tmp_path / "old", account, first, "old", readings=51, orders=3).running(url):
         for table in ("readings", "orders"):
             source.approve(table)
-        wait_until_equal(everything, [[("old", 1, 51)], None, [("old", 1, 3)], None])
+        wait_until_equal(everything, [[("old", 1, 51)], [], [("old", 1, 3)], []])
 
     if second is RELEASED_AGENT:
         readings = [[("new", 1, 3), ("old", 1, 48)], [("old", 1, 3)]]
     else:
-        readings = [[("new", 2, 3), ("old", 1, 51)], None]
+        readings = [[("new", 2, 3), ("old", 1, 51)], []]
     expected = [*readings, [], [("old", 1, 3)]]
     gateway = new_gateway(tmp_path / "new", account, second, "new", readings=3)
     with gateway.running(url):

@@ -24,6 +24,9 @@ class HeldMirror:
     def expiry(self, _):
         return None
 
+    def erased(self, _):
+        return set()
+
     def rows(self):
         return self.find(list(self._cloud.mirror[self.lineage.source_table])).values()
 

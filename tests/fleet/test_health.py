@@ -186,7 +186,7 @@ def test_the_fleet_s_causes_are_those_of_each_device_s_diagnosis(rig):
             causes -= {"control_unacknowledged"}
         health, found, _ = assessed[device.id]
         assert set(found) == causes, device.name
-        if device.last_seen_at is None or device.last_seen_at < ago(1000):
+        if not device.last_seen_at or (device.last_seen_at < ago(1000) and not device.revoked_at):
             assert health == ("offline" if device.last_seen_at else "never_seen")
         else:
             assert (health == "problem") == (not told.healthy), device.name

@@ -102,7 +102,7 @@ def test_any_name_works_and_is_never_sql(source, device):
 
 def test_columns_past_what_postgres_allows_are_proposed_for_ignoring(source, device):
     device.send("t", [{"id": 1} | {f"c{n}": n for n in range(1999)}])
-    assert "are ignored" in source.review("t")["notes"][-1]
+    assert any("are ignored" in note for note in source.review("t")["notes"])
     mapping = source.approve("t")["mapping"]
     assert len(mapping["columns"]) + len(mapping["ignored"]) == 2000
     (row,) = as_sent(source, drained(source, device))
@@ -137,7 +137,8 @@ def test_messages_as_other_agents_write_them_give_the_same_mirror(source):
         b"\xef\xbb\xbf \r\n" + json.dumps(dict(reversed(batch.items())), indent=2).encode() + b"\n"
     )
     drained(source, other)
-    first, second = ({**row, "_device": None, "_mirrored_at": None} for row in source.mirror("t"))
+    by_arrival = dict.fromkeys(["_device", "_mirrored_at", "_tg_row", "_tg_born", "_tg_created_at"])
+    first, second = (row | by_arrival for row in source.mirror("t"))
     assert first == second
 
 

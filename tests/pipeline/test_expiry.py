@@ -132,6 +132,7 @@ def test_each_row_has_one_home_whatever_its_time(rig, kept):
     kept.send([*({**row, "at": None} for row in many), *readings(none=0)], deletes=[{"id": "old"}])
     kept.send([{**row, "at": ago(400)} for row in many])
     homes |= {row["id"]: month(400) for row in many} | {"none": month(0), "ahead": month(-25)}
+    homes["old"] = month(400)  # A deleted row stays in such a mirror.
     assert kept.homes() == homes
     assert rig.column(f"SELECT note FROM {kept.table}") == ["mine"] * len(homes)
 
@@ -216,7 +217,8 @@ def amend_replace_and_erase(rig, kept):
         ("c", "3", 1),
     ]
     kept.snapshot([{**rows[0], "v": "unproven"}], "unknown")
-    assert values("id, v", f"{kept.table}__history") == [("a", "1")]
+    displaced = [("a", "1", 1, "new_generation"), ("a", "1", 2, "unproven_epoch")]
+    assert values("id, v, _generation, _reason", f"{kept.table}__history") == displaced
 
     erase_column(rig.db, rig.name, "r", "v", "test", dry_run=False)
     assert values("v, v_was_bigint, _exact") == [(None, None, None)] * 4

@@ -119,6 +119,8 @@ class Takeover:
 
     def check_all_is_as_it_was_left(self):
         for source, view in self.views.items():
+            if view["policy"].get("history") == "displaced":  # That was the default.
+                view["policy"]["history"] = "deleted"
             assert narrow(view_source(self.client, source), view) == view
         assert narrow(self.gateway.status(), self.status) == self.status
         self.sites_mirrored_at = self.values("sites", "_mirrored_at")

@@ -49,7 +49,7 @@ def test_limits_are_restored_and_unknown_accounts_left_alone(new, settings, admi
     assert set(left) == {device["username"], newer_than_the_dump.username}
     assert not new.mqtt(device).publish(b"", topic=f"{tenant.name}/d3/{ROWS}")
     with pytest.raises(NackError):
-        new.amqp(device).publish(b"over ten bytes")
+        new.amqp(device).publish(bytes(300))
 
 
 def test_an_account_of_an_earlier_release_loses_the_right_to_declare(new, settings, admin):

@@ -28,8 +28,9 @@ async def test_a_change_is_read_rejected_and_then_approved(source, device, tui):
         "- gone INTEGER",
         "~ size INTEGER → TEXT",
         "+ weight REAL double precision 2.5",
-        'ADD COLUMN "weight" double precision',
     )
+    await tui.press("end")
+    await tui.see('ADD COLUMN "weight" double precision')
 
     await tui.press("r", *"no", "enter")
     await tui.see("Rejected by on-call#", "ago: no", without=["r Reject"])

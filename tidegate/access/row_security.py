@@ -1,9 +1,10 @@
-"""Copies the row security that users have changed on mirrors to the tables beside them."""
+"""Carries what users have changed on mirrors, such as row security, to the tables beside them."""
 
 from functools import partial
 
 from tidegate.db.connections import Connection
 from tidegate.db.periodic_tasks import run_retention_step
+from tidegate.mirror.history.view import follow_all_records
 from tidegate.mirror.row_security import follow_mirror, mirrors_to_follow
 
 
@@ -18,3 +19,4 @@ def follow_all_mirrors(connection: Connection) -> None:
 
     for source, table in mirrors_to_follow(connection):
         run_retention_step(connection, "row_security", partial(follow, source, table))
+    follow_all_records(connection)

@@ -51,6 +51,7 @@ from tidegate.reviews.models import Effect
 from tidegate.reviews.rules.proposal import MAX_TABLE_COLUMNS, propose
 from tidegate.reviews.store import Review
 from tidegate.schemas.values import Value
+from tidegate.sources.rules import Policy
 from tidegate.sources.store import get_source
 
 _SQL = load_queries(__name__)
@@ -119,13 +120,18 @@ def plan_approval(
     plan.impact.warnings += left_out_warnings(review, plan.mapping, suspects)
     if plan.needs_snapshot or plan.repairs:
         plan.notes.append("devices are asked for a snapshot, to fill in what the mirror lacks")
-    recording = get_source(connection, review.source).policy.recording(review.source_table)
-    if not present and review.schema.kind == "rows" and recording.history != "displaced":
+    if not present and review.schema.kind == "rows" and _keeps_deleted(connection, review):
         plan.notes.append(
             f"rows that devices delete will be kept, and shown in {table + '__all'!r}. To keep"
             " none, set the policy's history to displaced"
         )
     return plan
+
+
+def _keeps_deleted(connection: Connection, review: Review) -> bool:
+    # A configuration file is planned before its sources exist.
+    policy = get_source(connection, review.source).policy if review.source_id else Policy()
+    return policy.recording(review.source_table).history != "displaced"
 
 
 def register_table(connection: Connection, review: Review, plan: Plan) -> None:
