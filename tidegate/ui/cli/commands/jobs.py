@@ -142,4 +142,6 @@ def _progress(job: Job) -> str:
     if not job.rows_total:
         return f"{job.rows_done:,} rows"
     said = f"{job.rows_done:,} of {job.rows_total:,} rows"
+    if job.state == "running" and job.rows_done >= job.rows_total:
+        return f"{said}, finishing"  # What is left, such as an index, is not counted in rows.
     return said if job.seconds_left is None else f"{said}, {duration(job.seconds_left)} left"
