@@ -59,7 +59,8 @@ def test_a_value_is_found_as_it_is_typed(typed, alike, others):
     ],
 )
 def test_a_mark_covers_one_row_and_not_its_key(is_present, change, is_same):
-    assert is_to_row(Mark(1, "key", 1, 1, 10, BIRTH, "db", is_present), change) == is_same
+    mark = Mark("till", 1, "key", 1, 1, 10, BIRTH, "db", is_present)
+    assert is_to_row(mark, change) == is_same
 
 
 def test_a_batch_with_blanks_keeps_its_size_and_its_other_rows():

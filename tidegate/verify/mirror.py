@@ -125,8 +125,7 @@ class MirrorSide:
 
     def erased(self, keys: list[str]) -> set[str]:
         """Return the keys under which the device has a row that an operator erased."""
-        lineage = self.lineage
-        return erased_keys(self._connection, lineage.source, lineage.source_table, lineage.id, keys)
+        return erased_keys(self._connection, self.lineage, keys)
 
     def _read(self, fetch: Callable[[], Iterable[MirrorRow]]) -> dict[str, MirrorRow]:
         with self._connection.transaction(), by_index(self._connection):

@@ -14,10 +14,11 @@ CREATE TABLE tidegate.erased_values (
     UNIQUE (source, source_table, digest, device)
 );
 
--- Each erased row, by which its versions with another value are known too.
+-- Each erased row, by which its versions with another value are known too. It outlasts its
+-- lineage and its device, since the next of that name may send the same rows.
 CREATE TABLE tidegate.erased_rows (
-    lineage_id bigint NOT NULL REFERENCES tidegate.edge_table_lineages
-               ON DELETE CASCADE DEFERRABLE INITIALLY DEFERRED,
+    device     text NOT NULL,
+    lineage_id bigint NOT NULL,
     key_digest text NOT NULL,
     value_id   bigint NOT NULL REFERENCES tidegate.erased_values ON DELETE CASCADE,
     epoch_rank integer NOT NULL,
@@ -27,7 +28,7 @@ CREATE TABLE tidegate.erased_rows (
     is_present boolean NOT NULL,
     stale_key  text,
     in_force   boolean NOT NULL,
-    PRIMARY KEY (lineage_id, key_digest, value_id, epoch_rank, commit_seq)
+    PRIMARY KEY (device, key_digest, value_id, lineage_id, epoch_rank, commit_seq)
 );
 CREATE INDEX ON tidegate.erased_rows (value_id);
 CREATE INDEX ON tidegate.erased_rows (lineage_id) WHERE stale_key IS NOT NULL;

@@ -61,8 +61,9 @@ class EraseRows(Clearing, tag="row_erasure", kw_only=True):
             else:
                 lineage = self._lineage(step, device)
                 counts += tables.delete(lineage, rows, clock.now())
-                if lineage.id and lineage.kind == "rows":
-                    store.save_marks(connection, (self._mark(lineage, row) for row in rows))
+                if lineage.kind == "rows":
+                    marks = (self._mark(lineage, row) for row in rows)
+                    store.save_marks(connection, (e for e in marks if lineage.id or e.birth))
             report.rows += len(rows)
             report.devices = sorted({*report.devices, device})
         for each in report.tables:
@@ -154,6 +155,7 @@ class EraseRows(Clearing, tag="row_erasure", kw_only=True):
         last = max(row, key=lambda each: each.version)
         origins = [each for each in lineage.origins if each.epoch_rank <= last.epoch_rank]
         return Mark(
+            device=lineage.device,
             lineage_id=lineage.id,
             key_digest=digest_of(device_key(last.key), self.value.salt),
             value_id=self.value.id,

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import UNSET, Raw, Struct
+from msgspec.structs import replace
 
 from tidegate.schemas.envelope import without_bom
 from tidegate.schemas.rows import SampleRow
@@ -92,6 +93,7 @@ class Sieve:
 class Mark(Struct, eq=False):
     """One erased row of a lineage, from the version at which it was found."""
 
+    device: str
     lineage_id: int
     key_digest: str
     value_id: int
@@ -108,6 +110,13 @@ class Mark(Struct, eq=False):
 
     def holds_key_at(self, version: tuple[int, int]) -> bool:
         return self.is_present and (self.epoch_rank, self.commit_seq) <= version
+
+    def passed_to(self, lineage_id: int) -> "Mark":
+        """Return the mark for the lineage that follows a deleted one.
+
+        It ranks below any epoch and any boundary, so only evidence shows a row to be this one.
+        """
+        return replace(self, lineage_id=lineage_id, epoch_rank=-1, stale_key=None, in_force=True)
 
 
 class Change(NamedTuple):

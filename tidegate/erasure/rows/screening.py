@@ -41,14 +41,21 @@ class Screen:
         self, connection: Connection, sieve: Sieve, segments: Sequence[Segment], *, in_job: bool
     ) -> None:
         self._connection, self._sieve, self._in_job = connection, sieve, in_job
-        keys = {(each.lineage.id, key) for each in segments for key in each.keys}
-        by_digest = {(n, digest): key for n, key in keys for digest in sieve.key_digests(key)}
+        lineage_ids = {each.lineage.device: each.lineage.id for each in segments}
+        keys = {(each.lineage.device, key) for each in segments for key in each.keys}
+        by_digest = {(d, digest): key for d, key in keys for digest in sieve.key_digests(key)}
         self._marks: defaultdict[tuple[int, str], list[Mark]] = defaultdict(list)
-        for mark in store.marks_of(connection, by_digest):
-            if (in_job or mark.in_force) and mark.value_id in sieve.salt_of:
-                key = by_digest[mark.lineage_id, mark.key_digest]
-                self._marks[mark.lineage_id, key].append(mark)
         self._changed: list[Mark] = []
+        self._passed_on: list[Mark] = []
+        # Two marks of a row can become one when they are passed on, and the later is saved.
+        for mark in sorted(store.marks_of(connection, by_digest), key=lambda e: e.is_present):
+            if mark.value_id not in sieve.salt_of:
+                continue
+            if mark.lineage_id != (lineage_id := lineage_ids[mark.device]):
+                self._passed_on.append(mark)
+                self._changed.append(mark := mark.passed_to(lineage_id))
+            if in_job or mark.in_force:
+                self._marks[lineage_id, by_digest[mark.device, mark.key_digest]].append(mark)
 
     def clean(self, segment: Segment) -> Segment:
         """Return a segment without its erased rows, or the same one if it has none."""
@@ -65,6 +72,7 @@ class Screen:
         return without_rows(segment, erased)
 
     def save(self) -> None:
+        store.remove_marks(self._connection, self._passed_on)
         store.save_marks(self._connection, self._changed)
 
     def _follow(self, segment: Segment, place: int, row: Row, found: ErasedValue | None) -> bool:
@@ -98,7 +106,8 @@ class Screen:
         is_stale = has_past and not same and not self._sieve.find(lineage.device, row.pk)
         for value_id in wanted.keys() - {e.value_id for e in marks if e.holds_key_at(version)}:
             digest = digest_of(key, self._sieve.salt_of[value_id])
-            mark = Mark(lineage.id, digest, value_id, *version, wanted[value_id], change.database)
+            evidence = (wanted[value_id], change.database)
+            mark = Mark(lineage.device, lineage.id, digest, value_id, *version, *evidence)
             mark.stale_key, mark.in_force = key if is_stale else None, not self._in_job
             marks.append(mark)
             self._changed.append(mark)

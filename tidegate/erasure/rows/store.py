@@ -6,6 +6,7 @@ from msgspec import convert
 
 from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
 from tidegate.erasure.rows.rules import ErasedValue, Mark, Sieve
+from tidegate.lineages.rules.state import Lineage
 
 _SQL = load_queries(__name__)
 
@@ -27,9 +28,9 @@ def remove_value(connection: Connection, source: str, value: ErasedValue) -> Non
     connection.execute(_SQL["remove_value"], place)
 
 
-def marks_of(connection: Connection, keys: Collection[tuple[int, str]]) -> list[Mark]:
-    """Return the marks under these pairs of a lineage and a key's digest."""
-    arrays = [[number for number, _ in keys], [digest for _, digest in keys]]
+def marks_of(connection: Connection, keys: Collection[tuple[str, str]]) -> list[Mark]:
+    """Return the marks under these pairs of a device and a key's digest."""
+    arrays = [[device for device, _ in keys], [digest for _, digest in keys]]
     return fetch_as(connection, Mark, _SQL["marks"], arrays) if keys else []
 
 
@@ -39,24 +40,29 @@ def stale_marks(connection: Connection, lineage_ids: Collection[int]) -> list[Ma
 
 def save_marks(connection: Connection, marks: Iterable[Mark]) -> None:
     by_key = {
-        (e.lineage_id, e.key_digest, e.value_id, e.epoch_rank, e.commit_seq): e for e in marks
+        (e.device, e.lineage_id, e.key_digest, e.value_id, e.epoch_rank, e.commit_seq): e
+        for e in marks
     }
     if by_key:
         connection.execute(_SQL["save_marks"], [as_json(list(by_key.values()))])
+
+
+def remove_marks(connection: Connection, marks: Collection[Mark]) -> None:
+    """Remove these marks, and any other that their lineages have for the same key and value."""
+    if marks:
+        connection.execute(_SQL["remove_marks"], [as_json(list(marks))])
 
 
 def put_in_force(connection: Connection, lineage_id: int) -> None:
     connection.execute(_SQL["put_in_force"], [lineage_id])
 
 
-def erased_keys(
-    connection: Connection, source: str, table: str, lineage_id: int, keys: Collection[str]
-) -> set[str]:
+def erased_keys(connection: Connection, lineage: Lineage, keys: Collection[str]) -> set[str]:
     """Return the keys under which a lineage's device has an erased row."""
-    sieve = Sieve(values_of(connection, source, table))
+    sieve = Sieve(values_of(connection, lineage.source, lineage.source_table))
     by_digest = {digest: key for key in keys for digest in sieve.key_digests(key)}
-    marks = marks_of(connection, [(lineage_id, digest) for digest in by_digest])
-    return {by_digest[each.key_digest] for each in marks if each.is_present}
+    marks = marks_of(connection, [(lineage.device, digest) for digest in by_digest])
+    return {by_digest[e.key_digest] for e in marks if e.is_present and e.lineage_id == lineage.id}
 
 
 def count_present(connection: Connection, device_id: int) -> dict[str, int]:

@@ -12,9 +12,15 @@ DELETE FROM tidegate.erased_values
 WHERE (source, source_table, device, digest) = (%s, %s, %s, %s);
 
 -- name: marks
-SELECT found.* FROM unnest(%s::bigint[], %s::text[]) AS given (id, digest), LATERAL (
-    SELECT * FROM tidegate.erased_rows WHERE lineage_id = given.id AND key_digest = given.digest OFFSET 0
+SELECT found.* FROM unnest(%s::text[], %s::text[]) AS given (device, digest), LATERAL (
+    SELECT * FROM tidegate.erased_rows WHERE device = given.device AND key_digest = given.digest OFFSET 0
 ) AS found;
+
+-- name: remove_marks
+DELETE FROM tidegate.erased_rows
+WHERE (device, key_digest, value_id, lineage_id) IN (
+    SELECT device, key_digest, value_id, lineage_id
+    FROM json_populate_recordset(NULL::tidegate.erased_rows, %s::json));
 
 -- name: stale
 SELECT * FROM tidegate.erased_rows WHERE lineage_id = ANY (%s::bigint[]) AND stale_key IS NOT NULL;
@@ -24,7 +30,7 @@ SELECT * FROM tidegate.erased_rows WHERE lineage_id = ANY (%s::bigint[]) AND sta
 INSERT INTO tidegate.erased_rows
 SELECT * FROM json_populate_recordset(NULL::tidegate.erased_rows, %s::json)
 WHERE value_id IN (SELECT id FROM tidegate.erased_values)
-ON CONFLICT (lineage_id, key_digest, value_id, epoch_rank, commit_seq) DO UPDATE
+ON CONFLICT (device, key_digest, value_id, lineage_id, epoch_rank, commit_seq) DO UPDATE
 SET birth = excluded.birth, is_present = excluded.is_present, stale_key = excluded.stale_key;
 
 -- name: put_in_force
@@ -34,7 +40,8 @@ UPDATE tidegate.erased_rows SET in_force = true WHERE lineage_id = %s AND NOT in
 -- A snapshot marks again each row that the device still has.
 SELECT l.source_table, count(DISTINCT key_digest)
 FROM tidegate.edge_table_lineages l
-JOIN tidegate.erased_rows e ON (e.lineage_id, e.epoch_rank) = (l.id, l.epoch_rank)
+JOIN tidegate.devices d ON d.id = l.device_id
+JOIN tidegate.erased_rows e ON (e.device, e.lineage_id, e.epoch_rank) = (d.name, l.id, l.epoch_rank)
 WHERE l.device_id = %s AND is_present GROUP BY l.source_table;
 
 -- name: replace_staged
