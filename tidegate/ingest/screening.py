@@ -72,8 +72,7 @@ def without_erased_rows(
     for table in sorted(tables.intersection(each.source_table for each in work.erased_values)):
         erased = (each for each in work.erased_values if each.source_table == table)
         own = [each for each in segments if each.lineage.source_table == table]
-        sieve = sieve_for(erased, targets.approved(table))
-        screen = Screen(work.connection, sieve, own, in_job=False)
+        screen = Screen(work.connection, erased, targets.approved(table), own, in_job=False)
         cleaned |= {each: screen.clean(each) for each in own}
         screen.save()
     return [cleaned.get(each, each) for each in segments] if cleaned else segments

@@ -32,6 +32,7 @@ from tidegate.lineages.store import LineageFilter
 from tidegate.mirror.dependents import View
 from tidegate.mirror.pages import Page
 from tidegate.reviews import store as reviews
+from tidegate.reviews.store import Review
 from tidegate.schemas.values import Value
 from tidegate.sources.store import get_source
 
@@ -85,7 +86,7 @@ class EraseRows(Clearing, tag="row_erasure", kw_only=True):
         for lineage in sorted(locked, key=lambda each: each.id):
             if lineage.id != self.begun_lineage_id:
                 self.begun_lineage_id, self.after = lineage.id, 0
-            if self._clear_batches(step, lineage, sieve):
+            if self._clear_batches(step, lineage, approved):
                 return True
             if not report.dry_run:
                 store.put_in_force(connection, lineage.id)
@@ -106,14 +107,14 @@ class EraseRows(Clearing, tag="row_erasure", kw_only=True):
     def reads_erased(self, view: View) -> bool:
         return True
 
-    def _clear_batches(self, step: Step, lineage: Lineage, sieve: Sieve) -> bool:
+    def _clear_batches(self, step: Step, lineage: Lineage, approved: list[Review]) -> bool:
         """Clear a lineage's next staged batches, and return whether it may have more."""
         connection, report = step.connection, self.report
         batches = list(
             islice(staging.read_from(connection, lineage.id, self.after), _BATCHES_AT_ONCE)
         )
         segments = [each.segment(lineage) for each in batches]
-        screen = Screen(connection, sieve, segments, in_job=True)
+        screen = Screen(connection, [self.value], approved, segments, in_job=True)
         for batch, segment in zip(batches, segments, strict=True):
             self.after = batch.id + 1
             if (cleaned := screen.clean(segment)) is segment:

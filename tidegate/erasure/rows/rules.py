@@ -20,6 +20,7 @@ from tidegate.schemas.rows import SampleRow
 from tidegate.schemas.uplink import Row
 from tidegate.schemas.values import Tagged, Value, canonical
 from tidegate.wire.compact import Marker
+from tidegate.wire.keys import key_text, mirror_key, parse_key
 from tidegate.wire.stamps import KEY_WAS_FREE
 
 _object = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -180,6 +181,18 @@ class Stored(Struct, eq=False):
 def device_key(key: str) -> str:
     """Return a `_key` without the suffix that a kept row gets when its key is used again."""
     return re.sub(r"@[0-9]+$", "", key)
+
+
+def spellings(key: str, renames: Sequence[Mapping[str, str]]) -> set[str]:
+    """Return a key under each of the names that devices have had for its columns."""
+    if not renames:
+        return {key}
+    try:
+        pk = parse_key(key)
+    except ValueError:  # A long key is a digest.
+        return {key}
+    others = ({new[n]: v for n, v in pk.items()} for new in renames if new.keys() == pk.keys())
+    return {key, *(mirror_key(key_text(each)) for each in others)}
 
 
 def by_row(versions: Sequence[Stored]) -> list[list[Stored]]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -14,11 +15,13 @@ from tidegate.erasure.rows.rules import (
     Sieve,
     digest_of,
     is_to_row,
+    spellings,
     with_blanks,
 )
 from tidegate.erasure.rules import device_names
 from tidegate.lineages.rules.changes import Segment
 from tidegate.lineages.rules.generations import era_of
+from tidegate.mirror.write.renamed_keys import other_key_names
 from tidegate.reviews.store import Review
 from tidegate.schemas.uplink import Row
 
@@ -34,16 +37,32 @@ def sieve_for(erased: Iterable[ErasedValue], approved: Iterable[Review]) -> Siev
     )
 
 
+def key_renames(approved: Sequence[Review]) -> list[dict[str, str]]:
+    """Return how the names of a table's key in one schema translate to those in another."""
+    found = {names for review in approved for names in other_key_names(review, approved)}
+    return [dict(names) for names in found]
+
+
 class Screen:
     """Follows segments of one table, in the order of their arrival. Their lineages are locked."""
 
     def __init__(
-        self, connection: Connection, sieve: Sieve, segments: Sequence[Segment], *, in_job: bool
+        self,
+        connection: Connection,
+        erased: Iterable[ErasedValue],
+        approved: Sequence[Review],
+        segments: Sequence[Segment],
+        *,
+        in_job: bool,
     ) -> None:
+        sieve, renames = sieve_for(erased, approved), key_renames(approved)
         self._connection, self._sieve, self._in_job = connection, sieve, in_job
         lineage_ids = {each.lineage.device: each.lineage.id for each in segments}
         keys = {(each.lineage.device, key) for each in segments for key in each.keys}
-        by_digest = {(d, digest): key for d, key in keys for digest in sieve.key_digests(key)}
+        by_digest: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        for device, key in keys:
+            for digest in chain.from_iterable(map(sieve.key_digests, spellings(key, renames))):
+                by_digest[device, digest].append(key)
         self._marks: defaultdict[tuple[int, str], list[Mark]] = defaultdict(list)
         self._changed: list[Mark] = []
         self._passed_on: list[Mark] = []
@@ -55,7 +74,8 @@ class Screen:
                 self._passed_on.append(mark)
                 self._changed.append(mark := mark.passed_to(lineage_id))
             if in_job or mark.in_force:
-                self._marks[lineage_id, by_digest[mark.device, mark.key_digest]].append(mark)
+                for key in by_digest[mark.device, mark.key_digest]:
+                    self._marks[lineage_id, key].append(mark)
 
     def clean(self, segment: Segment) -> Segment:
         """Return a segment without its erased rows, or the same one if it has none."""

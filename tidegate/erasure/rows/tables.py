@@ -9,7 +9,16 @@ import msgspec
 from tidegate.db.connections import Connection, load_queries
 from tidegate.db.faults import blame_database
 from tidegate.erasure.rows import store
-from tidegate.erasure.rows.rules import Mark, Sieve, Stored, by_row, device_key, is_same_birth
+from tidegate.erasure.rows.rules import (
+    Mark,
+    Sieve,
+    Stored,
+    by_row,
+    device_key,
+    is_same_birth,
+    spellings,
+)
+from tidegate.erasure.rows.screening import key_renames
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import Segment
 from tidegate.lineages.rules.state import Lineage
@@ -40,6 +49,7 @@ class Tables:
         self._histories = history_tables(connection, source.name, mirrors)
         self._names = sorted(mirrors | self._histories)
         self._approved = reviews.of_table(connection, source.id, table, "approved")
+        self._renames = key_renames(self._approved)
 
     def matches(
         self, table: str, columns: Collection[str], page: str, sieve: Sieve
@@ -96,7 +106,7 @@ class Tables:
         """Delete the versions that a marked row had before it took an erased value."""
         assert mark.stale_key
         since, key = (mark.epoch_rank, mark.commit_seq), mark.stale_key
-        stored = self._stored(lineage.device, [key])[key]
+        stored = [e for own in self._stored(lineage.device, [key]).values() for e in own]
         last = max((each.version for each in stored if each.version < since), default=None)
 
         def is_wanted(row: list[Stored]) -> bool:
@@ -112,7 +122,10 @@ class Tables:
         mark.stale_key, mark.birth = None, mark.birth or next(births, None)
 
     def _stored(self, device: str, keys: Collection[str]) -> defaultdict[str, list[Stored]]:
-        found, wanted = defaultdict(list), sorted(set(map(device_key, keys)))
+        """Return what is stored under these keys, with all the spellings of a key together."""
+        alike = (spellings(device_key(key), self._renames) for key in keys)
+        first = {each: min(spelt) for spelt in alike for each in spelt}
+        found, wanted = defaultdict(list), sorted(first)
         for table in self._names:
             present = column_types(self._connection, self._source.name, table)
             entry = "_history_id, _op" if table in self._histories else "NULL, NULL"
@@ -123,7 +136,7 @@ class Tables:
             }
             query = _SQL["stored"].decode().format(table=self._quoted(table), **parts)
             for key, *fields in run(self._connection, query, [device, wanted]):
-                found[device_key(key)].append(Stored(table, key, *fields))
+                found[first[device_key(key)]].append(Stored(table, key, *fields))
         return found
 
     def _publish(self, lineage: Lineage, keys: Sequence[str], now: datetime) -> None:
