@@ -27,6 +27,7 @@ CREATE TABLE tidegate.erased_rows (
     database   text,
     is_present boolean NOT NULL,
     stale_key  text,
+    stale_from integer,
     in_force   boolean NOT NULL,
     PRIMARY KEY (device, key_digest, value_id, lineage_id, epoch_rank, commit_seq)
 );

@@ -106,6 +106,8 @@ class Mark(Struct, eq=False):
     """Whether the device has the row, as far as the cloud has heard."""
     stale_key: str | None = None
     """Its key, while versions from before it had the value may still reach the mirror."""
+    stale_from: int | None = None
+    """If it took the value by an insert with no stamp: the least rank that those can have."""
     in_force: bool = True
     """False until its job has followed it through the lineage's staged rows."""
 
@@ -129,6 +131,24 @@ class Change(NamedTuple):
     in_snapshot: bool
     database: str | None
     protected_below: int
+    keeps_history: bool = False
+
+    @property
+    def may_be_upsert(self) -> bool:
+        """Whether an insert with no stamp continues the row that has its key, as in the record.
+
+        Older agents send no deletes for a table with `keep_history`, so there it may be a new row.
+        """
+        return not (self.database or self.keeps_history)
+
+    @property
+    def may_have_past(self) -> bool:
+        """Whether the mirror may have an earlier version of the row."""
+        if self.op != "insert":
+            return True
+        return self.may_be_upsert or bool(
+            self.database and self.in_snapshot and self.version[0] > 1
+        )
 
 
 def is_same_birth(one: int | None, other: int | None) -> bool:
@@ -146,7 +166,7 @@ def is_to_row(mark: Mark, change: Change) -> bool:
     if change.stamp & KEY_WAS_FREE:
         return False
     if change.version[0] == mark.epoch_rank:
-        return bool(change.stamp)  # A REPLACE keeps the row.
+        return bool(change.stamp) or change.may_be_upsert  # A REPLACE keeps the row.
     is_older_than_journal = not change.stamp and bool(change.database)
     return change.in_snapshot and (
         mark.epoch_rank >= change.protected_below

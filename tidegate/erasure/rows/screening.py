@@ -109,29 +109,41 @@ class Screen:
             in_snapshot=segment.may_be_of_snapshot(place),
             database=era.origin.database,
             protected_below=era.protected_below,
+            keeps_history=segment.batch.keep_history,
         )
+        if segment.admission.late and row.op != "delete" and self._is_overtaken(marks, version):
+            return True
         same = [each for each in marks if is_to_row(each, change)]
         for mark in (each for each in marks if each.holds_key_at(version)):
             if row.op == "delete" or mark not in same or mark.epoch_rank < segment.epoch_rank:
                 mark.is_present = False
                 self._changed.append(mark)
-        if row.op == "delete":  # While the mirror has the row, that must end before the next.
-            return bool(same) and not any(each.stale_key for each in marks)
+        if row.op == "delete":
+            # It is written if a late change may need its tombstone, or the mirror has the row.
+            return (
+                bool(same) and segment.batch.chained and not any(each.stale_key for each in marks)
+            )
         wanted = {each.value_id: each.birth for each in same}
         birth = change.stamp if row.op == "insert" and change.stamp else None
         if found and found.id:
             wanted.setdefault(found.id, birth)
         # The mirror may have this row from before it had the value. A key never changes.
-        has_past = row.op == "update" or (birth and segment.epoch_rank > 1 and change.in_snapshot)
-        is_stale = has_past and not same and not self._sieve.find(lineage.device, row.pk)
+        is_stale = change.may_have_past and not (same or self._sieve.find(lineage.device, row.pk))
         for value_id in wanted.keys() - {e.value_id for e in marks if e.holds_key_at(version)}:
             digest = digest_of(key, self._sieve.salt_of[value_id])
             evidence = (wanted[value_id], change.database)
             mark = Mark(lineage.device, lineage.id, digest, value_id, *version, *evidence)
             mark.stale_key, mark.in_force = key if is_stale else None, not self._in_job
+            if is_stale and row.op == "insert" and not birth:
+                mark.stale_from = change.protected_below
             marks.append(mark)
             self._changed.append(mark)
         return bool(same)
+
+    def _is_overtaken(self, marks: Iterable[Mark], version: tuple[int, int]) -> bool:
+        """Return whether a newer version than a late change has been erased under its key."""
+        earlier = (each for each in marks if not (self._in_job and each.in_force))
+        return any((each.epoch_rank, each.commit_seq) > version for each in earlier)
 
 
 def without_rows(segment: Segment, positions: Sequence[int]) -> Segment:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from functools import cache, partial
 
 import msgspec
 
@@ -104,9 +105,16 @@ class Tables:
 
     def erase_past(self, lineage: Lineage, mark: Mark, now: datetime) -> None:
         """Delete the versions that a marked row had before it took an erased value."""
+        rows = self.past_of(mark)
+        self.delete(lineage, rows, now)
+        births = (each.birth for row in rows for each in row if each.birth)
+        mark.stale_key, mark.birth = None, mark.birth or next(births, None)
+
+    def past_of(self, mark: Mark) -> list[list[Stored]]:
+        """Return what is stored of a marked row from before it took an erased value."""
         assert mark.stale_key
         since, key = (mark.epoch_rank, mark.commit_seq), mark.stale_key
-        stored = [e for own in self._stored(lineage.device, [key]).values() for e in own]
+        stored = [e for own in self._stored(mark.device, [key]).values() for e in own]
         last = max((each.version for each in stored if each.version < since), default=None)
 
         def is_wanted(row: list[Stored]) -> bool:
@@ -114,12 +122,13 @@ class Tables:
                 return any(is_same_birth(each.birth, mark.birth) for each in row)
             # One that had ended before this write only had the same key.
             was_there = any(each.is_on_device or each.is_new for each in row)
+            if mark.stale_from is not None:
+                # Without a journal, a row that this write has ended may be one that was deleted.
+                was_there &= bool(mark.database) or any(each.is_on_device for each in row)
+                was_there &= last is not None and last[0] >= mark.stale_from
             return was_there and any(each.version == last for each in row)
 
-        rows = list(filter(is_wanted, by_row(stored)))
-        self.delete(lineage, rows, now)
-        births = (each.birth for row in rows for each in row if each.birth)
-        mark.stale_key, mark.birth = None, mark.birth or next(births, None)
+        return list(filter(is_wanted, by_row(stored)))
 
     def _stored(self, device: str, keys: Collection[str]) -> defaultdict[str, list[Stored]]:
         """Return what is stored under these keys, with all the spellings of a key together."""
@@ -171,11 +180,12 @@ def erase_pasts(work: UnitOfWork, written: Sequence[Segment]) -> None:
     last = {each.lineage.id: each for each in written}
     with blame_database():
         marks = store.stale_marks(work.connection, last)
+    tables_of = cache(partial(Tables, work.connection, work.source))
     for mark in marks:
         segment = last[mark.lineage_id]
         reached = (segment.epoch_rank, segment.batch.last_commit_seq)
         if (mark.epoch_rank, mark.commit_seq) <= reached:
-            tables = Tables(work.connection, work.source, segment.lineage.source_table)
+            tables = tables_of(segment.lineage.source_table)
             tables.erase_past(segment.lineage, mark, work.out.now)
     with blame_database():
         store.save_marks(work.connection, marks)
