@@ -35,6 +35,7 @@ from tidegate.reviews import store as reviews
 from tidegate.reviews.store import Review
 from tidegate.schemas.values import Value
 from tidegate.sources.store import get_source
+from tidegate.terminal import counted
 
 _LINEAGES_AT_ONCE, _BATCHES_AT_ONCE = 50, 8
 
@@ -46,6 +47,8 @@ class EraseRows(Clearing, tag="row_erasure", kw_only=True):
     """The lineage to whose staged batches `after` refers."""
     counted: set[tuple[str, str, int, int]] = msgspec.field(default_factory=set)
     """In a dry run, which deletes nothing: a version of each row that is in the report."""
+    stale_rows: int = 0
+    """Mirrored rows that have taken the value in a change that is still staged."""
 
     def clear_page(self, step: Step, place: int, page: Page) -> None:
         connection, report = step.connection, self.report
@@ -76,6 +79,12 @@ class EraseRows(Clearing, tag="row_erasure", kw_only=True):
         wanted = LineageFilter(report.source, self.value.device or None, report.source_table)
         page = lineages.list_lineages(connection, wanted, self.lineage_id, _LINEAGES_AT_ONCE)
         if not page:
+            if self.stale_rows:
+                rows = counted(self.stale_rows, "row")
+                report.warnings.append(
+                    f"the mirror may still have earlier versions of {rows} that took the value in a"
+                    " staged change. They go with its replay: `tidegate why` says what delays that"
+                )
             return False
         step.end()
         approved = reviews.of_table(
@@ -91,6 +100,7 @@ class EraseRows(Clearing, tag="row_erasure", kw_only=True):
             if not report.dry_run:
                 store.put_in_force(connection, lineage.id)
                 self._forget_keys(step, lineage, sieve)
+                self._count_stale(step, lineage)
             self.lineage_id = lineage.id
         self.lineage_id = page[-1].id
         return True
@@ -128,6 +138,12 @@ class EraseRows(Clearing, tag="row_erasure", kw_only=True):
         if not report.dry_run:
             screen.save()
         return len(batches) == _BATCHES_AT_ONCE
+
+    def _count_stale(self, step: Step, lineage: Lineage) -> None:
+        found = store.stale_marks(step.connection, [lineage.id])
+        if marks := [each for each in found if each.value_id == self.value.id]:
+            tables = Tables(step.connection, step.work.source, lineage.source_table)
+            self.stale_rows += sum(bool(tables.past_of(each)) for each in marks)
 
     def _forget_keys(self, step: Step, lineage: Lineage, sieve: Sieve) -> None:
         """Delete the lineage's tombstones and notes of late rows whose key has the value."""
