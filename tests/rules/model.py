@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from tidegate.holds.rules import breaker, holds
 from tidegate.holds.rules.receipts import Claim, table_receipt
 from tidegate.ingest import rules as sequencing
+from tidegate.jobs.rules import covers, stops_writes
 from tidegate.lineages.rules import generations
 from tidegate.lineages.rules.changes import cut_segment, net_change, span_of
 from tidegate.lineages.rules.state import Decisions, Lineage
@@ -25,6 +26,7 @@ class Cloud:
         self.approved, self.outranked, self.ledger, self.tombstones = set(), set(), [], {}
         self.staged, self.mirror, self.fault = [], {}, None
         self.other_bytes, self.history, self.reached = 0, [], []
+        self.timelines, self.jobs = [], []
 
     @property
     def source_bytes(self):
@@ -45,7 +47,7 @@ class Cloud:
             holds.check_ceiling(lineage, self.policy)
         except Refused as refused:
             return refused.code
-        generations.note_boundary(lineage, batch, self.out)
+        generations.note_boundary(lineage, batch, self.timelines, self.out, is_migrated=False)
         self.outranked |= {sequencing.accept(lineage, batch)} - {None}
         if not batch.chained:
             self.ledger.append((lineage.epoch_rank, sequencing.dedup_entry(batch)))
@@ -83,6 +85,9 @@ class Cloud:
 
     def _write(self, run):
         assert all(segment.review_id in self.approved for segment in run)
+        if any(stops_writes(job) and covers(job, "t", "d") for job in self.jobs):
+            self.lineage.mirror_wait_reason = None
+            return False
         if self.fault == "locked":
             breaker.write_delayed(self.lineage, "locked", self.out)
         elif self.fault == "broken":
@@ -103,8 +108,7 @@ class Cloud:
 
         def displace(key, sent=None):
             (rank, _), held = self.mirror.pop(key)
-            fate = sent and generations.fate_of(held, sent, may_stay=False)
-            if rank < protected_below and fate is not generations.Fate.OVERWRITTEN:
+            if rank < protected_below and not (sent and generations.is_unchanged(held, sent)):
                 self.history.append(held)
 
         for key, version in change.deletes.items():

@@ -1,8 +1,9 @@
-"""Drives the rules through loss, repeats, reordering, approvals, failures and policy changes."""
+"""Drives the rules through loss, repeats, reordering, approvals, failures, jobs and policies."""
 
 import json
 from contextlib import suppress
 from itertools import count, pairwise
+from types import SimpleNamespace
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ from tidegate.errors import Conflict
 from tidegate.holds.rules import breaker, holds
 from tidegate.holds.rules.identity import Identity
 from tidegate.holds.rules.receipts import answer_status, apply_status
+from tidegate.jobs.rules import PURPOSES
 from tidegate.lineages.rules import gaps
 from tidegate.lineages.rules.state import Hold
 from tidegate.schemas.events import (
@@ -49,6 +51,7 @@ class Backpressure(RuleBasedStateMachine):
         self.newest, self.staged_at_pause = {}, None
         self.sender, self.uptime_ms, self.gap_ids = Identity(), 0, count()
         self.open_gaps, self.gap_events = set(), 0
+        self.before_job = None
 
     def deliver(self, payload):
         at_ceiling, had_volume = self.at_ceiling(), Hold.VOLUME in self.lineage.holds
@@ -129,6 +132,30 @@ class Backpressure(RuleBasedStateMachine):
         self.cloud.fault = fault
         self.cloud.tick(seconds)
 
+    @precondition(lambda self: not self.cloud.jobs)
+    @rule(
+        kind=st.sampled_from(sorted(PURPOSES)),
+        table=st.sampled_from(["t", None, "another"]),
+        device=st.sampled_from(["d", None, "another"]),
+    )
+    def begin_a_job(self, kind, table, device):
+        job = SimpleNamespace(kind=kind, state="running", source_table=table, device=device)
+        self.cloud.jobs = [job]
+        if kind != "verify" and "another" not in (table, device):
+            self.before_job = dict(self.cloud.mirror), self.lineage.materialization_failure_count
+
+    @precondition(lambda self: self.cloud.jobs)
+    @rule()
+    def end_the_job(self):
+        self.cloud.jobs, self.before_job = [], None
+
+    @invariant()
+    def nothing_is_written_under_a_job_and_waiting_for_it_is_no_failure(self):
+        if self.before_job is not None:
+            mirror, failures = self.before_job
+            assert self.cloud.mirror == mirror
+            assert self.lineage.materialization_failure_count <= failures
+
     @rule(limits=LIMITS)
     def change_policy(self, limits):
         rows, size, percent, transit, self.cloud.other_bytes = limits
@@ -157,7 +184,7 @@ class Backpressure(RuleBasedStateMachine):
     def replay(self, count):
         failures, tried = (
             self.lineage.materialization_failure_count,
-            self.cloud.staged and not self.lineage.mirror_stopped,
+            self.cloud.staged and not self.lineage.mirror_stopped and self.before_job is None,
         )
         self.cloud.replay(count)
         expected = {None: 0, "locked": failures, "broken": failures + 1}[self.cloud.fault]
@@ -312,6 +339,7 @@ class Backpressure(RuleBasedStateMachine):
             return
         cloud, device = self.cloud, self.device
         cloud.fault, cloud.approved = None, {1, 2}
+        self.end_the_job()
         self.reset(resume=False)
         self.operate(pause=False)
         if device.script.chained:
