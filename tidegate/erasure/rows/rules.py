@@ -181,6 +181,7 @@ class Stored(Struct, eq=False):
     key: str
     history_id: int | None
     op: str | None
+    reason: str | None
     epoch_rank: int
     commit_seq: int
     row: int | None
@@ -220,7 +221,8 @@ def by_row(versions: Sequence[Stored]) -> list[list[Stored]]:
 
     In order of version, they are of one row up to an end. A row's number links its stretches.
     """
-    ends = sorted(each.version for each in versions if each.op == "delete" or each.ended_by)
+    last = (each for each in versions if each.op == "delete" or each.ended_by)
+    ends = sorted(each.version for each in last if not _is_respelt(each, versions))
     links: dict[Stored, set[Hashable]] = {}
     for each in versions:
         links[each] = {each.version} if each.row is None else {each.version, each.row}
@@ -233,6 +235,15 @@ def by_row(versions: Sequence[Stored]) -> list[list[Stored]]:
             own, members = own | shared, members + others
         groups = [*(group for group in groups if group[0].isdisjoint(own)), (own, members)]
     return [members for _, members in groups]
+
+
+def _is_respelt(entry: Stored, versions: Sequence[Stored]) -> bool:
+    """Return whether a delete only says that its row has gone on under a renamed key."""
+    if entry.reason != "sweep" or entry.ended_by:
+        return False
+    later = (each for each in versions if each.version > entry.version)
+    following = min(later, key=lambda each: each.version, default=entry)
+    return device_key(following.key) != device_key(entry.key)
 
 
 def with_blanks(payload: bytes, positions: Collection[int]) -> bytes:

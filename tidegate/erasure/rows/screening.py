@@ -7,6 +7,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from tidegate.db.connections import Connection
+from tidegate.db.faults import blame_database
 from tidegate.erasure.rows import store
 from tidegate.erasure.rows.rules import (
     Change,
@@ -19,6 +20,8 @@ from tidegate.erasure.rows.rules import (
     with_blanks,
 )
 from tidegate.erasure.rules import device_names
+from tidegate.ingest.targets import Targets
+from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import Segment
 from tidegate.lineages.rules.generations import era_of
 from tidegate.mirror.write.renamed_keys import other_key_names
@@ -91,6 +94,22 @@ class Screen:
                 erased.append(n)
         return without_rows(segment, erased)
 
+    def clean_again(self, segment: Segment) -> Segment:
+        """Return a staged segment without the erased rows that only a rename shows to be so.
+
+        Later changes have moved the marks on, so it changes none, and asks them only of inserts.
+        """
+        kept, lineage = [], segment.lineage
+        for place, row in enumerate(segment.rows):
+            marks = self._marks.get((lineage.id, segment.keys[place]), ())
+            earlier = (each for each in marks if each.epoch_rank < segment.epoch_rank)
+            is_marked = row.op == "insert" and any(
+                is_to_row(each, _change(segment, place, row)) for each in earlier
+            )
+            if not (is_marked or self._sieve.find_in_row(lineage.device, row)):
+                kept.append(place)
+        return replace(segment, rows=segment.rows.take(kept))
+
     def save(self) -> None:
         store.remove_marks(self._connection, self._passed_on)
         store.save_marks(self._connection, self._changed)
@@ -100,17 +119,8 @@ class Screen:
         lineage, key = segment.lineage, segment.keys[place]
         if not (found or (lineage.id, key) in self._marks):
             return False
-        marks, era = self._marks[lineage.id, key], era_of(segment)
-        version, stamp = (segment.epoch_rank, row.commit_seq), segment.batch.stamps.get
-        change = Change(
-            op=row.op,
-            version=version,
-            stamp=stamp(row.commit_seq, 0),
-            in_snapshot=segment.may_be_of_snapshot(place),
-            database=era.origin.database,
-            protected_below=era.protected_below,
-            keeps_history=segment.batch.keep_history,
-        )
+        marks, change = self._marks[lineage.id, key], _change(segment, place, row)
+        version = change.version
         if segment.admission.late and row.op != "delete" and self._is_overtaken(marks, version):
             return True
         same = [each for each in marks if is_to_row(each, change)]
@@ -144,6 +154,37 @@ class Screen:
         """Return whether a newer version than a late change has been erased under its key."""
         earlier = (each for each in marks if not (self._in_job and each.in_force))
         return any((each.epoch_rank, each.commit_seq) > version for each in earlier)
+
+
+def _change(segment: Segment, place: int, row: Row) -> Change:
+    era = era_of(segment)
+    return Change(
+        op=row.op,
+        version=(segment.epoch_rank, row.commit_seq),
+        stamp=segment.batch.stamps.get(row.commit_seq, 0),
+        in_snapshot=segment.may_be_of_snapshot(place),
+        database=era.origin.database,
+        protected_below=era.protected_below,
+        keeps_history=segment.batch.keep_history,
+    )
+
+
+def without_renamed(
+    work: UnitOfWork, targets: Targets, run: Sequence[Segment]
+) -> Sequence[Segment]:
+    """Screen one lineage's staged segments again, since a review may have approved a rename."""
+    table = run[0].lineage.source_table
+    if not run[0].arrived_at:
+        return run
+    if not (erased := [each for each in work.erased_values if each.source_table == table]):
+        return run
+    approved = targets.approved(table)
+    links = {(c.source, c.name) for e in approved if e.mapping for c in e.mapping.columns}
+    if len(links) == len({mirrored for _, mirrored in links}):  # Each column has had one name.
+        return run
+    with blame_database():
+        screen = Screen(work.connection, erased, approved, run, in_job=False)
+    return [screen.clean_again(each) for each in run]
 
 
 def without_rows(segment: Segment, positions: Sequence[int]) -> Segment:

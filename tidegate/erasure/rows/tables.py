@@ -137,7 +137,7 @@ class Tables:
         found, wanted = defaultdict(list), sorted(first)
         for table in self._names:
             present = column_types(self._connection, self._source.name, table)
-            entry = "_history_id, _op" if table in self._histories else "NULL, NULL"
+            entry = "_history_id, _op, _reason" if table in self._histories else "NULL, NULL, NULL"
             record = "_tg_row, _tg_birth, _tg_ended_by"
             parts = {
                 "entry": entry,
