@@ -2,6 +2,8 @@
 
 from tidegate.access.row_security import follow_all_mirrors
 from tidegate.agents.runtime.service import PostgresService
+from tidegate.completeness.announcing import announce_completeness
+from tidegate.completeness.store import settle
 from tidegate.db.periodic_tasks import claim_task
 from tidegate.fleet.presence import check_presence
 from tidegate.retention.maintenance import MirrorMaintenance
@@ -12,6 +14,7 @@ from tidegate.settings import Settings
 _PRESENCE_SECONDS = 10
 # A stack that sweeps faster than the default, as in tests, also checks sooner.
 _PRESENCE_SWEEPS = 5
+_SETTLE_SECONDS = 2.0
 _RETENTION_SECONDS = 30
 # A stack that sweeps faster than the default, as in tests, also deletes sooner.
 _RETENTION_SWEEPS = 15
@@ -33,6 +36,21 @@ class PresenceWatch(PostgresService):
             for source, error in errors.items():
                 self.backoff.record_failure(source, error)
         return self._period
+
+
+class CompletenessWatch(PostgresService):
+    """Moves `settled_through` on, and announces each source's `complete_through`."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__("completeness", settings)
+        self._period = min(_PRESENCE_SECONDS, _PRESENCE_SWEEPS * settings.sweep_seconds)
+
+    async def step(self) -> float:
+        if await self.call(claim_task, "settle", _SETTLE_SECONDS):
+            await self.call(settle)
+        if await self.call(claim_task, "completeness", self._period):
+            await self.call(announce_completeness)
+        return _SETTLE_SECONDS
 
 
 class Retention(PostgresService):

@@ -21,7 +21,7 @@ from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.libraries import throttle_library_logs
 from tidegate.agents.runtime.service import PostgresService
 from tidegate.agents.runtime.supervisor import Supervisor
-from tidegate.agents.upkeep import PresenceWatch, RecordKeeper, Retention
+from tidegate.agents.upkeep import CompletenessWatch, PresenceWatch, RecordKeeper, Retention
 from tidegate.connectors.mqtt.publisher import Publisher
 from tidegate.db.notifications import Signal, listen
 from tidegate.ingest.replay import REPLAY_LANES
@@ -69,11 +69,12 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
     checkpointer = Checkpointer(app, settings, on_new_incarnation=sweep.wake.set)
     moving_rows = [*relays.values(), checkpointer, *ingest_lanes, *replay_lanes]
     presence, keeper = PresenceWatch(settings), RecordKeeper(settings)
-    heartbeat = Heartbeat(settings, [*moving_rows, sweep, retention, presence, jobs])
+    upkeep = [sweep, retention, presence, jobs, CompletenessWatch(settings)]
+    heartbeat = Heartbeat(settings, [*moving_rows, *upkeep])
 
     add_ingest_agent(app, ingest_lanes)
     add_downlink_agents(app, publisher)
-    app.add_services(*moving_rows, resumer, sweep, heartbeat, retention, presence, keeper, jobs)
+    app.add_services(*moving_rows, *upkeep, resumer, heartbeat, keeper)
     app.after_rebalance.append(sweep.wake.set)
     app.finalize()
     _wake_on_notify(

@@ -58,6 +58,8 @@ class Batch(Struct, kw_only=True, gc=False):
     """A telemetry table's columns. Its fields need not match them, so only their types count."""
     declared_types: dict[str, str] | None = None
     indexes: tuple[TableIndex, ...] | None = None
+    references: tuple[str, ...] | None = None
+    """The tables that its table's foreign keys refer to."""
     snapshot_complete: bool = False
     keep_history: bool = False
     every_change: bool = False
@@ -76,6 +78,10 @@ class Batch(Struct, kw_only=True, gc=False):
     """By `commit_seq`, the evidence of which row a change is to: see `tidegate.wire.stamps`."""
     ages: Mapping[int, int] = _NONE
     """By `commit_seq`, how many seconds before the batch was sent the agent read the change."""
+    needs: dict[str, int] | None = None
+    """By table, the last change of the same transactions. It is 0 for a table in a snapshot."""
+    beside: dict[str, int] | None = None
+    """The same, for the tables that the device sends at another pace."""
     compact: CompactSource | None = None
 
     @property

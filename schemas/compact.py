@@ -25,7 +25,7 @@ from tidegate.wire.compact import (
 
 _NUMBER = re.compile(rb"[\x80-\xff]{0,8}[\x00-\x7f]")
 _STATUS_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
-_LONGEST_STATUS = 1 + 9 * (3 + 4 * 4 * MAX_TABLES)
+_LONGEST_STATUS = 1 + 9 * (4 + 5 * 4 * MAX_TABLES)
 
 
 class StatusDelta(Struct, frozen=True):
@@ -34,8 +34,10 @@ class StatusDelta(Struct, frozen=True):
     previous_id: str
     request_id: str
     uptime_ms: int
-    counters: dict[int, tuple[int, int, int]]
-    """By a table's position: `published_commit_seq`, `buffered_rows` and `buffered_bytes`."""
+    through: int
+    counters: dict[int, list[int]]
+    """By a table's position: `published_commit_seq`, `buffered_rows` and `buffered_bytes`. From
+    version 2 on also `behind_ms` plus one, or 0 for none."""
 
     def apply_to(self, previous: Status | None) -> Status:
         """Return the whole status. Raises `Refused` unless `previous` is the one referred to."""
@@ -43,7 +45,7 @@ class StatusDelta(Struct, frozen=True):
             detail = f"it refers to the status {self.previous_id}, which is not the last one here"
             raise Refused(Code.UNKNOWN_REFERENCE, detail)
         tables = list(previous.tables)
-        for index, (published, rows, size) in self.counters.items():
+        for index, (published, rows, size, *behind) in self.counters.items():
             if index >= len(tables):
                 raise _invalid(f"it has counters for table {index}, of {len(tables)} tables")
             tables[index] = replace(
@@ -51,9 +53,14 @@ class StatusDelta(Struct, frozen=True):
                 published_commit_seq=published,
                 buffered_rows=rows,
                 buffered_bytes=size,
+                behind_ms=behind[0] - 1 if any(behind) else None,
             )
         return replace(
-            previous, request_id=self.request_id, uptime_ms=self.uptime_ms, tables=tables
+            previous,
+            request_id=self.request_id,
+            uptime_ms=self.uptime_ms,
+            through=self.through,
+            tables=tables,
         )
 
 
@@ -90,6 +97,10 @@ def inflate(payload: bytes) -> bytes:
     return text
 
 
+def is_status_delta(payload: bytes) -> bool:
+    return Marker.STATUS.begins(payload) or Marker.STATUS_2.begins(payload)
+
+
 def decode_status_delta(payload: bytes) -> StatusDelta:
     """Decode a compact status, or raise `Refused`."""
     if len(payload) > _LONGEST_STATUS:
@@ -98,14 +109,12 @@ def decode_status_delta(payload: bytes) -> StatusDelta:
         numbers = unpack_numbers(payload)
     except ValueError as error:
         raise _invalid(str(error)) from None
-    if len(numbers) % 4 != 3:
-        raise _invalid(f"it has {len(numbers)} numbers, and not three plus four for each table")
-    previous_id, request_id, uptime_ms = numbers[:3]
-    counters = {
-        numbers[at]: (numbers[at + 1], numbers[at + 2], numbers[at + 3])
-        for at in range(3, len(numbers), 4)
-    }
-    return StatusDelta(str(previous_id), str(request_id), uptime_ms, counters)
+    head = 4 if Marker.STATUS_2.begins(payload) else 3
+    if len(numbers) % (each := head + 1) != head:
+        raise _invalid(f"it has {len(numbers)} numbers, and not {head} plus {each} for each table")
+    previous_id, request_id, uptime_ms, *through = numbers[:head]
+    counters = {numbers[at]: numbers[at + 1 : at + each] for at in range(head, len(numbers), each)}
+    return StatusDelta(str(previous_id), str(request_id), uptime_ms, sum(through), counters)
 
 
 def encode_receipt(receipt: Receipt, handles: Sequence[int | None]) -> bytes | None:
@@ -132,10 +141,10 @@ def encode_answer(receipt: Receipt, status: Status) -> bytes | None:
 
     It leaves out each table that stands where the status says, with nothing to do.
     """
-    number = status.request_id or ""
+    number, time = status.request_id or "", receipt.time or 0
     if not (receipt.compact_version and _STATUS_NUMBER.fullmatch(number) and _is_plain(receipt)):
         return None
-    version = min((table.state_version for table in receipt.tables), default=0)
+    version = min((table.state_version for table in receipt.tables), default=1000 * time)
     differing = [
         (index, table)
         for index, (table, report) in enumerate(zip(receipt.tables, status.tables, strict=True))
@@ -143,7 +152,11 @@ def encode_answer(receipt: Receipt, status: Status) -> bytes | None:
         != (report.published_commit_seq, 0, version)
     ]
     head = [int(number), receipt.max_payload_bytes, version]
-    return pack_numbers(Marker.ANSWER, [*head, *_entries(differing, version)])
+    if receipt.compact_version == 1:
+        return pack_numbers(Marker.ANSWER, [*head, *_entries(differing, version)])
+    # A version is the cloud's time in microseconds, or more.
+    head.append(max(version // 1000 - time, 0))
+    return pack_numbers(Marker.ANSWER_2, [*head, *_entries(differing, version)])
 
 
 def _is_plain(receipt: Receipt) -> bool:
@@ -165,6 +178,7 @@ def _is_plain(receipt: Receipt) -> bool:
         max_payload_bytes=receipt.max_payload_bytes,
         tables=tables,
         compact_version=receipt.compact_version,
+        time=receipt.time,
     )
 
 

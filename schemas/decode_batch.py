@@ -141,6 +141,9 @@ def rows_batch(sent: Sent, rows: ColumnarRows) -> Batch:
         bookmark=sent.bookmark,
         follows=sent.follows and {epoch.lower(): said for epoch, said in sent.follows.items()},
         origin=sent.origin,
+        references=sent.references,
+        needs=sent.needs,
+        beside=sent.beside,
     )
     if sent.ticks or sent.ages:
         try:
@@ -306,8 +309,10 @@ def _check_rows(rows: list[Row], payload: bytes) -> None:
 def _check_range(sent: Sent, seqs: Sequence[int]) -> None:
     first, last, prev = sent.first_commit_seq, sent.last_commit_seq, sent.prev_commit_seq
     actual = (seqs[0], seqs[-1]) if seqs else (first, first)
-    if not seqs and not sent.snapshot_complete:
-        problem = "`$.rows` is empty, and the batch does not complete a snapshot"
+    if not seqs and not (sent.snapshot_complete or prev):
+        problem = (
+            "`$.rows` is empty, and the batch neither completes a snapshot nor follows another"
+        )
     elif first != actual[0]:
         problem = f"first_commit_seq is {first}, but the rows begin at {actual[0]}"
     elif last != actual[1]:

@@ -66,6 +66,8 @@ class Receipt(Struct, kw_only=True, omit_defaults=True):
     tables: list[TableReceipt]
     duplicate_identity: bool = False
     compact_version: int = 0
+    time: int | None = None
+    wants_status: bool = False
 
 
 class Downlink(Struct, array_like=True, gc=False):

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 __all__ = [
     "EVENT_TYPES",
     "AnyEvent",
+    "CompletenessChanged",
     "ControlKind",
     "ControlRequested",
     "DeviceCameOnline",
@@ -192,6 +193,21 @@ class DeviceCameOnline(DeviceEvent, kw_only=True):
     TYPE = "integration.edge_device.came_online.v1"
 
 
+class CompletenessChanged(Event, kw_only=True):
+    """A source's `complete_through` has moved. Its `source_table` is empty."""
+
+    TYPE = "integration.edge_source.completeness_changed.v1"
+
+    complete_through: Annotated[datetime, Meta(tz=True)] | None
+    devices: int
+    never_seen: int
+    unproven: int
+
+    @property
+    def key(self) -> str:
+        return self.source
+
+
 AnyEvent = (
     ControlRequested
     | IngestionPaused
@@ -205,5 +221,6 @@ AnyEvent = (
     | GapRecorded
     | DeviceWentOffline
     | DeviceCameOnline
+    | CompletenessChanged
 )
 EVENT_TYPES: tuple[type[Event], ...] = AnyEvent.__args__

@@ -62,6 +62,8 @@ Token = Annotated[str, Meta(pattern=_NO_NUL, min_length=1, max_length=128)]
 
 R = TypeVar("R")
 S = TypeVar("S")
+Watermarks = Annotated[dict[TableName, Seq], Meta(max_length=MAX_TABLES)]
+References = Annotated[tuple[TableName, ...], Meta(max_length=MAX_INDEXES)]
 Tick = Annotated[int, Meta(ge=0, le=MAX_SEQ)]
 
 
@@ -111,6 +113,7 @@ class RowBatch(Struct, Generic[R, S], kw_only=True):
     schema_columns: S = None  # type: ignore[assignment]
     declared_types: dict[Text, Text] | None = None
     indexes: Annotated[tuple[TableIndex, ...], Meta(max_length=MAX_INDEXES)] | None = None
+    references: References | None = None
     first_commit_seq: Seq
     last_commit_seq: Seq
     prev_commit_seq: Seq | None = None
@@ -126,6 +129,8 @@ class RowBatch(Struct, Generic[R, S], kw_only=True):
     ticks: Annotated[list[int | None], Meta(max_length=MAX_ROWS)] | None = None
     nonces: bytes | None = None
     ages: Annotated[list[int], Meta(max_length=2 * MAX_ROWS)] | None = None
+    needs: Watermarks | None = None
+    beside: Watermarks | None = None
     rows: list[R]
 
 
@@ -204,6 +209,7 @@ class TableStatus(Struct):
     snapshot: SnapshotProgress | None = None
     unsent_rows: Seq = 0
     renamed_to: TableName | None = None
+    behind_ms: Seq | None = None
 
     @property
     def is_dropped(self) -> bool:
@@ -225,6 +231,7 @@ class Status(Struct):
     compact_version: Seq = 0
     agent_version: Token | None = None
     deflate_answer: bool = False
+    through: Seq = 0
 
 
 class Reply(Struct):

@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-from tidegate.schemas.events import EVENT_TYPES, DeviceEvent, LineageEvent, ReviewEvent
+from tidegate.schemas.events import (
+    EVENT_TYPES,
+    CompletenessChanged,
+    DeviceEvent,
+    LineageEvent,
+    ReviewEvent,
+)
 
 __all__ = [
     "ALL",
@@ -58,6 +64,7 @@ _EVENT_KEYS = {
     LineageEvent: "source/device/table",
     DeviceEvent: "source/device",
     ReviewEvent: "review id",
+    CompletenessChanged: "source",
 }
 EVENTS = tuple(
     Topic(

@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import median
 
 from tests.chaos import checker
+from tests.chaos.bank import Bank
 from tests.chaos.changes import LOGGED, Changes
 from tests.chaos.clones import Clones
 from tests.chaos.cluster import ClusterRig, run_cluster
@@ -45,7 +46,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     add = parser.add_argument
     add("--seeds", type=int, nargs="+", default=[1, 2, 3], metavar="N", help="(1 2 3)")
-    add("--faults", type=int, default=160, metavar="N", help="for each seed (155)")
+    add("--faults", type=int, default=160, metavar="N", help="for each seed (160)")
     add("--kinds", nargs="+", choices=KINDS, default=list(KINDS), help="of fault (all)")
     add("--plant", choices=PLANTS, help="give the roles this bug, which should fail the run")
     add("--no-failovers", action="store_true", help="leave out the timed failovers")
@@ -95,21 +96,19 @@ def _run_seeds(rig, options):
                 Jobs(rig, seed) as jobs,
                 Replacements(rig, seed) as swaps,
                 Changes(rig, seed) as changes,
+                Bank(rig, seed) as bank,
                 Newcomers(rig) as newcomers,
                 Revocations(rig, seed) as revocations,
             ):
                 failovers = [] if options.no_failovers else FAILOVERS
                 first = harmless_round(kinds)
                 results.append(run(fleet, seed, options.faults, failovers, _stamped, kinds, first))
-                results[-1].findings = (
-                    results[-1].findings
-                    or revocations.check()
-                    or changes.check()
-                    or clones.check()
-                    or jobs.check()
-                    or swaps.check()
-                    or newcomers.check(fleet.setback)
-                )
+                checks = (revocations, changes, clones, jobs, swaps, bank)
+                if not results[-1].findings:
+                    results[-1].findings = [found for each in checks for found in each.check()]
+                    results[-1].findings += newcomers.check(fleet.setback)
+                say(f"samples of the bank: {bank.samples}, with {len(bank.proofs)} proofs")
+                say(f"    out of balance, with a split shown: {_counts(bank.splits)}")
                 say(f"units that enrolled: {len(newcomers.keys)}")
                 say(f"changes of the every_change table: {len(changes.twin.changes(LOGGED))}")
                 say(f"revoked and erased: {len(revocations.promises)}")

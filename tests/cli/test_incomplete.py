@@ -85,7 +85,9 @@ def test_clones_are_held_and_both_end_equal_once_one_has_its_own_name(
     assert f"last used as {name}" in renamed.log and "has lost rows" not in renamed.log
 
 
-def test_rows_pruned_behind_a_full_queue_are_a_gap_until_it_is_acknowledged(cli, source, gateway, name):
+def test_rows_pruned_behind_a_full_queue_are_a_gap_until_it_is_acknowledged(
+    cli, source, gateway, name
+):
     gateway.app.run(f"CREATE TABLE t(id INTEGER PRIMARY KEY, v TEXT); {fill('t', 3)}")
     agent = gateway.start("--keep-history=t", "--local-retention-bytes=40000")
     source.approve("t")

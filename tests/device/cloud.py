@@ -19,7 +19,13 @@ from tidegate.lineages.rules.gaps import note_new_epoch, record_missed_rows
 from tidegate.lineages.rules.record import OPEN, Life, Walk
 from tidegate.lineages.rules.state import Decisions, Hold, HoldNote, Lineage
 from tidegate.schemas.batch import Batch
-from tidegate.schemas.compact import answer_payload, decode_status_delta, encode_receipt, inflate
+from tidegate.schemas.compact import (
+    answer_payload,
+    decode_status_delta,
+    encode_receipt,
+    inflate,
+    is_status_delta,
+)
 from tidegate.schemas.decode import decode
 from tidegate.schemas.decode_compact import decode_batch, split_batches
 from tidegate.schemas.downlink import Control, Receipt, Rejected
@@ -69,7 +75,7 @@ class Cloud:
             return self._receive_compact(payload)
         if Marker.DEFLATED.begins(payload):
             payload = inflate(payload)
-        if Marker.STATUS.begins(payload):
+        if is_status_delta(payload):
             try:
                 return [self._answer(decode_status_delta(payload).apply_to(self.status))]
             except Refused as refused:
@@ -171,6 +177,7 @@ class Cloud:
         if batch.snapshot_complete and rank > 1:
             self._end_older(segment, walk.era)
         generations.drop_passed_boundaries(segment)
+        segment.lineage.mirrored_seq = batch.last_commit_seq
 
     def _store(self, segment, walk, held):
         table, batch, rank = segment.lineage.source_table, segment.batch, segment.epoch_rank

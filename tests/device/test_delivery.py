@@ -9,13 +9,13 @@ import pytest
 from tests.device.application import fill
 from tidegate.device.link.connection import reconnect_delay
 from tidegate.device.link.messages import (
-    BATCH_BYTES,
     CONTROL,
     RECEIPT,
     ROWS,
     STATUS,
     VERIFY_REQUEST,
 )
+from tidegate.device.queue.changes import BATCH_BYTES
 
 
 def losing(channel, count):

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from tidegate.device.link.messages import BATCH_BYTES
 from tidegate.device.link.meter import Meter
 from tidegate.device.link.pacing import Pacer
+from tidegate.device.queue.changes import BATCH_BYTES
 
 DAY, JANUARY = 86_400, 1_798_761_600
 BUDGET = 32_000_000

@@ -47,7 +47,7 @@ def test_it_is_all_json_unless_both_sides_want_the_format(synced, who):
     synced.start(wire_format="json" if who == "agent" else "compact")
     change_both(synced, 7)
     synced.wait(61)
-    assert formats(synced, ROWS) == formats(synced, STATUS) == ["json", "json"]
+    assert (formats(synced, ROWS), formats(synced, STATUS)) == (["json"] * 2, ["json"] * 3)
 
 
 def test_it_returns_to_json_when_the_cloud_is_rolled_back_under_the_connection(synced):

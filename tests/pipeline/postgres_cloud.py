@@ -5,8 +5,9 @@ import itertools
 from tests.device.rig import Rig
 from tests.pipeline.rig import EVERYTHING
 from tidegate.holds.resume import recheck_holds
-from tidegate.ingest.replay import REPLAY_LANES, replay
+from tidegate.ingest.replay import REPLAY_LANES, Stalled, replay
 from tidegate.ingest.transaction import ingest
+from tidegate.ingest.unit_of_work import Outcome
 from tidegate.lineages import service
 from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.outbox.store import decode_messages
@@ -15,17 +16,20 @@ from tidegate.sources import store as sources
 from tidegate.sources.rules import Policy
 
 _offsets = itertools.count()
+_DUE_NOW = "UPDATE tidegate.edge_table_lineages SET replay_at = now() WHERE staged_batches > 0"
 
 
 def new_source(db, name="shop", **policy):
     db.execute(f"DROP SCHEMA IF EXISTS {name} CASCADE; TRUNCATE tidegate.sources CASCADE")
     policy = Policy(auto_approve_tables=["*"], allow_additive_continue=True, **policy)
-    return sources.create_source(db, name, policy)
+    sources.create_views(db, source := sources.create_source(db, name, policy))
+    return source
 
 
 class PostgresCloud:
     def __init__(self, db, device="till", source="shop"):
         self.db, self.device, self.source = db, device, source
+        self.after_commit = lambda: None
 
     @property
     def lineages(self):
@@ -35,6 +39,12 @@ class PostgresCloud:
     def receive(self, channel, payload):
         place = (0, next(_offsets), 0)
         ingest(self.db, [Uplink(self.source, self.device, channel, payload, len(payload), *place)])
+        self.after_commit()
+        if any(each.staged_batches for each in self.lineages.values()):
+            self.replay()
+        return self.downlinks()
+
+    def downlinks(self):
         sent = self.db.execute("DELETE FROM tidegate.outbox RETURNING id, topic, parcel").fetchall()
         return [
             (each.channel, each.payload)
@@ -44,9 +54,18 @@ class PostgresCloud:
         ]
 
     def replay(self):
-        recheck_holds(self.db, EVERYTHING)
-        while any(isinstance(replay(self.db, EVERYTHING, n), tuple) for n in range(REPLAY_LANES)):
-            pass
+        """Replay all that can go, without waiting for any lineage's next turn."""
+        self.db.execute(_DUE_NOW)
+        for _ in range(1000):
+            recheck_holds(self.db, EVERYTHING)
+            outcomes = []
+            for lane in range(REPLAY_LANES):
+                outcomes.append(outcome := replay(self.db, EVERYTHING, lane))
+                assert not isinstance(outcome, Stalled), outcome
+                self.after_commit()
+            if not any(isinstance(each, Outcome) for each in outcomes):
+                return
+        raise AssertionError("replay never rests")
 
     def ask_for_snapshot(self, table):
         service.snapshot(self.db, self.lineages[table], "test")

@@ -14,6 +14,7 @@ from tidegate.api import health, registry
 from tidegate.api.context import POOL_SIZE, Context
 from tidegate.api.middleware import JsonBodies, PublishChanges
 from tidegate.api.problems import answer_with_problems, document_problems
+from tidegate.completeness import routes as completeness
 from tidegate.configuration import routes as configuration
 from tidegate.connectors.broker_maintenance import maintain_broker
 from tidegate.db.connections import open_pool
@@ -57,6 +58,7 @@ ROUTERS = [
     access.audit_router,
     verify.router,
     diagnosis.router,
+    completeness.router,
 ]
 """Served under `/api/v1`. Each of their routes takes a `Reader` or a `Manager`."""
 

@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from tidegate.access.store import authenticate
 from tidegate.api.auth import presented_secret
 from tidegate.api.context import App, Context, Db
+from tidegate.completeness.store import Selection, tally
 from tidegate.db.connections import Connection, DatabaseError, ReadOnly
 from tidegate.fleet.health import DeviceFilter, take_census
 from tidegate.metrics.gauges import SourceGauges
@@ -64,4 +65,5 @@ def _gauges(connection: Connection, source: str | None) -> bytes:
     sources = view_sources(connection, source)
     trouble = count_trouble(connection, sources)
     censuses = take_census(connection, DeviceFilter(source=source))
-    return generate_latest(SourceGauges(sources, trouble, censuses))
+    proved = {each.name: tally(connection, Selection(each.id, {})) for each in sources}
+    return generate_latest(SourceGauges(sources, trouble, censuses, proved))

@@ -7,7 +7,8 @@ One step is one transaction of the state file:
     link/verify.py      answers the cloud's verify requests
     capture/cuts.py     reads the journal, which names the changed rows of all tables
     capture/capture.py  reads those rows (sqlite/rows.py) and queues them (queue/lineage.py)
-    link/scheduler.py   chooses which tables send next, and cuts their batches
+    link/cutter.py      cuts the queues between the application's transactions
+    link/scheduler.py   chooses which tables send next, and makes their batches
     link/reporting.py   composes a status, if one is due
 
 Messages are returned only after the commit, so a kill at any moment loses nothing. A batch is still
@@ -27,9 +28,11 @@ from .capture.conditions import Condition
 from .capture.tables import Tables
 from .errors import STATE_UNWRITABLE, DeviceError
 from .link import downlink, messages
-from .link.messages import Batch, Message, Outgoing
+from .link.cutter import Cutter
+from .link.messages import Message, Outgoing
 from .link.meter import Meter
 from .link.pacing import Link
+from .link.proof import Proof
 from .link.reporting import Reporter
 from .link.scheduler import Scheduler
 from .link.status_requests import StatusRequests
@@ -92,7 +95,7 @@ class Agent:
         self._status_requests: StatusRequests | None = None
         self._was_duplicate = False
         self._verifier = Verifier()
-        self._scheduler = Scheduler(config)
+        self._scheduler, self._proof = Scheduler(config), Proof(config.status_interval)
         self._meter, self._wall_clock = Meter(), wall_clock
         self._metered_at: float | None = None
         self._saved_bytes = 0
@@ -156,7 +159,18 @@ class Agent:
 
     @property
     def is_settled(self) -> bool:
-        """Whether every change seen so far is receipted, except for the tables in `problems`."""
+        """Whether every change seen so far is receipted, except for the tables in `problems`.
+
+        With `once`, the cloud has also been told that the tables are complete.
+        """
+        tables, requests = self._tables, self._status_requests
+        if not (tables and requests and self._is_drained):
+            return False
+        is_told = self._proof.is_reported(tables.lineages) and not requests.awaits_answer
+        return not self._once or (is_told and not self.has_work)
+
+    @property
+    def _is_drained(self) -> bool:
         tables = self._tables
         if not (tables and self._status_requests and self._status_requests.answered):
             return False
@@ -233,16 +247,17 @@ class Agent:
         if self._status_requests and not self._has_adopted_root:
             self._adopt_root(tables)
         answers = [answer for message in inbox for answer in self._receive(tables, message, now)]
-        is_poll = now >= min(self._poll_at, self._scheduler.flush_at)
-        if not tables.is_schema_current or (is_poll and not self._once):
-            tables.poll_database(now)
-        if is_poll:
-            self._poll_at = now + _poll_interval(tables)
+        is_poll = self._poll(tables, now)
         verify_answers = self._verifier.step(tables, now)
         self.has_work |= self._verifier.has_work
-        self._capture_tables(tables, now, link)
-        self._scheduler.flush(tables.lineages.values(), now)
-        batches = self._take_batches(tables, now, link)
+        cutter = Cutter(tables.lineages, self._scheduler.schedule_of)
+        self._read_cut(tables, cutter, now)
+        self._scan_tables(tables, now, link)
+        sendable = self._sendable(tables, now)
+        batches = self._scheduler.take_batches(sendable, cutter, now, link, tables.max_payload)
+        self.has_work |= bool(batches)
+        for lineage in sendable if batches else ():
+            lineage.note_through(None)
         problems_changed = (is_poll or self._once) and self._update_problems(tables, now)
         status = self._compose_status(
             tables,
@@ -253,12 +268,27 @@ class Agent:
         # The status goes first, so that the cloud knows of a gap before it calls the table equal.
         return [*answers, *batches, *status, *verify_answers]
 
+    def _poll(self, tables: Tables, now: float) -> bool:
+        """Look at the database if that is due. Returns whether the time for it had come."""
+        is_poll = now >= min(self._poll_at, self._scheduler.flush_at)
+        force = self._proof.is_urgent
+        if (requests := self._status_requests) and not self._once:  # A status proves only a read.
+            force |= requests.is_periodic_due(now) or now - tables.polled_at > requests.interval
+        if force or not tables.is_schema_current or (is_poll and not self._once):
+            tables.poll_database(now, self._proof.cloud_time(now), force=force)
+        if is_poll:
+            self._poll_at = now + _poll_interval(tables)
+        return is_poll
+
     def _receive(self, tables: Tables, message: Message, now: float) -> list[Message]:
         try:
             if message.channel == messages.CONTROL:
                 return [downlink.apply_control(message.payload, tables, now)]
             if message.channel == messages.RECEIPT and self._status_requests:
-                downlink.apply_receipt(message.payload, tables, self._status_requests, now)
+                receipt = messages.parse_receipt(message.payload)
+                downlink.apply_receipt(receipt, tables, self._status_requests, now)
+                if receipt.time:
+                    self._proof.note_time(receipt.time, now, is_wanted=receipt.wants_status)
             elif message.channel == messages.VERIFY_REQUEST:
                 self._verifier.receive(message.payload, now)
         except ValueError as error:
@@ -284,15 +314,27 @@ class Agent:
     def _is_held(self, lineage: LocalLineage) -> bool:
         return self._meter.is_spent and not self._scheduler.is_urgent(lineage.name)
 
-    def _capture_tables(self, tables: Tables, now: float, link: Link) -> None:
+    def _sendable(self, tables: Tables, now: float) -> dict[LocalLineage, None]:
+        lineages = tables.lineages.values()
+        return dict.fromkeys(
+            e for e in lineages if e.stream.may_drain(now) and not self._is_held(e)
+        )
+
+    def _read_cut(self, tables: Tables, cutter: Cutter, now: float) -> None:
         self.has_work |= tables.read_cut(now)
+        self._scheduler.flush(tables.lineages.values(), now)
+        for lineage in tables.lineages.values() if self._once or self._proof.is_urgent else ():
+            lineage.flush_to = lineage.progress.queued
+        self._proof.is_urgent = False
+        if (unread := tables.unread_tables()) is not None:
+            cutter.cut(unread, self._sendable(tables, now), tables.queued_through())
+
+    def _scan_tables(self, tables: Tables, now: float, link: Link) -> None:
         scans = _SCANS_PER_STEP
         for lineage in list(tables.lineages.values()):
             may_scan = scans > 0 and lineage.has_room and not self._is_held(lineage)
             scans -= self._capture_changes(tables, lineage, now, link, may_scan=may_scan)
             lineage.pass_seals()
-            if self._once:
-                lineage.flush_to = lineage.progress.queued
         self.has_work |= tables.is_behind
 
     def _capture_changes(
@@ -321,16 +363,6 @@ class Agent:
                 return True
         return False
 
-    def _take_batches(self, tables: Tables, now: float, link: Link) -> list[Batch]:
-        waiting = [
-            lineage
-            for lineage in tables.lineages.values()
-            if lineage.record.buffered_rows and not self._is_held(lineage)
-        ]
-        batches = self._scheduler.take_batches(waiting, now, link, tables.max_payload)
-        self.has_work |= bool(batches)
-        return batches
-
     def _update_problems(self, tables: Tables, now: float) -> bool:
         """Refresh what the status reports as wrong, and return whether any of it changed."""
         self.state.set_note("database_error", tables.error)
@@ -348,11 +380,15 @@ class Agent:
             return []
         streams = {name: lineage.stream for name, lineage in tables.lineages.items()}
         has_news |= self._reporter.has_gap_to_report(tables.lineages, now, hurry=hurry)
+        if self._once:
+            has_news |= self._is_drained and not self._proof.is_reported(tables.lineages)
+        else:
+            has_news |= self._proof.has_news(tables.lineages, self._sendable(tables, now), now)
         if not (has_news or requests.is_due(streams, now, self._link.latency)):
             return []
         request_id = uuid.uuid4().hex
         requests.record_request(request_id, streams, now)
-        self._reporter.note_tables(tables)
+        self._reporter.note_tables(tables, self._proof.report(tables.lineages, now))
         return [self._reporter.compose_status(request_id, now)]
 
     def _probe_state(self, now: float) -> bool:

@@ -93,6 +93,7 @@ def gather_facts(
         awaits_enrolment=device.awaits_enrolment,
         needs_rotation=device.needs_rotation,
         last_seen_at=device.last_seen_at,
+        complete_through=device.complete_through,
         reported_at=status.reported_at,
         status_interval=status.status_interval,
         conditions=[each for each in status.conditions if each.source_table is None],

@@ -59,6 +59,7 @@ class Cause(StrEnum):
     CONTROL_UNACKNOWLEDGED = "control_unacknowledged"
     SNAPSHOT_REQUESTED = "snapshot_requested"
     CATCHING_UP = "catching_up"
+    SPLIT = "split"
     NEW_GENERATION = "new_generation"
     BRIEF_ROWS = "brief_rows"
     COPIED_ROWS = "copied_rows"
@@ -105,6 +106,7 @@ class TableDiagnosis(Model):
     lineage_id: int | None
     healthy: bool
     findings: list[Finding]
+    complete_through: datetime | None = None
 
 
 class Diagnosis(Model):
@@ -119,6 +121,7 @@ class Diagnosis(Model):
     healthy: bool
     findings: list[Finding]
     tables: list[TableDiagnosis]
+    complete_through: datetime | None = None
 
 
 class FleetProblem(Model):
@@ -146,3 +149,6 @@ class SourceDiagnosis(Model):
     health: dict[Health, int]
     findings: list[Finding]
     problems: list[FleetProblem]
+    complete_through: datetime | None = None
+    unproven: int = 0
+    """How many devices have been seen, and have no `complete_through`."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tidegate.completeness.store import Selection, tally
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.db.connections import Connection
 from tidegate.diagnosis.gather import gather_facts, gather_source_facts
@@ -50,7 +51,9 @@ def diagnose_source(
                 )
             )
     healthy = not (problems or any(each.problem for each in findings))
-    return SourceDiagnosis(source.name, facts.now, healthy, census.health, findings, problems)
+    proved = tally(connection, Selection(source.id, labels))
+    told = (findings, problems, proved.complete_through, proved.unproven)
+    return SourceDiagnosis(source.name, facts.now, healthy, census.health, *told)
 
 
 def _table_findings(facts: Facts) -> list[Finding]:

@@ -51,4 +51,6 @@ class PublishedEvent(Model):
             case "went_offline" | "came_online", {"last_seen_at": seen, "flapping": flapping}:
                 silence = (self.occurred_at - datetime.fromisoformat(seen)).total_seconds()
                 return f"last seen {duration(silence)} earlier" + ", flapping" * bool(flapping)
+            case "completeness_changed", {"complete_through": through, "unproven": unproven}:
+                return f"complete through {through}" if through else f"{unproven:,} cannot prove it"
         return ""

@@ -26,6 +26,7 @@ class DeviceView(Model):
     revoked_at: datetime | None
     deleted_at: datetime | None
     last_seen_at: datetime | None = about("Its newest batch or status")
+    complete_through: datetime | None = about("The mirrors have all that it committed before")
     bytes_this_month: int = about("Of its messages and their receipts, over MQTT")
     bytes_last_month: int
     connected: bool | None = about("Null where the broker cannot say, or is not asked")

@@ -8,6 +8,7 @@ from msgspec import convert
 from msgspec.structs import replace
 from psycopg.abc import Params
 
+from tidegate.completeness.rules import synced_tables
 from tidegate.db.connections import (
     Connection,
     as_json,
@@ -39,6 +40,7 @@ class Device:
     revoked_at: datetime | None
     deleted_at: datetime | None
     last_seen_at: datetime | None
+    complete_through: datetime | None = None
     bytes_this_month: int = 0
     bytes_last_month: int = 0
     labels: Labels = field(default_factory=dict)
@@ -223,6 +225,7 @@ def record_statuses(
             "conditions": status.conditions,
             "identity": identities[device_id] if identities else Identity(),
             "lists_every_table": status.instance_id is not None and not status.partial,
+            "synced_tables": synced_tables(status),
             "status_interval": status.status_interval,
             "agent_version": status.agent_version,
             "other_fields": replace(status, tables=[], conditions=[])

@@ -3,6 +3,7 @@
 SELECT d.id, s.name AS source, d.name, tidegate.unseal(d.username) AS username, d.password_hash,
        d.created_at, d.revoked_at,
        d.deleted_at, d.labels, d.enrolment, d.enrolment_key_hash, c.last_seen_at, c.agent_version,
+       (SELECT complete_through FROM tidegate.device_completeness WHERE device_id = d.id),
        d.lost_account IS NOT DISTINCT FROM '' AS needs_rotation,
        coalesce((SELECT bytes FROM tidegate.device_traffic
                  WHERE device_id = d.id AND month = this_month), 0) AS bytes_this_month,
@@ -117,18 +118,18 @@ FROM json_array_elements_text(%s::json) AS wanted,
 LATERAL (SELECT * FROM tidegate.device_statuses WHERE device_id = wanted::bigint LIMIT 1) AS s;
 
 -- name: statuses
-INSERT INTO tidegate.device_statuses
+INSERT INTO tidegate.device_statuses AS s
     (device_id, reported_at, tables, conditions, identity, lists_every_table, status_interval,
-     other_fields, agent_version)
+     other_fields, agent_version, synced_tables)
 SELECT device_id, now(), tables, conditions, identity, lists_every_table, status_interval,
-       other_fields, agent_version
+       other_fields, agent_version, synced_tables
 FROM json_populate_recordset(NULL::tidegate.device_statuses, %s::json)
 ON CONFLICT (device_id) DO UPDATE
 SET (reported_at, tables, conditions, identity, lists_every_table, status_interval, other_fields,
-     agent_version) =
+     agent_version, synced_tables) =
     (excluded.reported_at, excluded.tables, excluded.conditions, excluded.identity,
      excluded.lists_every_table, excluded.status_interval, excluded.other_fields,
-     excluded.agent_version);
+     excluded.agent_version, coalesce(excluded.synced_tables, s.synced_tables));
 
 -- name: traffic
 INSERT INTO tidegate.device_traffic AS t (device_id, month, bytes)

@@ -8,6 +8,7 @@ from psycopg.errors import DataError, Error, QueryCanceled
 
 from tidegate.db.connections import describe, is_transient
 from tidegate.holds.rules import breaker, holds
+from tidegate.ingest.cuts.rules import may_end_wait
 from tidegate.ingest.materialize import Placement, WaitsForJob, WriteResult
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import span_of
@@ -26,6 +27,8 @@ def decide_holds(work: UnitOfWork, placement: Placement, unapproved: Container[i
         if segment.review_id in unapproved:
             holds.await_review(lineage, segment.review_id, work.out)
         holds.stage(lineage, rows, size, work.policy, work.add_source_bytes(size), work.out)
+        if may_end_wait(segment):
+            lineage.replay_at = work.out.now
 
 
 def update_breakers(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tidegate.holds.rules import holds
 from tidegate.ingest import rules as sequencing
+from tidegate.ingest.cuts.rules import needs_of
 from tidegate.ingest.locking import Locked
 from tidegate.ingest.rules import Admission
 from tidegate.ingest.targets import Targets
@@ -86,6 +87,9 @@ class Admitter:
             self.unapproved_reviews.add(review.id)
         rank = lineage.epoch_rank
         segment = cut_segment(lineage, batch, review.id, rank, admission, uplink.payload)
+        if batch.needs or batch.beside:
+            known = self._locked.lineages
+            segment.needs = needs_of(batch, lambda table: known.get((lineage.device_id, table)))
         if lineage.staged_batches:
             self._bytes_to_stage[lineage.id] += len(segment.payload)
         return segment
@@ -134,7 +138,9 @@ class SchemaResolver:
             raise Refused(Code.TOO_MANY_LINEAGES, detail)
         review = found if isinstance(found, Review) else self._open(lineage, batch, found)
         if batch.indexes not in (None, review.schema.indexes):
-            reviews.set_indexes(self._work.connection, review.id, batch.indexes or ())
+            reviews.set_advice(self._work.connection, review.id, indexes=batch.indexes)
+        if batch.references not in (None, review.schema.references):
+            reviews.set_advice(self._work.connection, review.id, references=batch.references)
         if not review.mapping:
             self._awaited[key] = {*awaited, review.id}
         if lineage.known_schemas[-1:] != [(batch.schema_hash, review.id)]:  # The latest is last.
@@ -195,6 +201,7 @@ class SchemaResolver:
             },
             inferred=batch.columns is None,
             indexes=batch.indexes or (),
+            references=batch.references or (),
         )
         approved = [review.schema for review in self._targets.approved(table)]
         classification = classify(nearest(approved, schema), schema)

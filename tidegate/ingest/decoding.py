@@ -17,7 +17,7 @@ from tidegate.ingest.store import compact
 from tidegate.ingest.store.compact import Reference
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.schemas.batch import Batch
-from tidegate.schemas.compact import StatusDelta, decode_status_delta, inflate
+from tidegate.schemas.compact import StatusDelta, decode_status_delta, inflate, is_status_delta
 from tidegate.schemas.decode import Message, Origin, decode, read_origin
 from tidegate.schemas.decode_compact import (
     PackedBatch,
@@ -67,7 +67,7 @@ def read(uplink: Uplink) -> Readable | Unreadable:
     try:
         if uplink.channel == Up.ROWS and Marker.BATCHES.begins(uplink.payload):
             return Packed()
-        if uplink.channel == Up.REQUEST and Marker.STATUS.begins(uplink.payload):
+        if uplink.channel == Up.REQUEST and is_status_delta(uplink.payload):
             return decode_status_delta(uplink.payload)
         if uplink.channel == Up.REQUEST and Marker.DEFLATED.begins(uplink.payload):
             return decode(uplink.channel, inflate(uplink.payload))

@@ -94,6 +94,8 @@ def lock_lineages(work: UnitOfWork, received: Sequence[Received]) -> Locked:
         connection, [locked.device_ids[name] for name in reporting & locked.device_ids.keys()]
     )
     with_batches, others = _named_tables(locked, received)
+    if work.policy.together:
+        others.update((d, n) for d, table in with_batches for n in work.policy.group_of(table))
     others.update((device, name) for device, held in locked.held_tables.items() for name in held)
     others |= lineages.unchained_tables(connection, _with_unknown_acks(locked, received))
     for lineage in work.lock_tables(with_batches | others):
@@ -115,6 +117,8 @@ def _named_tables(locked: Locked, received: Sequence[Received]) -> tuple[set[Tab
         match message:
             case Batch(source_table=table):
                 with_batches.add((device_id, table))
+                for named in filter(None, (message.needs, message.beside)):
+                    others.update((device_id, each) for each in named)
             case Unreadable(origin=Origin(source_table=table)):
                 others.add((device_id, table))
             case Status():

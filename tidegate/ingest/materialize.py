@@ -15,6 +15,8 @@ from psycopg.errors import LockNotAvailable, QueryCanceled
 from tidegate.db.connections import is_transient
 from tidegate.db.faults import blame_database, is_blamed_on_database
 from tidegate.erasure.rows.tables import erase_pasts
+from tidegate.ingest.cuts.planning import Planner
+from tidegate.ingest.locking import Locked
 from tidegate.ingest.record import Plan, RecordKeeper
 from tidegate.ingest.store import dedup_log
 from tidegate.ingest.sweep import LargeSnapshots
@@ -63,11 +65,15 @@ class Placement(NamedTuple):
     staged: list[Segment]
 
 
-def mirror_or_stage(work: UnitOfWork, targets: Targets, segments: Sequence[Segment]) -> Placement:
+def mirror_or_stage(
+    work: UnitOfWork, locked: Locked, segments: Sequence[Segment], *, defer_cuts: bool
+) -> Placement:
     """Write to the mirror the segments that may go there now, and stage all the others.
 
     A segment waits behind anything staged, so that the mirror sees a lineage's changes in order.
+    It also waits for the rest of its cut. Raises `Torn` if only some of a cut could be written.
     """
+    targets, planner = locked.targets, Planner(work, locked.lineages.values())
     ready, waiting = [], set()
     for segment in segments:
         lineage = segment.lineage
@@ -80,7 +86,8 @@ def mirror_or_stage(work: UnitOfWork, targets: Targets, segments: Sequence[Segme
             waiting.add(lineage.id)
         else:
             ready.append(segment)
-    results = materialize(work, targets, ready)
+    results = materialize(work, targets, planner, planner.whole_among(ready, defer=defer_cuts))
+    planner.finish(each.lineage for each in results if each.error)
     written = {segment for result in results for segment in result.written}
     staged = [segment for segment in segments if segment not in written]
     for lineage in {id(each.lineage): each.lineage for each in staged}.values():
@@ -92,7 +99,7 @@ def mirror_or_stage(work: UnitOfWork, targets: Targets, segments: Sequence[Segme
 
 
 def materialize(
-    work: UnitOfWork, targets: Targets, segments: Sequence[Segment]
+    work: UnitOfWork, targets: Targets, planner: Planner, segments: Sequence[Segment]
 ) -> list[WriteResult]:
     """Write segments to the mirror. Each lineage's are written in order, up to one that fails."""
     if not segments:
@@ -112,6 +119,9 @@ def materialize(
     for lineage_id, run in runs.items():
         written = [each for each in run if each in writer.written]
         error = writer.errors.get(lineage_id)
+        planner.note_written(written)
+        if isinstance(error, WaitsForJob):
+            planner.excuse_for_job(run[0].lineage)
         results.append(WriteResult(run[0].lineage, written, run[len(written) :], error))
     work.metrics[Metric.ROWS_MIRRORED] += sum(len(each.rows) for each in writer.written)
     return results

@@ -79,6 +79,8 @@ def accept(lineage: Lineage, batch: Batch) -> str | None:
         lineage.epoch_rank += 1
         lineage.server_watermark, lineage.floor_seq = 0, -1
         lineage.snapshot_requested, lineage.unsent_rows = False, 0
+        lineage.mirrored_seq, lineage.split, lineage.proof = 0, None, None
+        lineage.in_first_sync = batch.origin is not None  # Only such a device sends proofs.
         lineage.snapshot_end_seq = None if batch.chained else 0
     if batch.snapshot_complete and lineage.snapshot_end_seq is None:
         lineage.snapshot_end_seq = batch.last_commit_seq

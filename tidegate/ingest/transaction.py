@@ -10,6 +10,7 @@ from tidegate.errors import NotFound
 from tidegate.holds.decide import decide_holds
 from tidegate.ingest.admission import Admitter
 from tidegate.ingest.counting import Verdicts, count_traffic, count_verdicts
+from tidegate.ingest.cuts.planning import Torn
 from tidegate.ingest.decoding import Decoded, Packed, Unreadable, expand_compact, origin_of, read
 from tidegate.ingest.locking import lock_lineages, lock_partitions
 from tidegate.ingest.materialize import mirror_or_stage
@@ -35,12 +36,13 @@ log = logging.getLogger(__name__)
 
 
 def ingest_messages(
-    work: UnitOfWork, decoded: Sequence[Decoded], *, retried: bool = False
+    work: UnitOfWork, decoded: Sequence[Decoded], *, retried: bool = False, defer_cuts: bool = False
 ) -> Verdicts:
     """Take one source's messages through the steps of an ingest transaction.
 
     All of it commits together when the unit of work ends. `retried` is for a dead letter that an
-    operator tries again, whose Kafka offset was committed long ago.
+    operator tries again, whose Kafka offset was committed long ago. `defer_cuts` leaves
+    transactions of several batches to replay.
     """
     # 1. Lock the partitions, so that no other worker has these devices, and then the lineages.
     #    Records that Kafka has handed out before are dropped here, by their offsets.
@@ -72,9 +74,9 @@ def ingest_messages(
         except Refused as refused:
             verdicts.refusals.append(handler.refuse(uplink, message, refused))
 
-    # 4. Write what was admitted to the mirror, and stage what cannot go there yet.
+    # 4. Write what was admitted to the mirror, in whole cuts, and stage what cannot go there yet.
     wanted = without_erased_rows(work, locked.targets, segments)
-    placement = mirror_or_stage(work, locked.targets, wanted)
+    placement = mirror_or_stage(work, locked, wanted, defer_cuts=defer_cuts or retried)
 
     # 5. Decide holds. This is where a lineage is paused.
     decide_holds(work, placement, admitter.unapproved_reviews)
@@ -118,13 +120,16 @@ def _commit_isolating_faults(connection: Connection, received: Sequence[Decoded]
 
 
 def _commit(connection: Connection, received: Sequence[Decoded]) -> Outcome:
-    def attempt() -> Outcome:
+    def attempt(*, defer_cuts: bool = False) -> Outcome:
         with unit_of_work(connection, received[0][0].source, wait=False) as work:
-            count_verdicts(work.metrics, ingest_messages(work, received))
+            count_verdicts(work.metrics, ingest_messages(work, received, defer_cuts=defer_cuts))
             notify(connection, Signal.POSITIONS, work.source.name)
         return work.outcome
 
-    return retry_without_timeout(connection, attempt)
+    try:
+        return retry_without_timeout(connection, attempt)
+    except Torn:
+        return retry_without_timeout(connection, lambda: attempt(defer_cuts=True))
 
 
 def _find_faulty_batches(connection: Connection, uplink: Uplink) -> dict[int, str]:

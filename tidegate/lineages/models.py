@@ -58,6 +58,7 @@ class LineageView(Model):
     resume_threshold_percent: int
     server_watermark: int
     journal_epoch: str | None
+    complete_through: datetime | None = about("The mirror has all that was committed before")
     generation: int = about("Rises when the device's database is replaced or restored")
     generation_began_at: datetime | None = about("Null in the first generation")
     chained: bool = about("False for a device that speaks only the base protocol")

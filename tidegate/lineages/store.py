@@ -19,7 +19,10 @@ _decode = msgspec.json.Decoder(list[Lineage]).decode
 _FIXED = ("id", "source_id", "device_id", "source", "device", "source_table")
 _CHANGING = [name for name in Lineage.__struct_fields__ if name not in _FIXED]
 # All that an ordinary batch changes. Saving these alone costs Postgres about half as much.
-_PROGRESS = ("server_watermark", "bookmark", "state_version", "last_batch_at")
+_PROGRESS = (
+    *("server_watermark", "mirrored_seq", "bookmark"),
+    *("state_version", "last_batch_at", "complete_through"),
+)
 _progress_of = attrgetter("id", *_PROGRESS)
 _others_of = attrgetter(*(name for name in _CHANGING if name not in _PROGRESS))
 
@@ -74,6 +77,11 @@ def all_lineages(connection: Connection, wanted: LineageFilter) -> Iterator[Line
 
 def lock_by_id(connection: Connection, ids: Collection[int]) -> list[Lineage]:
     return select_lineages(connection, _SQL["lock_by_id"], [as_json(list(ids))])
+
+
+def ids_bound_by_cuts(connection: Connection, ids: Collection[int], *, all_of: bool) -> set[int]:
+    """Return every lineage of these lineages' devices, if a staged batch of one needs others."""
+    return {n for (n,) in connection.execute(_SQL["bound_by_cuts"], [as_json(list(ids)), all_of])}
 
 
 def unchained_tables(connection: Connection, device_ids: Collection[int]) -> set[tuple[int, str]]:

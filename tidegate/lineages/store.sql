@@ -86,3 +86,11 @@ WHERE l.id = n.id
 -- name: follow_deletes
 SELECT bool_and(kind = 'rows' AND NOT keep_history) FROM tidegate.edge_table_lineages
 WHERE source_id = %s AND source_table = %s;
+
+-- name: bound_by_cuts
+SELECT unnest(ARRAY(SELECT id FROM tidegate.edge_table_lineages WHERE device_id = bound.device_id))
+FROM (
+    SELECT DISTINCT device_id FROM tidegate.edge_table_lineages l
+    WHERE id = ANY (ARRAY(SELECT json_array_elements_text(%s::json)::bigint)) AND (%s OR (
+        SELECT true FROM tidegate.staged_batches WHERE lineage_id = l.id AND needs IS NOT NULL LIMIT 1))
+) AS bound;

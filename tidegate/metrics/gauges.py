@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from tidegate.completeness.store import Tally
 from tidegate.db import clock
 from tidegate.fleet.health import Census
 from tidegate.metrics.service import Trouble
@@ -42,7 +43,9 @@ class SourceGauges(Collector):
         sources: list[SourceView],
         trouble: Sequence[Trouble] = (),
         censuses: Mapping[int, Census] | None = None,
+        proved: Mapping[str, Tally] | None = None,
     ) -> None:
+        self._proved = proved or {}
         self._sources, self._trouble, self._censuses = sources, trouble, censuses or {}
 
     def collect(self) -> Iterator[Metric]:
@@ -72,4 +75,21 @@ class SourceGauges(Collector):
                 devices.add_metric([source.name, health], count)
             enabled.add_metric([source.name], source.enabled)
             overflows.add_metric([source.name], source.state.overflows)
-        yield from (enabled, overflows, devices)
+        yield from (enabled, overflows, devices, *self._completeness())
+
+    def _completeness(self) -> Iterator[Metric]:
+        through = GaugeMetricFamily(
+            "tidegate_source_complete_through_seconds",
+            "The Unix time before which the mirrors have every change; absent while unproven",
+            labels=["source"],
+        )
+        unproven = GaugeMetricFamily(
+            "tidegate_source_unproven_devices",
+            "Devices that have been seen, and cannot prove that they are complete",
+            labels=["source"],
+        )
+        for source, tally in self._proved.items():
+            unproven.add_metric([source], tally.unproven)
+            if tally.complete_through:
+                through.add_metric([source], tally.complete_through.timestamp())
+        yield from (through, unproven)

@@ -48,6 +48,7 @@ class SampleSchema(Body):
     schema_columns: dict[str, Any]
     declared_types: dict[str, str] = Field(default={})
     indexes: list[dict[str, Any]] = Field(default=[], max_length=MAX_INDEXES)
+    references: list[str] = Field(default=[], max_length=MAX_INDEXES)
     rows: list[dict[str, Any]] = Field(
         default=[], max_length=MAX_ROWS, description="Values by column, to propose types from"
     )
@@ -59,6 +60,7 @@ class _WireSample(Struct):
     schema_columns: uplink.SchemaColumns
     declared_types: dict[uplink.Text, uplink.Text]
     indexes: tuple[uplink.TableIndex, ...]
+    references: uplink.References
     rows: list[dict[str, Value]]
 
 
@@ -89,6 +91,7 @@ def open_review(caller: Manager, connection: Db, body: SampleSchema) -> ReviewDe
         columns=columns,
         declared_types={c.name: declared[c.name][:200] for c in columns if c.name in declared},
         indexes=sent.indexes,
+        references=sent.references,
     )
     if len(schema.names) < len(columns):
         raise Invalid("`schema_columns` names a column twice")

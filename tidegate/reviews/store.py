@@ -4,7 +4,7 @@ A review covers every device of a source that has, or later gets, its schema. Ea
 2,000 notices are kept.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from datetime import datetime
 from functools import lru_cache
 from typing import TypedDict
@@ -19,7 +19,7 @@ from tidegate.lineages.rules.state import stable_id
 from tidegate.mirror.rules.mapping import Mapping
 from tidegate.reviews.models import SchemaObservation, Status
 from tidegate.reviews.rules.schema import Classification, TableSchema, nearest
-from tidegate.schemas.uplink import Observation, TableIndex
+from tidegate.schemas.uplink import Observation
 from tidegate.schemas.values import Value
 from tidegate.wire.messages import DROPPED
 
@@ -187,9 +187,9 @@ def remap(connection: Connection, review_id: int, mapping: Mapping) -> None:
     connection.execute(_SQL["remap"], [as_json(mapping), review_id])
 
 
-def set_indexes(connection: Connection, review_id: int, indexes: Sequence[TableIndex]) -> None:
-    """Replace the device's indexes that a review offers, unless it is being decided just now."""
-    connection.execute(_SQL["set_indexes"], [as_json(indexes), review_id])
+def set_advice(connection: Connection, review_id: int, **fields: object) -> None:
+    """Replace a schema's `indexes` or `references`, unless its review is being decided just now."""
+    connection.execute(_SQL["set_advice"], [as_json(fields), review_id])
 
 
 def keep_samples(connection: Connection, review: Review, rows: list[dict[str, Value]]) -> None:

@@ -115,8 +115,8 @@ SELECT rows FROM tidegate.review_samples WHERE review_id = %s;
 -- name: forget_samples
 DELETE FROM tidegate.review_samples WHERE review_id = %s;
 
--- name: set_indexes
-UPDATE tidegate.schema_reviews SET schema = jsonb_set(schema, '{indexes}', %s::jsonb)
+-- name: set_advice
+UPDATE tidegate.schema_reviews SET schema = schema || %s::jsonb
 WHERE id = (SELECT id FROM tidegate.schema_reviews WHERE id = %s FOR NO KEY UPDATE SKIP LOCKED);
 
 -- name: record_observation

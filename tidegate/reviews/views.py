@@ -28,6 +28,9 @@ from tidegate.reviews.models import ReviewDetail, ReviewView, Status
 from tidegate.reviews.rules.schema import diff
 from tidegate.reviews.store import Review
 from tidegate.schemas.readings import Reading
+from tidegate.sources.policy_text import format_value
+from tidegate.sources.store import get_source
+from tidegate.terminal import command_line
 
 _SAMPLES_SHOWN = 5
 
@@ -60,6 +63,7 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
         notes = (
             plan.notes if base or review.mapping else _offer_rename(connection, review) + plan.notes
         )
+        notes = [*notes, *_offer_group(connection, review)]
         planned = {"proposal": plan.mapping, "ddl": ddl, "notes": notes}
         planned |= {"likely_renames": plan.renames, **vars(plan.impact)}
         planned |= {"offered_indexes": plan.offered_indexes, "partition": plan.layout.partitioning}
@@ -89,6 +93,20 @@ def _offer_rename(connection: Connection, review: Review) -> list[str]:
     return [
         f"this may be {old!r}, renamed. To go on in that mirror, set renamed_from to {old!r} for"
         f" the table {review.source_table!r} in the config of these devices' agents"
+    ]
+
+
+def _offer_group(connection: Connection, review: Review) -> list[str]:
+    """Offer `together` for a table and those that its foreign keys refer to."""
+    table, parents = review.source_table, review.schema.references
+    policy = get_source(connection, review.source).policy if parents else None
+    if not policy or not (new := sorted(set(parents) - policy.group_of(table) - {table})):
+        return []
+    groups = format_value("together", [*policy.together, [table, *new]])
+    command = command_line(["tidegate", "policy", "set", review.source, f"together={groups}"])
+    return [
+        f"its foreign keys refer to {', '.join(map(repr, new))}. To keep their transactions whole"
+        f" even while one of them is held: {command}"
     ]
 
 

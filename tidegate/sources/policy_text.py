@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from tidegate.errors import Invalid
 
-FieldValue: TypeAlias = bool | float | str | list[str] | None
+FieldValue: TypeAlias = bool | float | str | list[str] | list[list[str]] | None
 
 _WORDS = {"true": True, "false": False, "default": None}
 _SIZES = {
@@ -44,12 +44,19 @@ def format_value(name: str, value: FieldValue) -> str:
         return f"{value:,}"
     if isinstance(value, float):
         return f"{Decimal(repr(value)):f}".removesuffix(".0")
-    return ", ".join(value) if isinstance(value, list) else value or ""
+    if isinstance(value, list):
+        return ", ".join(each if isinstance(each, str) else "+".join(each) for each in value)
+    return value or ""
 
 
 def _value(name: str, text: str) -> FieldValue:
     if name == "auto_approve_tables" and text != "default":
-        return [each.strip() for each in text.split(",") if each.strip()]
+        return _names(text, ",")
+    if name == "together" and text != "default":
+        groups = [_names(group, "+") for group in _names(text, ",")]
+        if any(len(set(group)) < 2 for group in groups):
+            raise Invalid(f"together cannot be {text!r}: give groups such as orders+lines,a+b")
+        return groups
     if (word := text.strip().lower()) in _WORDS:
         return _WORDS[word]
     if name == "retention":
@@ -66,3 +73,7 @@ def _value(name: str, text: str) -> FieldValue:
     if not name.endswith("per_second"):  # In some locales, 100.000 means a hundred thousand.
         raise Invalid(f"{name} cannot be {text!r}: give a whole number, with no point")
     return float(number)
+
+
+def _names(text: str, separator: str) -> list[str]:
+    return [each.strip() for each in text.split(separator) if each.strip()]

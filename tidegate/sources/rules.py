@@ -81,6 +81,7 @@ class Policy(BaseModel):
     materialization_failure_limit: Annotated[int, Field(ge=1, le=1_000_000)] = 5
     allow_additive_continue: bool = False
     auto_approve_tables: list[str] = []
+    together: list[list[str]] = []
     incoming_queue_bytes: Count = 50_000_000
     in_flight_bytes: Count = 10_000_000
     messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
@@ -100,6 +101,15 @@ class Policy(BaseModel):
             table.max_pending_bytes_per_lineage or self.max_pending_bytes_per_lineage,
             table.resume_threshold_percent or self.resume_threshold_percent,
         )
+
+    def group_of(self, source_table: str) -> set[str]:
+        """Return the tables that stay together with this one. Groups that overlap are one."""
+        found = {source_table}
+        while (
+            more := {t for each in self.together if found.intersection(each) for t in each} - found
+        ):
+            found |= more
+        return found - {source_table}
 
     def retention(self, source_table: str) -> Retention | None:
         return self.tables.get(source_table, _NO_OVERRIDES).retention

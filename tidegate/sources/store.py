@@ -107,7 +107,7 @@ def create_source(connection: Connection, name: str, policy: Policy) -> Source:
 
 
 def create_views(connection: Connection, source: Source) -> None:
-    """Make the source's Postgres schema, with the two views for analysts."""
+    """Make the source's Postgres schema, with the views for analysts."""
     connection.execute(_SQL["create_views"], [source.name])
 
 

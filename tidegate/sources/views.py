@@ -23,6 +23,9 @@ DryRun = Annotated[bool, Query(description="Only say what the change would do")]
 Purge = Annotated[bool, Query(description="Also remove the mirror rows, and free the name")]
 
 
+_Group = Annotated[list[Text], Field(min_length=2, max_length=100)]
+
+
 class RetentionPatch(Body):
     column: Annotated[Text, Field(min_length=1, max_length=512)] | None = None
     days: Days | None = None
@@ -55,6 +58,7 @@ class PolicyPatch(_SharedPatch):
     materialization_failure_limit: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     allow_additive_continue: bool | None = None
     auto_approve_tables: Annotated[list[Text], Field(max_length=100)] | None = None
+    together: Annotated[list[_Group], Field(max_length=100)] | None = None
     incoming_queue_bytes: Count | None = None
     in_flight_bytes: Count | None = None
     row_outbox_bytes: Count | None = None

@@ -2,6 +2,8 @@
 
 import secrets
 from contextlib import closing
+from datetime import datetime
+from functools import partial
 from typing import Any, Self
 
 import httpx
@@ -9,6 +11,7 @@ import psycopg
 from psycopg import sql
 from psycopg.rows import dict_row
 
+from tidegate.completeness.waiting import describe_laggards, wait_for
 from tidegate.local.endpoints import Endpoints
 from tidegate.local.waiting import wait_until
 from tidegate.testing.device import ScriptedDevice
@@ -106,6 +109,20 @@ class ScratchSource:
         path = f"/schema-reviews/{self.review(source_table)['id']}/approve"
         approved: Json = self.call("POST", path, choices or None)
         return approved
+
+    def wait(
+        self, device: str | None = None, through: datetime | None = None, timeout: float = _TIMEOUT
+    ) -> None:
+        """Wait until the mirrors have all that the devices' applications committed before a time.
+
+        That is now by default. Only a real device agent can prove it.
+        """
+        named = {"device": device} if device else {}
+        get = partial(self.call, "GET", f"/sources/{self.name}/completeness", None, **named)
+        answer = wait_for(get, through.astimezone().isoformat() if through else None, timeout)
+        if not answer.is_complete:
+            behind = "; ".join(describe_laggards(answer))
+            raise AssertionError(f"not complete through {answer.through}: {behind}")
 
     def row_topic(self, table: str) -> str:
         """Wait until Kafka has the table's topic and all its events so far, and return its name."""

@@ -112,6 +112,7 @@ _EVENTS = {
     "rejected": Said("Review rejected", "bad"),
     "went_offline": Said("Went offline", "warn"),
     "came_online": Said("Came online", "good"),
+    "completeness_changed": Said("Completeness changed"),
 }
 
 

@@ -7,7 +7,8 @@ import zlib
 from collections.abc import Iterable
 from enum import IntEnum
 
-VERSION = 1
+# Version 2 has another status and another answer.
+VERSION = 2
 # Tells a device that the cloud does not know a heading or a status that it referred to.
 FORGET_ALL = b"\xfc"
 # What a receipt may tell a table to do next. Its flags hold the position in this list.
@@ -31,6 +32,8 @@ class Marker(IntEnum):
     RECEIPT = 0xFA
     ANSWER = 0xFB
     DEFLATED = 0xFD
+    STATUS_2 = 0xFE
+    ANSWER_2 = 0xFF
 
     def begins(self, payload: bytes) -> bool:
         return bool(payload) and payload[0] == self

@@ -1,6 +1,6 @@
 """Bugs that the checker has to find. The rig's roles load this file as Python starts.
 
-A role gets the bug that the file `PLANT_FILE` names at that moment, if there is one.
+A role gets the bugs that the file `PLANT_FILE` names at that moment, if there is one.
 """
 
 import logging
@@ -57,6 +57,24 @@ def no_record():
     from tidegate.revocations import reapply
 
     _replace(reapply, "apply_again", lambda *_: None)
+
+
+def torn_cuts():
+    """The worker writes each batch as it comes, whatever it needs."""
+    from tidegate.ingest import admission
+
+    _replace(admission, "needs_of", lambda *_: [])
+
+
+def early_proofs():
+    """The worker calls a table complete through the moment at which a status came."""
+    from tidegate.holds.rules import receipts
+
+    def believe(_, lineages, now):
+        for lineage in lineages.values():
+            lineage.complete_through, lineage.in_first_sync = now, False
+
+    _replace(receipts, "accept_proofs", believe)
 
 
 def shared_fate():
@@ -131,6 +149,8 @@ PLANTS = {
     "no-checkpoints": ("worker", no_checkpoints),
     "no-record": ("api worker migrate", no_record),
     "shared-fate": ("worker", shared_fate),
+    "torn-cuts": ("worker", torn_cuts),
+    "early-proofs": ("worker", early_proofs),
     "crash": ("worker", crash),
 }
 # Not Tidegate's bugs: the roles have to get over these.
@@ -140,6 +160,6 @@ if sys.orig_argv[-1] == "worker" and "SKEW_FILE" in os.environ:
     follow_skew(Path(os.environ["SKEW_FILE"]))
 
 if (file := Path(os.environ.get("PLANT_FILE", ""))).is_file():
-    roles, plant = (PLANTS | MISHAPS)[file.read_text()]
-    if sys.orig_argv[-1] in roles.split():
-        plant()
+    for roles, plant in map((PLANTS | MISHAPS).__getitem__, file.read_text().split()):
+        if sys.orig_argv[-1] in roles.split():
+            plant()

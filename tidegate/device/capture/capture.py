@@ -11,6 +11,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Optional, Union
 
 from tidegate.wire.values import Value, from_wire, to_wire
 
@@ -20,6 +21,7 @@ from ..queue.lineage import LocalLineage
 from ..settings.config import Config
 from ..settings.selection import Chosen
 from ..sqlite import journal
+from ..sqlite.change_journal import ChangePage
 from ..sqlite.database import Database
 from ..sqlite.rows import ROW_OVERHEAD, Reader, Row, RowCount
 from . import headings
@@ -38,6 +40,9 @@ _BLOB_RESCAN_INTERVAL = 30.0
 # A count cannot be done in pieces, and in rollback mode the application waits for it.
 _MAX_BLOCKING_COUNT = 50_000
 _COUNTS_PER_SCAN = 4
+
+Found = Union[dict[str, Optional[Row]], ChangePage]
+"""What a cut has read of a table: rows by key, or the next entries of its journal of changes."""
 
 
 class Capture:
@@ -59,6 +64,10 @@ class Capture:
         self._weight = 0.0
         self._scan_bytes = self._read_bytes
         self._counting: RowCount | None = None
+        # The cloud's time at the last read, and up to which no change that fired no trigger is
+        # suspected. A comparison that is under way for a suspicion clears it up to the third.
+        self._read_at = self._cleared_to = self._clearing_to = 0
+        self._is_clearing = False
 
     def apply_schema(
         self, chosen: Chosen, schema_version: tuple[int, int], max_payload: int
@@ -70,6 +79,7 @@ class Capture:
         self.reader = Reader(chosen.table, chosen.columns, max_payload)
         self.heading = headings.heading(chosen)
         self.lineage.indexes = headings.indexes(chosen)
+        self.lineage.references = headings.references(chosen)
         self._check_rows, record = True, self.lineage.record
         if chosen.every_change:
             self._changes = ChangeCapture(
@@ -92,11 +102,11 @@ class Capture:
         """Drop any scan that is under way."""
         self._counting = None
         self._rows_after, self._keys_after, self._weight = None, None, 0.0
-        self._check_rows = self._check_keys = self._written = False
+        self._check_rows = self._check_keys = self._written = self._is_clearing = False
 
-    def note_write(self) -> None:
-        """Note that the database has been written to."""
-        self._written = True
+    def note_poll(self, *, was_written: bool) -> None:
+        """Note that the database may have new changes."""
+        self._written |= was_written
         if self._changes:
             self._changes.behind = True
 
@@ -106,6 +116,29 @@ class Capture:
         unchecked = self._check_rows or self._check_keys or self._keys_after is not None
         is_behind = self._cuts.behind or (self._changes and self._changes.behind)
         return not (is_behind or self.lineage.record.changed_rows or unchecked or self.in_snapshot)
+
+    @property
+    def has_unread_rows(self) -> bool:
+        """Whether the queue lacks changes that the journal has named."""
+        return bool(
+            self._changes.is_behind_cut if self._changes else self.lineage.record.changed_rows
+        )
+
+    @property
+    def may_read_rows(self) -> bool:
+        """Whether the next cut would read some of those."""
+        lineage, changes = self.lineage, self._changes
+        if lineage.progress.snapshot_due or lineage.record.error or not self.has_unread_rows:
+            return False
+        return changes.has_room and changes.may_join_cut if changes else lineage.has_room
+
+    def queued_through(self, read_at: int) -> int:
+        """Return the time before which all changes are queued, if the journal was read then."""
+        self._read_at = read_at
+        may_evict = self.lineage.was_written and self.chosen.table.evicts
+        if not (self._check_rows or self._check_keys or self._is_clearing or may_evict):
+            self._cleared_to = read_at
+        return self._cleared_to
 
     @property
     def in_snapshot(self) -> bool:
@@ -146,21 +179,31 @@ class Capture:
         record.keep_history, record.every_change = chosen.keep_history, False
         self._cuts.behind = True
 
-    def find_changed(self, limit: int) -> dict[str, Row | None]:
+    def find_changed(self, limit: int) -> Found:
         """Read up to `limit` rows that the journal has marked. Call it inside `Cuts.reading`."""
         found: dict[str, Row | None] = {}
         room = self._read_bytes
-        for key in [] if self.lineage.progress.snapshot_due else self.lineage.changed.due(limit):
+        if self._changes:
+            return self._changes.read_page() or found
+        for key in self.lineage.changed.due(limit):
             row = found[key] = self.reader.find(self.database.connection, key)
             if (room := room - (row.size if row else len(key) + ROW_OVERHEAD)) <= 0:
                 break
         return found
 
-    def queue_changed(self, found: dict[str, Row | None]) -> None:
-        for key, row in found.items():
-            self.observe(key, row)
-        if self.lineage.record.changed_rows:  # There is a backlog, so no reason to wait for more.
+    def queue_changed(self, found: Found) -> None:
+        if isinstance(found, dict):
+            for key, row in found.items():
+                self.observe(key, row)
+        else:
+            self._queue_page(found)
+        if self.has_unread_rows:  # There is a backlog, so no reason to wait for more.
             self.lineage.flush_to = self.lineage.progress.queued
+
+    def _queue_page(self, page: ChangePage) -> None:
+        assert self._changes
+        self._changes.queue(page)
+        self._check_keys |= self.chosen.table.evicts and bool(page.changes)
 
     def read_changes(self) -> bool:
         """Follow up a cut, and read any journal of changes. Returns whether that has more."""
@@ -192,6 +235,8 @@ class Capture:
             self._rows_after = self._scan_page(self._rows_after)
         elif self._keys_after is not None:
             self._keys_after = self._find_deleted_keys(self._keys_after)
+            if self._keys_after is None and self._is_clearing:
+                self._cleared_to, self._is_clearing = self._clearing_to, False
             if self._keys_after is None and not self._check_rows:
                 lineage.end_comparison()
         else:
@@ -240,9 +285,8 @@ class Capture:
             if lineage.progress.snapshot_due:
                 raise Behind("a snapshot is due")
             yield
-        if changes and page:  # They came before the rows that were read.
-            changes.queue(page)
-            self._check_keys |= self.chosen.table.evicts and bool(page.changes)
+        if page:  # They came before the rows that were read.
+            self._queue_page(page)
 
     def _continue_snapshot(self, after: list[Value]) -> None:
         lineage, place = self.lineage, self._scan_page(after)
@@ -270,18 +314,18 @@ class Capture:
         interval = self.config.rescan_interval
         if self._has_blobs:
             interval = min(interval, _BLOB_RESCAN_INTERVAL)
-        if self._written and not hurry and unread > max(interval, self._weight / _ROUTINE_PACE):
-            self._check_rows = True
+        is_routine = self._written and unread > max(interval, self._weight / _ROUTINE_PACE)
         if not hurry and now - self._scanned_at < self._weight / _SUSPECTED_PACE:
             return
-        if self._check_rows:
+        if self._check_rows or (is_routine and not hurry):
             self._rows_after, self._keys_after = [], ""
             self._written, self._weight = False, 0.0
         elif self._check_keys and not self._counts_agree():
             self._keys_after = ""
         elif self._check_keys:
-            self._scanned_at = now
-        self._check_rows = self._check_keys = False
+            self._scanned_at, self._cleared_to = now, self._read_at
+        self._is_clearing = self._keys_after is not None and (self._check_rows or self._check_keys)
+        self._clearing_to, self._check_rows, self._check_keys = self._read_at, False, False
 
     def _counts_agree(self) -> bool:
         """Return whether the table has as many rows as were sent, which rules out evictions.

@@ -59,6 +59,8 @@ class ChangeCapture:
         self.lineage = lineage
         # Whether the journal may have entries that have not been read.
         self.behind = True
+        # The database's journal entry at the last read.
+        self._read_at = 0
         # How many it has begun.
         self.snapshots = 0
         self.unique_values = UniqueValues(lineage.state, lineage.id, [])
@@ -74,7 +76,7 @@ class ChangeCapture:
             lineage.require_snapshot(_SKIPPED)
         if lineage.progress.snapshot_due and not self._begin_epoch(cuts):
             return False
-        if not record.change_position or record.buffered_bytes > fill_limit(self._config):
+        if not record.change_position or not self.has_room:
             return False
         with cuts.reading(self._schema_version):
             if chosen := self._unindexed:
@@ -95,11 +97,30 @@ class ChangeCapture:
             self._lose_position("its journal of changes was emptied")
         return self.behind
 
-    def read_to_end(self) -> ChangePage | None:
-        """Return the unread changes, or None if there are more than one read can take."""
+    @property
+    def is_behind_cut(self) -> bool:
+        """Whether the other tables may have been read further."""
+        return self.behind or self._read_at != self.lineage.timeline.seq
+
+    @property
+    def has_room(self) -> bool:
+        return self.lineage.record.buffered_bytes <= fill_limit(self._config)
+
+    @property
+    def may_join_cut(self) -> bool:
+        """Whether it has only changes to read. Anything else is for `advance`."""
+        is_known = self._current and self._current.heading == self.lineage.record.heading
+        return bool(is_known and not self._unindexed and self.lineage.record.change_position)
+
+    def read_page(self) -> ChangePage | None:
+        """Return the next changes, or None if a snapshot is due. Call it inside `Cuts.reading`."""
         connection = self._database.connection
         is_open = self.lineage.record.change_position and self._is_continuous(connection)
-        page = self._read(connection) if is_open else None
+        return self._read(connection) if is_open else None
+
+    def read_to_end(self) -> ChangePage | None:
+        """Return the unread changes, or None if there are more than one read can take."""
+        page = self.read_page()
         self.behind = not (page and page.is_last)
         return None if self.behind else page
 
@@ -117,7 +138,7 @@ class ChangeCapture:
 
     def _read(self, connection: sqlite3.Connection) -> ChangePage:
         """Read the next changes. Pass them to `queue` after the read transaction has ended."""
-        record = self.lineage.record
+        record, self._read_at = self.lineage.record, self.lineage.timeline.seq
         return change_journal.read(
             connection,
             self.lineage.name,

@@ -45,6 +45,8 @@ class Cuts:
         self.behind = True
         # Whether the last read stopped short of the end.
         self.is_overdue = False
+        # Whether it has been read up to the end of one of the application's transactions.
+        self.is_between = False
         # The entries after this one were made while the agent was polling.
         self._watched_after: int | None = None
         self._tags: dict[tuple[str, ...], int] = {}
@@ -77,9 +79,10 @@ class Cuts:
                 )
                 if len(entries) < _PAGE_ENTRIES:
                     self._advance(entries, extent)
-                    self.behind = False
+                    self.behind, self.is_between = False, True
                     yield
                     return
+            self.is_between = False
             self._advance(entries, extent)
         self.is_overdue = True
         raise Behind("changes are waiting in the journal")

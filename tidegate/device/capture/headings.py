@@ -52,6 +52,13 @@ def indexes(chosen: Chosen) -> list[dict[str, Any]]:
     return described[:_MAX_INDEXES]
 
 
+def references(chosen: Chosen) -> list[str]:
+    """Name the tables that the foreign keys of the columns that are sent refer to."""
+    sent, own = set(chosen.columns), chosen.table.name
+    named = {table for column, table in chosen.table.references if column in sent and table != own}
+    return sorted(name for name in named if len(name) <= MAX_NAME_LENGTH)[:_MAX_INDEXES]
+
+
 def only_adds_columns(old: str, new: str) -> bool:
     """Return whether the heading `new` is `old` with more columns at its end, or the same."""
     before, after = json.loads(old), json.loads(new)

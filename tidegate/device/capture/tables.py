@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -25,9 +26,8 @@ from ..sqlite.catalog import Skipped
 from ..sqlite.database import Database, change_stamp, is_busy
 from ..sqlite.paths import Trace
 from ..sqlite.renames import find_renames, names_after
-from ..sqlite.rows import Row
 from . import forks
-from .capture import Capture
+from .capture import Capture, Found
 from .change_capture import ChangeCapture
 from .conditions import Condition, withheld_conditions
 from .cuts import Cuts
@@ -74,12 +74,6 @@ def _has_unsent_changes(lineage: LocalLineage) -> bool:
     return bool(record.change_position or (record.every_change and record.buffered_rows))
 
 
-def _has_rows_to_read(capture: Capture) -> bool:
-    lineage = capture.lineage
-    is_open = lineage.has_room and not (lineage.progress.snapshot_due or lineage.record.error)
-    return bool(lineage.record.changed_rows) and is_open
-
-
 class Tables:
     """Holds each table's lineage and capture, and updates them when the schema changes."""
 
@@ -106,6 +100,8 @@ class Tables:
         database.paths.trace = database.paths.trace or load_trace(state)
         self._discovery: Discovery | None = None
         self._stamp: object = None
+        # The cloud's time at the last poll that had the journal read, and the agent's own.
+        self._read_at, self.polled_at = 0, -math.inf
         self._incomplete_since: float | None = None
         self._locked_since: float | None = None
         self._failed_at: dict[str, float] = {}
@@ -116,11 +112,15 @@ class Tables:
         """Whether the database's tables have been listed."""
         return self._discovery is not None
 
-    def poll_database(self, now: float) -> None:
-        """Check the database for writes, and for tables that were added, dropped or changed."""
+    def poll_database(self, now: float, cloud_time: int | None, *, force: bool) -> None:
+        """Check the database for writes, and for tables that were added, dropped or changed.
+
+        With `force` it is read even if its files look the same, as they can during a slow commit.
+        """
         stamp = change_stamp(self._config.db)
+        was_written = stamp != self._stamp or not self.is_schema_current
         try:
-            if stamp == self._stamp and self.is_schema_current:
+            if not (was_written or force):
                 self._database.require_one_path()  # Writes by another path leave the stamp alone.
                 return
             known = (
@@ -145,9 +145,10 @@ class Tables:
                 self._set_error(_LOCKED)
             return
         self._stamp, self.error, self._locked_since = stamp, None, None
-        self._cuts.behind = True
+        self._cuts.behind, self.polled_at = True, now
+        self._read_at = cloud_time or 0
         for capture in self.captures.values():
-            capture.note_write()
+            capture.note_poll(was_written=was_written)
 
     def read_cut(self, now: float) -> bool:
         """Read the journal, and queue the rows that it names. Returns whether there are more."""
@@ -166,7 +167,7 @@ class Tables:
             for capture in (each for each in captures if each.lineage.progress.snapshot_due):
                 with self.isolate_errors(capture.lineage, now):
                     capture.begin_snapshot()
-            if self._cuts.behind or any(map(_has_rows_to_read, captures)):
+            if self._cuts.behind or any(each.may_read_rows for each in captures):
                 self._read_changed_rows(version, captures, now)
         except StateError:
             raise
@@ -177,20 +178,46 @@ class Tables:
             return isinstance(error, Behind)
         for lineage in (each for each in self.lineages.values() if each.record.error == DROPPED):
             lineage.give_up_unread_rows(_DROPPED_UNSENT)
-        return any(map(_has_rows_to_read, captures))
+        return any(each.may_read_rows for each in captures)
 
     def _read_changed_rows(
         self, version: tuple[int, int], captures: Sequence[Capture], now: float
     ) -> None:
         """Read the marked rows of all tables in one transaction, as far as one read goes."""
-        found: dict[Capture, dict[str, Row | None]] = {}
+        found: dict[Capture, Found] = {}
         with self._cuts.reading(version):
-            waiting = list(filter(_has_rows_to_read, captures))
+            waiting = [each for each in captures if each.may_read_rows]
             for capture in waiting:
                 with self.isolate_errors(capture.lineage, now):
                     found[capture] = capture.find_changed(READ_ROWS // len(waiting) + 1)
         for capture, rows in found.items():
             capture.queue_changed(rows)
+
+    def unread_tables(self) -> dict[LocalLineage, bool] | None:
+        """Return the tables whose queues lack changes, and whether those are being read.
+
+        Returns None while the journal itself is read only up to the middle of a transaction.
+        """
+        if self.error:  # What is queued must not wait for the database.
+            return {}
+        unread = (e for e in self.captures.values() if e.has_unread_rows)
+        found = {e.lineage: e.may_read_rows for e in unread if not e.lineage.record.error}
+        return found if self._cuts.is_between else None
+
+    def queued_through(self) -> dict[LocalLineage, int]:
+        """Return the cloud's time before which all changes are queued, where that is certain."""
+        found: dict[LocalLineage, int] = {}
+        if self.error or self._cuts.behind or not (self._discovery and self._read_at):
+            return found
+        for name, lineage in self.lineages.items():
+            capture, record = self.captures.get(name), lineage.record
+            if capture and not capture.has_unread_rows:
+                time = capture.queued_through(self._read_at)
+                if time != lineage.through and not (record.gap or lineage.problem()):
+                    found[lineage] = time
+            elif record.error == DROPPED and not (record.gap or record.change_position):
+                found[lineage] = self._read_at
+        return found
 
     def set_max_payload(self, size: int) -> None:
         if size != self.max_payload:

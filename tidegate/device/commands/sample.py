@@ -53,5 +53,6 @@ def _describe(database: Database, table: Table, verdict: Verdict) -> dict[str, A
     return {
         **{name: heading[name] for name in fields},
         "indexes": headings.indexes(chosen),
+        "references": headings.references(chosen),
         "rows": rows,
     }

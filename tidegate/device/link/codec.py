@@ -26,9 +26,10 @@ from tidegate.wire.compact import (
     unpack_numbers,
 )
 
+from ..queue.changes import BATCH_BYTES
 from . import messages
 from .columns import ColumnBatch, pack_batches, to_columns
-from .messages import BATCH_BYTES, RECEIPT, ROWS, STATUS, Batch, Message, Outgoing
+from .messages import RECEIPT, ROWS, STATUS, Batch, Message, Outgoing
 
 log = logging.getLogger(__name__)
 
@@ -154,11 +155,12 @@ class CompactCodec(JsonCodec):
         if previous is None or _constant_part(previous.status) != _constant_part(status):
             asking = {"request_id": str(sent.number), "compact_version": VERSION}
             return messages.compose(STATUS, **{**status, **asking})
-        numbers = [previous.number, sent.number, status["uptime_ms"]]
+        numbers = [previous.number, sent.number, status["uptime_ms"], status["through"]]
         for index, (table, before) in enumerate(zip(status["tables"], previous.status["tables"])):
             if table != before:
-                numbers += [index, *(table[name] for name in _COUNTERS)]
-        return Message(STATUS, pack_numbers(Marker.STATUS, numbers))
+                behind = 0 if table["behind_ms"] is None else table["behind_ms"] + 1
+                numbers += [index, *(table[name] for name in _COUNTERS), behind]
+        return Message(STATUS, pack_numbers(Marker.STATUS_2, numbers))
 
     def _decode_receipt(self, payload: bytes) -> Json | None:
         if payload == FORGET_ALL:
@@ -166,7 +168,7 @@ class CompactCodec(JsonCodec):
             return None
         if Marker.RECEIPT.begins(payload):
             return self._expand_receipt(unpack_numbers(payload))
-        if Marker.ANSWER.begins(payload):
+        if Marker.ANSWER_2.begins(payload):
             return self._expand_answer(unpack_numbers(payload))
         receipt = messages.parse(payload)
         if sent := self._find_status(receipt.get("request_id")):
@@ -192,7 +194,7 @@ class CompactCodec(JsonCodec):
 
     def _expand_answer(self, numbers: list[int]) -> Json | None:
         """Expand the answer to a status, unless that status was another connection's."""
-        (number, limit, version), entries = _split(numbers, 3)
+        (number, limit, version, ahead), entries = _split(numbers, 4)
         if not (sent := self._find_status(str(number))):
             return None
         tables = [
@@ -205,8 +207,8 @@ class CompactCodec(JsonCodec):
             for index, table in enumerate(sent.status["tables"])
         ]
         self._note_answer(sent, limit)
-        request_id = sent.status["request_id"]
-        return {"request_id": request_id, "max_payload_bytes": limit, "tables": tables}
+        head = {"request_id": sent.status["request_id"], "max_payload_bytes": limit}
+        return {**head, "time": version // 1000 - ahead, "tables": tables}
 
     def _find_status(self, request_id: object) -> _SentStatus | None:
         return next((each for each in self._statuses if str(each.number) == request_id), None)
@@ -231,8 +233,10 @@ def _inflate(payload: bytes) -> bytes:
 
 def _constant_part(status: Json) -> Json:
     """Return all of a status that a compact one cannot change."""
-    tables = [{**table, **dict.fromkeys(_COUNTERS)} for table in status["tables"]]
-    return {**status, "request_id": None, "uptime_ms": None, "tables": tables}
+    tables = [
+        {**table, **dict.fromkeys(_COUNTERS), "behind_ms": None} for table in status["tables"]
+    ]
+    return {**status, "request_id": None, "uptime_ms": None, "through": None, "tables": tables}
 
 
 def _split(numbers: list[int], head: int) -> tuple[list[int], dict[int, list[int]]]:

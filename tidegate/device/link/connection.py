@@ -14,10 +14,11 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from tidegate.wire.messages import PACKET_OVERHEAD, RECIPIENT
 
+from ..queue.changes import BATCH_BYTES
 from ..settings.config import PASSWORD_VARIABLE, Broker
 from . import pacing
 from .enrol import EnrolmentFailed, enrol
-from .messages import BATCH_BYTES, DOWNLINK, Message
+from .messages import DOWNLINK, Message
 from .transport import Transport, tls_context
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from ..queue import gaps
 from ..queue.lineage import LocalLineage
 from ..queue.stream import ROWS_LOST, ServerState
 from . import messages
-from .messages import Message
+from .messages import Message, Receipt
 from .status_requests import StatusRequests
 
 log = logging.getLogger(__name__)
@@ -40,10 +40,9 @@ def apply_control(payload: bytes, tables: Tables, now: float) -> Message:
 
 
 def apply_receipt(
-    payload: bytes, tables: Tables, status_requests: StatusRequests, now: float
+    receipt: Receipt, tables: Tables, status_requests: StatusRequests, now: float
 ) -> None:
     """Apply a receipt to the tables that it names, and dequeue what the cloud now holds."""
-    receipt = messages.parse_receipt(payload)
     try:
         tables.judge_cloud_rows(receipt.server_states)
     except Busy:

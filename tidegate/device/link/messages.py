@@ -25,9 +25,6 @@ RECEIPT = "sync/ingest/receipt"
 VERIFY_REQUEST = "sync/verify/request"
 DOWNLINK = (CONTROL, RECEIPT, VERIFY_REQUEST)
 
-BATCH_ROWS = 4096
-BATCH_BYTES = 512 * 1024
-
 T = TypeVar("T")
 
 
@@ -71,6 +68,9 @@ class Receipt:
     max_payload_bytes: int | None
     server_states: list[ServerState]
     duplicate_identity: bool = False
+    # The cloud's time in milliseconds, and whether it wants a status that is complete through then.
+    time: int | None = None
+    wants_status: bool = False
 
 
 def batch(
@@ -135,7 +135,8 @@ def parse_receipt(payload: bytes) -> Receipt:
     ]
     limit = optional(receipt, "max_payload_bytes", int)
     is_duplicate = bool(optional(receipt, "duplicate_identity", bool))
-    return Receipt(optional(receipt, "request_id", str), limit, server_states, is_duplicate)
+    asked = optional(receipt, "time", int), bool(optional(receipt, "wants_status", bool))
+    return Receipt(optional(receipt, "request_id", str), limit, server_states, is_duplicate, *asked)
 
 
 def optional(document: Any, name: str, kind: type[T]) -> T | None:

@@ -10,7 +10,7 @@ import math
 from collections import deque
 from typing import NamedTuple
 
-from .messages import BATCH_BYTES
+from ..queue.changes import BATCH_BYTES
 
 _BATCH_SECONDS = 1.5
 _MIN_BATCH_BYTES = 1000

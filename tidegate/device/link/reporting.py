@@ -53,6 +53,7 @@ class Reporter:
         self._conditions: list[Condition] = []
         self._later_names: list[list[str]] = []
         self._entries: list[dict[str, Any]] = []
+        self._through: int | None = None
         # Whether the database may have tables that the entries leave out.
         self._is_partial = True
         self._reported_gaps: set[tuple[str, str, bool]] = set()
@@ -117,11 +118,18 @@ class Reporter:
         self._gaps_reported_at = now
         return True
 
-    def note_tables(self, tables: Tables) -> None:
-        """Note where the tables stand, for the next status."""
+    def note_tables(self, tables: Tables, through: Mapping[str, int]) -> None:
+        """Note where the tables stand, and through when each is sent, for the next status."""
         lineages, self._is_partial = tables.lineages, not tables.has_discovered
         self._reported_gaps, self._unsent_rows = _gaps_of(lineages), _unsent_rows(lineages)
-        self._entries = [self._describe_table(lineage) for lineage in lineages.values()]
+        self._through = latest = max(through.values(), default=0)
+        self._entries = [
+            {
+                **self._describe_table(lineage),
+                "behind_ms": latest - through[name] if name in through else None,
+            }
+            for name, lineage in lineages.items()
+        ]
 
     def compose_status(self, request_id: str, now: float) -> Message:
         if self._started_at is None:
@@ -138,6 +146,7 @@ class Reporter:
             agent_version=__version__,
             uptime_ms=self._uptime_ms,
             status_interval=self._status_interval,
+            through=self._through or 0,
             tables=self._entries,
             **({"partial": True} if self._is_partial else {}),
             **({"conditions": conditions} if conditions else {}),

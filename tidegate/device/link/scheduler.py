@@ -16,19 +16,22 @@ from typing import Any
 from tidegate.wire.stamps import pack_stamps
 from tidegate.wire.values import dumps
 
-from ..queue.changes import STAMP_BYTES, Queued
+from ..queue.changes import BATCH_BYTES, BATCH_ROWS, STAMP_BYTES, Queued
 from ..queue.continuity import Part
 from ..queue.lineage import LocalLineage
 from ..queue.stream import InFlightBatch
 from ..settings.config import Config
 from . import messages
-from .messages import BATCH_BYTES, BATCH_ROWS, ROWS, Batch, Message
+from .cutter import Cutter, Schedule
+from .messages import ROWS, Batch, Message
 from .pacing import Link
 
 _WEIGHTS = {"urgent": 16, "normal": 4, "low": 1}
 _URGENT_FLUSH_SECONDS = 1.0
 # A batch says when its rows were read only if one has waited this long.
 _MIN_AGE_SECONDS = 10
+# What a batch that begins no epoch leaves unused of `ENVELOPE_BYTES`.
+_SPARE_BYTES = 300
 
 
 @dataclass
@@ -61,6 +64,10 @@ class Scheduler:
     def is_urgent(self, table: str) -> bool:
         return self._schedule(table).priority == "urgent"
 
+    def schedule_of(self, table: str) -> Schedule:
+        schedule = self._schedule(table)
+        return schedule.flush_interval, schedule.priority
+
     def batch_size(self, table: str, link: Link) -> int:
         """Return how much JSON makes one batch of this table on the link."""
         return int(min(link.batch_bytes / self._schedule(table).ratio, BATCH_BYTES))
@@ -74,9 +81,15 @@ class Scheduler:
         self._flush_at.update({interval: now + interval for interval in due})
 
     def take_batches(
-        self, lineages: Collection[LocalLineage], now: float, link: Link, max_payload: int
+        self,
+        sendable: Collection[LocalLineage],
+        cutter: Cutter,
+        now: float,
+        link: Link,
+        max_payload: int,
     ) -> list[Batch]:
         """Make at most one batch of each table, for as long as the link has room."""
+        lineages = [each for each in sendable if each.record.buffered_rows]
         batches, room = [], float(link.room)
         self._last_batches = []
         if room > 0:
@@ -86,8 +99,8 @@ class Scheduler:
             goes_first = (
                 self._is_live_urgent(lineage, link) and self._out_of_turn < link.batch_bytes
             )
-            may_send = room > 0 or goes_first
-            if may_send and (batch := next_batch(lineage, now, max_payload, size, link)):
+            may_send = (room > 0 or goes_first) and cutter.is_turn_of(lineage, sendable)
+            if may_send and (batch := next_batch(lineage, cutter, now, max_payload, size, link)):
                 on_wire = batch.size * schedule.ratio
                 if goes_first:
                     self._out_of_turn += on_wire
@@ -135,7 +148,7 @@ class Scheduler:
 
 
 def next_batch(
-    lineage: LocalLineage, now: float, max_payload: int, size: int, link: Link
+    lineage: LocalLineage, cutter: Cutter, now: float, max_payload: int, size: int, link: Link
 ) -> Batch | None:
     """Return the next batch and note it as sent, if one is due and the stream allows it.
 
@@ -145,10 +158,13 @@ def next_batch(
     stream, progress = lineage.stream, lineage.progress
     if not stream.may_send(now) or not lineage.record.buffered_rows:
         return None
-    is_due = stream.sent < lineage.flush_to or lineage.unsent_bytes >= BATCH_BYTES // 2
-    part = lineage.sending
+    share, part = lineage.next_share, lineage.sending
+    is_due = bool(share) if lineage.sends_shares else lineage.is_flush_due
+    if share:
+        part = part._replace(last_seq=min(part.last_seq, share.last_seq))
     room = lineage.room_for_rows(int(min(max_payload, link.max_payload)), part.heading)
-    usual = min(room, lineage.room_for_rows(BATCH_BYTES, part.heading))
+    named = max(len(dumps(cutter.fields(lineage, 0))) - _SPARE_BYTES, 0)
+    usual = min(room, lineage.room_for_rows(BATCH_BYTES, part.heading)) - named
     while True:
         if not (changes := _unsent_changes(lineage, part, size, usual) if is_due else []):
             return None
@@ -162,20 +178,29 @@ def next_batch(
             return None
     last, previous = changes[-1].seq, stream.sent
     weight = sum(len(each.body) for each in changes)
-    stream.record_sent(InFlightBatch(last, weight, is_oversized=weight > 2 * size), now)
+    left = room - weight - STAMP_BYTES * (len(changes) - 1)
     fields = _batch_fields(lineage, part, previous, first)
     fields.update(_record_fields(lineage, part, [each for each in changes if each.body]))
+    fields.update(_within(cutter.fields(lineage, last), left + _SPARE_BYTES))
+    stream.record_sent(InFlightBatch(last, weight, is_oversized=weight > 2 * size), now)
     if part.heading == lineage.record.heading and (not previous or "extends" in fields):
-        # Indexes are only advice, so they are left out if the rows need the room.
-        fits = (
-            len(dumps({"indexes": lineage.indexes})) + weight + STAMP_BYTES * len(changes) <= room
-        )
-        fields.update({"indexes": lineage.indexes} if fits and lineage.indexes else {})
+        # These are only advice, so they are left out if the rows need the room.
+        advice = {"indexes": lineage.indexes, "references": lineage.references}
+        if len(dumps(advice)) <= left:
+            fields.update({name: listed for name, listed in advice.items() if listed})
     complete = last == part.complete_at
     if complete and lineage.skipped_rows():  # The cloud would remove them as if they were deleted.
         fields["unproven"] = True
     bodies = [(each.seq, each.body) for each in changes]
     return messages.batch(part.heading, progress.epoch, previous, bodies, complete, **fields)
+
+
+def _within(named: dict[str, dict[str, int]], room: int) -> dict[str, dict[str, int]]:
+    """Leave out the last partners, if a row that nearly fills a message has no room for them."""
+    for kind in ("beside", "needs"):
+        while named.get(kind) and len(dumps(named)) > room:
+            named[kind].popitem()
+    return named
 
 
 def _batch_fields(lineage: LocalLineage, part: Part, previous: int, first: int) -> dict[str, Any]:
@@ -223,6 +248,7 @@ def _unsent_changes(lineage: LocalLineage, part: Part, size: int, room: int) -> 
             size, room = size - len(change.body) - 1, room - len(change.body) - STAMP_BYTES
             if len(changes) == 1:
                 run_end = lineage.queue.scanned_run(change.seq)[1]
-            if change.seq in (part.complete_at, run_end) or len(changes) == BATCH_ROWS:
+            is_last = change.seq in (part.complete_at, run_end) or not change.body
+            if is_last or len(changes) == BATCH_ROWS:
                 break
     return changes

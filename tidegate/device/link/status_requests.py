@@ -18,7 +18,7 @@ class StatusRequests:
     """Tracks the status requests of one connection, and decides when the next is due."""
 
     def __init__(self, interval: float = STATUS_INTERVAL, *, is_duplicate: bool = False) -> None:
-        self._interval = interval
+        self.interval = interval
         self.answered = False
         # Whether the last answer said that another agent runs under this name.
         self.is_duplicate = is_duplicate
@@ -31,11 +31,13 @@ class StatusRequests:
     def awaits_answer(self) -> bool:
         return bool(self._open)
 
+    def is_periodic_due(self, now: float) -> bool:
+        return now - self._asked_at >= (DUPLICATE_INTERVAL if self.is_duplicate else self.interval)
+
     def is_due(self, streams: Mapping[str, Stream], now: float, latency: float = 0.0) -> bool:
         """Return whether to send a status. An answer gets more time on a link with `latency`."""
         delay = self._retry_delay + 2 * latency
-        interval = DUPLICATE_INTERVAL if self.is_duplicate else self._interval
-        if now - self._asked_at >= interval or not self._named.issuperset(streams):
+        if self.is_periodic_due(now) or not self._named.issuperset(streams):
             return True
         return now - self._asked_at >= delay and (
             bool(self._open)

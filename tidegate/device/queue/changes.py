@@ -12,6 +12,8 @@ from .record import CaptureRecord
 from .state import State
 from .stream import Progress
 
+BATCH_ROWS = 4096
+BATCH_BYTES = 512 * 1024
 # An upper bound on the bytes of a batch other than its heading and rows.
 ENVELOPE_BYTES = 900
 # And on those that a change adds beside its body: its stamp, and when it was read.
@@ -35,7 +37,7 @@ class Queued(NamedTuple):
 class ChangeQueue:
     """One table's queued changes, by sequence number. It keeps the counts in `record` right.
 
-    A change with an empty body is a *marker*. It carries the end of a snapshot when no row can.
+    A change with an empty body is a *marker*. It ends a snapshot or a cut when no row can.
     """
 
     def __init__(self, state: State, lineage_id: int, progress: Progress, record: CaptureRecord):

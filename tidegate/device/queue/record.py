@@ -4,9 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from .continuity import Continuity
+
+
+class Share(NamedTuple):
+    """One table's changes in a cut: see `link/cutter.py`."""
+
+    # The same for all shares of a cut, and higher than that of any earlier one in the queues.
+    number: int
+    last_seq: int
+    # The cloud's time before which the table has no later change, if that is known.
+    through: int | None
+    # The table and its partners, each with its epoch and last change. That is 0 in a snapshot.
+    reach: list[tuple[str, str, int]]
 
 
 @dataclass
@@ -64,6 +76,14 @@ class CaptureRecord:
     deleted_at: int | None = None
     # How many rows came and went between two polls, as they do in a table that is a queue.
     brief_rows: int = 0
+    # The shares that are not receipted yet. Since the last: its partners, and the changes that
+    # newer ones have replaced.
+    shares: list[Share] = field(default_factory=list)
+    partners: list[str] = field(default_factory=list)
+    superseded: int = 0
+    # The last change when the journal was last read to its end, and one that the cloud waits for.
+    cut_at: int = 0
+    promised: int = 0
     error: str | None = None
     # The id, cause, detail and lost rows of a gap that the cloud has not recorded yet.
     gap: dict[str, Any] | None = None
@@ -77,6 +97,7 @@ class CaptureRecord:
         kept = {each.name for each in dataclasses.fields(cls)} & fields.keys()
         record = cls(**{name: fields[name] for name in kept - {"continuity"}})
         record.continuity = Continuity.from_json(stored, record.heading)
+        record.shares = [Share(*each) for each in record.shares]
         if "bookmark" in stored:  # It may be ahead of the place, and only it tells a restore.
             record.journal_position = [*record.journal_position[:2], *stored["bookmark"]]
         return record

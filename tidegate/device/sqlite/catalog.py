@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sqlite3
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 
 from tidegate.wire.values import is_unsafe
@@ -83,6 +84,8 @@ class Table:
     indexes: tuple[Index, ...] = field(default=(), compare=False)
     # Its name before the application renamed it.
     old_name: str | None = None
+    # Each foreign key's columns, with the table that it refers to.
+    references: tuple[tuple[str, str], ...] = field(default=(), compare=False)
 
     @property
     def synced_as(self) -> str:
@@ -169,10 +172,19 @@ def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:
         if not is_unsafe(index)
     )
 
+    foreign = ((row["from"], row["table"]) for row in pragma("foreign_key_list", name))
+    table = partial(
+        Table,
+        name,
+        columns,
+        indexes=indexes,
+        references=tuple(pair for pair in foreign if not is_unsafe(pair[1])),
+    )
+
     if key_index is None:
         key = tuple(KeyPart(column.name) for column in columns if column.pk_ordinal)
         if key:  # INTEGER PRIMARY KEY, which is the rowid.
-            return Table(name, columns, key, None, key, evicts, indexes)
+            return table(key, None, key, evicts)
     else:
         parts = pragma("index_xinfo", key_index)
         key = tuple(
@@ -180,7 +192,7 @@ def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:
         )
         if not any(row["cid"] == -1 for row in parts):  # WITHOUT ROWID.
             evicts = evicts or any(part.collation.upper() != "BINARY" for part in key)
-            return Table(name, columns, key, None, key, evicts, indexes)
+            return table(key, None, key, evicts)
         evicts = True  # A statement that sets the rowid can replace a row through that.
 
     taken = {column.name.lower() for column in columns}
@@ -188,9 +200,7 @@ def _read_table(connection: sqlite3.Connection, name: str) -> Table | Skipped:
     if rowid is None:
         return Skipped(name, "its columns hide the rowid under all three of its names")
     nullable = not key or any(column.pk_ordinal and not column.not_null for column in columns)
-    return Table(
-        name, columns, key, rowid if nullable else None, (KeyPart(rowid),), evicts, indexes
-    )
+    return table(key, rowid if nullable else None, (KeyPart(rowid),), evicts)
 
 
 def _read_column(connection: sqlite3.Connection, table: str, row: sqlite3.Row) -> Column:

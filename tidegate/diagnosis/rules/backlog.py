@@ -12,6 +12,13 @@ from tidegate.sources.rules import Caps
 from tidegate.terminal import counted, duration, size
 
 _LARGEST_CAP = 2**53
+_SPLITS = {
+    "hold": "The other tables went on while it was held. The policy `together` keeps them back.",
+    "job": "The other tables went on while a job ran on it. The policy `together` keeps them back.",
+    "fault": "The other tables went on while it could not be sent or written.",
+    "first_sync": "The other tables went on during its snapshot.",
+    "oversize": "A transaction is larger than the caps on staged rows, so it goes in parts.",
+}
 
 
 def backlog_findings(facts: Facts, table: TableFacts, lineage: Lineage) -> list[Finding]:
@@ -29,6 +36,10 @@ def backlog_findings(facts: Facts, table: TableFacts, lineage: Lineage) -> list[
         return found
     if not found:
         summary = "Catching up: staged rows are being replayed"
+        if awaited := ", ".join(map(repr, lineage.awaited_tables[:5])):
+            summary = (
+                f"Catching up: staged rows wait for the rest of their transactions, in {awaited}"
+            )
         found = [Finding(Cause.CATCHING_UP, summary, table.oldest_staged_at, problem=False)]
     caps = facts.policy.caps(table.name)
     details = [
@@ -51,6 +62,12 @@ def backlog_findings(facts: Facts, table: TableFacts, lineage: Lineage) -> list[
     first = found[0]
     found[0] = replace(first, details=first.details + details, figures=first.figures | figures)
     return found
+
+
+def split_findings(lineage: Lineage | None) -> Iterator[Finding]:
+    if lineage and lineage.split:
+        summary = "Some transactions are in the mirrors without their changes to this table"
+        yield Finding(Cause.SPLIT, summary, details=[_SPLITS[lineage.split.by]], problem=False)
 
 
 def seconds_to_cap(lineage: Lineage, caps: Caps, growth: Growth) -> int | None:
@@ -162,6 +179,8 @@ def _cap_findings(facts: Facts, lineage: Lineage, *, draining: bool) -> Iterator
         larger = f"max_pending_bytes_per_source={_suggested_cap(staged, percent)}"
         command = tidegate("policy set", facts.source, larger)
     remedy = "Replay is draining it." if draining else "Clear the cause above, and it drains."
+    if draining and lineage.awaited_tables:
+        remedy = f"It drains once {lineage.awaited_tables[0]!r} goes on."
     yield Finding(
         Cause.AT_CAP,
         "At its cap: the device buffers this table",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tidegate.diagnosis.models import Cause, Diagnosis, Finding, TableDiagnosis
-from tidegate.diagnosis.rules.backlog import backlog_findings
+from tidegate.diagnosis.rules.backlog import backlog_findings, split_findings
 from tidegate.diagnosis.rules.completeness import (
     device_fault_findings,
     generation_findings,
@@ -49,7 +49,9 @@ def diagnose(facts: Facts) -> Diagnosis:
     general += event_findings(facts)
     general += transaction_findings(facts)
     healthy = _no_problem(general) and all(table.healthy for table in tables)
-    return Diagnosis(facts.source, facts.device, facts.now, healthy, general, tables)
+    return Diagnosis(
+        facts.source, facts.device, facts.now, healthy, general, tables, facts.complete_through
+    )
 
 
 def _no_problem(findings: list[Finding]) -> bool:
@@ -123,12 +125,15 @@ def _diagnose_table(
         *_control_findings(facts, table, pipeline_works=pipeline_works),
     ]
     found = found or [_progress_finding(facts, table, reachable=reachable)]
+    found += split_findings(lineage)
     found += generation_findings(facts, lineage)
     found += retention_findings(facts, table)
     found += oversized_findings(facts, table)
-    return TableDiagnosis(
-        table.name, lineage.id if lineage else None, reachable and _no_problem(found), found
+    healthy, through = (
+        reachable and _no_problem(found),
+        lineage.complete_through if lineage else None,
     )
+    return TableDiagnosis(table.name, lineage.id if lineage else None, healthy, found, through)
 
 
 def _dead_letter_findings(

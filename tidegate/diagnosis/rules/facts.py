@@ -129,6 +129,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     awaits_enrolment: bool = False
     needs_rotation: bool = False
     last_seen_at: datetime | None = None
+    complete_through: datetime | None = None
     reported_at: datetime | None = None
     status_interval: float = 60
     """The seconds between statuses, as the device last gave them."""

@@ -133,6 +133,7 @@ def unstage(lineage: Lineage, batches: int, rows: int, size: int, out: Decisions
     lineage.staged_rows -= rows
     lineage.staged_bytes -= size
     lineage.bytes_since_pause = min(lineage.bytes_since_pause, lineage.staged_bytes)
+    lineage.awaited_tables = []
     # Keep the later retry time that a failed write has just set.
     lineage.replay_at = (
         max(lineage.replay_at or out.now, out.now) if lineage.staged_batches else None
@@ -172,7 +173,7 @@ def discard_staged(lineage: Lineage, out: Decisions) -> None:
         raise Conflict("nothing is staged on this lineage")
     gaps.record_discard(lineage, out)
     unstage(lineage, lineage.staged_batches, lineage.staged_rows, lineage.staged_bytes, out)
-    lineage.awaited_reviews = []
+    lineage.awaited_reviews, lineage.proof = [], None
     lineage.mirror_wait_reason = None
     if Hold.MATERIALIZATION not in lineage.holds:  # The batch that was failing is gone.
         lineage.materialization_failure_count, lineage.materialization_last_error = 0, None

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from tidegate.completeness.rules import accept_proofs
 from tidegate.holds.rules import identity
 from tidegate.holds.rules.identity import Identity
 from tidegate.lineages.rules import gaps
@@ -95,6 +96,8 @@ def apply_status(
             keeps_deleted = policy.recording(report.source_table).history != "displaced"
             if gaps.record_reported_gap(lineage, report, older, out, keeps_deleted=keeps_deleted):
                 settled.add(report.gap.id)
+    if sender.duplicate_since is None:
+        accept_proofs(status, lineages, out.now)
     return AppliedStatus(status, sender, settled)
 
 
@@ -122,4 +125,5 @@ def answer_status(
         tables=tables,
         duplicate_identity=is_duplicate,
         compact_version=min(applied.status.compact_version, compact.VERSION),
+        time=out.clock_version // 1000,
     )

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
+from tidegate.ingest.cuts.rules import Entry
 from tidegate.ingest.rules import Admission
-from tidegate.lineages.rules.changes import Segment, cut_segment
+from tidegate.lineages.rules.changes import Need, Segment, cut_segment
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import Share
 from tidegate.schemas.batch import Kind
@@ -33,13 +34,14 @@ class StagedBatch(NamedTuple):
     fresh: list[int] | None
     staged_at: datetime
     payload: bytes
+    needs: list[list[Any]] | None = None
 
     def segment(self, lineage: Lineage) -> Segment:
         batch = _DECODERS[lineage.kind](without_bom(self.payload))
         admission = Admission(self.fresh, self.late)
         place = (self.review_id, self.epoch_rank)
         segment = cut_segment(lineage, batch, *place, admission, self.payload)
-        segment.arrived_at = self.staged_at
+        segment.arrived_at, segment.needs = self.staged_at, _needs(self.needs)
         return segment
 
 
@@ -65,12 +67,15 @@ def insert(connection: Connection, segments: Sequence[Segment]) -> None:
     if not segments:
         return
     with connection.cursor() as cursor, cursor.copy(_SQL["insert"]) as copy:
-        copy.set_types(["int8", "int8", "int4", "bool", "int4[]", "int4", "int4", "bytea"])
+        copy.set_types(
+            ["int8", "int8", "int4", "bool", "int4[]", "int4", "int4", "bytea", "int8", "jsonb"]
+        )
         for each in segments:
             place = (each.lineage.id, each.review_id, each.epoch_rank)
             sizes = (len(each.rows), len(each.payload))
+            cut = (each.batch.last_commit_seq, each.needs or None)
             copy.write_row(
-                (*place, each.admission.late, each.admission.fresh, *sizes, each.payload)
+                (*place, each.admission.late, each.admission.fresh, *sizes, each.payload, *cut)
             )
 
 
@@ -78,6 +83,22 @@ def oldest(connection: Connection, lineage_ids: Sequence[int], size: int) -> lis
     """Read each lineage's first batch, and those after it that stay within `size` bytes."""
     values = {"ids": as_json(lineage_ids), "size": size, "most": max(1, 2000 // len(lineage_ids))}
     return fetch_as(connection, StagedBatch, _SQL["oldest"], values, binary=True)
+
+
+def entries(
+    connection: Connection, lineage_ids: Sequence[int], most: int | None
+) -> dict[int, list[Entry]]:
+    """Describe each lineage's first staged batches, without reading their rows."""
+    found: dict[int, list[Entry]] = {}
+    rows = connection.execute(_SQL["entries"], [as_json(lineage_ids), most], binary=True)
+    for lineage_id, number, rank, last_seq, size, staged_at, needs in rows:
+        entry = Entry(number, rank, last_seq, size, staged_at, _needs(needs))
+        found.setdefault(lineage_id, []).append(entry)
+    return found
+
+
+def _needs(stored: list[list[Any]] | None) -> list[Need]:
+    return [Need(*each) for each in stored or ()]
 
 
 def read_from(connection: Connection, lineage_id: int, first_id: int) -> Iterator[StagedBatch]:

@@ -1,10 +1,10 @@
 -- name: insert
 COPY tidegate.staged_batches
-    (lineage_id, review_id, epoch_rank, late, fresh, row_count, byte_count, payload)
+    (lineage_id, review_id, epoch_rank, late, fresh, row_count, byte_count, payload, last_seq, needs)
 FROM STDIN (FORMAT binary);
 
 -- name: oldest
-SELECT b.lineage_id, b.id, b.review_id, b.epoch_rank, b.late, b.fresh, b.staged_at, b.payload
+SELECT b.lineage_id, b.id, b.review_id, b.epoch_rank, b.late, b.fresh, b.staged_at, b.payload, b.needs
 FROM json_array_elements_text(%(ids)s::json) AS wanted (id),
 LATERAL (
     SELECT *, sum(byte_count) OVER (ORDER BY id) - byte_count AS bytes_before
@@ -13,8 +13,14 @@ LATERAL (
 WHERE b.bytes_before = 0 OR b.bytes_before + b.byte_count <= %(size)s
 ORDER BY b.lineage_id, b.id;
 
+-- name: entries
+SELECT b.* FROM json_array_elements_text(%s::json) AS wanted (id),
+LATERAL (SELECT lineage_id, id, epoch_rank, last_seq, byte_count, staged_at, needs
+         FROM tidegate.staged_batches WHERE lineage_id = wanted.id::bigint ORDER BY id LIMIT %s) AS b
+ORDER BY b.lineage_id, b.id;
+
 -- name: next
-SELECT lineage_id, id, review_id, epoch_rank, late, fresh, staged_at, payload
+SELECT lineage_id, id, review_id, epoch_rank, late, fresh, staged_at, payload, needs
 FROM tidegate.staged_batches WHERE lineage_id = %s AND id >= %s ORDER BY id LIMIT 1;
 
 -- name: remove

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
 
@@ -14,6 +14,17 @@ from tidegate.schemas.rows import ColumnarRows
 
 Version: TypeAlias = tuple[int, int]
 """An epoch's rank and a `commit_seq`. The greater is the newer."""
+
+
+class Need(NamedTuple):
+    """A table's changes up to a number, without which a batch shows only part of a transaction."""
+
+    table: str
+    epoch: str | None
+    """The table's when the batch was accepted. None if it was in its first sync."""
+    seq: int
+    is_beside: bool = False
+    """Whether the device sends that table at another pace. Only `together` then waits for it."""
 
 
 class Segment(Struct, eq=False):
@@ -29,6 +40,7 @@ class Segment(Struct, eq=False):
     """The batch as it was sent. It is empty for a compact one, until `payload` is read."""
     arrived_at: datetime | None = None
     """When it was staged, if it was."""
+    needs: Sequence[Need] = ()
 
     @property
     def keys(self) -> list[str]:

@@ -4,6 +4,7 @@ A gap stays open on its lineage until an operator acknowledges it.
 """
 
 from collections.abc import Container
+from datetime import timedelta
 from enum import StrEnum
 
 from tidegate.errors import Conflict
@@ -21,6 +22,8 @@ DELETED_UNSENT = "deleted_unsent"
 UNEXPLAINED_SNAPSHOT = "unexplained_snapshot"
 
 _GAPS_KEPT = 12
+# A unit that is replaced after a longer silence may have gone on working, cut off from the cloud.
+_UNHEARD = timedelta(minutes=3)
 _REPLACED = "the database was replaced or restored, and its unsent rows went with it"
 
 
@@ -100,9 +103,12 @@ def note_unsent_rows(lineage: Lineage, report: TableStatus) -> None:
 
 def record_lost_unit(lineage: Lineage, batch: Batch, out: Decisions) -> None:
     """Record a gap for the changes that were on a database and a state file that are gone."""
+    gap_id, proved = f"unit-{batch.journal_epoch}-0", lineage.complete_through
     if lineage.unsent_rows:
-        gap_id = f"unit-{batch.journal_epoch}-0"
         record_gap(lineage, gap_id, DATABASE_REPLACED, _REPLACED, out, lineage.unsent_rows)
+    elif proved and out.now - proved > _UNHEARD:
+        detail = f"the unit was replaced, with whatever it wrote after {proved:%F %T%z}"
+        record_gap(lineage, gap_id, DATABASE_REPLACED, detail, out)
 
 
 def record_missed_rows(lineage: Lineage, rows: int, out: Decisions) -> None:

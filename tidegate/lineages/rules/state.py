@@ -3,7 +3,7 @@
 import uuid
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import TypedDict
+from typing import Literal, TypeAlias, TypedDict
 
 from msgspec import Struct
 
@@ -89,6 +89,24 @@ class Gap(Struct):
     last_rows: int = 0
 
 
+SplitBy: TypeAlias = Literal["hold", "job", "fault", "oversize", "first_sync"]
+
+
+class Split(Struct, frozen=True):
+    """The mirror shows parts of transactions, whose changes to this table reach up to `seq`."""
+
+    by: SplitBy
+    seq: int
+
+
+class Proof(Struct, frozen=True):
+    """The device's word that its changes up to `seq` are all that it had by the time `through`."""
+
+    through: datetime | None
+    """None if the time that it named cannot be right."""
+    seq: int
+
+
 class Lineage(Struct, kw_only=True):
     """One table on one device. The rules change it in place; the store locks and saves it."""
 
@@ -136,6 +154,17 @@ class Lineage(Struct, kw_only=True):
     """The changes that the paused device last said it holds, less those that have come since."""
     has_staged_deletes: bool = False
     record_counts: dict[RecordCount, int] = {}
+
+    mirrored_seq: int = 0
+    """The last change of this epoch that has left staging."""
+    split: Split | None = None
+    in_first_sync: bool = False
+    """Whether a snapshot has begun, and no proof has been mirrored since."""
+    awaited_tables: list[str] = []
+    """The tables for whose changes its oldest staged batch waits."""
+    complete_through: datetime | None = None
+    proof: Proof | None = None
+    """One that waits for its changes to be mirrored."""
 
     known_schemas: list[tuple[str, int]] = []
     awaited_reviews: list[int] = []

@@ -20,6 +20,8 @@ class TableSchema(Struct, frozen=True, kw_only=True):
     """Whether the columns were read off the rows, because the device never described them."""
     indexes: tuple[TableIndex, ...] = ()
     """The device's indexes. They are no part of the schema's identity."""
+    references: tuple[str, ...] = ()
+    """The tables that its foreign keys refer to. Neither are they."""
 
     @property
     def names(self) -> set[str]:

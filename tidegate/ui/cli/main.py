@@ -28,6 +28,7 @@ from tidegate.ui.cli.commands import (
     tokens,
     up,
     verify,
+    wait,
     why,
 )
 
@@ -45,7 +46,10 @@ for command in (up.up, up.demo, roles.doctor, roles.migrate, roles.bootstrap_tok
     app.command(rich_help_panel=_RUN)(command)
 app.add_typer(roles.run, name="run", rich_help_panel=_RUN)
 
-for look in (status.status, why.why, verify.verify, console.tui, console.console, tokens.audit):
+for look in (
+    *(status.status, why.why, wait.wait, verify.verify),
+    *(console.tui, console.console, tokens.audit),
+):
     app.command(rich_help_panel=_LOOK)(look)
 app.add_typer(events.app, name="events", rich_help_panel=_LOOK, no_args_is_help=True)
 app.add_typer(events.row_app, name="row-events", rich_help_panel=_MANAGE, no_args_is_help=True)

@@ -55,6 +55,7 @@ _FIELDS: Columns[models.LineageView] = {
     "Epoch": lambda each: each.journal_epoch,
     "Generation": lambda each: each.generation,
     "Last batch": lambda each: ago(each.last_batch_at),
+    "Complete through": lambda each: ago(each.complete_through),
     "Takes receipts": lambda each: each.chained,
     "Snapshot requested": lambda each: each.snapshot_requested or None,
     "Awaits reviews": lambda each: each.awaited_reviews,

@@ -49,6 +49,10 @@ def _print_source(diagnosis: SourceDiagnosis) -> None:
     devices = counted(sum(diagnosis.health.values()), "device")
     counts = ", ".join(f"{count:,} {health}" for health, count in diagnosis.health.items() if count)
     output.say(f"{diagnosis.source}: {devices}" + (f" ({counts})" if counts else ""), bold=True)
+    if diagnosis.complete_through:
+        output.say(f"  Complete through {output.clock(diagnosis.complete_through)}.")
+    elif diagnosis.unproven:
+        output.say(f"  {counted(diagnosis.unproven, 'device')} cannot prove being complete.")
     for finding in diagnosis.findings:
         _print_finding(finding, diagnosis.at)
     for problem in diagnosis.problems:
@@ -83,6 +87,8 @@ def _print(device: str, diagnosis: Diagnosis) -> None:
             output.say()
     if healthy:
         output.print_table(["Table", "State"], healthy)
+    if diagnosis.complete_through:
+        output.say(f"\n{device} is complete through {output.clock(diagnosis.complete_through)}.")
 
 
 def _print_finding(finding: Finding, now: datetime) -> None:

@@ -32,6 +32,9 @@ _GROUPS = {
         "in_flight_bytes": "What may wait in Kafka, and the largest message",
         "messages_per_second": "The rate at which the queue is read. Empty for no limit",
     },
+    "Transactions": {
+        "together": "Groups of tables that no hold may split, such as orders+lines, a+b",
+    },
     "Reviews": {
         "allow_additive_continue": "Approve compatible schemas automatically",
         "auto_approve_tables": "Patterns of tables that need no review, with commas between",

@@ -1,0 +1,56 @@
+"""`tidegate wait`: start a job when the data is there."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from tidegate.completeness.waiting import describe_laggards, wait_for
+from tidegate.terminal import command_line, counted
+from tidegate.ui.cli import output
+from tidegate.ui.cli.parameters import (
+    AsJson,
+    DeviceName,
+    SourceOrDevice,
+    WithLabels,
+    parse_time,
+    source_path,
+)
+from tidegate.ui.cli.session import Exit, connect, fail
+
+_THROUGH = "`now`, an age such as 90m, or a time such as 2030-01-31T00:00+01:00. UTC by default."
+
+
+def wait(
+    device: SourceOrDevice,
+    through: Annotated[str, typer.Option(metavar="TIME", help=_THROUGH)] = "now",
+    labels: WithLabels = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=0, help="Then give up, and exit 1.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Wait until Postgres has every change that the devices committed before a time."""
+    source, name = device.removesuffix("/"), None
+    if "/" in source:
+        source, name = DeviceName.parse(source)
+    time = None if through.strip().lower() == "now" else parse_time(through.strip())
+    with connect() as api, output.spinner(f"Waiting for {device}"):
+        get = partial(api.get, f"{source_path(source)}/completeness", device=name, label=labels)
+        if labels and not get()["devices"]:
+            fail(f"no device of {device} has those labels", Exit.NOT_FOUND)
+        answer = wait_for(get, time, timeout)
+    asked = answer.through.isoformat(" ", "seconds")
+    if as_json:
+        output.print_json(answer)
+    elif answer.is_complete:
+        output.say(f"{device} is complete through {asked}.", "green")
+    else:
+        output.say(f"{device} is not complete through {asked}.", "red")
+        for line in describe_laggards(answer):
+            output.say(f"  {line}")
+        first = [each.device for each in answer.laggards[:1]]
+        output.say(f"  $ {command_line(['tidegate', 'why', '/'.join([source, *first])])}", "cyan")
+    if answer.never_seen and not name:
+        output.note(f"Not counted: {counted(answer.never_seen, 'device')}, never seen.")
+    raise typer.Exit(0 if answer.is_complete else Exit.NO)
