@@ -226,7 +226,8 @@ class Shop:
             run("ALTER TABLE orders ADD note TEXT" + self.rng.choice(["", " DEFAULT 'none'"]))
             till.has_note = True
         else:
-            if till.names:  # A rebuild takes the triggers, so the agent must have seen a rename.
+            # A rebuild takes the triggers, so the agent must know the table, and by this name.
+            if till.names or not self.rig.config.state.exists():
                 self.poll()
             run(
                 f"BEGIN; CREATE TABLE new{SCHEMAS[table]}; INSERT INTO new SELECT * FROM {table};"

@@ -26,6 +26,10 @@ _FORK_UNKNOWN = (
     "the database was restored, and its journal does not reach back to the backup, so some rows"
     " may be in the record twice, or be taken for others"
 )
+_UNCAPTURED = (
+    "the table had no triggers for a while, so its rows may be other rows under the same keys."
+    " The versions that they replace are in the history table"
+)
 _STATE_RESTORED = "the cloud is ahead of the state file, which was restored or copied"
 _BOOKMARK = re.compile(r"([0-9]{1,18})\.([0-9a-f]{1,8})")
 _FIRST_FORMAT_BOOKMARK = re.compile(r"([0-9]{1,18}):(-?[0-9]{1,19})")
@@ -89,14 +93,17 @@ def judge_cloud_rows(
     is_found = SAME in verdicts or extent.oldest <= max(timeline.answered_seq, 1)
     is_restored = any(_has_published(lineages[name]) for name in foreign)
     for name, accepted in foreign.items():
-        lineage, (own, seq) = lineages[name], found[name]
-        if seq and own == verdict != REPLACED and not _has_published(lineage):
+        lineage, (_, seq), own = lineages[name], found[name], verdict
+        if seq and verdict != REPLACED and not _has_published(lineage):
             _count_lost_rows(connection, lineage, seq)
+            if _was_uncaptured(connection, lineage, seq):
+                lineage.note_gap(gaps.JOURNAL_BROKEN, _UNCAPTURED)
+                own = UNKNOWN
         if verdict != SAME and not is_found:
             lineage.note_gap(gaps.FORK_UNKNOWN, _FORK_UNKNOWN)
         if lineage.record.every_change and _has_published(lineage):
             _skip_sent_changes(lineage)
-        lineage.record.continuity.adopt(accepted, verdict)
+        lineage.record.continuity.adopt(accepted, own)
     if is_restored:  # Its other self has used these timelines, for all tables.
         origins = [each.sending.origin for each in lineages.values() if each.record.buffered_rows]
         numbers = [origin["number"] for origin in origins if origin]
@@ -117,6 +124,12 @@ def _count_lost_rows(connection: sqlite3.Connection, lineage: LocalLineage, afte
     if count := journal.count_short_lived(connection, tag, after, lineage.timeline.first_seq):
         detail = "rows were inserted and deleted since the last batch that the cloud has"
         lineage.note_gap(gaps.DELETED_UNSENT, detail, count)
+
+
+def _was_uncaptured(connection: sqlite3.Connection, lineage: LocalLineage, after: int) -> bool:
+    """Return whether a table that the cloud has was given triggers as a new one since then."""
+    tag = journal.tag_of(lineage.name, lineage.record.identity)
+    return journal.has_new_triggers(connection, tag, after)
 
 
 def _skip_sent_changes(lineage: LocalLineage) -> None:

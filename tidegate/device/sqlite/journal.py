@@ -182,6 +182,12 @@ def count_short_lived(connection: sqlite3.Connection, tag: int, after: int, thro
     return int(connection.execute(query, (after, through, tag)).fetchone()[0])
 
 
+def has_new_triggers(connection: sqlite3.Connection, tag: int, after: int) -> bool:
+    """Return whether an agent that did not know a table has given it triggers since a number."""
+    query = f"SELECT 1 FROM {JOURNAL} WHERE seq > ? AND tag = ? AND op = {NEW} LIMIT 1"
+    return bool(connection.execute(query, (after, tag)).fetchall())
+
+
 def _triggers(table: Table) -> dict[str, str]:
     prefix, tag = name_for(table.synced_as), tag_of(table.synced_as, identity_of(table))
     names = [quote(name) for name in table.identity]

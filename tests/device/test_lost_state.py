@@ -1,0 +1,51 @@
+"""What the record misses while the agent has no state file, or does not sync a table, is a gap."""
+
+import pytest
+
+from tidegate.device.settings.selection import Rules
+
+SHAPE = "(id INTEGER PRIMARY KEY, item)"
+
+
+@pytest.fixture
+def till(rig):
+    rig.app.run(f"CREATE TABLE orders{SHAPE}; CREATE TABLE log{SHAPE}")
+    rig.app.run("INSERT INTO orders(item) VALUES ('tea')")
+    rig.start(journal_rows=20)
+    rig.sync()
+    return rig
+
+
+def lose_state(till):
+    till.kill()
+    till.config.state.unlink()
+
+
+def gaps(till, table="orders"):
+    till.wait(12)
+    till.sync()
+    return [(gap.cause, gap.rows) for gap in till.cloud.lineages[table].gaps]
+
+
+def test_a_quiet_table_counts_its_lost_rows_after_its_bookmark_is_trimmed(till):
+    for _ in range(3):
+        till.app.run("; ".join(["INSERT INTO log(item) VALUES (1)"] * 15))
+        till.sync()
+    lose_state(till)
+    till.app.run("INSERT INTO orders(item) VALUES ('a'), ('b'); DELETE FROM orders WHERE id > 1")
+    assert (gaps(till), gaps(till, "log")) == ([("deleted_unsent", 2)], [])
+
+
+@pytest.mark.parametrize("how", ["rebuilt", "excluded"])
+def test_a_row_that_is_overwritten_without_triggers_is_kept_and_is_a_gap(till, how):
+    if how == "rebuilt":
+        lose_state(till)
+        till.app.run(f"CREATE TABLE new{SHAPE}; INSERT INTO new SELECT * FROM orders")
+        till.app.run("DROP TABLE orders; ALTER TABLE new RENAME TO orders")
+    else:
+        till.start(rules=Rules(exclude_tables=["orders"]))
+        till.settle()
+    till.app.run("DELETE FROM orders; INSERT INTO orders(item) VALUES ('coffee')")
+    till.start(rules=Rules())
+    assert (gaps(till), gaps(till, "log")) == ([("journal_broken", 0)], [])
+    assert till.cloud.history["orders"] == [{"id": 1, "item": "tea"}]
