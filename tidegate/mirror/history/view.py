@@ -16,7 +16,7 @@ from psycopg.sql import Literal
 from tidegate.db.connections import Connection, describe, load_queries
 from tidegate.mirror.dependents import View, definition_of, views_of
 from tidegate.mirror.history.record import expressions
-from tidegate.mirror.history.table import aligned_history, declared_types, history_column
+from tidegate.mirror.history.table import History, aligned_history, declared_types, history_column
 from tidegate.mirror.pages import count_rows
 from tidegate.mirror.rules.mapping import RECORD_COLUMNS, free_name
 from tidegate.mirror.tables import names_in_use, quoted, run, short_lock_timeout
@@ -111,7 +111,7 @@ def _follow(
         for column, kind in declared_types(connection, source, mirror.name).items()
         if column not in (*_HIDDEN, mirror.mirrored_at) and not column.startswith("_tidegate_new_")
     }
-    in_history = ("_generation" if c == history.generation else history_column(c) for c in shown)
+    in_history = (_name_in(history, column) for column in shown)
     body = "\n".join(
         _SQL[n].decode() for n in ["body", *["earlier_entries"] * bool(mirror.record_from)]
     )
@@ -137,12 +137,16 @@ def _follow(
         for (role,) in connection.execute(_SQL["readers"], [table]).fetchall():
             both = f"{quoted(source, name)}, {quoted(source, history.name)}"
             run(connection, f"GRANT SELECT ON {both} TO {role}")
-    is_indexed = _follow_indexes(connection, mirror, history.name, most_indexed)
+    is_indexed = _follow_indexes(connection, mirror, history, most_indexed)
     connection.execute(_SQL["register"], [name, None, source, mirror.name])
     if is_indexed:
         (now,) = _mirrors(connection, source, mirror.name)
         connection.execute(_SQL["register"], [name, now.digest, source, mirror.name])
     return stale
+
+
+def _name_in(history: History, column: str) -> str:
+    return "_generation" if column == history.generation else history_column(column)
 
 
 def _unused(name: str, taken: Collection[str]) -> str:
@@ -192,29 +196,30 @@ def _replace_view(
 
 
 def _follow_indexes(
-    connection: Connection, mirror: _Mirror, history: str, most_rows: int | None
+    connection: Connection, mirror: _Mirror, history: History, most_rows: int | None
 ) -> bool:
     """Give the history table the mirror's plain indexes. Returns whether it has them all now."""
 
     def indexes(table: str) -> list[tuple[str, list[str]]]:
         return connection.execute(_SQL["indexes"], [quoted(mirror.source, table)]).fetchall()
 
-    present, wanted = indexes(history), indexes(mirror.name)
+    present, wanted = indexes(history.name), indexes(mirror.name)
     wanted += [("btree", [mirror.partitioned_by])] if mirror.partitioned_by else []
     for method, columns in wanted:
-        names = [history_column(each) for each in columns if each != mirror.mirrored_at]
+        names = [_name_in(history, each) for each in columns if each != mirror.mirrored_at]
         names += ["_recorded_at"] * (columns[-1] == mirror.mirrored_at)
         if any(kind == method and other[: len(names)] == names for kind, other in present):
             continue
         if (
             most_rows
-            and count_rows(connection, mirror.source, [history], at_most=most_rows) == most_rows
+            and count_rows(connection, mirror.source, [history.name], at_most=most_rows)
+            == most_rows
         ):
             return False
         listed = ", ".join(map(quoted, names))
         run(
             connection,
-            f"CREATE INDEX ON {quoted(mirror.source, history)} USING {method} ({listed})",
+            f"CREATE INDEX ON {quoted(mirror.source, history.name)} USING {method} ({listed})",
         )
         present.append((method, names))
     return True
