@@ -115,3 +115,18 @@ def test_a_reader_of_the_mirror_can_read_a_new_history_table(db, reader):
     db.execute(f"ALTER DEFAULT PRIVILEGES IN SCHEMA s REVOKE ALL ON TABLES FROM {reader.info.user}")
     upgrade(db)
     assert readable(reader) == ["r", "r__history", "r__all"]
+
+
+def test_a_role_that_is_denied_the_mirror_does_not_get_its_deleted_rows(db, reader):
+    db.execute(f"REVOKE ALL ON r FROM {reader.info.user}")
+    upgrade(db)
+    assert readable(reader) == []
+
+
+def test_a_role_that_is_denied_the_history_table_stays_so(db, reader):
+    db.execute(f"{HISTORY}; REVOKE ALL ON r__history FROM {reader.info.user}")
+    upgrade(db)
+    assert readable(reader) == ["r"]
+    db.execute("DROP VIEW r__all")
+    follow_all_records(db)
+    assert readable(reader) == ["r"]

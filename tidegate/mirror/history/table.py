@@ -135,8 +135,20 @@ def _create(connection: Connection, source: str, table: str) -> str:
     run(connection, _statement("create", history=quoted(source, history), columns=columns))
     with blame_database():
         connection.execute(_SQL["register"], [history, source, table])
+    share_readers(connection, quoted(source, table), quoted(source, history))
     follow_mirror(connection, source, table)
     return history
+
+
+def share_readers(connection: Connection, mirror: str, new: str) -> None:
+    """Give a new relation the mirror's readers, and no others from default privileges."""
+    wanted, present = (
+        {role for (role,) in connection.execute(_SQL["readers"], [each])} for each in (mirror, new)
+    )
+    for role in sorted(present - wanted):
+        run(connection, f"REVOKE SELECT ON {new} FROM {role}")
+    for role in sorted(wanted - present):
+        run(connection, f"GRANT SELECT ON {new} TO {role}")
 
 
 def _align(

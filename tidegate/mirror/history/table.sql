@@ -20,6 +20,12 @@ WHERE source_id = (SELECT id FROM tidegate.sources WHERE name = %s) AND name = %
 SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
 WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum;
 
+-- name: readers
+-- The roles that may read a whole table.
+SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+FROM pg_class, aclexplode(relacl)
+WHERE oid = %s::regclass AND privilege_type = 'SELECT' AND grantee <> relowner;
+
 -- name: create
 CREATE TABLE {history} (
     _device text COLLATE "C" NOT NULL,

@@ -16,7 +16,13 @@ from psycopg.sql import Literal
 from tidegate.db.connections import Connection, describe, load_queries
 from tidegate.mirror.dependents import View, definition_of, views_of
 from tidegate.mirror.history.record import expressions
-from tidegate.mirror.history.table import History, aligned_history, declared_types, history_column
+from tidegate.mirror.history.table import (
+    History,
+    aligned_history,
+    declared_types,
+    history_column,
+    share_readers,
+)
 from tidegate.mirror.pages import count_rows
 from tidegate.mirror.rules.mapping import RECORD_COLUMNS, free_name
 from tidegate.mirror.tables import names_in_use, quoted, run, short_lock_timeout
@@ -134,9 +140,7 @@ def _follow(
         shown[_unused(own, shown)] = kind
     stale = _replace_view(connection, source, name, shown, renamed if exists else None)
     if not exists:
-        for (role,) in connection.execute(_SQL["readers"], [table]).fetchall():
-            both = f"{quoted(source, name)}, {quoted(source, history.name)}"
-            run(connection, f"GRANT SELECT ON {both} TO {role}")
+        share_readers(connection, table, quoted(source, name))
     is_indexed = _follow_indexes(connection, mirror, history, most_indexed)
     connection.execute(_SQL["register"], [name, None, source, mirror.name])
     if is_indexed:

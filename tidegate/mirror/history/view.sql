@@ -36,12 +36,6 @@ FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am ON pg_am.oid = c.
 WHERE indrelid = %s::regclass AND indexprs IS NULL AND indpred IS NULL AND amname IN ('btree', 'brin')
 ORDER BY indnkeyatts DESC, indexrelid;
 
--- name: readers
--- The roles that may read a whole table.
-SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-FROM pg_class, aclexplode(relacl)
-WHERE oid = %s::regclass AND privilege_type = 'SELECT' AND grantee <> relowner;
-
 -- name: body
 SELECT {mirror_columns}, {row}, {life}, _tg_created_at, _tg_deleted_at,
        coalesce(_tg_ended_by, CASE WHEN {is_retired} THEN 'replacement' END), _tg_copied_from,
