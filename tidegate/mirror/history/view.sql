@@ -47,7 +47,8 @@ SELECT {history_columns}, _tg_row, _tg_life, _tg_created_at, _tg_deleted_at, _tg
 FROM {history} WHERE _tg_ended_by <> 'moved' AND _reason <> 'baseline'
 
 -- name: earlier_entries
--- Of the entries from before there was a record, those that are a row's last.
+-- Of the entries from before there was a record, those that are a row's last. OFFSET keeps
+-- Postgres from hashing the whole table for the subquery.
 UNION ALL
 SELECT {history_columns}, hashtextextended(_key, _history_id) | (1::bigint << 63),
        int8multirange(int8range(_generation, _generation + 1)), NULL::timestamptz, _recorded_at,
@@ -57,4 +58,4 @@ WHERE _history_id <= {record_from} AND (_reason = 'new_generation' OR _op = 'del
     _reason = 'unproven_epoch' OR _reason IN ('device', 'sweep') AND NOT EXISTS (
         SELECT FROM {history} WHERE _device = entry._device AND _key = entry._key
           AND (_epoch, _seq) = (entry._epoch, entry._seq)
-          AND _reason IN ('new_generation', 'unproven_epoch'))))
+          AND _reason IN ('new_generation', 'unproven_epoch') OFFSET 0)))
