@@ -8,9 +8,20 @@ import pytest
 
 from tests.device.replacing import back_up, copy_over, start_afresh
 from tests.pipeline.postgres_cloud import PostgresRig, new_source
+from tests.pipeline.rig import EVERYTHING
 from tidegate.db.connections import connect
+from tidegate.device.link.messages import ROWS
 from tidegate.device.settings.selection import Rules, TableRule
+from tidegate.diagnosis.service import diagnose_device
+from tidegate.holds.resume import recheck_holds
+from tidegate.ingest.replay import REPLAY_LANES, replay
+from tidegate.ingest.transaction import ingest
 from tidegate.mirror.history.view import follow_all_records
+from tidegate.mirror.rules.mapping import Choices, ColumnChoice, ColumnType
+from tidegate.reviews import store as reviews
+from tidegate.reviews.service import approve
+from tidegate.schemas.ingress import Uplink
+from tidegate.sources.store import get_source
 
 CREATE = (
     "CREATE TABLE orders(id INTEGER PRIMARY KEY, total INT);"
@@ -55,6 +66,13 @@ def start(till, rules):
 
 def gaps(till, table="orders"):
     return [(gap.cause, gap.rows) for gap in till.cloud.lineages[table].open_gaps]
+
+
+def why(till, cause):
+    """The figures of each such finding about the orders."""
+    db = till.cloud.db
+    (table,) = diagnose_device(db, get_source(db, "shop"), till.cloud.device, None, "orders").tables
+    return [each.figures for each in table.findings if each.cause == cause]
 
 
 def test_a_prune_loses_no_revenue_even_of_rows_that_were_never_sent(till):
@@ -112,7 +130,7 @@ def test_a_restore_doubles_nothing_and_keeps_the_edits_that_it_sets_back(till, r
         (1,),
         (2,),
     ]
-    assert till.cloud.lineages["orders"].record_counts == {"set_back": 2}
+    assert why(till, "new_generation") == [{"generation": 2, "set_back_rows": 2}]
     stretches = "SELECT (SELECT count(*) FROM unnest(_life)) FROM shop.lines__all WHERE item = 'c'"
     assert till.query(stretches) == [(2,)]
 
@@ -145,6 +163,7 @@ def test_rows_that_were_held_on_a_replaced_till_are_counted(till):
     till.resume("orders")
     till.settle()
     assert (gaps(till), gaps(till, "lines")) == ([("database_replaced", 20)], [])
+    assert why(till, "data_gap") == [{"gaps": 1, "rows": 20}]
 
 
 def test_rows_that_come_and_go_while_the_agent_is_stopped_are_counted(till):
@@ -172,7 +191,77 @@ def test_a_copy_under_a_new_name_marks_the_rows_that_came_with_it(till, open_til
     copied = "SELECT id, _copied_from FROM shop.orders__all WHERE _device = 'twin' ORDER BY 1"
     assert till.query(copied) == [(1, "till"), (2, "till"), (3, None)]
     assert till.query("SELECT count(*) FROM shop.orders__all WHERE _copied_from IS NULL") == [(4,)]
-    assert twin.cloud.lineages["orders"].record_counts == {"copied": 2}
+    assert (why(twin, "copied_rows"), why(till, "copied_rows")) == ([{"rows": 2}], [])
+
+
+@pytest.mark.parametrize("first", ["till", "twin"])
+def test_a_copy_is_marked_although_both_waited_for_the_review(open_till, first):
+    tills = {name: open_till(name) for name in ("till", "twin")}
+    till, db = tills["till"], tills["till"].cloud.db
+    db.execute("""UPDATE tidegate.sources SET policy = policy || '{"auto_approve_tables": []}'""")
+    till.app.run(CREATE)
+    sell(till, "a")
+    till.settle()
+    till.app.disconnect()
+    tills["twin"].app.disconnect()
+    shutil.copyfile(till.app.path, tills["twin"].app.path)
+    tills["twin"].settle()
+    (review,) = reviews.of_table(db, till.cloud.lineages["orders"].source_id, "orders", "queued")
+    approve(db, review, Choices(), None, "test")
+    recheck_holds(db, EVERYTHING)
+    replay(db, EVERYTHING, tills[first].cloud.lineages["orders"].id % REPLAY_LANES)
+    for _ in range(2):
+        db.execute("UPDATE tidegate.edge_table_lineages SET replay_at = now()")
+        till.cloud.replay()
+    copied = "SELECT _device, _copied_from FROM shop.orders__all ORDER BY 1"
+    assert till.query(copied) == [("till", None), ("twin", "till")]
+
+
+def test_a_copy_is_marked_although_both_arrive_in_one_transaction(open_till):
+    till, twin, held = open_till("till"), open_till("twin"), []
+    till.app.run(CREATE)
+    sell(till, "a")
+    for each in (till, twin):
+        each.uplink = lambda message: [] if message.channel == ROWS else [message]
+        each.wait(3)
+        held += [(each.cloud.device, *sent) for sent in each.wire if sent.channel == ROWS]
+        each.app.disconnect()
+        twin.app.disconnect()
+        if each is till:
+            shutil.copyfile(till.app.path, twin.app.path)
+    db = till.cloud.db
+    ingest(db, [Uplink("shop", *sent, len(sent[2]), 1, n, 0) for n, sent in enumerate(held)])
+    copied = "SELECT _device, _copied_from FROM shop.orders__all ORDER BY 1"
+    assert till.query(copied) == [("till", None), ("twin", "till")]
+
+
+def test_a_retype_reaches_the_deleted_rows_and_the_views_on_the_record(till):
+    sell(till, "a", total=7)
+    till.settle()
+    till.app.run("DELETE FROM orders")
+    till.settle()
+    db = till.cloud.db
+    db.execute("CREATE VIEW shop.ours AS SELECT total, _ended_by FROM shop.orders__all")
+    (review,) = reviews.of_table(db, till.cloud.lineages["orders"].source_id, "orders", "approved")
+    choice = ColumnChoice(name="sum", type=ColumnType.TEXT)
+    approve(db, review, Choices(columns={"total": choice}), None, "test")
+    assert till.query("SELECT sum FROM shop.orders__all") == [("7",)]
+    assert till.query("SELECT * FROM shop.ours") == [("7", "delete")]
+
+
+def test_a_mirror_that_moves_takes_its_rows_along_and_leaves_those_that_ended(till):
+    sell(till, "a")
+    sell(till, "b")
+    till.settle()
+    till.app.run("DELETE FROM orders WHERE id = 1")
+    till.settle()
+    db, rows = till.cloud.db, "SELECT id, _row, _life FROM shop.{}__all ORDER BY 1"
+    ended, alive = till.query(rows.format("orders"))
+    (review,) = reviews.of_table(db, till.cloud.lineages["orders"].source_id, "orders", "approved")
+    approve(db, review, Choices("sales"), None, "test")
+    till.settle()
+    assert till.query(rows.format("sales")) == [alive]
+    assert till.query(rows.format("orders"))[0] == ended
 
 
 def test_displaced_keeps_no_deleted_row(open_till):

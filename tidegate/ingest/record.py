@@ -13,10 +13,9 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from tidegate.db.faults import blame_database
+from tidegate.ingest.copies import Copies, Holders, mark_copies
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
-from tidegate.lineages import timelines
 from tidegate.lineages.rules import gaps
 from tidegate.lineages.rules import record as rules
 from tidegate.lineages.rules.changes import Segment, Upserts, Version, ended_rank
@@ -41,9 +40,6 @@ from tidegate.mirror.write.writes import Target
 from tidegate.schemas.rows import row_key
 from tidegate.schemas.uplink import Row
 from tidegate.wire.stamps import seq_of
-
-# How many of a batch's keys are looked up on every device that had its database before.
-_PROBED_KEYS = 8
 
 
 @dataclass
@@ -86,19 +82,22 @@ class RecordKeeper:
 
     def __init__(self, work: UnitOfWork, targets: Targets) -> None:
         self._work, self._targets, self._connection = work, targets, work.connection
-        self._holders: dict[tuple[int, str], dict[str, list[int]]] = {}
+        self._copies = Copies(work, targets)
 
     def plan(
         self, runs: Sequence[tuple[Sequence[Segment], Target, Mapping[str, Version]]]
     ) -> list[Plan]:
         """Plan runs, each given with its target and its tombstones. It changes nothing."""
         plans, walked = [], defaultdict(list)
+        writing = {(run[0].lineage.device, run[0].lineage.source_table) for run, _, _ in runs}
         for run, target, tombstones in runs:
             plans.append(plan := Plan(run, target, era_of(run[0])))
             if not target.layout.has_record:
                 if run[0].batch.keep_history:
                     plan.run = [_with_keys(each, None) for each in run]
             elif rules.needs_walk(run, plan.era) or _is_renamed(plan) or self._holders_of(plan):
+                if holders := self._holders_of(plan):
+                    self._copies.await_original(plan.lineage, holders, writing)
                 with_ended = rules.may_return(run, plan.era)
                 walked[target.mapping.table, with_ended].append((plan, tombstones))
         for (name, with_ended), own in walked.items():
@@ -255,35 +254,13 @@ class RecordKeeper:
                     found.add(key)
         return found
 
-    def _holders_of(self, plan: Plan) -> dict[str, list[int]]:
-        """Return the devices that had this database first, while its rows may be theirs."""
-        database, lineage = plan.era.origin.database, plan.lineage
-        if not database or rules.is_settled(plan.run[0]):
-            return {}
-        if (lineage.device_id, database) not in self._holders:
-            with blame_database():
-                found = timelines.earlier_holders(self._connection, lineage, database)
-            self._holders[lineage.device_id, database] = found
-        return self._holders[lineage.device_id, database]
+    def _holders_of(self, plan: Plan) -> Holders:
+        return self._copies.holders(plan.run[0], plan.era.origin)
 
     def _mark_copies(self, plan: Plan, new: list[Life]) -> None:
-        """Find the new rows that another device sent before its database was copied."""
-        if not (new and (holders := self._holders_of(plan))):
-            return
-        table = self._table(plan.target.mapping.table)
-        probed = new[:: max(len(new) // _PROBED_KEYS, 1)]
-        devices = table.holders(list(holders), {each.key: each.birth or 0 for each in probed})
-        keys = {each.key for each in new}
-        known = table.lives(dict.fromkeys(devices, keys), with_ended=True)
-        for device in devices:
-            by_key = defaultdict(list)
-            for life in known[device]:
-                by_key[life.key].append(life)
-            for life in (each for each in new if not each.copied_from):
-                candidates, kin = by_key[life.key], holders[device]
-                if found := rules.same_row(life.birth or 0, candidates, plan.era.origin, kin):
-                    life.copied_from = found.copied_from or device
-                    plan.counts[RecordCount.COPIED] += 1
+        if new and (holders := self._holders_of(plan)):
+            table = self._table(plan.target.mapping.table)
+            plan.counts[RecordCount.COPIED] += mark_copies(table, new, holders, plan.era.origin)
 
     def _keep_sent(self, plan: Plan, lives: list[Life]) -> None:
         """Write rows that came and went in this write straight to the history table."""
