@@ -13,6 +13,7 @@ from tidegate.db.connections import connect
 from tidegate.device.link.messages import ROWS
 from tidegate.device.settings.selection import Rules, TableRule
 from tidegate.diagnosis.service import diagnose_device
+from tidegate.errors import Conflict
 from tidegate.holds.resume import recheck_holds
 from tidegate.ingest.replay import REPLAY_LANES, replay
 from tidegate.ingest.transaction import ingest
@@ -242,11 +243,23 @@ def test_a_retype_reaches_the_deleted_rows_and_the_views_on_the_record(till):
     till.settle()
     db = till.cloud.db
     db.execute("CREATE VIEW shop.ours AS SELECT total, _ended_by FROM shop.orders__all")
+    db.execute("CREATE MATERIALIZED VIEW shop.stored AS TABLE shop.ours")
     (review,) = reviews.of_table(db, till.cloud.lineages["orders"].source_id, "orders", "approved")
     choice = ColumnChoice(name="sum", type=ColumnType.TEXT)
     approve(db, review, Choices(columns={"total": choice}), None, "test")
     assert till.query("SELECT sum FROM shop.orders__all") == [("7",)]
-    assert till.query("SELECT * FROM shop.ours") == [("7", "delete")]
+    assert till.query("TABLE shop.ours") == till.query("TABLE shop.stored") == [("7", "delete")]
+
+
+@pytest.mark.parametrize(
+    "choices", [Choices("sales"), Choices(columns={"total": ColumnChoice(ignore=True)})]
+)
+def test_an_amendment_does_not_leave_a_view_on_the_record_stale_unasked(till, choices):
+    db = till.cloud.db
+    db.execute("CREATE VIEW shop.revenue AS SELECT sum(total) FROM shop.orders__all")
+    (review,) = reviews.of_table(db, till.cloud.lineages["orders"].source_id, "orders", "approved")
+    with pytest.raises(Conflict, match=r"is read by shop\.revenue"):
+        approve(db, review, choices, None, "test")
 
 
 def test_a_mirror_that_moves_takes_its_rows_along_and_leaves_those_that_ended(till):

@@ -16,6 +16,7 @@ from tidegate.erasure.rules import leave_out_erased
 from tidegate.errors import Invalid
 from tidegate.mirror.dependents import definition_of, indexes_of, views_of
 from tidegate.mirror.history.table import history_column, history_table, history_tables
+from tidegate.mirror.history.view import record_views
 from tidegate.mirror.layout import (
     Layout,
     add_mirrored_at,
@@ -248,7 +249,8 @@ def _check_what_is_left(
     connection: Connection, plan: Plan, review: Review, old: Mapping, choices: Choices
 ) -> None:
     """Find what devices wrote until now, and do not write with this mapping."""
-    dependents = _dependents(connection, review.source, old.table)
+    record = record_views(connection, review.source, [old.table])
+    dependents = _dependents(connection, review.source, old.table, record)
     left = None
     if old.table == plan.mapping.table:
         written, sent = plan.names, review.schema.names
@@ -274,11 +276,13 @@ def _in_history(
             )
 
 
-def _dependents(connection: Connection, source: str, table: str) -> Dependents:
-    """Find the views and indexes of a mirror table and of its history table."""
+def _dependents(
+    connection: Connection, source: str, table: str, views: Sequence[str] = ()
+) -> Dependents:
+    """Find the views and indexes of a mirror table, of its history table and of these views."""
     tables = [table, *history_tables(connection, source, [table])]
     indexes = [index for each in tables for index in indexes_of(connection, source, each)]
-    return Dependents(views_of(connection, source, *tables), indexes)
+    return Dependents(views_of(connection, source, *tables, *views), indexes)
 
 
 def _follow_up(connection: Connection, plan: Plan, source: str, old: Mapping) -> None:
