@@ -51,7 +51,8 @@ def test_the_record_is_the_ledger(rig, seed):
     assert gaps(rig.cloud) == []
 
 
-@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
+# In 13 and 17, a new or restored state file holds unsent rows of an earlier timeline.
+@pytest.mark.parametrize("seed", sorted({*SEEDS[: len(SEEDS) // 4], 13, 17}))
 def test_with_a_short_journal_it_is_the_ledger_or_has_a_gap(rig, seed):
     shop = Shop(rig, random.Random(seed), journal_rows=20)
     shop.live(60)

@@ -10,6 +10,7 @@ import logging
 import re
 import sqlite3
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ..queue import gaps
 from ..queue.continuity import REPLACED, SAME, UNKNOWN, LastAccepted, worst
@@ -92,6 +93,11 @@ def judge_cloud_rows(
         log.warning("the cloud has rows from another history of the database, and keeps them")
     is_found = SAME in verdicts or extent.oldest <= max(timeline.answered_seq, 1)
     is_restored = any(_has_published(lineages[name]) for name in foreign)
+    earlier = _earlier_origins(lineages.values(), timeline.number)
+    if is_restored and earlier:  # One table goes through those timelines again, so all have to.
+        verdict = REPLACED
+    # Their rows are sent first, and what this journal reaches back to says nothing of them.
+    is_blind = any(origin["oldest"] > 1 for origin in earlier)
     for name, accepted in foreign.items():
         lineage, (_, seq), own = lineages[name], found[name], verdict
         if seq and verdict != REPLACED and not _has_published(lineage):
@@ -99,7 +105,7 @@ def judge_cloud_rows(
             if _was_uncaptured(connection, lineage, seq):
                 lineage.note_gap(gaps.JOURNAL_BROKEN, _UNCAPTURED)
                 own = UNKNOWN
-        if verdict != SAME and not is_found:
+        if is_blind or (verdict != SAME and not is_found):
             lineage.note_gap(gaps.FORK_UNKNOWN, _FORK_UNKNOWN)
         if lineage.record.every_change and _has_published(lineage):
             _skip_sent_changes(lineage)
@@ -112,6 +118,13 @@ def judge_cloud_rows(
             progress = lineage.progress
             lineage.record.continuity.end_epoch(progress.epoch, progress.published, verdict)
             lineage.stream.abandon(_STATE_RESTORED)
+
+
+def _earlier_origins(lineages: Iterable[LocalLineage], number: int) -> list[dict[str, Any]]:
+    """Return the origins of the queued rows that were read before this timeline began."""
+    queued = (each for each in lineages if each.record.buffered_rows)
+    parts = (part for each in queued for part in (each.sending, *each.record.continuity.seals))
+    return [part.origin for part in parts if part.origin and part.origin["number"] < number]
 
 
 def _has_published(lineage: LocalLineage) -> bool:
