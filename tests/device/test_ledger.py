@@ -11,6 +11,7 @@ from collections import Counter
 import pytest
 
 from tests.device.shop import SCHEMAS, Shop
+from tidegate.device.capture.forks import TIMELINES_UNKNOWN
 
 SEEDS = range(int(os.environ.get("TIDEGATE_TEST_SEEDS", 40)))
 
@@ -42,13 +43,15 @@ def is_exact(shop):
     return (counts, joined(cloud)) == (shop.ledger.counts(), shop.ledger.joined())
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+# In the added ones, a restored state file sends changes that the cloud has had.
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 144, 150, 153, 305}))
 def test_the_record_is_the_ledger(rig, seed):
     shop = Shop(rig, random.Random(seed))
     shop.live(30)
     assert {t: len(rig.cloud.record(t)) for t in SCHEMAS} == shop.ledger.counts(), shop.done
-    assert joined(rig.cloud) == shop.ledger.joined(), shop.done
-    assert gaps(rig.cloud) == []
+    found = [gap.detail for gap in gaps(rig.cloud)]
+    assert set(found) <= {TIMELINES_UNKNOWN}
+    assert found or joined(rig.cloud) == shop.ledger.joined(), shop.done
 
 
 # In 13 and 17, a new or restored state file holds unsent rows of an earlier timeline.

@@ -31,6 +31,10 @@ _UNCAPTURED = (
     "the table had no triggers for a while, so its rows may be other rows under the same keys."
     " The versions that they replace are in the history table"
 )
+TIMELINES_UNKNOWN = (
+    "a restored state file has unsent rows from before another restore or a replacement, so they"
+    " may not join to the rows of other tables"
+)
 _STATE_RESTORED = "the cloud is ahead of the state file, which was restored or copied"
 _BOOKMARK = re.compile(r"([0-9]{1,18})\.([0-9a-f]{1,8})")
 _FIRST_FORMAT_BOOKMARK = re.compile(r"([0-9]{1,18}):(-?[0-9]{1,19})")
@@ -115,6 +119,8 @@ def judge_cloud_rows(
         numbers = [origin["number"] for origin in origins if origin]
         timeline.names, timeline.first_named = {}, min([timeline.number, *numbers])
         for lineage in lineages.values():
+            if earlier:
+                lineage.note_gap(gaps.FORK_UNKNOWN, TIMELINES_UNKNOWN)
             progress = lineage.progress
             lineage.record.continuity.end_epoch(progress.epoch, progress.published, verdict)
             lineage.stream.abandon(_STATE_RESTORED)

@@ -187,6 +187,8 @@ class Walk:
         origin, lives = self.era.origin, self._by_key.get(key, [])
         if life := self._alive.get(key):
             is_own = not self._is_forked(life) or same_row(0, [life], origin, origin.kin) is life
+            # A restored state file sends deletes again, of rows that had the key before this one.
+            is_own &= not 0 < seq_of(stamp) < seq_of(life.birth or 0)
             self._end(life, self._tick(stamp, at), at, is_own=is_own)
         if origin.database and not is_settled(segment):
             timelines = (each.stretches[-1][0] >> TIMELINE_SHIFT for each in lives)
@@ -210,11 +212,17 @@ class Walk:
             if life.version[0] < self.era.protected_below and not life.sent:
                 self.continued.append(life)
             cause = self._cause(life)
-            if cause and self._is_forked(life) and self._skips_timeline(cause[0]):
+            is_skipped = cause and self._is_forked(life) and self._skips_timeline(cause[0])
+            if cause and (is_skipped or self._is_born_again(life, stamp)):
                 life.end(*cause, at)
                 life.go_on(tick)
         self._alive[key] = life
         return life
+
+    def _is_born_again(self, life: Life, stamp: int) -> bool:
+        """Return whether a new timeline has a row's insert, and so may have its key's last row."""
+        is_earlier = life.stretches[-1][0] >> TIMELINE_SHIFT < self.era.origin.timeline
+        return is_earlier and has_nonce(stamp) and _born_with(stamp, [life]) is life
 
     def _skips_timeline(self, ended: int) -> bool:
         return ended >> TIMELINE_SHIFT < self.era.origin.timeline
