@@ -72,7 +72,8 @@ def test_the_same_database_is_no_generation(synced, backup, state, migration):
         shutil.copyfile(backup.with_name("state.backup"), synced.config.state)
     synced.app.run(f"DELETE FROM t WHERE id = 1; {migration}")
     synced.sync()
-    assert (outcome(synced), len(synced.cloud.record("t"))) == ((1, []), 4)
+    unproven = FIRST_ROWS[:1] if (state, migration) == ("lost", REBUILD) else []
+    assert (outcome(synced), len(synced.cloud.record("t"))) == ((1, unproven), 4)
 
 
 @pytest.mark.parametrize("state", ["kept", "lost", "lost, and the cloud has no bookmark"])

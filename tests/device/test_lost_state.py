@@ -49,3 +49,31 @@ def test_a_row_that_is_overwritten_without_triggers_is_kept_and_is_a_gap(till, h
     till.start(rules=Rules())
     assert (gaps(till), gaps(till, "log")) == ([("journal_broken", 0)], [])
     assert till.cloud.history["orders"] == [{"id": 1, "item": "tea"}]
+
+
+def test_one_quick_void_does_not_hide_a_day_that_the_agent_missed(till):
+    till.app.run("INSERT INTO orders VALUES (9, 'void'); DELETE FROM orders WHERE id = 9")
+    till.wait(2)
+    till.kill()
+    till.app.run("INSERT INTO orders(item) VALUES ('a'), ('b'); DELETE FROM orders")
+    assert gaps(till) == [("deleted_unsent", 2)]
+
+
+def test_a_queue_gets_no_gap_from_a_restart(till):
+    jobs = "INSERT INTO log VALUES (1, 'job'); DELETE FROM log;" * 6
+    for _ in range(2):
+        till.app.run(jobs)
+        till.wait(2)
+    till.kill()
+    till.app.run(jobs)
+    assert gaps(till, "log") == []
+
+
+def test_a_row_that_replace_evicts_unread_is_counted(till):
+    till.app.run("CREATE UNIQUE INDEX one ON orders(item)")
+    till.sync()
+    till.app.run("REPLACE INTO orders(item) VALUES ('a'); REPLACE INTO orders(item) VALUES ('a')")
+    assert gaps(till) == []
+    assert [each.detail for each in till.cloud.status.conditions] == [
+        "1 rows came and went between two reads"
+    ]

@@ -130,3 +130,8 @@ def test_a_role_that_is_denied_the_history_table_stays_so(db, reader):
     db.execute("DROP VIEW r__all")
     follow_all_records(db)
     assert readable(reader) == ["r"]
+
+
+def test_migrate_names_a_mirror_that_can_keep_no_record(db, run_migrate):
+    db.execute("ALTER TABLE s.r ADD _tg_life text")
+    assert "s.r keeps no record of deleted rows" in run_migrate()

@@ -142,7 +142,9 @@ class Cuts:
                 _note_write(lineage, entry, is_live)
             elif _note_delete(lineage, entry, is_live):
                 is_watched = self._watched_after is not None and entry.seq > self._watched_after
-                is_brief = record.brief_rows or (is_watched and lineage.has_room)
+                # A queue misses a good share of its rows. One quick void does not make one.
+                is_queue = record.brief_rows >= max(lineage.progress.queued // 10, 10)
+                is_brief = is_queue or (is_watched and lineage.has_room)
                 if is_brief and not record.keep_history:  # That asks for every row.
                     record.brief_rows += 1
                 else:

@@ -217,6 +217,8 @@ class LocalLineage:
                 self.queue_delete(key, unseen, entry)
             elif mark and record.blind_at and mark[0] != FREE:
                 self.note_gap(gaps.DELETED_UNSENT, "rows were deleted before they were read", 1)
+            elif born & KEY_WAS_FREE:  # REPLACE has evicted it, which fires no trigger.
+                record.brief_rows += 1
         else:
             if not born and record.snapshot_after is None:
                 born = unseen | KEY_WAS_FREE

@@ -125,6 +125,8 @@ def migrate(config: Config = None) -> None:
     with _role("migrate", config) as settings:
         with wait_for_postgres(settings) as connection:
             guard_postgres(settings)
+            connection.execute("SET client_min_messages = warning")
+            connection.add_notice_handler(lambda said: typer.echo(said.message_primary, err=True))
             applied = apply_migrations(connection)
             follow_all_records(connection)
         wait_for_kafka(settings)
