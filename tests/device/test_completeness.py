@@ -10,6 +10,7 @@ import pytest
 from tests.device import replacing
 from tests.device.application import fill
 from tests.device.rig import Rig
+from tests.device.test_scheduling import cut_at_large_rows
 from tidegate.device.agent import Agent
 from tidegate.device.link.pacing import Link
 from tidegate.device.settings.selection import Rules, TableRule
@@ -117,6 +118,16 @@ def test_it_stops_at_a_gap_until_that_is_acknowledged(rig):
     gaps.acknowledge_gaps(rig.cloud.lineages["a"], "test", rig.cloud._decisions())
     rig.wait(61)
     assert rig.lag("a") < 65
+
+
+def test_it_stops_at_a_row_that_no_connection_lasts_for(rig):
+    rig.start()
+    rig.wait(3)
+    rig.app.run("INSERT INTO a VALUES (1, randomblob(100000))")
+    written_at = rig.time
+    assert cut_at_large_rows(rig, 5) == 3
+    rig.wait(70)
+    assert not rig.cloud.rows("a") and rig.through("a") <= written_at
 
 
 def test_a_unit_that_is_replaced_after_a_long_silence_leaves_a_gap(rig):

@@ -384,6 +384,7 @@ class LocalLineage:
         if self.record.every_change or not is_latest:
             self.note_gap(gaps.VALUES_MISSED, _TOO_LARGE_FOR_LINK)
         self.queue.remove_through(seq)
+        self.through = None  # It moved on when the change was first published.
         self.record.shares = [each._replace(through=None) for each in self.record.shares]
         if seq == self.sending.complete_at or (self.sends_shares and seq <= self._cut_to()):
             self.queue.put(seq, b"")
