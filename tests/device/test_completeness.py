@@ -12,6 +12,7 @@ from tests.device.application import fill
 from tests.device.rig import Rig
 from tests.device.test_scheduling import cut_at_large_rows
 from tidegate.device.agent import Agent
+from tidegate.device.link import cutter
 from tidegate.device.link.pacing import Link
 from tidegate.device.settings.selection import Rules, TableRule
 from tidegate.lineages.rules import gaps
@@ -128,6 +129,19 @@ def test_it_stops_at_a_row_that_no_connection_lasts_for(rig):
     assert cut_at_large_rows(rig, 5) == 3
     rig.wait(70)
     assert not rig.cloud.rows("a") and rig.through("a") <= written_at
+
+
+def test_a_new_epoch_does_not_begin_with_the_empty_change_of_a_promise(rig, monkeypatch):
+    rig.app.run(fill("a", 3000))
+    rig.sync()
+    monkeypatch.setattr(cutter, "CUT_ROWS", 1)
+    rig.set_online(False)
+    rig.app.run("BEGIN; UPDATE a SET v = v; INSERT INTO b VALUES (1, 1); COMMIT")
+    rig.wait(2)
+    rig.cloud.ask_for_snapshot("a")
+    rig.set_online(True)
+    rig.sync()
+    assert rig.epochs("a") == 2 and not rig.cloud.lineages["a"].gaps
 
 
 def test_a_unit_that_is_replaced_after_a_long_silence_leaves_a_gap(rig):

@@ -169,6 +169,9 @@ def next_batch(
         if not (changes := _unsent_changes(lineage, part, size, usual) if is_due else []):
             return None
         first, body = changes[0].seq, changes[0].body
+        if not (body or stream.sent or first == part.complete_at):
+            lineage.queue.remove_marker(first)  # It ended a share of an abandoned epoch.
+            continue
         if len(body) > max(lineage.room_for_rows(max_payload, part.heading), 0):
             lineage.discard_queue("a queued row no longer fits the cloud's largest payload")
             return None
