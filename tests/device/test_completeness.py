@@ -144,6 +144,15 @@ def test_a_new_epoch_does_not_begin_with_the_empty_change_of_a_promise(rig, monk
     assert rig.epochs("a") == 2 and not rig.cloud.lineages["a"].gaps
 
 
+def test_the_proof_follows_soon_after_a_snapshot(rig):
+    rig.start()
+    rig.wait(3)
+    rig.cloud.ask_for_snapshot("a")
+    rig.set_online(True)
+    rig.wait(15)
+    assert rig.epochs("a") == 2 and not rig.cloud.lineages["a"].in_first_sync
+
+
 def test_a_unit_that_is_replaced_after_a_long_silence_leaves_a_gap(rig):
     rig.start()
     rig.wait(3)

@@ -49,6 +49,8 @@ class Proof:
     ) -> bool:
         """Return whether a status should go before its time."""
         times, clock = _times(lineages), self.cloud_time(now)
+        # The cloud shows a split from a table's snapshot or comparison until its next proof.
+        self._reported = {name: time for name, time in self._reported.items() if name in times}
         if clock is None or times == self._reported:
             return False
         able = [each.name for each in sendable if not each.record.error]
