@@ -174,6 +174,7 @@ def discard_staged(lineage: Lineage, out: Decisions) -> None:
     gaps.record_discard(lineage, out)
     unstage(lineage, lineage.staged_batches, lineage.staged_rows, lineage.staged_bytes, out)
     lineage.awaited_reviews, lineage.proof = [], None
+    lineage.in_first_sync |= lineage.chained  # Only its snapshot makes the transactions whole.
     lineage.mirror_wait_reason = None
     if Hold.MATERIALIZATION not in lineage.holds:  # The batch that was failing is gone.
         lineage.materialization_failure_count, lineage.materialization_last_error = 0, None
