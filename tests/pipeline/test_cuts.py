@@ -15,9 +15,11 @@ import pytest
 from tests.pipeline.postgres_cloud import PostgresRig, new_source
 from tidegate.db.connections import connect
 from tidegate.device.link import cutter
+from tidegate.device.link.messages import ROWS
 from tidegate.device.link.pacing import Link
 from tidegate.device.settings.selection import Rules, TableRule
 from tidegate.ingest.cuts import rules
+from tidegate.lineages import service
 from tidegate.reviews import store as reviews
 from tidegate.reviews.views import detail_review
 
@@ -188,6 +190,25 @@ def test_a_refused_row_stops_its_own_cut_and_trips_its_own_breaker(bank):
         rig.cloud.replay()
     held = {name: [*each.holds] for name, each in rig.cloud.lineages.items() if each.holds}
     assert (held, rig.query(SAMPLE)) == ({"credits": ["materialization"]}, [(-4, 2, ["hold"])])
+
+
+def test_discarded_rows_are_shown_as_a_split_until_the_snapshot(bank, dsn):
+    rig = bank.open().rig
+    late = []
+    rig.uplink = lambda message: late.append(message) or []
+    for _ in range(2):
+        bank.move()
+        rig.wait(6)
+    credits = [each for each in late if each.channel == ROWS and b'table":"credits' in each.payload]
+    debits = [each for each in late if each.channel == ROWS and each not in credits]
+    rig.cloud.receive(*credits[0])
+    service.discard_staged(rig.cloud.db, rig.cloud.lineages["credits"], "test", force=False)
+    for message in (*debits, *credits[1:]):
+        rig.cloud.receive(*message)
+    assert rig.query(SAMPLE) == [(-4, 3, ["first_sync"])]
+    rig.uplink = lambda message: [message]
+    rig.set_online(True)
+    bank.assert_whole({"first_sync"})
 
 
 def test_a_foreign_key_between_the_mirrors_is_met(bank):
