@@ -6,6 +6,7 @@ The application moves money between two tables, and the mirrors are read after e
 
 import os
 import random
+import sqlite3
 from contextlib import closing
 from datetime import timedelta
 
@@ -18,6 +19,7 @@ from tidegate.device.link import cutter
 from tidegate.device.link.messages import ROWS
 from tidegate.device.link.pacing import Link
 from tidegate.device.settings.selection import Rules, TableRule
+from tidegate.device.sqlite.database import Database
 from tidegate.ingest.cuts import rules
 from tidegate.lineages import service
 from tidegate.reviews import store as reviews
@@ -190,6 +192,35 @@ def test_a_refused_row_stops_its_own_cut_and_trips_its_own_breaker(bank):
         rig.cloud.replay()
     held = {name: [*each.holds] for name, each in rig.cloud.lineages.items() if each.holds}
     assert (held, rig.query(SAMPLE)) == ({"credits": ["materialization"]}, [(-4, 2, ["hold"])])
+
+
+def fail(*_):
+    raise sqlite3.DatabaseError("disk I/O error")
+
+
+def test_a_table_that_cannot_be_read_is_shown_as_a_split_until_its_rows_come(bank, monkeypatch):
+    rig = bank.open().rig
+    with monkeypatch.context() as patch:
+        patch.setattr(rig.agent._tables.captures["credits"].reader, "find", fail)
+        bank.move()
+        rig.wait(12)
+        assert rig.query(SAMPLE) == [(-2, 0, ["fault"])]
+    rig.wait(12)
+    bank.assert_whole({"fault"})
+
+
+def test_a_database_that_fails_in_the_middle_of_a_transaction_shows_a_split(bank, monkeypatch):
+    rig = bank.open().rig
+    rig.app.run("""BEGIN; INSERT INTO debits VALUES (1, -3000);
+        WITH n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < 3000)
+        INSERT INTO credits SELECT id, 1 FROM n; COMMIT""")
+    bank.moved = 3000
+    rig.step(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "reading", fail)
+        rig.wait(12)
+        assert bank.excuses == {"fault"}
+    bank.assert_whole({"fault"})
 
 
 def test_discarded_rows_are_shown_as_a_split_until_the_snapshot(bank, dsn):

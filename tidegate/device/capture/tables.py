@@ -198,10 +198,10 @@ class Tables:
 
         Returns None while the journal itself is read only up to the middle of a transaction.
         """
+        found = {e: False for e in self.lineages.values() if e.record.changed_rows}
         if self.error:  # What is queued must not wait for the database.
-            return {}
-        unread = (e for e in self.captures.values() if e.has_unread_rows)
-        found = {e.lineage: e.may_read_rows for e in unread if not e.lineage.record.error}
+            return found
+        found |= {e.lineage: e.may_read_rows for e in self.captures.values() if e.has_unread_rows}
         return found if self._cuts.is_between else None
 
     def queued_through(self) -> dict[LocalLineage, int]:
