@@ -194,6 +194,18 @@ def test_a_refused_row_stops_its_own_cut_and_trips_its_own_breaker(bank):
     assert (held, rig.query(SAMPLE)) == ({"credits": ["materialization"]}, [(-4, 2, ["hold"])])
 
 
+def test_a_row_too_large_to_send_is_shown_as_a_split(bank):
+    rig = bank.open({"in_flight_bytes": 200_000}).rig
+    rig.cloud.after_commit = lambda: None
+    rig.app.run("""BEGIN; INSERT INTO debits VALUES (1, -1);
+        INSERT INTO credits VALUES (1, zeroblob(200000)); COMMIT""")
+    rig.wait(12)
+    assert rig.query(SAMPLE) == [(-1, 0, ["fault"])]
+    rig.app.run("UPDATE credits SET amount = 1 WHERE id = 1")
+    bank.moved = 1
+    bank.assert_whole()
+
+
 def fail(*_):
     raise sqlite3.DatabaseError("disk I/O error")
 

@@ -100,8 +100,10 @@ BEGIN
                        AS open_gaps,
                    l.gaps, coalesce(said.report ->> 'capture_error', said.condition) AS device_fault,
                    l.generation, l.complete_through,
-                   coalesce(l.split ->> 'by', CASE WHEN l.in_first_sync THEN 'first_sync' END)
-                       AS split_by
+                   coalesce(l.split ->> 'by', CASE
+                       WHEN said.report ->> 'capture_error'
+                            <> 'the table was dropped or renamed on the device' THEN 'fault'
+                       WHEN l.in_first_sync THEN 'first_sync' END) AS split_by
             FROM tidegate.devices d
             CROSS JOIN LATERAL (
                 SELECT * FROM tidegate.device_contacts WHERE device_id = d.id LIMIT 1) c
