@@ -84,10 +84,18 @@ class CaptureRecord:
     # The last change when the journal was last read to its end, and one that the cloud waits for.
     cut_at: int = 0
     promised: int = 0
+    # Whether it has sent changes outside a cut, whose partners the cloud has not been told.
+    is_ahead: bool = False
     error: str | None = None
     # The id, cause, detail and lost rows of a gap that the cloud has not recorded yet.
     gap: dict[str, Any] | None = None
     continuity: Continuity = field(default_factory=Continuity)
+
+    def leave_cuts(self, table: str) -> None:
+        """Give up the shares of this table, and keep their partners for the next."""
+        named = [*(name for each in self.shares for name, _, _ in each.reach), *self.partners]
+        self.partners = [name for name in dict.fromkeys(named) if name != table]
+        self.shares, self.superseded, self.is_ahead = [], 0, bool(self.partners)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> CaptureRecord:
