@@ -194,6 +194,32 @@ def test_a_refused_row_stops_its_own_cut_and_trips_its_own_breaker(bank):
     assert (held, rig.query(SAMPLE)) == ({"credits": ["materialization"]}, [(-4, 2, ["hold"])])
 
 
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_a_first_sync_is_shown_until_its_partners_have_caught_up(bank, is_paused):
+    rig = bank.open(flush_interval=30).rig
+    if is_paused:
+        rig.pause("credits")
+    bank.move()
+    rig.wait(2)
+    rig.cloud.ask_for_snapshot("debits")
+    rig.set_online(True)
+    rig.wait(70)
+    if is_paused:
+        assert rig.query(SAMPLE) == [(-2, 0, ["hold"])]
+        rig.resume("credits")
+    bank.assert_whole(bank.excuses & {"first_sync", "hold"})
+
+
+@pytest.mark.parametrize("together", [[], TOGETHER])
+def test_a_table_that_gains_a_column_does_not_run_ahead_in_silence(bank, together):
+    rig = bank.open({"together": together}, flush_interval=30).rig
+    bank.move()
+    rig.wait(2)
+    rig.app.run("ALTER TABLE debits ADD memo TEXT")
+    rig.wait(70)
+    bank.assert_whole(bank.excuses & (set() if together else {"first_sync"}))
+
+
 def test_a_row_too_large_to_send_is_shown_as_a_split(bank):
     rig = bank.open({"in_flight_bytes": 200_000}).rig
     rig.cloud.after_commit = lambda: None

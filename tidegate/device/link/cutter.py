@@ -6,6 +6,10 @@ become its *share* of a cut, which says how far its partners' queues then reache
 share only together with those changes.
 
 A table whose rows cannot all be read yet promises one more change, so that the cloud waits for it.
+
+A table in a snapshot or a comparison sends its changes as they are read, and the cloud shows a
+split until its next proof. Its first share afterwards names all its partners of that time, so that
+the proof waits for them.
 """
 
 from __future__ import annotations
@@ -47,6 +51,11 @@ class Cutter:
         for lineage in lineages:
             if lineage.record.promised > lineage.progress.queued and lineage not in unread:
                 lineage.queue.append(b"")  # The rows that were unread had not changed.
+            if not lineage.sends_shares:
+                lineage.record.leave_cuts(lineage.name)
+            elif lineage.record.is_ahead:
+                lineage.queue.append(b"")
+                lineage.flush_to, lineage.record.is_ahead = lineage.progress.queued, False
         changed = [e for e in lineages if e in unread or e.progress.queued != e.record.cut_at]
         self._note_partners(changed)
         uncut = [each for each in lineages if each.sends_shares and each.uncut_rows]
@@ -69,9 +78,11 @@ class Cutter:
             others = [name for each, names in rings.items() if each != schedule for name in names]
             for place, name in enumerate(ring):
                 after = (ring[place + 1 :] + ring[:place])[:_NAMED_PARTNERS]
-                if (lineage := self._lineages[name]).sends_shares:
-                    named = [*lineage.record.partners, *after, *others[:_NAMED_PARTNERS]]
-                    lineage.record.partners = list(dict.fromkeys(named))
+                lineage, named = self._lineages[name], [*after, *others[:_NAMED_PARTNERS]]
+                if not lineage.sends_shares:  # One that sends none either shows its own split.
+                    named = [each for each in named if self._lineages[each].sends_shares]
+                    lineage.record.is_ahead |= bool(named)
+                lineage.record.partners = list(dict.fromkeys([*lineage.record.partners, *named]))
 
     def _due(
         self,
@@ -137,6 +148,13 @@ class Cutter:
         """Return what the next batch says of the changes that belong with it."""
         found: dict[str, dict[str, int]] = {}
         share, schedule = lineage.next_share, self._schedule_of(lineage.name)
+        record = lineage.record
+        # The cloud knows of a snapshot only once its epoch has begun.
+        is_unannounced = (
+            record.is_comparing or record.continuity.seals or lineage.progress.snapshot_due
+        )
+        if is_unannounced and not lineage.sends_shares and len(self._lineages) > 1:
+            return {"needs": {lineage.name: 0}}
         for name, epoch, seq in share.reach if share else ():
             if not (partner := self._lineages.get(name)):
                 continue

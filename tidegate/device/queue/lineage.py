@@ -131,7 +131,7 @@ class LocalLineage:
     def note_through(self, read_at: int | None) -> None:
         """Move `through` on, and forget receipted shares. `read_at` is as in `Cutter.cut`."""
         record, progress = self.record, self.progress
-        if not self.sends_shares:
+        if not self.sends_shares or record.is_ahead:
             self.through = None
             return
         times = [each.through for each in record.shares if each.last_seq <= progress.published]
@@ -327,7 +327,8 @@ class LocalLineage:
         record.origin, record.origin_at, record.replayed_to = self.timeline.origin(), 0, 0
         record.added_columns = record.extended_at = record.unproven_to = record.blind_at = 0
         record.is_comparing, continuity.verdict, self.snapshot_rows = False, SAME, None
-        record.shares, record.partners, record.superseded, record.promised = [], [], 0, 0
+        record.leave_cuts(self.name)
+        record.promised = 0
         progress.complete_at, progress.snapshot_due = 0, None
         self.pass_seals()
         if not record.buffered_rows:
