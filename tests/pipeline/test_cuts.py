@@ -15,6 +15,7 @@ import pytest
 
 from tests.pipeline.postgres_cloud import PostgresRig, new_source
 from tidegate.db.connections import connect
+from tidegate.device.capture.capture import Capture
 from tidegate.device.link import cutter
 from tidegate.device.link.messages import ROWS
 from tidegate.device.link.pacing import Link
@@ -208,6 +209,33 @@ def test_a_first_sync_is_shown_until_its_partners_have_caught_up(bank, is_paused
         assert rig.query(SAMPLE) == [(-2, 0, ["hold"])]
         rig.resume("credits")
     bank.assert_whole(bank.excuses & {"first_sync", "hold"})
+
+
+def test_a_transaction_in_the_last_page_of_a_snapshot_is_shown_as_a_split(bank, monkeypatch):
+    rig, observe_page = bank.open().rig, Capture.observe_page
+
+    def move_first(*arguments):
+        if not bank.moved:
+            bank.move()
+        return observe_page(*arguments)
+
+    rig.pause("credits")
+    monkeypatch.setattr(Capture, "observe_page", move_first)
+    rig.cloud.ask_for_snapshot("debits")
+    rig.wait(70)
+    assert rig.query(SAMPLE) == [(-2, 0, ["hold"])]
+
+
+def test_a_transaction_over_more_tables_than_a_batch_names_is_shown_at_once(bank):
+    rig, names, seen = bank.open().rig, [f"t{number}" for number in range(20)], set()
+    for name in names:
+        rig.app.run(f"CREATE TABLE {name}(id INTEGER PRIMARY KEY); INSERT INTO {name} VALUES (0)")
+    bank.drain()
+    count = "SELECT " + " + ".join(f"(SELECT count(*) FROM shop.{name})" for name in names)
+    rig.cloud.after_commit = lambda: seen.update(*rig.query(count))
+    rig.app.run(f"BEGIN; {''.join(f'INSERT INTO {name} VALUES (1); ' for name in names)} COMMIT")
+    bank.drain()
+    assert seen == {20, 40}
 
 
 @pytest.mark.parametrize("together", [[], TOGETHER])

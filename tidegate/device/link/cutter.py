@@ -30,6 +30,12 @@ Schedule = tuple[float, str]
 """A table's flush interval and priority. Partners that differ in these go separately."""
 
 
+def _waits_for_cut(lineage: LocalLineage) -> bool:
+    """Return whether a table has changes that go in a cut. Without shares, it shows a split."""
+    has_unsent = lineage.record.changed_rows or lineage.progress.queued > lineage.progress.published
+    return lineage.sends_shares and bool(has_unsent or lineage.record.every_change)
+
+
 class Cutter:
     def __init__(
         self, lineages: Mapping[str, LocalLineage], schedule_of: Callable[[str], Schedule]
@@ -73,16 +79,18 @@ class Cutter:
         rings: dict[Schedule, list[str]] = {}
         for lineage in changed:
             rings.setdefault(self._schedule_of(lineage.name), []).append(lineage.name)
-            lineage.record.cut_at = lineage.progress.queued
         for schedule, ring in rings.items():
             others = [name for each, names in rings.items() if each != schedule for name in names]
             for place, name in enumerate(ring):
                 after = (ring[place + 1 :] + ring[:place])[:_NAMED_PARTNERS]
                 lineage, named = self._lineages[name], [*after, *others[:_NAMED_PARTNERS]]
-                if not lineage.sends_shares:  # One that sends none either shows its own split.
-                    named = [each for each in named if self._lineages[each].sends_shares]
-                    lineage.record.is_ahead |= bool(named)
-                lineage.record.partners = list(dict.fromkeys([*lineage.record.partners, *named]))
+                record, progress = lineage.record, lineage.progress
+                # A snapshot's last page may have been read, sent and receipted since the last cut.
+                if not lineage.sends_shares or record.cut_at < progress.published:
+                    named = [each for each in named if _waits_for_cut(self._lineages[each])]
+                    record.is_ahead |= bool(named)
+                record.partners = list(dict.fromkeys([*record.partners, *named]))
+                record.cut_at = progress.queued
 
     def _due(
         self,
