@@ -14,7 +14,7 @@ from tidegate.settings import Settings
 _PRESENCE_SECONDS = 10
 # A stack that sweeps faster than the default, as in tests, also checks sooner.
 _PRESENCE_SWEEPS = 5
-_SETTLE_SECONDS = 2.0
+_SETTLE_SECONDS = 2.5
 _RETENTION_SECONDS = 30
 # A stack that sweeps faster than the default, as in tests, also deletes sooner.
 _RETENTION_SWEEPS = 15
@@ -23,34 +23,22 @@ _PAUSE_SECONDS = 0.05
 
 
 class PresenceWatch(PostgresService):
-    """Announces the devices that go offline or come back."""
+    """Announces the devices that go offline or come back, and how far each source is complete."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__("presence", settings)
         self._period = min(_PRESENCE_SECONDS, _PRESENCE_SWEEPS * settings.sweep_seconds)
 
     async def step(self) -> float:
+        if await self.call(claim_task, "settle", _SETTLE_SECONDS):
+            await self.call(settle)
         if await self.call(claim_task, "presence", self._period):
             errors = await self.call(check_presence)
             self.backoff.keep_only(errors)
             for source, error in errors.items():
                 self.backoff.record_failure(source, error)
-        return self._period
-
-
-class CompletenessWatch(PostgresService):
-    """Moves `settled_through` on, and announces each source's `complete_through`."""
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__("completeness", settings)
-        self._period = min(_PRESENCE_SECONDS, _PRESENCE_SWEEPS * settings.sweep_seconds)
-
-    async def step(self) -> float:
-        if await self.call(claim_task, "settle", _SETTLE_SECONDS):
-            await self.call(settle)
-        if await self.call(claim_task, "completeness", self._period):
-            await self.call(announce_completeness)
-        return _SETTLE_SECONDS
+            await self.call(announce_completeness, errors.keys())
+        return min(self._period, _SETTLE_SECONDS)
 
 
 class Retention(PostgresService):

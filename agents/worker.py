@@ -21,7 +21,7 @@ from tidegate.agents.runtime import metrics
 from tidegate.agents.runtime.libraries import throttle_library_logs
 from tidegate.agents.runtime.service import PostgresService
 from tidegate.agents.runtime.supervisor import Supervisor
-from tidegate.agents.upkeep import CompletenessWatch, PresenceWatch, RecordKeeper, Retention
+from tidegate.agents.upkeep import PresenceWatch, RecordKeeper, Retention
 from tidegate.connectors.mqtt.publisher import Publisher
 from tidegate.db.notifications import Signal, listen
 from tidegate.ingest.replay import REPLAY_LANES
@@ -69,7 +69,7 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
     checkpointer = Checkpointer(app, settings, on_new_incarnation=sweep.wake.set)
     moving_rows = [*relays.values(), checkpointer, *ingest_lanes, *replay_lanes]
     presence, keeper = PresenceWatch(settings), RecordKeeper(settings)
-    upkeep = [sweep, retention, presence, jobs, CompletenessWatch(settings)]
+    upkeep = [sweep, retention, presence, jobs]
     heartbeat = Heartbeat(settings, [*moving_rows, *upkeep])
 
     add_ingest_agent(app, ingest_lanes)

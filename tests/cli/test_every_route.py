@@ -60,6 +60,7 @@ def test_every_route_has_a_command_that_works(
     manage_tokens(cli, source)
     manage_a_fleet(cli, tmp_path / "fleet.csv")
     decide_a_review(cli, source, chained)
+    cli.run("wait --timeout 0", name, status=1)
     publish_rows(cli, source)
     act_on_a_lineage(cli, source, chained, f"{name}/t")
     handle_dead_letters(cli, source, chained)

@@ -39,6 +39,10 @@ def events(source, registry_url):
         source.lineage(TABLE, generation=2)
         with psycopg.connect(source.endpoints.postgres_dsn) as connection:
             connection.execute(f'ALTER TABLE {source.name}."{TABLE}" ADD CHECK (id < 2)')
+            connection.execute(  # As if an agent had proved it.
+                "UPDATE tidegate.edge_table_lineages SET complete_through = now() WHERE id = %s",
+                [source.lineage(TABLE)["id"]],
+            )
         device.send(TABLE, [{"id": 2}, {"id": 3}])
         device.next_control()
         source.set_policy(offline_after_seconds=2)
@@ -64,7 +68,8 @@ def test_the_values_are_those_that_the_api_lists(source, events):
         event = listed[value["event_id"]]
         assert record.topic() == event["type"]
         data = event["data"] | {"occurred_at": event["occurred_at"]}
-        times = {name: datetime.fromisoformat(data[name]) for name in data if name.endswith("_at")}
+        named = [name for name in data if name.endswith(("_at", "_through"))]
+        times = {name: datetime.fromisoformat(data[name]) for name in named}
         assert value == data | times
 
 
@@ -74,10 +79,10 @@ def test_a_failure_says_what_failed(events):
     assert "violates check constraint" in failed["error"]
 
 
-def test_the_key_is_the_lineage_the_device_or_the_review(source, events):
+def test_the_key_is_the_lineage_the_device_the_source_or_the_review(source, events):
     review = str(source.items("/schema-reviews")[0]["id"])
     device = f"{source.name}/device-1"
-    keys = {"edge_schema_review": review, "edge_device": device}
+    keys = {"edge_schema_review": review, "edge_device": device, "edge_source": source.name}
     for record, _ in events:
         assert record.key().decode() == keys.get(record.topic().split(".")[1], f"{device}/{TABLE}")
 

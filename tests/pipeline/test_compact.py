@@ -47,12 +47,12 @@ class Link:
         self._uptime += 1
         tables = [
             {"source_table": t.name, "journal_epoch": t.epoch, "published_commit_seq": t.seq}
-            | {"buffered_rows": self._uptime, "buffered_bytes": 0}
+            | {"buffered_rows": self._uptime, "buffered_bytes": 0, "behind_ms": None}
             for t in (self.t, self.u)
         ]
         fields = {"request_kind": "status", "request_id": "r", "uptime_ms": self._uptime}
         fields |= {"instance_id": "i", "status_interval": 900, "conditions": [{"kind": "k"}]}
-        return self.codec.encode([messages.compose(STATUS, **fields, tables=tables)])[0]
+        return self.codec.encode([messages.compose(STATUS, **fields, through=0, tables=tables)])[0]
 
     def status(self):
         return self.deliver(self.encode_status())

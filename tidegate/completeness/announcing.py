@@ -1,5 +1,6 @@
 """Announces each source's `complete_through`."""
 
+from collections.abc import Container
 from contextlib import suppress
 
 from tidegate.completeness import store
@@ -12,9 +13,9 @@ from tidegate.lineages.rules.state import stable_id
 from tidegate.schemas.events import CompletenessChanged
 
 
-def announce_completeness(connection: Connection) -> None:
+def announce_completeness(connection: Connection, skip: Container[str] = ()) -> None:
     """Emit an event for each source whose `complete_through` has changed, at most one a minute."""
-    for name in store.sources_to_announce(connection):
+    for name in (each for each in store.sources_to_announce(connection) if each not in skip):
         with suppress(NotFound, Fenced), unit_of_work(connection, name, wait=False) as work:
             tally, now = store.tally(connection, Selection(work.source.id, {})), work.out.now
             if store.note_announced(connection, work.source.id, tally.complete_through):

@@ -11,7 +11,7 @@ from tidegate.terminal import counted
 from tidegate.ui.cli import output
 from tidegate.ui.cli.commands.jobs import waiting
 from tidegate.ui.cli.parameters import AsJson, Yes
-from tidegate.ui.cli.session import Exit, confirm, connect
+from tidegate.ui.cli.session import Exit, confirm, connect, fail
 
 app = typer.Typer(help="Erase rows from the cloud.")
 
@@ -77,7 +77,7 @@ def readmit(
 def _chosen(table: str, where: str, device: str | None) -> dict[str, object]:
     column, equals, value = where.partition("=")
     if not (column and equals):
-        raise typer.BadParameter("write it as COLUMN=VALUE", param_hint="--where")
+        fail("write --where as COLUMN=VALUE")
     return {"source_table": table, "column": column, "value": value, "device": device}
 
 
