@@ -64,9 +64,9 @@ def at_rest(fleet):
 def behind_a_dam(fleet):
     staged = {name for _, _, name, _, (batches, *_) in _recount(fleet) if batches}
     tidal = {f"{device.name}/{device.tidal}" for device in fleet.devices.values()}
-    return [f"{name} has nothing staged" for name in tidal - staged] or (
-        counters(fleet) + faust_table(fleet)
-    )
+    waiting = [f"{name} still waits for the dam" for name in staged - tidal]
+    waiting += [f"{name} has nothing staged" for name in tidal - staged]
+    return waiting or counters(fleet) + faust_table(fleet)
 
 
 def mirrors(fleet):

@@ -77,6 +77,8 @@ def test_a_new_gateway_under_the_old_name_destroys_nothing(source, tmp_path, fir
         verdicts = {e["source_table"]: (e["rows_equal"], e["equal"]) for e in found}
         assert verdicts == {"orders": (True, True), "readings": (True, False)}
         why = source.call("GET", f"/sources/{source.name}/devices/{NAME}/why")
+    if second is RELEASED_AGENT:  # Nothing shows that the rows it sent again are the same.
+        expected[1] = [("new", 1, 3), ("old", 1, 3)]
     assert everything() == expected
 
     told = [] if second is RELEASED_AGENT else ["orders", "readings"]

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -122,6 +123,7 @@ def test_a_mount_that_came_since_the_last_look_stops_an_installation(rig, elsewh
 def test_a_killed_application_may_have_left_its_log_behind(rig, elsewhere, how):
     app = elsewhere(how)
     rig.wait(3)
+    time.sleep(0.02)  # File times are coarse, and the agent has just written in this folder.
     app.run(f"{fill('t', 9, start=2)}; PRAGMA wal_checkpoint; {fill('t', 9, start=20)}")
     app.kill()
     before = files(rig)

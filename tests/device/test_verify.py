@@ -58,7 +58,7 @@ def large(rig):
 def spoil(rig):
     mirror = rig.cloud.mirror["t"]
     mirror['{"id":1}'].values["v"] = "edited"
-    mirror['{"id":-1}'] = mirror.pop('{"id":2}')
+    mirror['{"id":-1}'] = mirror.pop('{"id":2}')._replace(life=None)
     return {'{"id":1}': "changed", '{"id":2}': "missing", '{"id":-1}': "extra"}
 
 

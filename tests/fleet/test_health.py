@@ -173,16 +173,16 @@ def test_the_fleet_s_causes_are_those_of_each_device_s_diagnosis(rig):
     ids = [fleet.add_device(f"d{n}") for n in range(400)]
     ids.append(insert(rig.db, "devices", source_id=rig.source.id, name="empty"))
     report(rig.db, ids[-1], 1)
-    assessed = assess(rig.db, ids)
+    assessed, shut_out = assess(rig.db, ids), {"revoked", "not_enrolled", "password_lost"}
 
     for device in devices.find_by_ids(rig.db, ids):
         keep_the_pipeline_up(rig)
         told = diagnose(gather_facts(rig.db, rig.source, device, "unknown", None))
         findings = [*told.findings, *(each for table in told.tables for each in table.findings)]
         causes = {each.cause.replace("silent", "offline") for each in findings if each.problem}
-        if device.last_seen_at is None and not causes & {"revoked", "not_enrolled"}:
+        if device.last_seen_at is None and not causes & shut_out:
             causes = causes - {"nothing_sent"} | {"never_seen"}
-        if causes & {"offline", "revoked", "not_enrolled"} or "Two agents" in str(told.findings):
+        if causes & {"offline", *shut_out} or "Two agents" in str(told.findings):
             causes -= {"control_unacknowledged"}
         health, found, _ = assessed[device.id]
         assert set(found) == causes, device.name

@@ -40,7 +40,8 @@ class PostgresCloud:
         place = (0, next(_offsets), 0)
         ingest(self.db, [Uplink(self.source, self.device, channel, payload, len(payload), *place)])
         self.after_commit()
-        if any(each.staged_batches for each in self.lineages.values()):
+        lineages = self.lineages.values()
+        if any(each.staged_batches and not each.materialization_last_error for each in lineages):
             self.replay()
         return self.downlinks()
 
