@@ -226,6 +226,7 @@ def test_bounds_count_a_message_as_about_its_json():
 TABLES = st.fixed_dictionaries(
     dict.fromkeys(("published_commit_seq", "buffered_rows", "buffered_bytes"), COUNTS)
     | {"capture_error": st.sampled_from([None] * 9 + ["broken"])}
+    | {"behind_ms": st.none() | st.integers(0, 2**40)}
 )
 
 
@@ -237,9 +238,9 @@ def test_statuses_and_their_answers_arrive_as_json_would_bring_them(reports, dat
             {"source_table": f"t{n}", "journal_epoch": epoch} | t for n, t in enumerate(report)
         ]
         fields = {"request_kind": "status", "request_id": f"r{number}", "uptime_ms": number}
-        sent = messages.compose(STATUS, **fields, instance_id="i", tables=tables)
+        sent = messages.compose(STATUS, **fields, instance_id="i", through=number, tables=tables)
         ((_, payload),) = codec.encode([sent])
-        is_delta = Marker.STATUS.begins(payload)
+        is_delta = Marker.STATUS_2.begins(payload)
         last = (
             decode_status_delta(payload).apply_to(last)
             if is_delta
@@ -247,7 +248,7 @@ def test_statuses_and_their_answers_arrive_as_json_would_bring_them(reports, dat
         )
         assert replace(last, request_id=f"r{number}", compact_version=0) == decode(*sent)
 
-        answer = Receipt(format_version=1, max_payload_bytes=LIMIT, tables=[], compact_version=1)
+        answer = Receipt(format_version=1, max_payload_bytes=LIMIT, tables=[], compact_version=2)
         for table in last.tables:
             answer.tables.append(
                 TableReceipt(
@@ -259,13 +260,14 @@ def test_statuses_and_their_answers_arrive_as_json_would_bring_them(reports, dat
                     next=data.draw(st.sampled_from(["continue", "resend", "snapshot"])),
                 )
             )
+        answer.time = data.draw(st.integers(0, min(t.state_version for t in answer.tables) // 1000))
         ((_, arrived),) = codec.decode([Message(RECEIPT, encode_answer(answer, last))])
         expected = replace(answer, request_id=f"r{number}", compact_version=0)
         assert msgspec.json.decode(arrived, type=Receipt) == expected
 
 
-@given(st.binary(max_size=40), st.sampled_from([b"\xfa", b"\xfb", b"\xfc"]))
+@given(st.binary(max_size=40), st.sampled_from([b"\xfa", b"\xff", b"\xfc"]))
 def test_stray_bytes_are_refused_as_a_status_and_ignored_as_a_receipt(noise, marker):
     with suppress(Refused):
-        assert decode_status_delta(b"\xf9" + noise).uptime_ms < 2**63
+        assert decode_status_delta((b"\xf9", b"\xfe")[len(noise) % 2] + noise).uptime_ms < 2**63
     assert CompactCodec().decode([Message(RECEIPT, marker + noise)]) == []

@@ -8,6 +8,7 @@ One step is one transaction of the state file:
     capture/cuts.py     reads the journal, which names the changed rows of all tables
     capture/capture.py  reads those rows (sqlite/rows.py) and queues them (queue/lineage.py)
     link/cutter.py      cuts the queues between the application's transactions
+    link/scans.py       reads snapshots and comparisons, as fast as they can be sent
     link/scheduler.py   chooses which tables send next, and makes their batches
     link/reporting.py   composes a status, if one is due
 
@@ -25,6 +26,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from .capture.conditions import Condition
+from .capture.remembered import purge_excluded
 from .capture.tables import Tables
 from .errors import STATE_UNWRITABLE, DeviceError
 from .link import downlink, messages
@@ -34,6 +36,7 @@ from .link.meter import Meter
 from .link.pacing import Link
 from .link.proof import Proof
 from .link.reporting import Reporter
+from .link.scans import Scans
 from .link.scheduler import Scheduler
 from .link.status_requests import StatusRequests
 from .link.verify import Verifier
@@ -46,9 +49,6 @@ log = logging.getLogger(__name__)
 
 POLL_INTERVAL = 1.0
 _TABLES_PER_INTERVAL = 100
-_SCANS_PER_STEP = 8
-# How much of a snapshot is queued while it cannot be sent.
-_WAITING_SCAN_BYTES = 256 * 1024
 # On a nearly full disk only some writes fail, so the fault ends after this long without a failure.
 _RECOVERY_SECONDS = 5.0
 # The meter is saved only after this many more bytes, to spare flash storage.
@@ -198,7 +198,9 @@ class Agent:
         with self.recovering(), closing(self._database), self.state.transaction():
             if self._tables is None:
                 self._tables = Tables(self._config, self._database, self.state)
-                self._tables.purge_excluded()
+                purge_excluded(
+                    self._config.rules, self._database, self.state, self._tables.lineages
+                )
                 self._stepped_at = None
             passed = None if self._stepped_at is None else now - self._stepped_at
             self._tables.timeline.pass_time(passed, self._wall_clock())
@@ -252,12 +254,13 @@ class Agent:
         self.has_work |= self._verifier.has_work
         cutter = Cutter(tables.lineages, self._scheduler.schedule_of)
         self._read_cut(tables, cutter, now)
-        self._scan_tables(tables, now, link)
+        scans = Scans(tables, self._scheduler, link, now, hurry=self._once)
+        self.has_work |= scans.take_turns(self._is_held)
         sendable = self._sendable(tables, now)
         batches = self._scheduler.take_batches(sendable, cutter, now, link, tables.max_payload)
         self.has_work |= bool(batches)
         for lineage in sendable if batches else ():
-            lineage.note_through(None)
+            lineage.shares.note_through(None)
         problems_changed = (is_poll or self._once) and self._update_problems(tables, now)
         status = self._compose_status(
             tables,
@@ -328,40 +331,6 @@ class Agent:
         self._proof.is_urgent = False
         if (unread := tables.unread_tables()) is not None:
             cutter.cut(unread, self._sendable(tables, now), tables.queued_through())
-
-    def _scan_tables(self, tables: Tables, now: float, link: Link) -> None:
-        scans = _SCANS_PER_STEP
-        for lineage in list(tables.lineages.values()):
-            may_scan = scans > 0 and lineage.has_room and not self._is_held(lineage)
-            scans -= self._capture_changes(tables, lineage, now, link, may_scan=may_scan)
-            lineage.pass_seals()
-        self.has_work |= tables.is_behind
-
-    def _capture_changes(
-        self, tables: Tables, lineage: LocalLineage, now: float, link: Link, *, may_scan: bool
-    ) -> bool:
-        """Queue a table's changes. Return whether a piece of a snapshot or comparison was read."""
-        self.has_work |= tables.read_last_changes(lineage, now)
-        if not (capture := tables.readable_capture(lineage.name, now)):
-            return False
-        if lineage.row_limit.note_connection(link.max_payload, link.age):
-            capture.suspect_rows()
-        with tables.isolate_errors(lineage, now):
-            self.has_work |= capture.read_changes()
-            # A scan queues one batch at a time, so that a live row waits for one at most.
-            size = self._scheduler.batch_size(lineage.name, link)
-            if lineage.stream.may_drain(now):
-                may_scan &= link.room > 0 and lineage.stream.may_send(now)
-                may_scan &= lineage.unsent_bytes < size
-            else:  # Rows that are pruned before they can be sent are safe only in the queue.
-                may_scan &= capture.in_snapshot or lineage.record.is_comparing
-                may_scan &= lineage.record.buffered_bytes < _WAITING_SCAN_BYTES
-            if may_scan and capture.scan(now, size, hurry=self._once):
-                # Move the table to the end, so that a large one cannot take every scan.
-                tables.lineages[lineage.name] = tables.lineages.pop(lineage.name)
-                self.has_work = True
-                return True
-        return False
 
     def _update_problems(self, tables: Tables, now: float) -> bool:
         """Refresh what the status reports as wrong, and return whether any of it changed."""

@@ -6,7 +6,7 @@ import logging
 import math
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from tidegate.wire.messages import DROPPED
 
@@ -20,18 +20,18 @@ from ..queue.state import State, StateError
 from ..queue.stream import Progress, ServerState
 from ..queue.timeline import TimelineStore
 from ..settings.config import Config
-from ..settings.selection import Chosen, Refused, Seen, find_suspects, rule_warnings
+from ..settings.selection import Chosen, Refused, rule_warnings
 from ..sqlite import change_journal, journal
 from ..sqlite.catalog import Skipped
 from ..sqlite.database import Database, change_stamp, is_busy
-from ..sqlite.paths import Trace
-from ..sqlite.renames import find_renames, names_after
+from ..sqlite.renames import names_after
 from . import forks
 from .capture import Capture, Found
 from .change_capture import ChangeCapture
 from .conditions import Condition, withheld_conditions
 from .cuts import Cuts
 from .limits import READ_ROWS, fill_limit
+from .remembered import load_seen, load_trace
 from .schema_discovery import Discovery, Past, Waiting, discover_schema, unreadable
 
 log = logging.getLogger(__name__)
@@ -44,19 +44,6 @@ _LOCKED = "the application keeps it locked, as with PRAGMA locking_mode = EXCLUS
 _DROPPED_UNSENT = "the table was dropped or renamed before all its rows were sent"
 _NOT_CAPTURED = "the table was made again, and had no triggers at first"
 _WAITING = "its triggers wait for a moment when the application has no transaction open"
-
-
-def load_seen(state: State) -> dict[str, Seen] | None:
-    """Return what the last schema discovery remembered of each table. None if damage lost it."""
-    if (stored := state.recall("seen")) is None:
-        return None if state.was_damaged else {}
-    with state.decoding():
-        return {name: Seen(**seen) for name, seen in stored.items()}
-
-
-def load_trace(state: State) -> Trace | None:
-    """Return what is remembered of a second path to the database."""
-    return Trace(*trace) if (trace := state.recall("second_path")) else None
 
 
 def _log_exclusions(table: Chosen | Skipped | Refused | Waiting) -> None:
@@ -213,7 +200,7 @@ class Tables:
             capture, record = self.captures.get(name), lineage.record
             if capture and not capture.has_unread_rows:
                 time = capture.queued_through(self._read_at)
-                if time != lineage.through and not (record.gap or lineage.problem()):
+                if time != lineage.shares.through and not (record.gap or lineage.problem()):
                     found[lineage] = time
             elif record.error == DROPPED and not (record.gap or record.change_position):
                 found[lineage] = self._read_at
@@ -405,27 +392,3 @@ class Tables:
             is_reported = lineage.record.heading and rank < _DROPPED_KEPT
             if not (is_reported or lineage.record.buffered_rows or lineage.record.change_position):
                 self.lineages.pop(lineage.name).remove()
-
-    def purge_excluded(self) -> None:
-        """Delete the queued data of tables and columns that the rules exclude, or may mean to.
-
-        Call it before anything is sent: the rules may have changed since the last run.
-        """
-        rules, seen = self._config.rules, load_seen(self._state) or {}
-        tables = {name: lineage.record.columns for name, lineage in self.lineages.items()}
-        tables.update({name: each.columns for name, each in seen.items()})
-        suspects = find_suspects(tables, rules, seen)
-        known = self._past().tables
-        names_now = {name: [name, *later][-1] for name, later in known.items()}
-        if any(map(rules.excludes_table, names_now.values())):  # They may name it as it is now.
-            with suppress(sqlite3.Error, DeviceError), self._database.reading():
-                found = find_renames(self._database.connection, known)
-                names_now.update({old: now for now, old in found.items()})
-        for name, lineage in list(self.lineages.items()):
-            names, columns = (name, names_now.get(name, name)), lineage.record.columns
-            if rules.excludes_renamed(*names):
-                self.lineages.pop(name).remove()
-            elif any(rules.excludes_column(each, column) for each in names for column in columns):
-                lineage.discard_queue("a column is now excluded")
-            elif lineage.record.buffered_rows and suspects[name].covers(lineage.record.columns):
-                lineage.discard_queue("an exclusion that matches nothing may mean its data")

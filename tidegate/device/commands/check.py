@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ..capture.evictions import predictable_indexes
 from ..capture.limits import READ_BYTES, READ_ROWS
+from ..capture.remembered import load_seen, load_trace
 from ..capture.schema_discovery import choose_tables, unreadable
-from ..capture.tables import load_seen, load_trace
 from ..queue.state import State
 from ..settings.config import Config
 from ..settings.migration_tools import advice_for

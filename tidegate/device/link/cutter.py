@@ -33,7 +33,7 @@ Schedule = tuple[float, str]
 def _waits_for_cut(lineage: LocalLineage) -> bool:
     """Return whether a table has changes that go in a cut. Without shares, it shows a split."""
     has_unsent = lineage.record.changed_rows or lineage.progress.queued > lineage.progress.published
-    return lineage.sends_shares and bool(has_unsent or lineage.record.every_change)
+    return lineage.shares.are_used and bool(has_unsent or lineage.record.every_change)
 
 
 class Cutter:
@@ -57,15 +57,15 @@ class Cutter:
         for lineage in lineages:
             if lineage.record.promised > lineage.progress.queued and lineage not in unread:
                 lineage.queue.append(b"")  # The rows that were unread had not changed.
-            if not lineage.sends_shares:
+            if not lineage.shares.are_used:
                 lineage.record.leave_cuts(lineage.name)
             elif lineage.record.is_ahead:
                 lineage.queue.append(b"")
                 lineage.flush_to, lineage.record.is_ahead = lineage.progress.queued, False
         changed = [e for e in lineages if e in unread or e.progress.queued != e.record.cut_at]
         self._note_partners(changed)
-        uncut = [each for each in lineages if each.sends_shares and each.uncut_rows]
-        if sum(each.uncut_rows for each in uncut) < CUT_ROWS:
+        uncut = [each for each in lineages if each.shares.are_used and each.shares.uncut_rows]
+        if sum(each.shares.uncut_rows for each in uncut) < CUT_ROWS:
             uncut = self._due(uncut, unread, sendable)
         number = 1 + max(
             (e.record.shares[-1].number for e in lineages if e.record.shares), default=0
@@ -73,7 +73,7 @@ class Cutter:
         for lineage in uncut:
             self._end_share(lineage, number, unread, read_at.get(lineage))
         for lineage in lineages:
-            lineage.note_through(read_at.get(lineage))
+            lineage.shares.note_through(read_at.get(lineage))
 
     def _note_partners(self, changed: list[LocalLineage]) -> None:
         rings: dict[Schedule, list[str]] = {}
@@ -86,7 +86,7 @@ class Cutter:
                 lineage, named = self._lineages[name], [*after, *others[:_NAMED_PARTNERS]]
                 record, progress = lineage.record, lineage.progress
                 # A snapshot's last page may have been read, sent and receipted since the last cut.
-                if not lineage.sends_shares or record.cut_at < progress.published:
+                if not lineage.shares.are_used or record.cut_at < progress.published:
                     named = [each for each in named if _waits_for_cut(self._lineages[each])]
                     record.is_ahead |= bool(named)
                 record.partners = list(dict.fromkeys([*record.partners, *named]))
@@ -104,7 +104,7 @@ class Cutter:
         for first in (e for e in uncut if e in sendable and e.is_flush_due and e not in seen):
             group = self._with_partners(first, sendable)
             seen |= group
-            if not any(unread.get(each) or each.next_share for each in group):
+            if not any(unread.get(each) or each.shares.next for each in group):
                 due |= group
         return [each for each in uncut if each in due]
 
@@ -133,7 +133,7 @@ class Cutter:
     ) -> None:
         record, reach = lineage.record, []
         for each in (lineage, *self._partners(lineage)):
-            seq = each.progress.queued if each.sends_shares else 0
+            seq = each.progress.queued if each.shares.are_used else 0
             if seq and each in unread:
                 seq = each.record.promised = seq + 1
             reach.append((each.name, each.progress.epoch, seq))
@@ -142,33 +142,33 @@ class Cutter:
 
     def is_turn_of(self, lineage: LocalLineage, sendable: Collection[LocalLineage]) -> bool:
         """Return whether no partner has an earlier cut to send. This table's would wait for it."""
-        if not (share := lineage.next_share):
+        if not (share := lineage.shares.next):
             return True
         schedule = self._schedule_of(lineage.name)
         partners = (self._lineages.get(name) for name, _, _ in share.reach)
         return not any(
             each in sendable and self._schedule_of(each.name) == schedule
             for each in partners
-            if each and (theirs := each.next_share) and theirs.number < share.number
+            if each and (theirs := each.shares.next) and theirs.number < share.number
         )
 
     def fields(self, lineage: LocalLineage, last_seq: int) -> dict[str, dict[str, int]]:
         """Return what the next batch says of the changes that belong with it."""
         found: dict[str, dict[str, int]] = {}
-        share, schedule = lineage.next_share, self._schedule_of(lineage.name)
+        share, schedule = lineage.shares.next, self._schedule_of(lineage.name)
         record = lineage.record
         # The cloud knows of a snapshot only once its epoch has begun.
         is_unannounced = (
             record.is_comparing or record.continuity.seals or lineage.progress.snapshot_due
         )
-        if is_unannounced and not lineage.sends_shares and len(self._lineages) > 1:
+        if is_unannounced and not lineage.shares.are_used and len(self._lineages) > 1:
             return {"needs": {lineage.name: 0}}
         for name, epoch, seq in share.reach if share else ():
             if not (partner := self._lineages.get(name)):
                 continue
             is_told = partner is lineage and seq <= last_seq
-            if partner.sends_shares and (is_told or not seq or epoch != partner.progress.epoch):
+            if partner.shares.are_used and (is_told or not seq or epoch != partner.progress.epoch):
                 continue
             kind = "needs" if self._schedule_of(name) == schedule else "beside"
-            found.setdefault(kind, {})[name] = seq if partner.sends_shares else 0
+            found.setdefault(kind, {})[name] = seq if partner.shares.are_used else 0
         return found

@@ -69,4 +69,4 @@ class Proof:
 
 
 def _times(lineages: Mapping[str, LocalLineage]) -> dict[str, int]:
-    return {name: time for name, each in lineages.items() if (time := each.through)}
+    return {name: time for name, each in lineages.items() if (time := each.shares.through)}

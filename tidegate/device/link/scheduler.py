@@ -158,8 +158,8 @@ def next_batch(
     stream, progress = lineage.stream, lineage.progress
     if not stream.may_send(now) or not lineage.record.buffered_rows:
         return None
-    share, part = lineage.next_share, lineage.sending
-    is_due = bool(share) if lineage.sends_shares else lineage.is_flush_due
+    share, part = lineage.shares.next, lineage.sending
+    is_due = bool(share) if lineage.shares.are_used else lineage.is_flush_due
     if share:
         part = part._replace(last_seq=min(part.last_seq, share.last_seq))
     room = lineage.room_for_rows(int(min(max_payload, link.max_payload)), part.heading)

@@ -14,9 +14,10 @@ from . import gaps
 from .changed_rows import FREE, ChangedRows
 from .changes import BATCH_BYTES, ENVELOPE_BYTES, STAMP_BYTES, ChangeQueue, encode_change, uuid7
 from .continuity import REPLACED, SAME, UNKNOWN, Part, worst
-from .record import CaptureRecord, Share
+from .record import CaptureRecord
 from .row_limit import RowLimit
 from .sent_rows import SentRow, SentRows
+from .shares import Shares
 from .state import State
 from .stream import Progress, Stream
 from .timeline import Timeline
@@ -50,6 +51,7 @@ class LocalLineage:
         self.sent_rows = SentRows(state, id, record)
         self.row_limit = RowLimit()
         self.stream = Stream(progress, sent=progress.receipted)
+        self.shares = Shares(self.stream, record)
         # Changes up to this number are due to be sent, even in a small batch.
         self.flush_to = progress.queued
         # Verify waits for the changes up to this number, so a newer change replaces none of them.
@@ -61,8 +63,6 @@ class LocalLineage:
         # For the cloud to offer in a review. An epoch's first batch carries them.
         self.indexes: list[dict[str, Any]] = []
         self.references: list[str] = []
-        # The cloud's time before which every change is published, once that is known.
-        self.through: int | None = None
         # How many rows the snapshot has in all, once they are counted.
         self.snapshot_rows: int | None = None
         # How many rows the comparison has read.
@@ -106,39 +106,9 @@ class LocalLineage:
         return not 0 < self.progress.complete_at <= self.progress.receipted
 
     @property
-    def sends_shares(self) -> bool:
-        """Whether its changes go in cuts. Those of a snapshot go as they are read."""
-        is_due = self.progress.snapshot_due or self.progress.abandoned
-        return not (self.is_in_snapshot or is_due or self.record.is_comparing)
-
-    @property
-    def next_share(self) -> Share | None:
-        """The first share that is not wholly sent."""
-        shares = self.record.shares if self.sends_shares else ()
-        return next((each for each in shares if each.last_seq > self.stream.sent), None)
-
-    @property
-    def uncut_rows(self) -> int:
-        """About how many changes are in no share yet. It is 0 only if none is."""
-        count = self.progress.queued - self._cut_to() if self.record.buffered_rows else 0
-        return count and max(count - self.record.superseded, 1)
-
-    @property
     def is_flush_due(self) -> bool:
-        is_large = self.unsent_bytes >= BATCH_BYTES // 2
-        return is_large or self.flush_to > max(self.stream.sent, self._cut_to() * self.sends_shares)
-
-    def note_through(self, read_at: int | None) -> None:
-        """Move `through` on, and forget receipted shares. `read_at` is as in `Cutter.cut`."""
-        record, progress = self.record, self.progress
-        if not self.sends_shares or record.is_ahead:
-            self.through = None
-            return
-        times = [each.through for each in record.shares if each.last_seq <= progress.published]
-        if progress.queued <= progress.published or not record.buffered_rows:
-            times.append(read_at)
-        self.through = next(filter(None, reversed(times)), self.through)
-        record.shares = [each for each in record.shares if each.last_seq > progress.receipted]
+        is_large, shares = self.unsent_bytes >= BATCH_BYTES // 2, self.shares
+        return is_large or self.flush_to > max(self.stream.sent, shares.end * shares.are_used)
 
     @property
     def may_compare(self) -> bool:
@@ -385,9 +355,9 @@ class LocalLineage:
         if self.record.every_change or not is_latest:
             self.note_gap(gaps.VALUES_MISSED, _TOO_LARGE_FOR_LINK)
         self.queue.remove_through(seq)
-        self.through = None  # It moved on when the change was first published.
+        self.shares.through = None  # It moved on when the change was first published.
         self.record.shares = [each._replace(through=None) for each in self.record.shares]
-        if seq == self.sending.complete_at or (self.sends_shares and seq <= self._cut_to()):
+        if seq == self.sending.complete_at or (self.shares.are_used and seq <= self.shares.end):
             self.queue.put(seq, b"")
         return True
 
@@ -397,15 +367,10 @@ class LocalLineage:
             return None
         # A snapshot that lacked the row at its end would have the cloud remove it.
         kept = (self.progress.complete_at, self.awaited_to, self.record.unproven_to)
-        if entry.seq <= max(self._fixed_to(), self._cut_to(), *kept):
+        if entry.seq <= max(self._fixed_to(), self.shares.end, *kept):
             return None
-        self.record.superseded += self.sends_shares
+        self.record.superseded += self.shares.are_used
         return self.queue.remove(entry.seq)
-
-    def _cut_to(self) -> int:
-        """Return the last change that is in a share, or receipted."""
-        shares, receipted = self.record.shares, self.progress.receipted * self.sends_shares
-        return max(shares[-1].last_seq if shares else 0, receipted)
 
     def _fixed_to(self) -> int:
         """Return the last change that is published or sealed."""
