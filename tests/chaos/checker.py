@@ -197,7 +197,14 @@ def replays(fleet):
 
 
 def health(fleet):
-    """No agent is shown as anything but well, once all else is."""
+    """No agent is shown as anything but well, once all else is.
+
+    A table whose receipted deletes a failover or a restore took back may say so in a gap.
+    """
+    for each in fleet.items("/lineages", open_gaps=True):
+        causes = {gap["cause"] for gap in each["gaps"]}
+        if fleet.setback.watermarks[each["id"]] and causes == {"cloud_lost_rows"}:
+            fleet.acknowledge_gaps(each)
     agents = {device.name for device in fleet.devices.values() if device.log == "log"}
     return [
         f"{each['name']} is shown as {each['health']}: {each['causes']}"

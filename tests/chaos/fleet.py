@@ -195,6 +195,9 @@ class Fleet:
             return [f"the API fails: {error}"]
         return []
 
+    def acknowledge_gaps(self, lineage):
+        self._call("POST", f"/lineages/{lineage['id']}/acknowledge-gaps")
+
     def items(self, path, **query):
         pages = [self._call("GET", path, params={"source": s, **query}) for s in self.sources]
         return [item for page in pages for item in page["items"]]

@@ -230,3 +230,23 @@ def test_a_table_that_is_a_queue_gets_a_count_and_no_gap(kept):
     assert causes(kept, "other") == []
     (said,) = kept.cloud.status.conditions
     assert (said.kind, said.source_table, said.detail[:7]) == ("brief_rows", "other", "4 rows ")
+
+
+def test_a_cloud_that_reads_old_messages_again_costs_no_snapshot_and_no_gap(synced):
+    """After a restore of Postgres, the workers answer every message since the backup once more."""
+    backup, first = copy.deepcopy(synced.cloud), len(synced.wire)
+    for key in (1, 2):
+        synced.app.run(f"DELETE FROM t WHERE id = {key}")
+        synced.sync()
+    backup.clock, synced.cloud = synced.cloud.clock, backup
+    again, waiting = synced.wire[first:], []
+    synced.uplink = lambda message: waiting.append(message) or []
+    for message in again:
+        for answer in backup.receive(*message):
+            synced.tell(answer)
+        synced.step()
+    synced.uplink = lambda message: [message]
+    for answer in (each for message in waiting for each in backup.receive(*message)):
+        synced.tell(answer)
+    synced.sync()
+    assert (synced.epochs("t"), backup.lineages["t"].gaps) == (1, [])

@@ -150,8 +150,12 @@ class Stream:
         if progress.abandoned and asked and asked.rewinds == self._rewinds:
             self.final_watermark = server.watermark if server.epoch == progress.epoch else None
         if server.epoch == progress.epoch and not progress.abandoned:
-            self._apply_watermark(server, now)
-            self._resend_if_asked(server, now, asked)
+            if server.watermark < progress.receipted and not asked and server.next != "snapshot":
+                # A restored cloud answers old messages again. A status goes behind them all.
+                self.answered = False
+            else:
+                self._apply_watermark(server, now)
+                self._resend_if_asked(server, now, asked)
         if resumed:
             self._retry_at = 0.0
             self._rewind()
