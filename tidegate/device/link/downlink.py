@@ -44,7 +44,9 @@ def apply_receipt(
 ) -> None:
     """Apply a receipt to the tables that it names, and dequeue what the cloud now holds."""
     try:
-        tables.judge_cloud_rows(receipt.server_states)
+        is_answer = status_requests.is_open(receipt.request_id)
+        current = [e for e in receipt.server_states if is_answer or not _is_outdated(e, tables)]
+        tables.judge_cloud_rows(current)
     except Busy:
         return  # As if the receipt were lost: the status is sent again.
     if receipt.max_payload_bytes:
@@ -60,6 +62,12 @@ def apply_receipt(
         if receipt.duplicate_identity and not status_requests.is_duplicate:
             log.error("%s", _DUPLICATE)
         status_requests.is_duplicate = receipt.duplicate_identity
+
+
+def _is_outdated(server: ServerState, tables: Tables) -> bool:
+    """A late receipt may name an epoch that is forgotten by now, and look like another unit's."""
+    lineage = tables.lineages.get(server.table)
+    return bool(lineage and server.version and server.version < lineage.progress.state_version)
 
 
 @contextmanager

@@ -31,6 +31,9 @@ class StatusRequests:
     def awaits_answer(self) -> bool:
         return bool(self._open)
 
+    def is_open(self, request_id: str | None) -> bool:
+        return request_id in self._open
+
     def is_periodic_due(self, now: float) -> bool:
         return now - self._asked_at >= (DUPLICATE_INTERVAL if self.is_duplicate else self.interval)
 
