@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.device.rig import ROOM
+from tidegate.device.link.pacing import Link
 from tidegate.device.settings.selection import Rules
 
 SHAPE = "(id INTEGER PRIMARY KEY, item)"
@@ -77,3 +79,16 @@ def test_a_row_that_replace_evicts_unread_is_counted(till):
     assert [each.detail for each in till.cloud.status.conditions] == [
         "1 rows came and went between two reads"
     ]
+
+
+def test_a_backlog_that_is_pruned_and_lost_with_the_state_file_is_a_gap(till):
+    till.start(journal_rows=1000)
+    till.sync()
+    till.link = Link(1, batch_bytes=300)
+    till.app.run("INSERT INTO orders(item) VALUES " + ", ".join(["('tea')"] * 100))
+    till.until(lambda: len(till.cloud.rows("orders")) > 5)
+    till.kill()
+    till.config.state.unlink()
+    till.app.run("DELETE FROM orders")
+    till.link = Link(ROOM)
+    assert [cause for cause, _ in gaps(till)] == ["deleted_unsent"]

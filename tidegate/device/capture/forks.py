@@ -36,7 +36,7 @@ TIMELINES_UNKNOWN = (
     " may not join to the rows of other tables"
 )
 _STATE_RESTORED = "the cloud is ahead of the state file, which was restored or copied"
-_BOOKMARK = re.compile(r"([0-9]{1,18})\.([0-9a-f]{1,8})")
+_BOOKMARK = re.compile(r"([0-9]{1,18})\.([0-9a-f]{1,8})(?:\.([0-9]{1,18}))?")
 _FIRST_FORMAT_BOOKMARK = re.compile(r"([0-9]{1,18}):(-?[0-9]{1,19})")
 
 
@@ -105,7 +105,8 @@ def judge_cloud_rows(
     for name, accepted in foreign.items():
         lineage, (_, seq), own = lineages[name], found[name], verdict
         if seq and verdict != REPLACED and not _has_published(lineage):
-            _count_lost_rows(connection, lineage, seq)
+            sent_to = (accepted.bookmark or "").split(".")[2:]
+            _count_lost_rows(connection, lineage, int(sent_to[0]) if sent_to else seq)
             if _was_uncaptured(connection, lineage, seq):
                 lineage.note_gap(gaps.JOURNAL_BROKEN, _UNCAPTURED)
                 own = UNKNOWN

@@ -137,7 +137,10 @@ class Cutter:
             if seq and each in unread:
                 seq = each.record.promised = seq + 1
             reach.append((each.name, each.progress.epoch, seq))
-        record.shares = [*record.shares, Share(number, lineage.progress.queued, through, reach)]
+        share = Share(number, lineage.progress.queued, through, reach, record.shared_entry)
+        record.shares = [*record.shares, share]
+        if lineage not in unread:
+            record.shared_entry = lineage.timeline.seq
         record.partners, record.superseded = [], 0
 
     def is_turn_of(self, lineage: LocalLineage, sendable: Collection[LocalLineage]) -> bool:

@@ -182,7 +182,7 @@ def next_batch(
     last, previous = changes[-1].seq, stream.sent
     weight = sum(len(each.body) for each in changes)
     left = room - weight - STAMP_BYTES * (len(changes) - 1)
-    fields = _batch_fields(lineage, part, previous, first)
+    fields = _batch_fields(lineage, part, previous, first, last)
     fields.update(_record_fields(lineage, part, [each for each in changes if each.body]))
     fields.update(_within(cutter.fields(lineage, last), left + _SPARE_BYTES))
     stream.record_sent(InFlightBatch(last, weight, is_oversized=weight > 2 * size), now)
@@ -206,8 +206,20 @@ def _within(named: dict[str, dict[str, int]], room: int) -> dict[str, dict[str, 
     return named
 
 
-def _batch_fields(lineage: LocalLineage, part: Part, previous: int, first: int) -> dict[str, Any]:
-    fields: dict[str, Any] = {"bookmark": part.bookmark} if part.bookmark else {}
+def _bookmark(lineage: LocalLineage, part: Part, last: int) -> str:
+    """If more changes wait, add the entry up to which all are sent, for a lost state file."""
+    record, share = lineage.record, lineage.shares.next
+    is_last = last == lineage.progress.queued and not record.changed_rows
+    if part.bookmark != lineage.timeline.bookmark or (is_last and record.snapshot_after is None):
+        return part.bookmark
+    later = [e for e in record.shares if e.last_seq > last] if share else []
+    return f"{part.bookmark}.{later[0].after_entry if later else record.shared_entry}"
+
+
+def _batch_fields(
+    lineage: LocalLineage, part: Part, previous: int, first: int, last: int
+) -> dict[str, Any]:
+    fields: dict[str, Any] = {"bookmark": _bookmark(lineage, part, last)} if part.bookmark else {}
     if not previous and (follows := lineage.record.continuity.follows):
         fields["follows"] = follows
     if part.origin and (not previous or previous < part.origin_at):

@@ -300,6 +300,7 @@ class LocalLineage:
         record.leave_cuts(self.name)
         record.promised = 0
         progress.complete_at, progress.snapshot_due = 0, None
+        record.shared_entry = self.timeline.seq
         self.pass_seals()
         if not record.buffered_rows:
             progress.queued = self.flush_to = 0

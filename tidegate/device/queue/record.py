@@ -19,6 +19,8 @@ class Share(NamedTuple):
     through: int | None
     # The table and its partners, each with its epoch and last change. That is 0 in a snapshot.
     reach: list[tuple[str, str, int]]
+    # The journal entry up to which the table's changes are all in earlier shares.
+    after_entry: int
 
 
 @dataclass
@@ -81,6 +83,8 @@ class CaptureRecord:
     shares: list[Share] = field(default_factory=list)
     partners: list[str] = field(default_factory=list)
     superseded: int = 0
+    # The journal entry up to which its changes are all in shares, or at which its snapshot began.
+    shared_entry: int = 0
     # The last change when the journal was last read to its end, and one that the cloud waits for.
     cut_at: int = 0
     promised: int = 0
