@@ -41,6 +41,8 @@ def test_two_connectors_share_and_a_stalled_one_is_replaced(new, ingress, deploy
             tenant.wait_for(in_flight_bytes=20_000, halted_since=bool)
     for tenant in wait_for_shares(tenants, {first: 2, second: 2})[1]:
         tenant.wait_for(in_flight_bytes=20_000, halted_since=bool, queue_messages=30)
+    for tenant in tenants:
+        ingress.wait_for(tenant, 30)
     assert [ingress.payloads(tenant) for tenant in tenants] == [sent[:30]] * 4
 
     publish(sent[60:])

@@ -20,7 +20,11 @@ WITH found AS (
                  WHEN c.is_offline THEN 'offline'
                  WHEN t.tables = '[]' AND t.conditions = '[]'
                   AND NOT EXISTS (SELECT FROM tidegate.edge_table_lineages
-                                  WHERE device_id = d.id OFFSET 0) THEN 'nothing_sent'
+                                  WHERE device_id = d.id OFFSET 0)
+                  AND NOT EXISTS (SELECT FROM tidegate.dead_letters
+                                  WHERE source_id = d.source_id AND device = d.name
+                                    AND source_table IS NOT NULL AND code <> 'unknown_reference'
+                                  OFFSET 0) THEN 'nothing_sent'
                  -- Elsewhere an unanswered control is only an effect.
                  WHEN t.identity ->> 'duplicate_since' IS NULL AND EXISTS (
                      SELECT FROM tidegate.edge_pending_controls p

@@ -229,6 +229,7 @@ def _take_over(
     for lineage, verdict in verdicts.items():
         record = lineage.record
         lineage.seal(None)
+        record.cut_at = lineage.progress.published
         record.origin_at, record.blind_at = lineage.progress.queued + 1, extent.oldest
         if REPLACED in verdicts.values():
             _cut_off(lineage, extent.end.seq, is_fork_lost=extent.is_upgraded)
