@@ -96,7 +96,7 @@ def prune(folder: Path, rows: int) -> tuple[float, float, float, int]:
         statement = f"DELETE FROM readings WHERE id <= {rows} + ?"
         without, with_it = (_time(each, statement, 0, 1) for each in (plain, captured))
         began = time.perf_counter()
-        wait_for(lambda: len(broker.cloud.mirror["readings"]) == 1, seconds=600)
+        wait_for(lambda: len(broker.cloud.ended["readings"]) == rows, seconds=120)
         if len(broker.cloud.record("readings")) != rows + 1:
             sys.exit("the prune lost rows of the record")
         gaps = len(broker.cloud.lineages["readings"].gaps)
