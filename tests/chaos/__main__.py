@@ -104,8 +104,8 @@ def _run_seeds(rig, options):
                 first = harmless_round(kinds)
                 results.append(run(fleet, seed, options.faults, failovers, _stamped, kinds, first))
                 checks = (revocations, changes, clones, jobs, swaps, bank)
-                if not results[-1].findings:
-                    results[-1].findings = [found for each in checks for found in each.check()]
+                if results[-1].is_at_rest:
+                    results[-1].findings += [found for each in checks for found in each.check()]
                     results[-1].findings += newcomers.check(fleet.setback)
                 say(f"samples of the bank: {bank.samples}, with {len(bank.proofs)} proofs")
                 say(f"    out of balance, with a split shown: {_counts(bank.splits)}")

@@ -26,6 +26,8 @@ class Result:
     failovers: dict[str, float] = field(default_factory=dict)
     longest_wait: float = 0
     """Of a row or a control, while nothing that it needs was down."""
+    is_at_rest: bool = False
+    """Whether the fleet ended clean, so that further checks can tell something."""
     findings: list[str] = field(default_factory=list)
 
 
@@ -48,8 +50,9 @@ def run(fleet, seed, count, failovers=FAILOVERS, say=print, kinds=KINDS, first=(
         return result
     waits = unexcused_waits(fleet, began)
     result.longest_wait = waits[0].seconds if waits else 0
-    result.findings += bystanders.findings(waits)
     check(fleet, result)
+    result.is_at_rest = not result.findings
+    result.findings += bystanders.findings(waits)
     return result
 
 
