@@ -17,8 +17,8 @@ from tidegate.lineages.rules.state import Hold, Lineage, Split, SplitBy
 from tidegate.schemas.batch import Batch
 from tidegate.sources.rules import Policy
 
-# How long other tables wait for one whose mirror is locked or failing.
-PATIENCE = timedelta(seconds=3)
+# How long other tables wait for one whose mirror is locked or failing. The breaker takes as long.
+PATIENCE = timedelta(seconds=5)
 _SOONEST, _LATEST = timedelta(seconds=0.5), timedelta(seconds=5)
 
 
@@ -236,7 +236,7 @@ class Cuts:
 
 def retry_at(entry: Entry, now: datetime) -> datetime:
     """Return when to look again at a batch that waits, if no batch comes that ends a cut."""
-    return now + min(max((now - entry.accepted_at) / 8, _SOONEST), _LATEST)
+    return now + min(max((now - entry.accepted_at) / 4, _SOONEST), _LATEST)
 
 
 def may_end_wait(segment: Segment) -> bool:
