@@ -1,7 +1,8 @@
 """Faults that should hold up no row, and the check that they do not.
 
-A bystander is a device's log, which nothing ever pauses. While nothing that it needs is down, each
-of its rows must be mirrored within the bound. So must each of the device's controls be answered.
+A bystander is a device's log, which nothing ever pauses and which shares no cut with other tables.
+While nothing that it needs is down, each of its rows must be mirrored within the bound. So must
+each of the device's controls be answered.
 """
 
 import time

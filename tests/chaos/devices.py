@@ -95,7 +95,8 @@ class AgentDevice(Device):
         arguments = [
             *(sys.executable, "-P", "-m", "tidegate.device", "run", "--flush-interval=0.3"),
             *(f"--db={self.file}", f"--state={self._state}"),
-            f"--wire-format={self.wire_format}",
+            # Otherwise the log shares its cuts with the tidal table, and waits for the dam.
+            *(f"--wire-format={self.wire_format}", f"--urgent={self.log}"),
             f"--mqtt-url=mqtt://{urlsplit(mqtt_url).netloc.rpartition('@')[2]}",
             *(f"--root={account['root_topic']}", f"--username={account['username']}"),
         ]
