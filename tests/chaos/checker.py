@@ -199,11 +199,16 @@ def replays(fleet):
 def health(fleet):
     """No agent is shown as anything but well, once all else is.
 
-    A table whose receipted deletes a failover or a restore took back may say so in a gap.
+    A table whose receipted deletes a failover or a restore took back may say so in a gap. So may one
+    whose rows came and went while its agent was down, if it counts no more than there were.
     """
+    missable = {(d.source, d.name, d.tidal): d.missable_rows() for d in fleet.devices.values()}
     for each in fleet.items("/lineages", open_gaps=True):
-        causes = {gap["cause"] for gap in each["gaps"]}
-        if fleet.setback.watermarks[each["id"]] and causes == {"cloud_lost_rows"}:
+        explained = {"cloud_lost_rows"} if fleet.setback.watermarks[each["id"]] else set()
+        missed = sum(gap["rows"] for gap in each["gaps"] if gap["cause"] == "deleted_unsent")
+        if 0 < missed <= missable.get((each["source"], each["device"], each["source_table"]), 0):
+            explained.add("deleted_unsent")
+        if {gap["cause"] for gap in each["gaps"]} <= explained:
             fleet.acknowledge_gaps(each)
     agents = {device.name for device in fleet.devices.values() if device.log == "log"}
     return [

@@ -21,6 +21,9 @@ from tidegate.local.process import Command, Supervised
 from tidegate.local.waiting import wait_until
 from tidegate.testing.device import ScriptedDevice
 
+# Seconds for which an agent may have been frozen before a kill, or may take to start after it.
+_MARGIN = 10
+
 
 class Agent(AgentProcess):
     """A real agent that nothing restarts, and that tells the rig how it ended."""
@@ -48,6 +51,7 @@ class Device:
         self.file = rig.devices_dir / source / f"{self.name}.db"
         self.file.parent.mkdir(parents=True, exist_ok=True)
         self.logged, self.logged_at = 0, []
+        self._born, self._lives, self._stops = {}, [], []
         self._random = random.Random(seed)
         self._db = sqlite3.connect(self.file, timeout=60, check_same_thread=False)
         self._db.executescript(f"""
@@ -59,6 +63,13 @@ class Device:
 
     def close(self):
         self._db.close()
+
+    def missable_rows(self):
+        """How many tidal rows both came and went around a time when the agent was killed."""
+        return sum(
+            any(began - _MARGIN < born and died < ended + _MARGIN for began, ended in self._stops)
+            for born, died in self._lives
+        )
 
     def _log(self):
         row = {"id": self.logged + 1, "note": self._note()}
@@ -75,6 +86,10 @@ class Device:
         with self._db:
             self._db.executemany(f"REPLACE INTO {self.tidal} VALUES (:id, :level, :note)", rows)
             self._db.execute(f"DELETE FROM {self.tidal} WHERE id = ?", keys[:1])
+        for key in keys[1:]:
+            self._born.setdefault(key, time.time())
+        if born := self._born.pop(keys[0], None):
+            self._lives.append((born, time.time()))
         return rows, [{"id": keys[0]}]
 
     def _note(self):
@@ -130,10 +145,12 @@ class AgentDevice(Device):
         self._down.touch()
         self._signals.append(sent := Signal(self.name, self._pid(), signal.SIGKILL))
         os.kill(sent.pid, sent.number)
+        began = time.time()
         try:
             yield
         finally:
             self._down.unlink()
+            self._stops.append((began, time.time()))
 
     @contextmanager
     def frozen(self):
