@@ -199,8 +199,8 @@ def replays(fleet):
 def health(fleet):
     """No agent is shown as anything but well, once all else is.
 
-    A table whose receipted deletes a failover or a restore took back may say so in a gap. So may one
-    whose rows came and went while its agent was down, if it counts no more than there were.
+    A table whose receipted deletes a failover or a restore took back may say so in a gap. So may
+    one whose rows came and went while its agent was down, if it counts no more than there were.
     """
     missable = {(d.source, d.name, d.tidal): d.missable_rows() for d in fleet.devices.values()}
     for each in fleet.items("/lineages", open_gaps=True):
