@@ -5,13 +5,12 @@ from typing import Annotated
 
 import typer
 
-from tidegate.answers import parse
 from tidegate.erasure.models import Erasure
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
-from tidegate.ui.cli.commands.jobs import waiting
+from tidegate.ui.cli.erasure import Eraser
 from tidegate.ui.cli.parameters import AsJson, Yes
-from tidegate.ui.cli.session import Exit, confirm, connect
+from tidegate.ui.cli.session import confirm, connect
 
 app = typer.Typer(help="Erase a column's values from the cloud.")
 
@@ -31,22 +30,15 @@ def erase(
     as_json: AsJson = False,
 ) -> None:
     """Permanently erase a column's values from the mirror, history, staging and dead letters."""
-    path, body = f"/sources/{source}/erase-column", {"source_table": table, "column": column}
-    with connect(source) as api:
-        if not (dry_run or yes):
-            planned = parse(Erasure, api.post(path, body | {"dry_run": True}, patient=True))
-            _describe(planned, output.note)
-            confirm(f"erase {column} of {source}/{table} for good", yes)
-        with waiting(api, f"column {column}", source):
-            done = parse(Erasure, api.post(path, body | {"dry_run": dry_run}, patient=True))
-    if as_json:
-        output.print_json(done)
-    else:
-        _describe(done, output.say)
-        if not dry_run:
-            output.note(_WHAT_IS_LEFT)
-    if done.warnings:
-        raise typer.Exit(Exit.NO)
+    Eraser("erase-column", Erasure, _describe, _WHAT_IS_LEFT).run(
+        source,
+        {"source_table": table, "column": column},
+        question=f"erase {column} of {source}/{table} for good",
+        job=f"column {column}",
+        dry_run=dry_run,
+        yes=yes,
+        as_json=as_json,
+    )
 
 
 @app.command()

@@ -5,13 +5,12 @@ from typing import Annotated
 
 import typer
 
-from tidegate.answers import parse
 from tidegate.erasure.models import RowErasure
 from tidegate.terminal import counted
 from tidegate.ui.cli import output
-from tidegate.ui.cli.commands.jobs import waiting
+from tidegate.ui.cli.erasure import Eraser
 from tidegate.ui.cli.parameters import AsJson, Yes
-from tidegate.ui.cli.session import Exit, confirm, connect, fail
+from tidegate.ui.cli.session import confirm, connect, fail
 
 app = typer.Typer(help="Erase rows from the cloud.")
 
@@ -38,22 +37,15 @@ def erase(
     as_json: AsJson = False,
 ) -> None:
     """Permanently erase rows, with all their versions, and keep out later ones with that value."""
-    path, body = f"/sources/{source}/erase-rows", _chosen(table, where, device)
-    with connect(source) as api:
-        if not (dry_run or yes):
-            planned = parse(RowErasure, api.post(path, body | {"dry_run": True}, patient=True))
-            _describe(planned, output.note)
-            confirm(f"erase these rows of {source}/{table} for good", yes)
-        with waiting(api, f"rows of {table}", source):
-            done = parse(RowErasure, api.post(path, body | {"dry_run": dry_run}, patient=True))
-    if as_json:
-        output.print_json(done)
-    else:
-        _describe(done, output.say)
-        if not dry_run:
-            output.note(_WHAT_IS_LEFT)
-    if done.warnings:
-        raise typer.Exit(Exit.NO)
+    Eraser("erase-rows", RowErasure, _describe, _WHAT_IS_LEFT).run(
+        source,
+        _chosen(table, where, device),
+        question=f"erase these rows of {source}/{table} for good",
+        job=f"rows of {table}",
+        dry_run=dry_run,
+        yes=yes,
+        as_json=as_json,
+    )
 
 
 @app.command()
