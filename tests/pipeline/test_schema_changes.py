@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from tests.pipeline.helpers import as_sent, drained
+from tidegate.local.waiting import wait_until
 
 
 def send_as(device, columns, *rows):
@@ -65,14 +66,14 @@ def test_an_integer_widened_to_real_stays_one_column_under_views(source, device,
                ARRAY(SELECT unnest(coalesce(relacl, acldefault('r', relowner)))::text ORDER BY 1),
                ARRAY(SELECT attacl::text FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum)
         FROM pg_class c WHERE relnamespace::regnamespace::text IN ('{source.name}', '{reports}')
-          AND relname <> 't__history_total_idx'
         ORDER BY 1"""
+    wait_until(lambda: values(db, "SELECT to_regclass('t__history_total_idx')")[0], "no copy")
     before = db.execute(described).fetchall()
 
     send_as(device, {"total": "REAL"}, (3, 0.1), (4, 7.0))
     review = source.review("t")
     assert effects(review["views"]) == dict.fromkeys(["revenue", "overall", "kept"], "rebuilt")
-    assert effects(review["indexes"]) == {"by_total": "rebuilt"}
+    assert effects(review["indexes"]) == {"by_total": "rebuilt", "t__history_total_idx": "rebuilt"}
     source.approve("t")
     assert values(db, f"SELECT sum FROM {reports}.kept ORDER BY 1") == [Decimal("102.5"), large]
     send_as(old, {"total": "INTEGER"}, (2, 1))

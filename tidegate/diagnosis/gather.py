@@ -18,7 +18,7 @@ from tidegate.diagnosis.rules.facts import (
 )
 from tidegate.erasure.rows.store import count_present
 from tidegate.errors import NotFound
-from tidegate.fleet.store import Device
+from tidegate.fleet.store import Device, find_by_ids
 from tidegate.holds.rules.identity import Identity
 from tidegate.jobs import store as jobs
 from tidegate.lineages.store import LineageFilter, all_lineages
@@ -53,6 +53,8 @@ def gather_facts(
     with connection.transaction():
         connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         now: datetime = connection.execute("SELECT clock_timestamp()").fetchall()[0][0]
+        # Read again, or its first status could be here without the time at which it was heard.
+        device = next(iter(find_by_ids(connection, [device.id])), device)
         pipeline = _pipeline(connection, source, values)
         found = [convert(row, TableFacts) for (row,) in connection.execute(_SQL["tables"], values)]
         failing = retention_problems(connection, source)
