@@ -103,11 +103,14 @@ class Bench:
         )
         self.expect(self.count("a", "amount = id"), self.rows)
         erasure = {"source_table": "a", "column": "note"}
+        one_row = self._request("POST", f"{self._at}/erase-rows", erasure | {"value": "note 7"})
+        self.measure("erasure of a row", "a", one_row)
+        self.expect(self.count("a"), self.rows - 1)
         self.measure("erasure", "a", self._request("POST", f"{self._at}/erase-column", erasure))
         self.expect(self.count("a", "note IS NOT NULL"), 0)
         self.measure("replaced database", "a", replace_database)
         self.source.lineage("a", staged_batches=0)
-        self.expect((self.count("a"), self.count("a__history")), (1, self.rows))
+        self.expect((self.count("a"), self.count("a__history")), (1, self.rows - 1))
         self.measure("delete", "a", self._request("DELETE", f"/lineages/{self.lineages['a']}"))
         self.expect((self.count("a"), self.count("a__history")), (0, 0))
 

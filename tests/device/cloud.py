@@ -15,7 +15,7 @@ from tidegate.holds.rules.receipts import Claim, answer_status, apply_status, ta
 from tidegate.ingest.rules import accept, admit
 from tidegate.lineages.rules import generations
 from tidegate.lineages.rules.changes import cut_segment
-from tidegate.lineages.rules.gaps import note_new_epoch, record_missed_rows
+from tidegate.lineages.rules.gaps import note_new_epoch, record_missed_rows, record_set_back
 from tidegate.lineages.rules.record import OPEN, Life, Walk
 from tidegate.lineages.rules.state import Decisions, Hold, HoldNote, Lineage
 from tidegate.schemas.batch import Batch
@@ -174,6 +174,8 @@ class Cloud:
         self._store(segment, walk, held)
         if walk.missed_rows:
             record_missed_rows(segment.lineage, walk.missed_rows, self._decisions())
+        if walk.has_set_back:
+            record_set_back(segment.lineage, self._decisions())
         if batch.snapshot_complete and rank > 1:
             self._end_older(segment, walk.era)
         generations.drop_passed_boundaries(segment)

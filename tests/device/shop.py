@@ -223,6 +223,7 @@ class Shop:
         if self._has_every_change() or self.rng.random() < 0.3:
             run("VACUUM")
         elif not till.has_note:
+            run("SELECT * FROM orders")  # After a restore in place, this reloads the schema.
             run("ALTER TABLE orders ADD note TEXT" + self.rng.choice(["", " DEFAULT 'none'"]))
             till.has_note = True
         else:

@@ -43,15 +43,18 @@ def is_exact(shop):
     return (counts, joined(cloud)) == (shop.ledger.counts(), shop.ledger.joined())
 
 
-# In the added ones, a restored state file sends changes that the cloud has had.
-@pytest.mark.parametrize("seed", sorted({*SEEDS, 144, 150, 153, 305}))
+# In the added ones, a restored or new state file holds rows that are older than the cloud's.
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 144, 150, 153, 305, 339, 1160, 1286, 1408, 1883}))
 def test_the_record_is_the_ledger(rig, seed):
     shop = Shop(rig, random.Random(seed))
     shop.live(30)
     assert {t: len(rig.cloud.record(t)) for t in SCHEMAS} == shop.ledger.counts(), shop.done
     found = [gap.detail for gap in gaps(rig.cloud)]
     assert set(found) <= {TIMELINES_UNKNOWN}
-    assert found or joined(rig.cloud) == shop.ledger.joined(), shop.done
+    is_set_back = any(
+        g.id.startswith("set-back") for e in rig.cloud.lineages.values() for g in e.gaps
+    )
+    assert found or is_set_back or joined(rig.cloud) == shop.ledger.joined(), shop.done
 
 
 # In 13 and 17, a new or restored state file holds unsent rows of an earlier timeline.

@@ -30,6 +30,8 @@ class PostgresCloud:
     def __init__(self, db, device="till", source="shop"):
         self.db, self.device, self.source = db, device, source
         self.after_commit = lambda: None
+        # While it lags, messages wait as they would in Kafka, and then share one transaction.
+        self.is_lagging, self.waiting = False, []
 
     @property
     def lineages(self):
@@ -38,7 +40,15 @@ class PostgresCloud:
 
     def receive(self, channel, payload):
         place = (0, next(_offsets), 0)
-        ingest(self.db, [Uplink(self.source, self.device, channel, payload, len(payload), *place)])
+        self.waiting.append(
+            Uplink(self.source, self.device, channel, payload, len(payload), *place)
+        )
+        return [] if self.is_lagging else self.catch_up()
+
+    def catch_up(self):
+        waiting, self.waiting = self.waiting, []
+        if waiting:
+            ingest(self.db, waiting)
         self.after_commit()
         lineages = self.lineages.values()
         if any(each.staged_batches and not each.materialization_last_error for each in lineages):
@@ -75,10 +85,18 @@ class PostgresCloud:
 class PostgresRig(Rig):
     """Its agent hears of a pause or a resume in the answer to its next status."""
 
-    def __init__(self, folder, db, device="till"):
+    def __init__(self, folder, db, device="till", lags=None):
+        """`lags` is asked after each step whether the cloud is still behind."""
         folder.mkdir(exist_ok=True)
         super().__init__(folder)
-        self.cloud = PostgresCloud(db, device)
+        self.cloud, self._lags = PostgresCloud(db, device), lags
+        self.cloud.is_lagging = lags is not None
+
+    def step(self, seconds=0.0):
+        super().step(seconds)
+        if self._lags and self.cloud.waiting and not self._lags():
+            for answer in self.cloud.catch_up():
+                self.tell(answer)
 
     def pause(self, table):
         if not (lineage := self.cloud.lineages[table]).holds:

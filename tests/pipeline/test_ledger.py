@@ -17,7 +17,9 @@ from tidegate.db.connections import connect
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TIDEGATE_TEST_SEEDS", 6))))
 def test_the_record_is_the_ledger(dsn, tmp_path, seed):
-    with connect(dsn, "test") as db, closing(PostgresRig(tmp_path, db)) as rig:
+    pace = random.Random(-seed)
+    lags = (lambda: pace.random() < 0.8) if seed % 2 else None
+    with connect(dsn, "test") as db, closing(PostgresRig(tmp_path, db, lags=lags)) as rig:
         new_source(db, history="all" if seed % 3 == 2 else "deleted")
         shop = Shop(rig, random.Random(seed))
         shop.live(30)

@@ -303,3 +303,42 @@ def test_a_device_or_a_day_is_found_by_the_indexes_and_the_view_blocks_no_change
     db.execute("ALTER TABLE shop.orders DROP ours; ALTER TABLE shop.orders RENAME total TO sum")
     follow_all_records(db)
     assert till.query("SELECT count(sum) FROM shop.orders__all") == [(0,)]
+
+
+def test_a_row_keeps_its_birth_when_its_insert_and_an_update_are_written_together(till):
+    sell(till, "coffee")
+    till.settle()
+    till.app.run("DELETE FROM lines; DELETE FROM orders")
+    till.settle()
+    till.cloud.is_lagging = True
+    sell(till, "tea")
+    till.wait(6)
+    till.app.run("UPDATE orders SET total = 5")
+    till.wait(6)
+    assert len(till.cloud.waiting) > 1
+    till.cloud.is_lagging = False
+    for answer in till.cloud.catch_up():
+        till.tell(answer)
+    till.settle()
+    assert till.query(JOIN) == [(1, "delete", ["coffee"]), (1, None, ["tea"])]
+
+
+@either_way
+@pytest.mark.parametrize("is_reused", [False, True])
+def test_a_restore_keeps_the_last_version_of_a_deleted_row_that_it_brings_back(
+    till, rules, is_reused, tmp_path
+):
+    start(till, rules)
+    sell(till, "coffee")
+    backup = back_up(till.app.path, tmp_path / "backup")
+    for change in ("UPDATE orders SET total = 9", "DELETE FROM orders; DELETE FROM lines"):
+        till.app.run(change)
+        till.settle()
+    if is_reused:
+        sell(till, "tea", total=5)
+        till.settle()
+    copy_over(till.app, backup)
+    till.settle()
+    ever = "SELECT total, _ended_by FROM shop.orders__all ORDER BY 1"
+    assert till.query(ever) == [(3, None), *[(5, "restore")] * is_reused]
+    assert till.query("SELECT id FROM shop.orders__history WHERE total = 9") == [(1,)]

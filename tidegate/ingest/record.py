@@ -54,7 +54,7 @@ class Plan:
     final: dict[str, Life] = field(default_factory=dict)
     """The rows that the mirror will have, by `_key`."""
     unchanged: set[str] = field(default_factory=set)
-    """The keys of the protected rows that are sent again with the same values."""
+    """The `_key`s of the protected rows that are sent again with the same values."""
     counts: Counter[RecordCount] = field(default_factory=Counter)
 
     @property
@@ -119,7 +119,8 @@ class RecordKeeper:
             if era.protected_below and target.kind == "rows":
                 record_displaced(*where, "update", plan.keys)
             return []
-        if set_back := [each.key for each in walk.continued if each.key not in plan.unchanged]:
+        overwritten = (each.mirror_key or each.key for each in walk.continued)
+        if set_back := [key for key in overwritten if key not in plan.unchanged]:
             record_displaced(*where, "update", set_back)
             plan.counts[RecordCount.SET_BACK] += len(set_back) * (
                 era.origin.ended_by != EndedBy.DELETE
@@ -160,6 +161,12 @@ class RecordKeeper:
             born = [era.tick(seq_of(each), at) if each else born[0] for each in births]
         if batch.ages:
             times = [rules.seen_at(segment, seq, now) for seq in seqs]
+        for n, key in enumerate(upserts.keys if upserts.earlier else ()):
+            if key in upserts.earlier:  # Only its insert says when the row was born.
+                other, seq = upserts.earlier[key]
+                times[n] = rules.seen_at(other, seq, now)
+                births[n] = other.batch.stamps.get(seq) if era.origin.database else None
+                born[n] = era.tick(seq_of(births[n] or 0) or era.origin.at, times[n])
         return [list(range(first, first + count)), born, births, times]
 
     def end_swept(self, last: Segment, table: str, keys: Sequence[str] | None) -> None:
@@ -195,6 +202,8 @@ class RecordKeeper:
         expires = self._work.policy.retention(lineage.source_table)
         if walk and walk.missed_rows and self._keeps_deleted(plan) and not expires:
             gaps.record_missed_rows(lineage, walk.missed_rows, self._work.out)
+        if walk and walk.has_set_back:
+            gaps.record_set_back(lineage, self._work.out)
 
     def _table(self, name: str) -> RecordTable:
         source = self._work.source.name
@@ -237,22 +246,28 @@ class RecordKeeper:
         plan.run = [_with_keys(each, written) for each in sent]
 
     def _unchanged(self, plan: Plan, known: list[Life]) -> set[str]:
-        """Return the keys of the protected rows whose first upsert has all their values."""
+        """Return the `_key`s of the protected rows whose values their key's first upsert has."""
         below, mapping = plan.era.protected_below, plan.target.mapping
-        keys = [e.key for e in known if e.mirror_key == e.key and e.version[0] < below]
+        keys = {e.mirror_key: e.key for e in known if e.mirror_key and e.version[0] < below}
         if not keys:
             return set()
-        mappings = reads.mappings_of(self._connection, plan.lineage)
-        rows = reads.rows_with_keys(self._connection, plan.lineage, mapping.table, mappings, keys)
-        held = {row.key: _by_column(row.values, mappings.get(row.review_id)) for row in rows}
-        found = set()
+        first: dict[str, Row] = {}
         for segment in plan.run:
             for key, row in zip(segment.keys, segment.rows, strict=True):
-                if row.row is not None and is_unchanged(
-                    held.pop(key, {}), _as_written(row, mapping)
-                ):
-                    found.add(key)
-        return found
+                if row.row is not None:
+                    first.setdefault(key, row)
+        mappings = reads.mappings_of(self._connection, plan.lineage)
+        rows = reads.rows_with_keys(
+            self._connection, plan.lineage, mapping.table, mappings, [*keys]
+        )
+        return {
+            held.key
+            for held in rows
+            if (sent := first.get(keys[held.key]))
+            and is_unchanged(
+                _by_column(held.values, mappings.get(held.review_id)), _as_written(sent, mapping)
+            )
+        }
 
     def _holders_of(self, plan: Plan) -> Holders:
         return self._copies.holders(plan.run[0], plan.era.origin)

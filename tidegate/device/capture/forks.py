@@ -98,7 +98,9 @@ def judge_cloud_rows(
     is_found = SAME in verdicts or extent.oldest <= max(timeline.answered_seq, 1)
     is_restored = any(_has_published(lineages[name]) for name in foreign)
     earlier = _earlier_origins(lineages.values(), timeline.number)
-    if is_restored and earlier:  # One table goes through those timelines again, so all have to.
+    # Rows that were read before the cloud's are sent first, and take the table back in time.
+    goes_back = any(0 < lineages[n].record.first_read_at < seq for n, (_, seq) in found.items())
+    if goes_back or (is_restored and earlier):  # If one table does that, all have to.
         verdict = REPLACED
     # Their rows are sent first, and what this journal reaches back to says nothing of them.
     is_blind = any(origin["oldest"] > 1 for origin in earlier)

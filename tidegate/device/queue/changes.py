@@ -77,6 +77,8 @@ class ChangeQueue:
             self._run("dequeue", self._id, seq)
             self._subtract(rows, size)
             self._record.scanned = [run for run in self._record.scanned if run[1] > seq]
+        if not self._record.buffered_rows:
+            self._record.first_read_at = 0
 
     def remove_marker(self, seq: int) -> None:
         self._subtract(self._run("remove_marker", self._id, seq).rowcount, 0)

@@ -242,6 +242,7 @@ class LocalLineage:
             if (dropped := self._drop_superseded(entry)) and dropped[0] == "insert":
                 body, seen = encode_change(seq, "insert", row.key, values), dropped[1]
             self.queue.append(body, born, seen)
+            self.record.first_read_at = self.record.first_read_at or self.timeline.seq
         sent = SentRow(digest, self.progress.queued, born)
         self.sent_rows.put(row.key, sent, is_new=entry is None)
 

@@ -74,6 +74,8 @@ class CaptureRecord:
     changed_rows: int = 0
     buffered_rows: int = 0
     buffered_bytes: int = 0
+    # The journal entry at which the first row was read since the queue was last empty, or 0.
+    first_read_at: int = 0
     # The number of the epoch's last delete. 0 if rows ended only before, and None if never.
     deleted_at: int | None = None
     # How many rows came and went between two polls, as they do in a table that is a queue.

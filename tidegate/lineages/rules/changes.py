@@ -73,6 +73,8 @@ class Upserts(Struct):
 
     segment: Segment
     rows: ColumnarRows
+    earlier: Mapping[str, tuple[Segment, int]] = {}
+    """By key, the segment and the `commit_seq` of the first change that a later one replaces."""
 
     @property
     def keys(self) -> list[str]:
@@ -141,9 +143,15 @@ def net_change(segments: Sequence[Segment], tombstones: Mapping[str, Version]) -
                 deletes[key] = max(version, deletes.get(key, version))
             if key not in newest or version >= newest[key][0]:
                 newest[key] = (version, None if is_delete else (number, n))
+    earlier: dict[str, tuple[Segment, int]] = {}
     for number, segment in enumerate(segments):
-        kept = [n for n, key in enumerate(segment.keys) if newest[key][1] == (number, n)]
-        upserts.append(Upserts(segment, segment.rows.take(kept)))
+        kept = []
+        for n, key in enumerate(segment.keys):
+            if newest[key][1] == (number, n):
+                kept.append(n)
+            elif key not in earlier:
+                earlier[key] = (segment, segment.rows.seqs[n])
+        upserts.append(Upserts(segment, segment.rows.take(kept), earlier))
     return NetChange(deletes, upserts, complete_rank)
 
 

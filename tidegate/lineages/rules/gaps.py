@@ -15,6 +15,7 @@ from tidegate.schemas.uplink import TableStatus
 
 # The causes that the cloud finds, or has to judge. The device agent names the others.
 STATE_LOST = "state_lost"
+STATE_RESTORED = "state_restored"
 STAGED_DISCARDED = "staged_discarded"
 DUPLICATE_IDENTITY = "duplicate_identity"
 DATABASE_REPLACED = "database_replaced"
@@ -114,6 +115,14 @@ def record_lost_unit(lineage: Lineage, batch: Batch, out: Decisions) -> None:
 def record_missed_rows(lineage: Lineage, rows: int, out: Decisions) -> None:
     detail = "rows were deleted before the snapshot reached them"
     record_gap(lineage, f"missed-{out.next_version(lineage)}-0", DELETED_UNSENT, detail, out, rows)
+
+
+def record_set_back(lineage: Lineage, out: Decisions) -> None:
+    detail = (
+        "a restored state file has sent deleted rows again, as they were before another restore."
+        " Any later versions are in the history table"
+    )
+    record_gap(lineage, f"set-back-{out.next_version(lineage)}", STATE_RESTORED, detail, out)
 
 
 def note_new_epoch(lineage: Lineage, batch: Batch, out: Decisions) -> None:

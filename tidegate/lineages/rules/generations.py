@@ -206,8 +206,10 @@ def breaks_before(segment: Segment, now: datetime) -> list[Break]:
     passed = [each for each in origins if each.epoch_rank <= segment.epoch_rank]
     for place, origin in enumerate(passed):
         tick = era._replace(origin=origin).tick(origin.at, now)
-        if origin.timeline > timeline:  # For all tables at the same tick, so that joins hold.
-            tick = (timeline + 1 if place else origin.timeline) << TIMELINE_SHIFT
+        # A snapshot that the next timeline cut short says nothing of the rows that it lacks.
+        # They end with their timeline, for all tables at the same tick, so that joins hold.
+        if passed[-1].timeline > timeline:
+            tick = (timeline + 1 if place else origin.timeline or 1) << TIMELINE_SHIFT
         causes = (each.ended_by for each in passed[place:] if each.ended_by != EndedBy.DELETE)
         found.append(Break(origin.epoch_rank, tick, next(causes, EndedBy.DELETE)))
         timeline = origin.timeline

@@ -143,6 +143,8 @@ class Walk:
         self.counts: Counter[RecordCount] = Counter()
         self.missed_rows = 0
         """How many deletes were of rows that the cloud never got."""
+        self.has_set_back = False
+        """Whether a row that has ended may have lost its last version to an earlier one."""
 
     def follow(self, tombstones: Mapping[str, Version]) -> None:
         newest = {key: (rank, seq + 1) for key, (rank, seq) in tombstones.items()}
@@ -190,6 +192,9 @@ class Walk:
             # A restored state file sends deletes again, of rows that had the key before this one.
             is_own &= not 0 < seq_of(stamp) < seq_of(life.birth or 0)
             self._end(life, self._tick(stamp, at), at, is_own=is_own)
+            # It has sent this delete before, and a restore has brought the row back since.
+            ends = (end & _SEQ_MASK for _, end in life.stretches[:-2])
+            self.has_set_back |= bool(stamp) and seq_of(stamp) in ends
         if origin.database and not is_settled(segment):
             timelines = (each.stretches[-1][0] >> TIMELINE_SHIFT for each in lives)
             self.missed_rows += not any(number in origin.kin for number in timelines)
@@ -207,6 +212,8 @@ class Walk:
             life = Life(key=key, row=row, birth=stamp or None, stretches=stretches, created_at=at)
             self._by_key.setdefault(key, []).append(life)
         elif life is not alive:
+            if life.mirror_key and life.version[0] < self.era.protected_below:
+                self.continued.append(life)  # It was kept in the mirror, and is overwritten there.
             life.go_on(tick)
         else:
             if life.version[0] < self.era.protected_below and not life.sent:

@@ -80,6 +80,7 @@ def record_displaced(
     It copies those with these keys, or all of them for None.
     """
     history, generation, columns = aligned_history(connection, source, table)
+    columns.pop("_tg_ended_by", None)  # With it, the copy would be a second row in the record.
     statement = _statement(
         "record",
         history=quoted(source, history),
