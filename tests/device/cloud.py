@@ -16,7 +16,7 @@ from tidegate.ingest.rules import accept, admit
 from tidegate.lineages.rules import generations
 from tidegate.lineages.rules.changes import cut_segment
 from tidegate.lineages.rules.gaps import note_new_epoch, record_missed_rows, record_set_back
-from tidegate.lineages.rules.record import OPEN, Life, Walk
+from tidegate.lineages.rules.record import OPEN, Life, Walk, may_return
 from tidegate.lineages.rules.state import Decisions, Hold, HoldNote, Lineage
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.compact import (
@@ -167,7 +167,8 @@ class Cloud:
                 life = Life(key=key, row=0, birth=None, stretches=[(0, OPEN)], created_at=None)
                 mirror[key] = mirror[key]._replace(life=life)
         retired = [held for key, held in mirror.items() if "}@" in key] * batch.keep_history
-        stored = [mirror[key] for key in keys & mirror.keys()] + retired + self.ended[table]
+        stored = [mirror[key] for key in keys & mirror.keys()] + retired
+        stored += self.ended[table] * may_return([segment], generations.era_of(segment))
         held = {each.life: each for each in stored if each.life.key in keys}
         walk = Walk([segment], held, _new_rows, self.clock)
         walk.follow({})

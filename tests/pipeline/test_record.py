@@ -342,3 +342,17 @@ def test_a_restore_keeps_the_last_version_of_a_deleted_row_that_it_brings_back(
     ever = "SELECT total, _ended_by FROM shop.orders__all ORDER BY 1"
     assert till.query(ever) == [(3, None), *[(5, "restore")] * is_reused]
     assert till.query("SELECT id FROM shop.orders__history WHERE total = 9") == [(1,)]
+
+
+@either_way
+def test_the_right_backup_after_one_that_was_too_old_doubles_nothing(till, rules, tmp_path):
+    start(till, rules)
+    backups = []
+    for item in ("coffee", "tea"):
+        sell(till, item)
+        till.settle()
+        backups.append(back_up(till.app.path, tmp_path / item))
+    for backup in backups:
+        copy_over(till.app, backup)
+        till.settle()
+    assert till.query(JOIN) == [(1, None, ["coffee"]), (2, None, ["tea"])]

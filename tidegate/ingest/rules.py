@@ -9,6 +9,7 @@ from msgspec import Struct
 from tidegate.lineages.rules.state import Lineage
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.rejections import Code, Refused
+from tidegate.wire.stamps import seq_of
 
 Mark: TypeAlias = tuple[int, int]
 """A change that was accepted: its `commit_seq`, and the CRC-32 of its key."""
@@ -90,6 +91,8 @@ def accept(lineage: Lineage, batch: Batch) -> str | None:
     if lineage.unsent_rows:
         lineage.unsent_rows = max(lineage.unsent_rows - len(batch.rows), 0)
     lineage.chained, lineage.bookmark = batch.chained, batch.bookmark
+    if batch.stamps:
+        lineage.highest_entry = max(lineage.highest_entry, seq_of(max(batch.stamps.values())))
     # A chained device's changes cannot arrive late, so its deletes need no tombstones.
     if batch.chained:
         lineage.floor_seq = lineage.server_watermark

@@ -126,6 +126,7 @@ def _place_on_timeline(
     if is_replaced:
         was = {before.database, *(t.database for t in timelines if t.number == before.timeline)}
         ended_by = EndedBy.RESTORE if sent.database in was else EndedBy.REPLACEMENT
+    kin = tuple(each.number for each in timelines if each.database == sent.database)
     return Origin(
         rank,
         batch.first_commit_seq if rank == lineage.epoch_rank else 0,
@@ -134,7 +135,8 @@ def _place_on_timeline(
         sent.database,
         sent.oldest,
         sent.at if timeline.number <= before.timeline else 0,
-        tuple(each.number for each in timelines if each.database == sent.database),
+        kin,
+        lineage.highest_entry if len(kin) > 1 else 0,
     )
 
 

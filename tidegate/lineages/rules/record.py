@@ -63,8 +63,15 @@ def is_settled(segment: Segment) -> bool:
 
 
 def may_return(run: Sequence[Segment], era: Era) -> bool:
-    """Return whether these changes may be to rows that have ended."""
-    return bool(era.origin.database) and run[0].epoch_rank > 1 and not is_settled(run[0])
+    """Return whether these changes may be to rows that have ended.
+
+    That can be after a snapshot too: a later backup looks to the device like new writes.
+    """
+    if not (era.origin.database and run[0].epoch_rank > 1):
+        return False
+    known_to = era.origin.known_to
+    stamps = (min(each.batch.stamps.values()) for each in run if known_to and each.batch.stamps)
+    return not is_settled(run[0]) or any(seq_of(each) <= known_to for each in stamps)
 
 
 def needs_walk(run: Sequence[Segment], era: Era) -> bool:

@@ -63,6 +63,8 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """The entry at which the snapshot began, unless it is the timeline's first."""
     kin: tuple[int, ...] = ()
     """The device's timelines of this database."""
+    known_to: int = 0
+    """The highest entry that its earlier timelines may have had. A later one is of a new row."""
 
 
 class RecordCount(StrEnum):
@@ -150,6 +152,8 @@ class Lineage(Struct, kw_only=True):
     """In order. One is kept while the mirror or staging may have rows from before it."""
     origins: list[Origin] = []
     """The same, but the last one always stays."""
+    highest_entry: int = 0
+    """The highest number of a journal entry in any stamp so far, on any timeline."""
     unsent_rows: int = 0
     """The changes that the paused device last said it holds, less those that have come since."""
     has_staged_deletes: bool = False
