@@ -232,6 +232,21 @@ def test_a_table_that_is_a_queue_gets_a_count_and_no_gap(kept):
     assert (said.kind, said.source_table, said.detail[:7]) == ("brief_rows", "other", "4 rows ")
 
 
+def test_rows_whose_last_values_were_never_read_are_counted(kept):
+    kept.kill()
+    kept.app.run("UPDATE other SET v = 'last' WHERE id < 3; DELETE FROM other")
+    assert causes(kept, "other") == []
+    (said,) = kept.cloud.status.conditions
+    assert said.detail == "2 rows were changed and then deleted between two reads"
+
+
+def test_unread_rows_that_go_with_a_rebuilt_table_are_counted(kept):
+    kept.kill()
+    kept.app.run(f"{fill('t', 5, start=4)}; {REBUILD}; DELETE FROM t")
+    assert causes(kept) == ["deleted_unsent"]
+    assert kept.cloud.lineages["t"].gaps[0].rows == 5
+
+
 def test_a_cloud_that_reads_old_messages_again_costs_no_snapshot_and_no_gap(synced):
     """After a restore of Postgres, the workers answer every message since the backup once more."""
     backup, first = copy.deepcopy(synced.cloud), len(synced.wire)

@@ -180,6 +180,7 @@ def _note_delete(lineage: LocalLineage, entry: Entry, is_live: bool) -> bool:
     # Until a snapshot has passed the key, only the cloud knows whether it has the row.
     if is_live and (sent or (is_snapshot and not was_born_unread)):
         lineage.queue_delete(key, stamp_at(entry.seq), sent)
+        lineage.record.stale_rows += bool(sent and mark and mark[1])
         return False
     return is_live
 
@@ -188,7 +189,9 @@ def _note_renewal(lineage: LocalLineage, entry: Entry, is_live: bool) -> None:
     """Note that a table has triggers again. Without them, any of its rows may have changed."""
     record, installed_at = lineage.record, entry.slots[0]
     record.renewed_at = entry.seq
-    if entry.op == EMPTY:
+    if entry.op == EMPTY and is_live:
+        lineage.give_up_unread_rows(_CAME_AND_WENT)
+    elif entry.op == EMPTY:
         lineage.changed.clear()
     if record.replayed_to is not None or not is_live or not isinstance(installed_at, int):
         return

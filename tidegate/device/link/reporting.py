@@ -59,7 +59,7 @@ class Reporter:
         self._reported_gaps: set[tuple[str, str, bool]] = set()
         self._gaps_reported_at = -math.inf
         # By table: the brief rows as last counted, with the time, and the unsent rows reported.
-        self._brief_rows: dict[str, tuple[int, float]] = {}
+        self._brief_rows: dict[str, tuple[int, float, str]] = {}
         self._unsent_rows: dict[str, int] = {}
 
     def update_problems(self, tables: Tables, spent_budget: int | None, now: float) -> bool:
@@ -95,13 +95,16 @@ class Reporter:
         self, lineages: Mapping[str, LocalLineage], now: float
     ) -> list[Condition]:
         for name, lineage in lineages.items():
-            count, counted_at = self._brief_rows.get(name, (0, -math.inf))
-            rows = lineage.record.brief_rows
+            count, counted_at, _ = self._brief_rows.get(name, (0, -math.inf, ""))
+            brief, stale = lineage.record.brief_rows, lineage.record.stale_rows
+            rows = brief + stale
             if rows > count and (rows >= 2 * count or now - counted_at >= _COUNT_SECONDS):
-                self._brief_rows[name] = rows, now
+                counts = {"came and went": brief, "were changed and then deleted": stale}
+                said = ", and ".join(f"{n:,} rows {what}" for what, n in counts.items() if n)
+                self._brief_rows[name] = rows, now, f"{said} between two reads"
         return [
-            Condition(BRIEF_ROWS, f"{count:,} rows came and went between two reads", name)
-            for name, (count, _) in sorted(self._brief_rows.items())
+            Condition(BRIEF_ROWS, detail, name)
+            for name, (_, _, detail) in sorted(self._brief_rows.items())
             if name in lineages and not lineages[name].record.every_change
         ]
 

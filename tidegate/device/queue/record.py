@@ -80,6 +80,8 @@ class CaptureRecord:
     deleted_at: int | None = None
     # How many rows came and went between two polls, as they do in a table that is a queue.
     brief_rows: int = 0
+    # How many rows were changed and then deleted between two polls. Their last values are lost.
+    stale_rows: int = 0
     # The shares that are not receipted yet. Since the last: its partners, and the changes that
     # newer ones have replaced.
     shares: list[Share] = field(default_factory=list)
