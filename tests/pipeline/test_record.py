@@ -356,3 +356,19 @@ def test_the_right_backup_after_one_that_was_too_old_doubles_nothing(till, rules
         copy_over(till.app, backup)
         till.settle()
     assert till.query(JOIN) == [(1, None, ["coffee"]), (2, None, ["tea"])]
+
+
+def test_a_kept_row_is_not_overwritten_by_a_write_that_begins_with_an_empty_batch(till):
+    start(till, KEPT)
+    sell(till, "coffee")
+    till.settle()
+    till.app.run("DELETE FROM lines; DELETE FROM orders")
+    till.settle()
+    till.cloud.is_lagging = True
+    till.agent._tables.lineages["orders"].queue.append(b"")  # As a cut may end.
+    till.wait(6)
+    sell(till, "tea", total=5)
+    till.wait(6)
+    assert [len(each["rows"]) for each in till.batches("orders")[-2:]] == [0, 1]
+    till.cloud.catch_up()
+    assert till.query("SELECT total FROM shop.orders__all ORDER BY 1") == [(3,), (5,)]

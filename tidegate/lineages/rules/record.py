@@ -76,8 +76,8 @@ def may_return(run: Sequence[Segment], era: Era) -> bool:
 
 def needs_walk(run: Sequence[Segment], era: Era) -> bool:
     """Return False if each change is to the mirror's row of its key, or else to a new row."""
-    first = run[0]
-    if era.protected_below or may_return(run, era) or (first.batch.keep_history and first.keys):
+    keeps_rows = any(each.batch.keep_history and each.keys for each in run)
+    if era.protected_below or may_return(run, era) or keeps_rows:
         return True
     return any(each.rows.apart and "delete" in each.rows.ops for each in run)
 
