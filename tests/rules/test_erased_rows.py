@@ -1,24 +1,32 @@
 """Which rows an erased value finds, and what is left of a message without them."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
+from tidegate.erasure.rows.events import ValueSearch
+from tidegate.erasure.rows.identity import Change, Trace, is_to_row
 from tidegate.erasure.rows.rules import (
-    Change,
     ErasedValue,
-    Mark,
     Sieve,
+    as_typed,
     digest_of,
     is_blank,
-    is_to_row,
     with_blanks,
     without_any_match,
 )
+from tidegate.lineages.rules.state import Lineage
+from tidegate.lineages.rules.versions import Changes, Origin, Reason
+from tidegate.mirror.rules.mapping import ColumnType, MappedColumn, Mapping
+from tidegate.row_events.publisher import RowEncoder
+from tidegate.row_events.rules import evolve
 from tidegate.schemas.decode_batch import decode_rows
+from tidegate.schemas.row_events import RowEventBatch
+from tidegate.schemas.uplink import Row
 from tidegate.schemas.values import Tagged
 from tidegate.testing.script import TableScript
-from tidegate.wire.stamps import KEY_WAS_FREE, stamp_of_insert
+from tidegate.wire.stamps import KEY_WAS_FREE, stamp_at, stamp_of_insert
 
 BIRTH, OTHER = stamp_of_insert(5, 100), stamp_of_insert(9, 200)
 
@@ -51,7 +59,10 @@ def test_a_value_is_found_as_it_is_typed(typed, alike, others):
         (True, Change("insert", (1, 11), OTHER, False, "db", 0), True),
         (True, Change("insert", (1, 11), OTHER | KEY_WAS_FREE, False, "db", 0), False),
         (True, Change("insert", (2, 1), 0, True, "db", 0), True),
-        (True, Change("insert", (2, 1), 0, True, "db", 2), True),
+        (True, Change("insert", (2, 1), 0, True, "db", 2, oldest=6), True),
+        (True, Change("insert", (2, 1), 0, True, "db", 2, oldest=5), False),
+        (False, Change("insert", (2, 1), 0, True, "db", 2, oldest=8), True),
+        (False, Change("insert", (2, 1), 0, True, "db", 2, oldest=9), False),
         (True, Change("insert", (2, 1), OTHER, True, "db", 2), False),
         (True, Change("insert", (2, 1), 0, True, "replacement", 2), False),
         (True, Change("insert", (2, 1), 0, True, None, 2), False),
@@ -59,8 +70,40 @@ def test_a_value_is_found_as_it_is_typed(typed, alike, others):
     ],
 )
 def test_a_mark_covers_one_row_and_not_its_key(is_present, change, is_same):
-    mark = Mark("till", 1, "key", 1, 1, 10, BIRTH, "db", is_present)
-    assert is_to_row(mark, change) == is_same
+    trace = Trace(epoch_rank=1, commit_seq=10, birth=BIRTH, database="db")
+    if not is_present:
+        trace.note(Change("delete", (1, 10), stamp_at(8), False, "db", 0), is_own=True)
+    assert is_to_row(trace, change) == is_same
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "other"),
+    [
+        (ColumnType.BIGINT, -(2**40), 7),
+        (ColumnType.BIGINT, "no number", 7),
+        (ColumnType.NUMERIC, 2.5, 2),
+        (ColumnType.DOUBLE, 3.0, 3.5),
+        (ColumnType.TEXT, "é" * 200, ""),
+        (ColumnType.BYTEA, Tagged(blob=b"\0\xff"), Tagged(blob=b"")),
+        (ColumnType.BOOLEAN, 1, 0),
+        (ColumnType.DATE, "1960-02-03", "2026-02-03"),
+        (ColumnType.TIMESTAMP, "2026-02-03 04:05:06", "2026-02-03 04:05:07"),
+        (ColumnType.TIMESTAMPTZ, "2026-02-03T04:05:06Z", "2026-02-03 04:05:06"),
+    ],
+)
+def test_a_waiting_event_is_found_by_a_value_of_any_type(kind, value, other):
+    mapping = Mapping("t", (MappedColumn("a", "a", ColumnType.TEXT), MappedColumn("c", "c", kind)))
+    fields, batch = evolve((), [mapping], telemetry=False), RowEventBatch(1, 1)
+    names = {"source": "shop", "device": "till", "source_table": "t"}
+    lineage = Lineage(id=1, source_id=1, device_id=1, **names)
+    changes = Changes(Origin(lineage, Reason.DEVICE, "epoch", 1, 2, 1))
+    for seq, each in enumerate([other, value, None]):
+        changes.add("c", f"key {seq}", None, Row(seq, "insert", {}, {"a": "x", "c": each}))
+    RowEncoder(fields, {1: mapping}, datetime.now(UTC)).add_to(batch, changes)
+    search = ValueSearch(sieve(as_typed(value)), fields, mapping.columns, dry_run=False)
+    search(batch)
+    assert [each.event.version for each in search.sightings] == [(2, 1)]
+    assert batch.keys == [b"till/key 0", b"till/key 2"]
 
 
 def test_a_batch_with_blanks_keeps_its_size_and_its_other_rows():

@@ -47,7 +47,7 @@ class Clearing(Task):
         """Clear the next staged batches. Returns False if there are none."""
         raise NotImplementedError
 
-    def cleaned(self, letter: erasure.Letter) -> erasure.Letter:
+    def cleaned(self, step: Step, letter: erasure.Letter) -> erasure.Letter:
         """Return a dead letter without what is erased, in its payload or its reason."""
         raise NotImplementedError
 
@@ -108,7 +108,7 @@ class Clearing(Task):
         if not (page := erasure.letters_after(step.connection, *where, self.after)):
             self._go_to("lineages", step)
         for letter in page:
-            if (cleaned := self.cleaned(letter)) != letter:
+            if (cleaned := self.cleaned(step, letter)) != letter:
                 report.dead_letters += 1
                 if not report.dry_run:
                     erasure.replace_letter(step.connection, cleaned)
@@ -164,7 +164,7 @@ class Erase(Clearing, tag="erasure"):
             self.lineage_id, self.after = staged.lineage_id, staged.id
         return bool(page)
 
-    def cleaned(self, letter: erasure.Letter) -> erasure.Letter:
+    def cleaned(self, step: Step, letter: erasure.Letter) -> erasure.Letter:
         names = self.report.device_columns
         payload = letter.payload and without_any_trace(letter.payload, names)
         if may_quote(letter.code, letter.detail, names):

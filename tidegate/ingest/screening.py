@@ -7,15 +7,14 @@ from msgspec.structs import replace
 
 from tidegate.dead_letters.store import Refusal
 from tidegate.erasure import erased_columns
-from tidegate.erasure.rows.rules import Sieve, is_blank, without_any_match
-from tidegate.erasure.rows.screening import Screen, sieve_for, without_rows
+from tidegate.erasure.rows.rules import Sieve, is_blank
+from tidegate.erasure.rows.screening import Screen, clean_letter, without_rows
 from tidegate.erasure.rules import may_quote, without_any_trace, without_columns
 from tidegate.erasure.store import ERASED
 from tidegate.ingest.decoding import Received, Unreadable
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import Segment
-from tidegate.reviews import store as reviews
 from tidegate.revocations.rules import Fence
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.decode import Message
@@ -111,15 +110,14 @@ def _blank(work: UnitOfWork, refusal: Refusal) -> Refusal:
     erased = [each for each in work.erased_values if table in (None, each.source_table)]
     if not (erased := [each for each in erased if each.device in ("", uplink.device)]):
         return refusal
-    approved = reviews.of_table(work.connection, work.source.id, table or "", "approved")
-    sieve, sent = sieve_for(erased, approved), refusal.json or uplink.payload
-    if (payload := without_any_match(sent, sieve, uplink.device)) == sent:
+    names, sent = Sieve(erased).names, refusal.json or uplink.payload
+    if (payload := clean_letter(work.connection, erased, uplink.device, sent, is_new=True)) == sent:
         return refusal
     return refusal._replace(
         uplink=replace(uplink, payload=payload or b""),
         json=refusal.json and payload,
         keep_payload=refusal.keep_payload and payload is not None,
-        detail=ERASED if may_quote(refusal.code, refusal.detail, sieve.names) else refusal.detail,
+        detail=ERASED if may_quote(refusal.code, refusal.detail, names) else refusal.detail,
     )
 
 

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from tidegate.db.connections import Connection, load_queries
 from tidegate.db.faults import blame_database
-from tidegate.erasure.rows.screening import without_renamed
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import Segment
@@ -29,9 +28,7 @@ def without_expired(
     """Return one lineage's segments without a snapshot's expired rows, and record late rows.
 
     An expired row is still written if it replaces another version, which would otherwise stay.
-    Erased rows that were staged under another name are left out here too.
     """
-    run = without_renamed(work, targets, run)
     lineage, now = run[0].lineage, work.out.now
     if not (retention := work.policy.retention(lineage.source_table)):
         return run

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from tidegate.db import locks
 from tidegate.db.sessions import lock_to_alter
+from tidegate.erasure.rows.job import EraseRows, tasks_after_approval
 from tidegate.errors import Conflict
 from tidegate.holds.receipts import ask_for_snapshot
 from tidegate.ingest.targets import Targets
@@ -119,7 +120,13 @@ class DropShadows(Struct, tag_field="chore", tag="drop_shadows"):
     """Pairs of a table and a column."""
 
 
-Chore: TypeAlias = Fill | Tidy | Move | Statement | Switch | DropShadows
+class EraseAgain(Struct, tag_field="chore", tag="erase_again"):
+    """Erases the rows that only a rename shows to be erased ones."""
+
+    task: EraseRows
+
+
+Chore: TypeAlias = Fill | Tidy | Move | Statement | Switch | DropShadows | EraseAgain
 
 
 class Amend(Task, tag="amendment"):
@@ -131,6 +138,7 @@ class Amend(Task, tag="amendment"):
 
     def count(self, step: Step) -> int:
         walks = [each.walk for each in self.chores if isinstance(each, _Walking)]
+        walks += [w for e in self.chores if isinstance(e, EraseAgain) for w in e.task.walks]
         return sum(each.rows_left(step.connection, step.scope.source) for each in walks)
 
     def advance(self, step: Step) -> bool:
@@ -153,6 +161,9 @@ class Amend(Task, tag="amendment"):
                 self.chores[1:1] = _switch(step, chore)
             case DropShadows():
                 _drop_shadows(step, chore)
+            case EraseAgain():
+                if chore.task.advance(step):
+                    return True
         del self.chores[0]
         # The next chore may be long, so it gets a transaction that holds none of this one's locks.
         if not step.is_first:
@@ -258,6 +269,7 @@ def _approve(work: UnitOfWork, before: Review, plan: Plan, actor: str) -> list[C
         if in_history:
             chores.append(Move(Walk(in_history.table, is_history=True), before.id, in_history))
     chores += [Statement(table, view.refresh, view) for view in plan.refreshed]
+    chores += map(EraseAgain, tasks_after_approval(work, before))
     return chores + [Statement(table, each) for each in plan.later_ddl]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Lookup
 from datetime import datetime
 from hashlib import blake2b
+from typing import NamedTuple
 
 from tidegate.db.connections import Connection
 from tidegate.db.faults import blame_database
@@ -23,6 +24,7 @@ from tidegate.row_events.rules import (
     encode_rows,
     evolve,
     long,
+    read_long,
     schema_text,
     sized,
 )
@@ -110,6 +112,39 @@ def _source(origin: Origin) -> bytes:
     names = (lineage.source, lineage.device, lineage.source_table, origin.reason.value)
     texts = b"".join(sized(name.encode()) for name in names)
     return texts + epoch + long(origin.epoch_rank) + long(origin.generation)
+
+
+class Heading(NamedTuple):
+    """What an encoded event says of its change."""
+
+    device: str
+    key: str
+    op: str
+    reason: str
+    generation: int
+    version: tuple[int, int]
+
+
+def heading_of(rest: bytes) -> Heading:
+    """Read an entry of `RowEventBatch.rest`."""
+    at = 0
+
+    def number() -> int:
+        nonlocal at
+        found, at = read_long(rest, at)
+        return found
+
+    def text() -> str:
+        nonlocal at
+        size = number()
+        at += size
+        return rest[at - size : at].decode()
+
+    _, device, _, reason = text(), text(), text(), text()
+    if number():  # It has a `journal_epoch`.
+        text()
+    epoch_rank, generation, seq = number(), number(), number()
+    return Heading(device, text(), text(), reason, generation, (epoch_rank, seq))
 
 
 class RowPublisher:

@@ -177,6 +177,45 @@ def without_fields(row: bytes, fields: Sequence[Field], names: Collection[str]) 
     return b"".join(parts)
 
 
+def field_texts(row: bytes, fields: Sequence[Field], wanted: Collection[Field]) -> dict[Field, str]:
+    """Read some fields of a row from `encode_rows`, as Postgres would give them. NULL has none."""
+    found, at = {}, 1
+    for field in fields:
+        if at == len(row):
+            break
+        branch, (start, end) = row[at : at + 1], _value_span(row, at, field.type)
+        if field in wanted and branch != NULL:
+            kind = ColumnType.DOUBLE if branch == _THIRD_BRANCH else field.type
+            found[field] = _text_of(row[start:end], kind)
+        at = end
+    return found
+
+
+def _text_of(data: bytes, kind: ColumnType) -> str:
+    match kind:
+        case ColumnType.TEXT | ColumnType.UUID:
+            return data.decode()
+        case ColumnType.BYTEA:
+            return f"\\x{data.hex()}"
+        case ColumnType.BOOLEAN:
+            return "t" if data[0] else "f"
+        case ColumnType.DOUBLE:
+            return repr(struct.unpack("<d", data)[0])
+        case ColumnType.DATE:
+            return date.fromordinal(read_long(data, 0)[0] + _FIRST_DAY).isoformat()
+        case ColumnType.TIMESTAMP | ColumnType.TIMESTAMPTZ:
+            return str(_EPOCH + read_long(data, 0)[0] * _MICROSECOND)
+        case _:
+            return str(read_long(data, 0)[0])
+
+
+def read_long(data: bytes, at: int) -> tuple[int, int]:
+    """The reverse of `long`. Returns the number at this place, and where it ends."""
+    end = next(n for n in range(at, len(data)) if data[n] < 128) + 1
+    number = sum((byte & 127) << 7 * n for n, byte in enumerate(data[at:end]))
+    return number >> 1 ^ -(number & 1), end
+
+
 def _value_span(row: bytes, at: int, kind: ColumnType) -> tuple[int, int]:
     """Return where the value of the union at this place begins and ends."""
     branch, start = row[at : at + 1], at + 1
@@ -184,10 +223,9 @@ def _value_span(row: bytes, at: int, kind: ColumnType) -> tuple[int, int]:
         return start, start
     if branch == _THIRD_BRANCH or kind is ColumnType.DOUBLE:
         return start, start + 8
-    end = next(n for n in range(start, len(row)) if row[n] < 128) + 1  # A boolean ends so too.
-    if kind not in (ColumnType.TEXT, ColumnType.UUID, ColumnType.BYTEA):
-        return start, end
-    return end, end + sum((byte & 127) << 7 * n for n, byte in enumerate(row[start:end])) // 2
+    size, end = read_long(row, start)  # A boolean ends so too.
+    is_sized = kind in (ColumnType.TEXT, ColumnType.UUID, ColumnType.BYTEA)
+    return (end, end + size) if is_sized else (start, end)
 
 
 def _in_former_type(rows: ColumnarRows, column: MappedColumn) -> list[str | None]:

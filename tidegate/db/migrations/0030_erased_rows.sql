@@ -17,18 +17,19 @@ CREATE TABLE tidegate.erased_values (
 -- Each erased row, by which its versions with another value are known too. It outlasts its
 -- lineage and its device, since the next of that name may send the same rows.
 CREATE TABLE tidegate.erased_rows (
-    device     text NOT NULL,
-    lineage_id bigint NOT NULL,
-    key_digest text NOT NULL,
-    value_id   bigint NOT NULL REFERENCES tidegate.erased_values ON DELETE CASCADE,
-    epoch_rank integer NOT NULL,
-    commit_seq bigint NOT NULL,
-    birth      bigint,
-    database   text,
-    is_present boolean NOT NULL,
-    stale_key  text,
-    stale_from integer,
-    in_force   boolean NOT NULL,
+    device       text NOT NULL,
+    lineage_id   bigint NOT NULL,
+    key_digest   text NOT NULL,
+    value_id     bigint NOT NULL REFERENCES tidegate.erased_values ON DELETE CASCADE,
+    epoch_rank   integer NOT NULL,
+    commit_seq   bigint NOT NULL,
+    birth        bigint,
+    database     text,
+    is_present   boolean NOT NULL,
+    held_until   bigint,
+    stale_key    text,
+    stale_change jsonb,
+    in_force     boolean NOT NULL,
     PRIMARY KEY (device, key_digest, value_id, lineage_id, epoch_rank, commit_seq)
 );
 CREATE INDEX ON tidegate.erased_rows (value_id);

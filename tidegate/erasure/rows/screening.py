@@ -7,37 +7,20 @@ from itertools import chain
 from msgspec.structs import replace
 
 from tidegate.db.connections import Connection
-from tidegate.db.faults import blame_database
 from tidegate.erasure.rows import store
+from tidegate.erasure.rows.identity import Mark, change_of, is_to_row, spellings
 from tidegate.erasure.rows.rules import (
-    Change,
     ErasedValue,
-    Mark,
     Sieve,
     digest_of,
-    is_to_row,
-    spellings,
     with_blanks,
+    without_any_match,
+    without_keys,
 )
-from tidegate.erasure.rules import device_names
-from tidegate.ingest.targets import Targets
-from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import Segment
-from tidegate.lineages.rules.generations import era_of
 from tidegate.mirror.write.renamed_keys import other_key_names
 from tidegate.reviews.store import Review
 from tidegate.schemas.uplink import Row
-
-
-def sieve_for(erased: Iterable[ErasedValue], approved: Iterable[Review]) -> Sieve:
-    """Return a table's sieve, which follows its columns through renames on the devices."""
-    links = {(c.source, c.name) for each in approved if each.mapping for c in each.mapping.columns}
-    erased = list(erased)
-    known = {name for each in erased for name in each.names}
-    now = {name: device_names(name, known, links) for name in known}
-    return Sieve(
-        replace(each, names=tuple({n for name in each.names for n in now[name]})) for each in erased
-    )
 
 
 def key_renames(approved: Sequence[Review]) -> list[dict[str, str]]:
@@ -58,13 +41,17 @@ class Screen:
         *,
         in_job: bool,
     ) -> None:
-        sieve, renames = sieve_for(erased, approved), key_renames(approved)
+        sieve, renames = Sieve(erased), key_renames(approved)
         self._connection, self._sieve, self._in_job = connection, sieve, in_job
         lineage_ids = {each.lineage.device: each.lineage.id for each in segments}
-        keys = {(each.lineage.device, key) for each in segments for key in each.keys}
+        keys = {
+            (each.lineage.device, key): each.rows[n].pk if renames and key[0] == "#" else None
+            for each in segments
+            for n, key in enumerate(each.keys)
+        }
         by_digest: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-        for device, key in keys:
-            for digest in chain.from_iterable(map(sieve.key_digests, spellings(key, renames))):
+        for (device, key), pk in keys.items():
+            for digest in chain.from_iterable(map(sieve.key_digests, spellings(key, renames, pk))):
                 by_digest[device, digest].append(key)
         self._marks: defaultdict[tuple[int, str], list[Mark]] = defaultdict(list)
         self._changed: list[Mark] = []
@@ -94,22 +81,6 @@ class Screen:
                 erased.append(n)
         return without_rows(segment, erased)
 
-    def clean_again(self, segment: Segment) -> Segment:
-        """Return a staged segment without the erased rows that only a rename shows to be so.
-
-        Later changes have moved the marks on, so it changes none, and asks them only of inserts.
-        """
-        kept, lineage = [], segment.lineage
-        for place, row in enumerate(segment.rows):
-            marks = self._marks.get((lineage.id, segment.keys[place]), ())
-            earlier = (each for each in marks if each.epoch_rank < segment.epoch_rank)
-            is_marked = row.op == "insert" and any(
-                is_to_row(each, _change(segment, place, row)) for each in earlier
-            )
-            if not (is_marked or self._sieve.find_in_row(lineage.device, row)):
-                kept.append(place)
-        return replace(segment, rows=segment.rows.take(kept))
-
     def save(self) -> None:
         store.remove_marks(self._connection, self._passed_on)
         store.save_marks(self._connection, self._changed)
@@ -119,14 +90,15 @@ class Screen:
         lineage, key = segment.lineage, segment.keys[place]
         if not (found or (lineage.id, key) in self._marks):
             return False
-        marks, change = self._marks[lineage.id, key], _change(segment, place, row)
+        marks, change = self._marks[lineage.id, key], change_of(segment, place)
         version = change.version
         if segment.admission.late and row.op != "delete" and self._is_overtaken(marks, version):
             return True
         same = [each for each in marks if is_to_row(each, change)]
-        for mark in (each for each in marks if each.holds_key_at(version)):
-            if row.op == "delete" or mark not in same or mark.epoch_rank < segment.epoch_rank:
-                mark.is_present = False
+        for mark in marks:
+            before = (mark.is_present, mark.held_until)
+            mark.note(change, is_own=mark in same)
+            if before != (mark.is_present, mark.held_until):
                 self._changed.append(mark)
         if row.op == "delete":
             # It is written if a late change may need its tombstone, or the mirror has the row.
@@ -136,16 +108,23 @@ class Screen:
         wanted = {each.value_id: each.birth for each in same}
         birth = change.stamp if row.op == "insert" and change.stamp else None
         if found and found.id:
-            wanted.setdefault(found.id, birth)
+            wanted.setdefault(found.id, same[0].birth if same else birth)
         # The mirror may have this row from before it had the value. A key never changes.
         is_stale = change.may_have_past and not (same or self._sieve.find(lineage.device, row.pk))
         for value_id in wanted.keys() - {e.value_id for e in marks if e.holds_key_at(version)}:
-            digest = digest_of(key, self._sieve.salt_of[value_id])
-            evidence = (wanted[value_id], change.database)
-            mark = Mark(lineage.device, lineage.id, digest, value_id, *version, *evidence)
-            mark.stale_key, mark.in_force = key if is_stale else None, not self._in_job
-            if is_stale and row.op == "insert" and not birth:
-                mark.stale_from = change.protected_below
+            mark = Mark(
+                device=lineage.device,
+                lineage_id=lineage.id,
+                key_digest=digest_of(key, self._sieve.salt_of[value_id]),
+                value_id=value_id,
+                epoch_rank=segment.epoch_rank,
+                commit_seq=row.commit_seq,
+                birth=wanted[value_id],
+                database=change.database,
+                in_force=not self._in_job,
+            )
+            if is_stale:
+                mark.stale_key, mark.stale_change = key, change
             marks.append(mark)
             self._changed.append(mark)
         return bool(same)
@@ -153,38 +132,29 @@ class Screen:
     def _is_overtaken(self, marks: Iterable[Mark], version: tuple[int, int]) -> bool:
         """Return whether a newer version than a late change has been erased under its key."""
         earlier = (each for each in marks if not (self._in_job and each.in_force))
-        return any((each.epoch_rank, each.commit_seq) > version for each in earlier)
+        return any(each.version > version for each in earlier)
 
 
-def _change(segment: Segment, place: int, row: Row) -> Change:
-    era = era_of(segment)
-    return Change(
-        op=row.op,
-        version=(segment.epoch_rank, row.commit_seq),
-        stamp=segment.batch.stamps.get(row.commit_seq, 0),
-        in_snapshot=segment.may_be_of_snapshot(place),
-        database=era.origin.database,
-        protected_below=era.protected_below,
-        keeps_history=segment.batch.keep_history,
-    )
+def clean_letter(
+    connection: Connection,
+    erased: Sequence[ErasedValue],
+    device: str,
+    payload: bytes,
+    *,
+    is_new: bool,
+) -> bytes | None:
+    """Blank the erased rows of a refused message. None means that it must be dropped.
 
+    One that `is_new` cannot be about a row that the device has deleted.
+    """
 
-def without_renamed(
-    work: UnitOfWork, targets: Targets, run: Sequence[Segment]
-) -> Sequence[Segment]:
-    """Screen one lineage's staged segments again, since a review may have approved a rename."""
-    table = run[0].lineage.source_table
-    if not run[0].arrived_at:
-        return run
-    if not (erased := [each for each in work.erased_values if each.source_table == table]):
-        return run
-    approved = targets.approved(table)
-    links = {(c.source, c.name) for e in approved if e.mapping for c in e.mapping.columns}
-    if len(links) == len({mirrored for _, mirrored in links}):  # Each column has had one name.
-        return run
-    with blame_database():
-        screen = Screen(work.connection, erased, approved, run, in_job=False)
-    return [screen.clean_again(each) for each in run]
+    def erased_among(table: str, keys: set[str]) -> set[str]:
+        sieve = Sieve(each for each in erased if each.source_table == table)
+        found = store.marked(connection, sieve, device, keys)
+        return {key for key, mark in found if mark.is_present or not is_new}
+
+    cleaned = without_any_match(payload, Sieve(erased), device)
+    return cleaned and without_keys(cleaned, erased_among)
 
 
 def without_rows(segment: Segment, positions: Sequence[int]) -> Segment:

@@ -13,15 +13,14 @@ from tidegate.erasure.job import count_only
 from tidegate.erasure.models import RowErasure
 from tidegate.erasure.places import Places
 from tidegate.erasure.rows import store
-from tidegate.erasure.rows.job import EraseRows
-from tidegate.erasure.rows.rules import ErasedValue, Sieve, digest_of
+from tidegate.erasure.rows.job import EraseRows, task_for
+from tidegate.erasure.rows.rules import ErasedValue, digest_of
 from tidegate.erasure.service import finish_after_restore
 from tidegate.errors import Conflict, NotFound
 from tidegate.fleet.store import get_device
 from tidegate.ingest.unit_of_work import UnitOfWork, unit_of_work
 from tidegate.jobs.runner import Waiter, finish
 from tidegate.jobs.steps import begin, refuse_during_job
-from tidegate.reviews import store as reviews
 from tidegate.sources.store import Source, get_source
 
 
@@ -51,7 +50,8 @@ def erase_rows(
     if dry_run:
         with transaction(connection):
             places = Places(connection, found := get_source(connection, source), where.table)
-            task = _task(connection, places, _value_of(connection, found, places, where), dry_run)
+            value = _value_of(connection, found, places, where)
+            task = task_for(connection, places, [value], dry_run=True)
             count_only(connection, places.scope, task)
         return task.report
     with unit_of_work(connection, source) as work:
@@ -117,24 +117,8 @@ def _salt_for(names: Sequence[str], erased: Sequence[ErasedValue]) -> str:
     return next(known, None) or secrets.token_hex(16)
 
 
-def _task(connection: Connection, places: Places, value: ErasedValue, dry_run: bool) -> EraseRows:
-    """Return the work on the tables, once the rows of sample files are dealt with."""
-    report = RowErasure(places.scope.source, value.source_table, dry_run, list(value.names))
-    report.device, sieve = value.device or None, Sieve([value])
-    for review in places.reviews:
-        samples = reviews.kept_samples(connection, review)
-        kept = [row for row in samples if not sieve.find(None, row)]
-        report.sample_rows += len(samples) - len(kept)
-        if kept != samples and not dry_run:
-            reviews.keep_samples(connection, review, kept)
-    report.tables, walks = places.locate(report.device_columns)
-    task = EraseRows(report=report, walks=walks, value=value)
-    report.views = [str(each) for each in task.views(connection) if each.materialized]
-    return task
-
-
 def _begin(work: UnitOfWork, places: Places, value: ErasedValue, actor: str) -> int:
-    task = _task(work.connection, places, value, dry_run=False)
+    task = task_for(work.connection, places, [value])
     job_id = begin(work.connection, places.scope, task, actor, work)
     assert job_id  # It always has steps for after this commit.
     return job_id

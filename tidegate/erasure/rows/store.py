@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable
 from msgspec import convert
 
 from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
-from tidegate.erasure.rows.rules import ErasedValue, Mark, Sieve
+from tidegate.erasure.rows.identity import Mark
+from tidegate.erasure.rows.rules import ErasedValue, Sieve
 from tidegate.lineages.rules.state import Lineage
 
 _SQL = load_queries(__name__)
@@ -53,16 +54,29 @@ def remove_marks(connection: Connection, marks: Collection[Mark]) -> None:
         connection.execute(_SQL["remove_marks"], [as_json(list(marks))])
 
 
-def put_in_force(connection: Connection, lineage_id: int) -> None:
-    connection.execute(_SQL["put_in_force"], [lineage_id])
+def put_in_force(connection: Connection, lineage_id: int, values: Iterable[ErasedValue]) -> None:
+    connection.execute(_SQL["put_in_force"], [lineage_id, [each.id for each in values]])
+
+
+def suspend(connection: Connection, values: Iterable[ErasedValue]) -> None:
+    """Have ingest leave these values' marks alone, until a job has put them in force again."""
+    connection.execute(_SQL["suspend"], [[each.id for each in values]])
+
+
+def marked(
+    connection: Connection, sieve: Sieve, device: str, keys: Collection[str]
+) -> list[tuple[str, Mark]]:
+    """Return a device's marks under these keys, each with its key."""
+    by_digest = {digest: key for key in keys for digest in sieve.key_digests(key)}
+    marks = marks_of(connection, [(device, digest) for digest in by_digest])
+    return [(by_digest[each.key_digest], each) for each in marks]
 
 
 def erased_keys(connection: Connection, lineage: Lineage, keys: Collection[str]) -> set[str]:
     """Return the keys under which a lineage's device has an erased row."""
     sieve = Sieve(values_of(connection, lineage.source, lineage.source_table))
-    by_digest = {digest: key for key in keys for digest in sieve.key_digests(key)}
-    marks = marks_of(connection, [(lineage.device, digest) for digest in by_digest])
-    return {by_digest[e.key_digest] for e in marks if e.is_present and e.lineage_id == lineage.id}
+    found = marked(connection, sieve, lineage.device, keys)
+    return {key for key, mark in found if mark.is_present and mark.lineage_id == lineage.id}
 
 
 def count_present(connection: Connection, device_id: int) -> dict[str, int]:

@@ -31,10 +31,15 @@ INSERT INTO tidegate.erased_rows
 SELECT * FROM json_populate_recordset(NULL::tidegate.erased_rows, %s::json)
 WHERE value_id IN (SELECT id FROM tidegate.erased_values)
 ON CONFLICT (device, key_digest, value_id, lineage_id, epoch_rank, commit_seq) DO UPDATE
-SET birth = excluded.birth, is_present = excluded.is_present, stale_key = excluded.stale_key;
+SET birth = excluded.birth, is_present = excluded.is_present, held_until = excluded.held_until,
+    stale_key = excluded.stale_key, stale_change = excluded.stale_change;
 
 -- name: put_in_force
-UPDATE tidegate.erased_rows SET in_force = true WHERE lineage_id = %s AND NOT in_force;
+UPDATE tidegate.erased_rows SET in_force = true
+WHERE lineage_id = %s AND NOT in_force AND value_id = ANY (%s::bigint[]);
+
+-- name: suspend
+UPDATE tidegate.erased_rows SET in_force = false WHERE value_id = ANY (%s::bigint[]);
 
 -- name: count_present
 -- A snapshot marks again each row that the device still has.
