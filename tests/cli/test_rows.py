@@ -23,6 +23,8 @@ def test_consumers_verify_and_why_are_told_and_no_repair_brings_a_row_back(
     chosen = (source.name, "t", "--where", f"v={GONE}")
     assert "Would erase 1 row of t" in cli.out("rows erase --dry-run", *chosen)
     assert "no column 'w'" in cli.error("rows erase --yes", *chosen[:3], "w=1", status=3)
+    assert "no table 'u'" in cli.error("rows erase --yes", source.name, "u", *chosen[2:], status=3)
+    assert "by its key" in cli.out("rows erase --dry-run", *chosen[:3], "v=unknown")
     assert GONE not in cli.out("rows erase --yes", *chosen)
 
     events = source.row_events("t", 5)

@@ -97,6 +97,10 @@ def readmit_rows(connection: Connection, source: str, where: Where, actor: str) 
 
 
 def _value_of(connection: Connection, source: Source, places: Places, where: Where) -> ErasedValue:
+    if not places.reviews:
+        raise NotFound(
+            f"{source.name} has no table {where.table!r}. A renamed table goes by its first name"
+        )
     if not (names := sorted(places.names_of(where.column))):
         raise NotFound(f"{source.name} has no column {where.column!r} in {where.table!r}")
     if any(set(names) & set(each.mapping.ignored) for each in places.reviews if each.mapping):

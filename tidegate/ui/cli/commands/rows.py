@@ -84,6 +84,8 @@ def _describe(erasure: RowErasure, say: Callable[[str], None]) -> None:
     if devices := erasure.devices:
         named = ", ".join(devices[:_DEVICES_NAMED] + ["..."] * (len(devices) > _DEVICES_NAMED))
         say(f"They are from {counted(len(devices), 'device')}: {named}")
+    else:
+        say("No row has that value. If a device has changed it since, choose the row by its key.")
     whose = erasure.device or "any device"
     say(f"Later rows from {whose} with that {' or '.join(erasure.device_columns)} are kept out.")
     if erasure.views:
