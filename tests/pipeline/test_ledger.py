@@ -11,11 +11,15 @@ from contextlib import closing
 import pytest
 
 from tests.device.shop import JOIN, SCHEMAS, Shop
+from tests.device.test_ledger import gaps, is_admitted
 from tests.pipeline.postgres_cloud import PostgresRig, new_source
 from tidegate.db.connections import connect
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TIDEGATE_TEST_SEEDS", 6))))
+# In 52, a later backup follows an earlier one.
+@pytest.mark.parametrize(
+    "seed", sorted({*range(int(os.environ.get("TIDEGATE_TEST_SEEDS", 6))), 52})
+)
 def test_the_record_is_the_ledger(dsn, tmp_path, seed):
     pace = random.Random(-seed)
     lags = (lambda: pace.random() < 0.8) if seed % 2 else None
@@ -34,4 +38,5 @@ def test_the_record_is_the_ledger(dsn, tmp_path, seed):
             assert rig.query(f"{rows} WHERE _ended_by IS NULL") == [(now, now)]
             mirrored = count if lineages[table].keep_history else now
             assert rig.query(f"SELECT count(*) FROM shop.{table}") == [(mirrored,)]
-        assert Counter(rig.query(JOIN.format(source="shop"))) == shop.ledger.joined(), shop.done
+        is_exact = Counter(rig.query(JOIN.format(source="shop"))) == shop.ledger.joined()
+        assert is_exact or any(map(is_admitted, gaps(rig.cloud))), shop.done

@@ -88,7 +88,8 @@ def _print(device: str, diagnosis: Diagnosis) -> None:
     if healthy:
         output.print_table(["Table", "State"], healthy)
     if diagnosis.complete_through:
-        output.say(f"\n{device} is complete through {output.clock(diagnosis.complete_through)}.")
+        output.say()
+        output.say(f"{device} is complete through {output.clock(diagnosis.complete_through)}.")
 
 
 def _print_finding(finding: Finding, now: datetime) -> None:
