@@ -46,7 +46,7 @@ def test_wait_asks_the_device_and_ends_once_the_rows_are_there(cli, source, gate
         "SELECT complete_through, devices, never_seen, unproven FROM _source"
     )
     assert through > began and counts == [2, 1, 0]
-    assert f" {name} is complete through" in cli.out("why", name, status=None)
+    assert f"\n{name} is complete through" in cli.out("why", name, status=None)
     seen = "SELECT complete_through FROM _tables UNION SELECT max(complete_through) FROM _devices"
     assert db.execute(seen).fetchall() == [(through,)]
     told = [cli.json("why", each, status=None) for each in (name, source.name)]
