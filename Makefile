@@ -5,10 +5,11 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	&& echo $$python && break; done)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PIN := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 PROMTOOL ?= $(or $(shell command -v promtool),$(BIN)/promtool)
 
 .PHONY: help setup demo test test-quick lint format alerts chaos bench check-wheel check-git-install lock
-.PHONY: pin-release check-drizzle test-browser
+.PHONY: pin-release check-drizzle check-dbt test-browser
 
 help: ## List the targets. ARGS="..." goes to the command that one runs
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "%-18s %s\n", $$1, $$2}'
@@ -69,12 +70,21 @@ check-drizzle: setup ## Run drizzle-kit on a captured database (needs Node.js an
 	npm install --prefix .venv/drizzle --no-package-lock --no-audit --no-fund
 	$(BIN)/python -m pytest tests/device/drizzle/check_push.py $(ARGS)
 
+check-dbt: setup .venv/dbt/.installed ## Compare the dbt example and Parquet files with Postgres, after random histories
+	$(BIN)/python -m pytest tests/export/check_dbt.py $(ARGS)
+
+.venv/dbt/.installed: tests/export/dbt.lock | $(INSTALLED)
+	$(BIN)/python -m venv .venv/dbt
+	.venv/dbt/bin/python -m pip install --quiet --require-hashes --no-deps -r $<
+	@touch $@
+
 pin-release: setup ## Record the stored data, device agent and surface of the release ARGS=COMMIT
 	$(BIN)/python -m tests.release.record $(ARGS)
 
+# dbt-core 1.12 needs a package that downloads a program as it installs, which no hash would cover.
 lock: setup ## Pin the dependencies and the servers' packages again (needs uv)
-	uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \
-		--generate-hashes --no-header --no-annotate -o requirements.lock $(ARGS)
+	$(PIN) pyproject.toml --all-extras -o requirements.lock $(ARGS)
+	printf 'dbt-postgres\ndbt-core<1.12\n' | $(PIN) - -o tests/export/dbt.lock $(ARGS)
 	for lock in conda jars; do \
 		$(BIN)/python -m tidegate.local.$$lock > .venv/new.lock \
 		&& mv .venv/new.lock tidegate/local/$$lock.lock || exit; \

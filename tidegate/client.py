@@ -114,6 +114,22 @@ class Client:
         """Follow events from now on, or after a position. Filters are those of `GET /events`."""
         return EventStream(self, filters, after, on_connection)
 
+    def lines(self, path: str, body: Json, /) -> Iterator[bytes]:
+        """Post a body, and yield the answer's whole lines as they come."""
+        response = self._send("POST", path, None, body, _ANSWER_SECONDS, stream=True)
+        pieces: list[bytes] = []
+        try:
+            for chunk in response.iter_bytes():
+                *ends, rest = chunk.split(b"\n")
+                for end in ends:
+                    yield b"".join([*pieces, end])
+                    pieces.clear()
+                pieces.append(rest)
+        except httpx.RequestError as error:
+            raise ApiError(f"the answer from {self.url} broke off: {error}") from None
+        finally:
+            response.close()
+
     def request(
         self,
         method: str,

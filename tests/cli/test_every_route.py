@@ -61,6 +61,8 @@ def test_every_route_has_a_command_that_works(
     manage_a_fleet(cli, tmp_path / "fleet.csv")
     decide_a_review(cli, source, chained)
     cli.run("wait --timeout 0", name, status=1)
+    exported = cli.out("export", source.name, "--to", tmp_path)
+    assert f"things__all 3 3 1 {tmp_path}" in exported
     publish_rows(cli, source)
     act_on_a_lineage(cli, source, chained, f"{name}/t")
     handle_dead_letters(cli, source, chained)

@@ -31,7 +31,7 @@ def test_every_answer_is_one_of_a_features_models():
     # A policy is checked by pydantic, and a client takes it as JSON.
     assert {(get_args(kind) or [kind])[0].__name__ for kind in kinds if outside(kind)} == {
         *("Policy", "ChangedPolicy", "ConfigDocument", "SourceView"),
-        *("EventStream", "NoneType"),
+        *("EventStream", "ExportStream", "NoneType"),
     }
 
 

@@ -23,6 +23,7 @@ from tidegate.diagnosis import routes as diagnosis
 from tidegate.enrolment import routes as enrolment
 from tidegate.erasure import routes as erasure
 from tidegate.events import routes as events
+from tidegate.export import routes as export
 from tidegate.fleet import routes as fleet
 from tidegate.holds import routes as holds
 from tidegate.jobs import routes as jobs
@@ -59,6 +60,7 @@ ROUTERS = [
     verify.router,
     diagnosis.router,
     completeness.router,
+    export.router,
 ]
 """Served under `/api/v1`. Each of their routes takes a `Reader` or a `Manager`."""
 

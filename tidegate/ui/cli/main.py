@@ -16,6 +16,7 @@ from tidegate.ui.cli.commands import (
     device_files,
     devices,
     events,
+    export,
     jobs,
     lineage_actions,
     lineages,
@@ -47,7 +48,7 @@ for command in (up.up, up.demo, roles.doctor, roles.migrate, roles.bootstrap_tok
 app.add_typer(roles.run, name="run", rich_help_panel=_RUN)
 
 for look in (
-    *(status.status, why.why, wait.wait, verify.verify),
+    *(status.status, why.why, wait.wait, verify.verify, export.export),
     *(console.tui, console.console, tokens.audit),
 ):
     app.command(rich_help_panel=_LOOK)(look)
