@@ -8,6 +8,7 @@ from tidegate.db.periodic_tasks import claim_task
 from tidegate.fleet.presence import check_presence
 from tidegate.retention.maintenance import MirrorMaintenance
 from tidegate.retention.own_tables import delete_expired
+from tidegate.reviews.upkeep import keep_values
 from tidegate.revocations.keeper import ROUND_SECONDS, Keeper
 from tidegate.settings import Settings
 
@@ -44,7 +45,8 @@ class PresenceWatch(PostgresService):
 class Retention(PostgresService):
     """Deletes what has outlived its retention, and makes mirrors' partitions.
 
-    It also carries the mirrors' row security, columns and indexes to the tables beside them.
+    It also carries the mirrors' row security, columns and indexes to the tables beside them,
+    and counts the values that do not fit their columns.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -57,6 +59,8 @@ class Retention(PostgresService):
     async def step(self) -> float:
         if await self.call(claim_task, "row_security", self._short_period):
             await self.call(follow_all_mirrors)
+        if await self.call(claim_task, "values", self._short_period):
+            await self.call(keep_values)
         is_turn = await self.call(claim_task, "retention", self._period)
         if is_turn or self._more_left:
             self._more_left = await self.call(delete_expired, self.settings)

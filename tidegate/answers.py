@@ -34,10 +34,11 @@ class ApiError(Exception):
 
 
 def about(description: str | None = None, *, default: Any = MISSING) -> Any:
-    """Declare a field with what the OpenAPI document says of it. Its default may be `[]`."""
+    """Declare a field with what the OpenAPI document says of it. Its default may be empty."""
     said: Json = {"description": description}
-    if default == []:
-        return field(default_factory=list, metadata=said | {"json_schema_extra": {"default": []}})
+    if default in ([], {}):
+        said["json_schema_extra"] = {"default": default}
+        return field(default_factory=type(default), metadata=said)
     return field(default=default, metadata=said)
 
 

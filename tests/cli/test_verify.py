@@ -43,3 +43,11 @@ def test_a_table_that_never_synced_does_not_pass_for_equal(cli, chained, name):
     cli.why(name, "capture_broken")
     (result,) = cli.json("verify", name, status=4)
     assert result["equal"] is None and result["error"].endswith("the database is read-only")
+
+
+def test_it_counts_the_values_that_a_column_cannot_hold(cli, gateway, name):
+    gateway.mirror_one_table(3)
+    gateway.app.run("UPDATE t SET v = x'00' WHERE id > 1")
+    told = cli.out("verify", name)
+    assert told.startswith("t: equal")
+    assert "v is NULL for 2 values that it cannot hold" in told

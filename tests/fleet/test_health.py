@@ -18,6 +18,7 @@ from tidegate.diagnosis.service import diagnose_source
 from tidegate.errors import Invalid
 from tidegate.fleet import store as devices
 from tidegate.fleet.health import WORST_FIRST, DeviceFilter, assess, find_devices
+from tidegate.reviews.rules.questions import Question
 from tidegate.schemas.uplink import Status
 from tidegate.sources import store as sources
 from tidegate.sources.rules import Policy
@@ -61,6 +62,16 @@ class RandomFleet:
             self.db.execute(copy, {"status": status}).fetchone()[0]
             for status in ("queued", "rejected")
         ]
+        asking = """
+            INSERT INTO tidegate.schema_reviews
+                (source_id, source_table, fingerprint, schema, classification, status, mapping, questions)
+            SELECT source_id, 'c', md5(%(asked)s), schema, classification, status, mapping, %(asked)s::jsonb
+            FROM tidegate.schema_reviews WHERE status = 'approved' LIMIT 1 RETURNING id"""
+        self.asking = [
+            self.db.execute(asking, {"asked": as_json([question])}).fetchone()[0]
+            for reason in ("misfits", "reading", "no_room")
+            for question in (Question("v", reason), Question("v", reason, is_accepted=True))
+        ]
 
     def rarely(self, share=0.08):
         return self.chance.random() < share
@@ -102,12 +113,17 @@ class RandomFleet:
         staged = 10**6 if "volume" in holds else int("schema_review" in holds or self.rarely())
         gap = {"id": "g", "cause": "c", "detail": "", "acknowledged_at": None}
         gap |= {"recorded_at": ago(9), "last_recorded_at": ago(9)}
+        review = self.asking[device_id % 6] if table == "c" and device_id % 5 == 0 else None
+        if review in self.asking[:2]:
+            counted = {"name": "v", "device_name": "v", "rows": 1}
+            insert(self.db, "misfits", device_id=device_id, review_id=review, **counted)
         lineage_id = insert(
             self.db,
             "edge_table_lineages",
             **{"source_id": self.source.id, "device_id": device_id, "source_table": table},
             **{"kind": "rows", "ingress_partition": 0, "holds": holds, "journal_epoch": EPOCH},
             **{"staged_batches": min(staged, 1), "staged_rows": staged, "staged_bytes": staged},
+            known_schemas=[["h", review]] if review else [],
             server_watermark=self.chance.choice([0, 100, 200]),
             chained=self.rarely(0.8),
             snapshot_requested=self.rarely(),

@@ -12,7 +12,6 @@ from tidegate.errors import Invalid
 from tidegate.ingest.transaction import ingest
 from tidegate.mirror.rules.cells import to_cells
 from tidegate.mirror.rules.mapping import (
-    DATE_ONLY,
     ColumnChoice,
     ColumnType,
     Interval,
@@ -20,6 +19,7 @@ from tidegate.mirror.rules.mapping import (
     Mapping,
     PartitionChoice,
 )
+from tidegate.mirror.rules.spellings import DATE_ONLY
 from tidegate.mirror.tables import array_literal, run
 from tidegate.mirror.write.copy import FEWEST_ROWS
 from tidegate.retention import store as expiry
@@ -49,18 +49,23 @@ def failures(rig):
 
 
 @pytest.mark.parametrize("kind", ["timestamp", "timestamptz", "date", "text", "bigint", "numeric"])
-def test_postgres_expires_just_what_verify_leaves_out(rig, kind):
+@pytest.mark.parametrize("has_reading", [False, True])
+def test_postgres_expires_just_what_verify_leaves_out(rig, kind, has_reading):
     zone = datetime.fromisoformat("2000-01-01T00:00-09:30").tzinfo
     times = [CUTOFF + timedelta(hours=hours) for hours in (-50, -5, 0, 5, 50)]
     sent = [value for time in times for _, value in spellings(time, zone)]
     sent += ["2026-02-30", *(each for each in NO_TIMES if isinstance(each, str | int))]
-    spelling = DATE_ONLY if kind == "date" else None
-    mapping = Mapping("t", (MappedColumn("c", "c", ColumnType(kind), spelling=spelling),))
-    cells = to_cells([Row(1, "insert", {}, {"c": value}) for value in sent], mapping)
     for reading in Reading:
-        span = reading.before(CUTOFF)
-        old = TimeColumn("c", kind, ["c"]).within(span)
-        query = f"SELECT {old} FROM unnest($2::text[]::{kind}[], $3::jsonb[]) AS t (c, _exact)"
+        own = reading if has_reading and "time" in kind and reading != "iso8601" else None
+        spelling = DATE_ONLY if kind == "date" else None
+        column = MappedColumn("c", "c", ColumnType(kind), spelling=spelling, reading=own)
+        rows = [Row(1, "insert", {}, {"c": value}) for value in sent]
+        cells, span = to_cells(rows, Mapping("t", (column,))), reading.before(CUTOFF)
+        old = TimeColumn("c", kind, ["c"], own, ((1, own),) if own else ()).within(span)
+        query = (
+            f"SELECT {old} FROM unnest($2::text[]::{kind}[], $3::jsonb[]) AS t (c, _exact),"
+            " (SELECT 1) AS s (_schema)"
+        )
         found = run(rig.db, query, [["c"], *map(array_literal, (*cells.columns, cells.exact))])
         gone = [value for value, (is_old,) in zip(sent, found, strict=True) if is_old]
         assert gone == list(filter(span.holds, sent)) != []

@@ -194,7 +194,8 @@ def test_a_retype_shows_the_old_column_whole_until_the_new_one_is(large, dsn):
     assert seen[0] == before
     assert all(each in (before, [*numbers, *[None] * 7]) for each in seen)
     assert columns(large) == {"v": "bigint", "v_was_text": "text"}
-    assert large.column("SELECT id FROM t WHERE id % 7 = 0 AND _exact IS NULL") != []
+    regular = [n for n in range(1, ROWS) if n % 5 and n % 7]  # Most numbers are written as text.
+    assert set(regular) <= set(large.column("SELECT id FROM t WHERE _exact IS NULL"))
     assert large.db.execute("""
         SELECT pg_get_indexdef('"by v"'::regclass) LIKE '%(v) WHERE (v IS NOT NULL)',
                has_column_privilege('pg_monitor', 't', 'v', 'SELECT'),

@@ -68,7 +68,7 @@ def test_a_left_out_column_stays_out_under_another_name(rig, table, row, left_ou
     approve(rig, send(rig, FIRST), phone=IGNORE)
     review = send(rig, row, table, "other")
     assert SECRET not in repr(detail_review(rig.db, review, None))
-    done = approve(rig, review)
+    done = approve(rig, review, **({"Name": MIRROR} if "Name" in row else {}))
     assert list(done.review.mapping.ignored) == left_out
     assert SECRET not in everything(rig)
     assert all(repr(name) in str(done.warnings) for name in set(left_out) - {"phone"})

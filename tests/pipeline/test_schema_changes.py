@@ -47,7 +47,11 @@ def reports(source, db):
 
 def test_an_integer_widened_to_real_stays_one_column_under_views(source, device, db, reports):
     old, large = source.device("old"), 2**53 + 1
-    start(source, device, {"total": "INTEGER"}, (1, 100), (2, 2.5))
+    send_as(device, {"total": "INTEGER"}, (1, 100), (2, 2.5))
+    source.approve("t", columns={"total": {"type": "bigint"}})
+    drained(source, device)
+    wait_until(lambda: source.review("t")["questions"], "2.5 is not reported")
+    post(source, source.review("t"), "reject")
     send_as(old, {"total": "INTEGER"}, (1, large))
     drained(source, old)
     db.execute(f"""
@@ -217,7 +221,7 @@ def test_renames_are_offered_and_declining_one_warns(source, device, db):
         f"--rename={column}={name}" for column, name in offered.items()
     ]
 
-    taken = {"celsius": {"name": "temp_c"}, "humidity": {"name": "hum"}}
+    taken = {"celsius": {"name": "temp_c"}, "humidity": {"name": "hum"}, "place": {"ignore": False}}
     (warning,) = source.approve("t", columns=taken)["warnings"]
     assert warning.startswith("'site' goes NULL")
     assert f"read by {source.name}.sites" in warning

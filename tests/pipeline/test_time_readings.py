@@ -7,7 +7,7 @@ import pytest
 from tests.pipeline.kept import Kept, ago, maintain, readings
 from tidegate.errors import Invalid
 from tidegate.ingest.transaction import ingest
-from tidegate.mirror.rules.mapping import ColumnChoice, ColumnType, PartitionChoice
+from tidegate.mirror.rules.mapping import ColumnChoice, PartitionChoice
 from tidegate.retention import service as retention
 from tidegate.schemas.readings import Reading
 from tidegate.sources.rules import Policy
@@ -49,14 +49,25 @@ def problems(rig):
     return retention.retention_problems(rig.db, get_source(rig.db, rig.name))
 
 
-@pytest.mark.parametrize("declared", ["INTEGER", "DATETIME"])
 @pytest.mark.parametrize("reading", WRITERS)
-def test_numbers_expire_only_by_a_named_reading(rig, reading, declared):
+def test_a_column_of_times_expires_by_its_own_reading(rig, reading):
     kept, rows = Kept(rig), [*written(reading, today=0, old=100), {"id": "unset", "at": 0}]
-    kept.send(rows, declared, snapshot_complete=True)
-    kept.approve(
-        columns={"at": ColumnChoice(type=ColumnType.TIMESTAMP)} if declared == "DATETIME" else {}
-    )
+    kept.send(rows, "DATETIME", snapshot_complete=True)
+    kept.approve(columns={"at": ColumnChoice(reading=Reading(reading))})
+    shown = preview(rig)
+    assert (shown.reading, shown.expired_rows, shown.unreadable_rows) == (reading, 1, 1)
+    kept.retain(30)
+    maintain(rig)
+    assert (kept.ids(), problems(rig)) == (["today", "unset"], {})
+    kept.snapshot(rows)
+    assert kept.ids() == ["today", "unset"]
+
+
+@pytest.mark.parametrize("reading", WRITERS)
+def test_numbers_expire_only_by_a_named_reading(rig, reading):
+    kept, rows = Kept(rig), [*written(reading, today=0, old=100), {"id": "unset", "at": 0}]
+    kept.send(rows, "INTEGER", snapshot_complete=True)
+    kept.approve()
     kept.retain(30)  # As an earlier release stored it.
     maintain(rig)
     assert kept.ids() == ["old", "today", "unset"]

@@ -26,6 +26,7 @@ zones = st.integers(-12 * 4, 14 * 4).map(lambda n: timezone(timedelta(minutes=15
 def spellings(time, zone):
     naive = time.replace(tzinfo=None)
     texts = [time.astimezone(zone).isoformat(), str(naive), f"{naive.isoformat()}.000Z"]
+    texts += [f"{naive} +0000 UTC", f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S %z} +03 m=+0.5"]
     numbers = [(each, each.number(time)) for each in NUMBER_READINGS]
     return [*((Reading.ISO_8601, text) for text in texts), *numbers]
 

@@ -34,7 +34,7 @@ def schema(text, **declared):
 @given(VALUES, st.sampled_from([ColumnType.BIGINT, ColumnType.NUMERIC, ColumnType.DOUBLE]))
 def test_any_value_survives_a_widening_to_text(value, kind):
     old = MappedColumn("v", "v", kind, "NUMERIC")
-    new = with_type(old, ColumnType.TEXT, None)
+    new = with_type(old, MappedColumn("v", "v", ColumnType.TEXT))
     text, fits = to_column(value, old)
     text, exact = convert_cell(text, None if fits else exact_json({"v": value}), old, new)
     back = from_cells({"v": text}, exact, Mapping("t", (new,)))["v"]

@@ -7,16 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tidegate.mirror.rules.exact import all_fit_as_json, exact_json, from_column, to_column
+from tidegate.mirror.rules.exact import bulk_cells, exact_json, from_column, to_column
 from tidegate.mirror.rules.mapping import (
-    DATE_ONLY,
     RESERVED_COLUMNS,
     Choices,
     ColumnType,
     MappedColumn,
-    Spelling,
     parse_time,
 )
+from tidegate.mirror.rules.spellings import DATE_ONLY, Spelling
 from tidegate.reviews.rules.proposal import propose
 from tidegate.reviews.rules.schema import TableSchema
 from tidegate.schemas.rows import ColumnarRows, row_key
@@ -45,7 +44,7 @@ def test_a_value_comes_back_from_its_column_or_from_exact(value, column):
 
 @given(st.one_of(st.lists(kind | st.none()) for kind in (INTEGERS, FLOATS, TEXTS, VALUES)), COLUMNS)
 def test_a_column_takes_the_fast_way_only_if_every_value_fits(values, column):
-    assert not all_fit_as_json(values, column) or all(to_column(v, column)[1] for v in values)
+    assert bulk_cells(values, column) is None or all(to_column(v, column)[1] for v in values)
 
 
 @given(st.lists(st.dictionaries(st.text(max_size=2), VALUES, min_size=1, max_size=2), max_size=4))

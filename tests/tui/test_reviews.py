@@ -10,11 +10,11 @@ __all__ = ["db"]
 pytestmark = pytest.mark.anyio
 
 
-async def open_review(tui):
+async def open_review(tui, keys="a Approve r Reject"):
     await tui.press("3")
     await tui.see("Queued schema reviews", without=["none"])
     await tui.press("enter")
-    await tui.see("a Approve r Reject")
+    await tui.see(keys)
 
 
 async def test_a_change_is_read_rejected_and_then_approved(source, device, tui):
@@ -64,7 +64,7 @@ async def test_a_rename_is_followed_and_a_mapping_is_edited(source, device, db, 
     db.execute("CREATE VIEW alerts AS SELECT temp_c FROM t")
     device.table("t").columns = {"id": "INTEGER", "celsius": "REAL", "n": "INTEGER", "pin": "TEXT"}
     device.send("t", [{"id": 1, "celsius": 2.5, "n": 2, "pin": "2"}])
-    await open_review(tui)
+    await open_review(tui, "r Reject e Edit f Follow renames n Not renamed")
     await tui.see("celsius looks like temp_c, renamed", "'temp_c' goes NULL", ".alerts")
     await tui.press("f")
     await tui.see("edited", "as temp_c", "a Approve", without=["goes NULL"])
@@ -109,3 +109,19 @@ async def test_indexes_and_a_partition_are_chosen(source, device, db, tui):
     await tui.press("a", "enter")
     await tui.see("Approved by on-call#", "(_device, at): exists", without=["edited"])
     assert db.execute("SELECT pg_get_partkeydef('t'::regclass)").fetchone() == ("RANGE (at)",)
+
+
+async def test_a_column_is_called_new_and_its_reading_is_chosen(source, device, tui):
+    start_syncing(source, device, first=[{"id": 0, "seen": 1}])
+    device.table("t").columns = {"id": "INTEGER", "seen_at": "INTEGER"}
+    device.send("t", [{"id": 1, "seen_at": 799322400}])
+    number = source.review("t")["id"]
+    await open_review(tui, "n Not renamed")
+    await tui.see("seen_at as seconds_since_2001: 2026-05-01", without=["a Approve"])
+    await tui.press("n")
+    await tui.see("edited", "a Approve")
+    await tui.press("e")
+    await tui.see("Edit the mapping")
+    await tui.press("down", "o", "o", "enter")
+    await tui.see("timestamptz from seconds_since_2001", "a Approve")
+    assert source.call("GET", f"/schema-reviews/{number}")["status"] == "queued"

@@ -1,25 +1,34 @@
 """A deployment's configuration as the API has it. As TOML, it is the operator's file."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from pydantic import Field, model_validator
 
 from tidegate.api.fields import Body, Name, Text
 from tidegate.configuration.state import ApprovedSchema, SourceConfig
+from tidegate.mirror.rules.exact import STYLES
 from tidegate.mirror.rules.mapping import (
+    TIME_TYPES,
     ColumnType,
     Interval,
     MappedColumn,
     Mapping,
     PartitionChoice,
-    parse_time,
+)
+from tidegate.mirror.rules.spellings import (
+    DATE_ONLY,
+    MAX_ORDERED_KEYS,
+    Spelling,
+    Style,
+    Trim,
     usual_spelling,
 )
 from tidegate.reviews.rules.schema import TableSchema
 from tidegate.schemas.batch import Kind
-from tidegate.schemas.readings import UNIX_READINGS, Reading
+from tidegate.schemas.readings import UNIX_READINGS, Reading, read_time
 from tidegate.schemas.uplink import MAX_COLUMNS, Column
 from tidegate.sources.rules import Policy
 from tidegate.sources.views import PolicyPatch
@@ -42,14 +51,21 @@ class ColumnEntry(Body):
     mirror_name: Text | None = None
     ignore: bool = False
     time_example: Text | None = Field(default=None, description="How the device writes a time")
+    time_trim: Trim = Field(default="", description="What it leaves out of that when it is zero")
     numbers_as_text: bool = False
+    reading: Annotated[Reading, Field(strict=False)] | None = None
+    style: Annotated[Style, Field(strict=False)] | None = None
+    key_order: list[DeviceText] = Field(default=[], max_length=MAX_ORDERED_KEYS)
+    fixed: bool = Field(default=False, description="Whether only an operator changes its type")
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if not (self.type or self.ignore):
             raise ValueError(f"the column {self.name!r} needs a type, or ignore = true")
-        if self.time_example is not None and not parse_time(self.time_example):
+        if self.time_example is not None and not read_time(self.time_example):
             raise ValueError(f"the time_example of {self.name!r} is not an ISO 8601 time")
+        if self.style and self.type and self.style not in STYLES.get(self.type, ()):
+            raise ValueError(f"the style {self.style} of {self.name!r} is not one of {self.type}")
         return self
 
     @classmethod
@@ -64,8 +80,13 @@ class ColumnEntry(Body):
             type=mapped.type if mapped else None,
             mirror_name=mapped.name if mapped and mapped.name != column.name else None,
             ignore=mapped is None,
-            time_example=spelling.spell(_EXAMPLE_TIME) if spelling else None,
+            time_example=replace(spelling, trim="").spell(_EXAMPLE_TIME) if spelling else None,
+            time_trim=spelling.trim if spelling else "",
             numbers_as_text=bool(mapped and mapped.numbers_as_text),
+            reading=mapped.reading if mapped else None,
+            style=mapped.style if mapped else None,
+            key_order=list(mapped.key_order) if mapped else [],
+            fixed=bool(mapped and mapped.is_fixed),
         )
 
     def mapped(self) -> MappedColumn | None:
@@ -75,9 +96,25 @@ class ColumnEntry(Body):
             source=self.name,
             name=self.name if self.mirror_name is None else self.mirror_name,
             type=self.type,
-            spelling=usual_spelling([self.time_example])[0] if self.time_example else None,
-            numbers_as_text=self.numbers_as_text,
+            spelling=self._spelling() if self.type in (*TIME_TYPES, ColumnType.TIME) else None,
+            numbers_as_text=self.numbers_as_text and self.type is ColumnType.TEXT,
+            reading=self.reading,
+            style=self.style,
+            key_order=tuple(self.key_order),
+            is_fixed=self.fixed,
         )
+
+    def _spelling(self) -> Spelling | None:
+        if not self.time_example:
+            return (
+                None if self.reading else DATE_ONLY if self.type is ColumnType.DATE else Spelling()
+            )
+        spelling = usual_spelling([self.time_example])
+        if not spelling.separator:
+            return spelling
+        digits = len(found[1]) if (found := re.match(r"[^.=]*\.([0-9]+)", self.time_example)) else 0
+        trim = "" if self.time_trim == "fraction" and not digits else self.time_trim
+        return replace(spelling, fraction_digits=0 if trim == "seconds" else digits, trim=trim)
 
 
 class PartitionEntry(Body):

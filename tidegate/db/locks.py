@@ -14,7 +14,7 @@ _SQL = load_queries(__name__)
 # Tables share a few locks, because Postgres's lock table has a fixed size.
 _TABLE_LOCKS = 64
 _TABLES = 0x7467_0000
-_SOURCE, _SCHEMA, _RELAY, _JOB = (_TABLES + _TABLE_LOCKS + n for n in range(4))
+_SOURCE, _SCHEMA, _RELAY, _JOB, _VALUES = (_TABLES + _TABLE_LOCKS + n for n in range(5))
 
 
 class Fenced(Unavailable):
@@ -52,6 +52,12 @@ def lock_mappings(connection: Connection, source_id: int, source_table: str) -> 
     """Lock a table's mappings in order to change them."""
     for lock in (_SCHEMA, _table_lock(source_table)):
         connection.execute(_SQL["take"], [lock, source_id])
+
+
+def try_lock_values(connection: Connection, source_id: int, source_table: str) -> bool:
+    """Lock a table in order to count its misfits or begin to adapt it, unless somebody else has."""
+    key = crc32(f"{source_id}/{source_table}".encode()) >> 1
+    return bool(connection.execute(_SQL["try_take"], [_VALUES, key]).fetchall()[0][0])
 
 
 def lock_lane(connection: Connection, topic: str) -> None:

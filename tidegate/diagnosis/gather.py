@@ -11,6 +11,7 @@ from tidegate.db.sessions import old_transactions
 from tidegate.diagnosis.rules.facts import (
     AwaitedReview,
     Facts,
+    Misfits,
     Pipeline,
     Presence,
     Refusals,
@@ -21,12 +22,15 @@ from tidegate.errors import NotFound
 from tidegate.fleet.store import Device, find_by_ids
 from tidegate.holds.rules.identity import Identity
 from tidegate.jobs import store as jobs
+from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.mirror.schema.impact import offered_renames
 from tidegate.mirror.store import unreadable_rows
 from tidegate.outbox import store as outbox
-from tidegate.retention.service import retention_problems
-from tidegate.reviews.store import get_review
+from tidegate.retention.service import retention_problems, retention_readings
+from tidegate.reviews import misfits
+from tidegate.reviews.rules.questions import Question
+from tidegate.reviews.store import get_review, with_questions
 from tidegate.row_events import store as row_topics
 from tidegate.schemas.uplink import Condition, TableStatus
 from tidegate.sources.models import FULL_PERCENT
@@ -59,14 +63,17 @@ def gather_facts(
         found = [convert(row, TableFacts) for (row,) in connection.execute(_SQL["tables"], values)]
         failing = retention_problems(connection, source)
         unreadable = unreadable_rows(connection, source.id)
+        readings = retention_readings(connection, source)
         erased = count_present(connection, device.id)
         for each in found:
             each.erased_rows = erased.get(each.name, 0)
             each.retention_problem = failing.get(each.name)
+            each.reading = readings.get(each.name)
             each.unreadable_rows = unreadable.get(each.name, 0)
             each.reviews = [_with_renames(connection, review) for review in each.reviews]
         topics = {each.source_table: each for each in row_topics.states(connection, source.name)}
         lineages = list(all_lineages(connection, LineageFilter(source.name, device.name)))
+        _add_values(connection, device, found, lineages)
         (stored,) = connection.execute(_SQL["status"], values).fetchone() or ({},)
         refused = connection.execute(_SQL["refusals"], values).fetchall()
         running = jobs.running(connection, source.id, [device.name])
@@ -131,6 +138,23 @@ def gather_source_facts(connection: Connection, source: Source, presence: Presen
 
 def _with_renames(connection: Connection, awaited: AwaitedReview) -> AwaitedReview:
     return replace(awaited, renames=offered_renames(connection, get_review(connection, awaited.id)))
+
+
+def _add_values(
+    connection: Connection, device: Device, tables: list[TableFacts], lineages: list[Lineage]
+) -> None:
+    """Add the device's misfits, and what the reviews of its schemas ask."""
+    by_name = {each.name: each for each in tables}
+    for (review_id, name), rows in misfits.of_device(connection, device.id).items():
+        review = get_review(connection, review_id)
+        types = {c.source: c.type for c in review.mapping.columns} if review.mapping else {}
+        if (table := by_name.get(review.source_table)) and name in types:
+            is_accepted = Question(name, "misfits", is_accepted=True) in review.questions
+            table.misfits.append(Misfits(review_id, name, types[name], rows, is_accepted))
+    latest = {each.known_schemas[-1][1] for each in lineages if each.known_schemas}
+    for review in with_questions(connection, latest):
+        if table := by_name.get(review.source_table):
+            table.review_id, table.questions = review.id, review.questions
 
 
 def _add_reports(tables: dict[str, TableFacts], status: _LastStatus) -> None:

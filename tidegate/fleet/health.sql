@@ -2,7 +2,13 @@
 -- The start of the queries below. It finds for every device the causes that `diagnose` finds for
 -- one, and tests/fleet/test_health.py holds the two to each other. Each part is a lookup by device,
 -- and Postgres leaves out those that a query does not use.
-WITH found AS (
+WITH asked AS MATERIALIZED (
+    SELECT id, source_id, source_table, cause
+    FROM tidegate.schema_reviews,
+         (VALUES ('reading', 'times_unread'), ('no_room', 'no_room')) AS causes (reason, cause)
+    WHERE questions <> '[]' AND questions @> jsonb_build_array(
+        jsonb_build_object('reason', causes.reason, 'is_accepted', false))
+), found AS (
     SELECT d.id, d.source_id, d.name, d.labels, d.revoked_at,
         c.last_seen_at, c.is_offline, c.agent_version,
         coalesce((SELECT bytes FROM tidegate.device_traffic
@@ -40,7 +46,17 @@ WITH found AS (
                    SELECT FROM tidegate.edge_table_lineages l
                    WHERE l.device_id = d.id AND l.chained AND l.last_batch_at >= r.last_seen_at
                      AND l.source_table = coalesce(r.source_table, l.source_table))
+             LIMIT 1),
+            (SELECT 'values_do_not_fit' FROM tidegate.misfits m
+             JOIN tidegate.schema_reviews r ON r.id = m.review_id
+             JOIN tidegate.edge_table_lineages l USING (device_id, source_table)
+             WHERE m.device_id = d.id AND m.rows > 0 AND NOT r.questions @> jsonb_build_array(
+                 jsonb_build_object('column', m.device_name, 'reason', 'misfits', 'is_accepted', true))
              LIMIT 1)]
+        || ARRAY(
+            SELECT asked.cause FROM asked JOIN tidegate.edge_table_lineages l
+              ON l.device_id = d.id AND l.source_table = asked.source_table
+            WHERE asked.source_id = d.source_id AND (l.known_schemas -> -1 ->> 1)::bigint = asked.id)
         || ARRAY(
             SELECT CASE WHEN %(condition_causes)s::jsonb ? (condition ->> 'kind')
                         THEN %(condition_causes)s::jsonb ->> (condition ->> 'kind')

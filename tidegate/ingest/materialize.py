@@ -34,10 +34,14 @@ from tidegate.lineages.rules.changes import (
 from tidegate.lineages.rules.generations import drop_passed_boundaries, split_by_era
 from tidegate.lineages.rules.state import Lineage
 from tidegate.metrics.store import Metric
+from tidegate.mirror.rules.cells import Cells
 from tidegate.mirror.tables import existing, short_lock_timeout
 from tidegate.mirror.write import swaps, writes
 from tidegate.mirror.write.writes import Target
 from tidegate.retention.expired_rows import follow_new_keys, without_expired
+from tidegate.reviews.adaptation import Adaptation, adaptations
+from tidegate.reviews.amendment import begin_adapting
+from tidegate.reviews.store import Review
 
 _MAX_TIMEOUTS = 3
 
@@ -47,6 +51,13 @@ Run: TypeAlias = Sequence[Segment]
 
 class WaitsForJob(psycopg.OperationalError):
     """A job is at work on the lineage's rows, so its new ones are staged until that ends."""
+
+
+class _Outgrown(Exception):
+    """A write has met values for which its mapping should change first."""
+
+    def __init__(self, review: Review, wanted: list[Adaptation]) -> None:
+        self.review, self.wanted = review, wanted
 
 
 class WriteResult(NamedTuple):
@@ -142,7 +153,7 @@ class _Writer:
     def __init__(
         self, work: UnitOfWork, targets: Targets, recorders: dict[str, VersionRecorder]
     ) -> None:
-        self._recorders = recorders
+        self._work, self._recorders = work, recorders
         self._connection, self._source, self._targets = work.connection, work.source.name, targets
         self._without_expired = partial(without_expired, work, targets)
         self._follow_new_keys = partial(follow_new_keys, work)
@@ -189,6 +200,8 @@ class _Writer:
                     wanted = [self._without_expired(piece) for piece in pieces if piece]
                     plans += self._apply(wanted, parking=bool(collision))
                 self._erase_pasts([run[-1] for run in runs])
+        except _Outgrown as outgrown:
+            self._wait_for_adapting(runs, outgrown)
         except psycopg.Error as error:
             own_fault = is_blamed_on_database(error) and not isinstance(error, LockNotAvailable)
             if self._connection.broken or own_fault:
@@ -206,6 +219,21 @@ class _Writer:
                 drop_passed_boundaries(segment)
                 if segment.batch.extends and not self._continues_earlier_rows(segment):
                     segment.lineage.snapshot_requested = True
+
+    def _check_odd(self, source_table: str, target: Target, cells: Cells) -> None:
+        (review,) = (r for r in self._targets.approved(source_table) if r.id == target.review_id)
+        if wanted := adaptations(review.schema, cells.odd, self._work.out.now):
+            raise _Outgrown(review, wanted)
+
+    def _wait_for_adapting(self, runs: Sequence[Run], outgrown: _Outgrown) -> None:
+        """Leave one table's runs to be staged for a job, and write the others."""
+        with blame_database():
+            begin_adapting(self._work, outgrown.review, outgrown.wanted)
+        for lineage in (run[0].lineage for run in runs):
+            if lineage.source_table == outgrown.review.source_table:
+                self.errors[lineage.id] = WaitsForJob()
+        if others := [run for run in runs if run[0].lineage.id not in self.errors]:
+            self.write(others)
 
     def _continues_earlier_rows(self, segment: Segment) -> bool:
         """Return whether the rows that the device does not send again are in the right place."""
@@ -331,8 +359,10 @@ class _Writer:
             rows.add(*place, upserts.keys, upserts.rows, plan.era.generation, record)
         if parking:
             swaps.park(self._connection, [(plan.target, each) for plan, each in pending])
+        tables = {plan.target.review_id: plan.lineage.source_table for plan, _ in pending}
         for target, rows in merged.values():
-            writes.upsert(self._connection, target, rows)
+            check = partial(self._check_odd, tables[target.review_id])
+            writes.upsert(self._connection, target, rows, check)
 
     def _tombstones(self, run: Run) -> dict[str, Version]:
         late = [key for segment in run if segment.admission.late for key in segment.keys]

@@ -1,8 +1,8 @@
 -- name: counts
 SELECT s.id AS source_id,
        (SELECT count(*) FROM tidegate.edge_table_lineages WHERE source_id = s.id) AS lineages,
-       (SELECT count(*) FROM tidegate.schema_reviews WHERE source_id = s.id AND status = 'queued')
-           AS queued_reviews,
+       (SELECT count(*) FROM tidegate.schema_reviews WHERE source_id = s.id
+          AND (status = 'queued' OR questions @> '[{"is_accepted": false}]')) AS queued_reviews,
        (SELECT count(*) FROM tidegate.edge_pending_controls c
         JOIN tidegate.devices d ON d.id = c.device_id
         WHERE d.source_id = s.id AND c.closed_at IS NULL) AS open_controls,

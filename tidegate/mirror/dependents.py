@@ -67,3 +67,8 @@ def definition_of(connection: Connection, view: View) -> list[str]:
         # Postgres then spells out the schema of every name.
         connection.execute("SET LOCAL search_path = pg_catalog")
         return [statement for (statement,) in connection.execute(_SQL["definition"], [view.oid])]
+
+
+def is_published(connection: Connection, source: str, table: str) -> bool:
+    """Return whether logical replication publishes a table or its partitions, and has a slot."""
+    return bool(connection.execute(_SQL["published"], {"table": quoted(source, table)}).rowcount)

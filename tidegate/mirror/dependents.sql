@@ -97,3 +97,10 @@ WITH v AS (
     LEFT JOIN columns ON attnum = objsubid
 )
 SELECT statement FROM statements ORDER BY step, statement;
+
+-- name: published
+SELECT FROM pg_publication, pg_get_publication_tables(pubname::text) AS published
+WHERE (relid = %(table)s::regclass
+       OR relid IN (SELECT inhrelid FROM pg_inherits WHERE inhparent = %(table)s::regclass))
+  AND EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database())
+LIMIT 1;

@@ -6,7 +6,7 @@ WHERE n.nspname = %s AND c.relname = ANY (%s::name[])
 
 -- name: column_types
 SELECT a.attname,
-       CASE WHEN t.typname IN ('timestamp', 'timestamptz') THEN t.typname::text
+       CASE WHEN t.typname IN ('time', 'timestamp', 'timestamptz') THEN t.typname::text
             ELSE format_type(t.oid, NULL) END
 FROM pg_namespace n
 JOIN pg_class c ON c.relnamespace = n.oid

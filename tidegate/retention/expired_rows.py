@@ -16,8 +16,7 @@ from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import Segment
 from tidegate.lineages.rules.versions import Rekeyed
 from tidegate.mirror.write.writes import lock_held_keys
-from tidegate.retention.rules import Expiry, device_column, expired_positions
-from tidegate.schemas.readings import Reading
+from tidegate.retention.rules import Expiry, device_column, expired_positions, reading_of
 
 _SQL = load_queries(__name__)
 
@@ -33,7 +32,7 @@ def without_expired(
     if not (retention := work.policy.retention(lineage.source_table)):
         return run
     mappings = {r.id: r.mapping for r in targets.approved(lineage.source_table) if r.mapping}
-    reading, period = retention.reading or Reading.ISO_8601, timedelta(days=retention.days)
+    reading, period = reading_of(retention, mappings.values()), timedelta(days=retention.days)
     expired: dict[Segment, set[int]] = {}
     late: set[str] = set()
     for segment in run:

@@ -141,7 +141,8 @@ class _Step:
         values, numbers = expired.count_unreadable(self._connection, relation, page, now)
         next_page = expired.delete(self._connection, relation, page)
         self._state.unreadable_rows += values
-        if numbers and (retention := self._source.policy.retention(self._table.source_table)):
+        retention = self._source.policy.retention(self._table.source_table)
+        if numbers and retention and expired.reading is Reading.ISO_8601:
             self._state.failure = self._state.failure or retention.lacks_reading
         return next_page
 
@@ -163,5 +164,5 @@ class _Step:
         where = (table.source_id, table.source_table)
         if not (column := retention_columns(connection, *where, retention.column).get(table.name)):
             return None
-        reading = retention.reading or Reading.ISO_8601
+        reading = retention.reading or column.reading or Reading.ISO_8601
         return ExpiredRows(*where, column, reading, retention.cutoff(now))

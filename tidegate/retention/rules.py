@@ -1,20 +1,19 @@
 """Which column a table's retention reads, and which rows have a time before its cutoff."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from collections.abc import Mapping as Lookup
 from datetime import datetime, timedelta
 from typing import NamedTuple, cast
 
-from tidegate.mirror.rules.mapping import ColumnType, Mapping
+from tidegate.mirror.rules.mapping import NUMBER_TYPES, TIME_TYPES, ColumnType, Mapping
 from tidegate.schemas.batch import Kind
 from tidegate.schemas.readings import UNIX_READINGS, Reading
 from tidegate.schemas.rows import ColumnarRows
+from tidegate.sources.rules import Retention
 from tidegate.wire.times import Span
 
 SAMPLE_TIME = "_ts"
 DELETED_AT = "_deleted_at"
-TIME_TYPES = (ColumnType.TIMESTAMP, ColumnType.TIMESTAMPTZ, ColumnType.DATE)
-NUMBER_TYPES = (ColumnType.BIGINT, ColumnType.DOUBLE, ColumnType.NUMERIC)
 _HOLD_TIMES = (*TIME_TYPES, *NUMBER_TYPES, ColumnType.TEXT)
 
 
@@ -49,6 +48,19 @@ def time_column(wanted: str, mappings: Iterable[Mapping]) -> str | None:
     if named and sent and not set(named) & set(sent):
         return None
     return next((column.name for column in named or sent if column.type in _HOLD_TIMES), None)
+
+
+def column_reading(wanted: str, mappings: Collection[Mapping]) -> Reading | None:
+    """Return the reading of the numbers that a retention's column holds as times, if it has one."""
+    name = time_column(wanted, mappings)
+    found = {c.regular_reading for mapping in mappings for c in mapping.columns if c.name == name}
+    found.discard(None)
+    return found.pop() if len(found) == 1 else None
+
+
+def reading_of(retention: Retention, mappings: Collection[Mapping]) -> Reading:
+    """Return how a retention reads its column: as the mapping does, unless that has numbers."""
+    return retention.reading or column_reading(retention.column, mappings) or Reading.ISO_8601
 
 
 def device_column(

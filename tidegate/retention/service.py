@@ -8,9 +8,10 @@ from typing import Any
 from tidegate.db.connections import Connection
 from tidegate.errors import Invalid
 from tidegate.lineages.store import follows_deletes
+from tidegate.mirror.rules.mapping import NUMBER_TYPES, TIME_TYPES
 from tidegate.mirror.store import maintenance_errors
 from tidegate.mirror.tables import quoted, run
-from tidegate.retention.rules import DELETED_AT, NUMBER_TYPES, TIME_TYPES
+from tidegate.retention.rules import DELETED_AT, reading_of
 from tidegate.retention.store import ExpiredEnds, ExpiredRows, retention_columns
 from tidegate.reviews import store as reviews
 from tidegate.schemas.readings import Reading, allowed_readings
@@ -54,11 +55,28 @@ def settle_retentions(
             mirror = _Mirror(connection, source, table, retention)
             if problem := mirror.missing_column():
                 raise Invalid(problem)
-            previews.append(preview := mirror.preview(retention.reading or mirror.find_reading()))
-            if preview.reading is not Reading.ISO_8601:
+            if mirror.reading and retention.reading not in (None, mirror.reading):
+                raise Invalid(
+                    f"the mirror reads {retention.column!r} of {table!r} as {mirror.reading}, and "
+                    "so does a retention: to change that, amend its review with another reading"
+                )
+            reading = retention.reading or mirror.reading or mirror.find_reading()
+            previews.append(preview := mirror.preview(reading))
+            if preview.reading not in (Reading.ISO_8601, mirror.reading):
                 retention = retention.model_copy(update={"reading": preview.reading})
         tables[table] = own.model_copy(update={"retention": retention})
     return wanted.model_copy(update={"tables": tables}), previews
+
+
+def retention_readings(connection: Connection, source: Source) -> dict[str, Reading]:
+    """Return how each retention reads its column, by the devices' tables."""
+    return {
+        table: reading_of(
+            own.retention, reviews.mappings_by_id(connection, source.id, table).values()
+        )
+        for table, own in source.policy.tables.items()
+        if own.retention
+    }
 
 
 def retention_problems(connection: Connection, source: Source) -> dict[str, str]:
@@ -83,6 +101,11 @@ class _Mirror:
         self._columns = retention_columns(connection, source.id, table, retention.column)
         self._now: datetime = connection.execute("SELECT now()").fetchall()[0][0]
 
+    @property
+    def reading(self) -> Reading | None:
+        """The one with which the mapping makes times of the column's numbers."""
+        return next((each.reading for each in self._columns.values() if each.reading), None)
+
     def missing_column(self) -> str | None:
         """Say so if the table is approved, and its rows cannot be expired by this column."""
         where = (self._connection, self._source.id, self._table)
@@ -94,6 +117,8 @@ class _Mirror:
         )
 
     def missing_reading(self) -> str | None:
+        if self.reading and (own := self._retention.reading) not in (None, self.reading):
+            return f"the retention reads its column as {own}, and the mirror as {self.reading}"
         holds_numbers = any(each.type in NUMBER_TYPES for each in self._columns.values())
         return self._retention.lacks_reading if holds_numbers else None
 
@@ -159,7 +184,10 @@ class _Mirror:
         if kept:
             summary += f" Kept, as no plausible time: {kept:,}."
         if reading is Reading.ISO_8601 and not rows and retention.column != DELETED_AT:
-            summary += " Numbers never expire until you set retention.reading."
+            summary += (
+                " Numbers never expire until you set retention.reading, or the mirror reads them"
+                " as times."
+            )
         return RetentionPreview(self._table, retention.column, reading, rows, gone, kept, summary)
 
     def _select(self, table: str, parts: list[str], values: list[object]) -> list[Any]:

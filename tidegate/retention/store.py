@@ -9,14 +9,14 @@ from typing import NamedTuple
 from tidegate.db.connections import Connection, load_queries
 from tidegate.mirror.history.table import history_column, history_table
 from tidegate.mirror.layout import layouts
-from tidegate.mirror.rules.mapping import ColumnType
+from tidegate.mirror.rules.mapping import NUMBER_TYPES, TIME_TYPES, ColumnType
 from tidegate.mirror.schema.partitions import PartitionedTable
 from tidegate.mirror.store import MirrorTable
 from tidegate.mirror.tables import column_types, quoted, run
-from tidegate.retention.rules import DELETED_AT, NUMBER_TYPES, SAMPLE_TIME, TIME_TYPES, time_column
+from tidegate.retention.rules import DELETED_AT, SAMPLE_TIME, column_reading, time_column
 from tidegate.reviews import store as reviews
 from tidegate.schemas.readings import Reading
-from tidegate.wire.times import ISO_TIME, Span
+from tidegate.wire.times import GO_SUFFIX, ISO_TIME, Span
 
 PAGES_AT_ONCE = 256
 
@@ -48,18 +48,26 @@ def _next_page(connection: Connection, relation: str, first_page: int) -> int | 
 class TimeColumn(NamedTuple):
     """The column of one mirror table that a retention reads.
 
-    Its SQL reads the value that the device sent, which is in `_exact` if the column has only the
-    nearest thing to it. It takes `device_names` as `$1`.
+    Its SQL reads the value that the device sent, which is in `_exact` if the column does not give
+    it back. It takes `device_names` as `$1`.
     """
 
     name: str
     type: str
     device_names: list[str]
+    reading: Reading | None = None
+    """That of the mappings, if the devices write the column's times as numbers."""
+    numbered: tuple[tuple[int, Reading], ...] = ()
+    """The reviews of the schemas that do so, each with its reading."""
 
     @property
     def number(self) -> str:
         """The SQL for the value if it is a number, or else NULL."""
         own = f"{quoted(self.name)}::numeric" if self.type in NUMBER_TYPES else "NULL"
+        if self.numbered:
+            name = quoted(self.name)
+            cases = (f"WHEN {review} THEN {each.in_sql(name)}" for review, each in self.numbered)
+            own = f"CASE _schema {' '.join(cases)} END"
         return self._sent("number", own, f"({self._exact})::numeric")
 
     @property
@@ -71,6 +79,9 @@ class TimeColumn(NamedTuple):
         value, start, end = self.number, repr(span.start), repr(span.end)
         if span.is_text:
             own = f"{quoted(self.name)}::timestamptz" if self.type in TIME_TYPES else "NULL"
+            if self.numbered:
+                listed = ", ".join(str(review) for review, _ in self.numbered)
+                own = f"CASE WHEN _schema NOT IN ({listed}) THEN {own} END"
             if self.type == ColumnType.TEXT:
                 own = _parsed(quoted(self.name))
             value = self._sent("string", own, _parsed(f"({self._exact} #>> '{{}}')"))
@@ -140,7 +151,8 @@ class ExpiredRows(NamedTuple):
     def undroppable(self, connection: Connection, table: PartitionedTable) -> list[str]:
         """List the partitions from which they have to be deleted row by row."""
         cut = table.partitioning
-        whole = (self.column.name, self.reading) == (cut.column, cut.reading)
+        reading = self.column.reading or cut.reading
+        whole = (self.column.name, self.reading) == (cut.column, reading)
         found = [p.relation for p in table.partitions(connection) if not (whole and p.period)]
         return found + [
             r for r in self._ended(connection, table) if self._has_others(connection, r)
@@ -173,10 +185,19 @@ def retention_columns(
     if name is None:
         return {}
     sent = sorted({c.source for mapping in mappings for c in mapping.columns if c.name == name})
+    numbered = tuple(
+        (each.id, column.regular_reading)
+        for each in approved
+        for column in (each.mapping.columns if each.mapping else ())
+        if column.name == name and column.regular_reading
+    )
     found = {}
     for table in sorted(layouts(connection, source_id, [source_table])):
         if kind := column_types(connection, approved[0].source, table).get(name):
-            found[table] = TimeColumn(name, kind, sent)
+            read = (
+                (column_reading(wanted, mappings), numbered) if kind in TIME_TYPES else (None, ())
+            )
+            found[table] = TimeColumn(name, kind, sent, *read)
     return found
 
 
@@ -220,7 +241,7 @@ class ExpiredEnds(NamedTuple):
 
 
 def _parsed(text: str) -> str:
-    return _SQL["parse_time"].decode().format(text=text, pattern=ISO_TIME)
+    return _SQL["parse_time"].decode().format(text=text, pattern=ISO_TIME, suffix=GO_SUFFIX)
 
 
 class ExpiredVersions(NamedTuple):

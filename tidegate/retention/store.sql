@@ -1,7 +1,8 @@
 -- name: parse_time
 -- By way of the month's first day, since the 30th of February would fail the statement.
 CASE WHEN {text} ~ '^{pattern}$'
-     THEN overlay({text} PLACING '01' FROM 9)::timestamptz
+     THEN overlay(regexp_replace({text}, '([+-][0-9:]{{4,5}}){suffix}$', '\1')
+                  PLACING '01' FROM 9)::timestamptz
           + (substr({text}, 9, 2)::integer - 1) * interval '24 hours' END
 
 -- name: is_expired

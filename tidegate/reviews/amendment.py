@@ -4,42 +4,58 @@ It is a list of chores. A large table's retype fills shadow columns first and is
 until then it has changed nothing and can be cancelled. Any other approval commits first.
 """
 
+import logging
+from collections import defaultdict
 from dataclasses import replace
 from typing import TypeAlias
 
 from msgspec import Struct
 
 from tidegate.db import locks
+from tidegate.db.connections import Connection
 from tidegate.db.sessions import lock_to_alter
 from tidegate.erasure.rows.job import EraseRows, tasks_after_approval
-from tidegate.errors import Conflict
+from tidegate.errors import Conflict, Invalid
 from tidegate.holds.receipts import ask_for_snapshot
 from tidegate.ingest.targets import Targets
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import Scope
-from tidegate.jobs.steps import Step, Task, Wait, begin
+from tidegate.jobs.steps import Step, Task, Wait, begin, table_job
 from tidegate.lineages import store as lineages
 from tidegate.lineages.rules.gaps import Loss, record_loss
 from tidegate.lineages.rules.state import Decisions
 from tidegate.lineages.store import LineageFilter
 from tidegate.mirror.dependents import View
 from tidegate.mirror.history import table as history
+from tidegate.mirror.history.holders import holders_of
 from tidegate.mirror.history.record import RecordTable
 from tidegate.mirror.history.view import follow_record
 from tidegate.mirror.pages import Walk, by_index
 from tidegate.mirror.read import reads
 from tidegate.mirror.read.images import image_of
+from tidegate.mirror.read.misfits import exact_names
 from tidegate.mirror.rules.mapping import Choices, MappedColumn, Mapping
 from tidegate.mirror.schema import shadows
-from tidegate.mirror.schema.conversion import Conversion, fill_shadow, tidy_exact
+from tidegate.mirror.schema.conversion import Conversion, fill_shadow, reread_exact, tidy_exact
 from tidegate.mirror.schema.ddl import plan_approval
 from tidegate.mirror.schema.plan import Plan
 from tidegate.mirror.tables import column_types, existing, quoted, run
 from tidegate.mirror.write import writes
+from tidegate.reviews import misfits
 from tidegate.reviews import store as reviews
+from tidegate.reviews.adaptation import (
+    Adaptation,
+    adaptations_of_stored,
+    decide,
+    plan_retypes,
+    until_retyped,
+)
 from tidegate.reviews.approval import apply_approval, lock_tables, refusal_as_conflict, sample_rows
+from tidegate.reviews.rules.questions import Question
 from tidegate.reviews.store import Review
+
+log = logging.getLogger(__name__)
 
 # How long one attempt waits for the transactions that have the table. Its writes wait meanwhile.
 _PATIENCE_SECONDS = 0.5
@@ -69,6 +85,23 @@ class Tidy(_Walking, tag="tidy"):
 
     def visit(self, step: Step, table: str, page: str) -> None:
         tidy_exact(step.connection, table, self.name, self.mapped, page)
+
+
+class Reread(_Walking, tag="reread"):
+    """Writes cells again from `_exact`, after a mapping has learnt to read more of it."""
+
+    def visit(self, step: Step, table: str, page: str) -> None:
+        connection, scope = step.connection, step.scope
+        if not (names := exact_names(connection, table, page)):
+            return
+        mappings = reviews.mappings_by_id(connection, scope.source_id, scope.source_table or "")
+        columns: defaultdict[str, dict[int, MappedColumn]] = defaultdict(dict)
+        for holder in holders_of(connection, scope.source, mappings):
+            for source in names if holder.relation == table else ():
+                for review_id, column in holder.columns(source):
+                    columns[column.name][review_id] = column
+        for name, mapped in columns.items():
+            reread_exact(connection, table, name, mapped, page)
 
 
 class Move(_Walking, tag="move"):
@@ -126,7 +159,23 @@ class EraseAgain(Struct, tag_field="chore", tag="erase_again"):
     task: EraseRows
 
 
-Chore: TypeAlias = Fill | Tidy | Move | Statement | Switch | DropShadows | EraseAgain
+class Adapt(Struct, tag_field="chore", tag="adapt"):
+    """Fits a schema's mapping to values: those that a write has met, or else those in `_exact`."""
+
+    review_id: int
+    wanted: list[Adaptation] | None = None
+
+
+class Recount(Struct, tag_field="chore", tag="recount"):
+    """Follows `Reread`: the table's misfits have to be counted again."""
+
+    review_id: int
+    ends_upgrade: bool = False
+
+
+Chore: TypeAlias = (
+    Fill | Tidy | Reread | Move | Statement | Switch | DropShadows | EraseAgain | Adapt | Recount
+)
 
 
 class Amend(Task, tag="amendment"):
@@ -139,6 +188,10 @@ class Amend(Task, tag="amendment"):
     def count(self, step: Step) -> int:
         walks = [each.walk for each in self.chores if isinstance(each, _Walking)]
         walks += [w for e in self.chores if isinstance(e, EraseAgain) for w in e.task.walks]
+        for each in self.chores:
+            if isinstance(each, Adapt) and any(a.may_retype for a in each.wanted or ()):
+                mapping = reviews.get_review(step.connection, each.review_id).mapping
+                walks += [Walk(mapping.table)] * 2 if mapping else []  # To fill, and to tidy.
         return sum(each.rows_left(step.connection, step.scope.source) for each in walks)
 
     def advance(self, step: Step) -> bool:
@@ -159,6 +212,13 @@ class Amend(Task, tag="amendment"):
                     run(connection, chore.sql)
             case Switch():
                 self.chores[1:1] = _switch(step, chore)
+            case Adapt():
+                self.chores[1:1] = _adapt(step, chore)
+            case Recount():
+                review = reviews.get_review(connection, chore.review_id)
+                misfits.ask_for_counts(connection, review)
+                if chore.ends_upgrade:
+                    misfits.note_reread(connection, review.source_id, review.source_table)
             case DropShadows():
                 _drop_shadows(step, chore)
             case EraseAgain():
@@ -181,8 +241,9 @@ class Amend(Task, tag="amendment"):
     def give_up(self) -> bool:
         if self.cancellable:
             return self.turn_back()
-        # Moved values have no way back. But the mirror is right without an index or a view.
-        return isinstance(self.chores[0], Statement) and bool(self.chores.pop(0))
+        # Moved values have no way back. But the mirror is right without an index or a view,
+        # and verify reports the cells that could not be read again.
+        return isinstance(self.chores[0], Statement | Reread) and bool(self.chores.pop(0))
 
 
 def begin_amendment(
@@ -193,13 +254,77 @@ def begin_amendment(
     The caller holds the lock on mappings.
     """
     scope = Scope(review.source_id, review.source, review.source_table)
-    if plan.is_large and plan.conversions:
-        chores = _prepare(work, review, choices, plan, actor)
-    else:
-        chores = _approve(work, review, plan, actor)
+    chores = _begin(work, review, choices, plan, actor)
     if plan.is_large and chores:  # The tables may be locked, so this transaction has to end.
         return jobs.create(work.connection, scope, Amend(chores), actor)
     return begin(work.connection, scope, Amend(chores), actor, work)
+
+
+def begin_adapting(work: UnitOfWork, review: Review, wanted: list[Adaptation]) -> None:
+    """Begin the job that fits a mapping to values, unless another write or a job is ahead."""
+    connection, table = work.connection, review.source_table
+    is_mine = locks.try_lock_values(connection, review.source_id, table)
+    if is_mine and not table_job(connection, review.source_id, table):
+        scope = Scope(review.source_id, review.source, table)
+        jobs.create(connection, scope, Amend([Adapt(review.id, wanted)]), jobs.OWN_ACTOR)
+
+
+def begin_rereading(connection: Connection, approved: list[Review]) -> None:
+    """Begin the job that corrects what an earlier release stored of one table's schemas."""
+    first = approved[0]
+    chores: list[Chore] = [Adapt(each.id) for each in approved]
+    chores += [*_rereads(connection, approved), Recount(first.id, ends_upgrade=True)]
+    scope = Scope(first.source_id, first.source, first.source_table)
+    jobs.create(connection, scope, Amend(chores), jobs.OWN_ACTOR)
+
+
+def _rereads(connection: Connection, approved: list[Review]) -> list[Chore]:
+    tables = sorted({each.mapping.table for each in approved if each.mapping})
+    histories = sorted(history.history_tables(connection, approved[0].source, tables))
+    return [Reread(Walk(name, is_history=name in histories)) for name in (*tables, *histories)]
+
+
+def _adapt(step: Step, chore: Adapt) -> list[Chore]:
+    work, connection, wanted = step.work, step.connection, chore.wanted
+    review = reviews.get_review(connection, chore.review_id)
+    if wanted is None:  # This reads the whole table, so it takes no lock.
+        return [Adapt(review.id, adaptations_of_stored(connection, review, work.out.now))]
+    locks.lock_mappings(connection, review.source_id, review.source_table)
+    review = reviews.get_review(connection, review.id)
+    assert review.mapping
+    changes = decide(connection, review, wanted)
+    retypes = [each for each in changes if each.retypes]
+    chores: list[Chore] = []
+    respelt = {each.after.source for each in changes if not each.retypes}
+    if any(each.column in respelt for each in misfits.of_review(connection, review.id)):
+        chores = [*_rereads(connection, [review]), Recount(review.id)]
+    reviews.remap(connection, review.id, until_retyped(review.mapping, changes))
+    announced = len(work.out.events)
+    try:
+        with connection.transaction():
+            if retypes:
+                fixed = reviews.get_review(connection, review.id)
+                choices, plan = plan_retypes(connection, fixed, retypes)
+                unread = (each.after.source for each in retypes if each.adaptation.is_unread_time)
+                plan.questions += [Question(name, "reading") for name in unread]
+                chores += _begin(work, fixed, choices, plan, step.actor)
+    except (Conflict, Invalid) as error:
+        del work.out.events[announced:]
+        if len(retypes) > 1:  # What refuses one column must not keep the others back.
+            alone = [each for each in changes if not each.retypes]
+            reviews.remap(connection, review.id, until_retyped(review.mapping, alone))
+            return chores + [Adapt(review.id, [each.adaptation]) for each in retypes]
+        where = {"source": review.source, "table": review.source_table}
+        log.info("%r keeps its type: %s", retypes[0].after.name, error, extra=where)
+    return chores
+
+
+def _begin(
+    work: UnitOfWork, review: Review, choices: Choices, plan: Plan, actor: str
+) -> list[Chore]:
+    if plan.is_large and plan.conversions:
+        return _prepare(work, review, choices, plan, actor)
+    return _approve(work, review, plan, actor)
 
 
 def _prepare(

@@ -17,6 +17,7 @@ from tidegate.errors import Conflict, Invalid
 from tidegate.ingest.store import staging
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.jobs.steps import refuse_during_job
+from tidegate.jobs.store import OWN_ACTOR
 from tidegate.mirror import row_security
 from tidegate.mirror.dependents import View
 from tidegate.mirror.history.view import follow_record
@@ -27,12 +28,14 @@ from tidegate.mirror.schema.ddl import plan_approval, register_table
 from tidegate.mirror.schema.plan import Plan
 from tidegate.mirror.store import HeldColumn, record_held_columns, rename_held_columns
 from tidegate.mirror.tables import existing, quoted, run, short_lock_timeout
+from tidegate.reviews import misfits
 from tidegate.reviews import store as reviews
 from tidegate.reviews.rules.proposal import choices_like, matching_pattern
+from tidegate.reviews.rules.questions import Question, accepted, still_asked, with_new
 from tidegate.reviews.rules.schema import Classification, classify, nearest
 from tidegate.reviews.store import Review
 from tidegate.row_events.publisher import ensure_row_topic
-from tidegate.schemas.events import ReviewApproved
+from tidegate.schemas.events import ReviewApproved, ReviewQueued
 from tidegate.schemas.values import Value
 from tidegate.sources.rules import Policy
 
@@ -119,9 +122,10 @@ def _choices_for_new_table(work: UnitOfWork, review: Review) -> Choices | None:
     }
     for table, review_id in decided.items():
         if review_id and matching_pattern([pattern], table) is not None:
-            sibling = reviews.get_review(work.connection, review_id).mapping
-            assert sibling
-            return Choices(columns=choices_like(sibling, review.schema).columns | erased)
+            sibling = reviews.get_review(work.connection, review_id)
+            assert sibling.mapping
+            alike = choices_like(sibling.mapping, review.schema, sibling.no_room)
+            return Choices(columns=alike.columns | erased)
     return Choices(columns=erased)
 
 
@@ -169,7 +173,35 @@ def apply_approval(
     notify(connection, Signal.LINEAGES)
     header = reviews.event_header(approved, work.out.now)
     work.out.emit(ReviewApproved(**header, actor=actor, mirror_table=table))
+    _follow_questions(work, review, approved, plan, actor)
     return approved
+
+
+def ask(work: UnitOfWork, review: Review, questions: Sequence[Question]) -> None:
+    """Store an approved review's questions, and announce it if that opens the review again."""
+    is_news = any(not each.is_accepted for each in set(questions) - set(review.questions))
+    asked = reviews.set_questions(work.connection, review, questions, is_news=is_news)
+    if is_news:
+        work.out.emit(ReviewQueued(**reviews.event_header(asked, work.out.now), device=""))
+
+
+def _follow_questions(
+    work: UnitOfWork, before: Review, after: Review, plan: Plan, actor: str
+) -> None:
+    """An operator's approval answers the review's questions. Tidegate's own leaves them open.
+
+    A first approval answers no question of a reading, which `approve --all` would never show.
+    """
+    known = still_asked(before.questions, before.mapping or plan.mapping, plan.mapping)
+    questions = with_new(known, plan.questions)
+    if actor not in (POLICY_ACTOR, PATTERN_ACTOR, OWN_ACTOR):
+        unread = [each for each in questions if each.reason == "reading" and not before.mapping]
+        questions = with_new(unread, accepted(questions))
+    ask(work, after, questions)
+    if plan.conversions or (before.mapping and not plan.mapping.places_like(before.mapping)):
+        changed = [*(each.name for each in plan.conversions), *plan.renamed]
+        changed += {each.name for each in held_columns(before.mapping)} - plan.names
+        misfits.ask_for_counts(work.connection, after, changed)
 
 
 def lock_tables(connection: Connection, source: str, plan: Plan, patience: float) -> None:

@@ -1,13 +1,17 @@
 """Schema reviews, and devices' notices that a schema changed."""
 
+from dataclasses import field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, TypeAlias
 
 from tidegate.answers import Model, about
 from tidegate.mirror.rules.mapping import ColumnType, Interval
+from tidegate.mirror.rules.spellings import Style
+from tidegate.reviews.rules.questions import Reason
 from tidegate.reviews.rules.schema import Classification
 from tidegate.schemas.batch import Kind
+from tidegate.schemas.readings import Reading
 
 Status: TypeAlias = Literal["queued", "approved", "rejected"]
 
@@ -43,6 +47,7 @@ class SpellingView(Model):
     separator: str
     fraction_digits: int
     zone: str
+    trim: str = about("What is left out when it is zero", default="")
 
 
 class MappedColumnView(Model):
@@ -52,12 +57,27 @@ class MappedColumnView(Model):
     affinity: str
     spelling: SpellingView | None
     numbers_as_text: bool = about("Whether a text such as `12` stands for a number", default=False)
+    reading: Reading | None = about("What the numbers in a column of times count", default=None)
+    style: Style | None = about("How the device writes other values as text", default=None)
+    key_order: list[str] = about("The order of the keys in its JSON", default=[])
+    is_fixed: bool = about("Whether only an operator changes its type", default=False)
+
+    @property
+    def described_type(self) -> str:
+        return f"{self.type} from {self.reading}" if self.reading else str(self.type)
 
 
 class MappingView(Model):
     table: str
     columns: list[MappedColumnView]
     ignored: list[str]
+
+
+class QuestionView(Model):
+    """Why an approved review is queued again. Its rows are mirrored meanwhile."""
+
+    column: str
+    reason: Reason
 
 
 class ReviewView(Model):
@@ -79,6 +99,11 @@ class ReviewView(Model):
     decided_at: datetime | None
     decided_by: str | None
     reason: str | None
+    questions: list[QuestionView] = field(
+        default_factory=list,
+        kw_only=True,
+        metadata={"description": "What an approved schema still needs decided"},
+    )
 
 
 class ApprovedReview(ReviewView):
@@ -126,6 +151,34 @@ class OfferedIndexView(Model):
         return f"{self.name} ({', '.join(self.columns)}): {state}"
 
 
+class MisfitView(Model):
+    """Values for which a column is, or would be, NULL. `_exact` keeps them."""
+
+    column: str
+    rows: int
+    sampled: int | None = about("Among how many sample values. Null if it is the mirror's count")
+    examples: list[Any]
+    is_fixed: bool = about("Whether the proposal holds them")
+
+    def __str__(self) -> str:
+        among = f" of {self.sampled:,} samples" if self.sampled else " in the mirror"
+        examples = ", ".join(f"{each!r:.40}" for each in self.examples)
+        outcome = ". The proposed type holds them" if self.is_fixed else ""
+        return f"{self.column}: {self.rows:,}{among}, such as {examples}{outcome}"
+
+
+class OfferView(Model):
+    """A more useful type that the column's values allow. To take it, choose these two."""
+
+    column: str
+    type: ColumnType
+    reading: Reading | None
+    example: str = about("What the first value would be")
+
+    def __str__(self) -> str:
+        return f"{self.column} as {self.reading or self.type}: {self.example}"
+
+
 class PartitionView(Model):
     column: str
     interval: Interval
@@ -144,6 +197,8 @@ class ReviewDetail(ReviewView):
     ddl: list[str]
     notes: list[str]
     likely_renames: list[RenameView] = about(default=[])
+    misfits: list[MisfitView] = about(default=[])
+    offers: list[OfferView] = about(default=[])
     views: list[TouchedView] = about(default=[])
     indexes: list[TouchedView] = about(default=[])
     offered_indexes: list[OfferedIndexView] = about(default=[])

@@ -135,7 +135,10 @@ def approve_review(
 def reject_review(
     caller: Manager, review: ReadableReview, connection: Db, body: Rejection | None = None
 ) -> ReviewView:
-    """Reject a schema. Its rows stay staged, and it can still be approved."""
+    """Reject a schema. Its rows stay staged, and it can still be approved.
+
+    For an approved schema that has `questions`, this keeps the mapping as it is.
+    """
     body = body or Rejection()
     decided = reject(connection, review, body.reason, body.action_version, caller.name)
     return view_review(connection, decided)

@@ -20,6 +20,7 @@ from tidegate.reviews.amendment import begin_amendment
 from tidegate.reviews.approval import (
     sample_rows,
 )
+from tidegate.reviews.rules.questions import accepted
 from tidegate.reviews.rules.schema import TableSchema, classify, nearest, schema_fingerprint
 from tidegate.reviews.store import Review
 from tidegate.schemas.events import ReviewQueued, ReviewRejected
@@ -79,7 +80,7 @@ def _begin_approval(
         if not repeated:
             _check_version(review, version)
         plan = plan_approval(connection, review, choices, sample_rows(connection, review))
-        if plan.mapping == review.mapping and not plan.ddl:
+        if plan.mapping == review.mapping and not (plan.ddl or review.open_questions):
             return [], None
         _check_version(review, version)
         return plan.impact.warnings, begin_amendment(work, review, choices, plan, actor)
@@ -120,13 +121,20 @@ def open_ahead(
 def reject(
     connection: Connection, review: Review, reason: str | None, version: int | None, actor: str
 ) -> Review:
-    """Reject a queued schema. Its rows stay staged."""
+    """Reject a queued schema, whose rows stay staged, or the fix for an approved one."""
     with unit_of_work(connection, review.source) as work:
         locks.lock_mappings(connection, review.source_id, review.source_table)
         review = reviews.get_review(connection, review.id)
         if review.status == "rejected" and version in (None, review.action_version - 1):
             return review
         _check_version(review, version)
+        if review.open_questions:
+            columns = [each.column for each in review.open_questions]
+            kept = {"source_table": review.source_table, "columns": columns, "reason": reason}
+            record_action(connection, actor, "review.keep", review.source, str(review.id), kept)
+            return reviews.set_questions(
+                connection, review, accepted(review.questions), is_news=True
+            )
         if review.status == "approved":
             raise Conflict(f"review {review.id} is approved: approve it again to amend its mapping")
         if review.status == "queued":

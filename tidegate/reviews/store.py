@@ -4,7 +4,7 @@ A review covers every device of a source that has, or later gets, its schema. Ea
 2,000 notices are kept.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import TypedDict
@@ -18,6 +18,7 @@ from tidegate.errors import NotFound
 from tidegate.lineages.rules.state import stable_id
 from tidegate.mirror.rules.mapping import Mapping
 from tidegate.reviews.models import SchemaObservation, Status
+from tidegate.reviews.rules.questions import Question
 from tidegate.reviews.rules.schema import Classification, TableSchema, nearest
 from tidegate.schemas.uplink import Observation
 from tidegate.schemas.values import Value
@@ -41,6 +42,17 @@ class Review(Struct, frozen=True):
     decided_at: datetime | None
     decided_by: str | None
     reason: str | None
+    questions: tuple[Question, ...] = ()
+
+    @property
+    def open_questions(self) -> list[Question]:
+        """While it has any, an approved review is shown as queued."""
+        return [each for each in self.questions if not each.is_accepted]
+
+    @property
+    def no_room(self) -> set[str]:
+        """The columns that it ignores only because the mirror has no room for them."""
+        return {each.column for each in self.questions if each.reason == "no_room"}
 
 
 class Waiting(Struct):
@@ -106,6 +118,10 @@ def in_use(connection: Connection, review: Review) -> list[Review]:
 def with_ignored_columns(connection: Connection, source_id: int) -> list[Review]:
     """List a source's approved schemas that leave a column out. Of equal ones, only the newest."""
     return _select(connection, "with_ignored", [source_id])
+
+
+def with_questions(connection: Connection, review_ids: Collection[int]) -> list[Review]:
+    return _select(connection, "with_questions", [list(review_ids)])
 
 
 def additive_and_queued(connection: Connection) -> list[Review]:
@@ -185,6 +201,21 @@ def decide(
 def remap(connection: Connection, review_id: int, mapping: Mapping) -> None:
     """Change an approved mapping to follow the mirror table. This is no new decision."""
     connection.execute(_SQL["remap"], [as_json(mapping), review_id])
+
+
+def set_questions(
+    connection: Connection, review: Review, questions: Sequence[Question], *, is_news: bool
+) -> Review:
+    """Store what an approved review asks. With `is_news`, whoever decides has to look again."""
+    if tuple(questions) == review.questions:
+        return review
+    connection.execute(_SQL["set_questions"], [as_json(questions), int(is_news), review.id])
+    return get_review(connection, review.id)
+
+
+def mappings_by_id(connection: Connection, source_id: int, table: str) -> dict[int, Mapping]:
+    approved = of_table(connection, source_id, table, "approved")
+    return {each.id: each.mapping for each in approved if each.mapping}
 
 
 def set_advice(connection: Connection, review_id: int, **fields: object) -> None:

@@ -4,7 +4,7 @@ SELECT row_to_json(r)::text
 FROM (
     -- Each column is named, so that a missing one is Postgres's error and not a damaged review.
     SELECT v.id, source_id, sources.name AS source, source_table, fingerprint, schema, classification,
-           status, action_version, mapping, v.created_at, decided_at, decided_by, reason
+           status, action_version, mapping, v.created_at, decided_at, decided_by, reason, questions
     FROM tidegate.schema_reviews v JOIN tidegate.sources ON sources.id = source_id
     WHERE sources.deleted_at IS NULL
 ) AS r
@@ -39,6 +39,9 @@ WHERE id IN (
     GROUP BY schema -> 'columns', mapping -> 'ignored', regexp_replace(source_table, '[0-9]', '', 'g'))
 ORDER BY decided_at DESC, id;
 
+-- name: with_questions
+WHERE id = ANY (%s::bigint[]) AND questions <> '[]';
+
 -- name: additive
 WHERE status = 'queued' AND (
     classification IN ('compatible_mapped', 'compatible_additive') AND source_id IN (
@@ -53,7 +56,8 @@ ORDER BY id;
 WHERE id > %(after)s
   AND (%(source)s::text IS NULL OR source = %(source)s)
   AND (%(source_table)s::text IS NULL OR source_table = %(source_table)s)
-  AND (%(status)s::text IS NULL OR status = %(status)s)
+  AND (%(status)s::text IS NULL OR status = %(status)s
+       OR %(status)s = 'queued' AND questions @> '[{"is_accepted": false}]')
 ORDER BY id LIMIT %(limit)s;
 
 -- name: approved_among
@@ -104,6 +108,10 @@ UPDATE tidegate.schema_reviews SET classification = %s WHERE id = %s;
 
 -- name: remap
 UPDATE tidegate.schema_reviews SET mapping = %s::jsonb WHERE id = %s;
+
+-- name: set_questions
+UPDATE tidegate.schema_reviews SET questions = %s::jsonb, action_version = action_version + %s
+WHERE id = %s;
 
 -- name: keep_samples
 INSERT INTO tidegate.review_samples (review_id, rows) VALUES (%s, %b)

@@ -46,6 +46,8 @@ def view_review(connection: Connection, review: Review) -> ReviewView:
         "devices_waiting": waiting.devices,
         "device_count": waiting.device_count,
         "staged_rows": waiting.rows,
+        "status": "queued" if review.open_questions else review.status,
+        "questions": msgspec.to_builtins(review.open_questions),
     }
     return ReviewView.of(fields | fields["schema"] | figures)
 
@@ -66,6 +68,7 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
         notes = [*notes, *_offer_group(connection, review)]
         planned = {"proposal": plan.mapping, "ddl": ddl, "notes": notes}
         planned |= {"likely_renames": plan.renames, **vars(plan.impact)}
+        planned |= {"misfits": plan.misfits, "offers": plan.offers}
         planned |= {"offered_indexes": plan.offered_indexes, "partition": plan.layout.partitioning}
     except Invalid as error:
         if choices:
@@ -125,6 +128,9 @@ class ColumnDecision(Body):
     ignore: bool | None = Field(default=None, description="False mirrors a column that was ignored")
     name: Text | None = None
     type: Annotated[ColumnType, Field(strict=False)] | None = None
+    reading: Annotated[Reading, Field(strict=False)] | None = Field(
+        default=None, description="What its numbers count. It then becomes a column of times"
+    )
 
 
 class PartitionDecision(Body):

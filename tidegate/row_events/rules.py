@@ -34,6 +34,8 @@ _AVRO_TYPES: dict[ColumnType, list[object]] = {
     ColumnType.TIMESTAMP: [{"type": "long", "logicalType": "local-timestamp-micros"}],
     ColumnType.TIMESTAMPTZ: [{"type": "long", "logicalType": "timestamp-micros"}],
     ColumnType.UUID: [{"type": "string", "logicalType": "uuid"}],
+    ColumnType.TIME: ["string"],
+    ColumnType.JSONB: ["string"],
 }
 
 SECOND_BRANCH = b"\x02"
@@ -224,7 +226,7 @@ def _value_span(row: bytes, at: int, kind: ColumnType) -> tuple[int, int]:
     if branch == _THIRD_BRANCH or kind is ColumnType.DOUBLE:
         return start, start + 8
     size, end = read_long(row, start)  # A boolean ends so too.
-    is_sized = kind in (ColumnType.TEXT, ColumnType.UUID, ColumnType.BYTEA)
+    is_sized = _ENCODERS[kind] is _text or kind is ColumnType.BYTEA
     return (end, end + size) if is_sized else (start, end)
 
 
@@ -263,6 +265,8 @@ _ENCODERS: dict[ColumnType, Callable[[Any], bytes]] = {
     ColumnType.NUMERIC: _numeric,
     ColumnType.TEXT: _text,
     ColumnType.UUID: _text,
+    ColumnType.TIME: _text,
+    ColumnType.JSONB: _text,
     ColumnType.BYTEA: lambda text: SECOND_BRANCH + sized(bytes.fromhex(text[2:])),
     ColumnType.BOOLEAN: lambda value: SECOND_BRANCH + (b"\1" if value in (1, "t") else b"\0"),
     ColumnType.DATE: lambda text: _integer(date.fromisoformat(text[:10]).toordinal() - _FIRST_DAY),

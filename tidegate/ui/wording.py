@@ -18,7 +18,7 @@ from tidegate.metrics.models import Overview
 from tidegate.reviews.models import ColumnView, ReviewDetail, ReviewView
 from tidegate.revocations.models import Restore
 from tidegate.sources.models import SourceState
-from tidegate.terminal import counted, duration, size
+from tidegate.terminal import counted, duration, size, some_of
 from tidegate.verify.models import Verification
 
 Tone: TypeAlias = Literal["good", "idle", "busy", "held", "warn", "bad"]
@@ -260,6 +260,13 @@ def verdict(result: Verification) -> Said:
 def verification_notes(result: Verification) -> list[Said]:
     notes = [Said(f"Not proved: {line}", "warn") for line in result.unproved]
     notes += [Said(f"Not compared: {line}.") for line in result.not_compared]
+    notes += [
+        Said(
+            f"{column} is NULL for {counted(rows, 'value')} that it cannot hold: see _exact.",
+            "warn",
+        )
+        for column, rows in result.misfits.items()
+    ]
     if changing := result.changing_rows:
         notes.append(Said(f"{counted(changing, 'row')} changed too fast to be compared."))
     if result.snapshot_requested:
@@ -272,6 +279,21 @@ def declared(column: ColumnView) -> str:
     key = f"key {column.pk_ordinal}" if column.pk_ordinal else ""
     words = (column.decl_type_affinity or "any", key, "not null" * column.not_null)
     return " ".join(filter(None, words))
+
+
+def rejecting(review: ReviewView) -> str:
+    return "The mirror's columns stay as they are." if review.questions else REJECTING
+
+
+def questions(review: ReviewView) -> list[str]:
+    """Say why an approved review is open again."""
+    asked = {
+        "misfits": "Some values do not fit {}",
+        "reading": "The numbers in {} could be several times",
+        "no_room": "The mirror has no room for {}",
+    }
+    by_reason = {r: [q.column for q in review.questions if q.reason == r] for r in asked}
+    return [asked[reason].format(some_of(names)) for reason, names in by_reason.items() if names]
 
 
 def waiting(review: ReviewView) -> str:

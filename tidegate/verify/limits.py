@@ -1,5 +1,6 @@
 """What a comparison of rows cannot prove."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from tidegate.db.connections import Connection
@@ -10,6 +11,9 @@ from tidegate.diagnosis.rules.facts import Facts
 from tidegate.errors import Conflict
 from tidegate.fleet.store import get_device
 from tidegate.lineages.rules.state import Lineage
+from tidegate.mirror.history.holders import holders_of
+from tidegate.mirror.read.misfits import count_misfits
+from tidegate.mirror.read.reads import mappings_of
 from tidegate.sources.store import get_source
 from tidegate.terminal import counted
 from tidegate.verify.compare import Comparison
@@ -26,6 +30,7 @@ class Limits:
 
     unproved: list[str] = field(default_factory=list)
     not_compared: list[str] = field(default_factory=list)
+    misfits: dict[str, int] = field(default_factory=dict)
 
 
 def check_device(connection: Connection, lineage: Lineage) -> None:
@@ -64,7 +69,16 @@ def find_limits(connection: Connection, lineage: Lineage, result: Comparison) ->
     extra = result.mirror_rows + result.erased_rows - result.device_rows
     if lineage.keep_history and extra > 0:
         limits.not_compared.append(f"{counted(extra, 'kept row')} that the device no longer has")
+    limits.misfits = _count_misfits(connection, lineage)
     return limits
+
+
+def _count_misfits(connection: Connection, lineage: Lineage) -> dict[str, int]:
+    holders = holders_of(connection, lineage.source, mappings_of(connection, lineage))
+    counts = Counter[str]()
+    for (_, column), rows in sorted(count_misfits(connection, holders, lineage.device).items()):
+        counts[column] += rows
+    return dict(counts)
 
 
 def _gather(connection: Connection, lineage: Lineage) -> Facts:

@@ -22,8 +22,7 @@ from tidegate.mirror.read.reads import MirrorRow, all_mirror_rows, mappings_of, 
 from tidegate.mirror.rules.exact import to_column
 from tidegate.mirror.rules.mapping import MappedColumn
 from tidegate.mirror.tables import column_types, existing, quoted, run
-from tidegate.retention.rules import Expiry, device_column
-from tidegate.schemas.readings import Reading
+from tidegate.retention.rules import Expiry, device_column, reading_of
 from tidegate.schemas.values import Tagged, Value
 from tidegate.sources.store import get_source
 from tidegate.verify.device import MAX_HOURS, Answer
@@ -109,7 +108,7 @@ class MirrorSide:
         )
         if not (column := device_column(retention.column, lineage.kind, mappings, review_id)):
             return None
-        return Expiry(column, retention.cutoff(end), retention.reading or Reading.ISO_8601)
+        return Expiry(column, retention.cutoff(end), reading_of(retention, mappings.values()))
 
     def rows(self) -> Iterator[MirrorRow]:
         connection, lineage = self._connection, self.lineage
@@ -151,7 +150,7 @@ class MirrorSide:
         return holders
 
     def _find_edited_keys(self, column: MappedColumn, rows: list[MirrorRow]) -> list[str]:
-        """Return the keys whose column no longer holds the nearest value to their `_exact`.
+        """Return the keys whose column no longer holds what their `_exact` gives.
 
         Postgres compares, since only it knows what it made of the text that it was given.
         """

@@ -36,3 +36,7 @@ class Verification(Model):
         "On the device, and left out because retention expires them", default=None
     )
     erased_rows: int = about("On the device, and kept out because they were erased", default=0)
+    misfits: dict[str, int] = about(
+        "By column, the values that are only in `_exact`, since its type cannot hold them",
+        default={},
+    )

@@ -129,7 +129,7 @@ def _review_findings(table: TableFacts, lineage: Lineage) -> Iterator[Finding]:
         approve = tidegate("reviews approve", review.id, rename=renames)
         advice = f"Approve it. `tidegate reviews show {review.id}` says what that would do."
         if renames:
-            advice += " Leave out --rename for a column that is really a new one."
+            advice += " For a column that is really a new one, give --mirror COLUMN instead."
         if review.status == "queued":
             yield Finding(
                 Cause.IN_REVIEW,

@@ -19,6 +19,7 @@ from tidegate.diagnosis.rules.tables import (
     retention_findings,
     row_event_findings,
 )
+from tidegate.diagnosis.rules.values import value_findings
 from tidegate.lineages.rules.state import Lineage
 from tidegate.schemas.uplink import MAX_ROWS, SnapshotProgress
 from tidegate.terminal import counted, duration, size
@@ -124,7 +125,11 @@ def _diagnose_table(
         *backlog,
         *_control_findings(facts, table, pipeline_works=pipeline_works),
     ]
-    found = found or [_progress_finding(facts, table, reachable=reachable)]
+    values = list(value_findings(table))
+    if not found:
+        progress = _progress_finding(facts, table, reachable=reachable)
+        found = [] if progress.cause is Cause.UP_TO_DATE and not _no_problem(values) else [progress]
+    found += values
     found += split_findings(lineage)
     found += generation_findings(facts, lineage)
     found += retention_findings(facts, table)

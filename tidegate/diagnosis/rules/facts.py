@@ -9,8 +9,10 @@ from tidegate.db.rules import Session
 from tidegate.jobs.models import Job
 from tidegate.lineages.rules.state import Lineage
 from tidegate.outbox.rules import Lane
+from tidegate.reviews.rules.questions import Question
 from tidegate.reviews.rules.renames import Rename
 from tidegate.row_events.models import RowTopicState
+from tidegate.schemas.readings import Reading
 from tidegate.schemas.uplink import Condition, TableStatus
 from tidegate.sources.rules import Policy
 from tidegate.terminal import duration
@@ -56,6 +58,16 @@ class Refusals(Struct, frozen=True):
     last_seen_at: datetime
 
 
+class Misfits(Struct, frozen=True):
+    """How many of the device's rows with one schema have NULL for a value of one column."""
+
+    review_id: int
+    column: str
+    type: str
+    rows: int
+    is_accepted: bool
+
+
 class TableFacts(Struct, kw_only=True):
     """A table that has a lineage, or that the device or a dead letter has named."""
 
@@ -76,10 +88,17 @@ class TableFacts(Struct, kw_only=True):
     """Postgres processes that hold the whole mirror table against writers."""
     retention_problem: str | None = None
     """Why its old rows are not expired, or its partitions not made."""
+    reading: Reading | None = None
+    """How its retention reads the column."""
     unreadable_rows: int = 0
     """How many rows, of all devices, its retention keeps because they have no plausible time."""
     erased_rows: int = 0
     """How many of the rows that the device has are kept out by an erasure."""
+    misfits: list[Misfits] = []
+    review_id: int = 0
+    """That of the schema that the device sent last."""
+    questions: tuple[Question, ...] = ()
+    """Those of that review."""
 
 
 class FailingService(Struct, frozen=True):

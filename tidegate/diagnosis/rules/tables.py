@@ -75,7 +75,7 @@ def retention_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
             advice="Fix that, or change the table's retention. It is tried again by itself.",
         )
     elif table.lineage and (retention := facts.policy.retention(table.name)):
-        reading = retention.reading or Reading.ISO_8601
+        reading = table.reading or retention.reading or Reading.ISO_8601
         summary = (
             f"Rows whose {retention.column}, read as {reading}, is over "
             f"{counted(retention.days, 'day')} old are removed from the mirror"

@@ -1,7 +1,8 @@
 """Compares a mirror with a SQLite table, value by value and type by type.
 
-It reads both sides with their own drivers and decodes the mirror by what the docs promise. It
-shares no code with what wrote the mirror, so a fault there cannot cancel itself out here.
+It reads both sides with their own drivers and decodes the mirror by what the docs promise. For
+plain values it shares no code with what wrote the mirror, so a fault there cannot cancel itself out
+here. Only a framework's own way to write a value is left to the mirror's rules.
 """
 
 import base64
@@ -18,7 +19,9 @@ from uuid import UUID
 from psycopg import sql
 
 from tidegate.db.connections import Connection
-from tidegate.mirror.rules.mapping import MappedColumn, Mapping
+from tidegate.mirror.rules.exact import from_column
+from tidegate.mirror.rules.mapping import ColumnType, MappedColumn, Mapping
+from tidegate.mirror.rules.spellings import Spelling
 
 EXAMPLES = 3
 
@@ -50,7 +53,11 @@ class Mirror(NamedTuple):
 
     def rows(self) -> Iterator[Row]:
         columns = self.mapping.columns
-        names = sql.SQL(", ").join(map(sql.Identifier, ["_exact", *(c.name for c in columns)]))
+        cells = (
+            sql.SQL("{}" if _is_plain(each) else "{}::text").format(sql.Identifier(each.name))
+            for each in columns
+        )
+        names = sql.SQL(", ").join([sql.Identifier("_exact"), *cells])
         with self.connection.transaction(), self.connection.cursor("compare") as cursor:
             cursor.itersize = 5000
             for exact, *values in cursor.execute(self._select(names)):
@@ -89,8 +96,17 @@ def _digest(row: Row) -> bytes:
     return hashlib.sha256(repr(sorted(row.items())).encode()).digest()
 
 
+def _is_plain(column: MappedColumn) -> bool:
+    spelling = column.spelling or Spelling()
+    is_utc = spelling.zone in ("", "Z", "+00:00")
+    is_own = column.style or column.regular_reading or spelling.trim or not is_utc
+    return not is_own and column.type not in (ColumnType.JSONB, ColumnType.TIME)
+
+
 def _from_column(value: object, column: MappedColumn) -> object:
     match value:
+        case str() if not _is_plain(column):
+            return from_column(value, column)
         case bool():
             return int(value)
         case Decimal():

@@ -18,6 +18,7 @@ from tidegate.mirror.rules.cells import to_cells
 from tidegate.mirror.rules.mapping import RECORD_COLUMNS, Mapping
 from tidegate.mirror.tables import array_literal, quoted, run
 from tidegate.mirror.write.copy import Columns
+from tidegate.mirror.write.misfits import Misfits
 
 _SQL = load_queries(__name__)
 _OWN = (
@@ -98,6 +99,9 @@ def insert_entries(
     if record:
         typed += RECORD_COLUMNS.items()
         columns += record
+        misfits = Misfits()
+        misfits.add(devices, cells)
+        misfits.save(connection, review_id)
     else:
         with blame_database():
             connection.execute(_SQL["has_versions"], [source, mapping.table])

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from tidegate.errors import Conflict
-from tidegate.mirror.rules.exact import all_fit_as_json, exact_json, from_column, to_column
+from tidegate.mirror.rules.exact import bulk_cells, exact_json, from_column, to_column
 from tidegate.mirror.rules.mapping import MappedColumn, Mapping
 from tidegate.schemas.rows import ColumnarRows
 from tidegate.schemas.uplink import Row
@@ -24,6 +24,10 @@ class Cells(Struct):
     columns: list[Sequence[Any]]
     """One sequence for each mapped column, of numbers, text and None."""
     exact: list[str | None]
+    odd: dict[MappedColumn, Sequence[Value]]
+    """The values as sent of each column in which some value does not fit."""
+    misfits: dict[MappedColumn, list[int]]
+    """The positions of the cells that are NULL for a value."""
 
 
 def to_cells(rows: Sequence[Row], mapping: Mapping) -> Cells:
@@ -43,23 +47,23 @@ def joined_cells(batches: Sequence[ColumnarRows], mapping: Mapping) -> Cells:
         else:
             pieces.append(map(rows.columns.__getitem__, names))
         count += len(rows.seqs)
-    columns: list[Sequence[Any]] = []
+    cells = Cells([], [None] * count, {}, {})
     sent = map(joined, zip(*pieces, strict=True))
     for column, values in zip(mapping.columns, sent, strict=True):
-        if all_fit_as_json(values, column):
-            columns.append(values)
+        if (texts := bulk_cells(values, column)) is not None:
+            cells.columns.append(texts)
             continue
-        texts = []
-        for n, value in enumerate(values):
-            text, fits = to_column(value, column)
-            texts.append(text)
-            if not fits:
-                inexact.setdefault(n, {})[column.source] = value
-        columns.append(texts)
-    exact: list[str | None] = [None] * count
+        converted = [to_column(value, column) for value in values]
+        cells.columns.append([text for text, _ in converted])
+        if odd := [n for n, (_, fits) in enumerate(converted) if not fits]:
+            cells.odd[column] = values
+        for n in odd:
+            inexact.setdefault(n, {})[column.source] = values[n]
+            if converted[n][0] is None:
+                cells.misfits.setdefault(column, []).append(n)
     for n, values_kept in inexact.items():
-        exact[n] = exact_json(values_kept)
-    return Cells(columns, exact)
+        cells.exact[n] = exact_json(values_kept)
+    return cells
 
 
 def joined(columns: Sequence[Sequence[Any]]) -> Sequence[Any]:

@@ -1,23 +1,16 @@
-"""Where a schema's columns go in the mirror, and how a device spells times as text."""
+"""Where a schema's columns go in the mirror, and in which type."""
 
 import hashlib
-import re
-from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container
 from datetime import UTC, datetime
 from enum import StrEnum
-from functools import cache
 from typing import Self
 
 from msgspec import Struct
 
 from tidegate.errors import Invalid
+from tidegate.mirror.rules.spellings import Spelling, Style
 from tidegate.schemas.readings import Reading
-
-_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
-_TIME = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]"
-_ANY = re.compile(rf"{_DATE}(?:([ T]){_TIME}(?:\.([0-9]+))?(Z|[+-][0-9]{{2}}:[0-9]{{2}})?)?")
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 
 MAX_NAME_BYTES = 63
 OWN_COLUMNS = ("_device", "_exact", "_key", "_epoch", "_seq", "_schema", "_ts", "_row_id")
@@ -49,65 +42,13 @@ RESERVED_COLUMNS = frozenset(
 )
 
 
-class Spelling(Struct, frozen=True):
-    """One way to write a time. With no separator, it is a date alone."""
-
-    separator: str = " "
-    fraction_digits: int = 0
-    zone: str = ""
-    """Nothing, or a way to say UTC. Postgres keeps no offset, so no other could be given back."""
-
-    def spell(self, time: datetime) -> str:
-        """Format a UTC time in this spelling."""
-        if not self.separator:
-            return time.date().isoformat()
-        text = time.replace(tzinfo=None).isoformat(self.separator, "microseconds")
-        return text[: 20 + self.fraction_digits if self.fraction_digits else 19] + self.zone
-
-    def fits(self, texts: Sequence[str]) -> bool:
-        """Whether `spell` would give back every one of these."""
-        lines = "\n".join([*texts, ""]).encode(errors="replace")
-        if lines.translate(_DIGITS_AS_ZEROS) != _outline(self) * len(texts):
-            return False
-        # The outline lets through other offsets, and hour 24, which Python 3.14 reads.
-        if self.separator and (
-            f"{self.separator}24".encode() in lines
-            or lines.count(f"{self.zone}\n".encode()) != len(texts)
-        ):
-            return False
-        try:
-            return all(map(datetime.fromisoformat, texts))
-        except ValueError:  # The 30th of February, say.
-            return False
-
-
-DATE_ONLY = Spelling(separator="")
-
-
 def parse_time(text: str) -> datetime | None:
-    """Parse an ISO 8601 time into UTC with no zone attached. None if it is not one."""
+    """Parse a cell's time into UTC with no zone attached. `read_time` is for a device's text."""
     try:
         time = datetime.fromisoformat(text.strip())
         return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
     except (ValueError, OverflowError):
         return None
-
-
-def usual_spelling(texts: Iterable[str]) -> tuple[Spelling, int]:
-    """The spelling of most of these, and how many of them are times at all."""
-    counts: Counter[Spelling] = Counter()
-    for text in texts:
-        if (found := _ANY.fullmatch(text)) and parse_time(text):
-            separator, fraction, zone = found.groups("")
-            zone = zone if zone in ("", "Z") else "+00:00"
-            counts[Spelling(separator, min(len(fraction), 6), zone)] += 1
-    return (counts.most_common(1)[0][0] if counts else Spelling()), counts.total()
-
-
-@cache
-def _outline(spelling: Spelling) -> bytes:
-    """Return the shape of a time in this spelling, with every digit as zero."""
-    return f"{spelling.spell(datetime(2000, 1, 1))}\n".encode().translate(_DIGITS_AS_ZEROS)
 
 
 class ColumnType(StrEnum):
@@ -121,6 +62,13 @@ class ColumnType(StrEnum):
     TIMESTAMP = "timestamp"
     TIMESTAMPTZ = "timestamptz"
     UUID = "uuid"
+    TIME = "time"
+    JSONB = "jsonb"
+
+
+TIME_TYPES = (ColumnType.DATE, ColumnType.TIMESTAMP, ColumnType.TIMESTAMPTZ)
+"""From the narrowest to the widest."""
+NUMBER_TYPES = (ColumnType.BIGINT, ColumnType.DOUBLE, ColumnType.NUMERIC)
 
 
 class MappedColumn(Struct, frozen=True):
@@ -134,6 +82,34 @@ class MappedColumn(Struct, frozen=True):
     """How the device writes times, so that they can be given back letter for letter."""
     numbers_as_text: bool = False
     """Whether a text such as `12` stands for a number, in a column that was widened to text."""
+    reading: Reading | None = None
+    """What the numbers in a column of times count. With no `spelling`, it gives numbers back."""
+    style: Style | None = None
+    """How the device writes other values as text."""
+    key_order: tuple[str, ...] = ()
+    """The order of the keys in the device's JSON, which `jsonb` does not keep."""
+    is_seen: bool = False
+    """Whether values have shown how the device writes it. Until then the first ones decide."""
+    is_fixed: bool = False
+    """Whether only an operator changes its type."""
+    earlier_types: tuple[ColumnType, ...] = ()
+    """Those that Tidegate has changed by itself. A configuration file may still name one."""
+
+    @property
+    def regular_reading(self) -> Reading | None:
+        """The reading, if the device writes the column's times as numbers and not as text."""
+        return None if self.spelling else self.reading
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        """All that decides, beside the type, which value a cell stands for."""
+        return self.spelling, self.reading, self.style, self.key_order, self.numbers_as_text
+
+    def satisfies(self, wanted: "MappedColumn") -> bool:
+        """Whether it is as `wanted`, or was until Tidegate changed its type."""
+        has_grown = wanted.type in self.earlier_types and not wanted.is_fixed
+        is_same = wanted.type is self.type and wanted.reading in (None, self.reading)
+        return has_grown or (is_same and self.is_fixed >= wanted.is_fixed)
 
 
 class Mapping(Struct, frozen=True):
@@ -151,12 +127,10 @@ class Mapping(Struct, frozen=True):
         return self.table == earlier.table and not moved
 
     def places_like(self, other: "Mapping") -> bool:
-        """Whether both put every column in the same place, with the same type."""
-        mine, theirs = (
-            {(each.source, each.name, each.type) for each in mapping.columns}
-            for mapping in (self, other)
-        )
-        return self.table == other.table and mine == theirs
+        """Whether it puts every column where `other` does, in a type that satisfies that."""
+        mine, theirs = ({(c.source, c.name): c for c in each.columns} for each in (self, other))
+        is_same = self.table == other.table and mine.keys() == theirs.keys()
+        return is_same and all(mine[place].satisfies(theirs[place]) for place in mine)
 
 
 class ColumnChoice(Struct, frozen=True):
@@ -165,14 +139,17 @@ class ColumnChoice(Struct, frozen=True):
     ignore: bool | None = None
     name: str | None = None
     type: ColumnType | None = None
-    spelling: Spelling | None = None
-    numbers_as_text: bool = False
-    """These two stand in for samples. They count only where no earlier mapping has the column."""
+    reading: Reading | None = None
+    """What its numbers count. With no `type`, the column becomes one of times."""
+    model: MappedColumn | None = None
+    """Stands in for samples, where no earlier mapping has the column."""
+    fitted: MappedColumn | None = None
+    """The mapping that Tidegate has fitted to the column's values. It is taken as it is."""
 
     @classmethod
     def like(cls, column: MappedColumn) -> Self:
         """Return the choice that maps a column in the same way."""
-        return cls(False, column.name, column.type, column.spelling, column.numbers_as_text)
+        return cls(False, column.name, column.type, column.reading, column)
 
 
 class Interval(StrEnum):

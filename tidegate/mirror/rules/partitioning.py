@@ -7,10 +7,18 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from tidegate.errors import Invalid
-from tidegate.mirror.rules.mapping import ColumnType, Interval, Mapping, PartitionChoice, parse_time
-from tidegate.retention.rules import NUMBER_TYPES, SAMPLE_TIME, TIME_TYPES
+from tidegate.mirror.rules.mapping import (
+    NUMBER_TYPES,
+    TIME_TYPES,
+    ColumnType,
+    Interval,
+    Mapping,
+    PartitionChoice,
+    parse_time,
+)
+from tidegate.retention.rules import SAMPLE_TIME
 from tidegate.schemas.batch import Kind
-from tidegate.schemas.readings import NUMBER_READINGS, Reading, allowed_readings
+from tidegate.schemas.readings import NUMBER_READINGS, Reading, certain_reading, possible_readings
 from tidegate.schemas.values import Value
 
 _AHEAD = {Interval.DAY: 7, Interval.WEEK: 4, Interval.MONTH: 2, Interval.YEAR: 1}
@@ -93,8 +101,11 @@ def choose_partitioning(
     if (column := by_name.get(choice.column)) is None:
         raise Invalid(f"the mirror would have no column {choice.column!r} to partition by")
     if column.type in TIME_TYPES:
-        if choice.reading in NUMBER_READINGS:
-            raise Invalid(f"to read {choice.column!r} as {choice.reading}, give it a number type")
+        if choice.reading in NUMBER_READINGS and choice.reading is not column.reading:
+            raise Invalid(
+                f"to read {choice.column!r} as {choice.reading}, give the column that reading, "
+                "or a number type"
+            )
         return Partitioning(column.name, choice.interval)
     if column.type not in NUMBER_TYPES:
         raise Invalid(
@@ -102,13 +113,13 @@ def choose_partitioning(
             "timestamp, timestamptz or date for it too"
         )
     numbers = [v for row in samples if isinstance(v := row.get(column.source), int | float)]
-    counts = {each: sum(map(each.plausible(now).holds, numbers)) for each in NUMBER_READINGS}
-    allowed = [choice.reading] if choice.reading else allowed_readings(counts, len(numbers))
-    if len(allowed) != 1 or allowed[0] not in NUMBER_READINGS:
+    reading = choice.reading or certain_reading(numbers, now)
+    if reading is None or reading not in NUMBER_READINGS:
+        allowed = possible_readings(numbers, now)
         raise Invalid(
             f"the samples do not show what the numbers in {choice.column!r} count: choose the "
             f"partition's reading from {', '.join(allowed if allowed[1:] else NUMBER_READINGS)}"
         )
-    if allowed[0] == Reading.JULIAN_DAYS and column.type is ColumnType.BIGINT:
+    if reading == Reading.JULIAN_DAYS and column.type is ColumnType.BIGINT:
         raise Invalid(f"Julian days have fractions: give {choice.column!r} the type numeric")
-    return Partitioning(column.name, choice.interval, allowed[0])
+    return Partitioning(column.name, choice.interval, reading)

@@ -6,6 +6,8 @@ It refuses a mapping that would write a device's column over other values.
 from collections import defaultdict
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from tidegate.db.connections import Connection
 from tidegate.errors import Invalid
 from tidegate.mirror.history.table import history_column, history_table
@@ -53,12 +55,18 @@ class Alteration:
                 plan.renamed[own], name = column.name, own
             if name not in present:
                 plan.added.append(column)
-            elif present[name] != column.type:
+            elif present[name] != column.type or self._is_respelt(name, column):
                 plan.conversions.append(self._convert(name, column, is_own=name == own))
+
+    def _is_respelt(self, name: str, column: MappedColumn) -> bool:
+        """Whether the column keeps its type, and its cells would stand for other values."""
+        old = self._writers[name].get(self._review.id)
+        return bool(old and old.type is column.type and old.form != column.form)
 
     def _convert(self, name: str, column: MappedColumn, *, is_own: bool) -> Conversion:
         old_type, writers = self._present[name], self._writers[name]
-        chosen = self._choices.columns.get(column.source, ColumnChoice()).type
+        choice = self._choices.columns.get(column.source, ColumnChoice())
+        chosen = choice.type or choice.reading or choice.fitted
         # Not if the column is a user's, or the device's other one, or was retyped by hand.
         continues = bool(writers) and all(
             each.type == old_type
@@ -74,7 +82,9 @@ class Alteration:
                 f"use: to make {column.source!r} {column.type}, give it another name too"
             )
         retired = None
-        if chosen or not widens:
+        if choice.fitted and continues:
+            self._plan.notes.append(f"{name!r} becomes {column.type}, which loses no value")
+        elif chosen or not widens:
             taken = self._present.keys() | self._wanted
             retired = free_name(f"{name}_was_{old_type.split()[0]}", taken)
             self._present[retired] = old_type
@@ -83,11 +93,11 @@ class Alteration:
             self._plan.notes.append(
                 f"{name!r} is widened from {old_type} to {column.type}, which holds both exactly"
             )
-        mapped = {
-            review_id: (old, with_type(old, column.type, column.spelling))
-            for review_id, old in writers.items()
-        }
+        mapped = {review_id: (old, with_type(old, column)) for review_id, old in writers.items()}
         if own := writers.get(self._review.id):
+            for review_id, (old, new) in mapped.items():
+                if choice.reading and old.reading == own.reading:
+                    mapped[review_id] = (old, replace(new, reading=column.reading))
             mapped[self._review.id] = (own, column)
         return Conversion(name, old_type, column.type, retired, mapped)
 

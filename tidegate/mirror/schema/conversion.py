@@ -9,11 +9,8 @@ from typing import TypeAlias
 
 from tidegate.db.connections import Connection
 from tidegate.mirror.rules.cells import convert_cell
-from tidegate.mirror.rules.mapping import ColumnType, MappedColumn
+from tidegate.mirror.rules.mapping import NUMBER_TYPES, TIME_TYPES, ColumnType, MappedColumn
 from tidegate.mirror.tables import array_literal, quoted, run
-
-_NUMBERS = (ColumnType.BIGINT, ColumnType.DOUBLE, ColumnType.NUMERIC)
-_TIMES = (ColumnType.DATE, ColumnType.TIMESTAMP, ColumnType.TIMESTAMPTZ)
 
 _Cell: TypeAlias = tuple[int, str, str | None, str | None]
 """A row's partition and place, and its new text and `_exact`."""
@@ -49,19 +46,24 @@ class Conversion:
     def cast_is_exact(self) -> bool:
         """Whether the cast alone is right for every value that fitted the old type."""
         wider = (ColumnType.NUMERIC, ColumnType.TEXT)
-        as_mapped = all(old.type == self.old_type for old, _ in self.mapped.values())
+        as_mapped = all(
+            old.type == self.old_type
+            and not (old.style or new.style)
+            and new.numbers_as_text is (new.type is ColumnType.TEXT)
+            for old, new in self.mapped.values()
+        )
         return as_mapped and self.old_type == ColumnType.BIGINT and self.new_type in wider
 
     def cast(self, name: str) -> str:
         old, new = self.old_type, self.new_type
-        if old == ColumnType.BOOLEAN and new in (*_NUMBERS, ColumnType.TEXT):
+        if old == ColumnType.BOOLEAN and new in (*NUMBER_TYPES, ColumnType.TEXT):
             return f"{name}::integer"
         if old == ColumnType.DOUBLE and new is ColumnType.NUMERIC:
             return f"{name}::text::numeric"  # A direct cast keeps only 15 digits.
         never_fails = (
             new is ColumnType.TEXT
-            or (old == ColumnType.BIGINT and new in _NUMBERS)
-            or (old in _TIMES and new in _TIMES)
+            or (old == ColumnType.BIGINT and new in NUMBER_TYPES)
+            or (old in TIME_TYPES and new in TIME_TYPES)
         )
         return f"{name}::{new}" if never_fails else "NULL"
 
@@ -103,6 +105,21 @@ def tidy_exact(
     cells = _converted(connection, table, conversion, quoted(name), where)
     differs = "_exact IS DISTINCT FROM new.exact::jsonb"
     _update(connection, table, "_exact = new.exact::jsonb", cells, differs)
+
+
+def reread_exact(
+    connection: Connection, table: str, name: str, mapped: dict[int, MappedColumn], page: str
+) -> None:
+    """Write a page's cells again from `_exact`, where today's mapping makes more of that."""
+    (kind,) = {each.type for each in mapped.values()}
+    unchanged = {review_id: (each, each) for review_id, each in mapped.items()}
+    conversion = Conversion(name, "", kind, None, unchanged)
+    cells = _converted(
+        connection, table, conversion, quoted(name), f"{page} AND _exact IS NOT NULL"
+    )
+    cell, new = f"mirror.{quoted(name)}", f"new.text::{kind}"
+    differs = f"({cell}::text, _exact) IS DISTINCT FROM ({new}::text, new.exact::jsonb)"
+    _update(connection, table, f"{quoted(name)} = {new}, _exact = new.exact::jsonb", cells, differs)
 
 
 def _cast_misses(conversion: Conversion, before: str) -> str:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from tidegate.db import clock
 from tidegate.db.connections import Connection, as_json, load_queries
 from tidegate.erasure import erased_columns
 from tidegate.erasure.rules import leave_out_erased
@@ -46,10 +47,12 @@ from tidegate.mirror.schema.indexes import plan_indexes
 from tidegate.mirror.schema.left_out import find_suspects, left_out_warnings
 from tidegate.mirror.schema.partitions import PartitionedTable
 from tidegate.mirror.schema.plan import Plan
+from tidegate.mirror.schema.values import StoredMisfits, assess_values
 from tidegate.mirror.tables import column_types, existing, names_in_use, quoted
 from tidegate.reviews import store as reviews
 from tidegate.reviews.models import Effect
 from tidegate.reviews.rules.proposal import MAX_TABLE_COLUMNS, propose
+from tidegate.reviews.rules.questions import Question
 from tidegate.reviews.store import Review
 from tidegate.schemas.values import Value
 from tidegate.sources.rules import Policy
@@ -70,7 +73,11 @@ def plan_approval(
     `prepared` is the mapping of an earlier plan, whose shadow columns are there by now.
     """
     erased = erased_columns.of_table(connection, review.source, review.source_table)
-    choices = leave_out_erased(choices, review.schema.names, erased)
+    choices = decided = leave_out_erased(choices, review.schema.names, erased)
+    now = clock.now()
+    stored = StoredMisfits(connection, review, now)
+    if not any(each.fitted for each in choices.columns.values()):
+        choices = stored.with_fixes(choices)
     approved = reviews.of_table(connection, review.source_id, review.source_table, "approved")
     others = [other for other in approved if other.id != review.id]
     base = reviews.compared_with(connection, review)
@@ -85,9 +92,18 @@ def plan_approval(
     columns = choices.columns | dict.fromkeys(suspects, ColumnChoice(ignore=True))
     choices = structs.replace(choices, columns=columns)
     taken = {*present, *history_only_columns(connection, review, table, present)}
-    proposal = propose(review.schema, samples, table, precedents, choices, taken)
+    proposal = propose(review.schema, samples, table, precedents, choices, taken, now)
     plan = Plan(prepared or proposal.mapping, proposal.notes, suspects=suspects)
     plan.renames = impact.offered_renames(connection, review)
+    impact.require_choices(plan.impact, plan.renames, plan.names, decided)
+    assess_values(plan, review, samples, stored, present)
+    plan.questions += [Question(name, "no_room") for name in proposal.no_room]
+    if base and not review.mapping:
+        ignored = set(plan.mapping.ignored)
+        plan.questions += [
+            q for q in base.questions if q.reason == "no_room" and q.column in ignored
+        ]
+    plan.impact.warnings += proposal.warnings
     lost = _written(approved, table) - present.keys()
     plan.repairs = bool(lost & plan.names if present else lost)
     known = layouts(connection, review.source_id, [review.source_table])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tidegate.db.connections import Connection
 from tidegate.mirror.dependents import Dependent, Index, View
-from tidegate.mirror.rules.mapping import ColumnType, MappedColumn, Mapping
+from tidegate.mirror.rules.mapping import Choices, ColumnChoice, ColumnType, MappedColumn, Mapping
 from tidegate.mirror.schema.conversion import Conversion
 from tidegate.mirror.write.renamed_keys import key_columns
 from tidegate.reviews import store as reviews
@@ -89,6 +89,19 @@ def offered_renames(connection: Connection, review: Review) -> list[Rename]:
                 known.add(name)
                 written.add(mirrored[was])
     return list(found.values())
+
+
+def require_choices(
+    impact: Impact, renames: Sequence[Rename], written: Collection[str], choices: Choices
+) -> None:
+    """Object to each likely rename for which nobody has said whether it is one."""
+    for each in renames:
+        choice = choices.columns.get(each.column, ColumnChoice())
+        if each.mirror_column not in written and choice.name is None and choice.ignore is None:
+            impact.obstacles.append(
+                f"{each.column!r} looks like {each.was!r}, renamed: name it "
+                f"{each.mirror_column!r} to go on in that column, or mirror it as a new one"
+            )
 
 
 def warn_of_conversions(

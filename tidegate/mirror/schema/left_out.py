@@ -110,4 +110,5 @@ def _has_mirrored_values(
 
 def _as_approved(review: Review) -> Approved:
     assert review.mapping
-    return Approved(review.schema, review.mapping.ignored)
+    no_room = review.no_room
+    return Approved(review.schema, [name for name in review.mapping.ignored if name not in no_room])

@@ -42,7 +42,9 @@ def for_existing_table(plan: Plan, choice: PartitionChoice | None) -> Partitioni
     if choice:
         by_source = {column.source: column.name for column in plan.mapping.columns}
         names = (choice.column, by_source.get(choice.column))
-        is_same = now and now.interval is choice.interval and choice.reading in (None, now.reading)
+        typed = [c.reading for c in plan.mapping.columns if now and c.name == now.column]
+        readings = (None, now and now.reading, *typed)
+        is_same = now and now.interval is choice.interval and choice.reading in readings
         if not (now and now.column in names and is_same):
             raise Invalid(
                 f"{table!r} exists, and cannot be partitioned anew: choose another table too, "

@@ -7,10 +7,13 @@ from msgspec.structs import replace
 
 from tidegate.mirror.dependents import View
 from tidegate.mirror.layout import Layout
+from tidegate.mirror.rules.evidence import Offer
 from tidegate.mirror.rules.mapping import MappedColumn, Mapping
 from tidegate.mirror.schema.conversion import Conversion
 from tidegate.mirror.schema.impact import Impact
+from tidegate.reviews.rules.questions import Question
 from tidegate.reviews.rules.renames import Rename
+from tidegate.schemas.values import Value
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,18 @@ class OfferedIndex:
     columns: list[str]
     exists: bool
     chosen: bool
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """How many values of a column do not fit: among so many samples, or else in the mirror."""
+
+    column: str
+    rows: int
+    sampled: int | None
+    examples: Sequence[Value]
+    is_fixed: bool
+    """Whether the plan's mapping holds them."""
 
 
 @dataclass
@@ -53,6 +68,10 @@ class Plan:
     """The renames on the device that seem likely, whether or not the mapping follows them."""
     suspects: dict[str, str] = field(default_factory=dict)
     """The columns that are left out only because each may be this left-out column."""
+    misfits: list[Misfit] = field(default_factory=list)
+    offers: list[Offer] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
+    """What an operator has to be asked, unless one approves the plan."""
     impact: Impact = field(default_factory=Impact)
     layout: Layout = field(default_factory=Layout)
     offered_indexes: list[OfferedIndex] = field(default_factory=list)

@@ -25,6 +25,8 @@ _PLACEHOLDERS = {
     **dict.fromkeys((ColumnType.DATE, ColumnType.TIMESTAMP, ColumnType.TIMESTAMPTZ), _TIME),
     ColumnType.TEXT: f"{_NUMBER}::text",
     ColumnType.BYTEA: f"int8send({_NUMBER})",
+    ColumnType.JSONB: f"to_jsonb({_NUMBER})",
+    ColumnType.TIME: "time '23:59:59' + given.n * interval '1 microsecond'",
     ColumnType.UUID: "gen_random_uuid()",
 }
 

@@ -1,17 +1,18 @@
 """The statements that change mirror tables. Each covers any number of rows and devices."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from tidegate.db.connections import Connection, load_queries
 from tidegate.mirror.layout import Layout
-from tidegate.mirror.rules.cells import joined, joined_cells
+from tidegate.mirror.rules.cells import Cells, joined, joined_cells
 from tidegate.mirror.rules.mapping import RECORD_COLUMNS, Mapping
 from tidegate.mirror.tables import array_literal, column_types, generation_column, quoted, run
 from tidegate.mirror.write.copy import FEWEST_ROWS, Columns, copy_new
+from tidegate.mirror.write.misfits import Misfits
 from tidegate.schemas.batch import Kind
 from tidegate.schemas.rows import ColumnarRows
 from tidegate.schemas.uplink import Row
@@ -107,11 +108,29 @@ class Rows:
         )
 
 
-def upsert(connection: Connection, target: Target, rows: Rows) -> None:
-    """Insert or update rows. A row that the mirror holds in a newer version stays as it is."""
+def upsert(
+    connection: Connection,
+    target: Target,
+    rows: Rows,
+    check_odd: Callable[[Target, Cells], None] | None = None,
+) -> None:
+    """Insert or update rows. A row that the mirror holds in a newer version stays as it is.
+
+    `check_odd` sees the cells in which some value does not fit, and may raise to stop the write.
+    """
+    misfits, seen = Misfits(), set[int]()
+
+    def columns_of(part: _Part) -> Columns:
+        cells = joined_cells(part.batches, target.mapping)
+        if cells.odd and id(part) not in seen:  # After a failed COPY, a part comes again.
+            seen.add(id(part))
+            misfits.add(part.devices, cells)
+            if check_odd:
+                check_odd(target, cells)
+        return _columns(target, part, cells)
 
     def with_schema(part: _Part) -> Columns:
-        return [[target.review_id] * len(part.keys), *_columns(target, part)]
+        return [[target.review_id] * len(part.keys), *columns_of(part)]
 
     parts: Sequence[_Part] = rows.parts
     is_partitioned = bool(target.layout.partitioning)
@@ -130,12 +149,13 @@ def upsert(connection: Connection, target: Target, rows: Rows) -> None:
             column_types(connection, target.source, target.mapping.table)
         )
     for part in parts:
-        columns = _columns(target, part) + ([part.generations] if generation else [])
+        columns = columns_of(part) + ([part.generations] if generation else [])
         if is_partitioned:
             columns.append([each in held for each in zip(part.devices, part.keys, strict=True)])
             columns += [list({device for device, _ in held}), list({key for _, key in held})]
         statement = _upsert_statement(target, generation, rows.record_width)
         run(connection, statement, list(map(array_literal, columns)))
+    misfits.save(connection, target.review_id)
 
 
 def lock_held_keys(
@@ -171,9 +191,8 @@ def _on(source: str, table: str, statement: str) -> str:
     return _SQL[statement].decode().format(table=quoted(source, table))
 
 
-def _columns(target: Target, part: _Part) -> Columns:
+def _columns(target: Target, part: _Part, cells: Cells) -> Columns:
     """Return the part's values, a list for each column of `_typed_columns`."""
-    cells = joined_cells(part.batches, target.mapping)
     seqs = joined([rows.seqs for rows in part.batches])
     own: Columns = [part.devices, part.keys, part.epoch_ranks, seqs, cells.exact]
     if target.kind == "telemetry":

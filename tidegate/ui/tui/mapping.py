@@ -20,7 +20,7 @@ from tidegate.ui.tui import look
 
 _TYPES = [kind.value for kind in ColumnType]
 _INTERVALS = [Interval.MONTH, Interval.WEEK, Interval.DAY, Interval.YEAR, None]
-_KEYS = "n Name · t Type · i Ignore · m Table · p Partition · s Stale · enter · esc"
+_KEYS = "n Name · t Type · o Offer · i Ignore · m Table · p Partition · s Stale"
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class MappingEditor(ModalScreen[None]):
         Binding("n", "ask('name')"),
         Binding("m", "ask('table')"),
         Binding("t", "next_type"),
+        Binding("o", "next_offer"),
         Binding("i", "toggle_ignored"),
         Binding("p", "next_partition"),
         Binding("r", "next_reading"),
@@ -62,7 +63,7 @@ class MappingEditor(ModalScreen[None]):
 
     def __init__(self, review: ReviewDetail, edits: Edits, then: Callable[[Edits], None]) -> None:
         super().__init__()
-        self._no_partition = review.no_partition
+        self._no_partition, self._offers = review.no_partition, review.offers
         self._edits, self._then = edits, then
         self._names = [column.name for column in review.columns]
         mapping = review.proposal or review.mapping
@@ -94,7 +95,24 @@ class MappingEditor(ModalScreen[None]):
     def action_next_type(self) -> None:
         now = self._type(self._column)
         following = _TYPES[(_TYPES.index(now) + 1) % len(_TYPES)] if now in _TYPES else _TYPES[0]
-        self._change(self._edits.with_column(self._column, type=following, ignore=False))
+        choice: Json = {"type": following, "ignore": False}
+        if self._edits.columns.get(self._column, {}).get("reading"):
+            choice["reading"] = None
+        self._change(self._edits.with_column(self._column, **choice))
+
+    def action_next_offer(self) -> None:
+        """Take each of the types and readings that the review offers for the column, in turn."""
+        offered = [(o.type, o.reading) for o in self._offers if o.column == self._column]
+        if not offered:
+            self.notify("Its values suggest no other type.")
+            return
+        choice = self._edits.columns.get(self._column, {})
+        now = (choice.get("type"), choice.get("reading"))
+        place = next((n + 1 for n, each in enumerate(offered) if each == now), 0)
+        kind, reading = offered[place % len(offered)]
+        self._change(
+            self._edits.with_column(self._column, type=kind, reading=reading, ignore=False)
+        )
 
     def action_toggle_ignored(self) -> None:
         ignore = not self._is_ignored(self._column)
@@ -158,6 +176,8 @@ class MappingEditor(ModalScreen[None]):
     def _cells(self, column: str) -> list[Text]:
         choice, mapped = self._edits.columns.get(column, {}), self._mapped.get(column)
         texts = [choice.get("name") or (mapped.name if mapped else column), self._type(column)]
+        if reading := choice.get("reading"):
+            texts[1] = reading
         if self._is_ignored(column):
             texts = ["(ignored)", ""]
         return [look.line(text, look.ACCENT if choice else "", 24) for text in (column, *texts)]

@@ -27,6 +27,7 @@ class ReviewScreen(Detail[ReviewDetail]):
         Binding("r", "reject", "Reject"),
         Binding("e", "edit", "Edit"),
         Binding("f", "follow_renames", "Follow renames"),
+        Binding("n", "keep_apart", "Not renamed"),
         Binding("i", "choose_indexes", "Indexes"),
         Binding("u", "undo", "Undo edits"),
     ]
@@ -64,6 +65,7 @@ class ReviewScreen(Detail[ReviewDetail]):
             "reject": "reject" in offered,
             "edit": True,
             "follow_renames": bool(review.open_renames),
+            "keep_apart": bool(review.open_renames and review.obstacles),
             "choose_indexes": any(not each.exists for each in review.offered_indexes),
             "undo": bool(self._edits),
         }
@@ -75,6 +77,12 @@ class ReviewScreen(Detail[ReviewDetail]):
         edits = self._edits
         for rename in self.subject.open_renames:
             edits = edits.with_column(rename.column, name=rename.mirror_column)
+        self._preview(edits)
+
+    def action_keep_apart(self) -> None:
+        edits = self._edits
+        for rename in self.subject.open_renames:
+            edits = edits.with_column(rename.column, ignore=False)
         self._preview(edits)
 
     def action_choose_indexes(self) -> None:
@@ -109,7 +117,7 @@ class ReviewScreen(Detail[ReviewDetail]):
 
     def action_reject(self) -> None:
         seen = {"action_version": self.subject.action_version}
-        question = f"Reject it? {wording.REJECTING}"
+        question = f"Reject it? {wording.rejecting(self.subject)}"
 
         def reject(reason: str | None) -> None:
             self.act(f"{self.path}/reject", seen | {"reason": reason}, lambda _: "Rejected")
@@ -128,14 +136,21 @@ def _sections(review: ReviewDetail, *, edited: bool) -> Iterator[RenderableType]
         decision = f"{review.status.title()} by {review.decided_by}"
         reason = f": {review.reason}" if review.reason else ""
         yield look.lines(f"{decision} {wording.ago(review.decided_at)}{reason}")
+    yield from (look.lines(each, look.WARN) for each in wording.questions(review))
     yield from (look.lines(f"It would be refused: {each}", look.BAD) for each in review.obstacles)
     for rename in review.open_renames:
         yield look.lines(f"{rename.column} looks like {rename.was}, renamed", look.ACCENT)
     yield from (look.lines(warning, look.WARN) for warning in review.warnings)
     base = review.compared_with
-    mapping = review.proposal if edited else review.mapping or review.proposal
+    mapping = review.proposal if edited or review.questions else review.mapping or review.proposal
     yield look.heading(f"Columns, against review {base}" if base else "Columns of a new table")
     yield look.grid(_diff(review, mapping))
+    if review.misfits:
+        yield look.heading("Values that do not fit")
+        yield from (look.lines(str(each), look.WARN) for each in review.misfits)
+    if review.offers:
+        yield look.heading("Other types that the values allow (e, then o)")
+        yield from (look.lines(str(each)) for each in review.offers)
     if review.partition:
         yield look.lines(f"Partitioned {review.partition}")
     if review.offered_indexes:
@@ -159,7 +174,7 @@ def _diff(review: ReviewDetail, mapping: MappingView | None) -> Iterator[tuple[T
     targets = dict.fromkeys(mapping.ignored, "ignored") if mapping else {}
     for column in mapping.columns if mapping else ():
         renamed = f" as {column.name}" if column.name != column.source else ""
-        targets[column.source] = column.type + renamed
+        targets[column.source] = column.described_type + renamed
 
     def row(sign: str, colour: str, column: ColumnView, before: str = "") -> tuple[Text, ...]:
         name = column.name

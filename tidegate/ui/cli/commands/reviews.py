@@ -2,6 +2,7 @@
 
 import shlex
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
 import typer
@@ -47,6 +48,9 @@ def _choice(name: str, metavar: str, text: str) -> object:
 
 Renames = Annotated[list[str] | None, _choice("--rename", "COLUMN=NAME", "Its name in the mirror.")]
 Types = Annotated[list[str] | None, _choice("--type", "COLUMN=TYPE", "Its Postgres type.")]
+Readings = Annotated[
+    list[str] | None, _choice("--reading", "COLUMN=READING", "Read its numbers as times.")
+]
 Ignored = Annotated[list[str] | None, _choice("--ignore", "COLUMN", "Leave it out.")]
 Mirrored = Annotated[list[str] | None, _choice("--mirror", "COLUMN", "Take in an ignored one.")]
 Into = Annotated[str | None, _choice("--into", "TABLE", "Another mirror table.")]
@@ -87,6 +91,7 @@ def _choices(
     mirrored: Mirrored,
     into: Into,
     stale: bool = False,
+    readings: Readings = None,
 ) -> Json:
     if both := set(ignored or ()) & set(mirrored or ()):
         fail(f"{min(both)!r} cannot be both ignored and mirrored")
@@ -95,6 +100,8 @@ def _choices(
         columns[column]["name"] = name
     for column, kind in parse_pairs(types or (), "COLUMN=TYPE").items():
         columns[column]["type"] = "double precision" if kind.lower() == "double" else kind.lower()
+    for column, reading in parse_pairs(readings or (), "COLUMN=READING").items():
+        columns[column]["reading"] = reading.lower()
     for column in (*(ignored or ()), *(mirrored or ())):
         columns[column]["ignore"] = column in (ignored or ())
     choices: Json = {"table": into, "columns": columns} if columns or into is not None else {}
@@ -145,10 +152,11 @@ def show(
     partition_by: PartitionBy = None,
     interval: PartitionInterval = None,
     reading: PartitionReading = None,
+    readings: Readings = None,
 ) -> None:
     """Show the columns, sample rows, and the DDL that approving with these choices would run."""
     path = f"/schema-reviews/{review}"
-    choices = _choices(renames, types, ignored, mirrored, into, stale)
+    choices = _choices(renames, types, ignored, mirrored, into, stale, readings)
     choices |= _layout_choices(indexes, partition_by, interval, reading)
     with connect() as api:
         answer = api.post(f"{path}/preview", choices) if choices else api.get(path)
@@ -162,7 +170,7 @@ def show(
 @app.command()
 def approve(
     reviews: Annotated[list[int] | None, typer.Argument(metavar="ID", min=1)] = None,
-    every: Annotated[bool, typer.Option("--all", help="All queued ones, as proposed.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="All new schemas, as proposed.")] = False,
     source: OfSource = None,
     table: OfTable = None,
     renames: Renames = None,
@@ -177,9 +185,10 @@ def approve(
     partition_by: PartitionBy = None,
     interval: PartitionInterval = None,
     reading: PartitionReading = None,
+    readings: Readings = None,
 ) -> None:
     """Make or extend the mirror table, and replay what is staged. Again, it amends the mapping."""
-    choices = _choices(renames, types, ignored, mirrored, into, stale)
+    choices = _choices(renames, types, ignored, mirrored, into, stale, readings)
     choices |= _layout_choices(indexes, partition_by, interval, reading)
     if (choices or if_version) and len(reviews or ()) != 1:
         fail("choices and --if-version are for one review at a time")
@@ -188,7 +197,7 @@ def approve(
     with connect(source) as api:
         queued = parse_each(ReviewView, api.items("/schema-reviews", status="queued", **filters))
         for_each(
-            chosen_ids(reviews, every, filters, queued),
+            chosen_ids(reviews, every, filters, _new_schemas(queued)),
             "review",
             lambda number: parse(
                 ApprovedReview, api.post(f"/schema-reviews/{number}/approve", body, patient=True)
@@ -197,6 +206,16 @@ def approve(
             as_json,
             lambda description: waiting(api, description, source),
         )
+
+
+def _new_schemas(queued: Iterable[ReviewView]) -> Iterator[ReviewView]:
+    """Leave out the reviews that are open again, whose fix may turn numbers into text."""
+    for review in queued:
+        if review.questions:
+            asked = ". ".join(wording.questions(review))
+            output.note(f"Review {review.id} needs a decision of its own. {asked}.")
+        else:
+            yield review
 
 
 def _describe_approval(number: int, review: ApprovedReview) -> str:
@@ -223,7 +242,10 @@ def reject(
         body = {"reason": reason, "action_version": if_version}
         rejected = parse(ReviewView, api.post(f"/schema-reviews/{review}/reject", body))
     staged = counted(rejected.staged_rows, "row")
-    output.report(rejected, as_json, f"Rejected review {review}. Still staged: {staged}.")
+    said = f"Rejected review {review}. Still staged: {staged}."
+    if rejected.mapping:
+        said = f"Closed review {review}. The mirror's columns stay as they are."
+    output.report(rejected, as_json, said)
 
 
 @app.command()
@@ -255,6 +277,7 @@ _FIELDS: Columns[ReviewDetail] = {
     "Review": lambda review: f"{review.id}, version {review.action_version}",
     "Table": full_name,
     "Status": lambda review: review.status,
+    "Open again": lambda review: ". ".join(wording.questions(review)) or None,
     "Class": lambda review: review.classification,
     "Opened": lambda review: ago(review.created_at),
     "Decided": lambda review: ago(review.decided_at),
@@ -283,8 +306,28 @@ def print_review(review: ReviewDetail) -> None:
         _heading("Notes")
         for note in review.notes:
             output.say(f"  {note}")
+    _print_values(review)
     _print_offered_indexes(review)
     _print_impact(review)
+
+
+def _approving(review: ReviewDetail, *flags: str) -> str:
+    return shlex.join(["tidegate", "reviews", "approve", str(review.id), *flags])
+
+
+def _print_values(review: ReviewDetail) -> None:
+    if review.misfits:
+        _heading("Values that do not fit")
+        for misfit in review.misfits:
+            output.say(f"  {misfit}", "yellow")
+    if review.offers:
+        _heading("Other types that the values allow")
+    for offer in review.offers:
+        flag = "--reading" if offer.reading else "--type"
+        output.say(f"  {offer}")
+        output.say(
+            f"    {_approving(review, f'{flag}={offer.column}={offer.reading or offer.type}')}"
+        )
 
 
 def _print_offered_indexes(review: ReviewDetail) -> None:
@@ -293,8 +336,7 @@ def _print_offered_indexes(review: ReviewDetail) -> None:
         for index in review.offered_indexes:
             output.say(f"  {index}")
     if flags := [f"--index={name}" for name in review.open_indexes]:
-        command = shlex.join(["tidegate", "reviews", "approve", str(review.id), *flags])
-        output.say(f"  To make them: {command}")
+        output.say(f"  To make them: {_approving(review, *flags)}")
 
 
 def _print_impact(review: ReviewDetail) -> None:
@@ -312,8 +354,9 @@ def _print_impact(review: ReviewDetail) -> None:
         for rename in renames:
             output.say(f"  {rename.column} looks like {rename.was}, renamed")
         flags = (f"--rename={each.column}={each.mirror_column}" for each in renames)
-        command = shlex.join(["tidegate", "reviews", "approve", str(review.id), *flags])
-        output.say(f"  To follow them: {command}")
+        output.say(f"  To follow them: {_approving(review, *flags)}")
+        flags = (f"--mirror={each.column}" for each in renames)
+        output.say(f"  If they are new columns: {_approving(review, *flags)}")
 
 
 def _heading(text: str) -> None:
@@ -325,7 +368,7 @@ def _columns(review: ReviewDetail) -> list[list[object]]:
     diff, proposal = review.diff, review.proposal or MappingView("", columns=[], ignored=[])
     added = {column.name for column in diff.added}
     before = {change.after.name: change.before for change in diff.changed}
-    targets = {each.source: f"{each.name} {each.type}" for each in proposal.columns}
+    targets = {each.source: f"{each.name} {each.described_type}" for each in proposal.columns}
     targets |= dict.fromkeys(proposal.ignored, "(ignored)")
     lines: list[list[object]] = []
     for column in review.columns:

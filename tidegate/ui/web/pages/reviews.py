@@ -68,6 +68,8 @@ def reject(
         done = service.reject(connection, review, body.reason, body.action_version, caller.name)
     except Conflict as error:
         return _render(visit, connection, get_review(connection, review.id), form, str(error))
+    if done.mapping:
+        return visit.redirect(f"/reviews/{review.id}", "The mirror's columns stay as they are.")
     said = "Rejected." if done.decided_by == caller.name else f"{done.decided_by} had rejected it."
     return visit.redirect(f"/reviews/{review.id}", f"{said} Its rows stay staged.")
 
@@ -90,6 +92,7 @@ def _render(
         status=409 if refusal else 200,
         review=preview,
         proposal=proposed.proposal,
+        offers=proposed.offers,
         offered_indexes=proposed.offered_indexes,
         form=form,
         is_overtaken=form["version"] != str(review.action_version),
@@ -114,6 +117,8 @@ def _approval(review: Review, form: Form) -> Approval:
         name, kind = form.get(f"name-{place}", "").strip(), form.get(f"type-{place}")
         if kind == "ignore":
             columns[column.name] = {"ignore": True}
+        elif kind in NUMBER_READINGS:
+            columns[column.name] = {"ignore": False, "name": name or None, "reading": kind}
         elif name or kind:
             chosen = None if kind == "mirror" else kind
             columns[column.name] = {"ignore": False, "name": name or None, "type": chosen}
