@@ -64,8 +64,10 @@ class RandomFleet:
         ]
         asking = """
             INSERT INTO tidegate.schema_reviews
-                (source_id, source_table, fingerprint, schema, classification, status, mapping, questions)
-            SELECT source_id, 'c', md5(%(asked)s), schema, classification, status, mapping, %(asked)s::jsonb
+                (source_id, source_table, fingerprint, schema, classification, status, mapping,
+                 questions)
+            SELECT source_id, 'c', md5(%(asked)s), schema, classification, status, mapping,
+                   %(asked)s::text::jsonb
             FROM tidegate.schema_reviews WHERE status = 'approved' LIMIT 1 RETURNING id"""
         self.asking = [
             self.db.execute(asking, {"asked": as_json([question])}).fetchone()[0]

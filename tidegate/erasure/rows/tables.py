@@ -78,7 +78,7 @@ class Tables:
         }
         found = defaultdict[str, Found](dict)
         for device, key, rank, seq, review, exact, cells in run(self._connection, query, [names]):
-            # The column has only the nearest thing to a value that is in `_exact`.
+            # The column does not give back a value that is in `_exact`.
             sent = list(_decode_values(exact).values()) if exact else []
             for name, text in zip(columns, cells, strict=True) if not sent else ():
                 column = written.get((review, name))
