@@ -123,5 +123,5 @@ async def test_a_column_is_called_new_and_its_reading_is_chosen(source, device, 
     await tui.press("e")
     await tui.see("Edit the mapping")
     await tui.press("down", "o", "o", "enter")
-    await tui.see("timestamptz from seconds_since_2001", "a Approve")
+    await tui.see("timestamptz from", "seconds_since_2001", "a Approve", without=["Other types"])
     assert source.call("GET", f"/schema-reviews/{number}")["status"] == "queued"

@@ -195,7 +195,7 @@ def field_texts(row: bytes, fields: Sequence[Field], wanted: Collection[Field]) 
 
 def _text_of(data: bytes, kind: ColumnType) -> str:
     match kind:
-        case ColumnType.TEXT | ColumnType.UUID:
+        case ColumnType.TEXT | ColumnType.UUID | ColumnType.TIME | ColumnType.JSONB:
             return data.decode()
         case ColumnType.BYTEA:
             return f"\\x{data.hex()}"
