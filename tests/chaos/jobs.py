@@ -138,11 +138,7 @@ class Jobs:
                 return None
             return self._rig.query(f"SELECT count(*) FROM {name} WHERE id > 0 AND {where}")[0][0]
 
-        # Each value was sent as text, which a column of numbers keeps in `_exact`.
-        as_sent = f"jsonb_build_object('{column}', id::text)"
-        exact = f"CASE pg_typeof({column})::text WHEN 'bigint' THEN {as_sent} END"
-        rows = count()
-        right = count(f"{column}::text = id::text AND _exact IS NOT DISTINCT FROM {exact}")
+        rows, right = count(), count(f"{column}::text = id::text AND _exact IS NULL")
         if rows not in (0, ROWS):
             yield f"has left {rows} of {ROWS} rows"
         if right != rows and not (kind == "erasure" and count(f"{column} IS NULL") == rows):

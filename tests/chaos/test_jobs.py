@@ -34,7 +34,7 @@ def test_each_kind_outlasts_its_workers_and_the_check_finds_one_half_done(rig):
 
         retype, move, erasure, sweep, removal = (f"{jobs.source.name}.{e.table}" for e in subjects)
         rig.query(f"""
-            UPDATE {retype} SET _exact = NULL WHERE id = 1;
+            UPDATE {retype} SET {subjects[0].column} = NULL WHERE id = 1;
             DELETE FROM {move}_moved WHERE id = 1;
             UPDATE {erasure} SET {subjects[2].column} = '1' WHERE id = 1;
             DELETE FROM {sweep}__history WHERE id = 1;

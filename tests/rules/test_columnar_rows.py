@@ -77,8 +77,8 @@ def test_a_uniform_batch_gives_the_same_rows_keys_and_cells(batch, other_names, 
     schema = TableSchema(kind="rows", schema_hash="h", columns=columns)
     mapping = propose(schema, [plain.rows[0].row], "t", [], Choices()).mapping
     # Twice, since a write that fails is made again from the same rows.
-    cells = {msgspec.json.encode(to_cells(each.rows, mapping)) for each in (quick, quick, plain)}
-    assert len(cells) == 1
+    cells = (to_cells(each.rows, mapping) for each in (quick, quick, plain))
+    assert len({msgspec.json.encode([each.columns, each.exact]) for each in cells}) == 1
 
 
 @given(
