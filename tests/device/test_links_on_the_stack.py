@@ -118,7 +118,7 @@ def test_a_row_that_a_snapshot_skips_is_kept_in_the_history(gateway):
         "UPDATE t SET v = hex(zeroblob(20000)) WHERE id = 2; ALTER TABLE t RENAME v TO w"
     )
     gateway.start()
-    gateway.source.approve("t")
+    gateway.source.approve("t", columns={"w": {"ignore": False}})
 
     wait_for(lambda: len(gateway.source.mirror("t")) == 2)
     assert gateway.db.execute("SELECT v FROM t__history WHERE id = 2").fetchall() == [("row 2",)]

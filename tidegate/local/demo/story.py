@@ -267,7 +267,7 @@ class Story:
 
     def _approve(self, chosen: Callable[[str], bool]) -> None:
         for review in self._operator.reviews():
-            if review.status == "queued" and chosen(review.source_table):
+            if review.status == "queued" and not review.mapping and chosen(review.source_table):
                 self._operator.approve(review)
 
     def _obeyed(self, table: str, kind: str) -> bool:
