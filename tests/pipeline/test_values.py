@@ -1,5 +1,6 @@
 """A typed column holds the device's value or NULL, and such a NULL is reported."""
 
+import json
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
@@ -9,6 +10,7 @@ import pytest
 
 from tests.cli.conftest import cli
 from tests.pipeline.helpers import as_sent, drained, start_syncing
+from tidegate.db.migrate import migrate
 from tidegate.ingest.transaction import ingest
 from tidegate.jobs import store as jobs
 from tidegate.jobs.runner import cancel, run_next
@@ -303,3 +305,21 @@ def test_what_an_earlier_release_rounded_or_left_null_is_corrected(rig):
     assert asked == {"apple": "reading", "flag": "misfits"}
     assert rig.column("SELECT count(*) FROM tidegate.schema_reviews WHERE needs_reread") == [0]
     assert not [name for name in column_types(rig.db, rig.name, "v") if "_was_" in name]
+
+
+def test_the_migration_asks_for_that_and_finds_the_columns_that_had_no_room(released):
+    names = [f"c{n}" for n in range(302)]
+    released.execute("INSERT INTO tidegate.sources (name, client_id) VALUES ('shop', 'c')")
+    for table, mapped in (("wide", names[:300]), ("narrow", names[:2])):
+        schema = {"columns": [{"name": name} for name in (*mapped, *names[300:])]}
+        mapping = {"columns": [{"source": name} for name in mapped], "ignored": names[300:]}
+        released.execute(
+            "INSERT INTO tidegate.schema_reviews (source_id, source_table, fingerprint, schema,"
+            " mapping, classification, status, decided_by)"
+            " VALUES (1, %s, %s, %s, %s, 'ambiguous', 'approved', 'auto_approve_tables')",
+            [table, table, json.dumps(schema), json.dumps(mapping)],
+        )
+    migrate(released)
+    asked = [{"column": name, "reason": "no_room", "is_accepted": False} for name in names[300:]]
+    query = "SELECT needs_reread, questions FROM tidegate.schema_reviews ORDER BY id"
+    assert released.execute(query).fetchall() == [(True, asked), (True, [])]
