@@ -5,6 +5,7 @@ KAFKA=HOST:PORT SOURCE=plant python examples/running_totals.py worker
 """
 
 import os
+from decimal import Decimal
 
 import faust
 from confluent_kafka.schema_registry import SchemaRegistryClient
@@ -36,6 +37,8 @@ async def route(records: faust.StreamT[bytes]) -> None:
             print(f"the row {event['source']['key']} was too large, and is not counted")
             continue
         amount = (event["after"] or {}).get("amount") or 0
+        if isinstance(amount, Decimal):  # As in a numeric column. JSON has no such type.
+            amount = float(amount)
         change = {"row": event["source"]["key"], "amount": amount}
         await by_device.send(key=event["source"]["device"], value=change)
 

@@ -9,15 +9,12 @@ Json: TypeAlias = dict[str, Any]
 
 NULL = b"\0"
 """The first branch of an Avro union, and also an empty array."""
-_OMITTED_BEFORE = b"\x02\x0cbefore\0"
-_OMITTED_AFTER = b"\x02\x0aafter\0"
-_OMITTED_BOTH = b"\x04\x0cbefore\x0aafter\0"
 
 
 class RowEventBatch(Struct):
     """Encoded events of one topic and schema, as lists of equal length. Stored as MessagePack.
 
-    The rows are apart from the rest, so that they can be left out of an event that is too large.
+    The rows are apart from the rest, so that they can be erased, or cut down to a topic's limit.
     """
 
     format_version: Literal[1]
@@ -28,22 +25,6 @@ class RowEventBatch(Struct):
     rest: list[bytes] = []
     """The fields from `source` to `event_id`."""
 
-    def values(self, registry_id: int, limit: int) -> tuple[list[bytes], int]:
-        """Return each event in Confluent's framing, and how many had to be cut to `limit` bytes."""
-        frame = b"\0" + registry_id.to_bytes(4)
-        parts = zip(self.before, self.after, self.rest, strict=True)
-        values = [b"".join((frame, before, after, rest, NULL)) for before, after, rest in parts]
-        if max(map(len, values), default=0) <= limit:
-            return values, 0
-        oversized = [n for n, value in enumerate(values) if len(value) > limit]
-        for n in oversized:
-            before, after, rest = self.before[n], self.after[n], self.rest[n]
-            values[n] = frame + NULL + after + rest + _OMITTED_BEFORE
-            if len(values[n]) > limit:
-                omitted = _OMITTED_AFTER if before == NULL else _OMITTED_BOTH
-                values[n] = frame + NULL + NULL + rest + omitted
-        return values, len(oversized)
-
 
 def envelope_schema(namespace: str, topic: str, row_fields: Sequence[Json]) -> Json:
     """Return the schema of a topic's events. The order of its fields is that of the encoder."""
@@ -52,9 +33,11 @@ def envelope_schema(namespace: str, topic: str, row_fields: Sequence[Json]) -> J
         _field("source", "string", "The data source"),
         _field("device", "string", "The device's name"),
         _field("source_table", "string", "The table's name on the device"),
-        _field("reason", "string", "device, sweep, rekeyed, operator or backfill"),
+        _field(
+            "reason", "string", "device, sweep, rekeyed, operator, amendment, expiry or backfill"
+        ),
         _field("journal_epoch", ["null", "string"], "The device's name for the epoch, if known"),
-        _field("epoch", "int", "Counts the lineage's epochs from 1, or 0 in an operator's delete"),
+        _field("epoch", "int", "Counts the lineage's epochs from 1, or 0 in Tidegate's own delete"),
         _field("generation", "int", "The life of the device's database, from 1"),
         _field("commit_seq", "long", "The change's number in its epoch, or 0 if it has none"),
         _field("key", "string", "The row's key, as in the mirror's _key"),
@@ -74,7 +57,7 @@ def envelope_schema(namespace: str, topic: str, row_fields: Sequence[Json]) -> J
             _field(
                 "omitted",
                 {"type": "array", "items": "string"},
-                "Which of before and after are null only because the event was too large",
+                "Which of before and after lack values because the row was too large",
             )
             | {"default": []},
         ],

@@ -69,6 +69,7 @@ def ensure_topics(admin: AdminClient, settings: Settings) -> int:
 class TopicShape(NamedTuple):
     partitions: int
     max_record_bytes: int
+    is_compacted: bool = False
 
 
 def ensure_late_topic(admin: AdminClient, settings: Settings, topic: kafka.Topic) -> TopicShape:
@@ -90,21 +91,23 @@ def ensure_late_topic(admin: AdminClient, settings: Settings, topic: kafka.Topic
         raise KafkaException(
             KafkaError(KafkaError._UNKNOWN_TOPIC, f"{topic.name} has no partition")
         )
-    asked = None if found else topic_config(topic, settings).get(SIZE_LIMIT)
-    limit = asked or _size_limit(admin, topic) or _KAFKAS_SIZE_LIMIT
-    return TopicShape(partitions, min(int(limit), max_record_bytes(settings)))
+    config = {} if found else topic_config(topic, settings)
+    if SIZE_LIMIT not in config:
+        config = _present_config(admin, topic) | config
+    limit = min(int(config.get(SIZE_LIMIT) or _KAFKAS_SIZE_LIMIT), max_record_bytes(settings))
+    return TopicShape(partitions, limit, "compact" in config.get("cleanup.policy", ""))
 
 
-def _size_limit(admin: AdminClient, topic: kafka.Topic) -> str | None:
-    """Return the topic's limit on a record, or None if Tidegate may not read it."""
+def _present_config(admin: AdminClient, topic: kafka.Topic) -> dict[str, str]:
+    """Return the topic's settings, or none if Tidegate may not read them."""
     resource = ConfigResource("topic", topic.name)
     try:
         config = admin.describe_configs([resource], request_timeout=_TIMEOUT)[resource].result()
     except KafkaException as error:
         if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-            return None
+            return {}
         raise
-    return str(config[SIZE_LIMIT].value) if SIZE_LIMIT in config else None
+    return {name: str(entry.value) for name, entry in config.items()}
 
 
 def default_replication(admin: AdminClient) -> int | None:

@@ -33,8 +33,8 @@ _DOWNLINK_RECORD_BYTES = 200_000
 # More than a record's key, and its own and its batch's headers.
 _OVERHEAD_BYTES = 1200
 
-Record = tuple[bytes, bytes, Any]
-"""A key, a value, and headers or None."""
+Record = tuple[bytes, bytes | None, Any]
+"""A key, a value or None in a tombstone, and headers or None."""
 
 
 class _Known(NamedTuple):
@@ -79,21 +79,15 @@ class OutboxProducer:
         self,
         topic: str,
         batches: Sequence[RowEventBatch],
-        schema_of: Callable[[int], RegisteredSchema],
-    ) -> int:
-        """Send row events. Returns how many were too large, and so went without their rows."""
-        limit = self._topics[topic].shape.max_record_bytes - _OVERHEAD_BYTES
-        records: list[Record] = []
-        oversized = 0
-        for batch in batches:
-            values, cut = batch.values(self._registry_id(batch.schema_id, schema_of), limit)
-            records += zip(batch.keys, values, [None] * len(values), strict=True)
-            oversized += cut
-        self._send(topic, records)
-        return oversized
+        encode: Callable[[RowEventBatch, TopicShape], Iterable[tuple[bytes, bytes | None]]],
+    ) -> None:
+        """Send row events. `encode` gives a batch's keys and values, within the shape's limit."""
+        shape = self._topics[topic].shape
+        shape = shape._replace(max_record_bytes=shape.max_record_bytes - _OVERHEAD_BYTES)
+        self._send(topic, [(k, v, None) for batch in batches for k, v in encode(batch, shape)])
 
     def _send(self, topic: str, records: Iterable[Record]) -> None:
-        partitions, limit = self._topics[topic].shape
+        partitions, limit, _ = self._topics[topic].shape
         by_partition: list[list[Record]] = [[] for _ in range(partitions)]
         for record in records:
             by_partition[murmur2(record[0], partitions)].append(record)
@@ -119,18 +113,17 @@ class OutboxProducer:
         return Producer(producer_config(self._settings) | own)
 
     def _event_schema_id(self, topic: str) -> int:
-        schema = latest_schemas()[topic]
-        return self._registry_id(schema.id, lambda _: schema)
+        return self.registry_id(latest_schemas()[topic])
 
-    def _registry_id(self, own_id: int, schema_of: Callable[[int], RegisteredSchema]) -> int:
+    def registry_id(self, schema: RegisteredSchema) -> int:
         """Return the id that records carry for a schema. An outside registry gives its own."""
         if (url := self._settings.schema_registry_url) is None:
-            return own_id
-        if own_id not in self._outside_ids:
+            return schema.id
+        if schema.id not in self._outside_ids:
             from tidegate.topics.outside_registry import register_schema  # Few workers need httpx.
 
-            self._outside_ids[own_id] = register_schema(url.get_secret_value(), schema_of(own_id))
-        return self._outside_ids[own_id]
+            self._outside_ids[schema.id] = register_schema(url.get_secret_value(), schema)
+        return self._outside_ids[schema.id]
 
 
 def _pack(downlinks: Sequence[Downlink], limit: int) -> Iterator[tuple[str, bytes]]:

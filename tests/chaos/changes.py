@@ -111,7 +111,7 @@ def _as_change(event):
     row = event["after"]
     if row is not None:
         row = row | json.loads(row["_exact"] or "{}", object_hook=_untag)
-        del row["_exact"]
+        del row["_exact"], row["_device"], row["_key"]
     return _OPS.get(event["op"], event["op"]), event["source"]["key"], row
 
 

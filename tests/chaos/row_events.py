@@ -19,7 +19,10 @@ def read(rig, source, table):
 def differences(rig, source, table):
     replayed = {}
     for event in read(rig, source, table):
-        key, row = (event["source"]["device"], event["source"]["key"]), event["after"]
+        op, before, row = event["op"], event["before"], event["after"]
+        if (bool(before), bool(row)) != (op in "ud", op != "d"):
+            return [f"Flink would misread an event of {source}.{table}: {event}"]
+        key = (row or before)["_device"], (row or before)["_key"]
         replayed[key] = row and row | {"_exact": json.loads(row["_exact"] or "null")}
     with rig.postgres() as db:
         mirror = db.cursor(row_factory=dict_row).execute(f"SELECT * FROM {source}.{table}")

@@ -29,7 +29,8 @@ def test_consumers_verify_and_why_are_told_and_no_repair_brings_a_row_back(
 
     events = source.row_events("t", 5)
     (told,) = (each for each in events if each["op"] == "d")
-    assert (told["before"], told["after"], told["source"]["reason"]) == (None, None, "operator")
+    assert (told["op"], told["source"]["reason"]) == ("d", "operator")
+    assert {name for name, value in told["before"].items() if value} == {"_device", "_key", "id"}
     assert sorted(row["id"] for row in replay(events).values()) == [1, 3]
 
     db.execute("DELETE FROM t WHERE id = 3")

@@ -16,6 +16,7 @@ from tests.consumers.reading import consumer_at_end, records_of, stock_reader
 from tidegate.db.connections import connect
 from tidegate.errors import Unavailable
 from tidegate.local.waiting import wait_until
+from tidegate.row_events import records
 from tidegate.row_events import store as row_topics
 from tidegate.schemas.event_codec import decode_event
 from tidegate.schemas.events import ReviewRejected
@@ -117,8 +118,13 @@ def test_row_events_carry_that_registrys_id_too(source, registry, producer):
         fastavro.schemaless_writer(body, json.loads(schema.text), event)
         # Its first byte is `before`, and its last `omitted`.
         batch = RowEventBatch(1, schema.id, [b"key"], [b"\0"], [b""], [body.getvalue()[1:-1]])
+
+        def encode(batch, shape):
+            form = row_topics.fields_of(db, schema), producer.registry_id(schema)
+            return records.records_of(batch, *form, shape.max_record_bytes, tombstones=False).pairs
+
         producer.prepare(topic)
-        producer.send_rows(topic, [batch], lambda _: schema)
+        producer.send_rows(topic, [batch], encode)
         record = wait_until(
             lambda: next((r for r in consumer.consume(99, 0.1) if r.topic() == topic), None), "none"
         )

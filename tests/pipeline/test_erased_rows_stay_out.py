@@ -35,6 +35,7 @@ from tidegate.reviews.service import approve_with_warnings
 from tidegate.revocations import store as record
 from tidegate.revocations.reapply import apply_again
 from tidegate.row_events import store as row_topics
+from tidegate.row_events.records import records_of
 from tidegate.row_events.rules import schema_text
 from tidegate.testing.row_events import replay
 
@@ -88,7 +89,8 @@ def stop_relay(rig):
         topic = row_topics.find(db, "shop", "t")
         reader = DatumReader(avro.schema.parse(schema_text(topic.name, topic.fields)))
         batches = (decode_rows(each) for (each,) in db.execute(f"SELECT parcel {rows} ORDER BY id"))
-        values = (value for each in batches for value in each.values(0, 10**6)[0])
+        made = (records_of(each, topic.fields, 0, 10**6, tombstones=False) for each in batches)
+        values = (value for each in made for _, value in each.pairs)
         return [reader.read(BinaryDecoder(io.BytesIO(each[5:]))) for each in values]
 
     rig.cloud.downlinks = downlinks
@@ -96,7 +98,8 @@ def stop_relay(rig):
 
 
 def event_names(events):
-    return {row["name"] for each in events for row in (each["before"], each["after"]) if row}
+    rows = (row for each in events for row in (each["before"], each["after"]) if row)
+    return {row["name"] for row in rows} - {None}  # An erased row's delete has only its key.
 
 
 def staged_names(rig):

@@ -172,9 +172,10 @@ def test_row_events_that_wait_for_kafka_lose_the_column(source, device, db):
     outbox.record_recovery(db, topic)
 
     event = source.row_events("t", 2)[1]
-    assert event["before"] == {"id": 1, "a": 0.5, "phone": None, "z": 7, "_exact": None}
+    row = {"_device": "device-1", "_key": '{"id":1}', "id": 1}
+    assert event["before"] == row | {"a": 0.5, "phone": None, "z": 7, "_exact": None}
     assert json.loads(event["after"].pop("_exact")) == {"z": "odd"}
-    assert event["after"] == {"id": 1, "a": 1.5, "phone": None, "z": None}
+    assert event["after"] == row | {"a": 1.5, "phone": None, "z": None}
 
 
 def test_a_pattern_leaves_out_what_was_erased_from_any_of_its_tables(source, device):

@@ -219,7 +219,8 @@ def test_a_retype_by_a_job_gives_what_one_in_place_gives(large, dsn, monkeypatch
     (review,) = reviews.of_table(large.db, large.source.id, "t", "approved")
     with large.db.transaction(force_rollback=True), monkeypatch.context() as patch:
         patch.setattr(shadows, "IN_PLACE_ROWS", 1000)
-        decisions.approve_with_warnings(large.db, review, AS_NUMBER, None, "test", leave)
+        with pytest.raises(Left):  # Only consumers are left to be told.
+            decisions.approve_with_warnings(large.db, review, AS_NUMBER, None, "test", leave)
         in_place = contents()
     decisions.approve(large.db, review, AS_NUMBER, None, "test")
     assert job(large).kind == "amendment"
@@ -312,7 +313,7 @@ def test_a_table_with_many_jobs_does_not_take_the_turns_of_another(large):
     now, source = datetime.now(UTC), (large.source.id, large.name)
     for _ in range(50):
         jobs.create(large.db, Scope(*source, "t", "d", lineage(large).id), Backfill(now), "test")
-    jobs.create(large.db, Scope(*source, "u", "d"), Removal({"u": []}, now), "test")
+    jobs.create(large.db, Scope(*source, "u", "d"), Removal({"u": []}), "test")
     for _ in range(50):  # It needs three of these turns, and has an even chance of each.
         runner.run_next(large.db)
     assert (job(large).kind, job(large).state) == ("removal", "done")

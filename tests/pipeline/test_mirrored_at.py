@@ -73,9 +73,9 @@ def test_a_later_column_cannot_take_the_name(source, device, db):
     refused = amend(source, columns={"v": {"name": "_mirrored_at", "type": "timestamptz"}})
     assert "'_mirrored_at' is reserved" in refused.json()["detail"]
     amend(source, columns={"v": {"name": "moved"}})  # The first schema shares it.
-    assert (times(source, "moved"), times(source)) == ({0: "v0"}, at)
+    assert times(source, "moved") == {0: "v0"} and times(source)[0] > at[0]
 
     erasure = {"source_table": "t", "column": "_mirrored_at"}
     erased = source.api.post(f"/sources/{source.name}/erase-column", json=erasure).json()
     assert [each["rows"] for each in erased["tables"]] == [1, 0]
-    assert times(source) == at
+    assert times(source)[0] > at[0]

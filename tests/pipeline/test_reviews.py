@@ -28,7 +28,8 @@ def test_one_review_covers_the_fleet_and_pauses_no_device(source, chained):
     assert (review["devices_waiting"], review["staged_rows"]) == (["device-1", "second"], 4)
     assert review["sample_rows"][:2] == rows(1, 2)
     assert [column["name"] for column in review["diff"]["added"]] == ["id", "v"]
-    assert review["ddl"][-1].startswith(f'CREATE TABLE "{source.name}"."t"')
+    made = [each.split()[2] for each in review["ddl"] if each.startswith("CREATE TABLE")]
+    assert made == [f'"{source.name}"."{name}"' for name in ("t", "t__history")]
 
     source.approve("t")
     later = source.device("later")

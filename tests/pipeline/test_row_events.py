@@ -70,7 +70,8 @@ def test_a_stock_deserializer_reads_typed_and_exact_values(source, chained):
     assert records[0].topic() == f"integration.rows.{source.name}.t"
     assert records[0].key() == records[1].key() == b'device-1/{"id":9223372036854775807}'
     typed = {"id": 2**63 - 1, "level": 0.1, "at": datetime(2026, 1, 2, 3, 4, 5), "Z_hler_1": "é"}
-    assert created["after"] == updated["before"] == typed | {"_exact": None}
+    own = {"_device": "device-1", "_key": '{"id":9223372036854775807}', "_exact": None}
+    assert created["after"] == updated["before"] == typed | own
     assert updated["after"]["level"] is None
     assert json.loads(updated["after"]["_exact"]) == {"level": "high"}
     assert created["event_id"] != updated["event_id"]
@@ -84,7 +85,7 @@ def test_a_snapshot_publishes_only_what_differs(source, chained):
 
     assert brief(source.row_events("t")) == {
         1: [("c", None, "v1")],
-        2: [("c", None, "v2"), ("r", "v2", "new")],
+        2: [("c", None, "v2"), ("u", "v2", "new")],
         3: [("c", None, "v3"), ("d", "v3", None)],
     }
 
@@ -156,9 +157,36 @@ def test_an_event_too_large_for_its_topic_says_so_and_blocks_nothing(source, dev
     start_syncing(source, device, first=rows(1, 1, v="x" * 50_000) + rows(2, 2))
 
     large, small = source.row_events("t", 2)
-    assert (large["after"], large["omitted"]) == (None, ["after"])
+    assert (large["after"]["id"], large["omitted"]) == (1, ["after"])
+    assert large["after"]["v"] == "__debezium_unavailable_value"
     assert (small["after"]["v"], small["omitted"]) == ("v2", [])
     assert "row_events_oversized" in causes(source)
+
+
+def test_only_a_compacted_topic_gets_a_tombstone_after_each_delete(source, device):
+    make_topic(source, "compacted", **{"cleanup.policy": "compact"})
+    source.set_policy(row_events=True)
+    settings = {"group.id": source.name, "auto.offset.reset": "earliest"}
+    for table, wanted in {"compacted": [True, True, False, True], "plain": [True] * 3}.items():
+        start_syncing(source, device, table)
+        device.send(table, deletes=[{"id": 0}])
+        device.send(table, rows(0, 0))
+        assert len(source.row_events(table, 3)) == 3
+        servers = {"bootstrap.servers": source.endpoints.kafka_bootstrap}
+        with closing(Consumer(servers | settings | {"group.id": source.name + table})) as consumer:
+            consumer.subscribe([source.row_topic(table)])
+            records = consumer.consume(len(wanted), 60)
+        assert [each.value() is not None for each in records] == wanted
+
+
+def test_a_wide_tables_schema_can_be_looked_up(source, device):
+    source.set_policy(row_events=True)
+    start_syncing(source, device, first=[{"id": 1} | {f"c{n:060}": None for n in range(900)}])
+    subject = f"{source.endpoints.registry_url}/subjects/{source.row_topic('t')}-value"
+    text = httpx.get(f"{subject}/versions/1", trust_env=False).json()["schema"]
+
+    assert len(text) > 100_000
+    assert httpx.post(subject, json={"schema": text}, trust_env=False).json()["version"] == 1
 
 
 def test_while_kafka_refuses_the_outbox_is_bounded_and_nothing_is_lost(source, device):

@@ -32,7 +32,7 @@ async def test_a_change_is_read_rejected_and_then_approved(source, device, tui):
     await tui.press("end")
     await tui.see('ADD COLUMN "weight" double precision')
 
-    await tui.press("r", *"no", "enter")
+    await tui.press("home", "r", *"no", "enter")
     await tui.see("Rejected by on-call#", "ago: no", without=["r Reject"])
     assert source.lineage("t")["staged_rows"] == 1
 

@@ -21,6 +21,9 @@ from tidegate.row_events import store as row_topics
 from tidegate.schemas.registry import RegisteredSchema, registered_schemas
 from tidegate.topics.kafka import ROW_PREFIX
 
+_MAX_SPACING = 5
+"""How many times longer a schema may be with a client's indentation."""
+
 
 class RegistryError(BaseModel):
     """An error in the form that a registry's clients expect, in place of problem details."""
@@ -34,8 +37,7 @@ class SchemaText(BaseModel):
 
 
 class SchemaLookup(BaseModel):
-    # Anybody may ask, so the text that is parsed is short. Tidegate's are a few kilobytes.
-    text: str = Field(alias="schema", max_length=100_000)
+    text: str = Field(alias="schema")
 
 
 class SubjectVersion(BaseModel):
@@ -128,8 +130,10 @@ async def list_subjects() -> list[str]:
 @router.post("/subjects/{subject}")
 def look_up_schema(subject: str, versions: Versions, body: SchemaLookup) -> VersionedSchema:
     """Find a schema's version, as Kafka Connect's converter does. This registers nothing."""
-    wanted = _normalize(body.text)
-    for schema in versions.values():
+    # Anybody may ask, so a text is parsed only if it is about as long as one that it could be.
+    longest = max((len(each.text) for each in versions.values()), default=0)
+    wanted = _normalize(body.text) if len(body.text) <= _MAX_SPACING * longest else None
+    for schema in dict.fromkeys(versions.values()) if wanted else ():
         if _normalize(schema.text) == wanted:
             return VersionedSchema(**vars(schema), subject=subject)
     missing: VersionedSchema = _missing(40403, "Schema") if versions else _no_version(versions)

@@ -6,6 +6,7 @@ from typing import Literal
 import psycopg
 from msgspec.structs import replace
 
+from tidegate.corrections.corrector import Corrector
 from tidegate.db import locks
 from tidegate.db.connections import Connection, describe, is_transient
 from tidegate.erasure import store as erasure
@@ -17,6 +18,7 @@ from tidegate.jobs.rules import Scope
 from tidegate.jobs.steps import Step, Task
 from tidegate.lineages import store as lineages
 from tidegate.lineages.rules.state import Hold
+from tidegate.lineages.rules.versions import Reason
 from tidegate.lineages.store import LineageFilter
 from tidegate.mirror.dependents import View, views_of
 from tidegate.mirror.history.view import record_views
@@ -146,9 +148,16 @@ class Erase(Clearing, tag="erasure"):
 
     def clear_page(self, step: Step, place: int, page: Page) -> None:
         report, own = self.report, self.report.tables[place]
-        clear = erasure.count_rows if report.dry_run else erasure.erase_values
-        table = quoted(report.source, own.table)
-        own.rows += clear(step.connection, table, own.columns, report.device_columns, page.where)
+        connection, names = step.connection, report.device_columns
+        if report.dry_run:
+            table = quoted(report.source, own.table)
+            own.rows += erasure.count_rows(connection, table, own.columns, names, page.where)
+            return
+        # An erasure does not wait for Kafka, however many row events do.
+        source = get_source(connection, report.source, deleted=True)
+        corrector = Corrector(connection, source, report.source_table, Reason.OPERATOR)
+        rows = f"{page.where} AND ({erasure.has_value(own.columns)})"
+        own.rows += corrector.update(own.table, rows, [names], erasure.erasing(own.columns))
 
     def clear_staged(self, step: Step) -> bool:
         report, where = self.report, (step.scope.source_id, self.report.source_table)

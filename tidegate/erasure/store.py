@@ -78,19 +78,15 @@ def delete_replies(connection: Connection, device_ids: Collection[int]) -> None:
 def count_rows(
     connection: Connection, table: str, columns: Collection[str], device_names: list[str], page: str
 ) -> int:
-    """Count the rows that `erase_values` would change in a quoted table."""
-    query = f"SELECT count(*) FROM {table} WHERE {page} AND ({_has_value(columns)})"
+    """Count the rows that `erasing` would change in a quoted table."""
+    query = f"SELECT count(*) FROM {table} WHERE {page} AND ({has_value(columns)})"
     return int(run(connection, query, [device_names]).fetchall()[0][0])
 
 
-def erase_values(
-    connection: Connection, table: str, columns: Collection[str], device_names: list[str], page: str
-) -> int:
-    """Set columns to NULL in a page of a quoted table, and clear `_exact`. Count changed rows."""
-    changes = [f"{quoted(name)} = NULL" for name in columns]
-    changes.append("_exact = nullif(_exact - $1::text[], '{}')")
-    update = f"UPDATE {table} SET {', '.join(changes)} WHERE {page} AND ({_has_value(columns)})"
-    return run(connection, update, [device_names]).rowcount
+def erasing(columns: Collection[str]) -> list[str]:
+    """Return the assignments that clear columns and `_exact`. `$1` has the device's names."""
+    cleared = [f"{quoted(name)} = NULL" for name in columns]
+    return [*cleared, "_exact = nullif(_exact - $1::text[], '{}')"]
 
 
 def forget_statistics(connection: Connection, table: str) -> None:
@@ -98,5 +94,6 @@ def forget_statistics(connection: Connection, table: str) -> None:
     run(connection, f"ANALYZE {table}")
 
 
-def _has_value(columns: Collection[str]) -> str:
+def has_value(columns: Collection[str]) -> str:
+    """Return the condition for the rows that `erasing` changes."""
     return " OR ".join(["_exact ?| $1::text[]", *(f"{quoted(n)} IS NOT NULL" for n in columns)])

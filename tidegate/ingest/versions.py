@@ -98,8 +98,14 @@ class VersionRecorder:
             held = self._held[lineage.device]
             if moved := [each for each in rekeyed if each.lineage_id == lineage.id]:
                 changes += rekey(origin_of(run[-1], Reason.REKEYED), held, moved)
-            changes += changes_of(run, held, tombstones, self._images.is_same)
+            changes += changes_of(run, held, tombstones, self._is_same)
         self._record(changes)
+
+    def _is_same(self, one: Image, other: Image) -> bool:
+        if not self._images.is_same(one, other):
+            return False
+        # The next event's `before` is the new row, so consumers must have had it in that form.
+        return not self.publisher or self.publisher.encoder.fills_alike(one, other)
 
     def _record(self, changes: Sequence[Changes]) -> None:
         if self.publisher:

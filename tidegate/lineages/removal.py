@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 
 import psycopg
 
-from tidegate.db import clock, locks
+from tidegate.corrections.corrector import Corrector
+from tidegate.db import locks
 from tidegate.db.connections import Connection, describe, fetch_named, is_transient, load_queries
 from tidegate.db.notifications import Signal, notify
 from tidegate.errors import Conflict, Unavailable
@@ -14,14 +14,11 @@ from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import Scope
 from tidegate.jobs.steps import Step, Task, Wait, begin
 from tidegate.lineages.rules.state import Lineage
-from tidegate.lineages.rules.versions import Origin, Reason, removals
+from tidegate.lineages.rules.versions import Reason
 from tidegate.mirror import pages
 from tidegate.mirror.history.table import history_tables
 from tidegate.mirror.history.view import drop_records
-from tidegate.mirror.read.images import Images, Wanted
 from tidegate.mirror.tables import existing, quoted, run
-from tidegate.reviews import store as reviews
-from tidegate.row_events.publisher import publisher_for
 from tidegate.sources.store import get_source
 
 _SQL = load_queries(__name__)
@@ -32,7 +29,6 @@ class Removal(Task, tag="removal"):
 
     mirrors: dict[str, list[str]]
     """Those that are left, by the device's name for the table."""
-    requested_at: datetime
     in_history: bool = False
     after: str = ""
 
@@ -62,54 +58,37 @@ class Removal(Task, tag="removal"):
         tables = [name for name in self.mirrors[table] if name in present]
         if not (page := pages.device_page(connection, source, tables, device, self.after)):
             return 0
-        self._publish(step, table, tables, page)
-        for name in tables:
-            run(connection, f"DELETE FROM {quoted(source, name)} WHERE {page.where}")
+        corrector = self._corrector(step, table)
+        if corrector.is_behind() and not step.is_urgent:
+            raise Wait
+        corrector.delete(tables, page.where, device=device)
         self.after = page.last_key
         return page.rows
 
     def _remove_history(self, step: Step, table: str) -> int:
         connection, source = step.connection, step.scope.source
-        values = [step.scope.device, self.after, pages.PAGE_ROWS]
-        found: list[tuple[int, str]] = []
+        device, corrector = step.scope.device, self._corrector(step, table)
+        total, ends = 0, []
         for name in sorted(history_tables(connection, source, self.mirrors[table])):
-            statement = _SQL["history"].decode().format(history=quoted(source, name))
-            found += [(rows, last) for rows, last in run(connection, statement, values) if rows]
-        self.after = min((last for _, last in found), default="")
-        return sum(rows for rows, _ in found)
+            query = _SQL["history"].decode().format(history=quoted(source, name))
+            ((ids, last),) = run(connection, query, [device, self.after, pages.PAGE_ROWS])
+            if ids:
+                entries = "_history_id = ANY ($1::bigint[])"
+                total += corrector.delete([name], entries, [ids], device=device)
+                ends.append(last)
+        self.after = min(ends, default="")
+        return total
 
-    def _publish(self, step: Step, table: str, tables: list[str], page: pages.Page) -> None:
-        """Publish a delete for each row of a page, if the table has row events."""
-        connection, scope = step.connection, step.scope
-        source, device = get_source(connection, scope.source), scope.device or ""
-        if not source.policy.recording(table).row_events:
-            return
-        if not (approved := reviews.of_table(connection, source.id, table, "approved")):
-            return
-        publisher = publisher_for(connection, approved, clock.now())
-        if publisher.is_behind(source.policy.row_outbox_bytes) and not step.is_urgent:
-            raise Wait
-        images = Images(connection, source.name, {r.id: r.mapping for r in approved if r.mapping})
-        keys = pages.keys_where(connection, source.name, tables, page.where)
-        rows = images.with_keys([Wanted(device, tables, keys)])[device]
-        # The lineage has gone by now.
-        owner = Lineage(
-            id=0,
-            source_id=source.id,
-            device_id=0,
-            source=source.name,
-            device=device,
-            source_table=table,
-        )
-        origin = Origin(owner, Reason.OPERATOR, self.requested_at.isoformat(), 0, 0, 0)
-        publisher.publish([removals(origin, ((key, rows[key]) for key in sorted(rows)))])
+    def _corrector(self, step: Step, table: str) -> Corrector:
+        source = get_source(step.connection, step.scope.source, deleted=True)
+        return Corrector(step.connection, source, table, Reason.OPERATOR)
 
 
 def remove_lineage(connection: Connection, lineage: Lineage, actor: str) -> int | None:
     """Remove a locked lineage with its mirror rows and their history. Returns the job, if any."""
     connection.execute(_SQL["lineages"], {"ids": [lineage.id]})
     scope = Scope(lineage.source_id, lineage.source, lineage.source_table, lineage.device)
-    task = Removal({lineage.source_table: lineage.mirror_tables}, clock.now())
+    task = Removal({lineage.source_table: lineage.mirror_tables})
     return begin(connection, scope, task, actor)
 
 
@@ -134,11 +113,15 @@ def remove_lineages(
     if keep_mirror:
         return None
     if device_id is None:
+        source = get_source(connection, found.source, deleted=True)
+        for table in (each for each in found.mirrors if source.policy.recording(each).row_events):
+            with _removing_from(table):
+                Corrector(connection, source, table, Reason.OPERATOR).before_purge()
         tables = [name for each in found.mirrors.values() for name in each]
         _drop_mirrors(connection, found.source, tables, found.views)
         return None
     connection.execute(_SQL["dead_letters"], [source_id, found.device])
-    task = Removal(found.mirrors, clock.now())
+    task = Removal(found.mirrors)
     return begin(connection, Scope(source_id, found.source, None, found.device), task, actor)
 
 

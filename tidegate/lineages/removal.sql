@@ -19,12 +19,9 @@ DELETE FROM tidegate.edge_table_lineages WHERE id = ANY (%(ids)s::bigint[]);
 
 -- name: history
 -- A key can have more entries than a page has rows, so the next page begins at the same key.
-WITH gone AS (
-    DELETE FROM {history} WHERE _history_id = ANY (ARRAY(
-        SELECT _history_id FROM {history} WHERE _device = $1 AND _key >= $2 ORDER BY _key LIMIT $3))
-    RETURNING _key
-)
-SELECT count(*), max(_key) FROM gone;
+SELECT array_agg(_history_id)::text, max(_key) FROM (
+    SELECT _history_id, _key FROM {history} WHERE _device = $1 AND _key >= $2 ORDER BY _key LIMIT $3
+) AS page;
 
 -- name: controls
 DELETE FROM tidegate.edge_pending_controls c USING tidegate.devices d

@@ -1,7 +1,8 @@
 """The relay: moves each lane of the outbox to its Kafka topic, in a transaction of its own."""
 
 import logging
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 
 from tidegate.background import describe_problem, is_foreseen, without_numbers
 from tidegate.db import locks
@@ -12,7 +13,10 @@ from tidegate.events import store as history
 from tidegate.outbox import store as outbox
 from tidegate.outbox.rules import UNSORTED, Lane, Traffic
 from tidegate.row_events import store as row_topics
-from tidegate.schemas.registry import RegisteredSchema
+from tidegate.row_events.records import records_of
+from tidegate.row_events.rules import Field
+from tidegate.schemas.row_events import RowEventBatch
+from tidegate.topics.admin import TopicShape
 from tidegate.topics.kafka import is_row_topic
 from tidegate.topics.producer import OutboxProducer
 
@@ -83,11 +87,22 @@ def _publish_messages(
 def _publish_rows(
     connection: Connection, producer: OutboxProducer, topic: str, entries: list[bytes]
 ) -> None:
-    def schema_of(schema_id: int) -> RegisteredSchema:
+    oversized = 0
+
+    @cache
+    def form_of(schema_id: int) -> tuple[Sequence[Field], int]:
         if (schema := row_topics.schema_by_id(connection, schema_id)) is None:
             raise Unavailable(f"tidegate.row_schemas has lost the schema {schema_id}")
-        return schema
+        return row_topics.fields_of(connection, schema), producer.registry_id(schema)
 
-    if oversized := producer.send_rows(topic, [*map(outbox.decode_rows, entries)], schema_of):
+    def encode(batch: RowEventBatch, shape: TopicShape) -> list[tuple[bytes, bytes | None]]:
+        nonlocal oversized
+        form, limit = form_of(batch.schema_id), shape.max_record_bytes
+        made = records_of(batch, *form, limit, tombstones=shape.is_compacted)
+        oversized += made.oversized
+        return made.pairs
+
+    producer.send_rows(topic, [*map(outbox.decode_rows, entries)], encode)
+    if oversized:
         row_topics.count_oversized(connection, topic, oversized)
-        log.warning("%d events were too large for %s, and went without rows", oversized, topic)
+        log.warning("%d rows were too large for %s, and went without some values", oversized, topic)

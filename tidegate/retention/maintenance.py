@@ -4,24 +4,34 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import TypeAlias
 
 from psycopg.errors import LockNotAvailable
 
+from tidegate.corrections.corrector import Corrector
 from tidegate.db import locks
 from tidegate.db.connections import Connection, DatabaseError, describe
 from tidegate.db.periodic_tasks import run_retention_step
+from tidegate.jobs import store as jobs
+from tidegate.jobs.rules import CHANGE_THE_MIRROR, covers
+from tidegate.lineages.rules.versions import Reason
 from tidegate.mirror import store as mirror_tables
 from tidegate.mirror.history.table import history_table
 from tidegate.mirror.layout import Layout, layouts
 from tidegate.mirror.schema.partitions import PartitionedTable
 from tidegate.mirror.store import MirrorTable
 from tidegate.mirror.tables import quoted
-from tidegate.retention.store import ExpiredEnds, ExpiredRows, ExpiredVersions, retention_columns
+from tidegate.retention.store import (
+    ExpiredEnds,
+    ExpiredRows,
+    ExpiredVersions,
+    replication_of,
+    retention_columns,
+)
 from tidegate.schemas.readings import Reading
-from tidegate.sources.store import Source, all_sources
+from tidegate.sources.store import Source, all_sources, get_source
 
 # A pass reads a whole table, so the pause after it grows with the time that it took.
 _REST_FACTOR = 20
@@ -104,17 +114,23 @@ class _Step:
         connection.execute("SET LOCAL lock_timeout = '500ms'")
         if not locks.pin_mappings(connection, table.source_id, [table.source_table]):
             return False
+        # Row events that are turned on with a backfill have waited for that lock.
+        self._source = get_source(connection, self._source.name, deleted=True)
         ((now,),) = connection.execute("SELECT now()")
         layout = layouts(connection, table.source_id, [table.source_table])[table.name]
         expired, partitioned = self._expired_rows(now), None
         if layout.partitioning:
             partitioned = PartitionedTable(self._source.name, table.name, layout.partitioning)
         if partitioned and not state.has_partitions:
-            if partitioned.add_next(connection, now.astimezone(UTC).replace(tzinfo=None)):
+            if self._add_partition(partitioned, now):
                 return True
-            if expired and expired.drop_partition(connection, partitioned):
+            if expired and expired.drop_partition(
+                connection, self._corrector, partitioned, self._is_followed(partitioned)
+            ):
                 return True
         state.has_partitions = True
+        if expired and self._has_to_wait():
+            return False
         for relation, walk in chain(
             self._row_walks(expired, partitioned, now), self._history_walks(layout, now)
         ):
@@ -124,22 +140,58 @@ class _Step:
         self.is_at_end = True
         return False
 
+    @cached_property
+    def _corrector(self) -> Corrector:
+        return Corrector(self._connection, self._source, self._table.source_table, Reason.EXPIRY)
+
+    def _add_partition(self, table: PartitionedTable, now: datetime) -> bool:
+        """Make one that is missing, unless it would stall a subscriber of logical replication."""
+        if names := replication_of(self._connection, table).stalled_by_partitions:
+            self._state.failure = (
+                f"a new partition would stall a subscriber of the publication {names[0]}, so none "
+                f"is made until you run ALTER PUBLICATION {names[0]} SET "
+                "(publish_via_partition_root = true), and refresh its subscriptions with "
+                "copy_data = false"
+            )
+            return False
+        return table.add_next(self._connection, now.astimezone(UTC).replace(tzinfo=None))
+
+    def _is_followed(self, table: PartitionedTable) -> bool:
+        """Return whether somebody has to be told of each row that leaves a partition."""
+        return self._corrector.publishes or replication_of(self._connection, table).is_published
+
+    def _has_to_wait(self) -> bool:
+        """Return whether deletes would overtake a job's row events, or overfill their lane."""
+        if not self._corrector.publishes:
+            return False
+        return self._corrector.is_behind() or any(
+            covers(job, self._table.source_table) and job.kind in ("backfill", *CHANGE_THE_MIRROR)
+            for job in jobs.running(self._connection, self._source.id)
+        )
+
     def _row_walks(
         self, expired: ExpiredRows | None, partitioned: PartitionedTable | None, now: datetime
     ) -> Iterator[tuple[str, Walk]]:
         if expired:
             relations = [quoted(self._source.name, self._table.name)]
             if partitioned:
-                relations = expired.undroppable(self._connection, partitioned)
+                relations = expired.undroppable(
+                    self._connection, partitioned, self._is_followed(partitioned)
+                )
             for relation in relations:
                 yield relation, partial(self._expire, expired, relation, now)
             where = (self._connection, self._source.name, self._table.name)
             if ended := ExpiredEnds.of(*where, expired):
-                yield f"ended in {ended.relation}", partial(ended.delete, self._connection)
+                yield (
+                    f"ended in {ended.relation}",
+                    partial(ended.delete, self._connection, self._corrector),
+                )
 
     def _expire(self, expired: ExpiredRows, relation: str, now: datetime, page: int) -> int | None:
         values, numbers = expired.count_unreadable(self._connection, relation, page, now)
-        next_page = expired.delete(self._connection, relation, page)
+        next_page = expired.delete(
+            self._connection, self._corrector, self._table.name, relation, page
+        )
         self._state.unreadable_rows += values
         retention = self._source.policy.retention(self._table.source_table)
         if numbers and retention and expired.reading is Reading.ISO_8601:
@@ -155,7 +207,7 @@ class _Step:
             keeps_deleted = layout.has_record and recording.history != "displaced"
             where = (source.name, table, history, layout.mirrored_at)
             expired = ExpiredVersions(*where, cutoff, table.record_from if keeps_deleted else None)
-            yield expired.relation, partial(expired.delete, self._connection)
+            yield expired.relation, partial(expired.delete, self._connection, self._corrector)
 
     def _expired_rows(self, now: datetime) -> ExpiredRows | None:
         connection, table = self._connection, self._table

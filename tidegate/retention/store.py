@@ -6,6 +6,7 @@ It walks a table in its order on disk, so it needs no index, which every write w
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from tidegate.corrections.corrector import Corrector
 from tidegate.db.connections import Connection, load_queries
 from tidegate.mirror.history.table import history_column, history_table
 from tidegate.mirror.layout import layouts
@@ -21,6 +22,7 @@ from tidegate.wire.times import GO_SUFFIX, ISO_TIME, Span
 PAGES_AT_ONCE = 256
 
 _SQL = load_queries(__name__)
+_LOCKED = "ctid = ANY ($1::tid[])"
 
 
 def in_pages(first_page: int) -> str:
@@ -28,16 +30,16 @@ def in_pages(first_page: int) -> str:
     return f"ctid >= '({first_page},0)' AND ctid < '({first_page + PAGES_AT_ONCE},0)'"
 
 
-def delete_in_pages(
+def _lock_in_pages(
     connection: Connection, relation: str, condition: str, values: list[object], first_page: int
-) -> int | None:
-    """Delete the rows of some pages that meet a condition. Returns the next page, if any.
+) -> list[str]:
+    """Lock the rows of some pages that meet a condition, and return the values for `_LOCKED`.
 
     The condition can call the row `candidate`. A row that somebody has locked is left for later.
     """
     wanted = f"{in_pages(first_page)} AND {condition}"
-    run(connection, _SQL["delete"].decode().format(table=relation, condition=wanted), values)
-    return _next_page(connection, relation, first_page)
+    query = _SQL["lock"].decode().format(table=relation, condition=wanted)
+    return [places for (places,) in run(connection, query, values) if places]
 
 
 def _next_page(connection: Connection, relation: str, first_page: int) -> int | None:
@@ -121,9 +123,13 @@ class ExpiredRows(NamedTuple):
     def values(self) -> list[object]:
         return [self.column.device_names, self.source_table]
 
-    def delete(self, connection: Connection, relation: str, first_page: int) -> int | None:
-        """Delete them from some pages of the table or a partition. Returns the next page."""
-        return delete_in_pages(connection, relation, self.condition, self.values, first_page)
+    def delete(
+        self, connection: Connection, corrector: Corrector, table: str, relation: str, page: int
+    ) -> int | None:
+        """Delete them from some pages of a table or its partition. Returns the next page."""
+        if locked := _lock_in_pages(connection, relation, self.condition, self.values, page):
+            corrector.delete([table], _LOCKED, locked, partition=relation)
+        return _next_page(connection, relation, page)
 
     def count_unreadable(
         self, connection: Connection, relation: str, first_page: int, now: datetime
@@ -137,26 +143,33 @@ class ExpiredRows(NamedTuple):
         ((values, numbers),) = run(connection, query, [column.device_names])
         return values, numbers
 
-    def drop_partition(self, connection: Connection, table: PartitionedTable) -> bool:
-        """Drop one partition that has only such rows, and return whether there was any."""
+    def drop_partition(
+        self, connection: Connection, corrector: Corrector, table: PartitionedTable, by_row: bool
+    ) -> bool:
+        """Drop one partition that has only such rows, and return whether there was any.
+
+        With `by_row`, somebody has to be told of each row, so it drops only an empty one.
+        """
         for relation in self._ended(connection, table):
-            if not self._has_others(connection, relation):
+            if not self._has_to_stay(connection, relation, by_row):
                 run(connection, f"LOCK TABLE {relation} IN SHARE MODE")  # Queries go on.
-                if not self._has_others(connection, relation):
+                if not self._has_to_stay(connection, relation, by_row):
+                    corrector.before_drop(table.name, relation)
                     run(connection, f"LOCK TABLE ONLY {table.relation}, {relation}")
                     run(connection, f"DROP TABLE {relation}")
                     return True
         return False
 
-    def undroppable(self, connection: Connection, table: PartitionedTable) -> list[str]:
+    def undroppable(
+        self, connection: Connection, table: PartitionedTable, by_row: bool
+    ) -> list[str]:
         """List the partitions from which they have to be deleted row by row."""
         cut = table.partitioning
         reading = self.column.reading or cut.reading
         whole = (self.column.name, self.reading) == (cut.column, reading)
         found = [p.relation for p in table.partitions(connection) if not (whole and p.period)]
-        return found + [
-            r for r in self._ended(connection, table) if self._has_others(connection, r)
-        ]
+        ended = self._ended(connection, table)
+        return found + [each for each in ended if self._has_to_stay(connection, each, by_row)]
 
     def _ended(self, connection: Connection, table: PartitionedTable) -> list[str]:
         if self.column.name != table.partitioning.column:
@@ -166,7 +179,9 @@ class ExpiredRows(NamedTuple):
             p.relation for p in table.partitions(connection) if p.period and p.period.end <= cutoff
         ]
 
-    def _has_others(self, connection: Connection, relation: str) -> bool:
+    def _has_to_stay(self, connection: Connection, relation: str, by_row: bool) -> bool:
+        if by_row:
+            return bool(run(connection, f"SELECT FROM {relation} LIMIT 1").rowcount)
         query = f"SELECT FROM {relation} AS candidate WHERE NOT ({self.condition}) LIMIT 1"
         return bool(run(connection, query, self.values).rowcount)
 
@@ -204,6 +219,7 @@ def retention_columns(
 class ExpiredEnds(NamedTuple):
     """The ended rows in a history table whose time is before a retention's cutoff."""
 
+    history: str
     relation: str
     has_ended: str
     """The SQL that says whether an entry is an ended row's last."""
@@ -230,13 +246,14 @@ class ExpiredEnds(NamedTuple):
         ((record_from,),) = connection.execute(_SQL["record_from"], [expired.source_id, table])
         has_ended = _SQL["has_ended"].decode().format(record_from=record_from)
         condition = f"{has_ended} AND {is_old}"
-        return cls(quoted(source, history), has_ended, condition, [column.device_names])
+        return cls(history, quoted(source, history), has_ended, condition, [column.device_names])
 
-    def delete(self, connection: Connection, first_page: int) -> int | None:
+    def delete(self, connection: Connection, corrector: Corrector, first_page: int) -> int | None:
         """Delete those of some pages, with their versions. Returns the next page, if any."""
         wanted = f"{in_pages(first_page)} AND {self.condition}"
-        statement = _SQL["delete_ended"].decode().format(history=self.relation, condition=wanted)
-        run(connection, statement, self.values)
+        query = _SQL["with_versions"].decode().format(history=self.relation, condition=wanted)
+        if ids := [each for (each,) in run(connection, query, self.values) if each]:
+            corrector.delete([self.history], "_history_id = ANY ($1::bigint[])", ids)
         return _next_page(connection, self.relation, first_page)
 
 
@@ -264,7 +281,7 @@ class ExpiredVersions(NamedTuple):
     def relation(self) -> str:
         return quoted(self.source, self.history)
 
-    def delete(self, connection: Connection, first_page: int) -> int | None:
+    def delete(self, connection: Connection, corrector: Corrector, first_page: int) -> int | None:
         """Delete them from some pages of the history table. Returns the next page, if any."""
         # A write that has found a row's last version must not lose it before adding the next.
         lock = self._statement("lock_writers", pages=in_pages(first_page))
@@ -276,9 +293,12 @@ class ExpiredVersions(NamedTuple):
             is_in_record = f"(_tg_ended_by IS NOT NULL OR _history_id <= {self.record_from})"
         parts = {"written": written, "is_in_record": is_in_record}
         condition = self._statement("is_expired_version", **parts)
-        return delete_in_pages(
-            connection, self.relation, condition, [self.cutoff, busy], first_page
-        )
+        values = [self.cutoff, busy]
+        if locked := _lock_in_pages(connection, self.relation, condition, values, first_page):
+            if self.record_from is None:  # The record may show rows that were deleted earlier.
+                corrector.delete([self.history], f"{_LOCKED} AND _op = 'delete'", locked)
+            run(connection, f"DELETE FROM {self.relation} WHERE {_LOCKED}", locked)
+        return _next_page(connection, self.relation, first_page)
 
     def _statement(self, name: str, **parts: str) -> str:
         mirror, is_version = quoted(self.source, self.table.name), _SQL["is_version"].decode()
@@ -287,3 +307,16 @@ class ExpiredVersions(NamedTuple):
             .decode()
             .format(history=self.relation, mirror=mirror, is_version=is_version, **parts)
         )
+
+
+class Replication(NamedTuple):
+    """What logical replication does with a partitioned mirror."""
+
+    is_published: bool
+    stalled_by_partitions: list[str]
+    """The publications that would send a new partition's rows to a subscriber that lacks it."""
+
+
+def replication_of(connection: Connection, table: PartitionedTable) -> Replication:
+    found = connection.execute(_SQL["publications"], [table.source, table.relation]).fetchall()
+    return Replication(bool(found), [name for name, stalls in found if stalls])

@@ -20,9 +20,21 @@ AND NOT EXISTS (
     WHERE d.source_id = {source_id} AND d.name = candidate._device COLLATE "default"
       AND late.key = candidate._key AND late.kept_until > now())
 
--- name: delete
-DELETE FROM {table} WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM {table} AS candidate WHERE {condition} FOR UPDATE SKIP LOCKED));
+-- name: lock
+SELECT array_agg(ctid)::text FROM (
+    SELECT ctid FROM {table} AS candidate WHERE {condition} FOR UPDATE SKIP LOCKED) AS locked;
+
+-- name: publications
+-- A slot does not say which publications it reads. Debezium takes any table, and a temporary slot
+-- is no subscription's.
+SELECT DISTINCT quote_ident(pubname), NOT pubviaroot AND EXISTS (
+    SELECT FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid
+    WHERE database = current_database() AND plugin = 'pgoutput' AND NOT temporary
+      AND NOT coalesce(starts_with(application_name, 'Debezium'), false))
+FROM pg_publication JOIN pg_publication_tables USING (pubname)
+WHERE schemaname = %s AND tablename IN (
+    SELECT relname FROM pg_partition_tree(%s::regclass) JOIN pg_class ON oid = relid)
+ORDER BY 1;
 
 -- name: record_from
 SELECT record_from FROM tidegate.mirror_tables WHERE source_id = %s AND name = %s;
@@ -32,14 +44,14 @@ SELECT record_from FROM tidegate.mirror_tables WHERE source_id = %s AND name = %
 (_tg_ended_by <> 'moved' AND _reason <> 'baseline'
  OR _history_id <= {record_from} AND (_op = 'delete' OR _reason = 'new_generation'))
 
--- name: delete_ended
+-- name: with_versions
 -- A row's earlier versions go with it, or it would seem never to have been deleted. They have its
 -- number, or else follow the delete of the row that had its key before.
 WITH ended AS MATERIALIZED (
     SELECT _history_id, _device, _key, _tg_row FROM {history} AS candidate
     WHERE {condition} FOR UPDATE SKIP LOCKED
 )
-DELETE FROM {history} WHERE _history_id = ANY (ARRAY(
+SELECT array_agg(_history_id)::text FROM (
     SELECT own._history_id FROM ended, LATERAL (
         SELECT _history_id FROM {history} AS entry
         WHERE _device = ended._device AND _key = ended._key AND _history_id <= ended._history_id
@@ -49,7 +61,7 @@ DELETE FROM {history} WHERE _history_id = ANY (ARRAY(
                      AND _op = 'delete' AND _history_id >= entry._history_id
                      AND _history_id < ended._history_id))
         OFFSET 0
-    ) AS own));
+    ) AS own) AS entries;
 
 -- name: pages
 SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::integer;

@@ -7,10 +7,18 @@ until then it has changed nothing and can be cancelled. Any other approval commi
 import logging
 from collections import defaultdict
 from dataclasses import replace
+from itertools import takewhile
 from typing import TypeAlias
 
 from msgspec import Struct
 
+from tidegate.corrections.restate import (
+    Restate,
+    amending,
+    published_form,
+    restatements,
+    wait_for_kafka,
+)
 from tidegate.db import locks
 from tidegate.db.connections import Connection
 from tidegate.db.sessions import lock_to_alter
@@ -54,6 +62,7 @@ from tidegate.reviews.adaptation import (
 from tidegate.reviews.approval import apply_approval, lock_tables, refusal_as_conflict, sample_rows
 from tidegate.reviews.rules.questions import Question
 from tidegate.reviews.store import Review
+from tidegate.row_events.rules import Published
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +99,9 @@ class Tidy(_Walking, tag="tidy"):
 class Reread(_Walking, tag="reread"):
     """Writes cells again from `_exact`, after a mapping has learnt to read more of it."""
 
+    was: Published | None = None
+    """How the rows were published until then. None if an earlier release read them otherwise."""
+
     def visit(self, step: Step, table: str, page: str) -> None:
         connection, scope = step.connection, step.scope
         if not (names := exact_names(connection, table, page)):
@@ -102,6 +114,8 @@ class Reread(_Walking, tag="reread"):
                     columns[column.name][review_id] = column
         for name, mapped in columns.items():
             reread_exact(connection, table, name, mapped, page)
+        # Those are the rows that this transaction has written.
+        amending(step, self.was).update(self.walk.table, f"{page} AND age(xmin) <= 0")
 
 
 class Move(_Walking, tag="move"):
@@ -174,7 +188,17 @@ class Recount(Struct, tag_field="chore", tag="recount"):
 
 
 Chore: TypeAlias = (
-    Fill | Tidy | Reread | Move | Statement | Switch | DropShadows | EraseAgain | Adapt | Recount
+    Fill
+    | Tidy
+    | Reread
+    | Move
+    | Statement
+    | Switch
+    | DropShadows
+    | EraseAgain
+    | Adapt
+    | Recount
+    | Restate
 )
 
 
@@ -186,7 +210,7 @@ class Amend(Task, tag="amendment"):
         return any(isinstance(each, Switch) for each in self.chores)
 
     def count(self, step: Step) -> int:
-        walks = [each.walk for each in self.chores if isinstance(each, _Walking)]
+        walks = [each.walk for each in self.chores if isinstance(each, _Walking | Restate)]
         walks += [w for e in self.chores if isinstance(e, EraseAgain) for w in e.task.walks]
         for each in self.chores:
             if isinstance(each, Adapt) and any(a.may_retype for a in each.wanted or ()):
@@ -203,6 +227,8 @@ class Amend(Task, tag="amendment"):
                 with refusal_as_conflict(walk.table), by_index(connection):
                     if isinstance(chore, Move):  # It may have to wait, so before the walk moves.
                         _target(step.work, step.scope, chore.review_id)
+                    elif isinstance(chore, Reread):
+                        wait_for_kafka(step, amending(step, chore.was))
                     if page := walk.next_page(connection, source):
                         chore.visit(step, quoted(source, walk.table), page.where)
                         step.rows += page.rows
@@ -211,7 +237,15 @@ class Amend(Task, tag="amendment"):
                 with refusal_as_conflict(chore.table, chore.view):
                     run(connection, chore.sql)
             case Switch():
-                self.chores[1:1] = _switch(step, chore)
+                # Consumers are told once the rows are final, and tidying still changes them.
+                tidying = list(takewhile(lambda each: isinstance(each, Tidy), self.chores[1:]))
+                following = [*_switch(step, chore), *tidying]
+                following.sort(key=lambda each: isinstance(each, Restate))
+                self.chores[1 : 1 + len(tidying)] = following
+            case Restate():
+                with refusal_as_conflict(chore.walk.table):
+                    if chore.advance(step):
+                        return True
             case Adapt():
                 self.chores[1:1] = _adapt(step, chore)
             case Recount():
@@ -278,10 +312,12 @@ def begin_rereading(connection: Connection, approved: list[Review]) -> None:
     jobs.create(connection, scope, Amend(chores), jobs.OWN_ACTOR)
 
 
-def _rereads(connection: Connection, approved: list[Review]) -> list[Chore]:
+def _rereads(
+    connection: Connection, approved: list[Review], was: Published | None = None
+) -> list[Chore]:
     tables = sorted({each.mapping.table for each in approved if each.mapping})
     histories = sorted(history.history_tables(connection, approved[0].source, tables))
-    return [Reread(Walk(name, is_history=name in histories)) for name in (*tables, *histories)]
+    return [Reread(Walk(name, is_history=name in histories), was) for name in (*tables, *histories)]
 
 
 def _adapt(step: Step, chore: Adapt) -> list[Chore]:
@@ -297,7 +333,8 @@ def _adapt(step: Step, chore: Adapt) -> list[Chore]:
     chores: list[Chore] = []
     respelt = {each.after.source for each in changes if not each.retypes}
     if any(each.column in respelt for each in misfits.of_review(connection, review.id)):
-        chores = [*_rereads(connection, [review]), Recount(review.id)]
+        was = published_form(connection, work.source, review.source_table)
+        chores = [*_rereads(connection, [review], was), Recount(review.id)]
     reviews.remap(connection, review.id, until_retyped(review.mapping, changes))
     announced = len(work.out.events)
     try:
@@ -378,6 +415,7 @@ def _drop_shadows(step: Step, chore: DropShadows) -> None:
 
 def _approve(work: UnitOfWork, before: Review, plan: Plan, actor: str) -> list[Chore]:
     """Approve the schema, and return what that leaves to do to the mirrored rows."""
+    was = published_form(work.connection, work.source, before.source_table)
     apply_approval(work, before, plan, actor, _PATIENCE_SECONDS)
     table = plan.mapping.table
     old = plan.after_ddl(before.id, before.mapping) if before.mapping else plan.mapping
@@ -395,7 +433,8 @@ def _approve(work: UnitOfWork, before: Review, plan: Plan, actor: str) -> list[C
             chores.append(Move(Walk(in_history.table, is_history=True), before.id, in_history))
     chores += [Statement(table, view.refresh, view) for view in plan.refreshed]
     chores += map(EraseAgain, tasks_after_approval(work, before))
-    return chores + [Statement(table, each) for each in plan.later_ddl]
+    chores += [Statement(table, each) for each in plan.later_ddl]
+    return [*chores, *restatements(work.connection, work.source, before, plan, was)]
 
 
 def _tell_lineages(work: UnitOfWork, before: Review, plan: Plan, old_table: str) -> None:

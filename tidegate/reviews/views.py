@@ -14,6 +14,7 @@ from tidegate.api.paging import PageRequest
 from tidegate.db.connections import Connection
 from tidegate.errors import Invalid
 from tidegate.lineages.store import follows_deletes
+from tidegate.mirror.history.announcing import history_ddl
 from tidegate.mirror.rules.mapping import (
     Choices,
     ColumnChoice,
@@ -62,6 +63,9 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
         plan = plan_approval(connection, review, choices or Choices(), samples)
         left_out = set(plan.mapping.ignored)
         ddl = [*plan.ddl, *(view.refresh for view in plan.refreshed)]
+        if review.schema.kind == "rows":
+            followed = (plan.mapping, plan.layout, plan.added, plan.renamed)
+            ddl += history_ddl(connection, review.source, *followed)
         notes = (
             plan.notes if base or review.mapping else _offer_rename(connection, review) + plan.notes
         )

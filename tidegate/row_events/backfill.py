@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from tidegate.db import locks
 from tidegate.db.connections import Connection
 from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import Scope
@@ -56,6 +57,7 @@ class Backfill(Task, tag="backfill"):
 
 def begin_backfills(connection: Connection, source: Source, table: str, actor: str) -> list[int]:
     """Begin a backfill of each of the table's lineages, or begin it again. Returns their ids."""
+    locks.lock_mappings(connection, source.id, table)  # Wait for rows that are being expired.
     jobs.supersede(connection, "backfill", source.id, table)
     ((now,),) = connection.execute("SELECT clock_timestamp()")
     found = all_lineages(connection, LineageFilter(source.name, None, table))

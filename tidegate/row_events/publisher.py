@@ -7,20 +7,24 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Lookup
 from datetime import datetime
+from functools import partial
 from hashlib import blake2b
+from itertools import compress
+from operator import ne
 from typing import NamedTuple
 
 from tidegate.db.connections import Connection
 from tidegate.db.faults import blame_database
-from tidegate.lineages.rules.versions import Changes, Origin, Reason
+from tidegate.lineages.rules.versions import Changes, Image, Origin, Reason
 from tidegate.mirror.read.images import UNMAPPED
-from tidegate.mirror.rules.mapping import Mapping
+from tidegate.mirror.rules.mapping import MappedColumn, Mapping
 from tidegate.outbox import store as outbox
 from tidegate.reviews.store import Review
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.rules import (
     SECOND_BRANCH,
     Field,
+    Published,
     encode_rows,
     evolve,
     long,
@@ -39,13 +43,22 @@ _BATCH_BYTES = 1_000_000
 
 
 class RowEncoder:
-    """Encodes one table's events, all with the same time. `mappings` is by review."""
+    """Encodes one table's events, all with the same time. `mappings` is by review.
+
+    With `was`, each `before` is what an earlier event had, and one that equals `after` is left out.
+    """
 
     def __init__(
-        self, fields: Sequence[Field], mappings: Lookup[int, Mapping], now: datetime
+        self,
+        fields: Sequence[Field],
+        mappings: Lookup[int, Mapping],
+        now: datetime,
+        was: Published | None = None,
     ) -> None:
-        self._fields, self._mappings = fields, mappings
-        self._written = {column.name for each in mappings.values() for column in each.columns}
+        self._fields, self._was = fields, was
+        self._now = Published(dict(mappings), len(fields))
+        self._unlike: dict[tuple[int, int], list[tuple[MappedColumn | None, ...]]] = {}
+        """By pair of reviews, the columns of each field that they fill differently."""
         ts_ms = long(int(now.timestamp() * 1000))
         # Each ends with the length of the id that follows it.
         self._op_and_time = {op: sized(op.encode()) + ts_ms + long(32) for op in "cudr"}
@@ -57,11 +70,31 @@ class RowEncoder:
         rows = ColumnarRows.of(changes.rows)
         before, after = self._before(changes), self._after(changes, rows)
         rest = self._rest(changes, rows.seqs, keys)
+        if self._was:
+            differ = list(map(ne, before, after))
+            for part in (keys, before, after, rest):
+                part[:] = compress(part, differ)
         batch.keys += [prefix + key for key in keys]
         batch.before += before
         batch.after += after
         batch.rest += rest
         return sum(sum(map(len, part)) for part in (keys, before, after, rest))
+
+    def fills_alike(self, one: Image, other: Image) -> bool:
+        """Return whether two rows that are the same in the mirror also fill the same fields."""
+        pair = one.review_id, other.review_id
+        if pair not in self._unlike:
+            fillings = (
+                self._now.filling(self._fields, self._now.mappings.get(each, UNMAPPED))
+                for each in pair
+            )
+            columns = zip(*fillings, strict=True)
+            self._unlike[pair] = [(a, b) for a, b in columns if (a and a.name) != (b and b.name)]
+        return all(
+            column is None or (image.row.row or {}).get(column.source) is None
+            for columns in self._unlike[pair]
+            for column, image in zip(columns, (one, other), strict=True)
+        )
 
     def _before(self, changes: Changes) -> list[bytes]:
         by_review: defaultdict[int, dict[int, Row]] = defaultdict(dict)
@@ -70,21 +103,29 @@ class RowEncoder:
                 by_review[image.review_id][n] = image.row
         encoded = [NULL] * len(changes.keys)
         for review_id, rows in by_review.items():
-            for n, row in zip(rows, self._rows(review_id, list(rows.values())), strict=True):
+            keys, form = [changes.keys[n] for n in rows], self._was or self._now
+            own = self._rows(form, review_id, changes.origin, keys, list(rows.values()))
+            for n, row in zip(rows, own, strict=True):
                 encoded[n] = row
         return encoded
 
     def _after(self, changes: Changes, rows: ColumnarRows) -> list[bytes]:
-        review_id = changes.origin.review_id
+        encode = partial(self._rows, self._now, changes.origin.review_id, changes.origin)
         if "d" not in changes.ops:
-            return self._rows(review_id, rows)
+            return encode(changes.keys, rows)
         present = [n for n, op in enumerate(changes.ops) if op != "d"]
-        encoded = dict(zip(present, self._rows(review_id, rows.take(present)), strict=True))
+        own = encode([changes.keys[n] for n in present], rows.take(present))
+        encoded = dict(zip(present, own, strict=True))
         return [encoded.get(n, NULL) for n in range(len(rows))]
 
-    def _rows(self, review_id: int, rows: Sequence[Row]) -> list[bytes]:
-        mapping = self._mappings.get(review_id, UNMAPPED)
-        return encode_rows(rows, mapping, self._fields, self._written) if rows else []
+    def _rows(
+        self, form: Published, review_id: int, origin: Origin, keys: list[str], rows: Sequence[Row]
+    ) -> list[bytes]:
+        if not rows:
+            return []
+        mapping, fields = form.mappings.get(review_id, UNMAPPED), self._fields
+        filling = form.filling(fields, mapping)
+        return encode_rows(rows, origin.lineage.device, keys, mapping, fields, filling)
 
     def _rest(self, changes: Changes, seqs: Sequence[int], keys: Sequence[bytes]) -> list[bytes]:
         """Encode `source`, `op`, `ts_ms` and `event_id`."""
@@ -148,10 +189,10 @@ def heading_of(rest: bytes) -> Heading:
 
 
 class RowPublisher:
-    """Publishes one table's row events. Make it with `publisher_for`."""
+    """Publishes one table's row events. `publisher_for` makes the usual one."""
 
     def __init__(self, connection: Connection, topic: RowTopic, encoder: RowEncoder) -> None:
-        self._connection, self._topic, self._encoder = connection, topic, encoder
+        self._connection, self._topic, self.encoder = connection, topic, encoder
 
     def is_behind(self, limit: int) -> bool:
         """Return whether the table's events that wait for Kafka have reached `limit` bytes."""
@@ -161,7 +202,7 @@ class RowPublisher:
     def publish(self, changes: Iterable[Changes]) -> None:
         batch, size = RowEventBatch(1, self._topic.schema_id), 0
         for each in changes:
-            size += self._encoder.add_to(batch, each)
+            size += self.encoder.add_to(batch, each)
             if size >= _BATCH_BYTES:
                 self._post(batch)
                 batch, size = RowEventBatch(1, self._topic.schema_id), 0

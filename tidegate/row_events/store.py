@@ -62,6 +62,12 @@ def schema_by_id(
     return found[0] if found else None
 
 
+def fields_of(connection: Connection, schema: RegisteredSchema) -> tuple[Field, ...]:
+    """Return the fields of a version's rows. They are the first of the newest version's."""
+    ((text,),) = connection.execute(_SQL["fields"], [schema.topic]).fetchall()
+    return _decode_fields(text)[: _field_count(schema.text)]
+
+
 def schemas_of(
     connection: Connection, topic: str, source: str | None = None
 ) -> list[RegisteredSchema]:
@@ -86,3 +92,8 @@ def count_oversized(connection: Connection, topic: str, events: int) -> None:
 @lru_cache(maxsize=256)
 def _decode_fields(text: str) -> tuple[Field, ...]:
     return msgspec.json.decode(text, type=tuple[Field, ...])
+
+
+@lru_cache(maxsize=256)
+def _field_count(schema: str) -> int:
+    return len(msgspec.json.decode(schema)["fields"][0]["type"][1]["fields"])

@@ -2,6 +2,9 @@
 SELECT topic, fields::text, schema_id FROM tidegate.row_topics
 WHERE source = %s AND source_table = %s
 
+-- name: fields
+SELECT fields::text FROM tidegate.row_topics WHERE topic = %s;
+
 -- name: create
 INSERT INTO tidegate.row_topics (topic, source, source_table) VALUES (%s, %s, %s)
 ON CONFLICT DO NOTHING;

@@ -84,7 +84,8 @@ def _values(bootstrap: str, topic: str) -> list[list[bytes]]:
             if error := message.error():
                 raise KafkaException(error)
             if (n := message.partition() or 0) in unread:
-                values[n].append(message.value() or b"")
+                if value := message.value():  # A tombstone follows a delete, and adds nothing.
+                    values[n].append(value)
                 if (message.offset() or 0) + 1 >= unread[n]:
                     del unread[n]
 

@@ -48,7 +48,7 @@ def oversized_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
     if topic and facts.age(topic.last_oversized_at) < _OVERSIZED_SECONDS:
         yield Finding(
             Cause.ROW_EVENTS_OVERSIZED,
-            "Some row events were too large for Kafka, and went without their rows",
+            "Some row events were too large for Kafka, and went without their largest values",
             topic.last_oversized_at,
             [f"It has happened to {counted(topic.oversized_events, 'event')} of {topic.topic}."],
             {"oversized_events": topic.oversized_events},

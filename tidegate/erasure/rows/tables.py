@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import msgspec
 
+from tidegate.corrections.corrector import Corrector
 from tidegate.db.connections import Connection, load_queries
 from tidegate.db.faults import blame_database
 from tidegate.erasure.rows import events, store
@@ -57,6 +58,10 @@ class Tables:
         self._mappings = {each.id: each.mapping for each in self._approved if each.mapping}
         self._renames = key_renames(self._approved)
         self._topic = row_topics.find(connection, source.name, table)
+
+    @cached_property
+    def _corrector(self) -> Corrector:
+        return Corrector(self._connection, self._source, self._table, Reason.OPERATOR)
 
     def matches(
         self, table: str, columns: Collection[str], page: str, sieve: Sieve
@@ -139,6 +144,7 @@ class Tables:
         """
         versions = [each for row in rows for each in row]
         for table in sorted({each.table for each in versions}):
+            self._corrector.note(table, lineage.device)
             own = [each for each in versions if each.table == table]
             query = _SQL["delete_entries" if table in self._histories else "delete_rows"].decode()
             listed = [each.history_id or each.key for each in own]

@@ -28,6 +28,8 @@ class Reason(StrEnum):
     REKEYED = "rekeyed"
     """A kept row got another key, as when a later generation's row took its own."""
     OPERATOR = "operator"
+    AMENDMENT = "amendment"
+    EXPIRY = "expiry"
     BACKFILL = "backfill"
 
 
@@ -128,14 +130,14 @@ def removals(origin: Origin, rows: Iterable[tuple[str, Image]]) -> Changes:
     return changes
 
 
-def readings(origin: Origin, rows: Iterable[tuple[str, Image]]) -> list[Changes]:
-    """Return rows that the mirror has as `r`, each with the schema and version that it has."""
+def readings(origin: Origin, rows: Iterable[tuple[str, Image]], op: Op = "r") -> list[Changes]:
+    """Return rows that the mirror has, each with its schema and version. A `u` replaces itself."""
     by_origin: dict[tuple[int, int, int], Changes] = {}
     for key, image in rows:
         own = (image.review_id, image.epoch_rank, image.generation)
         if own not in by_origin:
             by_origin[own] = Changes(Origin(origin.lineage, origin.reason, origin.occasion, *own))
-        by_origin[own].add("r", key, None, image.row)
+        by_origin[own].add(op, key, image if op == "u" else None, image.row)
     return list(by_origin.values())
 
 

@@ -4,7 +4,7 @@ It has all the mirror's columns, also those that users added. It is made at appr
 brought in line with the mirror before each write.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from collections.abc import Mapping as Lookup
 from typing import Literal, NamedTuple
 
@@ -56,6 +56,14 @@ def history_table(connection: Connection, source: str, table: str) -> str | None
 def history_column(name: str) -> str:
     """Return the history table's name for a mirror's column. Only a clash changes it."""
     return free_name(name, _OWN)
+
+
+def changed_at(mirrored_at: str | None) -> str:
+    """Return the SQL for when an entry was made or last corrected, as Postgres would write it.
+
+    `mirrored_at` is the mirror's name for that column, which never needs quotes.
+    """
+    return f"GREATEST(_recorded_at, {mirrored_at})" if mirrored_at else "_recorded_at"
 
 
 def aligned_history(connection: Connection, source: str, table: str) -> History:
@@ -122,18 +130,29 @@ def follow_amendment(
     return replace(old, table=history, columns=tuple(columns))
 
 
+def free_history_name(table: str, taken: Container[str]) -> str:
+    return free_name(f"{table}__history", taken)
+
+
+def creation(source: str, history: str, columns: Lookup[str, str]) -> list[str]:
+    """Return the DDL of a history table, given the mirror's columns but for its generation."""
+    own = ",\n    ".join(
+        f"{quoted(history_column(name))} {kind}"
+        for name, kind in columns.items()
+        if name not in ("_device", "_key")
+    )
+    parts = {"history": quoted(source, history), "columns": own}
+    return [_statement(name, **parts).strip().rstrip(";") for name in ("create", "create_index")]
+
+
 def _create(connection: Connection, source: str, table: str) -> str:
     with blame_database():
         connection.execute(_SQL["lock"], [source, table])
     if history := history_table(connection, source, table):  # Another worker created it first.
         return history
-    history = free_name(f"{table}__history", names_in_use(connection, source))
-    columns = "".join(
-        f"{quoted(history_column(name))} {kind}, "
-        for name, kind in _mirror_columns(connection, source, table)[1].items()
-        if name not in ("_device", "_key")
-    )
-    run(connection, _statement("create", history=quoted(source, history), columns=columns))
+    history = free_history_name(table, names_in_use(connection, source))
+    for statement in creation(source, history, _mirror_columns(connection, source, table)[1]):
+        run(connection, statement)
     with blame_database():
         connection.execute(_SQL["register"], [history, source, table])
     share_readers(connection, quoted(source, table), quoted(source, history))

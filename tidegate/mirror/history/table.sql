@@ -29,7 +29,7 @@ WHERE oid = %s::regclass AND privilege_type = 'SELECT' AND grantee <> relowner;
 -- name: create
 CREATE TABLE {history} (
     _device text COLLATE "C" NOT NULL,
-    {columns}
+    {columns},
     _key text COLLATE "C" NOT NULL,
     _generation integer NOT NULL,
     _op text NOT NULL,
@@ -37,6 +37,8 @@ CREATE TABLE {history} (
     _recorded_at timestamptz NOT NULL DEFAULT now(),
     _history_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY
 );
+
+-- name: create_index
 CREATE INDEX ON {history} (_device, _key);
 
 -- name: record

@@ -19,6 +19,7 @@ from tidegate.mirror.history.record import expressions
 from tidegate.mirror.history.table import (
     History,
     aligned_history,
+    changed_at,
     declared_types,
     history_column,
     share_readers,
@@ -128,6 +129,7 @@ def _follow(
         mirror_columns=", ".join(map(quoted, shown)),
         history_columns=", ".join(map(quoted, in_history)),
         mirrored_at=quoted(mirror.mirrored_at) if mirror.mirrored_at else "NULL::timestamptz",
+        changed_at=changed_at(mirror.mirrored_at),
         record_from=mirror.record_from,
     )
     run(
@@ -204,14 +206,18 @@ def _follow_indexes(
 ) -> bool:
     """Give the history table the mirror's plain indexes. Returns whether it has them all now."""
 
-    def indexes(table: str) -> list[tuple[str, list[str]]]:
+    def indexes(table: str) -> list[tuple[str, list[str], bool]]:
         return connection.execute(_SQL["indexes"], [quoted(mirror.source, table)]).fetchall()
 
-    present, wanted = indexes(history.name), indexes(mirror.name)
+    present = [(method, columns) for method, columns, _ in indexes(history.name)]
+    wanted = [(method, columns) for method, columns, is_plain in indexes(mirror.name) if is_plain]
     wanted += [("btree", [mirror.partitioned_by])] if mirror.partitioned_by else []
     for method, columns in wanted:
         names = [_name_in(history, each) for each in columns if each != mirror.mirrored_at]
-        names += ["_recorded_at"] * (columns[-1] == mirror.mirrored_at)
+        parts = list(map(quoted, names))
+        if columns[-1] == mirror.mirrored_at:
+            names.append(changed_at(mirror.mirrored_at))
+            parts.append(f"({names[-1]})")
         if any(kind == method and other[: len(names)] == names for kind, other in present):
             continue
         if (
@@ -220,7 +226,7 @@ def _follow_indexes(
             == most_rows
         ):
             return False
-        listed = ", ".join(map(quoted, names))
+        listed = ", ".join(parts)
         run(
             connection,
             f"CREATE INDEX ON {quoted(mirror.source, history.name)} USING {method} ({listed})",

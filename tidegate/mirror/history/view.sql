@@ -28,12 +28,13 @@ SELECT m.record_view FROM tidegate.mirror_tables m JOIN tidegate.sources s ON s.
 WHERE s.name = %s AND m.record_view IS NOT NULL;
 
 -- name: indexes
--- The columns of a table's plain indexes.
-SELECT amname, ARRAY(SELECT attname::text FROM unnest(indkey) WITH ORDINALITY AS k (attnum, place)
-                     JOIN pg_attribute a ON a.attrelid = indrelid AND a.attnum = k.attnum
-                     WHERE place <= indnkeyatts ORDER BY place)
+-- The columns and expressions of a table's whole indexes, and whether each has only columns.
+SELECT amname, ARRAY(SELECT coalesce(attname::text, pg_get_indexdef(indexrelid, place::integer, true))
+                     FROM unnest(indkey) WITH ORDINALITY AS k (attnum, place)
+                     LEFT JOIN pg_attribute a ON a.attrelid = indrelid AND a.attnum = k.attnum
+                     WHERE place <= indnkeyatts ORDER BY place), indexprs IS NULL
 FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am ON pg_am.oid = c.relam
-WHERE indrelid = %s::regclass AND indexprs IS NULL AND indpred IS NULL AND amname IN ('btree', 'brin')
+WHERE indrelid = %s::regclass AND indpred IS NULL AND amname IN ('btree', 'brin')
 ORDER BY indnkeyatts DESC, indexrelid;
 
 -- name: body
@@ -43,7 +44,7 @@ SELECT {mirror_columns}, {row}, {life}, _tg_created_at, _tg_deleted_at,
 FROM {mirror} WHERE _tg_ended_by IS DISTINCT FROM 'moved'
 UNION ALL
 SELECT {history_columns}, _tg_row, _tg_life, _tg_created_at, _tg_deleted_at, _tg_ended_by,
-       _tg_copied_from, _recorded_at
+       _tg_copied_from, {changed_at}
 FROM {history} WHERE _tg_ended_by <> 'moved' AND _reason <> 'baseline'
 
 -- name: earlier_entries
@@ -52,7 +53,7 @@ FROM {history} WHERE _tg_ended_by <> 'moved' AND _reason <> 'baseline'
 UNION ALL
 SELECT {history_columns}, hashtextextended(_key, _history_id) | (1::bigint << 63),
        int8multirange(int8range(_generation, _generation + 1)), NULL::timestamptz, _recorded_at,
-       CASE _reason WHEN 'new_generation' THEN 'replacement' ELSE 'delete' END, NULL::text, _recorded_at
+       CASE _reason WHEN 'new_generation' THEN 'replacement' ELSE 'delete' END, NULL::text, {changed_at}
 FROM {history} AS entry
 WHERE _history_id <= {record_from} AND (_reason = 'new_generation' OR _op = 'delete' AND (
     _reason = 'unproven_epoch' OR _reason IN ('device', 'sweep') AND NOT EXISTS (

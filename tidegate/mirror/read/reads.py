@@ -1,6 +1,7 @@
 """Reads a mirror back into the values that devices sent."""
 
 from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Mapping as Lookup
 from datetime import datetime
 from itertools import chain
 
@@ -91,9 +92,12 @@ def rows_at(
     source: str,
     table: str,
     mappings: dict[int, Mapping],
-    keys: dict[str, Collection[str]],
+    keys: Lookup[str, Collection[str]],
 ) -> list[MirrorRow]:
-    """Read the rows with these keys, which are by device. See `rows_with_keys` on `_exact`."""
+    """Read and lock the rows with these keys, which are by device, so that none expires meanwhile.
+
+    See `rows_with_keys` on `_exact`.
+    """
     devices: list[str] = []
     for device, own in keys.items():
         devices += [device] * len(own)
@@ -102,7 +106,7 @@ def rows_at(
     found = (
         "(SELECT found.* FROM unnest($1::text[], $2::text[]) AS given (device, key), LATERAL ("
         f"SELECT * FROM {quoted(source, table)} WHERE _device = given.device AND _key = given.key "
-        "OFFSET 0) AS found) AS found"
+        "OFFSET 0 FOR NO KEY UPDATE) AS found) AS found"
     )
     return _read(
         connection, source, table, mappings, "true", values, None, strict=False, among=found
