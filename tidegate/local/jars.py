@@ -1,6 +1,6 @@
 """Kafka's jars, fetched by Maven from `pom.xml` and checked against `jars.lock`.
 
-`python -m tidegate.local.jars` prints a new lock for the pom.
+`python -m tidegate.local.jars` prints a new lock for the pom, or for the one that it is given.
 """
 
 import hashlib
@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from importlib.resources import files
 from pathlib import Path
@@ -34,28 +35,33 @@ def find_java(console: Console) -> Path:
 
 def fetch_jars(console: Console) -> Path:
     """Return a folder of Kafka's jars, fetching them on first use."""
-    lock = files(__package__).joinpath("jars.lock").read_text()
+    pom, lock = (files(__package__).joinpath(name).read_text() for name in ("pom.xml", "jars.lock"))
+    return fetch_pinned("Kafka", pom, lock, console)
+
+
+def fetch_pinned(name: str, pom: str, lock: str, console: Console) -> Path:
+    """Return a folder of the jars that a pom needs, each with the hash that the lock has."""
     expected = {line for line in lock.splitlines() if not line.startswith("#")}
 
     def fill(folder: Path) -> None:
-        _run_maven(folder, console)
+        _run_maven(name, pom, folder, console)
         if odd := {line.split()[0] for line in expected ^ set(_hashes(folder))}:
             raise StackError(
-                f"could not fetch Kafka: {', '.join(sorted(odd))} did not match the pinned hashes"
+                f"could not fetch {name}: {', '.join(sorted(odd))} did not match the pinned hashes"
             )
 
-    return cached("kafka", lock, fill, console)
+    return cached(name.lower(), lock, fill, console)
 
 
-def _run_maven(folder: Path, console: Console) -> None:
+def _run_maven(name: str, pom: str, folder: Path, console: Console) -> None:
     environment = dict(os.environ)
     maven = shutil.which("mvn")
     if not maven:
         prefix = fetch_environment("java", console)
         maven = str(prefix / "bin/mvn")
         environment["JAVA_HOME"] = str(prefix / "lib/jvm")
-    (folder / "pom.xml").write_text(files(__package__).joinpath("pom.xml").read_text())
-    console.print("Fetching Apache Kafka with Maven (once)")
+    (folder / "pom.xml").write_text(pom)
+    console.print(f"Fetching {name} with Maven (once)")
     errors = []
     with (
         console.status("Maven is starting") as status,
@@ -77,7 +83,7 @@ def _run_maven(folder: Path, console: Console) -> None:
             elif "[ERROR]" in line:
                 errors.append(line.partition("[ERROR]")[2])
     if process.returncode:
-        raise StackError(f"could not fetch Kafka with Maven: {(errors or [line])[0].strip()}")
+        raise StackError(f"could not fetch {name} with Maven: {(errors or [line])[0].strip()}")
 
 
 def _hashes(folder: Path) -> list[str]:
@@ -87,12 +93,12 @@ def _hashes(folder: Path) -> list[str]:
     ]
 
 
-def _print_lock() -> None:
+def _print_lock(pom: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        _run_maven(Path(folder), Console(stderr=True))
+        _run_maven("Kafka", pom, Path(folder), Console(stderr=True))
         print("# format 1: jar, SHA-256. `make lock` writes this file.")
         print(*_hashes(Path(folder)), sep="\n")
 
 
 if __name__ == "__main__":
-    _print_lock()
+    _print_lock((Path(sys.argv[1]) if sys.argv[1:] else files(__package__) / "pom.xml").read_text())

@@ -1,0 +1,1 @@
+"""Flink, Kafka Connect and a logical replica, for `make check-consumers`."""
