@@ -129,6 +129,15 @@ def test_a_key_that_is_the_value_is_kept_nowhere_and_one_device_can_be_chosen(ri
     assert holders(SHOP, rig.cloud.db) == set()
 
 
+def test_the_statistics_of_a_table_that_is_left_empty_lose_the_value(rig):
+    new_source(rig.cloud.db)
+    write(rig, f"INSERT INTO t VALUES (1, '{GONE}', 'a'), (2, '{GONE}', 'b')")
+    rig.cloud.db.execute("ANALYZE shop.t")
+    assert "pg_stats" in holders(SHOP, rig.cloud.db)
+    erase(rig)
+    assert holders(SHOP, rig.cloud.db) == set()
+
+
 def test_a_dead_letter_keeps_its_other_rows(rig):
     new_source(rig.cloud.db)
     write(rig, "INSERT INTO t VALUES (1, 'a', 'other')")

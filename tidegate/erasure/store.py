@@ -91,6 +91,9 @@ def erasing(columns: Collection[str]) -> list[str]:
 
 def forget_statistics(connection: Connection, table: str) -> None:
     """Replace the planner's statistics of a quoted table, which quote some of its values."""
+    # ANALYZE leaves those of an empty table as they were, and only Postgres 18 can remove them.
+    if connection.info.server_version >= 180000:
+        connection.execute(_SQL["clear_statistics"], {"table": table})
     run(connection, f"ANALYZE {table}")
 
 

@@ -43,3 +43,10 @@ SET data = (data::jsonb || CASE
 WHERE source = %(source)s AND source_table = %(table)s
   AND type <> 'integration.edge_export_segment.materialized.v1'
   AND (data ->> 'error' IS NOT NULL OR data ->> 'reason' ~ %(quoting)s);
+
+-- name: clear_statistics
+SELECT pg_clear_attribute_stats(s.schemaname, s.tablename, s.attname, s.inherited)
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+JOIN pg_stats s ON (s.schemaname, s.tablename) = (n.nspname, c.relname)
+WHERE c.oid = ANY (%(table)s::regclass || ARRAY(SELECT relid FROM pg_partition_tree(%(table)s::regclass)))
+  AND has_table_privilege(c.oid, 'MAINTAIN');
