@@ -294,3 +294,31 @@ def test_the_fix_for_a_misfit(kind, misfit, fix):
     held = in_type(column(is_fixed=True), ColumnType(kind), Evidence("", [], NOW))
     found = fix_for(held, Evidence("", [misfit], NOW), is_empty=False)
     assert (found and found.type) == fix
+
+
+@pytest.mark.parametrize(
+    ("declared", "first", "value", "kind"),
+    [
+        ("DATETIME", "", "2026-05-01 10:00:00", "timestamp"),
+        ("DATETIME", "0000-00-00 00:00:00", "2026-05-01 10:00:00", "timestamp"),
+        ("DATETIME", 0, "2026-05-01 10:00:00", "timestamp"),
+        ("DATETIME", 5000, 1777629600120, "timestamptz"),
+        ("JSON", "", "[1]", "jsonb"),
+        ("BOOLEAN", " ", "t", "boolean"),
+        ("INTEGER", "", 7, "bigint"),
+        ("", 0, 7, "bigint"),
+    ],
+)
+def test_a_placeholder_that_comes_first_does_not_decide_the_type(declared, first, value, kind):
+    table = replace(schema("c"), declared_types={"c": declared})
+    held = mapped(declared, affinity=None if declared else "BLOB")
+    for values in ([first], [first, first, value]):
+        for each in adaptations(table, {held: values}, NOW):
+            held = each.if_empty
+    assert (held.type, to_column(value, held)[1]) == (kind, True)
+
+
+@pytest.mark.parametrize("declared", ["INTEGER", "DECIMAL", "DATETIME"])
+def test_text_that_an_operator_chose_in_an_earlier_release_stays_text(declared):
+    stored = column("text", "INTEGER" if "INT" in declared else "NUMERIC")
+    assert adapted(stored, Evidence(declared, [1777629600], NOW)).type == "text"

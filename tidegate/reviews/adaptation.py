@@ -17,7 +17,7 @@ from tidegate.mirror.history.holders import holders_of
 from tidegate.mirror.history.table import history_tables
 from tidegate.mirror.history.view import record_views
 from tidegate.mirror.read.misfits import exact_names, exact_values, holds_values
-from tidegate.mirror.rules.evidence import adapted, is_unread_time
+from tidegate.mirror.rules.evidence import adapted, is_placeholder, is_unread_time
 from tidegate.mirror.rules.mapping import Choices, ColumnChoice, ColumnType, MappedColumn, Mapping
 from tidegate.mirror.schema.ddl import plan_approval
 from tidegate.mirror.schema.plan import Plan
@@ -59,7 +59,9 @@ def adaptations(
     """Return the changes that these columns' values call for."""
     found = []
     for column, values in odd.items():
-        evidence = evidence_of(schema, column.source, values, now)
+        telling = values if column.is_seen else (v for v in values if not is_placeholder(v, column))
+        if not (evidence := evidence_of(schema, column.source, telling, now)).values:
+            continue
         unchanged = replace(column, is_seen=True)
         otherwise = adapted(unchanged, evidence)
         if_empty = otherwise if column.is_seen else adapted(column, evidence)

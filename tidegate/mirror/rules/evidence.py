@@ -39,6 +39,7 @@ _DECLARED = {
 _NAMES_A_TIME = re.compile(r"(?i)time|date|stamp|_(at|on|ts)$|(?-i:[a-z]At$)|^(at|ts)$")
 _MONEY = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 _ENOUGH_VALUES = 500
+_UNSET_CLOCK = 1_000_000  # Below the Julian days, which are the smallest numbers of any reading.
 
 
 class Offer(Struct, frozen=True):
@@ -129,13 +130,25 @@ def adapted(column: MappedColumn, evidence: Evidence) -> MappedColumn:
         wanted = in_type(column, column.type, evidence, column.reading)
         if not column.is_fixed:
             wanted = _widened(_suited(wanted, evidence), evidence)
-            is_text = column.type is ColumnType.TEXT and not column.numbers_as_text
-            is_guess = evidence.declared_type is column.type or (is_text and not evidence.texts)
+            # Earlier releases did not note that an operator chose a type, so any other may be that.
+            guess = by_evidence(column, evidence._replace(values=())).type
+            holds_text = guess is ColumnType.TEXT and (column.numbers_as_text or evidence.texts)
+            is_guess = column.type is guess and not holds_text
             if is_guess or len(evidence.misfits(wanted)) * 2 > len(evidence.values):
                 wanted = by_evidence(wanted, evidence)
     if wanted.type is column.type:
         return wanted
     return replace(wanted, earlier_types=(*column.earlier_types, column.type))
+
+
+def is_placeholder(value: Value, column: MappedColumn) -> bool:
+    """Whether a misfit only stands for "none" or for an unset clock, and so shows no type."""
+    is_time = column.type in TIME_TYPES
+    if isinstance(value, str):
+        is_blank = not value.strip() or (is_time and value.startswith("0000-00-00"))
+    else:
+        is_blank = is_time and isinstance(value, int | float) and abs(value) < _UNSET_CLOCK
+    return is_blank and is_misfit(value, column)
 
 
 def fix_for(column: MappedColumn, evidence: Evidence, *, is_empty: bool) -> MappedColumn | None:
