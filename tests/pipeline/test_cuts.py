@@ -22,8 +22,12 @@ from tidegate.device.link.pacing import Link
 from tidegate.device.settings.selection import Rules, TableRule
 from tidegate.device.sqlite.database import Database
 from tidegate.ingest.cuts import rules
+from tidegate.jobs import store as jobs
+from tidegate.jobs.rules import Scope
+from tidegate.jobs.runner import run_next
 from tidegate.lineages import service
 from tidegate.reviews import store as reviews
+from tidegate.reviews.amendment import Amend
 from tidegate.reviews.views import detail_review
 
 SCHEMA = """
@@ -180,6 +184,32 @@ def test_a_locked_mirror_keeps_its_partners_back_only_for_a_while(bank, dsn, mon
         rig.cloud.replay()
         assert rig.query(SAMPLE) == [(-2, 0, ["fault"])]
     bank.assert_whole({"fault"})
+
+
+@pytest.mark.parametrize("together", [[], TOGETHER])
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_a_column_that_widens_keeps_its_partners_back(bank, monkeypatch, together, is_slow):
+    rig = bank.open({"together": together}, wire_format="compact").rig
+    monkeypatch.setattr(rules, "PATIENCE", timedelta(hours=0 if is_slow else 1))
+    rig.app.run("""BEGIN; INSERT INTO debits VALUES (-1, -1);
+        INSERT INTO credits VALUES (-1, 0.5), (-2, 0.5); COMMIT""")
+    bank.moved, is_split = 1, is_slow and not together
+    bank.drain()
+    assert rig.query(SAMPLE)[0][:2] == (-is_split, 0)
+    while run_next(rig.cloud.db):
+        bank.sample()
+    bank.assert_whole(["job"] * is_split)
+
+
+def test_a_group_waits_for_a_job_that_another_device_has_caused(bank):
+    rig = bank.open({"together": TOGETHER}, wire_format="compact").rig
+    jobs.create(rig.cloud.db, Scope(bank.source.id, "shop", "credits"), Amend([]), "test")
+    bank.move()
+    bank.drain()
+    assert rig.query(SAMPLE)[0][:2] == (0, 0)
+    while run_next(rig.cloud.db):
+        pass
+    bank.assert_whole()
 
 
 def test_a_refused_row_stops_its_own_cut_and_trips_its_own_breaker(bank):

@@ -9,7 +9,7 @@ from psycopg.errors import DataError, Error, QueryCanceled
 from tidegate.db.connections import describe, is_transient
 from tidegate.holds.rules import breaker, holds
 from tidegate.ingest.cuts.rules import may_end_wait
-from tidegate.ingest.materialize import Placement, WaitsForJob, WriteResult
+from tidegate.ingest.materialize import NeedsAdapting, Placement, WaitsForJob, WriteResult
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.changes import span_of
 from tidegate.mirror.write.swaps import is_collision
@@ -42,6 +42,8 @@ def update_breakers(
     for lineage, written, unwritten, error in results:
         if written:
             breaker.write_succeeded(lineage, span_of(written), work.out)
+        if isinstance(error, NeedsAdapting):
+            error.begin_job(work)
         if isinstance(error, WaitsForJob):  # That is no obstacle for an operator to remove.
             lineage.mirror_wait_reason = None
         # A write that timed out is a single segment by now, and would time out on every retry.

@@ -53,11 +53,27 @@ class WaitsForJob(psycopg.OperationalError):
     """A job is at work on the lineage's rows, so its new ones are staged until that ends."""
 
 
+class _BeganSweep(WaitsForJob):
+    """The write itself has begun the job, which a rollback would undo."""
+
+
 class _Outgrown(Exception):
     """A write has met values for which its mapping should change first."""
 
     def __init__(self, review: Review, wanted: list[Adaptation]) -> None:
         self.review, self.wanted = review, wanted
+
+
+class NeedsAdapting(WaitsForJob):
+    """Whoever records this begins the job, since a torn cut first rolls the write back."""
+
+    def __init__(self, outgrown: _Outgrown) -> None:
+        super().__init__()
+        self._outgrown = outgrown
+
+    def begin_job(self, work: UnitOfWork) -> None:
+        with blame_database():
+            begin_adapting(work, self._outgrown.review, self._outgrown.wanted)
 
 
 class WriteResult(NamedTuple):
@@ -131,7 +147,7 @@ def materialize(
         written = [each for each in run if each in writer.written]
         error = writer.errors.get(lineage_id)
         planner.note_written(written)
-        if isinstance(error, WaitsForJob):
+        if isinstance(error, _BeganSweep):
             planner.excuse_for_job(run[0].lineage)
         results.append(WriteResult(run[0].lineage, written, run[len(written) :], error))
     work.metrics[Metric.ROWS_MIRRORED] += sum(len(each.rows) for each in writer.written)
@@ -178,7 +194,7 @@ class _Writer:
             if count < len(run) and (lineage_id := run[0].lineage.id) not in self.errors:
                 with blame_database():
                     self._snapshots.begin_job(run[count])
-                self.errors[lineage_id] = WaitsForJob()
+                self.errors[lineage_id] = _BeganSweep()
 
     def _writable(self, run: Run) -> int:
         try:
@@ -227,11 +243,9 @@ class _Writer:
 
     def _wait_for_adapting(self, runs: Sequence[Run], outgrown: _Outgrown) -> None:
         """Leave one table's runs to be staged for a job, and write the others."""
-        with blame_database():
-            begin_adapting(self._work, outgrown.review, outgrown.wanted)
         for lineage in (run[0].lineage for run in runs):
             if lineage.source_table == outgrown.review.source_table:
-                self.errors[lineage.id] = WaitsForJob()
+                self.errors[lineage.id] = NeedsAdapting(outgrown)
         if others := [run for run in runs if run[0].lineage.id not in self.errors]:
             self.write(others)
 

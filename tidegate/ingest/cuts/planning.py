@@ -6,10 +6,11 @@ from math import inf
 
 from tidegate.completeness import store as proofs
 from tidegate.completeness.rules import note_mirrored
-from tidegate.ingest.cuts.rules import Cuts, Entry, retry_at
+from tidegate.ingest.cuts.rules import Cuts, Entry, is_overdue, retry_at
 from tidegate.ingest.store import staging
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.jobs import store as jobs
+from tidegate.jobs.models import Job
 from tidegate.jobs.rules import covers, stops_writes
 from tidegate.lineages.rules.changes import Need, Segment
 from tidegate.lineages.rules.state import Lineage
@@ -73,9 +74,10 @@ class Planner:
             )
             cuts.obstacles = dict.fromkeys(faulty, "fault")
             for table, lineage in tables.items():
-                if any(covers(job, table, lineage.device) for job in running):
+                own = [job for job in running if covers(job, table, lineage.device)]
+                if any(self._is_obstacle(job) for job in own):
                     cuts.obstacles[table] = "job"
-                elif self._may_try(lineage):
+                elif not own and self._may_try(lineage):
                     writable.append(lineage)
         entries = staging.entries(work.connection, [e.id for e in writable], _ENTRIES_AT_ONCE)
         ends: dict[int, int] = {}
@@ -103,7 +105,7 @@ class Planner:
             note_mirrored(lineage)
 
     def excuse_for_job(self, lineage: Lineage) -> None:
-        """Let the others go on without a lineage whose write has met a job, or begun one."""
+        """Let the others go on without a lineage whose write has begun a job."""
         if cuts := self._cuts.get(lineage.device_id):
             cuts.obstacles[lineage.source_table] = "job"
 
@@ -112,6 +114,11 @@ class Planner:
         for lineage in (each for each in self._lineages if each.device_id in found):
             found[lineage.device_id][lineage.source_table] = lineage
         return found
+
+    def _is_obstacle(self, job: Job) -> bool:
+        """Other tables wait a while for a change of type that nobody asked for. Most are brief."""
+        is_unasked = job.kind == "amendment" and job.created_by == jobs.OWN_ACTOR
+        return not is_unasked or is_overdue(job.created_at, self._work.out.now)
 
     def _may_try(self, lineage: Lineage) -> bool:
         has_failed = lineage.mirror_wait_reason or lineage.materialization_last_error

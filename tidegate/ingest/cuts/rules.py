@@ -182,7 +182,7 @@ class Cuts:
     def _has_failed_for_long(self, lineage: Lineage, by_table: str) -> bool:
         is_failing = lineage.mirror_wait_reason or lineage.materialization_last_error
         waiting = self.queues.get(by_table)
-        return bool(is_failing and waiting and self.now - waiting[0].accepted_at > PATIENCE)
+        return bool(is_failing and waiting and is_overdue(waiting[0].accepted_at, self.now))
 
     def _frozen_by(self, table: str, needs: Sequence[Need]) -> Iterator[str]:
         """Yield the tables that stay together with this one, and are held or not there yet."""
@@ -232,6 +232,11 @@ class Cuts:
         has_room = below_threshold(lineage.staged_rows, lineage.staged_bytes, caps)
         waits_for_source = lineage.held_for_source and lineage.staged_batches > 0
         return Hold.VOLUME in lineage.holds and (waits_for_source or not has_room)
+
+
+def is_overdue(since: datetime, now: datetime) -> bool:
+    """Return whether other tables have waited long enough for one that cannot be written."""
+    return now - since > PATIENCE
 
 
 def retry_at(entry: Entry, now: datetime) -> datetime:
