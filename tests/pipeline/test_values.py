@@ -265,6 +265,13 @@ def test_a_table_that_a_logical_replica_may_have_keeps_its_type(rig, servers):
     assert [each.column for each in table.review.open_questions] == ["n"]
 
 
+def test_a_row_that_came_and_went_in_one_batch_shapes_its_columns_too(rig):
+    table = Direct(rig, {"at": "DATETIME"}, [{"id": 1, "n": 1, "at": None}])
+    table.send([{"id": 2, "n": 2.5, "at": 1777629600120}], deletes=[{"id": 2}])
+    table.settle()
+    assert (table.column("n", "v__all")[1], table.column("at", "v__all")[1]) == (2.5, AT)
+
+
 @pytest.mark.parametrize("is_cancelled", [False, True])
 def test_a_large_table_widens_in_a_job_which_can_be_cancelled(rig, monkeypatch, is_cancelled):
     monkeypatch.setattr(shadows, "IN_PLACE_ROWS", 2)

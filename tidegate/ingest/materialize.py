@@ -174,7 +174,7 @@ class _Writer:
         self._without_expired = partial(without_expired, work, targets)
         self._follow_new_keys = partial(follow_new_keys, work)
         self._erase_pasts = partial(erase_pasts, work)
-        self._record = RecordKeeper(work, targets)
+        self._record = RecordKeeper(work, targets, self._check_odd)
         self._snapshots = LargeSnapshots(work)
         self.written: set[Segment] = set()
         self.errors: dict[int, psycopg.Error] = {}

@@ -7,9 +7,10 @@ has under the keys and walks the changes through that, and `write` then stores w
 import dataclasses
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -35,6 +36,7 @@ from tidegate.mirror.history.record import RecordTable, reason_for, record_value
 from tidegate.mirror.history.table import record_displaced
 from tidegate.mirror.read import reads
 from tidegate.mirror.read.images import image_of
+from tidegate.mirror.rules.cells import Cells
 from tidegate.mirror.rules.mapping import Mapping as ColumnMapping
 from tidegate.mirror.write.writes import Target
 from tidegate.schemas.rows import row_key
@@ -80,8 +82,15 @@ class Plan:
 class RecordKeeper:
     """Plans and writes the record's part of one transaction's mirror writes."""
 
-    def __init__(self, work: UnitOfWork, targets: Targets) -> None:
+    def __init__(
+        self,
+        work: UnitOfWork,
+        targets: Targets,
+        check_odd: Callable[[str, Target, Cells], None] | None = None,
+    ) -> None:
+        """`check_odd` sees, with their source table, the cells that go straight to a history."""
         self._work, self._targets, self._connection = work, targets, work.connection
+        self._check_odd = check_odd
         self._copies = Copies(work, targets)
 
     def plan(
@@ -295,7 +304,9 @@ class RecordKeeper:
             )
         target = plan.target
         where = (self._connection, target.source, target.review_id, target.mapping)
-        full_history.insert_entries(*where, entries, record_values(lives))
+        table = plan.lineage.source_table
+        check = partial(self._check_odd, table, target) if self._check_odd else None
+        full_history.insert_entries(*where, entries, record_values(lives), check)
 
     def _rekeyed(self, plan: Plan, stored: Mapping[str, Life]) -> list[Rekeyed]:
         moves = {}

@@ -4,7 +4,7 @@ An entry says what the row was from its `_recorded_at` on. The entries of displa
 in the same table say what it was until then, and have other reasons.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from collections.abc import Mapping as Lookup
 from itertools import groupby
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from tidegate.db.faults import blame_database
 from tidegate.lineages.rules.versions import Changes, Image
 from tidegate.mirror.history.table import aligned_history, history_column
 from tidegate.mirror.read.images import Wanted
-from tidegate.mirror.rules.cells import to_cells
+from tidegate.mirror.rules.cells import Cells, to_cells
 from tidegate.mirror.rules.mapping import RECORD_COLUMNS, Mapping
 from tidegate.mirror.tables import array_literal, quoted, run
 from tidegate.mirror.write.copy import Columns
@@ -83,11 +83,17 @@ def insert_entries(
     mapping: Mapping,
     entries: list[Entry],
     record: Columns | None = None,
+    check_odd: Callable[[Cells], None] | None = None,
 ) -> None:
-    """Add entries of one schema. `record` has their `RECORD_COLUMNS`, if they end rows."""
+    """Add entries of one schema. `record` has their `RECORD_COLUMNS`, if they end rows.
+
+    `check_odd` sees the cells if some value does not fit, and may raise to stop the write.
+    """
     history = aligned_history(connection, source, mapping.table)
     devices, keys, ops, reasons, images = zip(*entries, strict=True)
     cells = to_cells([image.row for image in images], mapping)
+    if check_odd and cells.odd:
+        check_odd(cells)
     typed = list(_OWN)
     columns: Columns = [devices, keys, ops, reasons, [image.generation for image in images]]
     columns += [*zip(*(image.version for image in images), strict=True), cells.exact]
