@@ -272,6 +272,27 @@ def test_a_row_that_came_and_went_in_one_batch_shapes_its_columns_too(rig):
     assert (table.column("n", "v__all")[1], table.column("at", "v__all")[1]) == (2.5, AT)
 
 
+def test_each_schema_that_was_approved_empty_learns_how_its_values_are_written(rig):
+    declared = {"paid": "BOOLEAN"}
+    table = Direct(rig, declared, [{"id": 1, "n": 1, "paid": None}])
+    older, table.script = table.script, TableScript("v")
+    table.script.columns = older.columns | {"memo": "TEXT"}
+
+    def send_newer(number, paid):
+        rows = [{"id": number, "n": 1, "paid": paid, "memo": None}]
+        batch = table.script.batch(rows, declared_types=declared)
+        ingest(rig.db, [rig.record(batch, device="newer")])
+        table.settle()
+
+    send_newer(2, None)
+    rig.approve("v")
+    ingest(rig.db, [rig.record(older.batch([{"id": 3, "n": 1, "paid": "t"}]))])
+    table.settle()
+    send_newer(4, "f")
+    assert table.column("paid") == [None, None, True, False]
+    assert table.column("_exact") == [None] * 4
+
+
 @pytest.mark.parametrize("is_cancelled", [False, True])
 def test_a_large_table_widens_in_a_job_which_can_be_cancelled(rig, monkeypatch, is_cancelled):
     monkeypatch.setattr(shadows, "IN_PLACE_ROWS", 2)

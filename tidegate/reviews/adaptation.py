@@ -94,8 +94,10 @@ def decide(connection: Connection, review: Review, wanted: Sequence[Adaptation])
     mappings = reviews.mappings_by_id(connection, review.source_id, review.source_table)
     holders, changes = holders_of(connection, review.source, mappings), []
     for each in (each for each in wanted if each.before in review.mapping.columns):
+        # Schemas share a column's type, but each has its own way to write the values.
+        retypes = each.if_empty.type is not each.before.type
         is_empty = not each.before.is_seen and not holds_values(
-            connection, holders, review.id, each.before.source
+            connection, holders, review.id, each.before.source, of_any_schema=retypes
         )
         changes.append(Change(each, each.if_empty if is_empty else each.otherwise, is_empty))
     return changes

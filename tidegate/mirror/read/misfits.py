@@ -104,15 +104,22 @@ def exact_values(
 
 
 def holds_values(
-    connection: Connection, holders: Sequence[Holder], review_id: int, source: str
+    connection: Connection,
+    holders: Sequence[Holder],
+    review_id: int,
+    source: str,
+    *,
+    of_any_schema: bool = True,
 ) -> bool:
     """Return whether the mirror column for a schema's column has a value that `_exact` lacks."""
+    rows = "true" if of_any_schema else f"_schema = {review_id}"
     for holder in holders:
         for name in {each.name for owner, each in holder.columns(source) if owner == review_id}:
             mappings = holder.mappings.values()
             sent = [c.source for mapping in mappings for c in mapping.columns if c.name == name]
             is_kept = f"coalesce(_exact ?| {_text(array_literal(sent))}::text[], false)"
-            if _has_row(connection, holder, f"{quoted(name)} IS NOT NULL AND NOT {is_kept}"):
+            where = f"{rows} AND {quoted(name)} IS NOT NULL AND NOT {is_kept}"
+            if _has_row(connection, holder, where):
                 return True
     return False
 
