@@ -4,7 +4,6 @@ A number alone does not say what it counts, so a column has one stored *reading*
 Typed columns, retention and partitioning all read times with this module.
 """
 
-from collections.abc import Mapping as Lookup
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -155,21 +154,18 @@ _WHOLE_MICROS = {
 NUMBER_READINGS = tuple[Reading, ...](each for each in Reading if each is not Reading.ISO_8601)
 
 
-def allowed_readings(plausible: Lookup[Reading, int], values: int) -> list[Reading]:
-    """Return the readings that make times of most of a column's values, given each one's count."""
-    return [reading for reading, count in plausible.items() if count * 2 > values]
-
-
 def possible_readings(numbers: Sequence[int | float], now: datetime) -> list[Reading]:
     """Return the readings in which most of these numbers could be times."""
-    counts = {each: sum(map(each.possible(now).holds, numbers)) for each in NUMBER_READINGS}
-    return allowed_readings(counts, len(numbers))
+    return [each for each in NUMBER_READINGS if _holds_most(each.possible(now), numbers)]
 
 
 def plausible_readings(numbers: Sequence[int | float], now: datetime) -> list[Reading]:
     """Return the readings that make plausible times of most of these numbers."""
-    counts = {each: sum(map(each.plausible(now).holds, numbers)) for each in NUMBER_READINGS}
-    return allowed_readings(counts, len(numbers))
+    return [each for each in NUMBER_READINGS if _holds_most(each.plausible(now), numbers)]
+
+
+def _holds_most(span: Span, numbers: Sequence[int | float]) -> bool:
+    return sum(map(span.holds, numbers)) * 2 > len(numbers)
 
 
 def certain_reading(numbers: Sequence[int | float], now: datetime) -> Reading | None:

@@ -75,8 +75,8 @@ def test_numbers_expire_only_by_a_named_reading(rig, reading):
 
     shown = preview(rig, reading=reading)
     assert (shown.rows, shown.expired_rows, shown.unreadable_rows) == (3, 1, 1)
-    if reading == "ef_core_offset":
-        with pytest.raises(Invalid, match=r"as unix_nanoseconds it is 201.*as ef_core_offset"):
+    if reading in ("dotnet_ticks", "ef_core_offset", "seconds_since_2001"):  # A review asks too.
+        with pytest.raises(Invalid, match=rf"as unix_\w+ it is .*as {reading}"):
             preview(rig)
     else:
         assert preview(rig) == shown

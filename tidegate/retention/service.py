@@ -1,6 +1,5 @@
 """Settles how a new retention reads its column, shows what it would remove, and finds faults."""
 
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -14,13 +13,15 @@ from tidegate.mirror.tables import quoted, run
 from tidegate.retention.rules import DELETED_AT, reading_of
 from tidegate.retention.store import ExpiredEnds, ExpiredRows, retention_columns
 from tidegate.reviews import store as reviews
-from tidegate.schemas.readings import Reading, allowed_readings
+from tidegate.schemas.readings import Reading, certain_reading, possible_readings
 from tidegate.sources.rules import Policy, Retention
 from tidegate.sources.store import Source
 from tidegate.terminal import counted
 
 # Ids and counters can look like times of long ago, but seldom like times of this month.
 _RECENT = timedelta(days=31)
+# An even sample of a column's numbers, with the largest.
+_QUANTILES = "ARRAY(SELECT generate_series(1, 500) / 500::float8)"
 
 
 @dataclass(frozen=True)
@@ -123,30 +124,30 @@ class _Mirror:
         return self._retention.lacks_reading if holds_numbers else None
 
     def find_reading(self) -> Reading:
-        """Return the one reading that the values allow. Text needs no guess, so it comes first."""
-        plausible, values, largest = Counter[Reading](), 0, dict[Reading, float]()
+        """Return `iso8601` for text, or the reading that a review would give the numbers."""
+        values, texts, numbers = 0, 0, list[int | float]()
         for table, column in self._columns.items():
-            parts = [_count(column.is_set)]
-            for each in Reading:
-                is_time = column.within(each.plausible(self._now))
-                parts += [_count(is_time), f"max({column.number}) FILTER (WHERE {is_time})"]
-            found, *figures = self._select(table, parts, [column.device_names])
-            values += found
-            for each, count, most in zip(Reading, figures[::2], figures[1::2], strict=True):
-                plausible[each] += count
-                if most is not None:
-                    largest[each] = max(float(most), largest.get(each, float(most)))
-        allowed = allowed_readings(plausible, values)
-        holds_times = plausible[Reading.ISO_8601] or all(
-            column.type in TIME_TYPES for column in self._columns.values()
-        )
-        if not values or Reading.ISO_8601 in allowed or (holds_times and not allowed):
+            is_time = column.within(Reading.ISO_8601.plausible(self._now))
+            spread = (
+                f"percentile_disc({_QUANTILES}) WITHIN GROUP (ORDER BY ({column.number})::numeric)"
+            )
+            parts = [_count(column.is_set), _count(is_time), spread]
+            found, read, sample = self._select(table, parts, [column.device_names])
+            values, texts = values + found, texts + read
+            numbers += map(float, sample or ())
+        possible = possible_readings(numbers, self._now)
+        holds_times = texts or all(each.type in TIME_TYPES for each in self._columns.values())
+        if not values or texts * 2 > values or (holds_times and not possible):
             return Reading.ISO_8601
-        newest = {each: each.clock_time(largest[each]) or self._now for each in allowed}
-        if len(allowed) == 1 and newest[allowed[0]] > self._now - _RECENT:
-            return allowed[0]
+        newest = {
+            each: each.clock_time(max(filter(each.possible(self._now).holds, numbers))) or self._now
+            for each in possible
+        }
+        reading = certain_reading(numbers, self._now)
+        if reading and newest[reading] > self._now - _RECENT:
+            return reading
         evidence = "most of its values are no plausible time in any reading"
-        if allowed:
+        if newest:
             times = (f"as {each} it is {time:%Y-%m-%d}" for each, time in newest.items())
             evidence = f"of its newest value, {', and '.join(times)}"
         raise Invalid(
