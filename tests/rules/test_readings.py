@@ -322,3 +322,9 @@ def test_a_placeholder_that_comes_first_does_not_decide_the_type(declared, first
 def test_text_that_an_operator_chose_in_an_earlier_release_stays_text(declared):
     stored = column("text", "INTEGER" if "INT" in declared else "NUMERIC")
     assert adapted(stored, Evidence(declared, [1777629600], NOW)).type == "text"
+
+
+def test_a_time_that_an_operator_chose_in_an_earlier_release_gains_no_zone():
+    stored = column("timestamp", "INTEGER", spelling=Spelling())
+    after = adapted(stored, Evidence("INTEGER", [1777629600], NOW))
+    assert (after.type, to_column(1777629600, after)[1]) == ("timestamp", True)

@@ -129,9 +129,10 @@ def adapted(column: MappedColumn, evidence: Evidence) -> MappedColumn:
     else:
         wanted = in_type(column, column.type, evidence, column.reading)
         if not column.is_fixed:
-            wanted = _widened(_suited(wanted, evidence), evidence)
             # Earlier releases did not note that an operator chose a type, so any other may be that.
             guess = by_evidence(column, evidence._replace(values=())).type
+            suited = _suited(wanted, evidence) if guess in TIME_TYPES else wanted
+            wanted = _widened(suited, evidence)
             holds_text = guess is ColumnType.TEXT and (column.numbers_as_text or evidence.texts)
             is_guess = column.type is guess and not holds_text
             if is_guess or len(evidence.misfits(wanted)) * 2 > len(evidence.values):
