@@ -9,6 +9,7 @@ import secrets
 import sqlite3
 import threading
 from contextlib import ExitStack, closing
+from decimal import Decimal
 
 from tests.chaos import row_events
 from tests.chaos.devices import Agent
@@ -70,7 +71,9 @@ class Changes:
     def findings(self):
         rig, source = self._rig, self.source.name
         made = by_key(self.twin.changes(LOGGED))
-        published = by_key(map(_as_change, row_events.read(rig, source, LOGGED)))
+        events = row_events.read(rig, source, LOGGED)
+        # A fraction widens the column `a`, which restates the rows.
+        published = by_key(_as_change(e) for e in events if e["source"]["reason"] != "amendment")
         found = [
             f"the row {key} had the changes {made.get(key)}, and the events {published.get(key)}"
             for key in sorted(made.keys() | published.keys())
@@ -110,6 +113,8 @@ def _as_change(event):
     """An event in the form of `Twin.changes`, with the values that the application wrote."""
     row = event["after"]
     if row is not None:
+        if isinstance(number := row["a"], Decimal):
+            row = row | {"a": float(number) if number % 1 else int(number)}
         row = row | json.loads(row["_exact"] or "{}", object_hook=_untag)
         del row["_exact"], row["_device"], row["_key"]
     return _OPS.get(event["op"], event["op"]), event["source"]["key"], row

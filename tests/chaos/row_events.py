@@ -1,6 +1,7 @@
 """Replays a table's row events, and holds the result against its mirror."""
 
 import json
+from decimal import Decimal
 
 from psycopg.rows import dict_row
 
@@ -12,8 +13,14 @@ def read(rig, source, table):
     once = {}
     for record in read_topic(rig, f"integration.rows.{source}.{table}"):
         event = decode(rig, record.value())
-        once.setdefault(event["event_id"], event)
+        rows = {side: _by_column(event[side]) for side in ("before", "after")}
+        once.setdefault(event["event_id"], event | rows)
     return list(once.values())
+
+
+def _by_column(row):
+    """A column that has widened has a later field too, which has all its values."""
+    return row and {name.partition("_as_")[0]: value for name, value in row.items()}
 
 
 def differences(rig, source, table):
@@ -39,4 +46,8 @@ def _is_same(published, mirrored):
     if published is None or mirrored is None:
         return published is mirrored
     users = [name for name in mirrored if name == "_exact" or not name.startswith("_")]
-    return all(repr(published.get(name)) == repr(mirrored[name]) for name in users)
+    return all(_plain(published.get(name)) == _plain(mirrored[name]) for name in users)
+
+
+def _plain(value):
+    return value if isinstance(value, Decimal) else repr(value)

@@ -103,6 +103,9 @@ def test_what_tidegate_retypes_or_reads_again_by_itself_is_published(source, dev
     source.approve("t")
     send(source, device, first | {"id": 3, "n": 2.5})
     assert_events_give_the_mirror(db, source, "t")
+    (table,) = source.call("GET", f"/sources/{source.name}/devices/{device.name}/why")["tables"]
+    noted = [each["details"] for each in table["findings"] if each["cause"] == "row_events_retyped"]
+    assert noted == [["n, n_as_numeric"]]
 
     # Alone, this number is no certain time. The next one shows what both count.
     send(source, device, first | {"id": 4, "at": 86_400_000})

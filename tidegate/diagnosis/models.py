@@ -55,6 +55,7 @@ class Cause(StrEnum):
     ROW_EVENTS_DELAYED = "row_events_delayed"
     ROW_EVENTS_BACKFILL = "row_events_backfill"
     ROW_EVENTS_OVERSIZED = "row_events_oversized"
+    ROW_EVENTS_RETYPED = "row_events_retyped"
     IN_REVIEW = "in_review"
     REVIEW_REJECTED = "review_rejected"
     AT_CAP = "at_cap"

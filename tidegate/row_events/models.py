@@ -18,6 +18,8 @@ class RowTopicState(Model):
     backfilling_lineages: int
     oversized_events: int
     last_oversized_at: datetime | None
+    retyped_fields: list[str]
+    """For each column that has changed its type, the names of its fields, the oldest first."""
 
 
 class Backfill(Model):

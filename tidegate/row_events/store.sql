@@ -35,7 +35,11 @@ SELECT t.source_table, t.topic, t.schema_id, t.oversized_events, t.last_oversize
        (SELECT error FROM tidegate.outbox_lanes WHERE topic = t.topic), pending.*, (
     SELECT count(*) FROM tidegate.jobs j JOIN tidegate.sources s ON s.id = j.source_id
     WHERE s.name = t.source AND j.source_table = t.source_table AND j.kind = 'backfill'
-      AND j.state = 'running') AS backfilling_lineages
+      AND j.state = 'running') AS backfilling_lineages, ARRAY(
+    SELECT string_agg(field ->> 'name', ', ' ORDER BY place)
+    FROM jsonb_array_elements(t.fields) WITH ORDINALITY AS each (field, place)
+    GROUP BY field ->> 'column' HAVING count(DISTINCT field ->> 'type') > 1
+    ORDER BY min(place)) AS retyped_fields
 FROM tidegate.row_topics t, LATERAL (
     SELECT coalesce(sum(message_count), 0) AS pending_events,
            coalesce(sum(length(parcel)), 0) AS pending_bytes, min(created_at) AS oldest_pending_at

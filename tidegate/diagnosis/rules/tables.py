@@ -43,8 +43,16 @@ def row_event_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
 
 
 def oversized_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
-    """Yield a note while Kafka may still have an event that lacks its rows."""
+    """Yield a note for each way in which a consumer of the table's row events may miss values."""
     topic = table.row_topic
+    if topic and topic.retyped_fields:
+        yield Finding(
+            Cause.ROW_EVENTS_RETYPED,
+            "A column has changed its type, so its row events have a field for each",
+            details=topic.retyped_fields,
+            advice="An earlier field is null where a value does not fit it. Read the present one.",
+            problem=False,
+        )
     if topic and facts.age(topic.last_oversized_at) < _OVERSIZED_SECONDS:
         yield Finding(
             Cause.ROW_EVENTS_OVERSIZED,
