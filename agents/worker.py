@@ -5,7 +5,8 @@ import gc
 import logging
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NoReturn
 
 from tidegate.agents.app import create_app
@@ -15,6 +16,7 @@ from tidegate.agents.downlink import add_downlink_agents
 from tidegate.agents.heartbeat import Heartbeat
 from tidegate.agents.ingest import LANES, IngestLane, ReplayLane, add_ingest_agent
 from tidegate.agents.jobs import JobLane
+from tidegate.agents.publisher import PublisherLane
 from tidegate.agents.relay import Relay
 from tidegate.agents.resume import Resumer, ResumeSweep
 from tidegate.agents.runtime import metrics
@@ -69,7 +71,8 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
     checkpointer = Checkpointer(app, settings, on_new_incarnation=sweep.wake.set)
     moving_rows = [*relays.values(), checkpointer, *ingest_lanes, *replay_lanes]
     presence, keeper = PresenceWatch(settings), RecordKeeper(settings)
-    upkeep = [sweep, retention, presence, jobs]
+    publications = PublisherLane(settings)
+    upkeep = [sweep, retention, presence, jobs, publications]
     heartbeat = Heartbeat(settings, [*moving_rows, *upkeep])
 
     add_ingest_agent(app, ingest_lanes)
@@ -85,6 +88,7 @@ async def _assemble_and_run(settings: Settings, monitor: Monitor, partitions: in
             Signal.JOBS: jobs.wake,
             Signal.LINEAGES: sweep.wake,
         },
+        publications.hear,
     )
 
     await Supervisor(
@@ -108,13 +112,19 @@ def _first_problem(services: Sequence[PostgresService]) -> str | None:
     return None
 
 
-def _wake_on_notify(settings: Settings, wakes: dict[Signal, asyncio.Event]) -> None:
-    """Set each event whenever Postgres sends its notification."""
+def _wake_on_notify(
+    settings: Settings, wakes: dict[Signal, asyncio.Event], hear: Callable[[str], None]
+) -> None:
+    """Set each event whenever Postgres sends its notification. `hear` gets the publications'."""
     loop, dsn = asyncio.get_running_loop(), settings.postgres_dsn.get_secret_value()
-    handlers = {
-        signal: lambda _, wake=wake: loop.call_soon_threadsafe(wake.set)
-        for signal, wake in wakes.items()
-    }
+
+    def take(signal: Signal, payload: str) -> None:
+        if signal in wakes:
+            loop.call_soon_threadsafe(wakes[signal].set)
+        else:
+            loop.call_soon_threadsafe(hear, payload)
+
+    handlers = {signal: partial(take, signal) for signal in (*wakes, Signal.PUBLICATIONS)}
     threading.Thread(target=listen, args=(dsn, handlers, threading.Event()), daemon=True).start()
 
 

@@ -61,6 +61,7 @@ class StatusDelta(Struct, frozen=True):
             uptime_ms=self.uptime_ms,
             through=self.through,
             tables=tables,
+            report_id=previous.report_id and "",
         )
 
 

@@ -21,14 +21,16 @@ from tidegate.schemas.uplink import (
     Ack,
     Observation,
     Reply,
+    Report,
     Seq,
     Status,
     TableName,
     Token,
     Uuid,
 )
+from tidegate.wire.releases import REPORT_KIND
 
-Message: TypeAlias = Batch | Status | Ack | Observation | Reply
+Message: TypeAlias = Batch | Status | Report | Ack | Observation | Reply
 
 
 class Origin(Struct):
@@ -69,10 +71,12 @@ def read_origin(payload: bytes) -> Origin | None:
         return None
 
 
-def _decode_request(payload: bytes) -> Status:
+def _decode_request(payload: bytes) -> Status | Report:
     envelope = check_envelope(payload)
     if bytes(envelope.request_kind).startswith(b'"'):
         kind = decode_part(envelope.request_kind, str, "$.request_kind")
+        if kind == REPORT_KIND:
+            return decode_part(payload, Report)
         if kind != "status":
             raise Refused(Code.UNSUPPORTED_REQUEST_KIND, f"request_kind is {kind[:60]!r}")
     # A device may well report more tables than it is allowed to sync.

@@ -11,6 +11,7 @@ __all__ = [
     "CompletenessChanged",
     "ControlKind",
     "ControlRequested",
+    "DeliveryChanged",
     "DeviceCameOnline",
     "DeviceEvent",
     "DeviceWentOffline",
@@ -20,6 +21,7 @@ __all__ = [
     "IngestionPaused",
     "IngestionResumed",
     "LineageEvent",
+    "ReleaseChanged",
     "ReviewApproved",
     "ReviewEvent",
     "ReviewQueued",
@@ -208,6 +210,38 @@ class CompletenessChanged(Event, kw_only=True):
         return self.source
 
 
+class ReleaseChanged(Event, kw_only=True):
+    """A release was made or changed its state, or one is held for a person."""
+
+    TYPE = "integration.edge_publication.release_changed.v1"
+
+    publication: str
+    release: int | None
+    change: str
+    canaries: int | None
+
+    @property
+    def key(self) -> str:
+        return f"{self.source}/{self.publication}"
+
+
+class DeliveryChanged(Event, kw_only=True):
+    """A device has applied a release, has failed to, or has repaired a local edit."""
+
+    TYPE = "integration.edge_publication.delivery_changed.v1"
+
+    publication: str
+    device: str
+    state: str
+    wanted_release: int | None
+    applied_release: int | None
+    error: str | None
+
+    @property
+    def key(self) -> str:
+        return f"{self.source}/{self.device}/{self.publication}"
+
+
 AnyEvent = (
     ControlRequested
     | IngestionPaused
@@ -222,5 +256,7 @@ AnyEvent = (
     | DeviceWentOffline
     | DeviceCameOnline
     | CompletenessChanged
+    | ReleaseChanged
+    | DeliveryChanged
 )
 EVENT_TYPES: tuple[type[Event], ...] = AnyEvent.__args__

@@ -6,6 +6,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 from msgspec import Meta, Raw, Struct
 
 from tidegate.schemas.values import Value
+from tidegate.wire import releases
 from tidegate.wire.messages import DROPPED
 from tidegate.wire.stamps import MAX_SEQ
 
@@ -20,8 +21,10 @@ __all__ = [
     "BatchId",
     "Column",
     "Condition",
+    "Holding",
     "Observation",
     "Reply",
+    "Report",
     "ReportedGap",
     "Row",
     "RowBatch",
@@ -232,6 +235,35 @@ class Status(Struct):
     agent_version: Token | None = None
     deflate_answer: bool = False
     through: Seq = 0
+    report_id: Annotated[Text, Meta(max_length=128)] | None = None
+    """Of its last `Report`, if it receives publications. Empty in a compact status."""
+
+
+class Holding(Struct, omit_defaults=True):
+    """How far a device has one publication. An edition names its share of one release."""
+
+    name: Token
+    copy: Token | None = None
+    """The edition that the agent has fetched whole, or that its download began from."""
+    fetching: Token | None = None
+    after: tuple[Annotated[int, Meta(ge=0, le=1000)], Seq, Seq] | None = None
+    applied: Token | None = None
+    error: Annotated[Text, Meta(max_length=1000)] | None = None
+    note: Annotated[Text, Meta(max_length=1000)] | None = None
+    drifted: bool = False
+    drifts: Seq = 0
+
+
+class Report(Struct):
+    """Says what a device holds of its source's publications, and asks for what it lacks."""
+
+    format_version: Literal[1]
+    request_kind: Literal["receive"]
+    request_id: Token
+    tables: Annotated[list[TableName], Meta(max_length=releases.MAX_TABLES)] = []
+    publications: Annotated[list[Holding], Meta(max_length=releases.MAX_TABLES)] = []
+    max_bytes: Seq = 0
+    error: Annotated[Text, Meta(max_length=1000)] | None = None
 
 
 class Reply(Struct):

@@ -9,8 +9,10 @@ from datetime import timedelta
 from tidegate.schemas.events import (
     EVENT_TYPES,
     CompletenessChanged,
+    DeliveryChanged,
     DeviceEvent,
     LineageEvent,
+    ReleaseChanged,
     ReviewEvent,
 )
 
@@ -65,6 +67,8 @@ _EVENT_KEYS = {
     DeviceEvent: "source/device",
     ReviewEvent: "review id",
     CompletenessChanged: "source",
+    ReleaseChanged: "source/publication",
+    DeliveryChanged: "source/device/publication",
 }
 EVENTS = tuple(
     Topic(

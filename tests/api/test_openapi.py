@@ -60,6 +60,9 @@ class Subject:
         erasure = {"source_table": "new", "column": "v"}
         job = source.call("POST", f"/sources/{source.name}/erase-column", erasure, wait=False)
 
+        publication = {"name": "p", "tables": [{"from": f"{source.name}.t", "key": ["id"]}]}
+        source.call("POST", f"/sources/{source.name}/publications", publication)
+
         def token():
             wanted = {"name": "schemathesis", "scope": "manage", "source": source.name}
             return source.call("POST", "/tokens", wanted)
@@ -79,6 +82,7 @@ class Subject:
     def in_path(self, path):
         number = self._ids.get(path.split("/")[3] if path.startswith("/api") else None, 1)
         known = self._names | {"id": number, "lineage_id": number, "version": "latest"}
+        known["name"] = "p"
         known["subject"] = "integration.edge_schema_review.queued.v1-value"
         return {name: value for name, value in known.items() if f"{{{name}}}" in path}
 

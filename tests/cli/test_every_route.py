@@ -5,8 +5,10 @@ import re
 import secrets
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import httpx
+import psycopg
 import pytest
 from typer.main import get_command
 
@@ -64,6 +66,7 @@ def test_every_route_has_a_command_that_works(
     exported = cli.out("export", source.name, "--to", tmp_path)
     assert f"things__all 3 3 1 {tmp_path}" in exported
     publish_rows(cli, source)
+    roll_out_a_table(cli, source, chained)
     act_on_a_lineage(cli, source, chained, f"{name}/t")
     handle_dead_letters(cli, source, chained)
     read_the_history(cli, source, name)
@@ -211,6 +214,26 @@ def handle_dead_letters(cli, source, device):
     assert ["error" in each for each in retried] == [True, True]
     assert len(cli.json("dead-letters delete --all --yes --source", source.name)) == 2
     assert cli.json("dead-letters list --source", source.name) == []
+
+
+def roll_out_a_table(cli, source, device):
+    name, table = f"{source.name}/cards", f"{source.name}.cards"
+    report = {"request_kind": "receive", "request_id": "1", "tables": ["cards"]}
+    with psycopg.connect(source.endpoints.postgres_dsn, autocommit=True) as db:
+        db.execute(f"CREATE TABLE {table} AS SELECT 1 AS id")
+        assert "key=COLUMN" in cli.error("publications create", name, "--table", table, status=2)
+        cli.run("publications create --release manual", name, "--table", f"{table},key=id")
+        assert "no device" in cli.error("publications release --percent 10", name, status=4)
+        device.publish({"format_version": 1, **report}, Up.REQUEST)
+        status = partial(cli.json, "publications status", name)
+        wait_until(lambda: status()["deliveries"][0]["can_receive"], "its report never came")
+        assert "1 (canary on 1 device)" in cli.out("publications release --percent 10", name)
+        assert "release 1, with 1 row" in cli.out("publications promote", name)
+        assert "release 2," in cli.out("publications rollback --to 1", name)
+        assert "1 pending" in cli.out("publications list", source.name)
+        cli.run("wait --timeout 0 --publication cards", source.name, status=1)
+        cli.run("publications delete --yes", name)
+        db.execute(f"DROP TABLE {table}")
 
 
 def export_plan_and_apply(cli, source, file):

@@ -14,6 +14,7 @@ from tests.consumers.reading import consumer_at_end, records_of, stock_reader
 from tidegate.local.waiting import wait_until
 from tidegate.schemas.registry import latest_schemas, registered_schemas
 from tidegate.topics import asyncapi, kafka
+from tidegate.topics.mqtt import Up
 
 TABLE = "Zähler/1"
 
@@ -21,6 +22,16 @@ TABLE = "Zähler/1"
 @pytest.fixture(scope="module")
 def registry_url(stack):
     return f"{stack.endpoints.api_url}/registry"
+
+
+def fail_a_release(source, device):
+    path, view = f"/sources/{source.name}/publications", f"{source.name}.cards"
+    with psycopg.connect(source.endpoints.postgres_dsn, autocommit=True) as connection:
+        connection.execute(f"CREATE VIEW {view} AS SELECT 1 AS id")
+        source.call("POST", path, {"name": "p", "tables": [{"from": view, "key": ["id"]}]})
+        connection.execute(f"DROP VIEW {view}")
+    report = {"request_kind": "receive", "request_id": "1", "tables": ["cards"], "error": "full"}
+    device.publish({"format_version": 1, **report}, Up.REQUEST)
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +60,7 @@ def events(source, registry_url):
         wait_until(lambda: source.items("/events", type="went_offline"), "it stays online")
         source.set_policy(offline_after_seconds=600)
         device.status()
+        fail_a_release(source, device)
         records = []
 
         def all_came():
@@ -83,8 +95,10 @@ def test_the_key_is_the_lineage_the_device_the_source_or_the_review(source, even
     review = str(source.items("/schema-reviews")[0]["id"])
     device = f"{source.name}/device-1"
     keys = {"edge_schema_review": review, "edge_device": device, "edge_source": source.name}
+    keys |= {"release_changed": f"{source.name}/p", "delivery_changed": f"{device}/p"}
     for record, _ in events:
-        assert record.key().decode() == keys.get(record.topic().split(".")[1], f"{device}/{TABLE}")
+        _, subject, change, _ = record.topic().split(".")
+        assert record.key().decode() == keys.get(subject, keys.get(change, f"{device}/{TABLE}"))
 
 
 def test_the_headers_make_each_record_a_cloud_event(source, events):

@@ -5,6 +5,7 @@ import secrets
 import uuid
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 
 import msgspec
 import pytest
@@ -18,8 +19,11 @@ from tidegate.diagnosis.service import diagnose_source
 from tidegate.errors import Invalid
 from tidegate.fleet import store as devices
 from tidegate.fleet.health import WORST_FIRST, DeviceFilter, assess, find_devices
+from tidegate.publications import store as publications
+from tidegate.publications.rules import Definition, TableSpec
+from tidegate.publications.service import Publishing
 from tidegate.reviews.rules.questions import Question
-from tidegate.schemas.uplink import Status
+from tidegate.schemas.uplink import Holding, Report, Status
 from tidegate.sources import store as sources
 from tidegate.sources.rules import Policy
 from tidegate.wire.messages import DROPPED
@@ -109,6 +113,22 @@ class RandomFleet:
                 )
         return device_id
 
+    def publish(self, device_ids):
+        """Release a table, and have some of the devices stand in each way with it."""
+        self.db.execute(f"CREATE VIEW {self.source.name}.cards AS SELECT 1 AS id")
+        table = TableSpec(f"{self.source.name}.cards", "cards", ["id"])
+        Publishing(self.db, self.source, "test").create("cards", Definition([table]))
+        ((edition,),) = self.db.execute("SELECT DISTINCT edition FROM tidegate.deliveries")
+        held = [{}, {"error": "no"}, {"applied": edition}, {"applied": edition, "drifted": True}]
+        reports = {
+            number: Report(
+                1, "receive", "r", ["cards"][: n % 5], [Holding("cards", edition, **state)]
+            )
+            for n, (number, state) in enumerate(zip(device_ids[::7], cycle(held)))
+        }
+        publications.save_reports(self.db, reports)
+        self.db.execute(f"DROP VIEW {self.source.name}.cards")
+
     def add_lineage(self, device_id, table, silent_for):
         names = ("schema_review", "volume", "materialization", "operator", "identity")
         holds = {hold: {"since": ago(9), "reason": "so"} for hold in names if self.rarely()}
@@ -189,6 +209,7 @@ def keep_the_pipeline_up(rig):
 def test_the_fleet_s_causes_are_those_of_each_device_s_diagnosis(rig):
     fleet, seen = RandomFleet(rig, seed=1), Counter()
     ids = [fleet.add_device(f"d{n}") for n in range(400)]
+    fleet.publish(ids)
     ids.append(insert(rig.db, "devices", source_id=rig.source.id, name="empty"))
     report(rig.db, ids[-1], 1)
     assessed, shut_out = assess(rig.db, ids), {"revoked", "not_enrolled", "password_lost"}

@@ -118,7 +118,7 @@ def test_a_view_takes_no_name_that_a_table_has(rig):
     for _ in range(2):
         sources.create_views(rig.db, source)
         assert rig.column(f"SELECT views FROM tidegate.sources WHERE id = {source.id}") == [
-            ["_devices", "_tidegate_tables", "_source", "_corrections"]
+            ["_devices", "_tidegate_tables", "_source", "_corrections", "_publications"]
         ]
 
 

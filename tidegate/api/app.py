@@ -31,6 +31,7 @@ from tidegate.jobs.views import Accepted, answer_accepted
 from tidegate.lineages import routes as lineages
 from tidegate.metrics import routes as metrics
 from tidegate.monitor import Monitor
+from tidegate.publications import routes as publications
 from tidegate.reviews import routes as reviews
 from tidegate.revocations.keeper import keep_record
 from tidegate.row_events import routes as row_events
@@ -61,6 +62,7 @@ ROUTERS = [
     diagnosis.router,
     completeness.router,
     export.router,
+    publications.router,
 ]
 """Served under `/api/v1`. Each of their routes takes a `Reader` or a `Manager`."""
 

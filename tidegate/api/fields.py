@@ -43,7 +43,7 @@ class Body(BaseModel):
         """Leave pydantic little to object to, since it builds an error for every fault."""
         if not isinstance(sent, dict):
             return sent
-        fields = cls.model_fields
+        fields = [field.alias or name for name, field in cls.model_fields.items()]
         known = {name: sent[name] for name in fields if name in sent}
         for name, value in known.items():
             if isinstance(value, dict | list) and len(value) > MAX_ITEMS:

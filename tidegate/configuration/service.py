@@ -9,14 +9,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from tidegate.configuration.models import ConfigChange
-from tidegate.configuration.state import ApprovedSchema, SourceConfig, contradictions, place_of
+from tidegate.configuration.state import (
+    ApprovedSchema,
+    SourceConfig,
+    contradictions,
+    place_of,
+    published,
+)
 from tidegate.db import clock
 from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
 from tidegate.mirror.rules.mapping import Mapping
 from tidegate.mirror.schema.ddl import plan_approval
+from tidegate.publications.rules import Definition, check_definition
+from tidegate.publications.service import Publishing
 from tidegate.retention.service import RetentionPreview, settle_retentions
 from tidegate.reviews import store as reviews
 from tidegate.reviews.rules.schema import Classification
@@ -59,7 +67,7 @@ def plan_configuration(
 
     `only` is the one source that the caller may see. `prune` deletes those that the file lacks.
     """
-    planner = _Planner(provisioning)
+    planner = _Planner(provisioning, is_for_all_sources=only is None)
     present = {
         each.name: each
         for each in sources.all_sources(provisioning.connection)
@@ -78,7 +86,8 @@ def plan_configuration(
 
 
 class _Planner:
-    def __init__(self, provisioning: Provisioning) -> None:
+    def __init__(self, provisioning: Provisioning, *, is_for_all_sources: bool) -> None:
+        self._is_for_all_sources = is_for_all_sources
         self._provisioning, self._connection = provisioning, provisioning.connection
         self.plan = ConfigPlan()
         self.mistakes: list[str] = []
@@ -110,6 +119,7 @@ class _Planner:
             summary = "enable the source" if wanted.enabled else "disable the source"
             step = partial(provisioning.set_enabled, name, wanted.enabled)
             self._add(ConfigChange("change", name, summary), step)
+        self._compare_publications(wanted, present)
 
     def delete_source(self, name: str) -> None:
         details = ["its accounts, tokens, queue and staged rows go, and its mirror stays"]
@@ -141,6 +151,36 @@ class _Planner:
             for each in unlisted.values()
             if each.mapping
         ]
+
+    def _compare_publications(self, wanted: SourceConfig, present: Source | None) -> None:
+        """A new source has no tables yet, so its publications are checked when they are made."""
+        unlisted = published(self._connection, present) if present else {}
+        for name, definition in wanted.publications.items():
+            if (old := unlisted.pop(name, None)) == definition:
+                continue
+            with self._at(f"sources.{wanted.name}.publications.{name}"):
+                check_definition(definition, {})
+                if present:
+                    with self._connection.transaction():
+                        self._publishing(wanted.name).check(name, definition)
+                action: Literal["change", "create"] = "change" if old else "create"
+                details = [f"{table.relation} -> {table.to}" for table in definition.tables]
+                details.append(f"release: {definition.release}")
+                change = ConfigChange(
+                    action, wanted.name, f"{action} the publication {name}", details
+                )
+                self._add(
+                    change, partial(self._publish, wanted.name, name, definition, old is None)
+                )
+        self.plan.kept += [f"the publication {wanted.name}/{name}" for name in unlisted]
+
+    def _publish(self, source: str, name: str, definition: Definition, is_new: bool) -> None:
+        publishing = self._publishing(source)
+        (publishing.create if is_new else publishing.change)(name, definition)
+
+    def _publishing(self, source: str) -> Publishing:
+        found, actor = sources.get_source(self._connection, source), self._provisioning.actor
+        return Publishing(self._connection, found, actor, self._is_for_all_sources)
 
     def _preview(self, review: Review, wanted: ApprovedSchema) -> ConfigChange:
         plan = plan_approval(self._connection, review, wanted.choices(), [])

@@ -1,7 +1,7 @@
 """The configuration that a deployment has, or that a file asks for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tidegate.db.connections import Connection
 from tidegate.mirror.layout import Layout, layouts
@@ -12,6 +12,8 @@ from tidegate.mirror.rules.mapping import (
     Mapping,
     PartitionChoice,
 )
+from tidegate.publications.rules import Definition
+from tidegate.publications.store import list_publications
 from tidegate.retention.rules import SAMPLE_TIME
 from tidegate.reviews import store as reviews
 from tidegate.reviews.rules.schema import TableSchema, schema_fingerprint
@@ -45,16 +47,27 @@ class SourceConfig:
     enabled: bool
     policy: Policy
     approved: list[ApprovedSchema]
+    publications: dict[str, Definition] = field(default_factory=dict)
 
 
 def export_sources(connection: Connection, only: str | None) -> list[SourceConfig]:
     """Read every source, or only one. A table's schemas come in the order they were met."""
     found = [sources.get_source(connection, only)] if only else sources.all_sources(connection)
     return [
-        SourceConfig(each.name, each.enabled, each.policy, _approved(connection, each))
+        SourceConfig(
+            each.name,
+            each.enabled,
+            each.policy,
+            _approved(connection, each),
+            published(connection, each),
+        )
         for each in sorted(found, key=lambda source: source.name)
         if not each.deleted_at
     ]
+
+
+def published(connection: Connection, source: Source) -> dict[str, Definition]:
+    return {each.name: each.definition for each in list_publications(connection, source.id)}
 
 
 def _approved(connection: Connection, source: Source) -> list[ApprovedSchema]:

@@ -26,6 +26,7 @@ from tidegate.mirror.rules.spellings import (
     Trim,
     usual_spelling,
 )
+from tidegate.publications.views import DefinitionEntry
 from tidegate.reviews.rules.schema import TableSchema
 from tidegate.schemas.batch import Kind
 from tidegate.schemas.readings import UNIX_READINGS, Reading, read_time
@@ -185,6 +186,7 @@ class SourceEntry(Body):
     enabled: bool = True
     policy: PolicyPatch = Field(default=PolicyPatch(), description="What is left out is default")
     mappings: list[MappingEntry] = Field(default=[])
+    publications: dict[Name, DefinitionEntry] = Field(default={})
 
 
 class ConfigDocument(Body):
@@ -200,6 +202,7 @@ class ConfigDocument(Body):
                 enabled=each.enabled,
                 policy=PolicyPatch(**each.policy.model_dump(mode="json", exclude_defaults=True)),
                 mappings=[MappingEntry.of(approved) for approved in each.approved],
+                publications={n: DefinitionEntry.of(d) for n, d in each.publications.items()},
             )
             for each in configs
         }
@@ -212,6 +215,7 @@ class ConfigDocument(Body):
                 enabled=entry.enabled,
                 policy=entry.policy.applied_to(Policy(), max_payload_bytes),
                 approved=[each.approved() for each in entry.mappings],
+                publications={n: each.definition() for n, each in entry.publications.items()},
             )
             for name, entry in self.sources.items()
         ]

@@ -23,7 +23,7 @@ T = TypeVar("T")
 OLDEST_POSTGRES_VERSION = 14
 """The oldest major version that Tidegate runs on."""
 
-CONNECTIONS_PER_ROLE = {"api": 13, "connector": 7, "worker": 16}
+CONNECTIONS_PER_ROLE = {"api": 13, "connector": 7, "worker": 17}
 """The most connections that one process of each role holds. `tidegate migrate` needs one."""
 
 LOCK_TIMEOUT = "10s"

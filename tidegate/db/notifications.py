@@ -21,6 +21,8 @@ class Signal(StrEnum):
     """An operator did something that may let a lineage replay or resume."""
     JOBS = "tidegate_jobs"
     """A job has begun."""
+    PUBLICATIONS = "tidegate_publications"
+    """`relation OID` or `publication ID` is to be read, or `source NAME` has news of devices."""
     SOURCES = "tidegate_sources"
     """A source, its policy or its devices changed."""
 

@@ -10,6 +10,7 @@ One step is one transaction of the state file:
     link/cutter.py      cuts the queues between the application's transactions
     link/scans.py       reads snapshots and comparisons, as fast as they can be sent
     link/scheduler.py   chooses which tables send next, and makes their batches
+    receive/receiver.py stores what has come of a release, and writes one that is whole
     link/reporting.py   composes a status, if one is due
 
 Messages are returned only after the commit, so a kill at any moment loses nothing. A batch is still
@@ -42,6 +43,7 @@ from .link.status_requests import StatusRequests
 from .link.verify import Verifier
 from .queue.lineage import LocalLineage
 from .queue.state import State, StateError
+from .receive.receiver import Receiver
 from .settings.config import Config
 from .sqlite.database import Database
 
@@ -91,6 +93,7 @@ class Agent:
         self._failed_at = self._fault_reported_at = -math.inf
         self._config, self._once = config, once
         self._database = Database(config.db)
+        self._receiver = Receiver(config, self._database) if config.receive_tables else None
         self._tables: Tables | None = None
         self._status_requests: StatusRequests | None = None
         self._was_duplicate = False
@@ -107,6 +110,8 @@ class Agent:
 
     def close(self) -> None:
         self._verifier.close()
+        if self._receiver:
+            self._receiver.close()
         self.state.close()
 
     def set_online(self, online: bool) -> None:
@@ -116,6 +121,8 @@ class Agent:
         requests = StatusRequests(self._config.status_interval, is_duplicate=self._was_duplicate)
         self._status_requests = requests if online else None
         self._lost_after = self._link.age
+        if self._receiver:
+            self._receiver.set_online(online)
 
     def note_published(self, wire: Sequence[Message]) -> None:
         """Count the last step's batches by their encoded size."""
@@ -134,7 +141,9 @@ class Agent:
     @property
     def wake_at(self) -> float:
         """When the next step is due if no message comes."""
-        return -math.inf if self.has_work else min(self._poll_at, self._scheduler.flush_at)
+        receive_at = self._receiver.wake_at if self._receiver else math.inf
+        due_at = min(self._poll_at, self._scheduler.flush_at, receive_at)
+        return -math.inf if self.has_work else due_at
 
     @property
     def is_budget_spent(self) -> bool:
@@ -151,6 +160,11 @@ class Agent:
         return self._reporter.problems
 
     @property
+    def receive_problems(self) -> list[str]:
+        """What keeps a release from being written."""
+        return self._receiver.problems if self._receiver else []
+
+    @property
     def database_error(self) -> DeviceError | None:
         tables = self._tables
         return (
@@ -165,6 +179,8 @@ class Agent:
         """
         tables, requests = self._tables, self._status_requests
         if not (tables and requests and self._is_drained):
+            return False
+        if self._receiver and not self._receiver.is_settled:
             return False
         is_told = self._proof.is_reported(tables.lineages) and not requests.awaits_answer
         return not self._once or (is_told and not self.has_work)
@@ -212,6 +228,15 @@ class Agent:
             trace = self._database.paths.trace
             self.state.remember("second_path", trace and list(trace))
         return outbox
+
+    def _receive_releases(self, inbox: Sequence[Message], now: float) -> list[Message]:
+        if self._receiver is None:
+            return []
+        answers = [message.payload for message in inbox if message.channel == messages.RELEASE]
+        budget = 0 if self._meter.is_spent else self._meter.room(self._config.monthly_bytes)
+        report = self._receiver.step(now, answers, budget)
+        self._reporter.report_id = self._receiver.report_id
+        return report
 
     @contextmanager
     def recovering(self) -> Iterator[None]:
@@ -262,6 +287,7 @@ class Agent:
         for lineage in sendable if batches else ():
             lineage.shares.note_through(None)
         problems_changed = (is_poll or self._once) and self._update_problems(tables, now)
+        report = self._receive_releases(inbox, now)
         status = self._compose_status(
             tables,
             now,
@@ -269,7 +295,7 @@ class Agent:
             hurry=self._once or bool(verify_answers),
         )
         # The status goes first, so that the cloud knows of a gap before it calls the table equal.
-        return [*answers, *batches, *status, *verify_answers]
+        return [*answers, *batches, *report, *status, *verify_answers]
 
     def _poll(self, tables: Tables, now: float) -> bool:
         """Look at the database if that is due. Returns whether the time for it had come."""

@@ -163,6 +163,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--monthly-bytes", type=int, metavar="N", help="the link's budget for a month")
     add("--max-bytes-per-second", type=int, metavar="N", help="the most to send")
     add("--urgent", action="append", default=[], metavar="TABLE", help="send these first")
+    add("--receive-cascade", action="store_true", default=None, help="let foreign keys cascade")
     add("--once", action="store_true", help="exit 0 when all is receipted")
     add("--timeout", type=float, metavar="SECONDS", help="with --once, when to give up")
     for sub in (running, checking):
@@ -172,6 +173,10 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--keep-history", default=[], help="keep their deleted rows in the mirror", **many
         )
+        sub.add_argument(
+            "--receive-table", dest="receive_tables", help="let the cloud write these", **many
+        )
+        sub.add_argument("--receive-db", metavar="FILE", help="write them there, and not in --db")
         sub.add_argument("--every-change", default=[], help="send each change of these", **many)
         sub.add_argument(
             "--journal-bytes",

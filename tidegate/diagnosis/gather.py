@@ -14,6 +14,7 @@ from tidegate.diagnosis.rules.facts import (
     Misfits,
     Pipeline,
     Presence,
+    PublicationFacts,
     Refusals,
     TableFacts,
 )
@@ -27,6 +28,8 @@ from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.mirror.schema.impact import offered_renames
 from tidegate.mirror.store import unreadable_rows
 from tidegate.outbox import store as outbox
+from tidegate.publications import store as publications
+from tidegate.publications.models import Delivery
 from tidegate.retention.service import retention_problems, retention_readings
 from tidegate.reviews import misfits
 from tidegate.reviews.rules.questions import Question
@@ -77,6 +80,8 @@ def gather_facts(
         (stored,) = connection.execute(_SQL["status"], values).fetchone() or ({},)
         refused = connection.execute(_SQL["refusals"], values).fetchall()
         running = jobs.running(connection, source.id, [device.name])
+        published = _publications(connection, source)
+        deliveries = publications.of_devices(connection, [device.id] if published else [])
 
     tables = {each.name: each for each in found}
     refusals = {name: convert(row, Refusals) for name, row in refused}
@@ -110,6 +115,8 @@ def gather_facts(
         refusals=refusals.get(None),
         other_lineages=others,
         jobs=running,
+        publications=published,
+        deliveries=[Delivery.of(each._asdict()) for each in deliveries],
         old_transactions=old_transactions(connection, source.name),
         tables=[tables[name] for name in sorted(tables) if table in (None, name)],
     )
@@ -128,12 +135,22 @@ def gather_source_facts(connection: Connection, source: Source, presence: Presen
         presence=presence,
         created_at=source.created_at,
         jobs=jobs.running(connection, source.id),
+        publications=_publications(connection, source),
         old_transactions=old_transactions(connection, source.name),
         tables=[
             TableFacts(name=name, row_topic=topics.get(name), retention_problem=failing.get(name))
             for name in sorted(topics.keys() | failing.keys())
         ],
     )
+
+
+def _publications(connection: Connection, source: Source) -> list[PublicationFacts]:
+    found = []
+    for each in publications.list_publications(connection, source.id):
+        latest = publications.releases_of(connection, each.id)[:1]
+        halted = next((release.number for release in latest if release.state == "halted"), None)
+        found.append(PublicationFacts(each.name, each.checked_at, each.error, each.waiting, halted))
+    return found
 
 
 def _with_renames(connection: Connection, awaited: AwaitedReview) -> AwaitedReview:

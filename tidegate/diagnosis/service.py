@@ -17,6 +17,7 @@ from tidegate.diagnosis.rules.diagnose import (
 from tidegate.diagnosis.rules.facts import Facts, Presence, tidegate
 from tidegate.diagnosis.rules.jobs import job_findings, transaction_findings
 from tidegate.diagnosis.rules.pipeline import event_findings, pipeline_findings
+from tidegate.diagnosis.rules.publications import publication_findings
 from tidegate.diagnosis.rules.tables import retention_findings, row_event_findings
 from tidegate.errors import Unavailable
 from tidegate.fleet.health import CauseGroup, Census, DeviceFilter, take_census
@@ -38,7 +39,7 @@ def diagnose_source(
     findings = list(pipeline_findings(facts))
     is_heard = not any(each.problem for each in findings)
     findings += [*event_findings(facts), *_table_findings(facts)]
-    findings += [*job_findings(facts), *transaction_findings(facts)]
+    findings += [*job_findings(facts), *transaction_findings(facts), *publication_findings(facts)]
     problems = []
     for group in census.groups:
         for device in find_by_names(connection, source, group.names[:1]):

@@ -53,4 +53,10 @@ class PublishedEvent(Model):
                 return f"last seen {duration(silence)} earlier" + ", flapping" * bool(flapping)
             case "completeness_changed", {"complete_through": through, "unproven": unproven}:
                 return f"complete through {through}" if through else f"{unproven:,} cannot prove it"
+            case "release_changed", {"publication": name, "release": release, "change": change}:
+                return (
+                    f"{name}: " + (f"release {release}" if release else "a release") + f" {change}"
+                )
+            case "delivery_changed", {"publication": name, "state": state, "error": error}:
+                return f"{name}: {state}" + (f": {error}" if error else "")
         return ""

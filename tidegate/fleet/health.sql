@@ -27,6 +27,8 @@ WITH asked AS MATERIALIZED (
                  WHEN t.tables = '[]' AND t.conditions = '[]'
                   AND NOT EXISTS (SELECT FROM tidegate.edge_table_lineages
                                   WHERE device_id = d.id OFFSET 0)
+                  AND NOT EXISTS (SELECT FROM tidegate.deliveries
+                                  WHERE device_id = d.id AND can_receive OFFSET 0)
                   AND NOT EXISTS (SELECT FROM tidegate.dead_letters
                                   WHERE source_id = d.source_id AND device = d.name
                                     AND source_table IS NOT NULL AND code <> 'unknown_reference'
@@ -53,6 +55,12 @@ WITH asked AS MATERIALIZED (
              WHERE m.device_id = d.id AND m.rows > 0 AND NOT r.questions @> jsonb_build_array(
                  jsonb_build_object('column', m.device_name, 'reason', 'misfits', 'is_accepted', true))
              LIMIT 1)]
+        || CASE WHEN EXISTS (SELECT FROM tidegate.publications) THEN ARRAY(
+            SELECT CASE state WHEN 'failed' THEN 'release_failed'
+                              WHEN 'drifted' THEN 'release_drifted'
+                              WHEN 'applied' THEN NULL
+                              ELSE CASE WHEN wanted_release IS NOT NULL THEN 'catching_up' END END
+            FROM tidegate.deliveries WHERE device_id = d.id AND can_receive) END
         || ARRAY(
             SELECT asked.cause FROM asked JOIN tidegate.edge_table_lineages l
               ON l.device_id = d.id AND l.source_table = asked.source_table

@@ -164,6 +164,7 @@ def mark_replaced(connection: Connection, device: Device) -> None:
 
 def set_labels(connection: Connection, device: Device, labels: Labels) -> None:
     connection.execute(_SQL["set_labels"], [as_json(labels), device.id])
+    notify(connection, Signal.PUBLICATIONS, f"source {device.source}")
 
 
 def set_account(connection: Connection, device: Device, account: Account) -> None:

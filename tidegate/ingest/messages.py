@@ -16,13 +16,14 @@ from tidegate.ingest.store import compact
 from tidegate.ingest.store.compact import Heading
 from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.lineages.rules.state import Lineage
+from tidegate.publications.exchange import answer_devices
 from tidegate.reviews.store import record_observations
 from tidegate.schemas.batch import Batch
 from tidegate.schemas.decode import Message, Origin
 from tidegate.schemas.downlink import Rejected
 from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import RESENT_WHEN_CHAINED, Code, Refused
-from tidegate.schemas.uplink import Ack, Observation, Reply, Status
+from tidegate.schemas.uplink import Ack, Observation, Reply, Report, Status
 
 # The receipt's `next` already says what to do about these.
 _ANSWERED_BY_NEXT = (Code.SEQUENCE_GAP, Code.STALE_EPOCH)
@@ -35,6 +36,7 @@ class MessageHandler:
         self._work, self._locked = work, locked
         self._receipts = PendingReceipts()
         self._statuses: dict[int, Status] = {}
+        self._reports: dict[int, Report] = {}
         self._with_unknown_acks: set[int] = set()
         self._headings: dict[Table, Heading] = {}
 
@@ -46,6 +48,8 @@ class MessageHandler:
                 raise Refused(message.code, message.detail)
             case Status():
                 self._apply_status(uplink.device, device_id, message)
+            case Report():
+                self._reports[device_id] = message
             case Ack() if control := self._locked.acknowledged(message, device_id):
                 self._close_control(control)
             case Ack():
@@ -88,6 +92,7 @@ class MessageHandler:
             self._resync_devices()
         self._receipts.send(work, self._locked)
         devices.record_statuses(work.connection, self._statuses, self._locked.identities)
+        answer_devices(work, self._locked.device_ids, self._reports, self._statuses)
         compact.save_headings(work.connection, self._headings.values())
         dead_letters.record(work.connection, work.source.id, refusals)
 

@@ -14,6 +14,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from tidegate.local.waiting import wait_until
 from tidegate.testing.script import Json, TableScript
 from tidegate.topics.mqtt import Down, Up
+from tidegate.wire.compact import Marker
 
 __all__ = ["ScriptedDevice", "hang_up"]
 
@@ -122,6 +123,8 @@ class ScriptedDevice:
         client.subscribe([(self._topic(channel), 1) for channel in (Down.CONTROL, Down.RECEIPT)])
 
     def _on_message(self, client: Client, userdata: Any, message: MQTTMessage) -> None:
+        if Marker.RELEASE.begins(bytes(message.payload)):  # It applies no publication.
+            return
         content = json.loads(message.payload)
         if not message.topic.endswith(Down.CONTROL):
             self.receipts.append(content)

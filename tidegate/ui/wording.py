@@ -113,6 +113,8 @@ _EVENTS = {
     "went_offline": Said("Went offline", "warn"),
     "came_online": Said("Came online", "good"),
     "completeness_changed": Said("Completeness changed"),
+    "release_changed": Said("Release changed"),
+    "delivery_changed": Said("Delivery changed"),
 }
 
 

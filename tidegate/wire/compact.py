@@ -27,6 +27,7 @@ _HANDLE_BYTES = 6
 class Marker(IntEnum):
     """A compact message's first byte. UTF-8 has none of these, so no JSON begins with one."""
 
+    RELEASE = 0xF7
     BATCHES = 0xF8
     STATUS = 0xF9
     RECEIPT = 0xFA

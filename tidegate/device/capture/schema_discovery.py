@@ -11,14 +11,16 @@ from ..errors import DeviceError, TwoPaths
 from ..settings.config import Config
 from ..settings.selection import Chosen, Refused, Rules, Seen, assume_worst, choose
 from ..sqlite import change_journal, change_triggers, journal
-from ..sqlite.catalog import OWN_PREFIX, Skipped, Table, read_catalog
+from ..sqlite.catalog import OWN_PREFIX, RECEIVED, Skipped, Table, read_catalog
 from ..sqlite.change_triggers import ChangeTriggers
-from ..sqlite.database import Database, is_busy
+from ..sqlite.database import Database, is_busy, quote
 from ..sqlite.installation import Installation, removal
 from ..sqlite.journal import Position
 from ..sqlite.renames import find_renames
 from ..sqlite.rows import Reader
 from .headings import layout_of
+
+_IS_RECEIVED = "it is in receive_tables, so the cloud writes it"
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,10 @@ def choose_tables(
     catalog = [
         replace(table, old_name=old_names.get(table.name)) if isinstance(table, Table) else table
         for table in read_catalog(connection)
+    ]
+    catalog = [
+        Skipped(t.name, _IS_RECEIVED, is_expected=True) if rules.receives(t.name) else t
+        for t in catalog
     ]
     captured = {
         t.name for t in catalog if journal.was_captured(old_names.get(t.name, t.name), objects)
@@ -152,7 +158,12 @@ def uninstall(database: Database) -> int:
     with database.reading():
         version = database.schema_version()
         objects = journal.installed(database.connection)
+        received = database.connection.execute(
+            "SELECT type, name FROM sqlite_master WHERE name GLOB ? ORDER BY type DESC",
+            [f"{RECEIVED}*"],
+        ).fetchall()
     statements = removal(objects, objects)
+    statements += [f"DROP {kind} {quote(name)}" for kind, name in received]
     if statements:
         with database.writing(version):
             for statement in statements:

@@ -148,6 +148,7 @@ def _is_done(agent: Agent, connection: BrokerConnection) -> bool:
     faults += [
         "only urgent tables are sent: monthly_bytes is used up for now"
     ] * agent.is_budget_spent
+    faults += [f"a release is not applied: {text}" for text in agent.receive_problems]
     if faults:
         raise DeviceError("all that can be sent is receipted, but " + "; ".join(faults), kind=None)
     return True

@@ -29,7 +29,7 @@ from tidegate.wire.compact import (
 from ..queue.changes import BATCH_BYTES
 from . import messages
 from .columns import ColumnBatch, pack_batches, to_columns
-from .messages import RECEIPT, ROWS, STATUS, Batch, Message, Outgoing
+from .messages import RECEIPT, RELEASE, ROWS, STATUS, Batch, Message, Outgoing
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +71,8 @@ class JsonCodec:
             try:
                 if message.channel != RECEIPT:
                     decoded.append(message)
+                elif Marker.RELEASE.begins(message.payload):
+                    decoded.append(Message(RELEASE, message.payload))
                 elif receipt := self._decode_one(_inflate(message.payload)):
                     decoded.append(receipt)
             except (ValueError, zlib.error) as error:
@@ -147,6 +149,8 @@ class CompactCodec(JsonCodec):
     def _encode_status(self, message: Message) -> Message:
         """Encode only what has changed in a status, if the cloud has answered the one before."""
         status = json.loads(message.payload)
+        if status["request_kind"] != "status":
+            return message
         status["tables"].sort(key=lambda table: table["source_table"])
         previous = self._statuses[-1] if self._is_status_known else None
         sent = _SentStatus(secrets.randbits(_NUMBER_BITS), status)
@@ -236,7 +240,8 @@ def _constant_part(status: Json) -> Json:
     tables = [
         {**table, **dict.fromkeys(_COUNTERS), "behind_ms": None} for table in status["tables"]
     ]
-    return {**status, "request_id": None, "uptime_ms": None, "through": None, "tables": tables}
+    varying = dict.fromkeys(("request_id", "uptime_ms", "through", "report_id"))
+    return {**status, **varying, "tables": tables}
 
 
 def _split(numbers: list[int], head: int) -> tuple[list[int], dict[int, list[int]]]:

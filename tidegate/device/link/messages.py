@@ -24,6 +24,8 @@ CONTROL = "sync/ingest/control"
 RECEIPT = "sync/ingest/receipt"
 VERIFY_REQUEST = "sync/verify/request"
 DOWNLINK = (CONTROL, RECEIPT, VERIFY_REQUEST)
+# Not a topic: the codec gives this channel to the receipts that carry a release.
+RELEASE = "release"
 
 T = TypeVar("T")
 

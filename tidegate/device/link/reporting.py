@@ -46,6 +46,8 @@ class Reporter:
         self.snapshots = SnapshotProgress()
         # Why the state file cannot be written, if it cannot.
         self.state_fault: Condition | None = None
+        # The id of the last report on publications, if the agent receives any.
+        self.report_id: str | None = None
         # This is not in the state file, so the cloud can tell clones apart by it.
         self._instance_id = uuid.uuid4().hex
         self._started_at: float | None = None
@@ -153,6 +155,7 @@ class Reporter:
             tables=self._entries,
             **({"partial": True} if self._is_partial else {}),
             **({"conditions": conditions} if conditions else {}),
+            **({"report_id": self.report_id} if self.report_id else {}),
         )
 
     def _describe_table(self, lineage: LocalLineage) -> dict[str, Any]:

@@ -6,12 +6,14 @@ import difflib
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable
 from urllib.parse import urlsplit
+
+from tidegate.wire.releases import MAX_TABLES, is_reserved
 
 from ..errors import DeviceError
 from .enrolment import TOKEN_VARIABLE, Enrolment, checked_name, host_name, source_of, stored_account
@@ -40,6 +42,9 @@ class Config:
     wire_format: str = "compact"
     monthly_bytes: int | None = None
     max_bytes_per_second: int | None = None
+    receive_tables: Sequence[str] = ()
+    receive_db: Path | None = None
+    receive_cascade: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,15 @@ _TUNING = {
         lambda v: type(v) in (int, float) and 1 <= v <= 86_400,
     ),
     "wire_format": ("compact or json", lambda v: v in ("compact", "json")),
+    "receive_tables": (
+        f"a list of up to {MAX_TABLES} of the application's tables, by name and not by pattern",
+        lambda v: (
+            isinstance(v, list)
+            and len(v) <= MAX_TABLES
+            and all(_is_text(n) and len(n) <= 63 and "*" not in n and not is_reserved(n) for n in v)
+        ),
+    ),
+    "receive_cascade": _SWITCH,
 }
 SETTINGS: dict[str, _Kind] = {
     "format_version": (str(FORMAT_VERSION), lambda v: type(v) is int and v == FORMAT_VERSION),
@@ -96,6 +110,7 @@ SETTINGS: dict[str, _Kind] = {
     **dict.fromkeys(("enrol_url", "name"), _TEXT),
     **dict.fromkeys(("enrol_token_file", "name_file", "credentials_file"), _PATH),
     **dict.fromkeys(("include_tables", "exclude_tables"), _NAMES),
+    "receive_db": _PATH,
     **_TUNING,
     "tables": ("sections such as [tables.readings]", lambda v: isinstance(v, dict)),
 }
@@ -132,6 +147,7 @@ class AgentSettings:
             self._values.get("include_tables"),
             excluded,
             [*(TableRule(name, **section) for name, section in sections.items()), *table_rules],
+            () if self._receive_db() else self._values.get("receive_tables", ()),
         )
 
     @classmethod
@@ -164,7 +180,16 @@ class AgentSettings:
         ):
             raise DeviceError("the state file must not be the application's database")
         tuning = {name: self._values[name] for name in _TUNING if name in self._values}
-        return Config(db, state, self.rules, **tuning)
+        if (other := self._receive_db()) and str(other.resolve()) in (
+            f"{state.resolve()}{end}" for end in ("", ".received")
+        ):
+            raise DeviceError("receive_db must not be one of the agent's own files")
+        return Config(db, state, self.rules, receive_db=other, **tuning)
+
+    def _receive_db(self) -> Path | None:
+        """Return the file for received tables, unless that is the application's database."""
+        other, db = self.optional_path("receive_db"), self.optional_path("db")
+        return None if other and db and other.resolve() == db.resolve() else other
 
     def broker(self) -> Broker:
         try:

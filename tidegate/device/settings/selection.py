@@ -36,6 +36,11 @@ class Rules:
     include_tables: Sequence[str] | None = None
     exclude_tables: Sequence[str] = ()
     tables: Sequence[TableRule] = ()
+    # The tables of this database that the cloud writes. They are never sent back.
+    received: Sequence[str] = ()
+
+    def receives(self, table: str) -> bool:
+        return table.lower() in map(str.lower, self.received)
 
     def for_table(self, table: str) -> list[TableRule]:
         return [rule for rule in self.tables if matches(table, [rule.pattern])]

@@ -13,6 +13,8 @@ from tidegate.wire.values import is_unsafe
 from .database import is_busy, quote
 
 OWN_PREFIX = "_tidegate_"
+# The table that says which release each received table has. Its triggers begin with its name.
+RECEIVED = f"{OWN_PREFIX}received"
 
 # The cloud refuses a whole status that has a longer one.
 MAX_NAME_LENGTH = 512

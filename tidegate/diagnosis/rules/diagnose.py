@@ -14,6 +14,7 @@ from tidegate.diagnosis.rules.completeness import (
 from tidegate.diagnosis.rules.facts import Facts, Refusals, TableFacts, tidegate
 from tidegate.diagnosis.rules.jobs import job_findings, transaction_findings
 from tidegate.diagnosis.rules.pipeline import event_findings, pipeline_findings
+from tidegate.diagnosis.rules.publications import publication_findings
 from tidegate.diagnosis.rules.tables import (
     oversized_findings,
     retention_findings,
@@ -49,6 +50,7 @@ def diagnose(facts: Facts) -> Diagnosis:
     ]
     general += event_findings(facts)
     general += transaction_findings(facts)
+    general += publication_findings(facts)
     healthy = _no_problem(general) and all(table.healthy for table in tables)
     return Diagnosis(
         facts.source, facts.device, facts.now, healthy, general, tables, facts.complete_through
@@ -97,13 +99,17 @@ def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]
     elif pipeline_works and facts.reported_at and facts.age(seen) > _silent_after(facts):
         details = ["It has stopped sending its status."]
         yield Finding(Cause.SILENT, "The device is silent", seen, details, advice=LOOK_AT_AGENT)
-    elif pipeline_works and not (facts.tables or facts.conditions):
+    elif pipeline_works and not (facts.tables or facts.conditions or _receives(facts)):
         yield Finding(
             Cause.NOTHING_SENT,
             "The device has sent no table yet",
             facts.created_at,
             advice="On the device, `tidegate-device check` says what would sync, and what not.",
         )
+
+
+def _receives(facts: Facts) -> bool:
+    return any(each.can_receive for each in facts.deliveries)
 
 
 def _diagnose_table(

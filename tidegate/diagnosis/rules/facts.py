@@ -9,6 +9,7 @@ from tidegate.db.rules import Session
 from tidegate.jobs.models import Job
 from tidegate.lineages.rules.state import Lineage
 from tidegate.outbox.rules import Lane
+from tidegate.publications.models import Delivery, Waiting
 from tidegate.reviews.rules.questions import Question
 from tidegate.reviews.rules.renames import Rename
 from tidegate.row_events.models import RowTopicState
@@ -134,6 +135,15 @@ class Pipeline(Struct, frozen=True, kw_only=True):
     staged_bytes: int = 0
 
 
+class PublicationFacts(Struct, frozen=True):
+    name: str
+    checked_at: datetime | None = None
+    error: str | None = None
+    waiting: Waiting | None = None
+    halted: int | None = None
+    """The number of its latest release, if that is halted."""
+
+
 class Facts(Struct, frozen=True, kw_only=True):
     """All that is known about one device and its source, at the moment `now`."""
 
@@ -163,6 +173,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     jobs: list[Job] = []
     """Those that are running, on this device's rows or on everybody's."""
     old_transactions: list[Session] = []
+    publications: list[PublicationFacts] = []
+    deliveries: list[Delivery] = []
 
     def age(self, moment: datetime | None) -> float:
         """Return the seconds since `moment`, or infinity for None."""

@@ -21,6 +21,7 @@ from tidegate.ui.cli.commands import (
     lineage_actions,
     lineages,
     policy,
+    publications,
     reviews,
     roles,
     rows,
@@ -59,7 +60,7 @@ lineages.app.add_typer(lineage_actions.app)
 devices.app.add_typer(device_files.app)
 for noun in (
     *(sources, policy, devices, lineages, reviews, columns, rows),
-    *(jobs, controls, dead_letters, tokens),
+    *(publications, jobs, controls, dead_letters, tokens),
 ):
     name = noun.__name__.rpartition(".")[2].replace("_", "-")
     app.add_typer(noun.app, name=name, rich_help_panel=_MANAGE, no_args_is_help=True)

@@ -1,0 +1,1 @@
+"""Publications: Postgres tables that devices receive, in whole releases."""
