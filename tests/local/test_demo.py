@@ -47,6 +47,7 @@ def test_the_made_up_fleet_pauses_resumes_and_ends_equal(stack):
         "RESUMED readings on pump-1, pump-2, pump-3",
         "PRUNED 9,000 rows of readings: the mirror has 9,000,"
         " and readings__all still has all 18,000",
+        "PUBLISHED 500 prices from Postgres, and changed one: every device has them",
         "all 9 tables and 9,912 rows are equal",
     ]
     assert re.search(".*".join(story), result.stdout, re.DOTALL), result.stdout

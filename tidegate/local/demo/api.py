@@ -39,6 +39,12 @@ class Operator:
     def change_policy(self, patch: Json) -> None:
         _body(self._api.patch(f"/sources/{self.source}/policy", json=patch))
 
+    def publish(self, publication: Json) -> None:
+        _body(self._api.post(f"/sources/{self.source}/publications", json=publication))
+
+    def unpublish(self, name: str) -> None:
+        _body(self._api.delete(f"/sources/{self.source}/publications/{name}"))
+
     def pause(self, lineage: LineageView, reason: str) -> None:
         _body(self._api.post(f"/lineages/{lineage.id}/pause", json={"reason": reason}))
 
@@ -74,4 +80,4 @@ def _body(response: httpx.Response) -> Any:
     if response.is_error:
         request = f"{response.request.method} {response.request.url.path}"
         raise StackError(f"the API answered {response.status_code} to {request}: {response.text}")
-    return response.json()
+    return response.json() if response.content else None

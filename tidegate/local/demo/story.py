@@ -12,6 +12,7 @@ from rich.text import Text
 
 from tidegate.db.connections import Connection, connect
 from tidegate.lineages.models import LineageView
+from tidegate.local.demo import prices
 from tidegate.local.demo.api import Operator
 from tidegate.local.demo.application import Application
 from tidegate.local.demo.compare import Mirror, compare
@@ -103,7 +104,8 @@ def tell(endpoints: Endpoints, databases: Sequence[Path], console: Console) -> b
         story = Story(applications, operator, postgres, view)
         for application in applications:
             account = operator.add_device(application.path.stem)
-            story.devices.append(Device(application, account, endpoints.mqtt_url))
+            flags = prices.agent_flags(application.path)
+            story.devices.append(Device(application, account, endpoints.mqtt_url, *flags))
             stack.callback(story.devices[-1].stop)
         with view.live:
             story.play()
@@ -152,6 +154,7 @@ class Story:
             self._go_on_beside(self._busy)
             self._drain(self._busy)
             self._prune(self._busy)
+        self._send_prices()
         for device in self.devices:
             device.finish()
         self._until("the last receipts", lambda: all(d.has_finished() for d in self.devices))
@@ -207,6 +210,20 @@ class Story:
             f" and {view} still has all {kept:,}",
             "bold green",
         )
+
+    def _send_prices(self) -> None:
+        price_list = prices.PriceList(self._postgres, self.source)
+        databases = [device.application.path for device in self.devices]
+        self._operator.publish(price_list.publication)
+        self._until("the price list", lambda: price_list.has_reached(databases))
+        price_list.change_one()
+        self._until("the new price", lambda: price_list.has_reached(databases))
+        self._view.say(
+            f"PUBLISHED {prices.ROWS} prices from Postgres, and changed one: every device has them",
+            "bold green",
+        )
+        self._operator.unpublish(price_list.publication["name"])
+        price_list.drop()
 
     def judge(self) -> bool:
         compared = different = 0
