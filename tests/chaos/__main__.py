@@ -25,6 +25,7 @@ from tests.chaos.jobs import Jobs
 from tests.chaos.newcomers import Newcomers
 from tests.chaos.planted.sitecustomize import PLANTS
 from tests.chaos.postgres import own_disk
+from tests.chaos.prices import Prices
 from tests.chaos.replacements import Replacements
 from tests.chaos.revocations import Revocations
 from tests.chaos.rig import Rig
@@ -97,18 +98,20 @@ def _run_seeds(rig, options):
                 Replacements(rig, seed) as swaps,
                 Changes(rig, seed) as changes,
                 Bank(rig, seed) as bank,
+                Prices(rig, seed) as prices,
                 Newcomers(rig) as newcomers,
                 Revocations(rig, seed) as revocations,
             ):
                 failovers = [] if options.no_failovers else FAILOVERS
                 first = harmless_round(kinds)
                 results.append(run(fleet, seed, options.faults, failovers, _stamped, kinds, first))
-                checks = (revocations, changes, clones, jobs, swaps, bank)
+                checks = (revocations, changes, clones, jobs, swaps, bank, prices)
                 if results[-1].is_at_rest:
                     results[-1].findings += [found for each in checks for found in each.check()]
                     results[-1].findings += newcomers.check(fleet.setback)
                 say(f"samples of the bank: {bank.samples}, with {len(bank.proofs)} proofs")
                 say(f"    out of balance, with a split shown: {_counts(bank.splits)}")
+                say(f"samples of prices: {prices.samples}, of {len(prices.states_seen)} releases")
                 say(f"units that enrolled: {len(newcomers.keys)}")
                 say(f"changes of the every_change table: {len(changes.twin.changes(LOGGED))}")
                 say(f"revoked and erased: {len(revocations.promises)}")

@@ -77,6 +77,18 @@ def early_proofs():
     _replace(receipts, "accept_proofs", believe)
 
 
+def lost_deletes():
+    """The worker leaves the deleted rows out of the difference between two releases."""
+    from tidegate.publications.chunks import _Packer
+
+    add = _Packer.add
+
+    def add_no_key(packer, table, action, rows):
+        add(packer, table, action, rows if action == "put" else "")
+
+    _replace(_Packer, "add", add_no_key)
+
+
 def shared_fate():
     """The worker ingests nothing while any topic refuses writes."""
     from tidegate.agents.ingest import IngestLane
@@ -151,6 +163,7 @@ PLANTS = {
     "shared-fate": ("worker", shared_fate),
     "torn-cuts": ("worker", torn_cuts),
     "early-proofs": ("worker", early_proofs),
+    "lost-deletes": ("worker", lost_deletes),
     "crash": ("worker", crash),
 }
 # Not Tidegate's bugs: the roles have to get over these.
