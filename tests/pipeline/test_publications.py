@@ -440,6 +440,24 @@ def test_a_publication_reads_only_the_schemas_that_it_may(shop):
     assert shop.publication().schemas == ["erp", "shop"]
 
 
+def test_a_view_cannot_read_more_through_a_function(shop):
+    shop.run("""
+        CREATE FUNCTION shop.peek() RETURNS bigint RETURN (SELECT count(*) FROM tidegate.devices);
+        CREATE VIEW shop.own AS SELECT shop.peek() AS sku;
+        CREATE VIEW shop.xml AS SELECT query_to_xml('TABLE tidegate.devices', true, true, '') sku;
+        CREATE VIEW shop.plain AS SELECT upper(name) || now()::date AS sku FROM shop.price_list
+    """)
+    with pytest.raises(Invalid, match=r"calls shop.peek\(\).*Only a token for all sources"):
+        shop.publish(PRICES | {"from": "shop.own"})
+    shop.publish(PRICES | {"from": "shop.plain", "to": "plain"}, name="plain")
+
+    shop.publishing = Publishing(shop.db, shop.source, "test", is_for_all_sources=True)
+    with pytest.raises(Invalid, match=r"query_to_xml.*never published"):
+        shop.publish(PRICES | {"from": "shop.xml"})
+    shop.publish(PRICES | {"from": "shop.own"})
+    assert (shop.publication().schemas, shop.publication().error) == (["shop", "shop.peek()"], None)
+
+
 def test_a_trigger_wakes_the_publisher_and_a_reload_is_never_seen_half_done(shop, dsn):
     shop.fill(3)
     shop.run("CREATE VIEW shop.shown AS SELECT * FROM shop.price_list")

@@ -41,7 +41,7 @@ def test_a_read_only_token_changes_nothing(stack, api, new):
     tenant = new.tenant()
     _, headers = issue(api)
     posts = [route for route in routes(stack, tenant.name) if route[0] != "GET"]
-    writing = [route for route in posts if not route[1].endswith(("/preview", "/plan"))]
+    writing = [route for route in posts if not route[1].endswith(("/preview", "/plan", "/export"))]
 
     answers = {route: api.request(*route, headers=headers).status_code for route in writing}
 

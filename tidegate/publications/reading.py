@@ -27,6 +27,7 @@ from tidegate.publications.rules import (
     Publication,
     Shape,
     TableSpec,
+    check_callable,
     check_readable,
 )
 from tidegate.wire.releases import MAX_ROW_BYTES
@@ -64,6 +65,7 @@ class Tables(NamedTuple):
     """Gives each row's target, scope, key and body."""
     relations: list[int]
     schemas: list[str]
+    """Those that it reads, and the functions that it calls and that have to be allowed."""
 
 
 def describe_tables(
@@ -74,7 +76,7 @@ def describe_tables(
     `allowed` is as for `check_readable`. Raises `Invalid`, or `LockNotAvailable`.
     """
     connection.execute(_SQL["settings"])
-    shapes, queries, used = [], [], dict[int, str]()
+    shapes, queries, used, called = [], [], dict[int, str](), set[str]()
     for table in definition.tables:
         check_readable(table.relation, table.path[0], allowed)
         columns = _lock_and_list_columns(connection, table)
@@ -83,11 +85,14 @@ def describe_tables(
             raise Invalid(f"{table.relation} is not a table or a view")
         for schema in found.values():
             check_readable(table.relation, schema, allowed)
+        for schema, name in connection.execute(_SQL["functions"], {"oids": [*found]}):
+            called.add(check_callable(table.relation, schema, name, allowed))
         shape, query = _rows_of(connection, table, columns)
         shapes.append(shape)
         queries.append(query)
         used |= found
-    return Tables(shapes, SQL(" UNION ALL ").join(queries), sorted(used), sorted({*used.values()}))
+    needed = sorted({*used.values(), *called})
+    return Tables(shapes, SQL(" UNION ALL ").join(queries), sorted(used), needed)
 
 
 def read_version(connection: Connection, publication: Publication, tables: Tables) -> bool:

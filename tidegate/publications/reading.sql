@@ -20,6 +20,18 @@ WITH RECURSIVE used (oid) AS (
 SELECT c.oid::bigint, n.nspname::text
 FROM used JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace;
 
+-- name: functions
+-- What views and row security policies call that can read anything with Tidegate's rights.
+SELECT DISTINCT n.nspname::text, p.proname::text
+FROM (SELECT ev_action::text FROM pg_rewrite WHERE ev_class = ANY (%(oids)s::oid[]) AND ev_type = '1'
+      UNION ALL
+      SELECT polqual::text FROM pg_policy
+      WHERE polrelid = ANY (%(oids)s::oid[]) AND row_security_active(polrelid)) AS trees (tree),
+     regexp_matches(tree, ' :(?:funcid|opfuncid|aggfnoid|winfnoid) ([0-9]+)', 'g') AS found
+JOIN pg_proc p ON p.oid = found[1]::oid JOIN pg_namespace n ON n.oid = p.pronamespace
+WHERE n.nspname <> 'pg_catalog'
+   OR p.proname ~ '^(pg_|lo_)|_to_xml|^(current_setting|set_config|ts_stat|ts_rewrite)$';
+
 -- name: nested_types
 SELECT oid::bigint FROM pg_type WHERE oid = ANY (%s::oid[]) AND typcategory IN ('A', 'C');
 

@@ -123,6 +123,19 @@ def check_readable(relation: str, schema: str, allowed: Collection[str] | None) 
         )
 
 
+def check_callable(relation: str, schema: str, name: str, allowed: Collection[str] | None) -> str:
+    """Like `check_readable`, for a function that may read anything. Returns what allows it."""
+    function = f"{schema}.{name}()"
+    if schema in _NEVER_READ or schema.startswith("pg_"):
+        raise Invalid(f"{relation} calls {function}, whose results are never published")
+    if allowed is not None and function not in allowed:
+        raise Invalid(
+            f"{relation} calls {function}, which can read any table. Only a token for all sources"
+            " can allow that, by creating or applying the publication"
+        )
+    return function
+
+
 def removes_most(before: Mapping[str, int], removed: Mapping[str, int]) -> bool:
     """Return whether more than half of some table's rows would go. Both are by table."""
     return any(

@@ -4,7 +4,7 @@ CREATE TABLE tidegate.publications (
     source_id  integer NOT NULL REFERENCES tidegate.sources ON DELETE CASCADE,
     name       text NOT NULL,
     definition jsonb NOT NULL,
-    -- The schemas that it may read, and the relations that it was last found to read.
+    -- The schemas that it may read or functions that it may call, and the relations that it was last found to read.
     schemas    text[] NOT NULL,
     relations  bigint[] NOT NULL DEFAULT '{}',
     -- Each reading that finds a change makes the next version. These describe the latest.

@@ -16,7 +16,7 @@ from tidegate.diagnosis.rules.jobs import job_findings, transaction_findings
 from tidegate.diagnosis.rules.pipeline import event_findings, pipeline_findings
 from tidegate.diagnosis.rules.publications import publication_findings
 from tidegate.diagnosis.rules.tables import (
-    oversized_findings,
+    consumer_findings,
     retention_findings,
     row_event_findings,
 )
@@ -139,7 +139,7 @@ def _diagnose_table(
     found += split_findings(lineage)
     found += generation_findings(facts, lineage)
     found += retention_findings(facts, table)
-    found += oversized_findings(facts, table)
+    found += consumer_findings(facts, table)
     healthy, through = (
         reachable and _no_problem(found),
         lineage.complete_through if lineage else None,

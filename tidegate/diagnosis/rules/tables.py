@@ -42,7 +42,7 @@ def row_event_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
         )
 
 
-def oversized_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
+def consumer_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
     """Yield a note for each way in which a consumer of the table's row events may miss values."""
     topic = table.row_topic
     if topic and topic.retyped_fields:
