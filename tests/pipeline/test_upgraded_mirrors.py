@@ -135,3 +135,13 @@ def test_a_role_that_is_denied_the_history_table_stays_so(db, reader):
 def test_migrate_names_a_mirror_that_can_keep_no_record(db, run_migrate):
     db.execute("ALTER TABLE s.r ADD _tg_life text")
     assert "s.r keeps no record of deleted rows" in run_migrate()
+
+
+def test_a_reader_of_the_devices_may_read_the_views_that_join_them(db):
+    db.execute("GRANT SELECT ON s._devices TO pg_monitor")
+    upgrade(db)
+    for view in ("_source", "_corrections", "_publications"):
+        allowed = db.execute(
+            "SELECT has_table_privilege('pg_monitor', %s, 'SELECT')", [f"s.{view}"]
+        )
+        assert allowed.fetchall() == [(True,)], view

@@ -127,7 +127,7 @@ BEGIN
 END
 $$;
 
--- The view `_publications` joins the others. Whoever may read `_devices` may read it.
+-- The views `_corrections` and `_publications` join the others, for whoever may read `_devices`.
 CREATE OR REPLACE FUNCTION tidegate.create_views(source_name text) RETURNS void
 LANGUAGE plpgsql AS $function$
 DECLARE
@@ -245,16 +245,16 @@ BEGIN
         BEGIN
             PERFORM tidegate.create_views(source);
             FOR made, reader IN
-                SELECT DISTINCT s.views[cardinality(s.views)],
+                SELECT DISTINCT added,
                        CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-                FROM tidegate.sources s, pg_class c, aclexplode(c.relacl)
+                FROM tidegate.sources s, pg_class c, aclexplode(c.relacl), unnest(s.views[4:]) added
                 WHERE s.name = source AND c.oid = tidegate.relation(s.name, s.views[1])
                   AND privilege_type = 'SELECT' AND grantee <> c.relowner
             LOOP
                 EXECUTE format('GRANT SELECT ON %I.%I TO %s', source, made, reader);
             END LOOP;
         EXCEPTION WHEN insufficient_privilege OR duplicate_object OR invalid_table_definition THEN
-            RAISE WARNING 'the source % has no view of its publications: %', source, SQLERRM;
+            RAISE WARNING 'the source % has no views of corrections and publications: %', source, SQLERRM;
         END;
     END LOOP;
 END
