@@ -13,12 +13,13 @@ PAGE = (Path(__file__).parents[2] / "docs/reference/protocol.md").read_text(enco
 
 
 def test_its_examples_are_valid():
-    rows, samples, control, status, receipt = map(
+    rows, samples, control, status, receipt, report = map(
         str.encode, re.findall(r"```json\n(.*?)```", PAGE, re.S)
     )
     assert decode("sync/rows/batch", rows).last_commit_seq == 44
     assert decode("sync/telemetry/batch", samples).kind == "telemetry"
     assert decode("sync/ingest/request", status).tables
+    assert decode("sync/ingest/request", report).publications
     for text, kind in ((control, Control), (receipt, Receipt)):
         assert msgspec.to_builtins(msgspec.json.decode(text, type=kind)) == msgspec.json.decode(
             text

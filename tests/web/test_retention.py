@@ -7,11 +7,11 @@ from tests.web.test_access import sign_in
 
 __all__ = ["cli", "sign_in"]
 
-SHOWN = "read as dotnet_ticks, by which 1 of 2 rows would go now"
+SHOWN = "read as unix_milliseconds, by which 1 of 2 rows would go now"
 
 
 def test_a_retention_is_shown_before_it_is_saved(source, device, sign_in, cli, tmp_path):
-    device.send("t", written("dotnet_ticks", today=0, old=100), keep_history=True)
+    device.send("t", written("unix_milliseconds", today=0, old=100), keep_history=True)
     source.approve("t")
     drained(source, device)
     exported = cli.run("config export --source", source.name).stdout
@@ -25,5 +25,5 @@ def test_a_retention_is_shown_before_it_is_saved(source, device, sign_in, cli, t
     assert SHOWN in session.post(address, data=form).text
     assert cli.json("policy show", source.name)["tables"] == {}
     assert session.post(address, data=form | {"destroy": "on"}).status_code == 303
-    assert "<option selected>dotnet_ticks</option>" in session.get(address).text
+    assert "<option selected>unix_milliseconds</option>" in session.get(address).text
     assert cli.json("config plan", file)["changes"] == []
