@@ -1,11 +1,12 @@
 from pathlib import Path
 
-import psycopg
 import pytest
 from rich.console import Console
 
+from tests.pipeline.conftest import db, source
 from tidegate.local.jars import fetch_pinned, find_java
-from tidegate.testing.source import ScratchSource
+
+__all__ = ["db", "source"]
 
 HERE = Path(__file__).parent
 
@@ -18,16 +19,3 @@ def jars(name):
 @pytest.fixture(scope="session")
 def java():
     return find_java(Console(stderr=True)).resolve()
-
-
-@pytest.fixture
-def source(stack):
-    with ScratchSource(stack.endpoints) as made:
-        yield made
-
-
-@pytest.fixture
-def db(source):
-    with psycopg.connect(source.endpoints.postgres_dsn, autocommit=True) as connection:
-        connection.execute(f"SET search_path = {source.name}")
-        yield connection
