@@ -96,11 +96,17 @@ class OutboxProducer:
             self._producers[batch_bytes] = self._connect(batch_bytes)
         try:
             _produce(self._producers[batch_bytes], topic, by_partition)
-        except KafkaException as error:
+        except (KafkaException, SystemError) as error:
             del self._topics[topic]
             # What it still holds must not arrive behind what is sent next.
             self._producers.pop(batch_bytes).purge()
-            raise Unavailable(f"Kafka: {error.args[0].str()}") from None
+            # confluent-kafka wraps a fatal error in a SystemError if a delivery report follows it.
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            if not isinstance(cause, KafkaException):
+                raise
+            raise Unavailable(f"Kafka: {cause.args[0].str()}") from None
 
     def _connect(self, batch_bytes: int) -> Producer:
         own = {

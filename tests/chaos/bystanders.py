@@ -43,7 +43,7 @@ class Wait(NamedTuple):
 
 @contextmanager
 def refusing_topic(rig, topic):
-    """A topic refuses every write, since a record from the present is too old for it."""
+    """A topic refuses each record that is a millisecond old when it arrives."""
 
     def alter(operation):
         entry = ConfigEntry("message.timestamp.before.max.ms", "0", incremental_operation=operation)

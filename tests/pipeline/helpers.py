@@ -1,5 +1,6 @@
 from contextlib import contextmanager
 
+from confluent_kafka import KafkaError, Producer
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tidegate.local.waiting import wait_until
@@ -78,16 +79,26 @@ def refusals(source, device):
 
 @contextmanager
 def refusing(bootstrap, topic):
-    """Have a topic refuse every write, since a record from the present is too old for it."""
-    admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
+    """Have a topic refuse every write, since no record fits in one byte."""
+    servers = {"bootstrap.servers": bootstrap, "log_level": 0}
+    admin, producer = AdminClient(servers), Producer(servers)
 
     def alter(operation):
-        entry = ConfigEntry("message.timestamp.before.max.ms", "0", incremental_operation=operation)
+        entry = ConfigEntry("max.message.bytes", "1", incremental_operation=operation)
         change = ConfigResource("topic", topic, incremental_configs=[entry])
         admin.incremental_alter_configs([change])[change].result()
 
+    def is_refusing():
+        # The broker applies a setting after it has answered. Until then it refuses this record
+        # for its time, which is centuries ahead.
+        errors = []
+        producer.produce(topic, b"", timestamp=2**45, on_delivery=lambda e, _: errors.append(e))
+        producer.flush()
+        return errors[0].code() == KafkaError.MSG_SIZE_TOO_LARGE
+
     alter(AlterConfigOpType.SET)
     try:
+        wait_until(is_refusing, f"{topic} does not refuse writes")
         yield
     finally:
         alter(AlterConfigOpType.DELETE)

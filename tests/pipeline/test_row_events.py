@@ -190,8 +190,7 @@ def test_a_wide_tables_schema_can_be_looked_up(source, device):
 
 
 def test_while_kafka_refuses_the_outbox_is_bounded_and_nothing_is_lost(source, device):
-    # A record from the present is then too old for the topic.
-    make_topic(source, "t", **{"message.timestamp.before.max.ms": "0"})
+    make_topic(source, "t", **{"max.message.bytes": "1"})  # No record fits.
     source.set_policy(row_events=True, row_outbox_bytes=1)
     device.send("t", rows(0, 0))
     source.approve("t")
