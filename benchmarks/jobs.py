@@ -127,7 +127,6 @@ class Bench:
         self.measure("backfill", "b", backfill)
         self.measure("move to another table", "b", self._approval("b", table="moved"))
         self.expect(self.count("moved"), self.rows)
-        self.source.set_policy(tables={"b": {"row_events": False}})  # Or the purge publishes all.
 
     def measure(self, name: str, table: str, begin: Callable[[], object]) -> None:
         """Run a job to its end, and print how long the others waited meanwhile."""

@@ -11,6 +11,7 @@ from tidegate.db import sessions
 from tidegate.db.connections import connect
 from tidegate.diagnosis.gather import gather_facts
 from tidegate.diagnosis.rules.diagnose import diagnose
+from tidegate.erasure.rows.service import Where, erase_rows
 from tidegate.erasure.service import erase_column
 from tidegate.errors import Conflict, Unavailable
 from tidegate.fleet.store import get_device
@@ -27,12 +28,15 @@ from tidegate.mirror import pages
 from tidegate.mirror.read import reads
 from tidegate.mirror.rules.mapping import Choices, ColumnChoice, ColumnType
 from tidegate.mirror.schema import shadows
+from tidegate.outbox import store as outbox
 from tidegate.reviews import service as decisions
 from tidegate.reviews import store as reviews
 from tidegate.revocations import store as record
 from tidegate.revocations.reapply import apply_again
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.backfill import Backfill
+from tidegate.row_events.publisher import ensure_row_topic
+from tidegate.sources import service as source_service
 from tidegate.sources import store as sources
 from tidegate.testing.script import TableScript
 
@@ -297,6 +301,105 @@ def test_a_deleted_lineages_new_rows_wait_for_the_removal_of_the_old(large, dsn)
     assert large.column("SELECT id FROM t__history") == []
     large.replay()
     assert large.column("SELECT v FROM t ORDER BY _device") == ["again", "v0"]
+
+
+def with_a_narrow_lane(rig):
+    """Turn row events on, with room for one batch. Return the topic."""
+    policy = rig.source.policy.model_copy(update={"row_events": True, "row_outbox_bytes": 1})
+    sources.set_policy(rig.db, rig.source, policy)
+    topic = ensure_row_topic(rig.db, reviews.of_table(rig.db, rig.source.id, "t", "approved"))
+    relay(rig)
+    return topic.name
+
+
+def relay(rig):
+    """Take the row events out of the outbox, and return their keys."""
+    taken = "DELETE FROM tidegate.outbox WHERE topic = %s RETURNING parcel"
+    parcels = rig.db.execute(taken, [f"integration.rows.{rig.name}.t"])
+    return [key for (parcel,) in parcels for key in outbox.decode_rows(parcel).keys]
+
+
+@pytest.fixture
+def purge(large, monkeypatch):
+    monkeypatch.setattr(source_service, "end_session", lambda *_: None)
+    provisioning = source_service.Provisioning(None, None, large.db, "test")
+    return lambda **options: provisioning.delete_source(large.name, purge=True, **options)
+
+
+def test_a_purge_publishes_its_deletes_as_the_lane_has_room_and_then_drops_all(large, purge):
+    topic = with_a_narrow_lane(large)
+    begin_amendment(large, AS_NUMBER)
+    for _ in range(2):  # The second request finds the job of the first.
+        with pytest.raises(Left):
+            purge(wait=leave)
+    (purging,) = jobs.running(large.db, large.source.id)
+    outbox.record_failure(large.db, topic, "the topic refuses", 0)
+    for _ in range(3):
+        runner.take_step(large.db, purging.id)
+    assert (job(large).kind, job(large).rows_total, events_waiting(large)) == ("purge", ROWS + 1, 4)
+    assert re.search(f"{topic}.*the topic refuses", job(large).error)
+
+    outbox.record_recovery(large.db, topic)
+    published = []
+    for _ in range(ROWS):
+        published.append(relay(large))
+        runner.take_step(large.db, purging.id)
+    keys = [key for each in published for key in each]
+    assert (max(map(len, published)), len(keys), len(set(keys))) == (4, ROWS + 1, ROWS + 1)
+    assert large.column(f"SELECT to_regnamespace('{large.name}')") == [None]
+    assert sources.all_sources(large.db) == []
+
+
+def test_a_purge_that_a_view_refuses_publishes_nothing(large, purge):
+    record_everything(large)
+    send(large, rows(ROWS, ROWS))
+    relay(large)
+    large.db.execute("CREATE VIEW mine AS SELECT id FROM t")
+    with pytest.raises(Conflict, match="mine"):
+        purge(wait=leave)
+    assert (relay(large), jobs.running(large.db, large.source.id)) == ([], [])
+    large.db.execute("DROP VIEW mine")
+    purge()
+    assert (len(relay(large)), sources.all_sources(large.db)) == (ROWS + 2, [])
+
+
+@pytest.mark.parametrize("backup", ["before", "half done"])
+def test_a_restore_finishes_a_purge_without_waiting_for_kafka(large, purge, backup):
+    with_a_narrow_lane(large)
+    if backup == "half done":
+        with pytest.raises(Left):
+            purge(wait=leave)
+    had = record.unpublished(large.db)
+    with large.db.transaction(force_rollback=True):  # The restore loses all of this.
+        with pytest.raises(Left):
+            purge(wait=leave)
+        while running := jobs.running(large.db, large.source.id):
+            relay(large)
+            runner.take_step(large.db, running[0].id)
+        lost = [each for each in record.unpublished(large.db) if each not in had]
+    with large.db.transaction():
+        for entry in lost:
+            apply_again(large.db, entry)
+    assert (len(relay(large)), sources.all_sources(large.db)) == (ROWS + 1, [])
+
+
+@pytest.mark.parametrize("what", ["column", "rows"])
+def test_a_large_erasure_waits_while_the_row_events_lane_is_full(large, dsn, what):
+    send(large, [{"id": n, "v": "same"} for n in range(ROWS)])
+    with_a_narrow_lane(large)
+    with pytest.raises(Left):
+        if what == "column":
+            erase_column(large.db, large.name, "t", "v", "test", dry_run=False, wait=leave)
+        else:
+            erase_rows(
+                large.db, large.name, Where("t", "v", "same"), "t", dry_run=False, wait=leave
+            )
+    for _ in range(5):
+        runner.take_step(large.db, job(large).id)
+    assert (job(large).rows_done, job(large).error, events_waiting(large)) == (4, None, 4)
+    for _ in take_steps(large, dsn):
+        relay(large)
+    assert (job(large).state, large.column("SELECT id FROM t WHERE v = 'same'")) == ("done", [])
 
 
 def test_an_erasure_goes_on_past_a_device_whose_last_rows_expire_under_it(large, monkeypatch):

@@ -20,7 +20,6 @@ from tidegate.lineages.rules.versions import Image, Origin, Reason, readings, re
 from tidegate.mirror.history.full_history import record_baseline
 from tidegate.mirror.history.table import changed_at, history_table
 from tidegate.mirror.layout import layouts
-from tidegate.mirror.pages import Walk, by_index
 from tidegate.mirror.read import reads
 from tidegate.mirror.read.images import UNMAPPED, Wanted, image_of
 from tidegate.mirror.rules.mapping import Mapping
@@ -90,6 +89,12 @@ class Corrector:
         """Return whether so many row events wait for Kafka that this work should wait too."""
         return self.publishes and self._publisher.is_behind(self._source.policy.row_outbox_bytes)
 
+    @property
+    def lane(self) -> tuple[str | None, int]:
+        """The topic of its row events, if it has any, and how many bytes of them may wait."""
+        topic = self._publisher.topic if self.publishes else None
+        return topic, self._source.policy.row_outbox_bytes
+
     def update(
         self, table: str, where: str, values: Sequence[object] = (), changes: Sequence[str] = ()
     ) -> int:
@@ -151,13 +156,9 @@ class Corrector:
         if count:
             self.note(table, None, through)
 
-    def before_purge(self) -> None:
-        """Publish a delete for every row, since the tables are about to be dropped."""
-        for table in self._mirrors if self.publishes else ():
-            walk = Walk(table)
-            with by_index(self._connection):
-                while page := walk.next_page(self._connection, self._source.name):
-                    self._publish_deletes(table, self._keys(table, page.where))
+    def before_purge(self, table: str, where: str) -> None:
+        """Publish a delete for each of these rows, since their mirror is about to be dropped."""
+        self._publish_deletes(table, self._keys(table, where))
 
     def note(self, table: str, device: str | None = None, through: datetime | None = None) -> None:
         """Have models read a table's rows again: all or a device's, mirrored through a time."""

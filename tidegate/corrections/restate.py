@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tidegate.corrections.corrector import Corrector
 from tidegate.db.connections import Connection
-from tidegate.jobs.steps import Step, Wait
+from tidegate.jobs.steps import Step
 from tidegate.lineages.rules.versions import Reason
 from tidegate.mirror.history.table import history_tables
 from tidegate.mirror.pages import Walk, by_index
@@ -37,7 +37,8 @@ class Restate(Struct, tag_field="chore", tag="restate"):
     def advance(self, step: Step) -> bool:
         """Restate the next page, and return False if there is none."""
         connection, table = step.connection, self.walk.table
-        wait_for_kafka(step, corrector := amending(step, self.was, self.unwritten))
+        corrector = amending(step, self.was, self.unwritten)
+        step.wait_for_lane(*corrector.lane)
         with by_index(connection):
             if not (page := self.walk.next_page(connection, step.scope.source)):
                 return False
@@ -58,12 +59,6 @@ def amending(
     source = get_source(step.connection, step.scope.source, deleted=True)
     table = step.scope.source_table
     return Corrector(step.connection, source, table, Reason.AMENDMENT, was, unwritten)
-
-
-def wait_for_kafka(step: Step, corrector: Corrector) -> None:
-    """Raise `Wait` while the table's row events fill their lane."""
-    if corrector.is_behind() and not step.is_urgent:
-        raise Wait
 
 
 def published_form(connection: Connection, source: Source, source_table: str) -> Published:

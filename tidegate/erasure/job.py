@@ -92,12 +92,19 @@ class Clearing(Task):
         found = views_of(connection, source, *names, *record_views(connection, source, names))
         return list(filter(self.reads_erased, found))
 
+    def _corrector(self, step: Step) -> Corrector:
+        source = get_source(step.connection, self.report.source, deleted=True)
+        return Corrector(step.connection, source, self.report.source_table, Reason.OPERATOR)
+
     def _go_to(self, stage: Stage, step: Step) -> None:
         self.stage, self.after = stage, 0
         step.end()
 
     def _walk_on(self, step: Step) -> None:
         walk, connection = self.walks[0], step.connection
+        # The first step is bounded, and clears a small table even while Kafka is down.
+        if not (self.report.dry_run or step.is_first or walk.is_history):
+            step.wait_for_lane(*self._corrector(step).lane)
         with refusal_as_conflict(walk.table), by_index(connection):
             if page := walk.next_page(connection, self.report.source):
                 self.clear_page(step, len(self.report.tables) - len(self.walks), page)
@@ -153,10 +160,10 @@ class Erase(Clearing, tag="erasure"):
             table = quoted(report.source, own.table)
             own.rows += erasure.count_rows(connection, table, own.columns, names, page.where)
             return
-        # An erasure does not wait for Kafka, however many row events do.
-        source = get_source(connection, report.source, deleted=True)
-        corrector = Corrector(connection, source, report.source_table, Reason.OPERATOR)
-        rows = f"{page.where} AND ({erasure.has_value(own.columns)})"
+        corrector, rows = (
+            self._corrector(step),
+            f"{page.where} AND ({erasure.has_value(own.columns)})",
+        )
         own.rows += corrector.update(own.table, rows, [names], erasure.erasing(own.columns))
 
     def clear_staged(self, step: Step) -> bool:

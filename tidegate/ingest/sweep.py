@@ -13,7 +13,7 @@ from tidegate.ingest.unit_of_work import UnitOfWork
 from tidegate.ingest.versions import version_recorders
 from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import Scope
-from tidegate.jobs.steps import Step, Task, Wait
+from tidegate.jobs.steps import Step, Task
 from tidegate.lineages.rules.changes import Segment, ended_rank
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import get_lineage
@@ -47,8 +47,8 @@ class Sweep(Task, tag="sweep"):
         (targets := Targets(work)).load([lineage.source_table])
         recorder = version_recorders(work, targets, [lineage]).get(lineage.source_table)
         publisher = recorder.publisher if recorder else None
-        if publisher and publisher.is_behind(work.policy.row_outbox_bytes):
-            raise Wait
+        if publisher:
+            step.wait_for_lane(publisher.topic, work.policy.row_outbox_bytes)
         with pages.by_index(connection):
             page = pages.device_page(connection, lineage.source, tables, lineage.device, self.after)
             where = f"{page.where} AND _epoch < {self.rank}" if page else "false"

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from tidegate.answers import Model, about
 
 Kind: TypeAlias = Literal[
-    "sweep", "backfill", "removal", "erasure", "row_erasure", "amendment", "verify"
+    "sweep", "backfill", "removal", "purge", "erasure", "row_erasure", "amendment", "verify"
 ]
 State: TypeAlias = Literal["running", "done", "cancelled", "failed"]
 

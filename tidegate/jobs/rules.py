@@ -9,13 +9,14 @@ PURPOSES: dict[Kind, str] = {
     "sweep": "removing the rows that a snapshot no longer has",
     "backfill": "publishing the mirrored rows as row events",
     "removal": "removing a device's rows",
+    "purge": "purging the source",
     "erasure": "erasing a column",
     "row_erasure": "erasing rows",
     "amendment": "changing the mirror's columns",
     "verify": "comparing the mirror with the device",
 }
 
-CHANGE_THE_MIRROR: tuple[Kind, ...] = ("removal", "erasure", "row_erasure", "amendment")
+CHANGE_THE_MIRROR: tuple[Kind, ...] = ("removal", "purge", "erasure", "row_erasure", "amendment")
 """The kinds that an operator has asked for, and that must not be left half done."""
 
 

@@ -19,7 +19,7 @@ from tidegate.db.faults import retry_without_timeout
 from tidegate.db.notifications import Signal, notify
 from tidegate.erasure.job import Clearing, Erase
 from tidegate.erasure.rows.job import EraseRows
-from tidegate.errors import Conflict, Invalid, Unavailable
+from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
 from tidegate.ingest.sweep import Sweep
 from tidegate.ingest.unit_of_work import UnitOfWork, unit_of_work
 from tidegate.jobs import store as jobs
@@ -31,10 +31,11 @@ from tidegate.lineages.removal import Removal
 from tidegate.mirror import pages
 from tidegate.reviews.amendment import Amend
 from tidegate.row_events.backfill import Backfill
+from tidegate.sources.purge import Purge
 
 log = logging.getLogger(__name__)
 
-AnyTask: TypeAlias = Sweep | Backfill | Removal | Erase | EraseRows | Amend | Watched
+AnyTask: TypeAlias = Sweep | Backfill | Removal | Purge | Erase | EraseRows | Amend | Watched
 Waiter: TypeAlias = Callable[[Connection, int], AnyTask]
 """What a request does about the job that it has begun. `finish` is the usual one."""
 _decode = msgspec.json.Decoder(AnyTask).decode
@@ -53,7 +54,8 @@ def run_next(connection: Connection) -> bool:
 def finish(connection: Connection, job_id: int) -> AnyTask:
     """Take a job's steps until it is done, and return its task. A worker may take some of them.
 
-    Raises `Conflict` if it is cancelled or fails, and `Unavailable` if it is stuck.
+    Raises `Conflict` if it is cancelled or fails, `Unavailable` if it is stuck, and `NotFound` if
+    it has gone with its source or lineage.
     """
     failing_since = time.monotonic()
     while (job := jobs.get_job(connection, job_id)).state == "running":
@@ -65,8 +67,8 @@ def finish(connection: Connection, job_id: int) -> AnyTask:
             time.sleep(_POLL_SECONDS)
     if job.state != "done":
         raise Conflict(f"{_named(job)}, {f'failed: {job.error}' if job.error else 'was cancelled'}")
-    stored = jobs.load(connection, job_id, None)
-    assert stored
+    if not (stored := jobs.load(connection, job_id, None)):
+        raise NotFound(f"there is no job {job_id}")
     return _decode(stored.task)
 
 
@@ -107,7 +109,9 @@ def take_step(connection: Connection, job_id: int) -> bool:
     """
     try:
         return retry_without_timeout(connection, partial(_commit_step, connection, job_id))
-    except (Wait, locks.Fenced):
+    except Wait as wait:
+        jobs.postpone(connection, job_id, str(wait) or None, _WAIT_SECONDS)
+    except locks.Fenced:
         jobs.postpone(connection, job_id, None, _WAIT_SECONDS)
     except Exception as error:
         if connection.closed:
@@ -134,7 +138,12 @@ def _commit_step(connection: Connection, job_id: int, *, is_urgent: bool = False
             is_last = not step.run(task)
             _save(connection, job_id, task, step.rows, is_last=is_last)
             is_large = job.rows_done + step.rows >= pages.PAGE_ROWS
-            if is_last and is_large and isinstance(task, Clearing | Removal) and not is_urgent:
+            if (
+                is_last
+                and is_large
+                and isinstance(task, Clearing | Removal | Purge)
+                and not is_urgent
+            ):
                 # A backup from the middle of the job still has some of the rows.
                 source, detail = job.scope.source, {"kind": task.kind}
                 record_action(connection, job.actor, "job.finish", source, str(job_id), detail)

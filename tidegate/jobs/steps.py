@@ -18,13 +18,17 @@ from tidegate.jobs.models import Job
 from tidegate.jobs.rules import Scope, covers
 from tidegate.lineages.rules.state import Lineage
 from tidegate.mirror import pages
+from tidegate.outbox import store as outbox
 
 STEP_SECONDS = 0.15
 """A transaction takes no further page after this long. Ingest may be waiting for its locks."""
 
 
 class Wait(Exception):
-    """Something that passes by itself is in the way. Raise it before the piece changes anything."""
+    """Something is in the way. Raise it before the piece changes anything.
+
+    Give it a message if that does not pass by itself. The job then shows as stuck.
+    """
 
 
 class Task(jobs.Stored):
@@ -86,6 +90,13 @@ class Step:
         if self.is_first and not is_pinned:
             raise Conflict("an approval is changing the mirror just now: try again")
         if not is_pinned or table_job(self.connection, source_id, table):
+            raise Wait
+
+    def wait_for_lane(self, topic: str | None, limit: int) -> None:
+        """Raise `Wait` while so many bytes of a topic's row events wait for Kafka."""
+        if topic and not self.is_urgent and outbox.is_full(self.connection, topic, limit):
+            if error := outbox.last_failure(self.connection, topic):
+                raise Wait(f"the row events for {topic} have reached row_outbox_bytes: {error}")
             raise Wait
 
     def end(self) -> None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from psycopg.abc import Params
 from psycopg.rows import dict_row
 
+from tidegate.db import locks
 from tidegate.db.connections import Connection, as_json, load_queries, storable
 from tidegate.db.notifications import Signal, notify
 from tidegate.errors import NotFound
@@ -114,6 +115,13 @@ def end_as(connection: Connection, job_id: int, state: State, error: str | None 
 def supersede(connection: Connection, kind: Kind, source_id: int, table: str) -> None:
     """End a table's jobs of a kind that leaves nothing to undo, because new ones begin."""
     connection.execute(_SQL["supersede"], [kind, source_id, table])
+
+
+def cancel_all(connection: Connection, source_id: int) -> None:
+    """End a source's jobs after their present steps, and undo nothing. Its mirror is to go."""
+    for job in running(connection, source_id):
+        locks.lock_job(connection, job.id)
+    connection.execute(_SQL["cancel_all"], [source_id])
 
 
 def _task_values(task: Stored) -> dict[str, object]:

@@ -66,3 +66,7 @@ UPDATE tidegate.jobs SET ends_as = %s, error = %s WHERE id = %s AND state = 'run
 -- name: supersede
 UPDATE tidegate.jobs SET state = 'cancelled', finished_at = clock_timestamp()
 WHERE state = 'running' AND kind = %s AND source_id = %s AND source_table = %s;
+
+-- name: cancel_all
+UPDATE tidegate.jobs SET state = 'cancelled', finished_at = clock_timestamp()
+WHERE state = 'running' AND source_id = %s;

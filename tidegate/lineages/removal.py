@@ -7,19 +7,17 @@ import psycopg
 
 from tidegate.corrections.corrector import Corrector
 from tidegate.db import locks
-from tidegate.db.connections import Connection, describe, fetch_named, is_transient, load_queries
+from tidegate.db.connections import Connection, describe, is_transient, load_queries
 from tidegate.db.notifications import Signal, notify
 from tidegate.errors import Conflict, Unavailable
-from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import Scope
-from tidegate.jobs.steps import Step, Task, Wait, begin
+from tidegate.jobs.steps import Step, Task, begin
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.rules.versions import Reason
 from tidegate.mirror import pages
 from tidegate.mirror.history.table import history_tables
-from tidegate.mirror.history.view import drop_records
 from tidegate.mirror.tables import existing, quoted, run
-from tidegate.sources.store import get_source
+from tidegate.sources.store import Source, get_source
 
 _SQL = load_queries(__name__)
 
@@ -59,8 +57,7 @@ class Removal(Task, tag="removal"):
         if not (page := pages.device_page(connection, source, tables, device, self.after)):
             return 0
         corrector = self._corrector(step, table)
-        if corrector.is_behind() and not step.is_urgent:
-            raise Wait
+        step.wait_for_lane(*corrector.lane)
         corrector.delete(tables, page.where, device=device)
         self.after = page.last_key
         return page.rows
@@ -92,37 +89,31 @@ def remove_lineage(connection: Connection, lineage: Lineage, actor: str) -> int 
     return begin(connection, scope, task, actor)
 
 
-def remove_lineages(
-    connection: Connection,
-    source_id: int,
-    device_id: int | None = None,
-    *,
-    keep_mirror: bool,
-    actor: str = jobs.OWN_ACTOR,
-) -> int | None:
-    """Remove the lineages of a device, or of a whole source. Call it in a transaction.
+def remove_lineages(connection: Connection, source_id: int, device_id: int | None = None) -> None:
+    """Remove the lineages of a device, or of a whole source, and keep their mirrored rows.
 
-    Returns the job that removes the rest of a device's rows, if there is one.
+    Call it in a transaction.
     """
     locks.fence_source(connection, source_id)
     scope = {"source_id": source_id, "device_id": device_id}
-    (found,) = fetch_named(connection, _SQL["find"], scope)
-    connection.execute(_SQL["lineages"], {"ids": found.lineage_ids})
+    ids = [each for (each,) in connection.execute(_SQL["find"], scope)]
+    connection.execute(_SQL["lineages"], {"ids": ids})
     connection.execute(_SQL["controls"], scope)
     notify(connection, Signal.LINEAGES)
-    if keep_mirror:
-        return None
-    if device_id is None:
-        source = get_source(connection, found.source, deleted=True)
-        for table in (each for each in found.mirrors if source.policy.recording(each).row_events):
-            with _removing_from(table):
-                Corrector(connection, source, table, Reason.OPERATOR).before_purge()
-        tables = [name for each in found.mirrors.values() for name in each]
-        _drop_mirrors(connection, found.source, tables, found.views)
-        return None
-    connection.execute(_SQL["dead_letters"], [source_id, found.device])
-    task = Removal(found.mirrors)
-    return begin(connection, Scope(source_id, found.source, None, found.device), task, actor)
+
+
+def remove_device_rows(
+    connection: Connection, source: Source, device: str, actor: str
+) -> int | None:
+    """Remove a device's rows and dead letters, after its lineages. Returns the job, if any."""
+    connection.execute(_SQL["dead_letters"], [source.id, device])
+    task = Removal(mirrors_of(connection, source.id))
+    return begin(connection, Scope(source.id, source.name, None, device), task, actor)
+
+
+def mirrors_of(connection: Connection, source_id: int) -> dict[str, list[str]]:
+    """Return a source's mirror tables, by the device's name for the table."""
+    return dict(connection.execute(_SQL["mirrors"], [source_id]).fetchall())
 
 
 @contextmanager
@@ -136,20 +127,3 @@ def _removing_from(table: str) -> Iterator[None]:
         if is_transient(error):
             raise
         raise Conflict(f"the rows in {table} cannot be removed: {describe(error)}") from None
-
-
-def _drop_mirrors(connection: Connection, source: str, tables: list[str], views: list[str]) -> None:
-    """Drop Tidegate's tables and views and their schema, but nothing that users made."""
-    try:
-        drop_records(connection, source, tables)
-        tables = [*tables, *history_tables(connection, source, tables)]
-        for kind, names in (("VIEW", views), ("TABLE", tables)):
-            if listed := ", ".join(quoted(source, name) for name in names):
-                run(connection, f"DROP {kind} IF EXISTS {listed}")
-        if views or tables:
-            run(connection, f"DROP SCHEMA IF EXISTS {quoted(source)}")
-    except psycopg.Error as error:
-        if is_transient(error):
-            raise
-        detail = f"{describe(error)}. {error.diag.message_detail or ''}".strip()
-        raise Conflict(f"the mirror cannot be dropped: {detail}") from None

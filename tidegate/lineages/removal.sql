@@ -1,12 +1,10 @@
 -- name: find
-SELECT name AS source, views, (SELECT name FROM tidegate.devices WHERE id = %(device_id)s) AS device,
-       ARRAY(SELECT id FROM tidegate.edge_table_lineages
-             WHERE source_id = s.id AND device_id = coalesce(%(device_id)s, device_id))
-           AS lineage_ids,
-       (SELECT coalesce(json_object_agg(source_table, names), '{}') FROM (
-            SELECT source_table, array_agg(name ORDER BY name) AS names FROM tidegate.mirror_tables
-            WHERE source_id = s.id GROUP BY source_table) AS each) AS mirrors
-FROM tidegate.sources s WHERE id = %(source_id)s;
+SELECT id FROM tidegate.edge_table_lineages
+WHERE source_id = %(source_id)s AND device_id = coalesce(%(device_id)s, device_id);
+
+-- name: mirrors
+SELECT source_table, array_agg(name ORDER BY name) FROM tidegate.mirror_tables
+WHERE source_id = %s GROUP BY source_table;
 
 -- name: lineages
 -- These two have no foreign key, whose check would cost every batch a lookup.

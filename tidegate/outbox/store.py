@@ -89,6 +89,11 @@ def record_failure(connection: Connection, topic: str, error: str, retry_seconds
     connection.execute(_SQL["failed"], [topic, storable(error), retry_seconds])
 
 
+def last_failure(connection: Connection, topic: str) -> str | None:
+    """Return why a topic takes nothing, or None if it is well."""
+    return next((error for (error,) in connection.execute(_SQL["failure"], [topic])), None)
+
+
 def record_recovery(connection: Connection, topic: str) -> None:
     connection.execute(_SQL["recovered"], [topic])
 

@@ -40,6 +40,9 @@ INSERT INTO tidegate.outbox_lanes (topic, error, retry_at)
 VALUES (%s, %s, clock_timestamp() + %s * interval '1 s')
 ON CONFLICT (topic) DO UPDATE SET error = excluded.error, retry_at = excluded.retry_at;
 
+-- name: failure
+SELECT error FROM tidegate.outbox_lanes WHERE topic = %s;
+
 -- name: recovered
 UPDATE tidegate.outbox_lanes SET error = NULL, retry_at = NULL WHERE topic = %s;
 

@@ -12,13 +12,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from tidegate.corrections.restate import (
-    Restate,
-    amending,
-    published_form,
-    restatements,
-    wait_for_kafka,
-)
+from tidegate.corrections.restate import Restate, amending, published_form, restatements
 from tidegate.db import locks
 from tidegate.db.connections import Connection
 from tidegate.db.sessions import lock_to_alter
@@ -228,7 +222,7 @@ class Amend(Task, tag="amendment"):
                     if isinstance(chore, Move):  # It may have to wait, so before the walk moves.
                         _target(step.work, step.scope, chore.review_id)
                     elif isinstance(chore, Reread):
-                        wait_for_kafka(step, amending(step, chore.was))
+                        step.wait_for_lane(*amending(step, chore.was).lane)
                     if page := walk.next_page(connection, source):
                         chore.visit(step, quoted(source, walk.table), page.where)
                         step.rows += page.rows

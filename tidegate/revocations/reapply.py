@@ -24,11 +24,12 @@ from tidegate.ingest.unit_of_work import unit_of_work
 from tidegate.jobs.runner import finish_now
 from tidegate.lineages import service as lineage_actions
 from tidegate.lineages import store as lineages
-from tidegate.lineages.removal import remove_lineages
+from tidegate.lineages.removal import remove_device_rows, remove_lineages
 from tidegate.lineages.store import LineageFilter
 from tidegate.revocations import store as record
 from tidegate.revocations.rules import Entry
 from tidegate.sources import store as sources
+from tidegate.sources.purge import begin_purge, running_purge
 
 _SQL = load_queries(__name__)
 
@@ -65,7 +66,7 @@ def _set_device(connection: Connection, entry: Entry, source: str, facts: Facts)
     connection.execute(_SQL["forget_old_account"], values)
     ((device_id,),) = connection.execute(_SQL["set_device"], values)
     if facts["deleted_at"]:
-        remove_lineages(connection, source_id, device_id, keep_mirror=True)
+        remove_lineages(connection, source_id, device_id)
     notify(connection, Signal.SOURCES, source)
 
 
@@ -77,7 +78,8 @@ def _enrol_device(connection: Connection, entry: Entry, source: str, facts: Fact
 def _purge_device(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
     found = sources.get_source(connection, source)
     device = devices.get_device(connection, found, facts["device"], deleted=True)
-    remove_lineages(connection, found.id, device.id, keep_mirror=False, actor=entry.actor)
+    remove_lineages(connection, found.id, device.id)
+    remove_device_rows(connection, found, device.name, entry.actor)
     devices.purge_device(connection, device)
     finish_now(connection, found.id)
 
@@ -96,14 +98,16 @@ def _delete_source(connection: Connection, entry: Entry, source: str, facts: Fac
     found = sources.get_source(connection, source)
     finish_now(connection, found.id)
     sources.mark_source_deleted(connection, found)
-    remove_lineages(connection, found.id, keep_mirror=True)
+    remove_lineages(connection, found.id)
 
 
 def _purge_source(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
     erased_columns.forget_source(connection, source)
     found = sources.get_source(connection, source, deleted=True)
-    remove_lineages(connection, found.id, keep_mirror=False)
-    sources.purge_source(connection, found)
+    remove_lineages(connection, found.id)
+    if not running_purge(connection, found):
+        begin_purge(connection, found, entry.actor)
+    finish_now(connection, found.id)
 
 
 def _erase_column(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
@@ -133,7 +137,7 @@ def _readmit_rows(connection: Connection, entry: Entry, source: str, facts: Fact
 
 def _finish_jobs(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
     """Finish the jobs that the backup caught half done, before anybody sees their rows."""
-    finish_now(connection, sources.get_source(connection, source).id)
+    finish_now(connection, sources.get_source(connection, source, deleted=True).id)
 
 
 STEPS: dict[str, Callable[[Connection, Entry, str, Facts], None]] = {

@@ -6,7 +6,7 @@ from tidegate.db import locks
 from tidegate.db.connections import Connection
 from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import Scope
-from tidegate.jobs.steps import Step, Task, Wait
+from tidegate.jobs.steps import Step, Task
 from tidegate.lineages.rules.versions import Origin, Reason, readings
 from tidegate.lineages.store import LineageFilter, all_lineages, get_lineage
 from tidegate.mirror import pages
@@ -38,8 +38,7 @@ class Backfill(Task, tag="backfill"):
             return False
         approved = reviews.of_table(connection, lineage.source_id, lineage.source_table, "approved")
         publisher = publisher_for(connection, approved, work.out.now)
-        if publisher.is_behind(work.policy.row_outbox_bytes):
-            raise Wait
+        step.wait_for_lane(publisher.topic, work.policy.row_outbox_bytes)
         present = existing(connection, lineage.source, lineage.mirror_tables)
         tables = [name for name in lineage.mirror_tables if name in present]
         mappings = {review.id: review.mapping for review in approved if review.mapping}

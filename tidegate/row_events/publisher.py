@@ -194,6 +194,10 @@ class RowPublisher:
     def __init__(self, connection: Connection, topic: RowTopic, encoder: RowEncoder) -> None:
         self._connection, self._topic, self.encoder = connection, topic, encoder
 
+    @property
+    def topic(self) -> str:
+        return self._topic.name
+
     def is_behind(self, limit: int) -> bool:
         """Return whether the table's events that wait for Kafka have reached `limit` bytes."""
         with blame_database():

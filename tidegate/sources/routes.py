@@ -7,6 +7,7 @@ from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name
 from tidegate.api.paging import Paging
+from tidegate.jobs.views import ACCEPTED, Waiting
 from tidegate.sources.rules import Policy
 from tidegate.sources.service import ChangedPolicy, Provisioning, patch_policy
 from tidegate.sources.store import SourceView, view_sources
@@ -59,10 +60,12 @@ def change_source(source: Name, body: SourcePatch, provisioning: SourceProvision
     return view_sources(provisioning.connection, source, deleted=True)[0]
 
 
-@router.delete("/{source}", status_code=204)
-def delete_source(source: Name, provisioning: SourceProvisioning, purge: Purge = False) -> None:
+@router.delete("/{source}", status_code=204, responses=ACCEPTED)
+def delete_source(
+    source: Name, provisioning: SourceProvisioning, wait: Waiting, purge: Purge = False
+) -> None:
     """Remove a source's accounts, tokens, queue and staged rows. Its mirror stays until purged."""
-    provisioning.delete_source(source, purge=purge)
+    provisioning.delete_source(source, purge=purge, wait=wait)
 
 
 @router.get("/{source}/policy")

@@ -18,17 +18,18 @@ from tidegate.connectors.rabbitmq.hazards import describe_hazards, find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.connectors.rabbitmq.repair import create_queue
 from tidegate.db.connections import Connection
-from tidegate.errors import Conflict, Invalid, Unavailable
+from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
 from tidegate.fleet import store as devices
 from tidegate.fleet.store import Device
 from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import CHANGE_THE_MIRROR
 from tidegate.jobs.runner import Waiter, finish
-from tidegate.lineages.removal import remove_lineages
+from tidegate.lineages.removal import remove_device_rows, remove_lineages
 from tidegate.retention.service import RetentionPreview, settle_retentions
 from tidegate.row_events.service import follow_policy
 from tidegate.settings import Settings
 from tidegate.sources import store as sources
+from tidegate.sources.purge import begin_purge, running_purge
 from tidegate.sources.rules import Policy
 from tidegate.sources.store import Source
 
@@ -83,7 +84,7 @@ class Provisioning:
                 sources.set_enabled(self.connection, source, enabled)
                 self.audit("source.enable" if enabled else "source.disable", name, name)
 
-    def delete_source(self, name: str, *, purge: bool) -> None:
+    def delete_source(self, name: str, *, purge: bool, wait: Waiter = finish) -> None:
         """Delete a source with its accounts, queue and lineages. `purge` removes its mirrors too.
 
         It commits twice, so a repeated call continues with a source already marked as deleted.
@@ -100,10 +101,14 @@ class Provisioning:
         with self.locked_source(name, deleted=True) as source:
             if self.broker:
                 self.broker.uncap_queue(source)
-            remove_lineages(self.connection, source.id, keep_mirror=not purge)
-            if purge:
-                sources.purge_source(self.connection, source)
+            remove_lineages(self.connection, source.id)
+            job_id = running_purge(self.connection, source) if purge else None
+            if purge and not job_id:
+                job_id = begin_purge(self.connection, source, self.actor)
                 self.audit("source.purge", name, name)
+        if job_id:
+            with suppress(NotFound):  # It has ended, and gone with the source.
+                wait(self.connection, job_id)
 
     def create_device(self, source_name: str, name: str) -> tuple[Device, str]:
         """Create a device and its broker account. Return the device and its password."""
@@ -152,9 +157,8 @@ class Provisioning:
         with self.locked_source(source_name) as source:
             device = devices.get_device(self.connection, source, name, deleted=purge)
             self.remove_accounts(definitions.username_prefix(source.name, name))
-            job_id = remove_lineages(
-                self.connection, source.id, device.id, keep_mirror=not purge, actor=self.actor
-            )
+            remove_lineages(self.connection, source.id, device.id)
+            job_id = purge and remove_device_rows(self.connection, source, name, self.actor)
             (devices.purge_device if purge else devices.mark_device_deleted)(
                 self.connection, device
             )

@@ -111,6 +111,11 @@ def create_views(connection: Connection, source: Source) -> None:
     connection.execute(_SQL["create_views"], [source.name])
 
 
+def own_views(connection: Connection, source: Source) -> list[str]:
+    """Return the names of the views that `create_views` has made."""
+    return list(connection.execute(_SQL["own_views"], [source.id]).fetchall()[0][0])
+
+
 def set_policy(connection: Connection, source: Source, policy: Policy) -> None:
     connection.execute(_SQL["set_policy"], [policy.model_dump_json(), source.id])
     notify(connection, Signal.SOURCES, source.name)

@@ -20,6 +20,9 @@ ON CONFLICT (name) DO NOTHING;
 -- name: create_views
 SELECT tidegate.create_views(%s);
 
+-- name: own_views
+SELECT views FROM tidegate.sources WHERE id = %s;
+
 -- name: lock
 -- Not the row's own lock, which would hold up the workers for as long as the broker takes.
 SELECT pg_advisory_xact_lock(1953064037, hashtext(%s));

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -71,7 +73,7 @@ def show(
             with waiting(api, f"Job {job}", found.source, job_id=job):
                 while found.state == "running":
                     time.sleep(_POLL_SECONDS)
-                    found = parse(Job, api.get(f"/jobs/{job}"))
+                    found = _refreshed(api, found)
     output.print_item(found, as_json, _FIELDS)
     if wait and found.state != "done":
         raise typer.Exit(Exit.NO)
@@ -128,6 +130,17 @@ def waiting(
         raise
     finally:
         ended.set()
+
+
+def _refreshed(api: "Client", job: Job) -> Job:
+    try:
+        return parse(Job, api.get(f"/jobs/{job.id}"))
+    except ApiError as error:
+        if job.kind != "purge" or error.status != HTTPStatus.NOT_FOUND:
+            raise
+        # Its last step has removed the source, with its jobs.
+        rows = job.rows_total or job.rows_done
+        return replace(job, state="done", error=None, rows_done=rows, seconds_left=None)
 
 
 def _find(api: "Client", source: str | None, job_id: int | None) -> Job | None:

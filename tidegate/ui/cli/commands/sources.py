@@ -10,6 +10,7 @@ from tidegate.sources import models
 from tidegate.terminal import size
 from tidegate.ui import wording
 from tidegate.ui.cli import output
+from tidegate.ui.cli.commands.jobs import waiting
 from tidegate.ui.cli.commands.policy import parse_policy
 from tidegate.ui.cli.output import Columns, ago
 from tidegate.ui.cli.parameters import AsJson, Deleted, Purge, Source, Yes, parse_time, source_path
@@ -109,7 +110,7 @@ def delete(source: Source, purge: Purge = False, yes: Yes = False, as_json: AsJs
     path, mirror = source_path(source), "and its whole mirror" if purge else "but not its mirror"
     with connect() as api:
         confirm(f"delete {source} with its devices, tokens, queue and staged rows, {mirror}", yes)
-        with output.spinner(f"Deleting {source}"):
+        with waiting(api, f"Deleting {source}", None):
             api.delete(path, purge=purge)
     output.report({"deleted": source, "purged": purge}, as_json, f"Deleted {source}, {mirror}.")
 
