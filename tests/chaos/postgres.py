@@ -251,7 +251,8 @@ _CONTENTS = """
     SELECT (SELECT coalesce(sum(next_offset), 0)::bigint FROM (
                 SELECT max(next_offset) AS next_offset FROM tidegate.ingress_positions
                 GROUP BY partition) AS ends),
-           (SELECT count(*) FROM tidegate.audit_log WHERE action <> 'device.enrol_refused')"""
+           (SELECT count(*) FROM tidegate.audit_log
+            WHERE action NOT IN ('device.enrol_refused', 'rows.read'))"""
 _WATERMARKS = """
     SELECT id, (epoch_rank, server_watermark)::text
     FROM tidegate.edge_table_lineages WHERE chained"""

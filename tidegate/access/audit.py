@@ -1,12 +1,14 @@
-"""The record of who changed what."""
+"""The record of who changed what, and of who read rows."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 
 from tidegate.access.models import AuditEntry
 from tidegate.db.connections import Connection, as_json, fetch_as, load_queries, storable
 from tidegate.revocations import store as record
 
 _SQL = load_queries(__name__)
+_ONE_READING = timedelta(minutes=15)
 
 
 def record_action(
@@ -24,6 +26,22 @@ def record_action(
     values = [actor, action, source, storable(subject), as_json(detail or {})]
     connection.execute(_SQL["record"], values)
     record.add(connection, actor, action, source, subject, detail or {})
+
+
+def record_reading(
+    connection: Connection, actor: str, source: str, subject: str, through: str
+) -> None:
+    """Add an entry for rows that are about to be shown, unless the same one was added lately.
+
+    It changes nothing that a restore could undo, so the record of revocations does not get it.
+    """
+    values = {
+        "actor": actor,
+        "source": source,
+        "subject": storable(subject),
+        "lately": _ONE_READING,
+    }
+    connection.execute(_SQL["reading"], values | {"detail": as_json({"through": through})})
 
 
 def list_actions(

@@ -2,6 +2,14 @@
 INSERT INTO tidegate.audit_log (actor, action, source, subject, detail)
 VALUES (%s, %s, %s, %s, %s::jsonb);
 
+-- name: reading
+INSERT INTO tidegate.audit_log (actor, action, source, subject, detail)
+SELECT %(actor)s, 'rows.read', %(source)s, %(subject)s, %(detail)s::jsonb
+WHERE NOT EXISTS (
+    SELECT FROM tidegate.audit_log
+    WHERE action = 'rows.read' AND actor = %(actor)s AND at > now() - %(lately)s
+      AND (source, subject, detail) = (%(source)s, %(subject)s, %(detail)s::jsonb));
+
 -- name: page
 -- Newest first. A purged source's entries stay, but are not shown as those of a later one that
 -- took its name.

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from tidegate.answers import Model
 
-Scope = Literal["read", "manage"]
+Scope = Literal["monitor", "read", "operate", "manage"]
+"""From the least rights to the most."""
 
 
 class Token(Model):

@@ -12,7 +12,7 @@ from tidegate.access.audit import record_action
 from tidegate.access.models import AuditEntry, IssuedToken, Scope, Token
 from tidegate.access.views import FoundAuditEntries
 from tidegate.answers import Page
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Manager, Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id, Lifetime, Name, TokenName
 from tidegate.api.paging import Paging
@@ -57,14 +57,14 @@ def create_token(body: NewToken, caller: Manager, connection: Db) -> IssuedToken
 
 @router.get("")
 def list_tokens(
-    caller: Reader, connection: Db, paging: Paging, source: Name | None = None
+    caller: Watcher, connection: Db, paging: Paging, source: Name | None = None
 ) -> Page[Token]:
     found = tokens.list_tokens(connection, caller.narrow(source), paging.after, paging.fetch)
     return paging.page(found, lambda token: token.id)
 
 
 @router.get("/current")
-def get_current_token(caller: Reader) -> Token:
+def get_current_token(caller: Watcher) -> Token:
     """The token that made this request."""
     return caller.token
 

@@ -7,14 +7,14 @@ from fastapi import Depends
 from tidegate.access.audit import list_actions
 from tidegate.access.models import AuditEntry
 from tidegate.answers import Page
-from tidegate.api.auth import Reader
+from tidegate.api.auth import Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Name, Text
 from tidegate.api.paging import Paging
 
 
 def _search(
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     paging: Paging,
     source: Name | None = None,

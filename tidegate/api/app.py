@@ -11,8 +11,9 @@ from fastapi import FastAPI
 from tidegate import __version__
 from tidegate.access import routes as access
 from tidegate.api import health, registry
+from tidegate.api.auth import STATED_ONLY
 from tidegate.api.context import POOL_SIZE, Context
-from tidegate.api.middleware import JsonBodies, PublishChanges
+from tidegate.api.middleware import JsonBodies, PublishChanges, WithholdValues
 from tidegate.api.problems import answer_with_problems, document_problems
 from tidegate.completeness import routes as completeness
 from tidegate.configuration import routes as configuration
@@ -64,7 +65,7 @@ ROUTERS = [
     export.router,
     publications.router,
 ]
-"""Served under `/api/v1`. Each of their routes takes a `Reader` or a `Manager`."""
+"""Served under `/api/v1`. Each of their routes takes one of the callers in `auth.py`."""
 
 OPEN_ROUTERS = [
     health.router,
@@ -104,9 +105,11 @@ def create_app(settings: Settings, monitor: Monitor | None = None) -> FastAPI:
         version=__version__,
         lifespan=lifespan,
         redoc_url=None,
+        dependencies=[STATED_ONLY],
         generate_unique_id_function=lambda route: route.name,
     )
     app.add_middleware(JsonBodies)
+    app.add_middleware(WithholdValues)
     app.add_middleware(PublishChanges)
     answer_with_problems(app)
     app.add_exception_handler(Accepted, answer_accepted)

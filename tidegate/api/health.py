@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from tidegate.access.store import authenticate
-from tidegate.api.auth import presented_secret
+from tidegate.api.auth import OPEN, presented_secret
 from tidegate.api.context import App, Context, Db
 from tidegate.completeness.store import Selection, tally
 from tidegate.db.connections import Connection, DatabaseError, ReadOnly
@@ -17,7 +17,9 @@ from tidegate.metrics.service import count_trouble
 from tidegate.revocations.store import Unchecked, require_checked
 from tidegate.sources.store import view_sources
 
-router = APIRouter(include_in_schema=False, default_response_class=PlainTextResponse)
+router = APIRouter(
+    include_in_schema=False, default_response_class=PlainTextResponse, dependencies=[OPEN]
+)
 
 
 @router.get("/healthz")

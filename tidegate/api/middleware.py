@@ -1,14 +1,17 @@
-"""What happens around every request: the limit on its body, and publishing its change.
+"""What happens around every request: the limit on its body, publishing its change, and what
+the scope `monitor` is not shown.
 
 A body's size is limited because it is read before its token is checked. A change is put in Kafka's
 record of revocations before the answer is sent, or the answer says that it is not there.
 """
 
+import msgspec
 from anyio.to_thread import run_sync
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tidegate.access.rules import without_values
 from tidegate.answers import WARNING_HEADER
 from tidegate.api.context import Context
 from tidegate.db.connections import DatabaseError
@@ -63,6 +66,35 @@ def _check_containers(body: bytes) -> None:
     if brackets_of(body).count(b"1") > MAX_CONTAINERS:
         detail = f"a request's body may have {MAX_CONTAINERS} arrays and objects at most"
         raise HTTPException(413, detail)
+
+
+class WithholdValues:
+    """Middleware that takes what may quote a row out of each JSON answer to `monitor`."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start: Message | None = None
+        body = bytearray()
+
+        async def send_without_values(message: Message) -> None:
+            nonlocal start
+            if message["type"] == "http.response.start":
+                caller = scope.get("state", {}).get("caller")
+                is_json = MutableHeaders(scope=message).get("Content-Type") == "application/json"
+                start = message if is_json and caller and not caller.may("read") else None
+            if start is None:
+                await send(message)
+            elif message is not start:
+                body.extend(message.get("body", b""))
+                if not message.get("more_body"):
+                    shown = body and msgspec.json.encode(without_values(msgspec.json.decode(body)))
+                    MutableHeaders(scope=start)["Content-Length"] = str(len(shown))
+                    await send(start)
+                    await send({"type": "http.response.body", "body": bytes(shown)})
+
+        await self._app(scope, receive, send_without_values)
 
 
 class PublishChanges:

@@ -14,7 +14,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from tidegate.access.store import authenticate
-from tidegate.api.auth import presented_secret
+from tidegate.api.auth import OPEN, presented_secret
 from tidegate.api.context import App
 from tidegate.db.connections import Connection
 from tidegate.row_events import store as row_topics
@@ -52,6 +52,7 @@ class VersionedSchema(SubjectVersion, SchemaText):
 router = APIRouter(
     prefix="/registry",
     tags=["schema registry"],
+    dependencies=[OPEN],
     responses={401: {"model": RegistryError}, 404: {"model": RegistryError}},
 )
 

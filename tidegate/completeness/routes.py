@@ -10,7 +10,7 @@ from tidegate.api.fields import Moment, Name, Selector
 from tidegate.completeness import service
 from tidegate.completeness.models import Completeness
 from tidegate.fleet.rules import parse_selector
-from tidegate.sources.views import ReadableSource
+from tidegate.sources.views import WatchedSource
 
 router = APIRouter(tags=["sources"])
 
@@ -20,7 +20,7 @@ _ASK = "Ask the connected devices that are behind to send what they have. Call a
 
 @router.get("/sources/{source}/completeness")
 def get_completeness(
-    found: ReadableSource,
+    found: WatchedSource,
     connection: Db,
     device: Name | None = None,
     label: Selector = None,

@@ -5,12 +5,11 @@ from base64 import b64encode
 from fastapi import APIRouter
 
 from tidegate.answers import Page
-from tidegate.api.auth import Manager
+from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
-from tidegate.dead_letters import store as dead_letters
 from tidegate.dead_letters.models import DeadLetter, DeadLetterDetail, Retried
 from tidegate.dead_letters.service import delete_letter, retry_letter
-from tidegate.dead_letters.views import FoundDeadLetters, ReadableDeadLetter
+from tidegate.dead_letters.views import FoundDeadLetters, ReadableDeadLetter, shown_payload
 
 router = APIRouter(prefix="/dead-letters", tags=["dead letters"])
 
@@ -21,8 +20,8 @@ def list_dead_letters(page: FoundDeadLetters) -> Page[DeadLetter]:
 
 
 @router.get("/{id}")
-def get_dead_letter(letter: ReadableDeadLetter, connection: Db) -> DeadLetterDetail:
-    _, payload = dead_letters.read_payload(connection, letter)
+def get_dead_letter(letter: ReadableDeadLetter, caller: Reader, connection: Db) -> DeadLetterDetail:
+    payload = shown_payload(connection, caller, letter)
     return DeadLetterDetail(
         **vars(letter),
         payload=None if payload is None else payload.decode(errors="replace"),

@@ -5,10 +5,11 @@ from typing import Annotated
 from fastapi import Depends
 
 from tidegate.answers import Page
-from tidegate.api.auth import Reader
+from tidegate.api.auth import Caller, Reader, Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Id, Name
 from tidegate.api.paging import Paging
+from tidegate.db.connections import Connection
 from tidegate.dead_letters import store as dead_letters
 from tidegate.dead_letters.models import DeadLetter
 from tidegate.schemas.rejections import Code
@@ -23,8 +24,14 @@ def _readable(id: Id, caller: Reader, connection: Db) -> DeadLetter:
 ReadableDeadLetter = Annotated[DeadLetter, Depends(_readable)]
 
 
+def shown_payload(connection: Connection, caller: Caller, letter: DeadLetter) -> bytes | None:
+    """Return the payload, if one is kept, and audit that the caller has read it."""
+    caller.reads(connection, letter.source, f"{letter.device}, dead letter {letter.id}", "payload")
+    return dead_letters.read_payload(connection, letter)[1]
+
+
 def _search(
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     paging: Paging,
     source: Name | None = None,

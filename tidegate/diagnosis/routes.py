@@ -8,14 +8,14 @@ from tidegate.diagnosis import service
 from tidegate.diagnosis.models import Diagnosis, SourceDiagnosis
 from tidegate.diagnosis.service import diagnose_source, probe_broker
 from tidegate.fleet.rules import parse_selector
-from tidegate.sources.views import ReadableSource
+from tidegate.sources.views import WatchedSource
 
 router = APIRouter(tags=["devices"])
 
 
 @router.get("/sources/{source}/devices/{device}/why")
 def diagnose_device(
-    found: ReadableSource,
+    found: WatchedSource,
     device: Name,
     connection: Db,
     context: App,
@@ -27,7 +27,7 @@ def diagnose_device(
 
 @router.get("/sources/{source}/why")
 def diagnose_fleet(
-    found: ReadableSource, connection: Db, context: App, label: Selector = None
+    found: WatchedSource, connection: Db, context: App, label: Selector = None
 ) -> SourceDiagnosis:
     """A source's problems by cause, the worst first, each with its devices and its fix."""
     labels = parse_selector(label or ())

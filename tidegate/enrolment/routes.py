@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tidegate.access.audit import record_action
 from tidegate.answers import Page
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import OPEN, Manager, Watcher
 from tidegate.api.context import App, Context, Db
 from tidegate.api.fields import Body, Id, Lifetime, Name, TokenName
 from tidegate.api.paging import Paging
@@ -21,7 +21,7 @@ from tidegate.sources.service import Provisioning
 from tidegate.sources.store import get_source
 
 router = APIRouter(prefix="/enrolment-tokens", tags=["enrolment"])
-open_router = APIRouter(tags=["enrolment"])
+open_router = APIRouter(tags=["enrolment"], dependencies=[OPEN])
 
 _bearer = HTTPBearer(auto_error=False, scheme_name="Enrolment", description="An enrolment token")
 
@@ -65,7 +65,7 @@ def create_enrolment_token(
 
 @router.get("")
 def list_enrolment_tokens(
-    caller: Reader, connection: Db, paging: Paging, source: Name | None = None
+    caller: Watcher, connection: Db, paging: Paging, source: Name | None = None
 ) -> Page[EnrolmentToken]:
     found = enrolment_tokens.list_page(
         connection, caller.narrow(source), paging.after, paging.fetch

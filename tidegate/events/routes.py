@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Header, Request
 from fastapi.responses import StreamingResponse
 
+from tidegate.access.rules import allows, without_values
 from tidegate.access.store import authenticate
 from tidegate.answers import Page
 from tidegate.api.context import App, Context, Db
@@ -63,10 +64,11 @@ async def _stream_messages(
     context: Context, secret: str, wanted: EventFilter, position: int
 ) -> AsyncIterator[bytes]:
     def read(connection: Connection) -> tuple[list[PublishedEvent], int] | None:
-        if authenticate(connection, secret) is None:
+        if (token := authenticate(connection, secret)) is None:
             return None
         end = events.last_position(connection)
         found = events.list_events(connection, wanted, position, _PAGE) if end > position else []
+        found = found if allows(token.scope, "read") else without_values(found)
         last = found[-1].position if found else position
         return found, last if len(found) == _PAGE else max(last, end)
 

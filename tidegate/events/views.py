@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Query
 
 from tidegate.answers import Page
-from tidegate.api.auth import Reader
+from tidegate.api.auth import Watcher
 from tidegate.api.fields import Name, Text
 from tidegate.api.paging import PageRequest
 from tidegate.db.connections import Connection
@@ -22,7 +22,7 @@ Types = Annotated[
 
 
 async def _filter(
-    caller: Reader,
+    caller: Watcher,
     type: Types = None,
     source: Name | None = None,
     device: Name | None = None,

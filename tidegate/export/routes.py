@@ -13,7 +13,8 @@ from fastapi.responses import Response
 from pydantic import Field
 from starlette.types import Receive, Scope, Send
 
-from tidegate.api.context import App, Context
+from tidegate.api.auth import Reader
+from tidegate.api.context import App, Context, Db
 from tidegate.api.fields import Body, Text
 from tidegate.api.problems import explain_error
 from tidegate.db.connections import Connection, DatabaseError
@@ -133,7 +134,13 @@ async def _cancel_on_disconnect(receive: Receive, scope: anyio.CancelScope) -> N
 
 @router.post("/sources/{source}/export", response_class=ExportStream)
 def export_source(
-    found: ReadableSource, context: App, wanted: ExportRequest | None = None
+    found: ReadableSource,
+    caller: Reader,
+    connection: Db,
+    context: App,
+    wanted: ExportRequest | None = None,
 ) -> ExportStream:
     """The rows that the caller's files lack, from one snapshot, as lines of JSON."""
-    return ExportStream(context, found, wanted or ExportRequest())
+    wanted = wanted or ExportRequest()
+    caller.reads(connection, found.name, wanted.table or "every table", "export")
+    return ExportStream(context, found, wanted)

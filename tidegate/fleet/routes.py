@@ -21,7 +21,7 @@ from tidegate.fleet.views import (
     view_issued,
 )
 from tidegate.jobs.views import ACCEPTED, Waiting
-from tidegate.sources.views import Deleted, Purge, ReadableSource, SourceProvisioning
+from tidegate.sources.views import Deleted, Purge, SourceProvisioning, WatchedSource
 
 router = APIRouter(prefix="/sources/{source}/devices", tags=["devices"])
 
@@ -36,7 +36,7 @@ def create_device(source: Name, body: NewDevice, provisioning: SourceProvisionin
 
 @router.get("")
 def list_devices(
-    found: ReadableSource, connection: Db, context: App, paging: Paging, deleted: Deleted = False
+    found: WatchedSource, connection: Db, context: App, paging: Paging, deleted: Deleted = False
 ) -> Page[DeviceView]:
     listed = devices.list_devices(
         connection, found, deleted=deleted, after=paging.after, limit=paging.fetch
@@ -45,7 +45,7 @@ def list_devices(
 
 
 @router.get("/{device}")
-def get_device(found: ReadableSource, device: Name, connection: Db, context: App) -> DeviceView:
+def get_device(found: WatchedSource, device: Name, connection: Db, context: App) -> DeviceView:
     return view_devices(
         connection, [devices.get_device(connection, found, device)], context.broker
     )[0]

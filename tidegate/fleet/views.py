@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Query
 from pydantic import Field
 
-from tidegate.api.auth import Reader
+from tidegate.api.auth import Watcher
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Body, LabelPatch, Moment, Name, Selector, Text
 from tidegate.api.paging import Paging
@@ -95,7 +95,7 @@ class Import(Body):
 
 
 def _search(
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     context: App,
     paging: Paging,

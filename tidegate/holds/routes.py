@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from tidegate.answers import Page
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Operator, Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id, Name
 from tidegate.api.paging import Paging
@@ -26,7 +26,7 @@ class Resync(Body):
 
 @router.get("")
 def list_controls(
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     paging: Paging,
     source: Name | None = None,
@@ -47,7 +47,7 @@ def list_controls(
 
 
 @router.post("/resync")
-def resync_controls(caller: Manager, connection: Db, body: Resync | None = None) -> Affected:
+def resync_controls(caller: Operator, connection: Db, body: Resync | None = None) -> Affected:
     """Send every lineage's present state to its device. Run it after restoring Postgres."""
     body = body or Resync()
     found = lineages.all_lineages(

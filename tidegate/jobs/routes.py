@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from tidegate.answers import Page
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Manager, Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Name
 from tidegate.api.paging import Paging
@@ -17,7 +17,7 @@ router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 @router.get("")
 def list_jobs(
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     paging: Paging,
     source: Name | None = None,

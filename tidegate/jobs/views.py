@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 from fastapi import Depends, Query, Request, Response
 from pydantic import TypeAdapter
 
-from tidegate.api.auth import Reader
+from tidegate.api.auth import Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Id
 from tidegate.db.connections import Connection
@@ -46,7 +46,7 @@ async def _waiter(
 Waiting = Annotated[Waiter, Depends(_waiter)]
 
 
-def _readable(id: Id, caller: Reader, connection: Db) -> Job:
+def _readable(id: Id, caller: Watcher, connection: Db) -> Job:
     job = get_job(connection, id)
     caller.require(job.source)
     return job

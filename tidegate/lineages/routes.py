@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from tidegate.answers import Page
-from tidegate.api.auth import Caller, Manager
+from tidegate.api.auth import Caller, Manager, Operator, Reader
 from tidegate.api.context import Db
 from tidegate.api.paging import Limit, Paging
 from tidegate.db.connections import Connection
@@ -26,12 +26,15 @@ from tidegate.lineages.views import (
     FoundLineages,
     KeyCursor,
     ManagedLineage,
+    OperatedLineage,
     Pause,
     PauseMany,
     ReadableLineage,
     Reset,
     ResetMany,
     Selection,
+    WatchedLineage,
+    audit_reading,
     fresh_view,
     mirror_page,
     staged_page,
@@ -49,7 +52,9 @@ def list_lineages(page: FoundLineages) -> Page[LineageView]:
 
 
 @router.post("/reset-materialization")
-def reset_many_lineages(caller: Manager, connection: Db, body: ResetMany | None = None) -> Affected:
+def reset_many_lineages(
+    caller: Operator, connection: Db, body: ResetMany | None = None
+) -> Affected:
     """Reset all the lineages that one cause tripped."""
     body = body or ResetMany()
     wanted = LineageFilter(
@@ -68,7 +73,7 @@ def _selected(connection: Connection, caller: Caller, body: Selection) -> list[L
 
 
 @router.post("/pause")
-def pause_many_lineages(body: PauseMany, caller: Manager, connection: Db) -> AffectedSelection:
+def pause_many_lineages(body: PauseMany, caller: Operator, connection: Db) -> AffectedSelection:
     """Set an operator's hold on each selected lineage that has none."""
     found = _selected(connection, caller, body)
     done = lineage_actions.pause_many(connection, found, caller.name, body.reason)
@@ -76,7 +81,7 @@ def pause_many_lineages(body: PauseMany, caller: Manager, connection: Db) -> Aff
 
 
 @router.post("/resume")
-def resume_many_lineages(body: Selection, caller: Manager, connection: Db) -> AffectedSelection:
+def resume_many_lineages(body: Selection, caller: Operator, connection: Db) -> AffectedSelection:
     """Release the operator's hold of each selected lineage that has one."""
     found = _selected(connection, caller, body)
     done = lineage_actions.resume_many(connection, found, caller.name)
@@ -84,7 +89,7 @@ def resume_many_lineages(body: Selection, caller: Manager, connection: Db) -> Af
 
 
 @router.post("/snapshot")
-def request_many_snapshots(body: Selection, caller: Manager, connection: Db) -> AffectedSelection:
+def request_many_snapshots(body: Selection, caller: Operator, connection: Db) -> AffectedSelection:
     """Ask for a snapshot of each selected lineage whose device can send one."""
     found = _selected(connection, caller, body)
     done = lineage_actions.snapshot_many(connection, found, caller.name)
@@ -92,7 +97,7 @@ def request_many_snapshots(body: Selection, caller: Manager, connection: Db) -> 
 
 
 @router.get("/{id}")
-def get_lineage(lineage: ReadableLineage, connection: Db) -> LineageView:
+def get_lineage(lineage: WatchedLineage, connection: Db) -> LineageView:
     return view_lineages(connection, [lineage])[0]
 
 
@@ -104,7 +109,7 @@ def delete_lineage(lineage: ManagedLineage, caller: Manager, connection: Db, wai
 
 @router.post("/{id}/pause")
 def pause_lineage(
-    lineage: ManagedLineage, caller: Manager, connection: Db, body: Pause | None = None
+    lineage: OperatedLineage, caller: Operator, connection: Db, body: Pause | None = None
 ) -> LineageView:
     """Set an operator's hold: the device buffers the table."""
     lineage_actions.pause(connection, lineage, caller.name, (body or Pause()).reason)
@@ -112,7 +117,7 @@ def pause_lineage(
 
 
 @router.post("/{id}/resume")
-def resume_lineage(lineage: ManagedLineage, caller: Manager, connection: Db) -> LineageView:
+def resume_lineage(lineage: OperatedLineage, caller: Operator, connection: Db) -> LineageView:
     """Release the operator's hold, and no other."""
     lineage_actions.resume(connection, lineage, caller.name)
     return fresh_view(connection, lineage)
@@ -120,7 +125,7 @@ def resume_lineage(lineage: ManagedLineage, caller: Manager, connection: Db) -> 
 
 @router.post("/{id}/reset-materialization")
 def reset_materialization(
-    lineage: ManagedLineage, caller: Manager, connection: Db, body: Reset | None = None
+    lineage: OperatedLineage, caller: Operator, connection: Db, body: Reset | None = None
 ) -> LineageView:
     """Clear the mirror's error and try the staged rows again. A volume hold stays."""
     lineage_actions.reset(connection, lineage, caller.name, resume=(body or Reset()).resume)
@@ -139,7 +144,7 @@ def discard_staged(
 
 
 @router.post("/{id}/snapshot")
-def request_snapshot(lineage: ManagedLineage, caller: Manager, connection: Db) -> LineageView:
+def request_snapshot(lineage: OperatedLineage, caller: Operator, connection: Db) -> LineageView:
     """Ask the device to send every row again."""
     lineage_actions.snapshot(connection, lineage, caller.name)
     return fresh_view(connection, lineage)
@@ -157,12 +162,20 @@ def acknowledge_gaps(
 
 
 @rows_router.get("/staged-rows")
-def list_staged_rows(lineage: ReadableLineage, connection: Db, paging: Paging) -> Page[StagedRow]:
+def list_staged_rows(
+    lineage: ReadableLineage, caller: Reader, connection: Db, paging: Paging
+) -> Page[StagedRow]:
+    audit_reading(connection, caller, lineage, "staged rows")
     return staged_page(connection, lineage, paging)
 
 
 @rows_router.get("/mirror-rows")
 def list_mirror_rows(
-    lineage: ReadableLineage, connection: Db, limit: Limit = 100, cursor: KeyCursor = None
+    lineage: ReadableLineage,
+    caller: Reader,
+    connection: Db,
+    limit: Limit = 100,
+    cursor: KeyCursor = None,
 ) -> Page[MirroredRow]:
+    audit_reading(connection, caller, lineage, "mirror rows")
     return mirror_page(connection, lineage, limit, cursor)

@@ -12,7 +12,7 @@ from fastapi import Depends, Query
 from pydantic import Field
 
 from tidegate.answers import Page
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Caller, Manager, Operator, Reader, Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id, Name, Selector, Text
 from tidegate.api.paging import PageRequest, Paging
@@ -107,18 +107,32 @@ class PauseMany(Selection, Pause):
     pass
 
 
-def _readable(id: Id, caller: Reader, connection: Db) -> Lineage:
+def _watched(id: Id, caller: Watcher, connection: Db) -> Lineage:
     lineage = lineages.get_lineage(connection, id)
     caller.require(lineage.source)
     return lineage
 
 
+def _readable(id: Id, caller: Reader, connection: Db) -> Lineage:
+    return _watched(id, caller, connection)
+
+
+def _operated(id: Id, caller: Operator, connection: Db) -> Lineage:
+    return _watched(id, caller, connection)
+
+
 def _managed(id: Id, caller: Manager, connection: Db) -> Lineage:
-    return _readable(id, caller, connection)
+    return _watched(id, caller, connection)
 
 
+WatchedLineage = Annotated[Lineage, Depends(_watched)]
 ReadableLineage = Annotated[Lineage, Depends(_readable)]
+OperatedLineage = Annotated[Lineage, Depends(_operated)]
 ManagedLineage = Annotated[Lineage, Depends(_managed)]
+
+
+def audit_reading(connection: Connection, caller: Caller, lineage: Lineage, through: str) -> None:
+    caller.reads(connection, lineage.source, f"{lineage.device}/{lineage.source_table}", through)
 
 
 def fresh_view(connection: Connection, lineage: Lineage) -> LineageView:
@@ -126,7 +140,7 @@ def fresh_view(connection: Connection, lineage: Lineage) -> LineageView:
 
 
 def _search(
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     paging: Paging,
     source: Name | None = None,

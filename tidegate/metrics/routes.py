@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from tidegate.access.audit import record_action
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Manager, Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Moment
 from tidegate.api.paging import Paging
@@ -20,7 +20,7 @@ from tidegate.metrics.service import (
 )
 from tidegate.revocations import store as record
 from tidegate.sources.store import view_sources
-from tidegate.sources.views import ReadableSource
+from tidegate.sources.views import WatchedSource
 
 router = APIRouter(tags=["sources"])
 
@@ -29,7 +29,7 @@ overview_router = APIRouter(tags=["sources"])
 
 @router.get("/sources/{source}/metrics")
 def get_source_metrics(
-    found: ReadableSource,
+    found: WatchedSource,
     connection: Db,
     start: Annotated[
         Moment | None, Query(alias="from", description="An hour before `to` by default")
@@ -47,7 +47,7 @@ def get_source_metrics(
 
 
 @overview_router.get("/overview")
-def get_overview(caller: Reader, connection: Db, paging: Paging) -> Overview:
+def get_overview(caller: Watcher, connection: Db, paging: Paging) -> Overview:
     """Each source's live figures, with how many lineages are held and how much is staged."""
     sources = view_sources(connection, caller.narrow(None))
     censuses = take_census(connection, DeviceFilter(caller.narrow(None)))

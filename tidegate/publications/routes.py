@@ -14,7 +14,7 @@ from tidegate.publications import service, store
 from tidegate.publications.models import Delivery, Progress, PublicationView, State
 from tidegate.publications.service import Publishing
 from tidegate.publications.views import NewPublication, NewRelease, Promotion, Publisher, Rollback
-from tidegate.sources.views import ReadableSource
+from tidegate.sources.views import WatchedSource
 
 router = APIRouter(prefix="/sources/{source}/publications", tags=["publications"])
 
@@ -29,13 +29,13 @@ def create_publication(publishing: Publisher, body: NewPublication) -> Publicati
 
 
 @router.get("")
-def list_publications(found: ReadableSource, connection: Db) -> Page[PublicationView]:
+def list_publications(found: WatchedSource, connection: Db) -> Page[PublicationView]:
     listed = store.list_publications(connection, found.id)
     return Page([service.view(connection, each) for each in listed], None)
 
 
 @router.get("/{name}")
-def get_publication(found: ReadableSource, name: Name, connection: Db) -> PublicationView:
+def get_publication(found: WatchedSource, name: Name, connection: Db) -> PublicationView:
     return service.view(connection, store.get(connection, found.id, name))
 
 
@@ -47,7 +47,7 @@ def delete_publication(publishing: Publisher, name: Name) -> None:
 
 @router.get("/{name}/devices")
 def list_deliveries(
-    found: ReadableSource,
+    found: WatchedSource,
     name: Name,
     connection: Db,
     paging: Paging,
@@ -65,7 +65,7 @@ def list_deliveries(
 
 @router.get("/{name}/progress")
 def get_progress(
-    found: ReadableSource,
+    found: WatchedSource,
     name: Name,
     connection: Db,
     device: Name | None = None,

@@ -8,7 +8,7 @@ from msgspec import Struct
 from pydantic import Field
 
 from tidegate.answers import Page
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Manager, Reader, Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Name, Text
 from tidegate.api.paging import Paging
@@ -28,6 +28,7 @@ from tidegate.reviews.views import (
     Approval,
     ReadableReview,
     Rejection,
+    audited,
     detail_review,
     review_page,
     view_review,
@@ -66,7 +67,7 @@ class _WireSample(Struct):
 
 @router.get("/schema-reviews")
 def list_reviews(
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     paging: Paging,
     source: Name | None = None,
@@ -96,20 +97,21 @@ def open_review(caller: Manager, connection: Db, body: SampleSchema) -> ReviewDe
     if len(schema.names) < len(columns):
         raise Invalid("`schema_columns` names a column twice")
     review = open_ahead(connection, body.source, sent.source_table, schema, sent.rows, caller.name)
-    return detail_review(connection, review, None)
+    return audited(connection, caller, detail_review(connection, review, None))
 
 
 @router.get("/schema-reviews/{id}")
-def get_review(review: ReadableReview, connection: Db) -> ReviewDetail:
-    return detail_review(connection, review, None)
+def get_review(review: ReadableReview, caller: Reader, connection: Db) -> ReviewDetail:
+    return audited(connection, caller, detail_review(connection, review, None))
 
 
 @router.post("/schema-reviews/{id}/preview")
 def preview_approval(
-    review: ReadableReview, connection: Db, body: Approval | None = None
+    review: ReadableReview, caller: Reader, connection: Db, body: Approval | None = None
 ) -> ReviewDetail:
     """Show the mapping and the DDL that these choices would give. It changes nothing."""
-    return detail_review(connection, review, body.choices() if body else None)
+    detail = detail_review(connection, review, body.choices() if body else None)
+    return audited(connection, caller, detail)
 
 
 @router.post("/schema-reviews/{id}/approve", responses=ACCEPTED)
@@ -146,7 +148,7 @@ def reject_review(
 
 @router.get("/schema-observations")
 def list_schema_observations(
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     paging: Paging,
     source: Name | None = None,

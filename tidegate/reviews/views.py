@@ -7,7 +7,7 @@ from fastapi import Depends
 from pydantic import Field
 
 from tidegate.answers import Page
-from tidegate.api.auth import Reader
+from tidegate.api.auth import Caller, Reader
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id, Text
 from tidegate.api.paging import PageRequest
@@ -92,6 +92,13 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
     }
     summary = vars(view_review(connection, review))
     return ReviewDetail.of(summary | msgspec.to_builtins(shown | planned))
+
+
+def audited(connection: Connection, caller: Caller, detail: ReviewDetail) -> ReviewDetail:
+    """Audit that the caller sees a review's samples and examples, if it has any."""
+    if detail.sample_rows or detail.misfits or detail.offers:
+        caller.reads(connection, detail.source, detail.source_table, "review")
+    return detail
 
 
 def _offer_rename(connection: Connection, review: Review) -> list[str]:

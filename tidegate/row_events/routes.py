@@ -9,7 +9,7 @@ from tidegate.api.fields import Body, Name, Text
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.models import Backfill, RowTopicState
 from tidegate.row_events.service import request_backfill
-from tidegate.sources.views import ReadableSource
+from tidegate.sources.views import WatchedSource
 
 router = APIRouter(prefix="/sources/{source}/row-topics", tags=["events"])
 
@@ -19,7 +19,7 @@ class TableToBackfill(Body):
 
 
 @router.get("")
-def list_row_topics(found: ReadableSource, connection: Db) -> Page[RowTopicState]:
+def list_row_topics(found: WatchedSource, connection: Db) -> Page[RowTopicState]:
     """List the topic of each table that has, or has had, row events, with what waits for it."""
     return Page(items=row_topics.states(connection, found.name), next=None)
 

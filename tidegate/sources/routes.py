@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from tidegate.answers import Page
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Manager, Watcher
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name
 from tidegate.api.paging import Paging
@@ -17,9 +17,9 @@ from tidegate.sources.views import (
     NewSource,
     PolicyPatch,
     Purge,
-    ReadableSource,
     SourcePatch,
     SourceProvisioning,
+    WatchedSource,
 )
 
 router = APIRouter(prefix="/sources", tags=["sources"])
@@ -37,7 +37,7 @@ def create_source(body: NewSource, caller: Manager, connection: Db, context: App
 
 @router.get("")
 def list_sources(
-    caller: Reader, connection: Db, paging: Paging, deleted: Deleted = False
+    caller: Watcher, connection: Db, paging: Paging, deleted: Deleted = False
 ) -> Page[SourceView]:
     found = view_sources(
         connection, caller.narrow(None), deleted=deleted, after=paging.after, limit=paging.fetch
@@ -46,7 +46,7 @@ def list_sources(
 
 
 @router.get("/{source}")
-def get_source(found: ReadableSource, connection: Db) -> SourceView:
+def get_source(found: WatchedSource, connection: Db) -> SourceView:
     return view_sources(connection, found.name, deleted=True)[0]
 
 
@@ -69,7 +69,7 @@ def delete_source(
 
 
 @router.get("/{source}/policy")
-def get_policy(found: ReadableSource) -> Policy:
+def get_policy(found: WatchedSource) -> Policy:
     return found.policy
 
 

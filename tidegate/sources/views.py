@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Query
 from pydantic import Field
 
-from tidegate.api.auth import Reader, SourceManager
+from tidegate.api.auth import Reader, SourceManager, Watcher
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Body, Name, Text
 from tidegate.errors import Invalid
@@ -98,17 +98,23 @@ def _merge(target: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in merged.items() if value is not None}
 
 
-def _readable(source: Name, caller: Reader, connection: Db) -> Source:
+def _watched(source: Name, caller: Watcher, connection: Db) -> Source:
     caller.require(source)
     return sources.get_source(connection, source)
+
+
+def _readable(source: Name, caller: Reader, connection: Db) -> Source:
+    return _watched(source, caller, connection)
 
 
 async def _provisioning(caller: SourceManager, connection: Db, context: App) -> Provisioning:
     return Provisioning(context.settings, context.broker, connection, caller.name)
 
 
+WatchedSource = Annotated[Source, Depends(_watched)]
+"""The source in the path, if the token covers it."""
 ReadableSource = Annotated[Source, Depends(_readable)]
-"""The source in the path, if the caller may read it."""
+"""The source in the path, if the caller may read its rows."""
 SourceProvisioning = Annotated[Provisioning, Depends(_provisioning)]
 """Changes the source in the path, if the caller may."""
 

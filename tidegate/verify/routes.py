@@ -5,10 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from tidegate.api.auth import Manager
+from tidegate.api.auth import Operator
 from tidegate.api.context import Db
 from tidegate.api.fields import Body, Id
 from tidegate.lineages.store import get_lineage
+from tidegate.lineages.views import audit_reading
 from tidegate.verify.models import Verification
 from tidegate.verify.service import PATIENCE_SECONDS, verify
 
@@ -27,11 +28,14 @@ class VerifyOptions(Body):
 
 @router.post("/lineages/{id}/verify")
 def verify_lineage(
-    id: Id, caller: Manager, connection: Db, body: VerifyOptions | None = None
+    id: Id, caller: Operator, connection: Db, body: VerifyOptions | None = None
 ) -> Verification:
     """Compare the device's rows with the mirror's. It answers when done, which can take minutes."""
     options, lineage = body or VerifyOptions(), get_lineage(connection, id)
     caller.require(lineage.source)
-    return verify(
+    result = verify(
         connection, lineage, caller.name, repair=options.repair, timeout=options.patience_seconds
     )
+    if result.differences:
+        audit_reading(connection, caller, lineage, "verify")
+    return result

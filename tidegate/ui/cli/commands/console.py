@@ -23,7 +23,7 @@ def console() -> None:
 def sign_in_link(api: "Client") -> str:
     """Make a token with the caller's rights. A browser sends no server what follows the `#`."""
     own = parse(Token, api.get("/tokens/current"))
-    if own.scope == "read":  # It can make none, so its owner pastes it into the form.
+    if own.scope != "manage":  # It can make none, so its owner pastes it into the form.
         return f"{api.url}/sign-in"
     wanted = {"name": f"{own.name[:90]} console", "scope": own.scope, "console_link": True}
     issued = api.post("/tokens", wanted | {"expires_in_seconds": LINK_HOURS * 3600})

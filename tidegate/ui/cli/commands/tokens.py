@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from tidegate.access.models import AuditEntry, IssuedToken, Token
+from tidegate.access.models import AuditEntry, IssuedToken, Scope, Token
 from tidegate.answers import parse, parse_each
 from tidegate.enrolment.models import EnrolmentToken, IssuedEnrolmentToken
 from tidegate.terminal import counted
@@ -50,7 +50,7 @@ _ENTRY: Columns[AuditEntry] = {
 @app.command()
 def create(
     name: Annotated[str, typer.Argument(metavar="NAME", help="What the audit log calls its user.")],
-    scope: Literal["read", "manage"] = "read",
+    scope: Scope = "read",
     source: OfSource = None,
     as_json: AsJson = False,
     expires_in: ExpiresIn = None,
