@@ -18,6 +18,11 @@ class Denied(Exception):
 class Invalid(Exception):
     """The request is malformed, or has a value that is not allowed."""
 
+    def __init__(self, *message: object, field: str | None = None) -> None:
+        super().__init__(*message)
+        self.field = field
+        """The parameter that is wrong, for a form to mark."""
+
 
 class Unavailable(Exception):
     """A server that the request needs does not answer. It may work later."""

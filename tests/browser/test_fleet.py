@@ -16,11 +16,10 @@ def test_a_new_source_and_a_device_whose_command_works_as_shown(open_console, so
     console, plant = open_console(everything=True), f"test_{secrets.token_hex(5)}"
     console.click("Sources").check().field("Name").fill(plant)
     console.click("Create").shows(f"Created the source {plant}").check()
-    with console.refused(422):
-        console.field("Name").fill("pump 1")
-        console.click("Add the device").shows("A name has")
+    console.field("Name").fill("pump 1")
+    console.click("Add the device").shows("A name has").check()
     console.field("Name").fill("pump-1")
-    console.click("Add the device").shows("cannot show it again").check()
+    console.click("Add the device").shows("Only this page shows it").check()
     password = console.page.locator("#password").inner_text()
     commands = console.page.locator("pre").inner_text()
 

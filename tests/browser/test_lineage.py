@@ -19,7 +19,7 @@ def test_pause_resume_verify_and_snapshot_with_a_real_agent(console, source, gat
 
     console.click("Pause").check().field("Reason, for the audit log").fill("new sensor")
     console.click("Pause").shows("Held: operator", "new sensor", "pause_lineage", "· acknowledged")
-    console.check().click("Resume").click("Resume").shows("It is active.", "Hold released")
+    console.check().click("Resume").click("Resume").shows("Released", "Hold released")
 
     db.execute("UPDATE t SET v = 'edited' WHERE id = 3")
     console.click("Verify").click("Verify").shows("1 difference (rows: 30", "Other values").check()

@@ -19,11 +19,7 @@ def test_a_dead_letter_is_read_retried_and_deleted(console, source, chained, db)
     console.shows("Invalid json").check().click("Internal error").shows('"v1"').check()
     console.click("Retry").shows("was taken in")
     assert ids(source) == [0, 1]
-    with console.refused(409):
-        console.click("Invalid json").shows("{oops \\xff").click("Retry").shows(
-            "invalid_json"
-        ).check()
-    console.page.go_back()
+    console.click("Invalid json").shows("{oops \\xff").click("Retry").shows("refused again").check()
     console.main.get_by_text("Delete it").click()
     console.shows("cannot be undone").click("Delete the message").shows("No dead letter")
 
@@ -42,8 +38,7 @@ def test_a_policy_is_edited_without_undoing_anothers_change(console, source):
     source.set_policy(resume_threshold_percent=50)
     console.field("Max pending rows per lineage").fill("2,500")
     console.field("In flight bytes").fill("lots")
-    with console.refused(422):
-        console.click("Save the policy").shows("give a size such as 50MB").check()
+    console.click("Save the policy").shows("give a size such as 50MB").check()
     console.field("In flight bytes").fill("2 MiB")
     console.click("Save the policy").shows("Saved")
     policy = source.call("GET", f"/sources/{source.name}")["policy"]

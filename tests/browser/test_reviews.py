@@ -54,7 +54,6 @@ def test_somebody_elses_decision_is_shown_and_not_overwritten(open_console, sour
 
     watching.shows("Rejected by quick#", "not ours", "after you opened this page")
     expect(watching.control("Approve")).to_be_disabled()
-    with away.refused(409):
-        away.click("Approve").shows("Rejected by quick#", "your choices were not applied").check()
+    away.click("Approve").shows("Rejected by quick#", "your choices were not applied").check()
     assert source.items("/schema-reviews")[0]["status"] == "rejected"
     away.click("See that decision").click("Approve").shows("Approved by b#")

@@ -38,7 +38,7 @@ def addresses(source, device):
     found = {"GET": [], "POST": []}
     for route in (route for part in PARTS for route in part.router.routes):
         names = {"source": source.name, "device": device.name, "action": "pause"}
-        if not route.path.startswith("/sign-"):
+        if not route.path.startswith("/results/"):
             (method,) = route.methods
             found[method].append(route.path.format(id=ids.get(route.path.split("/")[1]), **names))
     assert min(map(len, found.values())) > 8
@@ -110,8 +110,8 @@ def test_a_bad_address_or_form_gets_a_page_that_names_the_cause(sign_in, source,
     for address, status, said in [
         ("/nothing", 404, "Not found"),
         ("/lineages/x", 422, "id"),
-        ("/devices?sort=weight", 422, "Sort by one of"),
-        ("/devices?search=%00", 422, "search: it must not have a NUL character"),
+        ("/devices?sort=weight", 422, "ort by one of"),
+        ("/devices?search=%00", 422, "it must not have a NUL character"),
         ("/?range=1y", 422, "range"),
     ]:
         page = session.get(address)
@@ -130,6 +130,8 @@ def test_a_bad_address_or_form_gets_a_page_that_names_the_cause(sign_in, source,
         )
         form = dict.fromkeys(fields, "\0\u0663" * 3) | {"csrf": session.csrf}
         assert session.post(address, data=form).status_code < 500, address
+        answer = session.post(address, data=form, follow_redirects=True)
+        assert answer.status_code < 500 and "That failed" not in answer.text, address
     assert session.post("/sign-in", content=b"a" * 20_000_000).status_code == 413
 
 

@@ -1,8 +1,11 @@
 """The console and a configuration's plan show a retention's reading and rows before it is saved."""
 
+import re
+
 from tests.cli.conftest import cli
 from tests.pipeline.helpers import drained
 from tests.pipeline.test_time_readings import written
+from tests.web.pages import submit
 from tests.web.test_access import sign_in
 
 __all__ = ["cli", "sign_in"]
@@ -21,9 +24,13 @@ def test_a_retention_is_shown_before_it_is_saved(source, device, sign_in, cli, t
     assert SHOWN in change["details"][-1]
 
     session, address = sign_in(), f"/sources/{source.name}?table=t"
-    form = {"csrf": session.csrf, "retention.column": "at", "retention.days": "30"}
-    assert SHOWN in session.post(address, data=form).text
+    edits = {"retention.column": "at", "retention.days": "30"}
+    asked = submit(session, address, "Save the policy", edits)
+    assert SHOWN in asked.text
+    consent = {"_confirmed": re.search(r'name="_confirmed" value="(\w+)"', asked.text)[1]}
+    sooner = submit(session, asked, "Save the policy", consent | {"retention.days": "1"})
+    assert "Destroy those rows" in sooner.text
     assert cli.json("policy show", source.name)["tables"] == {}
-    assert session.post(address, data=form | {"destroy": "on"}).status_code == 303
-    assert "<option selected>unix_milliseconds</option>" in session.get(address).text
+    saved = submit(session, asked, "Save the policy", consent)
+    assert "selected>unix_milliseconds</option>" in saved.text
     assert cli.json("config plan", file)["changes"] == []

@@ -1,6 +1,7 @@
 """The console shows a review's misfits and readings, and takes the choice."""
 
 from tests.pipeline.helpers import drained
+from tests.web.pages import submit
 from tests.web.test_access import sign_in
 
 __all__ = ["sign_in"]
@@ -16,8 +17,7 @@ def test_a_review_that_is_open_again_shows_why_and_takes_a_reading(source, devic
     page = session.get(address).text
     for text in ("Some values do not fit n", "&lt;b&gt;", "Read it as seconds_since_2001"):
         assert text in page
-    form = {"csrf": session.csrf, "version": review["action_version"]}
-    chosen = form | {"type-1": "seconds_since_2001"}
-    assert session.post(f"{address}/approve", data=chosen).status_code == 303
+    previewed = f"{address}?type-1=seconds_since_2001"
+    assert "Approved." in submit(session, previewed, "Approve").text
     row = source.mirror("t")[2]
     assert (row["seen_at"].year, row["n"]) == (2026, "<b>")

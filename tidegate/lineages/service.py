@@ -18,6 +18,7 @@ from tidegate.lineages import removal
 from tidegate.lineages.models import Action
 from tidegate.lineages.rules import gaps
 from tidegate.lineages.rules.state import Hold, Lineage
+from tidegate.lineages.store import lock_by_id
 from tidegate.verify.mirror import check_verifiable
 
 _LINEAGES_AT_ONCE = 500
@@ -38,6 +39,15 @@ def applicable(lineage: Lineage) -> list[Action]:
         check_verifiable(lineage)
         allowed["verify"] = True
     return [action for action, applies in allowed.items() if applies]
+
+
+@contextmanager
+def unchanging(connection: Connection, seen: Lineage) -> Iterator[Lineage]:
+    """Give a lineage as it is now, and let nobody else change it until the block has committed."""
+    with unit_of_work(connection, seen.source):
+        if not (locked := lock_by_id(connection, [seen.id])):
+            raise NotFound(f"there is no lineage {seen.id}")
+        yield locked[0]
 
 
 def pause(connection: Connection, seen: Lineage, actor: str, reason: str | None) -> None:

@@ -1,6 +1,7 @@
 """An operator's decisions on schema reviews. Each is safe to repeat, or to run concurrently."""
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tidegate.access.audit import record_action
@@ -13,7 +14,7 @@ from tidegate.errors import Conflict
 from tidegate.ingest.unit_of_work import unit_of_work
 from tidegate.jobs.runner import Waiter, finish
 from tidegate.jobs.steps import refuse_during_job
-from tidegate.mirror.rules.mapping import Choices
+from tidegate.mirror.rules.mapping import Choices, Mapping
 from tidegate.mirror.schema.ddl import plan_approval
 from tidegate.reviews import store as reviews
 from tidegate.reviews.amendment import begin_amendment
@@ -28,6 +29,8 @@ from tidegate.schemas.values import Value
 
 # For how long an approval tries to alter a table that is in use, and how long it pauses between.
 _PATIENCE_SECONDS, _PAUSE_SECONDS = 3, 0.2
+
+Check = Callable[[Review, Mapping], None]
 
 
 class Approved(NamedTuple):
@@ -49,15 +52,17 @@ def approve_with_warnings(
     version: int | None,
     actor: str,
     wait: Waiter = finish,
+    check: Check | None = None,
 ) -> Approved:
     """Approve a schema, or amend the mapping of one that is approved.
 
-    `version` is the `action_version` that the caller last saw, if it cares.
+    `version` is the `action_version` that the caller last saw, if it cares. `check` is given the
+    review and its new mapping under the lock, and may raise to refuse them.
     """
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:
-            warnings, job_id = _begin_approval(connection, review, choices, version, actor)
+            warnings, job_id = _begin_approval(connection, review, choices, version, actor, check)
             break
         except InUse:
             if time.monotonic() > deadline:
@@ -69,7 +74,12 @@ def approve_with_warnings(
 
 
 def _begin_approval(
-    connection: Connection, review: Review, choices: Choices, version: int | None, actor: str
+    connection: Connection,
+    review: Review,
+    choices: Choices,
+    version: int | None,
+    actor: str,
+    check: Check | None,
 ) -> tuple[list[str], int | None]:
     """Return the plan's warnings, and the job that has yet to finish the approval."""
     with unit_of_work(connection, review.source) as work:
@@ -80,6 +90,8 @@ def _begin_approval(
         if not repeated:
             _check_version(review, version)
         plan = plan_approval(connection, review, choices, sample_rows(connection, review))
+        if check:
+            check(review, plan.mapping)
         if plan.mapping == review.mapping and not (plan.ddl or review.open_questions):
             return [], None
         _check_version(review, version)

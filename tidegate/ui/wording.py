@@ -240,11 +240,15 @@ def explain(action: Action, lineage: LineageView) -> str:
     }[action]
 
 
+def did(action: Action, before: LineageView) -> str:
+    verb = ACTIONS[action].done.format(rows=counted(before.staged_rows, "staged row"))
+    return f"{verb} {before.source}/{before.device}/{before.source_table}."
+
+
 def done(action: Action, before: LineageView, after: LineageView) -> str:
     """What an action has done, and the state that it has left."""
-    verb = ACTIONS[action].done.format(rows=counted(before.staged_rows, "staged row"))
     state = f"paused: {', '.join(after.holds)}" if after.holds else "active"
-    return f"{verb} {after.source}/{after.device}/{after.source_table}. It is {state}."
+    return f"{did(action, before)} It is {state}."
 
 
 def verdict(result: Verification) -> Said:

@@ -1,8 +1,8 @@
 """Puts the console together, and serves it beside the API."""
 
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.datastructures import MutableHeaders
@@ -12,7 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tidegate.api.auth import authenticated_caller
 from tidegate.api.middleware import JsonBodies
 from tidegate.api.problems import HANDLED_ERRORS, explain_error
-from tidegate.ui.web import session
+from tidegate.ui.web import lists, session, submissions
+from tidegate.ui.web.forms import faults_of
 from tidegate.ui.web.pages import (
     dead_letters,
     devices,
@@ -24,7 +25,17 @@ from tidegate.ui.web.pages import (
 )
 from tidegate.ui.web.visit import Visit
 
-PARTS = (session, overview, devices, lineages, reviews, dead_letters, history, sources)
+PARTS = (
+    submissions,
+    overview,
+    devices,
+    lineages,
+    reviews,
+    dead_letters,
+    history,
+    sources,
+)
+"""The pages behind the sign-in."""
 API_PATHS = ("api", "registry", "enrol", "healthz", "readyz", "metrics", "openapi.json", "docs")
 """The first parts of the paths that are the API's. All others are the console's."""
 
@@ -47,8 +58,11 @@ def add_console(api: FastAPI) -> FastAPI:
     console.add_middleware(JsonBodies)
     for kind in (*HANDLED_ERRORS, ValidationError):
         console.add_exception_handler(kind, _show_error)
+    console.add_exception_handler(submissions.Answered, _show_error)
+    console.include_router(session.router)
+    once = Depends(submissions.once, scope="function")
     for part in PARTS:
-        console.include_router(part.router)
+        console.include_router(part.router, dependencies=[once])
     console.mount("/static", StaticFiles(packages=[(__package__, "static")]))
     api.add_middleware(_Dispatcher, console=console)
     return api
@@ -69,12 +83,29 @@ class _Dispatcher:
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        # A form sends its empty fields too, which stand for no filter.
-        query = urlencode(parse_qsl(scope["query_string"].decode("latin-1"))).encode()
+        query = lists.tidy(scope["query_string"])
         await self._console({**scope, "query_string": query}, receive, send_with_headers)
 
 
+class _WithoutFilters(Response):
+    """Serves a page again without the parameters that are wrong. It then marks those."""
+
+    def __init__(self, request: Request, faults: dict[str, str]) -> None:
+        visit = Visit(request)
+        request.state.query, request.state.wrong_filters = visit.query, visit.wrong_filters | faults
+        kept = [pair for pair in request.query_params.multi_items() if pair[0] not in faults]
+        self._scope = {**request.scope, "query_string": urlencode(kept).encode()}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._scope["app"](self._scope, receive, send)
+
+
 async def _show_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, submissions.Answered):
+        return error.response
+    faults = faults_of(error)
+    if request.method == "GET" and faults and faults.keys() <= request.query_params.keys():
+        return _WithoutFilters(request, faults)
     if isinstance(error, ValidationError):  # A page has made an API's body from a form.
         error = RequestValidationError(error.errors())
     status, detail = explain_error(request, error)

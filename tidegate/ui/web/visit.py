@@ -1,105 +1,38 @@
-"""One request for a page, its form, and the ways to answer it.
-
-Whatever a template prints is escaped, and made inert.
-"""
+"""One request for a page, and the ways to answer it."""
 
 import hmac
-import json
 import re
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from functools import partial
+import secrets
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
 from typing import Annotated
-from urllib.parse import parse_qsl, quote, unquote, urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import Depends, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from fastapi.responses import HTMLResponse
+from starlette.datastructures import QueryParams
 
 from tidegate.api.auth import Caller, Reader
-from tidegate.errors import Invalid
-from tidegate.terminal import command_line, counted, inert, size
-from tidegate.ui import wording
+from tidegate.ui.web import lists
+from tidegate.ui.web.forms import Form, Outcome, digest
+from tidegate.ui.web.templating import TEMPLATES
+from tidegate.ui.wording import Said
 
-_VALUE_LENGTH = 300
-# All but tabs, and the spaces and joiners that ordinary text has in many languages.
-_SUSPECT = re.compile(r"[^\t\xa0\u2000-\u200a\u200c\u200d\u202f\u205f\u3000]+")
-_json = partial(json.dumps, ensure_ascii=False)
-
-
-def _inert(text: str) -> str:
-    """Spell out control codes and direction overrides, which escaping for HTML leaves active."""
-    return text if text.isprintable() else _SUSPECT.sub(lambda run: inert(run[0]), text)
-
-
-def _printed(value: object) -> object:
-    if value is None:
-        return ""
-    return _inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _cell(value: object) -> str:
-    text = value if isinstance(value, str) else "NULL" if value is None else _json(value)
-    return text if len(text) <= _VALUE_LENGTH else f"{text[: _VALUE_LENGTH - 1]}…"
-
-
-def _ago(moment: datetime | None) -> Markup:
-    if moment is None:
-        return Markup("never")
-    time = '<time datetime="{0}" title="{0}">{1}</time>'
-    return Markup(time).format(_clock(moment), wording.ago(moment))
-
-
-def _with_commands(text: str) -> Markup:
-    """Set the commands that advice quotes as code."""
-    return Markup(re.sub(r"`(tidegate[^`]*)`", r"<code>\1</code>", escape(_inert(text))))
-
-
-def _clock(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%SZ}"
-
-
-def _address(path: str, /, **query: object) -> str:
-    given = {name: value for name, value in query.items() if value not in (None, "", [])}
-    return f"{path}?{urlencode(given, doseq=True)}".rstrip("?")
-
-
-TEMPLATES = Environment(
-    loader=PackageLoader("tidegate.ui.web"),
-    autoescape=True,
-    finalize=_printed,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-TEMPLATES.globals |= {"address": _address, "counted": counted, "wording": wording}
-TEMPLATES.filters |= {
-    "ago": _ago,
-    "cell": _cell,
-    "clock": _clock,
-    "command": command_line,
-    "json": _json,
-    "lines": lambda text: escape("\n".join(map(_inert, re.split("\r?\n", text)))),
-    "number": "{:,}".format,
-    "sentence": lambda text: text[:1].upper() + text[1:],
-    "size": size,
-    "with_commands": _with_commands,
-    "words": lambda name: name.replace("_", " "),
-}
-
+__all__ = ["SESSION_COOKIE", "Form", "SignedIn", "Visit", "csrf_token", "own_page", "set_cookie"]
 
 SESSION_COOKIE = "tidegate_session"
-_NOTICE_COOKIE = "tidegate_notice"
 
-_MAX_FIELDS = 10_000
+TEMPLATES.globals |= {"digest": digest, "lists": lists}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Visit:
     """Templates have it as `visit`."""
 
     request: Request
+    shown: set[str] = field(default_factory=set)
+    """The filters and the wrong fields that the template has shown so far."""
 
     @property
     def caller(self) -> Caller | None:
@@ -113,28 +46,95 @@ class Visit:
     def csrf(self) -> str:
         return csrf_token(self.request)
 
+    @cached_property
+    def nonce(self) -> str:
+        """Tells this page's forms from the same forms on another visit."""
+        return secrets.token_hex(16)
+
+    @property
+    def outcome(self) -> Outcome:
+        """Of the form that led here. It is empty if none did."""
+        return getattr(self.request.state, "outcome", None) or Outcome()
+
+    @property
+    def outcome_at(self) -> datetime | None:
+        return getattr(self.request.state, "outcome_at", None)
+
+    @property
+    def query(self) -> QueryParams:
+        """The address's parameters, with those that are wrong."""
+        return getattr(self.request.state, "query", self.request.query_params)
+
+    @property
+    def wrong_filters(self) -> dict[str, str]:
+        """What is wrong with each parameter that the page had to do without."""
+        return getattr(self.request.state, "wrong_filters", {})
+
+    @property
+    def filters(self) -> list[tuple[str, str]]:
+        """The parameters that narrow this page's list."""
+        return lists.filters_of(self.request, self.query)
+
     def link(self, **changes: object) -> str:
         """Return this page's address with these parameters changed, at its first page of rows."""
-        changes = {"cursor": None} | changes
-        kept = [pair for pair in self.request.query_params.multi_items() if pair[0] not in changes]
-        kept += [(name, str(value)) for name, value in changes.items() if value is not None]
-        return f"{quote(self.request.scope['path'])}?{urlencode(kept)}".rstrip("?")
+        return self._address(dict.fromkeys(lists.PLACE) | changes)
+
+    def without(self, name: str, value: str) -> str:
+        return self.link(**{name: [each for each in self.query.getlist(name) if each != value]})
+
+    @property
+    def here(self) -> str:
+        return self._address({})
+
+    def onward(self, address: str) -> str:
+        """Return the address of a page whose action should lead back to this one."""
+        return f"{address}{'&' if '?' in address else '?'}{urlencode({'back': self.here})}"
+
+    def back(self, otherwise: str) -> str:
+        """Return the page that the operator came from with `onward`."""
+        return own_page(self.query.get("back")) or otherwise
 
     def render(self, template: str, /, *, status: int = 200, **context: object) -> Response:
-        is_update = "X-Live-Update" in self.request.headers
-        notice = "" if is_update else unquote(self.request.cookies.get(_NOTICE_COOKIE, ""))
-        page = TEMPLATES.get_template(f"{template}.html")
-        html = page.render(visit=self, query=self.request.query_params, notice=notice, **context)
-        response = HTMLResponse(html, status, {"Cache-Control": "no-store"})
-        if notice:
-            response.delete_cookie(_NOTICE_COOKIE)
-        return response
+        if self.wrong_filters and "X-Live-Update" not in self.request.headers:
+            status = max(status, 422)
+        return html_page(self._html(template, context), status)
 
-    def redirect(self, address: str, notice: str) -> Response:
-        """Go on to a page, which says once what has been done."""
-        response = RedirectResponse(address, 303)
-        set_cookie(self.request, response, _NOTICE_COOKIE, quote(notice[:300]), seconds=30)
-        return response
+    def done(self, *notices: str | Said, to: str = "", state: object = None) -> Response:
+        """End an action, and go on to a page that says what was done. By default it is the form's.
+
+        If that page sets `state` to something else, it says that the notice has been overtaken.
+        """
+        said = [each if isinstance(each, Said) else Said(each, "good") for each in notices]
+        address = to or self.request.state.form_page
+        left = None if state is None else digest(state)
+        return self._end(Outcome(address=address, notices=said, state=left))
+
+    def result(
+        self, template: str, /, *, file: tuple[str, str] | None = None, **context: object
+    ) -> Response:
+        """End an action with a page of its own, which only this session can open, for an hour.
+
+        The template has `result_id`. A `file` is a name and a text, at `/results/ID/file`.
+        """
+        context["result_id"] = self.request.state.result_id
+        return self._end(Outcome(page=self._html(template, context), file=file))
+
+    def _end(self, outcome: Outcome) -> Response:
+        self.request.state.outcome = outcome
+        return see_outcome(self.request.state.result_id, outcome)
+
+    def _html(self, template: str, context: dict[str, object]) -> str:
+        page = TEMPLATES.get_template(f"{template}.html")
+        return page.render(visit=self, query=self.query, **context)
+
+    def _address(self, changes: dict[str, object]) -> str:
+        if self.request.method == "POST":
+            return f"/results/{self.request.state.result_id}"
+        changes = {"result": None} | changes
+        kept = [pair for pair in self.query.multi_items() if pair[0] not in changes]
+        given = [(name, value) for name, value in changes.items() if value not in (None, "")]
+        path = quote(self.request.scope["path"])
+        return f"{path}?{urlencode([*kept, *given], doseq=True)}".rstrip("?")
 
 
 async def _signed_in(request: Request, _: Reader) -> Visit:
@@ -142,6 +142,22 @@ async def _signed_in(request: Request, _: Reader) -> Visit:
 
 
 SignedIn = Annotated[Visit, Depends(_signed_in)]
+
+
+def html_page(html: str, status: int = 200) -> Response:
+    return HTMLResponse(html, status, {"Cache-Control": "no-store"})
+
+
+def see_outcome(id: str, outcome: Outcome) -> Response:
+    """Redirect to the address of a form's outcome."""
+    path, _, fragment = outcome.address.partition("#")
+    noticed = f"{path}{'&' if '?' in path else '?'}result={id}#{fragment}".rstrip("#")
+    return Response(None, 303, {"Location": noticed if path else f"/results/{id}"})
+
+
+def own_page(address: str | None) -> str | None:
+    """Return an address from a request, unless it could lead to another site."""
+    return address if address and re.fullmatch(r"/(?![/\\])[!-~]*", address) else None
 
 
 def csrf_token(request: Request) -> str:
@@ -155,16 +171,3 @@ def set_cookie(
     # Lax, so that a link in an alert opens signed in. No GET changes anything.
     is_secure = request.url.scheme == "https"
     response.set_cookie(name, value, seconds, httponly=True, samesite="lax", secure=is_secure)
-
-
-async def _read_form(request: Request) -> dict[str, str]:
-    if request.method != "POST":
-        return dict(request.query_params)
-    try:
-        return dict(parse_qsl((await request.body()).decode(), max_num_fields=_MAX_FIELDS))
-    except ValueError as error:
-        raise Invalid(f"the form cannot be read: {error}") from None
-
-
-Form = Annotated[dict[str, str], Depends(_read_form)]
-"""The fields that are not empty: from the body of a POST, or else from the address."""

@@ -39,7 +39,8 @@ def show_dead_letter(visit: SignedIn, letter: ReadableDeadLetter, connection: Db
 def retry(visit: SignedIn, caller: Manager, letter: ReadableDeadLetter, connection: Db) -> Response:
     accepted = retry_letter(connection, letter, caller.name)
     said = "was taken in" if accepted else "had arrived meanwhile"
-    return visit.redirect("/dead-letters", f"The message of dead letter {letter.id} {said}.")
+    text = f"The message of dead letter {letter.id} {said}."
+    return visit.done(text, to=visit.back("/dead-letters"))
 
 
 @router.post("/{id}/delete")
@@ -47,4 +48,4 @@ def delete(
     visit: SignedIn, caller: Manager, letter: ReadableDeadLetter, connection: Db
 ) -> Response:
     delete_letter(connection, letter, caller.name)
-    return visit.redirect("/dead-letters", f"Deleted dead letter {letter.id}.")
+    return visit.done(f"Deleted dead letter {letter.id}.", to=visit.back("/dead-letters"))

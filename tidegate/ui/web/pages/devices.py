@@ -3,27 +3,26 @@
 from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Response
-from pydantic import ValidationError
 
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name
 from tidegate.diagnosis.models import Health
 from tidegate.diagnosis.service import diagnose_device
-from tidegate.errors import Conflict, NotFound
 from tidegate.fleet.health import WORST_FIRST
 from tidegate.fleet.models import BROKER_PLACEHOLDER
-from tidegate.fleet.rules import label_changes
+from tidegate.fleet.rules import label_key, label_value
 from tidegate.fleet.service import label_device
 from tidegate.fleet.store import get_device
-from tidegate.fleet.views import DevicePatch, FoundDevices, NewDevice, view_devices, view_issued
+from tidegate.fleet.views import FoundDevices, NewDevice, view_devices, view_issued
 from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.lineages.views import view_lineages
 from tidegate.settings import Settings
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import view_sources
 from tidegate.sources.views import ReadableSource, SourceProvisioning
-from tidegate.ui.web.visit import Form, SignedIn
+from tidegate.ui.web.forms import Form, blame
+from tidegate.ui.web.visit import SignedIn
 
 router = APIRouter(prefix="/devices")
 
@@ -40,9 +39,9 @@ def list_devices(
 
 
 @router.get("/new")
-def show_new_device(visit: SignedIn, caller: Manager, connection: Db, form: Form) -> Response:
+def show_new_device(visit: SignedIn, caller: Manager, connection: Db) -> Response:
     sources = view_sources(connection, caller.narrow(None))
-    return visit.render("device_new", sources=sources, form=form, error=None)
+    return visit.render("device_new", sources=sources)
 
 
 @router.post("/new")
@@ -51,16 +50,11 @@ def add_device(
 ) -> Response:
     caller.require(source := form.get("source", ""))
     provisioning = Provisioning(context.settings, context.broker, connection, caller.name)
-    try:
-        body = NewDevice(name=form.get("name", "").strip())
-        device = view_issued(connection, *provisioning.create_device(source, body.name))
-    except (ValidationError, Conflict, NotFound) as error:
-        rule = "a name has 1 to 63 letters, digits, - and _"
-        said = rule if isinstance(error, ValidationError) else str(error)
-        sources = view_sources(connection, caller.narrow(None))
-        return visit.render("device_new", status=422, sources=sources, form=form, error=said)
+    with blame("name"):
+        made = provisioning.create_device(source, form.body(NewDevice).name)
+    device = view_issued(connection, *made)
     commands = device.start_commands(_broker_url(context.settings))
-    return visit.render("device_added", device=device, commands=commands)
+    return visit.result("device_added", device=device, commands=commands)
 
 
 @router.get("/{source}/{device}")
@@ -83,11 +77,20 @@ def show_device(
 def change_label(
     visit: SignedIn, source: Name, device: Name, provisioning: SourceProvisioning, form: Form
 ) -> Response:
-    key, value = form.get("key", ""), form.get("value")
-    patch = DevicePatch(labels={key: value})
-    label_device(provisioning, source, device, label_changes(patch.labels))
-    done = f"Set the label {key}." if value else f"Removed the label {key}."
-    return visit.redirect(f"/devices/{source}/{device}", done)
+    """Set a label, or remove one that still has the value that the operator saw."""
+    with blame("key"):
+        key = label_key(form.get("key", ""))
+    with blame("value"):
+        value = label_value(form.get("value", "")) or None
+    with provisioning.locked_source(source) as found:
+        labels = get_device(provisioning.connection, found, device).labels
+        if value is None:
+            form.expect(labels.get(key))
+        elif labels.get(key, value) != value:
+            asked = [f"The label {key} is {labels[key]} now."]
+            form.confirm(asked, "Replace it", about=[key, labels[key]])
+        label_device(provisioning, source, device, {key: value})
+    return visit.done(f"Set the label {key}." if value else f"Removed the label {key}.")
 
 
 def _broker_url(settings: Settings) -> str:

@@ -42,7 +42,8 @@ from tidegate.schemas.events import (
 )
 from tidegate.sources.store import get_source, view_sources
 from tidegate.ui import wording
-from tidegate.ui.web.visit import Form, SignedIn, Visit
+from tidegate.ui.web.forms import Form
+from tidegate.ui.web.visit import SignedIn, Visit
 from tidegate.verify.service import verify
 
 router = APIRouter(prefix="/lineages")
@@ -110,7 +111,11 @@ def ask_to_confirm(
         inapplicable = f"{action} does not apply to this lineage as it is now"
         raise Conflict(offers.withheld if action in view.actions else inapplicable)
     return visit.render(
-        "lineage_action", lineage=view, action=action, is_lossy=lineage.loses_discarded
+        "lineage_action",
+        lineage=view,
+        action=action,
+        is_lossy=lineage.loses_discarded,
+        seen=_at_stake(action, lineage),
     )
 
 
@@ -123,26 +128,42 @@ def act(
     action: Action,
     form: Form,
 ) -> Response:
-    on, reason = (connection, lineage, caller.name), form.get("reason")
-    (before,) = view_lineages(connection, [lineage])
-    match action:
-        case "pause":
-            service.pause(*on, Pause(reason=reason).reason)
-        case "resume":
-            service.resume(*on)
-        case "reset-materialization":
-            service.reset(*on, resume=True)
-        case "snapshot":
-            service.snapshot(*on)
-        case "discard-staged":
-            service.discard_staged(*on, force="force" in form)
-        case "acknowledge-gaps":
-            service.acknowledge_gaps(*on, Acknowledgement(reason=reason).reason)
-        case "verify":
-            result = verify(*on, repair="repair" in form)
-            return visit.render("verification", result=result)
-    said = wording.done(action, before, fresh_view(connection, lineage))
-    return visit.redirect(f"/lineages/{lineage.id}", said)
+    if action == "verify":
+        result = verify(connection, lineage, caller.name, repair="repair" in form)
+        return visit.result("verification", result=result, back=visit.back(_address(lineage)))
+    with service.unchanging(connection, lineage) as lineage:
+        form.expect(_at_stake(action, lineage))
+        on, (before,) = (connection, lineage, caller.name), view_lineages(connection, [lineage])
+        match action:
+            case "pause":
+                service.pause(*on, form.body(Pause).reason)
+            case "resume":
+                service.resume(*on)
+            case "reset-materialization":
+                service.reset(*on, resume=True)
+            case "snapshot":
+                service.snapshot(*on)
+            case "discard-staged":
+                service.discard_staged(*on, force="force" in form)
+            case "acknowledge-gaps":
+                service.acknowledge_gaps(*on, form.body(Acknowledgement).reason)
+        after = fresh_view(connection, lineage)
+    to = visit.back(_address(lineage))
+    return visit.done(wording.did(action, before), to=to, state=after.holds)
+
+
+def _address(lineage: Lineage) -> str:
+    return f"/lineages/{lineage.id}"
+
+
+def _at_stake(action: Action, lineage: Lineage) -> object:
+    """What the operator agrees to, by confirming an action."""
+    return {
+        "resume": lineage.holds.get(Hold.OPERATOR),
+        "reset-materialization": lineage.materialization_last_error,
+        "acknowledge-gaps": lineage.open_gaps,
+        "discard-staged": [lineage.awaited_reviews, lineage.chained, lineage.loses_discarded],
+    }.get(action)
 
 
 def _assess(

@@ -1,6 +1,6 @@
 """The list of sources, and a source's policy as a form."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
@@ -8,14 +8,19 @@ from pydantic import ValidationError
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Text
-from tidegate.errors import Conflict, Invalid
+from tidegate.db.connections import Connection
+from tidegate.errors import Invalid
 from tidegate.schemas.readings import Reading
 from tidegate.sources.policy_text import format_value, parse_fields
-from tidegate.sources.rules import Policy, TablePolicy
-from tidegate.sources.service import Provisioning, patch_policy
+from tidegate.sources.rules import History, Policy, TablePolicy
+from tidegate.sources.service import ChangedPolicy, Provisioning, patch_policy
 from tidegate.sources.store import Source, view_sources
 from tidegate.sources.views import NewSource, PolicyPatch, ReadableSource, SourceProvisioning
-from tidegate.ui.web.visit import Form, SignedIn, Visit
+from tidegate.terminal import counted
+from tidegate.ui.web.forms import Form, WrongFields, blame, faults_of
+from tidegate.ui.web.tables import known_tables, unknown_table
+from tidegate.ui.web.visit import SignedIn
+from tidegate.ui.wording import Said
 
 router = APIRouter(prefix="/sources")
 
@@ -44,7 +49,7 @@ _GROUPS = {
         "identity_alone_seconds": "How long a clone must be alone before it resumes",
     },
     "History": {
-        "history": "Keep only what a new generation displaces, or every version",
+        "history": "Keep displaced rows only, deleted ones too, or all versions",
         "history_retention_days": "How long those versions are kept",
         "retention.column": "The time column by which mirrored rows expire",
         "retention.days": "Older rows are removed from the mirror",
@@ -56,7 +61,7 @@ _GROUPS = {
         "row_outbox_bytes": "What may wait for Kafka, for each table",
     },
 }
-_CHOICES = {"history": ("displaced", "all"), "retention.reading": tuple(map(str, Reading))}
+_CHOICES = {"history": get_args(History), "retention.reading": tuple(map(str, Reading))}
 
 
 class _Field(NamedTuple):
@@ -67,34 +72,43 @@ class _Field(NamedTuple):
     fallback: str
     choices: tuple[str, ...]
 
+    @property
+    def label(self) -> str:
+        return _label(self.name)
+
 
 @router.get("")
 def list_sources(visit: SignedIn, caller: Reader, connection: Db) -> Response:
     found = view_sources(connection, caller.narrow(None))
-    return visit.render("sources", sources=found, form={}, error=None)
+    return visit.render("sources", sources=found)
 
 
 @router.post("")
 def add_source(
     visit: SignedIn, caller: Manager, connection: Db, context: App, form: Form
 ) -> Response:
-    try:
-        body = NewSource(name=form.get("name", "").strip())
-        caller.require(None)
-        policy = body.policy.applied_to(Policy(), context.settings.max_payload_bytes)
-        provisioning = Provisioning(context.settings, context.broker, connection, caller.name)
+    caller.require(None)
+    body = form.body(NewSource)
+    policy = body.policy.applied_to(Policy(), context.settings.max_payload_bytes)
+    provisioning = Provisioning(context.settings, context.broker, connection, caller.name)
+    with blame("name"):
         provisioning.create_source(body.name, policy)
-    except (ValidationError, Conflict, Invalid) as error:
-        rule = "a name has 1 to 63 letters, digits, - and _"
-        said = rule if isinstance(error, ValidationError) else str(error)
-        found = view_sources(connection, caller.narrow(None))
-        return visit.render("sources", status=422, sources=found, form=form, error=said)
-    return visit.redirect(f"/devices/new?source={body.name}", f"Created the source {body.name}.")
+    return visit.done(f"Created the source {body.name}.", to=f"/devices/new?source={body.name}")
 
 
 @router.get("/{source}")
-def show_policy(visit: SignedIn, found: ReadableSource, table: Text | None = None) -> Response:
-    return _render(visit, found, table)
+def show_policy(
+    visit: SignedIn, found: ReadableSource, connection: Db, table: Text | None = None
+) -> Response:
+    known = known_tables(connection, found.name)
+    return visit.render(
+        "policy",
+        source=found,
+        table=table,
+        groups=policy_fields(found.policy, table),
+        known=known,
+        unknown=None if table is None else unknown_table(table, known),
+    )
 
 
 @router.post("/{source}")
@@ -106,46 +120,67 @@ def change_policy(
     table: Text | None = None,
 ) -> Response:
     """Send only the fields that were edited, so that somebody else's changes stay."""
-    names = [
-        field.name for fields in policy_fields(found.policy, table).values() for field in fields
-    ]
-    edited = {n: form.get(n, "") for n in names if form.get(n, "") != form.get(f"was-{n}", "")}
-    if not edited:
-        return visit.redirect(visit.link(), "Nothing was changed.")
-    try:
-        fields = parse_fields({name: text.strip() or "default" for name, text in edited.items()})
-        patch = PolicyPatch.model_validate(fields if table is None else {"tables": {table: fields}})
-        if "destroy" not in form:
-            changed = patch_policy(provisioning, found.name, patch.applied_to, dry_run=True)
-            if changed.expires_sooner_than(found.policy):
-                return _render(visit, found, table, form, destroys=changed)
-        patch_policy(provisioning, found.name, patch.applied_to)
-    except ValidationError as error:
-        faults = "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
-        return _render(visit, found, table, form, error=faults)
-    except (Conflict, Invalid) as error:
-        return _render(visit, found, table, form, error=str(error))
-    return visit.redirect(visit.link(), f"Saved {', '.join(edited)}.")
+    with provisioning.locked_source(found.name) as source:
+        groups = policy_fields(source.policy, table).values()
+        if not (edited := form.edited({f.name: f.stored for each in groups for f in each})):
+            return visit.done(Said("Nothing was changed."))
+        patch = _patch(provisioning, source, table, edited)
+        changed = patch_policy(provisioning, source.name, patch.applied_to, dry_run=True)
+        unknown = _unknown_tables(provisioning.connection, source, table, changed)
+        if changed.expires_sooner_than(source.policy):
+            lines = [*_destroyed(source.policy, changed, table), *unknown]
+            form.confirm(lines, "Destroy those rows", about=edited)
+        elif unknown:
+            form.confirm(unknown, "Save it all the same", about=edited)
+        patch_policy(provisioning, source.name, patch.applied_to)
+    return visit.done(f"Saved {', '.join(map(_label, edited)).lower()}.")
 
 
-def _render(
-    visit: Visit,
-    source: Source,
-    table: str | None,
-    form: Form | None = None,
-    error: str | None = None,
-    destroys: Policy | None = None,
-) -> Response:
-    return visit.render(
-        "policy",
-        status=422 if error else 200,
-        source=source,
-        table=table,
-        groups=policy_fields(source.policy, table),
-        form=form,
-        error=error,
-        destroys=destroys,
-    )
+def _patch(
+    provisioning: Provisioning, source: Source, table: str | None, edited: dict[str, str]
+) -> PolicyPatch:
+    """Read the edited fields, and refuse them with the faults of all."""
+
+    def read(names: list[str]) -> PolicyPatch:
+        fields = parse_fields({name: edited[name].strip() or "default" for name in names})
+        return PolicyPatch.model_validate(fields if table is None else {"tables": {table: fields}})
+
+    faults: dict[str, str] = {}
+    for name in edited:
+        try:
+            alone = read([name])
+            if name in ("incoming_queue_bytes", "in_flight_bytes"):
+                limit = provisioning.settings.max_payload_bytes
+                provisioning.check_policy(alone.applied_to(source.policy, limit))
+        except (Invalid, ValidationError) as error:
+            faults[name] = next(iter(faults_of(error).values()), str(error)).replace(name, "this")
+    if faults:
+        raise WrongFields(faults)
+    return read(list(edited))
+
+
+def _unknown_tables(
+    connection: Connection, source: Source, table: str | None, new: Policy
+) -> list[str]:
+    """Say which tables the change names that no device has sent."""
+    named = {name for group in new.together for name in group}
+    named -= {name for group in source.policy.together for name in group}
+    named |= {table} if table is not None and table in new.tables else set()
+    known = known_tables(connection, source.name)
+    return [said for name in sorted(named) if (said := unknown_table(name, known))]
+
+
+def _destroyed(old: Policy, new: ChangedPolicy, table: str | None) -> list[str]:
+    lines = ["This change destroys rows, which cannot be undone:"]
+    lines += [each.summary for each in new.retentions]
+    was, days = (each.recording(table or "").history_retention_days for each in (old, new))
+    if days < was:
+        lines.append(f"Versions in the history that are over {counted(days, 'day')} old go.")
+    return lines
+
+
+def _label(name: str) -> str:
+    return name.replace(".", " ").replace("_", " ").capitalize()
 
 
 def policy_fields(policy: Policy, table: str | None) -> dict[str, list[_Field]]:

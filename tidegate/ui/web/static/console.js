@@ -11,36 +11,51 @@ let updatedAt = new Date();
 let request = null;
 let timer = null;
 
-/** Make `old` look like `fresh`, keeping its nodes, and with them the focus, scroll and typed text. */
+const isField = (node) => node.matches("input, select, textarea");
+const isEdited = (node) => node.hasAttribute("data-edited") || (isField(node) && node === document.activeElement);
+const holdsEdit = (node) => node.nodeType === Node.ELEMENT_NODE && [node, ...node.querySelectorAll("form, input, select, textarea")].some(isEdited);
+
+/** Two nodes are the same thing only if they have the same name, target or value: never by position alone. */
+function keyOf(node) {
+  if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeName;
+  const names = ["id", "data-key", "href", "name", "value"];
+  return `${node.nodeName} ${names.map((name) => node.getAttribute(name)).find((value) => value !== null)}`;
+}
+
+/**
+ * Make `old` look like `fresh`, keeping its nodes, and with them the focus and the scroll.
+ * A form that is being edited stays as it is, with its note of what the operator saw. In one that
+ * has a preview, only the edited fields do.
+ */
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
+  if (old.matches("[name=_once]") || ((isField(old) || old.matches("form:not([data-preview])")) && holdsEdit(old))) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  const kindOf = (node) => `${node.nodeName}#${node.dataset?.key ?? node.getAttribute?.("id")}`;
-  const spare = new Map();
-  for (const child of old.childNodes) {
-    if (!spare.has(kindOf(child))) spare.set(kindOf(child), []);
-    spare.get(kindOf(child)).push(child);
-  }
+  const chosen = fresh.value;
+  const spare = Map.groupBy(old.childNodes, keyOf);
   const children = [...fresh.childNodes].map((child) => {
-    const kept = spare.get(kindOf(child))?.shift();
+    const kept = spare.get(keyOf(child))?.shift();
     if (kept) morph(kept, child);
     return kept ?? child;
   });
-  for (const unused of [...spare.values()].flat()) unused.remove();
-  children.forEach((child, place) => {
-    // Text makes way for an element that stays, because moving the element would take its focus.
-    const isInTheWay = (node) => node !== child && node?.nodeType === Node.TEXT_NODE;
-    while (child.parentNode === old && isInTheWay(old.childNodes[place])) old.childNodes[place].remove();
-    if (old.childNodes[place] !== child) old.insertBefore(child, old.childNodes[place] ?? null);
-  });
+  const gone = [...spare.values()].flat();
+  gone.filter((node) => !holdsEdit(node)).forEach((node) => node.remove());
+  let next = old.firstChild;
+  for (const child of children) {
+    while (gone.includes(next)) next = next.nextSibling;
+    // The others make way for the node that has the focus, because moving it would take that away.
+    if (child === next || child.contains(document.activeElement)) next = child.nextSibling;
+    else old.insertBefore(child, next);
+  }
+  if (old.matches("select")) old.value = chosen;
 }
 
 function showStale(reason) {
@@ -51,8 +66,9 @@ function showStale(reason) {
 
 function currentAddress() {
   if (!editor()) return location.href;
-  const fields = [...new FormData(editor())].filter(([, value]) => value);
-  return `${editor().getAttribute("action")}?${new URLSearchParams(fields)}`;
+  const fields = [...new FormData(editor())].filter(([name, value]) => value && !name.startsWith("_"));
+  const result = [...new URLSearchParams(location.search)].filter(([name]) => name === "result");
+  return `${editor().getAttribute("action")}?${new URLSearchParams([...fields, ...result])}`;
 }
 
 async function update() {
@@ -95,14 +111,37 @@ if (toggle) {
     showStale(isLive() ? "" : "live updates are off");
   });
   document.addEventListener("visibilitychange", () => isLive() && !document.hidden && updateIn(0));
-  content.addEventListener("input", (event) => {
-    if (event.target.form !== editor()) return;
-    history.replaceState(null, "", currentAddress());
-    updateIn(250);
-  });
-  content.addEventListener("submit", () => updateIn(null));
   updateIn(INTERVAL_MS);
 }
+
+content.addEventListener("input", ({ target }) => {
+  target.toggleAttribute("data-edited", true);
+  if (target.form?.getAttribute("role") === "search") return;
+  // A refusal was about the input as it was.
+  content.querySelectorAll(".notice.bad").forEach((notice) => notice.remove());
+  const address = new URL(location);
+  address.searchParams.delete("result");
+  if (toggle) history.replaceState(null, "", address);
+  if (!editor() || target.form !== editor()) return;
+  history.replaceState(null, "", currentAddress());
+  editor().querySelector("[formmethod=post]")?.toggleAttribute("disabled", true);
+  updateIn(250);
+});
+
+let wasSent = false;
+content.addEventListener("submit", ({ submitter }) => {
+  wasSent = true;
+  submitter?.setAttribute("aria-busy", "true");
+  // If the page is still here by then, the operator has stopped the form, or it takes long.
+  updateIn(toggle && isLive() ? TIMEOUT_MS : null);
+});
+
+// Going Back may bring a page out of the browser's memory, as it was left.
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  if (wasSent || !holdsEdit(content)) location.reload();
+  else if (toggle && isLive()) updateIn(0);
+});
 
 // The clipboard is there only over HTTPS or on loopback. Elsewhere the text is left selected.
 content.addEventListener("click", async ({ target }) => {
