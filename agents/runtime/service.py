@@ -28,6 +28,30 @@ POLL_SECONDS = 2
 """The longest that a service waits for a wake-up which may have been lost."""
 
 
+class PostgresThread:
+    """A thread with a connection of its own. Neither exists before the first call."""
+
+    def __init__(self, name: str, settings: Settings, *, waits_for_record: bool = True) -> None:
+        self._name, self._settings, self._waits_for_record = name, settings, waits_for_record
+        self._executor = ThreadPoolExecutor(1, name)
+        self._connection: Connection | None = None
+
+    async def call(
+        self, function: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        def on_thread() -> T:
+            if self._connection is not None and not is_usable(self._connection):
+                self._connection.close()
+            if self._connection is None or self._connection.closed:
+                dsn = self._settings.postgres_dsn.get_secret_value()
+                self._connection = connect(dsn, self._name)
+            if self._waits_for_record:
+                require_checked(self._connection)
+            return function(self._connection, *args, **kwargs)
+
+        return await asyncio.get_running_loop().run_in_executor(self._executor, on_thread)
+
+
 class PostgresService(Service):
     """Repeats `step`, with a thread and a connection of its own, so that it waits for no other.
 
@@ -46,8 +70,7 @@ class PostgresService(Service):
         """Set it to run the next step now."""
         self.backoff = SourceBackoff(name)
         """For the failures of single sources, which do not fail the step."""
-        self._executor = ThreadPoolExecutor(1, name)
-        self._connection: Connection | None = None
+        self._thread = PostgresThread(name, settings, waits_for_record=self.waits_for_record)
 
     @abstractmethod
     async def step(self) -> float | None:
@@ -68,17 +91,7 @@ class PostgresService(Service):
         self, function: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run a blocking function on this service's thread, with its connection."""
-
-        def on_thread() -> T:
-            if self._connection is not None and not is_usable(self._connection):
-                self._connection.close()
-            if self._connection is None or self._connection.closed:
-                self._connection = connect(self.settings.postgres_dsn.get_secret_value(), self.name)
-            if self.waits_for_record:
-                require_checked(self._connection)
-            return function(self._connection, *args, **kwargs)
-
-        return await asyncio.get_running_loop().run_in_executor(self._executor, on_thread)
+        return await self._thread.call(function, *args, **kwargs)
 
     async def on_start(self) -> None:
         self._steps = self.add_future(self._background.run(self.step))

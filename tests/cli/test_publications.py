@@ -63,3 +63,39 @@ def test_a_token_for_one_source_publishes_only_that_sources_schema(source):
     answer = source.api.post(f"/sources/{source.name}/publications", json=body, headers=headers)
     assert answer.status_code == 422
     assert "Only a token for all sources" in answer.text
+
+
+def test_a_slow_publication_delays_no_other(source, db):
+    path = f"/sources/{source.name}/publications"
+    db.execute("CREATE TABLE quick (k int); CREATE TABLE gate (k int)")
+    wait = "SELECT k FROM gate WHERE (SELECT true FROM pg_sleep(k))"
+    db.execute(f"CREATE FUNCTION nap() RETURNS SETOF int BEGIN ATOMIC {wait}; END")
+    db.execute("CREATE VIEW slow AS SELECT k FROM gate UNION SELECT nap()")
+    for name in ("slow", "quick"):
+        table = {"from": f"{source.name}.{name}", "key": ["k"]}
+        source.call("POST", path, {"name": name, "tables": [table]})
+    sleeping = (
+        "FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+        f" AND pid IN (SELECT pid FROM pg_locks WHERE relation = '{source.name}.gate'::regclass)"
+    )
+    db.execute("INSERT INTO gate VALUES (1000)")
+    try:
+        reader = wait_until(lambda: db.execute(f"SELECT pid {sleeping}").fetchall(), "not read")
+        db.execute("INSERT INTO quick VALUES (1)")
+        wait_until(lambda: len(source.call("GET", f"{path}/quick")["releases"]) == 2, "it waits")
+        assert reader[0] in db.execute(f"SELECT pid {sleeping}").fetchall()
+    finally:
+        db.execute("DELETE FROM gate")
+        db.execute(f"SELECT pg_cancel_backend(pid) {sleeping}")
+    for name in ("slow", "quick"):
+        source.call("DELETE", f"{path}/{name}")
+    db.execute("DROP TABLE quick, gate CASCADE")
+
+
+def test_a_purge_names_the_table_that_is_in_its_way(cli, source, db):
+    db.execute("CREATE TABLE cards (k int)")
+    cli.run("publications create", f"{source.name}/p", "--table", f"{source.name}.cards,key=k")
+    said = cli.error("sources delete --purge --yes", source.name, status=4)
+    assert f"never drops what others have made: table {source.name}.cards depends" in said
+    assert not db.execute("SELECT FROM pg_trigger WHERE tgrelid = 'cards'::regclass").fetchall()
+    db.execute("DROP TABLE cards")

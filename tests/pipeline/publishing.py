@@ -8,7 +8,7 @@ from tidegate.device.settings.selection import Rules
 from tidegate.fleet import store as devices
 from tidegate.outbox.store import decode_messages
 from tidegate.publications import store
-from tidegate.publications.publisher import EVERYTHING, take_turn
+from tidegate.publications.publisher import EVERYTHING, find_turns, take_turn
 from tidegate.publications.rules import Definition
 from tidegate.publications.service import Publishing, progress
 
@@ -45,7 +45,8 @@ class Shop:
         self.turn(EVERYTHING)
 
     def turn(self, *heard):
-        take_turn(self.db, heard or ["source shop"])
+        for turn in find_turns(self.db, heard or ["source shop"])[0]:
+            take_turn(self.db, turn)
         self.deliver()
 
     def fill(self, rows, name="'item ' || n"):

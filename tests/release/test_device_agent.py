@@ -28,6 +28,12 @@ def test_a_released_agent_syncs_pauses_resumes_and_verifies(release, source, tmp
     def epochs():
         return {each["source_table"]: each["journal_epoch"] for each in source.items("/lineages")}
 
+    cards = f"{source.name}.cards"
+    with psycopg.connect(dsn) as connection:
+        connection.execute(f"CREATE TABLE {cards} AS SELECT 1 AS id")
+    publications = f"/sources/{source.name}/publications"
+    source.call("POST", publications, {"name": "cards", "tables": [{"from": cards, "key": ["id"]}]})
+
     with gateway.running(source.endpoints.mqtt_url):
         for table in TABLES:
             if table != "orders":
@@ -46,6 +52,9 @@ def test_a_released_agent_syncs_pauses_resumes_and_verifies(release, source, tmp
         for table in ("orders", "notes"):
             assert source.lineage(table, NAME)["server_watermark"] == 10
 
+        with psycopg.connect(dsn) as connection:
+            connection.execute(f"INSERT INTO {cards} VALUES (2)")
+        source.call("POST", f"{publications}/cards/release")
         source.approve("orders")
         act("notes", "resume")
         for table in TABLES:
@@ -64,5 +73,11 @@ def test_a_released_agent_syncs_pauses_resumes_and_verifies(release, source, tmp
         assert [(d["key"], d["kind"]) for d in found["differences"]] == [('{"id":5}', "changed")]
         gateway.wait_until_mirrored(dsn, source.name, "readings")
 
+    (delivery,) = source.call("GET", f"{publications}/cards/devices")["items"]
+    assert (delivery["state"], delivery["wanted_release"]) == ("failed", 2)
+    assert "too old" in delivery["error"]
+    assert "ignored a message" not in (tmp_path / "agent.log").read_text()
+    with psycopg.connect(dsn) as connection:
+        connection.execute(f"DROP TABLE {cards}")
     assert epochs() == first_epochs
     assert source.items("/dead-letters") == []

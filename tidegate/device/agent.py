@@ -236,6 +236,7 @@ class Agent:
         budget = 0 if self._meter.is_spent else self._meter.room(self._config.monthly_bytes)
         report = self._receiver.step(now, answers, budget)
         self._reporter.report_id = self._receiver.report_id
+        self.state.set_note("receive_faults", self._receiver.faults)
         return report
 
     @contextmanager

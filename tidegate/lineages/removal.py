@@ -17,6 +17,7 @@ from tidegate.lineages.rules.versions import Reason
 from tidegate.mirror import pages
 from tidegate.mirror.history.table import history_tables
 from tidegate.mirror.tables import existing, quoted, run
+from tidegate.publications.erasure import erase_copies
 from tidegate.sources.store import Source, get_source
 
 _SQL = load_queries(__name__)
@@ -46,9 +47,16 @@ class Removal(Task, tag="removal"):
         step.rows += rows
         if not rows:
             if self.in_history:
-                del self.mirrors[table]
+                self._leave(step, self.mirrors.pop(table))
             self.in_history, self.after = not self.in_history, ""
         return bool(self.mirrors)
+
+    def _leave(self, step: Step, mirrors: list[str]) -> None:
+        """A purge is for good. The rows of a deleted lineage come back with its next snapshot."""
+        connection, source = step.connection, step.scope.source
+        if step.scope.source_table is None:
+            histories = history_tables(connection, source, mirrors)
+            erase_copies(connection, source, [*mirrors, *histories])
 
     def _remove_rows(self, step: Step, table: str) -> int:
         connection, source, device = step.connection, step.scope.source, step.scope.device or ""

@@ -81,9 +81,10 @@ class Chunks:
                 continue
             values = {"id": publication_id, "target": shape.name, "scope": scope}
             values |= {"earlier": earlier, "later": later, "keys": not is_put}
+            row_bytes: float = _USUAL_ROW_BYTES
             version, row = max([earlier, _LAST_ID], place if step == first else [])
             while True:
-                limit = max(packer.room // _USUAL_ROW_BYTES, 1)
+                limit = max(int(packer.room / row_bytes), 1)
                 values |= {"version": version, "row": row, "limit": limit}
                 values |= {"room": packer.room, "needs_one": packer.is_empty}
                 # Going back to an older version, the rows to put are those that have ended since.
@@ -92,7 +93,7 @@ class Chunks:
                 )
                 if page.taken:
                     packer.add(step // 2, PUT if is_put else DELETE, page.text)
-                    version, row = page.last
+                    (version, row), row_bytes = page.last, len(page.text) / page.taken
                 if page.taken == page.found < limit:
                     break
                 if packer.is_full or not page.taken:

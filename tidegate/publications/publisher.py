@@ -1,7 +1,8 @@
 """The worker's part: reads the publications that may have changed, and tends their rollouts."""
 
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import datetime
+from typing import NamedTuple
 
 from psycopg.errors import LockNotAvailable
 
@@ -20,27 +21,45 @@ def ask_to_read(connection: Connection, publication: Publication) -> None:
     notify(connection, Signal.PUBLICATIONS, f"publication {publication.id}")
 
 
-def take_turn(connection: Connection, heard: Collection[str]) -> float:
-    """Serve each publication that is due or was heard of. Returns the seconds until one is due.
+class Turn(NamedTuple):
+    """A publication that needs the publisher."""
 
-    `heard` has the payloads of the notifications since the last turn.
+    publication: Publication
+    read_after: datetime | None
+    """Its tables are read, unless they have been since this time."""
+
+
+def find_turns(
+    connection: Connection, heard: Collection[str], busy: Collection[int] = ()
+) -> tuple[list[Turn], float]:
+    """List the publications that are due or were heard of, and the seconds until another is due.
+
+    `heard` has the payloads of the notifications since the last call. Those whose ids are `busy`
+    are being served, and so are not due.
     """
     if not (publications := store.list_publications(connection, None)):
-        return READ_INTERVAL.total_seconds()
+        return [], READ_INTERVAL.total_seconds()
     ((now,),) = connection.execute("SELECT clock_timestamp()")
+    turns, due_in = [], READ_INTERVAL
     for each in publications:
         signs = (EVERYTHING, f"publication {each.id}", *(f"relation {n}" for n in each.relations))
-        must_read = each.due_at <= now or any(sign in heard for sign in signs)
-        if must_read or f"source {each.source}" in heard:
-            try:
-                each.due_at = _serve(connection, each, now if must_read else None)
-            except (NotFound, LockNotAvailable):  # It is deleted, or somebody reads it for long.
-                ask_to_read(connection, each)
-    due_in: timedelta = min(each.due_at for each in publications) - now
-    return min(max(due_in, timedelta()), READ_INTERVAL).total_seconds()
+        if (each.due_at <= now and each.id not in busy) or any(sign in heard for sign in signs):
+            turns.append(Turn(each, now))
+        elif f"source {each.source}" in heard:
+            turns.append(Turn(each, None))
+        elif each.id not in busy:
+            due_in = min(due_in, each.due_at - now)
+    return turns, due_in.total_seconds()
 
 
-def _serve(connection: Connection, listed: Publication, read_after: datetime | None) -> datetime:
+def take_turn(connection: Connection, turn: Turn) -> None:
+    try:
+        _serve(connection, *turn)
+    except (NotFound, LockNotAvailable):  # It is deleted, or somebody reads it for long.
+        ask_to_read(connection, turn.publication)
+
+
+def _serve(connection: Connection, listed: Publication, read_after: datetime | None) -> None:
     with rolling_out(connection, listed.source_id, listed.name) as rollout:
         publication = rollout.publication
         rollout.judge_failures()
@@ -50,4 +69,3 @@ def _serve(connection: Connection, listed: Publication, read_after: datetime | N
     # What was written before a trigger was made has woken nobody.
     if read_after and reading.watch(connection, publication.relations):
         ask_to_read(connection, publication)
-    return publication.due_at

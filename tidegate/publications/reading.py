@@ -22,6 +22,7 @@ from tidegate.db.connections import (
 from tidegate.errors import Invalid
 from tidegate.fleet.rules import MAX_VALUE_LENGTH
 from tidegate.publications.rules import (
+    ANY_ORIGIN,
     DEVICE_NAME,
     Definition,
     Publication,
@@ -66,6 +67,7 @@ class Tables(NamedTuple):
     relations: list[int]
     schemas: list[str]
     """Those that it reads, and the functions that it calls and that have to be allowed."""
+    origins: dict[str, set[str]]
 
 
 def describe_tables(
@@ -77,22 +79,25 @@ def describe_tables(
     """
     connection.execute(_SQL["settings"])
     shapes, queries, used, called = [], [], dict[int, str](), set[str]()
+    origins = dict[str, set[str]]()
     for table in definition.tables:
         check_readable(table.relation, table.path[0], allowed)
         columns = _lock_and_list_columns(connection, table)
-        found = dict[int, str](connection.execute(_SQL["relations"], table.path).fetchall())
-        if not found:
+        read = connection.execute(_SQL["relations"], table.path).fetchall()
+        origins[table.to] = {f"{schema}.{name}" for _, schema, name in read}
+        if not (found := {oid: schema for oid, schema, _ in read}):
             raise Invalid(f"{table.relation} is not a table or a view")
         for schema in found.values():
             check_readable(table.relation, schema, allowed)
         for schema, name in connection.execute(_SQL["functions"], {"oids": [*found]}):
             called.add(check_callable(table.relation, schema, name, allowed))
+            origins[table.to].add(ANY_ORIGIN)
         shape, query = _rows_of(connection, table, columns)
         shapes.append(shape)
         queries.append(query)
         used |= found
     needed = sorted({*used.values(), *called})
-    return Tables(shapes, SQL(" UNION ALL ").join(queries), sorted(used), needed)
+    return Tables(shapes, SQL(" UNION ALL ").join(queries), sorted(used), needed, origins)
 
 
 def read_version(connection: Connection, publication: Publication, tables: Tables) -> bool:
@@ -114,6 +119,10 @@ def read_version(connection: Connection, publication: Publication, tables: Table
         connection.execute(_SQL["analyze"])
     connection.execute(_template("wait_as_usual").format(timeout=LOCK_TIMEOUT))
     publication.relations = tables.relations
+    publication.origins = publication.origins | {
+        name: sorted(read.union(publication.origins.get(name, ())))
+        for name, read in tables.origins.items()
+    }
     if not differing and tables.shapes == publication.shapes:
         return False
     publication.version += 1

@@ -17,8 +17,9 @@ WITH RECURSIVE used (oid) AS (
     SELECT found[1]::oid
     FROM used JOIN pg_rewrite r ON r.ev_class = used.oid AND r.ev_type = '1',
          regexp_matches(r.ev_action::text, ' :relid ([0-9]+)', 'g') AS found)
-SELECT c.oid::bigint, n.nspname::text
-FROM used JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace;
+SELECT c.oid::bigint, n.nspname::text, whole.relname::text
+FROM used JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
+JOIN pg_class whole ON whole.oid = coalesce(pg_partition_root(c.oid), c.oid);
 
 -- name: functions
 -- What views and row security policies call that can read anything with Tidegate's rights.

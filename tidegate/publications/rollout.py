@@ -32,6 +32,10 @@ _LOCKED_RETRY, _LOCKED_TOO_LONG = timedelta(seconds=0.5), timedelta(seconds=60)
 _CHANGES_BETWEEN_CLEANUPS = 10
 
 
+def new_release_id() -> str:
+    return secrets.token_hex(RELEASE_ID_LENGTH // 2)
+
+
 class Rollout:
     """One locked publication, and its releases, newest first."""
 
@@ -96,7 +100,7 @@ class Rollout:
                 self.set_state(each, "withdrawn")
         release = Release(
             number=self.latest.number + 1 if self.latest else 1,
-            id=secrets.token_hex(RELEASE_ID_LENGTH // 2),
+            id=new_release_id(),
             version=content.version,
             shapes=content.shapes,
             row_counts=content.row_counts,

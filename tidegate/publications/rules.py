@@ -15,6 +15,8 @@ from tidegate.wire.releases import is_reserved
 
 DEVICE_NAME = "name"
 """The label that stands for the device's name. No device can have a label of that key."""
+ANY_ORIGIN = "*"
+"""Stands for whatever a function reads."""
 RELEASE_ID_LENGTH = 12
 DEFAULT_HALT_PERCENT = 25
 KEPT_RELEASES = 20
@@ -68,6 +70,8 @@ class Publication(Struct, kw_only=True):
     definition: Definition
     schemas: list[str]
     relations: list[int]
+    origins: dict[str, list[str]]
+    """By table on the device: every SCHEMA.NAME that it has been read from, or `ANY_ORIGIN`."""
     version: int
     shapes: list[Shape]
     row_counts: dict[str, int]
@@ -134,6 +138,12 @@ def check_callable(relation: str, schema: str, name: str, allowed: Collection[st
             " can allow that, by creating or applying the publication"
         )
     return function
+
+
+def copies_of(publication: Publication, relations: Collection[str]) -> set[str]:
+    """Return the publication's tables that may have rows of these, in any release."""
+    wanted = {ANY_ORIGIN, *relations}
+    return {table for table, read in publication.origins.items() if wanted.intersection(read)}
 
 
 def removes_most(before: Mapping[str, int], removed: Mapping[str, int]) -> bool:

@@ -13,6 +13,7 @@ from tidegate.fleet.rules import Labels
 from tidegate.fleet.store import get_device
 from tidegate.outbox import store as outbox
 from tidegate.publications import reading, rules, store
+from tidegate.publications.erasure import erase_past
 from tidegate.publications.exchange import ask_holders
 from tidegate.publications.models import Delivery, Progress, PublicationView, ReleaseView
 from tidegate.publications.publisher import ask_to_read
@@ -107,6 +108,15 @@ class Publishing:
             made = rollout.release(target, self.actor)
             self._audit("publication.rollback", name, release=made.number, to=target.number)
 
+    def forget(self, name: str, tables: Collection[str]) -> None:
+        """Give every release these tables, or all, as they are now. Their other rows are gone."""
+        with rolling_out(self.connection, self.source.id, name) as rollout:
+            has_changed, known = rollout.read(), rollout.publication.origins
+            if unknown := set(tables) - known.keys():
+                raise Invalid(f"{name} has never written a table {min(unknown)!r} on devices")
+            erase_past(rollout, tables or list(known), has_changed=has_changed)
+            self._audit("publication.forget", name, tables=sorted(tables or known))
+
     def delete(self, name: str) -> None:
         """Delete a publication and its releases. Devices keep the tables as they are."""
         with transaction(self.connection):
@@ -143,6 +153,13 @@ class Publishing:
 
     def _audit(self, action: str, name: str, **detail: object) -> None:
         record_action(self.connection, self.actor, action, self.source.name, name, detail)
+
+
+def delete_publications(connection: Connection, source: Source) -> None:
+    """Delete the publications of a source that is being deleted, with their rows and triggers."""
+    for publication in store.list_publications(connection, source.id):
+        store.delete(connection, publication)
+        reading.unwatch(connection, publication.relations)
 
 
 def view(connection: Connection, publication: Publication) -> PublicationView:

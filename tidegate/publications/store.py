@@ -1,7 +1,7 @@
 """Publications, their releases and rows, and what devices have reported of them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import convert
 
@@ -72,6 +72,40 @@ def forget_old(connection: Connection, publication: Publication) -> None:
     values = {"id": publication.id, "name": publication.name, "source_id": publication.source_id}
     connection.execute(_SQL["forget_releases"], values | {"kept": [each.number for each in kept]})
     connection.execute(_SQL["forget_rows"], values)
+
+
+class Differences(NamedTuple):
+    """How a release differs from the latest version: in some tables, and in the others."""
+
+    has_more: bool
+    has_fewer: bool
+    elsewhere: bool
+
+
+def differences(
+    connection: Connection, publication: Publication, release: Release, tables: Collection[str]
+) -> Differences:
+    values = {"id": publication.id, "targets": list(tables), "version": release.version}
+    return Differences(*connection.execute(_SQL["differences"], values).fetchall()[0])
+
+
+def delete_ended_rows(
+    connection: Connection, publication: Publication, tables: Collection[str]
+) -> None:
+    connection.execute(_SQL["delete_ended_rows"], {"id": publication.id, "targets": list(tables)})
+
+
+def backdate_rows(
+    connection: Connection, publication: Publication, tables: Collection[str], version: int
+) -> None:
+    """Put these tables' rows in every version from this one on."""
+    values = {"id": publication.id, "targets": list(tables), "version": version}
+    connection.execute(_SQL["backdate_rows"], values)
+
+
+def delete_content(connection: Connection, publication: Publication) -> None:
+    for query in ("delete_releases", "delete_rows"):
+        connection.execute(_SQL[query], [publication.id])
 
 
 def removed_rows(

@@ -21,9 +21,9 @@ VALUES (%s, %s, %s::jsonb, '{}') ON CONFLICT DO NOTHING;
 
 -- name: save
 UPDATE tidegate.publications p
-SET (definition, schemas, relations, version, shapes, row_counts, waiting, error, checked_at, due_at) =
-    (n.definition, n.schemas, n.relations, n.version, n.shapes, n.row_counts, n.waiting, n.error,
-     n.checked_at, n.due_at)
+SET (definition, schemas, relations, origins, version, shapes, row_counts, waiting, error, checked_at,
+     due_at) = (n.definition, n.schemas, n.relations, n.origins, n.version, n.shapes, n.row_counts,
+                n.waiting, n.error, n.checked_at, n.due_at)
 FROM jsonb_populate_record(NULL::tidegate.publications, %s::jsonb) AS n WHERE p.id = n.id;
 
 -- name: delete
@@ -37,7 +37,8 @@ INSERT INTO tidegate.releases
 SELECT * FROM jsonb_populate_record(
     NULL::tidegate.releases, %s::jsonb || jsonb_build_object('publication_id', %s::integer))
 ON CONFLICT (publication_id, number) DO UPDATE
-SET canaries = excluded.canaries, state = excluded.state;
+SET (id, version, shapes, row_counts, canaries, state) = (excluded.id, excluded.version,
+    excluded.shapes, excluded.row_counts, excluded.canaries, excluded.state);
 
 -- name: forget_releases
 DELETE FROM tidegate.releases
@@ -53,6 +54,30 @@ WHERE publication_id = %(id)s AND number <> ALL (%(kept)s::bigint[]) AND id NOT 
 DELETE FROM tidegate.published_rows
 WHERE publication_id = %(id)s AND until IS NOT NULL AND NOT int8range(since, until) @> ANY (
     ARRAY(SELECT version FROM tidegate.releases WHERE publication_id = %(id)s));
+
+-- name: differences
+-- Whether a version has rows of these tables that the latest lacks, whether it lacks some that the
+-- latest has, and whether any other table differs.
+SELECT coalesce(bool_or(is_named AND has_ended), false), coalesce(bool_or(is_named AND NOT has_ended), false),
+       coalesce(bool_or(NOT is_named), false)
+FROM (SELECT target = ANY (%(targets)s::text[]), until IS NOT NULL FROM tidegate.published_rows
+      WHERE publication_id = %(id)s AND (since > %(version)s AND until IS NULL
+                                         OR since <= %(version)s AND until > %(version)s)
+     ) AS differing (is_named, has_ended);
+
+-- name: delete_ended_rows
+DELETE FROM tidegate.published_rows
+WHERE publication_id = %(id)s AND target = ANY (%(targets)s::text[]) AND until IS NOT NULL;
+
+-- name: backdate_rows
+UPDATE tidegate.published_rows SET since = %(version)s
+WHERE publication_id = %(id)s AND target = ANY (%(targets)s::text[]) AND since > %(version)s;
+
+-- name: delete_rows
+DELETE FROM tidegate.published_rows WHERE publication_id = %s;
+
+-- name: delete_releases
+DELETE FROM tidegate.releases WHERE publication_id = %s;
 
 -- name: count_releases
 SELECT count(*) FROM tidegate.releases WHERE publication_id = %s AND id = ANY (%s::text[]);

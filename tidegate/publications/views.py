@@ -70,6 +70,12 @@ class Rollback(Body):
     to: Id | None = Field(default=None, description="By default, the release before the latest")
 
 
+class Forgetting(Body):
+    tables: list[Identifier] = Field(
+        default=[], max_length=MAX_TABLES, description="By their names on devices. All by default"
+    )
+
+
 def _publishing(source: Name, caller: SourceManager, connection: Db) -> Publishing:
     found = get_source(connection, source)
     return Publishing(connection, found, caller.name, caller.token.source is None)

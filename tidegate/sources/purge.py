@@ -15,6 +15,7 @@ from tidegate.mirror.history.table import history_tables
 from tidegate.mirror.history.view import drop_records
 from tidegate.mirror.pages import Walk, by_index
 from tidegate.mirror.tables import quoted, run
+from tidegate.publications.erasure import erase_copies
 from tidegate.sources import store as sources
 from tidegate.sources.store import Source
 
@@ -34,7 +35,7 @@ class Purge(Task, tag="purge"):
         if not self.walks:
             sources.lock_source(connection, source.name)
             locks.fence_source(connection, source.id)
-            _drop_mirrors(connection, source)
+            erase_copies(connection, source.name, _drop_mirrors(connection, source))
             sources.purge_source(connection, source)
             return False
         table, walk = self.walks[0]
@@ -74,8 +75,8 @@ def begin_purge(connection: Connection, source: Source, actor: str) -> int | Non
     return begin(connection, Scope(source.id, source.name, None), Purge(walks), actor)
 
 
-def _drop_mirrors(connection: Connection, source: Source) -> None:
-    """Drop Tidegate's tables and views and their schema, but nothing that users made."""
+def _drop_mirrors(connection: Connection, source: Source) -> list[str]:
+    """Drop Tidegate's tables, views and schema, but nothing that users made. Returns the tables."""
     tables = [name for each in mirrors_of(connection, source.id).values() for name in each]
     views = sources.own_views(connection, source)
     try:
@@ -86,8 +87,16 @@ def _drop_mirrors(connection: Connection, source: Source) -> None:
                 run(connection, f"DROP {kind} IF EXISTS {listed}")
         if views or tables:
             run(connection, f"DROP SCHEMA IF EXISTS {quoted(source.name)}")
+    except psycopg.errors.DependentObjectsStillExist as error:
+        others = "; ".join((error.diag.message_detail or "").splitlines())
+        raise Conflict(
+            f"{source.name} is deleted, but its mirror cannot be dropped, since Tidegate never"
+            f" drops what others have made: {others}. Drop those, or move such a table with"
+            " ALTER TABLE ... SET SCHEMA, and purge again"
+        ) from None
     except psycopg.Error as error:
         if is_transient(error):
             raise
         detail = f"{describe(error)}. {error.diag.message_detail or ''}".strip()
         raise Conflict(f"the mirror cannot be dropped: {detail}") from None
+    return tables

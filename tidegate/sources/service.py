@@ -25,6 +25,7 @@ from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import CHANGE_THE_MIRROR
 from tidegate.jobs.runner import Waiter, finish
 from tidegate.lineages.removal import remove_device_rows, remove_lineages
+from tidegate.publications.service import delete_publications
 from tidegate.retention.service import RetentionPreview, settle_retentions
 from tidegate.row_events.service import follow_policy
 from tidegate.settings import Settings
@@ -94,6 +95,7 @@ class Provisioning:
                 if not purge:
                     self._refuse_during_jobs(source)
                 self.remove_accounts(definitions.username_prefix(name))
+                delete_publications(self.connection, source)
                 sources.mark_source_deleted(self.connection, source)
                 self.audit("source.delete", name, name)
         # Only now, or the source's connector would connect again and make a new queue.

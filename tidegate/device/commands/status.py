@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..link.meter import Meter
 from ..queue.lineage import LocalLineage
 from ..queue.state import State, is_locked
+from ..receive.copy import Holding, read_holdings
 
 
 @dataclass
@@ -28,6 +29,17 @@ class TableStatus:
 
 
 @dataclass
+class PublicationStatus:
+    publication: str
+    tables: list[str]
+    # The release that `state` is about.
+    release: int
+    state: str
+    drifts: int
+    problem: str | None
+
+
+@dataclass
 class AgentStatus:
     running: bool
     connection: str | None
@@ -35,6 +47,8 @@ class AgentStatus:
     tables: list[TableStatus]
     bytes_this_month: int = 0
     is_budget_spent: bool = False
+    publications: list[PublicationStatus] = field(default_factory=list)
+    receive_error: str | None = None
 
     def lines(self) -> list[str]:
         lines = [
@@ -58,6 +72,13 @@ class AgentStatus:
                 "problem": table.problem,
             }
             lines += [f"  {label}: {text}" for label, text in details.items() if text]
+        lines += [f"It cannot receive: {self.receive_error}"] if self.receive_error else []
+        for each in self.publications:
+            names = ", ".join(each.tables)
+            lines.append(f"Receives {names}: release {each.release} of {each.publication}")
+            lines[-1] += f" is {each.state}"
+            lines += [f"  local edits repaired: {each.drifts}"] if each.drifts else []
+            lines += [f"  problem: {each.problem}"] if each.problem else []
         return lines
 
 
@@ -65,6 +86,7 @@ def status(path: Path) -> AgentStatus:
     """Read the status of the agent and of each table from the state file at `path`."""
     with closing(State(path, read_only=True)) as state, state.transaction(), state.decoding():
         running, meter = is_locked(path), Meter(**state.note("meter", {}))
+        faults, held = state.note("receive_faults", {}), read_holdings(Path(f"{path}.received"))
         return AgentStatus(
             running,
             state.note("connection", "connecting") if running else None,
@@ -72,7 +94,20 @@ def status(path: Path) -> AgentStatus:
             [_describe(each, meter) for _, each in sorted(LocalLineage.load_all(state).items())],
             meter.bytes,
             meter.is_spent,
+            [_describe_holding(each, faults.get(each.name)) for each in held],
+            faults.get(""),
         )
+
+
+def _describe_holding(holding: Holding, fault: str | None) -> PublicationStatus:
+    if holding.fetching:
+        state = "downloading"
+    elif fault:
+        state = "failed"
+    else:
+        state = "applied" if holding.applied == holding.copy else "waiting"
+    tables = [table.name for table in holding.tables]
+    return PublicationStatus(holding.name, tables, holding.release, state, holding.drifts, fault)
 
 
 def _describe(lineage: LocalLineage, meter: Meter) -> TableStatus:

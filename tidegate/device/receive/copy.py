@@ -189,6 +189,16 @@ class Copy:
             yield
 
 
+def read_holdings(path: Path) -> list[Holding]:
+    """Return what a copy holds, without changing it. A missing or damaged one holds nothing."""
+    with (
+        suppress(sqlite3.Error, ValueError, TypeError, KeyError),
+        closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection,
+    ):
+        return list(_read_holdings(connection).values())
+    return []
+
+
 def _read_holdings(connection: sqlite3.Connection) -> dict[str, Holding]:
     found = [json.loads(text) for (text,) in connection.execute("SELECT holding FROM holdings")]
     return {

@@ -104,9 +104,14 @@ class Receiver:
         return self._is_online and (self._copy is not None or self._fault.error is not None)
 
     @property
+    def faults(self) -> dict[str, str]:
+        """What keeps each publication from being written, or under "" all of them."""
+        failed = {name: each.error for name, each in self._upkeep.items() if each.error}
+        return {"": self._fault.error} if self._fault.error else failed
+
+    @property
     def problems(self) -> list[str]:
-        failed = [f"{name!r}: {each.error}" for name, each in self._upkeep.items() if each.error]
-        return [self._fault.error] if self._fault.error else failed
+        return [f"{name!r}: {text}" if name else text for name, text in self.faults.items()]
 
     @property
     def is_settled(self) -> bool:
