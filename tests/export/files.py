@@ -17,7 +17,7 @@ from psycopg.types.string import TextLoader
 from pyarrow import parquet
 
 MANUAL = Path(__file__).parents[2] / "docs/how-to/export.md"
-BOOKKEEPING = re.compile(r"_key|_epoch|_seq|_schema|_tg_.*")
+BOOKKEEPING = re.compile(r"_key|_epoch|_seq|_schema|_tg_(?!residue).*")
 
 
 def duck():

@@ -13,15 +13,17 @@ from msgspec.structs import replace
 
 from tidegate.configuration.views import ColumnEntry
 from tidegate.errors import Invalid
+from tidegate.mirror.rules.cells import from_cells, to_cells
 from tidegate.mirror.rules.evidence import Evidence, adapted, by_evidence, fix_for, in_type, offers
 from tidegate.mirror.rules.exact import bulk_cells, from_column, to_column
-from tidegate.mirror.rules.mapping import Choices, ColumnChoice, ColumnType, MappedColumn
+from tidegate.mirror.rules.mapping import Choices, ColumnChoice, ColumnType, MappedColumn, Mapping
+from tidegate.mirror.rules.residues import restored
 from tidegate.mirror.rules.spellings import Spelling
 from tidegate.reviews.adaptation import adaptations
 from tidegate.reviews.rules.proposal import propose
 from tidegate.reviews.rules.schema import TableSchema
 from tidegate.schemas.readings import NUMBER_READINGS, Reading, read_time
-from tidegate.schemas.uplink import Column
+from tidegate.schemas.uplink import Column, Row
 from tidegate.schemas.values import Tagged
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
@@ -132,6 +134,57 @@ def test_other_spellings_in_one_column_are_all_read():
     values.append("2026-05-01 12:00:00.120000999 +0200 +02 m=+0.001200300")
     held = mapped("DATETIME", *values)
     assert {to_column(value, held)[0] for value in values} == {AT}
+
+
+def _go_time(chance):
+    fraction = f".{chance.randrange(10**9):09}".rstrip("0").rstrip(".")
+    return f"2026-05-01 10:00:{chance.randrange(60):02}{fraction}"
+
+
+def _document(chance, depth=2):
+    names = chance.sample(["id", "name", "a b", "é", "", "z"], chance.randrange(1, 5))
+    return {name: [_document(chance, depth - 1)] if depth else 1.5 for name in names}
+
+
+@pytest.mark.parametrize(
+    ("declared", "write"),
+    [
+        ("DATETIME", lambda c: _go_time(c) + c.choice(["+01:00", "+02:00", "Z"])),
+        (
+            "DATETIME",
+            lambda c: f"{_go_time(c)} {c.choice(['+0100 CET', '+0200 CEST', '-0330 -0330'])}",
+        ),
+        ("DATETIME", lambda c: f"{_go_time(c)} +0000 UTC m=+{c.random() * 100:.9f}"),
+        ("DATETIME", lambda c: f"2026-05-01 10:00:00.{c.randrange(10**7):07}".rstrip("0")),
+        ("DATETIME", lambda c: f"2026-05-01T10:00:00.{c.randrange(100):07}"),
+        ("DATETIME", lambda c: f"2026-05-01 10:00:00.120 {c.choice(['+01:00', '+02:00'])}"),
+        ("DATETIME", lambda c: 1777629600 * 10**9 + c.randrange(10**12)),
+        ("DATETIME", lambda c: 639132264001200000 + 2**62 + c.randrange(10**9)),
+        ("DATETIME", lambda c: 1777629600 + c.random() * 1000),
+        ("DATETIME", lambda c: JULIAN + c.random()),
+        ("TIME", lambda c: f"07:30:00.{c.randrange(10**7):07}"),
+        ("JSON", lambda c: json.dumps(_document(c))),
+    ],
+)
+def test_a_regular_column_comes_back_from_its_residues_and_needs_no_exact(declared, write):
+    chance = random.Random(1)
+    values = [write(chance) for _ in range(200)]
+    mapping = Mapping("t", (mapped(declared, *values[:20]),))
+    rows = [Row(1, "insert", {}, {"c": value}) for value in values]
+    cells = to_cells(rows, mapping, has_residue=True)
+    assert (set(cells.exact), cells.odd, any(cells.residue)) == ({None}, {}, True)
+    assert cells.columns == to_cells(rows, mapping).columns
+    (texts,) = cells.columns
+    if declared == "JSON":  # Postgres has an order of its own.
+        texts = [json.dumps(json.loads(text), sort_keys=True) for text in texts]
+    back = zip(texts, cells.residue, strict=True)
+    assert [from_cells({"c": text}, None, mapping, left)["c"] for text, left in back] == values
+
+
+def test_a_residue_does_not_hide_an_edit_of_its_cell():
+    held = mapped("JSON", '{"a":1,"b":2}')
+    assert restored('{"a": 1, "b": 2}', "1,0", held) == '{"b":2,"a":1}'
+    assert restored('{"a": 1, "b": 2, "c": 3}', "1,0", held) == '{"a":1,"b":2,"c":3}'
 
 
 def test_ef_cores_offset_is_taken_off():

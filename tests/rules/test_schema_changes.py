@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tidegate.erasure.rules import mirror_names, without_any_trace, without_columns
 from tidegate.holds.rules.breaker import may_be_mid_transaction
-from tidegate.mirror.rules.cells import convert_cell, from_cells
+from tidegate.mirror.rules.cells import Cell, convert_cell, from_cells
 from tidegate.mirror.rules.exact import exact_json, to_column, with_type
 from tidegate.mirror.rules.mapping import Choices, ColumnType, MappedColumn, Mapping, free_name
 from tidegate.reviews.rules.proposal import propose
@@ -36,7 +36,7 @@ def test_any_value_survives_a_widening_to_text(value, kind):
     old = MappedColumn("v", "v", kind, "NUMERIC")
     new = with_type(old, MappedColumn("v", "v", ColumnType.TEXT))
     text, fits = to_column(value, old)
-    text, exact = convert_cell(text, None if fits else exact_json({"v": value}), old, new)
+    text, exact, _ = convert_cell(Cell(text, None if fits else exact_json({"v": value})), old, new)
     back = from_cells({"v": text}, exact, Mapping("t", (new,)))["v"]
     assert (back, type(back)) == (canonical(value), type(canonical(value)))
 

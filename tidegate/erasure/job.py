@@ -23,7 +23,8 @@ from tidegate.lineages.store import LineageFilter
 from tidegate.mirror.dependents import View, views_of
 from tidegate.mirror.history.view import record_views
 from tidegate.mirror.pages import Page, Walk, by_index
-from tidegate.mirror.tables import existing, quoted, run
+from tidegate.mirror.rules.mapping import RESIDUE
+from tidegate.mirror.tables import column_types, existing, quoted, run
 from tidegate.reviews.approval import refusal_as_conflict
 from tidegate.sources.store import get_source
 
@@ -164,7 +165,9 @@ class Erase(Clearing, tag="erasure"):
             self._corrector(step),
             f"{page.where} AND ({erasure.has_value(own.columns)})",
         )
-        own.rows += corrector.update(own.table, rows, [names], erasure.erasing(own.columns))
+        has_residue = RESIDUE in column_types(connection, report.source, own.table)
+        changes = erasure.erasing(own.columns, has_residue=has_residue)
+        own.rows += corrector.update(own.table, rows, [names], changes)
 
     def clear_staged(self, step: Step) -> bool:
         report, where = self.report, (step.scope.source_id, self.report.source_table)
@@ -188,7 +191,8 @@ class Erase(Clearing, tag="erasure"):
         return letter._replace(payload=payload)
 
     def reads_erased(self, view: View) -> bool:
-        return view.uses({"_exact", *(name for e in self.report.tables for name in e.columns)})
+        columns = (name for each in self.report.tables for name in each.columns)
+        return view.uses({"_exact", RESIDUE, *columns})
 
 
 def count_only(connection: Connection, scope: Scope, task: Clearing) -> None:

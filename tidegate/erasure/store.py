@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tidegate.db.connections import Connection, fetch_as, load_queries
+from tidegate.mirror.rules.mapping import RESIDUE
 from tidegate.mirror.tables import quoted, run
 from tidegate.sources.store import Source
 
@@ -83,10 +84,14 @@ def count_rows(
     return int(run(connection, query, [device_names]).fetchall()[0][0])
 
 
-def erasing(columns: Collection[str]) -> list[str]:
-    """Return the assignments that clear columns and `_exact`. `$1` has the device's names."""
+def erasing(columns: Collection[str], *, has_residue: bool) -> list[str]:
+    """Return the assignments that clear columns, `_exact` and any residues.
+
+    `$1` has the device's names.
+    """
+    kept = ["_exact", *[RESIDUE] * has_residue]
     cleared = [f"{quoted(name)} = NULL" for name in columns]
-    return [*cleared, "_exact = nullif(_exact - $1::text[], '{}')"]
+    return [*cleared, *(f"{name} = nullif({name} - $1::text[], '{{}}')" for name in kept)]
 
 
 def forget_statistics(connection: Connection, table: str) -> None:

@@ -19,6 +19,7 @@ class Layout(Struct, frozen=True):
     partitioning: Partitioning | None = None
     has_record: bool = False
     """Whether it has the `RECORD_COLUMNS`. Telemetry needs none, since its rows never end."""
+    has_residue: bool = False
 
 
 def layouts(
@@ -27,8 +28,8 @@ def layouts(
     """Read the layouts of the mirror tables that were made for these tables, by their names."""
     found = connection.execute(_SQL["of_tables"], [source_id, list(source_tables)])
     return {
-        name: Layout(mirrored_at, partitioning and convert(partitioning, Partitioning), has_record)
-        for name, partitioning, mirrored_at, has_record in found
+        name: Layout(mirrored_at, partitioning and convert(partitioning, Partitioning), *has)
+        for name, partitioning, mirrored_at, *has in found
     }
 
 

@@ -9,7 +9,7 @@ from psycopg import RawCursor
 from psycopg.pq import TransactionStatus
 
 from tidegate.db.connections import LOCK_TIMEOUT, Connection, load_queries
-from tidegate.mirror.rules.mapping import SPARE_GENERATION_COLUMN
+from tidegate.mirror.rules.mapping import RESIDUE, SPARE_GENERATION_COLUMN
 from tidegate.mirror.write.copy import has_foreign_escape
 
 _SQL = load_queries(__name__)
@@ -50,6 +50,11 @@ def names_in_use(connection: Connection, source: str) -> set[str]:
 def column_types(connection: Connection, source: str, table: str) -> dict[str, str]:
     """Read the table's real column types, as `ColumnType` names them. Empty if it is missing."""
     return dict(connection.execute(_SQL["column_types"], [source, table]).fetchall())
+
+
+def residue_sql(columns: Container[str]) -> str:
+    """Return the SQL for a row's residues, in a mirror or history table with these columns."""
+    return RESIDUE if RESIDUE in columns else "NULL::jsonb"
 
 
 def generation_column(columns: Container[str]) -> str:

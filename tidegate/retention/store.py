@@ -10,7 +10,7 @@ from tidegate.corrections.corrector import Corrector
 from tidegate.db.connections import Connection, load_queries
 from tidegate.mirror.history.table import history_column, history_table
 from tidegate.mirror.layout import layouts
-from tidegate.mirror.rules.mapping import NUMBER_TYPES, TIME_TYPES, ColumnType
+from tidegate.mirror.rules.mapping import NUMBER_TYPES, RESIDUE, TIME_TYPES, ColumnType
 from tidegate.mirror.schema.partitions import PartitionedTable
 from tidegate.mirror.store import MirrorTable
 from tidegate.mirror.tables import column_types, quoted, run
@@ -61,14 +61,19 @@ class TimeColumn(NamedTuple):
     """That of the mappings, if the devices write the column's times as numbers."""
     numbered: tuple[tuple[int, Reading], ...] = ()
     """The reviews of the schemas that do so, each with its reading."""
+    has_residue: bool = False
 
     @property
     def number(self) -> str:
         """The SQL for the value if it is a number, or else NULL."""
         own = f"{quoted(self.name)}::numeric" if self.type in NUMBER_TYPES else "NULL"
         if self.numbered:
-            name = quoted(self.name)
-            cases = (f"WHEN {review} THEN {each.in_sql(name)}" for review, each in self.numbered)
+            name, more = quoted(self.name), ""
+            if self.has_residue:
+                more = f" + coalesce(({self._kept_in(RESIDUE)} #>> '{{}}')::numeric, 0)"
+            cases = (
+                f"WHEN {review} THEN {each.in_sql(name)}{more}" for review, each in self.numbered
+            )
             own = f"CASE _schema {' '.join(cases)} END"
         return self._sent("number", own, f"({self._exact})::numeric")
 
@@ -94,8 +99,11 @@ class TimeColumn(NamedTuple):
 
     @property
     def _exact(self) -> str:
+        return self._kept_in("_exact")
+
+    def _kept_in(self, column: str) -> str:
         places = range(1, max(len(self.device_names), 1) + 1)
-        return f"coalesce({', '.join(f'_exact -> ($1::text[])[{n}]' for n in places)})"
+        return f"coalesce({', '.join(f'{column} -> ($1::text[])[{n}]' for n in places)})"
 
     def _sent(self, json_type: str, own: str, exact: str) -> str:
         return (
@@ -207,12 +215,12 @@ def retention_columns(
         if column.name == name and column.regular_reading
     )
     found = {}
-    for table in sorted(layouts(connection, source_id, [source_table])):
+    for table, layout in sorted(layouts(connection, source_id, [source_table]).items()):
         if kind := column_types(connection, approved[0].source, table).get(name):
             read = (
                 (column_reading(wanted, mappings), numbered) if kind in TIME_TYPES else (None, ())
             )
-            found[table] = TimeColumn(name, kind, sent, *read)
+            found[table] = TimeColumn(name, kind, sent, *read, layout.has_residue)
     return found
 
 

@@ -32,8 +32,9 @@ from tidegate.lineages.rules.versions import Changes, Origin, Reason, readings
 from tidegate.mirror.history.table import history_column, history_tables
 from tidegate.mirror.layout import layouts
 from tidegate.mirror.read.images import Images, Wanted
-from tidegate.mirror.rules.exact import from_column
-from tidegate.mirror.tables import column_types, existing, quoted, run
+from tidegate.mirror.rules.cells import residues_in
+from tidegate.mirror.rules.residues import restored
+from tidegate.mirror.tables import column_types, existing, quoted, residue_sql, run
 from tidegate.outbox import store as outbox
 from tidegate.reviews import store as reviews
 from tidegate.row_events import store as row_topics
@@ -73,7 +74,8 @@ class Tables:
         present, names = column_types(self._connection, self._source.name, table), [*sieve.names]
         columns = [name for name in columns if name in present]
         texts = ", ".join(f"{quoted(name)}::text" for name in columns)
-        query = _SQL["cells"].decode().format(table=self._quoted(table), texts=texts, page=page)
+        parts = {"table": self._quoted(table), "residue": residue_sql(present), "texts": texts}
+        query = _SQL["cells"].decode().format(page=page, **parts)
         own_name = history_column if table in self._histories else str
         written = {
             (review_id, own_name(column.name)): column
@@ -82,13 +84,16 @@ class Tables:
             if column.source in names
         }
         found = defaultdict[str, Found](dict)
-        for device, key, rank, seq, review, exact, cells in run(self._connection, query, [names]):
+        rows = run(self._connection, query, [names])
+        for device, key, rank, seq, review, exact, residue, cells in rows:
             # The column does not give back a value that is in `_exact`.
             sent = list(_decode_values(exact).values()) if exact else []
             for name, text in zip(columns, cells, strict=True) if not sent else ():
                 column = written.get((review, name))
-                is_typed = column and present[name] == column.type.value
-                sent.append(from_column(text, column) if column and is_typed else text)
+                if column and present[name] == column.type.value:
+                    sent.append(restored(text, residues_in(residue).get(column.source), column))
+                else:
+                    sent.append(text)
             for value in filter(None, (sieve.find(device, {names[0]: each}) for each in sent)):
                 found[device][key, rank, seq] = value
         return found

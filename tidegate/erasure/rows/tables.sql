@@ -3,7 +3,7 @@ SELECT _device, _key, _epoch, _seq, _schema,
        CASE WHEN _exact ?| $1::text[] THEN (
            SELECT jsonb_object_agg(name, _exact -> name)::text FROM unnest($1::text[]) AS name
        ) END,
-       ARRAY[{texts}]::text[]
+       {residue}::text, ARRAY[{texts}]::text[]
 FROM {table} WHERE {page};
 
 -- name: stored

@@ -19,9 +19,10 @@ from uuid import UUID
 from psycopg import sql
 
 from tidegate.db.connections import Connection
-from tidegate.mirror.rules.exact import from_column
 from tidegate.mirror.rules.mapping import ColumnType, MappedColumn, Mapping
+from tidegate.mirror.rules.residues import restored
 from tidegate.mirror.rules.spellings import Spelling
+from tidegate.mirror.tables import column_types, residue_sql
 
 EXAMPLES = 3
 
@@ -57,11 +58,15 @@ class Mirror(NamedTuple):
             sql.SQL("{}" if _is_plain(each) else "{}::text").format(sql.Identifier(each.name))
             for each in columns
         )
-        names = sql.SQL(", ").join([sql.Identifier("_exact"), *cells])
+        residue = residue_sql(column_types(self.connection, self.source, self.mapping.table))
+        names = sql.SQL(", ").join([sql.Identifier("_exact"), sql.SQL(residue), *cells])
         with self.connection.transaction(), self.connection.cursor("compare") as cursor:
             cursor.itersize = 5000
-            for exact, *values in cursor.execute(self._select(names)):
-                typed = {c.source: _from_column(v, c) for c, v in zip(columns, values, strict=True)}
+            for exact, left, *values in cursor.execute(self._select(names)):
+                typed = {
+                    column.source: _from_column(value, column, (left or {}).get(column.source))
+                    for column, value in zip(columns, values, strict=True)
+                }
                 yield typed | {name: _from_wire(value) for name, value in (exact or {}).items()}
 
     def _select(self, what: sql.Composable, table: str | None = None) -> sql.Composed:
@@ -103,10 +108,10 @@ def _is_plain(column: MappedColumn) -> bool:
     return not is_own and column.type not in (ColumnType.JSONB, ColumnType.TIME)
 
 
-def _from_column(value: object, column: MappedColumn) -> object:
+def _from_column(value: object, column: MappedColumn, residue: str | None) -> object:
     match value:
-        case str() if not _is_plain(column):
-            return from_column(value, column)
+        case str() | datetime() if residue or not _is_plain(column):
+            return restored(str(value), residue, column)
         case bool():
             return int(value)
         case Decimal():

@@ -16,7 +16,7 @@ from tidegate.mirror.history.table import (
     history_table,
 )
 from tidegate.mirror.layout import Layout
-from tidegate.mirror.rules.mapping import RECORD_COLUMNS, MappedColumn, Mapping
+from tidegate.mirror.rules.mapping import RECORD_COLUMNS, RESIDUE, MappedColumn, Mapping
 from tidegate.mirror.tables import existing, names_in_use, quoted
 
 _BOOKKEEPING = {"_exact": "jsonb", "_epoch": "integer", "_seq": "bigint", "_schema": "bigint"}
@@ -44,4 +44,4 @@ def history_ddl(
     if layout.mirrored_at:
         columns[layout.mirrored_at] = "timestamptz"
     history = free_history_name(mapping.table, names_in_use(connection, source))
-    return creation(source, history, columns | RECORD_COLUMNS)
+    return creation(source, history, columns | {RESIDUE: "jsonb"} | RECORD_COLUMNS)

@@ -15,7 +15,7 @@ from tidegate.lineages.rules.versions import Changes, Image
 from tidegate.mirror.history.table import aligned_history, history_column
 from tidegate.mirror.read.images import Wanted
 from tidegate.mirror.rules.cells import Cells, to_cells
-from tidegate.mirror.rules.mapping import RECORD_COLUMNS, Mapping
+from tidegate.mirror.rules.mapping import RECORD_COLUMNS, RESIDUE, Mapping
 from tidegate.mirror.tables import array_literal, quoted, run
 from tidegate.mirror.write.copy import Columns
 from tidegate.mirror.write.misfits import Misfits
@@ -91,7 +91,8 @@ def insert_entries(
     """
     history = aligned_history(connection, source, mapping.table)
     devices, keys, ops, reasons, images = zip(*entries, strict=True)
-    cells = to_cells([image.row for image in images], mapping)
+    has_residue = RESIDUE in history.columns
+    cells = to_cells([image.row for image in images], mapping, has_residue=has_residue)
     if check_odd and cells.odd:
         check_odd(cells)
     typed = list(_OWN)
@@ -102,6 +103,9 @@ def insert_entries(
         if column.name in history.columns:
             typed.append((history_column(column.name), column.type.value))
             columns.append(values)
+    if has_residue:
+        typed.append((RESIDUE, "jsonb"))
+        columns.append(cells.residue)
     if record:
         typed += RECORD_COLUMNS.items()
         columns += record

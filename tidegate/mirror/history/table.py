@@ -15,13 +15,14 @@ from tidegate.db.faults import blame_database
 from tidegate.lineages.rules.generations import Era
 from tidegate.mirror.row_security import follow_mirror
 from tidegate.mirror.rules.cells import from_cells, to_cells
-from tidegate.mirror.rules.mapping import Mapping, free_name
+from tidegate.mirror.rules.mapping import RESIDUE, Mapping, free_name
 from tidegate.mirror.tables import (
     array_literal,
     existing,
     generation_column,
     names_in_use,
     quoted,
+    residue_sql,
     run,
 )
 from tidegate.mirror.write.copy import Columns
@@ -205,6 +206,8 @@ def write_again(connection: Connection, target: Target, old: Mapping, page: str)
     names = [column.name for column in old.columns if column.name in present]
     typed = [("_history_id", "bigint"), ("_exact", "jsonb")]
     typed += [(history_column(column.name), column.type.value) for column in table.columns]
+    has_residue = RESIDUE in present
+    typed += [(RESIDUE, "jsonb")] * has_residue
     vacated = {column.name for column in old.columns if column.source not in table.ignored}
     vacated &= set(map(history_column, target.foreign_columns))
     changes = [f"{quoted(name)} = given.{quoted(name)}" for name, _ in typed[1:]]
@@ -214,18 +217,18 @@ def write_again(connection: Connection, target: Target, old: Mapping, page: str)
     )
     where = quoted(target.source, old.table)
     texts = ", ".join(f"{quoted(name)}::text" for name in names)
-    read = _statement("page", history=where, texts=texts, page=page)
+    read = _statement("page", history=where, residue=residue_sql(present), texts=texts, page=page)
     write = _statement(
         "rewrite", history=where, changes=", ".join(changes), arrays=", ".join(arrays)
     )
     if found := run(connection, read, [target.review_id]).fetchall():
-        ids = [number for number, _, _ in found]
+        ids = [number for number, *_ in found]
         rows = [
-            Row(0, "update", {}, from_cells(dict(zip(names, texts, strict=True)), exact, old))
-            for _, exact, texts in found
+            Row(0, "update", {}, from_cells(dict(zip(names, texts, strict=True)), exact, old, left))
+            for _, exact, left, texts in found
         ]
-        cells = to_cells(rows, table)
-        columns: Columns = [ids, cells.exact, *cells.columns]
+        cells = to_cells(rows, table, has_residue=has_residue)
+        columns: Columns = [ids, cells.exact, *cells.columns, *[cells.residue] * has_residue]
         run(connection, write, list(map(array_literal, columns)))
 
 

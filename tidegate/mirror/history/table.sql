@@ -50,7 +50,7 @@ WHERE _device = $3 AND _epoch < $4 AND ($5::text[] IS NULL OR _key = ANY ($5::te
 ORDER BY _epoch, _seq;
 
 -- name: page
-SELECT _history_id, _exact::text, ARRAY[{texts}]::text[] FROM {history}
+SELECT _history_id, _exact::text, {residue}::text, ARRAY[{texts}]::text[] FROM {history}
 WHERE _schema = $1 AND {page};
 
 -- name: rewrite

@@ -20,6 +20,7 @@ from tidegate.mirror.tables import (
     existing,
     generation_column,
     quoted,
+    residue_sql,
     run,
 )
 from tidegate.reviews import store as reviews
@@ -171,6 +172,7 @@ def _read(
     query = (
         "SELECT _device AS device, _key AS key, _epoch AS epoch_rank, _seq AS commit_seq, "
         f"_schema AS review_id, {ts} AS ts, {row_id} AS row_id, _exact::text AS exact, "
+        f"{residue_sql(present)}::text AS residue, "
         f"{generation} AS generation, ARRAY[{texts}]::text[] AS cells "
         f"FROM {among or quoted(source, table)} WHERE {condition} "
         f"ORDER BY _device, _key LIMIT {'ALL' if limit is None else int(limit)}"
@@ -181,7 +183,7 @@ def _read(
     for row in found:
         cells = dict(zip(names, row.cells, strict=True))
         try:
-            sent = from_cells(cells, row.exact, mappings.get(row.review_id, unmapped))
+            sent = from_cells(cells, row.exact, mappings.get(row.review_id, unmapped), row.residue)
         except Conflict:
             if strict:
                 raise

@@ -1,21 +1,26 @@
 """Turns rows into the mirror's columns, and back."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Lookup
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from tidegate.errors import Conflict
+from tidegate.mirror.rules import residues
 from tidegate.mirror.rules.exact import bulk_cells, exact_json, from_column, to_column
 from tidegate.mirror.rules.mapping import MappedColumn, Mapping
+from tidegate.mirror.rules.residues import restored, to_cell
 from tidegate.schemas.rows import ColumnarRows
 from tidegate.schemas.uplink import Row
 from tidegate.schemas.values import Value
 
 _decode_exact = msgspec.json.Decoder(dict[str, Value]).decode
+_decode_residue = msgspec.json.Decoder(dict[str, str]).decode
+_encode = msgspec.json.Encoder().encode
 
 
 class Cells(Struct):
@@ -28,14 +33,29 @@ class Cells(Struct):
     """The values as sent of each column in which some value does not fit."""
     misfits: dict[MappedColumn, list[int]]
     """The positions of the cells that are NULL for a value."""
+    residue: list[str | None]
+    """Each row's `_tg_residue` as JSON."""
 
 
-def to_cells(rows: Sequence[Row], mapping: Mapping) -> Cells:
-    """Convert rows to the mirror's columns. No row may be a delete."""
-    return joined_cells([ColumnarRows.of(rows)], mapping)
+class Cell(NamedTuple):
+    """A column's text in one row, with the row's `_exact` and `_tg_residue` as JSON."""
+
+    text: str | None
+    exact: str | None
+    residue: str | None = None
 
 
-def joined_cells(batches: Sequence[ColumnarRows], mapping: Mapping) -> Cells:
+def to_cells(rows: Sequence[Row], mapping: Mapping, *, has_residue: bool = False) -> Cells:
+    """Convert rows to the mirror's columns. No row may be a delete.
+
+    Unless their table `has_residue`, `_exact` gets the originals that would have one.
+    """
+    return joined_cells([ColumnarRows.of(rows)], mapping, has_residue=has_residue)
+
+
+def joined_cells(
+    batches: Sequence[ColumnarRows], mapping: Mapping, *, has_residue: bool = False
+) -> Cells:
     """Convert the rows of several batches, one after another, at the cost of converting one."""
     inexact: dict[int, dict[str, Value]] = {}
     names = [column.source for column in mapping.columns]
@@ -47,15 +67,22 @@ def joined_cells(batches: Sequence[ColumnarRows], mapping: Mapping) -> Cells:
         else:
             pieces.append(map(rows.columns.__getitem__, names))
         count += len(rows.seqs)
-    cells = Cells([], [None] * count, {}, {})
+    cells = Cells([], [None] * count, {}, {}, [None] * count)
+    left: defaultdict[int, dict[str, str]] = defaultdict(dict)
     sent = map(joined, zip(*pieces, strict=True))
     for column, values in zip(mapping.columns, sent, strict=True):
         if (texts := bulk_cells(values, column)) is not None:
             cells.columns.append(texts)
             continue
-        converted = [to_column(value, column) for value in values]
-        cells.columns.append([text for text, _ in converted])
-        if odd := [n for n, (_, fits) in enumerate(converted) if not fits]:
+        convert = to_cell if has_residue and column.type in residues.TYPES else _without_residue
+        converted = [convert(value, column) for value in values]
+        cells.columns.append([text for text, _, _ in converted])
+        for n, (_, _, residue) in enumerate(converted):
+            if residue:
+                left[n][column.source] = residue
+        odd = [n for n, (_, is_exact, _) in enumerate(converted) if not is_exact]
+        # A column's first values show its usual way, so that later ones need a smaller residue.
+        if odd or (not column.is_seen and any(residue for _, _, residue in converted)):
             cells.odd[column] = values
         for n in odd:
             inexact.setdefault(n, {})[column.source] = values[n]
@@ -63,7 +90,13 @@ def joined_cells(batches: Sequence[ColumnarRows], mapping: Mapping) -> Cells:
                 cells.misfits.setdefault(column, []).append(n)
     for n, values_kept in inexact.items():
         cells.exact[n] = exact_json(values_kept)
+    for n, own in left.items():
+        cells.residue[n] = _encode(own).decode()
     return cells
+
+
+def _without_residue(value: Value, column: MappedColumn) -> tuple[str | None, bool, None]:
+    return *to_column(value, column), None
 
 
 def joined(columns: Sequence[Sequence[Any]]) -> Sequence[Any]:
@@ -72,23 +105,40 @@ def joined(columns: Sequence[Sequence[Any]]) -> Sequence[Any]:
 
 
 def from_cells(
-    texts: Lookup[str, str | None], exact: str | None, mapping: Mapping
+    texts: Lookup[str, str | None], exact: str | None, mapping: Mapping, residue: str | None = None
 ) -> dict[str, Value]:
     """Rebuild a row as the device sent it, less ignored columns. `texts` is by mirror column."""
     row = {each.source: from_column(texts.get(each.name), each) for each in mapping.columns}
+    if left := residues_in(residue):
+        for each in (each for each in mapping.columns if each.source in left):
+            row[each.source] = restored(texts.get(each.name), left[each.source], each)
     return row | _kept_values(exact) if exact else row
 
 
 def convert_cell(
-    text: str | None, exact: str | None, old: MappedColumn, new: MappedColumn
-) -> tuple[str | None, str | None]:
-    """Return a cell's text and its row's `_exact`, for after the column has changed its type."""
-    kept = _kept_values(exact) if exact else {}
-    value = kept.pop(old.source) if old.source in kept else from_column(text, old)
-    text, fits = to_column(value, new)
-    if not fits:
+    cell: Cell, old: MappedColumn, new: MappedColumn, *, has_residue: bool = False
+) -> Cell:
+    """Return a cell for after its column has changed its type.
+
+    Without `has_residue`, a value that had one goes to `_exact`, and so is right in both types.
+    """
+    kept, left = _kept_values(cell.exact) if cell.exact else {}, residues_in(cell.residue)
+    had = left.pop(old.source, None)
+    value = kept.pop(old.source) if old.source in kept else restored(cell.text, had, old)
+    text, is_exact, residue = (to_cell if has_residue else _without_residue)(value, new)
+    if residue:
+        left[new.source] = residue
+    elif not is_exact or (had and not has_residue):
         kept[new.source] = value
-    return text, exact_json(kept) if kept else None
+    return Cell(text, exact_json(kept) if kept else None, _encode(left).decode() if left else None)
+
+
+def residues_in(residue: str | None) -> dict[str, str]:
+    """Read a row's `_tg_residue`. One that was edited beyond that has none, as verify will find."""
+    try:
+        return _decode_residue(residue) if residue else {}
+    except msgspec.DecodeError:
+        return {}
 
 
 def _kept_values(exact: str) -> dict[str, Value]:

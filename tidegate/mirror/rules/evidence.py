@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tidegate.mirror.rules.exact import STYLES, common_type, is_misfit, to_column, with_type
 from tidegate.mirror.rules.mapping import NUMBER_TYPES, TIME_TYPES, ColumnType, MappedColumn
+from tidegate.mirror.rules.residues import to_cell
 from tidegate.mirror.rules.spellings import (
     DATE_ONLY,
     Spelling,
@@ -116,7 +117,7 @@ def in_type(
     if not texts:
         return mapped
     styled = [mapped, *(replace(mapped, style=style) for style in STYLES.get(kind, ()))]
-    return max(styled, key=lambda each: sum(to_column(value, each)[1] for value in sample))
+    return max(styled, key=lambda each: sum(to_cell(value, each)[1] for value in sample))
 
 
 def adapted(column: MappedColumn, evidence: Evidence) -> MappedColumn:

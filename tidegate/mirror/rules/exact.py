@@ -6,7 +6,8 @@ A value has one of three fates, which `to_column` tells apart:
 - It is spelt in another way than the column's. The column holds it, and `_exact` has the original.
 - It is a *misfit*. The column is NULL, never another value, and `_exact` has the original.
 
-Postgres keeps times to the microsecond, so finer digits count as spelling.
+Postgres keeps times to the microsecond, so finer digits count as spelling. `residues` keeps those,
+and a few other differences, without the whole original.
 """
 
 import math

@@ -13,7 +13,9 @@ from tidegate.mirror.rules.spellings import Spelling, Style
 from tidegate.schemas.readings import Reading
 
 MAX_NAME_BYTES = 63
-OWN_COLUMNS = ("_device", "_exact", "_key", "_epoch", "_seq", "_schema", "_ts", "_row_id")
+RESIDUE = "_tg_residue"
+"""See `residues`. A mirror that was made by a release up to 3b29d6c has no such column."""
+OWN_COLUMNS = ("_device", "_exact", RESIDUE, "_key", "_epoch", "_seq", "_schema", "_ts", "_row_id")
 # The mirror's `_generation` has this name where a user's column had taken the other.
 SPARE_GENERATION_COLUMN = "_tidegate_generation"
 # What the record says of a row. A new row needs only the first four.

@@ -63,8 +63,14 @@ class Spelling(Struct, frozen=True):
         """Format a UTC time in this spelling. Raises `OverflowError` at the calendar's ends."""
         if not self.separator:
             return moment.date().isoformat()
-        local = moment.replace(tzinfo=None) + _offset(self.zone)
-        return f"{local.date()}{self.separator}{self.spell_clock(local.time())}{self.zone}"
+        return self.spell_with(moment.replace(tzinfo=None), "", "", "")
+
+    def spell_with(self, moment: datetime, finer: str, zone: str, suffix: str) -> str:
+        """Like `spell`, with any digits below a microsecond, any other zone, and text after it."""
+        local = moment + _offset(zone := zone or self.zone)
+        if finer:
+            return f"{local.isoformat(self.separator or ' ', 'microseconds')}{finer}{zone}{suffix}"
+        return f"{local.date()}{self.separator}{self.spell_clock(local.time())}{zone}{suffix}"
 
     def spell_clock(self, clock: time) -> str:
         """Format a time of day."""

@@ -5,15 +5,23 @@ a *shadow* column of the new type, which then takes the old column's name.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 from tidegate.db.connections import Connection
-from tidegate.mirror.rules.cells import convert_cell
-from tidegate.mirror.rules.mapping import NUMBER_TYPES, TIME_TYPES, ColumnType, MappedColumn
-from tidegate.mirror.tables import array_literal, quoted, run
+from tidegate.mirror.rules.cells import Cell, convert_cell
+from tidegate.mirror.rules.mapping import (
+    NUMBER_TYPES,
+    RESIDUE,
+    TIME_TYPES,
+    ColumnType,
+    MappedColumn,
+)
+from tidegate.mirror.tables import array_literal, quoted, residue_sql, run
 
-_Cell: TypeAlias = tuple[int, str, str | None, str | None]
-"""A row's partition and place, and its new text and `_exact`."""
+_HAS_COLUMN = "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND attname = $2"
+_Cell: TypeAlias = tuple[int, str, str | None, str | None, str | None]
+"""A row's partition and place, and its new `Cell`."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +84,8 @@ def convert_values(connection: Connection, table: str, conversion: Conversion, n
     before = f"{quoted(name)}::text::{conversion.old_type}"
     if conversion.retired:
         before = quoted(conversion.retired)
-    cells = _converted(connection, table, conversion, before, "true")
-    changes = f"{quoted(name)} = new.text::{conversion.new_type}, _exact = new.exact::jsonb"
-    _update(connection, table, changes, cells)
+    changes = {quoted(name): f"new.text::{conversion.new_type}"}
+    _convert(connection, table, conversion, before, "true", changes)
 
 
 def fill_shadow(connection: Connection, table: str, conversion: Conversion, page: str) -> None:
@@ -91,20 +98,18 @@ def fill_shadow(connection: Connection, table: str, conversion: Conversion, page
         f"WHERE {page} AND {name} IS NOT NULL AND NOT ({_cast_misses(conversion, name)})",
     )
     both = "nullif(coalesce(_exact, '{}') || coalesce(new.exact::jsonb, '{}'), '{}')"
-    changes = f"{shadow} = new.text::{conversion.new_type}, _exact = {both}"
-    _update(connection, table, changes, _converted(connection, table, conversion, name, page))
+    changes = {shadow: f"new.text::{conversion.new_type}", "_exact": both}
+    _convert(connection, table, conversion, name, page, changes, makes_residues=False)
 
 
 def tidy_exact(
     connection: Connection, table: str, name: str, mapped: dict[int, MappedColumn], page: str
 ) -> None:
-    """Take out of a page's `_exact` the values that a column holds exactly by itself."""
+    """Take out of a page's `_exact` the values that a column holds by itself, or with a residue."""
     unchanged = {review_id: (each, each) for review_id, each in mapped.items()}
     conversion = Conversion(name, "", ColumnType.TEXT, None, unchanged)
-    where = f"{page} AND _exact IS NOT NULL"
-    cells = _converted(connection, table, conversion, quoted(name), where)
-    differs = "_exact IS DISTINCT FROM new.exact::jsonb"
-    _update(connection, table, "_exact = new.exact::jsonb", cells, differs)
+    where, differs = f"{page} AND _exact IS NOT NULL", "_exact IS DISTINCT FROM new.exact::jsonb"
+    _convert(connection, table, conversion, quoted(name), where, {}, differs)
 
 
 def reread_exact(
@@ -114,12 +119,10 @@ def reread_exact(
     (kind,) = {each.type for each in mapped.values()}
     unchanged = {review_id: (each, each) for review_id, each in mapped.items()}
     conversion = Conversion(name, "", kind, None, unchanged)
-    cells = _converted(
-        connection, table, conversion, quoted(name), f"{page} AND _exact IS NOT NULL"
-    )
+    where = f"{page} AND _exact IS NOT NULL"
     cell, new = f"mirror.{quoted(name)}", f"new.text::{kind}"
     differs = f"({cell}::text, _exact) IS DISTINCT FROM ({new}::text, new.exact::jsonb)"
-    _update(connection, table, f"{quoted(name)} = {new}, _exact = new.exact::jsonb", cells, differs)
+    _convert(connection, table, conversion, quoted(name), where, {quoted(name): new}, differs)
 
 
 def _cast_misses(conversion: Conversion, before: str) -> str:
@@ -130,27 +133,39 @@ def _cast_misses(conversion: Conversion, before: str) -> str:
     return f"_schema = ANY ('{array_literal(list(conversion.mapped))}'::bigint[]) AND ({wanted})"
 
 
-def _converted(
-    connection: Connection, table: str, conversion: Conversion, before: str, where: str
-) -> list[_Cell]:
+def _convert(
+    connection: Connection,
+    table: str,
+    conversion: Conversion,
+    before: str,
+    where: str,
+    changes: dict[str, str],
+    differs: str = "true",
+    *,
+    makes_residues: bool = True,
+) -> None:
+    """Convert the cells that `before` gives, and update their rows with `changes` and to match.
+
+    `changes` and `differs`, which limits the update, can read `new.text` and `new.exact`.
+    """
+    present = {name for (name,) in run(connection, _HAS_COLUMN, [table, RESIDUE])}
     query = (
-        f"SELECT tableoid, ctid::text, _schema, {before}::text, _exact::text FROM {table} "
+        f"SELECT tableoid, ctid::text, _schema, {before}::text, _exact::text, "
+        f"{residue_sql(present)}::text FROM {table} "
         f"WHERE {where} AND {_cast_misses(conversion, before)} FOR NO KEY UPDATE"
     )
-    return [
-        (partition, place, *convert_cell(text, exact, *conversion.mapped[review_id]))
-        for partition, place, review_id, text, exact in run(connection, query).fetchall()
+    convert = partial(convert_cell, has_residue=bool(present) and makes_residues)
+    cells: list[_Cell] = [
+        (partition, place, *convert(Cell(*cell), *conversion.mapped[review_id]))
+        for partition, place, review_id, *cell in run(connection, query).fetchall()
     ]
-
-
-def _update(
-    connection: Connection, table: str, changes: str, cells: list[_Cell], where: str = "true"
-) -> None:
+    own = {"_exact": "new.exact::jsonb"} | dict.fromkeys(present, "new.residue::jsonb")
+    listed = ", ".join(f"{name} = {value}" for name, value in (own | changes).items())
     update = (
-        f"UPDATE {table} AS mirror SET {changes} "
-        "FROM unnest($1::oid[], $2::tid[], $3::text[], $4::text[]) "
-        "AS new (partition, place, text, exact) WHERE mirror.tableoid = new.partition "
-        f"AND mirror.ctid = new.place AND mirror.ctid = ANY ($2::tid[]) AND {where}"
+        f"UPDATE {table} AS mirror SET {listed} "
+        "FROM unnest($1::oid[], $2::tid[], $3::text[], $4::text[], $5::text[]) "
+        "AS new (partition, place, text, exact, residue) WHERE mirror.tableoid = new.partition "
+        f"AND mirror.ctid = new.place AND mirror.ctid = ANY ($2::tid[]) AND {differs}"
     )
     if cells:
         run(connection, update, [array_literal(each) for each in zip(*cells, strict=True)])

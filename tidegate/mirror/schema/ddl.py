@@ -27,6 +27,7 @@ from tidegate.mirror.layout import (
 )
 from tidegate.mirror.rules.mapping import (
     RECORD_COLUMNS,
+    RESIDUE,
     SPARE_GENERATION_COLUMN,
     Choices,
     ColumnChoice,
@@ -201,6 +202,7 @@ def _create(connection: Connection, plan: Plan, review: Review) -> None:
         "_epoch integer NOT NULL",
         "_seq bigint NOT NULL",
         "_schema bigint NOT NULL",
+        f"{RESIDUE} jsonb",
         *([] if telemetry else [f"{name} {kind}" for name, kind in RECORD_COLUMNS.items()]),
         *([] if partitioning else [f"CONSTRAINT {index} PRIMARY KEY (_device, _key)"]),
     ]

@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeAlias
 
 from tidegate.db.connections import Connection, load_queries
 from tidegate.mirror.layout import Layout
+from tidegate.mirror.rules import residues
 from tidegate.mirror.rules.cells import Cells, joined, joined_cells
-from tidegate.mirror.rules.mapping import RECORD_COLUMNS, Mapping
+from tidegate.mirror.rules.mapping import RECORD_COLUMNS, RESIDUE, Mapping
 from tidegate.mirror.tables import array_literal, column_types, generation_column, quoted, run
 from tidegate.mirror.write.copy import FEWEST_ROWS, Columns, copy_new
 from tidegate.mirror.write.misfits import Misfits
@@ -46,6 +47,12 @@ class Target:
     other_key_names: tuple[KeyNames, ...] = ()
     """For each other schema that has the same key under other names."""
     layout: Layout = field(default_factory=Layout)
+
+    @property
+    def writes_residue(self) -> bool:
+        """Whether its rows can have one. Other tables are spared the cost of the column."""
+        kinds = (column.type for column in self.mapping.columns)
+        return self.layout.has_residue and any(kind in residues.TYPES for kind in kinds)
 
 
 class _Part(NamedTuple):
@@ -121,7 +128,7 @@ def upsert(
     misfits, seen = Misfits(), set[int]()
 
     def columns_of(part: _Part) -> Columns:
-        cells = joined_cells(part.batches, target.mapping)
+        cells = joined_cells(part.batches, target.mapping, has_residue=target.layout.has_residue)
         if cells.odd and id(part) not in seen:  # After a failed COPY, a part comes again.
             seen.add(id(part))
             misfits.add(part.devices, cells)
@@ -197,12 +204,13 @@ def _columns(target: Target, part: _Part, cells: Cells) -> Columns:
     own: Columns = [part.devices, part.keys, part.epoch_ranks, seqs, cells.exact]
     if target.kind == "telemetry":
         own += [joined([rows.extras[name] for rows in part.batches]) for name in ("ts", "row_id")]
-    return [*own, *cells.columns, *part.record]
+    return [*own, *cells.columns, *[cells.residue] * target.writes_residue, *part.record]
 
 
 def _typed_columns(target: Target, record_width: int) -> list[tuple[str, str]]:
     own = [*_OWN, *(_OWN_OF_SAMPLES if target.kind == "telemetry" else ())]
     own += [(column.name, column.type.value) for column in target.mapping.columns]
+    own += [(RESIDUE, "jsonb")] * target.writes_residue
     return own + list(RECORD_COLUMNS.items())[:record_width]
 
 
@@ -213,6 +221,8 @@ def _upsert_statement(target: Target, generation: str | None, record_width: int)
     kept = () if record_width == len(RECORD_COLUMNS) else RECORD_COLUMNS
     changes = [f"{quoted(n)} = excluded.{quoted(n)}" for n, _ in typed[2:] if n not in kept]
     changes += [f"{quoted(name)} = NULL" for name in target.foreign_columns]
+    if target.layout.has_residue and not target.writes_residue:
+        changes.append(f"{RESIDUE} = NULL")
     if target.layout.mirrored_at:
         changes.append(_SQL["stamp"].decode().format(name=quoted(target.layout.mirrored_at)))
     return (
