@@ -28,7 +28,7 @@ def test_a_silent_device_shows_as_offline_everywhere_and_is_announced(cli, sourc
 
     assert cli.json("devices show", name)["health"] == "offline"
     assert f"{name}/t offline" in cli.out("lineages list --source", source.name)
-    assert f"\n{source.name} 0 0 0 1 0\n" in cli.out("status")
+    assert f"\n{source.name} 0 0 0 1 0 1 not proved\n" in cli.out("status")
     assert "offline: 1 device: device-1" in cli.out("why", source.name, status=1)
     assert "went_offline" in cli.out("events list --source", source.name)
     metrics = httpx.get(f"{source.endpoints.monitor_urls['api']}/metrics", trust_env=False).text

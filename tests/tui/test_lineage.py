@@ -98,6 +98,31 @@ async def test_a_read_token_is_offered_no_change(source, tripped, tui):
     assert source.lineage("t")["holds"] == ["materialization"]
 
 
+@pytest.mark.parametrize("scope", ["monitor"])
+async def test_a_monitor_token_is_offered_no_rows(source, tripped, tui):
+    await tui.press("2")
+    await tui.see("materialization")
+    await tui.press("enter")
+    await tui.see("Breaker tripped", "withheld", without=["only_zero", "d Staged", "x Reset"])
+
+
+async def test_only_the_newest_controls_are_fetched(source, device, client, tui, monkeypatch):
+    lineage, fetched, get = start_syncing(source, device), [], client.get
+    for action in ("pause", "resume") * 4 + ("pause",):
+        source.call("POST", f"/lineages/{lineage['id']}/{action}")
+
+    def note(path, **query):
+        answer = get(path, **query)
+        fetched.extend([[each["id"] for each in answer["items"]]] if path == "/controls" else [])
+        return answer
+
+    monkeypatch.setattr(client, "get", note)
+    await tui.open_lineage("operator")
+    ids = [each["id"] for each in source.items("/controls")]
+    assert len(ids) == 9 and fetched[0] == ids[:3:-1]
+    assert [each["id"] for each in source.items("/controls", order="newest", limit=2)] == ids[::-1]
+
+
 async def test_rows_show_deletes_and_enter_shows_what_is_cut(source, device, tui):
     wide = {"id": 1, "long": "a" * 50 + "z", "empty": None} | {f"c{n}": n for n in range(60)}
     device.send("t", [wide], deletes=[{"id": 9}])

@@ -1,6 +1,6 @@
 """Routes for the pauses and resumes sent to devices."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
 
@@ -33,6 +33,7 @@ def list_controls(
     device: Name | None = None,
     lineage_id: Id | None = None,
     open: Annotated[bool | None, Query(description="Not acknowledged or superseded")] = None,
+    order: Literal["oldest", "newest"] = "oldest",
 ) -> Page[SentControl]:
     found = controls.list_controls(
         connection,
@@ -42,6 +43,7 @@ def list_controls(
         is_open=open,
         after=paging.after,
         limit=paging.fetch,
+        newest_first=order == "newest",
     )
     return paging.page(found, lambda control: control.id)
 

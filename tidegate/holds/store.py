@@ -57,9 +57,13 @@ def list_controls(
     is_open: bool | None,
     after: int,
     limit: int,
+    newest_first: bool = False,
 ) -> list[SentControl]:
     values = {"source": source, "device": device, "lineage_id": lineage_id, "open": is_open}
-    return _select(connection, "page", values | {"after": after, "limit": limit})
+    beyond, direction = (b"<", b"DESC") if newest_first else (b">", b"ASC")
+    page = _SQL["page"].replace(b"{beyond}", beyond).replace(b"{direction}", direction)
+    values |= {"after": after, "limit": limit}
+    return fetch_as(connection, SentControl, _SQL["select"] + b"\n" + page, values)
 
 
 def oldest_open(connection: Connection) -> dict[str, float]:

@@ -71,9 +71,9 @@ WHERE c.control_id = ANY (%s::uuid[]);
 WHERE c.id = ANY (%s::bigint[]);
 
 -- name: page
-WHERE c.id > %(after)s
+WHERE (%(after)s = 0 OR c.id {beyond} %(after)s)
   AND (%(source)s::text IS NULL OR s.name = %(source)s)
   AND (%(device)s::text IS NULL OR d.name = %(device)s)
   AND (%(lineage_id)s::bigint IS NULL OR c.lineage_id = %(lineage_id)s)
   AND (%(open)s::boolean IS NULL OR (c.closed_at IS NULL) = %(open)s)
-ORDER BY c.id LIMIT %(limit)s;
+ORDER BY c.id {direction} LIMIT %(limit)s;

@@ -76,6 +76,8 @@ class SourceSummary(Model):
     state: SourceState
     max_pending_bytes: int
     tally: Tally
+    complete_through: datetime | None = about("The least of its devices'", default=None)
+    unproven: int = about("Devices that were seen, and have no `complete_through`", default=0)
 
 
 class Overview(Page[SourceSummary]):

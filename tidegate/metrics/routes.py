@@ -9,6 +9,7 @@ from tidegate.api.auth import Manager, Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Moment
 from tidegate.api.paging import Paging
+from tidegate.completeness.store import Selection, tally
 from tidegate.fleet.health import DeviceFilter, take_census
 from tidegate.fleet.store import names_to_rotate
 from tidegate.metrics.models import MetricsGroup, Overview, SourceSummary
@@ -65,6 +66,9 @@ def get_overview(caller: Watcher, connection: Db, paging: Paging) -> Overview:
         if source.id > paging.after
     ]
     page = paging.page(summaries, lambda summary: summary.id)
+    for summary in page.items:
+        proved = tally(connection, Selection(summary.id, {}))
+        summary.complete_through, summary.unproven = proved.complete_through, proved.unproven
     at, workers = live_workers(connection)
     has_trouble = totals.duplicate_identities or totals.devices_with_conditions
     return Overview(

@@ -1,4 +1,4 @@
-"""The terminal interface: five tabs, each with a stack of screens."""
+"""The terminal interface: six tabs, each with a stack of screens."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,12 +13,14 @@ from tidegate.ui.tui.devices import DeviceList
 from tidegate.ui.tui.dialogs import Fields
 from tidegate.ui.tui.events import EventFeed
 from tidegate.ui.tui.fleet import Fleet
+from tidegate.ui.tui.jobs import JobList
 from tidegate.ui.tui.lineages import LineageList
 from tidegate.ui.tui.reviews import ReviewList
 from tidegate.ui.tui.view import TABS, View
 
 _KEYS = {
-    "1 2 3 4 5": "Fleet, lineages, reviews, events, devices",
+    "1 to 6": "Fleet, lineages, reviews, events, devices, jobs",
+    "c, p": "In the fleet, a source's completeness or publications",
     "↑ ↓ or k j": "Move, and past the edge, turn the page",
     "PgUp PgDn Home": "Turn the page, or go to the first",
     "← →": "Scroll wide rows",
@@ -54,6 +56,7 @@ class Tui(App[None]):
             ReviewList,
             EventFeed,
             DeviceList,
+            JobList,
         ]
         for tab, screen in zip(TABS, screens, strict=True):
             self.add_mode(tab, partial(screen, client))

@@ -12,7 +12,7 @@ from tidegate.client import Client
 from tidegate.diagnosis.models import Diagnosis, Health
 from tidegate.fleet.models import DevicePage, DeviceView
 from tidegate.terminal import counted, size
-from tidegate.ui import wording
+from tidegate.ui import progress, wording
 from tidegate.ui.tui import look
 from tidegate.ui.tui.lineages import LineageList
 from tidegate.ui.tui.listing import Listing, next_choice
@@ -26,15 +26,23 @@ _SORTS = {
     "-backlog": "largest backlog first",
     "-bytes": "most bytes first",
 }
+
+
+def _complete(device: DeviceView) -> Text:
+    is_seen = device.last_seen_at is not None
+    return look.said(progress.completeness(device.complete_through, is_seen=is_seen))
+
+
 _COLUMNS: Sequence[Column[DeviceView]] = (
     Column("Device", lambda each: look.line(each.root_topic), elastic=True),
     Column("Health", lambda each: look.states(wording.device_state(each))),
     Column("Cause", lambda each: look.line(" ".join(each.causes)), elastic=True),
     Column("Last seen", lambda each: Text(wording.ago(each.last_seen_at)), right=True),
+    Column("Complete through", _complete, right=True, needs=100),
     Column("Backlog", lambda each: look.number(each.backlog), right=True),
-    Column("This month", lambda each: Text(size(each.bytes_this_month)), right=True, needs=100),
-    Column("Agent", lambda each: look.line(each.agent_version or ""), elastic=True, needs=110),
-    Column("Labels", lambda each: look.line(", ".join(each.label_texts)), elastic=True, needs=120),
+    Column("This month", lambda each: Text(size(each.bytes_this_month)), right=True, needs=120),
+    Column("Agent", lambda each: look.line(each.agent_version or ""), elastic=True, needs=130),
+    Column("Labels", lambda each: look.line(", ".join(each.label_texts)), elastic=True, needs=140),
 )
 
 
@@ -100,7 +108,8 @@ class DeviceDetail(Detail[_Diagnosed]):
 
     def content(self, subject: _Diagnosed, /) -> RenderableType:
         device, diagnosis = subject
-        facts = {
+        facts: dict[str, Text | str] = {
+            "Complete through": _complete(device),
             "Last seen": wording.ago(device.last_seen_at),
             "Agent": device.agent_version or "unknown",
             "This month": size(device.bytes_this_month),

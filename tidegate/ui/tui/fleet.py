@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Grid, Vertical
 from textual.widgets import Sparkline, Static
 
@@ -15,11 +16,13 @@ from tidegate.client import ApiError, Client
 from tidegate.diagnosis.models import Health
 from tidegate.metrics.models import Figures, MetricsGroup, Overview, SourceSummary, Tally
 from tidegate.terminal import counted, size
-from tidegate.ui import wording
+from tidegate.ui import progress, wording
 from tidegate.ui.tui import look
+from tidegate.ui.tui.completeness import Laggards
 from tidegate.ui.tui.lineages import LineageList
 from tidegate.ui.tui.listing import Listing
 from tidegate.ui.tui.pages import Column
+from tidegate.ui.tui.publications import PublicationList
 
 _HISTORY = timedelta(minutes=10)
 _STEP_SECONDS = 10
@@ -57,6 +60,10 @@ def _queue_share(source: SourceSummary) -> float | None:
     return None if queued is None else queued / source.state.queue_limit_bytes
 
 
+def _complete(source: SourceSummary) -> Text:
+    return look.said(progress.source_completeness(source.complete_through, source.unproven))
+
+
 def _count(
     title: str, count: Callable[[Tally], int], style: str = "", needs: int = 0
 ) -> Column[SourceSummary]:
@@ -68,18 +75,24 @@ def _count(
 _COLUMNS: Sequence[Column[SourceSummary]] = (
     Column("Source", lambda source: look.line(source.name), elastic=True),
     Column("Intake", lambda each: look.states(wording.source_state(each.enabled, each.state))),
-    _count("Devices", lambda counts: counts.devices, needs=110),
-    _count("Offline", lambda counts: counts.health[Health.OFFLINE], look.WARN, needs=120),
-    _count("Lineages", lambda counts: counts.lineages),
+    Column("Complete", _complete),
+    _count("Devices", lambda counts: counts.devices, needs=120),
+    _count("Offline", lambda counts: counts.health[Health.OFFLINE], look.WARN, needs=130),
+    _count("Lineages", lambda counts: counts.lineages, needs=100),
     _count("Paused", lambda counts: counts.paused, look.WARN),
-    _count("Staged rows", lambda counts: counts.staged_rows, needs=100),
-    _count("Dead letters", lambda counts: counts.dead_letters, look.WARN, needs=130),
-    Column("Queue", lambda source: look.gauge(_queue_share(source), 8)),
+    _count("Staged rows", lambda counts: counts.staged_rows, needs=110),
+    _count("Dead letters", lambda counts: counts.dead_letters, look.WARN, needs=140),
+    Column("Queue", lambda source: look.gauge(_queue_share(source), 6)),
     Column("Backlog", lambda source: look.gauge(source.tally.fullest, 8)),
 )
 
 
 class Fleet(Listing[SourceSummary, _FleetPage]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("c", "completeness", "Completeness"),
+        Binding("p", "publications", "Publications"),
+    ]
+
     def __init__(self, client: Client) -> None:
         super().__init__(client)
         self._selected_name: str | None = None
@@ -124,6 +137,14 @@ class Fleet(Listing[SourceSummary, _FleetPage]):
 
     def open(self, item: SourceSummary) -> None:
         self.app.push_screen(LineageList(self.client, item.name))
+
+    def action_completeness(self) -> None:
+        if source := self.pages.selected:
+            self.app.push_screen(Laggards(self.client, source.name))
+
+    def action_publications(self) -> None:
+        if source := self.pages.selected:
+            self.app.push_screen(PublicationList(self.client, source.name))
 
     def display_answer(self, answer: _FleetPage) -> None:
         super().display_answer(answer)

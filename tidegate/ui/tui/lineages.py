@@ -1,6 +1,5 @@
 """The list of lineages, and one lineage with its holds, controls and actions."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
@@ -8,14 +7,14 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tidegate.answers import Json, Page, parse, parse_each
+from tidegate.answers import Json, Page, parse
 from tidegate.client import Client
 from tidegate.diagnosis.models import Diagnosis, Finding
 from tidegate.holds.models import SentControl
 from tidegate.lineages.models import Action, LineageView
 from tidegate.lineages.rules.state import Hold
 from tidegate.terminal import counted, size
-from tidegate.ui import wording
+from tidegate.ui import progress, wording
 from tidegate.ui.tui import look
 from tidegate.ui.tui.dialogs import Confirm
 from tidegate.ui.tui.listing import Listing, next_choice
@@ -62,9 +61,10 @@ class LineageDetail(Detail[_Report]):
         path = f"/sources/{lineage.source}/devices/{lineage.device}/why"
         why = parse(Diagnosis, self.client.get(path, source_table=lineage.source_table))
         findings = wording.all_findings(why)
-        offers = wording.lineage_offers(lineage, findings, self.may_manage)
-        controls = deque(self.client.items("/controls", lineage_id=lineage.id), _CONTROLS_SHOWN)
-        return _Report(lineage, findings, list(parse_each(SentControl, reversed(controls))), offers)
+        offers = wording.lineage_offers(lineage, findings, self.may("manage"))
+        own = {"source": lineage.source, "device": lineage.device, "lineage_id": lineage.id}
+        controls = self.client.get("/controls", order="newest", limit=_CONTROLS_SHOWN, **own)
+        return _Report(lineage, findings, parse(Page[SentControl], controls).items, offers)
 
     def caption(self, report: _Report) -> Text:
         lineage = report.lineage
@@ -80,9 +80,9 @@ class LineageDetail(Detail[_Report]):
         offered = report.offers.actions
         return {
             "reset": "reset-materialization" in offered,
-            "staged": True,
-            "mirrored": True,
-            "review": bool(report.lineage.awaited_reviews),
+            "staged": self.may("read"),
+            "mirrored": self.may("read"),
+            "review": self.may("read") and bool(report.lineage.awaited_reviews),
             "pause": "pause" in offered,
             "acknowledge": "acknowledge-gaps" in offered,
             "resume": "resume" in offered,
@@ -172,6 +172,7 @@ def _figures(lineage: LineageView) -> Iterator[tuple[str, Text | str]]:
     yield "Staged bytes", look.gauge(lineage.staged_bytes / lineage.max_pending_bytes, 20) + sizes
     last = wording.ago(lineage.last_batch_at)
     yield "Watermark", f"{lineage.server_watermark:,}, last batch {last}"
+    yield "Complete through", look.said(progress.completeness(lineage.complete_through))
     yield "Mirror table", look.line(", ".join(lineage.mirror_tables) or "none yet")
     protocol = "chained" if lineage.chained else "base protocol"
     generation = f", generation {lineage.generation}" if lineage.generation > 1 else ""

@@ -75,6 +75,12 @@ class Pages(DataTable[Text], Generic[M]):
         page = len(self._cursors)
         return f"page {page}, more below" if self._next else f"page {page}, last" * (page > 1)
 
+    def cut(self, items: list[Json]) -> Json:
+        """Make the present page from a short list that the API sends whole."""
+        start = int(self.paging["cursor"] or 0)
+        end = start + self.paging["limit"]
+        return {"items": items[start:end], "next": str(end) if end < len(items) else None}
+
     def fill(self, page: Page[M], columns: Sequence[Column[M]]) -> None:
         if not page.items and len(self._cursors) > 1:  # Its items have gone.
             self._turn(self._cursors[:-1], -1)

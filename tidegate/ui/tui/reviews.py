@@ -59,7 +59,7 @@ class ReviewScreen(Detail[ReviewDetail]):
 
     def available_actions(self, review: ReviewDetail) -> dict[str, bool]:
         undecided = review.status != "approved" or bool(self._edits)
-        offered = wording.review_offers(review, self.may_manage)
+        offered = wording.review_offers(review, self.may("manage"))
         return {
             "approve": undecided and "approve" in offered,
             "reject": "reject" in offered,

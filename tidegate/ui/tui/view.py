@@ -17,7 +17,8 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 from textual.worker import Worker
 
-from tidegate.access.models import Token
+from tidegate.access.models import Scope, Token
+from tidegate.access.rules import allows
 from tidegate.answers import Json, parse
 from tidegate.client import ApiError, Client
 from tidegate.terminal import inert
@@ -25,7 +26,7 @@ from tidegate.ui.tui import look
 
 T = TypeVar("T")
 
-TABS = ("fleet", "lineages", "reviews", "events", "devices")
+TABS = ("fleet", "lineages", "reviews", "events", "devices", "jobs")
 REFRESH_SECONDS = 1.0
 _PATIENCE_SECONDS = 5
 
@@ -161,8 +162,11 @@ class Detail(View[T]):
         return self.fetch_subject()
 
     @property
-    def may_manage(self) -> bool:
-        return self._token is not None and self._token.scope == "manage"
+    def scope(self) -> Scope:
+        return self._token.scope if self._token else "monitor"
+
+    def may(self, needed: Scope) -> bool:
+        return allows(self.scope, needed)
 
     def fetch_subject(self) -> T:
         raise NotImplementedError

@@ -13,11 +13,12 @@ import typer
 
 from tidegate.answers import ApiError, parse, parse_each
 from tidegate.jobs.models import Job
-from tidegate.terminal import duration, inert
+from tidegate.terminal import inert
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns, ago
 from tidegate.ui.cli.parameters import AsJson, Id, Limit, OfSource, page_size
 from tidegate.ui.cli.session import Exit, connect
+from tidegate.ui.progress import job_progress, job_target
 
 if TYPE_CHECKING:
     from tidegate.client import Client
@@ -29,9 +30,9 @@ _POLL_SECONDS = 0.5
 _COLUMNS: Columns[Job] = {
     "Id": lambda job: job.id,
     "Kind": lambda job: job.kind,
-    "On": lambda job: f"{job.source}/{job.device or '*'}/{job.source_table or '*'}",
+    "On": job_target,
     "State": lambda job: job.state,
-    "Progress": lambda job: _progress(job),
+    "Progress": job_progress,
     "Began": lambda job: ago(job.created_at),
     "Error": lambda job: job.error,
 }
@@ -117,7 +118,7 @@ def waiting(
             with suppress(ApiError):  # The request that waits reports its own failure.
                 if job := _find(api, source, job_id):
                     seen.append(job.id)
-                    said = inert(f"job {job.id}: {job.error or _progress(job)}")
+                    said = inert(f"job {job.id}: {job.error or job_progress(job)}")
                     bar.update(task, total=job.rows_total, completed=job.rows_done, said=said)
 
     threading.Thread(target=follow, daemon=True).start()
@@ -149,12 +150,3 @@ def _find(api: "Client", source: str | None, job_id: int | None) -> Job | None:
     token = api.get("/tokens/current")
     running = parse_each(Job, api.items("/jobs", limit=100, source=source, state="running"))
     return next((e for e in running if e.created_by == f"{token['name']}#{token['id']}"), None)
-
-
-def _progress(job: Job) -> str:
-    if not job.rows_total:
-        return f"{job.rows_done:,} rows"
-    said = f"{job.rows_done:,} of {job.rows_total:,} rows"
-    if job.state == "running" and job.rows_done >= job.rows_total:
-        return f"{said}, finishing"  # What is left, such as an index, is not counted in rows.
-    return said if job.seconds_left is None else f"{said}, {duration(job.seconds_left)} left"

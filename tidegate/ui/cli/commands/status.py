@@ -10,7 +10,7 @@ from tidegate.lineages.rules.state import Hold
 from tidegate.metrics.models import Overview, SourceSummary
 from tidegate.revocations.models import LostChange, Restore
 from tidegate.terminal import counted
-from tidegate.ui import wording
+from tidegate.ui import progress, wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns
 from tidegate.ui.cli.parameters import AsJson
@@ -33,6 +33,9 @@ _HEALTH: Columns[SourceSummary] = {
     "Problem": lambda source: source.tally.health[Health.PROBLEM],
     "Offline": lambda source: source.tally.health[Health.OFFLINE],
     "Never seen": lambda source: source.tally.health[Health.NEVER_SEEN],
+    "Complete through": lambda each: (
+        progress.source_completeness(each.complete_through, each.unproven).text
+    ),
 }
 _LOST: Columns[LostChange] = {
     "At": lambda change: output.clock(change.at),
