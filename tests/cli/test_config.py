@@ -157,3 +157,28 @@ def test_a_daily_table_needs_no_review_and_follows_yesterdays(cli, source, devic
     found = source.items("/schema-reviews")
     assert {each["id"] for each in found if each["status"] == "queued"} == waiting
     assert found[-1]["decided_by"] == "auto_approve_tables"
+
+
+def test_one_file_serves_two_environments_and_the_check_sees_what_it_lacks(
+    cli, source, device, plant, tmp_path
+):
+    environments = re.findall("```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
+    own = environments.replace("plant_trial", source.name).replace("plant", plant)
+    (file := tmp_path / "fleet.toml").write_text(example(plant) + own)
+    staging, production = ("--environment=staging", file), ("--environment=production", file)
+    assert "so name one with --environment" in cli.run("config apply", file, status=2).stderr
+    assert actions(cli.json("config apply", *staging)) == ["approve", "change"]
+    assert actions(cli.json("config apply", *production)) == ["create", "approve"]
+    additive = [cli.json("policy show", n)["allow_additive_continue"] for n in (source.name, plant)]
+    assert additive == [False, True]
+    assert "together a+b, c+d" in cli.out("policy set", plant, "together=a+b,c+d")
+    cli.run("config plan --check --source", source.name, *staging)
+    assert f"the source {plant}" in cli.json("config plan --check", *staging, status=1)["kept"]
+
+    device.send("t", rows(1, 1))
+    source.approve("t")
+    lacking = cli.json("config plan --check --source", source.name, *staging, status=1)
+    assert (lacking["changes"], len(lacking["kept"])) == ([], 1)
+    cli.run("config export --source", source.name, *staging)
+    cli.run("config plan --check --source", source.name, *staging)
+    assert actions(cli.json("config apply", *production)) == ["approve", "change"]

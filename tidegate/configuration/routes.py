@@ -12,7 +12,7 @@ from tidegate.configuration.service import ConfigPlan, plan_configuration
 from tidegate.configuration.state import export_sources
 from tidegate.configuration.views import ConfigDocument
 from tidegate.db.connections import Connection
-from tidegate.errors import Conflict
+from tidegate.errors import Conflict, Invalid
 from tidegate.sources.service import Provisioning
 
 router = APIRouter(prefix="/config", tags=["configuration"])
@@ -29,10 +29,19 @@ def export_config(caller: Reader, connection: Db, source: Name | None = None) ->
 
 @router.post("/plan")
 def plan_config(
-    body: ConfigDocument, caller: Reader, connection: Db, context: App, prune: Prune = False
+    body: ConfigDocument,
+    caller: Reader,
+    connection: Db,
+    context: App,
+    prune: Prune = False,
+    source: Name | None = None,
 ) -> ConfigChanges:
-    """Say what applying the document would change. It changes nothing."""
-    plan = _plan(body, caller, connection, context, prune)
+    """Say what applying the document would change, or for one source. It changes nothing."""
+    if source:
+        if source not in body.sources:
+            raise Invalid(f"it has no source {source}")
+        body.sources = {source: body.sources[source]}
+    plan = _plan(body, caller, connection, context, prune, source)
     return ConfigChanges(plan.changes, plan.kept)
 
 
@@ -57,10 +66,18 @@ def apply_config(
 
 
 def _plan(
-    body: ConfigDocument, caller: Caller, connection: Connection, context: Context, prune: bool
+    body: ConfigDocument,
+    caller: Caller,
+    connection: Connection,
+    context: Context,
+    prune: bool,
+    source: str | None = None,
 ) -> ConfigPlan:
     for name in body.sources:
         caller.require(name)
     provisioning = Provisioning(context.settings, context.broker, connection, caller.name)
     wanted = body.configs(context.settings.max_payload_bytes)
-    return plan_configuration(provisioning, wanted, only=caller.narrow(None), prune=prune)
+    only, is_for_all_sources = caller.narrow(source), caller.narrow(None) is None
+    return plan_configuration(
+        provisioning, wanted, only=only, is_for_all_sources=is_for_all_sources, prune=prune
+    )

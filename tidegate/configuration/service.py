@@ -61,13 +61,18 @@ class ConfigPlan:
 
 
 def plan_configuration(
-    provisioning: Provisioning, wanted: Sequence[SourceConfig], *, only: str | None, prune: bool
+    provisioning: Provisioning,
+    wanted: Sequence[SourceConfig],
+    *,
+    only: str | None,
+    is_for_all_sources: bool,
+    prune: bool,
 ) -> ConfigPlan:
     """Compare the file's sources with the deployment's. Raises `Invalid`, naming each mistake.
 
-    `only` is the one source that the caller may see. `prune` deletes those that the file lacks.
+    `only` is the one source to compare. `prune` deletes those that the file lacks.
     """
-    planner = _Planner(provisioning, is_for_all_sources=only is None)
+    planner = _Planner(provisioning, is_for_all_sources=is_for_all_sources)
     present = {
         each.name: each
         for each in sources.all_sources(provisioning.connection)

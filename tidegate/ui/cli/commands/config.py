@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,13 +11,15 @@ import msgspec
 import typer
 
 from tidegate.answers import ApiError, Json, parse
+from tidegate.configuration.environments import refresh, resolve
 from tidegate.configuration.models import ConfigChanges
+from tidegate.errors import Invalid
 from tidegate.files import write_durably
 from tidegate.terminal import counted, inert_lines
 from tidegate.toml_text import parse_toml
 from tidegate.ui.cli import output
 from tidegate.ui.cli.commands.jobs import waiting
-from tidegate.ui.cli.parameters import AsJson, Yes
+from tidegate.ui.cli.parameters import AsJson, OfSource, Yes
 from tidegate.ui.cli.session import Exit, confirm, connect, exit_for, fail
 
 if TYPE_CHECKING:
@@ -30,17 +34,24 @@ File = Annotated[Path, typer.Argument(help="A file as `config export` writes it.
 Prune = Annotated[
     bool, typer.Option("--prune", help="Delete the sources that the file lacks. Mirrors stay.")
 ]
+Environment = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which of the file's environments this is.")
+]
 
 
 @app.command()
 def export(
     file: Annotated[Path | None, typer.Argument(help="Where to write. Default: print.")] = None,
     source: Annotated[str | None, typer.Option(help="Only this source.")] = None,
+    environment: Environment = None,
     as_json: AsJson = False,
 ) -> None:
     """Write out the configuration. It has no secret, so it can be kept in git."""
     with connect() as api:
         document = api.get("/config", source=source)
+    if file and file.is_file() and not as_json:  # Its environments stay.
+        with _naming(file):
+            document = refresh(_read(file), environment, document)
     data = json.dumps(document, indent=2).encode() if as_json else msgspec.toml.encode(document)
     if file is None:
         typer.echo(inert_lines(data.decode()) if sys.stdout.isatty() else data, nl=False)
@@ -56,22 +67,34 @@ def export(
 def plan(
     file: File,
     prune: Prune = False,
-    check: Annotated[bool, typer.Option("--check", help="Exit with 1 if any differ.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 1 if the file and the deployment differ.")
+    ] = False,
+    environment: Environment = None,
+    source: OfSource = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a file, and show what applying it would change."""
-    document = _read(file)
+    document = _document(file, environment)
     with connect() as api:
-        planned = _send(api, "plan", file, document, prune=prune)
+        planned = _send(api, "plan", file, document, prune=prune, source=source)
     _print(planned, "to make", as_json)
-    if check and planned.changes:
+    if check and planned.kept:
+        output.note("The deployment has what the file lacks. `config export` takes it in.")
+    if check and (planned.changes or planned.kept):
         raise typer.Exit(Exit.NO)
 
 
 @app.command()
-def apply(file: File, prune: Prune = False, yes: Yes = False, as_json: AsJson = False) -> None:
+def apply(
+    file: File,
+    prune: Prune = False,
+    environment: Environment = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
     """Bring the deployment in line with a file. It asks before a change that loses data."""
-    document = _read(file)
+    document = _document(file, environment)
     with connect() as api:
         planned = _send(api, "plan", file, document, prune=prune)
         harmful = [
@@ -84,6 +107,19 @@ def apply(file: File, prune: Prune = False, yes: Yes = False, as_json: AsJson = 
         with waiting(api, counted(len(planned.changes), "change"), None):
             made = _send(api, "apply", file, document, prune=prune, destroy=bool(harmful))
     _print(made, "made", as_json)
+
+
+def _document(file: Path, environment: str | None) -> Json:
+    with _naming(file):
+        return resolve(_read(file), environment)
+
+
+@contextmanager
+def _naming(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        fail(f"{file}: {error}")
 
 
 def _read(file: Path) -> Json:
@@ -108,7 +144,9 @@ def _finite(text: str) -> float | str:
     return float(text) if abs(float(text)) < float("inf") else text
 
 
-def _send(api: "Client", verb: str, file: Path, document: Json, **query: bool) -> ConfigChanges:
+def _send(
+    api: "Client", verb: str, file: Path, document: Json, **query: bool | str | None
+) -> ConfigChanges:
     try:
         answer = api.request("POST", f"/config/{verb}", query=query, body=document, patient=True)
     except ApiError as error:

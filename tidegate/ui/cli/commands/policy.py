@@ -1,6 +1,6 @@
 """`tidegate policy`: a source's caps and limits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Annotated
 
@@ -8,7 +8,7 @@ import typer
 
 from tidegate.answers import Json
 from tidegate.errors import Invalid
-from tidegate.sources.policy_text import parse_fields
+from tidegate.sources.policy_text import FieldValue, format_value, parse_fields
 from tidegate.terminal import counted, size
 from tidegate.ui.cli import output
 from tidegate.ui.cli.parameters import AsJson, Source, Yes, parse_pairs, source_path
@@ -72,28 +72,28 @@ def _print(policy: Json, as_json: bool) -> None:
     if as_json:
         output.print_json(policy)
         return
-    rows = [(name, _shown(name, value), "") for name, value in policy.items() if name != "tables"]
+    shared = {name: value for name, value in policy.items() if name != "tables"}
+    rows = [(name, _shown(name, value), "") for name, value in _flat(shared)]
     rows += [
         (name, _shown(name, value), table)
         for table, own in policy["tables"].items()
-        for name, value in own.items()
-        if value is not None and name != "retention"
-    ]
-    rows += [
-        (f"retention.{name}", str(value), table)
-        for table, own in policy["tables"].items()
-        for name, value in (own.get("retention") or {}).items()
+        for name, value in _flat(own)
+        if value is not None
     ]
     output.print_table(["Field", "Value", "Table" if policy["tables"] else ""], rows)
 
 
-def _shown(name: str, value: bool | float | str | list[str] | None) -> str:
-    if isinstance(value, list):
-        return ", ".join(value) or "none"
+def _flat(fields: Json, prefix: str = "") -> Iterator[tuple[str, FieldValue]]:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _shown(name: str, value: FieldValue) -> str:
     if value is None:
         return "unlimited"
-    return (
-        f"{value} ({size(value)})"
-        if "bytes" in name and isinstance(value, int)
-        else str(value).lower()
-    )
+    if type(value) is int:
+        return f"{value} ({size(value)})" if "bytes" in name else str(value)
+    return format_value(name, value) or "none"
