@@ -4,7 +4,7 @@ Such a *residue* is kept in the mirror's `_tg_residue`, so that the value needs 
 
 | The value | Its residue | Example |
 |---|---|---|
-| A time as text | The digits below a microsecond, another offset, Go's monotonic clock | `789+02:00` |
+| A time as text | Digits below a microsecond, another offset, Go's monotonic clock | `789+02:00` |
 | A time as a number | What it has more than the column's time | `789` |
 | JSON | For each key in turn, its place among its object's keys when those are sorted | `1,0` |
 
