@@ -230,6 +230,7 @@ def roll_out_a_table(cli, source, device):
         assert "1 (canary on 1 device)" in cli.out("publications release --percent 10", name)
         assert "release 1, with 1 row" in cli.out("publications promote", name)
         assert "release 2," in cli.out("publications rollback --to 1", name)
+        assert "release 2," in cli.out("publications forget --yes --table cards", name)
         assert "1 pending" in cli.out("publications list", source.name)
         cli.run("wait --timeout 0 --publication cards", source.name, status=1)
         cli.run("publications delete --yes", name)

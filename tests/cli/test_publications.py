@@ -48,6 +48,8 @@ def test_a_price_list_reaches_a_real_agent(cli, source, gateway, name, db, tmp_p
         "tables"
     ]
     assert exported["filter"] == {"column": "site", "label": "site"}
+    assert file.read_text().endswith("\n#   device-1: applied, wants release 4, has 4\n")
+    assert "#" not in cli.out("config export --no-states --source", source.name)
     assert cli.json("config plan", file)["changes"] == []
     file.write_text(file.read_text().replace('label = "site"', "device = true"))
     assert "change the publication prices" in cli.out("config apply", file)

@@ -14,10 +14,15 @@ from tests.pipeline.publishing import BY_SITE, PRICES, Shop, downloaded, rows
 from tidegate.db.connections import connect
 from tidegate.db.notifications import Signal
 from tidegate.device.capture.schema_discovery import uninstall
+from tidegate.device.commands.status import status
 from tidegate.device.link.messages import STATUS
 from tidegate.device.sqlite.database import Database
 from tidegate.diagnosis.service import diagnose_device, diagnose_source
+from tidegate.erasure import erased_columns
+from tidegate.erasure.rows.service import Where, erase_rows
+from tidegate.erasure.service import erase_column
 from tidegate.errors import Conflict, Invalid
+from tidegate.lineages.removal import remove_device_rows
 from tidegate.publications.publisher import EVERYTHING
 from tidegate.publications.service import Publishing
 from tidegate.wire.releases import Answer, inflate_chunk
@@ -573,3 +578,92 @@ def test_under_random_faults_a_device_always_has_a_whole_release(shop, seed):
     till.until(lambda: shop.turn() or shop.states()["till"][0] == "applied")
     shop.settle(70)
     assert rows(till) == shop.wanted(f"site = '{site}'")
+
+
+def copies(shop, text):
+    """Count the places in which Postgres keeps a value for publications."""
+    return shop.db.execute(
+        "SELECT (SELECT count(*) FROM tidegate.published_rows r WHERE r::text ~ %(text)s)"
+        " + count(*) FROM pg_stats s WHERE tablename = 'published_rows' AND s::text ~ %(text)s",
+        {"text": text},
+    ).fetchone()[0]
+
+
+@pytest.fixture
+def customers(shop):
+    """A till has sent its customers, and another has two releases of them and of the prices."""
+    office = shop.till("office", "CREATE TABLE people (id INTEGER PRIMARY KEY, name, phone)", ())
+    office.app.run("INSERT INTO people VALUES (1, 'Ann', 'tel-secret'), (2, 'Bob', 'tel-2')")
+    office.settle()
+    shop.fill(3)
+    shop.run("CREATE VIEW shop.known AS SELECT id, name, phone FROM shop.people")
+    shop.publish(PRICES, {"from": "shop.known", "to": "people", "key": ["id"]}, release="manual")
+    shop.publishing.release("prices", {}, None)
+    shop.run("UPDATE shop.price_list SET cents = 20")
+    shop.publishing.release("prices", {}, None)
+    shop.run("UPDATE shop.price_list SET cents = 30; ANALYZE tidegate.published_rows")
+    till = shop.till(receive=["prices", "people"])
+    shop.settle()
+    assert copies(shop, "secret") > 1
+    yield till
+    erased_columns.forget_source(shop.db, "shop")
+
+
+@pytest.mark.parametrize("how", ["row", "column", "device"])
+def test_what_is_erased_leaves_every_release_and_nothing_else_is_released(shop, customers, how):
+    if how == "row":
+        erase_rows(shop.db, "shop", Where("people", "name", "Ann"), "test", dry_run=False)
+    elif how == "column":
+        erase_column(shop.db, "shop", "people", "phone", "test", dry_run=False)
+    else:
+        with shop.db.transaction():
+            assert remove_device_rows(shop.db, shop.source, "office", "test") is None
+    left = {"row": [(2, "Bob", "tel-2")], "column": [(1, "Ann", None), (2, "Bob", None)]}
+    assert copies(shop, "secret") == 0
+    for cents in ([20, 20, 20], [1, 2, 3]):
+        shop.settle()
+        assert rows(customers, "SELECT * FROM people") == left.get(how, [])
+        assert ([row[3] for row in rows(customers)], shop.states()["till"][0]) == (cents, "applied")
+        shop.publishing.roll_back("prices", 1)
+
+
+def test_an_erasure_deletes_the_releases_of_a_publication_that_cannot_be_read(shop, customers):
+    shop.run("DROP VIEW shop.known")
+    erase_rows(shop.db, "shop", Where("people", "name", "Ann"), "test", dry_run=False)
+    shop.settle()
+    assert (copies(shop, "secret"), problems(shop)) == (0, ["publication_failing"])
+    assert len(rows(customers)) == 3
+    shop.run("CREATE VIEW shop.known AS SELECT id, name, phone FROM shop.people")
+    shop.publishing.release("prices", {}, None)
+    shop.settle()
+    assert rows(customers, "SELECT name FROM people") == [("Bob",)]
+
+
+def test_a_deleted_row_can_be_forgotten(shop):
+    shop.fill(3, "'secret ' || n")
+    shop.publish()
+    till = shop.till()
+    shop.settle()
+    shop.run("DELETE FROM shop.price_list WHERE sku = 2")
+    with pytest.raises(Invalid, match="never written a table 'price_list'"):
+        shop.publishing.forget("prices", ["price_list"])
+    shop.publishing.forget("prices", [])
+    shop.publishing.roll_back("prices", 1)
+    shop.settle()
+    assert (copies(shop, "secret 2"), rows(till)) == (0, shop.wanted())
+    assert shop.publication().waiting is None
+
+
+def test_the_devices_own_status_shows_what_it_receives(shop):
+    shop.fill(3)
+    shop.publish()
+    till = shop.till(schema=OWN_TABLE.format("CHECK (cents > 0)"))
+    shop.settle()
+    assert (
+        status(till.config.state).lines()[-1] == "Receives prices: release 1 of prices is applied"
+    )
+    shop.run("UPDATE shop.price_list SET cents = 0")
+    shop.settle()
+    till.kill()
+    (held,) = status(till.config.state).publications
+    assert (held.release, held.state, held.problem) == (2, "failed", shop.error())

@@ -25,6 +25,7 @@ from tidegate.mirror.history.view import record_views
 from tidegate.mirror.pages import Page, Walk, by_index
 from tidegate.mirror.rules.mapping import RESIDUE
 from tidegate.mirror.tables import column_types, existing, quoted, run
+from tidegate.publications.erasure import erase_copies
 from tidegate.reviews.approval import refusal_as_conflict
 from tidegate.sources.store import get_source
 
@@ -84,6 +85,8 @@ class Clearing(Task):
                 self._go_to("copies", step)
             case "copies":
                 self._clear_copies(step)
+                tables = [each.table for each in self.report.tables]
+                erase_copies(step.connection, self.report.source, tables)
                 return False
         return True
 

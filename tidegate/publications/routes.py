@@ -13,7 +13,14 @@ from tidegate.fleet.rules import parse_selector
 from tidegate.publications import service, store
 from tidegate.publications.models import Delivery, Progress, PublicationView, State
 from tidegate.publications.service import Publishing
-from tidegate.publications.views import NewPublication, NewRelease, Promotion, Publisher, Rollback
+from tidegate.publications.views import (
+    Forgetting,
+    NewPublication,
+    NewRelease,
+    Promotion,
+    Publisher,
+    Rollback,
+)
 from tidegate.sources.views import WatchedSource
 
 router = APIRouter(prefix="/sources/{source}/publications", tags=["publications"])
@@ -106,6 +113,15 @@ def roll_back_release(
 ) -> PublicationView:
     """Make a new release for all devices, with an earlier one's content."""
     publishing.roll_back(name, body.to if body else None)
+    return _view(publishing, name)
+
+
+@router.post("/{name}/forget")
+def forget_rows(
+    publishing: Publisher, name: Name, body: Forgetting | None = None
+) -> PublicationView:
+    """Give every release the tables as they are now, so that no earlier row can be sent again."""
+    publishing.forget(name, body.tables if body else [])
     return _view(publishing, name)
 
 

@@ -19,6 +19,7 @@ from tidegate.terminal import counted, inert_lines
 from tidegate.toml_text import parse_toml
 from tidegate.ui.cli import output
 from tidegate.ui.cli.commands.jobs import waiting
+from tidegate.ui.cli.commands.publications import state_comments
 from tidegate.ui.cli.parameters import AsJson, OfSource, Yes
 from tidegate.ui.cli.session import Exit, confirm, connect, exit_for, fail
 
@@ -44,15 +45,20 @@ def export(
     file: Annotated[Path | None, typer.Argument(help="Where to write. Default: print.")] = None,
     source: Annotated[str | None, typer.Option(help="Only this source.")] = None,
     environment: Environment = None,
+    states: Annotated[
+        bool, typer.Option(help="End with comments on where devices stand with publications.")
+    ] = True,
     as_json: AsJson = False,
 ) -> None:
     """Write out the configuration. It has no secret, so it can be kept in git."""
     with connect() as api:
         document = api.get("/config", source=source)
+        comments = state_comments(api, document) if states and not as_json else ""
     if file and file.is_file() and not as_json:  # Its environments stay.
         with _naming(file):
             document = refresh(_read(file), environment, document)
     data = json.dumps(document, indent=2).encode() if as_json else msgspec.toml.encode(document)
+    data += comments.encode()
     if file is None:
         typer.echo(inert_lines(data.decode()) if sys.stdout.isatty() else data, nl=False)
         return

@@ -1,6 +1,6 @@
 """`tidegate publications`: Postgres tables that devices receive."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -21,6 +21,9 @@ from tidegate.ui.cli.parameters import (
     source_path,
 )
 from tidegate.ui.cli.session import confirm, connect, fail
+
+if TYPE_CHECKING:
+    from tidegate.client import Client
 
 app = typer.Typer(help="Postgres tables that devices receive.")
 
@@ -147,6 +150,22 @@ def rollback(
 
 
 @app.command()
+def forget(
+    publication: Publication,
+    tables: Annotated[
+        list[str] | None,
+        typer.Option("--table", help="Only this one, by its name on devices. May repeat."),
+    ] = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Take rows that were deleted or changed out of all releases, so that none is sent again."""
+    path, which = _path(publication), ", ".join(tables or ["all tables"])
+    confirm(f"give every release of {publication} the present rows of {which}", yes)
+    _post(f"{path}/forget", {"tables": tables or []}, as_json)
+
+
+@app.command()
 def delete(publication: Publication, yes: Yes = False, as_json: AsJson = False) -> None:
     """Delete a publication and its releases. Devices keep their tables as they are."""
     path = _path(publication)
@@ -155,6 +174,22 @@ def delete(publication: Publication, yes: Yes = False, as_json: AsJson = False) 
         confirm(f"delete {publication} and its releases", yes)
         api.delete(path)
     output.report(found, as_json, f"Deleted {publication}. Devices keep their tables.")
+
+
+def state_comments(api: "Client", document: Json) -> str:
+    """Say where each device stands with a configuration's publications, as comments of TOML."""
+    lines = []
+    for source in document.get("sources", ()):
+        for each in api.get(f"{source_path(source)}/publications")["items"]:
+            lines.append(f"The publication {source}/{each['name']}:")
+            listed = api.items(f"{source_path(source)}/publications/{each['name']}/devices")
+            lines += sorted(
+                f"  {one.device}: {one.state}, wants release {one.wanted_release or 'none'},"
+                f" has {one.applied_release or 'none'}"
+                for one in parse_each(Delivery, listed)
+            )
+    head = "\n# Where devices stood at the export. `config plan` and `config apply` ignore this.\n"
+    return head + "".join(f"# {line}\n" for line in lines) if lines else ""
 
 
 def _post(path: str, body: Json, as_json: bool) -> None:
