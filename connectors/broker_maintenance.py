@@ -25,6 +25,7 @@ from tidegate.db.connections import Connection, Pool
 from tidegate.db.periodic_tasks import claim_task, delete_old_history
 from tidegate.revocations.rules import Run
 from tidegate.revocations.store import require_checked
+from tidegate.rotation import steps as rotation
 from tidegate.settings import Settings
 from tidegate.sources.store import Depth, all_sources, record_depths
 
@@ -36,6 +37,7 @@ _POSTGRES_WAIT_SECONDS = 2
 _INSPECT_SECONDS = 5
 _DELETE_HISTORY_SECONDS = 60
 _REPAIR_SECONDS = 300
+_OLD_PASSWORDS_SECONDS = 60
 _REFUSALS_A_ROUND = 2000
 
 
@@ -59,6 +61,7 @@ class _Maintenance:
         self._uncounted: Counter[str] = Counter()
         self._full_queues = FullQuorumQueues()
         self._due: dict[str, float] = {}
+        self._rotating_until = 0.0
         self._repaired_in: Run | None = None
         """Each process repairs at once when it starts, and when Postgres may have gone back."""
 
@@ -75,6 +78,7 @@ class _Maintenance:
             # Before anything that needs Postgres, whose absence is one way to fill a queue.
             publishers.add(refusals or [])
             publishers.disconnect()
+        is_busy = bool(refusals or publishers)
         with self._pool.connection(_POSTGRES_WAIT_SECONDS) as connection:
             run = require_checked(connection)  # Or the repair would bring revoked accounts back.
             if self._uncounted:
@@ -95,8 +99,12 @@ class _Maintenance:
                 if self._claim_if_due(connection, "inspect", _INSPECT_SECONDS):
                     remove_forwarding(broker)
                 if self._claim_if_due(connection, "measure", _BUSY_ROUND_SECONDS):
-                    return self._measure_queues(broker, connection) or bool(refusals or publishers)
-        return bool(refusals or publishers)
+                    is_busy |= self._measure_queues(broker, connection)
+                if self._claim_if_due(connection, "old_passwords", _OLD_PASSWORDS_SECONDS):
+                    rotation.request_old(connection)
+                if rotation.advance(connection, broker):
+                    self._rotating_until = time.monotonic() + _ROUND_SECONDS
+        return is_busy or time.monotonic() < self._rotating_until
 
     def _claim_if_due(self, connection: Connection, task: str, seconds: float) -> bool:
         """Claim a periodic task for this process. Postgres keeps its name, so do not change it."""

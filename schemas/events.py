@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 __all__ = [
     "EVENT_TYPES",
+    "AccessChanged",
     "AnyEvent",
     "CompletenessChanged",
     "ControlKind",
@@ -242,6 +243,20 @@ class DeliveryChanged(Event, kw_only=True):
         return f"{self.source}/{self.device}/{self.publication}"
 
 
+class AccessChanged(Event, kw_only=True):
+    """A device's password changes, or a unit is kept out. Its `source_table` is empty."""
+
+    TYPE = "integration.edge_device.access_changed.v1"
+
+    device: str
+    change: str
+    reason: str | None
+
+    @property
+    def key(self) -> str:
+        return f"{self.source}/{self.device}"
+
+
 AnyEvent = (
     ControlRequested
     | IngestionPaused
@@ -258,5 +273,6 @@ AnyEvent = (
     | CompletenessChanged
     | ReleaseChanged
     | DeliveryChanged
+    | AccessChanged
 )
 EVENT_TYPES: tuple[type[Event], ...] = AnyEvent.__args__

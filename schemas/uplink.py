@@ -235,6 +235,7 @@ class Status(Struct):
     agent_version: Token | None = None
     deflate_answer: bool = False
     through: Seq = 0
+    answers: Annotated[list[Token], Meta(max_length=16)] = []
     report_id: Annotated[Text, Meta(max_length=128)] | None = None
     """Of its last `Report`, if it receives publications. Empty in a compact status."""
 

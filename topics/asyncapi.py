@@ -33,17 +33,21 @@ class TelemetryBatch(uplink.TelemetryBatch[uplink.Sample]):
 
 
 class VerifyResponse(uplink.Reply):
-    """The answer to a verify request. docs/reference/verify.md has the fields of each kind."""
+    """The answer to a request. docs/reference/verify.md has the fields of each kind."""
 
 
 class VerifyRequest(Struct):
-    """A question about a table's rows. docs/reference/verify.md has the fields of each kind."""
+    """A question about a table's rows, or a request to the agent, which has a `request_kind`.
+
+    docs/reference/verify.md has the fields of each kind.
+    """
 
     format_version: Literal[1]
-    verify_id: str
     request_id: str
-    source_table: str
-    verify_kind: Literal["begin", "scan", "ranges", "keys", "end"]
+    verify_id: str | None = None
+    source_table: str | None = None
+    verify_kind: Literal["begin", "scan", "ranges", "keys", "end"] | None = None
+    request_kind: Literal["log", "rotate"] | None = None
 
 
 PAYLOADS: dict[Up | Down, type[Struct]] = {

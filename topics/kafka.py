@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from tidegate.schemas.events import (
     EVENT_TYPES,
+    AccessChanged,
     CompletenessChanged,
     DeliveryChanged,
     DeviceEvent,
@@ -65,6 +66,7 @@ REVOCATIONS = Topic(
 _EVENT_KEYS = {
     LineageEvent: "source/device/table",
     DeviceEvent: "source/device",
+    AccessChanged: "source/device",
     ReviewEvent: "review id",
     CompletenessChanged: "source",
     ReleaseChanged: "source/publication",

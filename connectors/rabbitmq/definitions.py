@@ -1,7 +1,5 @@
 """The accounts, permissions, queues and policies that RabbitMQ should have. No I/O."""
 
-import base64
-import hashlib
 import re
 import secrets
 from collections.abc import Iterable
@@ -10,6 +8,7 @@ from typing import Any
 from tidegate.fleet.store import Account
 from tidegate.sources.store import Source
 from tidegate.topics.mqtt import Down, Up
+from tidegate.wire.requests import password_hash
 
 Definition = dict[str, Any]
 """An entry as RabbitMQ's management API takes and gives it, but for its virtual host."""
@@ -56,9 +55,9 @@ def new_account(
     """Make an account and its password. The account keeps only RabbitMQ's hash of the password."""
     # It is the MQTT client id too, and whoever can guess that can throw the device off.
     username = username or username_prefix(source, device) + secrets.token_hex(12)
-    password, salt = password or secrets.token_hex(24), secrets.token_bytes(4)
-    hashed = base64.b64encode(salt + hashlib.sha256(salt + password.encode()).digest())
-    return Account(source, device, username, hashed.decode()), password
+    password = password or secrets.token_hex(24)
+    hashed = password_hash(password, secrets.token_bytes(4))
+    return Account(source, device, username, hashed), password
 
 
 def session_queue(client_id: str) -> str:

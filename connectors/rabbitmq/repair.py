@@ -23,6 +23,7 @@ from tidegate.fleet import store as devices
 from tidegate.fleet.store import Account, list_accounts
 from tidegate.ingest.store.pending_gaps import Reach, note_loss
 from tidegate.lineages.rules.gaps import Loss
+from tidegate.rotation import store as rotations
 from tidegate.settings import Settings
 from tidegate.sources.store import Source, all_sources, get_source, lock_source, record_queue_hazard
 
@@ -183,8 +184,9 @@ def _repair_accounts(broker: RabbitMQ, state: _BrokerState, accounts: list[Accou
 def recover_accounts(broker: RabbitMQ, connection: Connection) -> None:
     """Adopt each account whose hash has the digest that the record gave for its device.
 
-    The device's other accounts have a password that was rotated away, and are deleted. A device
-    that is left with none needs a rotation.
+    So is one that has the hash which the device has offered since. The device's other accounts have
+    a password that was rotated away, and are deleted. A device that is left with none needs a
+    rotation.
     """
     for source in all_sources(connection):
         if not devices.lost_accounts(connection, source):
@@ -193,12 +195,13 @@ def recover_accounts(broker: RabbitMQ, connection: Connection) -> None:
             lock_source(connection, source.name)
             wanted = devices.lost_accounts(connection, source)
             ours = set(broker.usernames(username_prefix(source.name)))
-            found, stale = [], []
+            offered, found, stale = rotations.offered(connection, source), [], []
             for user in broker.listing("users", columns="name,password_hash"):
                 username, hashed = user["name"], user["password_hash"] or ""
                 if username not in ours or (device := username.split(".")[2]) not in wanted:
                     continue
-                if hashlib.sha256(hashed.encode()).hexdigest() == wanted[device]:
+                digest = hashlib.sha256(hashed.encode()).hexdigest()
+                if digest == wanted[device] or hashed == offered.get(device):
                     found.append(Account(source.name, device, username, hashed))
                 else:
                     stale.append(username)

@@ -29,6 +29,7 @@ from tests.chaos.prices import Prices
 from tests.chaos.replacements import Replacements
 from tests.chaos.revocations import Revocations
 from tests.chaos.rig import Rig
+from tests.chaos.rotations import Rotations
 from tests.chaos.run import FAILOVERS, run
 from tidegate.local import StackError
 
@@ -101,11 +102,12 @@ def _run_seeds(rig, options):
                 Prices(rig, seed) as prices,
                 Newcomers(rig) as newcomers,
                 Revocations(rig, seed) as revocations,
+                Rotations(rig, seed) as rotations,
             ):
                 failovers = [] if options.no_failovers else FAILOVERS
                 first = harmless_round(kinds)
                 results.append(run(fleet, seed, options.faults, failovers, _stamped, kinds, first))
-                checks = (revocations, changes, clones, jobs, swaps, bank, prices)
+                checks = (revocations, rotations, changes, clones, jobs, swaps, bank, prices)
                 if results[-1].is_at_rest:
                     results[-1].findings += [found for each in checks for found in each.check()]
                     results[-1].findings += newcomers.check(fleet.setback)
@@ -118,6 +120,7 @@ def _run_seeds(rig, options):
                 say(f"    and answered with a warning that Kafka lacks it: {revocations.warnings}")
                 lost = revocations.made_in(fleet.setback.spans)
                 say(f"    of which a failover or a restore took back: {_counts(lost)}")
+                say(f"rotations: {rotations.count}, through {rotations.power_cuts} power cuts")
                 say(f"jobs that were killed half done: {_counts(jobs.killed)}")
                 say(f"databases swapped: {_counts(swaps.gateway.swaps)}")
                 if not results[-1].findings:

@@ -10,6 +10,8 @@ from avro.io import BinaryDecoder, DatumReader
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from tests.chaos.rig import PARTITIONS
+from tidegate.revocations.topic import read_entries
+from tidegate.settings import Settings
 
 INGRESS = "edge.ingress.v1"
 CHANGELOG = "tidegate-backlog-changelog"
@@ -29,6 +31,11 @@ def read_topic(rig, topic):
             else:
                 raise KafkaException(error)
     return records
+
+
+def in_kafka(rig):
+    """Kafka's copy of the record of revocations."""
+    return read_entries(Settings.model_construct(kafka_bootstrap=rig.endpoints.kafka_bootstrap))
 
 
 def committed_offsets(rig):

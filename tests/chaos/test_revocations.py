@@ -8,14 +8,14 @@ import psycopg
 import pytest
 from confluent_kafka.admin import AdminClient
 
+from tests.chaos.records import in_kafka
 from tests.cli.terminal import Terminal
+from tests.fleet.units import ScriptedUnit, ask, is_let_in, wait_rotated
 from tests.pipeline.helpers import drained
 from tests.pipeline.test_erasure import SECRET, holders
 from tidegate.errors import Unavailable
 from tidegate.local.conda import fetch_program
 from tidegate.local.waiting import wait_until
-from tidegate.revocations.topic import read_entries
-from tidegate.settings import Settings
 from tidegate.testing.device import ScriptedDevice
 from tidegate.testing.source import ScratchSource
 from tidegate.topics.admin import topic_id
@@ -78,17 +78,6 @@ def enrol(source, token, name, key):
     return source.api.post(url, json=body, headers=bearer(token))
 
 
-def is_let_in(rig, account):
-    """Whether the broker has the account with this password, which takes no MQTT client."""
-    url = httpx.URL(rig.endpoints.broker_admin_url).copy_with(userinfo=b"", path="/api/whoami")
-    answer = httpx.get(url, auth=(account["username"], account["password"]), trust_env=False)
-    return "not management user" in answer.text.lower()
-
-
-def in_kafka(rig):
-    return read_entries(Settings.model_construct(kafka_bootstrap=rig.endpoints.kafka_bootstrap))
-
-
 def query(rig, statement, *values):
     with psycopg.connect(rig.endpoints.postgres_dsn) as db:
         return db.execute(statement, values or None).fetchall()
@@ -103,6 +92,7 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
     child = source.api.post("/tokens", json={"name": "child"}, headers=bearer(token)).json()
     old = {name: source.account(name) for name in ("revoked", "rotated", "revived", "unlucky")}
     old["replaced"] = enrol(source, image, "replaced", "a").json()
+    units = {name: ScriptedUnit(source, image, name) for name in ("by-itself", "pending")}
     once = source.call("POST", "/enrolment-tokens", wanted | {"max_uses": 1})
 
     def imported(**more):
@@ -168,6 +158,17 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
         "POST", f"/sources/{forgotten.name}/erase-column", erased | {"source_table": "t"}
     )
 
+    units["by-itself"].offer(units["by-itself"].request_rotation())
+    wait_rotated(source, "by-itself")
+    pending = units["pending"].request_rotation()
+    # The broker gets this one's new password, and Postgres never commits that.
+    caught = units["caught"] = ScriptedUnit(source, image, "caught")
+    with psycopg.connect(rig.endpoints.postgres_dsn) as db:
+        never = "CHECK (name <> 'caught' OR enrolment_key_hash IS NOT NULL)"
+        db.execute(f"ALTER TABLE tidegate.devices ADD {never}")
+    caught.offer(caught.request_rotation())
+    wait_until(lambda: is_let_in(rig.endpoints, caught.next_account), "the broker is not told")
+
     def lose_accounts():
         for name in ("unlucky", "reissued"):
             httpx.delete(f"{rig.endpoints.broker_admin_url}/api/users/{new[name]['username']}")
@@ -204,8 +205,17 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
         f"{source.name}/{n}" for n in ("reissued", "unlucky")
     ]
     # PL assert "password_lost" in source.api.get(f"{devices}/unlucky/why").text
-    assert [name for name, account in old.items() if is_let_in(rig, account)] == []
-    assert [name for name in new if is_let_in(rig, new[name])] == ["rotated", "revived", "gone"]
+    assert [name for name, account in old.items() if is_let_in(rig.endpoints, account)] == []
+    assert [name for name in new if is_let_in(rig.endpoints, new[name])] == [
+        "rotated",
+        "revived",
+        "gone",
+    ]
+    units["pending"].offer(pending)
+    for name, unit in units.items():
+        wait_rotated(source, name)
+        works = [is_let_in(rig.endpoints, each) for each in (unit.account, unit.next_account)]
+        assert works == [False, True] and ask(source, image, name, unit.key).status_code == 409
     report = overview()["restore"]
     assert report["cause"] == "restore"
     assert {"column.erase", "token.revoke"} <= {each["action"] for each in report["applied_again"]}

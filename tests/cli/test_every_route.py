@@ -102,6 +102,8 @@ def manage_a_source(cli):
     pump = f"{plant}/pump"
     first = re.search(r"Password (\S+)", cli.out("devices add", pump))[1]
     assert cli.json("devices rotate --yes", pump)["password"] != first
+    assert "never been heard from" in cli.error("devices logs", pump, status=4)
+    assert cli.json("devices rotate --yes", plant, status=1)["devices"][0]["outcome"] == "unable"
     assert "State never_seen\nConnected no" in cli.out("devices show", pump)
     cli.run("devices revoke --yes", pump)
     assert f"\n{pump} revoked no - " in cli.out("devices list", plant)

@@ -32,7 +32,7 @@ def test_a_device_from_its_first_day_to_its_last(cli, source, name):
 
     cli.run("devices revoke --yes", name)
     cli.follow(cli.why(name, "revoked")["revoked"])
-    assert "revoked" not in cli.why(name, "offline")
+    assert "revoked" not in cli.why(name, "locked_out")
 
 
 def test_broken_capture_is_told_with_or_without_a_lineage(cli, source, chained, name):

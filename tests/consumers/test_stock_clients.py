@@ -61,6 +61,8 @@ def events(source, registry_url):
         source.set_policy(offline_after_seconds=600)
         device.status()
         fail_a_release(source, device)
+        device.disconnect()
+        source.call("POST", f"/sources/{source.name}/devices/{device.name}/rotate")
         records = []
 
         def all_came():

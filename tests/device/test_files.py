@@ -47,7 +47,7 @@ def test_the_content_is_on_the_disk_before_its_name_and_the_name_before_it_retur
 def test_damaged_credentials_are_mended_from_their_copy(file, cut):
     whole = file.read_bytes()
     file.write_bytes(cut(whole))
-    assert (broker_for(file).password, file.read_bytes()) == ("password", whole)
+    assert (broker_for(file).account.password, file.read_bytes()) == ("password", whole)
     assert {stat.S_IMODE(each.stat().st_mode) for each in file.parent.iterdir()} == {0o600}
 
 
@@ -56,7 +56,7 @@ def test_an_earlier_agents_credentials_get_their_copy_at_the_first_start(tmp_pat
     file.write_text(json.dumps({"format_version": 1, **ACCOUNT._asdict()}))
     broker_for(file)
     file.write_text("")
-    assert broker_for(file).password == "password"
+    assert broker_for(file).account.password == "password"
 
 
 @pytest.mark.parametrize("cut", CUTS.values(), ids=CUTS)

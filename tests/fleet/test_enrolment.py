@@ -5,33 +5,15 @@ import secrets
 import socket
 import sqlite3
 import stat
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from urllib.parse import urlsplit
 
-import httpx
 import pytest
 
-from tests.device.broker import AGENT
+from tests.fleet.units import Unit, ask, new_token
 from tidegate import __version__
 from tidegate.local.waiting import wait_until
 from tidegate.testing.device import ScriptedDevice
-
-
-def new_token(source, **options):
-    body = {"name": "image", "source": source.name, "max_uses": 10} | options
-    return source.call("POST", "/enrolment-tokens", body)
-
-
-def ask(source, token, name, key=None):
-    return httpx.post(
-        f"{source.endpoints.api_url}/enrol",
-        json={"name": name, "key": key or secrets.token_hex(32)},
-        headers={"Authorization": f"Bearer {token['token']}"},
-        trust_env=False,
-        timeout=60,
-    )
 
 
 def refusal(answer):
@@ -129,29 +111,6 @@ def test_an_api_token_expires_and_so_do_those_that_it_made(cli, source, db):
     assert image["expires_at"] == made["expires_at"]
     db.execute("UPDATE tidegate.api_tokens SET expires_at = now() WHERE id = %s", [made["id"]])
     assert "expired" in theirs.error("status", status=5)
-
-
-class Unit:
-    """A copy of one image: an application's database, and the agent with a token."""
-
-    def __init__(self, source, folder, token, rows=1):
-        folder.mkdir()
-        self.folder, broker = folder, urlsplit(source.endpoints.mqtt_url)
-        (folder / "token").write_text(f"{token['token']}\r\n")
-        (folder / "serial").write_text("aa:bb\0")
-        (folder / "agent.toml").write_text(
-            'db = "app.db"\nstate = "state"\nenrol_token_file = "token"\nname_file = "serial"\n'
-            f'enrol_url = "{source.endpoints.api_url}"\nmqtt_url = "mqtt://127.0.0.1:{broker.port}"\n'
-        )
-        with closing(sqlite3.connect(folder / "app.db")) as app, app:
-            app.execute("CREATE TABLE t (id INTEGER PRIMARY KEY)")
-            app.executemany("INSERT INTO t VALUES (?)", [(n,) for n in range(rows)])
-
-    def sync(self, *flags, timeout=60):
-        command = [*AGENT, "run", "--config=agent.toml", "--once", f"--timeout={timeout}", *flags]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
-        assert "Traceback" not in done.stderr
-        return done.stderr.splitlines()[-1]
 
 
 def test_a_unit_enrols_once_and_its_replacement_takes_over(cli, source, tmp_path):

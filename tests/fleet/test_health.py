@@ -57,6 +57,7 @@ def report(db, device_id, seconds_ago, **fields):
 class RandomFleet:
     def __init__(self, rig, seed):
         self.db, self.source, self.chance = rig.db, rig.source, random.Random(seed)
+        self.skew = random.Random(seed)
         copy = """
             INSERT INTO tidegate.schema_reviews
                 (source_id, source_table, fingerprint, schema, classification, status)
@@ -94,6 +95,13 @@ class RandomFleet:
             enrolment=self.chance.choice([None, "imported", "enrolled" if account else "replaced"]),
             lost_account="" if account is None and name.endswith(("0", "5")) else None,
         )
+        if name.endswith("7") and len(name) > 3:
+            kind = self.skew.choice(["enrolment", "password", "issued"])
+            when = ago(self.skew.choice([-60, 1000]))
+            refused = {"kind": kind, "reason": "no", "first_at": when, "last_at": when}
+            insert(self.db, "refused_units", source_id=self.source.id, name=name, **refused)
+        if name.endswith("3") and len(name) > 3:
+            insert(self.db, "rotations", device_id=device_id, requested_by="ann")
         silent_for = 5000 if self.rarely() else 0
         tables = [table for table in "abc" if self.rarely(0.6)]
         for table in tables:
@@ -213,10 +221,11 @@ def test_the_fleet_s_causes_are_those_of_each_device_s_diagnosis(rig):
     ids.append(insert(rig.db, "devices", source_id=rig.source.id, name="empty"))
     report(rig.db, ids[-1], 1)
     assessed, shut_out = assess(rig.db, ids), {"revoked", "not_enrolled", "password_lost"}
+    shut_out |= {"locked_out", "enrolment_refused"}
 
     for device in devices.find_by_ids(rig.db, ids):
         keep_the_pipeline_up(rig)
-        told = diagnose(gather_facts(rig.db, rig.source, device, "unknown", None))
+        told = diagnose(facts := gather_facts(rig.db, rig.source, device, "unknown", None))
         findings = [*told.findings, *(each for table in told.tables for each in table.findings)]
         causes = {each.cause.replace("silent", "offline") for each in findings if each.problem}
         if device.last_seen_at is None and not causes & shut_out:
@@ -225,7 +234,8 @@ def test_the_fleet_s_causes_are_those_of_each_device_s_diagnosis(rig):
             causes -= {"control_unacknowledged"}
         health, found, _ = assessed[device.id]
         assert set(found) == causes, device.name
-        if not device.last_seen_at or (device.last_seen_at < ago(1000) and not device.revoked_at):
+        is_kept_out = device.revoked_at or facts.refused_unit
+        if not device.last_seen_at or (device.last_seen_at < ago(1000) and not is_kept_out):
             assert health == ("offline" if device.last_seen_at else "never_seen")
         else:
             assert (health == "problem") == (not told.healthy), device.name

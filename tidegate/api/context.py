@@ -58,7 +58,7 @@ class Context:
     keeper: Keeper
     _connection_slots: anyio.Semaphore
     enrolment_attempts: RateLimit = field(default_factory=lambda: RateLimit(500, per_second=20))
-    """By token."""
+    """By token, and by device for reports of a lockout."""
     enrolment_refusals: RateLimit = field(default_factory=lambda: RateLimit(20, per_second=0.1))
     """By token, with all unknown tokens as one."""
 

@@ -79,16 +79,19 @@ class Agent:
         *,
         once: bool = False,
         root: str | None = None,
+        answers: Sequence[str] = (),
         wall_clock: Callable[[], float] = time.time,
     ) -> None:
         """With `once`, it sends the changes made so far and does not poll for more.
 
-        `root` is the device's name, as SOURCE/DEVICE.
+        `root` is the device's name, as SOURCE/DEVICE. `answers` are the kinds of request that the
+        caller answers, which each status lists.
         """
         self.state = State(config.state)
         # Whether the next step has work to do even if no message comes.
         self.has_work = False
         self._reporter = Reporter(config.status_interval)
+        self._reporter.answers = answers
         self._root, self._has_adopted_root = root, root is None
         self._failed_at = self._fault_reported_at = -math.inf
         self._config, self._once = config, once

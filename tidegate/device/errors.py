@@ -24,6 +24,11 @@ class DeviceError(Exception):
         self.kind, self.public = kind, public or text
 
 
+def public_text(text: str) -> dict[str, str]:
+    """Return the `extra` of a log line that the cloud may read only as this other text."""
+    return {"public": text}
+
+
 class Busy(DeviceError):
     """The application is using the database. Try again soon."""
 

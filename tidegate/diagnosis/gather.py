@@ -18,6 +18,7 @@ from tidegate.diagnosis.rules.facts import (
     Refusals,
     TableFacts,
 )
+from tidegate.enrolment import refusals as refused_units
 from tidegate.erasure.rows.store import count_present
 from tidegate.errors import NotFound
 from tidegate.fleet.store import Device, find_by_ids
@@ -34,10 +35,12 @@ from tidegate.retention.service import retention_problems, retention_readings
 from tidegate.reviews import misfits
 from tidegate.reviews.rules.questions import Question
 from tidegate.reviews.store import get_review, with_questions
+from tidegate.rotation.store import passwords
 from tidegate.row_events import store as row_topics
 from tidegate.schemas.uplink import Condition, TableStatus
 from tidegate.sources.models import FULL_PERCENT
 from tidegate.sources.store import Source, view_sources
+from tidegate.wire.requests import LOG
 
 _SQL = load_queries(__name__)
 
@@ -49,6 +52,7 @@ class _LastStatus(Struct):
     identity: Identity = field(default_factory=Identity)
     lists_every_table: bool = False
     status_interval: float = 60
+    answers: list[str] | None = None
 
 
 def gather_facts(
@@ -79,6 +83,8 @@ def gather_facts(
         _add_values(connection, device, found, lineages)
         (stored,) = connection.execute(_SQL["status"], values).fetchone() or ({},)
         refused = connection.execute(_SQL["refusals"], values).fetchall()
+        password = passwords(connection, [device.id]).get(device.id)
+        refused_unit = refused_units.standing(connection, source, device.name)
         running = jobs.running(connection, source.id, [device.name])
         published = _publications(connection, source)
         deliveries = publications.of_devices(connection, [device.id] if published else [])
@@ -106,6 +112,10 @@ def gather_facts(
         revoked_at=device.revoked_at,
         awaits_enrolment=device.awaits_enrolment,
         needs_rotation=device.needs_rotation,
+        is_enrolled=device.enrolment == "enrolled",
+        sends_log=LOG in (status.answers or ()),
+        password=password,
+        refused_unit=refused_unit,
         last_seen_at=device.last_seen_at,
         complete_through=device.complete_through,
         reported_at=status.reported_at,

@@ -7,6 +7,7 @@ from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.db.connections import Connection
 from tidegate.diagnosis.gather import gather_facts, gather_source_facts
 from tidegate.diagnosis.models import Cause, Diagnosis, Finding, FleetProblem, SourceDiagnosis
+from tidegate.diagnosis.rules.access import nameless_findings, pending_findings
 from tidegate.diagnosis.rules.diagnose import (
     LOOK_AT_AGENT,
     NEVER_SEEN,
@@ -19,10 +20,12 @@ from tidegate.diagnosis.rules.jobs import job_findings, transaction_findings
 from tidegate.diagnosis.rules.pipeline import event_findings, pipeline_findings
 from tidegate.diagnosis.rules.publications import publication_findings
 from tidegate.diagnosis.rules.tables import retention_findings, row_event_findings
-from tidegate.errors import Unavailable
+from tidegate.enrolment import refusals
+from tidegate.errors import NotFound, Unavailable
 from tidegate.fleet.health import CauseGroup, Census, DeviceFilter, take_census
 from tidegate.fleet.rules import Labels
 from tidegate.fleet.store import Device, find_by_names, get_device
+from tidegate.rotation.store import count_pending
 from tidegate.sources.store import Source
 
 
@@ -40,11 +43,14 @@ def diagnose_source(
     is_heard = not any(each.problem for each in findings)
     findings += [*event_findings(facts), *_table_findings(facts)]
     findings += [*job_findings(facts), *transaction_findings(facts), *publication_findings(facts)]
+    selector = [f"{key}={value}" for key, value in labels.items()]
+    if not labels:
+        findings += nameless_findings(source.name, refusals.without_device(connection, source))
+    findings += pending_findings(source.name, selector, *count_pending(connection, source, labels))
     problems = []
     for group in census.groups:
         for device in find_by_names(connection, source, group.names[:1]):
             table, lineage_id, finding = _example(connection, source, device, group, is_heard)
-            selector = [f"{key}={value}" for key, value in labels.items()]
             listing = tidegate("devices list", source.name, cause=group.cause, label=selector)
             problems.append(
                 FleetProblem(
@@ -103,7 +109,12 @@ def diagnose_device(
     source_table: str | None = None,
 ) -> Diagnosis:
     """Say why a device's tables, or one of them, are behind."""
-    device = get_device(connection, source, name)
+    try:
+        device = get_device(connection, source, name)
+    except NotFound as error:
+        if (refused := refusals.standing(connection, source, name)) is None:
+            raise
+        raise NotFound(f"{error}. A unit cannot enrol under that name: {refused.reason}") from None
     return diagnose(
         gather_facts(connection, source, device, _presence(broker, device), source_table)
     )

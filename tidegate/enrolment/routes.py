@@ -10,12 +10,12 @@ from pydantic import Field
 from tidegate.access.audit import record_action
 from tidegate.answers import Page
 from tidegate.api.auth import OPEN, Manager, Watcher
-from tidegate.api.context import App, Context, Db
+from tidegate.api.context import App, Db
 from tidegate.api.fields import Body, Id, Lifetime, Name, TokenName
 from tidegate.api.paging import Paging
 from tidegate.enrolment import store as enrolment_tokens
 from tidegate.enrolment.models import Credentials, EnrolmentToken, IssuedEnrolmentToken
-from tidegate.enrolment.service import enrol
+from tidegate.enrolment.service import enrol, enrolled_device, note_lockout, note_refusal
 from tidegate.errors import Conflict, Denied
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import get_source
@@ -24,6 +24,9 @@ router = APIRouter(prefix="/enrolment-tokens", tags=["enrolment"])
 open_router = APIRouter(tags=["enrolment"], dependencies=[OPEN])
 
 _bearer = HTTPBearer(auto_error=False, scheme_name="Enrolment", description="An enrolment token")
+_username = HTTPBearer(
+    auto_error=False, scheme_name="Unit", description="A unit's private username"
+)
 
 
 class NewEnrolmentToken(Body):
@@ -97,7 +100,9 @@ def _presented_token(
         if wait := context.enrolment_attempts.take(token.id):
             _ask_to_wait(wait, "this token has had too many attempts")
         return token
-    _count_refusal(context, None, reason := "the enrolment token is unknown")
+    _limit_refusals(
+        context.enrolment_refusals.take(None), reason := "the enrolment token is unknown"
+    )
     record_action(connection, "unknown", "device.enrol_refused", None, "", _detail(request, reason))
     raise HTTPException(401, reason, challenge)
 
@@ -117,7 +122,9 @@ def enrol_device(
     try:
         account, password = enrol(provisioning, token, body.name, body.key)
     except (Conflict, Denied) as error:
-        _count_refusal(context, token.id, str(error))
+        wait = context.enrolment_refusals.take(token.id)
+        note_refusal(provisioning, token.source, body.name, str(error), only_known=wait > 0)
+        _limit_refusals(wait, str(error))
         detail = _detail(request, str(error))
         provisioning.audit("device.enrol_refused", token.source, body.name, **detail)
         raise
@@ -126,9 +133,27 @@ def enrol_device(
     return Credentials(root_topic=root, username=account.username, password=password)
 
 
-def _count_refusal(context: Context, token_id: int | None, reason: str) -> None:
+@open_router.put("/enrol", status_code=204)
+def report_lockout(
+    credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_username)],
+    connection: Db,
+    context: App,
+) -> None:
+    """Take an enrolled unit's word that the broker refuses its password, for `why` to show."""
+    provisioning = Provisioning(context.settings, context.broker, connection, "unit")
+    device = enrolled_device(provisioning, credentials.credentials) if credentials else None
+    if device is None:
+        raise HTTPException(
+            401, "no enrolled unit has this username", {"WWW-Authenticate": "Bearer"}
+        )
+    if wait := context.enrolment_attempts.take(("device", device.id)):
+        _ask_to_wait(wait, "this unit has reported too often")
+    note_lockout(provisioning, device)
+
+
+def _limit_refusals(wait: float, reason: str) -> None:
     """Answer 429 past the limit of refusals, which also bounds what they add to the audit log."""
-    if wait := context.enrolment_refusals.take(token_id):
+    if wait:
         _ask_to_wait(wait, f"too many attempts were refused, this one because {reason}")
 
 

@@ -7,11 +7,24 @@ from that key, so an attempt whose answer was lost can be repeated, and no other
 import hashlib
 import hmac
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tidegate.enrolment.models import Enrolment, EnrolmentToken
 from tidegate.errors import Conflict, Denied
 from tidegate.terminal import counted
+
+RefusalKind = Literal["enrolment", "password", "issued"]
+"""Its enrolment was refused; the broker refuses its password; or an operator issued another."""
+
+
+class RefusedUnit(NamedTuple):
+    """A unit that is kept out, and the name under which it wants in."""
+
+    name: str
+    kind: RefusalKind
+    reason: str | None
+    first_at: datetime
+    last_at: datetime
 
 
 class NameState(NamedTuple):

@@ -57,6 +57,8 @@ class PublishedEvent(Model):
                 return (
                     f"{name}: " + (f"release {release}" if release else "a release") + f" {change}"
                 )
+            case "access_changed", {"change": change, "reason": reason}:
+                return str(change).replace("_", " ") + (f": {reason}" if reason else "")
             case "delivery_changed", {"publication": name, "state": state, "error": error}:
                 return f"{name}: {state}" + (f": {error}" if error else "")
         return ""

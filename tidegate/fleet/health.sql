@@ -10,7 +10,7 @@ WITH asked AS MATERIALIZED (
         jsonb_build_object('reason', causes.reason, 'is_accepted', false))
 ), found AS (
     SELECT d.id, d.source_id, d.name, d.labels, d.revoked_at,
-        c.last_seen_at, c.is_offline, c.agent_version,
+        c.last_seen_at, c.is_offline, c.agent_version, u.kind IS NOT NULL AS is_refused,
         coalesce((SELECT bytes FROM tidegate.device_traffic
                   WHERE device_id = d.id AND month = date_trunc('month', now())::date), 0) AS bytes,
         (SELECT coalesce(sum(staged_rows), 0) FROM tidegate.edge_table_lineages
@@ -20,6 +20,8 @@ WITH asked AS MATERIALIZED (
         array_remove(ARRAY[
             CASE WHEN d.revoked_at IS NOT NULL THEN 'revoked'
                  WHEN d.lost_account = '' THEN 'password_lost'
+                 WHEN u.kind = 'enrolment' THEN 'enrolment_refused'
+                 WHEN u.kind IS NOT NULL THEN 'locked_out'
                  WHEN d.username IS NULL AND (d.enrolment = 'replaced'
                       OR d.enrolment = 'imported' AND c.last_seen_at IS NULL) THEN 'not_enrolled'
                  WHEN c.last_seen_at IS NULL THEN 'never_seen'
@@ -41,6 +43,9 @@ WITH asked AS MATERIALIZED (
                        AND p.created_at <= now() - %(unacknowledged_seconds)s * interval '1 s'
                      OFFSET 0) THEN 'control_unacknowledged' END,
             CASE WHEN t.identity ->> 'duplicate_since' IS NOT NULL THEN 'duplicate_identity' END,
+            (SELECT CASE WHEN obstacle IS NOT NULL THEN 'cannot_rotate'
+                         WHEN requested_at IS NOT NULL THEN 'rotation_pending' END
+             FROM tidegate.device_passwords WHERE device_id = d.id LIMIT 1),
             -- A chained device sends again what was refused, so a later batch makes it good.
             (SELECT 'dead_letters' FROM tidegate.dead_letters r
              WHERE r.source_id = d.source_id AND r.device = d.name AND r.code <> 'unknown_reference'
@@ -133,6 +138,9 @@ WITH asked AS MATERIALIZED (
     CROSS JOIN LATERAL (SELECT * FROM tidegate.device_contacts WHERE device_id = d.id LIMIT 1) AS c
     LEFT JOIN LATERAL (
         SELECT * FROM tidegate.device_statuses WHERE device_id = d.id LIMIT 1) AS t ON true
+    LEFT JOIN LATERAL (
+        SELECT kind FROM tidegate.standing_refusals
+        WHERE source_id = d.source_id AND name = d.name LIMIT 1) AS u ON true
     WHERE (%(ids)s::bigint[] IS NULL OR d.id = ANY (%(ids)s::bigint[]))
       AND (%(deleted)s OR d.deleted_at IS NULL)
       AND (%(source)s::text IS NULL
@@ -144,8 +152,9 @@ WITH asked AS MATERIALIZED (
     OFFSET 0
 ), assessed AS (
     SELECT *, CASE WHEN last_seen_at IS NULL THEN 'never_seen'
-                   WHEN is_offline AND revoked_at IS NULL THEN 'offline'
-                   WHEN causes = '{}' THEN 'ok' WHEN causes <@ '{catching_up}' THEN 'behind'
+                   WHEN is_offline AND revoked_at IS NULL AND NOT is_refused THEN 'offline'
+                   WHEN causes <@ '{rotation_pending}' THEN 'ok'
+                   WHEN causes <@ '{rotation_pending, catching_up}' THEN 'behind'
                    ELSE 'problem' END AS health
     FROM found
 )

@@ -30,6 +30,9 @@ class DeviceView(Model):
     bytes_this_month: int = about("Of its messages and their receipts, over MQTT")
     bytes_last_month: int
     connected: bool | None = about("Null where the broker cannot say, or is not asked")
+    password_set_at: datetime | None = about("Null without an account in force")
+    can_rotate: bool = about("Whether it can change its own password")
+    rotation_requested_at: datetime | None = about("Null unless a new password is pending")
 
     @property
     def label_texts(self) -> list[str]:
@@ -76,3 +79,18 @@ class ImportedDevice(Model):
 
 class ImportResult(Model):
     devices: list[ImportedDevice]
+
+
+class LogLine(Model):
+    at: datetime = about("By the device's clock")
+    level: str
+    text: str
+
+
+class DeviceLog(Model):
+    """The newest lines of an agent's log, oldest first. They are a device's text."""
+
+    source: str
+    device: str
+    lines: list[LogLine]
+    has_older: bool = about("Whether the agent has older lines than these")

@@ -3,24 +3,31 @@
 from fastapi import APIRouter
 
 from tidegate.answers import Page
+from tidegate.api.auth import Operator
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name
 from tidegate.api.paging import Paging
 from tidegate.enrolment import service as enrolment
 from tidegate.fleet import store as devices
-from tidegate.fleet.models import DevicePage, DeviceView, ImportResult, IssuedDevice
-from tidegate.fleet.rules import label_changes
+from tidegate.fleet.logs import fetch_log
+from tidegate.fleet.models import DeviceLog, DevicePage, DeviceView, ImportResult, IssuedDevice
+from tidegate.fleet.rules import label_changes, parse_selector
 from tidegate.fleet.service import WantedDevice, import_devices, label_device
 from tidegate.fleet.views import (
     DevicePatch,
     FoundDevices,
     Import,
+    LogOptions,
     NewDevice,
+    WantedRotations,
     view_devices,
     view_disconnected,
     view_issued,
 )
 from tidegate.jobs.views import ACCEPTED, Waiting
+from tidegate.rotation.models import Rotations
+from tidegate.rotation.service import request_rotations
+from tidegate.sources.store import get_source
 from tidegate.sources.views import Deleted, Purge, SourceProvisioning, WatchedSource
 
 router = APIRouter(prefix="/sources/{source}/devices", tags=["devices"])
@@ -62,8 +69,26 @@ def change_device(
 
 @router.post("/{device}/rotate")
 def rotate_device(source: Name, device: Name, provisioning: SourceProvisioning) -> IssuedDevice:
-    """Give a device a new password and disconnect it. A revoked device is let in again."""
+    """End a device's password at once, and issue a new one. A revoked device is let in again."""
     return view_issued(provisioning.connection, *provisioning.rotate_device(source, device))
+
+
+@router.post("/{device}/log")
+def fetch_device_log(
+    source: Name,
+    device: Name,
+    caller: Operator,
+    connection: Db,
+    context: App,
+    body: LogOptions | None = None,
+) -> DeviceLog:
+    """Ask the device's agent for its recent log, and wait for the answer."""
+    caller.require(source)
+    found, options = get_source(connection, source), body or LogOptions()
+    lines, timeout = options.lines, options.patience_seconds
+    return fetch_log(
+        connection, context.broker, found, device, caller.name, lines=lines, timeout=timeout
+    )
 
 
 @router.post("/{device}/revoke")
@@ -107,3 +132,11 @@ def import_source_devices(
         provisioning, source, wanted, with_accounts=body.with_accounts, dry_run=body.dry_run
     )
     return ImportResult(devices=done)
+
+
+@search_router.post("/sources/{source}/rotations")
+def request_source_rotations(
+    source: Name, body: WantedRotations, provisioning: SourceProvisioning
+) -> Rotations:
+    """Have enrolled devices change their own passwords. An old one works until then."""
+    return request_rotations(provisioning, source, body.device, parse_selector(body.labels))

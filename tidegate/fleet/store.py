@@ -49,6 +49,9 @@ class Device:
     enrolment_key_hash: bytes | None = field(default=None, repr=False)
     needs_rotation: bool = False
     """Whether Postgres lost its password's hash in a restore, and the broker lacked it too."""
+    password_set_at: datetime | None = None
+    rotation_requested_at: datetime | None = None
+    can_rotate: bool = False
 
     @property
     def awaits_enrolment(self) -> bool:
@@ -229,6 +232,8 @@ def record_statuses(
             "synced_tables": synced_tables(status),
             "status_interval": status.status_interval,
             "agent_version": status.agent_version,
+            # The last status of an agent that cannot run does not say.
+            "answers": None if status.partial and not status.instance_id else status.answers,
             "other_fields": replace(status, tables=[], conditions=[])
             if status.compact_version
             else None,
@@ -246,5 +251,5 @@ def record_traffic(connection: Connection, sizes: Mapping[int, int]) -> None:
 
 
 def record_reply(connection: Connection, device_id: int, reply: Reply, payload: bytes) -> None:
-    """Store the answer to a verify request, for the API to pick up."""
+    """Store the answer to a request, for whoever asked to pick up."""
     connection.execute(_SQL["reply"], [device_id, reply.request_id, payload])

@@ -5,6 +5,8 @@ SELECT d.id, s.name AS source, d.name, tidegate.unseal(d.username) AS username, 
        d.deleted_at, d.labels, d.enrolment, d.enrolment_key_hash, c.last_seen_at, c.agent_version,
        (SELECT complete_through FROM tidegate.device_completeness WHERE device_id = d.id),
        d.lost_account IS NOT DISTINCT FROM '' AS needs_rotation,
+       p.set_at AS password_set_at, p.requested_at AS rotation_requested_at,
+       coalesce(p.can_rotate, false) AS can_rotate,
        coalesce((SELECT bytes FROM tidegate.device_traffic
                  WHERE device_id = d.id AND month = this_month), 0) AS bytes_this_month,
        coalesce((SELECT bytes FROM tidegate.device_traffic
@@ -13,6 +15,7 @@ SELECT d.id, s.name AS source, d.name, tidegate.unseal(d.username) AS username, 
 FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id,
      date_trunc('month', now() AT TIME ZONE 'UTC') AS this_month,
      LATERAL (SELECT * FROM tidegate.device_contacts WHERE device_id = d.id LIMIT 1) AS c
+LEFT JOIN LATERAL (SELECT * FROM tidegate.device_passwords WHERE device_id = d.id LIMIT 1) AS p ON true
 
 -- name: by_name
 WHERE d.source_id = %s AND d.name = %s;
@@ -64,6 +67,7 @@ FROM json_populate_recordset(NULL::tidegate.devices, %s::json)
 ON CONFLICT (source_id, name) DO UPDATE
 SET labels = excluded.labels, username = coalesce(excluded.username, d.username),
     password_hash = coalesce(excluded.password_hash, d.password_hash),
+    password_set_at = CASE WHEN excluded.password_hash IS NULL THEN d.password_set_at ELSE now() END,
     lost_account = CASE WHEN excluded.password_hash IS NULL THEN d.lost_account END;
 
 -- name: enrol
@@ -73,7 +77,7 @@ VALUES (%s, %s, %s, %s, %s, 'enrolled')
 ON CONFLICT (source_id, name) DO UPDATE
 SET (username, password_hash, enrolment_key_hash, enrolment) =
     (excluded.username, excluded.password_hash, excluded.enrolment_key_hash, excluded.enrolment),
-    lost_account = NULL;
+    lost_account = NULL, password_set_at = now();
 
 -- name: replace
 UPDATE tidegate.devices
@@ -86,7 +90,7 @@ UPDATE tidegate.devices SET labels = %s::jsonb WHERE id = %s;
 
 -- name: set_account
 UPDATE tidegate.devices SET username = %s, password_hash = %s, revoked_at = NULL, enrolment = NULL,
-    lost_account = NULL
+    lost_account = NULL, password_set_at = now()
 WHERE id = %s;
 
 -- name: revoke
@@ -120,16 +124,17 @@ LATERAL (SELECT * FROM tidegate.device_statuses WHERE device_id = wanted::bigint
 -- name: statuses
 INSERT INTO tidegate.device_statuses AS s
     (device_id, reported_at, tables, conditions, identity, lists_every_table, status_interval,
-     other_fields, agent_version, synced_tables)
+     other_fields, agent_version, synced_tables, answers)
 SELECT device_id, now(), tables, conditions, identity, lists_every_table, status_interval,
-       other_fields, agent_version, synced_tables
+       other_fields, agent_version, synced_tables, answers
 FROM json_populate_recordset(NULL::tidegate.device_statuses, %s::json)
 ON CONFLICT (device_id) DO UPDATE
 SET (reported_at, tables, conditions, identity, lists_every_table, status_interval, other_fields,
-     agent_version, synced_tables) =
+     agent_version, synced_tables, answers) =
     (excluded.reported_at, excluded.tables, excluded.conditions, excluded.identity,
      excluded.lists_every_table, excluded.status_interval, excluded.other_fields,
-     excluded.agent_version, coalesce(excluded.synced_tables, s.synced_tables));
+     excluded.agent_version, coalesce(excluded.synced_tables, s.synced_tables),
+     coalesce(excluded.answers, s.answers));
 
 -- name: traffic
 INSERT INTO tidegate.device_traffic AS t (device_id, month, bytes)

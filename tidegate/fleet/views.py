@@ -18,10 +18,12 @@ from tidegate.diagnosis.models import Cause, Health
 from tidegate.errors import Unavailable
 from tidegate.fleet import store as devices
 from tidegate.fleet.health import DeviceFilter, assess, find_devices
+from tidegate.fleet.logs import DEFAULT_LINES, PATIENCE_SECONDS
 from tidegate.fleet.models import DevicePage, DeviceView, IssuedDevice
-from tidegate.fleet.rules import parse_selector
+from tidegate.fleet.rules import MAX_LABELS, parse_selector
 from tidegate.fleet.store import Device
 from tidegate.sources.views import Deleted
+from tidegate.wire.requests import MAX_LOG_LINES
 
 _Amount = Annotated[int | None, Query(ge=0, le=2**53)]
 _SORT = (
@@ -78,6 +80,20 @@ class NewDevice(Body):
 
 class DevicePatch(Body):
     labels: LabelPatch
+
+
+class LogOptions(Body):
+    lines: Annotated[int, Field(ge=1, le=MAX_LOG_LINES)] = DEFAULT_LINES
+    patience_seconds: Annotated[float, Field(ge=0.1, le=600)] = PATIENCE_SECONDS
+
+
+class WantedRotations(Body):
+    """One device, or those with all of these labels. With neither, every device of the source."""
+
+    device: Name | None = None
+    labels: Annotated[list[Text], Field(max_length=MAX_LABELS)] = Field(
+        default_factory=list, description="Each is KEY=VALUE"
+    )
 
 
 class DeviceToImport(Body):

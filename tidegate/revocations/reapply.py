@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import convert
 from msgspec.structs import replace
 
-from tidegate.db.connections import Connection, load_queries
+from tidegate.db.connections import Connection, as_json, load_queries
 from tidegate.db.notifications import Signal, notify
 from tidegate.erasure import erased_columns
 from tidegate.erasure import service as erasure
@@ -65,6 +65,7 @@ def _set_device(connection: Connection, entry: Entry, source: str, facts: Facts)
     connection.execute(_SQL["add_device"], values)
     connection.execute(_SQL["forget_old_account"], values)
     ((device_id,),) = connection.execute(_SQL["set_device"], values)
+    connection.execute(_SQL["set_rotation"], {"device_id": device_id, "facts": as_json(facts)})
     if facts["deleted_at"]:
         remove_lineages(connection, source_id, device_id)
     notify(connection, Signal.SOURCES, source)

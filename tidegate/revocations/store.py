@@ -28,6 +28,8 @@ FACTS = {
     "device.create": "device_facts",
     "device.enrol": "enrolled_facts",
     "device.enrol_again": "device_facts",
+    "device.rotate_request": "device_facts",
+    "device.rotate_offer": "device_facts",
     "device.rotate": "device_facts",
     "device.revoke": "device_facts",
     "device.replace": "device_facts",
@@ -43,7 +45,12 @@ FACTS = {
     "job.finish": "job_facts",
 }
 """The actions that last through a restore, each with the query that gives its facts."""
-_CHANGE_NOTHING = ("device.enrol_refused", "restore.acknowledge")
+_CHANGE_NOTHING = (
+    "device.enrol_refused",
+    "device.locked_out",
+    "device.read_log",
+    "restore.acknowledge",
+)
 _MAX_REPORTED = 1000
 
 

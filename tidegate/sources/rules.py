@@ -87,6 +87,7 @@ class Policy(BaseModel):
     messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
     identity_alone_seconds: Annotated[int, Field(ge=1, le=86_400)] = 120
     offline_after_seconds: Annotated[int, Field(ge=1, le=366 * 86_400)] = OFFLINE_AFTER_SECONDS
+    rotate_after_days: Days | None = None
     history: History = "deleted"
     history_retention_days: Days = 90
     row_events: bool = False

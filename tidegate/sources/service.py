@@ -18,8 +18,10 @@ from tidegate.connectors.rabbitmq.hazards import describe_hazards, find_hazards
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.connectors.rabbitmq.repair import create_queue
 from tidegate.db.connections import Connection
+from tidegate.enrolment import refusals
 from tidegate.errors import Conflict, Invalid, NotFound, Unavailable
 from tidegate.fleet import store as devices
+from tidegate.fleet.access_changes import announce
 from tidegate.fleet.store import Device
 from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import CHANGE_THE_MIRROR
@@ -134,6 +136,10 @@ class Provisioning:
             broker.disconnect_user(account.username, "the password has changed")
             devices.set_account(self.connection, device, account)
             self.audit("device.rotate", source.name, name)
+            announce(self.connection, source.name, name, "rotated")
+            refusals.forget(self.connection, source, name)
+            if device.last_seen_at or device.enrolment == "enrolled":
+                refusals.note(self.connection, source, name, "issued")
             return devices.get_device(self.connection, source, name), password
 
     def revoke_device(self, source_name: str, name: str) -> Device:

@@ -64,6 +64,7 @@ class PolicyPatch(_SharedPatch):
     row_outbox_bytes: Count | None = None
     messages_per_second: Annotated[float, Field(gt=0, le=1e9)] | None = None
     identity_alone_seconds: Annotated[int, Field(ge=1, le=86_400)] | None = None
+    rotate_after_days: Days | None = None
     offline_after_seconds: Annotated[int, Field(ge=1, le=366 * 86_400)] | None = None
     tables: Annotated[dict[Text, TablePolicyPatch | None], Field(max_length=1000)] | None = None
 

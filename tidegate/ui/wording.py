@@ -71,6 +71,8 @@ def device_state(device: DeviceView) -> str:
     """A device's one state. Its health lags: the broker knows at once that it has gone."""
     if device.deleted_at or device.revoked_at:
         return "deleted" if device.deleted_at else "revoked"
+    if "locked_out" in device.causes:
+        return "locked_out"
     has_left = device.connected is False and device.last_seen_at is not None
     return "offline" if has_left else device.health
 
@@ -111,6 +113,7 @@ _EVENTS = {
     "approved": Said("Review approved", "good"),
     "rejected": Said("Review rejected", "bad"),
     "went_offline": Said("Went offline", "warn"),
+    "access_changed": Said("Access changed"),
     "came_online": Said("Came online", "good"),
     "completeness_changed": Said("Completeness changed"),
     "release_changed": Said("Release changed"),

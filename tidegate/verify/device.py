@@ -8,20 +8,15 @@ from typing import Annotated, TypeAlias, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from tidegate.db.connections import Connection, load_queries, storable
+from tidegate.db.connections import Connection, storable
 from tidegate.errors import Conflict, Unavailable
+from tidegate.fleet import requests
 from tidegate.lineages.rules.state import Lineage
-from tidegate.outbox import store as outbox
 from tidegate.retention.rules import Expiry
-from tidegate.schemas.downlink import Downlink
 from tidegate.schemas.envelope import without_bom
 from tidegate.schemas.uplink import Seq, Text, Uuid
-from tidegate.topics.mqtt import Down
 from tidegate.wire.digests import POSITION_DIGITS
 
-_SQL = load_queries(__name__)
-_FIRST_WAIT = 3.0
-_POLL_SECONDS = 0.03
 MAX_HOURS = 2
 
 Exchange: TypeAlias = Callable[[str | None, bytes], bytes]
@@ -153,32 +148,16 @@ class DeviceSide:
 
 
 def through_outbox(connection: Connection, lineage: Lineage, timeout: float) -> Exchange:
-    """Return an `Exchange` that sends through the outbox, as controls are sent.
-
-    A worker leaves the answers in `device_replies`. Each request waits `timeout` seconds.
-    """
-    deadline = time.monotonic() + MAX_HOURS * 3600
+    """Return an `Exchange` with the lineage's device. Each request waits `timeout` seconds."""
+    deadline, device = time.monotonic() + MAX_HOURS * 3600, (lineage.source, lineage.device)
 
     def exchange(request_id: str | None, payload: bytes) -> bytes:
-        downlink = Downlink(lineage.source, lineage.device, Down.VERIFY, payload)
-        began = send_at = time.monotonic()
+        if request_id is None:
+            requests.send(connection, *device, payload)
+            return b""
         # Limit the total time too, since a device could keep answering without making progress.
-        if request_id and began > deadline:
+        if time.monotonic() > deadline:
             raise Unavailable(f"the verification was not through after {MAX_HOURS} hours")
-        while (now := time.monotonic()) - began < timeout:
-            if now >= send_at:  # Send the request repeatedly, since it or its answer may be lost.
-                with connection.transaction():
-                    outbox.post(connection, downlinks=[downlink])
-                send_at = now + max(_FIRST_WAIT, now - began)
-            if request_id is None:
-                return b""
-            time.sleep(_POLL_SECONDS)
-            taken = connection.execute(_SQL["take_reply"], (lineage.device_id, request_id))
-            if reply := taken.fetchone():
-                return bytes(reply[0])
-        raise Unavailable(
-            f"{lineage.source}/{lineage.device} did not answer for {timeout:g} s:"
-            " is its agent running and connected?"
-        )
+        return requests.ask(connection, *device, lineage.device_id, request_id, payload, timeout)
 
     return exchange

@@ -1,8 +1,3 @@
--- name: take_reply
-DELETE FROM tidegate.device_replies
-WHERE device_id = %s AND request_id = %s
-RETURNING payload;
-
 -- name: kept_exactly
 -- Each name in the `_exact` of these rows, with the rows that have it.
 SELECT kept.name, array_agg(mirror._key)

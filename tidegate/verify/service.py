@@ -1,11 +1,10 @@
 """Verifies one lineage: compares its rows, repairs them if asked, and says what is unproved."""
 
-import threading
 from contextlib import closing
 
 from tidegate.access.audit import record_action
 from tidegate.db.connections import Connection
-from tidegate.errors import Unavailable
+from tidegate.fleet.requests import waiting_slot
 from tidegate.jobs.rules import Scope
 from tidegate.jobs.watched import watched
 from tidegate.lineages import service as lineage_actions
@@ -18,9 +17,6 @@ from tidegate.verify.models import Verification
 
 PATIENCE_SECONDS = 30
 _GRACE_SECONDS = 30
-# Each verification holds a thread and one of the pool's connections for as long as it takes.
-_MAX_CONCURRENT = 4
-_slots = threading.BoundedSemaphore(_MAX_CONCURRENT)
 
 
 def verify(
@@ -37,23 +33,18 @@ def verify(
     """
     check_verifiable(lineage)
     check_device(connection, lineage)
-    if not _slots.acquire(blocking=False):
-        raise Unavailable(f"{_MAX_CONCURRENT} verifications are under way; try again")
     scope = Scope(lineage.source_id, lineage.source, lineage.source_table, lineage.device)
-    try:
-        with watched(connection, scope, actor, timeout + _GRACE_SECONDS) as progress:
-            send = through_outbox(connection, lineage, timeout)
+    with waiting_slot(), watched(connection, scope, actor, timeout + _GRACE_SECONDS) as progress:
+        send = through_outbox(connection, lineage, timeout)
 
-            def exchange(request_id: str | None, request: bytes) -> bytes:
-                if request_id:
-                    progress.add()
-                return send(request_id, request)
+        def exchange(request_id: str | None, request: bytes) -> bytes:
+            if request_id:
+                progress.add()
+            return send(request_id, request)
 
-            mirror = MirrorSide(connection, lineage, timeout, progress)
-            with closing(DeviceSide(lineage.source_table, exchange)) as device:
-                result = compare(device, mirror, repair=repair)
-    finally:
-        _slots.release()
+        mirror = MirrorSide(connection, lineage, timeout, progress)
+        with closing(DeviceSide(lineage.source_table, exchange)) as device:
+            result = compare(device, mirror, repair=repair)
     if repair and result.differences:
         subject = f"{lineage.device}/{lineage.source_table}"
         detail = {"differences": len(result.differences)}

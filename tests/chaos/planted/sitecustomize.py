@@ -131,6 +131,16 @@ def blind_leader():
     _replace(PartitionAssignor, "assign", assign_blindly)
 
 
+def kept_passwords():
+    """A rotation ends in Postgres, and the broker never hears of it."""
+    from unittest.mock import Mock
+
+    from tidegate.rotation import steps
+
+    apply = steps._apply
+    _replace(steps, "_apply", lambda connection, broker, due: apply(connection, Mock(), due))
+
+
 def follow_skew(file):
     """Move `time.time()` by the seconds in a file, whenever that exists. The log stays right."""
     true_time, skew = time.time, 0
@@ -164,6 +174,7 @@ PLANTS = {
     "torn-cuts": ("worker", torn_cuts),
     "early-proofs": ("worker", early_proofs),
     "lost-deletes": ("worker", lost_deletes),
+    "kept-passwords": ("api connector", kept_passwords),
     "crash": ("worker", crash),
 }
 # Not Tidegate's bugs: the roles have to get over these.

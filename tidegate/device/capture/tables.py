@@ -10,7 +10,15 @@ from contextlib import contextmanager
 
 from tidegate.wire.messages import DROPPED
 
-from ..errors import DATABASE_UNREADABLE, TWO_PATHS, Behind, Busy, DeviceError, TwoPaths
+from ..errors import (
+    DATABASE_UNREADABLE,
+    TWO_PATHS,
+    Behind,
+    Busy,
+    DeviceError,
+    TwoPaths,
+    public_text,
+)
 from ..queue import gaps
 from ..queue.changes import uuid7
 from ..queue.continuity import UNKNOWN
@@ -49,11 +57,16 @@ _WAITING = "its triggers wait for a moment when the application has no transacti
 def _log_exclusions(table: Chosen | Skipped | Refused | Waiting) -> None:
     """Log what stays on the device, since some of it is withheld only as a precaution."""
     if isinstance(table, Skipped):
-        log.info("%r is not synced: %s", table.name, table.reason)
+        public = public_text("a table is not synced. Only the log on the device names it")
+        log.info("%r is not synced: %s", table.name, table.reason, extra=public)
     elif isinstance(table, Chosen):
+        public = public_text(
+            f"{table.name!r}: a column is not synced. Only the log on the device names it"
+        )
         for column, reason in table.withheld.items():
             level = logging.ERROR if column in table.suspected else logging.INFO
-            log.log(level, "%r: the column %r is not synced: %s", table.name, column, reason)
+            text = "%r: the column %r is not synced: %s"
+            log.log(level, text, table.name, column, reason, extra=public)
 
 
 def _has_unsent_changes(lineage: LocalLineage) -> bool:
@@ -343,7 +356,8 @@ class Tables:
         self._rule_warnings = rule_warnings(names, self._config.rules, found.seen)
         for warning in self._rule_warnings:
             if warning not in logged:
-                log.warning("%s", warning)
+                public = public_text("a rule may be wrong. Only the log on the device quotes it")
+                log.warning("%s", warning, extra=public)
 
     def _follow_change_journals(self, found: Discovery) -> None:
         """Start at the beginning of each new journal of changes, and finish those that ended."""

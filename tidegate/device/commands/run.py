@@ -15,6 +15,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from tidegate.wire.messages import DROPPED
+from tidegate.wire.requests import LOG, ROTATE
 
 from .. import __version__
 from ..agent import Agent
@@ -24,6 +25,8 @@ from ..link import messages
 from ..link.codec import new_codec
 from ..link.connection import BrokerConnection
 from ..link.messages import Outgoing
+from ..link.recent_log import RecentLog, recent_log
+from ..link.requests import answer_requests
 from ..queue.state import StateDamaged, StateError, is_locked
 from ..settings.config import CONNECTION_SETTINGS, AgentSettings, Broker, Config
 
@@ -48,14 +51,18 @@ def run(config: Config, broker: Broker, *, once: bool, timeout: float | None) ->
     deadline = time.monotonic() + (timeout or math.inf)
     connection = BrokerConnection(broker, config.max_bytes_per_second)
     with closing(connection), ExitStack() as cleanup:
-        agent = cleanup.enter_context(closing(Agent(config, once=once, root=broker.root)))
+        recent = cleanup.enter_context(recent_log())
+        answers = [LOG, ROTATE] if broker.account or broker.enrolment else [LOG]
+        agent = Agent(config, once=once, root=broker.root, answers=answers)
+        cleanup.callback(agent.close)
         # Before connecting: a second agent with this client id would disconnect the first.
         try:
             agent.state.open()
         except StateError as error:
             if once or not error.is_disk_full:  # The loop tells the cloud of that, and tries again.
                 raise
-        loop = _Loop(agent, connection, config.wire_format, once)
+        cleanup.enter_context(recent.kept_in(Path(f"{config.state}.log")))
+        loop = _Loop(agent, connection, recent, config.wire_format, once)
         cleanup.callback(loop.finish)
         while not stops and time.monotonic() < deadline:
             loop.run_step()
@@ -71,8 +78,14 @@ def run(config: Config, broker: Broker, *, once: bool, timeout: float | None) ->
 
 class _Loop:
     def __init__(
-        self, agent: Agent, connection: BrokerConnection, wire_format: str, once: bool
+        self,
+        agent: Agent,
+        connection: BrokerConnection,
+        recent: RecentLog,
+        wire_format: str,
+        once: bool,
     ) -> None:
+        self._recent = recent
         self._wire_format, self._codec = wire_format, new_codec(wire_format)
         self._agent, self._connection, self._once = agent, connection, once
         self._session: int | None = None
@@ -90,6 +103,7 @@ class _Loop:
         inbox = connection.poll(min(max(wake_at - time.monotonic(), 0), _MAX_WAIT_SECONDS))
         now = time.monotonic()
         link = connection.link(now)
+        inbox = answer_requests(inbox, connection, self._recent, link.max_payload)
         agent.note_traffic(connection.take_traffic())
         has_opened = link.room > 0 and not self._had_room
         has_input = bool(inbox) or connection.session != self._session or has_opened

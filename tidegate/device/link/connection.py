@@ -14,10 +14,12 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from tidegate.wire.messages import PACKET_OVERHEAD, RECIPIENT
 
+from ..errors import public_text
 from ..queue.changes import BATCH_BYTES
+from ..settings.account import Account
 from ..settings.config import PASSWORD_VARIABLE, Broker
 from . import pacing
-from .enrol import EnrolmentFailed, enrol
+from .enrol import EnrolmentFailed, enrol, report_lockout
 from .messages import DOWNLINK, Message
 from .transport import Transport, tls_context
 
@@ -31,6 +33,7 @@ _FIRST_ACK_TIMEOUT, _MAX_ACK_TIMEOUT = 20.0, 600.0
 _STEADY_SECONDS = 5.0
 _FIRST_CONNECT_TIMEOUT, _MAX_CONNECT_TIMEOUT = 5.0, 40.0
 _INBOX = 256
+_FIRST_REPORT_DELAY, _MAX_REPORT_DELAY = 10.0, 3600.0
 # A broker that hangs up this soon after a message, beyond two round trips, may have refused it.
 _PROMPT_SECONDS = 2.0
 # Two agents with one client id each wait as after this many failures: 2 to 8 s.
@@ -80,6 +83,14 @@ class BrokerConnection:
         self._connect_at = self._connected_at = self._progress_at = 0.0
         self._ack_timeout, self._connect_timeout = _FIRST_ACK_TIMEOUT, _FIRST_CONNECT_TIMEOUT
         self._was_acknowledged = False
+        # Whether the broker has just refused a password of the account, and when to tell the cloud.
+        self._was_denied = False
+        self._report_at, self._report_delay = 0.0, _FIRST_REPORT_DELAY
+
+    @property
+    def account(self) -> Account | None:
+        """The account that the unit has enrolled for, if it has."""
+        return self._broker.account
 
     @property
     def room(self) -> int:
@@ -138,6 +149,8 @@ class BrokerConnection:
             # A full queue at the broker looks like this.
             self._failure = f"{self._address} acknowledged nothing for {self._ack_timeout:.0f} s"
             self._ack_timeout = min(2 * self._ack_timeout, _MAX_ACK_TIMEOUT)
+        if self._was_denied and self.account:
+            self._handle_denial(self.account)
         if self._failure:
             self._schedule_reconnect(self._failure)
         inbox, self._inbox = self._inbox, []
@@ -149,6 +162,17 @@ class BrokerConnection:
         while self.session and self._unacknowledged and time.monotonic() < deadline:
             self.poll(0.05)
         self._disconnect()
+
+    def _handle_denial(self, account: Account) -> None:
+        """Try the account's other password at once. With none left, tell the cloud."""
+        self._was_denied, self.is_refused = False, account.note_refused()
+        if not self.is_refused:
+            self._failure = None
+            self._disconnect()
+        elif (now := time.monotonic()) >= self._report_at:
+            self._report_at = now + self._report_delay
+            self._report_delay = min(2 * self._report_delay, _MAX_REPORT_DELAY)
+            report_lockout(self._broker, account, self._connect_timeout)
 
     def _note_hang_up(self) -> None:
         """Treat a lost connection as a sign of a size limit that the broker did not announce."""
@@ -225,7 +249,9 @@ class BrokerConnection:
         delay = reconnect_delay(self._failures)
         self._failures, self._connect_at = self._failures + 1, now + delay
         if failure != self.error:
-            log.log(logging.ERROR if self.is_refused else logging.WARNING, "%s", failure)
+            public = failure.replace(repr(self._broker.username), "the unit")
+            level = logging.ERROR if self.is_refused else logging.WARNING
+            log.log(level, "%s", failure, extra=public_text(public))
         self.error, self._failure = failure, None
         self._disconnect()
 
@@ -243,6 +269,9 @@ class BrokerConnection:
         if code == "Unsupported protocol version":
             self._mqtt_5 = not self._mqtt_5
         if not code.is_failure:
+            if self.account:
+                self.account.note_accepted(client.sent_password)
+                self._report_at, self._report_delay = 0.0, _FIRST_REPORT_DELAY
             packet_bytes = getattr(granted, "MaximumPacketSize", math.inf)
             self._limits.announced = packet_bytes - PACKET_OVERHEAD
             client.limit_unacknowledged(getattr(granted, "ReceiveMaximum", 0))
@@ -253,10 +282,10 @@ class BrokerConnection:
         if code in ("Bad user name or password", "Not authorized"):
             self._failure += (
                 ". An operator may have revoked or replaced this unit"
-                if self._broker.is_enrolled
+                if self.account
                 else f". Check the username, and {PASSWORD_VARIABLE} or password_file"
             )
-            self.is_refused = True
+            self.is_refused = self._was_denied = True
 
     def _on_subscribe(self, _: Any, __: Any, ___: int, codes: list[ReasonCode], *____: Any) -> None:
         if any(code.is_failure for code in codes):
@@ -275,7 +304,8 @@ class BrokerConnection:
         if recipient == root:
             self._inbox.append(Message(channel, bytes(message.payload)))
         elif not self._has_warned_of_recipient:  # Another device's queue has forwarded it.
-            log.warning("ignoring messages that were meant for others, such as %r", recipient)
+            text = "ignoring messages that were meant for others"
+            log.warning("%s, such as %r", text, recipient, extra=public_text(text))
             self._has_warned_of_recipient = True
 
     def _on_publish(self, _: Any, __: Any, mid: int, code: ReasonCode, ___: Any) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +48,8 @@ class Reporter:
         self.state_fault: Condition | None = None
         # The id of the last report on publications, if the agent receives any.
         self.report_id: str | None = None
+        # The kinds of request that this agent answers, beside verify's.
+        self.answers: Sequence[str] = ()
         # This is not in the state file, so the cloud can tell clones apart by it.
         self._instance_id = uuid.uuid4().hex
         self._started_at: float | None = None
@@ -155,6 +157,7 @@ class Reporter:
             tables=self._entries,
             **({"partial": True} if self._is_partial else {}),
             **({"conditions": conditions} if conditions else {}),
+            **({"answers": list(self.answers)} if self.answers else {}),
             **({"report_id": self.report_id} if self.report_id else {}),
         )
 

@@ -44,7 +44,8 @@ class Transport(mqtt.Client):
         self._broker = broker
         self._counted_socket: socket.socket | None = None
         self._aliased_topics: dict[int, str] = {}
-        self.username_pw_set(broker.username, broker.password)
+        self.sent_password = broker.account.password if broker.account else broker.password
+        self.username_pw_set(broker.username, self.sent_password)
         self.max_inflight_messages_set(0)
         self.ws_set_options(broker.websocket_path or "/")
         if tls:

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from tidegate.wire.releases import MAX_TABLES, is_reserved
 
 from ..errors import DeviceError
+from .account import Account
 from .enrolment import TOKEN_VARIABLE, Enrolment, checked_name, host_name, source_of, stored_account
 from .selection import Rules, TableRule
 
@@ -65,7 +66,8 @@ class Broker:
     proxy: str | None = field(default=None, repr=False)
     # While this is set, there is no account yet.
     enrolment: Enrolment | None = None
-    is_enrolled: bool = False
+    # The account that the unit has enrolled for. It has the password.
+    account: Account | None = None
 
 
 def _is_text(value: Any) -> bool:
@@ -228,11 +230,9 @@ class AgentSettings:
         A host name can change by itself, so it only names a unit that has no account.
         """
         file = self.optional_path("credentials_file") or Path(f"{self.path('state')}.credentials")
-        if saved := stored_account(file, name := self._given_name()):
-            root, _, username, password = saved
-            return replace(
-                broker, root=root, username=username or "", password=password, is_enrolled=True
-            )
+        if stored := stored_account(file, name := self._given_name()):
+            saved, account = stored[1], Account(url, *stored)
+            return replace(broker, root=saved.root, username=saved.username or "", account=account)
         if not (token := self._secret("enrol_token_file", "enrolment token", TOKEN_VARIABLE)):
             lack = f"{file} has no whole account" if file.exists() else "there is no account yet"
             raise DeviceError(f"{lack}: to enrol, set enrol_token_file or {TOKEN_VARIABLE}")

@@ -23,7 +23,8 @@ from ..errors import DeviceError
 log = logging.getLogger(__name__)
 
 TOKEN_VARIABLE = "TIDEGATE_ENROL_TOKEN"
-FORMAT_VERSION = 1
+# A file has version 2 from its first rotation on. Until then a released agent can read it too.
+FORMAT_VERSIONS = (1, 2)
 
 _NAME = "[A-Za-z0-9_-]{1,63}"
 _TOKEN = re.compile(rf"tge\.({_NAME})\.[0-9a-f]{{64}}")
@@ -37,6 +38,9 @@ class Credentials(NamedTuple):
     key: str | None = None
     username: str | None = None
     password: str | None = None
+    # The id of the last rotation, and its password until the broker has accepted that.
+    rotation: str | None = None
+    next_password: str | None = None
 
     @property
     def name(self) -> str:
@@ -67,18 +71,18 @@ class Enrolment:
 
     def save(self, credentials: Credentials) -> None:
         """Store the credentials durably, in files that only their owner can read."""
-        _store(self.file, credentials)
+        store_credentials(self.file, credentials)
 
 
-def stored_account(file: Path, name: str | None) -> Credentials | None:
-    """Return the unit's account. With an earlier name, that is the account it had then."""
+def stored_account(file: Path, name: str | None) -> tuple[Path, Credentials] | None:
+    """Return the unit's account and its file. With an earlier name, that is the one it had then."""
     if saved := load_credentials(file):
         # This repairs a damaged file, and makes the copy if there is none.
         with suppress(OSError, DeviceError):
-            _store(file, saved)
+            store_credentials(file, saved)
     if saved and name not in (None, saved.name):
-        saved = load_credentials(_earlier_file(file, name))
-    return saved if saved and saved.username else None
+        saved = load_credentials(file := _earlier_file(file, name))
+    return (file, saved) if saved and saved.username else None
 
 
 def load_credentials(file: Path) -> Credentials | None:
@@ -99,7 +103,8 @@ def load_credentials(file: Path) -> Credentials | None:
     return None
 
 
-def _store(file: Path, credentials: Credentials) -> None:
+def store_credentials(file: Path, credentials: Credentials) -> None:
+    """Write the file and its copy. Raises OSError or `DeviceError`."""
     make_folder(file.parent)
     for each in (_copy_of(file), file):
         if _read(each) != (content := _encode(credentials)):
@@ -124,13 +129,14 @@ def _read(file: Path) -> bytes | None:
 
 
 def _encode(credentials: Credentials) -> bytes:
-    return json.dumps({"format_version": FORMAT_VERSION, **credentials._asdict()}).encode()
+    fields = {name: value for name, value in credentials._asdict().items() if value is not None}
+    return json.dumps({"format_version": 2 if credentials.rotation else 1, **fields}).encode()
 
 
 def _decode(file: Path, content: bytes) -> Credentials | None:
     try:
         stored = json.loads(content)
-        if stored.pop("format_version") != FORMAT_VERSION:
+        if stored.pop("format_version") not in FORMAT_VERSIONS:
             raise DeviceError(f"the credentials file {file} is from a newer agent")
         credentials = Credentials(**stored)
         return credentials if re.fullmatch(f"{_NAME}/{_NAME}", credentials.root) else None

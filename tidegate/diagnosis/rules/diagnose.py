@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tidegate.diagnosis.models import Cause, Diagnosis, Finding, TableDiagnosis
+from tidegate.diagnosis.rules.access import refusal_finding, rotation_findings
 from tidegate.diagnosis.rules.backlog import backlog_findings, split_findings
 from tidegate.diagnosis.rules.completeness import (
     device_fault_findings,
@@ -48,6 +49,7 @@ def diagnose(facts: Facts) -> Diagnosis:
         _diagnose_table(facts, table, pipeline_works=pipeline_works, reachable=_no_problem(general))
         for table in facts.tables
     ]
+    general += rotation_findings(facts)
     general += event_findings(facts)
     general += transaction_findings(facts)
     general += publication_findings(facts)
@@ -82,6 +84,10 @@ def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]
             advice="Issue a new password, and put that on the device.",
             command=tidegate("devices rotate", f"{facts.source}/{facts.device}"),
         )
+    elif (refused := facts.refused_unit) and (
+        refused.kind == "enrolment" or facts.presence != "connected"
+    ):
+        yield refusal_finding(facts, refused)
     elif facts.awaits_enrolment:
         yield Finding(
             Cause.NOT_ENROLLED,
@@ -98,14 +104,21 @@ def _device_findings(facts: Facts, *, pipeline_works: bool) -> Iterator[Finding]
         yield Finding(Cause.OFFLINE, OFFLINE, seen, details, advice=LOOK_AT_AGENT)
     elif pipeline_works and facts.reported_at and facts.age(seen) > _silent_after(facts):
         details = ["It has stopped sending its status."]
-        yield Finding(Cause.SILENT, "The device is silent", seen, details, advice=LOOK_AT_AGENT)
+        summary = "The device is silent"
+        yield Finding(Cause.SILENT, summary, seen, details, {}, LOOK_AT_AGENT, _logs(facts))
     elif pipeline_works and not (facts.tables or facts.conditions or _receives(facts)):
         yield Finding(
             Cause.NOTHING_SENT,
             "The device has sent no table yet",
             facts.created_at,
             advice="On the device, `tidegate-device check` says what would sync, and what not.",
+            command=_logs(facts),
         )
+
+
+def _logs(facts: Facts) -> list[str] | None:
+    """Return the command that fetches the agent's log, if the agent can send it."""
+    return tidegate("devices logs", f"{facts.source}/{facts.device}") if facts.sends_log else None
 
 
 def _receives(facts: Facts) -> bool:
@@ -197,6 +210,7 @@ def _capture_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
         min(last_batch_at or facts.reported_at, facts.reported_at),
         [f"It said {facts.ago(facts.reported_at)}: {table.report.capture_error[:1000]}"],
         advice=advice,
+        command=_logs(facts),
     )
 
 

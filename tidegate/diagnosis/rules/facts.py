@@ -6,12 +6,14 @@ from typing import Literal
 from msgspec import Struct
 
 from tidegate.db.rules import Session
+from tidegate.enrolment.rules import RefusedUnit
 from tidegate.jobs.models import Job
 from tidegate.lineages.rules.state import Lineage
 from tidegate.outbox.rules import Lane
 from tidegate.publications.models import Delivery, Waiting
 from tidegate.reviews.rules.questions import Question
 from tidegate.reviews.rules.renames import Rename
+from tidegate.rotation.rules import Password
 from tidegate.row_events.models import RowTopicState
 from tidegate.schemas.readings import Reading
 from tidegate.schemas.uplink import Condition, TableStatus
@@ -157,6 +159,10 @@ class Facts(Struct, frozen=True, kw_only=True):
     revoked_at: datetime | None = None
     awaits_enrolment: bool = False
     needs_rotation: bool = False
+    is_enrolled: bool = False
+    sends_log: bool = False
+    password: Password | None = None
+    refused_unit: RefusedUnit | None = None
     last_seen_at: datetime | None = None
     complete_through: datetime | None = None
     reported_at: datetime | None = None

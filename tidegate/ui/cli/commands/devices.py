@@ -7,7 +7,8 @@ import typer
 
 from tidegate.answers import parse, parse_each
 from tidegate.fleet import models
-from tidegate.terminal import size
+from tidegate.rotation.models import Rotations
+from tidegate.terminal import counted, size, some_of
 from tidegate.ui import wording
 from tidegate.ui.cli import output
 from tidegate.ui.cli.commands.jobs import waiting
@@ -20,6 +21,7 @@ from tidegate.ui.cli.parameters import (
     Limit,
     OfSource,
     Purge,
+    SourceOrDevice,
     WithLabels,
     Yes,
     checked_name,
@@ -28,6 +30,7 @@ from tidegate.ui.cli.parameters import (
     source_path,
 )
 from tidegate.ui.cli.session import Exit, confirm, connect, fail
+from tidegate.wire.requests import MAX_LOG_LINES
 
 app = typer.Typer(help="Devices, their broker accounts, and the agent to put on them.")
 
@@ -44,7 +47,12 @@ _COLUMNS: Columns[models.DeviceView] = {
     "Causes": lambda device: ",".join(device.causes) or None,
     "Labels": lambda device: device.label_texts,
 }
-_FIELDS: Columns[models.DeviceView] = {**_COLUMNS, "Created": lambda device: ago(device.created_at)}
+_FIELDS: Columns[models.DeviceView] = {
+    **_COLUMNS,
+    "Created": lambda device: ago(device.created_at),
+    "Password set": lambda device: ago(device.password_set_at),
+    "New one requested": lambda device: ago(device.rotation_requested_at),
+}
 _LISTED = {title: column for title, column in _COLUMNS.items() if title != "Last month"}
 _SORT = "created, name, health, last_seen, backlog, agent_version, bytes or label:KEY."
 _ACCOUNT: Columns[models.IssuedDevice] = {
@@ -145,13 +153,86 @@ def replace(device: Device, yes: Yes = False, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def rotate(device: Device, yes: Yes = False, as_json: AsJson = False) -> None:
-    """Issue a new password. This also lets a revoked device in again."""
-    path = DeviceName.parse(device).path
+def rotate(
+    device: SourceOrDevice,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    labels: WithLabels = None,
+    now: Annotated[
+        bool, typer.Option("--now", help="End the password at once, and print a new one.")
+    ] = False,
+) -> None:
+    """Change a device's password, or those of a source's devices.
+
+    An enrolled device changes its own, with no visit. Any other one is disconnected until it is
+    given the password that this prints. That also lets a revoked device in again.
+    """
+    if "/" not in device:
+        if now:
+            fail("--now goes with SOURCE/DEVICE, since it prints that device's password")
+        _rotate_many(device, labels, yes, as_json)
+        return
+    if labels:
+        fail("--label goes with SOURCE")
+    name = DeviceName.parse(device)
     with connect() as api:
-        if not parse(models.DeviceView, api.get(path)).revoked_at:
-            confirm(f"disconnect {device} until it has the new password", yes)
-        _print_account(parse(models.IssuedDevice, api.post(f"{path}/rotate")), api.url, as_json)
+        found = parse(models.DeviceView, api.get(name.path))
+        if found.can_rotate and not now:
+            asked = api.post(f"{source_path(name.source)}/rotations", {"device": name.device})
+            done = (
+                f"{device} changes its password when it is next connected."
+                " The old one works until then: if it has leaked, add --now."
+            )
+            output.report(asked, as_json, done)
+            return
+        if not found.revoked_at:
+            until = "somebody enrols it again" if found.enrolment == "enrolled" else None
+            confirm(f"disconnect {device} until {until or 'it has the new password'}", yes)
+        issued = parse(models.IssuedDevice, api.post(f"{name.path}/rotate"))
+        _print_account(issued, api.url, as_json)
+
+
+def _rotate_many(source: str, labels: list[str] | None, yes: bool, as_json: bool) -> None:
+    path = f"{source_path(source)}/rotations"
+    with connect(source) as api:
+        if not labels:
+            confirm(f"have every enrolled device of {source} change its password", yes)
+        with output.spinner("Requesting new passwords"):
+            asked = parse(Rotations, api.post(path, {"labels": labels or []}, patient=True))
+    unable: dict[str, list[str]] = {}
+    for each in asked.devices:
+        if each.reason:
+            unable.setdefault(each.reason, []).append(each.name)
+    able = counted(sum(each.reason is None for each in asked.devices), "device")
+    output.report(
+        asked, as_json, f"A new password is pending on {able}: see `tidegate why {source}`."
+    )
+    for reason, names in unable.items():
+        output.note(f"Not on {some_of(names)}: {reason}.")
+    if unable:
+        raise typer.Exit(Exit.NO)
+
+
+@app.command()
+def logs(
+    device: Device,
+    lines: Annotated[
+        int, typer.Option("--lines", "-n", min=1, max=MAX_LOG_LINES, help="The most to show.")
+    ] = 100,
+    timeout: Annotated[float, typer.Option(min=0.1, max=600, help="Seconds to wait.")] = 30,
+    as_json: AsJson = False,
+) -> None:
+    """Fetch the recent log of a device's agent, over its own link."""
+    path, body = DeviceName.parse(device).path, {"lines": lines, "patience_seconds": timeout}
+    with connect() as api, output.spinner(f"Asking {device}"):
+        log = parse(models.DeviceLog, api.post(f"{path}/log", body, patient=True))
+    if as_json:
+        output.print_json(log)
+        return
+    if log.has_older:
+        output.note("The agent has older lines than these.")
+    for line in log.lines:
+        output.say(f"{output.clock(line.at)} {line.level} {line.text}")
 
 
 @app.command()

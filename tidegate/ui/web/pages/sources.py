@@ -46,6 +46,7 @@ _GROUPS = {
     },
     "Devices": {
         "offline_after_seconds": "How long a device may be silent",
+        "rotate_after_days": "The age at which a password is changed. Empty for never",
         "identity_alone_seconds": "How long a clone must be alone before it resumes",
     },
     "History": {

@@ -1,0 +1,1 @@
+"""Rotation: an enrolled unit changes its own password, and nobody visits it."""
