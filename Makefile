@@ -33,8 +33,14 @@ test: setup ## Run the tests, on a real Kafka, RabbitMQ and PostgreSQL
 test-quick: setup ## Run the tests that need no server, in about a minute
 	$(BIN)/python -m pytest --numprocesses auto --dist worksteal -m "not server" $(ARGS)
 
-test-browser: setup ## Drive the web console in Chromium, which must be on PATH or named by CHROMIUM
+test-browser: setup .venv/provider/.installed ## Drive the web console in Chromium, which must be on PATH or named by CHROMIUM
 	$(BIN)/python -m pytest tests/browser $(ARGS)
+
+# The OpenID provider at which the browser signs in.
+.venv/provider/.installed: tests/browser/provider/package-lock.json | $(INSTALLED)
+	mkdir -p .venv/provider && cp tests/browser/provider/package*.json .venv/provider/
+	npm ci --prefix .venv/provider --ignore-scripts --no-audit --no-fund
+	@touch $@
 
 lint: setup ## Check style, types and the layers
 	$(BIN)/ruff check

@@ -19,6 +19,7 @@ __all__ = ["CONFIG_VARIABLE", "PREFIX", "Settings", "SettingsError", "load_setti
 PREFIX = "TIDEGATE_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
+_GRANT = re.compile(r"(monitor|read|operate|manage)(:[A-Za-z0-9_-]{1,63})?")
 
 
 class SettingsError(Exception):
@@ -98,6 +99,17 @@ class Settings(BaseSettings):
     api_key_file: FilePath | None = Field(None, description="PEM key of that certificate")
     api_monitor_port: int | None = Field(
         None, ge=1, le=65535, description="Port of the API's metrics and checks, with no token"
+    )
+    oidc_issuer: str | None = Field(None, description="OpenID provider for the console's sign-in")
+    oidc_client_id: str | None = Field(None, description="The console's client id there")
+    oidc_client_secret: SecretStr | None = Field(None, description="Its secret, if it has one")
+    oidc_groups: dict[str, str | list[str]] | None = Field(
+        None, description="Each group's `SCOPE` or `SCOPE:SOURCE`, as a TOML table or JSON object"
+    )
+    oidc_groups_claim: str = Field("groups", description="The claim with a person's groups")
+    oidc_scopes: str = Field("openid profile email", description="What to ask the provider for")
+    oidc_redirect_url: str | None = Field(
+        None, description="The console's `/sign-in/callback` as browsers reach it, behind a proxy"
     )
     monitor_host: str = Field("127.0.0.1", description="Address for the monitor ports")
     monitor_port: int | None = Field(
@@ -186,6 +198,34 @@ class Settings(BaseSettings):
     @classmethod
     def _http_url(cls, url: SecretStr | None) -> SecretStr | None:
         return url and _checked_url(url, "http", "https")
+
+    @field_validator("oidc_issuer", "oidc_redirect_url")
+    @classmethod
+    def _private_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(_checked_url(SecretStr(url), "https", "http").get_secret_value())
+        if parts.scheme == "http" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
+            raise ValueError("expected https://, except on loopback")
+        return url
+
+    @field_validator("oidc_groups")
+    @classmethod
+    def _known_grants(cls, groups: dict[str, str | list[str]] | None) -> object:
+        for given in (groups or {}).values():
+            if not all(map(_GRANT.fullmatch, [given] if isinstance(given, str) else given)):
+                raise ValueError("expected SCOPE or SCOPE:SOURCE: monitor, read, operate or manage")
+        return groups
+
+    @model_validator(mode="after")
+    def _oidc_is_whole(self) -> Self:
+        needed = (self.oidc_issuer, self.oidc_client_id, self.oidc_groups)
+        if (any(needed) or self.oidc_client_secret or self.oidc_redirect_url) and not all(needed):
+            raise ValueError(
+                "OpenID Connect needs TIDEGATE_OIDC_ISSUER, TIDEGATE_OIDC_CLIENT_ID and"
+                " TIDEGATE_OIDC_GROUPS"
+            )
+        return self
 
     @model_validator(mode="after")
     def _sasl_has_credentials(self) -> Self:

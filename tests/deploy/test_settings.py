@@ -114,6 +114,9 @@ def test_loose_spelling_and_other_programs_variables_are_fine(setenv):
             "TIDEGATE_MQTT_KEY_FILE are not a PEM certificate and its",
         ),
         ({"API_PORT": "x", "LOG_LEVEL": "loud"}, "TIDEGATE_API_PORT: .*; TIDEGATE_LOG_LEVEL: "),
+        ({"OIDC_ISSUER": "https://localhost"}, "needs TIDEGATE_OIDC_ISSUER, TIDEGATE_OIDC_CLIENT"),
+        ({"OIDC_ISSUER": "http://host"}, "TIDEGATE_OIDC_ISSUER: expected https://, except"),
+        ({"OIDC_GROUPS": '{"a": ["read", "admin:shop"]}'}, "OIDC_GROUPS: expected SCOPE or"),
         ({"CONFIG": "absent.toml"}, "cannot read the settings file absent.toml"),
     ],
 )

@@ -23,9 +23,20 @@ def record_action(
 
     Call it in the transaction that makes the change, once the change is made.
     """
-    values = [actor, action, source, storable(subject), as_json(detail or {})]
-    connection.execute(_SQL["record"], values)
+    record_note(connection, actor, action, source, subject, detail or {})
     record.add(connection, actor, action, source, subject, detail or {})
+
+
+def record_note(
+    connection: Connection,
+    actor: str,
+    action: str,
+    source: str | None,
+    subject: str,
+    detail: Mapping[str, object],
+) -> None:
+    """Add an entry to the audit log alone, for something that a restore could not undo."""
+    connection.execute(_SQL["record"], [actor, action, source, storable(subject), as_json(detail)])
 
 
 def record_reading(

@@ -42,7 +42,7 @@ def create_token(body: NewToken, caller: Manager, connection: Db) -> IssuedToken
         asked = (
             now + timedelta(seconds=body.expires_in_seconds) if body.expires_in_seconds else None
         )
-        expires_at = min(filter(None, [asked, caller.token.expires_at]), default=None)
+        expires_at = min(filter(None, [asked, caller.token.descendants_expire_at]), default=None)
         secret = tokens.create_token(
             connection, body.name, body.scope, source, expires_at, caller.token
         )

@@ -1,10 +1,12 @@
-"""What each scope may do and see."""
+"""What each scope may do and see, and which scopes a person has."""
 
 import copy
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar, cast, get_args
+from typing import Any, NamedTuple, TypeVar, cast, get_args
 
-from tidegate.access.models import Scope
+from tidegate.access.models import Grant, Scope
+from tidegate.terminal import inert
 
 T = TypeVar("T")
 
@@ -26,6 +28,54 @@ def rank(scope: Scope) -> int:
 def allows(held: Scope, needed: Scope) -> bool:
     """Each scope has all the rights of those before it."""
     return rank(held) >= rank(needed)
+
+
+class Person(NamedTuple):
+    name: str
+    subject: str
+    """The provider's id for them. Unlike a name, they cannot change it."""
+    groups: list[str]
+
+
+def claim(claims: Mapping[str, Any], name: str) -> Any:
+    """Return the claim of this name, or else the one that its dots lead to."""
+    outer, _, inner = name.partition(".")
+    if name not in claims and inner and isinstance(claims.get(outer), dict):
+        return claim(claims[outer], inner)
+    return claims.get(name)
+
+
+def person_of(claims: Mapping[str, Any], groups_claim: str) -> Person:
+    """Read a provider's claims. The name has `<`, so no token can be given the same."""
+
+    def text(*names: str) -> str:
+        return next((inert(str(claims[name]))[:100] for name in names if claims.get(name)), "")
+
+    email = () if claims.get("email_verified") in (False, "false") else ("email",)
+    name = f"{text('name')} <{text(*email, 'preferred_username', 'sub')}>".lstrip()
+    found = claim(claims, groups_claim)
+    listed = found if isinstance(found, list) else [found]
+    return Person(name, text("sub"), [inert(each) for each in listed if isinstance(each, str)])
+
+
+def parse_grants(given: str | list[str]) -> list[Grant]:
+    """Read one group's setting, whose texts are `SCOPE` or `SCOPE:SOURCE`."""
+    parts = (each.partition(":") for each in ([given] if isinstance(given, str) else given))
+    return [Grant(cast(Scope, scope), source or None) for scope, _, source in parts]
+
+
+def grants_of(
+    groups: Iterable[str], rights: Mapping[str, list[Grant]], sources: Collection[str]
+) -> list[Grant]:
+    """List what these groups allow, the widest first, without what another grant includes."""
+    given = (each for group in groups for each in rights.get(group, ()))
+    best = {each.source: each for each in sorted(given, key=lambda each: rank(each.scope))}
+    everywhere = [best.pop(None)] if None in best else []
+    return everywhere + [
+        best[source]
+        for source in sorted(sources)
+        if source in best and not any(allows(e.scope, best[source].scope) for e in everywhere)
+    ]
 
 
 def without_values(answer: T) -> T:

@@ -8,7 +8,7 @@ from psycopg.abc import Params
 
 from tidegate.access.audit import record_action
 from tidegate.access.models import Scope, Token
-from tidegate.db.connections import Connection, fetch_as, load_queries
+from tidegate.db.connections import Connection, fetch_named, load_queries
 from tidegate.errors import Denied, NotFound
 
 _SQL = load_queries(__name__)
@@ -20,7 +20,8 @@ def digest_of(secret: str) -> bytes:
 
 
 def _select(connection: Connection, condition: str, values: Params) -> list[Token]:
-    return fetch_as(connection, Token, _SQL["select"] + b"\n" + _SQL[condition], values)
+    found = fetch_named(connection, _SQL["select"] + b"\n" + _SQL[condition], values)
+    return [Token.of(row._asdict()) for row in found]
 
 
 def create_token(

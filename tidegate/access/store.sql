@@ -9,7 +9,7 @@ WHERE wanted.name IS NULL OR s.id IS NOT NULL;
 -- name: select
 -- The start of the three queries below.
 SELECT t.id, t.name, t.scope, s.name AS source, t.created_at, t.revoked_at, t.expires_at,
-       t.parent_id
+       t.parent_id, t.grants
 FROM tidegate.api_tokens t LEFT JOIN tidegate.sources s ON s.id = t.source_id
 
 -- name: by_secret

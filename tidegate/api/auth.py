@@ -29,8 +29,7 @@ class Caller:
 
     @property
     def name(self) -> str:
-        """The actor for the audit log: the token's name, and its id, which nobody can choose."""
-        return f"{self.token.name}#{self.token.id}"
+        return self.token.actor
 
     def may(self, scope: Scope) -> bool:
         return allows(self.token.scope, scope)
@@ -94,13 +93,17 @@ def presented_secret(request: Request) -> str | None:
     return password or user
 
 
+Known = Annotated[Caller, Depends(authenticated_caller)]
+"""Anybody with a token. It states no permission, so it is for what many routes share."""
+
+
 class _Needs:
     """The dependency by which a route states the scope that it needs."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
 
-    async def __call__(self, caller: Annotated[Caller, Depends(authenticated_caller)]) -> Caller:
+    async def __call__(self, caller: Known) -> Caller:
         caller.require_scope(self.scope)
         return caller
 

@@ -32,7 +32,7 @@ def create(
     # It names the source, so that a unit knows its topics, and can capture, before it has enrolled.
     secret = f"tge.{source.name}.{secrets.token_hex(32)}"
     values = [source.id, name, digest_of(secret), imported_only, max_uses, seconds]
-    values += [parent.expires_at, hold_parent(connection, parent)]
+    values += [parent.descendants_expire_at, hold_parent(connection, parent)]
     ((token_id,),) = connection.execute(_SQL["create"], values)
     return get(connection, token_id), secret
 

@@ -14,7 +14,7 @@ from tidegate.holds.models import SentControl
 from tidegate.lineages.models import Action, LineageView
 from tidegate.lineages.rules.state import Hold
 from tidegate.terminal import counted, size
-from tidegate.ui import progress, wording
+from tidegate.ui import progress, rights, wording
 from tidegate.ui.tui import look
 from tidegate.ui.tui.dialogs import Confirm
 from tidegate.ui.tui.listing import Listing, next_choice
@@ -61,7 +61,7 @@ class LineageDetail(Detail[_Report]):
         path = f"/sources/{lineage.source}/devices/{lineage.device}/why"
         why = parse(Diagnosis, self.client.get(path, source_table=lineage.source_table))
         findings = wording.all_findings(why)
-        offers = wording.lineage_offers(lineage, findings, self.may("manage"))
+        offers = rights.lineage_offers(lineage, findings, self.scope)
         own = {"source": lineage.source, "device": lineage.device, "lineage_id": lineage.id}
         controls = self.client.get("/controls", order="newest", limit=_CONTROLS_SHOWN, **own)
         return _Report(lineage, findings, parse(Page[SentControl], controls).items, offers)

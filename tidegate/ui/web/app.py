@@ -9,10 +9,10 @@ from starlette.datastructures import MutableHeaders
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tidegate.api.auth import authenticated_caller
+from tidegate.api.auth import STATED_ONLY, authenticated_caller
 from tidegate.api.middleware import JsonBodies
 from tidegate.api.problems import HANDLED_ERRORS, explain_error
-from tidegate.ui.web import lists, session, submissions
+from tidegate.ui.web import lists, openid, session, submissions
 from tidegate.ui.web.forms import faults_of
 from tidegate.ui.web.pages import (
     dead_letters,
@@ -25,6 +25,7 @@ from tidegate.ui.web.pages import (
 )
 from tidegate.ui.web.visit import Visit
 
+ENTRANCES = (session, openid)
 PARTS = (
     submissions,
     overview,
@@ -52,14 +53,15 @@ _HEADERS = {
 
 def add_console(api: FastAPI) -> FastAPI:
     """Have the API's app serve the console too, with the same pool and broker."""
-    console = FastAPI(openapi_url=None)
+    console = FastAPI(openapi_url=None, dependencies=[STATED_ONLY])
     console.state = api.state
     console.dependency_overrides[authenticated_caller] = session.signed_in_caller
     console.add_middleware(JsonBodies)
     for kind in (*HANDLED_ERRORS, ValidationError):
         console.add_exception_handler(kind, _show_error)
     console.add_exception_handler(submissions.Answered, _show_error)
-    console.include_router(session.router)
+    for part in ENTRANCES:
+        console.include_router(part.router)
     once = Depends(submissions.once, scope="function")
     for part in PARTS:
         console.include_router(part.router, dependencies=[once])

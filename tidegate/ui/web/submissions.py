@@ -12,7 +12,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Path, Request, Response
 
 from tidegate.access.console_results import Results
-from tidegate.api.auth import Reader
+from tidegate.api.auth import Known, Watcher
 from tidegate.api.context import Db
 from tidegate.api.problems import explain_error
 from tidegate.errors import NotFound
@@ -33,14 +33,14 @@ class Answered(Exception):
         self.response = response
 
 
-async def _results(request: Request, _: Reader, connection: Db) -> Results:
+async def _results(request: Request, _: Known, connection: Db) -> Results:
     return Results(connection, request.cookies[SESSION_COOKIE])
 
 
 OwnResults = Annotated[Results, Depends(_results)]
 
 
-def once(request: Request, caller: Reader, form: Form, results: OwnResults) -> Iterator[None]:
+def once(request: Request, caller: Known, form: Form, results: OwnResults) -> Iterator[None]:
     """Run around every page. It comes before the page's own dependencies."""
     if request.method != "POST":
         _load_outcome(request, results, form.get("result", ""))
@@ -72,7 +72,7 @@ def recall(results: Results, id: str) -> Outcome:
 
 
 @router.get("/{id}")
-def show_result(visit: SignedIn, id: ResultId, results: OwnResults) -> Response:
+def show_result(visit: SignedIn, _: Watcher, id: ResultId, results: OwnResults) -> Response:
     if (stored := results.read(id)) and stored.state != "ended":
         response = visit.render("waiting", stored=stored)
         if stored.state == "running":
@@ -83,7 +83,7 @@ def show_result(visit: SignedIn, id: ResultId, results: OwnResults) -> Response:
 
 
 @router.get("/{id}/file")
-def download_file(id: ResultId, results: OwnResults) -> Response:
+def download_file(_: Watcher, id: ResultId, results: OwnResults) -> Response:
     if not (file := recall(results, id).file):
         raise NotFound("this result has no file")
     name, text = file

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from tidegate.terminal import command_line, counted, inert, size
-from tidegate.ui import wording
+from tidegate.ui import progress, rights, wording
 
 _VALUE_LENGTH = 300
 # All but tabs, and the spaces and joiners that ordinary text has in many languages.
@@ -64,6 +64,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.globals |= {"address": address, "counted": counted, "wording": wording}
+TEMPLATES.globals |= {"progress": progress, "rights": rights}
 TEMPLATES.globals["pairs"] = lambda firsts, seconds: list(zip(firsts, seconds, strict=True))
 TEMPLATES.filters |= {
     "ago": _ago,

@@ -13,7 +13,9 @@ from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse
 from starlette.datastructures import QueryParams
 
-from tidegate.api.auth import Caller, Reader
+from tidegate.access.models import Scope
+from tidegate.access.rules import without_values
+from tidegate.api.auth import Caller, Known
 from tidegate.ui.web import lists
 from tidegate.ui.web.forms import Form, Outcome, digest
 from tidegate.ui.web.templating import TEMPLATES
@@ -38,9 +40,12 @@ class Visit:
     def caller(self) -> Caller | None:
         return getattr(self.request.state, "caller", None)
 
+    def may(self, scope: Scope) -> bool:
+        return self.caller is not None and self.caller.may(scope)
+
     @property
     def may_manage(self) -> bool:
-        return self.caller is not None and self.caller.token.scope == "manage"
+        return self.may("manage")
 
     @property
     def csrf(self) -> str:
@@ -125,6 +130,8 @@ class Visit:
 
     def _html(self, template: str, context: dict[str, object]) -> str:
         page = TEMPLATES.get_template(f"{template}.html")
+        if self.caller and not self.may("read") and template != "error":
+            context = without_values(context)
         return page.render(visit=self, query=self.query, **context)
 
     def _address(self, changes: dict[str, object]) -> str:
@@ -137,11 +144,12 @@ class Visit:
         return f"{path}?{urlencode([*kept, *given], doseq=True)}".rstrip("?")
 
 
-async def _signed_in(request: Request, _: Reader) -> Visit:
+async def _signed_in(request: Request, _: Known) -> Visit:
     return Visit(request)
 
 
 SignedIn = Annotated[Visit, Depends(_signed_in)]
+"""It states no permission. A page also takes a `Watcher`, a `Manager` or the like."""
 
 
 def html_page(html: str, status: int = 200) -> Response:

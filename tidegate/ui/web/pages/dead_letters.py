@@ -2,11 +2,10 @@
 
 from fastapi import APIRouter, Response
 
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Manager, Reader, Watcher
 from tidegate.api.context import Db
 from tidegate.dead_letters.service import delete_letter, retry_letter
-from tidegate.dead_letters.store import read_payload
-from tidegate.dead_letters.views import FoundDeadLetters, ReadableDeadLetter
+from tidegate.dead_letters.views import FoundDeadLetters, ReadableDeadLetter, shown_payload
 from tidegate.schemas.rejections import Code
 from tidegate.sources.store import view_sources
 from tidegate.ui.web.visit import SignedIn
@@ -19,7 +18,7 @@ _BYTES_SHOWN = 20_000
 @router.get("")
 def list_dead_letters(
     visit: SignedIn,
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     page: FoundDeadLetters,
 ) -> Response:
@@ -28,8 +27,10 @@ def list_dead_letters(
 
 
 @router.get("/{id}")
-def show_dead_letter(visit: SignedIn, letter: ReadableDeadLetter, connection: Db) -> Response:
-    _, payload = read_payload(connection, letter)
+def show_dead_letter(
+    visit: SignedIn, caller: Reader, letter: ReadableDeadLetter, connection: Db
+) -> Response:
+    payload = shown_payload(connection, caller, letter)
     text = None if payload is None else payload[:_BYTES_SHOWN].decode(errors="backslashreplace")
     is_cut = len(payload or b"") > _BYTES_SHOWN
     return visit.render("dead_letter", letter=letter, payload=text, is_cut=is_cut)

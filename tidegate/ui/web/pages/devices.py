@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Response
 
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Manager, Watcher
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name
 from tidegate.diagnosis.models import Health
@@ -20,7 +20,7 @@ from tidegate.lineages.views import view_lineages
 from tidegate.settings import Settings
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import view_sources
-from tidegate.sources.views import ReadableSource, SourceProvisioning
+from tidegate.sources.views import SourceProvisioning, WatchedSource
 from tidegate.ui.web.forms import Form, blame
 from tidegate.ui.web.visit import SignedIn
 
@@ -30,7 +30,7 @@ router = APIRouter(prefix="/devices")
 @router.get("")
 def list_devices(
     visit: SignedIn,
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     page: FoundDevices,
 ) -> Response:
@@ -59,7 +59,7 @@ def add_device(
 
 @router.get("/{source}/{device}")
 def show_device(
-    visit: SignedIn, found: ReadableSource, device: Name, connection: Db, context: App
+    visit: SignedIn, found: WatchedSource, device: Name, connection: Db, context: App
 ) -> Response:
     lineages = list(all_lineages(connection, LineageFilter(found.name, device)))
     diagnosis = diagnose_device(connection, found, device, context.broker)

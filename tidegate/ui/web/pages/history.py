@@ -5,7 +5,7 @@ from dataclasses import replace
 from fastapi import APIRouter, Response
 
 from tidegate.access.views import FoundAuditEntries
-from tidegate.api.auth import Reader
+from tidegate.api.auth import Watcher
 from tidegate.api.context import Db
 from tidegate.api.paging import Paging
 from tidegate.events.views import Wanted, event_page
@@ -22,7 +22,7 @@ _NOTABLE = [kind.TYPE for kind in EVENT_TYPES if kind is not SegmentMaterialized
 
 @router.get("/events")
 def list_events(
-    visit: SignedIn, caller: Reader, wanted: Wanted, connection: Db, paging: Paging
+    visit: SignedIn, caller: Watcher, wanted: Wanted, connection: Db, paging: Paging
 ) -> Response:
     wanted = replace(wanted, types=wanted.types or _NOTABLE)
     page = event_page(connection, wanted, paging, newest_first=True)
@@ -38,7 +38,7 @@ def list_events(
 @router.get("/audit")
 def list_audit_entries(
     visit: SignedIn,
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     page: FoundAuditEntries,
 ) -> Response:

@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from tidegate.answers import Page
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Caller, Operator, Watcher
 from tidegate.api.context import App, Context, Db
 from tidegate.api.paging import Cursor, PageRequest
 from tidegate.db.connections import Connection, DatabaseError, describe
@@ -24,9 +24,10 @@ from tidegate.lineages.views import (
     Acknowledgement,
     FoundLineages,
     KeyCursor,
-    ManagedLineage,
+    OperatedLineage,
     Pause,
-    ReadableLineage,
+    WatchedLineage,
+    audit_reading,
     fresh_view,
     mirror_page,
     staged_page,
@@ -41,9 +42,9 @@ from tidegate.schemas.events import (
     IngestionResumed,
 )
 from tidegate.sources.store import get_source, view_sources
-from tidegate.ui import wording
+from tidegate.ui import rights, wording
 from tidegate.ui.web.forms import Form
-from tidegate.ui.web.visit import SignedIn, Visit
+from tidegate.ui.web.visit import SignedIn
 from tidegate.verify.service import verify
 
 router = APIRouter(prefix="/lineages")
@@ -55,7 +56,7 @@ _NOTABLE = (ControlRequested, IngestionPaused, IngestionResumed, GapRecorded, Ge
 @router.get("")
 def list_lineages(
     visit: SignedIn,
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     page: FoundLineages,
 ) -> Response:
@@ -66,19 +67,22 @@ def list_lineages(
 @router.get("/{id}")
 def show_lineage(
     visit: SignedIn,
-    lineage: ReadableLineage,
+    lineage: WatchedLineage,
+    caller: Watcher,
     connection: Db,
     context: App,
     rows: Literal["staged", "mirrored"] | None = None,
     cursor: Cursor = None,
     after: KeyCursor = None,
 ) -> Response:
-    view, findings, offers = _assess(visit, lineage, connection, context)
+    view, findings, offers = _assess(caller, lineage, connection, context)
     shown = rows or ("staged" if lineage.staged_batches else "mirrored")
     page: Page[StagedRow] | Page[MirroredRow]
     page, unreadable = Page(items=[], next=None), None
     try:
-        if shown == "staged":
+        if not caller.may("read"):
+            unreadable = rights.NO_ROWS
+        elif shown == "staged":
             paging = PageRequest(int(cursor or 0), _ROWS_SHOWN)
             page = staged_page(connection, lineage, paging)
         else:
@@ -88,6 +92,9 @@ def show_lineage(
         unreadable = str(error)
     except DatabaseError as error:  # Just when the mirror is broken or locked, this page is needed.
         unreadable = describe(error)
+    if page.items:
+        through = "staged rows" if shown == "staged" else "mirror rows"
+        audit_reading(connection, caller, lineage, through)
     return visit.render(
         "lineage",
         lineage=view,
@@ -104,9 +111,15 @@ def show_lineage(
 
 @router.get("/{id}/{action}")
 def ask_to_confirm(
-    visit: SignedIn, lineage: ManagedLineage, connection: Db, context: App, action: Action
+    visit: SignedIn,
+    lineage: OperatedLineage,
+    caller: Operator,
+    connection: Db,
+    context: App,
+    action: Action,
 ) -> Response:
-    view, _, offers = _assess(visit, lineage, connection, context)
+    caller.require_scope(rights.needed_for(action))
+    view, _, offers = _assess(caller, lineage, connection, context)
     if action not in offers.actions:
         inapplicable = f"{action} does not apply to this lineage as it is now"
         raise Conflict(offers.withheld if action in view.actions else inapplicable)
@@ -122,14 +135,17 @@ def ask_to_confirm(
 @router.post("/{id}/{action}")
 def act(
     visit: SignedIn,
-    lineage: ManagedLineage,
-    caller: Manager,
+    lineage: OperatedLineage,
+    caller: Operator,
     connection: Db,
     action: Action,
     form: Form,
 ) -> Response:
+    caller.require_scope(rights.needed_for(action))
     if action == "verify":
         result = verify(connection, lineage, caller.name, repair="repair" in form)
+        if result.differences:
+            audit_reading(connection, caller, lineage, "verify")
         return visit.result("verification", result=result, back=visit.back(_address(lineage)))
     with service.unchanging(connection, lineage) as lineage:
         form.expect(_at_stake(action, lineage))
@@ -167,14 +183,14 @@ def _at_stake(action: Action, lineage: Lineage) -> object:
 
 
 def _assess(
-    visit: Visit, lineage: Lineage, connection: Connection, context: Context
+    caller: Caller, lineage: Lineage, connection: Connection, context: Context
 ) -> tuple[LineageView, list[Finding], wording.Offers]:
     source = get_source(connection, lineage.source)
     diagnosis = diagnose_device(
         connection, source, lineage.device, context.broker, lineage.source_table
     )
     (view,), findings = view_lineages(connection, [lineage]), wording.all_findings(diagnosis)
-    return view, findings, wording.lineage_offers(view, findings, visit.may_manage)
+    return view, findings, rights.lineage_offers(view, findings, caller.token.scope)
 
 
 def _timeline(

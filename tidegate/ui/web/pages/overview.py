@@ -7,7 +7,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
-from tidegate.api.auth import Reader
+from tidegate.api.auth import Watcher
 from tidegate.api.context import App, Db
 from tidegate.api.paging import Cursor, PageRequest
 from tidegate.diagnosis.service import diagnose_source, probe_broker
@@ -90,7 +90,7 @@ _POINTS, _SOURCES_CHARTED = 90, 6
 @router.get("/")
 def show_overview(
     visit: SignedIn,
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     context: App,
     range: Range = "15m",

@@ -6,7 +6,7 @@ The editor's fields are in the page's address. One that is empty stays as propos
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Manager, Reader, Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Name, Text
 from tidegate.api.paging import Paging
@@ -16,7 +16,14 @@ from tidegate.mirror.tables import short_lock_timeout
 from tidegate.reviews import service
 from tidegate.reviews.models import MappingView, ReviewDetail, Status
 from tidegate.reviews.store import Review
-from tidegate.reviews.views import Approval, ReadableReview, Rejection, detail_review, review_page
+from tidegate.reviews.views import (
+    Approval,
+    ReadableReview,
+    Rejection,
+    audited,
+    detail_review,
+    review_page,
+)
 from tidegate.schemas.readings import NUMBER_READINGS
 from tidegate.sources.store import view_sources
 from tidegate.ui.web.forms import Fields, Form
@@ -33,7 +40,7 @@ _NOT_PREVIEWED = "approving would not have done what the page showed. Check the 
 @router.get("")
 def list_reviews(
     visit: SignedIn,
-    caller: Reader,
+    caller: Watcher,
     connection: Db,
     paging: Paging,
     source: Name | None = None,
@@ -46,7 +53,9 @@ def list_reviews(
 
 
 @router.get("/{id}")
-def show_review(visit: SignedIn, review: ReadableReview, connection: Db, form: Form) -> Response:
+def show_review(
+    visit: SignedIn, caller: Reader, review: ReadableReview, connection: Db, form: Form
+) -> Response:
     if visit.outcome.sent.get("_form") == "editor":
         form = Fields(visit.outcome.sent)
     chosen = {"version": str(review.action_version)} | {
@@ -61,6 +70,7 @@ def show_review(visit: SignedIn, review: ReadableReview, connection: Db, form: F
                 preview = detail_review(connection, review, approval.choices())
         except Invalid as error:
             mistake = str(error)
+    audited(connection, caller, preview)
     return visit.render(
         "review",
         review=preview,
