@@ -26,6 +26,7 @@ from tidegate.export import parquet
 from tidegate.local.conda import fetch_program
 from tidegate.local.control import LocalStack
 from tidegate.local.readiness import SERVERS
+from tidegate.local.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
 SEEDS = [int(each) for each in os.environ.get("SEEDS", "1 2").split()]
@@ -64,6 +65,10 @@ class Dbt:
     def build(self):
         command = [ROOT / ".venv/dbt/bin/dbt", "build", f"--vars=source: {self._source.name}"]
         return subprocess.run(command, cwd=self._folder, env=self._environment).returncode
+
+    def read_through(self):
+        with psycopg.connect(self._source.endpoints.postgres_admin_dsn) as db:
+            return db.execute(f"SELECT DISTINCT _read_through FROM {self._role}.orders").fetchall()
 
     def revenue(self):
         with psycopg.connect(self._source.endpoints.postgres_admin_dsn) as db:
@@ -150,7 +155,12 @@ def test_a_day_is_there_only_once_it_is_complete(source, db, tmp_path):
             " complete_through = now() - interval '3 days' WHERE id = %s",
             [source.lineage("orders", late.account["name"])["id"]],
         )
+        ((now,),) = db.execute("SELECT now()")
+        settled = "SELECT FROM _source WHERE settled_through > %s"
+        wait_until(lambda: db.execute(settled, [now]).rowcount, "nothing settles", 60)
         assert dbt.build() == 0
+        first = dbt.read_through()
+        assert (dbt.build(), dbt.read_through()) == (0, first), "no row is read again"
         complete = revenue_before(shop, today() - timedelta(days=3))
         assert dbt.revenue() == complete != revenue_before(shop, today())
 

@@ -8,6 +8,8 @@ sources:
     tables:
       - name: orders__all
         description: Every order that a till ever had, once, even if the till has pruned it.
+      - name: _corrections
+        description: The rows that Tidegate may have removed, which a copy has to read again.
       - name: _source
         description: One row, which says through when Postgres has every till's changes.
         columns:
