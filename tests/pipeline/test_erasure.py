@@ -6,8 +6,11 @@ from psycopg import sql
 
 from tests.pipeline.helpers import act, as_sent, drained
 from tests.pipeline.test_schema_changes import send_as
+from tidegate.erasure.service import erase_column
+from tidegate.ingest.transaction import ingest
 from tidegate.local.waiting import wait_until
 from tidegate.outbox import store as outbox
+from tidegate.testing.script import TableScript
 
 SECRET = "5550199"
 COLUMNS = {"id": "INTEGER", "phone": "TEXT", "v": "REAL"}
@@ -25,14 +28,13 @@ def holders(source, db):
         " WHERE relkind IN ('r', 'm') AND relnamespace::regnamespace::text IN (%s, 'tidegate')",
         [source.name],
     ).fetchall()
-    found = set()
+    found, pattern = set(), f"tel{SECRET}|{f'tel{SECRET}'.encode().hex()}"
     for schema, name in relations:
         query = sql.SQL("SELECT FROM {} AS x WHERE x::text ~ %s LIMIT 1")
-        pattern = f"tel{SECRET}|{f'tel{SECRET}'.encode().hex()}"
         if db.execute(query.format(sql.Identifier(schema, name)), [pattern]).rowcount:
             found.add(name)
     query = "SELECT FROM pg_stats AS x WHERE schemaname = %s AND x::text ~ %s"
-    return found | ({"pg_stats"} if db.execute(query, [source.name, SECRET]).rowcount else set())
+    return found | ({"pg_stats"} if db.execute(query, [source.name, pattern]).rowcount else set())
 
 
 def test_an_erased_column_is_nowhere_and_all_else_stays(source, chained, db):
@@ -42,8 +44,11 @@ def test_an_erased_column_is_nowhere_and_all_else_stays(source, chained, db):
     chained.send("t", [{"id": 1, **row}, {"id": 2, **row}])
     review = source.approve("t", columns={"phone": {"name": "contact"}})
     drained(source, chained)
-    for body in ({"columns": {"phone": {"type": "bigint"}}}, {"table": "t2"}):
-        source.call("POST", f"/schema-reviews/{review['id']}/approve", body)
+    path = f"/schema-reviews/{review['id']}"
+    source.call("POST", f"{path}/approve", {"columns": {"phone": {"type": "bigint"}}})
+    source.review("t")  # Its misfits open it again, at a time of the worker's choosing.
+    source.call("POST", f"{path}/reject", {})
+    source.call("POST", f"{path}/approve", {"table": "t2"})
     chained.table("t").columns = {"id": "INTEGER", "mobile": "TEXT", "v": "REAL"}
     row["mobile"] = row.pop("phone")
     db.execute("""
@@ -84,6 +89,20 @@ def test_an_erased_column_is_nowhere_and_all_else_stays(source, chained, db):
     assert lineage["staged_bytes"] == 0
     assert as_sent(source, lineage) == [{"id": n, "v": 0.1} for n in range(1, 5)]
     assert holders(source, db) == set()
+
+
+def test_the_statistics_of_tidegates_own_tables_lose_the_values_too(rig):
+    script = TableScript("people")
+    for number in range(3):
+        ingest(rig.db, [rig.record(script.batch([{"id": number, "phone": f"tel{SECRET}"}]))])
+    rig.db.execute("ANALYZE tidegate.staged_batches")  # As autovacuum does at any time.
+    quoting = (
+        f"SELECT attname FROM pg_stats AS x WHERE x::text ~ '{f'tel{SECRET}'.encode().hex()}'"
+        " AND schemaname = 'tidegate'"
+    )
+    assert rig.column(quoting) == ["payload"]
+    erase_column(rig.db, rig.name, "people", "phone", "test", dry_run=False)
+    assert rig.column(quoting) == []
 
 
 def test_a_key_or_an_unknown_column_is_refused(source, device):

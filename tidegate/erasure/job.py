@@ -136,6 +136,7 @@ class Clearing(Task):
         for table in sorted(existing(connection, report.source, [e.table for e in report.tables])):
             with refusal_as_conflict(table):
                 erasure.forget_statistics(connection, quoted(report.source, table))
+        erasure.forget_own_statistics(connection)
         for view in (
             each for each in self.views(connection) if each.materialized and each.populated
         ):

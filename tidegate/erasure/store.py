@@ -102,6 +102,12 @@ def forget_statistics(connection: Connection, table: str) -> None:
     run(connection, f"ANALYZE {table}")
 
 
+def forget_own_statistics(connection: Connection) -> None:
+    """Do that for Tidegate's own tables whose statistics may quote a device's values."""
+    for (table,) in connection.execute(_SQL["quoting_tables"]).fetchall():
+        forget_statistics(connection, quoted("tidegate", table))
+
+
 def has_value(columns: Collection[str]) -> str:
     """Return the condition for the rows that `erasing` changes."""
     return " OR ".join(["_exact ?| $1::text[]", *(f"{quoted(n)} IS NOT NULL" for n in columns)])

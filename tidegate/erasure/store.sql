@@ -50,3 +50,13 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 JOIN pg_stats s ON (s.schemaname, s.tablename) = (n.nspname, c.relname)
 WHERE c.oid = ANY (%(table)s::regclass || ARRAY(SELECT relid FROM pg_partition_tree(%(table)s::regclass)))
   AND has_table_privilege(c.oid, 'MAINTAIN');
+
+-- name: quoting_tables
+SELECT DISTINCT tablename FROM pg_stats
+WHERE schemaname = 'tidegate' AND (most_common_vals IS NOT NULL OR histogram_bounds IS NOT NULL)
+  AND (tablename, attname) IN (
+    ('staged_batches', 'payload'), ('dead_letters', 'payload'), ('dead_letters', 'detail'),
+    ('outbox', 'parcel'), ('review_samples', 'rows'), ('device_replies', 'payload'),
+    ('tombstones', 'key'), ('late_rows', 'key'), ('edge_pending_controls', 'reason'),
+    ('edge_table_lineages', 'materialization_last_error'), ('published_rows', 'body'))
+ORDER BY 1;

@@ -94,14 +94,18 @@ class ScratchSource:
         return wait_until(matches, lambda: f"expected {expected}, and saw {seen}", _TIMEOUT, 0.03)
 
     def review(self, table: str) -> Json:
-        """Wait for a queued review of the table, and return the oldest in full."""
+        """Wait for a queued review of the table, and return the oldest in full.
+
+        One that its values have opened again comes after those that were never approved.
+        """
         queued = wait_until(
             lambda: self.items("/schema-reviews", source_table=table, status="queued"),
             f"no review of {table} was queued",
             _TIMEOUT,
             0.03,
         )
-        detail: Json = self.call("GET", f"/schema-reviews/{queued[0]['id']}")
+        first = min(queued, key=lambda each: bool(each["questions"]))
+        detail: Json = self.call("GET", f"/schema-reviews/{first['id']}")
         return detail
 
     def approve(self, source_table: str, /, **choices: Any) -> Json:
