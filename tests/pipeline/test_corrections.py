@@ -106,6 +106,9 @@ def test_what_tidegate_retypes_or_reads_again_by_itself_is_published(source, dev
     (table,) = source.call("GET", f"/sources/{source.name}/devices/{device.name}/why")["tables"]
     noted = [each["details"] for each in table["findings"] if each["cause"] == "row_events_retyped"]
     assert noted == [["n, n_as_numeric"]]
+    # A consumer that has only the first schema finds the value where it finds any misfit.
+    after = {each["after"]["id"]: each["after"] for each in source.row_events("t")}
+    assert [(after[n]["n"], after[n]["_exact"]) for n in (2, 3)] == [(5, None), (None, '{"n":2.5}')]
 
     # Alone, this number is no certain time. The next one shows what both count.
     send(source, device, first | {"id": 4, "at": 86_400_000})

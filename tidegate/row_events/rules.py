@@ -210,7 +210,15 @@ def encode_rows(
         else:
             values = _in_former_type(rows, replace(column, type=field.type))
         encoded[field], inexact = _encode_column(values, field)
-        if inexact and field.column not in finer and not (column and column.type is not field.type):
+        if column and column.type is not field.type:
+            # A consumer that knows only this field must not take its null for the device's.
+            given = zip(encoded[field], rows.column(column.source), strict=True)
+            inexact = [
+                n for n, (cell, sent) in enumerate(given) if cell == NULL and sent is not None
+            ]
+        elif field.column in finer:
+            inexact = []
+        if inexact:
             sent = rows.column(column.source) if column else values
             for n in inexact:
                 kept = _decode_exact(cells.exact[n] or "{}")

@@ -50,7 +50,8 @@ def consumer_findings(facts: Facts, table: TableFacts) -> Iterator[Finding]:
             Cause.ROW_EVENTS_RETYPED,
             "A column has changed its type, so its row events have a field for each",
             details=topic.retyped_fields,
-            advice="An earlier field is null where a value does not fit it. Read the present one.",
+            advice="An earlier field is null for a value that does not fit it, which is then in"
+            " _exact. Read the present field.",
             problem=False,
         )
     if topic and facts.age(topic.last_oversized_at) < _OVERSIZED_SECONDS:
