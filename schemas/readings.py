@@ -4,6 +4,7 @@ A number alone does not say what it counts, so a column has one stored *reading*
 Typed columns, retention and partitioning all read times with this module.
 """
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -26,6 +27,13 @@ _YEAR = timedelta(days=366)
 _LATEST = datetime(2100, 1, 1, tzinfo=UTC)
 _NAIVE_UNIX, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _DAY_MS, _JULIAN_UNIX_MS = 86_400_000, 210_866_760_000_000
+# Python alone would also read a long number as a time, and `10.5` as half a second past ten.
+_match_rare_time = re.compile(
+    r"\d{4}-?(?:\d\d-?\d\d|W\d\d(?:-?\d)?)"
+    r"(?:[^\d+.Z-](?:[01]\d|2[0-3])(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?"
+    r" ?(?:Z|[+-]\d\d(?::?\d\d){0,2})?)?",
+    re.ASCII,
+).fullmatch
 
 
 class Reading(StrEnum):
@@ -188,6 +196,17 @@ def read_time(text: str) -> datetime | None:
         offset = timedelta(hours=int(hours), minutes=int(minutes or 0))
         return local + offset if sign == "-" else local - offset
     except (ValueError, OverflowError):  # The 30th of February, say.
+        return None
+
+
+def read_any_time(text: str) -> datetime | None:
+    """Like `read_time`, and for ISO 8601's rarer forms too, which a retention does not read."""
+    if (usual := read_time(text)) or not _match_rare_time(text := text.strip()):
+        return usual
+    try:
+        time = datetime.fromisoformat(text)
+        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+    except (ValueError, OverflowError):
         return None
 
 

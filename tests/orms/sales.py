@@ -6,6 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
 
+from tidegate.local.waiting import wait_until
 from tidegate.mirror.tables import column_types
 
 PROGRAMS, RECORDED = Path(__file__).with_name("programs"), Path(__file__).with_name("recorded")
@@ -52,6 +53,16 @@ def check_mirror(source, db, orm, table):
     assert review["status"] == "approved"
     assert types() == wanted | dict.fromkeys(declared_as_text, "text")
     assert not [name for row in source.mirror(table) for name in names if row[name] is None]
+    why = f"/sources/{source.name}/devices/device-1/why"
+
+    def noted():
+        tables = (
+            each for each in source.call("GET", why)["tables"] if each["source_table"] == table
+        )
+        notes = (f for each in tables for f in each["findings"] if f["cause"] == "types_offered")
+        return {line.partition(":")[0] for each in notes for line in each["details"]}
+
+    wait_until(lambda: noted() == set(declared_as_text), lambda: f"`why` offers {noted()}")
     offers = {each["column"]: {"type": each["type"]} for each in source.call("GET", path)["offers"]}
     assert offers.keys() == set(declared_as_text)
     source.call("POST", f"{path}/approve", {"columns": offers})

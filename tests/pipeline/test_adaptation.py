@@ -39,7 +39,7 @@ def test_why_points_to_the_offers_that_an_empty_approval_could_not_show(rig):
 
     note = findings(rig)["types_offered"]
     assert (note.problem, note.details) == (False, ["n: timestamptz", "ref: uuid"])
-    assert note.command.endswith(f"reviews show {table.review.id}")
+    assert note.command[-3:] == ["reviews", "show", str(table.review.id)]
     assert not table.review.open_questions
     taken = Choices(columns={"ref": ColumnChoice(type=ColumnType.UUID)})
     decisions.approve(rig.db, table.review, taken, None, "ann")
@@ -66,7 +66,6 @@ def test_offers_are_pointed_to_only_if_no_operator_was_shown_them(rig, by_policy
     [
         ([1777629600, 1777629600120], {"unix_seconds", "unix_milliseconds"}),
         ([20260501100000], {"unix_milliseconds", "unix_microseconds"}),
-        ([0, 5], {"unix_seconds", "seconds_since_2001"}),
     ],
 )
 @pytest.mark.parametrize("is_empty", [False, True])

@@ -299,7 +299,7 @@ def test_a_large_table_widens_in_a_job_which_can_be_cancelled(rig, monkeypatch, 
     table = Direct(rig, {}, [{"id": n, "n": n} for n in range(5)])
     table.send([{"id": 5, "n": 2.5}])
     (job,) = jobs.running(rig.db, rig.source.id)
-    while not jobs.get_job(rig.db, job.id).cancellable:
+    while not jobs.get_job(rig.db, job.id).rows_done:
         assert run_next(rig.db)
     assert table.column("n") == [0, 1, 2, 3, 4]
     assert jobs.get_job(rig.db, job.id).rows_total == 10

@@ -98,6 +98,7 @@ def test_a_configuration_file_keeps_how_a_column_is_written(declared, value):
         *[("boolean", each) for each in (2, -1, 0.5, "yes")],
         ("date", "2026-05-01 10:00:00"),
         *[("timestamp", each) for each in (799322400, "2026-02-30", "2026-05-01 10:00 EST")],
+        *[("timestamp", each) for each in ("1777010112345", "2026-05-01 10.5", "2026-05-01+02:00")],
         *[("time", each) for each in ("24:00:00", "2026-05-01 07:30:00", 730)],
         *[("text", Tagged(text=each)) for each in (b"a\0b", b"\xff")],
         *[

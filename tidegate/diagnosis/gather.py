@@ -32,7 +32,7 @@ from tidegate.outbox import store as outbox
 from tidegate.publications import store as publications
 from tidegate.publications.models import Delivery
 from tidegate.retention.service import retention_problems, retention_readings
-from tidegate.reviews import misfits
+from tidegate.reviews import misfits, offers
 from tidegate.reviews.rules.questions import Question
 from tidegate.reviews.store import get_review, with_questions
 from tidegate.rotation.store import passwords
@@ -170,7 +170,7 @@ def _with_renames(connection: Connection, awaited: AwaitedReview) -> AwaitedRevi
 def _add_values(
     connection: Connection, device: Device, tables: list[TableFacts], lineages: list[Lineage]
 ) -> None:
-    """Add the device's misfits, and what the reviews of its schemas ask."""
+    """Add the device's misfits, and what the reviews of its schemas ask and offer."""
     by_name = {each.name: each for each in tables}
     for (review_id, name), rows in misfits.of_device(connection, device.id).items():
         review = get_review(connection, review_id)
@@ -182,6 +182,11 @@ def _add_values(
     for review in with_questions(connection, latest):
         if table := by_name.get(review.source_table):
             table.review_id, table.questions = review.id, review.questions
+    sent = [each.source_table for each in lineages if each.source_table in by_name]
+    for name, review_id, offered in (
+        offers.of_tables(connection, lineages[0].source_id, sent) if sent else ()
+    ):
+        by_name[name].offering_review_id, by_name[name].offered = review_id, offered
 
 
 def _add_reports(tables: dict[str, TableFacts], status: _LastStatus) -> None:

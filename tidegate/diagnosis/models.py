@@ -45,6 +45,7 @@ class Cause(StrEnum):
     TABLE_WITHHELD = "table_withheld"
     VALUES_DO_NOT_FIT = "values_do_not_fit"
     TIMES_UNREAD = "times_unread"
+    TYPES_OFFERED = "types_offered"
     NO_ROOM = "no_room"
     TABLE_DROPPED = "table_dropped"
     NOT_SYNCED = "not_synced"

@@ -28,7 +28,7 @@ from tidegate.mirror.schema.ddl import plan_approval, register_table
 from tidegate.mirror.schema.plan import Plan
 from tidegate.mirror.store import HeldColumn, record_held_columns, rename_held_columns
 from tidegate.mirror.tables import existing, quoted, run, short_lock_timeout
-from tidegate.reviews import misfits
+from tidegate.reviews import misfits, offers
 from tidegate.reviews import store as reviews
 from tidegate.reviews.rules.proposal import choices_like, matching_pattern
 from tidegate.reviews.rules.questions import Question, accepted, still_asked, with_new
@@ -43,9 +43,11 @@ log = logging.getLogger(__name__)
 
 POLICY_ACTOR = "allow_additive_continue"
 PATTERN_ACTOR = "auto_approve_tables"
+_NO_OPERATORS = (POLICY_ACTOR, PATTERN_ACTOR, OWN_ACTOR)
 # Reviews are never deleted, and a faulty agent could send a new hash with every batch.
 MAX_APPROVED_BY_POLICY = 100
 MAX_TABLES_BY_POLICY = 5000
+SAMPLE_ROWS = 500
 _COMPATIBLE = (Classification.COMPATIBLE_MAPPED, Classification.COMPATIBLE_ADDITIVE)
 # The detail of these errors names objects. That of others may quote values.
 _NAMES_A_DEPENDENT = (psycopg.errors.DependentObjectsStillExist, psycopg.errors.FeatureNotSupported)
@@ -57,7 +59,7 @@ def sample_rows(connection: Connection, review: Review) -> list[dict[str, Value]
     if staged or not review.mapping:
         return staged or reviews.kept_samples(connection, review)
     mirrored = reads.rows_of_schema(connection, review, review.mapping)
-    return [row.values for row in islice(mirrored, 500)]
+    return [row.values for row in islice(mirrored, SAMPLE_ROWS)]
 
 
 def policy_covers(policy: Policy, review: Review) -> bool:
@@ -135,7 +137,7 @@ def apply_approval(
     """Run the DDL, store the mapping and announce it. The caller holds the lock on mappings.
 
     Raises `InUse` if an open transaction keeps the table from being altered for `patience` seconds.
-    `tidegate.reviews.amendment` does what this leaves to do to the rows that are mirrored already.
+    `tidegate.reviews.chores` does what this leaves to do to the rows that are mirrored already.
     """
     connection, table = work.connection, plan.mapping.table
     if plan.impact.obstacles:
@@ -160,7 +162,11 @@ def apply_approval(
             follow_record(connection, review.source, table)
         _record_columns(connection, review, plan)
         _remap_others(connection, review, plan)
-        approved = reviews.decide(connection, review, plan.mapping, actor, None)
+        if actor == OWN_ACTOR:
+            approved = reviews.adapt(connection, review, plan.mapping)
+        else:
+            approved = reviews.decide(connection, review, plan.mapping, actor, None)
+    _follow_offers(connection, review, plan, actor, is_new=is_new)
     _reclassify_queued(connection, review)
     if work.policy.recording(review.source_table).row_events:
         where = (connection, review.source_id, review.source_table)
@@ -185,6 +191,19 @@ def ask(work: UnitOfWork, review: Review, questions: Sequence[Question]) -> None
         work.out.emit(ReviewQueued(**reviews.event_header(asked, work.out.now), device=""))
 
 
+def _follow_offers(
+    connection: Connection, before: Review, plan: Plan, actor: str, *, is_new: bool
+) -> None:
+    """Note the new columns whose offers nobody was shown. An operator's amendment has seen all."""
+    is_operator = actor not in _NO_OPERATORS
+    if before.mapping and is_operator and before.mapping.table == plan.mapping.table:
+        offers.forget_offered(connection, before)
+    elif not before.mapping:
+        new = plan.mapping.columns if is_new else plan.added
+        unshown = [each.source for each in new if not (is_operator and each.is_seen)]
+        offers.watch(connection, before, unshown, [e for e in plan.offers if e.column in unshown])
+
+
 def _follow_questions(
     work: UnitOfWork, before: Review, after: Review, plan: Plan, actor: str
 ) -> None:
@@ -194,7 +213,7 @@ def _follow_questions(
     """
     known = still_asked(before.questions, before.mapping or plan.mapping, plan.mapping)
     questions = with_new(known, plan.questions)
-    if actor not in (POLICY_ACTOR, PATTERN_ACTOR, OWN_ACTOR):
+    if actor not in _NO_OPERATORS:
         unread = [each for each in questions if each.reason == "reading" and not before.mapping]
         questions = with_new(unread, accepted(questions))
     ask(work, after, questions)

@@ -198,6 +198,12 @@ def decide(
     return get_review(connection, review.id)
 
 
+def adapt(connection: Connection, review: Review, mapping: Mapping) -> Review:
+    """Store a type that Tidegate has changed by itself. The decision stays whose it was."""
+    connection.execute(_SQL["adapt"], [as_json(mapping), review.id])
+    return get_review(connection, review.id)
+
+
 def remap(connection: Connection, review_id: int, mapping: Mapping) -> None:
     """Change an approved mapping to follow the mirror table. This is no new decision."""
     connection.execute(_SQL["remap"], [as_json(mapping), review_id])

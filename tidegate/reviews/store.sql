@@ -106,6 +106,9 @@ WHERE id = %s;
 -- name: reclassify
 UPDATE tidegate.schema_reviews SET classification = %s WHERE id = %s;
 
+-- name: adapt
+UPDATE tidegate.schema_reviews SET mapping = %s::jsonb, action_version = action_version + 1 WHERE id = %s;
+
 -- name: remap
 UPDATE tidegate.schema_reviews SET mapping = %s::jsonb WHERE id = %s;
 

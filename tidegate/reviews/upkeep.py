@@ -1,4 +1,4 @@
-"""Keeps the counts of misfits true, and has a job correct what earlier releases stored."""
+"""Counts misfits, looks for offers, and has a job correct what earlier releases stored."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,18 +10,21 @@ from psycopg.errors import LockNotAvailable
 from tidegate.db import locks
 from tidegate.db.connections import Connection
 from tidegate.db.periodic_tasks import run_retention_step
-from tidegate.errors import NotFound
+from tidegate.errors import Conflict, NotFound
 from tidegate.ingest.unit_of_work import UnitOfWork, unit_of_work
 from tidegate.jobs.steps import table_job
 from tidegate.mirror.history.holders import holders_of
 from tidegate.mirror.read.misfits import has_exact
-from tidegate.reviews import misfits
+from tidegate.mirror.rules import evidence
+from tidegate.reviews import misfits, offers
 from tidegate.reviews import store as reviews
 from tidegate.reviews.amendment import begin_rereading
-from tidegate.reviews.approval import ask
+from tidegate.reviews.approval import SAMPLE_ROWS, ask, refusal_as_conflict, sample_rows
 from tidegate.reviews.misfits import DeviceTable, Table
+from tidegate.reviews.rules.proposal import evidence_of
 from tidegate.reviews.rules.questions import with_misfits
 from tidegate.reviews.store import Review
+from tidegate.schemas.values import Value
 
 _ROUND_SECONDS = 0.2
 
@@ -46,6 +49,8 @@ def _chores(connection: Connection) -> Iterator[tuple[Table, _Chore]]:
         yield Table(review.source, review.source_id, review.source_table), _ask_about_misfits
     for where in misfits.due(connection):
         yield Table(*where[:3]), partial(_recount, where)
+    for watched in offers.due(connection):
+        yield Table(*watched[:3]), partial(_look_for_offers, watched)
 
 
 def _do(connection: Connection, table: Table, chore: _Chore) -> bool:
@@ -75,6 +80,32 @@ def _recount(where: DeviceTable, work: UnitOfWork, approved: list[Review]) -> No
     mappings = {each.id: each.mapping for each in approved if each.mapping}
     misfits.recount(work.connection, where, mappings)
     _ask_about_misfits(work, approved)
+
+
+def _look_for_offers(watched: offers.Watched, work: UnitOfWork, approved: list[Review]) -> None:
+    """Look at the rows that the review would show, until it has as many as it takes."""
+    review = reviews.get_review(work.connection, watched.review_id)
+    assert review.mapping
+    asked = {each.column for each in review.questions}
+    columns = [
+        each
+        for each in review.mapping.columns
+        if each.source in watched.unshown and not (each.is_fixed or each.source in asked)
+    ]
+    samples, found = _readable_samples(work.connection, review) if columns else [], []
+    for column in columns:
+        values = (row.get(column.source) for row in samples)
+        known = evidence_of(review.schema, column.source, values, work.out.now)
+        found += evidence.offers(column, known)
+    is_last = not columns or len(samples) >= SAMPLE_ROWS
+    offers.note_look(work.connection, review, watched.unshown, found, is_last=is_last)
+
+
+def _readable_samples(connection: Connection, review: Review) -> list[dict[str, Value]]:
+    """A mirror that somebody has damaged has no offers. Ingest and verify report the damage."""
+    with suppress(Conflict), refusal_as_conflict(review.source_table), connection.transaction():
+        return sample_rows(connection, review)
+    return []
 
 
 def _ask_about_misfits(work: UnitOfWork, approved: list[Review]) -> None:

@@ -102,6 +102,9 @@ class TableFacts(Struct, kw_only=True):
     """That of the schema that the device sent last."""
     questions: tuple[Question, ...] = ()
     """Those of that review."""
+    offered: dict[str, str] = {}
+    """By column, the more useful types that no operator has been shown."""
+    offering_review_id: int = 0
 
 
 class FailingService(Struct, frozen=True):

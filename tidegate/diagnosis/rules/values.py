@@ -18,10 +18,20 @@ def value_findings(table: TableFacts) -> Iterator[Finding]:
     if unread:
         yield Finding(
             Cause.TIMES_UNREAD,
-            f"The numbers in {some_of(unread)} could be several times, so they stay numbers",
+            f"The numbers in {some_of(unread)} have no certain reading, so they stay numbers",
             figures={"review_id": table.review_id, "columns": len(unread)},
             advice=f"The review shows each reading. Choose one with --reading.{_OR_KEEP}",
             command=tidegate("reviews show", table.review_id),
+        )
+    if table.offered:
+        yield Finding(
+            Cause.TYPES_OFFERED,
+            f"The values in {some_of(sorted(table.offered))} allow a more useful type",
+            details=[f"{n}: {kind}" for n, kind in sorted(table.offered.items())[:_COLUMNS_NAMED]],
+            figures={"review_id": table.offering_review_id, "columns": len(table.offered)},
+            advice="The review shows each offer, and the command that takes it.",
+            command=tidegate("reviews show", table.offering_review_id),
+            problem=False,
         )
     if left_out := [each for each in table.questions if each.reason == "no_room"]:
         is_open = not all(each.is_accepted for each in left_out)

@@ -19,11 +19,12 @@ from tidegate.mirror.rules.spellings import (
     usual_spelling,
 )
 from tidegate.schemas.readings import (
+    NUMBER_READINGS,
     Reading,
     certain_reading,
     plausible_readings,
     possible_readings,
-    read_time,
+    read_any_time,
 )
 from tidegate.schemas.values import Tagged, Value
 
@@ -177,7 +178,13 @@ def open_readings(column: MappedColumn, evidence: Evidence) -> list[Reading]:
     # Many a count is a plausible number of seconds since 2001.
     plausible = set(plausible_readings(numbers, now)) - {Reading.SECONDS_SINCE_2001}
     if is_meant or (is_mostly and (plausible or _NAMES_A_TIME.search(column.source))):
-        return possible_readings(numbers, now)
+        found = possible_readings(numbers, now)
+        if found or not (is_meant and column.type in NUMBER_TYPES):
+            return found
+        # It was declared as a time, so show whatever a reading makes of any of them.
+        some = numbers[:_ENOUGH_VALUES]
+        found = [e for e in NUMBER_READINGS if any(map(e.possible(now).holds, some))]
+        return found or [each for each in NUMBER_READINGS if any(map(each.time_of, some))]
     return []
 
 
@@ -185,7 +192,7 @@ def is_unread_time(column: MappedColumn, evidence: Evidence) -> bool:
     """Whether a column that is declared as a time holds numbers, for want of a certain reading."""
     is_unread = column.type in NUMBER_TYPES and not column.is_fixed
     is_meant = is_unread and evidence.declared_type in TIME_TYPES
-    return is_meant and bool(open_readings(column, evidence))
+    return is_meant and bool(evidence.numbers)
 
 
 def offers(column: MappedColumn, evidence: Evidence) -> list[Offer]:
@@ -234,7 +241,7 @@ def _suited(column: MappedColumn, evidence: Evidence) -> MappedColumn:
 
 
 def _has_clock_times(column: MappedColumn, evidence: Evidence) -> bool:
-    moments = [read_time(each) for each in evidence.values if isinstance(each, str)]
+    moments = [read_any_time(each) for each in evidence.values if isinstance(each, str)]
     moments += map(column.reading.time_of, evidence.numbers) if column.reading else ()
     return any(moment and moment.time() != time.min for moment in moments)
 

@@ -39,7 +39,7 @@ from tidegate.mirror.rules.spellings import (
     read_json,
     spell_json,
 )
-from tidegate.schemas.readings import read_time
+from tidegate.schemas.readings import read_any_time, read_time
 from tidegate.schemas.values import Tagged, Value, canonical
 
 _INT64 = range(-(2**63), 2**63)
@@ -272,7 +272,7 @@ def _to_json(value: int | float | str, column: MappedColumn) -> tuple[str | None
 
 def _to_time(value: int | float | str, column: MappedColumn) -> tuple[str | None, bool]:
     if isinstance(value, str):
-        moment = read_time(value)
+        moment = read_any_time(value)
     else:
         moment = column.reading.time_of(value) if column.reading else None
     if moment is None or (column.type is ColumnType.DATE and moment.time() != time.min):
