@@ -39,8 +39,8 @@ class Rotations:
             self.source = cleanup.enter_context(source)
             (folder := self._rig.devices_dir / source.name).mkdir(parents=True)
             token = new_token(source)
-            self._units = {name: Unit(source, folder / name, token, name=name) for name in UNITS}
-            for name, unit in self._units.items():
+            self.units = {name: Unit(source, folder / name, token, name=name) for name in UNITS}
+            for name, unit in self.units.items():
                 assert unit.sync().endswith("everything is receipted")
                 self._note_password(name)
                 self._request(name)
@@ -63,21 +63,27 @@ class Rotations:
         self._stop.set()
         for loop in self._loops:
             loop.result()
-        for name, unit in self._units.items():
+        for name, unit in self.units.items():
             with unit.running("--status-interval=1"):
                 try:
                     settled = f"{name} is locked out, or its rotation was forgotten"
                     wait_until(lambda n=name: self._is_settled(n), settled, self._timeout, 0.3)
                 except StackError as error:
                     self._found.append(str(error))
-            for password in self.passwords[name][:-1]:
-                if is_let_in(self._rig.endpoints, unit.credentials | {"password": password}):
-                    self._found.append(f"the broker accepts an earlier password of {name}")
-        return self._found + list(self._leaks())
+        return self._found + self.find_old_passwords()
+
+    def find_old_passwords(self):
+        """Say where an earlier password still works, and where any password is stored."""
+        return [
+            f"the broker accepts an earlier password of {name}"
+            for name, unit in self.units.items()
+            for password in self.passwords[name][:-1]
+            if is_let_in(self._rig.endpoints, unit.credentials | {"password": password})
+        ] + list(self._leaks())
 
     def _live(self, name):
         """Run the agent until its power is cut, half of the time just as it has a new password."""
-        unit, chance = self._units[name], random.Random(f"{self._seed} {name}")
+        unit, chance = self.units[name], random.Random(f"{self._seed} {name}")
         while not self._stop.wait(chance.uniform(0, 6)):
             with unit.running("--status-interval=2") as process:
                 is_aimed = chance.random() < 0.5 and "next_password" not in unit.credentials
@@ -92,12 +98,12 @@ class Rotations:
             self.power_cuts += 1
 
     def _note_password(self, name):
-        if (password := self._units[name].credentials["password"]) not in self.passwords[name]:
+        if (password := self.units[name].credentials["password"]) not in self.passwords[name]:
             self.passwords[name].append(password)
 
     def _request(self, name):
         """Only a plain success is a promise: while Kafka is down, a restore could undo it."""
-        password = self._units[name].credentials["password"]
+        password = self.units[name].credentials["password"]
         with suppress(httpx.TransportError):
             path = f"/sources/{self.source.name}/rotations"
             answer = self.source.api.post(path, json={"device": name})
@@ -108,7 +114,7 @@ class Rotations:
     def _is_settled(self, name):
         shown = self.source.call("GET", f"/sources/{self.source.name}/devices/{name}")
         self._note_password(name)
-        account = self._units[name].credentials
+        account = self.units[name].credentials
         is_new = account["password"] not in self._must_end[name]
         is_done = is_new and shown["connected"] and not shown["rotation_requested_at"]
         return is_done and is_let_in(self._rig.endpoints, account)
@@ -122,7 +128,7 @@ class Rotations:
                 if db.execute(search.format(sql.Identifier(table)), [pattern]).fetchall():
                     yield f"tidegate.{table} has a password"
         texts = {
-            f"the log of {n}": (u.folder / "stderr").read_text() for n, u in self._units.items()
+            f"the log of {n}": (u.folder / "stderr").read_text() for n, u in self.units.items()
         }
         texts |= {f"the log of {role}": self._rig.log(role) for role in ROLES}
         for topic in (INGRESS, kafka.DOWNLINK.name):
