@@ -22,6 +22,12 @@ def complete_through(source, db, lags):
         )
 
 
+def removal(source, db, mirrors):
+    """Leave the removal of device-1's rows from these mirrors to a worker, and return the job."""
+    scope = Scope(source.call("GET", f"/sources/{source.name}")["id"], source.name, "t", "device-1")
+    return jobs.create(db, scope, Removal(mirrors), "ada#1")
+
+
 @contextmanager
 def stuck_job(source, device, db):
     """Have a removal of three rows fail, with `not today`, until the block ends."""
@@ -31,10 +37,8 @@ def stuck_job(source, device, db):
         " $$ BEGIN RAISE 'not today'; END $$;"
         " CREATE TRIGGER refuse BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION refuse()"
     )
-    source_id = source.call("GET", f"/sources/{source.name}")["id"]
-    scope = Scope(source_id, source.name, "t", device.name)
     try:
-        yield jobs.create(db, scope, Removal({"t": ["t"]}), "ada#1")
+        yield removal(source, db, {"t": ["t"]})
     finally:
         db.execute("DROP FUNCTION refuse CASCADE")
 

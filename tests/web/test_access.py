@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from tests.pipeline.helpers import rows, start_syncing
+from tests.progress import publish, removal
 from tidegate.testing.source import ScratchSource
 from tidegate.ui.web.app import PARTS
 
@@ -28,21 +29,27 @@ def sign_in(source):
 
 
 @pytest.fixture
-def addresses(source, device):
+def addresses(source, device, db):
     """Every route but signing in and out, by method, aimed at things of the test's source."""
     device.send("t", rows(1, 1))
     device.publish(b"{oops")
     device.status()
     lists = {"lineages": "/lineages", "reviews": "/schema-reviews", "dead-letters": "/dead-letters"}
     ids = {name: source.items(path)[0]["id"] for name, path in lists.items()}
+    start_syncing(source, device, "kept")
+    ids["jobs"] = removal(source, db, {})
     found = {"GET": [], "POST": []}
     for route in (route for part in PARTS for route in part.router.routes):
         names = {"source": source.name, "device": device.name, "action": "pause"}
+        names |= {"table": "kept", "name": "prices", "step": "release"}
         if not route.path.startswith("/results/"):
             (method,) = route.methods
-            found[method].append(route.path.format(id=ids.get(route.path.split("/")[1]), **names))
+            found[method].append(
+                route.path_format.format(id=ids.get(route.path.split("/")[1]), **names)
+            )
     assert min(map(len, found.values())) > 8
-    return found
+    with publish(source, db):
+        yield found
 
 
 def statuses(send, addresses, **options):

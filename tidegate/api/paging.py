@@ -32,6 +32,11 @@ class PageRequest:
         items = list(found[: self.limit])
         return Page(items=items, next=str(key(items[-1])) if len(found) > self.limit else None)
 
+    def cut(self, items: Sequence[T], skipped: int = 0) -> Page[T]:
+        """Make a page whose cursor counts items, from a list that lacks the first `skipped`."""
+        rest = items[self.after - skipped :]
+        return self.page(rest, lambda _: self.after + self.limit)
+
 
 async def _page_request(limit: Limit = 100, cursor: Cursor = None) -> PageRequest:
     return PageRequest(int(cursor or 0), limit)

@@ -21,6 +21,21 @@ class ColumnCount(NamedTuple):
     """Those that have the most."""
 
 
+class MisfitColumn(NamedTuple):
+    """One schema's misfits in a mirror's column."""
+
+    source: str
+    table: str
+    column: str
+    type: str | None
+    review_id: int
+    is_accepted: bool
+    has_record: bool
+    rows: int
+    devices: int
+    worst_device: str
+
+
 class Table(NamedTuple):
     source: str
     source_id: int
@@ -37,6 +52,11 @@ class DeviceTable(NamedTuple):
 
 def of_review(connection: Connection, review_id: int) -> list[ColumnCount]:
     return fetch_as(connection, ColumnCount, _SQL["of_review"], [review_id])
+
+
+def of_columns(connection: Connection, source: str | None) -> list[MisfitColumn]:
+    """List the columns that have misfits: the undecided first, and then those with the most."""
+    return fetch_as(connection, MisfitColumn, _SQL["of_columns"], {"source": source})
 
 
 def of_device(connection: Connection, device_id: int) -> dict[tuple[int, str], int]:

@@ -4,6 +4,23 @@ SELECT m.device_name AS column, sum(m.rows)::bigint AS rows,
 FROM tidegate.misfits m JOIN tidegate.devices d ON d.id = m.device_id
 WHERE m.review_id = %s AND m.rows > 0 GROUP BY 1 ORDER BY 1;
 
+-- name: of_columns
+SELECT s.name AS source, t.name AS table, m.name AS column,
+       (SELECT c ->> 'type' FROM jsonb_array_elements(r.mapping -> 'columns') AS c
+        WHERE c ->> 'name' = m.name LIMIT 1) AS type,
+       m.review_id, r.questions @> jsonb_build_array(jsonb_build_object(
+           'column', m.device_name, 'reason', 'misfits', 'is_accepted', true)) AS is_accepted,
+       t.record_view IS NOT NULL AS has_record, m.rows, m.devices,
+       (SELECT name FROM tidegate.devices WHERE id = m.worst) AS worst_device
+FROM (SELECT review_id, name, device_name, sum(rows)::bigint AS rows, count(*) AS devices,
+             (array_agg(device_id ORDER BY rows DESC))[1] AS worst
+      FROM tidegate.misfits WHERE rows > 0 GROUP BY 1, 2, 3) AS m
+JOIN tidegate.schema_reviews r ON r.id = m.review_id
+JOIN tidegate.sources s ON s.id = r.source_id AND s.deleted_at IS NULL
+JOIN tidegate.mirror_tables t ON t.source_id = s.id AND t.name = r.mapping ->> 'table'
+WHERE %(source)s::text IS NULL OR s.name = %(source)s
+ORDER BY is_accepted, m.rows DESC, m.review_id, m.name;
+
 -- name: of_device
 SELECT review_id, device_name, rows FROM tidegate.misfits WHERE device_id = %s AND rows > 0;
 

@@ -1,5 +1,6 @@
 """What a screen says of completeness, jobs and rollouts. All three front ends ask here."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from tidegate.jobs.models import Job
@@ -11,6 +12,10 @@ from tidegate.ui.wording import Said, Tone, ago
 COMPLETE_MEANS = "Postgres has every change that the application committed before that time."
 UNPROVEN_MEANS = (
     "A device cannot prove it during its first sync, or with an agent that is too old to say."
+)
+RELEASING = (
+    "This releases the tables as they are now. With labels or a percent, only those devices get"
+    " it, as canaries, until you promote it."
 )
 
 _LATE, _VERY_LATE = timedelta(hours=1), timedelta(days=1)
@@ -50,6 +55,13 @@ def completeness_in_full(through: datetime | None, unproven: int, never_seen: in
     if never_seen:
         text += f" That leaves out {counted(never_seen, 'device')} never seen."
     return Said(text, brief.tone)
+
+
+def row_state(ended_by: str | None) -> Said:
+    """What has become of a row of the record."""
+    if ended_by is None:
+        return Said("present", "good")
+    return Said("deleted") if ended_by == "delete" else Said(f"gone in a {ended_by}", "warn")
 
 
 def job_target(job: Job) -> str:
@@ -110,8 +122,7 @@ def rollout_state(publication: PublicationView) -> Said:
     return Said("applied", "good") if is_done else Said("rolling out", "busy")
 
 
-def rollout_progress(publication: PublicationView) -> str:
-    counts = publication.devices
+def delivery_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{counts[s]:,} {s}" for s in DELIVERY_TONES if counts.get(s)) or "no device"
 
 
@@ -133,6 +144,25 @@ def promotable(publication: PublicationView) -> ReleaseView | None:
     """The latest release, if it is a canary or is halted."""
     latest = next(iter(publication.releases), None)
     return latest if latest and (latest.canaries is not None or latest.state == "halted") else None
+
+
+def rollback_targets(publication: PublicationView) -> list[ReleaseView]:
+    """The earlier releases that all devices were given, newest first."""
+    earlier = publication.releases[1:]
+    return [e for e in earlier if e.canaries is None and e.state in ("active", "forced")]
+
+
+def stepped(
+    step: str, old: ReleaseView | None, before: PublicationView, after: PublicationView
+) -> str:
+    """What a promotion of `old`, a rollback to it, or a release has done."""
+    if step == "promote" and old:
+        return f"Gave release {old.number} to all devices."
+    numbers = [each.number for each in before.releases]
+    if not (made := [each for each in after.releases if each.number not in numbers]):
+        return "Made no release, since the latest has every change."
+    content = f", with the content of release {old.number}" if old else ""
+    return f"Made release {release_name(made[0])}{content}."
 
 
 def promoting(release: ReleaseView) -> str:

@@ -15,13 +15,17 @@ from tidegate.api.problems import HANDLED_ERRORS, explain_error
 from tidegate.ui.web import lists, openid, session, submissions
 from tidegate.ui.web.forms import faults_of
 from tidegate.ui.web.pages import (
+    completeness,
     dead_letters,
     devices,
     history,
+    jobs,
     lineages,
     overview,
+    publications,
     reviews,
     sources,
+    tables,
 )
 from tidegate.ui.web.visit import Visit
 
@@ -35,6 +39,10 @@ PARTS = (
     dead_letters,
     history,
     sources,
+    completeness,
+    tables,
+    jobs,
+    publications,
 )
 """The pages behind the sign-in."""
 API_PATHS = ("api", "registry", "enrol", "healthz", "readyz", "metrics", "openapi.json", "docs")

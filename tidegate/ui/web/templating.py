@@ -4,7 +4,7 @@ import json
 import re
 from datetime import UTC, datetime
 from functools import partial
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -75,6 +75,7 @@ TEMPLATES.filters |= {
     "lines": lambda text: escape("\n".join(map(_inert, re.split("\r?\n", text)))),
     "number": "{:,}".format,
     "sentence": lambda text: text[:1].upper() + text[1:],
+    "segment": partial(quote, safe=""),
     "size": size,
     "with_commands": _with_commands,
     "options": lambda choices: [c if isinstance(c, tuple) else (c, c) for c in choices],

@@ -21,6 +21,7 @@ from tidegate.ui.cli.parameters import (
     source_path,
 )
 from tidegate.ui.cli.session import confirm, connect, fail
+from tidegate.ui.progress import release_name
 
 if TYPE_CHECKING:
     from tidegate.client import Client
@@ -43,12 +44,12 @@ _COLUMNS: Columns[PublicationView] = {
     "Name": lambda each: f"{each.source}/{each.name}",
     "Tables": lambda each: [table["to"] for table in each.tables],
     "Release": lambda each: each.release,
-    "Latest": lambda each: _describe(each.releases[0]) if each.releases else None,
+    "Latest": lambda each: release_name(each.releases[0]) if each.releases else None,
     "Devices": lambda each: [f"{n:,} {state}" for state, n in sorted(each.devices.items())],
     "Note": lambda each: each.error or WAITING.get(each.waiting or ""),
 }
 _RELEASES: Columns[ReleaseView] = {
-    "Release": lambda each: _describe(each),
+    "Release": release_name,
     "Rows": lambda each: sum(each.rows.values()),
     "By": lambda each: each.created_by,
     "Made": lambda each: ago(each.created_at),
@@ -198,15 +199,9 @@ def _post(path: str, body: Json, as_json: bool) -> None:
     sentence = "has no release yet"
     if found.releases:
         rows = counted(sum(found.releases[0].rows.values()), "row")
-        sentence = f"is at release {_describe(found.releases[0])}, with {rows}"
+        sentence = f"is at release {release_name(found.releases[0])}, with {rows}"
     note = f" Note: {WAITING.get(found.waiting)}." if found.waiting else ""
     output.report(found, as_json, f"{found.source}/{found.name} {sentence}.{note}")
-
-
-def _describe(release: ReleaseView) -> str:
-    notes = [] if release.canaries is None else [f"canary on {counted(release.canaries, 'device')}"]
-    notes += [release.state] if release.state != "active" else []
-    return str(release.number) + (f" ({', '.join(notes)})" if notes else "")
 
 
 def _path(publication: str) -> str:

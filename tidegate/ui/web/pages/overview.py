@@ -10,9 +10,11 @@ from fastapi import APIRouter, Response
 from tidegate.api.auth import Watcher
 from tidegate.api.context import App, Db
 from tidegate.api.paging import Cursor, PageRequest
+from tidegate.diagnosis.models import Health, SourceDiagnosis
 from tidegate.diagnosis.service import diagnose_source, probe_broker
 from tidegate.fleet.health import WORST_FIRST, DeviceFilter, take_census
 from tidegate.fleet.store import names_to_rotate
+from tidegate.jobs.store import list_jobs
 from tidegate.metrics.models import MetricsGroup
 from tidegate.metrics.service import live_workers, source_metrics, tally_sources
 from tidegate.revocations import store as record
@@ -85,6 +87,16 @@ router = APIRouter()
 Range = Literal["15m", "1h", "6h", "24h", "7d"]
 _RANGES: dict[Range, int] = {"15m": 900, "1h": 3600, "6h": 21_600, "24h": 86_400, "7d": 604_800}
 _POINTS, _SOURCES_CHARTED = 90, 6
+_LISTED = 5
+
+
+def _least_complete(told: list[SourceDiagnosis]) -> list[tuple[str, datetime | None, int, int]]:
+    """Return the rows of the macro `sources`. One with no device that was seen comes last."""
+    ordered = sorted(told, key=lambda each: (not each.unproven, each.complete_through or each.at))
+    return [
+        (each.source, each.complete_through, each.unproven, each.health[Health.NEVER_SEEN])
+        for each in ordered[:_LISTED]
+    ]
 
 
 @router.get("/")
@@ -121,6 +133,8 @@ def show_overview(
         "overview",
         findings=[(each.source, f) for each in told for f in each.findings if f.problem],
         problems=problems,
+        complete=_least_complete(told),
+        jobs=list_jobs(connection, caller.narrow(None), "running", None, 0, _LISTED),
         restore=record.last_restore(connection, caller.narrow(None)),
         to_rotate=names_to_rotate(connection, caller.narrow(None)),
         at_risk=record.count_at_risk(connection, caller.narrow(None)),
