@@ -204,6 +204,40 @@ tests:
           - exp_labels: {source: a, severity: warning}
             exp_annotations: {summary: 10% of the devices of a are offline}
 
+  - name: one device that is offline, a review that waits, lag, and a webhook that fails
+    interval: 1m
+    input_series:
+      - {series: 'tidegate_source_longest_offline_seconds{source="a"}', values: 0+60x62}
+      - {series: 'tidegate_source_causes{source="a", cause="in_review"}', values: 1x62}
+      - {series: 'tidegate_source_causes{source="b", cause="operator_paused"}', values: 1x62}
+      - {series: 'tidegate_source_incomplete_devices{source="a"}', values: 0x59 1x2}
+      - {series: 'tidegate_source_webhook_failing{source="a"}', values: 0x49 1x12}
+    alert_rule_test:
+      - {alertname: TidegateDeviceLongOffline, eval_time: 59m}
+      - alertname: TidegateDeviceLongOffline
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {source: a, severity: warning}
+            exp_annotations: {summary: A device of a has been offline for over an hour}
+      - {alertname: TidegateReviewWaiting, eval_time: 59m}
+      - alertname: TidegateReviewWaiting
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {source: a, severity: warning}
+            exp_annotations: {summary: A schema review of a has waited for an hour}
+      - {alertname: TidegateIncomplete, eval_time: 59m}
+      - alertname: TidegateIncomplete
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {source: a, severity: warning}
+            exp_annotations: {summary: The completeness of a is far behind}
+      - {alertname: TidegateWebhookFailing, eval_time: 59m}
+      - alertname: TidegateWebhookFailing
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {source: a, severity: warning}
+            exp_annotations: {summary: The webhook of a takes no notifications}
+
   - name: a topic of events and one of row events that take nothing, but not a busy one
     interval: 1m
     input_series:

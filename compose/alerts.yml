@@ -45,6 +45,35 @@ groups:
         annotations:
           summary: A device of {{ $labels.source }} reports a full disk, or data that it cannot send
 
+      - alert: TidegateDeviceLongOffline
+        expr: max by (source) (tidegate_source_longest_offline_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: A device of {{ $labels.source }} has been offline for over an hour
+
+      - alert: TidegateReviewWaiting
+        expr: >-
+          max by (source) (
+            tidegate_source_causes{cause=~"in_review|values_do_not_fit|times_unread|no_room"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A schema review of {{ $labels.source }} has waited for an hour
+
+      - alert: TidegateIncomplete
+        expr: max by (source) (tidegate_source_incomplete_devices) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The completeness of {{ $labels.source }} is far behind
+
+      - alert: TidegateWebhookFailing
+        expr: max by (source) (tidegate_source_webhook_failing) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook of {{ $labels.source }} takes no notifications
+
       # A queue of large messages can be full well short of its cap, so refusals count too.
       - alert: TidegateSourceQueueFull
         expr: >-

@@ -108,7 +108,11 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
     drained(source, kept), drained(source, gone)
     kept.send("people", [{"id": n, "mail": mail} for n, mail in enumerate([GONE, "was", "stays"])])
     source.approve("people"), drained(source, kept)
+    webhook = f"/sources/{source.name}/webhook"
+    source.call("PUT", webhook, {"url": f"{rig.endpoints.api_url}/leaked"})
     backup.take()
+
+    source.call("PUT", webhook, {"url": rig.endpoints.api_url, "format": "alertmanager"})
 
     # Kafka has these rows, and brings them again.
     update = kept.table("people").batch([{"id": 1, "mail": GONE}])
@@ -177,6 +181,7 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
 
     assert (first_answer(source, token), first_answer(source, child)) == (401, 401)
     assert enrol(source, leaked, "other", "c").status_code == 403
+    assert source.call("GET", webhook)["format"] == "alertmanager"
     assert enrol(source, once, "other", "c").status_code == 403
     assert "was erased" in source.api.post("/config/apply", json=exported).text
     assert enrol(source, image, "enrolled", "b").status_code == 409

@@ -13,6 +13,7 @@ import pytest
 from typer.main import get_command
 
 from tests.pipeline.helpers import drained, ids, rows
+from tests.webhooks import receiving
 from tidegate.client import Client
 from tidegate.local.waiting import wait_until
 from tidegate.testing.script import TableScript
@@ -60,6 +61,7 @@ def test_every_route_has_a_command_that_works(
 ):
     manage_a_source(cli)
     manage_tokens(cli, source)
+    try_a_webhook(cli, source)
     manage_a_fleet(cli, tmp_path / "fleet.csv")
     decide_a_review(cli, source, chained)
     cli.run("wait --timeout 0", name, status=1)
@@ -86,6 +88,15 @@ def test_every_route_has_a_command_that_works(
     assert [r for r in routes if not any(re.fullmatch(patterns[r], s) for s in requests)] == []
     offered = [each for each in names_of(get_command(app)) if not each.startswith(ELSEWHERE)]
     assert [each for each in offered if not any(c.startswith(f"{each} ") for c in commands)] == []
+
+
+def try_a_webhook(cli, source):
+    with receiving() as receiver:
+        assert "Secret whsec_" in cli.out("webhook set", source.name, receiver.url)
+        cli.run("webhook test", source.name)
+    assert f"Address {receiver.url}/" in cli.out("webhook show", source.name)
+    assert "delivered" in cli.out("webhook notifications", source.name)
+    cli.run("webhook delete --yes", source.name)
 
 
 def manage_a_source(cli):

@@ -32,6 +32,8 @@ from tidegate.jobs.views import Accepted, answer_accepted
 from tidegate.lineages import routes as lineages
 from tidegate.metrics import routes as metrics
 from tidegate.monitor import Monitor
+from tidegate.notifications import notifier
+from tidegate.notifications import routes as notifications
 from tidegate.publications import routes as publications
 from tidegate.reviews import routes as reviews
 from tidegate.revocations.keeper import keep_record
@@ -64,6 +66,7 @@ ROUTERS = [
     completeness.router,
     export.router,
     publications.router,
+    notifications.router,
 ]
 """Served under `/api/v1`. Each of their routes takes one of the callers in `auth.py`."""
 
@@ -90,8 +93,13 @@ def create_app(settings: Settings, monitor: Monitor | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         # Three more than requests may hold, for broker maintenance, the record and the probes.
-        pool = open_pool(settings.postgres_dsn.get_secret_value(), "api", POOL_SIZE + 3)
-        with pool, maintain_broker(settings, pool) as broker, keep_record(settings, pool) as keeper:
+        size = POOL_SIZE + 3 + notifier.CONNECTIONS
+        with (
+            open_pool(settings.postgres_dsn.get_secret_value(), "api", size) as pool,
+            maintain_broker(settings, pool) as broker,
+            keep_record(settings, pool) as keeper,
+            notifier.run_notifier(settings, pool, broker),
+        ):
             context = app.state.context = Context(
                 settings, pool, broker, keeper, anyio.Semaphore(POOL_SIZE)
             )

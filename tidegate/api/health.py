@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from tidegate.access.store import authenticate
 from tidegate.api.auth import OPEN, presented_secret
 from tidegate.api.context import App, Context, Db
-from tidegate.completeness.store import Selection, tally
+from tidegate.completeness.store import Selection, lag, tally
 from tidegate.db.connections import Connection, DatabaseError, ReadOnly
 from tidegate.fleet.health import DeviceFilter, take_census
 from tidegate.metrics.gauges import SourceGauges
@@ -68,4 +68,5 @@ def _gauges(connection: Connection, source: str | None) -> bytes:
     trouble = count_trouble(connection, sources)
     censuses = take_census(connection, DeviceFilter(source=source))
     proved = {each.name: tally(connection, Selection(each.id, {})) for each in sources}
-    return generate_latest(SourceGauges(sources, trouble, censuses, proved))
+    lags = {each.name: lag(connection, each.id, each.policy.max_lag) for each in sources}
+    return generate_latest(SourceGauges(sources, trouble, censuses, proved, lags))

@@ -14,6 +14,14 @@ class Laggard(Model):
     tables: list[str] = about("The first few of its tables that are behind")
 
 
+class Lag(Model):
+    """The devices that are far behind. `names` are the first few, the furthest behind first."""
+
+    since: datetime | None
+    devices: int
+    names: list[str]
+
+
 class Completeness(Model):
     """Every change that these devices committed before `complete_through` is in the mirrors."""
 

@@ -1,10 +1,10 @@
 """Reads how far devices are complete, and keeps `settled_through`."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from tidegate.completeness.models import Laggard
+from tidegate.completeness.models import Lag, Laggard
 from tidegate.db.connections import Connection, as_json, fetch_as, load_queries
 from tidegate.fleet.rules import Labels
 
@@ -34,6 +34,11 @@ def tally(connection: Connection, chosen: Selection, through: datetime | None = 
 
 def laggards(connection: Connection, chosen: Selection, through: datetime) -> list[Laggard]:
     return fetch_as(connection, Laggard, *_query("laggards", chosen, through))
+
+
+def lag(connection: Connection, source_id: int, least: timedelta) -> Lag:
+    """Find the devices whose `complete_through` is more than `least` behind."""
+    return fetch_as(connection, Lag, _SQL["lag"], {"source_id": source_id, "least": least})[0]
 
 
 def devices_to_ask(connection: Connection, chosen: Selection, through: datetime) -> list[str]:

@@ -71,3 +71,19 @@ SELECT %(id)s, %(at)s, now() WHERE %(at)s::timestamptz IS DISTINCT FROM (
     SELECT complete_through FROM tidegate.announced_completeness WHERE source_id = %(id)s)
 ON CONFLICT (source_id) DO UPDATE SET (complete_through, announced_at) = (%(at)s, now())
 WHERE a.announced_at NOT BETWEEN now() - interval '1 min' AND now();
+
+-- name: lag
+-- A table in its first sync counts from its first batch. One of a device that can never prove
+-- anything, such as an earlier release's agent, does not count.
+SELECT min(since) AS since, count(*) AS devices,
+       coalesce((array_agg(name ORDER BY since, name))[:5], '{}') AS names
+FROM (SELECT d.name, min(behind.since) AS since
+      FROM tidegate.edge_table_lineages l
+      CROSS JOIN LATERAL (
+          SELECT coalesce(l.complete_through, CASE WHEN l.in_first_sync THEN l.created_at END)
+      ) AS behind (since)
+      JOIN tidegate.devices d ON d.id = l.device_id AND d.deleted_at IS NULL
+      WHERE l.source_id = %(source_id)s AND behind.since < now() - %(least)s
+        AND EXISTS (SELECT FROM tidegate.counted_tables t
+                    WHERE t.device_id = l.device_id AND t.source_table = l.source_table OFFSET 0)
+      GROUP BY d.name) AS devices;

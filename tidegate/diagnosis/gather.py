@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct, convert, field
 from msgspec.structs import replace
 
+from tidegate.completeness.store import lag
 from tidegate.db.connections import Connection, load_queries
 from tidegate.db.sessions import old_transactions
 from tidegate.diagnosis.rules.facts import (
@@ -28,6 +29,7 @@ from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.mirror.schema.impact import offered_renames
 from tidegate.mirror.store import unreadable_rows
+from tidegate.notifications import store as webhooks
 from tidegate.outbox import store as outbox
 from tidegate.publications import store as publications
 from tidegate.publications.models import Delivery
@@ -137,6 +139,8 @@ def gather_source_facts(connection: Connection, source: Source, presence: Presen
     topics = {each.source_table: each for each in row_topics.states(connection, source.name)}
     failing = retention_problems(connection, source)
     return Facts(
+        lag=lag(connection, source.id, source.policy.max_lag),
+        webhook=webhooks.find(connection, source),
         pipeline=_pipeline(connection, source, {"source": source.name, "source_id": source.id}),
         now=connection.execute("SELECT clock_timestamp()").fetchall()[0][0],
         source=source.name,

@@ -84,6 +84,8 @@ class Cause(StrEnum):
     RELEASE_PENDING = "release_pending"
     RELEASE_APPLIED = "release_applied"
     CANNOT_RECEIVE = "cannot_receive"
+    INCOMPLETE = "incomplete"
+    WEBHOOK_FAILING = "webhook_failing"
     NO_ROWS = "no_rows"
     NOTHING_STAGED = "nothing_staged"
     UP_TO_DATE = "up_to_date"

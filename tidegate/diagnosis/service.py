@@ -1,7 +1,5 @@
 """Says why a device is behind, and lists a source's problems by cause, the worst first."""
 
-from dataclasses import replace
-
 from tidegate.completeness.store import Selection, tally
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.db.connections import Connection
@@ -16,13 +14,11 @@ from tidegate.diagnosis.rules.diagnose import (
     diagnose,
 )
 from tidegate.diagnosis.rules.facts import Facts, Presence, tidegate
-from tidegate.diagnosis.rules.jobs import job_findings, transaction_findings
-from tidegate.diagnosis.rules.pipeline import event_findings, pipeline_findings
-from tidegate.diagnosis.rules.publications import publication_findings
-from tidegate.diagnosis.rules.tables import retention_findings, row_event_findings
+from tidegate.diagnosis.rules.pipeline import pipeline_findings
+from tidegate.diagnosis.rules.source import source_findings
 from tidegate.enrolment import refusals
 from tidegate.errors import NotFound, Unavailable
-from tidegate.fleet.health import CauseGroup, Census, DeviceFilter, take_census
+from tidegate.fleet.health import Census, DeviceFilter, take_census
 from tidegate.fleet.rules import Labels
 from tidegate.fleet.store import Device, find_by_names, get_device
 from tidegate.rotation.store import count_pending
@@ -39,18 +35,15 @@ def diagnose_source(
     """Diagnose the devices that have these labels. Pass their `census` if it is at hand."""
     census = census or take_census(connection, DeviceFilter(source.name, labels))[source.id]
     facts = gather_source_facts(connection, source, presence)
-    findings = list(pipeline_findings(facts))
-    is_heard = not any(each.problem for each in findings)
-    findings += [*event_findings(facts), *_table_findings(facts)]
-    findings += [*job_findings(facts), *transaction_findings(facts), *publication_findings(facts)]
+    findings = find_for_source(connection, source, facts, labels)
     selector = [f"{key}={value}" for key, value in labels.items()]
-    if not labels:
-        findings += nameless_findings(source.name, refusals.without_device(connection, source))
-    findings += pending_findings(source.name, selector, *count_pending(connection, source, labels))
+    is_heard = not any(each.problem for each in pipeline_findings(facts))
     problems = []
     for group in census.groups:
         for device in find_by_names(connection, source, group.names[:1]):
-            table, lineage_id, finding = _example(connection, source, device, group, is_heard)
+            table, lineage_id, finding = find_example(
+                connection, source, device, group.cause, is_heard=is_heard
+            )
             listing = tidegate("devices list", source.name, cause=group.cause, label=selector)
             problems.append(
                 FleetProblem(
@@ -63,21 +56,23 @@ def diagnose_source(
     return SourceDiagnosis(source.name, facts.now, healthy, census.health, *told)
 
 
-def _table_findings(facts: Facts) -> list[Finding]:
-    """Return the problems of whole mirror tables, each with its table's name."""
-    return [
-        replace(finding, summary=f"{table.name}: {finding.summary}")
-        for table in facts.tables
-        for finding in (*row_event_findings(facts, table), *retention_findings(facts, table))
-        if finding.problem
-    ]
+def find_for_source(
+    connection: Connection, source: Source, facts: Facts, labels: Labels
+) -> list[Finding]:
+    """Return the findings that concern no single device."""
+    findings = list(source_findings(facts))
+    if not labels:
+        findings += nameless_findings(source.name, refusals.without_device(connection, source))
+    selector = [f"{key}={value}" for key, value in labels.items()]
+    pending = count_pending(connection, source, labels)
+    return [*findings, *pending_findings(source.name, selector, *pending)]
 
 
-def _example(
-    connection: Connection, source: Source, device: Device, group: CauseGroup, is_heard: bool
+def find_example(
+    connection: Connection, source: Source, device: Device, cause: Cause, *, is_heard: bool = True
 ) -> tuple[str | None, int | None, Finding]:
     """Return the device's finding for this cause, with its table and lineage if it has those."""
-    cause, why = group.cause, tidegate("why", f"{source.name}/{device.name}")
+    why = tidegate("why", f"{source.name}/{device.name}")
     if cause in (Cause.OFFLINE, Cause.NEVER_SEEN):
         summary = OFFLINE if cause is Cause.OFFLINE else NEVER_SEEN
         advice = (

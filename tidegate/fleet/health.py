@@ -95,6 +95,11 @@ def assess(connection: Connection, ids: Collection[int]) -> dict[int, Assessment
     }
 
 
+def causes_by_device(connection: Connection, wanted: DeviceFilter) -> dict[str, list[Cause]]:
+    """Return the problems of each device that may have any, by its name."""
+    return {row.name: _problems(row.causes) for row in _query(connection, _SQL["causes"], wanted)}
+
+
 def find_devices(
     connection: Connection, wanted: DeviceFilter, sort: str, offset: int, limit: int
 ) -> tuple[int, list[int]]:

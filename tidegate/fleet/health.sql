@@ -162,6 +162,9 @@ WITH asked AS MATERIALIZED (
 -- name: each
 SELECT id, health, causes, least(backlog, 2::numeric ^ 53)::bigint AS backlog FROM assessed;
 
+-- name: causes
+SELECT name, causes FROM assessed WHERE causes <> '{}';
+
 -- name: page
 -- The count is there even when the page is past the end.
 , matching AS (

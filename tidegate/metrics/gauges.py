@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from tidegate.completeness.models import Lag
 from tidegate.completeness.store import Tally
 from tidegate.db import clock
 from tidegate.fleet.health import Census
@@ -34,6 +35,8 @@ _TROUBLE = {
     "lineages_with_gaps": "Lineages with a gap that no operator has acknowledged",
     "duplicate_identities": "Devices under whose name two agents run",
     "devices_with_conditions": "Devices that report a full disk, or withheld or skipped data",
+    "longest_offline_seconds": "The longest silence of a device that is announced as offline",
+    "webhook_failing": "Whether the last request to the source's webhook failed",
 }
 
 
@@ -44,8 +47,9 @@ class SourceGauges(Collector):
         trouble: Sequence[Trouble] = (),
         censuses: Mapping[int, Census] | None = None,
         proved: Mapping[str, Tally] | None = None,
+        lags: Mapping[str, Lag] | None = None,
     ) -> None:
-        self._proved = proved or {}
+        self._proved, self._lags = proved or {}, lags or {}
         self._sources, self._trouble, self._censuses = sources, trouble, censuses or {}
 
     def collect(self) -> Iterator[Metric]:
@@ -70,12 +74,18 @@ class SourceGauges(Collector):
         devices = GaugeMetricFamily(
             "tidegate_source_devices", "Devices by health", labels=["source", "health"]
         )
+        causes = GaugeMetricFamily(
+            "tidegate_source_causes", "Devices that have a cause", labels=["source", "cause"]
+        )
         for source in self._sources:
-            for health, count in self._censuses.get(source.id, Census()).health.items():
+            census = self._censuses.get(source.id, Census())
+            for health, count in census.health.items():
                 devices.add_metric([source.name, health], count)
+            for group in census.groups:
+                causes.add_metric([source.name, group.cause], group.devices)
             enabled.add_metric([source.name], source.enabled)
             overflows.add_metric([source.name], source.state.overflows)
-        yield from (enabled, overflows, devices, *self._completeness())
+        yield from (enabled, overflows, devices, causes, *self._completeness())
 
     def _completeness(self) -> Iterator[Metric]:
         through = GaugeMetricFamily(
@@ -92,4 +102,11 @@ class SourceGauges(Collector):
             unproven.add_metric([source], tally.unproven)
             if tally.complete_through:
                 through.add_metric([source], tally.complete_through.timestamp())
-        yield from (through, unproven)
+        behind = GaugeMetricFamily(
+            "tidegate_source_incomplete_devices",
+            "Devices whose completeness is a day behind, or as far as the policy allows",
+            labels=["source"],
+        )
+        for source, lag in self._lags.items():
+            behind.add_metric([source], lag.devices)
+        yield from (through, unproven, behind)

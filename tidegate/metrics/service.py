@@ -30,6 +30,8 @@ class Trouble:
     lineages_with_gaps: int
     duplicate_identities: int
     devices_with_conditions: int
+    longest_offline_seconds: float = 0
+    webhook_failing: bool = False
 
 
 def count_trouble(connection: Connection, sources: Sequence[SourceView]) -> list[Trouble]:

@@ -13,7 +13,14 @@ FROM tidegate.sources s WHERE s.id = ANY (%s::integer[]);
 SELECT s.id AS source_id, reported.*,
        (SELECT count(*) FROM tidegate.edge_table_lineages l
         JOIN tidegate.devices d ON d.id = l.device_id AND d.deleted_at IS NULL
-        WHERE l.source_id = s.id AND l.gaps @> '[{"acknowledged_at": null}]') AS lineages_with_gaps
+        WHERE l.source_id = s.id AND l.gaps @> '[{"acknowledged_at": null}]') AS lineages_with_gaps,
+       (SELECT coalesce(extract(epoch FROM now() - min(c.last_seen_at)), 0)::float8
+        FROM tidegate.devices d JOIN tidegate.device_presence p ON p.device_id = d.id AND p.offline,
+        LATERAL (SELECT * FROM tidegate.device_contacts WHERE device_id = d.id LIMIT 1) AS c
+        WHERE d.source_id = s.id AND d.deleted_at IS NULL AND d.revoked_at IS NULL)
+           AS longest_offline_seconds,
+       EXISTS (SELECT FROM tidegate.webhooks WHERE source_id = s.id AND error IS NOT NULL)
+           AS webhook_failing
 FROM tidegate.sources s, LATERAL (
     SELECT count(t.identity ->> 'duplicate_since') AS duplicate_identities,
            count(*) FILTER (WHERE t.conditions @? '$[*] ? (@.kind != "table_unsupported")')

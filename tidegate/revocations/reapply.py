@@ -26,6 +26,7 @@ from tidegate.lineages import service as lineage_actions
 from tidegate.lineages import store as lineages
 from tidegate.lineages.removal import remove_device_rows, remove_lineages
 from tidegate.lineages.store import LineageFilter
+from tidegate.notifications import store as webhooks
 from tidegate.revocations import store as record
 from tidegate.revocations.rules import Entry
 from tidegate.sources import store as sources
@@ -136,6 +137,14 @@ def _readmit_rows(connection: Connection, entry: Entry, source: str, facts: Fact
     erased_rows.remove_value(connection, source, convert(facts["erased"], ErasedValue))
 
 
+def _set_webhook(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    source_id = sources.get_source(connection, source).id
+    if facts["webhook"]:
+        webhooks.put(connection, source_id, entry.actor, **facts["webhook"])
+    else:
+        webhooks.delete(connection, source_id)
+
+
 def _finish_jobs(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
     """Finish the jobs that the backup caught half done, before anybody sees their rows."""
     finish_now(connection, sources.get_source(connection, source, deleted=True).id)
@@ -154,5 +163,7 @@ STEPS: dict[str, Callable[[Connection, Entry, str, Facts], None]] = {
     "column.readmit": _readmit_column,
     "rows.erase": _erase_rows,
     "rows.readmit": _readmit_rows,
+    "webhook.set": _set_webhook,
+    "webhook.delete": _set_webhook,
     "job.finish": _finish_jobs,
 }

@@ -42,6 +42,8 @@ FACTS = {
     "column.readmit": "column_facts",
     "rows.erase": "rows_facts",
     "rows.readmit": "rows_facts",
+    "webhook.set": "webhook_facts",
+    "webhook.delete": "webhook_facts",
     "job.finish": "job_facts",
 }
 """The actions that last through a restore, each with the query that gives its facts."""

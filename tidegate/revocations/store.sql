@@ -47,6 +47,12 @@ FROM CAST(%(detail)s AS jsonb) AS detail;
 SELECT tidegate.ingested_facts(%(source)s) || jsonb_build_object('erased', to_jsonb(v) - 'id' - 'source')
 FROM tidegate.erased_values v WHERE id = (%(detail)s::jsonb ->> 'erased_value')::bigint;
 
+-- name: webhook_facts
+-- Without the sealing key, which Kafka never has, this is of no use.
+SELECT jsonb_build_object('webhook', (
+    SELECT jsonb_build_object('sealed', sealed, 'host', host, 'format', format)
+    FROM tidegate.webhooks w JOIN tidegate.sources s ON s.id = w.source_id WHERE s.name = %(source)s));
+
 -- name: job_facts
 SELECT %(detail)s::jsonb;
 

@@ -61,6 +61,12 @@ def _value(name: str, text: str) -> FieldValue:
         return _WORDS[word]
     if name == "retention":
         raise Invalid("give retention.column=COLUMN and retention.days=DAYS, or retention=default")
+    if name == "notify_after":
+        raise Invalid("give notify_after.CAUSE=TIME, as in notify_after.offline=15m")
+    if name.startswith("notify_after."):
+        if not re.fullmatch("never|[0-9]{1,5} ?[smhd]", word):
+            raise Invalid(f"{name} cannot be {text!r}: give a time such as 15m or 2h, or never")
+        return word.replace(" ", "")
     if name in ("history", "retention.reading"):
         return word
     parts, is_size = _NUMBER.fullmatch(word), "bytes" in name

@@ -5,14 +5,24 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tidegate.diagnosis.models import Cause
 from tidegate.schemas.readings import NUMBER_READINGS, Reading
 
 Count = Annotated[int, Field(ge=1, le=2**53)]
 Percent = Annotated[int, Field(ge=1, le=100)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
 History = Literal["displaced", "deleted", "all"]
+Delay = Annotated[str, Field(pattern=r"^(never|[0-9]{1,5}[smhd])$")]
 
 OFFLINE_AFTER_SECONDS = 180
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+NOTIFY_AFTER: dict[str, str] = {
+    Cause.INCOMPLETE: "1d",
+    **dict.fromkeys((Cause.OFFLINE, Cause.IN_REVIEW, Cause.VALUES_DO_NOT_FIT), "1h"),
+    **dict.fromkeys((Cause.TIMES_UNREAD, Cause.NO_ROOM), "1h"),
+    **dict.fromkeys((Cause.OPERATOR_PAUSED, Cause.REVOKED, Cause.REVIEW_REJECTED), "never"),
+    **dict.fromkeys((Cause.SOURCE_DISABLED, Cause.NEVER_SEEN, Cause.NOT_ENROLLED), "never"),
+}
 
 
 class Caps(NamedTuple):
@@ -93,6 +103,7 @@ class Policy(BaseModel):
     row_events: bool = False
     row_events_backfill: bool = False
     row_outbox_bytes: Count = 64 * 2**20
+    notify_after: dict[str, Delay] = {}
     tables: dict[str, TablePolicy] = {}
 
     def caps(self, source_table: str) -> Caps:
@@ -127,6 +138,17 @@ class Policy(BaseModel):
         """Return whether turning on a table's row events first publishes its mirrored rows."""
         own = self.tables.get(source_table, _NO_OVERRIDES).row_events_backfill
         return self.row_events_backfill if own is None else own
+
+    def notify_delay(self, cause: str) -> timedelta | None:
+        """Return how long a cause must last before the webhook is told, or None for never."""
+        text = self.notify_after.get(cause) or NOTIFY_AFTER.get(cause, "5m")
+        return None if text == "never" else timedelta(**{_UNITS[text[-1]]: int(text[:-1])})
+
+    @property
+    def max_lag(self) -> timedelta:
+        """How far completeness may be behind before `why` calls that a problem."""
+        delay = self.notify_delay(Cause.INCOMPLETE)
+        return timedelta(days=1) if delay is None else delay
 
     def expires_sooner_than(self, other: "Policy") -> bool:
         """Return whether changing to this policy from `other` could expire more rows."""

@@ -11,10 +11,11 @@ from pydantic import Field
 from tidegate.api.auth import Reader, SourceManager, Watcher
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Body, Name, Text
+from tidegate.diagnosis.models import Cause
 from tidegate.errors import Invalid
 from tidegate.schemas.readings import Reading
 from tidegate.sources import store as sources
-from tidegate.sources.rules import Count, Days, History, Percent, Policy
+from tidegate.sources.rules import Count, Days, Delay, History, Percent, Policy
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import Source
 
@@ -66,6 +67,7 @@ class PolicyPatch(_SharedPatch):
     identity_alone_seconds: Annotated[int, Field(ge=1, le=86_400)] | None = None
     rotate_after_days: Days | None = None
     offline_after_seconds: Annotated[int, Field(ge=1, le=366 * 86_400)] | None = None
+    notify_after: dict[Annotated[Cause, Field(strict=False)], Delay | None] | None = None
     tables: Annotated[dict[Text, TablePolicyPatch | None], Field(max_length=1000)] | None = None
 
     def applied_to(self, policy: Policy, max_payload_bytes: int) -> Policy:

@@ -5,10 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tidegate.completeness.models import Lag
 from tidegate.db.rules import Session
 from tidegate.enrolment.rules import RefusedUnit
 from tidegate.jobs.models import Job
 from tidegate.lineages.rules.state import Lineage
+from tidegate.notifications.models import WebhookView
 from tidegate.outbox.rules import Lane
 from tidegate.publications.models import Delivery, Waiting
 from tidegate.reviews.rules.questions import Question
@@ -184,6 +186,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     old_transactions: list[Session] = []
     publications: list[PublicationFacts] = []
     deliveries: list[Delivery] = []
+    lag: Lag | None = None
+    webhook: WebhookView | None = None
 
     def age(self, moment: datetime | None) -> float:
         """Return the seconds since `moment`, or infinity for None."""

@@ -12,7 +12,7 @@ from tidegate.db.connections import Connection
 from tidegate.errors import Invalid
 from tidegate.schemas.readings import Reading
 from tidegate.sources.policy_text import format_value, parse_fields
-from tidegate.sources.rules import History, Policy, TablePolicy
+from tidegate.sources.rules import NOTIFY_AFTER, History, Policy, TablePolicy
 from tidegate.sources.service import ChangedPolicy, Provisioning, patch_policy
 from tidegate.sources.store import Source, view_sources
 from tidegate.sources.views import NewSource, PolicyPatch, ReadableSource, SourceProvisioning
@@ -48,6 +48,11 @@ _GROUPS = {
         "offline_after_seconds": "How long a device may be silent",
         "rotate_after_days": "The age at which a password is changed. Empty for never",
         "identity_alone_seconds": "How long a clone must be alone before it resumes",
+    },
+    "Notifications": {
+        "notify_after.offline": "How long a device is offline before the webhook is told, or never",
+        "notify_after.in_review": "How long a review waits",
+        "notify_after.incomplete": "How far completeness is behind",
     },
     "History": {
         "history": "Keep displaced rows only, deleted ones too, or all versions",
@@ -188,7 +193,11 @@ def policy_fields(policy: Policy, table: str | None) -> dict[str, list[_Field]]:
     """List the fields of the source, or of one table, by group."""
     own = policy if table is None else policy.tables.get(table, TablePolicy())
     values, fallbacks = own.model_dump(), (Policy() if table is None else policy).model_dump()
-    if table is not None:
+    if table is None:
+        for cause in (name.partition(".")[2] for name in _GROUPS["Notifications"]):
+            values[f"notify_after.{cause}"] = policy.notify_after.get(cause)
+            fallbacks[f"notify_after.{cause}"] = NOTIFY_AFTER[cause]
+    else:
         retention = dict.fromkeys(("column", "days", "reading")) | (values["retention"] or {})
         values |= {f"retention.{name}": value for name, value in retention.items()}
 
