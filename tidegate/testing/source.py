@@ -47,7 +47,7 @@ class ScratchSource:
         for device in self._devices:
             device.disconnect()
         with closing(self.api):
-            self.api.delete(f"/sources/{self.name}", params={"purge": True})
+            self.api.delete(f"/sources/{self.name}", params={"purge": True}, timeout=None)
 
     def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
         """Call a route, and return the answer's JSON. An error status fails the test."""
