@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -16,15 +17,15 @@ from tidegate.api.app import OPEN_ROUTERS, ROUTERS, create_app
 from tidegate.api.auth import stated_permission
 from tidegate.local.waiting import wait_until
 from tidegate.settings import Settings
-from tidegate.ui.web.app import add_console
+from tidegate.ui.web.app import ENTRANCES, PARTS, add_console
 
 __all__ = ["db", "device", "source"]
 
 SECRET = "4111-ca-nary"
 API = [("/api/v1", route) for router in ROUTERS for route in router.routes]
-CONSOLE = []
+CONSOLE = [("", route) for part in (*ENTRANCES, *PARTS) for route in part.router.routes]
 ROUTES = {
-    f"{method} {prefix}{route.path}": stated_permission(route)
+    f"{method} {prefix}{route.path_format}": stated_permission(route)
     for prefix, route in [*API, *CONSOLE, *(("", r) for each in OPEN_ROUTERS for r in each.routes)]
     for method in route.methods
 }
@@ -33,7 +34,7 @@ ROUTES = {
 def test_every_route_states_its_permission_and_all_other_changes_need_manage():
     assert [route for route, needed in ROUTES.items() if needed is None] == []
     assert {route.split()[1].split("/")[1] for route, n in ROUTES.items() if n == "open"} == {
-        *("healthz", "readyz", "metrics", "registry", "enrol"),
+        *("healthz", "readyz", "metrics", "registry", "enrol", "sign-in"),
     }
     changes = {
         route.replace("POST ", ""): needed
@@ -42,6 +43,9 @@ def test_every_route_states_its_permission_and_all_other_changes_need_manage():
     }
     operations = ("pause", "resume", "reset-materialization", "snapshot")
     assert changes == {
+        "/account": "monitor",
+        "/sign-out": "monitor",
+        "/lineages/{id}/{action}": "operate",
         "/api/v1/config/plan": "read",
         "/api/v1/schema-reviews/{id}/preview": "read",
         "/api/v1/sources/{source}/export": "read",
@@ -57,9 +61,10 @@ def test_a_route_that_states_no_permission_is_refused(monkeypatch):
     forgetful = APIRouter()
     forgetful.get("/forgotten")(lambda: SECRET)
     monkeypatch.setattr("tidegate.api.app.ROUTERS", [forgetful])
+    monkeypatch.setattr("tidegate.ui.web.app.PARTS", [SimpleNamespace(router=forgetful)])
     settings = Settings(postgres_dsn="", kafka_bootstrap="localhost", mqtt_url="mqtt://localhost")
     client = TestClient(add_console(create_app(settings)))
-    for path in ("/api/v1/forgotten",):
+    for path in ("/api/v1/forgotten", "/forgotten"):
         answer = client.get(path)
         assert answer.status_code == 403 and "states no permission" in answer.text
 
@@ -94,6 +99,7 @@ def holder(source):
             client = httpx.Client(base_url=source.endpoints.api_url, trust_env=False, timeout=60)
             cleanup.enter_context(client).post("/sign-in", data={"token": token["token"]})
             client.headers["Authorization"] = f"Bearer {token['token']}"
+            client.csrf = re.search(r'name="csrf" value="(\w+)"', client.get("/account").text)[1]
             client.actor = f"{scope}#{token['id']}"
             return client
 
@@ -126,6 +132,7 @@ def reads(source, device, db):
     ids = {"lineages": [lineage["id"]], "schema-reviews": reviews, "reviews": reviews}
     ids["dead-letters"] = [each["id"] for each in source.items("/dead-letters")]
     names = {"source": source.name, "device": device.name, "name": "p", "action": "pause"}
+    names |= {"table": "t", "step": "release"}
     found = {}
     for route, needed in ROUTES.items():
         method, path = route.split()
@@ -158,6 +165,7 @@ def test_monitor_sees_no_value_and_each_look_at_rows_is_audited_once(source, hol
     assert ends >= {
         *("/lineages", "/lineages/N/staged-rows", "/lineages/N/mirror-rows", "/controls"),
         *("/schema-reviews/N", "/dead-letters", "/dead-letters/N", "/events", "/sources/N/why"),
+        *("/", "/tables/N/t", "/reviews/N", "/devices/N/device-N"),
     }
     assert reader.post(f"/api/v1/sources/{source.name}/export").status_code == 200
     audited = [
@@ -167,6 +175,7 @@ def test_monitor_sees_no_value_and_each_look_at_rows_is_audited_once(source, hol
     ]
     (letter,) = source.items("/dead-letters")
     assert sorted(audited) == [
+        ("*/t", "record"),
         (f"device-1, dead letter {letter['id']}", "payload"),
         ("device-1/t", "mirror rows"),
         ("device-1/t", "staged rows"),
@@ -180,12 +189,16 @@ def test_monitor_sees_no_value_and_each_look_at_rows_is_audited_once(source, hol
 @pytest.mark.parametrize("scope", ["monitor", "read", "operate"])
 def test_a_scope_is_refused_every_route_above_it(source, holder, scope):
     client = holder(scope)
+    form = {"csrf": client.csrf}
     for route, needed in ROUTES.items():
-        if needed != "open" and not allows(scope, needed) and "/api/" in route:
+        if needed != "open" and not allows(scope, needed):
             method, path = route.replace("{source}", source.name).split()
             path = re.sub(r"\{\w*id\}", str(2**40), path)
-            answer = client.request(method, re.sub(r"\{\w+\}", "x", path))
+            answer = client.request(
+                method, re.sub(r"\{\w+\}", "x", path), data=form if path[:5] != "/api/" else None
+            )
             assert answer.status_code == 403, route
+            assert re.search("needs the scope|read-only", answer.text), route
 
 
 def test_operate_pauses_and_resumes(source, device, holder):
@@ -194,4 +207,8 @@ def test_operate_pauses_and_resumes(source, device, holder):
     assert operator.post(f"{path}/pause").json()["holds"] == ["operator"]
     assert operator.post(f"{path}/resume").json()["holds"] == []
     assert act(source, lineage, "resume").status_code == 409
-    assert source.items("/audit")[0]["actor"] == operator.actor
+    page, form = f"/lineages/{lineage['id']}", {"csrf": operator.csrf}
+    assert f'href="{page}/pause' in operator.get(page).text
+    for action in ("discard-staged", "acknowledge-gaps"):
+        assert "needs the scope manage" in operator.post(f"{page}/{action}", data=form).text
+    assert source.items("/audit", action="lineage.resume")[0]["actor"] == operator.actor

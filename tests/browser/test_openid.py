@@ -107,7 +107,8 @@ def test_groups_give_scopes_and_sources_and_the_audit_log_has_the_name(site, vis
 def test_revoking_a_persons_token_ends_their_session(site, visitor):
     log_in(visitor, "root").shows("Overview")
     expect(visitor.control("Switch")).to_have_count(0)
-    entry = site.source.call("GET", "/audit", action="person.sign_in")["items"][0]
+    entries = site.source.call("GET", "/audit", action="person.sign_in")["items"]
+    entry = next(each for each in entries if each["subject"] == "Ro Ot <root@example.com>")
     assert entry["detail"] == {"subject": "root", "grants": [{"scope": "manage", "source": None}]}
     site.source.call("DELETE", f"/tokens/{entry['actor'].rpartition('#')[2]}")
     visitor.open("/").shows("Your session has ended")

@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from tests.pipeline.helpers import drained, rows, start_syncing
 from tests.progress import complete_through, publish, stuck_job
+from tidegate.jobs.rules import Scope
+from tidegate.jobs.watched import watched
 
 
 def cells(console, column=1):
@@ -38,6 +40,15 @@ def test_a_stuck_job_is_on_the_overview_until_it_is_done(source, device, db, con
         expect(console.control(f"Cancel job {job}")).to_have_count(0)
     console.shows("Done", "ended")
     console.open("/jobs?state=running").shows("Nothing matches")
+
+
+def test_a_verify_is_cancelled(source, db, console):
+    scope = Scope(source.call("GET", f"/sources/{source.name}")["id"], source.name, "t", "device-1")
+    with watched(db, scope, "ada#1", silence=600):
+        (job,) = source.items("/jobs")
+        console.open("/jobs").click(f"Cancel job {job['id']}")
+        console.shows(f"Asked job {job['id']}", "Cancelled")
+    assert source.items("/audit", action="job.cancel")[0]["subject"] == str(job["id"])
 
 
 def test_the_record_has_the_deleted_rows(source, device, console):

@@ -126,6 +126,12 @@ def delivery_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{counts[s]:,} {s}" for s in DELIVERY_TONES if counts.get(s)) or "no device"
 
 
+def rollout_progress(publication: PublicationView) -> str:
+    """Where all devices stand. While only some get the latest release, `applied` is not of it."""
+    caveat = " (each with its own release)" if promotable(publication) else ""
+    return delivery_counts(publication.devices) + caveat
+
+
 def rollout_notes(publication: PublicationView) -> list[Said]:
     """What holds a publication back."""
     notes = []

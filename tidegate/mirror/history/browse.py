@@ -1,8 +1,10 @@
 """Reads the view `<table>__all` a page at a time, for a person to look at."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
+from psycopg import sql
 from psycopg.errors import LockNotAvailable, QueryCanceled
 
 from tidegate.db.connections import Connection, fetch_as, load_queries
@@ -61,7 +63,8 @@ def record_columns(connection: Connection, table: MirrorTable) -> tuple[list[str
         while f"_tidegate{name}" in present:
             name = f"_tidegate{name}"
         own.append(name)
-    return [name for name in present if name not in (*own, "_device")], own
+    hidden = (*own, "_device")
+    return [name for name in present if not (name in hidden or name.startswith("_tg_"))], own
 
 
 def record_rows(
@@ -74,7 +77,7 @@ def record_rows(
     """Read rows by device, each device's newest first. `after` is the last one's device and row."""
     columns, own = record_columns(connection, table)
     row, _, _, ended_by, *_ = map(quoted, own)
-    conditions, values = ["true"], list[object]()
+    conditions, values = list[str](), list[object]()
 
     def given(value: object) -> str:
         values.append(value)
@@ -97,22 +100,23 @@ def record_rows(
         name, sent_as = wanted.misfit
         conditions.append(f"{known(name, 'misfit')} IS NULL AND _exact ?| {given(sent_as)}::text[]")
     if after:
-        device = given(after[0])
-        conditions.append(f"_device >= {device}")
-        conditions.append(f"(_device > {device} OR {row} < {given(after[1])}::bigint)")
-    query = _SQL["rows"].decode()
-    query = query.format(
-        own=", ".join(map(quoted, own[:5])),
-        texts=", ".join(f"left({quoted(name)}::text, {_LONGEST_VALUE})" for name in columns),
-        view=quoted(table.source, table.view or ""),
-        where=" AND ".join(conditions),
-        row=row,
-        limit=limit,
-    )
+        conditions.append(f"(_device > {given(after[0])} OR {row} < {given(after[1])}::bigint)")
+    parts = {
+        "own": ", ".join(map(quoted, own[:5])),
+        "texts": ", ".join(f"left({quoted(name)}::text, {_LONGEST_VALUE})" for name in columns),
+        "view": quoted(table.source, table.view or ""),
+        "row": row,
+    }
+    found: list[tuple[Any, ...]] = []
+    spans = ["true"] if wanted.device else _spans(connection, table, after[0] if after else "")
     try:
         with connection.transaction(), short_lock_timeout(connection):
             connection.execute(f"SET LOCAL statement_timeout = '{_PATIENCE}'".encode())
-            found = run(connection, query, values).fetchall()
+            for span in spans:
+                if wanted_rows := limit - len(found):
+                    where = " AND ".join([span, *conditions])
+                    query = _SQL["rows"].decode().format(**parts, where=where, limit=wanted_rows)
+                    found += run(connection, query, values)
     except LockNotAvailable:
         raise Unavailable("somebody has locked the table: try again") from None
     except QueryCanceled:
@@ -120,3 +124,14 @@ def record_rows(
     return [
         RecordRow._make([*own, dict(zip(columns, texts, strict=True))]) for *own, texts in found
     ]
+
+
+def _spans(connection: Connection, table: MirrorTable, first: str) -> list[str]:
+    """Return conditions for ever longer runs of devices, which together leave none out.
+
+    Postgres sorts all that a query finds, so one query would read a whole table for each page.
+    """
+    found = connection.execute(_SQL["bounds"], [table.source_id, first])
+    bounds = [sql.Literal(name).as_string() for (name,) in [(first,), *found]]
+    spans = [f"_device >= {low} AND _device < {high}" for low, high in pairwise(bounds)]
+    return [*spans, f"_device >= {bounds[-1]}"]

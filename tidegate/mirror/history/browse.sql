@@ -9,3 +9,9 @@ ORDER BY s.name, m.name;
 SELECT _device, {own}, ARRAY[{texts}]::text[]
 FROM (SELECT * FROM {view} WHERE {where} ORDER BY _device, {row} DESC LIMIT {limit}) AS page
 ORDER BY _device, {row} DESC;
+
+-- name: bounds
+SELECT name FROM (
+    SELECT name, row_number() OVER (ORDER BY name COLLATE "C") AS place FROM tidegate.devices
+    WHERE source_id = %s AND name > %s COLLATE "C") AS later
+WHERE place IN (2, 10, 100, 1000) ORDER BY place;

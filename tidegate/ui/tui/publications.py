@@ -29,7 +29,7 @@ _PUBLICATIONS: Sequence[Column[PublicationView]] = (
     Column("Name", lambda each: look.line(each.name), elastic=True),
     Column("State", lambda each: look.said(progress.rollout_state(each))),
     Column("Release", _latest, elastic=True),
-    Column("Devices", lambda each: look.line(progress.delivery_counts(each.devices)), elastic=True),
+    Column("Devices", lambda each: look.line(progress.rollout_progress(each)), elastic=True),
 )
 _DELIVERIES: Sequence[Column[Delivery]] = (
     Column("Device", lambda each: look.line(each.device), elastic=True),
@@ -95,7 +95,7 @@ class Rollout(Listing[Delivery, _RolloutPage]):
             )
             for each in shown.releases[:_RELEASES_SHOWN]
         )
-        title = Text("  ").join([name, state, look.line(progress.delivery_counts(shown.devices))])
+        title = Text("  ").join([name, state, look.line(progress.rollout_progress(shown))])
         notes = map(look.said, progress.rollout_notes(shown))
         self.query_one("#attention", Static).update(Group(title, *notes, releases))
 

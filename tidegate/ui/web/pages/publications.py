@@ -72,11 +72,13 @@ def ask_to_confirm(
     visit: SignedIn, publishing: Publisher, name: Name, step: Step, to: Id | None = None
 ) -> Response:
     connection = publishing.connection
-    shown = service.view(connection, store.get(connection, publishing.source.id, name))
+    publication = store.get(connection, publishing.source.id, name)
+    shown = service.view(connection, publication)
     return visit.render(
         "publication_step",
         publication=shown,
         step=step,
+        canaries=_canary_states(connection, publication),
         release=_subject(shown, step, to),
         seen=_at_stake(shown),
     )

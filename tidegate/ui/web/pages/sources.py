@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
-from tidegate.api.auth import Manager, Reader
+from tidegate.api.auth import Manager, Watcher
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Text
 from tidegate.db.connections import Connection
@@ -15,7 +15,7 @@ from tidegate.sources.policy_text import format_value, parse_fields
 from tidegate.sources.rules import NOTIFY_AFTER, History, Policy, TablePolicy
 from tidegate.sources.service import ChangedPolicy, Provisioning, patch_policy
 from tidegate.sources.store import Source, view_sources
-from tidegate.sources.views import NewSource, PolicyPatch, ReadableSource, SourceProvisioning
+from tidegate.sources.views import NewSource, PolicyPatch, SourceProvisioning, WatchedSource
 from tidegate.terminal import counted
 from tidegate.ui.web.forms import Form, WrongFields, blame, faults_of
 from tidegate.ui.web.tables import known_tables, unknown_table
@@ -84,7 +84,7 @@ class _Field(NamedTuple):
 
 
 @router.get("")
-def list_sources(visit: SignedIn, caller: Reader, connection: Db) -> Response:
+def list_sources(visit: SignedIn, caller: Watcher, connection: Db) -> Response:
     found = view_sources(connection, caller.narrow(None))
     return visit.render("sources", sources=found)
 
@@ -104,7 +104,7 @@ def add_source(
 
 @router.get("/{source}")
 def show_policy(
-    visit: SignedIn, found: ReadableSource, connection: Db, table: Text | None = None
+    visit: SignedIn, found: WatchedSource, connection: Db, table: Text | None = None
 ) -> Response:
     known = known_tables(connection, found.name)
     return visit.render(
@@ -120,7 +120,7 @@ def show_policy(
 @router.post("/{source}")
 def change_policy(
     visit: SignedIn,
-    found: ReadableSource,
+    found: WatchedSource,
     provisioning: SourceProvisioning,
     form: Form,
     table: Text | None = None,
