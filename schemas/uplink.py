@@ -31,10 +31,12 @@ __all__ = [
     "Sample",
     "SchemaColumns",
     "Seq",
+    "SettingsInForce",
     "SnapshotProgress",
     "Status",
     "TableIndex",
     "TableName",
+    "TableSettings",
     "TableStatus",
     "TelemetryBatch",
     "Text",
@@ -219,6 +221,25 @@ class TableStatus(Struct):
         return self.capture_error == DROPPED
 
 
+class TableSettings(Struct, omit_defaults=True):
+    priority: Token | None = None
+    flush_interval: float | None = None
+    every_change: bool | None = None
+    exclude_columns: list[TableName] | None = None
+
+
+class SettingsInForce(Struct, omit_defaults=True):
+    """An agent's settings that are no defaults. It has only the exclusions that the cloud made."""
+
+    flush_interval: float | None = None
+    status_interval: float | None = None
+    rescan_interval: float | None = None
+    monthly_bytes: Seq | None = None
+    max_bytes_per_second: Seq | None = None
+    exclude_tables: list[TableName] | None = None
+    tables: dict[TableName, TableSettings] | None = None
+
+
 class Status(Struct):
     """Reports how far the device has published each table. A receipt answers it."""
 
@@ -238,6 +259,8 @@ class Status(Struct):
     answers: Annotated[list[Token], Meta(max_length=16)] = []
     report_id: Annotated[Text, Meta(max_length=128)] | None = None
     """Of its last `Report`, if it receives publications. Empty in a compact status."""
+    settings: SettingsInForce | None = None
+    """An agent that has this field takes settings from the cloud."""
 
 
 class Holding(Struct, omit_defaults=True):
@@ -262,7 +285,7 @@ class Report(Struct):
     request_kind: Literal["receive"]
     request_id: Token
     tables: Annotated[list[TableName], Meta(max_length=releases.MAX_TABLES)] = []
-    publications: Annotated[list[Holding], Meta(max_length=releases.MAX_TABLES)] = []
+    publications: Annotated[list[Holding], Meta(max_length=releases.MAX_TABLES + 2)] = []
     max_bytes: Seq = 0
     error: Annotated[Text, Meta(max_length=1000)] | None = None
 

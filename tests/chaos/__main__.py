@@ -31,6 +31,7 @@ from tests.chaos.revocations import Revocations
 from tests.chaos.rig import Rig
 from tests.chaos.rotations import Rotations
 from tests.chaos.run import FAILOVERS, run
+from tests.chaos.settings import Settings
 from tidegate.local import StackError
 
 FAILOVER_LIMIT_SECONDS = 15
@@ -100,6 +101,7 @@ def _run_seeds(rig, options):
                 Changes(rig, seed) as changes,
                 Bank(rig, seed) as bank,
                 Prices(rig, seed) as prices,
+                Settings(rig, seed) as settings,
                 Newcomers(rig) as newcomers,
                 Revocations(rig, seed) as revocations,
                 Rotations(rig, seed) as rotations,
@@ -107,13 +109,24 @@ def _run_seeds(rig, options):
                 failovers = [] if options.no_failovers else FAILOVERS
                 first = harmless_round(kinds)
                 results.append(run(fleet, seed, options.faults, failovers, _stamped, kinds, first))
-                checks = (revocations, rotations, changes, clones, jobs, swaps, bank, prices)
+                checks = (
+                    revocations,
+                    rotations,
+                    changes,
+                    clones,
+                    jobs,
+                    swaps,
+                    bank,
+                    prices,
+                    settings,
+                )
                 if results[-1].is_at_rest:
                     results[-1].findings += [found for each in checks for found in each.check()]
                     results[-1].findings += newcomers.check(fleet.setback)
                 say(f"samples of the bank: {bank.samples}, with {len(bank.proofs)} proofs")
                 say(f"    out of balance, with a split shown: {_counts(bank.splits)}")
                 say(f"samples of prices: {prices.samples}, of {len(prices.states_seen)} releases")
+                say(f"changes of agents' settings: {settings.changes}")
                 say(f"units that enrolled: {len(newcomers.keys)}")
                 say(f"changes of the every_change table: {len(changes.twin.changes(LOGGED))}")
                 say(f"revoked and erased: {len(revocations.promises)}")

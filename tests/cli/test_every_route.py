@@ -105,6 +105,8 @@ def manage_a_source(cli):
     assert made["policy"]["incoming_queue_bytes"] == 2 * 2**20
     cli.run("policy set", plant, "--table=big", "max_pending_rows_per_lineage=1,000,000")
     assert "max_pending_rows_per_lineage 1000000 big" in cli.out("policy show", plant)
+    assert cli.json("settings set", plant, "flush_interval=9") == {"flush_interval": 9}
+    assert cli.json("settings show", plant) == []
     assert cli.json("sources disable", plant)["enabled"] is False
     assert f"\n{plant} disabled 0 " in cli.out("sources list")
     cli.run("sources enable", plant)

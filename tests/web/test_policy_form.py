@@ -12,7 +12,7 @@ def names(table):
 
 
 def test_the_form_has_every_field_of_a_policy():
-    assert names(None) == Policy.model_fields.keys() - {"tables"}
+    assert names(None) == Policy.model_fields.keys() - {"agent", "tables"}
     assert names("t") == TablePolicy.model_fields.keys()
 
 

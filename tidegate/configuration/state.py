@@ -67,7 +67,8 @@ def export_sources(connection: Connection, only: str | None) -> list[SourceConfi
 
 
 def published(connection: Connection, source: Source) -> dict[str, Definition]:
-    return {each.name: each.definition for each in list_publications(connection, source.id)}
+    found = list_publications(connection, source.id)
+    return {each.name: each.definition for each in found if not each.is_built_in}
 
 
 def _approved(connection: Connection, source: Source) -> list[ApprovedSchema]:

@@ -3,6 +3,8 @@
 One step is one transaction of the state file:
 
     link/downlink.py    applies controls and receipts to each table's stream (queue/stream.py)
+    receive/receiver.py stores what has come of a release, and writes one that is whole
+    receive/settings.py lays the cloud's settings over the device's own
     capture/tables.py   discovers the schema and installs triggers (sqlite/journal.py)
     link/verify.py      answers the cloud's verify requests
     capture/cuts.py     reads the journal, which names the changed rows of all tables
@@ -10,7 +12,6 @@ One step is one transaction of the state file:
     link/cutter.py      cuts the queues between the application's transactions
     link/scans.py       reads snapshots and comparisons, as fast as they can be sent
     link/scheduler.py   chooses which tables send next, and makes their batches
-    receive/receiver.py stores what has come of a release, and writes one that is whole
     link/reporting.py   composes a status, if one is due
 
 Messages are returned only after the commit, so a kill at any moment loses nothing. A batch is still
@@ -32,6 +33,7 @@ from .capture.tables import Tables
 from .errors import STATE_UNWRITABLE, DeviceError
 from .link import downlink, messages
 from .link.cutter import Cutter
+from .link.left_out import resend_if_wanted
 from .link.messages import Message, Outgoing
 from .link.meter import Meter
 from .link.pacing import Link
@@ -44,6 +46,7 @@ from .link.verify import Verifier
 from .queue.lineage import LocalLineage
 from .queue.state import State, StateError
 from .receive.receiver import Receiver
+from .receive.settings import NOTE, CloudSettings
 from .settings.config import Config
 from .sqlite.database import Database
 
@@ -94,12 +97,16 @@ class Agent:
         self._reporter.answers = answers
         self._root, self._has_adopted_root = root, root is None
         self._failed_at = self._fault_reported_at = -math.inf
-        self._config, self._once = config, once
+        # The settings in force: the device's own, and the cloud's once the state file is read.
+        self.config, self._once = config, once
         self._database = Database(config.db)
-        self._receiver = Receiver(config, self._database) if config.receive_tables else None
+        self._settings: CloudSettings | None = None
+        self._stored_settings: object = None
+        # There is none until there is something to receive.
+        self._receiver: Receiver | None = None
         self._tables: Tables | None = None
         self._status_requests: StatusRequests | None = None
-        self._was_duplicate = False
+        self._was_duplicate = self._are_settings_news = False
         self._verifier = Verifier()
         self._scheduler, self._proof = Scheduler(config), Proof(config.status_interval)
         self._meter, self._wall_clock = Meter(), wall_clock
@@ -121,7 +128,7 @@ class Agent:
         """Start or stop sending. Call it at each new connection to the broker, and at its loss."""
         if self._status_requests:
             self._was_duplicate = self._status_requests.is_duplicate
-        requests = StatusRequests(self._config.status_interval, is_duplicate=self._was_duplicate)
+        requests = StatusRequests(self.config.status_interval, is_duplicate=self._was_duplicate)
         self._status_requests = requests if online else None
         self._lost_after = self._link.age
         if self._receiver:
@@ -215,11 +222,14 @@ class Agent:
         """
         self.has_work = False
         with self.recovering(), closing(self._database), self.state.transaction():
+            if self._settings is None:
+                self._settings = CloudSettings(self.config, self.state.recall(NOTE))
+                self._configure(self._settings)
             if self._tables is None:
-                self._tables = Tables(self._config, self._database, self.state)
-                purge_excluded(
-                    self._config.rules, self._database, self.state, self._tables.lineages
-                )
+                self._tables = Tables(self.config, self._database, self.state)
+                purge_excluded(self.config.rules, self._database, self.state, self._tables.lineages)
+                for lineage in self._tables.lineages.values():
+                    resend_if_wanted(self.config, lineage)
                 self._stepped_at = None
             passed = None if self._stepped_at is None else now - self._stepped_at
             self._tables.timeline.pass_time(passed, self._wall_clock())
@@ -233,14 +243,38 @@ class Agent:
         return outbox
 
     def _receive_releases(self, inbox: Sequence[Message], now: float) -> list[Message]:
-        if self._receiver is None:
-            return []
         answers = [message.payload for message in inbox if message.channel == messages.RELEASE]
-        budget = 0 if self._meter.is_spent else self._meter.room(self._config.monthly_bytes)
+        settings = self._settings
+        assert settings
+        if self._receiver is None:
+            if not (answers or settings.editions or self.config.receive_tables):
+                return []
+            self._receiver = Receiver(settings, self._database)
+            self._receiver.set_online(self._status_requests is not None)
+        budget = 0 if self._meter.is_spent else self._meter.room(self.config.monthly_bytes)
         report = self._receiver.step(now, answers, budget)
         self._reporter.report_id = self._receiver.report_id
         self.state.set_note("receive_faults", self._receiver.faults)
+        if settings.stored != self._stored_settings:
+            self.state.remember(NOTE, settings.stored)
+            self._stored_settings = settings.stored
+        if settings.config != self.config:
+            self._configure(settings)
         return report
+
+    def _configure(self, settings: CloudSettings) -> None:
+        """Put other settings in force, with no restart."""
+        config, is_running = settings.config, self._tables is not None
+        self.config, self._scheduler = config, Scheduler(config)
+        self._reporter.status_interval = self._proof.interval = config.status_interval
+        self._are_settings_news = is_running and settings.in_force != self._reporter.settings
+        self._reporter.settings = settings.in_force
+        if self._status_requests:
+            self._status_requests.interval = config.status_interval
+        if self._tables:
+            self._tables.follow(config)
+            for lineage in self._tables.lineages.values():
+                resend_if_wanted(config, lineage)
 
     @contextmanager
     def recovering(self) -> Iterator[None]:
@@ -253,7 +287,7 @@ class Agent:
                 raise
         except StateError as error:
             self._tables, self._poll_at, self.has_work = None, -math.inf, False
-            self._has_adopted_root = self._root is None
+            self._has_adopted_root, self._stored_settings = self._root is None, None
             self.set_online(self._status_requests is not None)
             self.state.recover(error)
             raise
@@ -264,7 +298,7 @@ class Agent:
         if self._reporter.state_fault is None:
             self._fault_reported_at = -math.inf
         self._reporter.state_fault, self._failed_at = fault, now
-        interval = self._config.status_interval / 4
+        interval = self.config.status_interval / 4
         if self._status_requests is None or now - self._fault_reported_at < interval:
             return []
         self._fault_reported_at = now
@@ -278,6 +312,7 @@ class Agent:
         if self._status_requests and not self._has_adopted_root:
             self._adopt_root(tables)
         answers = [answer for message in inbox for answer in self._receive(tables, message, now)]
+        report = self._receive_releases(inbox, now)
         is_poll = self._poll(tables, now)
         verify_answers = self._verifier.step(tables, now)
         self.has_work |= self._verifier.has_work
@@ -286,16 +321,16 @@ class Agent:
         scans = Scans(tables, self._scheduler, link, now, hurry=self._once)
         self.has_work |= scans.take_turns(self._is_held)
         sendable = self._sendable(tables, now)
-        batches = self._scheduler.take_batches(sendable, cutter, now, link, tables.max_payload)
+        senders = () if self._receiver and self._receiver.holds_rows(now) else sendable
+        batches = self._scheduler.take_batches(senders, cutter, now, link, tables.max_payload)
         self.has_work |= bool(batches)
         for lineage in sendable if batches else ():
             lineage.shares.note_through(None)
         problems_changed = (is_poll or self._once) and self._update_problems(tables, now)
-        report = self._receive_releases(inbox, now)
         status = self._compose_status(
             tables,
             now,
-            has_news=problems_changed or has_recovered,
+            has_news=problems_changed or has_recovered or self._are_settings_news,
             hurry=self._once or bool(verify_answers),
         )
         # The status goes first, so that the cloud knows of a gap before it calls the table equal.
@@ -333,7 +368,7 @@ class Agent:
         if self._lost_after is not None:
             for lineage in tables.lineages.values():
                 lineage.note_connection_lost(self._lost_after)
-        self._link, self._lost_after, budget = link, None, self._config.monthly_bytes
+        self._link, self._lost_after, budget = link, None, self.config.monthly_bytes
         if self._metered_at is None:
             with self.state.decoding():
                 counted, self._meter = self._meter.bytes, Meter(**self.state.note("meter", {}))
@@ -365,7 +400,7 @@ class Agent:
     def _update_problems(self, tables: Tables, now: float) -> bool:
         """Refresh what the status reports as wrong, and return whether any of it changed."""
         self.state.set_note("database_error", tables.error)
-        spent = self._config.monthly_bytes if self._meter.is_spent else None
+        spent = self.config.monthly_bytes if self._meter.is_spent else None
         has_changed = self._reporter.update_problems(tables, spent, now)
         if has_changed:
             self.save_meter()
@@ -385,7 +420,7 @@ class Agent:
             has_news |= self._proof.has_news(tables.lineages, self._sendable(tables, now), now)
         if not (has_news or requests.is_due(streams, now, self._link.latency)):
             return []
-        request_id = uuid.uuid4().hex
+        request_id, self._are_settings_news = uuid.uuid4().hex, False
         requests.record_request(request_id, streams, now)
         self._reporter.note_tables(tables, self._proof.report(tables.lineages, now))
         return [self._reporter.compose_status(request_id, now)]

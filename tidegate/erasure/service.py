@@ -30,6 +30,7 @@ from tidegate.mirror.store import (
 )
 from tidegate.mirror.tables import quoted
 from tidegate.outbox import store as outbox
+from tidegate.publications.built_in import publish_left_out
 from tidegate.reviews import store as reviews
 from tidegate.reviews.approval import held_columns
 from tidegate.reviews.rules.renames import likely_renames
@@ -173,6 +174,7 @@ class _Eraser:
                 record_held_columns(connection, self._source_id, held_columns(mapping))
                 mapping = replace(mapping, columns=kept, ignored=(*mapping.ignored, *sent))
                 reviews.remap(connection, review.id, mapping)
+        publish_left_out(connection, self._source_id)
 
     def _find_likely_renames(self) -> list[str]:
         """Compare each schema with the one before it, for a rename that no mapping follows."""

@@ -30,7 +30,8 @@ WITH asked AS MATERIALIZED (
                   AND NOT EXISTS (SELECT FROM tidegate.edge_table_lineages
                                   WHERE device_id = d.id OFFSET 0)
                   AND NOT EXISTS (SELECT FROM tidegate.deliveries
-                                  WHERE device_id = d.id AND can_receive OFFSET 0)
+                                  WHERE device_id = d.id AND can_receive AND NOT is_built_in
+                                  OFFSET 0)
                   AND NOT EXISTS (SELECT FROM tidegate.dead_letters
                                   WHERE source_id = d.source_id AND device = d.name
                                     AND source_table IS NOT NULL AND code <> 'unknown_reference'

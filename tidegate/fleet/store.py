@@ -232,6 +232,7 @@ def record_statuses(
             "synced_tables": synced_tables(status),
             "status_interval": status.status_interval,
             "agent_version": status.agent_version,
+            "settings": status.settings,
             # The last status of an agent that cannot run does not say.
             "answers": None if status.partial and not status.instance_id else status.answers,
             "other_fields": replace(status, tables=[], conditions=[])

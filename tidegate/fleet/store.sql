@@ -124,17 +124,19 @@ LATERAL (SELECT * FROM tidegate.device_statuses WHERE device_id = wanted::bigint
 -- name: statuses
 INSERT INTO tidegate.device_statuses AS s
     (device_id, reported_at, tables, conditions, identity, lists_every_table, status_interval,
-     other_fields, agent_version, synced_tables, answers)
+     other_fields, agent_version, synced_tables, answers, settings)
 SELECT device_id, now(), tables, conditions, identity, lists_every_table, status_interval,
-       other_fields, agent_version, synced_tables, answers
+       other_fields, agent_version, synced_tables, answers, settings
 FROM json_populate_recordset(NULL::tidegate.device_statuses, %s::json)
 ON CONFLICT (device_id) DO UPDATE
 SET (reported_at, tables, conditions, identity, lists_every_table, status_interval, other_fields,
-     agent_version, synced_tables, answers) =
+     agent_version, synced_tables, answers, settings) =
     (excluded.reported_at, excluded.tables, excluded.conditions, excluded.identity,
      excluded.lists_every_table, excluded.status_interval, excluded.other_fields,
      excluded.agent_version, coalesce(excluded.synced_tables, s.synced_tables),
-     coalesce(excluded.answers, s.answers));
+     coalesce(excluded.answers, s.answers),
+     -- The last status of an agent that cannot run does not say.
+     coalesce(excluded.settings, CASE WHEN NOT excluded.lists_every_table THEN s.settings END));
 
 -- name: traffic
 INSERT INTO tidegate.device_traffic AS t (device_id, month, bytes)

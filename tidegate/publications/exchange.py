@@ -24,6 +24,7 @@ from tidegate.schemas.events import DeliveryChanged
 from tidegate.schemas.uplink import Holding, Report, Status
 from tidegate.topics.mqtt import Down
 from tidegate.wire.releases import MAX_CHUNK_BYTES, MIN_CHUNK_BYTES, Answer
+from tidegate.wire.settings import BUILT_IN
 
 # Of the chunks in one ingest transaction. Other devices ask again, so that uploads go on.
 _TRANSACTION_BYTES = 1_000_000
@@ -45,8 +46,9 @@ def answer_devices(
     answers = _answer_reports(work, publications, reports) if reports else {}
     others = {number: status for number, status in statuses.items() if number not in reports}
     if publications or any(status.report_id is not None for status in others.values()):
-        answers |= dict.fromkeys(_to_ask(work.connection, publications, others), _ASK)
-    work.downlinks += [
+        answers |= _ask_for_reports(work.connection, publications, others)
+    # Ahead of the receipts, so that a device hears of new settings before it may send.
+    work.downlinks[:0] = [
         Downlink(work.source.name, name, Down.RECEIPT, answers[number].encode())
         for name, number in device_ids.items()
         if number in answers
@@ -62,7 +64,7 @@ def offer(connection: Connection, publication: Publication) -> list[Downlink]:
             continue
         report, chunk = reports[row.device_id], b""
         holding = convert(report.holding, Holding | None)
-        if holding and not holding.fetching and row.lacks_rows:
+        if holding and not holding.fetching and row.is_due:
             key = (holding.copy, row.edition, *row.scopes.items())
             if key not in made and len(made) < _MAX_PUSHES:
                 made[key] = _next_chunk(chunks, row, holding, MIN_CHUNK_BYTES)
@@ -70,6 +72,7 @@ def offer(connection: Connection, publication: Publication) -> list[Downlink]:
         answer = (
             Answer(report.report_id, chunk=chunk) if 0 < len(chunk) <= MIN_CHUNK_BYTES else _ASK
         )
+        answer = answer._replace(settings=publication.is_built_in)
         downlinks.append(Downlink(publication.source, row.device, Down.RECEIPT, answer.encode()))
     return downlinks
 
@@ -91,20 +94,23 @@ def _answer_reports(
         work.out.emit(event)
     lacking = defaultdict[int, list[Any]](list)
     for row in after:
-        if row.can_receive and row.lacks_rows and reports[row.device_id].max_bytes:
+        if row.is_due:
             lacking[row.device_id].append(row)
 
     chunks, answers = Chunks(connection), {}
     for number, report in reports.items():
         held, chunk = {holding.name: holding for holding in report.publications}, b""
-        if (rows := lacking.get(number)) and room > 0:
+        # Settings come first, also past a spent budget, which they may be about to raise.
+        settings = [row for row in lacking.get(number, ()) if row.is_built_in]
+        if (rows := settings or lacking.get(number)) and room > 0:
             # By chance, so that neither a long download nor a busy publication starves the others.
             row = rows[crc32(report.request_id.encode()) % len(rows)]
             size = min(max(report.max_bytes, MIN_CHUNK_BYTES), MAX_CHUNK_BYTES)
             chunk = _next_chunk(chunks, row, held.get(row.publication), size)
             room -= len(chunk)
         gone = tuple(sorted(held.keys() - publications))
-        answers[number] = Answer(report.request_id, bool(rows and not chunk), gone, chunk)
+        more = bool(rows and not chunk)
+        answers[number] = Answer(report.request_id, more, gone, chunk, bool(settings))
     store.mark_offered(connection, list(lacking))
     if publications:  # A failure may halt a release, and one may have been made meanwhile.
         notify(connection, Signal.PUBLICATIONS, f"source {work.source.name}")
@@ -116,10 +122,10 @@ def _next_chunk(chunks: Chunks, row: Any, holding: Holding | None, size: int) ->
     return chunks.next_for(row.publication_id, holding, row.edition, row.scopes, size)
 
 
-def _to_ask(
+def _ask_for_reports(
     connection: Connection, publications: set[str], statuses: Mapping[int, Status]
-) -> set[int]:
-    """Return the devices that have missed some news, or whose last report is not stored."""
+) -> dict[int, Answer]:
+    """Ask the devices that have missed some news, or whose last report is not stored."""
     stored = store.receivers(connection, statuses) if statuses else {}
     # An agent that cannot start sends a partial status, which says nothing of its settings.
     stopped = [n for n in stored if statuses[n].report_id is None and not statuses[n].partial]
@@ -130,8 +136,13 @@ def _to_ask(
         for number, last in stored.items()
         if statuses[number].report_id in ("", last.report_id) and publications >= set(last.held)
     ]
-    rows = store.of_devices(connection, [n for n in known if publications and stored[n].max_bytes])
-    return asked.difference(known) | {r.device_id for r in rows if r.can_receive and r.lacks_rows}
+    answers, watched = dict.fromkeys(asked.difference(known), _ASK), set(known).difference(stopped)
+    if not publications.isdisjoint(BUILT_IN):
+        watched |= {number for number, status in statuses.items() if status.settings is not None}
+    for row in store.of_devices(connection, watched if publications else ()):
+        if row.is_due and (row.is_built_in or row.device_id not in answers):
+            answers[row.device_id] = _ASK._replace(settings=row.is_built_in)
+    return answers
 
 
 def _changes(

@@ -32,6 +32,23 @@ class Delivery(Model):
     error: str | None
     can_receive: bool
     drifts: int = about("How often its agent has repaired a local edit")
+    settings: Json | None = about("For `_settings`: those in force that are no defaults")
+
+
+class DeviceSettings(Model):
+    """The settings of one device's agent."""
+
+    device: str
+    wanted: Json = about("What the policy sets for it now")
+    in_force: Json | None = about(
+        "As it last said, with its own and the defaults, but without its own exclusions."
+        " Null if its agent has not said, or is too old"
+    )
+    reported_at: datetime | None
+    state: State | None = about("Of the publication `_settings`. Null if there never were any")
+    wanted_release: int | None
+    applied_release: int | None
+    error: str | None
 
 
 class PublicationView(Model):

@@ -23,6 +23,7 @@ from tidegate.publications.rules import (
     removes_most,
     why_wait,
 )
+from tidegate.publications.settings_content import built_in_tables
 from tidegate.schemas.events import ReleaseChanged
 
 # With no word from a trigger, the tables are read this often, and for this share of the time.
@@ -52,6 +53,8 @@ class Rollout:
         """Read the tables, and return whether they have changed. Raises `Invalid`."""
         connection, publication = self.connection, self.publication
         began = self._clock()
+        if publication.is_built_in:
+            tables = built_in_tables(connection, publication)
         tables = tables or reading.describe_tables(
             connection, publication.definition, publication.schemas
         )
@@ -81,6 +84,7 @@ class Rollout:
             publication.waiting = None
             return
         current = next((each for each in self.releases if each.is_for_all), None)
+        current = None if publication.is_built_in else current
         removed = store.removed_rows(self.connection, publication, current) if current else {}
         is_mass_removal = bool(current and removes_most(current.row_counts, removed))
         publication.waiting = why_wait(

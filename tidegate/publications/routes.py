@@ -11,7 +11,7 @@ from tidegate.api.fields import Id, Moment, Name, Selector
 from tidegate.api.paging import Paging
 from tidegate.fleet.rules import parse_selector
 from tidegate.publications import service, store
-from tidegate.publications.models import Delivery, Progress, PublicationView, State
+from tidegate.publications.models import Delivery, DeviceSettings, Progress, PublicationView, State
 from tidegate.publications.service import Publishing
 from tidegate.publications.views import (
     Forgetting,
@@ -23,36 +23,36 @@ from tidegate.publications.views import (
 )
 from tidegate.sources.views import WatchedSource
 
-router = APIRouter(prefix="/sources/{source}/publications", tags=["publications"])
+router = APIRouter(prefix="/sources/{source}", tags=["publications"])
 
 _THROUGH = "Now by default. A time without an offset is UTC"
 
 
-@router.post("", status_code=201)
+@router.post("/publications", status_code=201)
 def create_publication(publishing: Publisher, body: NewPublication) -> PublicationView:
     """Publish tables or views to the source's devices. Under `auto`, this is the first release."""
     publishing.create(body.name, body.definition())
     return _view(publishing, body.name)
 
 
-@router.get("")
+@router.get("/publications")
 def list_publications(found: WatchedSource, connection: Db) -> Page[PublicationView]:
     listed = store.list_publications(connection, found.id)
     return Page([service.view(connection, each) for each in listed], None)
 
 
-@router.get("/{name}")
+@router.get("/publications/{name}")
 def get_publication(found: WatchedSource, name: Name, connection: Db) -> PublicationView:
     return service.view(connection, store.get(connection, found.id, name))
 
 
-@router.delete("/{name}", status_code=204)
+@router.delete("/publications/{name}", status_code=204)
 def delete_publication(publishing: Publisher, name: Name) -> None:
     """Delete it with its releases. Devices keep their tables as they are."""
     publishing.delete(name)
 
 
-@router.get("/{name}/devices")
+@router.get("/publications/{name}/devices")
 def list_deliveries(
     found: WatchedSource,
     name: Name,
@@ -70,7 +70,7 @@ def list_deliveries(
     return paging.page(list(listed.values()), lambda each: ids[each.device])
 
 
-@router.get("/{name}/progress")
+@router.get("/publications/{name}/progress")
 def get_progress(
     found: WatchedSource,
     name: Name,
@@ -88,7 +88,7 @@ def get_progress(
     )
 
 
-@router.post("/{name}/release")
+@router.post("/publications/{name}/release")
 def release_publication(
     publishing: Publisher, name: Name, body: NewRelease | None = None
 ) -> PublicationView:
@@ -98,7 +98,7 @@ def release_publication(
     return _view(publishing, name)
 
 
-@router.post("/{name}/promote")
+@router.post("/publications/{name}/promote")
 def promote_release(
     publishing: Publisher, name: Name, body: Promotion | None = None
 ) -> PublicationView:
@@ -107,7 +107,7 @@ def promote_release(
     return _view(publishing, name)
 
 
-@router.post("/{name}/rollback")
+@router.post("/publications/{name}/rollback")
 def roll_back_release(
     publishing: Publisher, name: Name, body: Rollback | None = None
 ) -> PublicationView:
@@ -116,13 +116,30 @@ def roll_back_release(
     return _view(publishing, name)
 
 
-@router.post("/{name}/forget")
+@router.post("/publications/{name}/forget")
 def forget_rows(
     publishing: Publisher, name: Name, body: Forgetting | None = None
 ) -> PublicationView:
     """Give every release the tables as they are now, so that no earlier row can be sent again."""
     publishing.forget(name, body.tables if body else [])
     return _view(publishing, name)
+
+
+@router.get("/settings")
+def list_settings(
+    found: WatchedSource,
+    connection: Db,
+    paging: Paging,
+    device: Name | None = None,
+    label: Selector = None,
+) -> Page[DeviceSettings]:
+    """Give each device's settings: what the policy's `agent` wants, and what is in force."""
+    labels = parse_selector(label or ())
+    listed = service.device_settings(
+        connection, found, labels, device=device, after=paging.after, limit=paging.fetch
+    )
+    ids = {each.device: number for number, each in listed.items()}
+    return paging.page(list(listed.values()), lambda each: ids[each.device])
 
 
 def _view(publishing: Publishing, name: str) -> PublicationView:

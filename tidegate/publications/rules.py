@@ -12,6 +12,7 @@ from tidegate.errors import Conflict, Invalid, NotFound
 from tidegate.publications.models import ReleaseState, Waiting
 from tidegate.schemas.uplink import Holding
 from tidegate.wire.releases import is_reserved
+from tidegate.wire.settings import BUILT_IN
 
 DEVICE_NAME = "name"
 """The label that stands for the device's name. No device can have a label of that key."""
@@ -81,6 +82,11 @@ class Publication(Struct, kw_only=True):
     due_at: datetime
     created_at: datetime
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it carries the agent's settings, and not tables of the application."""
+        return self.name in BUILT_IN
+
 
 class Release(Struct, kw_only=True):
     number: int
@@ -97,6 +103,11 @@ class Release(Struct, kw_only=True):
     def is_for_all(self) -> bool:
         """Whether any device may be sent it."""
         return self.canaries is None and self.state in ("active", "forced")
+
+
+def check_name(name: str) -> None:
+    if name.startswith("_"):
+        raise Invalid(f"{name} cannot name a publication: names that begin with _ are Tidegate's")
 
 
 def check_definition(definition: Definition, taken: Mapping[str, str]) -> None:

@@ -15,12 +15,20 @@ from tidegate.outbox import store as outbox
 from tidegate.publications import reading, rules, store
 from tidegate.publications.erasure import erase_past
 from tidegate.publications.exchange import ask_holders
-from tidegate.publications.models import Delivery, Progress, PublicationView, ReleaseView
+from tidegate.publications.models import (
+    Delivery,
+    DeviceSettings,
+    Progress,
+    PublicationView,
+    ReleaseView,
+)
 from tidegate.publications.publisher import ask_to_read
 from tidegate.publications.rollout import rolling_out
 from tidegate.publications.rules import Definition, Publication
+from tidegate.sources.agent_policy import AgentPolicy
 from tidegate.sources.store import Source, lock_source
 from tidegate.wire.releases import MAX_TABLES
+from tidegate.wire.settings import BUILT_IN, DEFAULTS, LEFT_OUT, merge
 
 _NAMED_LAGGARDS = 20
 
@@ -37,6 +45,7 @@ class Publishing:
 
     def create(self, name: str, definition: Definition) -> None:
         """Create a publication and read its tables. Under `auto` that is its first release."""
+        rules.check_name(name)
         with self.connection.transaction():
             store.create(self.connection, self.source.id, name, definition)
             self._define(name, definition, "publication.create")
@@ -51,6 +60,7 @@ class Publishing:
 
     def check(self, name: str, definition: Definition) -> reading.Tables:
         """Raise `Invalid` for what can be seen without reading a row. It needs a transaction."""
+        rules.check_name(name)
         present = store.list_publications(self.connection, self.source.id)
         taken = {
             table.to.lower(): each.name
@@ -70,6 +80,7 @@ class Publishing:
 
     def release(self, name: str, labels: Labels, percent: float | None) -> None:
         """Release the tables as they are now: to all, or to the devices chosen as canaries."""
+        _refuse(name, [LEFT_OUT])
         with rolling_out(self.connection, self.source.id, name) as rollout:
             rollout.read()
             publication, latest, canaries = rollout.publication, rollout.latest, None
@@ -99,6 +110,7 @@ class Publishing:
 
     def roll_back(self, name: str, number: int | None) -> None:
         """Release an earlier release's content again, by default the one before the latest."""
+        _refuse(name, [LEFT_OUT])
         with rolling_out(self.connection, self.source.id, name) as rollout:
             target = rules.rollback_target(rollout.releases, number)
             rollout.try_read()  # Or an earlier change, read late, would undo this.
@@ -110,6 +122,7 @@ class Publishing:
 
     def forget(self, name: str, tables: Collection[str]) -> None:
         """Give every release these tables, or all, as they are now. Their other rows are gone."""
+        _refuse(name, BUILT_IN)
         with rolling_out(self.connection, self.source.id, name) as rollout:
             has_changed, known = rollout.read(), rollout.publication.origins
             if unknown := set(tables) - known.keys():
@@ -119,6 +132,7 @@ class Publishing:
 
     def delete(self, name: str) -> None:
         """Delete a publication and its releases. Devices keep the tables as they are."""
+        _refuse(name, BUILT_IN)
         with transaction(self.connection):
             publication = store.get(self.connection, self.source.id, name, lock=True)
             store.delete(self.connection, publication)
@@ -234,6 +248,34 @@ def progress(
             laggards=behind[:_NAMED_LAGGARDS],
             is_complete=bool(release and asked and not behind),
         )
+
+
+def device_settings(
+    connection: Connection,
+    source: Source,
+    labels: Labels,
+    *,
+    device: str | None = None,
+    after: int = 0,
+    limit: int | None = None,
+) -> dict[int, DeviceSettings]:
+    """Return the settings of the devices that have these labels, or of one, by the device's id."""
+    device = device and get_device(connection, source, device).name
+    policy = source.policy.agent or AgentPolicy()
+    return {
+        row.id: DeviceSettings.of(
+            row._asdict()
+            | {"wanted": merge(policy.layers_for(row.device, row.labels))}
+            | {"in_force": None if row.settings is None else DEFAULTS | row.settings}
+        )
+        for row in store.settings_of(connection, source.id, labels, device, after, limit)
+    }
+
+
+def _refuse(name: str, built_in: Collection[str]) -> None:
+    if name in built_in:
+        what = "reviews" if name == LEFT_OUT else "policy"
+        raise Conflict(f"{name} is Tidegate's own, and follows the source's {what}: change that")
 
 
 def _is_seen(delivery: Delivery) -> bool:

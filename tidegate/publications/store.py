@@ -42,6 +42,11 @@ def create(connection: Connection, source_id: int, name: str, definition: Defini
         raise Conflict(f"there is already a publication {name}")
 
 
+def ensure(connection: Connection, source_id: int, name: str, definition: Definition) -> None:
+    values = {"source_id": source_id, "name": name, "definition": as_json(definition)}
+    connection.execute(_SQL["ensure"], values)
+
+
 def save(connection: Connection, publication: Publication) -> None:
     connection.execute(_SQL["save"], [as_json(publication)])
 
@@ -160,8 +165,23 @@ def count_failures(
 
 def take_unoffered(connection: Connection, publication: Publication) -> dict[int, Any]:
     """Mark as offered the devices that are behind and do not know it. Returns their reports."""
+    if publication.is_built_in:
+        connection.execute(_SQL["add_receivers"], [publication.id])
     values = {"id": publication.id, "name": publication.name, "source_id": publication.source_id}
     return {row.device_id: row for row in fetch_named(connection, _SQL["take_unoffered"], values)}
+
+
+def settings_of(
+    connection: Connection,
+    source_id: int,
+    labels: Labels,
+    device: str | None,
+    after: int,
+    limit: int | None,
+) -> list[Any]:
+    """Return what each device has said of its settings, and where it stands with the cloud's."""
+    values = {"source_id": source_id, "labels": as_json(labels), "device": device}
+    return fetch_named(connection, _SQL["settings"], values | {"after": after, "limit": limit})
 
 
 def holders(connection: Connection, publication: Publication) -> list[str]:

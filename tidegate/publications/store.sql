@@ -19,6 +19,13 @@ SELECT name FROM tidegate.publications WHERE source_id = %s;
 INSERT INTO tidegate.publications (source_id, name, definition, schemas)
 VALUES (%s, %s, %s::jsonb, '{}') ON CONFLICT DO NOTHING;
 
+-- name: ensure
+-- The condition keeps it from waiting for a transaction that has changed the row.
+INSERT INTO tidegate.publications (source_id, name, definition, schemas)
+SELECT %(source_id)s, %(name)s, %(definition)s::jsonb, '{}'
+WHERE NOT EXISTS (SELECT FROM tidegate.publications WHERE source_id = %(source_id)s AND name = %(name)s)
+ON CONFLICT DO NOTHING;
+
 -- name: save
 UPDATE tidegate.publications p
 SET (definition, schemas, relations, origins, version, shapes, row_counts, waiting, error, checked_at,
@@ -119,7 +126,7 @@ FROM (SELECT *, sum(octet_length(text) + 1) OVER so_far <= %(room)s
 
 -- name: deliveries
 SELECT device_id, device, publication, wanted_release, applied_release, state, error, can_receive,
-       drifts
+       drifts, settings
 FROM tidegate.deliveries
 WHERE publication_id = %(id)s AND labels @> %(labels)s::jsonb
   AND (%(device)s::text IS NULL OR device = %(device)s)
@@ -129,7 +136,8 @@ ORDER BY device_id LIMIT %(limit)s;
 -- name: of_devices
 SELECT found.* FROM unnest(%s::bigint[]) AS wanted, LATERAL (
     SELECT device_id, device, publication, wanted_release, applied_release, state, error,
-           can_receive, drifts, publication_id, edition, scopes, lacks_rows
+           can_receive, drifts, settings, publication_id, edition, scopes, is_built_in,
+           lacks_rows AND may_fetch AS is_due
     FROM tidegate.deliveries WHERE device_id = wanted ORDER BY publication) AS found;
 
 -- name: count_states
@@ -139,26 +147,45 @@ SELECT state, count(*) FROM tidegate.deliveries WHERE publication_id = %s GROUP 
 SELECT count(*) FILTER (WHERE refuses_release), count(*) FROM tidegate.deliveries
 WHERE publication_id = %s AND wanted_release = %s AND can_receive;
 
+-- name: add_receivers
+-- An agent that has never had anything to receive has made no report.
+INSERT INTO tidegate.receivers (device_id, report_id, tables, holdings, max_bytes)
+SELECT device_id, '', '{}', '{}', 0 FROM tidegate.deliveries
+WHERE publication_id = %s AND lacks_rows AND may_fetch
+  AND NOT EXISTS (SELECT FROM tidegate.receivers r WHERE r.device_id = deliveries.device_id)
+ORDER BY device_id ON CONFLICT DO NOTHING;
+
 -- name: take_unoffered
 -- A locked row's report is being stored, and another turn follows that.
 WITH taken AS (
     UPDATE tidegate.receivers SET is_offered = true WHERE device_id = ANY (ARRAY(
         SELECT r.device_id FROM tidegate.receivers r, LATERAL (
             SELECT FROM tidegate.deliveries
-            WHERE publication_id = %(id)s AND device_id = r.device_id AND lacks_rows AND can_receive
+            WHERE publication_id = %(id)s AND device_id = r.device_id AND lacks_rows AND may_fetch
             LIMIT 1) AS behind
-        WHERE NOT is_offered AND max_bytes > 0 AND r.device_id = ANY (ARRAY(
+        WHERE NOT is_offered AND r.device_id = ANY (ARRAY(
             SELECT id FROM tidegate.devices WHERE source_id = %(source_id)s))
         FOR NO KEY UPDATE OF r SKIP LOCKED))
     RETURNING device_id, report_id, holdings -> %(name)s::text AS holding)
 SELECT * FROM taken;
+
+-- name: settings
+SELECT d.id, d.name AS device, d.labels, s.settings, s.reported_at, found.*
+FROM tidegate.devices d
+LEFT JOIN tidegate.device_statuses s ON s.device_id = d.id
+LEFT JOIN LATERAL (
+    SELECT state, wanted_release, applied_release, error FROM tidegate.deliveries
+    WHERE device_id = d.id AND publication = '_settings' LIMIT 1) AS found ON true
+WHERE d.source_id = %(source_id)s AND d.deleted_at IS NULL AND d.labels @> %(labels)s::jsonb
+  AND (%(device)s::text IS NULL OR d.name = %(device)s) AND d.id > %(after)s
+ORDER BY d.id LIMIT %(limit)s;
 
 -- name: holders
 SELECT d.name FROM tidegate.devices d JOIN tidegate.receivers r ON r.device_id = d.id
 WHERE d.source_id = %s AND r.holdings ? %s;
 
 -- name: receivers
-SELECT device_id, report_id, max_bytes, ARRAY(SELECT jsonb_object_keys(holdings)) AS held
+SELECT device_id, report_id, ARRAY(SELECT jsonb_object_keys(holdings)) AS held
 FROM tidegate.receivers WHERE device_id = ANY (%s::bigint[]);
 
 -- name: save_reports

@@ -28,6 +28,7 @@ from tidegate.mirror.schema.ddl import plan_approval, register_table
 from tidegate.mirror.schema.plan import Plan
 from tidegate.mirror.store import HeldColumn, record_held_columns, rename_held_columns
 from tidegate.mirror.tables import existing, quoted, run, short_lock_timeout
+from tidegate.publications.built_in import publish_left_out
 from tidegate.reviews import misfits, offers
 from tidegate.reviews import store as reviews
 from tidegate.reviews.rules.proposal import choices_like, matching_pattern
@@ -168,6 +169,8 @@ def apply_approval(
             approved = reviews.decide(connection, review, plan.mapping, actor, None)
     _follow_offers(connection, review, plan, actor, is_new=is_new)
     _reclassify_queued(connection, review)
+    if plan.mapping.ignored:
+        publish_left_out(connection, review.source_id)
     if work.policy.recording(review.source_table).row_events:
         where = (connection, review.source_id, review.source_table)
         ensure_row_topic(connection, reviews.of_table(*where, "approved"))

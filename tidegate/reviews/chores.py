@@ -37,6 +37,7 @@ from tidegate.mirror.schema.ddl import plan_approval
 from tidegate.mirror.schema.plan import Plan
 from tidegate.mirror.tables import column_types, existing, quoted, run
 from tidegate.mirror.write import writes
+from tidegate.publications.built_in import publish_left_out
 from tidegate.reviews import store as reviews
 from tidegate.reviews.approval import apply_approval, lock_tables, refusal_as_conflict, sample_rows
 from tidegate.reviews.store import Review
@@ -201,6 +202,9 @@ def _approve(work: UnitOfWork, before: Review, plan: Plan, actor: str) -> list[C
         plan.refreshed += follow_record(work.connection, before.source, table, plan.renamed)
         if plan.repairs or plan.needs_snapshot or table != old.table:
             _tell_lineages(work, before, plan, old.table)
+    if before.mapping and set(before.mapping.ignored) - set(plan.mapping.ignored):
+        # Or a device would begin its snapshot, and still leave the column out.
+        publish_left_out(work.connection, before.source_id, at_once=True)
     if plan.moves_values:
         chores.append(Move(Walk(old.table), before.id, old))
         if in_history:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tidegate.diagnosis.models import Cause
 from tidegate.schemas.readings import NUMBER_READINGS, Reading
+from tidegate.sources.agent_policy import AgentPolicy, Unset
 
 Count = Annotated[int, Field(ge=1, le=2**53)]
 Percent = Annotated[int, Field(ge=1, le=100)]
@@ -105,6 +106,7 @@ class Policy(BaseModel):
     row_outbox_bytes: Count = 64 * 2**20
     notify_after: dict[str, Delay] = {}
     tables: dict[str, TablePolicy] = {}
+    agent: Unset[AgentPolicy] = None
 
     def caps(self, source_table: str) -> Caps:
         table = self.tables.get(source_table, _NO_OVERRIDES)

@@ -27,6 +27,7 @@ from tidegate.jobs import store as jobs
 from tidegate.jobs.rules import CHANGE_THE_MIRROR
 from tidegate.jobs.runner import Waiter, finish
 from tidegate.lineages.removal import remove_device_rows, remove_lineages
+from tidegate.publications.built_in import publish_settings
 from tidegate.publications.service import delete_publications
 from tidegate.retention.service import RetentionPreview, settle_retentions
 from tidegate.row_events.service import follow_policy
@@ -62,6 +63,8 @@ class Provisioning:
             source = sources.create_source(self.connection, name, policy)
             self.audit("source.create", name, name, policy=policy.model_dump(exclude_defaults=True))
             sources.create_views(self.connection, source)
+            if policy.agent:
+                publish_settings(self.connection, source.id, policy.agent)
             self._cap_queue(source)
             create_queue(self.settings, self.broker, source)
             self._refuse_unsafe_queue(source)
@@ -70,13 +73,15 @@ class Provisioning:
         """Apply `change` to the source's policy under its lock, and return the new policy."""
         with self.locked_source(name) as source:
             policy, _ = settle_retentions(self.connection, source, change(source.policy))
-            old, new = source.policy.model_dump(), policy.model_dump()
+            old, new = ({"agent": None} | each.model_dump() for each in (source.policy, policy))
             if changes := {k: {"from": old[k], "to": new[k]} for k in new if old[k] != new[k]}:
                 if changes.keys() & _BOUNDS:
                     self.check_policy(policy)
                 follow_policy(self.connection, source, policy)
                 sources.set_policy(self.connection, source, policy)
                 self.audit("policy.change", name, name, **changes)
+                if "agent" in changes:
+                    publish_settings(self.connection, source.id, policy.agent)
                 if "incoming_queue_bytes" in changes:
                     self._cap_queue(replace(source, policy=policy))
         return policy

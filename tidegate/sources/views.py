@@ -15,6 +15,8 @@ from tidegate.diagnosis.models import Cause
 from tidegate.errors import Invalid
 from tidegate.schemas.readings import Reading
 from tidegate.sources import store as sources
+from tidegate.sources.agent_patch import patched
+from tidegate.sources.agent_policy import AgentPolicy
 from tidegate.sources.rules import Count, Days, Delay, History, Percent, Policy
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import Source
@@ -69,6 +71,7 @@ class PolicyPatch(_SharedPatch):
     offline_after_seconds: Annotated[int, Field(ge=1, le=366 * 86_400)] | None = None
     notify_after: dict[Annotated[Cause, Field(strict=False)], Delay | None] | None = None
     tables: Annotated[dict[Text, TablePolicyPatch | None], Field(max_length=1000)] | None = None
+    agent: AgentPolicy | None = None
 
     def applied_to(self, policy: Policy, max_payload_bytes: int) -> Policy:
         """Return `policy` with this patch merged in.
@@ -82,7 +85,9 @@ class PolicyPatch(_SharedPatch):
                 present["tables"][name]["retention"].pop(
                     "reading", None
                 )  # It was the old column's.
-        merged = _merge(present, self.model_dump(exclude_unset=True))
+        merged = _merge(present, self.model_dump(exclude_unset=True, exclude={"agent"}))
+        if "agent" in self.model_fields_set:
+            merged["agent"] = self.agent and patched(policy.agent, self.agent)
         merged["tables"] = {name: own for name, own in merged.get("tables", {}).items() if own}
         for name, own in merged["tables"].items():
             if "retention" in own and not own["retention"].keys() >= {"column", "days"}:

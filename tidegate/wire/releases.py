@@ -42,9 +42,12 @@ class Answer(NamedTuple):
     gone: tuple[str, ...] = ()
     # Compressed JSON, which is the same for all devices that lack the same rows.
     chunk: bytes = b""
+    # Whether the device lacks a release of its settings, and so should send no rows for now.
+    settings: bool = False
 
     def encode(self) -> bytes:
         head = {"request_id": self.request_id, "more": self.more, "gone": self.gone}
+        head["settings"] = self.settings
         said = {name: value for name, value in head.items() if value}
         return b"%c%s\n%s" % (Marker.RELEASE, dumps(said), self.chunk)
 
@@ -55,7 +58,8 @@ class Answer(NamedTuple):
         head = _parse(text)
         if not isinstance(gone := head.get("gone", []), list):
             raise ValueError("gone is not a list")
-        return cls(head.get("request_id"), bool(head.get("more")), tuple(map(str, gone)), chunk)
+        more, settings = bool(head.get("more")), bool(head.get("settings"))
+        return cls(head.get("request_id"), more, tuple(map(str, gone)), chunk, settings)
 
 
 def inflate_chunk(chunk: bytes) -> dict[str, Any]:

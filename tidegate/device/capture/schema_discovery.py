@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..errors import DeviceError, TwoPaths
 from ..settings.config import Config
-from ..settings.selection import Chosen, Refused, Rules, Seen, assume_worst, choose
+from ..settings.selection import Chosen, Refused, Rules, Seen, assume_worst, choose, narrowed
 from ..sqlite import change_journal, change_triggers, journal
 from ..sqlite.catalog import OWN_PREFIX, RECEIVED, Skipped, Table, read_catalog
 from ..sqlite.change_triggers import ChangeTriggers
@@ -41,6 +41,8 @@ class Discovery:
     seen: dict[str, Seen]
     # Whether the triggers are as they should be. If not, try again soon.
     is_final: bool
+    # Like `seen`, under the cloud's rules too. It is empty if there are none.
+    seen_with_cloud: dict[str, Seen]
     # The tables whose journal of changes was just made, and is to be read from its start.
     new_change_journals: frozenset[str] = frozenset()
 
@@ -107,15 +109,25 @@ def unreadable(error: Exception) -> str:
 
 
 def discover_schema(
-    database: Database, config: Config, before: Mapping[str, Seen] | None, past: Past
+    database: Database,
+    config: Config,
+    before: Mapping[str, Seen] | None,
+    before_with_cloud: Mapping[str, Seen] | None,
+    past: Past,
 ) -> Discovery:
     """Decide which tables to sync, and install or remove triggers to match.
 
-    `before` is `seen` of the previous discovery, or None if that is lost.
+    `before` is `seen` of the previous discovery, or None if that is lost. The device's own rules
+    decide by themselves first, so that no rule of the cloud's can make them forget anything.
     """
     with database.reading():
         version, connection = database.schema_version(), database.connection
-        decisions, seen = choose_tables(connection, config.rules, before, past.tables)
+        decisions, seen = choose_tables(connection, config.rules.own, before, past.tables)
+        with_cloud: dict[str, Seen] = {}
+        if config.rules.without_cloud:
+            earlier = before_with_cloud or before
+            others, with_cloud = choose_tables(connection, config.rules, earlier, past.tables)
+            decisions = list(map(narrowed, decisions, others))
         objects = journal.installed(connection)
         changes = ChangeSetup(connection, config, decisions, objects, past.read_to)
         objects = {n: sql for n, sql in objects.items() if not change_triggers.journal_of(n)}
@@ -149,8 +161,8 @@ def discover_schema(
             else decision
             for decision in decisions
         ]
-        return Discovery(version, tables, seen, is_final=False)
-    return Discovery(version, list(decisions), seen, True, frozenset(begun))
+        return Discovery(version, tables, seen, False, with_cloud)
+    return Discovery(version, list(decisions), seen, True, with_cloud, frozenset(begun))
 
 
 def uninstall(database: Database) -> int:
@@ -191,12 +203,13 @@ class ChangeSetup:
         decided = {decision.name: decision for decision in decisions}
         wanted = {n: d for n, d in decided.items() if isinstance(d, Chosen) and d.every_change}
         ended = [n for n in read_to if not isinstance(decided.get(n), (Skipped, Refused))]
-        # A journal that has a column which is excluded now is deleted, read or not.
+        # A journal that has a column which is excluded now is deleted, read or not. What only the
+        # cloud excludes is taken out as it is sent.
         self._kept = {
             name
             for name in {*wanted, *ended}
             if not any(
-                config.rules.excludes_column(each, slot)
+                config.rules.own.excludes_column(each, slot)
                 for each in {name, wanted[name].table.name if name in wanted else name}
                 for slot in change_journal.slots(connection, name)
                 if not slot.startswith(OWN_PREFIX)

@@ -39,13 +39,14 @@ from .change_capture import ChangeCapture
 from .conditions import Condition, withheld_conditions
 from .cuts import Cuts
 from .limits import READ_ROWS, fill_limit
-from .remembered import load_seen, load_trace
+from .remembered import load_seen, load_trace, purge_excluded
 from .schema_discovery import Discovery, Past, Waiting, discover_schema, unreadable
 
 log = logging.getLogger(__name__)
 
 DEFAULT_MAX_PAYLOAD = 10_000_000
 _DROPPED_KEPT = 50
+_SEEN_WITH_CLOUD = "seen_with_cloud"
 _RETRY_SECONDS = 10.0
 _LOCKED_SECONDS = 60.0
 _LOCKED = "the application keeps it locked, as with PRAGMA locking_mode = EXCLUSIVE"
@@ -130,9 +131,9 @@ class Tables:
             )
             if self._database.schema_version() != known:
                 self.is_schema_current = False
-                seen = load_seen(self._state)
+                seen = load_seen(self._state), load_seen(self._state, _SEEN_WITH_CLOUD)
                 self._apply_discovery(
-                    discover_schema(self._database, self._config, seen, self._past()), now
+                    discover_schema(self._database, self._config, *seen, self._past()), now
                 )
         except StateError:
             raise
@@ -218,6 +219,16 @@ class Tables:
             elif record.error == DROPPED and not (record.gap or record.change_position):
                 found[lineage] = self._read_at
         return found
+
+    def follow(self, config: Config) -> None:
+        """Take new settings. The tables are chosen again only if that could change anything."""
+        before, self._config = self._config, config
+        for capture in self.captures.values():
+            capture.config = config
+        if config.rules.choices() != before.rules.choices():
+            purge_excluded(config.rules, self._database, self._state, self.lineages)
+            self.captures, self.last_changes = {}, {}
+            self._discovery, self.is_schema_current = None, False
 
     def set_max_payload(self, size: int) -> None:
         if size != self.max_payload:
@@ -326,6 +337,9 @@ class Tables:
         noticed = self._discovery.tables if self._discovery else []
         self._discovery, self.is_schema_current = found, found.is_final
         self._state.remember("seen", {name: vars(seen) for name, seen in found.seen.items()})
+        with_cloud = {name: vars(seen) for name, seen in found.seen_with_cloud.items()}
+        if with_cloud or self._state.recall(_SEEN_WITH_CLOUD):
+            self._state.remember(_SEEN_WITH_CLOUD, with_cloud)
         if found.is_final or self._incomplete_since is None:
             self._incomplete_since = None if found.is_final else now
         is_late = now - (self._incomplete_since or now) > _RETRY_SECONDS
@@ -353,7 +367,8 @@ class Tables:
     def _warn_of_rules(self, found: Discovery) -> None:
         names, logged = [table.name for table in found.tables], self._rule_warnings
         names += [table.table.name for table in found.tables if isinstance(table, Chosen)]
-        self._rule_warnings = rule_warnings(names, self._config.rules, found.seen)
+        seen = found.seen_with_cloud or found.seen
+        self._rule_warnings = rule_warnings(names, self._config.rules, seen)
         for warning in self._rule_warnings:
             if warning not in logged:
                 public = public_text("a rule may be wrong. Only the log on the device quotes it")

@@ -116,6 +116,7 @@ class _Loop:
         self._had_room = link.room > 0
         try:
             outbox = agent.step(now, self._codec.decode(inbox), link)
+            connection.limit_rate(agent.config.max_bytes_per_second)
             with agent.recovering():
                 self._publish(outbox)
                 self._note_connection()

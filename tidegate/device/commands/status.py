@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import json
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from tidegate.wire.settings import BUILT_IN
 
 from ..link.meter import Meter
 from ..queue.lineage import LocalLineage
 from ..queue.state import State, is_locked
 from ..receive.copy import Holding, read_holdings
+from ..receive.settings import NOTE
 
 
 @dataclass
@@ -49,6 +54,8 @@ class AgentStatus:
     is_budget_spent: bool = False
     publications: list[PublicationStatus] = field(default_factory=list)
     receive_error: str | None = None
+    # As the cloud wants them. A publication `_settings` that has failed says what is not in force.
+    cloud_settings: dict[str, Any] = field(default_factory=dict)
 
     def lines(self) -> list[str]:
         lines = [
@@ -74,11 +81,12 @@ class AgentStatus:
             lines += [f"  {label}: {text}" for label, text in details.items() if text]
         lines += [f"It cannot receive: {self.receive_error}"] if self.receive_error else []
         for each in self.publications:
-            names = ", ".join(each.tables)
-            lines.append(f"Receives {names}: release {each.release} of {each.publication}")
-            lines[-1] += f" is {each.state}"
+            what = f"Receives {', '.join(each.tables)}" if each.tables else "From the cloud"
+            lines.append(f"{what}: release {each.release} of {each.publication} is {each.state}")
             lines += [f"  local edits repaired: {each.drifts}"] if each.drifts else []
             lines += [f"  problem: {each.problem}"] if each.problem else []
+        if self.cloud_settings:
+            lines.append(f"The cloud sets {json.dumps(self.cloud_settings, ensure_ascii=False)}")
         return lines
 
 
@@ -96,6 +104,7 @@ def status(path: Path) -> AgentStatus:
             meter.is_spent,
             [_describe_holding(each, faults.get(each.name)) for each in held],
             faults.get(""),
+            state.note(NOTE, {}).get("wanted", {}),
         )
 
 
@@ -106,7 +115,7 @@ def _describe_holding(holding: Holding, fault: str | None) -> PublicationStatus:
         state = "failed"
     else:
         state = "applied" if holding.applied == holding.copy else "waiting"
-    tables = [table.name for table in holding.tables]
+    tables = [table.name for table in holding.tables if holding.name not in BUILT_IN]
     return PublicationStatus(holding.name, tables, holding.release, state, holding.drifts, fault)
 
 

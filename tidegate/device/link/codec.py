@@ -240,8 +240,8 @@ def _constant_part(status: Json) -> Json:
     tables = [
         {**table, **dict.fromkeys(_COUNTERS), "behind_ms": None} for table in status["tables"]
     ]
-    varying = dict.fromkeys(("request_id", "uptime_ms", "through", "report_id"))
-    return {**status, **varying, "tables": tables}
+    varying = dict.fromkeys(("request_id", "uptime_ms", "through"))
+    return {**status, **varying, "report_id": "report_id" in status, "tables": tables}
 
 
 def _split(numbers: list[int], head: int) -> tuple[list[int], dict[int, list[int]]]:

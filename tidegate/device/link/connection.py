@@ -102,6 +102,9 @@ class BrokerConnection:
         """When `link` has room again, if no acknowledgement comes first."""
         return self._pacer.opens_at if self.room > 0 else math.inf
 
+    def limit_rate(self, max_rate: float | None) -> None:
+        self._pacer.limit(max_rate)
+
     def link(self, now: float) -> pacing.Link:
         size = int(min(self._pacer.batch_bytes, self._limits.batch_bytes(now)))
         age = now - self._connected_at if self.session else 0.0

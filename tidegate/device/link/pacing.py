@@ -94,6 +94,11 @@ class Pacer:
         self.round_trip = self._latency = 0.0
         self._acknowledged_at = self._free_at = self._allowed_at = -math.inf
 
+    def limit(self, max_rate: float | None) -> None:
+        """Keep to this rate from now on. A wait that a former one has caused is forgiven."""
+        if (max_rate or math.inf) != self._max_rate:
+            self._max_rate, self._allowed_at = max_rate or math.inf, -math.inf
+
     @property
     def batch_bytes(self) -> int:
         size = min(self.rate, self._max_rate) * _BATCH_SECONDS

@@ -18,7 +18,7 @@ _SPACING_SECONDS, _SLACK_SECONDS = 10.0, 2.0
 
 class Proof:
     def __init__(self, status_interval: float) -> None:
-        self._interval = status_interval
+        self.interval = status_interval
         # The cloud's last time, and the monotonic one at which it had come.
         self._told: tuple[int, float] | None = None
         # The time through which somebody waits for the tables.
@@ -59,7 +59,7 @@ class Proof:
             return True
         if now - self._reported_at < _SPACING_SECONDS:
             return bool(times.keys() - self._reported.keys()) and times.keys() >= set(able)
-        overdue = clock - 1000 * (self._interval + _SLACK_SECONDS)
+        overdue = clock - 1000 * (self.interval + _SLACK_SECONDS)
         return any(self._reported.get(n, 0) < min(time, overdue) for n, time in times.items())
 
     def report(self, lineages: Mapping[str, LocalLineage], now: float) -> dict[str, int]:

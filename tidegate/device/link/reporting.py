@@ -41,13 +41,15 @@ class Reporter:
     """Keeps what the next status has to say, in memory, so that it works on a full disk."""
 
     def __init__(self, status_interval: float) -> None:
-        self._status_interval = status_interval
+        self.status_interval = status_interval
         self.problems: dict[str, str] = {}
         self.snapshots = SnapshotProgress()
         # Why the state file cannot be written, if it cannot.
         self.state_fault: Condition | None = None
         # The id of the last report on publications, if the agent receives any.
         self.report_id: str | None = None
+        # The settings in force, once the agent knows them.
+        self.settings: Mapping[str, Any] | None = None
         # The kinds of request that this agent answers, beside verify's.
         self.answers: Sequence[str] = ()
         # This is not in the state file, so the cloud can tell clones apart by it.
@@ -152,13 +154,14 @@ class Reporter:
             instance_id=self._instance_id,
             agent_version=__version__,
             uptime_ms=self._uptime_ms,
-            status_interval=self._status_interval,
+            status_interval=self.status_interval,
             through=self._through or 0,
             tables=self._entries,
             **({"partial": True} if self._is_partial else {}),
             **({"conditions": conditions} if conditions else {}),
             **({"answers": list(self.answers)} if self.answers else {}),
             **({"report_id": self.report_id} if self.report_id else {}),
+            **({} if self.settings is None else {"settings": self.settings}),
         )
 
     def _describe_table(self, lineage: LocalLineage) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from ..queue.stream import InFlightBatch
 from ..settings.config import Config
 from . import messages
 from .cutter import Cutter, Schedule
+from .left_out import GROWTH_BYTES, blank, columns_left_out
 from .messages import ROWS, Batch, Message
 from .pacing import Link
 
@@ -100,7 +101,8 @@ class Scheduler:
                 self._is_live_urgent(lineage, link) and self._out_of_turn < link.batch_bytes
             )
             may_send = (room > 0 or goes_first) and cutter.is_turn_of(lineage, sendable)
-            if may_send and (batch := next_batch(lineage, cutter, now, max_payload, size, link)):
+            limits = max_payload, size, link
+            if may_send and (batch := next_batch(self._config, lineage, cutter, now, *limits)):
                 on_wire = batch.size * schedule.ratio
                 if goes_first:
                     self._out_of_turn += on_wire
@@ -134,9 +136,7 @@ class Scheduler:
 
     def _schedule(self, table: str) -> _TableSchedule:
         if table not in self._schedules:
-            # A rule with the table's very name overrides a pattern, and a later one an earlier.
-            rules = self._config.rules.for_table(table)[::-1]
-            rules.sort(key=lambda rule: rule.pattern.lower() != table.lower())
+            rules = self._config.rules.by_precedence(table)
             priority = next((rule.priority for rule in rules if rule.priority), "normal")
             default = self._config.flush_interval
             if priority == "urgent":
@@ -148,7 +148,13 @@ class Scheduler:
 
 
 def next_batch(
-    lineage: LocalLineage, cutter: Cutter, now: float, max_payload: int, size: int, link: Link
+    config: Config,
+    lineage: LocalLineage,
+    cutter: Cutter,
+    now: float,
+    max_payload: int,
+    size: int,
+    link: Link,
 ) -> Batch | None:
     """Return the next batch and note it as sent, if one is due and the stream allows it.
 
@@ -165,8 +171,10 @@ def next_batch(
     room = lineage.room_for_rows(int(min(max_payload, link.max_payload)), part.heading)
     named = max(len(dumps(cutter.fields(lineage, 0))) - _SPARE_BYTES, 0)
     usual = min(room, lineage.room_for_rows(BATCH_BYTES, part.heading)) - named
+    left_out = columns_left_out(config, lineage, part.heading) if is_due else []
+    extra = STAMP_BYTES + GROWTH_BYTES * len(left_out)
     while True:
-        if not (changes := _unsent_changes(lineage, part, size, usual) if is_due else []):
+        if not (changes := _unsent_changes(lineage, part, size, usual, extra) if is_due else []):
             return None
         first, body = changes[0].seq, changes[0].body
         if not (body or stream.sent or first == part.complete_at):
@@ -181,7 +189,7 @@ def next_batch(
             return None
     last, previous = changes[-1].seq, stream.sent
     weight = sum(len(each.body) for each in changes)
-    left = room - weight - STAMP_BYTES * (len(changes) - 1)
+    left = room - weight - extra * (len(changes) - 1)
     fields = _batch_fields(lineage, part, previous, first, last)
     fields.update(_record_fields(lineage, part, [each for each in changes if each.body]))
     fields.update(_within(cutter.fields(lineage, last), left + _SPARE_BYTES))
@@ -195,6 +203,8 @@ def next_batch(
     if complete and lineage.skipped_rows():  # The cloud would remove them as if they were deleted.
         fields["unproven"] = True
     bodies = [(each.seq, each.body) for each in changes]
+    if left_out:
+        bodies = blank(lineage, part.heading, left_out, bodies)
     return messages.batch(part.heading, progress.epoch, previous, bodies, complete, **fields)
 
 
@@ -251,8 +261,10 @@ def _record_fields(lineage: LocalLineage, part: Part, changes: list[Queued]) -> 
     return fields
 
 
-def _unsent_changes(lineage: LocalLineage, part: Part, size: int, room: int) -> list[Queued]:
-    """Return the next changes: about `size` bytes of rows, within `room` with their stamps."""
+def _unsent_changes(
+    lineage: LocalLineage, part: Part, size: int, room: int, extra: int
+) -> list[Queued]:
+    """Return the next changes: about `size` bytes of rows, within `room` with `extra` for each."""
     changes: list[Queued] = []
     with closing(lineage.queue.read_after(lineage.stream.sent)) as queue:
         for change in map(Queued._make, queue):
@@ -260,7 +272,7 @@ def _unsent_changes(lineage: LocalLineage, part: Part, size: int, room: int) -> 
             if is_full or change.seq > part.last_seq:
                 break
             changes.append(change)
-            size, room = size - len(change.body) - 1, room - len(change.body) - STAMP_BYTES
+            size, room = size - len(change.body) - 1, room - len(change.body) - extra
             if len(changes) == 1:
                 run_end = lineage.queue.scanned_run(change.seq)[1]
             is_last = change.seq in (part.complete_at, run_end) or not change.body

@@ -322,6 +322,14 @@ class LocalLineage:
         self.stream.abandon(reason)
         self.queue.remove_through(self.progress.queued)
 
+    def discard_first_snapshot(self, reason: str) -> None:
+        """Empty the queue if the cloud has none of it, and a snapshot would bring it all back."""
+        progress, record = self.progress, self.record
+        is_unsent = not (progress.published or progress.server_watermark)
+        if is_unsent and record.deleted_at is None and not record.every_change:
+            self.stream.abandon(reason)
+            self.queue.remove_through(progress.queued)
+
     def note_connection_lost(self, age: float) -> None:
         """Go back to the last receipt, and skip a row on which too many connections have ended."""
         first = self.stream.in_flight[0] if self.stream.in_flight else None
@@ -410,7 +418,7 @@ class LocalLineage:
     def _begin_epoch(self, verdict: str) -> None:
         self.record.continuity.end_epoch(self.progress.epoch, self.progress.published, verdict)
         self.stream.begin_epoch(uuid7())
-        self.awaited_to = 0
+        self.awaited_to, self.record.left_out = 0, {}
 
     def _fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
         record = {**vars(self.record), "continuity": dict(vars(self.record.continuity))}

@@ -94,6 +94,8 @@ class CaptureRecord:
     promised: int = 0
     # Whether it has sent changes outside a cut, whose partners the cloud has not been told.
     is_ahead: bool = False
+    # By `schema_hash`: the columns that some batch of the epoch was sent without.
+    left_out: dict[str, list[str]] = field(default_factory=dict)
     error: str | None = None
     # The id, cause, detail and lost rows of a gap that the cloud has not recorded yet.
     gap: dict[str, Any] | None = None

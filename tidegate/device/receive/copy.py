@@ -129,6 +129,11 @@ class Copy:
             self._save(holding)
         self.holdings[holding.name] = holding
 
+    def rows_of(self, holding: Holding) -> list[tuple[Any, ...]]:
+        """Return all rows of a small publication, table by table."""
+        run = self._connection.execute
+        return [row for table in holding.tables for row in run(f"SELECT * FROM {table.rows}")]
+
     def forget(self, name: str) -> None:
         with self._transaction():
             for table in self.holdings[name].tables:

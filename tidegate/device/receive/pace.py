@@ -29,6 +29,10 @@ class Pace:
     def awaits_answer(self) -> bool:
         return self._asked_at is not None
 
+    def limit(self, max_rate: float | None) -> None:
+        if (max_rate or math.inf) != self._max_rate:
+            self._max_rate, self._opens_at = max_rate or math.inf, -math.inf
+
     def chunk_bytes(self, budget: float) -> int:
         """Return the size to ask for. `budget` is what the link may still carry."""
         size = min(self._chunk_bytes, self._max_rate * _QUICK_SECONDS, budget)

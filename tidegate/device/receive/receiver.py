@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tidegate.wire.releases import REPORT_KIND, Answer, inflate_chunk
+from tidegate.wire.releases import REPORT_KIND, Answer, inflate_chunk, is_reserved
+from tidegate.wire.settings import BUILT_IN
 
 from ..errors import DeviceError
 from ..link import messages
@@ -26,6 +27,7 @@ from ..settings.config import Config
 from ..sqlite.database import Database, change_stamp, is_busy
 from .copy import Copy, Holding
 from .pace import Pace
+from .settings import CloudSettings
 from .target import Target
 
 log = logging.getLogger(__name__)
@@ -34,6 +36,9 @@ _LOOK_SECONDS, _BUSY_RETRY_SECONDS = 1.0, 0.1
 _FIRST_RETRY_DELAY, _MAX_RETRY_DELAY = 2.0, 60.0
 _BUSY_REPORT_SECONDS = 30.0
 _BUSY = "it waits for the application, which keeps a transaction open"
+_ON_TRIAL = "the settings are on trial"
+# Rows wait at most this long for the settings under which they should go.
+_HOLD_SECONDS = 30.0
 _FAULTS = (sqlite3.Error, DeviceError, OSError)
 
 
@@ -68,8 +73,11 @@ class _Upkeep(_Retry):
 class Receiver:
     """Takes a `step` in each of the agent's. What it stores commits apart from the state file."""
 
-    def __init__(self, config: Config, database: Database) -> None:
-        self._config, self._pace = config, Pace(config.max_bytes_per_second)
+    def __init__(self, settings: CloudSettings, database: Database) -> None:
+        config = settings.config
+        self._settings, self._pace = settings, Pace(config.max_bytes_per_second)
+        # Whether the cloud may have other settings, and when rows go all the same.
+        self._is_in_doubt, self._hold_ends_at = False, math.inf
         self._path = config.receive_db or config.db
         own = Database(config.receive_db) if config.receive_db else database
         self._target = Target(own, may_cascade=config.receive_cascade)
@@ -82,6 +90,10 @@ class Receiver:
         # The id of the last report. A status names it, so that the cloud notices if it lacks it.
         self.report_id = secrets.token_hex(4)
 
+    @property
+    def _config(self) -> Config:
+        return self._settings.config
+
     def close(self) -> None:
         if self._copy:
             self._copy.close()
@@ -90,11 +102,22 @@ class Receiver:
     def set_online(self, online: bool) -> None:
         self._is_online = online
         self._pace.note_connection()
+        self._is_in_doubt, self._hold_ends_at = bool(self._settings.editions), math.inf
+        if self._is_in_doubt:
+            self._renew_report()
+
+    def holds_rows(self, now: float) -> bool:
+        """Return whether batches should wait, since the cloud may have a new exclusion."""
+        if not (self._is_in_doubt and self._is_online) or self._fault.error:
+            return False
+        self._hold_ends_at = min(self._hold_ends_at, now + _HOLD_SECONDS)
+        return now < self._hold_ends_at
 
     @property
     def wake_at(self) -> float:
         report_at = self._pace.wake_at(has_news=self._has_news)
-        upkeep = [self._upkeep_of(each).at for each in self._holdings.values() if each.is_complete]
+        written = [e for e in self._holdings.values() if e.is_complete and e.name not in BUILT_IN]
+        upkeep = [self._upkeep_of(each).at for each in written]
         local = min(upkeep, default=math.inf) if self._copy else self._fault.at
         return min(local, report_at if self._can_report else math.inf)
 
@@ -106,7 +129,7 @@ class Receiver:
     @property
     def faults(self) -> dict[str, str]:
         """What keeps each publication from being written, or under "" all of them."""
-        failed = {name: each.error for name, each in self._upkeep.items() if each.error}
+        failed = {name: error for name in self._holdings if (error := self._error_of(name))}
         return {"": self._fault.error} if self._fault.error else failed
 
     @property
@@ -128,7 +151,9 @@ class Receiver:
                 self._receive(payload, now)
             if copy := self._copy:
                 for holding in list(copy.holdings.values()):
-                    if holding.is_complete and now >= self._upkeep_of(holding).at:
+                    if holding.is_complete and holding.name in BUILT_IN:
+                        self._keep_settings(copy, holding)
+                    elif holding.is_complete and now >= self._upkeep_of(holding).at:
                         self._keep(copy, holding, now)
         except _FAULTS as error:
             self.close()
@@ -136,6 +161,9 @@ class Receiver:
                 self._fault.at = now + _BUSY_RETRY_SECONDS
             else:
                 self._fault.fail("receive", error, now)
+        if self._settings.pass_time(now, is_online=self._is_online):
+            self._renew_report()
+        self._pace.limit(self._config.max_bytes_per_second)
         return self._report(now, budget)
 
     def _open(self) -> None:
@@ -143,7 +171,7 @@ class Receiver:
         self._copy = Copy(Path(f"{self._config.state}.received"), self._target.encoding())
         self._holdings, self._fault.error = self._copy.holdings, None
         for holding in list(self._holdings.values()):
-            if not all(self._is_allowed(table.name) for table in holding.tables):
+            if not all(self._is_allowed(holding.name, table.name) for table in holding.tables):
                 self._copy.forget(holding.name)
         self._upkeep = {n: each for n, each in self._upkeep.items() if n in self._holdings}
 
@@ -152,11 +180,22 @@ class Receiver:
             with closing(sqlite3.connect(path)) as connection:
                 connection.execute("PRAGMA user_version = 0")
 
-    def _is_allowed(self, table: str) -> bool:
+    def _is_allowed(self, publication: str, table: str) -> bool:
+        if publication in BUILT_IN:  # Those stay in the copy.
+            return is_reserved(table)
         return table.lower() in map(str.lower, self._config.receive_tables)
 
     def _upkeep_of(self, holding: Holding) -> _Upkeep:
         return self._upkeep.setdefault(holding.name, _Upkeep())
+
+    def _error_of(self, name: str) -> str | None:
+        if name in BUILT_IN:
+            return self._settings.error_of(name)
+        return self._upkeep[name].error if name in self._upkeep else None
+
+    def _renew_report(self) -> None:
+        """Have a report sent, and take no answer to an earlier one."""
+        self.report_id, self._reported = secrets.token_hex(4), None
 
     def _receive(self, payload: bytes, now: float) -> None:
         try:
@@ -164,7 +203,12 @@ class Receiver:
             if answer.request_id != self.report_id:  # A late one could put the copy back.
                 if answer.request_id is None:
                     self._pace.note_nudge(now)
+                    self._is_in_doubt |= answer.settings
                 return
+            self._settings.note_answer()
+            self._is_in_doubt = answer.settings
+            if not answer.settings:
+                self._hold_ends_at = math.inf
             if self._copy:
                 self._store(self._copy, answer)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
@@ -175,6 +219,8 @@ class Receiver:
         self._pace.note_answer(len(answer.chunk), now, again_in)
 
     def _store(self, copy: Copy, answer: Answer) -> None:
+        for name in self._settings.editions.keys() & answer.gone:
+            self._settings.forget(name)
         for name in copy.holdings.keys() & answer.gone:
             log.info("the publication %r is deleted. Its tables stay as they are", name)
             copy.forget(name)
@@ -183,13 +229,21 @@ class Receiver:
             return
         chunk = inflate_chunk(answer.chunk)
         for table in chunk.get("tables", ()):
-            if not self._is_allowed(table["name"]):
+            if not self._is_allowed(chunk["publication"], table["name"]):
                 raise ValueError(f"{table['name']!r} is not in receive_tables")
         before = copy.holdings.get(chunk["publication"])
         copy.store(chunk)
         if (holding := copy.holdings.get(chunk["publication"])) and holding != before:
             upkeep = self._upkeep_of(holding)
             upkeep.at, upkeep.error, self._fault.delay = -math.inf, None, _FIRST_RETRY_DELAY
+
+    def _keep_settings(self, copy: Copy, holding: Holding) -> None:
+        if holding.copy and self._settings.editions.get(holding.name) != holding.copy:
+            self._settings.take(holding.name, holding.copy, copy.rows_of(holding))
+            self._renew_report()
+        if holding.applied != holding.copy and self._settings.is_applied(holding.name):
+            copy.note_applied(holding, had_drifted=False)
+            _log_write(holding, is_new=True, had_drifted=False)
 
     def _keep(self, copy: Copy, holding: Holding, now: float) -> None:
         """Write a new release, or look for local edits and repair them."""
@@ -240,9 +294,11 @@ class Receiver:
 
     def _report(self, now: float, budget: float) -> list[Message]:
         size = 0 if self._fault.error else self._pace.chunk_bytes(budget)
+        # Settings outlast the copy, and the cloud has to say if they are gone.
+        held = {**{name: Holding(name) for name in self._settings.editions}, **self._holdings}
         report = {
             "tables": list(self._config.receive_tables),
-            "publications": [self._describe(each, now) for each in self._holdings.values()],
+            "publications": [self._describe(each, now) for each in held.values()],
             "error": self._fault.error,
             "max_bytes": bool(size),
         }
@@ -258,7 +314,10 @@ class Receiver:
         return [messages.compose(messages.STATUS, **head, **fields)]
 
     def _describe(self, holding: Holding, now: float) -> dict[str, Any]:
-        upkeep = self._upkeep_of(holding)
+        upkeep, error = self._upkeep_of(holding), self._error_of(holding.name)
+        note = _BUSY if now - upkeep.busy_since > _BUSY_REPORT_SECONDS else None
+        if holding.name in BUILT_IN and not (error or self._settings.is_applied(holding.name)):
+            note = _ON_TRIAL
         return _without_defaults(
             {
                 "name": holding.name,
@@ -266,8 +325,8 @@ class Receiver:
                 "fetching": holding.fetching,
                 "after": holding.after,
                 "applied": holding.applied,
-                "error": upkeep.error,
-                "note": _BUSY if now - upkeep.busy_since > _BUSY_REPORT_SECONDS else None,
+                "error": error,
+                "note": note,
                 "drifted": upkeep.has_drifted,
                 "drifts": holding.drifts,
             }

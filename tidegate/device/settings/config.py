@@ -14,6 +14,7 @@ from typing import Any, Callable
 from urllib.parse import urlsplit
 
 from tidegate.wire.releases import MAX_TABLES, is_reserved
+from tidegate.wire.settings import DEFAULTS, TABLE_PACING
 
 from ..errors import DeviceError
 from .account import Account
@@ -34,18 +35,20 @@ class Config:
     db: Path
     state: Path
     rules: Rules = field(default_factory=Rules)
-    flush_interval: float = 5.0
-    rescan_interval: float = 3600.0
+    flush_interval: float = DEFAULTS["flush_interval"]
+    rescan_interval: float = DEFAULTS["rescan_interval"]
     local_retention_bytes: int = 256 * 2**20
     journal_rows: int = 300_000
     journal_bytes: int = 64 * 2**20
-    status_interval: float = 60.0
+    status_interval: float = DEFAULTS["status_interval"]
     wire_format: str = "compact"
     monthly_bytes: int | None = None
     max_bytes_per_second: int | None = None
     receive_tables: Sequence[str] = ()
     receive_db: Path | None = None
     receive_cascade: bool = False
+    # The columns that the cloud's reviews leave out, by table and `schema_hash`.
+    left_out: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -129,6 +132,9 @@ _TABLE_SETTINGS: dict[str, _Kind] = {
     "flush_interval": _SECONDS,
     "priority": ("urgent, normal or low", lambda v: v in ("urgent", "normal", "low")),
 }
+
+CLOUD_SETTINGS = {name: SETTINGS[name] for name in (*DEFAULTS, "exclude_tables")}
+CLOUD_TABLE_SETTINGS = {name: _TABLE_SETTINGS[name] for name in (*TABLE_PACING, "exclude_columns")}
 
 
 class AgentSettings:

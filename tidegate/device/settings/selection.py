@@ -7,7 +7,7 @@ exclusion follows it through a rename or into a copy of its table. In doubt, dat
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..sqlite import change_triggers
 from ..sqlite.catalog import Skipped, Table
@@ -23,10 +23,11 @@ class TableRule:
     include_columns: Sequence[str] | None = None
     exclude_columns: Sequence[str] = ()
     keep_history: bool = False
-    every_change: bool = False
+    every_change: bool | None = None
     flush_interval: float | None = None
     priority: str | None = None
     renamed_from: str | None = None
+    is_from_cloud: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,25 @@ class Rules:
     tables: Sequence[TableRule] = ()
     # The tables of this database that the cloud writes. They are never sent back.
     received: Sequence[str] = ()
+    # The device's own rules, if the cloud has added to them.
+    without_cloud: Rules | None = None
+
+    @property
+    def own(self) -> Rules:
+        return self.without_cloud or self
 
     def receives(self, table: str) -> bool:
         return table.lower() in map(str.lower, self.received)
 
     def for_table(self, table: str) -> list[TableRule]:
         return [rule for rule in self.tables if matches(table, [rule.pattern])]
+
+    def by_precedence(self, table: str) -> list[TableRule]:
+        """The cloud's come before the device's, a name before a pattern, and later ones first."""
+        rules = self.for_table(table)[::-1]
+        return sorted(
+            rules, key=lambda r: (not r.is_from_cloud, r.pattern.lower() != table.lower())
+        )
 
     def unused(self, tables: Sequence[str]) -> list[str]:
         """The names and patterns that match none of these tables."""
@@ -59,6 +73,11 @@ class Rules:
             if rule.include_columns is not None and "*" not in rule.include_columns:
                 found.append(Exclusion(rule.pattern, only=tuple(rule.include_columns)))
         return found
+
+    def choices(self) -> tuple[object, ...]:
+        """Return what the cloud can change of that which is captured, and how."""
+        modes = [(r.pattern, r.every_change) for r in self.tables if r.every_change is not None]
+        return self.exclusions(), modes
 
     def lists_table(self, table: str) -> bool:
         """Return whether `include_tables` has the table's very name."""
@@ -171,6 +190,17 @@ def choose(
         seen.is_tool_table = bool(tool_of(name)) and not (was_synced or rules.asks_for(name))
         decisions.append(_decide(table, seen, rules, suspects[name]))
     return decisions, after
+
+
+def narrowed(
+    own: Chosen | Skipped | Refused, with_cloud: Chosen | Skipped | Refused
+) -> Chosen | Skipped | Refused:
+    """Combine two decisions on a table, so that nothing leaves that `own` keeps back."""
+    if not isinstance(own, Chosen):
+        return with_cloud if isinstance(with_cloud, Skipped) and isinstance(own, Refused) else own
+    if not isinstance(with_cloud, Chosen):
+        return with_cloud
+    return replace(with_cloud, withheld={**with_cloud.withheld, **own.withheld})
 
 
 def _apply_old_rules(old: str, name: str, seen: Seen, rules: Rules) -> None:
@@ -333,7 +363,9 @@ def _decide(
         )
     own_rules = [*rules.for_table(name), *rules.for_table(table.synced_as)]
     keep_history = any(rule.keep_history for rule in own_rules)
-    every_change = any(rule.every_change for rule in own_rules)
+    ranked = (*rules.by_precedence(name), *rules.by_precedence(table.synced_as))
+    said = (r.every_change for r in ranked if r.is_from_cloud and r.every_change is not None)
+    every_change = next(said, any(rule.every_change for rule in own_rules))
     if every_change and (unsupported := change_triggers.why_unsupported(table)):
         return Refused(table.synced_as, unsupported)
     return Chosen(table, withheld, keep_history, every_change, tuple(guessed))

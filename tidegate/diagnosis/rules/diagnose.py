@@ -25,6 +25,7 @@ from tidegate.diagnosis.rules.values import value_findings
 from tidegate.lineages.rules.state import Lineage
 from tidegate.schemas.uplink import MAX_ROWS, SnapshotProgress
 from tidegate.terminal import counted, duration, size
+from tidegate.wire.settings import BUILT_IN
 
 # A device is silent after the policy's limit, or this many of its status intervals if that is more.
 SILENT_INTERVALS = 3
@@ -122,7 +123,7 @@ def _logs(facts: Facts) -> list[str] | None:
 
 
 def _receives(facts: Facts) -> bool:
-    return any(each.can_receive for each in facts.deliveries)
+    return any(each.can_receive and each.publication not in BUILT_IN for each in facts.deliveries)
 
 
 def _diagnose_table(

@@ -1,11 +1,14 @@
 """Causes that keep a publication's changes from devices."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tidegate.diagnosis.models import Cause, Finding
 from tidegate.diagnosis.rules.facts import Facts, PublicationFacts, tidegate
 from tidegate.publications.models import Delivery
+from tidegate.publications.settings_text import describe_settings
 from tidegate.terminal import counted
+from tidegate.wire.settings import LEFT_OUT, SETTINGS
 
 
 def publication_findings(facts: Facts) -> Iterator[Finding]:
@@ -13,7 +16,12 @@ def publication_findings(facts: Facts) -> Iterator[Finding]:
     for publication in facts.publications:
         yield from _source_findings(f"{facts.source}/{publication.name}", publication)
     for delivery in facts.deliveries:
-        yield _delivery_finding(delivery)
+        if delivery.publication == SETTINGS:
+            yield _settings_finding(delivery)
+        elif delivery.publication != LEFT_OUT or (
+            delivery.can_receive and delivery.state != "applied"
+        ):
+            yield _delivery_finding(delivery)
 
 
 def _source_findings(name: str, publication: PublicationFacts) -> Iterator[Finding]:
@@ -46,6 +54,17 @@ def _source_findings(name: str, publication: PublicationFacts) -> Iterator[Findi
             advice="Fix the rows or the devices, or roll it back. To see their errors:",
             command=tidegate("publications status", name),
         )
+
+
+def _settings_finding(delivery: Delivery) -> Finding:
+    finding = _delivery_finding(delivery)
+    if delivery.settings is not None:
+        in_force = "; ".join(describe_settings(delivery.settings)) or "the defaults"
+        finding = replace(finding, details=[*finding.details, f"In force: {in_force}"[:1000]])
+    if finding.cause is Cause.RELEASE_FAILED:
+        summary = f"It has not taken release {delivery.wanted_release} of its settings"
+        return replace(finding, summary=summary, advice="It goes on with those that last worked.")
+    return finding
 
 
 def _delivery_finding(delivery: Delivery) -> Finding:

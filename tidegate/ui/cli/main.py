@@ -25,6 +25,7 @@ from tidegate.ui.cli.commands import (
     reviews,
     roles,
     rows,
+    settings,
     sources,
     status,
     tokens,
@@ -61,7 +62,7 @@ lineages.app.add_typer(lineage_actions.app)
 devices.app.add_typer(device_files.app)
 for noun in (
     *(sources, policy, devices, lineages, reviews, columns, rows),
-    *(publications, jobs, controls, dead_letters, webhook, tokens),
+    *(publications, settings, jobs, controls, dead_letters, webhook, tokens),
 ):
     name = noun.__name__.rpartition(".")[2].replace("_", "-")
     app.add_typer(noun.app, name=name, rich_help_panel=_MANAGE, no_args_is_help=True)

@@ -22,6 +22,7 @@ from tidegate.ui.cli.parameters import (
 )
 from tidegate.ui.cli.session import confirm, connect, fail
 from tidegate.ui.progress import release_name
+from tidegate.wire.settings import LEFT_OUT
 
 if TYPE_CHECKING:
     from tidegate.client import Client
@@ -181,7 +182,8 @@ def state_comments(api: "Client", document: Json) -> str:
     """Say where each device stands with a configuration's publications, as comments of TOML."""
     lines = []
     for source in document.get("sources", ()):
-        for each in api.get(f"{source_path(source)}/publications")["items"]:
+        found = api.get(f"{source_path(source)}/publications")["items"]
+        for each in (each for each in found if each["name"] != LEFT_OUT):
             lines.append(f"The publication {source}/{each['name']}:")
             listed = api.items(f"{source_path(source)}/publications/{each['name']}/devices")
             lines += sorted(

@@ -1,0 +1,66 @@
+"""Puts NULL in place of the values that the cloud does not want, as a batch leaves. No I/O.
+
+The queue, the sent rows and verify keep the real values, and the schema stays the same. So leaving
+a column out loses no row and opens no review. Bringing it back takes a snapshot.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+
+from tidegate.wire.values import dumps
+
+from ..queue.lineage import LocalLineage
+from ..settings.config import Config
+
+# `null` is this much longer than the shortest value.
+GROWTH_BYTES = 3
+
+
+def columns_left_out(config: Config, lineage: LocalLineage, heading: str) -> list[str]:
+    """Return the columns whose values stay, of rows that were queued under this heading."""
+    if not (config.rules.without_cloud or lineage.name in config.left_out):
+        return []
+    schema_hash, columns = _beside_key(heading)
+    return [name for name in columns if _is_left_out(config, lineage, schema_hash, name)]
+
+
+def blank(
+    lineage: LocalLineage, heading: str, columns: list[str], changes: Sequence[tuple[int, bytes]]
+) -> list[tuple[int, bytes]]:
+    """Return the changes without these columns' values, and note that the epoch lacks some."""
+    record, schema_hash = lineage.record, _beside_key(heading)[0]
+    lacking = sorted({*record.left_out.get(schema_hash, ()), *columns})
+    record.left_out = {**record.left_out, schema_hash: lacking}
+    nulls = dict.fromkeys(columns)
+    return [(seq, _with(body, nulls)) for seq, body in changes]
+
+
+def resend_if_wanted(config: Config, lineage: LocalLineage) -> None:
+    """Have a table sent again if its epoch lacks values that are no longer left out."""
+    for schema_hash, columns in lineage.record.left_out.items():
+        if not all(_is_left_out(config, lineage, schema_hash, name) for name in columns):
+            lineage.stream.abandon("a column that was left out is wanted again")
+
+
+def _with(body: bytes, values: dict[str, None]) -> bytes:
+    if not (body and (change := json.loads(body))["row"]):  # A marker, or a delete.
+        return body
+    change["row"].update(values)
+    return dumps(change)
+
+
+def _is_left_out(config: Config, lineage: LocalLineage, schema_hash: str, column: str) -> bool:
+    names = (lineage.name, *lineage.record.later_names)
+    is_excluded = any(config.rules.excludes_column(name, column) for name in names)
+    return is_excluded or column in config.left_out.get(lineage.name, {}).get(schema_hash, ())
+
+
+@lru_cache(maxsize=64)
+def _beside_key(heading: str) -> tuple[str, list[str]]:
+    """Return a heading's `schema_hash`, and its columns that are no part of the key."""
+    fields = json.loads(heading)
+    columns = fields["schema_columns"]["columns"]
+    return fields["schema_hash"], [each["name"] for each in columns if not each["pk_ordinal"]]
