@@ -27,6 +27,7 @@ async def test_a_source_is_as_complete_as_its_last_device(source, db, tui):
 
 async def test_a_stuck_job_is_shown_with_its_error(source, device, db, tui):
     with stuck_job(source, device, db):
+        await tui.see("1 job stuck")
         await tui.press("6")
         await tui.see("removal", "stuck")
         await tui.press("enter")
@@ -38,11 +39,16 @@ async def test_a_stuck_job_is_shown_with_its_error(source, device, db, tui):
 
 
 async def test_a_rollout_is_followed(source, device, db, tui):
-    with publish(source, db):
-        await tui.see("1 source")
+    with publish(source, db) as path:
+        await tui.see("1 source", f"{source.name} running")
         await tui.press("p")
         await tui.see("prices rolling out 1 1 pending")
         await tui.press("enter")
         await tui.see("Release 1", "device-1 pending 1")
         await tui.press("s")
         await tui.see("Devices (failed) none")
+        db.execute("ALTER TABLE prices DROP sku")
+        source.call("GET", f"{path}/progress")  # Has the publisher read it now.
+        await tui.see("cannot be read")
+        await tui.press("1")
+        await tui.see("prices has stopped")

@@ -92,3 +92,7 @@ class Overview(Page[SourceSummary]):
     restore: Restore | None = about("For a week, unless it is acknowledged")
     devices_to_rotate: list[str] = about("Those whose account a restore has lost")
     revocations_at_risk: int = about("Not in Kafka yet, so a restore would undo them")
+    stuck_jobs: list[int] = about("Those whose last step failed", default=[])
+    stopped_publications: list[str] = about(
+        "SOURCE/NAME of those that cannot be read, are halted, or wait for a person", default=[]
+    )

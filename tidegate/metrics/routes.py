@@ -10,8 +10,10 @@ from tidegate.api.context import Db
 from tidegate.api.fields import Moment
 from tidegate.api.paging import Paging
 from tidegate.completeness.store import Selection, tally
+from tidegate.db.connections import Connection
 from tidegate.fleet.health import DeviceFilter, take_census
 from tidegate.fleet.store import names_to_rotate
+from tidegate.jobs.store import list_jobs
 from tidegate.metrics.models import MetricsGroup, Overview, SourceSummary
 from tidegate.metrics.service import (
     live_workers,
@@ -19,6 +21,7 @@ from tidegate.metrics.service import (
     source_metrics,
     tally_sources,
 )
+from tidegate.publications.store import list_publications, releases_of
 from tidegate.revocations import store as record
 from tidegate.sources.store import view_sources
 from tidegate.sources.views import WatchedSource
@@ -26,6 +29,8 @@ from tidegate.sources.views import WatchedSource
 router = APIRouter(tags=["sources"])
 
 overview_router = APIRouter(tags=["sources"])
+
+_JOBS_LOOKED_AT = 20_000
 
 
 @router.get("/sources/{source}/metrics")
@@ -71,6 +76,7 @@ def get_overview(caller: Watcher, connection: Db, paging: Paging) -> Overview:
         summary.complete_through, summary.unproven = proved.complete_through, proved.unproven
     at, workers = live_workers(connection)
     has_trouble = totals.duplicate_identities or totals.devices_with_conditions
+    running = list_jobs(connection, caller.narrow(None), "running", None, 0, _JOBS_LOOKED_AT)
     return Overview(
         **vars(page),
         at=at,
@@ -81,7 +87,21 @@ def get_overview(caller: Watcher, connection: Db, paging: Paging) -> Overview:
         restore=record.last_restore(connection, caller.narrow(None)),
         devices_to_rotate=names_to_rotate(connection, caller.narrow(None)),
         revocations_at_risk=record.count_at_risk(connection, caller.narrow(None)),
+        stuck_jobs=[job.id for job in running if job.error],
+        stopped_publications=_stopped_publications(connection, {each.id for each in sources}),
     )
+
+
+def _stopped_publications(connection: Connection, source_ids: set[int]) -> list[str]:
+    def is_halted(publication_id: int) -> bool:
+        return any(e.state == "halted" for e in releases_of(connection, publication_id)[:1])
+
+    return [
+        f"{each.source}/{each.name}"
+        for each in list_publications(connection, None)
+        if each.source_id in source_ids
+        and (each.error or each.waiting == "removal" or is_halted(each.id))
+    ]
 
 
 @overview_router.post("/restore/acknowledge", status_code=204)

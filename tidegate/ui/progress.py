@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from tidegate.jobs.models import Job
+from tidegate.metrics.models import Overview
 from tidegate.publications.models import Delivery, PublicationView, ReleaseView
 from tidegate.publications.waiting import WAITING
 from tidegate.terminal import counted, duration
@@ -55,6 +56,15 @@ def completeness_in_full(through: datetime | None, unproven: int, never_seen: in
     if never_seen:
         text += f" That leaves out {counted(never_seen, 'device')} never seen."
     return Said(text, brief.tone)
+
+
+def held_up(overview: Overview) -> list[Said]:
+    """The jobs and publications that need somebody."""
+    stuck = Said(f"{counted(len(overview.stuck_jobs), 'job')} stuck", "bad", "jobs list --running")
+    return [stuck] * bool(overview.stuck_jobs) + [
+        Said(f"The publication {name} has stopped", "bad", f"publications status {name}")
+        for name in overview.stopped_publications
+    ]
 
 
 def row_state(ended_by: str | None) -> Said:

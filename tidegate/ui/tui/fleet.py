@@ -175,7 +175,8 @@ class Fleet(Listing[SourceSummary, _FleetPage]):
                 label.append(series.format(values[-1]))
                 label.append(f"  peak {series.format(max(values))}", look.QUIET)
             self.query_one(f"#{name} Static", Static).update(label)
-            self.query_one(f"#{name} Sparkline", Sparkline).data = [0, *values]  # Scaled from 0.
+            # Scaled from 0. One value alone would be drawn as a full bar.
+            self.query_one(f"#{name} Sparkline", Sparkline).data = [0, *(values or [0])]
 
 
 def _gauges(source: SourceSummary, width: int) -> list[tuple[Text, Text, Text]]:
@@ -203,4 +204,5 @@ def _attention(overview: Overview) -> Text:
     restore, at_risk = overview.restore, overview.revocations_at_risk
     notes += map(look.said, wording.restore_notes(restore, at_risk, overview.devices_to_rotate[:1]))
     notes += map(look.said, wording.needs_attention(overview))
+    notes += map(look.said, progress.held_up(overview)[:3])
     return Text(" · ").join(notes) or Text("Nothing needs attention.", look.GOOD)

@@ -73,7 +73,7 @@ def status(
     output.say()
     workers = overview.workers
     output.say(f"{counted(workers, 'worker')} running.", None if workers else "red")
-    for said in wording.needs_attention(overview):
+    for said in (*wording.needs_attention(overview), *progress.held_up(overview)):
         output.tell(said)
     if overview.troubled_devices:
         output.say(f"Look first at: {', '.join(overview.troubled_devices)}")
