@@ -19,12 +19,11 @@ from tidegate.local.control import RunningStack
 from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource
 from tidegate.topics.mqtt import Up
-from tidegate.ui.web.visit import SESSION_COOKIE
 
 TABLES, ROUNDS, DEVICES_A_SITE = 6, 7, 100
 
 
-def _import(source: ScratchSource, count: int) -> None:
+def import_fleet(source: ScratchSource, count: int) -> None:
     for start in range(0, count, 250):
         devices = [
             {"name": f"d{n}", "labels": {"site": f"site-{n // DEVICES_A_SITE}", "model": "A7"}}
@@ -33,7 +32,7 @@ def _import(source: ScratchSource, count: int) -> None:
         source.call("POST", f"/sources/{source.name}/device-imports", {"devices": devices})
 
 
-def _report(source: ScratchSource, workload: Workload) -> None:
+def report_statuses(source: ScratchSource, workload: Workload) -> None:
     """One device in ten has a backlog, and one in a hundred a broken table."""
     link = Link(source.endpoints.mqtt_url)
     for n in range(workload.devices):
@@ -64,22 +63,15 @@ def measure(stack: RunningStack, count: int) -> dict[str, float]:
             ask = partial(source.call, "GET", path, **query)
             return statistics.median(_seconds(ask) for _ in range(ROUNDS))
 
-        def page(path: str) -> float:
-            url, cookie = source.endpoints.api_url, f"{SESSION_COOKIE}={source.endpoints.api_token}"
-            ask = partial(source.api.get, f"{url}{path}", headers={"Cookie": cookie})
-            return statistics.median(
-                _seconds(lambda: ask().raise_for_status()) for _ in range(ROUNDS)
-            )
-
         def act(action: str) -> float:
             labels = ({"labels": [f"site=site-{n}"], "source": source.name} for n in range(ROUNDS))
             call = partial(source.call, "POST", f"/lineages/{action}")
             return statistics.median(_seconds(partial(call, body)) for body in labels)
 
         source.api.timeout = 600
-        figures = {"Import, with accounts": _seconds(partial(_import, source, count))}
+        figures = {"Import, with accounts": _seconds(partial(import_fleet, source, count))}
         send(stack.endpoints.mqtt_url, source.name, workload)
-        _report(source, workload)
+        report_statuses(source, workload)
         why, listed = f"/sources/{source.name}/why", partial(timed, "/devices", source=source.name)
         figures["why SOURCE, every table in review"] = timed(why)
         for table in workload.table_names:
@@ -98,8 +90,6 @@ def measure(stack: RunningStack, count: int) -> dict[str, float]:
             "Those with a problem": listed(health="problem"),
             "Those with a label": listed(label="site=site-3"),
             "A search": listed(search="D77"),
-            "The console's overview": page("/"),
-            "The console's devices": page("/devices?sort=health"),
             **{
                 f"{each} 100 devices by label": act(each)
                 for each in ("pause", "resume", "snapshot")

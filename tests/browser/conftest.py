@@ -20,6 +20,10 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="session")
 def browser():
+    if path := os.environ.get("FIREFOX"):
+        with sync_playwright() as playwright:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+        return
     if not (path := os.environ.get("CHROMIUM") or shutil.which("chromium")):
         pytest.fail("put chromium on PATH, or name it with CHROMIUM", pytrace=False)
     with sync_playwright() as playwright:

@@ -7,6 +7,11 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 LOOKS = [("dark", 375), ("light", 1280)]
+_SEND = """async (button) => {
+  const body = new URLSearchParams(new FormData(button.form, button));
+  const address = button.getAttribute("formaction") ?? button.form.getAttribute("action") ?? "";
+  await fetch(address, { method: "POST", body, redirect: "manual" });
+}"""
 
 
 class Console:
@@ -47,6 +52,29 @@ class Console:
         for text in texts:
             expect(self.main).to_contain_text(text)
         return self
+
+    def lacks(self, *texts):
+        for text in texts:
+            expect(self.main).not_to_contain_text(text)
+        return self
+
+    def refreshed(self, *texts):
+        """Have the page refresh now and not in three seconds, and wait for what that shows."""
+        self.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        return self.shows(*texts)
+
+    def click_twice(self, name):
+        """As in a double click on a slow network: the first is done, and its answer never seen."""
+        self.control(name).first.evaluate(_SEND)
+        return self.click(name)
+
+    def start_sending(self, name):
+        self.control(name).first.evaluate(f"(button) => void ({_SEND})(button).catch(() => {{}})")
+
+    def fault_of(self, label):
+        """The text that a wrong field is marked with."""
+        expect(field := self.field(label)).to_have_attribute("aria-invalid", "true", timeout=5000)
+        return self.page.locator(f"[id='{field.get_attribute('aria-describedby')}']").inner_text()
 
     def check(self):
         """The page passes axe and fits, dark on a phone and light on a desktop."""

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tidegate.errors import Invalid
 from tidegate.fleet.rules import label_value, parse_selector
-from tidegate.ui.cli.device_csv import MAX_DEVICES, BadFile, read_devices, write_rows
+from tidegate.ui.device_csv import MAX_DEVICES, BadFile, read_devices, write_rows
 
 CLEAN = [("gw-1", {"région": "Île; sud", "rack": "7"}), ("gw-2", {"région": "Nord", "rack": None})]
 

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from tidegate.toml_text import parse_toml
-from tidegate.ui.cli.device_csv import BadFile, read_devices
+from tidegate.ui.device_csv import BadFile, read_devices
 
 DOTS = "a." * 20_000 + "a"
 

@@ -38,11 +38,19 @@ def addresses(source, device, db):
     ids = {name: source.items(path)[0]["id"] for name, path in lists.items()}
     start_syncing(source, device, "kept")
     ids["jobs"] = removal(source, db, {})
+    for path, more in (("tokens", {}), ("enrolment-tokens", {"max_uses": 1})):
+        ids[path] = source.call("POST", f"/{path}", {"name": "x", "source": source.name} | more)[
+            "id"
+        ]
     found = {"GET": [], "POST": []}
     for route in (route for part in PARTS for route in part.router.routes):
         names = {"source": source.name, "device": device.name, "action": "pause"}
         names |= {"table": "kept", "name": "prices", "step": "release"}
-        if not route.path.startswith("/results/"):
+        if "/account/" in route.path:
+            names["action"] = "revoke"
+        if route.path == "/devices/all":
+            found[next(iter(route.methods))].append(f"/devices/all?source={source.name}")
+        elif not route.path.startswith(("/results/", "/imports/")):
             (method,) = route.methods
             found[method].append(
                 route.path_format.format(id=ids.get(route.path.split("/")[1]), **names)

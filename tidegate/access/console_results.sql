@@ -8,7 +8,7 @@ WHERE r.may_repeat
 RETURNING (SELECT coalesce(max(id), 0) FROM tidegate.audit_log);
 
 -- name: has_acted
-SELECT EXISTS (SELECT FROM tidegate.audit_log WHERE id > %s AND actor = %s);
+SELECT EXISTS (SELECT FROM tidegate.audit_log WHERE id > %s AND actor = %s AND action <> 'rows.read');
 
 -- name: finish
 UPDATE tidegate.console_results

@@ -17,7 +17,8 @@ Text = Annotated[str, Field(max_length=1000, pattern=WITHOUT_NUL)]
 Id = Annotated[int, Field(ge=1, le=2**53)]
 # Left to itself, pydantic would read `2030` as so many seconds into 1970.
 Moment = Annotated[datetime, BeforeValidator(datetime.fromisoformat)]
-TokenName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.@ -]{1,100}$")]
+TOKEN_NAME_PATTERN = r"^[A-Za-z0-9_.@ -]{1,100}$"
+TokenName = Annotated[str, Field(pattern=TOKEN_NAME_PATTERN)]
 Lifetime = Annotated[int, Field(ge=1, le=36_500 * 86_400)]
 LabelPatch = Annotated[
     dict[Text, Text | None],

@@ -7,16 +7,22 @@ from fastapi import APIRouter
 from tidegate.answers import Page
 from tidegate.api.auth import Manager, Reader
 from tidegate.api.context import Db
+from tidegate.api.paging import Paging
 from tidegate.dead_letters.models import DeadLetter, DeadLetterDetail, Retried
 from tidegate.dead_letters.service import delete_letter, retry_letter
-from tidegate.dead_letters.views import FoundDeadLetters, ReadableDeadLetter, shown_payload
+from tidegate.dead_letters.views import (
+    ReadableDeadLetter,
+    WantedLetters,
+    letter_page,
+    shown_payload,
+)
 
 router = APIRouter(prefix="/dead-letters", tags=["dead letters"])
 
 
 @router.get("")
-def list_dead_letters(page: FoundDeadLetters) -> Page[DeadLetter]:
-    return page
+def list_dead_letters(wanted: WantedLetters, connection: Db, paging: Paging) -> Page[DeadLetter]:
+    return letter_page(connection, wanted, paging, newest_first=False)
 
 
 @router.get("/{id}")

@@ -11,6 +11,7 @@ from tidegate.schemas.ingress import Uplink
 from tidegate.schemas.rejections import Code
 
 _SQL = load_queries(__name__)
+_MATCHING = _SQL["select"] + b"\n" + _SQL["matching"] + b"\n"
 
 
 class Refusal(NamedTuple):
@@ -55,10 +56,19 @@ def list_dead_letters(
     code: str | None,
     after: int,
     limit: int,
+    newest_first: bool = False,
 ) -> list[DeadLetter]:
     values = {"source": source, "device": device, "code": code, "after": after, "limit": limit}
-    query = _SQL["select"] + b"\n" + _SQL["page"]
+    query = _MATCHING + _SQL["backwards" if newest_first else "forwards"]
     return fetch_as(connection, DeadLetter, query, values)
+
+
+def count_dead_letters(
+    connection: Connection, *, source: str | None, device: str | None, code: str | None
+) -> int:
+    query = b"SELECT count(*) FROM (" + _MATCHING + b") AS matching"
+    values = {"source": source, "device": device, "code": code}
+    return int(connection.execute(query, values).fetchall()[0][0])
 
 
 def get_dead_letter(connection: Connection, letter_id: int) -> DeadLetter:

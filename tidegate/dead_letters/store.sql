@@ -8,7 +8,7 @@ ON CONFLICT (source_id, digest) DO UPDATE
 SET count = d.count + excluded.count, detail = excluded.detail, last_seen_at = now();
 
 -- name: select
--- The start of the two queries below.
+-- The start of the queries below.
 SELECT d.id, s.name AS source, d.device, d.source_table, d.channel, d.code, d.detail, d.count,
        d.first_seen_at, d.last_seen_at, d.size,
        coalesce(length(d.payload) = d.size, false) AS retryable
@@ -17,12 +17,16 @@ FROM tidegate.dead_letters d JOIN tidegate.sources s ON s.id = d.source_id
 -- name: by_id
 WHERE d.id = %s;
 
--- name: page
-WHERE d.id > %(after)s
-  AND (%(source)s::text IS NULL OR s.name = %(source)s)
+-- name: matching
+WHERE (%(source)s::text IS NULL OR s.name = %(source)s)
   AND (%(device)s::text IS NULL OR d.device = %(device)s)
   AND (%(code)s::text IS NULL OR d.code = %(code)s)
-ORDER BY d.id LIMIT %(limit)s;
+
+-- name: forwards
+AND d.id > %(after)s ORDER BY d.id LIMIT %(limit)s;
+
+-- name: backwards
+AND (%(after)s = 0 OR d.id < %(after)s) ORDER BY d.id DESC LIMIT %(limit)s;
 
 -- name: payload
 SELECT ingress_partition, payload FROM tidegate.dead_letters WHERE id = %s;

@@ -1,6 +1,6 @@
 """Answers and access checks for dead letters, which routes and pages share."""
 
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from fastapi import Depends
 
@@ -8,7 +8,7 @@ from tidegate.answers import Page
 from tidegate.api.auth import Caller, Reader, Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Id, Name
-from tidegate.api.paging import Paging
+from tidegate.api.paging import PageRequest
 from tidegate.db.connections import Connection
 from tidegate.dead_letters import store as dead_letters
 from tidegate.dead_letters.models import DeadLetter
@@ -30,24 +30,29 @@ def shown_payload(connection: Connection, caller: Caller, letter: DeadLetter) ->
     return dead_letters.read_payload(connection, letter)[1]
 
 
-def _search(
+class LetterFilter(TypedDict):
+    source: str | None
+    device: str | None
+    code: str | None
+
+
+async def _filter(
     caller: Watcher,
-    connection: Db,
-    paging: Paging,
     source: Name | None = None,
     device: Name | None = None,
     code: Code | None = None,
+) -> LetterFilter:
+    return {"source": caller.narrow(source), "device": device, "code": code and code.value}
+
+
+WantedLetters = Annotated[LetterFilter, Depends(_filter)]
+"""What the query asks for, of what the caller may read."""
+
+
+def letter_page(
+    connection: Connection, wanted: LetterFilter, paging: PageRequest, *, newest_first: bool
 ) -> Page[DeadLetter]:
     found = dead_letters.list_dead_letters(
-        connection,
-        source=caller.narrow(source),
-        device=device,
-        code=code and code.value,
-        after=paging.after,
-        limit=paging.fetch,
+        connection, **wanted, after=paging.after, limit=paging.fetch, newest_first=newest_first
     )
     return paging.page(found, lambda letter: letter.id)
-
-
-FoundDeadLetters = Annotated[Page[DeadLetter], Depends(_search)]
-"""The page that the query asks for, of what the caller may read."""

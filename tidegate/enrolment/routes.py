@@ -11,14 +11,14 @@ from tidegate.access.audit import record_action
 from tidegate.answers import Page
 from tidegate.api.auth import OPEN, Manager, Watcher
 from tidegate.api.context import App, Db
-from tidegate.api.fields import Body, Id, Lifetime, Name, TokenName
+from tidegate.api.fields import Body, Id, Name
 from tidegate.api.paging import Paging
 from tidegate.enrolment import store as enrolment_tokens
 from tidegate.enrolment.models import Credentials, EnrolmentToken, IssuedEnrolmentToken
 from tidegate.enrolment.service import enrol, enrolled_device, note_lockout, note_refusal
+from tidegate.enrolment.views import NewEnrolmentToken, issue_token, revoke_token
 from tidegate.errors import Conflict, Denied
 from tidegate.sources.service import Provisioning
-from tidegate.sources.store import get_source
 
 router = APIRouter(prefix="/enrolment-tokens", tags=["enrolment"])
 open_router = APIRouter(tags=["enrolment"], dependencies=[OPEN])
@@ -27,14 +27,6 @@ _bearer = HTTPBearer(auto_error=False, scheme_name="Enrolment", description="An 
 _username = HTTPBearer(
     auto_error=False, scheme_name="Unit", description="A unit's private username"
 )
-
-
-class NewEnrolmentToken(Body):
-    name: TokenName
-    source: Name
-    max_uses: Annotated[int, Field(ge=1, le=10_000_000, description="How many units may enrol")]
-    expires_in_seconds: Lifetime = 30 * 86_400
-    imported_only: bool = Field(default=False, description="It adds no device of a new name")
 
 
 class Application(Body):
@@ -49,21 +41,7 @@ def create_enrolment_token(
     body: NewEnrolmentToken, caller: Manager, connection: Db
 ) -> IssuedEnrolmentToken:
     """Make a token with which units get accounts of their own. Only this answer has its secret."""
-    caller.require(body.source)
-    with connection.transaction():
-        token, secret = enrolment_tokens.create(
-            connection,
-            get_source(connection, body.source),
-            body.name,
-            imported_only=body.imported_only,
-            max_uses=body.max_uses,
-            seconds=body.expires_in_seconds,
-            parent=caller.token,
-        )
-        detail = {"id": token.id} | body.model_dump(exclude={"name", "source"})
-        action = "enrolment_token.create"
-        record_action(connection, caller.name, action, token.source, token.name, detail)
-    return IssuedEnrolmentToken(**vars(token), token=secret)
+    return issue_token(connection, caller, body)
 
 
 @router.get("")
@@ -79,12 +57,7 @@ def list_enrolment_tokens(
 @router.delete("/{id}", status_code=204)
 def revoke_enrolment_token(id: Id, caller: Manager, connection: Db) -> None:
     """Revoke a token. The devices that enrolled with it keep their accounts."""
-    with connection.transaction():
-        token = enrolment_tokens.get(connection, id)
-        caller.require(token.source)
-        if enrolment_tokens.revoke(connection, token):
-            action, detail = "enrolment_token.revoke", {"id": token.id}
-            record_action(connection, caller.name, action, token.source, token.name, detail)
+    revoke_token(connection, caller, id)
 
 
 def _presented_token(

@@ -35,7 +35,7 @@ async def _filter(
 def _matching_types(words: str) -> list[str]:
     names = [kind.TYPE for kind in EVENT_TYPES]
     if not (found := [name for name in names if f".{words}." in f".{name}."]):
-        raise Invalid(f"{words!r} names no event; there are {', '.join(names)}")
+        raise Invalid(f"{words!r} names no event; there are {', '.join(names)}", field="type")
     return found
 
 

@@ -36,7 +36,9 @@ WORST_FIRST = (
 
 _SORTS = {
     "created": "id",
-    "name": "name",
+    # Each number is padded, so that gw-3 comes before gw-103.
+    "name": r"""regexp_replace(regexp_replace(lower(name), '[0-9]+', '00000000000\&', 'g'),
+                               '0*([0-9]{12})', '\1', 'g') COLLATE "C" """,
     "health": f"array_position('{{{','.join(Health)}}}'::text[], health)",
     "last_seen": "coalesce(last_seen_at, '-infinity')",
     "backlog": "backlog",
@@ -51,7 +53,7 @@ class DeviceFilter:
     source: str | None = None
     labels: Labels = field(default_factory=dict)
     search: str | None = None
-    """Text in the name or in a label's value, in any case."""
+    """Text in SOURCE/NAME or in a label's value, or a whole KEY=VALUE, in any case."""
     health: list[Health] | None = None
     cause: Cause | None = None
     agent_version: str | None = None
@@ -108,7 +110,8 @@ def find_devices(
     if name.startswith(_BY_LABEL):
         order, label = "labels ->> %(label)s::text", label_key(name.removeprefix(_BY_LABEL))
     elif not (order := _SORTS.get(name, "")):
-        raise Invalid(f"sort by one of {', '.join(_SORTS)} or label:KEY, with - to reverse it")
+        said = f"sort by one of {', '.join(_SORTS)} or label:KEY, with - to reverse it"
+        raise Invalid(said, field="sort")
     order += " DESC NULLS LAST" if sort.startswith("-") else ""
     query = _SQL["page"].replace(b"{order}", order.encode())
     ((total, ids),) = _query(connection, query, wanted, offset=offset, limit=limit, label=label)

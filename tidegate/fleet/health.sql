@@ -148,8 +148,12 @@ WITH asked AS MATERIALIZED (
            OR d.source_id = (SELECT id FROM tidegate.sources WHERE name = %(source)s))
       AND d.labels @> %(labels)s::jsonb
       AND (%(search)s::text IS NULL OR strpos(lower(d.name), lower(%(search)s)) > 0
+           OR strpos(%(search)s, '/') > 0 AND strpos(lower(
+               (SELECT name FROM tidegate.sources WHERE id = d.source_id) || '/' || d.name),
+               lower(%(search)s)) > 0
            OR EXISTS (SELECT FROM jsonb_each_text(d.labels)
-                      WHERE strpos(lower(value), lower(%(search)s)) > 0))
+                      WHERE strpos(lower(value), lower(%(search)s)) > 0
+                         OR lower(key || '=' || value) = lower(%(search)s)))
     OFFSET 0
 ), assessed AS (
     SELECT *, CASE WHEN last_seen_at IS NULL THEN 'never_seen'

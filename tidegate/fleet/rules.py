@@ -65,12 +65,16 @@ def changed_labels(labels: Labels, changes: LabelChanges) -> Labels:
 def parse_selector(texts: Iterable[str]) -> Labels:
     """Parse KEY=VALUE texts. A device is selected if it has all of these labels."""
     selector: Labels = {}
-    for text in texts:
-        written_key, _, written_value = text.partition("=")
-        if not (value := label_value(written_value)):
-            raise Invalid(f"{text[:80]!r} is not KEY=VALUE")
-        if selector.setdefault(key := label_key(written_key), value) != value:
-            raise Invalid(f"no device has two values for the label {key!r}")
+    try:
+        for text in texts:
+            written_key, _, written_value = text.partition("=")
+            if not (value := label_value(written_value)):
+                raise Invalid(f"{text[:80]!r} is not KEY=VALUE")
+            if selector.setdefault(key := label_key(written_key), value) != value:
+                raise Invalid(f"no device has two values for the label {key!r}")
+    except Invalid as error:
+        error.field = "label"
+        raise
     return selector
 
 

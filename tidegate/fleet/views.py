@@ -11,7 +11,7 @@ from pydantic import Field
 from tidegate.api.auth import Watcher
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Body, LabelPatch, Moment, Name, Selector, Text
-from tidegate.api.paging import Paging
+from tidegate.api.paging import PageRequest, Paging
 from tidegate.connectors.rabbitmq.management import RabbitMQ
 from tidegate.db.connections import Connection
 from tidegate.diagnosis.models import Cause, Health
@@ -110,11 +110,8 @@ class Import(Body):
     dry_run: bool = False
 
 
-def _search(
+async def _filter(
     caller: Watcher,
-    connection: Db,
-    context: App,
-    paging: Paging,
     source: Name | None = None,
     health: Annotated[list[Health] | None, Query(description="Any of these")] = None,
     label: Selector = None,
@@ -125,11 +122,9 @@ def _search(
     seen_after: Moment | None = None,
     min_backlog: _Amount = None,
     min_bytes: _Amount = None,
-    sort: Annotated[Text, Query(description=_SORT)] = "created",
     deleted: Deleted = False,
-    connected: Annotated[bool, Query(description="Ask the broker which are connected")] = False,
-) -> DevicePage:
-    wanted = DeviceFilter(
+) -> DeviceFilter:
+    return DeviceFilter(
         source=caller.narrow(source),
         labels=parse_selector(label or ()),
         search=search,
@@ -142,10 +137,35 @@ def _search(
         min_bytes=min_bytes,
         deleted=deleted,
     )
+
+
+WantedDevices = Annotated[DeviceFilter, Depends(_filter)]
+"""What the query asks for, of what the caller may read."""
+Sort = Annotated[Text, Query(description=_SORT)]
+
+
+def device_page(
+    connection: Connection,
+    wanted: DeviceFilter,
+    paging: PageRequest,
+    sort: str,
+    broker: RabbitMQ | None = None,
+) -> DevicePage:
     total, ids = find_devices(connection, wanted, sort, paging.after, paging.limit)
     listed, end = devices.find_by_ids(connection, ids), paging.after + paging.limit
-    items = view_devices(connection, listed, context.broker if connected else None)
+    items = view_devices(connection, listed, broker)
     return DevicePage(items=items, next=str(end) if end < total else None, total=total)
+
+
+def _search(
+    wanted: WantedDevices,
+    connection: Db,
+    context: App,
+    paging: Paging,
+    sort: Sort = "created",
+    connected: Annotated[bool, Query(description="Ask the broker which are connected")] = False,
+) -> DevicePage:
+    return device_page(connection, wanted, paging, sort, context.broker if connected else None)
 
 
 FoundDevices = Annotated[DevicePage, Depends(_search)]

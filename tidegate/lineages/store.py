@@ -63,9 +63,17 @@ def get_lineage(connection: Connection, lineage_id: int) -> Lineage:
 def list_lineages(
     connection: Connection, wanted: LineageFilter, after: int, limit: int
 ) -> list[Lineage]:
-    labels = as_json(wanted.labels) if wanted.labels else None
-    values = wanted._asdict() | {"labels": labels, "after": after, "limit": limit}
-    return select_lineages(connection, _SQL["page"], values)
+    values = _values(wanted) | {"after": after, "limit": limit}
+    return select_lineages(connection, _SQL["matching"] + b"\n" + _SQL["page"], values)
+
+
+def count_lineages(connection: Connection, wanted: LineageFilter) -> int:
+    query = b"SELECT count(*) FROM (" + _SQL["matching"] + b") AS matching"
+    return int(connection.execute(query, _values(wanted) | {"after": 0}).fetchall()[0][0])
+
+
+def _values(wanted: LineageFilter) -> dict[str, object]:
+    return wanted._asdict() | {"labels": as_json(wanted.labels) if wanted.labels else None}
 
 
 def all_lineages(connection: Connection, wanted: LineageFilter) -> Iterator[Lineage]:

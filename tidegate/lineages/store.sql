@@ -9,7 +9,7 @@ FROM (
 -- name: by_id
 SELECT * FROM tidegate.edge_table_lineages WHERE id = %s;
 
--- name: page
+-- name: matching
 SELECT l.* FROM tidegate.edge_table_lineages l
 JOIN tidegate.devices d ON d.id = l.device_id
 JOIN tidegate.sources s ON s.id = l.source_id
@@ -21,9 +21,14 @@ WHERE l.id > %(after)s
   AND (%(hold)s::text IS NULL OR l.holds ? %(hold)s::text)
   AND (%(error)s::text IS NULL OR strpos(l.materialization_last_error, %(error)s) > 0)
   AND (%(search)s::text IS NULL
-       OR strpos(lower(s.name || '/' || d.name || '/' || l.source_table), lower(%(search)s)) > 0)
+       OR strpos(lower(s.name || '/' || d.name || '/' || l.source_table), lower(%(search)s)) > 0
+       OR l.device_id IN (SELECT id FROM tidegate.devices, jsonb_each_text(labels)
+                          WHERE strpos(lower(value), lower(%(search)s)) > 0
+                             OR lower(key || '=' || value) = lower(%(search)s)))
   AND (%(open_gaps)s::boolean IS NULL OR (l.gaps @> '[{"acknowledged_at": null}]') = %(open_gaps)s)
   AND (%(labels)s::jsonb IS NULL OR d.labels @> %(labels)s::jsonb)
+
+-- name: page
 ORDER BY l.id LIMIT %(limit)s;
 
 -- name: lock_by_id

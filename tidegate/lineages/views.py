@@ -32,6 +32,7 @@ from tidegate.lineages.rules.state import Hold, Lineage
 from tidegate.lineages.service import applicable
 from tidegate.lineages.store import LineageFilter
 from tidegate.mirror.read import reads
+from tidegate.mirror.read.browsing import browse_rows
 from tidegate.schemas.uplink import MAX_ROWS
 from tidegate.sources.rules import Policy
 from tidegate.sources.store import all_sources
@@ -139,24 +140,28 @@ def fresh_view(connection: Connection, lineage: Lineage) -> LineageView:
     return view_lineages(connection, [lineages.get_lineage(connection, lineage.id)])[0]
 
 
-def _search(
+async def _filter(
     caller: Watcher,
-    connection: Db,
-    paging: Paging,
     source: Name | None = None,
     device: Name | None = None,
     source_table: Text | None = None,
     status: Literal["active", "paused"] | None = None,
     hold: Hold | None = None,
     error: Annotated[Text | None, Query(description="In the materialization error")] = None,
-    search: Annotated[Text | None, Query(description="In source/device/table, any case")] = None,
+    search: Annotated[Text | None, Query(description="In source/device/table, or a label")] = None,
     open_gaps: Annotated[bool | None, Query(description="With a gap to acknowledge")] = None,
     label: Selector = None,
-) -> Page[LineageView]:
+) -> LineageFilter:
     source, labels = caller.narrow(source), parse_selector(label or ())
-    wanted = LineageFilter(
+    return LineageFilter(
         source, device, source_table, status, hold, error, search, open_gaps, labels
     )
+
+
+WantedLineages = Annotated[LineageFilter, Depends(_filter)]
+
+
+def _search(wanted: WantedLineages, connection: Db, paging: Paging) -> Page[LineageView]:
     found = lineages.list_lineages(connection, wanted, paging.after, paging.fetch)
     return paging.page(view_lineages(connection, found), lambda lineage: lineage.id)
 
@@ -170,8 +175,24 @@ def mirror_page(
     connection: Connection, lineage: Lineage, limit: int, cursor: str | None
 ) -> Page[MirroredRow]:
     refuse_during_job(connection, lineage.source_id, lineage.source_table)
-    after = bytes.fromhex(cursor or "").decode(errors="replace").replace("\0", "")
-    found = reads.mirror_rows(connection, lineage, after=after, limit=limit + 1)
+    found = reads.mirror_rows(connection, lineage, after=_key_at(cursor), limit=limit + 1)
+    return _row_page(found, limit)
+
+
+def browsed_page(
+    connection: Connection, lineage: Lineage, limit: int, cursor: str | None
+) -> tuple[Page[MirroredRow], int | None]:
+    """Like `mirror_page`, in the order of `browse_rows` and with its count."""
+    refuse_during_job(connection, lineage.source_id, lineage.source_table)
+    found, total = browse_rows(connection, lineage, after=_key_at(cursor), limit=limit + 1)
+    return _row_page(found, limit), total
+
+
+def _key_at(cursor: str | None) -> str:
+    return bytes.fromhex(cursor or "").decode(errors="replace").replace("\0", "")
+
+
+def _row_page(found: list[reads.MirrorRow], limit: int) -> Page[MirroredRow]:
     items = [
         MirroredRow(
             key=row.key,

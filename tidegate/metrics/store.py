@@ -1,7 +1,7 @@
 """The catalogue of a source's metrics, and how their history is written and read."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
@@ -47,6 +47,21 @@ def record_metrics(connection: Connection, source_id: int, values: Mapping[str, 
     """Add values to the current period. Call it last: its rows stay locked until the commit."""
     if nonzero := {str(name): value for name, value in values.items() if value}:
         connection.execute(_SQL["record"], {"source_id": source_id, "values": as_json(nonzero)})
+
+
+def note_measured(connection: Connection, source_ids: Sequence[int]) -> None:
+    connection.execute(_SQL["note_measured"], [list(source_ids)])
+
+
+def read_measured(
+    connection: Connection, source_id: int, starts: Sequence[datetime], step: timedelta
+) -> list[tuple[bool, bool]]:
+    """Return, for each step, whether the queue was measured, and whether the bytes in flight were.
+
+    It is known only to the minute.
+    """
+    values = {"source_id": source_id, "starts": list(starts), "step": step}
+    return connection.execute(_SQL["measured"], values).fetchall()
 
 
 def read_history(

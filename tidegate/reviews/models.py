@@ -104,6 +104,18 @@ class ReviewView(Model):
         kw_only=True,
         metadata={"description": "What an approved schema still needs decided"},
     )
+    own_rows: int | None = field(
+        default=None, kw_only=True, metadata={"description": "Of `staged_rows`, this schema's"}
+    )
+    other_reviews: list[int] = field(
+        default_factory=list,
+        kw_only=True,
+        metadata={"description": "Not approved, and those rows wait for them too"},
+    )
+
+    @property
+    def waiting_rows(self) -> int:
+        return self.staged_rows if self.own_rows is None else self.own_rows
 
 
 class ApprovedReview(ReviewView):
@@ -190,7 +202,7 @@ class PartitionView(Model):
 class ReviewDetail(ReviewView):
     """A review, with what approving it would do."""
 
-    compared_with: int | None = about("The nearest approved review")
+    compared_with: int | None = about("The nearest of the approved reviews that are older")
     diff: DiffView
     sample_rows: list[dict[str, Any]]
     proposal: MappingView | None = about("Null if choices are needed: see `notes`")

@@ -86,7 +86,9 @@ def _begin_approval(
         locks.lock_mappings(connection, review.source_id, review.source_table)
         refuse_during_job(connection, review.source_id, review.source_table)
         review = reviews.get_review(connection, review.id)
-        repeated = review.mapping and version == review.action_version - 1
+        # Only the same caller's request can be a repeat: another's proposal was not this mapping.
+        is_own = review.mapping and review.decided_by == actor
+        repeated = is_own and version == review.action_version - 1
         if not repeated:
             _check_version(review, version)
         plan = plan_approval(connection, review, choices, sample_rows(connection, review))

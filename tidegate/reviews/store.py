@@ -61,6 +61,17 @@ class Waiting(Struct):
     devices: list[str]
     device_count: int
     rows: int
+    """All that those devices have staged for the table."""
+    own_rows: int
+    other_reviews: list[int]
+
+
+class StagedUnder(Struct):
+    """A lineage's staged rows of one schema."""
+
+    review_id: int
+    status: Status
+    rows: int
 
 
 class ReviewHeader(TypedDict):
@@ -101,10 +112,10 @@ def of_tables(
     return _select(connection, "of_tables", [source_id, list(tables), status])
 
 
-def compared_with(connection: Connection, review: Review) -> Review | None:
-    """Return the nearest of the table's other approved schemas."""
+def compared_with(connection: Connection, review: Review, *, older: bool = False) -> Review | None:
+    """Return the nearest of the table's other approved schemas, or of the `older` ones."""
     approved = of_table(connection, review.source_id, review.source_table, "approved")
-    others = [other for other in approved if other.id != review.id]
+    others = [o for o in approved if (o.id < review.id if older else o.id != review.id)]
     found = nearest([other.schema for other in others], review.schema)
     return next((other for other in others if other.schema is found), None)
 
@@ -157,8 +168,13 @@ def list_reviews(
 
 def waiting(connection: Connection, review: Review) -> Waiting:
     """Sum up what is staged with the review's schema, naming the first hundred devices."""
-    values = [review.source_id, review.source_table, review.id]
+    values = {"source_id": review.source_id, "table": review.source_table, "id": review.id}
     return fetch_as(connection, Waiting, _SQL["waiting"], values)[0]
+
+
+def staged_under(connection: Connection, lineage_id: int) -> list[StagedUnder]:
+    """Count a lineage's staged rows by review, in the order of their arrival."""
+    return fetch_as(connection, StagedUnder, _SQL["staged_under"], [lineage_id])
 
 
 def likely_old_name(connection: Connection, review: Review) -> str | None:

@@ -70,10 +70,27 @@ FROM tidegate.schema_reviews WHERE source_id = %s AND status <> 'queued'
 GROUP BY source_table ORDER BY max(decided_at) DESC;
 
 -- name: waiting
+-- An approved schema's rows still wait while those of another are undecided.
+WITH own AS MATERIALIZED (
+    SELECT lineage_id, sum(row_count) AS rows FROM tidegate.staged_batches
+    WHERE review_id = %(id)s GROUP BY 1
+), held AS MATERIALIZED (
+    SELECT l.device_id, l.staged_rows, l.awaited_reviews, own.rows
+    FROM tidegate.edge_table_lineages l LEFT JOIN own ON own.lineage_id = l.id
+    WHERE l.source_id = %(source_id)s AND l.source_table = %(table)s AND l.awaited_reviews <> '{}'
+      AND (%(id)s = ANY (l.awaited_reviews) OR own.rows > 0)
+)
 SELECT coalesce((array_agg(d.name ORDER BY d.name))[:100], '{}') AS devices, count(*) AS device_count,
-       coalesce(sum(l.staged_rows), 0)::bigint AS rows
-FROM tidegate.edge_table_lineages l JOIN tidegate.devices d ON d.id = l.device_id
-WHERE l.source_id = %s AND l.source_table = %s AND %s = ANY (l.awaited_reviews);
+       coalesce(sum(staged_rows), 0)::bigint AS rows, coalesce(sum(rows), 0)::bigint AS own_rows,
+       ARRAY(SELECT DISTINCT r.id FROM held, unnest(awaited_reviews) AS awaited
+             JOIN tidegate.schema_reviews r ON r.id = awaited
+             WHERE r.id <> %(id)s AND r.status <> 'approved' ORDER BY 1) AS other_reviews
+FROM held JOIN tidegate.devices d ON d.id = held.device_id;
+
+-- name: staged_under
+SELECT review_id, r.status, sum(row_count)::bigint AS rows
+FROM tidegate.staged_batches b JOIN tidegate.schema_reviews r ON r.id = review_id
+WHERE lineage_id = %s GROUP BY 1, 2 ORDER BY min(b.id);
 
 -- name: likely_old_name
 -- A device says that it is renamed, or has lost a table with the same columns and sends this one.

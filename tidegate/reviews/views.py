@@ -47,6 +47,8 @@ def view_review(connection: Connection, review: Review) -> ReviewView:
         "devices_waiting": waiting.devices,
         "device_count": waiting.device_count,
         "staged_rows": waiting.rows,
+        "own_rows": waiting.own_rows,
+        "other_reviews": waiting.other_reviews,
         "status": "queued" if review.open_questions else review.status,
         "questions": msgspec.to_builtins(review.open_questions),
     }
@@ -79,11 +81,12 @@ def detail_review(connection: Connection, review: Review, choices: Choices | Non
             raise
         left_out = review.schema.names
         planned = {"proposal": None, "ddl": [], "notes": [str(error)]}
-    changes = diff(base.schema if base else None, review.schema)
+    older = base and reviews.compared_with(connection, review, older=True)
+    changes = diff(older.schema if older else None, review.schema)
     changed = [{"before": before, "after": after} for before, after in changes.changed]
     shown = {
-        "no_partition": _why_not_partition(connection, review, choices),
-        "compared_with": base.id if base else None,
+        "no_partition": _why_not_partition(connection, review, None if older else base, choices),
+        "compared_with": older.id if older else None,
         "diff": {"added": changes.added, "removed": changes.removed, "changed": changed},
         "sample_rows": [
             {name: value for name, value in row.items() if name not in left_out}
@@ -125,12 +128,13 @@ def _offer_group(connection: Connection, review: Review) -> list[str]:
 
 
 def _why_not_partition(
-    connection: Connection, review: Review, choices: Choices | None
+    connection: Connection, review: Review, newer: Review | None, choices: Choices | None
 ) -> str | None:
     if follows_deletes(connection, review.source_id, review.source_table):
         return "Only telemetry and tables with keep_history can be partitioned."
     table = choices.table if choices else None
-    if review.mapping and table in (None, review.mapping.table):
+    mapping = review.mapping or (newer.mapping if newer else None)
+    if mapping and table in (None, mapping.table):
         return "A table that exists cannot be partitioned. Choose another mirror table first."
     return None
 

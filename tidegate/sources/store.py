@@ -14,7 +14,7 @@ from tidegate.db.connections import Connection, as_json, fetch_named, load_queri
 from tidegate.db.notifications import Signal, notify
 from tidegate.erasure import erased_columns
 from tidegate.errors import Conflict, Invalid, NotFound
-from tidegate.metrics.store import Metric, record_metrics
+from tidegate.metrics.store import Metric, note_measured, record_metrics
 from tidegate.sources.models import SourceState, SourceStatus
 from tidegate.sources.rules import Policy
 from tidegate.sources.stalls import Stall, find_stalls
@@ -176,6 +176,7 @@ def _view(row: Any, stall: Stall | None) -> SourceView:
 
 def record_depths(connection: Connection, depths: Sequence[Depth]) -> None:
     connection.execute(_SQL["record_depths"], [as_json(depths)])
+    note_measured(connection, [depth.source_id for depth in depths])
     for depth in depths:
         peaks = {
             Metric.QUEUE_BYTES_MAX.value: depth.bytes,

@@ -306,7 +306,7 @@ def questions(review: ReviewView) -> list[str]:
 
 
 def waiting(review: ReviewView) -> str:
-    return f"{counted(review.staged_rows, 'row')} from {counted(review.device_count, 'device')}"
+    return f"{counted(review.waiting_rows, 'row')} from {counted(review.device_count, 'device')}"
 
 
 def review_offers(review: ReviewDetail, may_manage: bool) -> set[str]:

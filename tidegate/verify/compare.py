@@ -5,7 +5,7 @@ The two trees are not from the same moment, so those keys are only suspects. One
 if the mirror, having caught up, disagrees with the device while the device's row has not changed.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -50,11 +50,18 @@ class Comparison:
         return not self.more and all(each.repaired for each in self.differences)
 
 
-def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparison:
+def compare(
+    device: DeviceSide,
+    mirror: MirrorSide,
+    *,
+    repair: bool,
+    before_repair: Callable[[int], None] | None = None,
+) -> Comparison:
     """Find the rows that differ between the device and the mirror.
 
     With `repair` the device sends those rows again, unless there are too many. Raises `Conflict` if
     the two cannot be compared now, and `Unavailable` if one does not answer.
+    `before_repair` is given the number of differences, before the device is asked for any row.
     """
     table = device.begin()
     mirror.catch_up(table)
@@ -91,6 +98,8 @@ def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparis
             result.changing_rows += changing
             result.more = len(result.differences) > MAX_DIFFERENCES
     result.differences = sorted(result.differences[:MAX_DIFFERENCES], key=lambda d: d.key)
+    if repair and result.differences and before_repair:
+        before_repair(len(result.differences))
     if repair and not result.more:
         wrong = result.differences
         if expiry and not left_out:  # A missing row may be expired, and would come back as live.
@@ -98,6 +107,8 @@ def compare(device: DeviceSide, mirror: MirrorSide, *, repair: bool) -> Comparis
         by_key = {each.key: each for each in wrong}
         for keys in _by_request(by_key):
             _repair_rows(device, mirror, columns, [by_key[key] for key in keys])
+        repaired = [each.kind for each in wrong if each.repaired]
+        result.mirror_rows += repaired.count("missing") - repaired.count("extra")
     return result
 
 

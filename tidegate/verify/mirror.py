@@ -49,6 +49,13 @@ def check_verifiable(lineage: Lineage) -> None:
         )
 
 
+def why_not_repair(lineage: Lineage) -> str | None:
+    """Say why rows that the device sent again would not reach the mirror now, if that is so."""
+    if lineage.holds:
+        return f"it cannot be repaired while it is held: {', '.join(lineage.holds)}"
+    return None
+
+
 def digest_of(row: MirrorRow, columns: list[str]) -> str:
     """Return a mirror row's digest over these columns, as the device would compute it."""
     return row_digest(row.key, map(_as_in_sqlite, map(row.values.get, columns)))

@@ -4,15 +4,17 @@ from contextlib import closing
 
 from tidegate.access.audit import record_action
 from tidegate.db.connections import Connection
+from tidegate.errors import Conflict
 from tidegate.fleet.requests import waiting_slot
 from tidegate.jobs.rules import Scope
 from tidegate.jobs.watched import watched
 from tidegate.lineages import service as lineage_actions
 from tidegate.lineages.rules.state import Lineage
+from tidegate.lineages.store import get_lineage
 from tidegate.verify.compare import compare
 from tidegate.verify.device import DeviceSide, through_outbox
 from tidegate.verify.limits import check_device, find_limits
-from tidegate.verify.mirror import MirrorSide, check_verifiable
+from tidegate.verify.mirror import MirrorSide, check_verifiable, why_not_repair
 from tidegate.verify.models import Verification
 
 PATIENCE_SECONDS = 30
@@ -33,6 +35,15 @@ def verify(
     """
     check_verifiable(lineage)
     check_device(connection, lineage)
+    if repair:
+        _check_repairable(lineage)
+
+    def audit_repair(differences: int) -> None:
+        """Once the device is asked, it sends the rows, whether or not this request ends well."""
+        _check_repairable(get_lineage(connection, lineage.id))
+        subject, detail = f"{lineage.device}/{lineage.source_table}", {"differences": differences}
+        record_action(connection, actor, "lineage.repair", lineage.source, subject, detail)
+
     scope = Scope(lineage.source_id, lineage.source, lineage.source_table, lineage.device)
     with waiting_slot(), watched(connection, scope, actor, timeout + _GRACE_SECONDS) as progress:
         send = through_outbox(connection, lineage, timeout)
@@ -44,11 +55,7 @@ def verify(
 
         mirror = MirrorSide(connection, lineage, timeout, progress)
         with closing(DeviceSide(lineage.source_table, exchange)) as device:
-            result = compare(device, mirror, repair=repair)
-    if repair and result.differences:
-        subject = f"{lineage.device}/{lineage.source_table}"
-        detail = {"differences": len(result.differences)}
-        record_action(connection, actor, "lineage.repair", lineage.source, subject, detail)
+            result = compare(device, mirror, repair=repair, before_repair=audit_repair)
     if needs_snapshot := repair and not (result.equal or result.may_be_expired):
         lineage_actions.snapshot(connection, lineage, actor)
     limits = find_limits(connection, lineage, result)
@@ -63,3 +70,8 @@ def verify(
         "traffic_bytes": device.traffic_bytes,
     }
     return Verification.of(vars(limits) | vars(result) | outcome)
+
+
+def _check_repairable(lineage: Lineage) -> None:
+    if obstacle := why_not_repair(lineage):
+        raise Conflict(obstacle)

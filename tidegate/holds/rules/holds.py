@@ -20,6 +20,8 @@ from tidegate.schemas.events import ControlRequested, IngestionPaused, Ingestion
 from tidegate.schemas.rejections import Code, Refused
 from tidegate.sources.rules import Caps, Policy
 
+_RELEASES_KEPT = 6
+
 
 def set_hold(lineage: Lineage, hold: Hold, reason: str, out: Decisions) -> None:
     """Add a hold. The first one that pauses the device sends it a pause."""
@@ -51,7 +53,9 @@ def release_hold(lineage: Lineage, hold: Hold, out: Decisions) -> None:
         lineage.held_for_source = False
     if hold in PAUSES_DEVICE and not lineage.device_paused:
         send_control(lineage, out)
-    if not lineage.holds:
+    if lineage.holds:
+        lineage.released_holds = [*lineage.released_holds, (hold, out.now)][-_RELEASES_KEPT:]
+    else:
         out.emit(
             IngestionResumed(
                 **out.next_header(lineage),

@@ -122,6 +122,8 @@ class Lineage(Struct, kw_only=True):
     ingress_partition: int = 0
 
     holds: dict[Hold, HoldNote] = {}
+    released_holds: list[tuple[Hold, datetime]] = []
+    """The latest that were released while another stayed. Only the last hold has an event."""
     held_for_source: bool = False
     bytes_since_pause: int = 0
     staged_batches: int = 0

@@ -10,8 +10,7 @@ from typing import TextIO
 
 from tidegate.files import sync_folder, write_durably
 from tidegate.ui.cli.session import Exit, fail
-
-_CREDENTIALS = ("name", "root_topic", "username", "password")
+from tidegate.ui.device_csv import CREDENTIALS
 
 
 @contextmanager
@@ -28,7 +27,7 @@ def open_private(path: Path | None) -> Iterator[TextIO | None]:
                 fail(f"{path} is not a plain file, and so cannot keep the passwords")
             os.fchmod(number, 0o600)
             if not (written := path.read_bytes()):
-                file.write(",".join(_CREDENTIALS) + "\n")
+                file.write(",".join(CREDENTIALS) + "\n")
             elif torn := _torn_line(path):
                 file.truncate(len(written) - len(torn))
             elif not written.endswith(b"\n"):
@@ -48,9 +47,9 @@ def saved_roots(path: Path) -> set[str]:
     except (OSError, UnicodeError) as error:
         fail(f"cannot read the credentials file {path}: {error}")
     rows = list(csv.reader(lines))
-    if rows and tuple(rows[0]) != _CREDENTIALS:
+    if rows and tuple(rows[0]) != CREDENTIALS:
         fail(f"{path} is not a credentials file: name another with --credentials")
-    return {row[1] for row in rows[1:] if len(row) == len(_CREDENTIALS)}
+    return {row[1] for row in rows[1:] if len(row) == len(CREDENTIALS)}
 
 
 def awaited_roots(path: Path) -> set[str]:

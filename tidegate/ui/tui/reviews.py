@@ -199,7 +199,7 @@ _COLUMNS: Sequence[Column[ReviewView]] = (
     Column("Table", lambda review: look.line(review.source_table), elastic=True),
     Column("Change", lambda review: look.states(review.classification)),
     Column("Devices", lambda review: look.number(review.device_count), right=True),
-    Column("Staged", lambda review: look.number(review.staged_rows), right=True),
+    Column("Staged", lambda review: look.number(review.waiting_rows), right=True),
     Column("Queued", lambda review: Text(wording.ago(review.created_at)), right=True, needs=100),
     Column("Decided by", lambda r: look.line(r.decided_by or ""), elastic=True, needs=120),
 )

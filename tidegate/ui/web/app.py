@@ -15,10 +15,13 @@ from tidegate.api.problems import HANDLED_ERRORS, explain_error
 from tidegate.ui.web import lists, openid, session, submissions
 from tidegate.ui.web.forms import faults_of
 from tidegate.ui.web.pages import (
+    accounts,
+    bulk,
     completeness,
     dead_letters,
     devices,
     history,
+    imports,
     jobs,
     lineages,
     overview,
@@ -26,6 +29,7 @@ from tidegate.ui.web.pages import (
     reviews,
     sources,
     tables,
+    tokens,
 )
 from tidegate.ui.web.visit import Visit
 
@@ -34,6 +38,10 @@ PARTS = (
     submissions,
     overview,
     devices,
+    accounts,
+    bulk,
+    imports,
+    tokens,
     lineages,
     reviews,
     dead_letters,

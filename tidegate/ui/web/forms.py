@@ -13,8 +13,9 @@ import msgspec
 from fastapi import Depends, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
+from starlette.datastructures import UploadFile
 
-from tidegate.api.fields import WITHOUT_NUL
+from tidegate.api.fields import TOKEN_NAME_PATTERN, WITHOUT_NUL
 from tidegate.errors import Conflict, Invalid, NotFound
 from tidegate.topics.mqtt import NAME_PATTERN
 from tidegate.ui.wording import Said
@@ -23,6 +24,7 @@ B = TypeVar("B", bound=BaseModel)
 
 _MAX_FIELDS = 10_000
 _PATTERNS = {
+    TOKEN_NAME_PATTERN: "a name has 1 to 100 letters, digits, spaces and _ . @ -",
     NAME_PATTERN: "a name has 1 to 63 letters, digits, - and _",
     WITHOUT_NUL: "it must not have a NUL character",
 }
@@ -63,7 +65,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     """A digest of the state that the action left."""
     page: str | None = None
     file: tuple[str, str] | None = None
-    """The name and the text of a file that goes with the page."""
+    """The name and the text of a file that goes with it."""
     sent: dict[str, str] = {}
     """The input of a form that was refused."""
     faults: dict[str, str] = {}
@@ -102,6 +104,10 @@ class Fields(dict[str, str]):
         if self.get("_confirmed") != digest(about):
             raise Unconfirmed(lines, label, digest(about))
 
+    def take_file(self, name: str) -> bytes:
+        """Return an uploaded file, and leave it out of the input that a refusal keeps."""
+        return self.pop(name, "").encode("latin-1", errors="replace")
+
     def body(self, model: type[B], **more: object) -> B:
         """Make one of the API's bodies from the fields that have its names."""
         given = {name: self.get(name, "").strip() for name in model.model_fields}
@@ -139,9 +145,16 @@ def _field_at(place: Sequence[int | str]) -> str:
     return ".".join(part for part in place if isinstance(part, str) and part != "query")
 
 
+async def _text(value: str | UploadFile) -> str:
+    return value if isinstance(value, str) else (await value.read()).decode("latin-1")
+
+
 async def _read_form(request: Request) -> Fields:
     if request.method != "POST":
         return Fields(request.query_params)
+    if request.headers.get("Content-Type", "").startswith("multipart/"):
+        async with request.form(max_files=1) as sent:
+            return Fields({name: await _text(value) for name, value in sent.items() if value})
     try:
         return Fields(parse_qsl((await request.body()).decode(), max_num_fields=_MAX_FIELDS))
     except ValueError as error:

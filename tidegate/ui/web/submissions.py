@@ -78,6 +78,8 @@ def show_result(visit: SignedIn, _: Watcher, id: ResultId, results: OwnResults) 
         if stored.state == "running":
             response.headers["Refresh"] = "1"
         return response
+    if visit.outcome.sent:  # A form on the stored page was refused, and that page cannot say so.
+        return visit.render("error", code=409, detail=None)
     outcome = recall(results, id)
     return html_page(outcome.page) if outcome.page else see_outcome(id, outcome)
 
@@ -104,7 +106,7 @@ def _refusal(
     faults = faults_of(error)
     status, detail = (422, "") if faults else explain_error(request, error)
     if has_acted:
-        text = f"It was done only in part, as the audit log shows: {detail or error}"
+        text = f"It was begun, as the audit log shows, but not finished: {detail or error}"
     elif faults:
         text = "Nothing was changed. Correct what is marked"
     else:

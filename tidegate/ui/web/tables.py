@@ -3,6 +3,7 @@
 from difflib import get_close_matches
 
 from tidegate.db.connections import Connection, load_queries
+from tidegate.errors import Invalid
 
 _SQL = load_queries(__name__)
 
@@ -19,3 +20,9 @@ def unknown_table(name: str, known: list[str]) -> str | None:
     near = get_close_matches(name.strip().casefold(), folded, 1)
     hint = f" Did you mean {folded[near[0]]!r}?" if near else ""
     return f"No device has sent a table called {name!r}.{hint}"
+
+
+def check_table_filter(connection: Connection, source: str | None, name: str | None) -> None:
+    """Refuse a `source_table` that no device has sent, so that the list says why it is empty."""
+    if name is not None and (said := unknown_table(name, known_tables(connection, source))):
+        raise Invalid(said, field="source_table")

@@ -43,7 +43,8 @@ def _ago(moment: datetime | None) -> Markup:
 
 def _with_commands(text: str) -> Markup:
     """Set the commands that advice quotes as code."""
-    return Markup(re.sub(r"`(tidegate[^`]*)`", r"<code>\1</code>", escape(_inert(text))))
+    escaped = str(escape(_inert(text)))  # As `Markup`, it would escape the tags too.
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 
 
 def _clock(moment: datetime) -> str:

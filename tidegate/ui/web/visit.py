@@ -84,6 +84,10 @@ class Visit:
         """Return this page's address with these parameters changed, at its first page of rows."""
         return self._address(dict.fromkeys(lists.PLACE) | changes)
 
+    def filtered(self, path: str) -> str:
+        """Return the address of another page, with this one's filters."""
+        return f"{path}?{urlencode(self.filters)}".rstrip("?")
+
     def without(self, name: str, value: str) -> str:
         return self.link(**{name: [each for each in self.query.getlist(name) if each != value]})
 
@@ -123,6 +127,10 @@ class Visit:
         """
         context["result_id"] = self.request.state.result_id
         return self._end(Outcome(page=self._html(template, context), file=file))
+
+    def keep(self, file: tuple[str, str], *, under: str) -> Response:
+        """End a step that changes nothing, and go on to `under/ID`, which can `recall` the file."""
+        return self._end(Outcome(address=f"{under}/{self.request.state.result_id}", file=file))
 
     def _end(self, outcome: Outcome) -> Response:
         self.request.state.outcome = outcome

@@ -15,10 +15,11 @@ from tidegate.answers import Json, parse, parse_each
 from tidegate.files import write_durably
 from tidegate.fleet.models import DeviceView, ImportedDevice, ImportResult
 from tidegate.terminal import counted
-from tidegate.ui.cli import credentials_file, device_csv, output
-from tidegate.ui.cli.device_csv import BadFile, DeviceRow
+from tidegate.ui import device_csv
+from tidegate.ui.cli import credentials_file, output
 from tidegate.ui.cli.parameters import AsJson, InSource, Source, Yes, source_path
 from tidegate.ui.cli.session import Exit, confirm, connect, fail
+from tidegate.ui.device_csv import BadFile, DeviceRow
 
 if TYPE_CHECKING:
     from tidegate.client import Client

@@ -79,7 +79,7 @@ _COLUMNS: Columns[ReviewView] = {
     "Status": lambda review: review.status,
     "Class": lambda review: review.classification,
     "Devices": lambda review: review.device_count,
-    "Staged": lambda review: review.staged_rows,
+    "Staged": lambda review: review.waiting_rows,
     "Opened": lambda review: ago(review.created_at),
 }
 

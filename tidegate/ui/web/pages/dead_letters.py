@@ -4,8 +4,15 @@ from fastapi import APIRouter, Response
 
 from tidegate.api.auth import Manager, Reader, Watcher
 from tidegate.api.context import Db
+from tidegate.api.paging import Paging
 from tidegate.dead_letters.service import delete_letter, retry_letter
-from tidegate.dead_letters.views import FoundDeadLetters, ReadableDeadLetter, shown_payload
+from tidegate.dead_letters.store import count_dead_letters
+from tidegate.dead_letters.views import (
+    ReadableDeadLetter,
+    WantedLetters,
+    letter_page,
+    shown_payload,
+)
 from tidegate.schemas.rejections import Code
 from tidegate.sources.store import view_sources
 from tidegate.ui.web.visit import SignedIn
@@ -20,10 +27,13 @@ def list_dead_letters(
     visit: SignedIn,
     caller: Watcher,
     connection: Db,
-    page: FoundDeadLetters,
+    wanted: WantedLetters,
+    paging: Paging,
 ) -> Response:
+    page = letter_page(connection, wanted, paging, newest_first=True)
+    total = count_dead_letters(connection, **wanted)
     sources = view_sources(connection, caller.narrow(None))
-    return visit.render("dead_letters", page=page, sources=sources, codes=Code)
+    return visit.render("dead_letters", page=page, total=total, sources=sources, codes=Code)
 
 
 @router.get("/{id}")

@@ -1,27 +1,25 @@
 """The list of devices, one device, and adding one."""
 
-from urllib.parse import urlsplit
-
 from fastapi import APIRouter, Response
 
 from tidegate.api.auth import Manager, Watcher
 from tidegate.api.context import App, Db
 from tidegate.api.fields import Name
+from tidegate.api.paging import Paging
 from tidegate.diagnosis.models import Health
 from tidegate.diagnosis.service import diagnose_device
 from tidegate.fleet.health import WORST_FIRST
-from tidegate.fleet.models import BROKER_PLACEHOLDER
 from tidegate.fleet.rules import label_key, label_value
 from tidegate.fleet.service import label_device
 from tidegate.fleet.store import get_device
-from tidegate.fleet.views import FoundDevices, NewDevice, view_devices, view_issued
+from tidegate.fleet.views import NewDevice, Sort, WantedDevices, device_page, view_devices
 from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.lineages.views import view_lineages
-from tidegate.settings import Settings
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import view_sources
 from tidegate.sources.views import SourceProvisioning, WatchedSource
 from tidegate.ui.web.forms import Form, blame
+from tidegate.ui.web.pages.accounts import account_offers, show_password
 from tidegate.ui.web.visit import SignedIn
 
 router = APIRouter(prefix="/devices")
@@ -32,8 +30,11 @@ def list_devices(
     visit: SignedIn,
     caller: Watcher,
     connection: Db,
-    page: FoundDevices,
+    wanted: WantedDevices,
+    paging: Paging,
+    sort: Sort = "name",
 ) -> Response:
+    page = device_page(connection, wanted, paging, sort)
     sources = view_sources(connection, caller.narrow(None))
     return visit.render("devices", page=page, sources=sources, healths=Health, causes=WORST_FIRST)
 
@@ -52,9 +53,7 @@ def add_device(
     provisioning = Provisioning(context.settings, context.broker, connection, caller.name)
     with blame("name"):
         made = provisioning.create_device(source, form.body(NewDevice).name)
-    device = view_issued(connection, *made)
-    commands = device.start_commands(_broker_url(context.settings))
-    return visit.result("device_added", device=device, commands=commands)
+    return show_password(visit, provisioning, *made)
 
 
 @router.get("/{source}/{device}")
@@ -68,6 +67,7 @@ def show_device(
         "device",
         device=view_devices(connection, [get_device(connection, found, device)], context.broker)[0],
         diagnosis=diagnosis,
+        offers=account_offers(get_device(connection, found, device)) if context.broker else {},
         table_findings=sorted(of_tables, key=lambda pair: not pair[1].problem),
         lineages=view_lineages(connection, lineages),
     )
@@ -91,10 +91,3 @@ def change_label(
             form.confirm(asked, "Replace it", about=[key, labels[key]])
         label_device(provisioning, source, device, {key: value})
     return visit.done(f"Set the label {key}." if value else f"Removed the label {key}.")
-
-
-def _broker_url(settings: Settings) -> str:
-    """Only on one machine do devices surely reach the broker where the API does."""
-    url = urlsplit(settings.mqtt_url.get_secret_value())
-    is_local = url.hostname == settings.api_host == "127.0.0.1"
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}" if is_local else BROKER_PLACEHOLDER

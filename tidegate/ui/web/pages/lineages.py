@@ -1,5 +1,7 @@
 """The list of lineages, and one lineage with its timeline, its rows and its actions."""
 
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from fastapi import APIRouter, Response
@@ -20,20 +22,23 @@ from tidegate.holds.models import SentControl
 from tidegate.lineages import service
 from tidegate.lineages.models import Action, LineageView, MirroredRow, StagedRow
 from tidegate.lineages.rules.state import Hold, Lineage
+from tidegate.lineages.store import count_lineages
 from tidegate.lineages.views import (
     Acknowledgement,
     FoundLineages,
     KeyCursor,
     OperatedLineage,
     Pause,
+    WantedLineages,
     WatchedLineage,
     audit_reading,
+    browsed_page,
     fresh_view,
-    mirror_page,
     staged_page,
     view_lineages,
 )
 from tidegate.mirror.tables import short_lock_timeout
+from tidegate.reviews.store import staged_under
 from tidegate.schemas.events import (
     ControlRequested,
     GapRecorded,
@@ -45,6 +50,7 @@ from tidegate.sources.store import get_source, view_sources
 from tidegate.ui import rights, wording
 from tidegate.ui.web.forms import Form
 from tidegate.ui.web.visit import SignedIn
+from tidegate.verify.mirror import why_not_repair
 from tidegate.verify.service import verify
 
 router = APIRouter(prefix="/lineages")
@@ -53,15 +59,27 @@ _ROWS_SHOWN, _EVENTS_SHOWN = 20, 12
 _NOTABLE = (ControlRequested, IngestionPaused, IngestionResumed, GapRecorded, GenerationBegan)
 
 
+@dataclass
+class _Entry:
+    """An event, or else the release of one hold among several."""
+
+    at: datetime
+    event: PublishedEvent | None = None
+    control: SentControl | None = None
+    released: Hold | None = None
+
+
 @router.get("")
 def list_lineages(
     visit: SignedIn,
     caller: Watcher,
     connection: Db,
+    wanted: WantedLineages,
     page: FoundLineages,
 ) -> Response:
     sources = view_sources(connection, caller.narrow(None))
-    return visit.render("lineages", page=page, sources=sources, holds=Hold)
+    total = count_lineages(connection, wanted)
+    return visit.render("lineages", page=page, total=total, sources=sources, holds=Hold)
 
 
 @router.get("/{id}")
@@ -79,6 +97,7 @@ def show_lineage(
     shown = rows or ("staged" if lineage.staged_batches else "mirrored")
     page: Page[StagedRow] | Page[MirroredRow]
     page, unreadable = Page(items=[], next=None), None
+    total: int | None = lineage.staged_rows
     try:
         if not caller.may("read"):
             unreadable = rights.NO_ROWS
@@ -87,7 +106,7 @@ def show_lineage(
             page = staged_page(connection, lineage, paging)
         else:
             with connection.transaction(), short_lock_timeout(connection):
-                page = mirror_page(connection, lineage, _ROWS_SHOWN, after)
+                page, total = browsed_page(connection, lineage, _ROWS_SHOWN, after)
     except Conflict as error:
         unreadable = str(error)
     except DatabaseError as error:  # Just when the mirror is broken or locked, this page is needed.
@@ -100,6 +119,8 @@ def show_lineage(
         lineage=view,
         findings=findings,
         offers=offers,
+        staged=staged_under(connection, lineage.id) if lineage.awaited_reviews else [],
+        total=total,
         timeline=_timeline(connection, lineage),
         shown=shown,
         page=page,
@@ -129,6 +150,7 @@ def ask_to_confirm(
         action=action,
         is_lossy=lineage.loses_discarded,
         seen=_at_stake(action, lineage),
+        no_repair=why_not_repair(lineage),
     )
 
 
@@ -193,13 +215,15 @@ def _assess(
     return view, findings, rights.lineage_offers(view, findings, caller.token.scope)
 
 
-def _timeline(
-    connection: Connection, lineage: Lineage
-) -> list[tuple[PublishedEvent, SentControl | None]]:
+def _timeline(connection: Connection, lineage: Lineage) -> list[_Entry]:
     """List the newest holds, controls, gaps and generations. A control comes with its outcome."""
     types = [kind.TYPE for kind in _NOTABLE]
     wanted = EventFilter(types, lineage.source, lineage.device, lineage.source_table)
     found = events.list_events(connection, wanted, 0, _EVENTS_SHOWN, newest_first=True)
     ids = [each.data.get("control_id", "") for each in found]
     sent = controls.find(connection, list(filter(None, ids)))
-    return [(each, sent.get(id)) for each, id in zip(found, ids, strict=True)]
+    entries = [
+        _Entry(each.occurred_at, each, sent.get(id)) for each, id in zip(found, ids, strict=True)
+    ]
+    entries += [_Entry(at, released=hold) for hold, at in lineage.released_holds]
+    return sorted(entries, key=lambda entry: entry.at, reverse=True)[:_EVENTS_SHOWN]

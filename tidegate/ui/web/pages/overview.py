@@ -1,8 +1,6 @@
 """The first page: what needs attention, the devices by health, and each source's charts."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Literal
 
 from fastapi import APIRouter, Response
@@ -15,78 +13,17 @@ from tidegate.diagnosis.service import diagnose_source, probe_broker
 from tidegate.fleet.health import WORST_FIRST, DeviceFilter, take_census
 from tidegate.fleet.store import names_to_rotate
 from tidegate.jobs.store import list_jobs
-from tidegate.metrics.models import MetricsGroup
-from tidegate.metrics.service import live_workers, source_metrics, tally_sources
+from tidegate.metrics.service import live_workers, tally_sources
 from tidegate.revocations import store as record
 from tidegate.sources.store import all_sources, view_sources
-from tidegate.terminal import size
+from tidegate.ui.web.charts import source_charts
 from tidegate.ui.web.visit import SignedIn
-
-WIDTH, HEIGHT = 300, 100
-_HEADROOM = 1.08
-
-
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    times: Sequence[datetime]
-    values: Sequence[float]
-    format: Callable[[float], str]
-    now: float | None
-    """None if it cannot be measured."""
-    bound: float | None = None
-
-    @property
-    def peak(self) -> float:
-        return max(self.values)
-
-    @property
-    def step(self) -> float:
-        return WIDTH / max(len(self.values) - 1, 1)
-
-    @property
-    def line(self) -> str:
-        return " ".join(f"{n * self.step:.1f},{self.y(each)}" for n, each in enumerate(self.values))
-
-    def y(self, value: float) -> float:
-        """The scale runs from zero to the bound, or to the peak if that is higher."""
-        top = _HEADROOM * (max(self.peak, self.bound or 0) or 1)
-        return round((HEIGHT - 1) * (1 - value / top), 1)
-
-
-def source_charts(metrics: MetricsGroup, now: datetime) -> list[Chart]:
-    points, live = metrics.points, metrics.live
-    # The last step has only begun, and a rate over a second or two would be noise.
-    if len(points) > 2 and (now - points[-1].at).total_seconds() < 10:
-        points = points[:-1]
-    times = [point.at for point in points]
-    spans = [min(metrics.step, max((now - at).total_seconds(), 1)) for at in times]
-    rates = [point.rows_mirrored / span for point, span in zip(points, spans, strict=True)]
-    queued, in_flight = [p.queue_bytes_max for p in points], [p.in_flight_bytes_max for p in points]
-    waits = [point.latency_seconds_max for point in points]
-    return [
-        Chart("Throughput", times, rates, _rate, rates[-1]),
-        Chart("Latency", times, waits, _seconds, waits[-1]),
-        Chart("Broker queue", times, queued, size, live.queue_bytes, live.queue_limit_bytes),
-        Chart(
-            "In flight", times, in_flight, size, live.in_flight_bytes, live.in_flight_limit_bytes
-        ),
-    ]
-
-
-def _rate(rows: float) -> str:
-    return f"{rows:,.{0 if rows >= 100 else 1}f}".removesuffix(".0") + " rows/s"
-
-
-def _seconds(seconds: float) -> str:
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"
-
 
 router = APIRouter()
 
 Range = Literal["15m", "1h", "6h", "24h", "7d"]
 _RANGES: dict[Range, int] = {"15m": 900, "1h": 3600, "6h": 21_600, "24h": 86_400, "7d": 604_800}
-_POINTS, _SOURCES_CHARTED = 90, 6
+_SOURCES_CHARTED = 6
 _LISTED = 5
 
 
@@ -124,9 +61,9 @@ def show_overview(
     page = paging.page(
         [v for v in views if v.id > paging.after and v.id in sources], lambda v: v.id
     )
-    start, step = now - timedelta(seconds=seconds), seconds // _POINTS
+    has_broker = context.broker is not None
     charts = {
-        view.id: source_charts(source_metrics(connection, sources[view.id], start, None, step), now)
+        view.id: source_charts(connection, sources[view.id], now, seconds, has_broker=has_broker)
         for view in page.items
     }
     return visit.render(

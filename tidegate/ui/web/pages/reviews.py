@@ -15,7 +15,7 @@ from tidegate.mirror.rules.mapping import ColumnType, Interval, Mapping
 from tidegate.mirror.tables import short_lock_timeout
 from tidegate.reviews import service
 from tidegate.reviews.models import MappingView, ReviewDetail, Status
-from tidegate.reviews.store import Review
+from tidegate.reviews.store import Review, get_review
 from tidegate.reviews.views import (
     Approval,
     ReadableReview,
@@ -27,6 +27,7 @@ from tidegate.reviews.views import (
 from tidegate.schemas.readings import NUMBER_READINGS
 from tidegate.sources.store import view_sources
 from tidegate.ui.web.forms import Fields, Form
+from tidegate.ui.web.tables import check_table_filter
 from tidegate.ui.web.templating import address
 from tidegate.ui.web.visit import SignedIn
 from tidegate.ui.wording import Said
@@ -47,6 +48,7 @@ def list_reviews(
     source_table: Text | None = None,
     status: Status = "queued",
 ) -> Response:
+    check_table_filter(connection, caller.narrow(source), source_table)
     page = review_page(connection, paging, caller.narrow(source), source_table, status)
     sources = view_sources(connection, caller.narrow(None))
     return visit.render("reviews", page=page, shown=status, sources=sources)
@@ -75,6 +77,7 @@ def show_review(
         "review",
         review=preview,
         seen=_previewed(preview.proposal, preview),
+        others=[get_review(connection, each) for each in preview.other_reviews],
         proposal=proposed.proposal,
         offers=proposed.offers,
         offered_indexes=proposed.offered_indexes,

@@ -13,6 +13,8 @@ from tidegate.topics.mqtt import is_name
 
 MAX_BYTES = 20_000_000
 MAX_DEVICES = 100_000
+CREDENTIALS = ("name", "root_topic", "username", "password")
+"""The columns of the file of passwords that an import gives."""
 
 _MAX_FAULTS = 20
 _MAX_TITLE_LINES = 100
