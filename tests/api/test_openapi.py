@@ -62,6 +62,7 @@ class Subject:
 
         publication = {"name": "p", "tables": [{"from": f"{source.name}.t", "key": ["id"]}]}
         source.call("POST", f"/sources/{source.name}/publications", publication)
+        source.call("PUT", f"/sources/{source.name}/webhook", {"url": source.endpoints.api_url})
 
         def token():
             wanted = {"name": "schemathesis", "scope": "manage", "source": source.name}
