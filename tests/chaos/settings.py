@@ -98,7 +98,8 @@ class Settings:
                 with self._open(till) as db:
                     own = set(db.execute("SELECT id, note FROM sales"))
                 if wrong := own ^ set(cloud.execute(query, [till])):
-                    found.append(f"{till}'s sales differ under changing settings: {min(wrong)[0]}")
+                    first = min(number for number, _ in wrong)
+                    found.append(f"{till}'s sale {first} differs under changing settings")
             schemas = cloud.execute(
                 "SELECT jsonb_path_query_array(schema, '$.columns[*].name') FROM tidegate.sources s"
                 " JOIN tidegate.schema_reviews ON source_id = s.id WHERE s.name = %s",

@@ -11,7 +11,7 @@ from tidegate.testing.source import ScratchSource
 @pytest.fixture
 def source(stack):
     caps = {"orders": {"max_pending_rows_per_lineage": 9}}
-    with ScratchSource(stack.endpoints, tables=caps) as made:
+    with ScratchSource(stack.endpoints, tables=caps, agent={"flush_interval": 3600}) as made:
         yield made
 
 
@@ -73,9 +73,10 @@ def test_a_released_agent_syncs_pauses_resumes_and_verifies(release, source, tmp
         assert [(d["key"], d["kind"]) for d in found["differences"]] == [('{"id":5}', "changed")]
         gateway.wait_until_mirrored(dsn, source.name, "readings")
 
-    (delivery,) = source.call("GET", f"{publications}/cards/devices")["items"]
-    assert (delivery["state"], delivery["wanted_release"]) == ("failed", 2)
-    assert "too old" in delivery["error"]
+    for name, wanted in (("cards", 2), ("_settings", 1)):
+        (delivery,) = source.call("GET", f"{publications}/{name}/devices")["items"]
+        assert (delivery["state"], delivery["wanted_release"]) == ("failed", wanted)
+        assert "too old" in delivery["error"]
     assert "ignored a message" not in (tmp_path / "agent.log").read_text()
     with psycopg.connect(dsn) as connection:
         connection.execute(f"DROP TABLE {cards}")
