@@ -42,6 +42,12 @@ def test_a_real_agent_takes_settings_and_leaves_a_column_out(cli, source, gatewa
     cli.run("wait --timeout 60 --through now", name)
     assert gateway.is_equal()
 
+    gateway.app.run("CREATE TABLE diary (line); INSERT INTO diary VALUES (1)")
+    source.approve("diary")
+    cli.run("settings set", name, "exclude_tables=diary")
+    cli.run(wait, "_settings", name)
+    cli.run("wait --timeout 60 --through now", name)
+
 
 def test_a_setting_that_the_cloud_cannot_make_is_refused_by_name(cli, source):
     for arguments, said in (

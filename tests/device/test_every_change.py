@@ -230,6 +230,22 @@ def test_turning_it_off_sends_what_was_captured_and_removes_the_journal(each):
     assert not each.cloud.lineages["t"].every_change
 
 
+def test_a_row_that_comes_and_goes_while_it_is_being_turned_off_is_a_gap(each):
+    each.set_online(False)
+    each.app.run(BRIEF)
+    each.start(rules=Rules())
+    each.wait(2)
+    for statement in ("INSERT INTO t(id) VALUES (77)", "DELETE FROM t WHERE id IN (1, 77)"):
+        each.app.run(statement)
+        each.wait(2)
+    each.set_online(True)
+    each.sync()
+
+    assert [(gap.cause, gap.rows) for gap in each.cloud.lineages["t"].gaps] == [
+        ("deleted_unsent", 1)
+    ]
+
+
 def test_uninstall_removes_it_all(each):
     each.kill()
     with closing(Database(each.app.path)) as database:

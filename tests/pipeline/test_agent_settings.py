@@ -338,16 +338,6 @@ def test_a_restored_postgres_takes_back_the_settings_that_it_has_lost(fleet):
     assert (till.agent.config, fleet.mirror()) == (till.config, rows(till, "SELECT * FROM people"))
 
 
-def test_completeness_goes_on_without_a_table_that_the_cloud_excludes(fleet):
-    till = fleet.till(schema=f"{PEOPLE}; CREATE TABLE diary AS SELECT 1 AS line")
-    fleet.settle()
-    fleet.set(exclude_tables=["diary"])
-    fleet.settle(70)
-    proofs = {name: each.complete_through for name, each in till.cloud.lineages.items()}
-    ((through,),) = fleet.db.execute("SELECT complete_through FROM shop._devices")
-    assert through == proofs["people"] > proofs["diary"]
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_under_random_settings_and_faults_no_row_is_lost(fleet, seed):
     chance, till = random.Random(seed), fleet.till()

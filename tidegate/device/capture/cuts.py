@@ -135,6 +135,11 @@ class Cuts:
                 is_live = record.live_after is not None and entry.seq > record.live_after
                 is_live &= not record.every_change
             elif record.every_change:  # Its journal of changes has all that this one has.
+                if entry.op == DELETE and 0 < record.changes_ended_at < entry.seq:
+                    # Not since `every_change` is off, and its last changes are still being sent.
+                    key = journal.key_of(record.identity, entry.slots)
+                    if not lineage.sent_rows.has_key(key):
+                        missed[lineage] += 1
                 continue
             if entry.op in (EMPTY, RENEWED):
                 _note_renewal(lineage, entry, is_live)

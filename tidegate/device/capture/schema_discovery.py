@@ -45,6 +45,8 @@ class Discovery:
     seen_with_cloud: dict[str, Seen]
     # The tables whose journal of changes was just made, and is to be read from its start.
     new_change_journals: frozenset[str] = frozenset()
+    # The last entry of the journal of keys that was made before the triggers were as they are.
+    last_entry: int = 0
 
 
 class Past(NamedTuple):
@@ -139,13 +141,17 @@ def discover_schema(
             config.journal_rows,
             keeps_first_format=past.needs_first_format,
         )
+        extent = journal.extent(connection)
     begun: set[str] = set()
     try:
         if keys.has_work or changes.has_work:
             with database.writing(version):
                 keys.run(database.connection, past.tables, past.last_entry)
                 begun = changes.install(database.connection)
-                installed_as = database.schema_version()
+                installed_as, extent = (
+                    database.schema_version(),
+                    journal.extent(database.connection),
+                )
             version = installed_as
     except TwoPaths:
         raise
@@ -162,7 +168,8 @@ def discover_schema(
             for decision in decisions
         ]
         return Discovery(version, tables, seen, False, with_cloud)
-    return Discovery(version, list(decisions), seen, True, with_cloud, frozenset(begun))
+    last_entry = extent.end.seq if extent else 0
+    return Discovery(version, list(decisions), seen, True, with_cloud, frozenset(begun), last_entry)
 
 
 def uninstall(database: Database) -> int:

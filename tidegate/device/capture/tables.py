@@ -382,6 +382,9 @@ class Tables:
                 lineage.note_gap(gaps.JOURNAL_BROKEN, _NOT_CAPTURED)
             lineage.record.change_position = list(change_journal.START)
         others = {t.name for t in found.tables if not isinstance(t, Chosen) or t.every_change}
+        for name in {table.name for table in found.tables} - others:
+            if (record := self.lineages[name].record).every_change:
+                record.changes_ended_at = record.changes_ended_at or found.last_entry
         self.last_changes = {
             name: ChangeCapture(
                 self._config, self._database, lineage, found.schema_version, self.max_payload

@@ -299,7 +299,7 @@ class LocalLineage:
         record.added_columns = record.extended_at = record.unproven_to = record.blind_at = 0
         record.is_comparing, continuity.verdict, self.snapshot_rows = False, SAME, None
         record.leave_cuts(self.name)
-        record.promised = 0
+        record.promised = record.changes_ended_at = 0
         progress.complete_at, progress.snapshot_due = 0, None
         record.shared_entry = self.timeline.seq
         self.pass_seals()

@@ -62,6 +62,8 @@ class CaptureRecord:
     journal_position: list[int] = field(default_factory=list)
     # With `every_change`: the place in the journal of changes.
     change_position: list[int] = field(default_factory=list)
+    # From when that journal has lost its triggers until the next snapshot: the last entry before.
+    changes_ended_at: int = 0
     # The database's `schema_version` when that journal was last read to its end.
     indexes_version: int = 0
     # The first and last number of each queued run of rows that came from a scan, not that journal.
