@@ -24,6 +24,7 @@ from tidegate.ui.web.pages import (
     imports,
     jobs,
     lineages,
+    notifications,
     overview,
     publications,
     reviews,
@@ -51,6 +52,7 @@ PARTS = (
     tables,
     jobs,
     publications,
+    notifications,
 )
 """The pages behind the sign-in."""
 API_PATHS = ("api", "registry", "enrol", "healthz", "readyz", "metrics", "openapi.json", "docs")
