@@ -124,7 +124,6 @@ def test_a_chosen_type_is_widened_back_to_the_values_as_sent(source, device, fir
     source.approve("t", columns={"v": {"type": kind}})
     drained(source, device)
     send_as(device, {"v": "BLOB"}, *enumerate(second, 2))
-    source.lineage("t", holds=["schema_review"])  # A misfit may have opened the first review too.
     source.approve("t")
     assert sent(source, device, "v") == list(map(repr, first + second))
     assert [(str(row["v"]), row["_exact"]) for row in source.mirror("t")] == [

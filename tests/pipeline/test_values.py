@@ -82,7 +82,7 @@ def test_a_widening_that_would_change_a_view_is_left_to_a_review(source, device,
     assert values(source, "n") == [5, None]
     assert source.review("t")["proposal"]["columns"][1]["type"] == "numeric"
     db.execute("DROP VIEW mine")
-    source.approve("t")
+    source.call("POST", f"/schema-reviews/{source.review('t')['id']}/approve")
     assert values(source, "n") == [5, Decimal("2.5")]
 
 

@@ -93,24 +93,24 @@ class ScratchSource:
 
         return wait_until(matches, lambda: f"expected {expected}, and saw {seen}", _TIMEOUT, 0.03)
 
-    def review(self, table: str) -> Json:
+    def review(self, table: str, *, reopened: bool = True) -> Json:
         """Wait for a queued review of the table, and return the oldest in full.
 
-        One that its values have opened again comes after those that were never approved.
+        One that its values have opened again comes last, and counts only with `reopened`.
         """
-        queued = wait_until(
-            lambda: self.items("/schema-reviews", source_table=table, status="queued"),
-            f"no review of {table} was queued",
-            _TIMEOUT,
-            0.03,
-        )
-        first = min(queued, key=lambda each: bool(each["questions"]))
+
+        def queued() -> list[Json]:
+            found = self.items("/schema-reviews", source_table=table, status="queued")
+            return [each for each in found if reopened or not each["mapping"]]
+
+        found = wait_until(queued, f"no review of {table} was queued", _TIMEOUT, 0.03)
+        first = min(found, key=lambda each: bool(each["mapping"]))
         detail: Json = self.call("GET", f"/schema-reviews/{first['id']}")
         return detail
 
     def approve(self, source_table: str, /, **choices: Any) -> Json:
-        """Wait for a queued review of the table, and approve it with these choices."""
-        path = f"/schema-reviews/{self.review(source_table)['id']}/approve"
+        """Wait for a new schema of the table, and approve it with these choices."""
+        path = f"/schema-reviews/{self.review(source_table, reopened=False)['id']}/approve"
         approved: Json = self.call("POST", path, choices or None)
         return approved
 
