@@ -4,6 +4,7 @@ import json
 import shutil
 import socket
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -112,6 +113,17 @@ def test_revoking_a_persons_token_ends_their_session(site, visitor):
     assert entry["detail"] == {"subject": "root", "grants": [{"scope": "manage", "source": None}]}
     site.source.call("DELETE", f"/tokens/{entry['actor'].rpartition('#')[2]}")
     visitor.open("/").shows("Your session has ended")
+
+
+def test_a_token_that_a_person_makes_outlasts_their_session(site, visitor):
+    log_in(visitor, "root", "/tokens").field("Name").fill("nightly")
+    visitor.field("Source").last.select_option(site.source.name)
+    visitor.main.locator("form[method=post] button.primary").click()
+    visitor.shows("Copy it now").click("Sign out").shows("Sign in")
+    (made,) = site.source.items("/tokens")[-1:]
+    assert (made["name"], made["revoked_at"]) == ("nightly", None)
+    lasts = datetime.fromisoformat(made["expires_at"]) - datetime.fromisoformat(made["created_at"])
+    assert lasts.days == 90
 
 
 @pytest.mark.parametrize(

@@ -26,5 +26,7 @@ def lineage_offers(
     lineage: LineageView, findings: Iterable[Finding], scope: Scope
 ) -> wording.Offers:
     """The actions that would not be refused."""
-    offers = wording.lineage_offers(lineage, findings, allows(scope, "operate"))
+    if not allows(scope, "operate"):
+        return wording.Offers([], "This token can only read. Pausing takes the scope `operate`.")
+    offers = wording.possible_actions(lineage, findings)
     return offers._replace(actions=[a for a in offers.actions if allows(scope, needed_for(a))])

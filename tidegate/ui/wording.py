@@ -23,7 +23,7 @@ from tidegate.verify.models import Verification
 
 Tone: TypeAlias = Literal["good", "idle", "busy", "held", "warn", "bad"]
 
-READ_ONLY = "This token can only read. To change anything, use one with the scope `manage`."
+READ_ONLY = "This token can only read this. To change it, use one with the scope `manage`."
 REJECTING = "Its rows stay staged, up to the cap, and you can still approve it later."
 
 _STATES: dict[Tone, str] = {
@@ -213,10 +213,8 @@ class Offers(NamedTuple):
     """Why an action that applies to the lineage is not among them."""
 
 
-def lineage_offers(lineage: LineageView, findings: Iterable[Finding], may_manage: bool) -> Offers:
-    """The actions that would not be refused."""
-    if not may_manage:
-        return Offers([], READ_ONLY)
+def possible_actions(lineage: LineageView, findings: Iterable[Finding]) -> Offers:
+    """The actions that the lineage's state allows. `rights.lineage_offers` adds the scope."""
     obstacle = next((each for each in findings if each.cause in _UNREACHABLE), None)
     if obstacle and "verify" in lineage.actions:
         others: list[Action] = [action for action in lineage.actions if action != "verify"]
