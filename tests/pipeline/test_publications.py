@@ -20,7 +20,7 @@ from tidegate.device.sqlite.database import Database
 from tidegate.diagnosis.service import diagnose_device, diagnose_source
 from tidegate.erasure import erased_columns
 from tidegate.erasure.rows.service import Where, erase_rows
-from tidegate.erasure.service import erase_column
+from tidegate.erasure.service import erase_again, erase_column
 from tidegate.errors import Conflict, Invalid
 from tidegate.lineages.removal import remove_device_rows
 from tidegate.publications.publisher import EVERYTHING
@@ -64,6 +64,8 @@ def test_each_kind_of_change_arrives_and_nothing_is_sent_back(shop):
         assert shop.states() == {"till": ("applied", number, number)}
     assert rows(till, "SELECT name, release FROM _tidegate_received") == [("prices", 5)]
     assert not till.batches("prices")
+    told = diagnose_device(shop.db, shop.source, "till", None)
+    assert [table.source_table for table in told.tables] == ["sales"]
     assert shop.is_complete()
     assert not problems(shop)
     applied = [each.applied_release for each in shop.events if getattr(each, "state", None)]
@@ -609,12 +611,16 @@ def customers(shop):
     erased_columns.forget_source(shop.db, "shop")
 
 
-@pytest.mark.parametrize("how", ["row", "column", "device"])
+@pytest.mark.parametrize("how", ["row", "column", "after a restore", "device"])
 def test_what_is_erased_leaves_every_release_and_nothing_else_is_released(shop, customers, how):
     if how == "row":
         erase_rows(shop.db, "shop", Where("people", "name", "Ann"), "test", dry_run=False)
     elif how == "column":
         erase_column(shop.db, "shop", "people", "phone", "test", dry_run=False)
+    elif how == "after a restore":
+        with shop.db.transaction():
+            erase_again(shop.db, "shop", "people", ["phone"], "test")
+        how = "column"
     else:
         with shop.db.transaction():
             assert remove_device_rows(shop.db, shop.source, "office", "test") is None
@@ -659,9 +665,7 @@ def test_the_devices_own_status_shows_what_it_receives(shop):
     shop.publish()
     till = shop.till(schema=OWN_TABLE.format("CHECK (cents > 0)"))
     shop.settle()
-    assert (
-        status(till.config.state).lines()[-1] == "Receives prices: release 1 of prices is applied"
-    )
+    assert status(till.config.state).lines()[-1] == "Receives prices: release 1 of prices, applied"
     shop.run("UPDATE shop.price_list SET cents = 0")
     shop.settle()
     till.kill()

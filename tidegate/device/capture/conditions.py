@@ -36,6 +36,8 @@ def withheld_conditions(decisions: Iterable[object], rules: Rules) -> Iterator[C
     What a rule excludes by name is the user's choice, and not even its name leaves the device.
     """
     for table in decisions:
+        if isinstance(table, Skipped) and rules.receives(table.name):
+            continue
         if isinstance(table, Skipped) and not rules.excludes_table(table.name):
             kind = TABLE_UNSUPPORTED if table.is_expected else TABLE_WITHHELD
             yield Condition(kind, table.reason, table.name)

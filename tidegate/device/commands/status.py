@@ -82,7 +82,7 @@ class AgentStatus:
         lines += [f"It cannot receive: {self.receive_error}"] if self.receive_error else []
         for each in self.publications:
             what = f"Receives {', '.join(each.tables)}" if each.tables else "From the cloud"
-            lines.append(f"{what}: release {each.release} of {each.publication} is {each.state}")
+            lines.append(f"{what}: release {each.release} of {each.publication}, {each.state}")
             lines += [f"  local edits repaired: {each.drifts}"] if each.drifts else []
             lines += [f"  problem: {each.problem}"] if each.problem else []
         if self.cloud_settings:
