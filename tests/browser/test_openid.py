@@ -117,9 +117,8 @@ def test_revoking_a_persons_token_ends_their_session(site, visitor):
 
 def test_a_token_that_a_person_makes_outlasts_their_session(site, visitor):
     log_in(visitor, "root", "/tokens").field("Name").fill("nightly")
-    visitor.field("Source").last.select_option(site.source.name)
-    visitor.main.locator("form[method=post] button.primary").click()
-    visitor.shows("Copy it now").click("Sign out").shows("Sign in")
+    visitor.main.locator("form[method=post] [name=source]").select_option(site.source.name)
+    visitor.click("Make the token").shows("Copy it now").click("Sign out").shows("Sign in")
     (made,) = site.source.items("/tokens")[-1:]
     assert (made["name"], made["revoked_at"]) == ("nightly", None)
     lasts = datetime.fromisoformat(made["expires_at"]) - datetime.fromisoformat(made["created_at"])
