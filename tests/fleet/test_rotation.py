@@ -1,10 +1,13 @@
 """Passwords that change with no visit, and units that are kept out."""
 
 import shutil
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
+from anyio.from_thread import start_blocking_portal
 
+from benchmarks.link_proxy import SlowProxy
 from tests.fleet.units import ScriptedUnit, Unit, ask, is_let_in, new_token, wait_rotated
 from tidegate.local.waiting import wait_until
 from tidegate.rotation import steps
@@ -207,3 +210,26 @@ def test_why_names_the_units_whose_enrolment_is_refused(cli, source):
     another = new_token(source)
     assert all(ask(source, another, name).is_success for name in ("b", "stray"))
     assert "enrol" not in cli.out("why", source.name, status=1)
+
+
+def test_a_unit_that_runs_once_on_a_slow_link_answers_the_request_that_waited(source, tmp_path):
+    """The broker sends what has waited a round trip before the agent has subscribed."""
+    unit = Unit(source, tmp_path / "unit", new_token(source))
+    assert unit.sync().endswith("everything is receipted")
+    old = unit.credentials
+    source.call("POST", f"/sources/{source.name}/rotations", {"device": "aa-bb"})
+
+    slow = SlowProxy(
+        urlsplit(source.endpoints.mqtt_url).port, 10**6, round_trip=0.2, cut_every=10**6
+    )
+    with start_blocking_portal() as portal:
+        flag = f"--mqtt-url=mqtt://127.0.0.1:{portal.call(slow.listen)}"
+        path = f"/sources/{source.name}/devices/aa-bb"
+        wait_until(
+            lambda: not source.call("GET", path)["rotation_requested_at"] or not unit.sync(flag),
+            "the answer never arrives",
+            step=3,
+        )
+
+    assert unit.sync().endswith("everything is receipted")
+    assert unit.credentials["password"] != old["password"]

@@ -26,7 +26,7 @@ from ..link.codec import new_codec
 from ..link.connection import BrokerConnection
 from ..link.messages import Outgoing
 from ..link.recent_log import RecentLog, recent_log
-from ..link.requests import answer_requests
+from ..link.requests import Requests
 from ..queue.state import StateDamaged, StateError, is_locked
 from ..settings.config import CONNECTION_SETTINGS, AgentSettings, Broker, Config
 
@@ -85,7 +85,7 @@ class _Loop:
         wire_format: str,
         once: bool,
     ) -> None:
-        self._recent = recent
+        self._requests = Requests(connection, recent)
         self._wire_format, self._codec = wire_format, new_codec(wire_format)
         self._agent, self._connection, self._once = agent, connection, once
         self._session: int | None = None
@@ -103,7 +103,7 @@ class _Loop:
         inbox = connection.poll(min(max(wake_at - time.monotonic(), 0), _MAX_WAIT_SECONDS))
         now = time.monotonic()
         link = connection.link(now)
-        inbox = answer_requests(inbox, connection, self._recent, link.max_payload)
+        inbox = self._requests.answer(inbox, link.max_payload)
         agent.note_traffic(connection.take_traffic())
         has_opened = link.room > 0 and not self._had_room
         has_input = bool(inbox) or connection.session != self._session or has_opened
