@@ -37,13 +37,21 @@ def parse_settings(
 
 def describe_settings(settings: Mapping[str, Any]) -> list[str]:
     """Return each setting as SETTING=VALUE, with its table in front if it has one."""
-    own = [
-        f"{name}={format_value(name, value).replace(', ', ',')}"
+    return [f"{name}={text}" for name, text in format_settings(settings).items()]
+
+
+def format_settings(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Return the text of each setting by its name, which has its table in front if it has one."""
+    own = {
+        name: format_value(name, value).replace(", ", ",")
         for name, value in settings.items()
         if name != "tables" and value is not None
-    ]
-    tables = settings.get("tables", {})
-    return own + [f"{name}: {text}" for name in tables for text in describe_settings(tables[name])]
+    }
+    return own | {
+        f"{table}: {name}": text
+        for table, of_table in settings.get("tables", {}).items()
+        for name, text in format_settings(of_table).items()
+    }
 
 
 def _value(name: str, text: str) -> object:

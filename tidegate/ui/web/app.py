@@ -16,6 +16,7 @@ from tidegate.ui.web import lists, openid, session, submissions
 from tidegate.ui.web.forms import faults_of
 from tidegate.ui.web.pages import (
     accounts,
+    agents,
     bulk,
     completeness,
     dead_letters,
@@ -43,6 +44,7 @@ PARTS = (
     bulk,
     imports,
     tokens,
+    agents,
     lineages,
     reviews,
     dead_letters,
