@@ -9,7 +9,7 @@ PIN := uv pip compile --quiet --universal --python-version 3.11 --generate-hashe
 PROMTOOL ?= $(or $(shell command -v promtool),$(BIN)/promtool)
 
 .PHONY: help setup demo test test-quick lint format alerts chaos bench check-wheel check-git-install lock
-.PHONY: pin-release check-drizzle check-dbt check-orms check-consumers test-browser
+.PHONY: check-fleet pin-release check-drizzle check-dbt check-orms check-consumers test-browser
 
 help: ## List the targets. ARGS="..." goes to the command that one runs
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "%-18s %s\n", $$1, $$2}'
@@ -89,6 +89,9 @@ check-orms: setup ## Have real ORMs write to tables that were approved empty (ne
 
 check-consumers: setup ## Read row events with Flink and Kafka Connect, and follow with a logical replica (needs a JDK)
 	$(BIN)/python -m pytest tests/consumers/real/check_*.py $(ARGS)
+
+check-fleet: setup ## Give 50 real agents a setting and new passwords from the cloud, and be told of one that stops
+	$(BIN)/python -m pytest -s tests/fleet/check_no_visit.py $(ARGS)
 
 pin-release: setup ## Record the stored data, device agent and surface of the release ARGS=COMMIT
 	$(BIN)/python -m tests.release.record $(ARGS)

@@ -16,7 +16,8 @@ def test_an_agent_is_set_rotated_and_read_from_the_console(open_console, source,
     console.open(f"/devices/{source.name}/aa-bb").click("Its agent").shows("it is not connected")
     row = console.main.get_by_role("row").filter(has_text="flush_interval").get_by_role("cell")
     expect(row).to_have_text(["flush_interval", "5", "17"])
-    console.click("Change its password").shows("A new password is pending", "on-call").check()
+    console.click("Change its password").click("Rotate")
+    console.shows("Settings in force", "A new password is pending", "on-call").check()
     expect(console.control("Change its password")).to_have_count(0)
 
     with unit.running():

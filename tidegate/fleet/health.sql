@@ -44,9 +44,13 @@ WITH asked AS MATERIALIZED (
                        AND p.created_at <= now() - %(unacknowledged_seconds)s * interval '1 s'
                      OFFSET 0) THEN 'control_unacknowledged' END,
             CASE WHEN t.identity ->> 'duplicate_since' IS NOT NULL THEN 'duplicate_identity' END,
-            (SELECT CASE WHEN obstacle IS NOT NULL THEN 'cannot_rotate'
-                         WHEN requested_at IS NOT NULL THEN 'rotation_pending' END
-             FROM tidegate.device_passwords WHERE device_id = d.id LIMIT 1),
+            -- The view is spared where no password is to change.
+            CASE WHEN d.id IN (SELECT device_id FROM tidegate.rotations) OR d.source_id IN (
+                SELECT id FROM tidegate.sources WHERE policy ->> 'rotate_after_days' IS NOT NULL)
+            THEN (
+                SELECT CASE WHEN obstacle IS NOT NULL THEN 'cannot_rotate'
+                            WHEN requested_at IS NOT NULL THEN 'rotation_pending' END
+                FROM tidegate.device_passwords WHERE device_id = d.id LIMIT 1) END,
             -- A chained device sends again what was refused, so a later batch makes it good.
             (SELECT 'dead_letters' FROM tidegate.dead_letters r
              WHERE r.source_id = d.source_id AND r.device = d.name AND r.code <> 'unknown_reference'

@@ -14,9 +14,8 @@ from tidegate.fleet.views import view_devices
 from tidegate.publications.models import DeviceSettings
 from tidegate.publications.service import device_settings
 from tidegate.publications.settings_text import format_settings
-from tidegate.rotation.service import request_rotations
 from tidegate.sources.store import get_source
-from tidegate.sources.views import SourceProvisioning, WatchedSource
+from tidegate.sources.views import WatchedSource
 from tidegate.ui.web.forms import Form
 from tidegate.ui.web.visit import SignedIn
 from tidegate.wire.requests import LOG, MAX_LOG_LINES
@@ -41,15 +40,6 @@ def show_agent(
         password_findings=[each for each in diagnosis.findings if each.cause in _OF_PASSWORD],
         sends_log=LOG in kinds_answered(connection, own.id),
     )
-
-
-@router.post("/rotation")
-def request_rotation(
-    visit: SignedIn, source: Name, device: Name, provisioning: SourceProvisioning, form: Form
-) -> Response:
-    (done,) = request_rotations(provisioning, source, device, {}).devices
-    is_new = done.outcome == "requested"
-    return visit.done("Requested a new password." if is_new else "It was requested before.")
 
 
 @router.post("/log")
