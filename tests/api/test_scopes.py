@@ -46,6 +46,7 @@ def test_every_route_states_its_permission_and_all_other_changes_need_manage():
         "/account": "monitor",
         "/sign-out": "monitor",
         "/devices/{source}/{device}/agent/log": "operate",
+        "/devices/all": "operate",
         "/lineages/{id}/{action}": "operate",
         "/api/v1/config/plan": "read",
         "/api/v1/schema-reviews/{id}/preview": "read",
