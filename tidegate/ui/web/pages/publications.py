@@ -95,7 +95,7 @@ def take_step(
         release = _subject(before, step, to)
         if release is None:
             with blame("labels"):
-                labels = parse_selector(form.get("labels", "").replace(",", " ").split())
+                labels = parse_selector(filter(str.strip, form.get("labels", "").split(",")))
             publishing.release(name, labels, form.body(NewRelease, labels=[]).percent)
         elif step == "promote":
             publishing.promote(name, force="force" in form)
