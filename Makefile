@@ -9,7 +9,7 @@ PIN := uv pip compile --quiet --universal --python-version 3.11 --generate-hashe
 PROMTOOL ?= $(or $(shell command -v promtool),$(BIN)/promtool)
 
 .PHONY: help setup demo test test-quick lint format alerts chaos bench check-wheel check-git-install lock
-.PHONY: check-fleet pin-release check-drizzle check-dbt check-orms check-consumers test-browser
+.PHONY: check-fleet pin-release check-drizzle check-dbt check-orms check-consumers test-browser test-firefox
 
 help: ## List the targets. ARGS="..." goes to the command that one runs
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "%-18s %s\n", $$1, $$2}'
@@ -35,6 +35,15 @@ test-quick: setup ## Run the tests that need no server, in about a minute
 
 test-browser: setup .venv/provider/.installed ## Drive the web console in Chromium, which must be on PATH or named by CHROMIUM
 	$(BIN)/python -m pytest tests/browser $(ARGS)
+
+test-firefox: setup .venv/provider/.installed .venv/firefox/.installed ## The same in Firefox, on PATH or named by FIREFOX
+	FIREFOX=$${FIREFOX:-$$(command -v firefox-esr || command -v firefox || echo firefox)} \
+	PYTHONPATH=.venv/firefox $(BIN)/python -m pytest tests/browser $(ARGS)
+
+# Playwright drives a stock Firefox over WebDriver BiDi. A later one sends a command that Firefox 153 lacks.
+.venv/firefox/.installed: tests/browser/firefox.lock | $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --require-hashes --no-deps --upgrade --target .venv/firefox -r $<
+	@touch $@
 
 # The OpenID provider at which the browser signs in.
 .venv/provider/.installed: tests/browser/provider/package-lock.json | $(INSTALLED)
@@ -100,6 +109,7 @@ pin-release: setup ## Record the stored data, device agent and surface of the re
 lock: setup ## Pin the dependencies and the servers' packages again (needs uv)
 	$(PIN) pyproject.toml --all-extras -o requirements.lock $(ARGS)
 	printf 'dbt-postgres\ndbt-core<1.12\n' | $(PIN) - -o tests/export/dbt.lock $(ARGS)
+	echo 'playwright<1.63' | $(PIN) - -o tests/browser/firefox.lock $(ARGS)
 	for lock in conda jars; do \
 		$(BIN)/python -m tidegate.local.$$lock > .venv/new.lock \
 		&& mv .venv/new.lock tidegate/local/$$lock.lock || exit; \

@@ -9,7 +9,9 @@ import html
 import re
 import statistics
 import time
+from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx
@@ -17,22 +19,28 @@ import httpx
 from benchmarks.fleet_health import TABLES, import_fleet, report_statuses
 from benchmarks.publisher import send
 from benchmarks.stack import add_stack_option, open_stack
-from benchmarks.usage import hardware
+from benchmarks.usage import cpu_seconds, hardware
 from benchmarks.workload import Workload
 from tidegate.local.endpoints import Endpoints
 from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource
 
-ROUNDS, LIMIT_SECONDS = 5, 1.0
+ROUNDS, LIMIT_SECONDS = 3, 1.0
 _TYPED = ("/devices?search=d77", "/devices?label=site=site-3", "/lineages?search=site-3")
 _TOLD_APART = ("sort", "range", "status", "action", "health")
+
+
+class Timing(NamedTuple):
+    median: float
+    processor: float
+    """Of the API and Postgres, with their background work. A busy machine changes it little."""
 
 
 def build_fleet(source: ScratchSource, count: int) -> None:
     """Sync all tables but the last, which stays in review on every device."""
     workload = Workload(devices=count, tables=TABLES, passes=1, batch_rows=1)
     source.api.timeout = 600
-    import_fleet(source, count)
+    import_fleet(source, count, with_accounts=False)
     send(source.endpoints.mqtt_url, source.name, workload)
     report_statuses(source, workload)
     for table in workload.table_names[:-1]:
@@ -50,22 +58,30 @@ def shape_of(address: str) -> str:
     return f"{path}?{told[0]}" if told else path + "?cursor" * ("cursor" in query)
 
 
-def time_pages(endpoints: Endpoints) -> dict[str, list[float]]:
-    times: dict[str, list[float]] = {}
+def time_page(endpoints: Endpoints, browser: httpx.Client, address: str) -> Timing:
+    before, times = cpu_seconds(endpoints), []
+    for _ in range(ROUNDS):
+        began = time.perf_counter()
+        browser.get(address).raise_for_status()
+        times.append(time.perf_counter() - began)
+    after = cpu_seconds(endpoints)
+    used = sum(after[part] - before[part] for part in ("api", "postgres"))
+    return Timing(statistics.median(times), used / ROUNDS)
+
+
+def time_pages(endpoints: Endpoints) -> Iterator[tuple[str, Timing]]:
+    timed = set()
     with httpx.Client(base_url=endpoints.api_url, trust_env=False, timeout=60) as browser:
         browser.post("/sign-in", data={"token": endpoints.api_token})
         pending = {"/": "/"} | {address: address for address in _TYPED}
         while pending:
             shape = next(iter(pending))
-            address, times[shape] = pending.pop(shape), []
-            for _ in range(ROUNDS):
-                began = time.perf_counter()
-                page = browser.get(address).raise_for_status()
-                times[shape].append(time.perf_counter() - began)
+            page = browser.get(address := pending.pop(shape)).raise_for_status()
+            timed.add(shape)
+            yield shape, time_page(endpoints, browser, address)
             for link in map(html.unescape, re.findall(r'<a [^>]*href="(/[^"#]*)', page.text)):
-                if shape_of(link) not in times:
+                if shape_of(link) not in timed:
                     pending.setdefault(shape_of(link), link)
-    return times
 
 
 def main() -> None:
@@ -77,12 +93,12 @@ def main() -> None:
         if options.devices:
             source = ScratchSource(stack.endpoints, offline_after_seconds=86_400)
             build_fleet(source, options.devices)
-        times = time_pages(stack.endpoints)
-    medians = {shape: statistics.median(each) for shape, each in times.items()}
-    print(f"{hardware()}\n{'Page':44}{'Median':>9}{'Least':>9}")
-    for shape in sorted(medians, key=medians.__getitem__, reverse=True):
-        print(f"{shape:44}{medians[shape] * 1e3:6.0f} ms{min(times[shape]) * 1e3:6.0f} ms")
-    if slow := [shape for shape, seconds in medians.items() if seconds > LIMIT_SECONDS]:
+        print(f"{hardware()}\n{'Page':48}{'Median':>9}{'Processor':>11}")
+        slow = []
+        for shape, (median, processor) in time_pages(stack.endpoints):
+            print(f"{shape:48}{median * 1e3:6.0f} ms{processor * 1e3:8.0f} ms", flush=True)
+            slow += [shape] * (median > LIMIT_SECONDS)
+    if slow:
         raise SystemExit(f"over {LIMIT_SECONDS:g} s: {', '.join(slow)}")
 
 

@@ -23,13 +23,14 @@ from tidegate.topics.mqtt import Up
 TABLES, ROUNDS, DEVICES_A_SITE = 6, 7, 100
 
 
-def import_fleet(source: ScratchSource, count: int) -> None:
+def import_fleet(source: ScratchSource, count: int, *, with_accounts: bool = True) -> None:
     for start in range(0, count, 250):
         devices = [
             {"name": f"d{n}", "labels": {"site": f"site-{n // DEVICES_A_SITE}", "model": "A7"}}
             for n in range(start, min(start + 250, count))
         ]
-        source.call("POST", f"/sources/{source.name}/device-imports", {"devices": devices})
+        body = {"devices": devices, "with_accounts": with_accounts}
+        source.call("POST", f"/sources/{source.name}/device-imports", body)
 
 
 def report_statuses(source: ScratchSource, workload: Workload) -> None:

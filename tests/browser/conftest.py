@@ -1,4 +1,7 @@
-"""Chromium, signed in to the console of the real stack. `make test-browser` runs this folder."""
+"""Chromium, signed in to the console of the real stack. `make test-browser` runs this folder.
+
+`make test-firefox` runs it in Firefox, where the dark scheme cannot be switched on.
+"""
 
 import os
 import shutil

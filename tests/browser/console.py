@@ -88,11 +88,10 @@ class Console:
 
     @contextmanager
     def refused(self, status):
-        """Chromium logs each answer with an error status, so take that line as expected."""
-        yield
-        expected = [each for each in self.faults if f"status of {status}" in each]
-        assert expected
-        self.faults[:] = [each for each in self.faults if each not in expected]
+        """Expect an answer with an error status. Chromium logs each, so take those lines too."""
+        with self.page.expect_response(lambda response: response.status == status):
+            yield
+        self.faults[:] = [each for each in self.faults if f"status of {status}" not in each]
 
     def _check_host(self, request):
         if urlsplit(request.url).hostname != "127.0.0.1":

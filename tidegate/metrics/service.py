@@ -48,8 +48,13 @@ def tally_sources(
     connection: Connection,
     sources: Sequence[SourceView],
     censuses: Mapping[int, Census] | None = None,
+    *,
+    with_trouble: bool = True,
 ) -> tuple[Tally, dict[int, Tally]]:
-    """Count for all the sources together, and for each by its id."""
+    """Count for all the sources together, and for each by its id.
+
+    The figures of `Trouble` take a read of every lineage and status, so they can be left at zero.
+    """
     by_id = {source.id: source for source in sources}
     whole = Tally(devices=sum(source.devices for source in sources))
     each = {source.id: Tally(devices=source.devices) for source in sources}
@@ -63,7 +68,7 @@ def tally_sources(
             counted.queued_reviews += row.queued_reviews
             counted.open_controls += row.open_controls
             counted.dead_letters += row.dead_letters
-    for trouble in count_trouble(connection, sources):
+    for trouble in count_trouble(connection, sources) if with_trouble else ():
         for counted in (whole, each[trouble.source_id]):
             counted.lineages_with_gaps += trouble.lineages_with_gaps
             counted.duplicate_identities += trouble.duplicate_identities

@@ -296,7 +296,7 @@ def questions(review: ReviewView) -> list[str]:
     """Say why an approved review is open again."""
     asked = {
         "misfits": "Some values do not fit {}",
-        "reading": "The numbers in {} could be several times",
+        "reading": "The numbers in {} have no certain reading",
         "no_room": "The mirror has no room for {}",
     }
     by_reason = {r: [q.column for q in review.questions if q.reason == r] for r in asked}

@@ -107,6 +107,8 @@ def _refusal(
     status, detail = (422, "") if faults else explain_error(request, error)
     if has_acted:
         text = f"It was begun, as the audit log shows, but not finished: {detail or error}"
+    elif isinstance(error, Unconfirmed):
+        text = "Nothing was changed yet. To go on, tick the box and send it again"
     elif faults:
         text = "Nothing was changed. Correct what is marked"
     else:

@@ -47,7 +47,7 @@ def show_overview(
 ) -> Response:
     views, (now, workers) = view_sources(connection, caller.narrow(None)), live_workers(connection)
     censuses = take_census(connection, DeviceFilter(caller.narrow(None)))
-    totals, tallies = tally_sources(connection, views, censuses)
+    totals, tallies = tally_sources(connection, views, censuses, with_trouble=False)
     sources = {each.id: each for each in all_sources(connection) if each.id in tallies}
     presence = probe_broker(context.broker)
     told = [

@@ -128,6 +128,8 @@ content.addEventListener("input", ({ target }) => {
   updateIn(250);
 });
 
+content.querySelector("[method=post] [aria-invalid]")?.focus();
+
 let wasSent = false;
 content.addEventListener("submit", ({ submitter }) => {
   wasSent = true;
