@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import operator
 import statistics
 import sys
@@ -22,18 +23,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="of the inputs: 0.1 is a tenth")
     parser.add_argument("--json", action="store_true")
     add_stack_option(parser)
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {min(unknown)}")
+    if options.rounds < 1 or not 0 < options.scale < math.inf:
+        parser.error("--rounds and --scale must be above 0")
     rounds = defaultdict(list)
     with open_stack(options.data_dir) as stack:
-        warm_up(stack)
+        warm_up(stack, options.scale)
         for name in options.names or BENCHMARKS:
             for number in range(options.rounds):
                 print(f"{name}, round {number + 1}", file=sys.stderr)
-                for figure, value in BENCHMARKS[name](stack).items():
+                for figure, value in BENCHMARKS[name](stack, options.scale).items():
                     rounds[figure].append(value)
     figures = {name: _summary(name, values) for name, values in rounds.items()}
     if options.json:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from urllib.parse import quote
 
 from confluent_kafka import Consumer, TopicPartition
@@ -53,7 +54,7 @@ def sync(
 ) -> Run:
     """From the first publish to the receipt of the last row, with the schemas approved."""
     endpoints = stack.endpoints
-    if not workload.revision:  # A later one finds them approved.
+    if not (workload.revision or workload.earlier_passes):  # A later one finds them approved.
         approve(source, db, workload)
     for role in _ROLES:
         usage.forget_peak(endpoints.pids[role])
@@ -97,6 +98,20 @@ def sync_once(
     with scratch(stack) as (source, db):
         urls = accounts(source, workload) if connect_each else None
         return sync(stack, source, db, workload, rate, urls)
+
+
+def first_and_steady(
+    stack: RunningStack, workload: Workload, *, connect_each: bool = False
+) -> tuple[Run, Run, Run]:
+    """A fleet's first batch of each table; then the workload; then more, at a third of its rate."""
+    first = replace(workload, passes=1)
+    steady = first.continued(workload.passes)
+    with scratch(stack) as (source, db):
+        run = partial(
+            sync, stack, source, db, urls=accounts(source, first) if connect_each else None
+        )
+        contact, flood = run(first), run(steady)
+        return contact, flood, run(steady.continued(3), steady.count / flood.seconds / 3)
 
 
 def publish_rows(stack: RunningStack, workload: Workload) -> float:

@@ -4,7 +4,7 @@ import multiprocessing
 import random
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sized
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -14,7 +14,7 @@ import msgspec
 from paho.mqtt.client import MQTTMessage
 
 from benchmarks.mqtt import Link, Urls
-from benchmarks.workload import Workload
+from benchmarks.workload import Message, Workload
 from tidegate.schemas.downlink import Receipt
 from tidegate.topics.mqtt import Down, Up
 from tidegate.wire.compact import Marker, unpack_numbers
@@ -112,9 +112,14 @@ def _watermarks(receipt: bytes, names: Mapping[int, str]) -> list[tuple[str, int
     raise AssertionError(f"the run is not a plain one: {receipt!r}")
 
 
-def send_plain(urls: Urls, root: str, workload: Workload) -> float:
+def send_plain(
+    urls: Urls,
+    root: str,
+    workload: Workload,
+    encode: Callable[[Workload], Iterable[Message]] = Workload.messages,
+) -> float:
     """The same messages, to nobody but a subscriber. Returns when it began."""
-    messages, link = list(workload.messages()), Link(urls)
+    messages, link = list(encode(workload)), Link(urls)
     began = time.monotonic()
     for device, _, _, payload, _ in messages:
         link.publish(f"{root}/{device}/{Up.ROWS}", payload)

@@ -1,7 +1,7 @@
 """The rows that every contender is given, and the check that a table holds exactly those."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -60,7 +60,25 @@ class Workload:
     revision: int = 0
     """Each revision after 0 updates every row of the one before."""
     compact: bool = False
+    earlier_passes: int = 0
+    """Those that the devices have sent before. This workload adds rows to theirs."""
     epoch: str = field(default_factory=uuid7)
+
+    def scaled(self, scale: float) -> "Workload":
+        """Scale the number of devices or of passes, whichever is larger."""
+        if self.devices > self.passes:
+            return replace(self, devices=max(1, round(self.devices * scale)))
+        return replace(self, passes=max(1, round(self.passes * scale)))
+
+    def continued(self, passes: int) -> "Workload":
+        """What the same devices send next."""
+        return replace(self, earlier_passes=self.earlier_passes + self.passes, passes=passes)
+
+    @property
+    def ids(self) -> range:
+        """Of the rows that it sends for each table of a device."""
+        first = self.earlier_passes * self.batch_rows + 1
+        return range(first, first + self.passes * self.batch_rows)
 
     @property
     def lineages(self) -> int:
@@ -85,18 +103,18 @@ class Workload:
 
     def messages(self) -> Iterator[Message]:
         scripts = [TableScript(name, chained=True) for name in self.table_names]
-        each = self.passes * self.batch_rows
+        sent = self.revision * len(self.ids) + self.ids[0] - 1
         for script in scripts:
-            script.columns, script.epoch, script.seq = COLUMNS, self.epoch, self.revision * each
-        for first in range(0, each, self.batch_rows):
-            rows = [row(n + 1, self.revision) for n in range(first, first + self.batch_rows)]
+            script.columns, script.epoch, script.seq = COLUMNS, self.epoch, sent
+        for first in self.ids[:: self.batch_rows]:
+            rows = [row(n, self.revision) for n in range(first, first + self.batch_rows)]
             batches = {}
             for script in scripts:
                 batch = script.batch(rows, declared_types={"taken_at": "DATETIME"})
                 if self.revision:
                     batch["rows"] = [change | {"op": "update"} for change in batch["rows"]]
                 batches[script.name] = msgspec.json.encode(batch)
-            encoded = self._encode(batches, scripts[0].seq, is_first=not first)
+            encoded = self._encode(batches, scripts[0].seq, is_first=first == 1)
             for device in self.device_names:
                 yield from (Message(device, *each[1:]) for each in encoded)
 
@@ -111,7 +129,7 @@ class Workload:
 
     def check(self, connection: Connection, schema: str) -> None:
         """Raises unless every device has every row once, with every value right."""
-        each, as_made = self.passes * self.batch_rows, _AS_MADE.format(revision=self.revision)
+        each, as_made = self.ids[-1], _AS_MADE.format(revision=self.revision)
         for table in self.table_names:
             query = f"""
                 SELECT count(*), count(DISTINCT (_device, id)) FILTER (
