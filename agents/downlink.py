@@ -22,15 +22,9 @@ def add_downlink_agents(app: App, publisher: Publisher) -> None:
     async def forward(records: StreamT[bytes]) -> None:
         async for record in records:
             try:
-                messages = msgspec.msgpack.decode(record, type=DownlinkRecord).messages
+                publisher.publish(*msgspec.msgpack.decode(record, type=DownlinkRecord).messages)
             except Exception as error:
                 log.warning("passed over a record for devices: %s", error)
-                continue
-            for message in messages:
-                try:
-                    publisher.publish(message)
-                except Exception as error:
-                    log.warning("passed over a message for a device: %s", error)
 
     for name in (CONTROLS.name, DOWNLINK.name):
         app.agent(app.topic(name, key_serializer="raw", value_serializer="raw"), name=name)(forward)

@@ -9,6 +9,7 @@ from paho.mqtt.client import Client, MQTTv5
 from paho.mqtt.enums import CallbackAPIVersion
 
 from tidegate.connectors.mqtt.receiver import Receiver
+from tidegate.connectors.mqtt.sender import Sender
 from tidegate.settings import Settings
 
 C = TypeVar("C", bound=Client)
@@ -33,6 +34,11 @@ def new_receiver(settings: Settings, client_id: str) -> Receiver:
     return _configure_client(
         Receiver(_CALLBACKS, client_id, protocol=MQTTv5, manual_ack=True), settings
     )
+
+
+def new_sender(settings: Settings, client_id: str) -> Sender:
+    """Like `new_client`, but a `Sender`."""
+    return _configure_client(Sender(_CALLBACKS, client_id, protocol=MQTTv5), settings)
 
 
 def _configure_client(client: C, settings: Settings) -> C:

@@ -3,6 +3,7 @@
 import logging
 import math
 import secrets
+from itertools import groupby
 from typing import Any
 
 from paho.mqtt.client import Client
@@ -10,7 +11,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from tidegate.connectors.mqtt.client import broker_address, new_client
+from tidegate.connectors.mqtt.client import broker_address, new_sender
 from tidegate.schemas.downlink import Downlink
 from tidegate.settings import Settings
 from tidegate.topics.mqtt import Down, device_topic, is_name
@@ -19,13 +20,14 @@ from tidegate.wire.messages import PACKET_OVERHEAD, RECIPIENT
 log = logging.getLogger(__name__)
 
 _MAX_QUEUED_MESSAGES = 20_000
+_CHANNELS = {each.value for each in Down}
 
 
 class Publisher:
     """An MQTT client for the downlink, which connects and reconnects on its own thread."""
 
     def __init__(self, settings: Settings) -> None:
-        self._client = client = new_client(settings, f"tidegate-downlink-{secrets.token_hex(12)}")
+        self._client = client = new_sender(settings, f"tidegate-downlink-{secrets.token_hex(12)}")
         self._last_problem: str | None = None
         self._max_packet = math.inf
         client.max_queued_messages_set(_MAX_QUEUED_MESSAGES)
@@ -42,24 +44,30 @@ class Publisher:
     def connected(self) -> bool:
         return self._client.is_connected()
 
-    def publish(self, message: Downlink) -> None:
-        """Queue a message for a device, without blocking.
+    def publish(self, *messages: Downlink) -> None:
+        """Queue messages for devices in order, without blocking. One that cannot go is logged."""
+        sendable = filter(self._is_sendable, messages)
+        for are_receipts, group in groupby(sendable, lambda each: each.channel == Down.RECEIPT):
+            # The next receipt replaces a lost one, so it is not worth a write to the broker's disk.
+            if are_receipts:
+                self._client.publish_all(map(_addressed, group))
+                continue
+            for topic, recipient, payload in map(_addressed, group):
+                properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+                properties.UserProperty = recipient
+                self._client.publish(topic, payload, 1, properties=properties)
 
-        Raises `ValueError` for an address that is no device's downlink, and for a message that is
-        too large: the broker would end the connection, which all devices share.
-        """
-        if not (is_name(message.source) and is_name(message.device)):
-            raise ValueError(f"{message.source!r}/{message.device!r} is no device's name")
-        channel = Down(message.channel)
-        topic = device_topic(message.source, message.device, channel)
-        if (size := len(message.payload)) + PACKET_OVERHEAD > self._max_packet:
-            raise ValueError(f"{size} bytes for {topic} are more than the broker takes")
-        # A device's queue can forward this to any topic, and it keeps its properties on the way.
-        properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
-        properties.UserProperty = (RECIPIENT, f"{message.source}/{message.device}")
-        # The next receipt replaces a lost one, so it is not worth a write to the broker's disk.
-        qos = 0 if channel is Down.RECEIPT else 1
-        self._client.publish(topic, message.payload, qos, properties=properties)
+    def _is_sendable(self, message: Downlink) -> bool:
+        source, device, size = message.source, message.device, len(message.payload)
+        if not (is_name(source) and is_name(device) and message.channel in _CHANNELS):
+            problem = f"{source!r}/{device!r}/{message.channel!r} is no device's downlink"
+        elif size + PACKET_OVERHEAD > self._max_packet:
+            # The broker would end the connection, which all devices share.
+            problem = f"{size} bytes for {source}/{device} are more than the broker takes"
+        else:
+            return True
+        log.warning("passed over a message for a device: %s", problem)
+        return False
 
     def close(self) -> None:
         self._client.disconnect()
@@ -81,3 +89,11 @@ class Publisher:
         if problem and problem != self._last_problem:
             log.warning("waiting for the MQTT broker (TIDEGATE_MQTT_URL): %s", problem)
         self._last_problem = problem
+
+
+def _addressed(message: Downlink) -> tuple[str, tuple[str, str], bytes]:
+    """Return a message's topic, the user property that names its recipient, and its payload."""
+    # A device's queue can forward this to any topic, and it keeps its properties on the way.
+    recipient = (RECIPIENT, f"{message.source}/{message.device}")
+    topic = device_topic(message.source, message.device, Down(message.channel))
+    return topic, recipient, message.payload

@@ -1,4 +1,4 @@
-"""A paho client for taking many messages. Only this file uses private parts of paho.
+"""A paho client for taking many messages. It uses private parts of paho.
 
 paho parses the MQTT 5 properties of every message, and hangs up on those that it dislikes though
 the broker took them. The message would come again and block its source for ever. Tidegate has no

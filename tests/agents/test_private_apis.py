@@ -15,11 +15,11 @@ from faust.transport.drivers import aiokafka as stock
 from paho.mqtt.client import Client
 
 from tidegate.agents.runtime import driver, libraries
-from tidegate.connectors.mqtt import receiver
+from tidegate.connectors.mqtt import receiver, sender
 from tidegate.device.link import transport
 
 ROOT = Path(__file__).parents[2]
-ADAPTERS = {Path(module.__file__).resolve() for module in (driver, receiver, transport)}
+ADAPTERS = {Path(module.__file__).resolve() for module in (driver, receiver, sender, transport)}
 
 METHODS = {
     (libraries, "_bootstrap"): "async def (self)",
@@ -83,7 +83,7 @@ def test_the_library_still_has_and_reads_an_attribute(cls, name):
 
 def test_the_lists_have_every_private_name_of_the_adapters():
     listed = {name for _, name in [*METHODS, *ATTRIBUTES]}
-    subclasses = [driver._Consumer, driver.App, receiver.Receiver]
+    subclasses = [driver._Consumer, driver.App, receiver.Receiver, sender.Sender]
     subclasses += [transport.Transport]
     bases = "\n".join(source_of(each.__base__) for each in subclasses)
     used = {node.attr for path in ADAPTERS for node in private_attributes(path)}
