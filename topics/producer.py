@@ -170,7 +170,10 @@ def _produce(producer: Producer, topic: str, records: Sequence[list[Record]]) ->
         for key, value, headers in own[:1]:
             produce(topic, value, key, partition, report, headers=headers)
         for key, value, headers in own[1:-1]:
-            produce(topic, value, key, partition, headers=headers)
+            if headers:
+                produce(topic, value, key, partition, headers=headers)
+            else:  # Any keyword nearly doubles the cost of the call.
+                produce(topic, value, key, partition)
         for key, value, headers in own[1:][-1:]:
             produce(topic, value, key, partition, report, headers=headers)
     if producer.flush(_TIMEOUT_SECONDS) or errors:

@@ -3,6 +3,7 @@
 That happens in the transaction that makes the changes.
 """
 
+from binascii import hexlify
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Lookup
@@ -10,7 +11,7 @@ from datetime import datetime
 from functools import partial
 from hashlib import blake2b
 from itertools import compress
-from operator import ne
+from operator import add, ne
 from typing import NamedTuple
 
 from tidegate.db.connections import Connection
@@ -25,9 +26,11 @@ from tidegate.row_events.rules import (
     SECOND_BRANCH,
     Field,
     Published,
+    all_sized,
     encode_rows,
     evolve,
     long,
+    longs,
     read_long,
     schema_text,
     sized,
@@ -130,7 +133,7 @@ class RowEncoder:
     def _rest(self, changes: Changes, seqs: Sequence[int], keys: Sequence[bytes]) -> list[bytes]:
         """Encode `source`, `op`, `ts_ms` and `event_id`."""
         origin, ops, op_and_time = changes.origin, changes.ops, self._op_and_time
-        places = [long(seq) + sized(key) for seq, key in zip(seqs, keys, strict=True)]
+        places = list(map(add, longs(seqs), all_sized(keys)))
         # The id leaves out the time, so a change keeps it when it is sent to a restored Postgres.
         source = _source(origin)
         seed = f"{origin.lineage.id}/{origin.occasion}/".encode() + source
@@ -138,7 +141,10 @@ class RowEncoder:
         hashed = [seeds[op] + place for op, place in zip(ops, places, strict=True)]
         for n, repeat in changes.repeats.items():
             hashed[n] += repeat.encode()
-        ids = [blake2b(each, digest_size=16).hexdigest().encode() for each in hashed]
+        ids, blank = [], blake2b(digest_size=16)
+        for each in hashed:  # A copy takes half the time of a new one.
+            (digest := blank.copy()).update(each)
+            ids.append(hexlify(digest.digest()))
         return [
             b"".join((source, place, op_and_time[op], event_id))
             for place, op, event_id in zip(places, ops, ids, strict=True)
@@ -151,7 +157,7 @@ def _source(origin: Origin) -> bytes:
     if origin.occasion and origin.reason in _OF_AN_EPOCH:
         epoch = SECOND_BRANCH + sized(origin.occasion.encode())
     names = (lineage.source, lineage.device, lineage.source_table, origin.reason.value)
-    texts = b"".join(sized(name.encode()) for name in names)
+    texts = b"".join(all_sized([name.encode() for name in names]))
     return texts + epoch + long(origin.epoch_rank) + long(origin.generation)
 
 

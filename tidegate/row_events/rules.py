@@ -8,7 +8,7 @@ gets, since a library's call for each record costs several times as much.
 import json
 import re
 import struct
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Context, Decimal
 from functools import cached_property
@@ -64,6 +64,7 @@ UNAVAILABLE = b"__debezium_unavailable_value"
 
 SECOND_BRANCH = b"\x02"
 _THIRD_BRANCH = b"\x04"
+_FALSE, _TRUE = SECOND_BRANCH + b"\0", SECOND_BRANCH + b"\1"
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
 _FIRST_DAY = _EPOCH.toordinal()
 _MILLISECOND = timedelta(milliseconds=1)
@@ -167,18 +168,31 @@ def _avro_name(name: str) -> str:
     return re.sub(r"^(?=[0-9]|$)|[^A-Za-z0-9_]", "_", name)
 
 
+def longs(numbers: Iterable[int], lead: bytes = b"") -> list[bytes]:
+    """Encode Avro `int`s or `long`s, each after `lead`."""
+    encoded = []
+    for number in numbers:
+        left, begun = number << 1 ^ number >> 63, lead
+        while left > 0x3FFF:
+            begun += _MORE[left & 0x3FFF]
+            left >>= 14
+        encoded.append(begun + _LAST[left])
+    return encoded
+
+
 def long(number: int) -> bytes:
-    """Encode an Avro `int` or `long`."""
-    left, encoded = number << 1 ^ number >> 63, b""
-    while left > 0x3FFF:
-        encoded += _MORE[left & 0x3FFF]
-        left >>= 14
-    return encoded + _LAST[left]
+    return longs([number])[0]
 
 
-def sized(data: bytes) -> bytes:
-    """Encode Avro `bytes`, or a `string` that is already UTF-8."""
-    return (_LAST[2 * len(data)] if len(data) < 0x2000 else long(len(data))) + data
+def all_sized(items: Sequence[bytes], lead: bytes = b"") -> list[bytes]:
+    """Encode Avro `bytes`, or `string`s that are already UTF-8, each after `lead`."""
+    sizes = set(map(len, items))
+    heads = dict(zip(sizes, longs(sizes, lead), strict=True))
+    return [heads[len(each)] + each for each in items]
+
+
+def sized(data: bytes, lead: bytes = b"") -> bytes:
+    return longs([len(data)], lead)[0] + data
 
 
 def encode_rows(
@@ -229,12 +243,22 @@ def encode_rows(
 
 def _encode_column(values: Sequence[Any], field: Field) -> tuple[list[bytes], list[int]]:
     """Encode cells, and return the positions of those that the field does not hold exactly."""
+    present = [value for value in values if value is not None]
+    if not present:
+        return [NULL] * len(values), []
+    fits: list[bool] = []
     if field.version == 1:
-        encode = _ENCODERS[field.type]
-        return [NULL if value is None else encode(value) for value in values], []
-    nearest = _decimal if field.type is ColumnType.NUMERIC else _millis
-    pairs = [(NULL, True) if value is None else nearest(value) for value in values]
-    return [each for each, _ in pairs], [n for n, (_, fits) in enumerate(pairs) if not fits]
+        encoded = _ENCODERS[field.type](present)
+    else:
+        encoded, fits = (_decimals if field.type is ColumnType.NUMERIC else _millis)(present)
+    inexact = []
+    if not all(fits):
+        places = [n for n, value in enumerate(values) if value is not None]
+        inexact = [n for n, is_exact in zip(places, fits, strict=True) if not is_exact]
+    if len(present) < len(values):
+        filled = iter(encoded)
+        encoded = [NULL if value is None else next(filled) for value in values]
+    return encoded, inexact
 
 
 def key_only(fields: Sequence[Field], device: str, key: str) -> bytes:
@@ -313,7 +337,7 @@ def field_texts(row: bytes, fields: Sequence[Field], wanted: Collection[Field]) 
 
 def _text_of(data: bytes, kind: ColumnType, version: int) -> str:
     match kind:
-        case _ if _ENCODERS[kind] is _text:
+        case _ if _ENCODERS[kind] is _texts:
             return data.decode()
         case ColumnType.NUMERIC if version == 2:
             number = Decimal(int.from_bytes(data, signed=True)).scaleb(-_SCALE, _WIDE)
@@ -349,7 +373,7 @@ def _value_span(row: bytes, at: int, field: Field) -> tuple[int, int]:
     if branch == _THIRD_BRANCH or field.type is ColumnType.DOUBLE:
         return start, start + 8
     size, end = read_long(row, start)  # A boolean ends so too.
-    is_sized = _ENCODERS[field.type] is _text or field.type is ColumnType.BYTEA
+    is_sized = _ENCODERS[field.type] is _texts or field.type is ColumnType.BYTEA
     is_sized |= field.type is ColumnType.NUMERIC and field.version == 2
     return (end, end + size) if is_sized else (start, end)
 
@@ -359,18 +383,18 @@ def _in_former_type(rows: ColumnarRows, column: MappedColumn) -> list[str | None
     return [to_column(value, column)[0] for value in rows.column(column.source)]
 
 
-def _integer(value: int | str) -> bytes:
-    return SECOND_BRANCH + long(int(value))
+def _integers(values: Iterable[int | str]) -> list[bytes]:
+    return longs(map(int, values), SECOND_BRANCH)
 
 
-def _double(value: float | str) -> bytes:
-    return SECOND_BRANCH + _pack_double(float(value))
+def _doubles(values: Iterable[float | str]) -> list[bytes]:
+    return [SECOND_BRANCH + each for each in map(_pack_double, map(float, values))]
 
 
 def _numeric(value: float | str) -> bytes:
     text = str(value)
     if text.lstrip("-").isdigit() and len(text) <= 20 and -(2**63) <= int(text) < 2**63:
-        return _integer(text)
+        return SECOND_BRANCH + long(int(text))
     return _THIRD_BRANCH + _pack_double(float(text))
 
 
@@ -384,34 +408,49 @@ def _decimal(value: float | str) -> tuple[bytes, bool]:
         return NULL, False
     if abs(units) >= 10**_DIGITS:
         return NULL, False
-    return SECOND_BRANCH + sized(units.to_bytes(units.bit_length() // 8 + 1, signed=True)), fits
+    return sized(units.to_bytes(units.bit_length() // 8 + 1, signed=True), SECOND_BRANCH), fits
 
 
-def _millis(text: str) -> tuple[bytes, bool]:
-    millis, rest = divmod((parse_time(text) or _EPOCH) - _EPOCH, _MILLISECOND)
-    return SECOND_BRANCH + long(millis), not rest
+def _decimals(values: Iterable[float | str]) -> tuple[list[bytes], list[bool]]:
+    pairs = list(map(_decimal, values))
+    return [each for each, _ in pairs], [fits for _, fits in pairs]
+
+
+def _micros(texts: Iterable[str]) -> list[int]:
+    """Return the microseconds since 1970. Dividing one `timedelta` by another is slower."""
+    spans = [(parse_time(text) or _EPOCH) - _EPOCH for text in texts]
+    return [(each.days * 86_400 + each.seconds) * 1_000_000 + each.microseconds for each in spans]
+
+
+def _millis(texts: Iterable[str]) -> tuple[list[bytes], list[bool]]:
+    micros = _micros(texts)
+    return _integers([each // 1000 for each in micros]), [not each % 1000 for each in micros]
+
+
+def _texts(values: Iterable[object]) -> list[bytes]:
+    return all_sized([str(each).encode() for each in values], SECOND_BRANCH)
 
 
 def _text(value: object) -> bytes:
-    return SECOND_BRANCH + sized(str(value).encode())
+    return sized(str(value).encode(), SECOND_BRANCH)
 
 
-def _time(text: str) -> bytes:
-    return SECOND_BRANCH + long(((parse_time(text) or _EPOCH) - _EPOCH) // _MICROSECOND)
+def _days(texts: Iterable[str]) -> list[bytes]:
+    return _integers(date.fromisoformat(text[:10]).toordinal() - _FIRST_DAY for text in texts)
 
 
-# Each takes a cell that is not NULL: the value as sent, or its text for Postgres.
-_ENCODERS: dict[ColumnType, Callable[[Any], bytes]] = {
-    ColumnType.BIGINT: _integer,
-    ColumnType.DOUBLE: _double,
-    ColumnType.NUMERIC: _numeric,
-    ColumnType.TEXT: _text,
-    ColumnType.UUID: _text,
-    ColumnType.TIME: _text,
-    ColumnType.JSONB: _text,
-    ColumnType.BYTEA: lambda text: SECOND_BRANCH + sized(bytes.fromhex(text[2:])),
-    ColumnType.BOOLEAN: lambda value: SECOND_BRANCH + (b"\1" if value in (1, "t") else b"\0"),
-    ColumnType.DATE: lambda text: _integer(date.fromisoformat(text[:10]).toordinal() - _FIRST_DAY),
-    ColumnType.TIMESTAMP: _time,
-    ColumnType.TIMESTAMPTZ: _time,
+# Each takes cells that are not NULL: the values as sent, or their texts for Postgres.
+_ENCODERS: dict[ColumnType, Callable[[Sequence[Any]], list[bytes]]] = {
+    ColumnType.BIGINT: _integers,
+    ColumnType.DOUBLE: _doubles,
+    ColumnType.NUMERIC: lambda values: list(map(_numeric, values)),
+    ColumnType.TEXT: _texts,
+    ColumnType.UUID: _texts,
+    ColumnType.TIME: _texts,
+    ColumnType.JSONB: _texts,
+    ColumnType.BYTEA: lambda texts: all_sized([bytes.fromhex(e[2:]) for e in texts], SECOND_BRANCH),
+    ColumnType.BOOLEAN: lambda values: [_TRUE if e in (1, "t") else _FALSE for e in values],
+    ColumnType.DATE: _days,
+    ColumnType.TIMESTAMP: lambda texts: _integers(_micros(texts)),
+    ColumnType.TIMESTAMPTZ: lambda texts: _integers(_micros(texts)),
 }
