@@ -4,12 +4,14 @@ A small table is altered in place. That would lock readers out of a large one, s
 a *shadow* column of the new type, which then takes the old column's name.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import TypeAlias
+from typing import Any
 
 from tidegate.db.connections import Connection
 from tidegate.mirror.rules.cells import Cell, convert_cell
+from tidegate.mirror.rules.exact import bulk_cells, from_column
 from tidegate.mirror.rules.mapping import (
     NUMBER_TYPES,
     RESIDUE,
@@ -20,8 +22,6 @@ from tidegate.mirror.rules.mapping import (
 from tidegate.mirror.tables import array_literal, quoted, residue_sql, run
 
 _HAS_COLUMN = "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND attname = $2"
-_Cell: TypeAlias = tuple[int, str, str | None, str | None, str | None]
-"""A row's partition and place, and its new `Cell`."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,22 @@ def reread_exact(
     _convert(connection, table, conversion, quoted(name), where, {quoted(name): new}, differs)
 
 
+def convert_cells(
+    fields: Sequence[Sequence[Any]], old: MappedColumn, new: MappedColumn, *, has_residue: bool
+) -> list[Sequence[Any]]:
+    """Do `convert_cell` for many cells, which come and go as a sequence for each field of `Cell`.
+
+    If they hold their values alone in both types, that takes the same fast way as ingest.
+    """
+    texts, exact, residue = fields
+    if not (any(exact) or any(residue)):
+        converted = bulk_cells([from_column(text, old) for text in texts], new)
+        if converted is not None:
+            return [converted, exact, residue]
+    cells = (convert_cell(each, old, new, has_residue=has_residue) for each in map(Cell, *fields))
+    return list(zip(*cells, strict=True))
+
+
 def _cast_misses(conversion: Conversion, before: str) -> str:
     """Return the condition for the rows that have to be converted from the values as sent."""
     wanted = "_exact IS NOT NULL" + (
@@ -150,15 +166,20 @@ def _convert(
     """
     present = {name for (name,) in run(connection, _HAS_COLUMN, [table, RESIDUE])}
     query = (
-        f"SELECT tableoid, ctid::text, _schema, {before}::text, _exact::text, "
+        f"SELECT _schema, tableoid, ctid::text, {before}::text, _exact::text, "
         f"{residue_sql(present)}::text FROM {table} "
         f"WHERE {where} AND {_cast_misses(conversion, before)} FOR NO KEY UPDATE"
     )
-    convert = partial(convert_cell, has_residue=bool(present) and makes_residues)
-    cells: list[_Cell] = [
-        (partition, place, *convert(Cell(*cell), *conversion.mapped[review_id]))
-        for partition, place, review_id, *cell in run(connection, query).fetchall()
-    ]
+    by_review = defaultdict(list)
+    for review_id, *row in run(connection, query).fetchall():
+        by_review[review_id].append(row)
+    columns: list[list[object]] = [[], [], [], [], []]
+    for review_id, rows in by_review.items():
+        partitions, places, *cells = zip(*rows, strict=True)
+        old, new = conversion.mapped[review_id]
+        converted = convert_cells(cells, old, new, has_residue=bool(present) and makes_residues)
+        for column, values in zip(columns, (partitions, places, *converted), strict=True):
+            column += values
     own = {"_exact": "new.exact::jsonb"} | dict.fromkeys(present, "new.residue::jsonb")
     listed = ", ".join(f"{name} = {value}" for name, value in (own | changes).items())
     update = (
@@ -167,5 +188,5 @@ def _convert(
         "AS new (partition, place, text, exact, residue) WHERE mirror.tableoid = new.partition "
         f"AND mirror.ctid = new.place AND mirror.ctid = ANY ($2::tid[]) AND {differs}"
     )
-    if cells:
-        run(connection, update, [array_literal(each) for each in zip(*cells, strict=True)])
+    if by_review:
+        run(connection, update, list(map(array_literal, columns)))
