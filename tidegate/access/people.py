@@ -17,13 +17,17 @@ from tidegate.terminal import some_of
 
 _SQL = load_queries(__name__)
 LIFETIME = timedelta(hours=12)
-"""Also the longest that somebody keeps a right after leaving its group."""
+"""Also the longest that a session keeps a right after its person has left the group."""
 
 
 def sign_in(connection: Connection, person: Person, rights: Mapping[str, list[Grant]]) -> str:
-    """Begin a session with the person's widest grant, and return its secret."""
+    """Begin a session with the person's widest grant, and return its secret.
+
+    Their sessions with other grants end, also if this one is refused.
+    """
     grants = grants_of(person.groups, rights, {each.name for each in all_sources(connection)})
     detail: dict[str, object] = {"subject": person.subject, "grants": to_builtins(grants)}
+    connection.execute(_SQL["expire_outdated"], [person.subject, as_json(detail["grants"])])
     if not grants:
         detail["groups"] = person.groups[:100]
         record_note(connection, person.name, "person.refused", None, person.name, detail)
@@ -36,7 +40,7 @@ def sign_in(connection: Connection, person: Person, rights: Mapping[str, list[Gr
         secret = create_token(connection, person.name, scope, source, now + LIFETIME)
         token = authenticate(connection, secret)
         assert token
-        connection.execute(_SQL["grant"], [as_json(detail["grants"]), token.id])
+        connection.execute(_SQL["grant"], [as_json(detail["grants"]), person.subject, token.id])
         record_note(connection, token.actor, "person.sign_in", source, person.name, detail)
         return console_sessions.begin(connection, token)
 

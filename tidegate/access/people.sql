@@ -1,5 +1,9 @@
 -- name: grant
-UPDATE tidegate.api_tokens SET grants = %s::jsonb WHERE id = %s;
+UPDATE tidegate.api_tokens SET grants = %s::jsonb, subject = %s WHERE id = %s;
+
+-- name: expire_outdated
+UPDATE tidegate.api_tokens SET expires_at = now()
+WHERE subject = %s AND grants <> %s::jsonb AND expires_at > now();
 
 -- name: switch
 UPDATE tidegate.api_tokens t SET scope = %(scope)s, source_id = s.id

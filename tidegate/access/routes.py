@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from tidegate.access import store as tokens
 from tidegate.access.models import AuditEntry, IssuedToken, Token
-from tidegate.access.views import FoundAuditEntries, NewToken, issue_token
+from tidegate.access.views import FoundAuditEntries, NewToken, issue_token, revocable_token
 from tidegate.answers import Page
 from tidegate.api.auth import Manager, Watcher
 from tidegate.api.context import Db
@@ -49,8 +49,7 @@ def revoke_token(
     keep_descendants: Annotated[bool, Query(description="Spare the tokens that it made")] = False,
 ) -> None:
     """Revoke a token, and the API and enrolment tokens that descend from it. They stay listed."""
-    token = tokens.get_token(connection, token_id)
-    caller.require(token.source)
+    token = revocable_token(connection, caller, token_id)
     tokens.revoke_token(connection, token, caller.name, keep_descendants=keep_descendants)
 
 

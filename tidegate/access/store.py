@@ -64,14 +64,24 @@ def hold_parent(connection: Connection, parent: Token) -> int:
     return parent.id
 
 
+def descendants(connection: Connection, token: Token) -> list[str]:
+    """Name the tokens that would be revoked with this one."""
+    query = _SQL["family"] + b"\n" + _SQL["descendants"]
+    found = connection.execute(query, {"id": token.id, "keep_descendants": False})
+    return [name for (name,) in found]
+
+
 def revoke_token(
     connection: Connection, token: Token, actor: str, *, keep_descendants: bool = False
 ) -> None:
-    """Revoke a token with the API and enrolment tokens that descend from it, and audit that."""
+    """Revoke a token with the API and enrolment tokens that descend from it, and audit that.
+
+    For a person, that is each of their sign-ins.
+    """
     with connection.transaction():
         connection.execute(_SQL["lock"])
         wanted = {"id": token.id, "keep_descendants": keep_descendants}
-        ((api, enrolment),) = connection.execute(_SQL["revoke"], wanted)
+        ((api, enrolment),) = connection.execute(_SQL["family"] + _SQL["revoke"], wanted)
         if api or enrolment:
             detail = {"id": token.id, "tokens": api, "enrolment_tokens": enrolment}
             record_action(connection, actor, "token.revoke", token.source, token.name, detail)

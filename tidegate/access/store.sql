@@ -25,14 +25,27 @@ ORDER BY t.id LIMIT %(limit)s;
 -- name: lock
 SELECT pg_advisory_xact_lock(1953064038, 0);
 
--- name: revoke
--- The family goes on through tokens that are revoked already.
+-- name: family
+-- The start of the two queries below. A person's sign-ins count as one token. The family goes on
+-- through tokens that are revoked already.
 WITH RECURSIVE family AS (
-    SELECT %(id)s::bigint AS id
+    SELECT id FROM tidegate.api_tokens
+    WHERE id = %(id)s OR subject = (SELECT subject FROM tidegate.api_tokens WHERE id = %(id)s)
     UNION
     SELECT t.id FROM tidegate.api_tokens t JOIN family ON t.parent_id = family.id
     WHERE NOT %(keep_descendants)s
-), api AS (
+)
+
+-- name: descendants
+SELECT kind || ' ' || id || ': ' || name FROM (
+    SELECT 'Token', id, name, parent_id, revoked_at FROM tidegate.api_tokens
+    UNION ALL
+    SELECT 'Enrolment token', id, name, parent_id, revoked_at FROM tidegate.enrolment_tokens)
+    AS made (kind, id, name, parent_id, revoked_at)
+WHERE parent_id IN (TABLE family) AND revoked_at IS NULL ORDER BY kind DESC, id;
+
+-- name: revoke
+, api AS (
     UPDATE tidegate.api_tokens SET revoked_at = now()
     WHERE id IN (TABLE family) AND revoked_at IS NULL RETURNING id
 ), enrolment AS (

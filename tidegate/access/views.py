@@ -1,4 +1,4 @@
-"""Making a token, and the search of the audit log, which routes and pages share."""
+"""Making and revoking a token, and the search of the audit log, which routes and pages share."""
 
 from datetime import timedelta
 from typing import Annotated
@@ -9,7 +9,7 @@ from pydantic import Field
 from tidegate.access import console_sessions
 from tidegate.access import store as tokens
 from tidegate.access.audit import list_actions, record_action
-from tidegate.access.models import AuditEntry, IssuedToken, Scope
+from tidegate.access.models import AuditEntry, IssuedToken, Scope, Token
 from tidegate.answers import Page
 from tidegate.api.auth import Caller, Watcher
 from tidegate.api.context import Db
@@ -44,6 +44,13 @@ def issue_token(connection: Connection, caller: Caller, body: NewToken) -> Issue
         detail = {"id": token.id, "scope": token.scope}
         record_action(connection, caller.name, "token.create", source, token.name, detail)
     return IssuedToken(**vars(token), token=secret)
+
+
+def revocable_token(connection: Connection, caller: Caller, token_id: int) -> Token:
+    """Return a token that the caller may revoke. A person's may have made some for any source."""
+    token = tokens.get_token(connection, token_id)
+    caller.require(None if token.grants else token.source)
+    return token
 
 
 def _search(

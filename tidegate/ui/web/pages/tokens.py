@@ -7,14 +7,13 @@ from fastapi import APIRouter, Response
 
 from tidegate.access import store as tokens
 from tidegate.access.models import Scope, Token
-from tidegate.access.views import NewToken, issue_token
+from tidegate.access.views import NewToken, issue_token, revocable_token
 from tidegate.answers import Page
 from tidegate.api.auth import Manager, Watcher
 from tidegate.api.context import Db
 from tidegate.api.fields import Id, Name
 from tidegate.api.paging import PageRequest, Paging
 from tidegate.db import clock
-from tidegate.db.connections import Connection
 from tidegate.enrolment import store as enrolment_tokens
 from tidegate.enrolment import views as enrolment
 from tidegate.enrolment.models import EnrolmentToken
@@ -65,20 +64,18 @@ def create_token(visit: SignedIn, caller: Manager, connection: Db, form: Form) -
 
 @router.get("/tokens/{id}/revoke")
 def ask_to_revoke(visit: SignedIn, caller: Manager, id: Id, connection: Db) -> Response:
-    token = tokens.get_token(connection, id)
-    caller.require(token.source)
+    token = revocable_token(connection, caller, id)
     if token.revoked_at:
         raise Conflict(f"token {id} is revoked")
-    return visit.render("token_revoke", token=token, made=_descendants(connection, token))
+    return visit.render("token_revoke", token=token, made=tokens.descendants(connection, token))
 
 
 @router.post("/tokens/{id}/revoke")
 def revoke_token(visit: SignedIn, caller: Manager, id: Id, connection: Db, form: Form) -> Response:
     with connection.transaction():
-        token, keep = tokens.get_token(connection, id), "keep" in form
-        caller.require(token.source)
+        token, keep = revocable_token(connection, caller, id), "keep" in form
         tokens.hold_parent(connection, caller.token)  # No token is made or revoked meanwhile.
-        form.expect(made := _descendants(connection, token))
+        form.expect(made := tokens.descendants(connection, token))
         tokens.revoke_token(connection, token, caller.name, keep_descendants=keep)
     more = f", and {len(made):,} made with it" if made and not keep else ""
     return visit.done(f"Revoked the token {token.name}{more}.", to=visit.back("/tokens"))
@@ -132,19 +129,3 @@ def _page(found: Sequence[T], paging: PageRequest, state: State) -> tuple[Page[T
     wanted = [each for each in reversed(found) if state in ("all", _state(each))]
     later = [each for each in wanted if each.id < (paging.after or _ALL)]
     return paging.page(later, lambda token: token.id), len(wanted)
-
-
-def _descendants(connection: Connection, token: Token) -> list[str]:
-    """Name the tokens that would be revoked with this one."""
-    family, made = {token.id}, list[Token | EnrolmentToken]()
-    for each in tokens.list_tokens(connection, token.source, token.id, _ALL):
-        if each.parent_id in family:
-            family.add(each.id)
-            made.append(each)
-    enrolling = enrolment_tokens.list_page(connection, token.source, 0, _ALL)
-    made += [each for each in enrolling if each.parent_id in family]
-    return [
-        f"{'Token' if isinstance(each, Token) else 'Enrolment token'} {each.id}: {each.name}"
-        for each in made
-        if not each.revoked_at
-    ]
