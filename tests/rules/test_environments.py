@@ -80,3 +80,9 @@ def test_exporting_what_was_applied_changes_no_environment(shared, own, name):
 def test_a_mistake_is_named(old, new, environment, message):
     with pytest.raises(Invalid, match=message):
         resolve(tomllib.loads(FILE.replace(old, new)), environment)
+
+
+def test_an_export_keeps_a_publication_that_only_another_deployment_has_yet():
+    file, deployed = tomllib.loads(FILE), resolve(tomllib.loads(FILE), "staging")
+    del deployed["sources"]["trial"]["publications"]
+    assert refresh(file, "staging", deployed) == file

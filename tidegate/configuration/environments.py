@@ -30,7 +30,7 @@ def refresh(file: Json, environment: str | None, deployed: Json) -> Json:
     """Return the file with a deployment's export in it.
 
     What the environment overrides stays as it is. So do the other environments, and the shared
-    sources and mappings that this deployment lacks.
+    sources, mappings and publications that this deployment lacks.
     """
     if (own := _own_sources(file, environment)) is None:
         return deployed
@@ -45,6 +45,8 @@ def refresh(file: Json, environment: str | None, deployed: Json) -> Json:
             raise Invalid(f"the deployment has a source {name}, which {environment} renames")
         else:
             old = shared.get(key, {})
+            if publications := _table(old, "publications") | source.get("publications", {}):
+                source = source | {"publications": publications}
             shared[key] = _unmerged(_with_mappings(source, old), old, own.get(key, {}))
     environments = file[_KEY] | {environment: {"sources": own} if own else {}}
     return deployed | {"sources": shared, _KEY: environments}
