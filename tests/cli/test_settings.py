@@ -56,6 +56,30 @@ def test_a_setting_that_the_cloud_cannot_make_is_refused_by_name(cli, source):
         (["flush_interval=soon"], "give seconds"),
         (["status_interval=0"], "agent.status_interval"),
         (["--label", "site", "flush_interval=1"], "is not KEY=VALUE"),
+        (["--label", "a=1", "--label", "b=2", "flush_interval=1"], "--label once"),
+        (["--table", "a", "--table", "b", "exclude_columns=pin"], "--table once"),
+        (["--label", "", "flush_interval=1"], "--label is empty"),
     ):
         assert said in cli.error("settings set", source.name, *arguments, status=2)
     assert cli.json("publications list", source.name) == []
+
+
+def test_no_exclusion_is_lifted_in_passing(cli, source, tmp_path):
+    def excluded():
+        return cli.json("policy show", source.name)["agent"]["tables"]["t"]["exclude_columns"]
+
+    cli.run("config export --source", source.name, stale := tmp_path / "stale.toml")
+    change = f"settings set {source.name} --table t"
+    cli.run(change, "exclude_columns=phone")
+    assert "send t.phone again" in cli.error(change, "exclude_columns=email", status=2)
+    assert "send t.phone again" in cli.error("config apply", stale, status=2)
+    assert excluded() == ["phone"]
+    cli.run(change, "exclude_columns=email, phone")
+    cli.run(change, "exclude_columns=email", "--yes")
+    assert excluded() == ["email"]
+
+    cli.run("config export --source", source.name, file := tmp_path / "new.toml")
+    cli.run(change, "exclude_columns=default")
+    assert "stop sending t.email" in cli.error("config apply", file, status=2)
+    typo = cli.run("settings set --label site=Olso", source.name, "exclude_tables=t")
+    assert "No device has the label site=Olso" in typo.output

@@ -16,6 +16,7 @@ from tidegate.diagnosis.service import diagnose_device
 from tidegate.erasure import erased_columns
 from tidegate.erasure.rows.service import Where, erase_rows
 from tidegate.errors import Conflict, Invalid
+from tidegate.fleet.health import DeviceFilter, causes_by_device
 from tidegate.mirror.rules.mapping import Choices, ColumnChoice
 from tidegate.publications.publisher import EVERYTHING
 from tidegate.publications.service import device_settings
@@ -63,7 +64,10 @@ class Fleet(Shop):
     def problems(self, device="till"):
         told = diagnose_device(self.db, get_source(self.db, "shop"), device, None)
         findings = [*told.findings, *(each for table in told.tables for each in table.findings)]
-        return {each.cause for each in findings if each.problem} - {"no_connector", "no_worker"}
+        return {each.cause for each in findings if each.problem} - {
+            "connector_down",
+            "workers_down",
+        }
 
 
 @pytest.fixture
@@ -142,6 +146,40 @@ def test_a_device_that_was_away_sends_no_value_of_a_new_exclusion_and_loses_no_r
     assert fleet.mirror("name", "people__all") == [("Ann",), ("Bob",), ("Cy",)]
     assert not till.cloud.lineages["people"].gaps
     assert fleet.reviews("queued")[0].schema.names == {"id", "name"}
+
+
+def test_rows_wait_for_a_new_exclusion_however_long_it_takes_to_arrive(fleet):
+    till = fleet.till()
+    fleet.set(flush_interval=1)
+    fleet.settle()
+    till.set_online(False)
+    till.app.run("INSERT INTO people VALUES (3, 'tel-new', 'Cy')")
+    fleet.set(tables=NO_PHONE)
+    till.downlink = lambda message: [message] * (message.payload[0] != 0xF7)
+    till.set_online(True)
+    till.wait(45)
+    till.downlink = lambda message: [message]
+    fleet.settle(35)
+    assert (has_sent(till, "tel-new"), fleet.mirror("name")[-1]) == (False, ("Cy",))
+
+
+@pytest.mark.parametrize(
+    ("agent", "is_problem"),
+    [
+        ({"tables": NO_PHONE}, True),
+        ({"labels": {"site=a": {"exclude_tables": ["people"]}}}, True),
+        ({"devices": {"till": {"tables": NO_PHONE}}}, True),
+        ({"flush_interval": 9, "labels": {"site=b": {"tables": NO_PHONE}}}, False),
+    ],
+)
+def test_an_agent_that_is_too_old_for_an_exclusion_is_a_problem(fleet, agent, is_problem):
+    fleet.till(site="a")
+    fleet.settle()
+    fleet.db.execute("UPDATE tidegate.device_statuses SET settings = NULL")
+    fleet.tills["till"].set_online(False)
+    fleet.set(**agent)
+    listed = causes_by_device(fleet.db, DeviceFilter("shop")).get("till", ())
+    assert fleet.problems() == set(listed) == ({"release_failed"} if is_problem else set())
 
 
 def test_a_new_device_sends_nothing_that_the_cloud_excludes(fleet):

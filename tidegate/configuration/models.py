@@ -12,7 +12,7 @@ class ConfigChange(Model):
     summary: str
     details: list[str] = field(default_factory=list)
     destructive: bool = False
-    """Whether it deletes data, now or later, or stops mirroring some."""
+    """Whether it deletes data, now or later, stops mirroring some, or lifts an exclusion."""
 
 
 class ConfigChanges(Model):

@@ -58,7 +58,7 @@ def apply_config(
     plan = _plan(body, caller, connection, context, prune)
     if not destroy and (harmful := [each for each in plan.changes if each.destructive]):
         raise Conflict(
-            f"nothing is changed, since this would lose data: {harmful[0].source}: "
+            f"nothing is changed, since this would lose or expose data: {harmful[0].source}: "
             f"{harmful[0].summary}. Confirm it with destroy=true"
         )
     plan.apply()

@@ -31,6 +31,7 @@ from tidegate.reviews.rules.schema import Classification
 from tidegate.reviews.service import approve, open_ahead
 from tidegate.reviews.store import Review
 from tidegate.sources import store as sources
+from tidegate.sources.agent_exclusions import excluded_only_by
 from tidegate.sources.rules import Policy
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import Source
@@ -117,8 +118,9 @@ class _Planner:
         self._compare_mappings(wanted, present)
         if present and (details := list(_differences(present.policy, wanted.policy))):
             details += [each.summary for each in previews]
-            expires = wanted.policy.expires_sooner_than(present.policy)
-            change = ConfigChange("change", name, "change the policy", details, expires)
+            effects = list(_effects_on_exclusions(present.policy, wanted.policy))
+            harms = bool(effects) or wanted.policy.expires_sooner_than(present.policy)
+            change = ConfigChange("change", name, "change the policy", details + effects, harms)
             self._add(change, partial(provisioning.change_policy, name, lambda _: wanted.policy))
         if wanted.enabled != (not present or present.enabled):
             summary = "enable the source" if wanted.enabled else "disable the source"
@@ -243,6 +245,14 @@ def _differences(old: Policy, new: Policy) -> Iterator[str]:
     for name in before | after:
         if (was := before.get(name)) != (now := after.get(name)):
             yield f"{name}: {_shown(was)} -> {_shown(now)}"
+
+
+def _effects_on_exclusions(old: Policy, new: Policy) -> Iterator[str]:
+    before, after = (each.model_dump().get("agent") for each in (old, new))
+    if lifted := excluded_only_by(before, after):
+        yield f"devices send {', '.join(lifted)} again"
+    if added := excluded_only_by(after, before):
+        yield f"devices stop sending {', '.join(added)}"
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:

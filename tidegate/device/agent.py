@@ -321,7 +321,7 @@ class Agent:
         scans = Scans(tables, self._scheduler, link, now, hurry=self._once)
         self.has_work |= scans.take_turns(self._is_held)
         sendable = self._sendable(tables, now)
-        senders = () if self._receiver and self._receiver.holds_rows(now) else sendable
+        senders = () if self._receiver and self._receiver.holds_rows else sendable
         batches = self._scheduler.take_batches(senders, cutter, now, link, tables.max_payload)
         self.has_work |= bool(batches)
         for lineage in sendable if batches else ():

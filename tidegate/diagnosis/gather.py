@@ -129,6 +129,7 @@ def gather_facts(
         jobs=running,
         publications=published,
         deliveries=[Delivery.of(each._asdict()) for each in deliveries],
+        labels=dict(device.labels),
         old_transactions=old_transactions(connection, source.name),
         tables=[tables[name] for name in sorted(tables) if table in (None, name)],
     )

@@ -70,7 +70,16 @@ WITH asked AS MATERIALIZED (
                               WHEN 'drifted' THEN 'release_drifted'
                               WHEN 'applied' THEN NULL
                               ELSE CASE WHEN wanted_release IS NOT NULL THEN 'catching_up' END END
-            FROM tidegate.deliveries WHERE device_id = d.id AND can_receive) END
+            FROM tidegate.deliveries WHERE device_id = d.id AND (
+                -- An agent that takes no settings matters only if an exclusion is meant for it.
+                can_receive OR publication = '_settings' AND state = 'failed' AND EXISTS (
+                    SELECT FROM tidegate.sources s, LATERAL (
+                        VALUES (s.policy -> 'agent'), (s.policy #> ARRAY['agent', 'devices', d.name])
+                        UNION ALL
+                        SELECT s.policy #> ARRAY['agent', 'labels', key || '=' || value]
+                        FROM jsonb_each_text(d.labels)) AS layers (layer)
+                    WHERE s.id = d.source_id
+                      AND (layer ? 'exclude_tables' OR layer @? '$.tables.*.exclude_columns')))) END
         || ARRAY(
             SELECT asked.cause FROM asked JOIN tidegate.edge_table_lineages l
               ON l.device_id = d.id AND l.source_table = asked.source_table

@@ -37,8 +37,6 @@ _FIRST_RETRY_DELAY, _MAX_RETRY_DELAY = 2.0, 60.0
 _BUSY_REPORT_SECONDS = 30.0
 _BUSY = "it waits for the application, which keeps a transaction open"
 _ON_TRIAL = "the settings are on trial"
-# Rows wait at most this long for the settings under which they should go.
-_HOLD_SECONDS = 30.0
 _FAULTS = (sqlite3.Error, DeviceError, OSError)
 
 
@@ -76,8 +74,8 @@ class Receiver:
     def __init__(self, settings: CloudSettings, database: Database) -> None:
         config = settings.config
         self._settings, self._pace = settings, Pace(config.max_bytes_per_second)
-        # Whether the cloud may have other settings, and when rows go all the same.
-        self._is_in_doubt, self._hold_ends_at = False, math.inf
+        # Whether the cloud may have other settings.
+        self._is_in_doubt = False
         self._path = config.receive_db or config.db
         own = Database(config.receive_db) if config.receive_db else database
         self._target = Target(own, may_cascade=config.receive_cascade)
@@ -102,16 +100,17 @@ class Receiver:
     def set_online(self, online: bool) -> None:
         self._is_online = online
         self._pace.note_connection()
-        self._is_in_doubt, self._hold_ends_at = bool(self._settings.editions), math.inf
+        self._is_in_doubt = bool(self._settings.editions)
         if self._is_in_doubt:
             self._renew_report()
 
-    def holds_rows(self, now: float) -> bool:
-        """Return whether batches should wait, since the cloud may have a new exclusion."""
-        if not (self._is_in_doubt and self._is_online) or self._fault.error:
-            return False
-        self._hold_ends_at = min(self._hold_ends_at, now + _HOLD_SECONDS)
-        return now < self._hold_ends_at
+    @property
+    def holds_rows(self) -> bool:
+        """Whether batches wait, since the cloud may have a new exclusion.
+
+        It needs no time limit: a cloud that does not answer sends no receipts either.
+        """
+        return self._is_in_doubt and not self._fault.error
 
     @property
     def wake_at(self) -> float:
@@ -207,8 +206,6 @@ class Receiver:
                 return
             self._settings.note_answer()
             self._is_in_doubt = answer.settings
-            if not answer.settings:
-                self._hold_ends_at = math.inf
             if self._copy:
                 self._store(self._copy, answer)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:

@@ -186,6 +186,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     old_transactions: list[Session] = []
     publications: list[PublicationFacts] = []
     deliveries: list[Delivery] = []
+    labels: dict[str, str] = {}
     lag: Lag | None = None
     webhook: WebhookView | None = None
 

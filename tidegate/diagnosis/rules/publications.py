@@ -7,7 +7,8 @@ from tidegate.diagnosis.models import Cause, Finding
 from tidegate.diagnosis.rules.facts import Facts, PublicationFacts, tidegate
 from tidegate.publications.models import Delivery
 from tidegate.publications.settings_text import describe_settings
-from tidegate.terminal import counted
+from tidegate.sources.agent_exclusions import excluded_by
+from tidegate.terminal import counted, some_of
 from tidegate.wire.settings import LEFT_OUT, SETTINGS
 
 
@@ -17,7 +18,7 @@ def publication_findings(facts: Facts) -> Iterator[Finding]:
         yield from _source_findings(f"{facts.source}/{publication.name}", publication)
     for delivery in facts.deliveries:
         if delivery.publication == SETTINGS:
-            yield _settings_finding(delivery)
+            yield _settings_finding(facts, delivery)
         elif delivery.publication != LEFT_OUT or (
             delivery.can_receive and delivery.state != "applied"
         ):
@@ -56,8 +57,17 @@ def _source_findings(name: str, publication: PublicationFacts) -> Iterator[Findi
         )
 
 
-def _settings_finding(delivery: Delivery) -> Finding:
+def _settings_finding(facts: Facts, delivery: Delivery) -> Finding:
     finding = _delivery_finding(delivery)
+    if finding.cause is Cause.CANNOT_RECEIVE and (agent := facts.policy.agent):
+        layers = agent.layers_for(facts.device, facts.labels)
+        if excluded := [name for layer in layers for name in excluded_by(layer)]:
+            return Finding(
+                Cause.RELEASE_FAILED,
+                f"Its agent takes no settings, so it does not keep back {some_of(excluded)}",
+                details=finding.details,
+                advice="Upgrade it. Or exclude that in its own file, and in the cloud by label.",
+            )
     if delivery.settings is not None:
         in_force = "; ".join(describe_settings(delivery.settings)) or "the defaults"
         finding = replace(finding, details=[*finding.details, f"In force: {in_force}"[:1000]])

@@ -99,7 +99,7 @@ def apply(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Bring the deployment in line with a file. It asks before a change that loses data."""
+    """Bring the deployment in line with a file. It asks before it loses or exposes data."""
     document = _document(file, environment)
     with connect() as api:
         planned = _send(api, "plan", file, document, prune=prune)
@@ -169,7 +169,7 @@ def _print(result: ConfigChanges, state: str, as_json: bool) -> None:
         output.print_json(result)
         return
     for each in result.changes:
-        harm = " (loses data)" if each.destructive else ""
+        harm = " (loses or exposes data)" if each.destructive else ""
         output.say(f"{_SIGNS.get(each.action, '~')} {each.source}: {each.summary}{harm}")
         for detail in each.details:
             output.say(f"    {detail}")

@@ -1,5 +1,6 @@
 """`tidegate settings`: the settings that the cloud gives to devices' agents."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -8,18 +9,20 @@ from tidegate.answers import Json, parse_each
 from tidegate.errors import Invalid
 from tidegate.publications.models import DeviceSettings, PublicationView
 from tidegate.publications.settings_text import describe_settings, parse_settings
+from tidegate.sources.agent_exclusions import excluded_only_by
 from tidegate.ui.cli import output
 from tidegate.ui.cli.output import Columns
 from tidegate.ui.cli.parameters import (
     AsJson,
     Limit,
     WithLabels,
+    Yes,
     checked_name,
     page_size,
     parse_pairs,
     source_path,
 )
-from tidegate.ui.cli.session import connect, fail
+from tidegate.ui.cli.session import confirm, connect, fail
 from tidegate.wire.settings import SETTINGS
 
 app = typer.Typer(help="The settings that the cloud gives to devices' agents.")
@@ -44,25 +47,38 @@ def set_settings(
             help="Seconds, a size such as 50MB, true, false, a word, NAME,NAME, or default.",
         ),
     ],
-    label: Annotated[
-        str | None, typer.Option(metavar="KEY=VALUE", help="For the devices with this label.")
+    labels: Annotated[
+        list[str] | None,
+        typer.Option("--label", metavar="KEY=VALUE", help="For the devices with this label."),
     ] = None,
-    table: Annotated[str | None, typer.Option(help="For this table, or pattern.")] = None,
+    tables: Annotated[
+        list[str] | None, typer.Option("--table", help="For this table, or pattern.")
+    ] = None,
     as_json: AsJson = False,
+    yes: Yes = False,
 ) -> None:
     """Change the settings of a source's devices, of those with a label, or of one."""
     source, device = _split(target)
+    label, table = _only("--label", labels), _only("--table", tables)
     if label and device:
         fail("give a device or --label, not both")
     try:
-        patch = parse_settings(parse_pairs(changes, "SETTING=VALUE"), table, label, device)
+        patch = parse_settings(texts := parse_pairs(changes, "SETTING=VALUE"), table, label, device)
     except Invalid as error:
         fail(str(error))
     path = source_path(source)
     with connect() as api:
         if device:  # A misspelt name would set nothing, and say nothing.
             api.get(f"{path}/devices/{device}")
-        policy: Json = api.request("PATCH", f"{path}/policy", body=patch, patient=True)
+        send = partial(api.request, "PATCH", f"{path}/policy", body=patch, patient=True)
+        # A list replaces the present one, which somebody who adds a name may not expect.
+        if any(name.startswith("exclude") and texts[name] != "default" for name in texts):
+            before, after = api.get(f"{path}/policy"), send(query={"dry_run": True})
+            if lifted := excluded_only_by(before.get("agent"), after.get("agent")):
+                confirm(f"replace the list, so that devices send {', '.join(lifted)} again", yes)
+        policy: Json = send()
+        if label and not api.get(f"{path}/settings", label=label, limit=1)["items"]:
+            output.note(f"No device has the label {label} yet.")
         listed = parse_each(PublicationView, api.get(f"{path}/publications")["items"])
     waiting = next((each.waiting for each in listed if each.name == SETTINGS), None)
     if as_json:
@@ -86,6 +102,15 @@ def show(
         listed = api.items(path, limit=page_size(limit), device=device, label=labels)
         found = output.limited(parse_each(DeviceSettings, listed), limit)
         output.print_list(found, as_json, _COLUMNS, "devices")
+
+
+def _only(option: str, values: list[str] | None) -> str | None:
+    """Return an option's one value. To drop another, or an empty one, would set something else."""
+    if values and len(values) > 1:
+        fail(f"give {option} once: a setting is for one {option.removeprefix('--')}")
+    if values and not values[0].strip():
+        fail(f"{option} is empty")
+    return values[0] if values else None
 
 
 def _split(target: str) -> tuple[str, str | None]:
