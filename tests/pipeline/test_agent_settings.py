@@ -148,6 +148,23 @@ def test_a_device_that_was_away_sends_no_value_of_a_new_exclusion_and_loses_no_r
     assert fleet.reviews("queued")[0].schema.names == {"id", "name"}
 
 
+def test_queued_rows_whose_key_is_excluded_wait_and_are_not_lost(fleet):
+    till = fleet.till(schema="CREATE TABLE people (id TEXT PRIMARY KEY, name TEXT)")
+    till.app.run("INSERT INTO people VALUES ('tel-1', 'Ann')")
+    fleet.settle()
+    till.set_online(False)
+    for change in ("INSERT INTO people VALUES ('tel-new', 'Cy')", "DELETE FROM people"):
+        till.app.run(change)
+        till.wait(2)
+    fleet.set(tables={"people": {"exclude_columns": ["id"]}})
+    till.set_online(True)
+    fleet.settle(5)
+    assert (has_sent(till, "tel-new"), fleet.problems()) == (False, {"table_withheld"})
+    fleet.set()
+    fleet.settle(10)
+    assert fleet.mirror("name", "people__all") == [("Ann",), ("Cy",)]
+
+
 def test_rows_wait_for_a_new_exclusion_however_long_it_takes_to_arrive(fleet):
     till = fleet.till()
     fleet.set(flush_interval=1)

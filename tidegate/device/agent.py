@@ -33,7 +33,7 @@ from .capture.tables import Tables
 from .errors import STATE_UNWRITABLE, DeviceError
 from .link import downlink, messages
 from .link.cutter import Cutter
-from .link.left_out import resend_if_wanted
+from .link.left_out import has_excluded_key, resend_if_wanted
 from .link.messages import Message, Outgoing
 from .link.meter import Meter
 from .link.pacing import Link
@@ -380,7 +380,8 @@ class Agent:
         return link._replace(batch_bytes=int(min(link.batch_bytes, left)))
 
     def _is_held(self, lineage: LocalLineage) -> bool:
-        return self._meter.is_spent and not self._scheduler.is_urgent(lineage.name)
+        is_over_budget = self._meter.is_spent and not self._scheduler.is_urgent(lineage.name)
+        return is_over_budget or has_excluded_key(self.config, lineage)
 
     def _sendable(self, tables: Tables, now: float) -> dict[LocalLineage, None]:
         lineages = tables.lineages.values()

@@ -27,6 +27,14 @@ def columns_left_out(config: Config, lineage: LocalLineage, heading: str) -> lis
     return [name for name in columns if _is_left_out(config, lineage, schema_hash, name)]
 
 
+def has_excluded_key(config: Config, lineage: LocalLineage) -> bool:
+    """Return whether the cloud excludes a column of the key. NULL cannot stand in for that."""
+    if not (config.rules.without_cloud and (heading := lineage.record.heading)):
+        return False
+    key = set(lineage.record.columns).difference(_beside_key(heading)[1])
+    return any(_is_excluded(config, lineage, name) for name in key)
+
+
 def blank(
     lineage: LocalLineage, heading: str, columns: list[str], changes: Sequence[tuple[int, bytes]]
 ) -> list[tuple[int, bytes]]:
@@ -53,9 +61,13 @@ def _with(body: bytes, values: dict[str, None]) -> bytes:
 
 
 def _is_left_out(config: Config, lineage: LocalLineage, schema_hash: str, column: str) -> bool:
+    is_ignored = column in config.left_out.get(lineage.name, {}).get(schema_hash, ())
+    return is_ignored or _is_excluded(config, lineage, column)
+
+
+def _is_excluded(config: Config, lineage: LocalLineage, column: str) -> bool:
     names = (lineage.name, *lineage.record.later_names)
-    is_excluded = any(config.rules.excludes_column(name, column) for name in names)
-    return is_excluded or column in config.left_out.get(lineage.name, {}).get(schema_hash, ())
+    return any(config.rules.excludes_column(name, column) for name in names)
 
 
 @lru_cache(maxsize=64)
