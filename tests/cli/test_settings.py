@@ -27,7 +27,7 @@ def test_a_real_agent_takes_settings_and_leaves_a_column_out(cli, source, gatewa
     assert exported["policy"]["agent"]["labels"] == {
         "site=a": {"tables": {"t": {"priority": "urgent"}}}
     }
-    cli.run("config plan --check", file)
+    cli.run("config plan --check --source", source.name, file)
     file.write_text(file.read_text().replace("status_interval = 45", "status_interval = 50"))
     assert "agent.devices.device-1.status_interval: 45.0 -> 50.0" in cli.out("config apply", file)
     wait_until(lambda: "status_interval=50" in cli.out("settings show", name), "it never says")
