@@ -54,6 +54,7 @@ def test_every_route_states_its_permission_and_all_other_changes_need_manage():
         "/api/v1/sources/{source}/devices/{device}/log": "operate",
         "/api/v1/controls/resync": "operate",
         "/api/v1/sources/{source}/webhook/test": "operate",
+        "/sources/{source}/notifications/test": "operate",
         "/api/v1/lineages/{id}/verify": "operate",
         **{f"/api/v1/lineages/{one}{a}": "operate" for one in ("", "{id}/") for a in operations},
     }
