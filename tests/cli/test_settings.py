@@ -39,8 +39,7 @@ def test_a_real_agent_takes_settings_and_leaves_a_column_out(cli, source, gatewa
     cli.run("wait --timeout 60 --through now", name)
     assert cli.out("verify", name).startswith("t: equal (4 rows")
     cli.run("reviews approve --rename v=v", review["id"])
-    cli.run("wait --timeout 60 --through now", name)
-    assert gateway.is_equal()
+    wait_until(gateway.is_equal, "the column never comes back")
 
     gateway.app.run("CREATE TABLE diary (line); INSERT INTO diary VALUES (1)")
     source.approve("diary")

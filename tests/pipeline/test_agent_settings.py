@@ -396,13 +396,14 @@ def test_a_restored_postgres_takes_back_the_settings_that_it_has_lost(fleet):
 @pytest.mark.parametrize("seed", range(3))
 def test_under_random_settings_and_faults_no_row_is_lost(fleet, seed):
     chance, till = random.Random(seed), fleet.till()
+    fleet.set(tables={"people": {"every_change": seed == 1}})
     fleet.settle()
     till.uplink = till.downlink = lambda message: [message] * (chance.random() > 0.1)
     for number in range(3, 33):
         till.app.run(f"INSERT INTO people VALUES ({number}, 'tel-{number}', 'x')")
         match chance.randrange(6):
             case 0 | 1:
-                own = {"every_change": chance.choice([True, False, None]), "priority": "low"}
+                own = {"priority": chance.choice(["urgent", "low", None])}
                 fleet.set(flush_interval=chance.choice([1, 9]), tables={"people": own})
             case 2 | 3:
                 fleet.amend(ignore=chance.random() < 0.6)
@@ -414,7 +415,7 @@ def test_under_random_settings_and_faults_no_row_is_lost(fleet, seed):
     till.uplink = till.downlink = lambda message: [message]
     till.set_online(True)
     fleet.amend(ignore=False)
-    fleet.settle(40)
-    assert fleet.mirror() == fleet.mirror(table="people__all") == rows(till, "SELECT * FROM people")
-    assert (fleet.shown().state, len(fleet.reviews())) == ("applied", 1)
+    wanted = rows(till, "SELECT * FROM people")
+    till.until(lambda: fleet.turn() or (fleet.shown().state, fleet.mirror()) == ("applied", wanted))
+    assert (fleet.mirror(table="people__all"), len(fleet.reviews())) == (wanted, 1)
     assert not till.cloud.lineages["people"].gaps
