@@ -1,0 +1,193 @@
+"""The device agent's speed: a first sync, a restart, `verify`, and a database with many tables.
+
+The first three run the real commands on the real stack, and are given relative to reading the same
+rows with Python's sqlite3. Each has two ratios: of the time that passed, and of the processor time
+of the agent alone, which other load on the machine moves less.
+"""
+
+import argparse
+import os
+import resource
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from benchmarks import usage
+from benchmarks.device import TABLE, VALUES, WRITES, mirrored
+from benchmarks.stack import add_stack_option, open_stack
+from tests.device.application import fill
+from tests.device.broker import AgentProcess, wait_for
+from tidegate.db.connections import connect
+from tidegate.local import Endpoints
+from tidegate.testing.source import ScratchSource
+
+_SALES = (
+    "CREATE TABLE sales(id INTEGER PRIMARY KEY, till TEXT, sold_at TEXT, item TEXT,"
+    " quantity INTEGER, price REAL, note TEXT)"
+)
+_SALE = (
+    "'till-' || (n % 12), datetime(1767225600 + n * 7, 'unixepoch'), 'sku-' || (n * 7919 % 5000),"
+    " 1 + n % 9, n * 104729 % 20000 / 100.0, CASE WHEN n % 4 = 0 THEN hex(randomblob(8)) END"
+)
+_READS, _WRITES_A_SECOND, _PATIENCE = 5, 10, 3600
+_PARTS = ("first-sync", "many-tables")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+
+
+class Till:
+    """A device with a table of sales."""
+
+    def __init__(self, source: ScratchSource, file: Path, rows: int) -> None:
+        self.source, self.file, self.account = source, file, source.account(file.stem)
+        self.write(f"PRAGMA journal_mode = wal; {_SALES}; {fill('sales', rows, _SALE)}")
+
+    def write(self, script: str) -> None:
+        with closing(sqlite3.connect(self.file, timeout=30)) as app:
+            app.executescript(script)
+
+    def read(self) -> Cost:
+        with closing(sqlite3.connect(self.file)) as app:
+            began, cpu = time.monotonic(), time.process_time()
+            app.execute("SELECT * FROM sales").fetchall()
+            return Cost(time.monotonic() - began, time.process_time() - cpu)
+
+    @contextmanager
+    def agent(self, *flags: str) -> Iterator[AgentProcess]:
+        account, url = self.account, urlsplit(self.source.endpoints.mqtt_url)
+        login = f"--root={account['root_topic']}", f"--username={account['username']}"
+        usual = *login, "--flush-interval=5", *flags
+        address = f"mqtt://{url.hostname}:{url.port}"
+        agent = AgentProcess(self.file, address, *usual, password=account["password"])
+        try:
+            yield agent
+        finally:
+            agent.kill()
+
+    def run_once(self) -> Cost:
+        began, cpu = time.monotonic(), _cpu_of_children()
+        with self.agent("--once") as agent:
+            if agent.process.wait(_PATIENCE):
+                sys.exit(f"the agent failed: {agent.log}")
+        return Cost(time.monotonic() - began, _cpu_of_children() - cpu)
+
+    def verify(self) -> None:
+        table = f"{self.source.name}/{self.file.stem}/sales"
+        environment = os.environ | self.source.endpoints.environment()
+        command = [sys.executable, "-m", "tidegate", "verify", table]
+        subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+
+
+def _cpu_of_children() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+def first_sync(endpoints: Endpoints, folder: Path, rows: int) -> None:
+    """Sync a table, restart its agent twice, and verify it."""
+    with ScratchSource(endpoints) as source, connect(endpoints.postgres_dsn, "bench") as db:
+        with Till(source, folder / "reviewed.db", 100).agent():
+            source.approve("sales")
+        till = Till(source, folder / "till.db", rows)
+        read = Cost(
+            *map(statistics.median, zip(*(till.read() for _ in range(_READS)), strict=True))
+        )
+        print(f"{rows:,} rows, which sqlite3 reads in {read.seconds:.2f} s")
+
+        def show(name: str, cost: Cost) -> None:
+            passed = f"{cost.seconds:6.1f} s {cost.seconds / read.seconds:6.1f} times"
+            used = f"{cost.cpu_seconds / read.cpu_seconds:6.1f} times"
+            print(f"  {name:40} {passed}   processor {used}", flush=True)
+
+        def count(condition: str) -> int:
+            own = f"{source.name}.sales WHERE _device = 'till'"
+            query = f"SELECT count(*) FROM {own} AND {condition}"
+            return int(db.execute(query.encode()).fetchall()[0][0])
+
+        show("First sync", till.run_once())
+        wait_for(lambda: count("true") == rows)
+        show("Restart, until every row is compared", till.run_once())
+        till.write("INSERT INTO sales(id) VALUES (0)")
+        with till.agent() as agent:
+
+            def cost_of(work: Callable[[], object]) -> Cost:
+                began, cpu = time.monotonic(), usage.process_seconds(agent.process.pid)
+                work()
+                return Cost(
+                    time.monotonic() - began, usage.process_seconds(agent.process.pid) - cpu
+                )
+
+            is_new = """_key = '{"id":0}'"""
+            arrival = cost_of(lambda: wait_for(lambda: count(is_new), _PATIENCE))
+            show("Restart, until a new row is mirrored", arrival)
+            source.wait("till", timeout=_PATIENCE)
+            before = usage.cpu_seconds(endpoints)
+            show("Verify", cost_of(till.verify))
+            after = usage.cpu_seconds(endpoints)
+            for part in ("api", "postgres"):
+                print(
+                    f"    and {part}: {(after[part] - before[part]) / read.cpu_seconds:.1f} times"
+                )
+
+
+def share_of_a_core(folder: Path, tables: int, seconds: int, *flags: str) -> float:
+    others = [f"other_{n}" for n in range(tables - 1)]
+    with closing(sqlite3.connect(folder / "app.db", isolation_level=None, timeout=30)) as app:
+        app.execute("PRAGMA journal_mode = wal")
+        for name in ("readings", *others):
+            app.executescript(f"{TABLE.replace('readings', name)}; {fill(name, 10, VALUES)}")
+        with mirrored(folder, 10, "--flush-interval=5", *flags) as (broker, agent):
+            wait_for(lambda: all(len(broker.cloud.mirror[name]) == 10 for name in others), 600)
+            time.sleep(5)
+            before, began = usage.process_seconds(agent.process.pid), time.monotonic()
+            for n in range(count := seconds * _WRITES_A_SECOND):
+                app.execute(WRITES["insert"], [n])
+                time.sleep(1 / _WRITES_A_SECOND)
+            used = usage.process_seconds(agent.process.pid) - before
+            share = used / (time.monotonic() - began)
+            wait_for(lambda: len(broker.cloud.mirror["readings"]) == 10 + count)
+    return share
+
+
+def many_tables(root: str, tables: int, seconds: int) -> None:
+    """Write to one table, alone and among many."""
+    for flags in ((), ("--keep-history=readings",)):
+        one, many = (
+            share_of_a_core(Path(tempfile.mkdtemp(dir=root)), count, seconds, *flags)
+            for count in (1, tables)
+        )
+        shares = f"1 table: {one:.2%} of a core. {tables}: {many:.2%}"
+        print(f"{shares}, or {many / one:.1f} times", *flags, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.agent", description=__doc__)
+    parser.add_argument("--only", choices=_PARTS)
+    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--tables", type=int, nargs="+", default=[50, 500])
+    parser.add_argument("--seconds", type=int, default=60, help="of writing to one of the tables")
+    add_stack_option(parser)
+    options = parser.parse_args()
+    print(usage.hardware())
+    with tempfile.TemporaryDirectory() as root:
+        if options.only != "many-tables":
+            with open_stack(options.data_dir) as stack:
+                for rows in options.rows:
+                    first_sync(stack.endpoints, Path(tempfile.mkdtemp(dir=root)), rows)
+        for tables in options.tables if options.only != "first-sync" else ():
+            many_tables(root, tables, options.seconds)
+
+
+if __name__ == "__main__":
+    main()
