@@ -58,7 +58,8 @@ def why_not_repair(lineage: Lineage) -> str | None:
 
 def digest_of(row: MirrorRow, columns: list[str]) -> str:
     """Return a mirror row's digest over these columns, as the device would compute it."""
-    return row_digest(row.key, map(_as_in_sqlite, map(row.values.get, columns)))
+    held: list[Any] = list(map(row.values.get, columns))
+    return row_digest(row.key, map(_as_in_sqlite, held) if Tagged in map(type, held) else held)
 
 
 class MirrorSide:
@@ -144,7 +145,8 @@ class MirrorSide:
     def _rows_with_exact(self, rows: dict[str, MirrorRow]) -> dict[MappedColumn, list[MirrorRow]]:
         """Return, by column, the rows whose value came from `_exact` and not from the column."""
         holders = defaultdict(list)
-        if rows and (kept := self._run("kept_exactly", [list(rows)])):
+        with_exact = [key for key, row in rows.items() if row.has_exact]
+        if with_exact and (kept := self._run("kept_exactly", [with_exact])):
             columns = {
                 (review_id, column.source): column
                 for review_id, mapping in mappings_of(self._connection, self.lineage).items()

@@ -11,11 +11,15 @@ import hashlib
 import sqlite3
 import struct
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from .values import Value, encode_text
+from .values import Value
 
 POSITION_DIGITS = 15
 DIGITS = "0123456789abcdef"
+
+# Rows come in no order of position. Sorted, this many enter the tree in one pass over its file.
+_MERGED_ROWS = 100_000
 
 _float = struct.Struct(">cd").pack
 
@@ -25,7 +29,18 @@ def row_digest(key: str, values: Iterable[Value]) -> str:
 
     It tells apart all that SQLite does: 1, 1.0, '1' and x'31' give four digests.
     """
-    return hashlib.sha256(b"".join(map(_pack, (key, *values)))).hexdigest()[:16]
+    parts = []
+    for value in (key, *values):
+        if isinstance(value, str):
+            raw = value.encode("utf-8", "surrogateescape")
+            parts.append(b"t%d:%s" % (len(raw), raw))
+        elif isinstance(value, int):
+            parts.append(b"i%d;" % value)
+        elif isinstance(value, float):  # The sum turns -0.0 into 0.0, which SQLite may do too.
+            parts.append(_float(b"r", value + 0.0))
+        else:
+            parts.append(b"n" if value is None else b"b%d:%s" % (len(value), value))
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
 
 class DigestTree:
@@ -35,12 +50,19 @@ class DigestTree:
     """
 
     def __init__(self) -> None:
-        self.size = 0
+        # The rows that were added, and those in the tree. A key that came twice is there once.
+        self.added = self._size = self._waiting = 0
         self._connection = sqlite3.connect("")
         self._connection.execute("PRAGMA journal_mode = OFF")
         self._connection.execute(
             "CREATE TABLE rows(position, key, high, low, PRIMARY KEY (position, key)) WITHOUT ROWID"
         )
+        self._connection.execute("CREATE TABLE waiting(position, key, high, low)")
+
+    @property
+    def size(self) -> int:
+        self._merge()
+        return self._size
 
     def close(self) -> None:
         self._connection.close()
@@ -51,8 +73,11 @@ class DigestTree:
             (_position(key), key, int(digest[:8], 16), int(digest[8:], 16))
             for key, digest in digests
         )
-        sql = "INSERT OR IGNORE INTO rows VALUES (?, ?, ?, ?)"
-        self.size += self._connection.executemany(sql, rows).rowcount
+        sql = "INSERT INTO waiting VALUES (?, ?, ?, ?)"
+        while (count := self._connection.executemany(sql, islice(rows, _MERGED_ROWS)).rowcount) > 0:
+            self.added, self._waiting = self.added + count, self._waiting + count
+            if self._waiting >= _MERGED_ROWS:
+                self._merge()
 
     def rows(self, prefix: str) -> Iterator[tuple[str, str]]:
         """Yield the key and the digest of each row in a range."""
@@ -65,7 +90,15 @@ class DigestTree:
         sums = (self._select("sum(high), sum(low)", prefix + d).fetchone() for d in DIGITS)
         return [None if hi is None else f"{((hi << 32) + lo) % 2**64:016x}" for hi, lo in sums]
 
+    def _merge(self) -> None:
+        if self._waiting:
+            sql = "INSERT OR IGNORE INTO rows SELECT * FROM waiting ORDER BY position, rowid"
+            self._size += self._connection.execute(sql).rowcount
+            self._connection.execute("DELETE FROM waiting")
+            self._waiting = 0
+
     def _select(self, what: str, prefix: str) -> sqlite3.Cursor:
+        self._merge()
         bounds = [int(prefix.ljust(POSITION_DIGITS, digit), 16) for digit in "0f"]
         sql = f"SELECT {what} FROM rows WHERE position BETWEEN ? AND ?"
         return self._connection.execute(sql, bounds)
@@ -73,14 +106,3 @@ class DigestTree:
 
 def _position(key: str) -> int:
     return int(hashlib.sha256(key.encode()).hexdigest()[:POSITION_DIGITS], 16)
-
-
-def _pack(value: Value) -> bytes:
-    if isinstance(value, str):
-        raw = encode_text(value)
-        return b"t%d:%s" % (len(raw), raw)
-    if isinstance(value, int):
-        return b"i%d;" % value
-    if isinstance(value, float):
-        return _float(b"r", value + 0.0)  # The sum turns -0.0 into 0.0, which SQLite may do too.
-    return b"n" if value is None else b"b%d:%s" % (len(value), value)

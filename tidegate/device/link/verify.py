@@ -175,7 +175,7 @@ def _continue_scan(scan: _Scan, capture: Capture, request: Fields) -> Fields:
             rows = kept
         scan.digest_tree.add((mirror_key(row.key), scan.digest(row)) for row in rows)
     if scan.after is not None:
-        return {"scanning": True, "row_count": scan.digest_tree.size}
+        return {"scanning": True, "row_count": scan.digest_tree.added}
     oldest = lineage.sent_rows.oldest_change(default=lineage.progress.queued + 1)
     done = {"row_count": scan.digest_tree.size, "oldest_commit_seq": oldest}
     return {**done, "expired_rows": scan.expired_rows, "by_span": True} if expired else done

@@ -1,5 +1,6 @@
 """Reads a mirror back into the values that devices sent."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from collections.abc import Mapping as Lookup
 from datetime import datetime
@@ -7,12 +8,11 @@ from itertools import chain
 
 from msgspec import Struct
 from psycopg.errors import UndefinedTable
-from psycopg.rows import namedtuple_row
 
 from tidegate.db.connections import Connection
 from tidegate.errors import Conflict
 from tidegate.lineages.rules.state import Lineage
-from tidegate.mirror.rules.cells import from_cells
+from tidegate.mirror.rules.cells import from_cells, plain_rows
 from tidegate.mirror.rules.mapping import Mapping
 from tidegate.mirror.tables import (
     array_literal,
@@ -41,6 +41,7 @@ class MirrorRow(Struct, gc=False):
     ts: datetime | None
     row_id: str | None
     generation: int = 1
+    has_exact: bool = False
 
 
 def mappings_of(connection: Connection, lineage: Lineage) -> dict[int, Mapping]:
@@ -170,35 +171,28 @@ def _read(
     if generation not in present or generation in mapped:  # As in a telemetry table.
         generation = "1"
     query = (
-        "SELECT _device AS device, _key AS key, _epoch AS epoch_rank, _seq AS commit_seq, "
-        f"_schema AS review_id, {ts} AS ts, {row_id} AS row_id, _exact::text AS exact, "
-        f"{residue_sql(present)}::text AS residue, "
-        f"{generation} AS generation, ARRAY[{texts}]::text[] AS cells "
+        f"SELECT _device, _key, _epoch, _seq, _schema, {ts}, {row_id}, {generation}, "
+        f"_exact::text, {residue_sql(present)}::text, ARRAY[{texts}]::text[] "
         f"FROM {among or quoted(source, table)} WHERE {condition} "
         f"ORDER BY _device, _key LIMIT {'ALL' if limit is None else int(limit)}"
     )
     rows, unmapped = [], Mapping(table, ())
-    found = run(connection, query, values)
-    found.row_factory = namedtuple_row
-    for row in found:
-        cells = dict(zip(names, row.cells, strict=True))
+    plain: defaultdict[int, list[tuple[MirrorRow, list[str | None]]]] = defaultdict(list)
+    for found in run(connection, query, values).fetchall():
+        device, key, rank, seq, review_id, at, own_id, its_generation, exact, residue, cells = found
+        row = MirrorRow(device, key, rank, seq, review_id, {}, at, own_id, its_generation)
+        rows.append(row)
+        if not (exact or residue):
+            plain[review_id].append((row, cells))
+            continue
+        named, row.has_exact = dict(zip(names, cells, strict=True)), bool(exact)
         try:
-            sent = from_cells(cells, row.exact, mappings.get(row.review_id, unmapped), row.residue)
+            row.values = from_cells(named, exact, mappings.get(review_id, unmapped), residue)
         except Conflict:
             if strict:
                 raise
-            sent = {}
-        rows.append(
-            MirrorRow(
-                device=row.device,
-                key=row.key,
-                epoch_rank=row.epoch_rank,
-                commit_seq=row.commit_seq,
-                review_id=row.review_id,
-                values=sent,
-                ts=row.ts,
-                row_id=row.row_id,
-                generation=row.generation,
-            )
-        )
+    for review_id, group in plain.items():
+        sent = plain_rows(names, [cells for _, cells in group], mappings.get(review_id, unmapped))
+        for (row, _), its_values in zip(group, sent, strict=True):
+            row.values = its_values
     return rows

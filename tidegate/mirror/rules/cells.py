@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from collections.abc import Mapping as Lookup
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tidegate.errors import Conflict
 from tidegate.mirror.rules import residues
-from tidegate.mirror.rules.exact import bulk_cells, exact_json, from_column, to_column
+from tidegate.mirror.rules.exact import bulk_cells, bulk_values, exact_json, from_column, to_column
 from tidegate.mirror.rules.mapping import MappedColumn, Mapping
 from tidegate.mirror.rules.residues import restored, to_cell
 from tidegate.schemas.rows import ColumnarRows
@@ -113,6 +113,18 @@ def from_cells(
         for each in (each for each in mapping.columns if each.source in left):
             row[each.source] = restored(texts.get(each.name), left[each.source], each)
     return row | _kept_values(exact) if exact else row
+
+
+def plain_rows(
+    names: Sequence[str], cells: Sequence[Sequence[str | None]], mapping: Mapping
+) -> list[dict[str, Value]]:
+    """Return `from_cells` of rows that have no `_exact` and no residue, a column at a time."""
+    if not (cells and mapping.columns):
+        return [{} for _ in cells]
+    texts, nulls = dict(zip(names, zip(*cells, strict=True), strict=True)), [None] * len(cells)
+    columns = [bulk_values(texts.get(each.name, nulls), each) for each in mapping.columns]
+    sources = [each.source for each in mapping.columns]
+    return list(map(dict, map(zip, repeat(sources), zip(*columns, strict=True))))
 
 
 def convert_cell(

@@ -194,6 +194,35 @@ def from_column(text: str | None, column: MappedColumn) -> Value:
             return _spelt_number(text) if column.numbers_as_text else text
 
 
+def bulk_values(texts: Sequence[str | None], column: MappedColumn) -> Sequence[Value]:
+    """Return `from_column` of each text, with no Python call per value for the usual types."""
+    present = [text for text in texts if text is not None]
+    values = _plain_values(present, column) if present and not column.style else None
+    if values is None:
+        return [from_column(text, column) for text in texts]
+    if len(present) == len(texts):
+        return values
+    filled = iter(values)
+    return [None if text is None else next(filled) for text in texts]
+
+
+def _plain_values(texts: list[str], column: MappedColumn) -> Sequence[Value] | None:
+    with suppress(ValueError):  # Someone has changed the column's type.
+        match column.type:
+            case ColumnType.TEXT if not column.numbers_as_text:
+                return texts
+            case ColumnType.BIGINT if "".join(texts).replace("-", "").isdigit():
+                return list(map(int, texts))
+            case ColumnType.DOUBLE if math.isfinite(sum(floats := list(map(float, texts)))):
+                return floats
+    spelling = _spelling(column)
+    if column.type not in TIME_TYPES or column.regular_reading or spelling.zone not in ("", "Z"):
+        return None
+    separator, zone = spelling.separator or " ", spelling.zone
+    spelt = [text.removesuffix("+00").replace(" ", separator) + zone for text in texts]
+    return spelt if spelling.fits(spelt) else None
+
+
 def exact_json(values: dict[str, Value]) -> str:
     """Encode a row's `_exact`. `jsonb` drops exponents, so floats are written out with a point."""
     return msgspec.json.encode({name: _for_jsonb(value) for name, value in values.items()}).decode()
