@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import gc
 import json
 import logging
 import sqlite3
@@ -50,6 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _run(options: argparse.Namespace, settings: AgentSettings) -> int:
     if options.timeout is not None and not (options.once and options.timeout > 0):
         raise DeviceError("--timeout takes seconds above 0, and goes with --once")
+    # Rows make no cycles, and by default each page of them would start several collections.
+    gc.set_threshold(10_000)
     run(settings.config(), settings.broker(), once=options.once, timeout=options.timeout)
     return 0
 

@@ -8,10 +8,11 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from typing import Any
 
-from .values import Value, from_wire, json_text, to_wire
+from .values import Value, from_wire, is_unsafe, json_text, to_wire
 
 ROWID = "$rowid"
 MAX_KEY_LENGTH = 200
@@ -20,6 +21,13 @@ MAX_KEY_LENGTH = 200
 def key_text(pk: Mapping[str, Value]) -> str:
     """A row's identity: its `pk` as compact JSON, in which 1.0 is 1, as it is to SQLite."""
     return "{" + ",".join([f"{json_text(name)}:{_key_part(pk[name])}" for name in sorted(pk)]) + "}"
+
+
+def key_texts(columns: Mapping[str, Sequence[Value]]) -> list[str]:
+    """Return the `key_text` of many rows, whose keys are given by column."""
+    names = sorted(columns)
+    template = "{" + ",".join([json_text(name).replace("%", "%%") + ":%s" for name in names]) + "}"
+    return [template % parts for parts in zip(*[_key_parts(columns[name]) for name in names])]
 
 
 def parse_key(key: str) -> dict[str, Value]:
@@ -41,6 +49,14 @@ def is_key(text: str) -> bool:
 def mirror_key(key: str) -> str:
     """Return the mirror's `_key` for a key: the key itself, or `#` and its SHA-256 if long."""
     return key if len(key) <= MAX_KEY_LENGTH else f"#{hashlib.sha256(key.encode()).hexdigest()}"
+
+
+def _key_parts(values: Sequence[Any]) -> Iterable[object]:
+    types = set(map(type, values))
+    if types == {int}:
+        return values
+    is_plain_text = types == {str} and not is_unsafe("".join(values))
+    return map(json_text if is_plain_text else _key_part, values)
 
 
 def _key_part(value: Value) -> str:

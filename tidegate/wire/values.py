@@ -6,6 +6,10 @@ import base64
 import json
 import math
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
 from typing import Any, Union
 
 Value = Union[int, float, str, bytes, None]
@@ -13,6 +17,8 @@ Value = Union[int, float, str, bytes, None]
 
 _UNSAFE_TEXT = re.compile("[\0\udc80-\udcff]")
 json_text = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
+# JSON escapes a line break inside a string, so these lines are a list's items.
+_json_lines = json.JSONEncoder(separators=("\n", ":"), ensure_ascii=False, allow_nan=False).encode
 
 
 def decode_text(raw: bytes) -> str:
@@ -61,6 +67,27 @@ def from_wire(wire: Any) -> Value:
 def dumps(document: Any) -> bytes:
     """Encode as compact JSON in UTF-8."""
     return json_text(document).encode()
+
+
+def dump_rows(names: Sequence[str], rows: Sequence[Sequence[Value]]) -> list[bytes]:
+    """Encode each row as a JSON object of wire values. Each needs one value for each name."""
+    if not (names and rows):
+        return [b"{}"] * len(rows)
+    texts = _wire_lines(list(chain.from_iterable(rows))).split(b"\n")
+    return (b"\n".join([_row_template(tuple(names))] * len(rows)) % tuple(texts)).split(b"\n")
+
+
+def _wire_lines(values: list[Value]) -> bytes:
+    """Return the JSON of each value on a line. Most need no tag, and so no call of `to_wire`."""
+    with suppress(TypeError, ValueError):  # A BLOB, an infinity or invalid UTF-8.
+        if b"\\u0000" not in (lines := _json_lines(values)[1:-1].encode()):
+            return lines
+    return _json_lines(list(map(to_wire, values)))[1:-1].encode()
+
+
+@lru_cache(maxsize=256)
+def _row_template(names: tuple[str, ...]) -> bytes:
+    return b"{%s}" % b",".join([dumps(name).replace(b"%", b"%%") + b":%s" for name in names])
 
 
 def _base64(raw: bytes) -> str:

@@ -11,6 +11,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Optional, Union
 
 from tidegate.wire.values import Value, from_wire, to_wire
@@ -18,6 +19,7 @@ from tidegate.wire.values import Value, from_wire, to_wire
 from ..errors import Behind
 from ..queue.continuity import SAME, UNKNOWN, worst
 from ..queue.lineage import LocalLineage
+from ..queue.pages import observe_rows
 from ..settings.config import Config
 from ..settings.selection import Chosen
 from ..sqlite import journal
@@ -220,7 +222,10 @@ class Capture:
         return has_more
 
     def scan(self, now: float, size: int, *, hurry: bool) -> bool:
-        """Read about `size` bytes of a snapshot or comparison. Returns whether there was one."""
+        """Go on with a snapshot or comparison, if any, and queue about `size` bytes at most.
+
+        Returns whether there was one.
+        """
         lineage, self._scan_bytes = self.lineage, min(size, self._read_bytes)
         if lineage.progress.snapshot_due or (self._changes and self._changes.behind):
             return False
@@ -249,23 +254,28 @@ class Capture:
     def observe(self, key: str, row: Row | None, *, force: bool = False) -> None:
         """Queue a row that was just read, if it has changed. None is a deleted row."""
         self.lineage.observe(key, row, self.max_payload, force=force)
-        if row and not self._has_blobs:
-            self._has_blobs = bytes in map(type, row.values)
+        self._note_blobs([row] if row else [])
         if self._changes:
             self._changes.note_row(key, row)
 
     def observe_page(
-        self, after: list[Value], size: int = 0
+        self, after: list[Value], size: float = math.inf
     ) -> tuple[list[Row], list[Value] | None]:
-        """Read a page of rows and queue those that changed.
+        """Read a page of rows and queue those that changed. It ends early at `size` bytes of those.
 
         Returns the rows, and the place to continue from, which is None at the end of the table.
         """
-        connection = self.database.connection
+        connection, room = self.database.connection, self._read_bytes
+        if self.in_snapshot:  # Every row is queued. A comparison passes over most.
+            room = int(min(room, size))
         with self._reading():
-            rows, ended = self.reader.page(connection, after, READ_ROWS, size or self._read_bytes)
-        for row in rows:
-            self.observe(row.key, row)
+            rows, ended = self.reader.page(connection, after, READ_ROWS, room)
+        if (count := observe_rows(self.lineage, rows, self.max_payload, size)) < len(rows):
+            rows, ended = rows[:count], False
+        self._note_blobs(rows)
+        if changes := self._changes:
+            for row in rows:
+                changes.note_row(row.key, row)
         return rows, None if ended else list(rows[-1].place)
 
     def refresh_row(self, key: str, *, force: bool) -> Row | None:
@@ -274,6 +284,10 @@ class Capture:
             row = self.reader.find(self.database.connection, key)
         self.observe(key, row, force=force)
         return row
+
+    def _note_blobs(self, rows: list[Row]) -> None:
+        values = chain.from_iterable([row.values for row in rows])
+        self._has_blobs = self._has_blobs or bytes in set(map(type, values))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -353,7 +367,7 @@ class Capture:
             self.database.connection,
         )
         with self._reading():
-            missing = [key for key in keys if not self.reader.has(connection, key)]
+            missing = self.reader.missing(connection, keys)
         for key in missing:
             self.observe(key, None)
         return keys[-1] if len(keys) == READ_ROWS else None

@@ -29,6 +29,8 @@ _IMPLIED = ("format_version", "capture_strategy", "batch_id", "first_commit_seq"
 _ROW_FIELDS = 4
 # A part of this size or more compresses better with a Huffman table of its own.
 _OWN_BLOCK_BYTES = 600
+# On columns, level 9 takes nearly three times as long, and saves about one byte in a thousand.
+_LEVEL = 7
 
 
 class ColumnBatch(NamedTuple):
@@ -74,7 +76,7 @@ def to_columns(queued: Batch) -> ColumnBatch | None:
 
 def pack_batches(batches: Sequence[ColumnBatch], known: Iterable[int]) -> bytes:
     """Make one message of the batches. Those with a `known` handle go without their heading."""
-    deflater = zlib.compressobj(9, zlib.DEFLATED, -zlib.MAX_WBITS)
+    deflater = zlib.compressobj(_LEVEL, zlib.DEFLATED, -zlib.MAX_WBITS)
     known, size, parts = set(known), 0, []
     for number, batch in enumerate(batches):
         first = b"%d" % batch.handle if batch.handle in known else batch.heading
@@ -90,8 +92,10 @@ def pack_batches(batches: Sequence[ColumnBatch], known: Iterable[int]) -> bytes:
 def _are_regular(rows: list[Any], upserts: list[Any], names: list[str], key: list[str]) -> bool:
     """Return whether the rows hold nothing but the heading's columns and key."""
     shapes, columns = [{*key, ROWID}, {*key} or {ROWID}], set(names)
-    return all(row.keys() == columns for row in upserts) and all(
-        len(row) == _ROW_FIELDS and row["pk"].keys() in shapes for row in rows
+    return (
+        all({*each} == columns for each in set(map(tuple, upserts)))
+        and set(map(len, rows)) <= {_ROW_FIELDS}
+        and all({*each} in shapes for each in {tuple(row["pk"]) for row in rows})
     )
 
 

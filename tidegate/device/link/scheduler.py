@@ -10,7 +10,7 @@ import math
 from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 from tidegate.wire.stamps import pack_stamps
@@ -249,9 +249,11 @@ def _record_fields(lineage: LocalLineage, part: Part, changes: list[Queued]) -> 
         return {}
     # Once a snapshot is complete, an update can only be to the row that the mirror has.
     is_settled = 0 < part.complete_at < changes[0].seq
-    ops = [each.op for each in changes]
-    stamps = [0 if is_settled and op == "update" else each.stamp for op, each in zip(ops, changes)]
-    fields = pack_stamps(stamps, [op == "delete" for op in ops])
+    fields: dict[str, object] = {}
+    if any(each.stamp for each in changes):
+        ops = [each.op for each in changes]
+        stamps = [0 if is_settled and op == "update" else e.stamp for op, e in zip(ops, changes)]
+        fields = pack_stamps(stamps, [op == "delete" for op in ops])
     now = int(lineage.timeline.seconds)
     ages = [0 if each.seen is None else max(now - each.seen, 0) for each in changes]
     if max(ages) >= _MIN_AGE_SECONDS:
@@ -265,17 +267,17 @@ def _unsent_changes(
     lineage: LocalLineage, part: Part, size: int, room: int, extra: int
 ) -> list[Queued]:
     """Return the next changes: about `size` bytes of rows, within `room` with `extra` for each."""
-    changes: list[Queued] = []
+    changes: list[tuple[int, bytes, int, int | None]] = []
+    last_seq = part.last_seq
     with closing(lineage.queue.read_after(lineage.stream.sent)) as queue:
-        for change in map(Queued._make, queue):
-            is_full = changes and (len(change.body) > min(size, room) or not change.body)
-            if is_full or change.seq > part.last_seq:
+        for change in islice(queue, BATCH_ROWS):
+            seq, length = change[0], len(change[1])
+            if seq > last_seq or (changes and (length > size or length > room or not length)):
                 break
+            if not changes:
+                ends = part.complete_at, lineage.queue.scanned_run(seq)[1]
             changes.append(change)
-            size, room = size - len(change.body) - 1, room - len(change.body) - extra
-            if len(changes) == 1:
-                run_end = lineage.queue.scanned_run(change.seq)[1]
-            is_last = change.seq in (part.complete_at, run_end) or not change.body
-            if is_last or len(changes) == BATCH_ROWS:
+            size, room = size - length - 1, room - length - extra
+            if seq in ends or not length:
                 break
-    return changes
+    return list(map(Queued._make, changes))

@@ -5,6 +5,8 @@ A key is *due* if its row has changed. Otherwise it only holds a birth for the s
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from .record import CaptureRecord
 from .state import State
 
@@ -17,6 +19,7 @@ class ChangedRows:
 
     def __init__(self, state: State, lineage_id: int, record: CaptureRecord) -> None:
         self._run, self._id, self._record = state.run, lineage_id, record
+        self._state = state
 
     def get(self, key: str) -> tuple[int, int | None] | None:
         """Return a key's birth, or 0, and the entry since which it is due, if it is."""
@@ -24,6 +27,12 @@ class ChangedRows:
             return None
         found: tuple[int, int | None] | None = self._run("changed_row", self._id, key).fetchone()
         return found
+
+    def among(self, keys: Sequence[str]) -> set[str]:
+        """Return those of the keys that are marked."""
+        if not self._record.marked_rows:
+            return set()
+        return {key for (key,) in self._state.fetch_by_keys("marked_keys", self._id, keys)}
 
     def put(self, key: str, born: int, due: int | None, was: tuple[int, int | None] | None) -> None:
         """Mark a key. `was` is what `get` gave for it."""

@@ -6,6 +6,8 @@ import os
 import sqlite3
 import time
 import uuid
+from collections.abc import Sequence
+from itertools import count, repeat
 from typing import NamedTuple
 
 from .record import CaptureRecord
@@ -42,6 +44,7 @@ class ChangeQueue:
 
     def __init__(self, state: State, lineage_id: int, progress: Progress, record: CaptureRecord):
         self._run, self._id, self._progress, self._record = state.run, lineage_id, progress, record
+        self._state = state
 
     def read_after(self, seq: int) -> sqlite3.Cursor:
         """Return the fields of each later `Queued`, in order. Close the cursor."""
@@ -55,6 +58,15 @@ class ChangeQueue:
         """Queue a change under the next number."""
         self._progress.queued += 1
         self.put(self._progress.queued, body, stamp, seen)
+
+    def extend(self, bodies: Sequence[bytes], stamp: int, seen: int) -> None:
+        """Queue changes under the next numbers."""
+        seqs = count(self._progress.queued + 1)
+        rows = zip(repeat(self._id), seqs, bodies, repeat(stamp), repeat(seen))
+        self._state.run_many("enqueue", rows)
+        self._progress.queued += len(bodies)
+        self._record.buffered_rows += len(bodies)
+        self._record.buffered_bytes += sum(map(len, bodies))
 
     def put(self, seq: int, body: bytes, stamp: int = 0, seen: int | None = None) -> None:
         self._run("enqueue", self._id, seq, body, stamp, seen)
@@ -84,12 +96,12 @@ class ChangeQueue:
         self._subtract(self._run("remove_marker", self._id, seq).rowcount, 0)
 
     def mark_scanned(self, seq: int) -> None:
-        """Note that the newest change came from a scan, and not from the journal of changes."""
-        runs = self._record.scanned
+        """Note that the changes from `seq` on came from a scan, and not the journal of changes."""
+        runs, last = self._record.scanned, self._progress.queued
         if runs and runs[-1][1] == seq - 1:
-            self._record.scanned = [*runs[:-1], [runs[-1][0], seq]]
+            self._record.scanned = [*runs[:-1], [runs[-1][0], last]]
         else:
-            self._record.scanned = [*runs, [seq, seq]]
+            self._record.scanned = [*runs, [seq, last]]
 
     def scanned_run(self, seq: int) -> tuple[bool, int | None]:
         """Return whether a change came from a scan, and where the run of such changes ends.

@@ -6,11 +6,14 @@ has not changed. In the state file, their table is called `ledger`.
 
 from __future__ import annotations
 
-import hashlib
+import struct
+from collections.abc import Sequence
+from hashlib import blake2b
+from itertools import count, repeat
 from typing import NamedTuple
 
 from tidegate.wire.keys import MAX_KEY_LENGTH, mirror_key
-from tidegate.wire.values import dumps, to_wire
+from tidegate.wire.values import dump_rows
 
 from ..sqlite.rows import Row
 from .record import CaptureRecord
@@ -30,6 +33,9 @@ class SentRows:
 
     def __init__(self, state: State, lineage_id: int, record: CaptureRecord) -> None:
         self._run, self._id, self._record = state.run, lineage_id, record
+        self._state = state
+        # Every poll asks each table for its oversized rows, and nearly always there are none.
+        self._may_have_oversized = True
 
     @property
     def count(self) -> int:
@@ -39,15 +45,23 @@ class SentRows:
         entry = self._run("sent_row", self._id, key).fetchone()
         return entry and SentRow(*entry)
 
+    def digests(self, keys: Sequence[str]) -> dict[str, int | None]:
+        """Return the digest of each of these keys that was sent."""
+        return dict(self._state.fetch_by_keys("sent_digests", self._id, keys))
+
     def has_key(self, key: str) -> bool:
         return self.get(key) is not None
 
     def keys_after(self, after: str, limit: int) -> list[str]:
-        return [key for (key,) in self._run("sent_keys", self._id, after, limit)]
+        return [key for (key,) in self._run("sent_keys", self._id, after, limit).fetchall()]
 
     def oversized_keys(self) -> list[str]:
         """Return the keys of a few of the rows that were too large to send."""
-        return [key for (key,) in self._run("oversized_keys", self._id)]
+        if not self._may_have_oversized:
+            return []
+        keys = [key for (key,) in self._run("oversized_keys", self._id)]
+        self._may_have_oversized = bool(keys)
+        return keys
 
     def whole_keys(self, shortened: set[str]) -> dict[str, str]:
         """Map keys that the mirror has shortened to the whole keys, where those are known."""
@@ -65,18 +79,37 @@ class SentRows:
         return default if oldest is None else int(oldest)
 
     def encode(self, row: Row) -> tuple[bytes, int]:
-        """Return a row's JSON and its digest. A column that was added as NULL changes no digest."""
-        columns, added = self._record.columns, self._record.added_columns
-        values = dict(zip(columns, map(to_wire, row.values)))
-        body = digested = dumps(values)
-        if added and (empty := [n for n in columns[-added:] if values.get(n) is None]):
-            digested = dumps({name: value for name, value in values.items() if name not in empty})
-        digest = hashlib.blake2b(digested, digest_size=8).digest()
-        return body, int.from_bytes(digest, "big", signed=True)
+        """Return a row's JSON and its digest."""
+        (body,), (digest,) = self.encode_all([row])
+        return body, digest
+
+    def encode_all(self, rows: Sequence[Row]) -> tuple[list[bytes], Sequence[int]]:
+        """Return each row's JSON and digest. A column that was added as NULL changes no digest."""
+        columns, values = self._record.columns, [row.values for row in rows]
+        always = len(columns) - self._record.added_columns
+        if values and len(values[0]) != len(columns):  # A change of schema is not taken up yet.
+            columns, values = columns[: len(values[0])], [each[: len(columns)] for each in values]
+        bodies = dump_rows(columns, values)
+        digested = list(bodies)
+        for index, each in enumerate(values) if always < len(columns) else ():
+            if None in each[always:]:
+                kept = [n for n, value in enumerate(each) if n < always or value is not None]
+                (digested[index],) = dump_rows(
+                    [columns[n] for n in kept], [[each[n] for n in kept]]
+                )
+        digests = b"".join([blake2b(each, digest_size=8).digest() for each in digested])
+        return bodies, struct.unpack(f">{len(rows)}q", digests)
 
     def put(self, key: str, entry: SentRow, *, is_new: bool) -> None:
         self._run("put_sent_row", self._id, key, *entry)
         self._record.ledger_rows += is_new
+        self._may_have_oversized |= entry.digest is None
+
+    def add_all(self, keys: Sequence[str], digests: Sequence[int], first: int, born: int) -> None:
+        """Add new keys, whose changes have the numbers from `first` on."""
+        rows = zip(repeat(self._id), keys, digests, count(first), repeat(born))
+        self._state.run_many("put_sent_row", rows)
+        self._record.ledger_rows += len(keys)
 
     def remove(self, key: str) -> None:
         """Remove a key, which must be present."""
@@ -89,4 +122,5 @@ class SentRows:
 
     def mark_oversized(self, seq: int) -> bool:
         """Mark a change's row as too large. Returns False if the row has changed again since."""
+        self._may_have_oversized = True
         return bool(self._run("mark_oversized", self._id, seq).rowcount)

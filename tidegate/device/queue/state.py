@@ -16,10 +16,10 @@ import re
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tidegate.files import make_folder, write_durably
 
@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 _APPLICATION_ID = int.from_bytes(b"TdGt", "big")
 _MEMORY_VERSION = 1
+# Fewer than the 999 parameters that a statement may have before SQLite 3.32.
+_KEYS_AT_ONCE = 512
 # How SQLite words the damage that it does not class as corruption.
 _DAMAGE = re.compile("unsupported file format|Could not decode")
 
@@ -38,6 +40,8 @@ _QUERIES = dict(zip(_parts[1::2], _parts[2::2]))
 
 # `create` makes format 1, and the query `upgrade_N` turns format N - 1 into format N.
 FORMAT_VERSION = 1 + sum(name.startswith("upgrade_") for name in _QUERIES)
+
+T = TypeVar("T")
 
 
 class StateError(DeviceError):
@@ -64,8 +68,11 @@ class _Cursor(sqlite3.Cursor):
     path: Path
 
     def __next__(self) -> Any:
-        try:
-            return super().__next__()
+        return self._fetch(super().__next__)
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        try:  # A loop is much faster without a call of `__next__` above for each row.
+            yield from iter(super().__next__, None)
         except sqlite3.Error as error:
             raise _explain(self.path, error) from None
 
@@ -73,7 +80,16 @@ class _Cursor(sqlite3.Cursor):
         return next(self, None)
 
     def fetchall(self) -> list[Any]:
-        return list(self)
+        return self._fetch(super().fetchall)
+
+    def fetchmany(self, size: int | None = 1) -> list[Any]:
+        return self._fetch(super().fetchmany, size)
+
+    def _fetch(self, method: Callable[..., T], *arguments: object) -> T:
+        try:
+            return method(*arguments)
+        except sqlite3.Error as error:
+            raise _explain(self.path, error) from None
 
 
 class State:
@@ -135,6 +151,10 @@ class State:
         with self.decoding():
             for (text,) in self.run("all_json"):
                 json.loads(text)
+            keys = self.run("all_keys")
+            while some := keys.fetchmany(_KEYS_AT_ONCE):
+                if len(json.loads(f"[{','.join([key for (key,) in some])}]")) != len(some):
+                    raise ValueError("a key is not one JSON value")
 
     @contextmanager
     def decoding(self) -> Iterator[None]:
@@ -146,10 +166,29 @@ class State:
 
     def run(self, query: str, *parameters: Any) -> sqlite3.Cursor:
         """Execute a named query of state.sql."""
+        return self._execute(_Cursor.execute, _QUERIES[query], parameters)
+
+    def run_many(self, query: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Execute a named query once for each row of parameters."""
+        self._execute(_Cursor.executemany, _QUERIES[query], rows)
+
+    def fetch_by_keys(self, query: str, lineage_id: int, keys: Sequence[str]) -> list[Any]:
+        """Return the rows of a named query in which `IN (?)` stands for all of these keys."""
+        found = []
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            some = list(keys[start : start + _KEYS_AT_ONCE])
+            # Padded to one of a few lengths, so that the statement is seldom compiled.
+            count = 1 << (len(some) - 1).bit_length()
+            sql = _QUERIES[query].replace("IN (?)", f"IN (?{',?' * (count - 1)})")
+            bound = [lineage_id, *some, *some[-1:] * (count - len(some))]
+            found += self._execute(_Cursor.execute, sql, bound).fetchall()
+        return found
+
+    def _execute(self, method: Callable[..., _Cursor], sql: str, bound: object) -> _Cursor:
         try:
             cursor = (self._connection or self.open()).cursor(_Cursor)
             cursor.path = self.path
-            return cursor.execute(_QUERIES[query], parameters)
+            return method(cursor, sql, bound)
         except sqlite3.Error as error:
             raise _explain(self.path, error) from None
 

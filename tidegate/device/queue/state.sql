@@ -67,9 +67,10 @@ SELECT name, sql FROM sqlite_master;
 -- name: all_json
 -- SQLite's own check does not look inside values.
 SELECT value FROM notes
-UNION ALL SELECT body FROM queue WHERE length(body) > 0
-UNION ALL SELECT key FROM ledger
-UNION ALL SELECT key FROM changed;
+UNION ALL SELECT body FROM queue WHERE length(body) > 0;
+
+-- name: all_keys
+SELECT key FROM ledger UNION ALL SELECT key FROM changed;
 
 -- name: note
 SELECT value FROM notes WHERE name = ?;
@@ -116,6 +117,9 @@ DELETE FROM queue WHERE lineage = ? AND seq = ? AND length(body) = 0;
 -- name: sent_row
 SELECT digest, seq, born FROM ledger WHERE lineage = ? AND key = ?;
 
+-- name: sent_digests
+SELECT key, digest FROM ledger WHERE lineage = ? AND key IN (?);
+
 -- name: sent_keys
 SELECT key FROM ledger WHERE lineage = ? AND key > ? ORDER BY key LIMIT ?;
 
@@ -151,6 +155,9 @@ DELETE FROM unique_values WHERE lineage = ?;
 
 -- name: changed_row
 SELECT born, due FROM changed WHERE lineage = ? AND key = ?;
+
+-- name: marked_keys
+SELECT key FROM changed WHERE lineage = ? AND key IN (?);
 
 -- name: put_changed_row
 REPLACE INTO changed VALUES (?, ?, ?, ?);

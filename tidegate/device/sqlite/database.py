@@ -22,6 +22,8 @@ from .paths import PathWatch
 from .permissions import may_create_log, pin_log
 
 _BUSY_TIMEOUT_MS = 250
+# Of one statement, before SQLite 3.32.
+MAX_PARAMETERS = 999
 
 
 def quote(name: str) -> str:
@@ -84,7 +86,7 @@ class Database:
         number = self.connection.execute("PRAGMA schema_version").fetchone()[0]
         if self._version is None or self._version[0] != number:
             # A file that is restored in place may reach the same number with another schema.
-            schema = self.connection.execute("SELECT sql FROM sqlite_master")
+            schema = self.connection.execute("SELECT CAST(sql AS BLOB) FROM sqlite_master")
             self._version = number, hash((self._inode, *map(hash, schema)))
         return self._version
 

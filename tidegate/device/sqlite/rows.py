@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import chain, repeat
+from operator import length_hint
 from typing import NamedTuple
 
-from tidegate.wire.keys import ROWID, key_text, parse_key
+from tidegate.wire.keys import ROWID, key_text, key_texts, parse_key
 from tidegate.wire.values import Value, encode_text, is_unsafe
 
 from .catalog import KeyPart, Table
-from .database import quote
+from .database import MAX_PARAMETERS, quote
 
 ROW_OVERHEAD = 50
 
 # Selected in place of a value that could never be sent, so that it is not copied into memory.
 _TOO_LARGE = os.urandom(16)
+_KEYS_PER_QUERY = 256
 
 
 class Row(NamedTuple):
@@ -83,16 +87,22 @@ class Reader:
         self, connection: sqlite3.Connection, after: Sequence[Value], rows: int, size: int
     ) -> tuple[list[Row], bool]:
         """The rows after a place, up to a count or a size, and whether the table ends there."""
-        found = []
-        for where, bound in self._ranges_after(after):
-            sql = f"{self._select_rows} WHERE {where} {self._order_by(bound)} LIMIT {rows}"
-            with closing(connection.execute(sql, bound)) as cursor:
-                for raw in cursor:
-                    found.append(self._row(raw))
-                    size -= found[-1].size
-                    if size <= 0 or len(found) >= rows:
-                        return found, False
-        return found, True
+        lossless, connection.text_factory = connection.text_factory, str
+        try:  # Python's own decoder is much faster, but raises on invalid UTF-8.
+            return self._page(connection, after, rows, size)
+        except sqlite3.OperationalError as error:
+            if not str(error).startswith("Could not decode"):
+                raise
+        except UnicodeDecodeError:
+            pass
+        finally:
+            connection.text_factory = lossless
+        return self._page(connection, after, rows, size)
+
+    def missing(self, connection: sqlite3.Connection, keys: Sequence[str]) -> list[str]:
+        """Return those of the keys that no row has."""
+        found = set(self._keys(self._look_up(connection, keys)))
+        return [key for key in keys if key not in found and not self.has(connection, key)]
 
     def count_more(self, connection: sqlite3.Connection, count: RowCount, limit: int) -> RowCount:
         """Count up to `limit` more rows."""
@@ -105,6 +115,59 @@ class Reader:
             query = f"SELECT count(1){self._from} WHERE {where}"
             counted += connection.execute(query, bound).fetchone()[0]
         return RowCount(count.rows + counted, None)
+
+    def _page(
+        self, connection: sqlite3.Connection, after: Sequence[Value], rows: int, size: int
+    ) -> tuple[list[Row], bool]:
+        found, (identity, order) = [], self._splits
+        # A row's size is needed before its key is written, so this stands in for the key's text.
+        overhead = _overhead(self.key([1000] * identity), len(self.columns))
+        sizes, has_ended = [], True
+        for where, bound in self._ranges_after(after):
+            sql = f"{self._select_rows} WHERE {where} {self._order_by(bound)} LIMIT {rows}"
+            with closing(connection.execute(sql, bound)) as cursor:
+                for raw in cursor:
+                    found.append(raw)
+                    sizes.append(weight := sum(map(length_hint, raw), overhead))
+                    size -= weight
+                    if size <= 0 or len(found) >= rows:
+                        has_ended = False
+                        break
+            if not has_ended:
+                break
+        values, places = [raw[order:] for raw in found], [raw[identity:order] for raw in found]
+        fields = zip(self._keys(found), values, places, sizes)
+        return list(map(tuple.__new__, repeat(Row), fields)), has_ended
+
+    def _keys(self, found: Sequence[tuple[Value, ...]]) -> list[str]:
+        """Return the `key` of each of these rows, which begin with their `identity` columns."""
+        identity = self._splits[0]
+        columns = [[raw[index] for raw in found] for index in range(identity)]
+        if not self._key_names:
+            return key_texts({ROWID: columns[-1]})
+        if self.table.rowid and any(None in column for column in columns):
+            return [self.key(raw[:identity]) for raw in found]
+        return key_texts(dict(zip(self._key_names, columns)))
+
+    def _look_up(
+        self, connection: sqlite3.Connection, keys: Sequence[str]
+    ) -> list[tuple[Value, ...]]:
+        """Return the `identity` of rows that may have these keys. It passes over tagged keys."""
+        parts = self.table.key or (KeyPart(self.table.rowid or ""),)
+        pks = json.loads(f"[{','.join(keys)}]")
+        columns = [[pk.get(name) for pk in pks] for name in self._key_names or [ROWID]]
+        bound = [None if type(v) is dict else v for v in chain.from_iterable(zip(*columns))]
+        selected = ", ".join(f"t.{quote(name)}" for name in self.table.identity)
+        # The plus sign keeps SQLite from converting the column, which would rule out its index.
+        on = " AND ".join(f"t.{_collated(p)} = +k.column{n}" for n, p in enumerate(parts, 1))
+        width, found = len(parts), []
+        step = width * min(_KEYS_PER_QUERY, MAX_PARAMETERS // width)
+        for start in range(0, len(bound), step) if step else ():
+            some = bound[start : start + step]
+            marks = ", ".join([f"({', '.join('?' * width)})"] * (len(some) // width))
+            join = f"(VALUES {marks}) AS k CROSS JOIN {quote(self.table.name)} AS t ON {on}"
+            found += connection.execute(f"SELECT {selected} FROM {join}", some).fetchall()
+        return found
 
     def _order_by(self, bound: Sequence[Value]) -> str:
         return "ORDER BY " + ", ".join(
@@ -139,13 +202,19 @@ class Reader:
 
 
 def make_row(key: str, values: tuple[Value, ...], place: tuple[Value, ...] = ()) -> Row:
-    content = sum([len(value) for value in values if isinstance(value, (str, bytes))])
-    return Row(key, values, place, ROW_OVERHEAD + len(key) + 16 * len(values) + content)
+    # The length hint of a number or of NULL is 0.
+    return Row(key, values, place, sum(map(length_hint, values), _overhead(key, len(values))))
+
+
+def _overhead(key: str, columns: int) -> int:
+    return ROW_OVERHEAD + len(key) + 16 * columns
 
 
 def select_bounded(column: str, largest: int) -> str:
     """Return SQL that selects a column, or marks its row as too large."""
-    return f"CASE WHEN length({column}) > {largest} THEN x'{_TOO_LARGE.hex()}' ELSE {column} END"
+    # Numbers sort before all text. To give a number's length, SQLite would write it out.
+    is_large = f"{column} COLLATE BINARY >= '' AND length({column}) > {largest}"
+    return f"CASE WHEN {is_large} THEN x'{_TOO_LARGE.hex()}' ELSE {column} END"
 
 
 def _collated(part: KeyPart) -> str:
