@@ -152,7 +152,8 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
     again.disconnect()
     source.call("DELETE", f"/sources/{purged.name}", purge=True)
     source.call("DELETE", f"/sources/{deleted.name}")
-    source.set_policy(messages_per_second=1000)
+    excluded = {"labels": {"site=north": {"exclude_tables": ["cards"]}}, "flush_interval": 2}
+    source.set_policy(messages_per_second=1000, agent=excluded)
     hashes = query(rig, "SELECT password_hash FROM tidegate.devices WHERE password_hash > ''")
     forgotten = new_source()
     forgotten.device().send("t", [ROW])
@@ -181,6 +182,8 @@ def test_every_kind_holds_through_a_restore(rig, new_source, backup):
 
     assert (first_answer(source, token), first_answer(source, child)) == (401, 401)
     assert enrol(source, leaked, "other", "c").status_code == 403
+    assert source.call("GET", f"/sources/{source.name}/policy")["agent"] == excluded
+    assert source.call("GET", f"/sources/{source.name}/publications/_settings")["releases"]
     assert source.call("GET", webhook)["format"] == "alertmanager"
     assert enrol(source, once, "other", "c").status_code == 403
     assert "was erased" in source.api.post("/config/apply", json=exported).text

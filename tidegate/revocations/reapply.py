@@ -27,9 +27,11 @@ from tidegate.lineages import store as lineages
 from tidegate.lineages.removal import remove_device_rows, remove_lineages
 from tidegate.lineages.store import LineageFilter
 from tidegate.notifications import store as webhooks
+from tidegate.publications.built_in import publish_settings
 from tidegate.revocations import store as record
 from tidegate.revocations.rules import Entry
 from tidegate.sources import store as sources
+from tidegate.sources.agent_policy import AgentPolicy
 from tidegate.sources.purge import begin_purge, running_purge
 
 _SQL = load_queries(__name__)
@@ -145,6 +147,14 @@ def _set_webhook(connection: Connection, entry: Entry, source: str, facts: Facts
         webhooks.delete(connection, source_id)
 
 
+def _set_agents(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    """Set the agents as they were, or they would send again what was excluded."""
+    found = sources.get_source(connection, source)
+    agent = AgentPolicy.model_validate(facts["agent"]) if facts["agent"] else None
+    sources.set_policy(connection, found, found.policy.model_copy(update={"agent": agent}))
+    publish_settings(connection, found.id, agent)
+
+
 def _finish_jobs(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
     """Finish the jobs that the backup caught half done, before anybody sees their rows."""
     finish_now(connection, sources.get_source(connection, source, deleted=True).id)
@@ -165,5 +175,6 @@ STEPS: dict[str, Callable[[Connection, Entry, str, Facts], None]] = {
     "rows.readmit": _readmit_rows,
     "webhook.set": _set_webhook,
     "webhook.delete": _set_webhook,
+    "settings.change": _set_agents,
     "job.finish": _finish_jobs,
 }

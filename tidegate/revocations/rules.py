@@ -78,7 +78,7 @@ def _overtakes(later: Entry, lost: Entry) -> bool:
     kind, later_kind = (each.action.partition(".")[0] for each in (lost, later))
     if kind.endswith("token"):  # A digest names one token for ever.
         return False
-    if later.action == "source.create" or kind == later_kind == "webhook":
+    if later.action == "source.create" or (kind == later_kind and kind in ("webhook", "settings")):
         return True
     if not (later.facts and lost.facts):
         return False

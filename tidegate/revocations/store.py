@@ -44,6 +44,7 @@ FACTS = {
     "rows.readmit": "rows_facts",
     "webhook.set": "webhook_facts",
     "webhook.delete": "webhook_facts",
+    "settings.change": "settings_facts",
     "job.finish": "job_facts",
 }
 """The actions that last through a restore, each with the query that gives its facts."""
@@ -70,7 +71,7 @@ def add(
     values = {"actor": actor, "action": action, "source": source, "subject": subject, "facts": None}
     if action in FACTS:
         ((facts,),) = connection.execute(_SQL[FACTS[action]], values | {"detail": as_json(detail)})
-        values["facts"] = as_json(facts)
+        values["facts"] = None if facts is None else as_json(facts)
     elif action.startswith("review."):  # Its number means nothing in a restored database.
         subject = str(detail["source_table"])
     connection.execute(_SQL["add"], values | {"subject": storable(subject)})

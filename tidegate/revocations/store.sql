@@ -53,6 +53,12 @@ SELECT jsonb_build_object('webhook', (
     SELECT jsonb_build_object('sealed', sealed, 'host', host, 'format', format)
     FROM tidegate.webhooks w JOIN tidegate.sources s ON s.id = w.source_id WHERE s.name = %(source)s));
 
+-- name: settings_facts
+-- Settings that are too large for a record of Kafka's are only reported as forgotten.
+SELECT CASE WHEN coalesce(octet_length(policy ->> 'agent'), 0) < 500000
+            THEN jsonb_build_object('agent', policy -> 'agent') END
+FROM tidegate.sources WHERE name = %(source)s;
+
 -- name: job_facts
 SELECT %(detail)s::jsonb;
 

@@ -68,3 +68,14 @@ class AgentPolicy(AgentSettings):
     def layers_for(self, device: str, labels: Mapping[str, str]) -> list[dict[str, Any]]:
         found = [by_value.get(labels.get(key, "")) for key, by_value in self.by_label().items()]
         return [each.layer() for each in (self, *found, (self.devices or {}).get(device)) if each]
+
+
+def has_exclusions(policy: AgentPolicy | None) -> bool:
+    if policy is None:
+        return False
+    layers = [policy, *(policy.labels or {}).values(), *(policy.devices or {}).values()]
+    return any(
+        each.exclude_tables or any(t and t.exclude_columns for t in (each.tables or {}).values())
+        for each in layers
+        if each
+    )

@@ -30,9 +30,11 @@ from tidegate.lineages.removal import remove_device_rows, remove_lineages
 from tidegate.publications.built_in import publish_settings
 from tidegate.publications.service import delete_publications
 from tidegate.retention.service import RetentionPreview, settle_retentions
+from tidegate.revocations import store as record
 from tidegate.row_events.service import follow_policy
 from tidegate.settings import Settings
 from tidegate.sources import store as sources
+from tidegate.sources.agent_policy import has_exclusions
 from tidegate.sources.purge import begin_purge, running_purge
 from tidegate.sources.rules import Policy
 from tidegate.sources.store import Source
@@ -82,6 +84,8 @@ class Provisioning:
                 self.audit("policy.change", name, name, **changes)
                 if "agent" in changes:
                     publish_settings(self.connection, source.id, policy.agent)
+                    if has_exclusions(source.policy.agent) or has_exclusions(policy.agent):
+                        record.add(self.connection, self.actor, "settings.change", name, name, {})
                 if "incoming_queue_bytes" in changes:
                     self._cap_queue(replace(source, policy=policy))
         return policy
