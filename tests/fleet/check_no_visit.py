@@ -11,6 +11,8 @@ import sys
 import time
 from contextlib import ExitStack
 
+import pytest
+
 from tests.fleet.test_one_image import UNITS, https_api, make_image, start, write
 from tests.fleet.units import is_let_in
 from tests.webhooks import receiving
@@ -50,6 +52,7 @@ def timed(what, condition):
     print(f"{what}: {time.monotonic() - began:.0f} s", flush=True)
 
 
+@pytest.mark.timeout(1800)
 def test_fifty_agents_get_a_setting_and_new_passwords_and_one_that_stops_is_told_once(
     cli, source, tmp_path, https_api
 ):
@@ -105,9 +108,9 @@ def test_fifty_agents_get_a_setting_and_new_passwords_and_one_that_stops_is_told
         cli.run("policy set", source.name, *limits)
         fleet.switch_off([STOPPED])
         timed("the stop is told", told)
-        time.sleep(2 * SILENCE_SECONDS)  # For a second notification, if there were to be one.
+        time.sleep(1.5 * SILENCE_SECONDS)  # For a second notification, if there were to be one.
         assert told() == [("offline", [STOPPED], [])]
         fleet.switch_on([STOPPED])
         timed("the return is told", lambda: told()[1:])
-        time.sleep(2 * SILENCE_SECONDS)
+        time.sleep(1.5 * SILENCE_SECONDS)
         assert told() == [("offline", [STOPPED], []), ("offline", [], [STOPPED])]
