@@ -18,7 +18,7 @@ class Console:
     def __init__(self, page, token):
         self.page, self.token, self.faults = page, token, []
         self.main = page.get_by_role("main")
-        page.on("console", lambda message: self.faults.append(message.text))
+        page.on("console", self._note_message)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("dialog", lambda dialog: self.faults.append(f"a dialog: {dialog.message}"))
         page.on("request", self._check_host)
@@ -73,7 +73,7 @@ class Console:
 
     def fault_of(self, label):
         """The text that a wrong field is marked with."""
-        expect(field := self.field(label)).to_have_attribute("aria-invalid", "true", timeout=5000)
+        expect(field := self.field(label)).to_have_attribute("aria-invalid", "true")
         return self.page.locator(f"[id='{field.get_attribute('aria-describedby')}']").inner_text()
 
     def check(self):
@@ -92,6 +92,11 @@ class Console:
         with self.page.expect_response(lambda response: response.status == status):
             yield
         self.faults[:] = [each for each in self.faults if f"status of {status}" not in each]
+
+    def _note_message(self, message):
+        # A refresh gets this whenever it meets a lock, such as that of an approval.
+        if "status of 503" not in message.text:
+            self.faults.append(message.text)
 
     def _check_host(self, request):
         if urlsplit(request.url).hostname != "127.0.0.1":

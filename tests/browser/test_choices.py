@@ -120,21 +120,18 @@ def test_a_double_click_acts_once(console, source, device, action, said):
     assert times_done(source, f"lineage.{action}") == 1
 
 
-def test_a_second_click_waits_for_the_first_that_is_still_at_work(console, source, device, db):
-    lineage = start_syncing(source, device)
-    console.open(f"/lineages/{lineage['id']}/pause")
-    blocked = (
-        "SELECT FROM pg_locks, pg_blocking_pids(pid) AS pids WHERE pg_backend_pid() = ANY (pids)"
-    )
+def test_a_second_click_waits_for_the_first_that_is_still_at_work(console, source, db):
+    pump = source.account("pump")["id"]
+    console.open(f"/devices/{source.name}/pump").field("Key").fill("site")
+    console.field("Value").fill("north")
+    blocked = "SELECT FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"
     with db.transaction():
-        db.execute(
-            "SELECT FROM tidegate.edge_table_lineages WHERE id = %s FOR UPDATE", [lineage["id"]]
-        )
-        console.start_sending("Pause")
+        db.execute("SELECT FROM tidegate.devices WHERE id = %s FOR SHARE", [pump])
+        console.start_sending("Set label")
         wait_until(lambda: db.execute(blocked).rowcount, "the first click does not wait")
-        console.click("Pause").shows("Still working")
-    console.shows(f"Held {source.name}/device-1/t")
-    assert times_done(source, "lineage.pause") == 1
+        console.click("Set label").shows("Still working")
+    console.shows("Set the label site", "site=north")
+    assert times_done(source, "device.label") == 1
 
 
 def test_a_dead_letter_is_retried_once(console, source, chained, db):

@@ -31,6 +31,7 @@ def test_the_second_approver_is_told_that_theirs_was_not_applied(open_console, s
 
 
 def test_a_repair_is_refused_before_anything_is_sent_or_else_audited(console, source, gateway, db):
+    source.set_policy(materialization_failure_limit=1)
     gateway.mirror_one_table(5)
     db.execute("DELETE FROM t WHERE id = 3; ALTER TABLE t ADD CONSTRAINT no_3 CHECK (id <> 3)")
     repair(console, source)
