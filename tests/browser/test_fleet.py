@@ -47,7 +47,7 @@ def test_devices_are_searched_filtered_sorted_and_paged_by_address(console, sour
     expect(names).to_have_count(21)
     console.field("Search").fill("GW-11")
     console.field("Label").fill("site=s1")
-    console.click("Filter").shows("5 devices").click("Device").click("Device")
+    console.click("Filter").shows("5 devices").click("Device")
     descending = [f"gw-{n}" for n in (119, 117, 115, 113, 111)]
     expect(names).to_have_text(descending)
     address = console.page.url
@@ -66,7 +66,7 @@ def test_the_overview_leads_from_the_worst_problem_to_its_page(console, source, 
     source.device("other").send("new", rows(1, 2))
     db.execute("ALTER TABLE t ADD CONSTRAINT low CHECK (id < 1)")
     chained.send("t", rows(1, 1))
-    problems = console.main.locator(".finding .badge")
+    problems = console.page.get_by_role("region", name="Needs attention").locator(".badge")
     expect(problems).to_have_text(["Breaker tripped", "In review"])
     console.shows("2 Problem", "Throughput", "Latency", "Bound 50 MB", "Bound 10 MB").check()
     expect(console.main.locator(".chart").first).not_to_contain_text("Peak 0 rows/s")

@@ -43,6 +43,7 @@ def test_an_update_keeps_the_focus_the_scroll_and_what_is_typed(console, source,
     console.page.set_viewport_size({"width": 375, "height": 500})
     console.open(f"/devices/{source.name}/device-1").main.get_by_text("In a terminal").last.click()
     (field := console.field("Key")).fill("half-typ")
+    field.scroll_into_view_if_needed()
     place = field.bounding_box()["y"]
     act(source, lineages[0], "pause", reason="a reason that takes a line or two on a phone")
     console.shows("takes a line or two")
