@@ -26,7 +26,10 @@ from tidegate.local.waiting import wait_until
 from tidegate.testing.source import ScratchSource
 
 ROUNDS, LIMIT_SECONDS = 3, 1.0
-_TYPED = ("/devices?search=d77", "/devices?label=site=site-3", "/lineages?search=site-3")
+_TYPED = (
+    *("/devices?search=d77", "/devices?label=site=site-3", "/lineages?search=site-3"),
+    *("/devices?sort=health", "/devices?sort=last_seen", "/devices?sort=agent_version"),
+)
 _TOLD_APART = ("sort", "range", "status", "action", "health")
 
 
