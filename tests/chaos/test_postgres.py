@@ -9,6 +9,7 @@ from tests.chaos.devices import BaseDevice
 from tests.chaos.fleet import Fleet
 from tests.chaos.records import committed_offsets
 from tests.chaos.rig import CONNECTORS, WORKERS
+from tidegate.agents.publisher import READERS
 from tidegate.db.connections import CONNECTIONS_PER_ROLE
 from tidegate.local.readiness import why_not_ready
 from tidegate.local.waiting import wait_until
@@ -39,8 +40,9 @@ def write(fleet, times):
 def test_a_worker_holds_the_connections_that_are_stated(rig, fleet):
     own = """
         SELECT count(*) FROM pg_stat_activity WHERE starts_with(application_name, 'tidegate-')
-        AND application_name NOT IN ('tidegate-api', 'tidegate-connector')"""
-    expected = CONNECTIONS_PER_ROLE["worker"] + len(CONNECTORS)  # Each of those has a listener.
+        AND application_name NOT IN ('tidegate-api', 'tidegate-connector', 'tidegate-publisher')"""
+    # Each connector has a listener. The publisher has one connection, and its readers' on demand.
+    expected = CONNECTIONS_PER_ROLE["worker"] + len(CONNECTORS) - 1 - READERS
     wait_until(
         lambda: rig.query(own) == [(expected,)], lambda: f"there are {rig.query(own)}", step=0.2
     )

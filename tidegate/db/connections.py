@@ -23,7 +23,7 @@ T = TypeVar("T")
 OLDEST_POSTGRES_VERSION = 14
 """The oldest major version that Tidegate runs on."""
 
-CONNECTIONS_PER_ROLE = {"api": 13, "connector": 7, "worker": 17}
+CONNECTIONS_PER_ROLE = {"api": 15, "connector": 7, "worker": 21}
 """The most connections that one process of each role holds. `tidegate migrate` needs one."""
 
 LOCK_TIMEOUT = "10s"
