@@ -21,6 +21,7 @@ from tidegate.mirror.tables import column_types
 from tidegate.reviews import store as reviews
 from tidegate.reviews.upkeep import keep_values
 from tidegate.testing.script import TableScript
+from tidegate.testing.source import ScratchSource
 
 __all__ = ["cli"]
 
@@ -166,6 +167,17 @@ def test_the_count_follows_the_rows_and_a_rejection_keeps_the_type(source, devic
     counted(1)
     assert causes(cli, source) == {"up_to_date": False, "values_do_not_fit": False}
     assert (values(source, "n"), health(source)) == ([5, 6], [])
+
+
+def test_a_deleted_sources_open_question_stops_no_upkeep(stack, source, device):
+    with ScratchSource(stack.endpoints) as other:
+        start_syncing(other, own := other.device(), first=[{"id": 1, "n": 5}])
+        send(other, own, {"id": 2, "n": "a"})
+        other.review("t")
+        other.call("DELETE", f"/sources/{other.name}")
+        start_syncing(source, device, first=[{"id": 1, "n": 5}])
+        send(source, device, {"id": 2, "n": "a"})
+        assert source.review("t")["questions"][0]["reason"] == "misfits"
 
 
 def test_a_likely_rename_needs_a_choice(source, device, cli):

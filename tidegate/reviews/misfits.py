@@ -88,9 +88,9 @@ def recount(connection: Connection, where: DeviceTable, mappings: Lookup[int, Ma
     connection.execute(_SQL["counted"], [where.device_id, ids])
 
 
-def unattended(connection: Connection) -> list[int]:
-    """List the reviews that ask about misfits, although no device has a count for them."""
-    return [review_id for (review_id,) in connection.execute(_SQL["unattended"])]
+def unattended(connection: Connection) -> list[Table]:
+    """List the tables with a review that asks about misfits, of which no device has a count."""
+    return fetch_as(connection, Table, _SQL["unattended"], [])
 
 
 def to_reread(connection: Connection) -> list[Table]:

@@ -72,7 +72,8 @@ WHERE device_id = %s AND review_id = ANY (%s::bigint[]);
 
 -- name: unattended
 -- Their last misfits have gone with a device.
-SELECT id FROM tidegate.schema_reviews r
+SELECT DISTINCT s.name AS source, r.source_id, r.source_table
+FROM tidegate.schema_reviews r JOIN tidegate.sources s ON s.id = r.source_id AND s.deleted_at IS NULL
 WHERE questions <> '[]' AND questions @> '[{"reason": "misfits", "is_accepted": false}]'
   AND NOT EXISTS (SELECT FROM tidegate.misfits WHERE review_id = r.id);
 

@@ -45,8 +45,8 @@ def keep_values(connection: Connection) -> None:
 def _chores(connection: Connection) -> Iterator[tuple[Table, _Chore]]:
     for table in misfits.to_reread(connection):
         yield table, _reread
-    for review in map(partial(reviews.get_review, connection), misfits.unattended(connection)):
-        yield Table(review.source, review.source_id, review.source_table), _ask_about_misfits
+    for table in misfits.unattended(connection):
+        yield table, _ask_about_misfits
     for where in misfits.due(connection):
         yield Table(*where[:3]), partial(_recount, where)
     for watched in offers.due(connection):
