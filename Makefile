@@ -34,7 +34,7 @@ test-quick: setup ## Run the tests that need no server, in about a minute
 	$(BIN)/python -m pytest --numprocesses auto --dist worksteal -m "not server" $(ARGS)
 
 test-browser: setup .venv/provider/.installed ## Drive the web console in Chromium, which must be on PATH or named by CHROMIUM
-	$(BIN)/python -m pytest tests/browser $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile tests/browser $(ARGS)
 
 test-firefox: setup .venv/provider/.installed .venv/firefox/.installed ## The same in Firefox, on PATH or named by FIREFOX
 	FIREFOX=$${FIREFOX:-$$(command -v firefox-esr || command -v firefox || echo firefox)} \

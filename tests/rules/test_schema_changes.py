@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tidegate.erasure.rules import mirror_names, without_any_trace, without_columns
@@ -32,13 +32,16 @@ def schema(text, **declared):
 
 
 @given(VALUES, st.sampled_from([ColumnType.BIGINT, ColumnType.NUMERIC, ColumnType.DOUBLE]))
+@example(float("inf"), ColumnType.BIGINT)
+@example(float("-inf"), ColumnType.DOUBLE)
 def test_any_value_survives_a_widening_to_text(value, kind):
+    value = canonical(value)  # As every decoder gives it.
     old = MappedColumn("v", "v", kind, "NUMERIC")
     new = with_type(old, MappedColumn("v", "v", ColumnType.TEXT))
     text, fits = to_column(value, old)
     text, exact, _ = convert_cell(Cell(text, None if fits else exact_json({"v": value})), old, new)
     back = from_cells({"v": text}, exact, Mapping("t", (new,)))["v"]
-    assert (back, type(back)) == (canonical(value), type(canonical(value)))
+    assert (back, type(back)) == (value, type(value))
 
 
 @pytest.mark.parametrize(
