@@ -58,15 +58,14 @@ def sync(
         approve(source, db, workload)
     for role in _ROLES:
         usage.forget_peak(endpoints.pids[role])
-    before, wal = usage.cpu_seconds(endpoints), usage.wal_bytes(db)
-    sent = apart(send, urls or endpoints.mqtt_url, source.name, workload, rate).result()
+    meter, wal = partial(usage.cpu_seconds, endpoints), usage.wal_bytes(db)
+    sent = apart(send, urls or endpoints.mqtt_url, source.name, workload, rate, meter).result()
     # A receipt also covers a staged batch, so the mirror may be later than the last receipt.
     ended = _drained(db, source) if _is_behind(db, source) else sent.ended
-    used = {part: now - before[part] for part, now in usage.cpu_seconds(endpoints).items()}
-    used["publisher"], wal = sent.cpu_seconds, usage.wal_bytes(db) - wal
+    wal = usage.wal_bytes(db) - wal
     peaks = {role: usage.peak_megabytes(endpoints.pids[role]) for role in _ROLES}
     workload.check(db, source.name)
-    return Run(ended - sent.began, sent.waits, used, peaks, wal)
+    return Run(ended - sent.began, sent.waits, sent.cpu_seconds, peaks, wal)
 
 
 def approve(source: ScratchSource, db: Connection, workload: Workload) -> None:

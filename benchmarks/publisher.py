@@ -21,6 +21,7 @@ from tidegate.wire.compact import Marker, unpack_numbers
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Meter = Callable[[], dict[str, float]]
 
 # As the device agent keeps to, and well inside the source's queue.
 _UNRECEIPTED_BATCHES, _UNRECEIPTED_BYTES = 4, 35_000_000
@@ -30,7 +31,8 @@ _decode_receipt = msgspec.json.Decoder(Receipt).decode
 class Published(NamedTuple):
     began: float
     ended: float
-    cpu_seconds: float
+    cpu_seconds: dict[str, float]
+    """Of the publisher, and of the parts that its `meter` reads. Connecting is not counted."""
     waits: list[float]
     """From each publish to its receipt."""
 
@@ -42,10 +44,12 @@ def apart(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Future
     return future
 
 
-def send(urls: Urls, source: str, workload: Workload, rate: float | None = None) -> Published:
+def send(
+    urls: Urls, source: str, workload: Workload, rate: float | None = None, meter: Meter = dict
+) -> Published:
     """Publish for every device, as fast as receipts allow or at `rate` messages a second."""
     with closing(Link(urls)) as link:
-        return Fleet(link, source).send(workload, rate)
+        return Fleet(link, source).send(workload, rate, meter)
 
 
 class Fleet:
@@ -59,12 +63,12 @@ class Fleet:
         self._on_the_way = 0
         link.subscribe(f"{source}/+/{Down.RECEIPT}", self._note_receipt)
 
-    def send(self, workload: Workload, rate: float | None = None) -> Published:
+    def send(self, workload: Workload, rate: float | None = None, meter: Meter = dict) -> Published:
         messages, link = list(workload.messages()), self._link
         self._names |= zip(messages[0].handles, messages[0].tables, strict=False)
         self._waits = waits = []
         offsets = _schedule(workload, rate, len(messages))
-        began, cpu = time.monotonic(), time.process_time()
+        before, began = meter() | {"publisher": time.process_time()}, time.monotonic()
         for (device, tables, seq, payload, _), offset in zip(messages, offsets, strict=True):
             due, size = began + offset, len(payload) // len(tables)
             for table in tables:
@@ -75,7 +79,8 @@ class Fleet:
                 self._on_the_way += size
             link.publish(f"{self._source}/{device}/{Up.ROWS}", payload)
         link.run_until(lambda: len(waits) == workload.count)
-        return Published(began, time.monotonic(), time.process_time() - cpu, waits)
+        ended, after = time.monotonic(), {"publisher": time.process_time()} | meter()
+        return Published(began, ended, {part: after[part] - before[part] for part in after}, waits)
 
     def _may_send(self, batches: Sized, due: float) -> bool:
         has_room = len(batches) < _UNRECEIPTED_BATCHES and self._on_the_way < _UNRECEIPTED_BYTES
