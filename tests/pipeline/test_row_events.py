@@ -54,6 +54,19 @@ def test_versions_that_were_staged_together_each_make_an_event(source, device):
     }
 
 
+def test_many_inserts_that_prove_not_to_be_new_have_their_earlier_rows(source, device):
+    source.set_policy(row_events=True)
+    start_syncing(source, device)
+    for first, v in ((101, "a"), (700, "b")):
+        device.send("t", rows(first, first + 599, v=v))
+        drained(source, device)
+
+    events = brief(source.row_events("t"))
+    assert events[699] == [("c", None, "a")]
+    assert events[700] == [("c", None, "a"), ("u", "a", "b")]
+    assert events[701] == [("c", None, "b")]
+
+
 def test_a_stock_deserializer_reads_typed_and_exact_values(source, chained):
     source.set_policy(row_events=True)
     row = {"id": 2**63 - 1, "level": 0.1, "at": "2026-01-02 03:04:05", "Zähler 1": "é"}

@@ -306,9 +306,11 @@ class _Writer:
         for (plan, tombstones), tables in zip(recorded, reach, strict=True):
             last = plan.target.mapping.table
             in_order = [*sorted(tables - {last}), last]
-            pending[plan.lineage.source_table].append(Pending(plan.run, in_order, tombstones))
-        for table, own in pending.items():
-            self._recorders[table].before_write(own)
+            only_upserts = len(tables) == 1 and not (parking or tombstones) and plan.only_upserts
+            own = Pending(plan.run, in_order, tombstones, only_upserts)
+            pending[plan.lineage.source_table].append(own)
+        for table in pending:
+            self._recorders[table].before_write(pending[table])
         rekeyed = [moved for plan in plans for moved in self._record.write(plan)]
         changes = [
             (plan, net_change(plan.run, gone)) for plan, gone in zip(plans, late, strict=True)
@@ -376,7 +378,9 @@ class _Writer:
         tables = {plan.target.review_id: plan.lineage.source_table for plan, _ in pending}
         for target, rows in merged.values():
             check = partial(self._check_odd, tables[target.review_id])
-            writes.upsert(self._connection, target, rows, check)
+            recorder = self._recorders.get(tables[target.review_id])
+            read = recorder.before_overwrite if recorder else None
+            writes.upsert(self._connection, target, rows, check, read)
 
     def _tombstones(self, run: Run) -> dict[str, Version]:
         late = [key for segment in run if segment.admission.late for key in segment.keys]

@@ -73,6 +73,12 @@ class Plan:
         return next((each for each in self.run if ended_rank(each) > 1), None)
 
     @property
+    def only_upserts(self) -> bool:
+        """Whether nothing but the upsert of its rows changes the mirror."""
+        has_deletes = any("delete" in each.rows.ops for each in self.run)
+        return not (self.walk or self.snapshot_end or has_deletes)
+
+    @property
     def swept_keys(self) -> list[str] | None:
         """The keys under which that may find earlier rows, if a job has ended all others."""
         last = self.snapshot_end

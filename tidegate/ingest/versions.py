@@ -5,7 +5,7 @@ The mirror gets only the net effect of a transaction. So the rows are read befor
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import psycopg
@@ -40,10 +40,15 @@ class Pending(NamedTuple):
     tables: Sequence[str]
     """The mirror tables that may have its rows, the one written last at the end."""
     tombstones: Mapping[str, Version]
+    only_upserts: bool
+    """Whether its rows are read only in `before_overwrite`, which spares those that prove new."""
 
     @property
     def lineage(self) -> Lineage:
         return self.run[0].lineage
+
+    def keys(self) -> set[str]:
+        return {key for segment in self.run for key in segment.keys}
 
 
 class VersionRecorder:
@@ -64,17 +69,26 @@ class VersionRecorder:
 
     def before_write(self, pending: Sequence[Pending]) -> None:
         """Read the rows that the write will change, and record those that a snapshot removes."""
-        wanted = [
-            Wanted(each.lineage.device, each.tables, {key for s in each.run for key in s.keys})
-            for each in pending
-        ]
-        self._pending, self._held = pending, self._images.with_keys(wanted)
-        self._record_baseline([each._replace(keys=self._held[each.device]) for each in wanted])
-        for each, (device, tables, sent) in zip(pending, wanted, strict=True):
+        self._pending, self._held = pending, {}
+        self._read([(each, each.keys()) for each in pending if not each.only_upserts])
+        for each in pending:
             last = max(each.run, key=completed_rank)
             if (rank := completed_rank(last)) > each.lineage.swept_rank:
+                device, tables, sent = each.lineage.device, each.tables, each.keys()
                 for page in self._images.pages(device, tables, below_rank=rank):
                     self._record_sweep(last, tables, (r for r in page if r[0] not in sent))
+
+    def before_overwrite(self, keys: Mapping[str, Sequence[str]]) -> None:
+        """Read the rows that an upsert may replace, unless `before_write` has. It is by device."""
+        unread = (each for each in self._pending if each.only_upserts)
+        self._read([(e, keys[e.lineage.device]) for e in unread if e.lineage.device in keys])
+
+    def _read(self, keys: Sequence[tuple[Pending, Collection[str]]]) -> None:
+        wanted = [Wanted(each.lineage.device, each.tables, own) for each, own in keys]
+        found = self._images.with_keys(wanted)
+        self._record_baseline([each._replace(keys=found[each.device]) for each in wanted])
+        for device, rows in found.items():
+            self._held.setdefault(device, {}).update(rows)
 
     def before_sweep(self, last: Segment, tables: Sequence[str], keys: Sequence[str]) -> None:
         """Record that a snapshot removes the rows with these keys, unless it has sent them."""
@@ -93,9 +107,9 @@ class VersionRecorder:
     def after_write(self, rekeyed: Sequence[Rekeyed]) -> None:
         """Record each change. `rekeyed` has the kept rows that the write moved."""
         changes: list[Changes] = []
-        for run, _, tombstones in self._pending:
+        for run, _, tombstones, _ in self._pending:
             lineage = run[0].lineage
-            held = self._held[lineage.device]
+            held = self._held.get(lineage.device, {})
             if moved := [each for each in rekeyed if each.lineage_id == lineage.id]:
                 changes += rekey(origin_of(run[-1], Reason.REKEYED), held, moved)
             changes += changes_of(run, held, tombstones, self._is_same)

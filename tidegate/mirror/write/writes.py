@@ -99,13 +99,6 @@ class Rows:
         batches.append(ColumnarRows.of(rows))
         self.has_later_generation |= generation > 1
 
-    def keys_by_device(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for part in self.parts:
-            for device, key in zip(part.devices, part.keys, strict=True):
-                found[device].append(key)
-        return found
-
     def look_new(self) -> bool:
         """Whether these are many inserts, none from a snapshot that replaces an earlier epoch."""
         return sum(len(part.keys) for part in self.parts) >= FEWEST_ROWS and all(
@@ -115,15 +108,25 @@ class Rows:
         )
 
 
+def _keys_by_device(parts: Sequence[_Part]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for part in parts:
+        for device, key in zip(part.devices, part.keys, strict=True):
+            found[device].append(key)
+    return found
+
+
 def upsert(
     connection: Connection,
     target: Target,
     rows: Rows,
     check_odd: Callable[[Target, Cells], None] | None = None,
+    before_overwrite: Callable[[dict[str, list[str]]], None] | None = None,
 ) -> None:
     """Insert or update rows. A row that the mirror holds in a newer version stays as it is.
 
     `check_odd` sees the cells in which some value does not fit, and may raise to stop the write.
+    `before_overwrite` gets, by device, the keys that the mirror may have, while it still has them.
     """
     misfits, seen = Misfits(), set[int]()
 
@@ -144,12 +147,14 @@ def upsert(
     held: set[tuple[str, str]] = set()
     if is_partitioned:  # No index spans its partitions, so Postgres would see no conflict.
         held = lock_held_keys(
-            connection, target.source, target.mapping.table, rows.keys_by_device()
+            connection, target.source, target.mapping.table, _keys_by_device(parts)
         )
     if not held and rows.look_new():
         table = quoted(target.source, target.mapping.table)
         names = ", ".join(quoted(name) for name, _ in _typed_columns(target, rows.record_width))
         parts = copy_new(connection, table, f"_schema, {names}", parts, with_schema)
+    if before_overwrite and parts:
+        before_overwrite(_keys_by_device(parts))
     generation = None  # The column's default is the first generation.
     if rows.has_later_generation:
         generation = generation_column(
