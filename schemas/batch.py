@@ -20,11 +20,19 @@ class Columns(Struct, frozen=True):
 
     items: tuple[Column, ...]
     digest: str
+    names: tuple[str, ...]
+    key: tuple[str, ...]
+    """The names of those in the primary key."""
 
     @classmethod
     def of(cls, columns: list[Column]) -> "Columns":
         by_name = sorted(columns, key=lambda column: column.name)
-        return cls(tuple(columns), hashlib.sha256(msgspec.json.encode(by_name)).hexdigest())
+        return cls(
+            items=tuple(columns),
+            digest=hashlib.sha256(msgspec.json.encode(by_name)).hexdigest(),
+            names=tuple(column.name for column in columns),
+            key=tuple(column.name for column in columns if column.pk_ordinal),
+        )
 
 
 class CompactSource(Struct, frozen=True, gc=False):

@@ -6,6 +6,7 @@ device may have sent in an earlier message. Every array is measured before it is
 
 import zlib
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Annotated, Any
 
@@ -26,6 +27,10 @@ from tidegate.wire.keys import ROWID
 # A shorter array cannot take much memory, whatever it holds.
 _LONG_ARRAY_BYTES = 200_000
 _OPS = {"i": "insert", "u": "update", "d": "delete"}
+_IMPLIED = (
+    b'"format_version":1,"capture_strategy":"sqlite_row_batch_v1","batch_id":"%s",'
+    b'"prev_commit_seq":%d,"first_commit_seq":%d,"last_commit_seq":%d,"bookmark":%s,"rows":[]'
+)
 _Decode = Callable[[Raw], Any]
 _Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 _encode = msgspec.json.encode
@@ -114,18 +119,10 @@ def envelope_of(packed: PackedBatch, heading: bytes, seqs: Sequence[int] = (0,))
         raise _invalid(f"a heading or a batch's fields are over {MAX_FIELDS_BYTES} bytes long")
     if not fields.startswith(b"{"):
         raise _invalid("a batch's fields are not an object")
-    handle, prev = f"{packed.handle % 2**48:012x}", packed.prev_commit_seq
-    implied = {
-        "format_version": 1,
-        "capture_strategy": "sqlite_row_batch_v1",
-        "batch_id": f"{handle[:8]}-{handle[8:]}-7000-8000-{prev % 2**48:012x}",
-        "prev_commit_seq": prev,
-        "first_commit_seq": seqs[0],
-        "last_commit_seq": seqs[-1],
-        "bookmark": packed.bookmark,
-        "rows": [],
-    }
-    members = (heading[1:-1].strip(), fields[1:-1].strip(), _encode(implied)[1:-1])
+    handle, prev = b"%012x" % (packed.handle % 2**48), packed.prev_commit_seq
+    batch_id = b"%s-%s-7000-8000-%012x" % (handle[:8], handle[8:], prev % 2**48)
+    implied = _IMPLIED % (batch_id, prev, seqs[0], seqs[-1], bytes(packed.bookmark))
+    members = (heading[1:-1].strip(), fields[1:-1].strip(), implied)
     return b"{%s}" % b",".join(filter(None, members))
 
 
@@ -143,13 +140,13 @@ def decode_batch(packed: PackedBatch, heading: bytes, budget: SizeBudget) -> Bat
     sent, schema = decode_envelope(envelope)
     if schema is None:
         raise _invalid("its heading has no `schema_columns`")
-    names = [column.name for column in schema.items]
+    names = schema.names
     row_bytes = ROW_BYTES + COLUMN_BYTES * len(names) + len("".join(names).encode())
     budget.spend(len(ops) * row_bytes)
 
     upserts = len(ops) - ops.count("d")
     columns = _read_columns(packed.columns, names, upserts)
-    keys = _read_keys(packed, [c.name for c in schema.items if c.pk_ordinal], columns)
+    keys = _read_keys(packed, schema.key, columns)
     pks = _pks(keys)
     deletes: dict[int, Any] = (
         {n: None for n, op in enumerate(ops) if op == "d"} if "d" in ops else {}
@@ -167,7 +164,7 @@ def readable(packed: PackedBatch, heading: bytes) -> bytes:
 
 
 def _read_keys(
-    packed: PackedBatch, names: list[str], columns: dict[str, Sequence[Value]]
+    packed: PackedBatch, names: Sequence[str], columns: dict[str, Sequence[Value]]
 ) -> dict[str, Sequence[Value]]:
     if len(packed.keys) == len(b"null") and bytes(packed.keys) == b"null":
         if "d" in packed.ops or (packed.ops and not names):
@@ -183,16 +180,21 @@ def _read_keys(
 def _pks(keys: dict[str, Sequence[Value]]) -> list[str]:
     """Return each row's key as JSON. Beside other columns, a null rowid is no part of it."""
     names = sorted(keys)
-    members = [_encode(name).decode().replace("%", "%%") + ":%s" for name in names]
     values = [json_lines(keys[name]) for name in names]
-    pks = list(map(f"{{{','.join(members)}}}".__mod__, zip(*values, strict=True)))
+    pks = list(map(_object_template(*names).__mod__, zip(*values, strict=True)))
     for n, rowid in enumerate(keys.get(ROWID, ()) if len(keys) > 1 else ()):
         if rowid is None:
             pks[n] = _encode({name: keys[name][n] for name in names if name != ROWID}).decode()
     return pks
 
 
-def _read_columns(text: Raw, names: list[str], count: int) -> dict[str, Sequence[Value]]:
+@lru_cache(maxsize=64)
+def _object_template(*names: str) -> str:
+    members = (_encode(name).decode().replace("%", "%%") + ":%s" for name in names)
+    return f"{{{','.join(members)}}}"
+
+
+def _read_columns(text: Raw, names: Sequence[str], count: int) -> dict[str, Sequence[Value]]:
     """Read short columns in one go. Long ones are measured first, and faulty ones explained."""
     if len(text) <= _LONG_ARRAY_BYTES:
         try:

@@ -20,7 +20,7 @@ _FIXED = ("id", "source_id", "device_id", "source", "device", "source_table")
 _CHANGING = [name for name in Lineage.__struct_fields__ if name not in _FIXED]
 # All that an ordinary batch changes. Saving these alone costs Postgres about half as much.
 _PROGRESS = (
-    *("server_watermark", "mirrored_seq", "bookmark", "highest_entry"),
+    *("server_watermark", "floor_seq", "mirrored_seq", "bookmark", "highest_entry"),
     *("state_version", "last_batch_at", "complete_through"),
 )
 _progress_of = attrgetter("id", *_PROGRESS)
