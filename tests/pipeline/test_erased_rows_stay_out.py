@@ -36,7 +36,7 @@ from tidegate.revocations import store as record
 from tidegate.revocations.reapply import apply_again
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.records import records_of
-from tidegate.row_events.rules import schema_text
+from tidegate.row_events.rules.fields import schema_text
 from tidegate.testing.row_events import replay
 
 rig = test_row_erasure.rig

@@ -20,7 +20,7 @@ from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.rules.versions import Changes, Origin, Reason
 from tidegate.mirror.rules.mapping import ColumnType, MappedColumn, Mapping
 from tidegate.row_events.publisher import RowEncoder
-from tidegate.row_events.rules import evolve
+from tidegate.row_events.rules.fields import evolve
 from tidegate.schemas.decode_batch import decode_rows
 from tidegate.schemas.row_events import RowEventBatch
 from tidegate.schemas.uplink import Row

@@ -20,15 +20,9 @@ from tidegate.mirror.rules.exact import from_column
 from tidegate.mirror.rules.mapping import ColumnType, MappedColumn, Mapping, Spelling
 from tidegate.row_events.publisher import RowEncoder
 from tidegate.row_events.records import records_of
-from tidegate.row_events.rules import (
-    Field,
-    Published,
-    avro_field,
-    encode_rows,
-    evolve,
-    field_texts,
-    schema_text,
-)
+from tidegate.row_events.rules.encoded import field_texts
+from tidegate.row_events.rules.encoding import encode_rows
+from tidegate.row_events.rules.fields import Field, Published, avro_field, evolve, schema_text
 from tidegate.schemas.row_events import RowEventBatch
 from tidegate.schemas.uplink import Row
 

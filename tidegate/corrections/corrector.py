@@ -27,7 +27,7 @@ from tidegate.mirror.tables import column_types, existing, quoted, run
 from tidegate.reviews import store as reviews
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.publisher import RowEncoder, RowPublisher, ensure_row_topic
-from tidegate.row_events.rules import Published
+from tidegate.row_events.rules.fields import Published
 from tidegate.sources.store import Source
 
 _SQL = load_queries(__name__)

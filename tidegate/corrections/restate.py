@@ -20,7 +20,7 @@ from tidegate.reviews import store as reviews
 from tidegate.reviews.store import Review
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.publisher import ensure_row_topic
-from tidegate.row_events.rules import Published
+from tidegate.row_events.rules.fields import Published
 from tidegate.sources.store import Source, get_source
 
 

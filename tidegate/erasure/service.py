@@ -35,7 +35,7 @@ from tidegate.reviews import store as reviews
 from tidegate.reviews.approval import held_columns
 from tidegate.reviews.rules.renames import likely_renames
 from tidegate.row_events import store as row_topics
-from tidegate.row_events.rules import without_fields
+from tidegate.row_events.rules.encoded import without_fields
 from tidegate.schemas.row_events import RowEventBatch
 from tidegate.sources.store import Source, get_source
 

@@ -14,7 +14,7 @@ from tidegate.outbox import store as outbox
 from tidegate.outbox.rules import UNSORTED, Lane, Traffic
 from tidegate.row_events import store as row_topics
 from tidegate.row_events.records import records_of
-from tidegate.row_events.rules import Field
+from tidegate.row_events.rules.fields import Field
 from tidegate.schemas.row_events import RowEventBatch
 from tidegate.topics.admin import TopicShape
 from tidegate.topics.kafka import is_row_topic

@@ -29,7 +29,7 @@ from tidegate.reviews.adaptation import (
 from tidegate.reviews.chores import Chore, Walking, carry_out
 from tidegate.reviews.rules.questions import Question
 from tidegate.reviews.store import Review
-from tidegate.row_events.rules import Published
+from tidegate.row_events.rules.fields import Published
 
 log = logging.getLogger(__name__)
 

@@ -22,19 +22,16 @@ from tidegate.mirror.rules.mapping import MappedColumn, Mapping
 from tidegate.outbox import store as outbox
 from tidegate.reviews.store import Review
 from tidegate.row_events import store as row_topics
-from tidegate.row_events.rules import (
+from tidegate.row_events.rules.encoded import read_long
+from tidegate.row_events.rules.encoding import (
     SECOND_BRANCH,
-    Field,
-    Published,
     all_sized,
     encode_rows,
-    evolve,
     long,
     longs,
-    read_long,
-    schema_text,
     sized,
 )
+from tidegate.row_events.rules.fields import Field, Published, evolve, schema_text
 from tidegate.row_events.store import RowTopic
 from tidegate.schemas.row_events import NULL, RowEventBatch
 from tidegate.schemas.rows import ColumnarRows

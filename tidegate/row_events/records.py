@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
-from tidegate.row_events.rules import Field, key_only, within
+from tidegate.row_events.rules.encoded import within
+from tidegate.row_events.rules.encoding import key_only
+from tidegate.row_events.rules.fields import Field
 from tidegate.schemas.row_events import NULL, RowEventBatch
 
 _ID_BYTES, _FRAMING_BYTES, _HEADROOM_BYTES = 32, 20, 4096

@@ -9,7 +9,7 @@ import msgspec
 
 from tidegate.db.connections import Connection, as_json, fetch_as, load_queries, storable
 from tidegate.row_events.models import RowTopicState
-from tidegate.row_events.rules import Field
+from tidegate.row_events.rules.fields import Field
 from tidegate.schemas.registry import RegisteredSchema
 from tidegate.topics.kafka import row_topic_names
 

@@ -13,7 +13,8 @@ from tidegate.lineages.rules.versions import Reason
 from tidegate.mirror.rules.exact import from_column
 from tidegate.mirror.rules.mapping import MappedColumn
 from tidegate.row_events.publisher import Heading, heading_of
-from tidegate.row_events.rules import EXACT, Field, field_texts
+from tidegate.row_events.rules.encoded import field_texts
+from tidegate.row_events.rules.fields import EXACT, Field
 from tidegate.schemas.row_events import NULL, RowEventBatch
 from tidegate.schemas.values import Value
 

@@ -1,0 +1,1 @@
+"""A row in a row event: its fields, its encoding, and reading or cutting it once encoded."""
