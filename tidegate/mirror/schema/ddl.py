@@ -196,14 +196,15 @@ def _create(connection: Connection, plan: Plan, review: Review) -> None:
         *(["_ts timestamptz NOT NULL", "_row_id text"] if telemetry else []),
         *map(column_definition, plan.mapping.columns),
         "_exact jsonb",
+        # In this order Postgres pads none of these: two integers, then 8 bytes each, then text.
         *([] if telemetry else [f"{generation} integer NOT NULL DEFAULT 1"]),
-        mirrored_at_definition(plan.layout.mirrored_at),
-        '_key text COLLATE "C" NOT NULL',
         "_epoch integer NOT NULL",
+        mirrored_at_definition(plan.layout.mirrored_at),
         "_seq bigint NOT NULL",
         "_schema bigint NOT NULL",
-        f"{RESIDUE} jsonb",
         *([] if telemetry else [f"{name} {kind}" for name, kind in RECORD_COLUMNS.items()]),
+        f"{RESIDUE} jsonb",
+        '_key text COLLATE "C" NOT NULL',
         *([] if partitioning else [f"CONSTRAINT {index} PRIMARY KEY (_device, _key)"]),
     ]
     create = f"CREATE TABLE {table} (\n    " + ",\n    ".join(lines) + "\n)"
