@@ -11,8 +11,10 @@ from tests.pipeline.helpers import drained, rows, start_syncing
 from tests.pipeline.kept import Kept, maintain, readings, set_policy
 from tests.pipeline.test_generations import amend
 from tests.pipeline.test_values import send
+from tidegate.lineages.store import LineageFilter, all_lineages
 from tidegate.local.waiting import wait_until
 from tidegate.mirror import pages
+from tidegate.mirror.read.reads import mirror_rows
 from tidegate.mirror.rules.mapping import ColumnChoice, ColumnType, PartitionChoice
 from tidegate.mirror.schema import shadows
 from tidegate.outbox.store import decode_rows
@@ -165,6 +167,41 @@ def test_a_large_retype_restates_every_row_after_its_last_change(rig, monkeypatc
 
     assert waiting_events(rig) == [(name, True, True) for name in "abcde"]
     assert rig.column(f"SELECT _mirrored_at > '{began}' FROM {kept.table}") == [True] * 5
+
+
+@pytest.mark.parametrize(
+    ("before", "last", "after", "keeps_values"),
+    [
+        (ColumnType.BIGINT, 2, ColumnType.NUMERIC, True),
+        (ColumnType.BIGINT, 2, ColumnType.DOUBLE, True),
+        (ColumnType.NUMERIC, None, ColumnType.BIGINT, True),
+        (ColumnType.NUMERIC, 2.5, ColumnType.BIGINT, False),
+        (ColumnType.BIGINT, 2**53 + 1, ColumnType.DOUBLE, False),
+        (ColumnType.BIGINT, 2.5, ColumnType.NUMERIC, False),
+    ],
+)
+def test_a_large_retype_stamps_its_rows_unless_every_number_stays(
+    rig, monkeypatch, before, last, after, keeps_values
+):
+    monkeypatch.setattr(pages, "PAGE_ROWS", 2)
+    monkeypatch.setattr(shadows, "IN_PLACE_ROWS", 2)
+    set_policy(rig, row_events=True)
+    sent = readings(a=1, b=1, c=1, d=1, e=1)
+    sent[2]["v"] = last
+    (kept := Kept(rig)).send(sent)
+    kept.approve(columns={"v": ColumnChoice(type=before)})
+    waiting_events(rig)
+    ((began,),) = rig.db.execute("SELECT now()")
+    kept.approve(columns={"v": ColumnChoice(type=after)})
+
+    assert waiting_events(rig) == [(each["id"], True, True) for each in sent if each["v"]]
+    assert rig.column(f"SELECT _mirrored_at < '{began}' FROM {kept.table}") == [keeps_values] * 5
+    lines = f"SELECT reason FROM tidegate.corrections WHERE mirrored_through > '{began}'"
+    assert rig.column(lines) == ["amendment"] * keeps_values
+    (lineage,) = all_lineages(rig.db, LineageFilter(rig.name, "d", "r"))
+    assert repr([row.values["v"] for row in mirror_rows(rig.db, lineage)]) == repr(
+        [1, 1, last, 1, 1]
+    )
 
 
 def test_a_restated_row_keeps_its_past_when_every_version_is_kept(rig):

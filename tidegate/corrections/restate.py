@@ -70,15 +70,25 @@ def published_form(connection: Connection, source: Source, source_table: str) ->
 
 
 def restatements(
-    connection: Connection, source: Source, before: Review, plan: Plan, was: Published
+    connection: Connection,
+    source: Source,
+    before: Review,
+    plan: Plan,
+    was: Published,
+    *,
+    keeps_values: bool,
 ) -> list[Restate]:
-    """Return what consumers need after an approval. `was` is the `published_form` before it."""
+    """Return what consumers need after an approval. `was` is the `published_form` before it.
+
+    With `keeps_values`, the plan's conversions have changed only the columns' types.
+    """
     table, where = plan.mapping.table, (connection, source, before.source_table)
     if not was.mappings:
         return []
-    if plan.renamed or plan.repairs:  # No value has changed, but a copy has to fill the new name.
+    # No value has changed, but a copy has to fill the new name or type.
+    if plan.renamed or plan.repairs or keeps_values:
         Corrector(*where, Reason.AMENDMENT).note(table)
-    changed = {review_id for each in plan.conversions for review_id in each.mapped}
+    changed = {n for each in plan.conversions for n in each.mapped if not keeps_values}
     if plan.moves_values and before.mapping and before.mapping.table == table:
         changed.add(before.id)
     now = published_form(*where)

@@ -22,6 +22,7 @@ from tidegate.reviews.approval import refusal_as_conflict
 from tidegate.reviews.chores import (
     DropShadows,
     EraseAgain,
+    Fill,
     Move,
     Statement,
     Switch,
@@ -41,16 +42,19 @@ class Amend(Task, tag="amendment"):
 
     @property
     def cancellable(self) -> bool:
-        return self._switches or (
+        return bool(self._switch) or (
             bool(self.chores) and all(isinstance(e, Adapt) and e.may_retype for e in self.chores)
         )
 
     @property
-    def _switches(self) -> bool:
-        return any(isinstance(each, Switch) for each in self.chores)
+    def _switch(self) -> Switch | None:
+        return next((each for each in self.chores if isinstance(each, Switch)), None)
 
     def count(self, step: Step) -> int:
-        walks = [each.walk for each in self.chores if isinstance(each, Walking | Restate)]
+        chores = self.chores
+        if self._switch and self._switch.keeps_values:
+            chores = [each for each in chores if not isinstance(each, Tidy)]
+        walks = [each.walk for each in chores if isinstance(each, Walking | Restate)]
         walks += [w for e in self.chores if isinstance(e, EraseAgain) for w in e.task.walks]
         for each in self.chores:
             if isinstance(each, Adapt) and each.may_retype:
@@ -73,13 +77,15 @@ class Amend(Task, tag="amendment"):
                         chore.visit(step, quoted(source, walk.table), page.where)
                         step.rows += page.rows
                         return True
+                if isinstance(chore, Fill) and self._switch:
+                    self._switch.keeps_values &= chore.all_fit
             case Statement():
                 with refusal_as_conflict(chore.table, chore.view):
                     run(connection, chore.sql)
             case Switch():
                 # Consumers are told once the rows are final, and tidying still changes them.
                 tidying = list(takewhile(lambda each: isinstance(each, Tidy), self.chores[1:]))
-                following = [*switch(step, chore), *tidying]
+                following = [*switch(step, chore), *(() if chore.keeps_values else tidying)]
                 following.sort(key=lambda each: isinstance(each, Restate))
                 self.chores[1 : 1 + len(tidying)] = following
             case Restate():
@@ -102,11 +108,11 @@ class Amend(Task, tag="amendment"):
         return bool(self.chores)
 
     def turn_back(self) -> bool:
-        if not self._switches:
+        if not self._switch:
             adapting = (each for each in self.chores if isinstance(each, Adapt))
             self.chores = [Adapt(e.review_id, e.wanted, keeps_types=True) for e in adapting]
             return True
-        (filled,) = (each.filled for each in self.chores if isinstance(each, Switch))
+        filled = self._switch.filled
         self.chores = [DropShadows([(table, each.shadow or "") for table, each in filled])]
         for table, each in filled:
             mapped = {review_id: old for review_id, (old, _) in each.mapped.items()}
@@ -114,7 +120,7 @@ class Amend(Task, tag="amendment"):
         return True
 
     def give_up(self) -> bool:
-        if self._switches:
+        if self._switch:
             return self.turn_back()
         # Moved values have no way back. But the mirror is right without an index or a view,
         # and verify reports the cells that could not be read again.

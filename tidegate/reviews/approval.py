@@ -21,6 +21,7 @@ from tidegate.jobs.store import OWN_ACTOR
 from tidegate.mirror import row_security
 from tidegate.mirror.dependents import View
 from tidegate.mirror.history.view import follow_record
+from tidegate.mirror.pages import by_index
 from tidegate.mirror.read import reads
 from tidegate.mirror.rules.mapping import Choices, ColumnChoice, Mapping
 from tidegate.mirror.schema.conversion import convert_values
@@ -60,7 +61,8 @@ def sample_rows(connection: Connection, review: Review) -> list[dict[str, Value]
     if staged or not review.mapping:
         return staged or reviews.kept_samples(connection, review)
     mirrored = reads.rows_of_schema(connection, review, review.mapping)
-    return [row.values for row in islice(mirrored, SAMPLE_ROWS)]
+    with connection.transaction(), by_index(connection):
+        return [row.values for row in islice(mirrored, SAMPLE_ROWS)]
 
 
 def policy_covers(policy: Policy, review: Review) -> bool:

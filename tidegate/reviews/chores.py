@@ -57,9 +57,11 @@ class Walking(Struct, tag_field="chore"):
 
 class Fill(Walking, tag="fill"):
     conversion: Conversion
+    all_fit: bool = True
+    """Whether both types have held every value so far."""
 
     def visit(self, step: Step, table: str, page: str) -> None:
-        fill_shadow(step.connection, table, self.conversion, page)
+        self.all_fit &= fill_shadow(step.connection, table, self.conversion, page)
 
 
 class Tidy(Walking, tag="tidy"):
@@ -114,6 +116,8 @@ class Switch(Struct, tag_field="chore", tag="switch"):
     choices: Choices
     mapping: Mapping
     filled: list[tuple[str, Conversion]]
+    keeps_values: bool = False
+    """Whether each shadow equals its column. No row has to be written a second time then."""
 
 
 class DropShadows(Struct, tag_field="chore", tag="drop_shadows"):
@@ -154,7 +158,8 @@ def _prepare(
         apply_approval(trial, review, plan, actor)
     chores: list[Chore] = [Fill(walk_over(holder, table), each) for holder, each in filled]
     chores += [Statement(table, each) for each in builds]
-    chores.append(Switch(review.id, choices, plan.mapping, filled))
+    may_keep_values = all(each.is_between_numbers for _, each in filled)
+    chores.append(Switch(review.id, choices, plan.mapping, filled, may_keep_values))
     for holder, each in filled:
         name = plan.renamed.get(each.name, each.name)
         name = name if holder == table else history.history_column(name)
@@ -174,7 +179,7 @@ def switch(step: Step, chore: Switch) -> list[Chore]:
     lock_tables(connection, review.source, plan, _PATIENCE_SECONDS)
     with refusal_as_conflict(plan.mapping.table):
         shadows.swap_indexes(connection, plan, review.source)
-    return _approve(work, review, plan, step.actor)
+    return _approve(work, review, plan, step.actor, keeps_values=chore.keeps_values)
 
 
 def drop_shadows(step: Step, chore: DropShadows) -> None:
@@ -188,7 +193,9 @@ def drop_shadows(step: Step, chore: DropShadows) -> None:
             run(connection, f"ALTER TABLE {quoted(source, table)} DROP IF EXISTS {quoted(name)}")
 
 
-def _approve(work: UnitOfWork, before: Review, plan: Plan, actor: str) -> list[Chore]:
+def _approve(
+    work: UnitOfWork, before: Review, plan: Plan, actor: str, *, keeps_values: bool = False
+) -> list[Chore]:
     """Approve the schema, and return what that leaves to do to the mirrored rows."""
     was = published_form(work.connection, work.source, before.source_table)
     apply_approval(work, before, plan, actor, _PATIENCE_SECONDS)
@@ -212,7 +219,8 @@ def _approve(work: UnitOfWork, before: Review, plan: Plan, actor: str) -> list[C
     chores += [Statement(table, view.refresh, view) for view in plan.refreshed]
     chores += map(EraseAgain, tasks_after_approval(work, before))
     chores += [Statement(table, each) for each in plan.later_ddl]
-    return [*chores, *restatements(work.connection, work.source, before, plan, was)]
+    where = (work.connection, work.source, before)
+    return [*chores, *restatements(*where, plan, was, keeps_values=keeps_values)]
 
 
 def _tell_lineages(work: UnitOfWork, before: Review, plan: Plan, old_table: str) -> None:

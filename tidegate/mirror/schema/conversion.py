@@ -11,7 +11,7 @@ from typing import Any
 
 from tidegate.db.connections import Connection
 from tidegate.mirror.rules.cells import Cell, convert_cell
-from tidegate.mirror.rules.exact import bulk_cells, from_column
+from tidegate.mirror.rules.exact import bulk_cells, bulk_values
 from tidegate.mirror.rules.mapping import (
     NUMBER_TYPES,
     RESIDUE,
@@ -62,6 +62,12 @@ class Conversion:
         )
         return as_mapped and self.old_type == ColumnType.BIGINT and self.new_type in wider
 
+    @property
+    def is_between_numbers(self) -> bool:
+        """Whether a value that fits both types is equal in both."""
+        as_mapped = all(old.type == self.old_type for old, _ in self.mapped.values())
+        return as_mapped and self.old_type in NUMBER_TYPES and self.new_type in NUMBER_TYPES
+
     def cast(self, name: str) -> str:
         old, new = self.old_type, self.new_type
         if old == ColumnType.BOOLEAN and new in (*NUMBER_TYPES, ColumnType.TEXT):
@@ -88,18 +94,22 @@ def convert_values(connection: Connection, table: str, conversion: Conversion, n
     _convert(connection, table, conversion, before, "true", changes)
 
 
-def fill_shadow(connection: Connection, table: str, conversion: Conversion, page: str) -> None:
-    """Fill a page of the shadow column. `_exact` gets what either of the two types needs."""
+def fill_shadow(connection: Connection, table: str, conversion: Conversion, page: str) -> bool:
+    """Fill a page of the shadow column. `_exact` gets what either of the two types needs.
+
+    Returns True only if the old type held each value by itself, and the new one has no misfit.
+    """
     assert conversion.shadow
     name, shadow = quoted(conversion.name), quoted(conversion.shadow)
-    run(
+    by_cast = run(
         connection,
         f"UPDATE {table} SET {shadow} = {conversion.cast(name)} "
         f"WHERE {page} AND {name} IS NOT NULL AND NOT ({_cast_misses(conversion, name)})",
     )
     both = "nullif(coalesce(_exact, '{}') || coalesce(new.exact::jsonb, '{}'), '{}')"
     changes = {shadow: f"new.text::{conversion.new_type}", "_exact": both}
-    _convert(connection, table, conversion, name, page, changes, makes_residues=False)
+    all_fit = _convert(connection, table, conversion, name, page, changes, makes_residues=False)
+    return all_fit and (conversion.cast_is_exact or not by_cast.rowcount)
 
 
 def tidy_exact(
@@ -134,7 +144,7 @@ def convert_cells(
     """
     texts, exact, residue = fields
     if not (any(exact) or any(residue)):
-        converted = bulk_cells([from_column(text, old) for text in texts], new)
+        converted = bulk_cells(bulk_values(texts, old), new)
         if converted is not None:
             return [converted, exact, residue]
     cells = (convert_cell(each, old, new, has_residue=has_residue) for each in map(Cell, *fields))
@@ -159,25 +169,28 @@ def _convert(
     differs: str = "true",
     *,
     makes_residues: bool = True,
-) -> None:
+) -> bool:
     """Convert the cells that `before` gives, and update their rows with `changes` and to match.
 
     `changes` and `differs`, which limits the update, can read `new.text` and `new.exact`.
+    Returns False if any of these cells had its value in `_exact`, or is a misfit now.
     """
     present = {name for (name,) in run(connection, _HAS_COLUMN, [table, RESIDUE])}
+    sources = array_literal([old.source for old, _ in conversion.mapped.values()])
     query = (
-        f"SELECT _schema, tableoid, ctid::text, {before}::text, _exact::text, "
-        f"{residue_sql(present)}::text FROM {table} "
+        f"SELECT _schema, _exact ?| $1::text[], tableoid, ctid::text, {before}::text, "
+        f"_exact::text, {residue_sql(present)}::text FROM {table} "
         f"WHERE {where} AND {_cast_misses(conversion, before)} FOR NO KEY UPDATE"
     )
-    by_review = defaultdict(list)
-    for review_id, *row in run(connection, query).fetchall():
-        by_review[review_id].append(row)
+    by_review, all_fit = defaultdict(list), True
+    for row in run(connection, query, [sources]).fetchall():
+        by_review[row[0]].append(row)
     columns: list[list[object]] = [[], [], [], [], []]
     for review_id, rows in by_review.items():
-        partitions, places, *cells = zip(*rows, strict=True)
+        _, were_kept, partitions, places, *cells = zip(*rows, strict=True)
         old, new = conversion.mapped[review_id]
         converted = convert_cells(cells, old, new, has_residue=bool(present) and makes_residues)
+        all_fit &= not any(were_kept) and converted[0].count(None) == cells[0].count(None)
         for column, values in zip(columns, (partitions, places, *converted), strict=True):
             column += values
     own = {"_exact": "new.exact::jsonb"} | dict.fromkeys(present, "new.residue::jsonb")
@@ -190,3 +203,4 @@ def _convert(
     )
     if by_review:
         run(connection, update, list(map(array_literal, columns)))
+    return all_fit
