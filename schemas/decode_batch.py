@@ -212,7 +212,7 @@ def _decode_uniform(payload: bytes) -> tuple[Sent, ColumnarRows] | None:
     Returns None unless it has many upserts, in order, each with exactly the columns of the first.
     """
     # Guesses, which spare most other batches a decoding that would be thrown away.
-    if payload.count(b'"commit_seq"') < UNIFORM_ROWS or b'"delete"' in payload:
+    if len(payload.split(b'"commit_seq"', UNIFORM_ROWS)) <= UNIFORM_ROWS or b'"delete"' in payload:
         return None
     try:
         first = _glance(payload).rows.change
@@ -225,14 +225,22 @@ def _decode_uniform(payload: bytes) -> tuple[Sent, ColumnarRows] | None:
         return None
     if not 0 < len(sent.rows) <= MAX_ROWS:
         return None
-    seqs, ops, keys, values, *more = zip(*map(astuple, sent.rows), strict=True)
-    if sorted(seqs) != list(seqs):
+    seqs, ops, keys, values, *more = _by_field(sent.rows)
+    if sorted(seqs) != seqs:
         return None
-    by_column = zip(*map(astuple, values), strict=True)
-    columns: dict[str, Any] = dict(zip(names, by_column, strict=True))
+    columns: dict[str, Any] = dict(zip(names, _by_field(values), strict=True))
     pks = _encode_lines(keys).decode()[:-1].split("\n")  # Their type has the names sorted.
     extras = extras_of(sent.rows[0], more)
     return sent, ColumnarRows(seqs, ops, pks, row_keys(pks), columns, {}, extras)
+
+
+def _by_field(structs: Sequence[Struct]) -> list[list[Any]]:
+    """Return a list for each field. `zip` would keep a tuple and an iterator for each struct."""
+    flat, width = (
+        list(chain.from_iterable(map(astuple, structs))),
+        len(structs[0].__struct_fields__),
+    )
+    return [flat[n::width] for n in range(width)]
 
 
 @cache

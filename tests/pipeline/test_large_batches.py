@@ -1,9 +1,13 @@
 """Several large batches in one transaction. A review stages them, so that they replay together."""
 
+import gc
+
 import pytest
 
 from tests.pipeline.helpers import as_sent, drained, rows
+from tidegate.ingest.transaction import ingest
 from tidegate.mirror.write.copy import copy_new
+from tidegate.schemas.rows import ColumnarRows
 
 
 def replayed(source, device):
@@ -15,7 +19,7 @@ def replayed(source, device):
 
 
 def test_those_that_copy_cannot_take_go_in_beside_those_that_it_can(source, device):
-    notes = ["plain", "two\nlines", 'a "quote" and a \\', 7]
+    notes = ["plain", "two\nlines", 'a "quote" and a \\', 7, "[a], [b]"]
     batches = [rows(400 * n, 400 * n + 399, note=note) for n, note in enumerate(notes)]
     batches.append(rows(-3, -1, note="a small one"))
     for batch in batches:
@@ -42,6 +46,25 @@ def test_one_row_that_exists_loses_none_of_the_others(source, device, existing):
     for first in (0, 400, 800):
         device.send("t", sent[first : first + 400])
     assert replayed(source, device) == {row["id"]: row for row in sent}
+
+
+@pytest.mark.parametrize("case", ["copied", "upserted", "refused"])
+def test_rows_are_freed_with_their_transaction_and_need_no_collector(rig, case):
+    def held():
+        return [e for e in gc.get_objects() if type(e) is ColumnarRows and len(e) == 777]
+
+    if case == "refused":
+        rig.db.execute(f"ALTER TABLE {rig.name}.t ADD CHECK (id < 700)")
+    first = 0 if case == "upserted" else 1
+    record = rig.record(rig.t.batch(rows(first, first + 776)))
+    gc.collect()
+    gc.disable()
+    try:
+        ingest(rig.db, [record])
+        assert len(held()) == 0
+    finally:
+        gc.enable()
+    assert len(rig.ids()) == {"copied": 778, "upserted": 777, "refused": 1}[case]
 
 
 @pytest.mark.parametrize("first", [[1, 2], [1] * 5000], ids=["alone", "after one of Postgres"])

@@ -69,11 +69,11 @@ class NeedsAdapting(WaitsForJob):
 
     def __init__(self, outgrown: _Outgrown) -> None:
         super().__init__()
-        self._outgrown = outgrown
+        self._review, self._wanted = outgrown.review, outgrown.wanted
 
     def begin_job(self, work: UnitOfWork) -> None:
         with blame_database():
-            begin_adapting(work, self._outgrown.review, self._outgrown.wanted)
+            begin_adapting(work, self._review, self._wanted)
 
 
 class WriteResult(NamedTuple):
@@ -145,7 +145,8 @@ def materialize(
     results = []
     for lineage_id, run in runs.items():
         written = [each for each in run if each in writer.written]
-        error = writer.errors.get(lineage_id)
+        if error := writer.errors.get(lineage_id):  # Its frames and the batches are in a cycle.
+            error.__traceback__ = error.__context__ = None
         planner.note_written(written)
         if isinstance(error, _BeganSweep):
             planner.excuse_for_job(run[0].lineage)
@@ -165,6 +166,12 @@ def _waiting_for_jobs(work: UnitOfWork, lineages: Sequence[Lineage]) -> dict[int
     }
 
 
+def _check_odd(work: UnitOfWork, targets: Targets, table: str, to: Target, cells: Cells) -> None:
+    (review,) = (each for each in targets.approved(table) if each.id == to.review_id)
+    if wanted := adaptations(review.schema, cells.odd, work.out.now):
+        raise _Outgrown(review, wanted)
+
+
 class _Writer:
     def __init__(
         self, work: UnitOfWork, targets: Targets, recorders: dict[str, VersionRecorder]
@@ -174,6 +181,8 @@ class _Writer:
         self._without_expired = partial(without_expired, work, targets)
         self._follow_new_keys = partial(follow_new_keys, work)
         self._erase_pasts = partial(erase_pasts, work)
+        # No method: a cycle would keep every batch in memory until Python's collector next runs.
+        self._check_odd = partial(_check_odd, work, targets)
         self._record = RecordKeeper(work, targets, self._check_odd)
         self._snapshots = LargeSnapshots(work)
         self.written: set[Segment] = set()
@@ -235,11 +244,6 @@ class _Writer:
                 drop_passed_boundaries(segment)
                 if segment.batch.extends and not self._continues_earlier_rows(segment):
                     segment.lineage.snapshot_requested = True
-
-    def _check_odd(self, source_table: str, target: Target, cells: Cells) -> None:
-        (review,) = (r for r in self._targets.approved(source_table) if r.id == target.review_id)
-        if wanted := adaptations(review.schema, cells.odd, self._work.out.now):
-            raise _Outgrown(review, wanted)
 
     def _wait_for_adapting(self, runs: Sequence[Run], outgrown: _Outgrown) -> None:
         """Leave one table's runs to be staged for a job, and write the others."""

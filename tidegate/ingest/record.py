@@ -9,8 +9,8 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from functools import partial
+from datetime import UTC, datetime
+from functools import lru_cache, partial
 
 from msgspec.structs import replace
 
@@ -170,19 +170,22 @@ class RecordKeeper:
         first, at = _new_rows(count, now), segment.arrived_at or now
         born: list[int] = [era.tick(era.origin.at, at)] * count
         births: list[int | None] = [None] * count
-        times: list[datetime] = [at] * count
+        times = [_time_text(at)] * count
         if batch.stamps and era.origin.database:
-            births = list(map(batch.stamps.get, seqs))
-            born = [era.tick(seq_of(each), at) if each else born[0] for each in births]
+            births, start = list(map(batch.stamps.get, seqs)), era.tick(0, at)
+            born = [start | seq_of(each) if each else born[0] for each in births]
         if batch.ages:
-            times = [rules.seen_at(segment, seq, now) for seq in seqs]
+            ages = list(map(batch.ages.get, seqs))
+            one_of_each = dict(zip(ages, seqs, strict=True)).items()
+            texts = {age: _time_text(rules.seen_at(segment, seq, now)) for age, seq in one_of_each}
+            times = list(map(texts.__getitem__, ages))
         for n, key in enumerate(upserts.keys if upserts.earlier else ()):
             if key in upserts.earlier:  # Only its insert says when the row was born.
                 other, seq = upserts.earlier[key]
-                times[n] = rules.seen_at(other, seq, now)
+                times[n] = _time_text(seen := rules.seen_at(other, seq, now))
                 births[n] = other.batch.stamps.get(seq) if era.origin.database else None
-                born[n] = era.tick(seq_of(births[n] or 0) or era.origin.at, times[n])
-        return [list(range(first, first + count)), born, births, times]
+                born[n] = era.tick(seq_of(births[n] or 0) or era.origin.at, seen)
+        return [range(first, first + count), born, births, times]
 
     def end_swept(self, last: Segment, table: str, keys: Sequence[str] | None) -> None:
         """End the rows that a snapshot has not sent again, before they leave the mirror."""
@@ -337,6 +340,12 @@ def _new_rows(count: int, now: datetime) -> int:
     first = max(int(now.timestamp() * 1e6) * 1000, _last_row + 1)
     _last_row = first + count
     return first
+
+
+@lru_cache(maxsize=64)
+def _time_text(time: datetime) -> str:
+    """Spell a time in the way that Postgres reads fastest. It would look up the zone `Z`."""
+    return time.astimezone(UTC).isoformat(" ").removesuffix(":00")
 
 
 def _is_renamed(plan: Plan) -> bool:

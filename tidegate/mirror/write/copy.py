@@ -71,4 +71,7 @@ def _csv(columns: Columns) -> bytes | None:
     lines = _encode_lines(zip(*columns, strict=True))
     if has_foreign_escape(lines):
         return None
+    bare = lines.replace(b"[", b"").replace(b"]", b"")  # One byte is much quicker to search for.
+    if len(lines) - len(bare) == 2 * len(columns[0]):
+        return bare
     return lines.replace(b"]\n[", b"\n")[1:-2] + b"\n"

@@ -29,6 +29,8 @@ _OWN = (
     ("_exact", "jsonb"),
 )
 _OWN_OF_SAMPLES = (("_ts", "timestamptz"), ("_row_id", "text"))
+# Own columns that often have one value in all of a statement's rows. It is then sent only once.
+_OFTEN_SAME = frozenset({"_device", "_epoch", "_exact", RESIDUE, *RECORD_COLUMNS})
 
 KeyNames: TypeAlias = tuple[tuple[str, str], ...]
 """For each column of a key, its name in one schema and in another."""
@@ -75,6 +77,7 @@ class Rows:
         self.record_width = record_width
         self.parts: list[_Part] = []
         self.has_later_generation = False
+        self._only_first_inserts = True
 
     def add(
         self,
@@ -98,14 +101,12 @@ class Rows:
         generations += [generation] * count
         batches.append(ColumnarRows.of(rows))
         self.has_later_generation |= generation > 1
+        is_first = epoch_rank == generation == 1
+        self._only_first_inserts &= is_first and batches[-1].ops.count("insert") == count
 
     def look_new(self) -> bool:
         """Whether these are many inserts, none from a snapshot that replaces an earlier epoch."""
-        return sum(len(part.keys) for part in self.parts) >= FEWEST_ROWS and all(
-            max(part.epoch_ranks) == max(part.generations) == 1
-            and set(joined([rows.ops for rows in part.batches])) == {"insert"}
-            for part in self.parts
-        )
+        return self._only_first_inserts and sum(len(e.keys) for e in self.parts) >= FEWEST_ROWS
 
 
 def _keys_by_device(parts: Sequence[_Part]) -> dict[str, list[str]]:
@@ -160,12 +161,17 @@ def upsert(
         generation = generation_column(
             column_types(connection, target.source, target.mapping.table)
         )
+    typed = _typed_columns(target, rows.record_width)
+    often_same = [n for n, (name, _) in enumerate(typed) if name in _OFTEN_SAME]
     for part in parts:
         columns = columns_of(part) + ([part.generations] if generation else [])
+        same = tuple(n for n in often_same if columns[n].count(columns[n][0]) == len(part.keys))
+        for n in same:
+            columns[n] = columns[n][:1]
         if is_partitioned:
             columns.append([each in held for each in zip(part.devices, part.keys, strict=True)])
             columns += [list({device for device, _ in held}), list({key for _, key in held})]
-        statement = _upsert_statement(target, generation, rows.record_width)
+        statement = _upsert_statement(target, generation, rows.record_width, same)
         run(connection, statement, list(map(array_literal, columns)))
     misfits.save(connection, target.review_id)
 
@@ -220,9 +226,14 @@ def _typed_columns(target: Target, record_width: int) -> list[tuple[str, str]]:
 
 
 @lru_cache(maxsize=256)
-def _upsert_statement(target: Target, generation: str | None, record_width: int) -> str:
+def _upsert_statement(
+    target: Target, generation: str | None, record_width: int, same: tuple[int, ...]
+) -> str:
+    """It takes an array for each column. Those at the positions `same` have one value for all."""
     typed = _typed_columns(target, record_width) + ([(generation, "integer")] if generation else [])
     names = [quoted(name) for name, _ in typed]
+    arrays = [f"${n}::{kind}[]" for n, (_, kind) in enumerate(typed, 1)]
+    values = [f"({each})[1]" if n in same else f"unnest({each})" for n, each in enumerate(arrays)]
     kept = () if record_width == len(RECORD_COLUMNS) else RECORD_COLUMNS
     changes = [f"{quoted(n)} = excluded.{quoted(n)}" for n, _ in typed[2:] if n not in kept]
     changes += [f"{quoted(name)} = NULL" for name in target.foreign_columns]
@@ -237,7 +248,7 @@ def _upsert_statement(target: Target, generation: str | None, record_width: int)
             table=quoted(target.source, target.mapping.table),
             names=", ".join(names),
             review_id=target.review_id,
-            arrays=", ".join(f"unnest(${n}::{kind}[])" for n, (_, kind) in enumerate(typed, 1)),
+            arrays=", ".join(values),
             changes=", ".join(changes),
             is_held=len(typed) + 1,
             held_devices=len(typed) + 2,
