@@ -1,4 +1,4 @@
-"""One round of each benchmark. A ratio is always of two runs in the same round."""
+"""The benchmarks of one run. Tidegate and the baseline of a ratio are timed back to back."""
 
 import math
 import shutil
@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from benchmarks import baselines, pipeline, tables
+from benchmarks.commands import time_commands
 from benchmarks.peers import pathway, quix_streams
 from benchmarks.pipeline import Run
 from benchmarks.telegraf import best_rate
@@ -21,6 +22,10 @@ FLEET = Workload(devices=1000, tables=10, passes=3, batch_rows=5)
 AT_THE_CAP = Workload(devices=1, tables=1, passes=50, batch_rows=2000)
 ONE_TABLE = Workload(devices=1, tables=1, passes=500, batch_rows=2000, compact=True)
 CONNECTED = Workload(devices=2000, tables=3, passes=5, batch_rows=5)
+SOURCES = {
+    "small": Workload(devices=10, tables=1, passes=1, batch_rows=100, compact=True),
+    "large": Workload(devices=500, tables=1, passes=1, batch_rows=1000, compact=True),
+}
 
 RETYPES = {
     "retype by a cast": ("level", "numeric"),
@@ -224,6 +229,14 @@ def replay_memory(stack: RunningStack, scale: float) -> Figures:
     }
 
 
+def commands(stack: RunningStack, scale: float) -> Figures:
+    return {
+        f"`tidegate {name}`, {size}, s": seconds
+        for size, load in SOURCES.items()
+        for name, seconds in time_commands(stack, load.scaled(scale)).items()
+    }
+
+
 def warm_up(stack: RunningStack, scale: float) -> None:
     """Kafka's Java is slow until it has compiled itself."""
     pipeline.sync_once(stack, replace(BULK, passes=3))
@@ -234,7 +247,7 @@ BENCHMARKS: dict[str, Callable[[RunningStack, float], Figures]] = {
     each.__name__.replace("_", "-"): each
     for each in (
         *(bulk, peers, telegraf, row_events, updates, mirror),
-        *(fleet, connections, pause, growth, replay_memory),
+        *(fleet, connections, pause, growth, replay_memory, commands),
     )
 }
 
