@@ -1,10 +1,12 @@
 """Whole Kafka topics, as any outside client would read them."""
 
 import io
+import json
 from contextlib import closing
-from functools import cache
+from functools import cache, lru_cache
 
 import avro.schema
+import fastavro
 import httpx
 from avro.io import BinaryDecoder, DatumReader
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
@@ -60,24 +62,51 @@ def read_table(rig):
 
 
 def read_events(rig, name, sources):
+    """The relay writes them with fastavro, so Apache's library reads them."""
+    registry = _registry(rig)
     return [
-        decode(rig, record.value())
+        _event(registry, record.value())
         for record in read_topic(rig, f"integration.{name}.v1")
         if record.key().decode().partition("/")[0] in sources
     ]
 
 
-def decode(rig, value):
-    """With the schema that the API's registry serves."""
-    reader = _reader(rig.endpoints.api_url, rig.endpoints.api_token, int.from_bytes(value[1:5]))
-    return reader.read(BinaryDecoder(io.BytesIO(value[5:])))
+def read_row_events(rig, source, table):
+    """No library writes these, so the faster one can read them."""
+    registry, topic = _registry(rig), f"integration.rows.{source}.{table}"
+    return [
+        fastavro.schemaless_reader(io.BytesIO(value[5:]), _row_schema(registry, value[1:5]))
+        for value in (record.value() for record in read_topic(rig, topic))
+    ]
+
+
+def _registry(rig):
+    endpoints = rig.endpoints  # Each use reads a file.
+    return endpoints.api_url, endpoints.api_token
+
+
+@lru_cache(maxsize=50_000)
+def _event(registry, value):
+    """A check that is repeated reads the same records again."""
+    return _event_reader(registry, value[1:5]).read(BinaryDecoder(io.BytesIO(value[5:])))
 
 
 @cache
-def _reader(api_url, token, schema_id):
-    url = f"{api_url}/registry/schemas/ids/{schema_id}"
+def _event_reader(registry, schema_id):
+    return DatumReader(avro.schema.parse(_schema_text(registry, schema_id)))
+
+
+@cache
+def _row_schema(registry, schema_id):
+    return fastavro.parse_schema(json.loads(_schema_text(registry, schema_id)))
+
+
+def _schema_text(registry, schema_id):
+    """The schema that the API's registry serves for the id in a record."""
+    api_url, token = registry
+    url = f"{api_url}/registry/schemas/ids/{int.from_bytes(schema_id)}"
     answer = httpx.get(url, auth=("token", token), timeout=60, trust_env=False)
-    return DatumReader(avro.schema.parse(answer.raise_for_status().json()["schema"]))
+    return answer.raise_for_status().json()["schema"]
 
 
 def _consumer(rig):

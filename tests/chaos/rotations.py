@@ -8,6 +8,7 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import httpx
 from psycopg import sql
@@ -74,12 +75,16 @@ class Rotations:
 
     def find_old_passwords(self):
         """Say where an earlier password still works, and where any password is stored."""
-        return [
-            f"the broker accepts an earlier password of {name}"
+        earlier = [
+            (name, unit.credentials | {"password": password})
             for name, unit in self.units.items()
             for password in self.passwords[name][:-1]
-            if is_let_in(self._rig.endpoints, unit.credentials | {"password": password})
-        ] + list(self._leaks())
+        ]
+        with ThreadPoolExecutor(8) as pool:
+            works = pool.map(partial(is_let_in, self._rig.endpoints), [each for _, each in earlier])
+            leaks = list(self._leaks())
+            accepted = [name for (name, _), does in zip(earlier, works, strict=True) if does]
+        return [f"the broker accepts an earlier password of {name}" for name in accepted] + leaks
 
     def _live(self, name):
         """Run the agent until its power is cut, half of the time just as it has a new password."""

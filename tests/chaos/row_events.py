@@ -5,14 +5,13 @@ from decimal import Decimal
 
 from psycopg.rows import dict_row
 
-from tests.chaos.records import decode, read_topic
+from tests.chaos.records import read_row_events
 
 
 def read(rig, source, table):
     """The table's events, each once."""
     once = {}
-    for record in read_topic(rig, f"integration.rows.{source}.{table}"):
-        event = decode(rig, record.value())
+    for event in read_row_events(rig, source, table):
         rows = {side: _by_column(event[side]) for side in ("before", "after")}
         once.setdefault(event["event_id"], event | rows)
     return list(once.values())
