@@ -9,6 +9,7 @@ SELECT name AS device, complete_through, last_seen_at, ARRAY(
     SELECT source_table FROM tidegate.counted_tables t
     WHERE device_id = page.id AND t.complete_through IS NOT DISTINCT FROM page.complete_through
     ORDER BY 1 LIMIT 5) AS tables
-FROM (SELECT * FROM chosen ORDER BY last_seen_at IS NULL, complete_through NULLS FIRST, name
+FROM (SELECT * FROM chosen, tidegate.natural_order(name) AS place
+      ORDER BY last_seen_at IS NULL, complete_through NULLS FIRST, place, id
       OFFSET %(offset)s LIMIT %(limit)s) AS page
-ORDER BY last_seen_at IS NULL, complete_through NULLS FIRST, name;
+ORDER BY last_seen_at IS NULL, complete_through NULLS FIRST, place, id;

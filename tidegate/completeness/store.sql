@@ -26,8 +26,9 @@ SELECT name AS device, complete_through, last_seen_at, ARRAY(
     SELECT source_table FROM tidegate.counted_tables t
     WHERE device_id = first.id AND coalesce(t.complete_through < %(through)s, true)
     ORDER BY 1 LIMIT 5) AS tables
-FROM (SELECT * FROM chosen WHERE is_behind ORDER BY complete_through NULLS FIRST, name LIMIT 20) AS first
-ORDER BY complete_through NULLS FIRST, name;
+FROM (SELECT * FROM chosen, tidegate.natural_order(name) AS place WHERE is_behind
+      ORDER BY complete_through NULLS FIRST, place, id LIMIT 20) AS first
+ORDER BY complete_through NULLS FIRST, place, id;
 
 -- name: ask
 -- Each is asked again only after a while, however many callers wait for it.

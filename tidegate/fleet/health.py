@@ -36,9 +36,7 @@ WORST_FIRST = (
 
 _SORTS = {
     "created": "id",
-    # Each number is padded, so that gw-3 comes before gw-103.
-    "name": r"""regexp_replace(regexp_replace(lower(name), '[0-9]+', '00000000000\&', 'g'),
-                               '0*([0-9]{12})', '\1', 'g') COLLATE "C" """,
+    "name": "tidegate.natural_order(name)",
     "health": f"array_position('{{{','.join(Health)}}}'::text[], health)",
     "last_seen": "coalesce(last_seen_at, '-infinity')",
     "backlog": "backlog",

@@ -138,9 +138,10 @@ def deliveries(
     after: int = 0,
     limit: int | None = None,
 ) -> dict[int, Delivery]:
-    """Return where the devices that have these labels stand, by the device's id."""
+    """Return where the devices that have these labels stand, by id, in their names' order."""
     values = {"id": publication.id, "labels": as_json(labels), "device": device, "state": state}
-    found = fetch_named(connection, _SQL["deliveries"], values | {"after": after, "limit": limit})
+    values |= {"source_id": publication.source_id, "after": after, "limit": limit}
+    found = fetch_named(connection, _SQL["deliveries"], values)
     return {row.device_id: Delivery.of(row._asdict()) for row in found}
 
 

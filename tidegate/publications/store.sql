@@ -130,8 +130,11 @@ SELECT device_id, device, publication, wanted_release, applied_release, state, e
 FROM tidegate.deliveries
 WHERE publication_id = %(id)s AND labels @> %(labels)s::jsonb
   AND (%(device)s::text IS NULL OR device = %(device)s)
-  AND (%(state)s::text IS NULL OR state = %(state)s) AND device_id > %(after)s
-ORDER BY device_id LIMIT %(limit)s;
+  AND (%(state)s::text IS NULL OR state = %(state)s)
+  AND (tidegate.natural_order(device), device_id) > (
+      coalesce((SELECT tidegate.natural_order(name) FROM tidegate.devices
+                WHERE id = %(after)s AND source_id = %(source_id)s), ''), %(after)s)
+ORDER BY tidegate.natural_order(device), device_id LIMIT %(limit)s;
 
 -- name: of_devices
 SELECT found.* FROM unnest(%s::bigint[]) AS wanted, LATERAL (
