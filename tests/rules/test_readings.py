@@ -83,6 +83,14 @@ def test_a_value_gets_its_type_at_a_review_or_when_it_is_the_first(declared, val
     assert repr(from_column(cell, at_review)) == repr(value)
 
 
+@pytest.mark.parametrize("declared", ["", "ANY"])
+def test_a_column_with_no_type_gets_one_that_holds_its_text_among_numbers(declared):
+    kinds = [
+        mapped(declared, 2**62, 5.5, 7, last, affinity="BLOB").type for last in ("Well 1", "12.50")
+    ]
+    assert kinds == ["text", "numeric"]
+
+
 @pytest.mark.parametrize(("declared", "value"), [each[:2] for each in WRITTEN])
 def test_a_configuration_file_keeps_how_a_column_is_written(declared, value):
     before = mapped(declared, value)

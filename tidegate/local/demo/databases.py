@@ -43,8 +43,8 @@ def make_up(target: Path, seed: int, readings: int = 6000) -> None:
     times = [str(datetime(2025, 3, 1) + timedelta(minutes=n)) for n in range(readings)]
     rows = [(at, chance.gauss(4, 0.3), chance.random() < 0.9, chance.randbytes(8)) for at in times]
     alarms = [(at, chance.choice(_ALARMS)) for at in times[::20]]
-    # One column with four types in it, as SQLite allows.
-    settings = {"site": f"Well {seed}", "serial": 2**62 + seed, "limit": 5.5, "key": b"\0\xff"}
+    # One column with three types in it, as SQLite allows.
+    settings = {"site": f"Well {seed}", "serial": 2**62 + seed, "limit": 5.5, "unit": "bar"}
     with closing(sqlite3.connect(target)) as connection, connection:
         connection.executescript(_PUMP)
         connection.executemany("INSERT INTO readings VALUES (NULL, ?, ?, ?, ?)", rows)

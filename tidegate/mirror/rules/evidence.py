@@ -95,7 +95,12 @@ def by_evidence(column: MappedColumn, evidence: Evidence) -> MappedColumn:
         is_plain_number = kind is ColumnType.NUMERIC and not evidence.texts
         if len(misfits) <= allowed and not is_plain_number:
             return mapped
-    return _widened(in_type(column, _plain_type(column.affinity, evidence), evidence), evidence)
+    mapped = _widened(in_type(column, _plain_type(column.affinity, evidence), evidence), evidence)
+    # With no type declared, text among numbers is no mistake, as in a table of names and values.
+    is_untyped = column.affinity == "BLOB" and mapped.type in NUMBER_TYPES
+    if is_untyped and any(isinstance(each, str) for each in evidence.misfits(mapped)):
+        return in_type(column, ColumnType.TEXT, evidence)
+    return mapped
 
 
 def in_type(
