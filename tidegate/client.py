@@ -16,6 +16,7 @@ import httpx
 
 from tidegate import __version__
 from tidegate.answers import WARNING_HEADER, ApiError, Json
+from tidegate.wire.hosts import is_loopback
 
 __all__ = ["TOKEN_VARIABLE", "URL_VARIABLE", "ApiError", "Client", "EventStream", "Json"]
 
@@ -42,7 +43,7 @@ class Client:
         self.url = str(address).rstrip("/").removesuffix("/api/v1")
         self.warning: str | None = None
         """What the API warned of in its answer to the last change, if anything."""
-        local = address.host in ("127.0.0.1", "::1", "localhost")
+        local = is_loopback(address.host)
         self._http = httpx.Client(
             base_url=f"{self.url}/api/v1",
             headers={"Authorization": f"Bearer {token}", "User-Agent": f"tidegate/{__version__}"},

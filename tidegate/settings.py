@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from tidegate.toml_text import parse_toml
+from tidegate.wire.hosts import is_loopback
 
 __all__ = ["CONFIG_VARIABLE", "PREFIX", "Settings", "SettingsError", "load_settings"]
 
@@ -205,7 +206,7 @@ class Settings(BaseSettings):
         if url is None:
             return None
         parts = urlsplit(_checked_url(SecretStr(url), "https", "http").get_secret_value())
-        if parts.scheme == "http" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
+        if parts.scheme == "http" and not is_loopback(parts.hostname):
             raise ValueError("expected https://, except on loopback")
         return url
 

@@ -19,6 +19,7 @@ from tidegate.diagnosis.rules.source import source_findings
 from tidegate.enrolment import refusals
 from tidegate.errors import NotFound, Unavailable
 from tidegate.fleet.health import Census, DeviceFilter, take_census
+from tidegate.fleet.models import selector_of
 from tidegate.fleet.rules import Labels
 from tidegate.fleet.store import Device, find_by_names, get_device
 from tidegate.rotation.store import count_pending
@@ -36,7 +37,7 @@ def diagnose_source(
     census = census or take_census(connection, DeviceFilter(source.name, labels))[source.id]
     facts = gather_source_facts(connection, source, presence)
     findings = find_for_source(connection, source, facts, labels)
-    selector = [f"{key}={value}" for key, value in labels.items()]
+    selector = selector_of(labels)
     is_heard = not any(each.problem for each in pipeline_findings(facts))
     problems = []
     for group in census.groups:
@@ -63,9 +64,8 @@ def find_for_source(
     findings = list(source_findings(facts))
     if not labels:
         findings += nameless_findings(source.name, refusals.without_device(connection, source))
-    selector = [f"{key}={value}" for key, value in labels.items()]
     pending = count_pending(connection, source, labels)
-    return [*findings, *pending_findings(source.name, selector, *pending)]
+    return [*findings, *pending_findings(source.name, selector_of(labels), *pending)]
 
 
 def find_example(

@@ -1,5 +1,6 @@
 """Devices, and what an import does to them."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal
 
@@ -9,6 +10,11 @@ from tidegate.enrolment.models import Enrolment
 from tidegate.terminal import command_line
 
 BROKER_PLACEHOLDER = "mqtts://BROKER:8883"
+
+
+def selector_of(labels: Mapping[str, str]) -> list[str]:
+    """Return labels as `--label` takes them, each as KEY=VALUE."""
+    return [f"{key}={value}" for key, value in sorted(labels.items())]
 
 
 class DeviceView(Model):
@@ -36,7 +42,7 @@ class DeviceView(Model):
 
     @property
     def label_texts(self) -> list[str]:
-        return [f"{key}={value}" for key, value in sorted(self.labels.items())]
+        return selector_of(self.labels)
 
 
 class IssuedDevice(DeviceView):

@@ -30,6 +30,7 @@ from tidegate.notifications.watch import watch_source
 from tidegate.revocations.store import require_checked
 from tidegate.settings import Settings
 from tidegate.sources.store import get_source
+from tidegate.wire.hosts import is_loopback
 
 log = logging.getLogger(__name__)
 
@@ -143,7 +144,7 @@ async def _post(address: Address, message_id: str, document: object) -> Attempt:
     body = msgspec.json.encode(document)
     headers = signed_headers(address.secret, message_id, body, clock.now())
     headers |= {"Content-Type": "application/json", "User-Agent": f"tidegate/{__version__}"}
-    is_local = httpx.URL(address.url).host in ("127.0.0.1", "::1", "localhost")
+    is_local = is_loopback(httpx.URL(address.url).host)
     try:
         async with (
             asyncio.timeout(_ANSWER_SECONDS),

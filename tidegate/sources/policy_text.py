@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, TypeAlias
 
+from tidegate.durations import parse_duration
 from tidegate.errors import Invalid
 
 FieldValue: TypeAlias = bool | float | str | list[str] | list[list[str]] | None
@@ -64,9 +65,10 @@ def _value(name: str, text: str) -> FieldValue:
     if name == "notify_after":
         raise Invalid("give notify_after.CAUSE=TIME, as in notify_after.offline=15m")
     if name.startswith("notify_after."):
-        if not re.fullmatch("never|[0-9]{1,5} ?[smhd]", word):
+        delay = re.sub("(?<=[0-9]) (?=[a-z])", "", word)
+        if delay != "never" and parse_duration(delay) is None:
             raise Invalid(f"{name} cannot be {text!r}: give a time such as 15m or 2h, or never")
-        return word.replace(" ", "")
+        return delay
     if name in ("history", "retention.reading"):
         return word
     parts, is_size = _NUMBER.fullmatch(word), "bytes" in name

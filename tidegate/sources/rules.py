@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from tidegate.diagnosis.models import Cause
+from tidegate.durations import DURATION_PATTERN, parse_duration
 from tidegate.schemas.readings import NUMBER_READINGS, Reading
 from tidegate.sources.agent_policy import AgentPolicy, Unset
 
@@ -13,10 +14,9 @@ Count = Annotated[int, Field(ge=1, le=2**53)]
 Percent = Annotated[int, Field(ge=1, le=100)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
 History = Literal["displaced", "deleted", "all"]
-Delay = Annotated[str, Field(pattern=r"^(never|[0-9]{1,5}[smhd])$")]
+Delay = Annotated[str, Field(pattern=f"^(never|{DURATION_PATTERN})$")]
 
 OFFLINE_AFTER_SECONDS = 180
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 NOTIFY_AFTER: dict[str, str] = {
     Cause.INCOMPLETE: "1d",
     **dict.fromkeys((Cause.OFFLINE, Cause.IN_REVIEW, Cause.VALUES_DO_NOT_FIT), "1h"),
@@ -143,8 +143,7 @@ class Policy(BaseModel):
 
     def notify_delay(self, cause: str) -> timedelta | None:
         """Return how long a cause must last before the webhook is told, or None for never."""
-        text = self.notify_after.get(cause) or NOTIFY_AFTER.get(cause, "5m")
-        return None if text == "never" else timedelta(**{_UNITS[text[-1]]: int(text[:-1])})
+        return parse_duration(self.notify_after.get(cause) or NOTIFY_AFTER.get(cause, "5m"))
 
     @property
     def max_lag(self) -> timedelta:

@@ -2,19 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated, NamedTuple
 
 import typer
 
 from tidegate.answers import M, parse_each
+from tidegate.durations import parse_duration
 from tidegate.fleet.models import DeviceView
 from tidegate.sources import models
 from tidegate.topics.mqtt import NAME_PATTERN
 from tidegate.ui.cli.session import fail
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
-_DURATION = re.compile(r"([0-9]{1,5})([smhd])")
 _MAX_COMPLETIONS = 5000
 _NAME = NAME_PATTERN.strip("^$")
 
@@ -69,15 +68,15 @@ def parse_pairs(texts: Iterable[str], form: str) -> dict[str, str]:
 
 
 def parse_seconds(text: str) -> int:
-    if not (match := _DURATION.fullmatch(text)):
+    if (length := parse_duration(text)) is None:
         fail(f"{text!r} is not a length of time such as 90m, 12h or 30d")
-    return int(match[1]) * _SECONDS[match[2]]
+    return int(length.total_seconds())
 
 
 def parse_time(text: str) -> str:
     """A time as the API takes it, from ISO 8601 or from an age such as `90m`."""
-    if _DURATION.fullmatch(text):
-        return (datetime.now(UTC) - timedelta(seconds=parse_seconds(text))).isoformat()
+    if (age := parse_duration(text)) is not None:
+        return (datetime.now(UTC) - age).isoformat()
     try:
         return datetime.fromisoformat(text).isoformat()
     except ValueError:
