@@ -58,6 +58,7 @@ class Rig:
         if self.online:
             inbox, self.inbox = self.inbox, []
         outbox = self.agent.step(self.now, self.codec.decode(inbox), self.link)
+        self._check_resting()
         wire = self.codec.encode(outbox)
         self.agent.note_published(wire)
         self.agent.note_traffic(sum(len(message.payload) for message in inbox + wire))
@@ -69,6 +70,13 @@ class Rig:
             for arrived in self.uplink(message):
                 for answer in self.cloud.receive(*arrived):
                     self.tell(answer)
+
+    def _check_resting(self):
+        """No step may change a table without waking it."""
+        for lineage in self.agent._tables.lineages.values():
+            if lineage.is_resting:
+                assert lineage.is_idle, lineage.name
+                assert lineage._fields() == lineage._saved, lineage.name
 
     def tell(self, message):
         self.inbox += self.downlink(Message(*message))

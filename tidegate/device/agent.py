@@ -26,6 +26,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 
 from .capture.conditions import Condition
 from .capture.remembered import purge_excluded
@@ -237,7 +238,7 @@ class Agent:
             outbox = self._step(self._tables, now, inbox, link)
             if abs(self._meter.bytes - self._saved_bytes) >= _UNSAVED_BYTES:
                 self.save_meter()
-            self._tables.save()
+            self._tables.save(now)
             trace = self._database.paths.trace
             self.state.remember("second_path", trace and list(trace))
         return outbox
@@ -345,6 +346,7 @@ class Agent:
         if force or not tables.is_schema_current or (is_poll and not self._once):
             tables.poll_database(now, self._proof.cloud_time(now), force=force)
         if is_poll:
+            tables.wake_due(now)
             self._poll_at = now + _poll_interval(tables)
         return is_poll
 
@@ -365,6 +367,8 @@ class Agent:
 
     def _follow_link(self, tables: Tables, link: Link, now: float) -> Link:
         """Handle a lost connection and update the meter. Returns the link, within the budget."""
+        if self._lost_after is not None or link.max_payload != self._link.max_payload:
+            tables.wake_all()
         if self._lost_after is not None:
             for lineage in tables.lineages.values():
                 lineage.note_connection_lost(self._lost_after)
@@ -383,16 +387,16 @@ class Agent:
         is_over_budget = self._meter.is_spent and not self._scheduler.is_urgent(lineage.name)
         return is_over_budget or has_excluded_key(self.config, lineage)
 
+    def _is_sendable(self, lineage: LocalLineage, now: float) -> bool:
+        return lineage.stream.may_drain(now) and not self._is_held(lineage)
+
     def _sendable(self, tables: Tables, now: float) -> dict[LocalLineage, None]:
-        lineages = tables.lineages.values()
-        return dict.fromkeys(
-            e for e in lineages if e.stream.may_drain(now) and not self._is_held(e)
-        )
+        return dict.fromkeys(each for each in tables.awake if self._is_sendable(each, now))
 
     def _read_cut(self, tables: Tables, cutter: Cutter, now: float) -> None:
         self.has_work |= tables.read_cut(now)
-        self._scheduler.flush(tables.lineages.values(), now)
-        for lineage in tables.lineages.values() if self._once or self._proof.is_urgent else ():
+        self._scheduler.flush(tables.awake, now)
+        for lineage in tables.awake if self._once or self._proof.is_urgent else ():
             lineage.flush_to = lineage.progress.queued
         self._proof.is_urgent = False
         if (unread := tables.unread_tables()) is not None:
@@ -405,7 +409,7 @@ class Agent:
         has_changed = self._reporter.update_problems(tables, spent, now)
         if has_changed:
             self.save_meter()
-        return self._reporter.snapshots.update(tables.lineages, now) or has_changed
+        return self._reporter.snapshots.update(tables.awake, now) or has_changed
 
     def _compose_status(
         self, tables: Tables, now: float, *, has_news: bool, hurry: bool
@@ -418,7 +422,8 @@ class Agent:
         if self._once:
             has_news |= self._is_drained and not self._proof.is_reported(tables.lineages)
         else:
-            has_news |= self._proof.has_news(tables.lineages, self._sendable(tables, now), now)
+            is_sendable = partial(self._is_sendable, now=now)
+            has_news |= self._proof.has_news(tables.lineages, is_sendable, now)
         if not (has_news or requests.is_due(streams, now, self._link.latency)):
             return []
         request_id, self._are_settings_news = uuid.uuid4().hex, False
@@ -449,5 +454,6 @@ class Agent:
                 earlier,
                 self._root,
             )
+            tables.wake_all()
             for lineage in tables.lineages.values():
                 lineage.forget_cloud("the device has a new name")

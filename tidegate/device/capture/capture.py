@@ -119,6 +119,18 @@ class Capture:
         is_behind = self._cuts.behind or (self._changes and self._changes.behind)
         return not (is_behind or self.lineage.record.changed_rows or unchecked or self.in_snapshot)
 
+    def is_routine_due(self, now: float) -> bool:
+        """Return whether it is time to look for changes that nothing has hinted at."""
+        unread, interval = now - self._rows_read_at, self.config.rescan_interval
+        if self._has_blobs:
+            interval = min(interval, _BLOB_RESCAN_INTERVAL)
+        return self._written and unread > interval and unread > self._weight / _ROUTINE_PACE
+
+    def may_rest(self, now: float) -> bool:
+        """Return whether a step has nothing to do for the table, until something wakes it."""
+        is_due = self._changes or self._is_clearing or self.is_routine_due(now)
+        return self.is_current and not is_due and self.lineage.is_idle
+
     @property
     def has_unread_rows(self) -> bool:
         """Whether the queue lacks changes that the journal has named."""
@@ -324,14 +336,9 @@ class Capture:
                 return
 
     def _begin_comparison(self, now: float, hurry: bool) -> None:
-        unread = now - self._rows_read_at
-        interval = self.config.rescan_interval
-        if self._has_blobs:
-            interval = min(interval, _BLOB_RESCAN_INTERVAL)
-        is_routine = self._written and unread > max(interval, self._weight / _ROUTINE_PACE)
         if not hurry and now - self._scanned_at < self._weight / _SUSPECTED_PACE:
             return
-        if self._check_rows or (is_routine and not hurry):
+        if self._check_rows or (self.is_routine_due(now) and not hurry):
             self._rows_after, self._keys_after = [], ""
             self._written, self._weight = False, 0.0
         elif self._check_keys and not self._counts_agree():

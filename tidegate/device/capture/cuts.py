@@ -19,7 +19,7 @@ from ..errors import Behind, Busy
 from ..queue import gaps
 from ..queue.changed_rows import FREE
 from ..queue.continuity import REPLACED, UNKNOWN, worst
-from ..queue.lineage import LocalLineage
+from ..queue.lineage import LocalLineage, awake, wake
 from ..queue.timeline import TimelineStore
 from ..sqlite import journal
 from ..sqlite.database import Database
@@ -72,6 +72,7 @@ class Cuts:
                     self._watched_after = extent.end.seq
                 if not follow_database(connection, extent, self._store, self._lineages):
                     self._watched_after = extent.end.seq
+                    wake(self._lineages.values())
                 if self._replay(connection):
                     continue
                 entries = journal.read(
@@ -95,9 +96,7 @@ class Cuts:
 
     def _replay(self, connection: sqlite3.Connection) -> bool:
         """Read earlier entries again for the tables that begin a snapshot, if there are any."""
-        waiting = self._by_tag(
-            e for e in self._lineages.values() if e.record.replayed_to is not None
-        )
+        waiting = self._by_tag(e for e in awake(self._lineages) if e.record.replayed_to is not None)
         if not waiting:
             return False
         places = [lineage.record.replayed_to or 0 for lineage in waiting.values()]
@@ -128,7 +127,7 @@ class Cuts:
         for entry in entries:
             if (lineage := lineages.get(entry.tag)) is None or entry.op == NEW:
                 continue
-            record, is_live = lineage.record, True
+            record, is_live, lineage.is_resting = lineage.record, True, False
             if record.replayed_to is not None:
                 if entry.seq <= record.replayed_to:
                     continue

@@ -1,4 +1,8 @@
-"""The tables that the agent knows, kept in step with the database's schema."""
+"""The tables that the agent knows, kept in step with the database's schema.
+
+A table with nothing to do *rests*, and steps pass over it. It is woken by an entry in the journal,
+a message that names it or a comparison that is due. Anything rarer wakes all tables.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ from ..errors import (
 from ..queue import gaps
 from ..queue.changes import uuid7
 from ..queue.continuity import UNKNOWN
-from ..queue.lineage import LocalLineage
+from ..queue.lineage import LocalLineage, awake, wake
 from ..queue.record import CaptureRecord
 from ..queue.state import State, StateError
 from ..queue.stream import Progress, ServerState
@@ -113,6 +117,16 @@ class Tables:
         """Whether the database's tables have been listed."""
         return self._discovery is not None
 
+    @property
+    def awake(self) -> list[LocalLineage]:
+        return awake(self.lineages)
+
+    def wake_all(self) -> None:
+        wake(self.lineages.values())
+
+    def wake_due(self, now: float) -> None:
+        wake(each.lineage for each in self.captures.values() if each.is_routine_due(now))
+
     def poll_database(self, now: float, cloud_time: int | None, *, force: bool) -> None:
         """Check the database for writes, and for tables that were added, dropped or changed.
 
@@ -156,20 +170,18 @@ class Tables:
         if self.error or not (self._discovery and (self.captures or self.timeline.position)):
             return False
         version = self._discovery.schema_version
-        is_crowded = sum(e.record.buffered_bytes for e in self.lineages.values()) > fill_limit(
-            self._config
-        )
-        for lineage in self.lineages.values():
+        is_crowded = sum(e.record.buffered_bytes for e in self.awake) > fill_limit(self._config)
+        for lineage in self.awake:
             lineage.has_room = not (is_crowded and lineage.record.buffered_rows)
-        captures = [c for name in self.captures if (c := self.readable_capture(name, now))]
         try:
             if self._cuts.behind and not self._cuts.catch_up(version):
                 return True
+            captures = self._readable(now)
             for capture in (each for each in captures if each.lineage.progress.snapshot_due):
                 with self.isolate_errors(capture.lineage, now):
                     capture.begin_snapshot()
-            if self._cuts.behind or any(each.may_read_rows for each in captures):
-                self._read_changed_rows(version, captures, now)
+            if self._cuts.behind or any(each.may_read_rows for each in self._readable(now)):
+                self._read_changed_rows(version, now)
         except StateError:
             raise
         except (sqlite3.Error, DeviceError) as error:
@@ -177,17 +189,22 @@ class Tables:
                 self._set_error(error)
             self._note_busy(error)
             return isinstance(error, Behind)
-        for lineage in (each for each in self.lineages.values() if each.record.error == DROPPED):
+        for lineage in (each for each in self.awake if each.record.error == DROPPED):
             lineage.give_up_unread_rows(_DROPPED_UNSENT)
-        return any(each.may_read_rows for each in captures)
+        return any(each.may_read_rows for each in self._readable(now))
 
-    def _read_changed_rows(
-        self, version: tuple[int, int], captures: Sequence[Capture], now: float
-    ) -> None:
+    def _awake_captures(self) -> list[Capture]:
+        return [each for each in self.captures.values() if not each.lineage.is_resting]
+
+    def _readable(self, now: float) -> list[Capture]:
+        """Any read of the journal may wake more tables, so ask again after one."""
+        return [e for e in self._awake_captures() if self.readable_capture(e.lineage.name, now)]
+
+    def _read_changed_rows(self, version: tuple[int, int], now: float) -> None:
         """Read the marked rows of all tables in one transaction, as far as one read goes."""
         found: dict[Capture, Found] = {}
         with self._cuts.reading(version):
-            waiting = [each for each in captures if each.may_read_rows]
+            waiting = [each for each in self._readable(now) if each.may_read_rows]
             for capture in waiting:
                 with self.isolate_errors(capture.lineage, now):
                     found[capture] = capture.find_changed(READ_ROWS // len(waiting) + 1)
@@ -199,20 +216,26 @@ class Tables:
 
         Returns None while the journal itself is read only up to the middle of a transaction.
         """
-        found = {e: False for e in self.lineages.values() if e.record.changed_rows}
+        found = {e: False for e in self.awake if e.record.changed_rows}
         if self.error:  # What is queued must not wait for the database.
             return found
-        found |= {e.lineage: e.may_read_rows for e in self.captures.values() if e.has_unread_rows}
+        found |= {e.lineage: e.may_read_rows for e in self._awake_captures() if e.has_unread_rows}
         return found if self._cuts.is_between else None
 
     def queued_through(self) -> dict[LocalLineage, int]:
-        """Return the cloud's time before which all changes are queued, where that is certain."""
+        """Return the cloud's time before which all changes are queued, where that is certain.
+
+        A resting table has sent them all, so its `through` moves on here.
+        """
         found: dict[LocalLineage, int] = {}
         if self.error or self._cuts.behind or not (self._discovery and self._read_at):
             return found
         for name, lineage in self.lineages.items():
             capture, record = self.captures.get(name), lineage.record
-            if capture and not capture.has_unread_rows:
+            if capture and lineage.is_resting:
+                if lineage.shares.through != self._read_at:
+                    lineage.shares.through = capture.queued_through(self._read_at)
+            elif capture and not capture.has_unread_rows:
                 time = capture.queued_through(self._read_at)
                 if time != lineage.shares.through and not (record.gap or lineage.problem()):
                     found[lineage] = time
@@ -223,6 +246,7 @@ class Tables:
     def follow(self, config: Config) -> None:
         """Take new settings. The tables are chosen again only if that could change anything."""
         before, self._config = self._config, config
+        self.wake_all()
         for capture in self.captures.values():
             capture.config = config
         if config.rules.choices() != before.rules.choices():
@@ -248,6 +272,7 @@ class Tables:
                 foreign[server.table] = accepted
         if not foreign:
             return
+        self.wake_all()
         if self.is_schema_current and not (self.captures or self.timeline.position):
             for name, accepted in foreign.items():  # No table syncs, so there is no journal.
                 self.lineages[name].record.continuity.adopt(accepted, UNKNOWN)
@@ -263,10 +288,13 @@ class Tables:
         except (sqlite3.Error, DeviceError) as error:
             raise Busy(str(error)) from None
 
-    def save(self) -> None:
+    def save(self, now: float) -> None:
+        """End a step, and let the tables rest that have nothing to do."""
         self.store.save()
-        for lineage in self.lineages.values():
+        for lineage in self.awake:
             lineage.save()
+            capture = self.captures.get(lineage.name) if self.is_schema_current else None
+            lineage.is_resting = bool(capture and capture.may_rest(now))
 
     def readable_capture(self, name: str, now: float) -> Capture | None:
         """The table's capture, unless reading it has just failed."""
@@ -329,12 +357,14 @@ class Tables:
             text = f"cannot read the database {self._config.db}: {error}"
         if text != self.error:
             log.error("%s", text)
+        self.wake_all()
         self.error, self.is_schema_current = text, False
         self.error_kind = TWO_PATHS if isinstance(error, TwoPaths) else DATABASE_UNREADABLE
 
     def _apply_discovery(self, found: Discovery, now: float) -> None:
         changed = self._discovery is None or self._discovery.schema_version != found.schema_version
         noticed = self._discovery.tables if self._discovery else []
+        self.wake_all()
         self._discovery, self.is_schema_current = found, found.is_final
         self._state.remember("seen", {name: vars(seen) for name, seen in found.seen.items()})
         with_cloud = {name: vars(seen) for name, seen in found.seen_with_cloud.items()}

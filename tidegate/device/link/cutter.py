@@ -17,7 +17,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import Callable
 
-from ..queue.lineage import LocalLineage
+from ..queue.lineage import LocalLineage, awake
 from ..queue.record import Share
 
 # A cut ends at about this many changes even if it cannot be sent, so that a long backlog arrives
@@ -53,7 +53,7 @@ class Cutter:
         `unread` has the tables with changes still to be read, and whether that is under way.
         `read_at` is the cloud's time up to which all changes are queued, where that is known.
         """
-        lineages = self._lineages.values()
+        lineages = awake(self._lineages)
         for lineage in lineages:
             if lineage.record.promised > lineage.progress.queued and lineage not in unread:
                 lineage.queue.append(b"")  # The rows that were unread had not changed.

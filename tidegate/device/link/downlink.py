@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from ..capture.tables import Tables
 from ..errors import Busy
 from ..queue import gaps
-from ..queue.lineage import LocalLineage
+from ..queue.lineage import LocalLineage, wake
 from ..queue.stream import ROWS_LOST, ServerState
 from . import messages
 from .messages import Message, Receipt
@@ -78,6 +78,7 @@ def _updating_lineages(server_states: list[ServerState], tables: Tables) -> Iter
         for server in server_states
         if (lineage := tables.lineages.get(server.table))
     }
+    wake(before)
     yield
     for lineage, (was_paused, was_abandoned) in before.items():
         lineage.queue.remove_through(lineage.progress.receipted)

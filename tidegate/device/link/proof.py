@@ -6,7 +6,7 @@ The times are milliseconds on the cloud's clock. The device's own is never used.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 
 from ..queue.lineage import LocalLineage
 
@@ -45,27 +45,36 @@ class Proof:
         return self._reported == _times(lineages)
 
     def has_news(
-        self, lineages: Mapping[str, LocalLineage], sendable: Collection[LocalLineage], now: float
+        self,
+        lineages: Mapping[str, LocalLineage],
+        is_sendable: Callable[[LocalLineage], bool],
+        now: float,
     ) -> bool:
         """Return whether a status should go before its time."""
         times, clock = _times(lineages), self.cloud_time(now)
         # The cloud shows a split from a table's snapshot or comparison until its next proof.
-        self._reported = {name: time for name, time in self._reported.items() if name in times}
+        for name in self._reported.keys() - times.keys():
+            del self._reported[name]
         if clock is None or times == self._reported:
             return False
-        able = [each.name for each in sendable if not each.record.error]
-        if self._wanted and all(times.get(name, 0) >= self._wanted for name in able):
+
+        def are_all_through(time: int) -> bool:
+            behind = (each for name, each in lineages.items() if times.get(name, 0) < time)
+            return not any(is_sendable(each) and not each.record.error for each in behind)
+
+        if self._wanted and are_all_through(self._wanted):
             self._wanted = None
             return True
         if now - self._reported_at < _SPACING_SECONDS:
-            return bool(times.keys() - self._reported.keys()) and times.keys() >= set(able)
+            return len(times) > len(self._reported) and are_all_through(1)
         overdue = clock - 1000 * (self.interval + _SLACK_SECONDS)
-        return any(self._reported.get(n, 0) < min(time, overdue) for n, time in times.items())
+        reported = self._reported
+        return any(overdue > reported.get(name, 0) < time for name, time in times.items())
 
     def report(self, lineages: Mapping[str, LocalLineage], now: float) -> dict[str, int]:
         """Return each table's time, for a status that is being sent."""
         self._reported, self._reported_at = _times(lineages), now
-        return self._reported
+        return dict(self._reported)
 
 
 def _times(lineages: Mapping[str, LocalLineage]) -> dict[str, int]:

@@ -75,16 +75,17 @@ class Reporter:
             log.warning("only urgent tables are sent for now: %s", spent.detail)
         before, others = self.problems, (self._conditions, self._later_names)
         self._later_names = [n for e in tables.lineages.values() if (n := e.record.later_names)]
+        awake = {lineage.name: lineage for lineage in tables.awake}
         self.problems = {
             name: problem
-            for name, lineage in tables.lineages.items()
+            for name, lineage in awake.items()
             if (problem := tables.error or lineage.problem())
         }
         self._conditions = [
             *([Condition(tables.error_kind, tables.error)] if tables.error else ()),
             *(
                 Condition(ROWS_SKIPPED, detail, name)
-                for name, lineage in sorted(tables.lineages.items())
+                for name, lineage in sorted(awake.items())
                 if (detail := lineage.skipped_rows())
             ),
             *self._count_brief_rows(tables.lineages, now),
@@ -101,9 +102,10 @@ class Reporter:
         self, lineages: Mapping[str, LocalLineage], now: float
     ) -> list[Condition]:
         for name, lineage in lineages.items():
-            count, counted_at, _ = self._brief_rows.get(name, (0, -math.inf, ""))
             brief, stale = lineage.record.brief_rows, lineage.record.stale_rows
-            rows = brief + stale
+            if not (rows := brief + stale):
+                continue
+            count, counted_at, _ = self._brief_rows.get(name, (0, -math.inf, ""))
             if rows > count and (rows >= 2 * count or now - counted_at >= _COUNT_SECONDS):
                 counts = {"came and went": brief, "were changed and then deleted": stale}
                 said = ", and ".join(f"{n:,} rows {what}" for what, n in counts.items() if n)
@@ -218,12 +220,12 @@ class SnapshotProgress:
         self.reports: dict[str, dict[str, int | None]] = {}
         self._paces: dict[str, _Pace] = {}
 
-    def update(self, lineages: Mapping[str, LocalLineage], now: float) -> bool:
+    def update(self, lineages: Sequence[LocalLineage], now: float) -> bool:
         """Refresh `reports`. Returns whether one has begun, ended or got its first estimate."""
         before = self._outline()
         running = {
-            name: lineage
-            for name, lineage in lineages.items()
+            lineage.name: lineage
+            for lineage in lineages
             if (lineage.is_in_snapshot or lineage.record.is_comparing)
             and not (lineage.progress.snapshot_due or lineage.record.error)
         }

@@ -26,7 +26,7 @@ class Scans:
     def take_turns(self, is_held: Callable[[LocalLineage], bool]) -> bool:
         """Give each table a turn, and return whether there is more to read."""
         scans = _SCANS_PER_STEP
-        for lineage in list(self._tables.lineages.values()):
+        for lineage in self._tables.awake:
             may_scan = scans > 0 and lineage.has_room and not is_held(lineage)
             scans -= self._read(lineage, may_scan=may_scan)
             lineage.pass_seals()

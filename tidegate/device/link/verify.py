@@ -156,6 +156,7 @@ def _verifiable_capture(tables: Tables, name: str, now: float) -> Capture:
         raise ValueError(problem or "the device does not sync this table")
     if capture.in_snapshot:
         raise ValueError("a snapshot of the table is due or under way: verify when it is through")
+    capture.lineage.is_resting = False
     return capture
 
 

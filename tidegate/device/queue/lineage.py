@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tidegate.wire.stamps import KEY_WAS_FREE, stamp_at
@@ -67,6 +68,8 @@ class LocalLineage:
         self.snapshot_rows: int | None = None
         # How many rows the comparison has read.
         self.compared_rows = 0
+        # A step passes over a resting table, and does not save it. Wake it before changing it.
+        self.is_resting = False
         self._saved: object = None
 
     @classmethod
@@ -104,6 +107,18 @@ class LocalLineage:
     def is_in_snapshot(self) -> bool:
         """Whether the cloud has yet to receipt the end of the epoch's snapshot."""
         return not 0 < self.progress.complete_at <= self.progress.receipted
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it has nothing to queue, cut, send or report."""
+        record, progress = self.record, self.progress
+        has_rows = record.buffered_rows or record.changed_rows or record.replayed_to is not None
+        is_in_cut = record.shares or record.partners or record.is_ahead
+        is_uncut = progress.queued != record.cut_at or record.promised > progress.queued
+        has_news = record.gap or progress.paused or self.was_written or self.problem()
+        is_limited = not self.has_room or self.row_limit.max_bytes != math.inf
+        is_pending = record.continuity.seals or record.every_change or not self.shares.are_used
+        return not (has_rows or is_in_cut or is_uncut or has_news or is_limited or is_pending)
 
     @property
     def is_flush_due(self) -> bool:
@@ -423,3 +438,12 @@ class LocalLineage:
     def _fields(self) -> tuple[dict[str, Any], dict[str, Any]]:
         record = {**vars(self.record), "continuity": dict(vars(self.record.continuity))}
         return dict(vars(self.progress)), record
+
+
+def wake(lineages: Iterable[LocalLineage]) -> None:
+    for lineage in lineages:
+        lineage.is_resting = False
+
+
+def awake(lineages: Mapping[str, LocalLineage]) -> list[LocalLineage]:
+    return [each for each in lineages.values() if not each.is_resting]

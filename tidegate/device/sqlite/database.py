@@ -86,8 +86,8 @@ class Database:
         number = self.connection.execute("PRAGMA schema_version").fetchone()[0]
         if self._version is None or self._version[0] != number:
             # A file that is restored in place may reach the same number with another schema.
-            schema = self.connection.execute("SELECT CAST(sql AS BLOB) FROM sqlite_master")
-            self._version = number, hash((self._inode, *map(hash, schema)))
+            query = "SELECT CAST(group_concat(sql, ';') AS BLOB) FROM sqlite_master"
+            self._version = number, hash((self._inode, *self.connection.execute(query).fetchall()))
         return self._version
 
     def in_wal_mode(self) -> bool:
