@@ -6,6 +6,7 @@ of the agent alone, which other load on the machine moves less.
 """
 
 import argparse
+import json
 import os
 import resource
 import sqlite3
@@ -13,9 +14,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -38,7 +41,12 @@ _SALE = (
     " 1 + n % 9, n * 104729 % 20000 / 100.0, CASE WHEN n % 4 = 0 THEN hex(randomblob(8)) END"
 )
 _READS, _WRITES_A_SECOND, _PATIENCE = 5, 10, 3600
+_SETUP_SECONDS = 600
 _PARTS = ("first-sync", "many-tables")
+
+_HISTORY = {"tables": (), "tables_keep_history": ("--keep-history=readings",)}
+
+Figures = dict[str, float]
 
 
 class Cost(NamedTuple):
@@ -94,7 +102,7 @@ def _cpu_of_children() -> float:
     return used.ru_utime + used.ru_stime
 
 
-def first_sync(endpoints: Endpoints, folder: Path, rows: int) -> None:
+def first_sync(endpoints: Endpoints, folder: Path, rows: int) -> Figures:
     """Sync a table, restart its agent twice, and verify it."""
     with ScratchSource(endpoints) as source, connect(endpoints.postgres_dsn, "bench") as db:
         with Till(source, folder / "reviewed.db", 100).agent():
@@ -104,8 +112,12 @@ def first_sync(endpoints: Endpoints, folder: Path, rows: int) -> None:
             *map(statistics.median, zip(*(till.read() for _ in range(_READS)), strict=True))
         )
         print(f"{rows:,} rows, which sqlite3 reads in {read.seconds:.2f} s")
+        figures = {"read_seconds": read.seconds}
 
-        def show(name: str, cost: Cost) -> None:
+        def show(key: str, name: str, cost: Cost) -> None:
+            figures[f"{key}_seconds"] = cost.seconds
+            figures[f"{key}_times"] = cost.seconds / read.seconds
+            figures[f"{key}_cpu_times"] = cost.cpu_seconds / read.cpu_seconds
             passed = f"{cost.seconds:6.1f} s {cost.seconds / read.seconds:6.1f} times"
             used = f"{cost.cpu_seconds / read.cpu_seconds:6.1f} times"
             print(f"  {name:40} {passed}   processor {used}", flush=True)
@@ -115,9 +127,9 @@ def first_sync(endpoints: Endpoints, folder: Path, rows: int) -> None:
             query = f"SELECT count(*) FROM {own} AND {condition}"
             return int(db.execute(query.encode()).fetchall()[0][0])
 
-        show("First sync", till.run_once())
+        show("first_sync", "First sync", till.run_once())
         wait_for(lambda: count("true") == rows)
-        show("Restart, until every row is compared", till.run_once())
+        show("restart_compared", "Restart, until every row is compared", till.run_once())
         till.write("INSERT INTO sales(id) VALUES (0)")
         with till.agent() as agent:
 
@@ -130,25 +142,31 @@ def first_sync(endpoints: Endpoints, folder: Path, rows: int) -> None:
 
             is_new = """_key = '{"id":0}'"""
             arrival = cost_of(lambda: wait_for(lambda: count(is_new), _PATIENCE))
-            show("Restart, until a new row is mirrored", arrival)
+            show("restart_new_row", "Restart, until a new row is mirrored", arrival)
             source.wait("till", timeout=_PATIENCE)
             before = usage.cpu_seconds(endpoints)
-            show("Verify", cost_of(till.verify))
+            show("verify", "Verify", cost_of(till.verify))
             after = usage.cpu_seconds(endpoints)
             for part in ("api", "postgres"):
-                print(
-                    f"    and {part}: {(after[part] - before[part]) / read.cpu_seconds:.1f} times"
-                )
+                times = (after[part] - before[part]) / read.cpu_seconds
+                figures[f"verify_{part}_cpu_times"] = times
+                print(f"    and {part}: {times:.1f} times")
+    return {f"rows_{rows}_{name}": figure for name, figure in figures.items()}
 
 
-def share_of_a_core(folder: Path, tables: int, seconds: int, *flags: str) -> float:
+def share_of_a_core(
+    folder: Path, tables: int, seconds: int, ready: threading.Barrier, *flags: str
+) -> float:
     others = [f"other_{n}" for n in range(tables - 1)]
     with closing(sqlite3.connect(folder / "app.db", isolation_level=None, timeout=30)) as app:
         app.execute("PRAGMA journal_mode = wal")
         for name in ("readings", *others):
             app.executescript(f"{TABLE.replace('readings', name)}; {fill(name, 10, VALUES)}")
         with mirrored(folder, 10, "--flush-interval=5", *flags) as (broker, agent):
-            wait_for(lambda: all(len(broker.cloud.mirror[name]) == 10 for name in others), 600)
+            wait_for(
+                lambda: all(len(broker.cloud.mirror[name]) == 10 for name in others), _SETUP_SECONDS
+            )
+            ready.wait(_SETUP_SECONDS)
             time.sleep(5)
             before, began = usage.process_seconds(agent.process.pid), time.monotonic()
             for n in range(count := seconds * _WRITES_A_SECOND):
@@ -160,15 +178,24 @@ def share_of_a_core(folder: Path, tables: int, seconds: int, *flags: str) -> flo
     return share
 
 
-def many_tables(root: str, tables: int, seconds: int) -> None:
-    """Write to one table, alone and among many."""
-    for flags in ((), ("--keep-history=readings",)):
-        one, many = (
-            share_of_a_core(Path(tempfile.mkdtemp(dir=root)), count, seconds, *flags)
-            for count in (1, tables)
-        )
-        shares = f"1 table: {one:.2%} of a core. {tables}: {many:.2%}"
-        print(f"{shares}, or {many / one:.1f} times", *flags, flush=True)
+def many_tables(root: str, counts: list[int], seconds: int) -> Figures:
+    """Write to one table, alone and among many. The agents are nearly idle, so all run at once."""
+    cases = [(name, count) for name in _HISTORY for count in (1, *counts)]
+    ready, figures = threading.Barrier(len(cases)), {}
+
+    def measure(case: tuple[str, int]) -> float:
+        folder = Path(tempfile.mkdtemp(dir=root))
+        return share_of_a_core(folder, case[1], seconds, ready, *_HISTORY[case[0]])
+
+    with ThreadPoolExecutor(len(cases)) as pool:
+        shares = dict(zip(cases, pool.map(measure, cases), strict=True))
+    for (name, count), share in shares.items():
+        figures[f"{name}_{count}_percent_of_core"] = 100 * share
+        if count > 1:
+            figures[f"{name}_{count}_times"] = times = share / (one := shares[name, 1])
+            said = f"1 table: {one:.2%} of a core. {count}: {share:.2%}, or {times:.1f} times"
+            print(said, *_HISTORY[name], flush=True)
+    return figures
 
 
 def main() -> None:
@@ -177,16 +204,22 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--tables", type=int, nargs="+", default=[50, 500])
     parser.add_argument("--seconds", type=int, default=60, help="of writing to one of the tables")
+    parser.add_argument("--json", action="store_true", help="print the figures as one object")
     add_stack_option(parser)
-    options = parser.parse_args()
-    print(usage.hardware())
-    with tempfile.TemporaryDirectory() as root:
+    options, figures = parser.parse_args(), Figures()
+    with (
+        tempfile.TemporaryDirectory() as root,
+        redirect_stdout(sys.stderr if options.json else sys.stdout),
+    ):
+        print(usage.hardware())
         if options.only != "many-tables":
             with open_stack(options.data_dir) as stack:
                 for rows in options.rows:
-                    first_sync(stack.endpoints, Path(tempfile.mkdtemp(dir=root)), rows)
-        for tables in options.tables if options.only != "first-sync" else ():
-            many_tables(root, tables, options.seconds)
+                    figures |= first_sync(stack.endpoints, Path(tempfile.mkdtemp(dir=root)), rows)
+        if options.only != "first-sync":
+            figures |= many_tables(root, options.tables, options.seconds)
+    if options.json:
+        print(json.dumps({name: round(figure, 3) for name, figure in figures.items()}))
 
 
 if __name__ == "__main__":

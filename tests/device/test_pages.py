@@ -71,8 +71,10 @@ def test_pages_and_missing_keys_agree_with_single_lookups(shape, encoding):
                 db.execute(f"INSERT OR IGNORE INTO t VALUES ({marks})", bound)
             reader, rows, ended = Reader(read_catalog(db)[0], "abc", 1000), [], False
             while not ended:
-                page, ended = reader.page(db, rows[-1].place if rows else [], 7, 600)
-                rows += page
+                after = rows[-1].place if rows else []
+                page = reader.page(db, after, 7, 600)
+                assert reader.first_key(db, after) == next(iter(page.keys), None)
+                rows, ended = rows + page.rows, page.has_ended
             keys = [row.key for row in rows]
             assert len(set(keys)) == db.execute("SELECT count(*) FROM t").fetchone()[0]
             assert repr([row[:3] for row in rows]) == repr([reader.find(db, k)[:3] for k in keys])
@@ -87,7 +89,7 @@ def test_keys_are_looked_up_by_index_and_within_the_limits_of_old_sqlite(shape):
         db.executescript(f"CREATE TABLE t{shape}; {fill('t', 3000, 'n, n')}")
         db.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
         reader, statements, steps = Reader(read_catalog(db)[0], "abc", 1000), [], []
-        keys = [row.key for row in reader.page(db, [], 2048, 10**9)[0]]
+        keys = reader.page(db, [], 2048, 10**9).keys
         db.set_trace_callback(statements.append)
         db.set_progress_handler(lambda: steps.append(1), 1000)
         assert reader.missing(db, keys) == []
@@ -100,7 +102,7 @@ def test_a_large_value_is_left_unread_in_a_column_of_any_type(kind):
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute(f"CREATE TABLE t(v {kind})")
         db.executemany("INSERT INTO t VALUES (?)", [["x" * 101], [bytes(101)], ["x" * 100], [1.5]])
-        rows, _ = Reader(read_catalog(db)[0], "v", 100).page(db, [], 9, 9999)
+        rows = Reader(read_catalog(db)[0], "v", 100).page(db, [], 9, 9999).rows
         assert [row.too_large for row in rows] == [True, True, False, False]
 
 
@@ -152,7 +154,7 @@ def test_a_page_is_queued_as_its_rows_would_be(tmp_path, seed):
                 each.changed.put(key, *mark, each.changed.get(key))
         rows = [make_row(key, table[key]) for key in keys]
         size = rng.choice([math.inf, 500])
-        count = observe_rows(together, rows, max_payload, size)
+        count, _ = observe_rows(together, rows, max_payload, size)
         assert count == len(rows) or sum(row.size for row in rows[:count]) >= size
         for row in rows[:count]:
             singly.observe(row.key, row, max_payload)
@@ -193,9 +195,9 @@ def test_on_a_slow_link_a_comparison_reads_whole_pages_and_queues_one_batch(rig,
 
     def observe_page(capture, *arguments):
         queued = capture.lineage.progress.queued
-        rows, place = original(capture, *arguments)
-        pages.append((len(rows), capture.lineage.progress.queued - queued))
-        return rows, place
+        page = original(capture, *arguments)
+        pages.append((len(page), capture.lineage.progress.queued - queued))
+        return page
 
     monkeypatch.setattr(Capture, "observe_page", observe_page)
     monkeypatch.setattr(Scheduler, "batch_size", lambda *_: 1000)

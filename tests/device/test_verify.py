@@ -1,5 +1,6 @@
 """Verify's messages and reasoning. test_pipeline.py has it on a real mirror."""
 
+import hashlib
 import json
 import random
 
@@ -19,7 +20,7 @@ from tidegate.schemas.rows import row_key
 from tidegate.schemas.values import Value
 from tidegate.verify.device import DeviceSide
 from tidegate.verify.models import MAX_DIFFERENCES
-from tidegate.wire.digests import DigestTree, row_digest
+from tidegate.wire.digests import DigestTree, row_digests
 from tidegate.wire.keys import key_text, mirror_key, parse_key
 from tidegate.wire.values import from_wire, to_wire
 
@@ -77,10 +78,17 @@ def test_a_value_survives_the_wire(value):
 
 def test_the_digests_are_those_of_the_manual():
     digest_tree = DigestTree()
-    digest_tree.add([('{"id":4}', row_digest('{"id":4}', [4, "idle"]))])
+    digest_tree.add(['{"id":4}'], row_digests(['{"id":4}'], [[4], ["idle"]]))
     assert list(digest_tree.rows("fe94ccbd074bb18")) == [('{"id":4}', "47ce025746922b83")]
     rows = [[1], [1.0], ["1"], [b"1"], [None], ["a", "b"], ["ab", ""]]
-    assert len({row_digest("k", row) for row in rows}) == len(rows)
+    assert len({row_digests(["k"], zip(row))[0] for row in rows}) == len(rows)
+
+
+def test_digests_by_column_are_those_of_released_agents():
+    values = [-7, -0.0, "é\udcff", b"\0", None, 2, ""]
+    parts = [b"i-7;", b"r" + bytes(8), b"t3:\xc3\xa9\xff", b"b1:\0", b"n", b"i2;", b"t0:"]
+    expected = [hashlib.sha256(b"t1:k%sn" % part).digest()[:8] for part in parts]
+    assert row_digests("k" * 7, [values, [None] * 7]) == expected
 
 
 @pytest.mark.parametrize(
@@ -184,7 +192,7 @@ def test_a_row_too_large_to_send_is_missing(synced):
     ],
 )
 def test_what_spoils_a_verification_is_named(synced, monkeypatch, happening, reason):
-    monkeypatch.setattr(verifying.HeldMirror, "rows", lambda _: happening(synced) or [])
+    monkeypatch.setattr(verifying.HeldMirror, "pages", lambda _: happening(synced) or [])
     with pytest.raises(Conflict, match=reason):
         verify(synced)
 

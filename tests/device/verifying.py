@@ -27,8 +27,11 @@ class HeldMirror:
     def erased(self, _):
         return set()
 
-    def rows(self):
-        return self.find(list(self._cloud.mirror[self.lineage.source_table])).values()
+    def count(self):
+        return len(self._cloud.mirror[self.lineage.source_table])
+
+    def pages(self):
+        yield list(self.find(list(self._cloud.mirror[self.lineage.source_table])).values())
 
     def find(self, keys):
         mirror = self._cloud.mirror[self.lineage.source_table]

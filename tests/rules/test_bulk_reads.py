@@ -11,7 +11,7 @@ from tidegate.mirror.rules.exact import STYLES, bulk_values, from_column
 from tidegate.mirror.rules.mapping import TIME_TYPES, ColumnType, MappedColumn, Mapping
 from tidegate.mirror.rules.spellings import DATE_ONLY, Spelling
 from tidegate.wire import digests
-from tidegate.wire.digests import DigestTree, row_digest
+from tidegate.wire.digests import DigestTree, row_digests
 
 NUMBERS = ["0", "-12", "1.5", "-0", "1e+300", "1.7e308", "NaN", "Infinity", "-Infinity"]
 TIMES = [
@@ -68,8 +68,8 @@ def test_a_tree_keeps_the_first_digest_of_each_key(monkeypatch, merged_rows):
     with closing(DigestTree()) as tree:
         for _ in range(6):
             keys = [str(rng.randrange(100)) for _ in range(rng.randrange(40))]
-            added = [(key, row_digest(key, [rng.random()])) for key in keys]
-            tree.add(iter(added))
+            tree.add(keys, found := row_digests(keys, [[rng.random() for _ in keys]]))
+            added = [(key, digest.hex()) for key, digest in zip(keys, found, strict=True)]
             expected = dict(reversed(added)) | expected
         assert dict(tree.rows("")) == expected
         assert tree.size == len(expected)

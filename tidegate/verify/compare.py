@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
+from tidegate.mirror.read.reads import MirrorRow
 from tidegate.retention.rules import Expiry
-from tidegate.verify.device import DeviceSide
-from tidegate.verify.mirror import MirrorSide, digest_of
+from tidegate.verify.device import DeviceSide, ScanAnswer
+from tidegate.verify.mirror import MirrorSide, digests_of
 from tidegate.verify.models import MAX_DIFFERENCES, Difference
 from tidegate.wire.digests import DIGITS, DigestTree
 from tidegate.wire.times import Span
@@ -67,27 +68,33 @@ def compare(
     mirror.catch_up(table)
     columns = mirror.mapped(table.schema_hash, table.columns)
     expiry = mirror.expiry(table.schema_hash)
-    scan = device.scan(columns, expiry)
-    mirror.catch_up(scan)
-    ignored = [name for name in table.columns if name not in columns]
-    result = Comparison(device_rows=scan.row_count, ignored_columns=ignored)
-    result.expiry, result.expired_rows = expiry, scan.expired_rows
+    result = Comparison(ignored_columns=[name for name in table.columns if name not in columns])
+    result.expiry = expiry
     left_out: list[Span] = []
-    if expiry and scan.expired_rows is not None:
-        left_out = [expiry.span] if scan.by_span else expiry.guessed_spans
 
-    def digests() -> Iterator[tuple[str, str]]:
-        oldest = (mirror.lineage.epoch_rank, scan.oldest_commit_seq)
-        for row in mirror.rows():
-            if expiry and any(each.holds(row.values.get(expiry.column)) for each in left_out):
-                continue
-            result.mirror_rows += 1
-            # What the device pruned long ago is left out, or every range would differ.
-            if not mirror.lineage.keep_history or (row.epoch_rank, row.commit_seq) >= oldest:
-                yield row.key, digest_of(row, columns)
+    def finish_scan() -> ScanAnswer:
+        mirror.catch_up(scan := device.scan(columns, expiry))
+        result.device_rows, result.expired_rows = scan.row_count, scan.expired_rows
+        return scan
 
     with closing(DigestTree()) as digest_tree:
-        digest_tree.add(digests())
+        if mirror.lineage.keep_history:  # Only the scan tells which rows to leave out.
+            scan = finish_scan()
+            if expiry and scan.expired_rows is not None:
+                left_out = [expiry.span] if scan.by_span else expiry.guessed_spans
+            oldest = (mirror.lineage.epoch_rank, scan.oldest_commit_seq)
+            for page in mirror.pages():
+                rows = _unexpired(page, expiry.column, left_out) if expiry else page
+                result.mirror_rows += len(rows)
+                # What the device pruned long ago is left out, or every range would differ.
+                rows = [row for row in rows if (row.epoch_rank, row.commit_seq) >= oldest]
+                _add_rows(digest_tree, rows, columns)
+        else:  # Both sides read at once.
+            for rows in mirror.pages():
+                device.keep_scanning(columns)
+                _add_rows(digest_tree, rows, columns)
+            has_moved = finish_scan().queued_commit_seq != table.queued_commit_seq
+            result.mirror_rows = mirror.count() if has_moved else digest_tree.size
         suspects = _find_suspects(device, digest_tree, mirror.lineage.keep_history)
         requests = _by_request(suspects)
         while not result.more and (keys := next(requests, None)):
@@ -110,6 +117,14 @@ def compare(
         repaired = [each.kind for each in wrong if each.repaired]
         result.mirror_rows += repaired.count("missing") - repaired.count("extra")
     return result
+
+
+def _unexpired(rows: list[MirrorRow], column: str, spans: list[Span]) -> list[MirrorRow]:
+    return [row for row in rows if not any(each.holds(row.values.get(column)) for each in spans)]
+
+
+def _add_rows(digest_tree: DigestTree, rows: list[MirrorRow], columns: list[str]) -> None:
+    digest_tree.add([row.key for row in rows], digests_of(rows, columns))
 
 
 def _by_request(keys: Iterable[str]) -> Iterator[list[str]]:
@@ -159,9 +174,9 @@ def _confirm_differences(
         before = device.keys(keys)
         mirror.catch_up(before)
         rows = mirror.find(keys)
-        unequal = {}
+        digests, unequal = dict(zip(rows, digests_of(rows.values(), columns), strict=True)), {}
         for key, then in zip(keys, before.keys, strict=True):
-            held = digest_of(rows[key], columns) if key in rows else None
+            held = digests[key].hex() if key in rows else None
             if held != then.digest and (then.digest or not mirror.lineage.keep_history):
                 unequal[key] = then
         keys = []

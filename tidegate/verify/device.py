@@ -18,6 +18,8 @@ from tidegate.schemas.uplink import Seq, Text, Uuid
 from tidegate.wire.digests import POSITION_DIGITS
 
 MAX_HOURS = 2
+# An agent scans for 2 s after each request.
+_PROMPT_SECONDS = 1.5
 
 Exchange: TypeAlias = Callable[[str | None, bytes], bytes]
 """Sends a request and gives the answer with that `request_id`. With None it waits for none."""
@@ -87,6 +89,7 @@ class DeviceSide:
             "source_table": source_table,
         }
         self._epoch: str | None = None
+        self._prompted_at = time.monotonic() - _PROMPT_SECONDS
 
     def begin(self) -> BeginAnswer:
         """Start the verification, and return the table's schema on the device."""
@@ -102,6 +105,12 @@ class DeviceSide:
         while (scan := self._send_request(ScanAnswer, "scan", **fields)).scanning:
             pass
         return scan
+
+    def keep_scanning(self, columns: list[str]) -> None:
+        """Have the device work on its `scan` without waiting for it. Call it often."""
+        if (now := time.monotonic()) - self._prompted_at >= _PROMPT_SECONDS:
+            self._prompted_at = now
+            self._exchange(None, self._encode_request(uuid.uuid4().hex, "scan", columns=columns))
 
     def ranges(self, prefixes: list[str]) -> list[Range]:
         """Return the digests of the first of these ranges, as many as fit in a message."""

@@ -3,8 +3,7 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from msgspec import UNSET
@@ -18,7 +17,7 @@ from tidegate.jobs.watched import Progress
 from tidegate.lineages.rules.state import Lineage
 from tidegate.lineages.store import get_lineage
 from tidegate.mirror.pages import by_index, count_rows
-from tidegate.mirror.read.reads import MirrorRow, all_mirror_rows, mappings_of, mirror_rows
+from tidegate.mirror.read.reads import MirrorRow, mappings_of, mirror_rows
 from tidegate.mirror.rules.exact import to_column
 from tidegate.mirror.rules.mapping import MappedColumn
 from tidegate.mirror.tables import column_types, existing, quoted, run
@@ -27,7 +26,7 @@ from tidegate.schemas.values import Tagged, Value
 from tidegate.sources.store import get_source
 from tidegate.verify.device import MAX_HOURS, Answer
 from tidegate.wire import values
-from tidegate.wire.digests import row_digest
+from tidegate.wire.digests import row_digests
 
 _SQL = load_queries("tidegate.verify.device")
 _POLL_SECONDS = 0.05
@@ -56,10 +55,11 @@ def why_not_repair(lineage: Lineage) -> str | None:
     return None
 
 
-def digest_of(row: MirrorRow, columns: list[str]) -> str:
-    """Return a mirror row's digest over these columns, as the device would compute it."""
-    held: list[Any] = list(map(row.values.get, columns))
-    return row_digest(row.key, map(_as_in_sqlite, held) if Tagged in map(type, held) else held)
+def digests_of(rows: Collection[MirrorRow], columns: list[str]) -> list[bytes]:
+    """Return mirror rows' digests over these columns, as the device would compute them."""
+    held: list[list[Any]] = [[row.values.get(name) for row in rows] for name in columns]
+    held = [list(map(_as_in_sqlite, e)) if Tagged in set(map(type, e)) else e for e in held]
+    return row_digests([row.key for row in rows], held)
 
 
 class MirrorSide:
@@ -118,25 +118,29 @@ class MirrorSide:
             return None
         return Expiry(column, retention.cutoff(end), reading_of(retention, mappings.values()))
 
-    def rows(self) -> Iterator[MirrorRow]:
+    def count(self) -> int:
         connection, lineage = self._connection, self.lineage
         tables = list(existing(connection, lineage.source, lineage.mirror_tables[-1:]))
-        self._progress.expect(count_rows(connection, lineage.source, tables, lineage.device))
-        stream = all_mirror_rows(connection, lineage)
-        while page := self._read(lambda: islice(stream, _PAGE)):
+        return count_rows(connection, lineage.source, tables, lineage.device)
+
+    def pages(self) -> Iterator[list[MirrorRow]]:
+        self._progress.expect(self.count())
+        after = ""
+        while page := list(self._read(after=after, limit=_PAGE).values()):
             self._progress.add(len(page))
-            yield from page.values()
+            yield page
+            after = page[-1].key
 
     def find(self, keys: list[str]) -> dict[str, MirrorRow]:
-        return self._read(lambda: mirror_rows(self._connection, self.lineage, keys=keys))
+        return self._read(keys=keys)
 
     def erased(self, keys: list[str]) -> set[str]:
         """Return the keys under which the device has a row that an operator erased."""
         return erased_keys(self._connection, self.lineage, keys)
 
-    def _read(self, fetch: Callable[[], Iterable[MirrorRow]]) -> dict[str, MirrorRow]:
+    def _read(self, **which: Any) -> dict[str, MirrorRow]:
         with self._connection.transaction(), by_index(self._connection):
-            rows = {row.key: row for row in fetch()}
+            rows = {row.key: row for row in mirror_rows(self._connection, self.lineage, **which)}
         for column, holders in self._rows_with_exact(rows).items():
             for key in self._find_edited_keys(column, holders):
                 rows[key].values[column.source] = _EDITED

@@ -7,12 +7,14 @@ would have to agree on.
 
 from __future__ import annotations
 
-import hashlib
 import sqlite3
 import struct
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import sha256
+from itertools import repeat
+from typing import Any
 
+from .inserts import insert_rows
 from .values import Value
 
 POSITION_DIGITS = 15
@@ -24,23 +26,35 @@ _MERGED_ROWS = 100_000
 _float = struct.Struct(">cd").pack
 
 
-def row_digest(key: str, values: Iterable[Value]) -> str:
-    """Return a digest of a row's key and values.
+def row_digests(keys: Sequence[str], columns: Iterable[Sequence[Value]]) -> list[bytes]:
+    """Return a digest of each row's key and values, which are given by column.
 
     It tells apart all that SQLite does: 1, 1.0, '1' and x'31' give four digests.
     """
-    parts = []
-    for value in (key, *values):
-        if isinstance(value, str):
-            raw = value.encode("utf-8", "surrogateescape")
-            parts.append(b"t%d:%s" % (len(raw), raw))
-        elif isinstance(value, int):
-            parts.append(b"i%d;" % value)
-        elif isinstance(value, float):  # The sum turns -0.0 into 0.0, which SQLite may do too.
-            parts.append(_float(b"r", value + 0.0))
-        else:
-            parts.append(b"n" if value is None else b"b%d:%s" % (len(value), value))
-    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+    rows = map(b"".join, zip(*map(_column_parts, (keys, *columns))))
+    return [sha256(row).digest()[:8] for row in rows]
+
+
+def _column_parts(values: Sequence[Value]) -> Iterator[bytes]:
+    kinds = list(map(type, values))
+    if len(set(kinds)) == 1:
+        return _parts(kinds[0], values)
+    parts = {kind: _parts(kind, [v for v in values if type(v) is kind]) for kind in set(kinds)}
+    return map(next, map(parts.__getitem__, kinds))
+
+
+def _parts(kind: type, values: Sequence[Any]) -> Iterator[bytes]:
+    """Return what is digested for each of these values, which are all of one type."""
+    if issubclass(kind, str):
+        raws = [text.encode("utf-8", "surrogateescape") for text in values]
+        return map(b"t%d:%s".__mod__, zip(map(len, raws), raws))
+    if issubclass(kind, int):
+        return map(b"i%d;".__mod__, values)
+    if issubclass(kind, float):  # The sum turns -0.0 into 0.0, which SQLite may do too.
+        return map(_float, repeat(b"r"), map((0.0).__add__, values))
+    if kind is type(None):
+        return repeat(b"n", len(values))
+    return map(b"b%d:%s".__mod__, zip(map(len, values), values))
 
 
 class DigestTree:
@@ -67,17 +81,16 @@ class DigestTree:
     def close(self) -> None:
         self._connection.close()
 
-    def add(self, digests: Iterable[tuple[str, str]]) -> None:
-        """Add pairs of a mirror key and its row's digest."""
-        rows = (
-            (_position(key), key, int(digest[:8], 16), int(digest[8:], 16))
-            for key, digest in digests
-        )
-        sql = "INSERT INTO waiting VALUES (?, ?, ?, ?)"
-        while (count := self._connection.executemany(sql, islice(rows, _MERGED_ROWS)).rowcount) > 0:
-            self.added, self._waiting = self.added + count, self._waiting + count
-            if self._waiting >= _MERGED_ROWS:
-                self._merge()
+    def add(self, keys: Sequence[str], digests: Sequence[bytes]) -> None:
+        """Add mirror keys, with their rows' digests."""
+        starts = b"".join([sha256(key.encode()).digest()[:8] for key in keys])
+        positions = [n >> 64 - 4 * POSITION_DIGITS for n in struct.unpack(f">{len(keys)}Q", starts)]
+        halves = struct.unpack(f">{2 * len(keys)}I", b"".join(digests))
+        rows = zip(positions, keys, halves[::2], halves[1::2])
+        insert_rows(self._connection.execute, "INSERT INTO waiting VALUES (?, ?, ?, ?)", rows)
+        self.added, self._waiting = self.added + len(keys), self._waiting + len(keys)
+        if self._waiting >= _MERGED_ROWS:
+            self._merge()
 
     def rows(self, prefix: str) -> Iterator[tuple[str, str]]:
         """Yield the key and the digest of each row in a range."""
@@ -102,7 +115,3 @@ class DigestTree:
         bounds = [int(prefix.ljust(POSITION_DIGITS, digit), 16) for digit in "0f"]
         sql = f"SELECT {what} FROM rows WHERE position BETWEEN ? AND ?"
         return self._connection.execute(sql, bounds)
-
-
-def _position(key: str) -> int:
-    return int(hashlib.sha256(key.encode()).hexdigest()[:POSITION_DIGITS], 16)

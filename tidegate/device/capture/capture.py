@@ -11,7 +11,6 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from typing import Optional, Union
 
 from tidegate.wire.values import Value, from_wire, to_wire
@@ -19,13 +18,13 @@ from tidegate.wire.values import Value, from_wire, to_wire
 from ..errors import Behind
 from ..queue.continuity import SAME, UNKNOWN, worst
 from ..queue.lineage import LocalLineage
-from ..queue.pages import observe_rows
+from ..queue.pages import holds_blobs, observe_and_digest
 from ..settings.config import Config
 from ..settings.selection import Chosen
 from ..sqlite import journal
 from ..sqlite.change_journal import ChangePage
 from ..sqlite.database import Database
-from ..sqlite.rows import ROW_OVERHEAD, Reader, Row, RowCount
+from ..sqlite.rows import ROW_OVERHEAD, Page, Reader, Row, RowCount
 from . import headings
 from .change_capture import ChangeCapture
 from .cuts import Cuts
@@ -61,6 +60,8 @@ class Capture:
         # A comparison reads the table's rows and then the sent keys. These say how far it is.
         self._rows_after: list[Value] | None = None
         self._keys_after: str | None = None
+        # The pages that have been read since it began. None if it looks only for deleted keys.
+        self._read_pages: set[int] | None = None
         self._check_rows = self._check_keys = self._written = self._has_blobs = False
         self._rows_read_at = self._scanned_at = -math.inf
         self._weight = 0.0
@@ -171,7 +172,7 @@ class Capture:
         if may_compare and record.heading != self.heading:
             # The cloud learns of a schema from a batch, so one row has to go in any case.
             with self._cuts.reading(self.schema_version):
-                rows, _ = self.reader.page(self.database.connection, [], rows=1, size=1)
+                rows = self.reader.page(self.database.connection, [], rows=1, size=1).rows
             first = next((row for row in rows if row.size < self.max_payload // 8), None)
             may_compare = bool(first) and lineage.may_compare
         self.restart_scans()
@@ -250,6 +251,8 @@ class Capture:
             self._continue_snapshot([from_wire(value) for value in place])
         elif self._rows_after is not None:
             self._rows_after = self._scan_page(self._rows_after)
+            if self._rows_after is None:  # The rows of any other page may be gone.
+                lineage.sent_rows.pages.keep_only(self._read_pages or ())
         elif self._keys_after is not None:
             self._keys_after = self._find_deleted_keys(self._keys_after)
             if self._keys_after is None and self._is_clearing:
@@ -266,29 +269,34 @@ class Capture:
     def observe(self, key: str, row: Row | None, *, force: bool = False) -> None:
         """Queue a row that was just read, if it has changed. None is a deleted row."""
         self.lineage.observe(key, row, self.max_payload, force=force)
-        self._note_blobs([row] if row else [])
+        self._has_blobs |= bool(row and holds_blobs([row.values]))
         if self._changes:
             self._changes.note_row(key, row)
 
-    def observe_page(
-        self, after: list[Value], size: float = math.inf
-    ) -> tuple[list[Row], list[Value] | None]:
-        """Read a page of rows and queue those that changed. It ends early at `size` bytes of those.
-
-        Returns the rows, and the place to continue from, which is None at the end of the table.
-        """
+    def observe_page(self, after: list[Value], size: float = math.inf) -> Page:
+        """Read a page and queue the rows that changed. It ends early at `size` bytes of those."""
         connection, room = self.database.connection, self._read_bytes
+        lineage, record, is_same = self.lineage, self.lineage.record, False
         if self.in_snapshot:  # Every row is queued. A comparison passes over most.
             room = int(min(room, size))
         with self._reading():
-            rows, ended = self.reader.page(connection, after, READ_ROWS, room)
-        if (count := observe_rows(self.lineage, rows, self.max_payload, size)) < len(rows):
-            rows, ended = rows[:count], False
-        self._note_blobs(rows)
+            first = self.reader.first_key(connection, after)
+            sent = lineage.sent_rows.pages.holding(first) if first else None
+            # These two have more to do for a row than to compare it.
+            if sent and sent.digest and not (self._changes or record.is_comparing):
+                page = self.reader.page(connection, after, sent.rows, room)
+                is_same = page.digest(record.heading) == sent.digest
+            if not is_same:
+                page = self.reader.page(connection, after, READ_ROWS, room)
+        if not is_same:
+            page, sent = observe_and_digest(lineage, page, sent, self.max_payload, size)
+        self._has_blobs |= bool(sent.has_blobs if sent else holds_blobs(page.values))
+        if sent and self._read_pages is not None:
+            self._read_pages.add(sent.id)
         if changes := self._changes:
-            for row in rows:
+            for row in page.rows:
                 changes.note_row(row.key, row)
-        return rows, None if ended else list(rows[-1].place)
+        return page
 
     def refresh_row(self, key: str, *, force: bool) -> Row | None:
         """Read one row, and queue it or its deletion if it has changed, or with `force`."""
@@ -296,10 +304,6 @@ class Capture:
             row = self.reader.find(self.database.connection, key)
         self.observe(key, row, force=force)
         return row
-
-    def _note_blobs(self, rows: list[Row]) -> None:
-        values = chain.from_iterable([row.values for row in rows])
-        self._has_blobs = self._has_blobs or bytes in set(map(type, values))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -339,10 +343,10 @@ class Capture:
         if not hurry and now - self._scanned_at < self._weight / _SUSPECTED_PACE:
             return
         if self._check_rows or (self.is_routine_due(now) and not hurry):
-            self._rows_after, self._keys_after = [], ""
+            self._rows_after, self._keys_after, self._read_pages = [], "", set()
             self._written, self._weight = False, 0.0
         elif self._check_keys and not self._counts_agree():
-            self._keys_after = ""
+            self._keys_after, self._read_pages = "", None
         elif self._check_keys:
             self._scanned_at, self._cleared_to = now, self._read_at
         self._is_clearing = self._keys_after is not None and (self._check_rows or self._check_keys)
@@ -362,19 +366,20 @@ class Capture:
 
     def _scan_page(self, after: list[Value]) -> list[Value] | None:
         """Like `observe_page`, and add the page to the weight that sets the rest between scans."""
-        rows, place = self.observe_page(after, self._scan_bytes)
-        self.lineage.compared_rows += len(rows)
-        self._weight += len(rows) + sum(row.size for row in rows) / _BYTES_PER_ROW
-        return place
+        page = self.observe_page(after, self._scan_bytes)
+        self.lineage.compared_rows += len(page)
+        self._weight += len(page) + page.size / _BYTES_PER_ROW
+        return page.next_after
 
     def _find_deleted_keys(self, after: str) -> str | None:
         """Queue a delete for each sent row that is gone. Returns the key to continue from."""
-        keys, connection = (
-            self.lineage.sent_rows.keys_after(after, READ_ROWS),
-            self.database.connection,
-        )
+        if self._read_pages is None:
+            keys = self.lineage.sent_rows.keys_after(after, READ_ROWS)
+            following = keys[-1] if len(keys) == READ_ROWS else None
+        else:
+            keys, following = self.lineage.sent_rows.unpaged_keys(after, READ_ROWS)
         with self._reading():
-            missing = self.reader.missing(connection, keys)
+            missing = self.reader.missing(self.database.connection, keys)
         for key in missing:
             self.observe(key, None)
-        return keys[-1] if len(keys) == READ_ROWS else None
+        return following

@@ -7,6 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tidegate.wire.values import Value
+
 from ..capture.evictions import predictable_indexes
 from ..capture.limits import READ_BYTES, READ_ROWS
 from ..capture.remembered import load_seen, load_trace
@@ -20,7 +22,7 @@ from ..sqlite.catalog import OWN_PREFIX, Skipped
 from ..sqlite.change_journal import ENTRY_BYTES
 from ..sqlite.database import Database, is_busy, quote
 from ..sqlite.permissions import is_writable
-from ..sqlite.rows import Reader, Row
+from ..sqlite.rows import Reader
 
 _ROLLBACK_MODE = (
     "The database is not in WAL mode, so the application waits for the agent's reads, which take"
@@ -128,12 +130,11 @@ def check(
 def _read_computed_rows(database: Database, chosen: Chosen) -> None:
     """Read all rows as a snapshot would, if a generated column could fail on any."""
     reader = Reader(chosen.table, chosen.columns, largest_value=0)
-    rows: list[Row] = []
-    ended = not any(c.generated and c.name not in chosen.withheld for c in chosen.table.columns)
-    while not ended:
+    is_computed = any(c.generated and c.name not in chosen.withheld for c in chosen.table.columns)
+    after: list[Value] | None = [] if is_computed else None
+    while after is not None:
         with database.reading():
-            after = rows[-1].place if rows else ()
-            rows, ended = reader.page(database.connection, after, READ_ROWS, READ_BYTES)
+            after = reader.page(database.connection, after, READ_ROWS, READ_BYTES).next_after
 
 
 def _check_table(

@@ -42,7 +42,7 @@ def _describe(database: Database, table: Table, verdict: Verdict) -> dict[str, A
     table = replace(table, old_name=verdict.renamed_from)
     chosen = Chosen(table, verdict.withheld_columns, keep_history=False)
     reader = Reader(table, chosen.columns, largest_value=_BYTES)
-    page, _ = reader.page(database.connection, [], _ROWS, _BYTES)
+    page = reader.page(database.connection, [], _ROWS, _BYTES).rows
     rows = [
         dict(zip(chosen.columns, map(to_wire, row.values)))
         for row in page

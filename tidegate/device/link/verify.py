@@ -10,10 +10,10 @@ import logging
 import re
 import sqlite3
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
-from tidegate.wire.digests import POSITION_DIGITS, DigestTree, row_digest
+from tidegate.wire.digests import POSITION_DIGITS, DigestTree, row_digests
 from tidegate.wire.keys import is_key, mirror_key
 from tidegate.wire.times import Span
 from tidegate.wire.values import Value
@@ -53,8 +53,12 @@ class _Scan:
     used_at: float = 0.0
     expired_rows: int = 0
 
+    def digests(self, keys: list[str], rows: list[tuple[Value, ...]]) -> list[bytes]:
+        columns = list(zip(*rows))
+        return row_digests(keys, [columns[index] for index in self.picked]) if rows else []
+
     def digest(self, row: Row) -> str:
-        return row_digest(mirror_key(row.key), [row.values[index] for index in self.picked])
+        return self.digests([mirror_key(row.key)], [row.values])[0].hex()
 
 
 class Verifier:
@@ -168,13 +172,15 @@ def _continue_scan(scan: _Scan, capture: Capture, request: Fields) -> Fields:
         raise ValueError(f"the device does not sync the column {min(unknown)!r}")
     scan.picked = [lineage.record.columns.index(name) for name in columns]
     if scan.after is not None:
-        rows, scan.after = capture.observe_page(scan.after)
+        page = capture.observe_page(scan.after)
+        keys, rows, scan.after = page.keys, page.values, page.next_after
         if expired:
             at, span = lineage.record.columns.index(expired["column"]), _span(expired)
-            kept = [row for row in rows if not span.holds(row.values[at])]
-            scan.expired_rows += len(rows) - len(kept)
-            rows = kept
-        scan.digest_tree.add((mirror_key(row.key), scan.digest(row)) for row in rows)
+            kept = [not span.holds(values[at]) for values in rows]
+            scan.expired_rows += kept.count(False)
+            keys, rows = list(compress(keys, kept)), list(compress(rows, kept))
+        keys = list(map(mirror_key, keys))
+        scan.digest_tree.add(keys, scan.digests(keys, rows))
     if scan.after is not None:
         return {"scanning": True, "row_count": scan.digest_tree.added}
     oldest = lineage.sent_rows.oldest_change(default=lineage.progress.queued + 1)

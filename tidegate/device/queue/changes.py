@@ -63,7 +63,7 @@ class ChangeQueue:
         """Queue changes under the next numbers."""
         seqs = count(self._progress.queued + 1)
         rows = zip(repeat(self._id), seqs, bodies, repeat(stamp), repeat(seen))
-        self._state.run_many("enqueue", rows)
+        self._state.insert("enqueue", rows)
         self._progress.queued += len(bodies)
         self._record.buffered_rows += len(bodies)
         self._record.buffered_bytes += sum(map(len, bodies))

@@ -17,7 +17,11 @@ from tidegate.wire.values import dump_rows
 
 from ..sqlite.rows import Row
 from .record import CaptureRecord
+from .sent_pages import SentPages
 from .state import State
+
+# How many keys one search for those without a page looks through.
+_SEARCHED_KEYS = 100_000
 
 
 class SentRow(NamedTuple):
@@ -33,7 +37,7 @@ class SentRows:
 
     def __init__(self, state: State, lineage_id: int, record: CaptureRecord) -> None:
         self._run, self._id, self._record = state.run, lineage_id, record
-        self._state = state
+        self._state, self.pages = state, SentPages(state, lineage_id)
         # Every poll asks each table for its oversized rows, and nearly always there are none.
         self._may_have_oversized = True
 
@@ -54,6 +58,12 @@ class SentRows:
 
     def keys_after(self, after: str, limit: int) -> list[str]:
         return [key for (key,) in self._run("sent_keys", self._id, after, limit).fetchall()]
+
+    def unpaged_keys(self, after: str, limit: int) -> tuple[list[str], str | None]:
+        """Return the next keys that no page's digest covers, and the key to go on after, if any."""
+        (end,) = self._run("sent_key_ahead", self._id, after, _SEARCHED_KEYS).fetchone() or (None,)
+        keys = [key for (key,) in self._run("unpaged_keys", self._id, after, end, limit).fetchall()]
+        return keys, keys[-1] if len(keys) == limit else end
 
     def oversized_keys(self) -> list[str]:
         """Return the keys of a few of the rows that were too large to send."""
@@ -105,10 +115,12 @@ class SentRows:
         self._record.ledger_rows += is_new
         self._may_have_oversized |= entry.digest is None
 
-    def add_all(self, keys: Sequence[str], digests: Sequence[int], first: int, born: int) -> None:
+    def add_all(
+        self, keys: Sequence[str], digests: Sequence[int], first: int, born: int, page: int = 0
+    ) -> None:
         """Add new keys, whose changes have the numbers from `first` on."""
-        rows = zip(repeat(self._id), keys, digests, count(first), repeat(born))
-        self._state.run_many("put_sent_row", rows)
+        rows = zip(repeat(self._id), keys, digests, count(first), repeat(born), repeat(page))
+        self._state.insert("add_sent_row", rows)
         self._record.ledger_rows += len(keys)
 
     def remove(self, key: str) -> None:
@@ -117,6 +129,7 @@ class SentRows:
         self._record.ledger_rows -= 1
 
     def clear(self) -> None:
+        self.pages.keep_only(())
         self._run("clear_sent_rows", self._id)
         self._record.ledger_rows = 0
 

@@ -18,10 +18,12 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tidegate.files import make_folder, write_durably
+from tidegate.wire.inserts import insert_rows
 
 from ..errors import DISK_FULL, STATE_UNWRITABLE, DeviceError
 
@@ -171,6 +173,10 @@ class State:
     def run_many(self, query: str, rows: Iterable[Sequence[Any]]) -> None:
         """Execute a named query once for each row of parameters."""
         self._execute(_Cursor.executemany, _QUERIES[query], rows)
+
+    def insert(self, query: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Like `run_many`, and faster, for a query that ends in its VALUES."""
+        insert_rows(partial(self._execute, _Cursor.execute), _QUERIES[query], rows)
 
     def fetch_by_keys(self, query: str, lineage_id: int, keys: Sequence[str]) -> list[Any]:
         """Return the rows of a named query in which `IN (?)` stands for all of these keys."""

@@ -56,6 +56,19 @@ CREATE TABLE landmarks (
     nonce    INTEGER NOT NULL,
     timeline INTEGER NOT NULL
 );
+-- Digests of pages of sent rows: see sent_pages.py. An id is never used again.
+CREATE TABLE pages (
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
+    lineage   INTEGER NOT NULL,
+    row_count INTEGER NOT NULL DEFAULT 0,
+    digest    BLOB,
+    has_blobs INTEGER NOT NULL DEFAULT 0
+);
+ALTER TABLE ledger ADD page INTEGER NOT NULL DEFAULT 0;
+CREATE TRIGGER sent_row_changed AFTER UPDATE ON ledger WHEN old.page
+BEGIN UPDATE pages SET digest = NULL WHERE id = old.page AND digest NOT NULL; END;
+CREATE TRIGGER sent_row_removed AFTER DELETE ON ledger WHEN old.page
+BEGIN UPDATE pages SET digest = NULL WHERE id = old.page AND digest NOT NULL; END;
 -- To change a table, add the next `upgrade_N` below. Never edit a step that has been released.
 
 -- name: check_integrity
@@ -88,7 +101,7 @@ REPLACE INTO lineages VALUES (?, ?, ?, ?);
 DELETE FROM lineages WHERE id = ?;
 
 -- name: enqueue
-INSERT INTO queue VALUES (?, ?, ?, ?, ?);
+INSERT OR FAIL INTO queue VALUES (?, ?, ?, ?, ?);
 
 -- name: queued_after
 SELECT seq, body, stamp, seen FROM queue WHERE lineage = ? AND seq > ? ORDER BY seq;
@@ -123,6 +136,15 @@ SELECT key, digest FROM ledger WHERE lineage = ? AND key IN (?);
 -- name: sent_keys
 SELECT key FROM ledger WHERE lineage = ? AND key > ? ORDER BY key LIMIT ?;
 
+-- name: sent_key_ahead
+SELECT key FROM ledger WHERE lineage = ? AND key > ? ORDER BY key LIMIT 1 OFFSET ?;
+
+-- name: unpaged_keys
+-- With no upper bound, an empty BLOB stands in: it sorts after all text.
+SELECT key FROM ledger WHERE lineage = ?1 AND key > ?2 AND key <= coalesce(?3, x'')
+AND page NOT IN (SELECT id FROM pages WHERE lineage = ?1 AND digest NOT NULL)
+ORDER BY key LIMIT ?4;
+
 -- name: long_keys
 SELECT key FROM ledger WHERE lineage = ? AND length(key) > ?;
 
@@ -133,13 +155,41 @@ SELECT min(seq) FROM ledger WHERE lineage = ?;
 SELECT key FROM ledger INDEXED BY unsent WHERE lineage = ? AND digest IS NULL LIMIT 3;
 
 -- name: put_sent_row
-REPLACE INTO ledger VALUES (?, ?, ?, ?, ?);
+-- Not REPLACE, which fires no trigger for the old row.
+INSERT INTO ledger VALUES (?, ?, ?, ?, ?, 0)
+ON CONFLICT (lineage, key) DO UPDATE SET digest = ?3, seq = ?4, born = ?5;
+
+-- name: add_sent_row
+-- With FAIL, as in `enqueue`, SQLite need not be ready to undo one statement of many rows.
+INSERT OR FAIL INTO ledger VALUES (?, ?, ?, ?, ?, ?);
 
 -- name: remove_sent_row
 DELETE FROM ledger WHERE lineage = ? AND key = ?;
 
 -- name: clear_sent_rows
 DELETE FROM ledger WHERE lineage = ?;
+
+-- name: page_of_key
+SELECT id, row_count, pages.digest, has_blobs FROM ledger CROSS JOIN pages ON id = page
+WHERE ledger.lineage = ? AND key = ?;
+
+-- name: pages_of_keys
+SELECT key, id FROM ledger CROSS JOIN pages ON id = page WHERE ledger.lineage = ? AND key IN (?);
+
+-- name: page_ids
+SELECT id FROM pages WHERE lineage = ?;
+
+-- name: add_page
+INSERT INTO pages (lineage) VALUES (?);
+
+-- name: join_page
+UPDATE ledger SET page = ?1 WHERE lineage = ?2 AND key = ?3 AND page <> ?1;
+
+-- name: save_page
+UPDATE pages SET row_count = ?2, digest = ?3, has_blobs = ?4 WHERE id = ?1;
+
+-- name: remove_page
+DELETE FROM pages WHERE id = ?;
 
 -- name: unique_holder
 SELECT key FROM unique_values WHERE lineage = ? AND digest = ?;

@@ -22,8 +22,6 @@ from .paths import PathWatch
 from .permissions import may_create_log, pin_log
 
 _BUSY_TIMEOUT_MS = 250
-# Of one statement, before SQLite 3.32.
-MAX_PARAMETERS = 999
 
 
 def quote(name: str) -> str:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import json
+import marshal
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import cached_property
+from hashlib import blake2b
 from itertools import chain, repeat
-from operator import length_hint
+from operator import itemgetter, length_hint
 from typing import NamedTuple
 
+from tidegate.wire.inserts import MAX_PARAMETERS
 from tidegate.wire.keys import ROWID, key_text, key_texts, parse_key
 from tidegate.wire.values import Value, encode_text, is_unsafe
 
 from .catalog import KeyPart, Table
-from .database import MAX_PARAMETERS, quote
+from .database import quote
 
 ROW_OVERHEAD = 50
 
@@ -44,6 +48,52 @@ class RowCount(NamedTuple):
     after: Sequence[Value] | None
 
 
+class Page:
+    """Rows in the table's order, as SQLite gave them. `rows` is made only when it is asked for."""
+
+    def __init__(
+        self, reader: Reader, found: list[tuple[Value, ...]], sizes: list[int], has_ended: bool
+    ) -> None:
+        self._reader, self._found, self._sizes, self.has_ended = reader, found, sizes, has_ended
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    @property
+    def size(self) -> int:
+        return sum(self._sizes)
+
+    @property
+    def next_after(self) -> list[Value] | None:
+        """The place to continue from, which is None at the end of the table."""
+        return None if self.has_ended else list(self._found[-1][slice(*self._reader.splits)])
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return self._reader.keys(self._found)
+
+    @cached_property
+    def values(self) -> list[tuple[Value, ...]]:
+        return list(map(itemgetter(slice(self._reader.splits[1], None)), self._found))
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        places = map(itemgetter(slice(*self._reader.splits)), self._found)
+        fields = zip(self.keys, self.values, places, self._sizes)
+        return list(map(tuple.__new__, repeat(Row), fields))
+
+    def head(self, count: int) -> Page:
+        if count == len(self):
+            return self
+        return Page(self._reader, self._found[:count], self._sizes[:count], has_ended=False)
+
+    def digest(self, heading: str) -> bytes:
+        """Return a digest of the keys, the values with their types, and what they are read as."""
+        # Version 2 writes a value in one way only, however Python happens to share its objects.
+        read = heading, self._reader.columns, self._found
+        return blake2b(marshal.dumps(read, 2), digest_size=16).digest()
+
+
 class Reader:
     """Reads one table's rows. Call every method inside `Database.reading`."""
 
@@ -54,7 +104,8 @@ class Reader:
         identity = [quote(name) for name in table.identity]
         order = [quote(part.name) for part in table.order]
         values = [select_bounded(quote(name), largest_value) for name in columns]
-        self._splits = len(identity), len(identity) + len(order)
+        # Where the selected columns of the `order` begin, and the values.
+        self.splits = len(identity), len(identity) + len(order)
         self._from = f" FROM {quote(table.name)}"
         self._select_keys = f"SELECT {', '.join(identity + order)}{self._from}"
         self._select_rows = f"SELECT {', '.join(identity + order + values)}{self._from}"
@@ -83,10 +134,18 @@ class Reader:
     def has(self, connection: sqlite3.Connection, key: str) -> bool:
         return self._find(connection, self._select_keys, key) is not None
 
+    def first_key(self, connection: sqlite3.Connection, after: Sequence[Value]) -> str | None:
+        """Return the key of the first row after a place."""
+        for where, bound in self._ranges_after(after):
+            sql = f"{self._select_keys} WHERE {where} {self._order_by(bound)} LIMIT 1"
+            for raw in connection.execute(sql, bound).fetchall():
+                return self._row(raw).key
+        return None
+
     def page(
         self, connection: sqlite3.Connection, after: Sequence[Value], rows: int, size: int
-    ) -> tuple[list[Row], bool]:
-        """The rows after a place, up to a count or a size, and whether the table ends there."""
+    ) -> Page:
+        """The rows after a place, up to a count or a size."""
         lossless, connection.text_factory = connection.text_factory, str
         try:  # Python's own decoder is much faster, but raises on invalid UTF-8.
             return self._page(connection, after, rows, size)
@@ -101,7 +160,7 @@ class Reader:
 
     def missing(self, connection: sqlite3.Connection, keys: Sequence[str]) -> list[str]:
         """Return those of the keys that no row has."""
-        found = set(self._keys(self._look_up(connection, keys)))
+        found = set(self.keys(self._look_up(connection, keys)))
         return [key for key in keys if key not in found and not self.has(connection, key)]
 
     def count_more(self, connection: sqlite3.Connection, count: RowCount, limit: int) -> RowCount:
@@ -118,11 +177,11 @@ class Reader:
 
     def _page(
         self, connection: sqlite3.Connection, after: Sequence[Value], rows: int, size: int
-    ) -> tuple[list[Row], bool]:
-        found, (identity, order) = [], self._splits
+    ) -> Page:
+        found, identity = [], self.splits[0]
         # A row's size is needed before its key is written, so this stands in for the key's text.
         overhead = _overhead(self.key([1000] * identity), len(self.columns))
-        sizes, has_ended = [], True
+        sizes = []
         for where, bound in self._ranges_after(after):
             sql = f"{self._select_rows} WHERE {where} {self._order_by(bound)} LIMIT {rows}"
             with closing(connection.execute(sql, bound)) as cursor:
@@ -131,17 +190,12 @@ class Reader:
                     sizes.append(weight := sum(map(length_hint, raw), overhead))
                     size -= weight
                     if size <= 0 or len(found) >= rows:
-                        has_ended = False
-                        break
-            if not has_ended:
-                break
-        values, places = [raw[order:] for raw in found], [raw[identity:order] for raw in found]
-        fields = zip(self._keys(found), values, places, sizes)
-        return list(map(tuple.__new__, repeat(Row), fields)), has_ended
+                        return Page(self, found, sizes, has_ended=False)
+        return Page(self, found, sizes, has_ended=True)
 
-    def _keys(self, found: Sequence[tuple[Value, ...]]) -> list[str]:
+    def keys(self, found: Sequence[tuple[Value, ...]]) -> list[str]:
         """Return the `key` of each of these rows, which begin with their `identity` columns."""
-        identity = self._splits[0]
+        identity = self.splits[0]
         columns = [[raw[index] for raw in found] for index in range(identity)]
         if not self._key_names:
             return key_texts({ROWID: columns[-1]})
@@ -197,7 +251,7 @@ class Reader:
         return next((row for row in map(self._row, found) if row.key == key), None)
 
     def _row(self, raw: tuple[Value, ...]) -> Row:
-        identity, order = self._splits
+        identity, order = self.splits
         return make_row(self.key(raw[:identity]), raw[order:], raw[identity:order])
 
 

@@ -70,13 +70,6 @@ def mirror_rows(
         raise Conflict(f"the mirror table {table} is gone: approve its schema again") from None
 
 
-def all_mirror_rows(connection: Connection, lineage: Lineage) -> Iterator[MirrorRow]:
-    after = ""
-    while page := mirror_rows(connection, lineage, after=after, limit=_PAGE):
-        yield from page
-        after = page[-1].key
-
-
 def rows_with_keys(
     connection: Connection,
     lineage: Lineage,
