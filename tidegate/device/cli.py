@@ -52,7 +52,7 @@ def _run(options: argparse.Namespace, settings: AgentSettings) -> int:
     if options.timeout is not None and not (options.once and options.timeout > 0):
         raise DeviceError("--timeout takes seconds above 0, and goes with --once")
     # Rows make no cycles, and by default each page of them would start several collections.
-    gc.set_threshold(10_000)
+    gc.set_threshold(50_000)
     run(settings.config(), settings.broker(), once=options.once, timeout=options.timeout)
     return 0
 

@@ -10,7 +10,7 @@ import math
 from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby, islice, repeat
 from typing import Any
 
 from tidegate.wire.stamps import pack_stamps
@@ -255,8 +255,9 @@ def _record_fields(lineage: LocalLineage, part: Part, changes: list[Queued]) -> 
         stamps = [0 if is_settled and op == "update" else e.stamp for op, e in zip(ops, changes)]
         fields = pack_stamps(stamps, [op == "delete" for op in ops])
     now = int(lineage.timeline.seconds)
-    ages = [0 if each.seen is None else max(now - each.seen, 0) for each in changes]
-    if max(ages) >= _MIN_AGE_SECONDS:
+    oldest = min([each.seen for each in changes if each.seen is not None], default=now)
+    if now - oldest >= _MIN_AGE_SECONDS:
+        ages = [0 if each.seen is None else max(now - each.seen, 0) for each in changes]
         runs = [(age, len(list(run))) for age, run in groupby(ages)]
         earlier = [0, *(age for age, _ in runs)]
         fields["ages"] = [n for (age, rows), was in zip(runs, earlier) for n in (age - was, rows)]
@@ -280,4 +281,4 @@ def _unsent_changes(
             size, room = size - length - 1, room - length - extra
             if seq in ends or not length:
                 break
-    return list(map(Queued._make, changes))
+    return list(map(tuple.__new__, repeat(Queued), changes))

@@ -325,7 +325,8 @@ class State:
         execute("PRAGMA cell_size_check = ON")  # Or a damaged page may just seem to lack rows.
         execute("PRAGMA journal_mode = WAL")
         execute("PRAGMA synchronous = FULL")
-        execute(f"PRAGMA journal_size_limit = {4 * 2**20}")
+        # Above the size of a checkpoint, or a snapshot would keep cutting and growing the log.
+        execute(f"PRAGMA journal_size_limit = {5 * 2**20}")
         _upgrade(connection, 0 if is_new else version)
         return connection
 
