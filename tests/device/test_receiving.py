@@ -46,6 +46,7 @@ def receiving(rig):
         {"tables": [TABLE | {"key": ["0)"]}]},
         {"tables": [TABLE | {"whole": False}]},
         {"parts": [[1, "put", []]]},
+        {"parts": [[0, "put", [[1], [2, "tea", 3]]]]},
         {"base": "another"},
     ],
 )

@@ -16,6 +16,7 @@ from tidegate.db.notifications import Signal
 from tidegate.device.capture.schema_discovery import uninstall
 from tidegate.device.commands.status import status
 from tidegate.device.link.messages import STATUS
+from tidegate.device.receive import pace
 from tidegate.device.sqlite.database import Database
 from tidegate.diagnosis.service import diagnose_device, diagnose_source
 from tidegate.erasure import erased_columns
@@ -23,8 +24,10 @@ from tidegate.erasure.rows.service import Where, erase_rows
 from tidegate.erasure.service import erase_again, erase_column
 from tidegate.errors import Conflict, Invalid
 from tidegate.lineages.removal import remove_device_rows
+from tidegate.publications import chunks, exchange
 from tidegate.publications.publisher import EVERYTHING
 from tidegate.publications.service import Publishing
+from tidegate.wire.compact import Marker
 from tidegate.wire.releases import Answer, inflate_chunk
 
 OWN_TABLE = "CREATE TABLE prices (sku INTEGER PRIMARY KEY, site TEXT, name TEXT, cents INT {})"
@@ -315,6 +318,35 @@ def test_a_download_resumes_and_obeys_the_rate_and_the_budget(shop):
     shop.settle()
     assert rows(till) == shop.wanted()
     assert sum(sizes) < 1.2 * sum(whole)
+
+
+@pytest.mark.parametrize("fault", ["none", "lost", "last is lost", "twice", "damaged", "restart"])
+def test_a_report_gets_several_chunks_and_none_is_skipped(shop, monkeypatch, fault):
+    for module in (chunks, exchange, pace):
+        monkeypatch.setattr(module, "MAX_CHUNK_BYTES", 4000)
+    shop.fill(2000, INCOMPRESSIBLE)
+    shop.publish()
+    till, answers = shop.till(), []
+
+    def deliver(message):
+        if not (Marker.RELEASE.begins(message.payload) and Answer.decode(message.payload).chunk):
+            return [message]
+        answers.append(answer := Answer.decode(message.payload))
+        if len(answers) != (10 if fault == "last is lost" else 8):
+            return [message]
+        assert answer.follows == (fault != "last is lost")
+        damaged = message._replace(payload=message.payload[:-9])
+        faults = {"lost": [], "last is lost": [], "twice": [message] * 2, "damaged": [damaged]}
+        return faults.get(fault, [message])
+
+    till.downlink = deliver
+    till.until(lambda: len(answers) > 10)
+    if fault == "restart":  # It has asked for more, and not yet stored the chunks before.
+        assert till.agent._receiver._unstored
+        till.start()
+    till.until(lambda: "prices" in table_names(till.app.path))
+    assert rows(till) == shop.wanted()
+    assert len({answer.request_id for answer in answers}) < len(answers) / 3
 
 
 def test_an_idle_device_sends_no_more_than_one_that_does_not_receive(shop):

@@ -3,6 +3,7 @@
 Postgres joins the rows into pages of JSON, so nothing here works row by row.
 """
 
+import math
 import threading
 import zlib
 from collections.abc import Hashable, Mapping
@@ -15,7 +16,7 @@ from tidegate.db.connections import Connection
 from tidegate.publications import store
 from tidegate.publications.rules import RELEASE_ID_LENGTH, Download, plan_download
 from tidegate.schemas.uplink import Holding
-from tidegate.wire.releases import DELETE, MAX_INFLATED_BYTES, PUT
+from tidegate.wire.releases import DELETE, MAX_CHUNK_BYTES, MAX_INFLATED_BYTES, PUT
 
 # For what surrounds a page, and for the end of the chunk.
 _SPARE_BYTES = 100
@@ -26,8 +27,11 @@ _CACHED_CHUNKS = 128
 Scopes = Mapping[str, str | None]
 """The device's value of each label that the release's filters name."""
 
+_Chunk = tuple[bytes, tuple[int, int, int] | None]
+"""A chunk, and where the next begins."""
+
 # A release never changes, so devices that lack the same rows share a chunk.
-_cached: dict[Hashable, bytes] = {}
+_cached: dict[Hashable, _Chunk] = {}
 _cache_lock = threading.Lock()
 
 
@@ -40,24 +44,39 @@ class Chunks:
 
     def next_for(
         self, publication_id: int, holding: Holding, edition: str, scopes: Scopes, size: int
-    ) -> bytes:
-        """Return what a device needs next, in `size` bytes unless that is one row.
+    ) -> list[bytes]:
+        """Return the chunks that a device needs next, in `size` bytes unless that is one row.
 
-        It is empty if a release was deleted meanwhile. The device then asks again.
+        There are none if a release was deleted meanwhile. The device then asks again.
         """
         releases = {each.id: each for each in self._releases(publication_id)}
         if edition[:RELEASE_ID_LENGTH] not in releases:
-            return b""
-        download = plan_download(holding, edition, releases)
+            return []
+        download, chunks = plan_download(holding, edition, releases), []
+        count = math.ceil(size / MAX_CHUNK_BYTES)
+        for _ in range(count):
+            if not (
+                made := self._make(publication_id, holding.name, download, scopes, size // count)
+            ):
+                break
+            chunks.append(made[0])
+            if not (download := download._replace(after=made[1])).after:
+                break
+        return chunks
+
+    def _make(
+        self, publication_id: int, name: str, download: Download, scopes: Scopes, size: int
+    ) -> _Chunk | None:
         key = (download.base_edition, download.edition, download.after, size, *scopes.items())
         if cached := _cached.get(key):
             return cached
-        packer = _Packer(_head(holding.name, download), size)
-        chunk = packer.finish(self._fill(packer, publication_id, download, scopes))
+        packer = _Packer(_head(name, download), size)
+        following = self._fill(packer, publication_id, download, scopes)
+        chunk = packer.finish(following), following
         # Rows are deleted together with their last release, and each statement sees anew.
         ids = {each.id for each in (download.base, download.target) if each}
         if not store.are_kept(self._connection, publication_id, ids):
-            return b""
+            return None
         with _cache_lock:
             _cached[key] = chunk
             if len(_cached) > _CACHED_CHUNKS:

@@ -23,7 +23,7 @@ from tidegate.schemas.downlink import Downlink
 from tidegate.schemas.events import DeliveryChanged
 from tidegate.schemas.uplink import Holding, Report, Status
 from tidegate.topics.mqtt import Down
-from tidegate.wire.releases import MAX_CHUNK_BYTES, MIN_CHUNK_BYTES, Answer
+from tidegate.wire.releases import MAX_CHUNK_BYTES, MAX_CHUNKS, MIN_CHUNK_BYTES, Answer
 from tidegate.wire.settings import BUILT_IN
 
 # Of the chunks in one ingest transaction. Other devices ask again, so that uploads go on.
@@ -46,12 +46,13 @@ def answer_devices(
     answers = _answer_reports(work, publications, reports) if reports else {}
     others = {number: status for number, status in statuses.items() if number not in reports}
     if publications or any(status.report_id is not None for status in others.values()):
-        answers |= _ask_for_reports(work.connection, publications, others)
+        asked = _ask_for_reports(work.connection, publications, others)
+        answers |= {number: [answer] for number, answer in asked.items()}
     # Ahead of the receipts, so that a device hears of new settings before it may send.
     work.downlinks[:0] = [
-        Downlink(work.source.name, name, Down.RECEIPT, answers[number].encode())
+        Downlink(work.source.name, name, Down.RECEIPT, answer.encode())
         for name, number in device_ids.items()
-        if number in answers
+        for answer in answers.get(number, ())
     ]
 
 
@@ -67,7 +68,7 @@ def offer(connection: Connection, publication: Publication) -> list[Downlink]:
         if holding and not holding.fetching and row.is_due:
             key = (holding.copy, row.edition, *row.scopes.items())
             if key not in made and len(made) < _MAX_PUSHES:
-                made[key] = _next_chunk(chunks, row, holding, MIN_CHUNK_BYTES)
+                made[key] = b"".join(_next_chunks(chunks, row, holding, MIN_CHUNK_BYTES))
             chunk = made.get(key, b"")
         answer = (
             Answer(report.report_id, chunk=chunk) if 0 < len(chunk) <= MIN_CHUNK_BYTES else _ASK
@@ -85,7 +86,7 @@ def ask_holders(connection: Connection, publication: Publication) -> list[Downli
 
 def _answer_reports(
     work: UnitOfWork, publications: set[str], reports: Mapping[int, Report]
-) -> dict[int, Answer]:
+) -> dict[int, list[Answer]]:
     connection, room = work.connection, _TRANSACTION_BYTES
     before = store.of_devices(connection, reports if publications else ())
     store.save_reports(connection, reports)
@@ -98,26 +99,31 @@ def _answer_reports(
             lacking[row.device_id].append(row)
 
     chunks, answers = Chunks(connection), {}
+    # A device gets several chunks only where that takes none from another.
+    count = min(max(room // MAX_CHUNK_BYTES // max(len(lacking), 1), 1), MAX_CHUNKS)
     for number, report in reports.items():
-        held, chunk = {holding.name: holding for holding in report.publications}, b""
+        held, made = {holding.name: holding for holding in report.publications}, []
         # Settings come first, also past a spent budget, which they may be about to raise.
         settings = [row for row in lacking.get(number, ()) if row.is_built_in]
         if (rows := settings or lacking.get(number)) and room > 0:
             # By chance, so that neither a long download nor a busy publication starves the others.
             row = rows[crc32(report.request_id.encode()) % len(rows)]
-            size = min(max(report.max_bytes, MIN_CHUNK_BYTES), MAX_CHUNK_BYTES)
-            chunk = _next_chunk(chunks, row, held.get(row.publication), size)
-            room -= len(chunk)
+            size = min(max(report.max_bytes, MIN_CHUNK_BYTES), count * MAX_CHUNK_BYTES)
+            made = _next_chunks(chunks, row, held.get(row.publication), size)
+            room -= sum(map(len, made))
         gone = tuple(sorted(held.keys() - publications))
-        more = bool(rows and not chunk)
-        answers[number] = Answer(report.request_id, more, gone, chunk, bool(settings))
+        answer = Answer(report.request_id, bool(rows and not made), gone, b"", bool(settings))
+        answers[number] = [
+            answer._replace(chunk=chunk, follows=place < len(made))
+            for place, chunk in enumerate(made or [b""], 1)
+        ]
     store.mark_offered(connection, list(lacking))
     if publications:  # A failure may halt a release, and one may have been made meanwhile.
         notify(connection, Signal.PUBLICATIONS, f"source {work.source.name}")
     return answers
 
 
-def _next_chunk(chunks: Chunks, row: Any, holding: Holding | None, size: int) -> bytes:
+def _next_chunks(chunks: Chunks, row: Any, holding: Holding | None, size: int) -> list[bytes]:
     holding = holding or Holding(row.publication)
     return chunks.next_for(row.publication_id, holding, row.edition, row.scopes, size)
 

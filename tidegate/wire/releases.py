@@ -14,6 +14,8 @@ REPORT_KIND = "receive"
 
 # Of a compressed chunk. With its head and its packet it stays under AWS IoT Core's 128 kB.
 MIN_CHUNK_BYTES, MAX_CHUNK_BYTES = 1000, 120_000
+# That one report may ask for.
+MAX_CHUNKS = 4
 # Of the tables that one device receives, and so also of its publications.
 MAX_TABLES = 100
 MAX_ROW_BYTES = 100_000
@@ -44,10 +46,12 @@ class Answer(NamedTuple):
     chunk: bytes = b""
     # Whether the device lacks a release of its settings, and so should send no rows for now.
     settings: bool = False
+    # Whether another answer to this report follows, with the next chunk.
+    follows: bool = False
 
     def encode(self) -> bytes:
         head = {"request_id": self.request_id, "more": self.more, "gone": self.gone}
-        head["settings"] = self.settings
+        head |= {"settings": self.settings, "follows": self.follows}
         said = {name: value for name, value in head.items() if value}
         return b"%c%s\n%s" % (Marker.RELEASE, dumps(said), self.chunk)
 
@@ -58,8 +62,8 @@ class Answer(NamedTuple):
         head = _parse(text)
         if not isinstance(gone := head.get("gone", []), list):
             raise ValueError("gone is not a list")
-        more, settings = bool(head.get("more")), bool(head.get("settings"))
-        return cls(head.get("request_id"), more, tuple(map(str, gone)), chunk, settings)
+        more, settings, follows = (bool(head.get(name)) for name in ("more", "settings", "follows"))
+        return cls(head.get("request_id"), more, tuple(map(str, gone)), chunk, settings, follows)
 
 
 def inflate_chunk(chunk: bytes) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from tidegate.wire.inserts import insert_rows
 from tidegate.wire.releases import COLUMN_TYPES, DELETE
 
 FORMAT_VERSION = 1
@@ -174,7 +175,10 @@ class Copy:
         if action == DELETE:
             run(f"DELETE FROM {table.rows} WHERE ({table.key_list}) = ({marks})", rows)
         else:
-            run(f"INSERT OR REPLACE INTO {table.rows} VALUES ({marks})", rows)
+            if set(map(len, rows)) - {len(places)} or set(map(type, rows)) - {list}:
+                raise ValueError("a row does not have the table's columns")
+            put = f"INSERT OR REPLACE INTO {table.rows} VALUES ({marks})"
+            insert_rows(self._connection.execute, put, rows)
         if not is_whole:
             keys = rows if action == DELETE else ([row[n] for n in table.key] for row in rows)
             run(f"INSERT OR IGNORE INTO {table.changes} VALUES ({key_marks})", keys)

@@ -1,14 +1,14 @@
-"""When to send a report, and how large a chunk to ask for. No I/O and no clock.
+"""When to send a report, and how much to ask for. No I/O and no clock.
 
-One chunk is on its way at a time, sized to take about a second. So nothing piles up at the broker,
-and a receipt never waits long behind a download.
+What one report asks for is sized to take about a second. So nothing piles up at the broker, and a
+receipt never waits long behind a download.
 """
 
 from __future__ import annotations
 
 import math
 
-from tidegate.wire.releases import MAX_CHUNK_BYTES, MIN_CHUNK_BYTES
+from tidegate.wire.releases import MAX_CHUNK_BYTES, MAX_CHUNKS, MIN_CHUNK_BYTES
 
 _FIRST_CHUNK_BYTES = 8000
 _QUICK_SECONDS, _SLOW_SECONDS = 1.0, 3.0
@@ -50,14 +50,18 @@ class Pace:
     def note_sent(self, now: float) -> None:
         if self._asked_at is not None and now >= self.due_at:
             self._retry_delay = min(2 * self._retry_delay, _MAX_RETRY_DELAY)
-            self._chunk_bytes = max(self._chunk_bytes // 2, MIN_CHUNK_BYTES)
+            self._chunk_bytes = max(min(self._chunk_bytes, MAX_CHUNK_BYTES) // 2, MIN_CHUNK_BYTES)
         self._asked_at, self.due_at = now, now + self._retry_delay
 
+    def note_part(self, now: float) -> None:
+        """A chunk has come, and another follows it."""
+        self.due_at = now + self._retry_delay
+
     def note_answer(self, size: int, now: float, again_in: float) -> None:
-        """Learn from an answer with a chunk of this size, and ask again after `again_in`."""
+        """Learn from an answer with chunks of this size, and ask again after `again_in`."""
         if self._asked_at is not None and size > self._chunk_bytes / 8:
             if now - self._asked_at < _QUICK_SECONDS:
-                self._chunk_bytes = min(4 * self._chunk_bytes, MAX_CHUNK_BYTES)
+                self._chunk_bytes = min(4 * self._chunk_bytes, MAX_CHUNKS * MAX_CHUNK_BYTES)
             elif now - self._asked_at > _SLOW_SECONDS:
                 self._chunk_bytes = max(self._chunk_bytes // 2, MIN_CHUNK_BYTES)
         self._opens_at = (self._asked_at or now) + size / self._max_rate

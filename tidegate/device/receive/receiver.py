@@ -1,7 +1,10 @@
 """Fetches the releases that this device should have, and keeps its tables equal to them.
 
 There is one request, the *report*: it says all that the device holds, and the answer has the next
-chunk. A report is sent at each connection and each change, and again until it is answered.
+chunks. A report is sent at each connection and each change, and again until it is answered.
+
+In the middle of a download, the report goes before those chunks are stored, so that the cloud makes
+the next ones meanwhile. If they then do not fit, the next report says so.
 """
 
 from __future__ import annotations
@@ -13,11 +16,11 @@ import secrets
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tidegate.wire.releases import REPORT_KIND, Answer, inflate_chunk, is_reserved
+from tidegate.wire.releases import MAX_CHUNKS, REPORT_KIND, Answer, inflate_chunk, is_reserved
 from tidegate.wire.settings import BUILT_IN
 
 from ..errors import DeviceError
@@ -38,6 +41,7 @@ _BUSY_REPORT_SECONDS = 30.0
 _BUSY = "it waits for the application, which keeps a transaction open"
 _ON_TRIAL = "the settings are on trial"
 _FAULTS = (sqlite3.Error, DeviceError, OSError)
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
 
 @dataclass
@@ -82,6 +86,10 @@ class Receiver:
         self._copy: Copy | None = None
         self._holdings: dict[str, Holding] = {}
         self._upkeep: dict[str, _Upkeep] = {}
+        # Answers that are not stored yet, and where they will bring their publication.
+        self._unstored: list[Answer] = []
+        self._ahead: dict[str, Holding] = {}
+        self._may_go_ahead = True
         self._fault = _Retry()
         self._is_online = self._has_news = False
         self._reported: dict[str, Any] | None = None
@@ -95,7 +103,7 @@ class Receiver:
     def close(self) -> None:
         if self._copy:
             self._copy.close()
-        self._copy = None
+        self._copy, self._unstored, self._ahead = None, [], {}
 
     def set_online(self, online: bool) -> None:
         self._is_online = online
@@ -118,6 +126,8 @@ class Receiver:
         written = [e for e in self._holdings.values() if e.is_complete and e.name not in BUILT_IN]
         upkeep = [self._upkeep_of(each).at for each in written]
         local = min(upkeep, default=math.inf) if self._copy else self._fault.at
+        if self._ahead:
+            return -math.inf
         return min(local, report_at if self._can_report else math.inf)
 
     @property
@@ -139,13 +149,15 @@ class Receiver:
     def is_settled(self) -> bool:
         """Whether the cloud has heard all, and there is nothing to fetch or to write."""
         is_waiting = any(each.busy_since < math.inf for each in self._upkeep.values())
-        return self._pace.due_at == math.inf and not (self._has_news or is_waiting)
+        return self._pace.due_at == math.inf and not (self._has_news or is_waiting or self._ahead)
 
     def step(self, now: float, answers: Sequence[bytes], budget: float) -> list[Message]:
         """Store the answers' chunks, write what is whole, and return a report if one is due."""
         try:
             if self._copy is None and now >= self._fault.at:
                 self._open()
+            if self._ahead or self._pace.is_due(now, has_news=False):
+                self._store_all()
             for payload in answers:
                 self._receive(payload, now)
             if copy := self._copy:
@@ -206,14 +218,45 @@ class Receiver:
                 return
             self._settings.note_answer()
             self._is_in_doubt = answer.settings
-            if self._copy:
-                self._store(self._copy, answer)
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+            self._unstored.append(answer)
+            if answer.follows and len(self._unstored) < 2 * MAX_CHUNKS:
+                self._pace.note_part(now)
+                return
+            self._ahead = self._look_ahead(answer)
+        except _MALFORMED as error:
             log.warning("ignored a part of a release: %s", error)
+            return
+        size = sum(len(each.chunk) for each in self._unstored)
+        if not (self._ahead or self._store_all()):
             return
         # A cloud that has more and sends nothing is busy, so its devices spread out.
         again_in = 0 if answer.chunk else random.uniform(0.5, 3) if answer.more else math.inf
-        self._pace.note_answer(len(answer.chunk), now, again_in)
+        self._pace.note_answer(size, now, again_in)
+
+    def _look_ahead(self, answer: Answer) -> dict[str, Holding]:
+        """Return the holding after this answer, if it is the last of several within a download."""
+        if not (answer.chunk and self._may_go_ahead and 1 < len(self._unstored) <= MAX_CHUNKS):
+            return {}
+        chunk = inflate_chunk(answer.chunk)
+        holding = self._holdings.get(chunk["publication"])
+        if not (holding and holding.fetching == chunk["edition"] and chunk.get("next")):
+            return {}
+        return {holding.name: replace(holding, after=chunk["next"])}
+
+    def _store_all(self) -> bool:
+        """Store the answers that have come. Returns False if one is malformed."""
+        answers, self._unstored, self._ahead = self._unstored, [], {}
+        if not (self._copy and answers):
+            return True
+        try:
+            for answer in answers:
+                self._store(self._copy, answer)
+        except _MALFORMED as error:
+            log.warning("ignored a part of a release: %s", error)
+            self._may_go_ahead = False  # Or it would ask for the same at once, again and again.
+        else:
+            self._may_go_ahead = True
+        return self._may_go_ahead
 
     def _store(self, copy: Copy, answer: Answer) -> None:
         for name in self._settings.editions.keys() & answer.gone:
@@ -295,7 +338,9 @@ class Receiver:
         held = {**{name: Holding(name) for name in self._settings.editions}, **self._holdings}
         report = {
             "tables": list(self._config.receive_tables),
-            "publications": [self._describe(each, now) for each in held.values()],
+            "publications": [
+                self._describe(each, now) for each in {**held, **self._ahead}.values()
+            ],
             "error": self._fault.error,
             "max_bytes": bool(size),
         }
