@@ -365,6 +365,7 @@ def test_a_kept_row_is_not_overwritten_by_a_write_that_begins_with_an_empty_batc
     till.app.run("DELETE FROM lines; DELETE FROM orders")
     till.settle()
     till.cloud.is_lagging = True
+    till.agent._tables.wake_all()
     till.agent._tables.lineages["orders"].queue.append(b"")  # As a cut may end.
     till.wait(6)
     sell(till, "tea", total=5)
