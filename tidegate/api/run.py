@@ -1,5 +1,6 @@
 """The `api` role."""
 
+import gc
 import os
 import socket
 
@@ -38,4 +39,7 @@ def run_api(settings: Settings) -> None:
         # Event streams never end by themselves.
         timeout_graceful_shutdown=3,
     )
+    # Rows make no cycles, and by default each page of them would start several collections.
+    gc.freeze()
+    gc.set_threshold(10_000)
     uvicorn.Server(config).run([_listen(settings.api_host, settings.api_port)])

@@ -158,22 +158,23 @@ def _read(
     present = column_types(connection, source, table)
     mapped = {column.name for mapping in mappings.values() for column in mapping.columns}
     names = [name for name in present if name in mapped]
-    texts = ", ".join(f"{quoted(name)}::text" for name in names)
+    texts = "".join(f", {quoted(name)}::text" for name in names)
     ts, row_id = ("_ts", "_row_id") if "_ts" in present else ("NULL", "NULL")
     generation = generation_column(present)
     if generation not in present or generation in mapped:  # As in a telemetry table.
         generation = "1"
     query = (
         f"SELECT _device, _key, _epoch, _seq, _schema, {ts}, {row_id}, {generation}, "
-        f"_exact::text, {residue_sql(present)}::text, ARRAY[{texts}]::text[] "
+        f"_exact::text, {residue_sql(present)}::text{texts} "
         f"FROM {among or quoted(source, table)} WHERE {condition} "
-        f"ORDER BY _device, _key LIMIT {'ALL' if limit is None else int(limit)}"
+        f"ORDER BY 1, 2 LIMIT {'ALL' if limit is None else int(limit)}"
     )
     rows, unmapped = [], Mapping(table, ())
-    plain: defaultdict[int, list[tuple[MirrorRow, list[str | None]]]] = defaultdict(list)
+    plain: defaultdict[int, list[tuple[MirrorRow, Sequence[str | None]]]] = defaultdict(list)
     for found in run(connection, query, values).fetchall():
-        device, key, rank, seq, review_id, at, own_id, its_generation, exact, residue, cells = found
+        device, key, rank, seq, review_id, at, own_id, its_generation, exact, residue = found[:10]
         row = MirrorRow(device, key, rank, seq, review_id, {}, at, own_id, its_generation)
+        cells = found[10:]
         rows.append(row)
         if not (exact or residue):
             plain[review_id].append((row, cells))
