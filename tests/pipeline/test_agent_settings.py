@@ -17,11 +17,14 @@ from tidegate.erasure import erased_columns
 from tidegate.erasure.rows.service import Where, erase_rows
 from tidegate.errors import Conflict, Invalid
 from tidegate.fleet.health import DeviceFilter, causes_by_device
+from tidegate.fleet.service import WantedDevice, import_devices, label_device
 from tidegate.mirror.rules.mapping import Choices, ColumnChoice
 from tidegate.publications.publisher import EVERYTHING
 from tidegate.publications.service import device_settings
 from tidegate.reviews.service import approve
 from tidegate.reviews.store import of_table
+from tidegate.revocations import store as record
+from tidegate.revocations.reapply import apply_again
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import get_source
 from tidegate.sources.views import PolicyPatch
@@ -324,6 +327,64 @@ def test_settings_go_to_canaries_first_and_are_rolled_back(fleet):
         fleet.publishing.delete("_settings")
     with pytest.raises(Invalid, match="are Tidegate's"):
         fleet.publish(name="_mine")
+
+
+@pytest.mark.parametrize("event", ["rollback", "manual", "canary", "halt"])
+def test_no_rollout_keeps_an_exclusion_from_a_device_or_takes_it_back(fleet, event):
+    *others, till = (fleet.till(name, site=name) for name in "abc")
+    fleet.set(flush_interval=7)
+    fleet.settle()
+    till.set_online(event != "halt")
+    if event in ("manual", "canary"):
+        fleet.set(release="manual", flush_interval=8)
+    if event == "canary":
+        fleet.publishing.release("_settings", {"site": "a"}, None)
+    fleet.set(tables=NO_PHONE, monthly_bytes=1 if event == "halt" else None)
+    fleet.settle()
+    if event == "rollback":
+        fleet.publishing.roll_back("_settings", None)
+    till.set_online(True)
+    fleet.settle()
+    for each in (*others, till):
+        each.app.run("INSERT INTO people VALUES (3, 'tel-new', 'Cy')")
+    fleet.settle(10)
+    sent = {(has_sent(each, "Cy"), has_sent(each, "tel-new")) for each in (*others, till)}
+    assert (sent, till.agent.config.flush_interval) == ({(True, False)}, 7)
+
+
+@pytest.mark.parametrize("how", ["policy", "label", "import"])
+def test_a_restore_of_postgres_takes_back_no_exclusion(fleet, how):
+    till, provisioning = fleet.till(), Provisioning(None, None, fleet.db, "test")
+    fleet.set(flush_interval=7, labels={"site=a": {"tables": NO_PHONE}})
+    fleet.set(release="manual")
+    fleet.settle()
+    had = record.unpublished(fleet.db)
+    with fleet.db.transaction(force_rollback=True):
+        if how == "policy":
+            fleet.set(tables=NO_PHONE)
+            fleet.publishing.release("_settings", {}, None)
+        elif how == "label":
+            label_device(provisioning, "shop", "till", {"site": "a"})
+        else:
+            wanted = [WantedDevice("till", {"site": "a"})]
+            import_devices(provisioning, "shop", wanted, with_accounts=False, dry_run=False)
+        fleet.settle()
+        lost = [each for each in record.unpublished(fleet.db) if each.facts and each not in had]
+    with fleet.db.transaction():
+        for entry in lost:
+            apply_again(fleet.db, entry)
+    fleet.settle(70)
+    till.app.run("INSERT INTO people VALUES (3, 'tel-new', 'Cy')")
+    fleet.settle(10)
+    assert (has_sent(till, "Cy"), has_sent(till, "tel-new")) == (True, False)
+
+
+def test_settings_that_could_not_outlast_a_restore_are_refused(fleet):
+    own = {"exclude_tables": ["t" * 500]}
+    fleet.set(devices={f"a{number}": own for number in range(900)})
+    assert [each for each in record.unpublished(fleet.db) if each.facts][-1].facts["agent"]
+    with pytest.raises(Invalid, match="more than 500,000 bytes"):
+        fleet.set(devices={f"b{number}": own for number in range(100)})
 
 
 @pytest.mark.parametrize("every_change", [False, True])

@@ -102,10 +102,11 @@ def test_tokens_from_before_the_upgrade_know_their_maker(upgraded):
 
 def test_only_entries_that_no_restore_needs_expire(upgraded):
     db = upgraded(AT_THE_DUMP)
-    for action in ("device.rotate", "device.revoke", "device.label"):
+    for action in ("device.rotate", "device.revoke", "device.label", "device.label"):
         record.add(db, "ann#9", action, "shop", "kept", {})
     actions = {each.id: each.action for each in record.unpublished(db)}
     record.set_in_kafka(db, actions, True)
 
     assert record.expired(db, hours=1) == []
-    assert {actions[each] for each in record.expired(db, 0)} == {"device.rotate", "device.label"}
+    expired = sorted(actions[each] for each in record.expired(db, 0))
+    assert expired == ["device.label", "device.rotate"]

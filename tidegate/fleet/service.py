@@ -9,6 +9,7 @@ from tidegate.fleet import store as devices
 from tidegate.fleet.models import ImportedDevice
 from tidegate.fleet.rules import LabelChanges, Labels, changed_labels
 from tidegate.fleet.store import Account, Device
+from tidegate.revocations import store as record
 from tidegate.sources.service import Provisioning
 
 
@@ -52,6 +53,8 @@ def import_devices(
             by_outcome.setdefault(result.outcome, []).append(result.name)
         for name in by_outcome.get("reissued", ()):
             provisioning.audit("device.rotate", source.name, name)
+        for name in by_outcome.get("relabelled", ()):
+            record.add(connection, provisioning.actor, "device.label", source.name, name, {})
         provisioning.audit("device.import", source.name, f"{len(changed)} devices", **by_outcome)
         if provisioning.broker:
             provisioning.broker.put_accounts(accounts)

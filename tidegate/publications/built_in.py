@@ -8,7 +8,7 @@ from tidegate.publications import store
 from tidegate.publications.publisher import ask_to_read
 from tidegate.publications.rollout import rolling_out
 from tidegate.publications.rules import DEFAULT_HALT_PERCENT, Definition
-from tidegate.sources.agent_policy import AgentPolicy
+from tidegate.sources.agent_policy import AgentPolicy, has_exclusions
 from tidegate.wire.settings import LEFT_OUT, SETTINGS
 
 
@@ -19,10 +19,12 @@ def publish_settings(connection: Connection, source_id: int, policy: AgentPolicy
         [], policy.release or "auto", policy.halt_percent or DEFAULT_HALT_PERCENT
     )
     _release(connection, source_id, SETTINGS, definition)
+    if has_exclusions(policy) or LEFT_OUT in store.names_of(connection, source_id):
+        publish_left_out(connection, source_id, at_once=True)
 
 
 def publish_left_out(connection: Connection, source_id: int, *, at_once: bool = False) -> None:
-    """Have the publisher tell devices which columns the reviews leave out.
+    """Have the publisher tell devices what the policy excludes and the reviews leave out.
 
     `at_once` tells them with the caller's commit, ahead of whatever else that sends them.
     """

@@ -274,7 +274,7 @@ def device_settings(
 
 def _refuse(name: str, built_in: Collection[str]) -> None:
     if name in built_in:
-        what = "reviews" if name == LEFT_OUT else "policy"
+        what = "reviews and policy" if name == LEFT_OUT else "policy"
         raise Conflict(f"{name} is Tidegate's own, and follows the source's {what}: change that")
 
 

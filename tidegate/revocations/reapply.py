@@ -69,9 +69,18 @@ def _set_device(connection: Connection, entry: Entry, source: str, facts: Facts)
     connection.execute(_SQL["forget_old_account"], values)
     ((device_id,),) = connection.execute(_SQL["set_device"], values)
     connection.execute(_SQL["set_rotation"], {"device_id": device_id, "facts": as_json(facts)})
+    _set_labels(connection, entry, source, facts)
     if facts["deleted_at"]:
         remove_lineages(connection, source_id, device_id)
     notify(connection, Signal.SOURCES, source)
+
+
+def _set_labels(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
+    """An earlier release's entry has no labels."""
+    if "labels" in facts:
+        found = sources.get_source(connection, source)
+        device = devices.get_device(connection, found, facts["device"], deleted=True)
+        devices.set_labels(connection, device, facts["labels"])
 
 
 def _enrol_device(connection: Connection, entry: Entry, source: str, facts: Facts) -> None:
@@ -165,6 +174,7 @@ STEPS: dict[str, Callable[[Connection, Entry, str, Facts], None]] = {
     "token.revoke": _revoke_tokens,
     "enrolment_token.revoke": _revoke_tokens,
     "device.enrol": _enrol_device,
+    "device.label": _set_labels,
     "device.purge": _purge_device,
     "lineage.delete": _delete_lineage,
     "source.delete": _delete_source,

@@ -90,6 +90,8 @@ def _overtakes(later: Entry, lost: Entry) -> bool:
         one, other = later.facts["erased"], lost.facts["erased"]
         is_same = all(one[name] == other[name] for name in ("source_table", "device", "digest"))
         return later.action != lost.action and is_same
+    if later.action == "device.label":
+        return lost.action == later.action and later.facts["device"] == lost.facts["device"]
     if later_kind == "device":
         # Each has the device's whole state. A lineage lasts as long as its device.
         is_new = later.action in ("device.create", "device.enrol")

@@ -21,7 +21,7 @@ from tidegate.revocations.rules import Cause, Entry, Fence, Run
 
 _SQL = load_queries(__name__)
 
-_ADDITIONS = ["device.create", "device.enrol", "device.enrol_again"]
+_ADDITIONS = ["device.create", "device.enrol", "device.enrol_again", "device.label"]
 FACTS = {
     "token.revoke": "tokens_facts",
     "enrolment_token.revoke": "enrolment_token_facts",
@@ -34,6 +34,7 @@ FACTS = {
     "device.revoke": "device_facts",
     "device.replace": "device_facts",
     "device.delete": "device_facts",
+    "device.label": "label_facts",
     "device.purge": "purged_device_facts",
     "lineage.delete": "lineage_facts",
     "source.delete": "source_facts",

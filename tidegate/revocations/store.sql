@@ -16,14 +16,14 @@ SELECT jsonb_build_object('tokens', '[]'::jsonb,
 FROM tidegate.enrolment_tokens WHERE id = (%(detail)s::jsonb ->> 'id')::bigint;
 
 -- name: device_facts
-SELECT tidegate.device_facts(d)
+SELECT tidegate.device_facts(d) || jsonb_build_object('labels', d.labels)
 FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id
 WHERE s.name = %(source)s AND d.name = %(subject)s;
 
 -- name: enrolled_facts
 -- The actor is the enrolment token, as `enrolment:name#id`. One that was used up must stay so.
 SELECT tidegate.device_facts(d)
-       || jsonb_build_object('token', encode(sha256(t.secret_hash), 'hex'), 'uses', t.uses)
+       || jsonb_build_object('labels', d.labels, 'token', encode(sha256(t.secret_hash), 'hex'), 'uses', t.uses)
 FROM tidegate.enrolment_tokens t JOIN tidegate.devices d USING (source_id)
 WHERE t.id = substring(%(actor)s::text FROM '[0-9]+$')::bigint AND d.name = %(subject)s;
 
@@ -54,10 +54,13 @@ SELECT jsonb_build_object('webhook', (
     FROM tidegate.webhooks w JOIN tidegate.sources s ON s.id = w.source_id WHERE s.name = %(source)s));
 
 -- name: settings_facts
--- Settings that are too large for a record of Kafka's are only reported as forgotten.
-SELECT CASE WHEN coalesce(octet_length(policy ->> 'agent'), 0) < 500000
-            THEN jsonb_build_object('agent', policy -> 'agent') END
-FROM tidegate.sources WHERE name = %(source)s;
+SELECT jsonb_build_object('agent', policy -> 'agent') FROM tidegate.sources WHERE name = %(source)s;
+
+-- name: label_facts
+-- Labels decide which exclusions a device has.
+SELECT jsonb_build_object('device', d.name, 'labels', d.labels)
+FROM tidegate.devices d JOIN tidegate.sources s ON s.id = d.source_id
+WHERE s.name = %(source)s AND d.name = %(subject)s;
 
 -- name: job_facts
 SELECT %(detail)s::jsonb;
@@ -98,14 +101,16 @@ INSERT INTO tidegate.audit_log (actor, action, source, subject, detail)
 VALUES (%s, %s, %s, %s, jsonb_build_object('applied_again', true, 'first_at', %s::timestamptz));
 
 -- name: expired
--- A device's newer entry has all that its older ones had, but for a deletion or a purge.
+-- A device's newer entry has all that its older ones had, but for a deletion or a purge. One of
+-- labels has nothing else.
 SELECT id FROM tidegate.revocations old
 WHERE at < now() - %s * interval '1 hour' AND in_kafka AND (
     facts IS NULL
-    OR facts ? 'account' AND action <> 'device.delete' AND EXISTS (
+    OR facts ?| '{account,labels}' AND action <> 'device.delete' AND EXISTS (
         SELECT FROM tidegate.revocations
         WHERE source = old.source AND subject = old.subject AND position > old.position
-          AND facts IS NOT NULL AND starts_with(action, 'device.') AND in_kafka))
+          AND facts IS NOT NULL AND starts_with(action, 'device.') AND in_kafka
+          AND (action <> 'device.label' OR old.action = 'device.label')))
 LIMIT 10000;
 
 -- name: delete

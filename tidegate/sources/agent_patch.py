@@ -10,6 +10,9 @@ from tidegate.fleet.rules import MAX_LABELS, parse_selector
 from tidegate.sources.agent_policy import AgentPolicy
 from tidegate.topics.mqtt import NAME_PATTERN
 
+# They go into one record of Kafka's, so that they outlast a restore of Postgres.
+_MAX_BYTES = 500_000
+
 
 def patched(policy: AgentPolicy | None, patch: AgentPolicy) -> AgentPolicy | None:
     """Return the settings with the patch merged in, or None if none is left. Raises `Invalid`."""
@@ -30,6 +33,8 @@ def patched(policy: AgentPolicy | None, patch: AgentPolicy) -> AgentPolicy | Non
         raise Invalid(f"agent.{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
     if len(result.by_label()) > MAX_LABELS:
         raise Invalid(f"agent.labels has more than {MAX_LABELS} different keys")
+    if len(result.model_dump_json().encode()) > _MAX_BYTES:
+        raise Invalid(f"agent has more than {_MAX_BYTES:,} bytes as JSON: set devices by label")
     return result
 
 

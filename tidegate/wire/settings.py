@@ -1,8 +1,11 @@
 """The agent's settings that the cloud can make. They go down as two built-in publications.
 
 `SETTINGS` has a table for each layer: the source's, each label's, and the device's. A device's
-share of a table is at most one row, `[0, JSON]`. `LEFT_OUT` has one table, whose rows are
-`[table, schema_hash, JSON list of columns]`.
+share of a table is at most one row, `[0, JSON]`. `LEFT_OUT` has one table whose rows are
+`[table, schema_hash, JSON list of columns]`, and again the layers, with only their exclusions.
+
+`SETTINGS` can be staged, halted and rolled back, and `LEFT_OUT` cannot. So a device has every
+exclusion of the policy, whichever release of the settings it has.
 """
 
 from __future__ import annotations
@@ -38,3 +41,21 @@ def merge(layers: Iterable[Mapping[str, Any]]) -> Settings:
             else:
                 merged[name] = value
     return merged
+
+
+def part_of(settings: Settings, *, exclusions: bool) -> Settings:
+    """Return only the exclusions, or only the rest."""
+
+    def part(values: Settings) -> Settings:
+        return {
+            n: v for n, v in values.items() if n != "tables" and (n in EXCLUSIONS) == exclusions
+        }
+
+    tables = {name: part(own) for name, own in settings.get("tables", {}).items()}
+    return with_tables(part(settings), tables)
+
+
+def with_tables(settings: Settings, tables: Mapping[str, Settings]) -> Settings:
+    """Return the settings with those of the tables that have any."""
+    named = {name: own for name, own in tables.items() if own}
+    return {**settings, "tables": named} if named else settings

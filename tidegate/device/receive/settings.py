@@ -13,11 +13,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from tidegate.wire.settings import LEFT_OUT, Settings, merge
+from tidegate.wire.settings import LEFT_OUT, Settings, merge, part_of
 
 from ..errors import DeviceError
 from ..settings.config import Config
-from ..settings.from_cloud import TRIAL_SECONDS, configured, cuts_off, describe, part_of, sift
+from ..settings.from_cloud import TRIAL_SECONDS, configured, cuts_off, describe, sift
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +41,24 @@ class Remembered:
     proved: Settings = field(default_factory=dict)
     # By table and `schema_hash`.
     left_out: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    # The policy's exclusions, which `wanted` may be too old to have.
+    excluded: Settings = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, stored: dict[str, Any] | None) -> Remembered:
+        if stored and stored["format_version"] > cls.format_version:
+            raise DeviceError("the state file has settings of a newer agent: use that one")
+        return cls(**(stored or {}))
+
+    @property
+    def settings(self) -> Settings:
+        """All that the cloud asks for."""
+        return merge([self.wanted, self.excluded])
 
 
 class CloudSettings:
     def __init__(self, own: Config, stored: dict[str, Any] | None) -> None:
-        if stored and stored["format_version"] > Remembered.format_version:
-            raise DeviceError("the state file has settings of a newer agent: use that one")
-        self._own, self._kept = own, Remembered(**(stored or {}))
+        self._own, self._kept = own, Remembered.of(stored)
         self.is_on_trial = False
         self._undone_for: str | None = None
         # When the trial ends, or with no trial, when the next begins.
@@ -112,9 +123,11 @@ class CloudSettings:
     def _keep(self, name: str, kept: Remembered, rows: Sequence[Sequence[Any]]) -> None:
         if name == LEFT_OUT:
             left_out: dict[str, dict[str, list[str]]] = {}
-            for table, schema_hash, columns in rows:
+            for table, schema_hash, columns in (row for row in rows if len(row) == 3):
                 left_out.setdefault(table, {})[schema_hash] = list(map(str, json.loads(columns)))
-            self._kept = replace(kept, left_out=left_out)
+            layers, _ = sift(merge(json.loads(row[1]) for row in rows if len(row) == 2))
+            excluded = part_of(layers, exclusions=True)
+            self._kept = replace(kept, left_out=left_out, excluded=excluded)
             self._settle()
             return
         wanted, refused = sift(merge(json.loads(text) for _, text in rows))
@@ -139,6 +152,6 @@ class CloudSettings:
         """Work out `config`, what a status says of it, and what the state file has to keep."""
         kept = self._kept
         pacing = self._pacing if self.is_on_trial else kept.proved
-        settings = merge([pacing, part_of(kept.wanted, exclusions=True)])
+        settings = merge([pacing, part_of(kept.settings, exclusions=True)])
         self.config = replace(configured(self._own, settings), left_out=kept.left_out)
         self.in_force, self.stored = describe(self._own, settings), asdict(kept)

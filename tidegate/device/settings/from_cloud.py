@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from tidegate.wire.releases import MIN_CHUNK_BYTES
-from tidegate.wire.settings import DEFAULTS, EXCLUSIONS, TABLE_PACING, Settings, merge
+from tidegate.wire.settings import DEFAULTS, TABLE_PACING, Settings, merge, with_tables
 
 from .config import CLOUD_SETTINGS, CLOUD_TABLE_SETTINGS, Config
 from .selection import TableRule
@@ -36,19 +36,7 @@ def sift(sent: Settings) -> tuple[Settings, list[str]]:
 
     settings = taken({n: value for n, value in sent.items() if n != "tables"}, CLOUD_SETTINGS)
     tables = {n: taken(own, CLOUD_TABLE_SETTINGS) for n, own in sent.get("tables", {}).items()}
-    return _with_tables(settings, tables), refused
-
-
-def part_of(settings: Settings, *, exclusions: bool) -> Settings:
-    """Return only the exclusions, or only the rest."""
-
-    def part(values: Settings) -> Settings:
-        return {
-            n: v for n, v in values.items() if n != "tables" and (n in EXCLUSIONS) == exclusions
-        }
-
-    tables = {name: part(own) for name, own in settings.get("tables", {}).items()}
-    return _with_tables(part(settings), tables)
+    return with_tables(settings, tables), refused
 
 
 def configured(own: Config, settings: Settings) -> Config:
@@ -95,8 +83,3 @@ def describe(own: Config, settings: Settings) -> Settings:
             layers.append({"tables": {name: pacing}})
     merged = merge([*layers, settings])
     return {name: value for name, value in merged.items() if value != DEFAULTS.get(name)}
-
-
-def _with_tables(settings: Settings, tables: Mapping[str, Settings]) -> Settings:
-    named = {name: own for name, own in tables.items() if own}
-    return {**settings, "tables": named} if named else settings

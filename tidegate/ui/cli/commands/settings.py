@@ -85,7 +85,8 @@ def set_settings(
         output.print_json(policy.get("agent", {}))
     elif waiting:
         output.say(
-            f"Saved, and not released: see `tidegate publications status {source}/{SETTINGS}`."
+            "Saved, and not released but for new exclusions:"
+            f" see `tidegate publications status {source}/{SETTINGS}`."
         )
     else:
         output.say(f"Saved. Follow it with `tidegate settings show {target}`.")
