@@ -9,6 +9,7 @@ import pytest
 
 from tests.pipeline.publishing import Shop, downloaded, rows
 from tidegate.db.connections import connect
+from tidegate.device.commands.check import check
 from tidegate.device.commands.status import status
 from tidegate.device.link.messages import STATUS
 from tidegate.device.settings.selection import Rules, TableRule
@@ -18,6 +19,8 @@ from tidegate.erasure.rows.service import Where, erase_rows
 from tidegate.errors import Conflict, Invalid
 from tidegate.fleet.health import DeviceFilter, causes_by_device
 from tidegate.fleet.service import WantedDevice, import_devices, label_device
+from tidegate.jobs import runner
+from tidegate.jobs import store as jobs
 from tidegate.mirror.rules.mapping import Choices, ColumnChoice
 from tidegate.publications.publisher import EVERYTHING
 from tidegate.publications.service import device_settings
@@ -28,6 +31,7 @@ from tidegate.revocations.reapply import apply_again
 from tidegate.sources.service import Provisioning
 from tidegate.sources.store import get_source
 from tidegate.sources.views import PolicyPatch
+from tidegate.verify.service import verify
 from tidegate.wire.settings import DEFAULTS
 
 PEOPLE = """
@@ -166,6 +170,87 @@ def test_queued_rows_whose_key_is_excluded_wait_and_are_not_lost(fleet):
     fleet.set()
     fleet.settle(10)
     assert fleet.mirror("name", "people__all") == [("Ann",), ("Cy",)]
+
+
+def queue_offline(fleet, till, *then):
+    """Have a row queued that only the queue has, and then run more statements."""
+    fleet.settle()
+    till.set_online(False)
+    insert = "INSERT INTO people (id, phone, name) VALUES (3, 'tel-new', 'Cy')"
+    for statement in (insert, "DELETE FROM people WHERE id = 3", *then):
+        till.app.run(statement)
+        till.wait(2)
+
+
+@pytest.mark.parametrize(
+    ("misspelt", "then"),
+    [
+        ({"tables": {"people": {"exclude_columns": ["phon"]}}}, ()),
+        ({"tables": {"peple": {"exclude_columns": ["phone"]}}}, ()),
+        ({"tables": {"peple": {"exclude_columns": ["phone"]}}}, ("DROP TABLE people",)),
+        ({"exclude_tables": ["peple"]}, ("DROP TABLE people",)),
+    ],
+)
+def test_a_misspelt_exclusion_keeps_back_queued_rows_too_and_loses_none(fleet, misspelt, then):
+    till = fleet.till()
+    queue_offline(fleet, till, *then)
+    fleet.set(**misspelt)
+    till.set_online(True)
+    fleet.settle(3)
+    till.start()
+    fleet.settle(3)
+    assert not has_sent(till, "tel-new")
+    fleet.set()
+    fleet.settle(5)
+    assert ("Cy",) in fleet.mirror("name", "people__all")
+
+
+@pytest.mark.parametrize(
+    ("column", "then", "excluded"),
+    [
+        (", shown AS ('+' || phone)", (), "phone"),
+        ("", ("ALTER TABLE people RENAME phone TO tel",), "tel"),
+    ],
+)
+def test_queued_rows_lack_what_may_be_the_excluded_column(fleet, column, then, excluded):
+    till = fleet.till(schema=f"CREATE TABLE people (id INTEGER PRIMARY KEY, phone, name{column})")
+    queue_offline(fleet, till, *then)
+    fleet.set(tables={"people": {"exclude_columns": [excluded]}})
+    till.set_online(True)
+    fleet.settle(5)
+    assert (has_sent(till, "Cy"), has_sent(till, "tel-new")) == (True, False)
+
+
+def test_queued_rows_keep_a_dropped_column_beside_one_that_was_long_excluded(fleet):
+    fleet.set(tables=NO_PHONE)
+    till = fleet.till()
+    queue_offline(fleet, till, "ALTER TABLE people DROP name")
+    till.set_online(True)
+    fleet.settle(5)
+    assert (has_sent(till, "Cy"), has_sent(till, "tel-")) == (True, False)
+
+
+def test_check_applies_the_clouds_exclusions(fleet):
+    till = fleet.till()
+    for column, columns in (("phone", ["id", "name"]), ("phon", [])):
+        fleet.set(tables={"people": {"exclude_columns": [column]}})
+        fleet.settle()
+        found = check(till.app.path, Rules(), till.config.state)
+        assert (found.tables[0].columns, found.has_fault) == (columns, not columns)
+
+
+def test_a_cancelled_verify_stops_waiting_for_a_silent_device(fleet, monkeypatch):
+    till = fleet.till()
+    fleet.settle()
+
+    def cancel(*_):
+        for job in jobs.running(fleet.db, fleet.source.id):
+            runner.cancel(fleet.db, job.id, "test")
+
+    monkeypatch.setattr("tidegate.jobs.watched._REPORT_SECONDS", 0)
+    monkeypatch.setattr("tidegate.fleet.requests.take_reply", cancel)
+    with pytest.raises(Conflict, match="was cancelled"):
+        verify(fleet.db, till.cloud.lineages["people"], "test", repair=False, timeout=30)
 
 
 def test_rows_wait_for_a_new_exclusion_however_long_it_takes_to_arrive(fleet):

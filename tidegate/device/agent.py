@@ -34,7 +34,7 @@ from .capture.tables import Tables
 from .errors import STATE_UNWRITABLE, DeviceError
 from .link import downlink, messages
 from .link.cutter import Cutter
-from .link.left_out import has_excluded_key, resend_if_wanted
+from .link.left_out import is_kept_back, resend_if_wanted
 from .link.messages import Message, Outgoing
 from .link.meter import Meter
 from .link.pacing import Link
@@ -385,7 +385,7 @@ class Agent:
 
     def _is_held(self, lineage: LocalLineage) -> bool:
         is_over_budget = self._meter.is_spent and not self._scheduler.is_urgent(lineage.name)
-        return is_over_budget or has_excluded_key(self.config, lineage)
+        return is_over_budget or is_kept_back(self.config, lineage)
 
     def _is_sendable(self, lineage: LocalLineage, now: float) -> bool:
         return lineage.stream.may_drain(now) and not self._is_held(lineage)

@@ -5,7 +5,7 @@ A request goes through the outbox, as a control does. A worker puts the answer i
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import msgspec
@@ -64,10 +64,15 @@ def ask(
     request_id: str,
     payload: bytes,
     timeout: float,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> bytes:
-    """Send a request until it is answered, since either may be lost. Raises `Unavailable`."""
+    """Send a request until it is answered, since either may be lost. Raises `Unavailable`.
+
+    It calls `meanwhile` first and then often, which can raise to end the wait.
+    """
     began = send_at = time.monotonic()
     while (now := time.monotonic()) - began < timeout:
+        meanwhile()
         if now >= send_at:
             send(connection, source, device, payload)
             send_at = now + max(_FIRST_WAIT, now - began)

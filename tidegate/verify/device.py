@@ -156,7 +156,9 @@ class DeviceSide:
         return answer
 
 
-def through_outbox(connection: Connection, lineage: Lineage, timeout: float) -> Exchange:
+def through_outbox(
+    connection: Connection, lineage: Lineage, timeout: float, meanwhile: Callable[[], None]
+) -> Exchange:
     """Return an `Exchange` with the lineage's device. Each request waits `timeout` seconds."""
     deadline, device = time.monotonic() + MAX_HOURS * 3600, (lineage.source, lineage.device)
 
@@ -167,6 +169,8 @@ def through_outbox(connection: Connection, lineage: Lineage, timeout: float) -> 
         # Limit the total time too, since a device could keep answering without making progress.
         if time.monotonic() > deadline:
             raise Unavailable(f"the verification was not through after {MAX_HOURS} hours")
-        return requests.ask(connection, *device, lineage.device_id, request_id, payload, timeout)
+        return requests.ask(
+            connection, *device, lineage.device_id, request_id, payload, timeout, meanwhile
+        )
 
     return exchange

@@ -46,13 +46,7 @@ def verify(
 
     scope = Scope(lineage.source_id, lineage.source, lineage.source_table, lineage.device)
     with waiting_slot(), watched(connection, scope, actor, timeout + _GRACE_SECONDS) as progress:
-        send = through_outbox(connection, lineage, timeout)
-
-        def exchange(request_id: str | None, request: bytes) -> bytes:
-            if request_id:
-                progress.add()
-            return send(request_id, request)
-
+        exchange = through_outbox(connection, lineage, timeout, progress.add)
         mirror = MirrorSide(connection, lineage, timeout, progress)
         with closing(DeviceSide(lineage.source_table, exchange)) as device:
             result = compare(device, mirror, repair=repair, before_repair=audit_repair)

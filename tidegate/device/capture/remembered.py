@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import sqlite3
 from contextlib import suppress
 
 from ..errors import DeviceError
 from ..queue.lineage import LocalLineage
 from ..queue.state import State
-from ..settings.selection import Rules, Seen, find_suspects
+from ..settings.selection import Chosen, Rules, Seen, find_suspects
 from ..sqlite.database import Database
 from ..sqlite.paths import Trace
 from ..sqlite.renames import find_renames
+from .schema_discovery import Discovery
+
+SEEN_WITH_CLOUD = "seen_with_cloud"
 
 
 def load_seen(state: State, note: str = "seen") -> dict[str, Seen] | None:
@@ -32,8 +36,8 @@ def purge_excluded(
 ) -> None:
     """Delete the queued data of tables and columns that the rules exclude, or may mean to.
 
-    Call it before anything is sent: the rules may have changed since the last run. Rows with a
-    column that only the cloud excludes stay, since they are sent without its values.
+    Call it before anything is sent: the rules may have changed since the last run. What only
+    the cloud excludes stays queued: see `keep_back`.
     """
     seen = load_seen(state) or {}
     tables = {name: lineage.record.columns for name, lineage in lineages.items()}
@@ -46,6 +50,7 @@ def purge_excluded(
             found = find_renames(database.connection, known)
             names_now.update({old: now for now, old in found.items()})
     for name, lineage in list(lineages.items()):
+        lineage.record.is_kept_back = rules.has_cloud_exclusions  # Until `keep_back` decides.
         names, columns = (name, names_now.get(name, name)), lineage.record.columns
         if rules.excludes_renamed(*names):
             lineages.pop(name).remove()
@@ -55,3 +60,39 @@ def purge_excluded(
             lineage.discard_queue("an exclusion that matches nothing may mean its data")
         elif any(rules.excludes_column(each, column) for each in names for column in columns):
             lineage.discard_first_snapshot("the cloud excludes one of its columns")
+
+
+def keep_back(rules: Rules, found: Discovery, lineages: dict[str, LocalLineage]) -> None:
+    """Have queued rows leave only as rows that were read now would.
+
+    So a column that is withheld now is sent as NULL, and under the cloud's exclusions the queue of
+    a table that does not sync now waits. A dropped table is judged by the columns that it had.
+    """
+    decisions, seen = {e.name: e for e in found.tables}, found.seen_with_cloud or found.seen
+    tables = {name: lineage.record.columns for name, lineage in lineages.items()}
+    tables.update({name: each.columns for name, each in seen.items()})
+    suspects = find_suspects(tables, rules, seen) if lineages.keys() - decisions.keys() else {}
+    for name, lineage in lineages.items():
+        record, decision = lineage.record, decisions.get(name)
+        if isinstance(decision, Chosen):
+            is_undecided, record.kept_back = False, _kept_back(rules, lineage, decision)
+        elif decision is None:
+            is_undecided = bool(suspects[name].reason)
+            kept = {c: w for c, w in record.kept_back.items() if rules.excludes_column(name, w)}
+            record.kept_back = {**kept, **{column: column for column in suspects[name].columns}}
+        else:
+            is_undecided = True
+        record.is_kept_back = is_undecided and rules.has_cloud_exclusions
+
+
+def _kept_back(rules: Rules, lineage: LocalLineage, chosen: Chosen) -> dict[str, str]:
+    """Return the withheld columns, and those that a newly withheld one may be renamed from."""
+    record, present = lineage.record, {column.name for column in chosen.table.columns}
+    kept = {column: now for column, now in record.kept_back.items() if now in chosen.withheld}
+    new = chosen.withheld.keys() - kept.keys() if rules.has_cloud_exclusions else set()
+    headings = {record.heading, *(seal.heading for seal in record.continuity.seals)}
+    for heading in filter(None, headings) if new else ():
+        had = {column["name"] for column in json.loads(heading)["schema_columns"]["columns"]}
+        if successors := new - had:
+            kept.update(dict.fromkeys(had - present, min(successors)))
+    return {**kept, **{column: column for column in chosen.withheld}}

@@ -66,9 +66,27 @@ def choose_tables(
     connection: sqlite3.Connection,
     rules: Rules,
     before: Mapping[str, Seen] | None,
+    before_with_cloud: Mapping[str, Seen] | None = None,
     known: Mapping[str, Sequence[str]] | None = None,
+) -> tuple[list[Chosen | Skipped | Refused], dict[str, Seen], dict[str, Seen]]:
+    """Apply the rules to the database's tables. `check` and `run` both decide with this.
+
+    Returns the decisions, and the next `before` and `before_with_cloud`. The device's own rules
+    decide by themselves first, so that no rule of the cloud's can make them forget anything.
+    """
+    decisions, seen = _choose_by(connection, rules.own, before, known)
+    if not rules.without_cloud:
+        return decisions, seen, {}
+    others, with_cloud = _choose_by(connection, rules, before_with_cloud or before, known)
+    return list(map(narrowed, decisions, others)), seen, with_cloud
+
+
+def _choose_by(
+    connection: sqlite3.Connection,
+    rules: Rules,
+    before: Mapping[str, Seen] | None,
+    known: Mapping[str, Sequence[str]] | None,
 ) -> tuple[list[Chosen | Skipped | Refused], dict[str, Seen]]:
-    """Apply the rules to the database's tables. `check` and `run` both decide with this."""
     names = dict(known or {})
     for rule in rules.tables:
         if rule.renamed_from:  # A database that never had the old name has no evidence of it.
@@ -119,17 +137,13 @@ def discover_schema(
 ) -> Discovery:
     """Decide which tables to sync, and install or remove triggers to match.
 
-    `before` is `seen` of the previous discovery, or None if that is lost. The device's own rules
-    decide by themselves first, so that no rule of the cloud's can make them forget anything.
+    `before` is `seen` of the previous discovery, or None if that is lost.
     """
     with database.reading():
         version, connection = database.schema_version(), database.connection
-        decisions, seen = choose_tables(connection, config.rules.own, before, past.tables)
-        with_cloud: dict[str, Seen] = {}
-        if config.rules.without_cloud:
-            earlier = before_with_cloud or before
-            others, with_cloud = choose_tables(connection, config.rules, earlier, past.tables)
-            decisions = list(map(narrowed, decisions, others))
+        decisions, seen, with_cloud = choose_tables(
+            connection, config.rules, before, before_with_cloud, past.tables
+        )
         objects = journal.installed(connection)
         changes = ChangeSetup(connection, config, decisions, objects, past.read_to)
         objects = {n: sql for n, sql in objects.items() if not change_triggers.journal_of(n)}

@@ -43,14 +43,13 @@ from .change_capture import ChangeCapture
 from .conditions import Condition, withheld_conditions
 from .cuts import Cuts
 from .limits import READ_ROWS, fill_limit
-from .remembered import load_seen, load_trace, purge_excluded
+from .remembered import SEEN_WITH_CLOUD, keep_back, load_seen, load_trace, purge_excluded
 from .schema_discovery import Discovery, Past, Waiting, discover_schema, unreadable
 
 log = logging.getLogger(__name__)
 
 DEFAULT_MAX_PAYLOAD = 10_000_000
 _DROPPED_KEPT = 50
-_SEEN_WITH_CLOUD = "seen_with_cloud"
 _RETRY_SECONDS = 10.0
 _LOCKED_SECONDS = 60.0
 _LOCKED = "the application keeps it locked, as with PRAGMA locking_mode = EXCLUSIVE"
@@ -145,7 +144,7 @@ class Tables:
             )
             if self._database.schema_version() != known:
                 self.is_schema_current = False
-                seen = load_seen(self._state), load_seen(self._state, _SEEN_WITH_CLOUD)
+                seen = load_seen(self._state), load_seen(self._state, SEEN_WITH_CLOUD)
                 self._apply_discovery(
                     discover_schema(self._database, self._config, *seen, self._past()), now
                 )
@@ -368,8 +367,8 @@ class Tables:
         self._discovery, self.is_schema_current = found, found.is_final
         self._state.remember("seen", {name: vars(seen) for name, seen in found.seen.items()})
         with_cloud = {name: vars(seen) for name, seen in found.seen_with_cloud.items()}
-        if with_cloud or self._state.recall(_SEEN_WITH_CLOUD):
-            self._state.remember(_SEEN_WITH_CLOUD, with_cloud)
+        if with_cloud or self._state.recall(SEEN_WITH_CLOUD):
+            self._state.remember(SEEN_WITH_CLOUD, with_cloud)
         if found.is_final or self._incomplete_since is None:
             self._incomplete_since = None if found.is_final else now
         is_late = now - (self._incomplete_since or now) > _RETRY_SECONDS
@@ -389,6 +388,7 @@ class Tables:
             elif table.every_change or not _has_unsent_changes(lineage):
                 captures[table.name] = self._ensure_capture(lineage, table, found, changed)
         self.captures = captures
+        keep_back(self._config.rules, found, self.lineages)
         self.conditions = list(withheld_conditions(found.tables, self._config.rules))
         self._note_dropped({table.name for table in found.tables})
         self._warn_of_rules(found)

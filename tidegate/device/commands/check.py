@@ -6,15 +6,19 @@ import sqlite3
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
+from tidegate.wire.settings import Settings
 from tidegate.wire.values import Value
 
 from ..capture.evictions import predictable_indexes
 from ..capture.limits import READ_BYTES, READ_ROWS
-from ..capture.remembered import load_seen, load_trace
+from ..capture.remembered import SEEN_WITH_CLOUD, load_seen, load_trace
 from ..capture.schema_discovery import choose_tables, unreadable
 from ..queue.state import State
+from ..receive.settings import NOTE, Remembered
 from ..settings.config import Config
+from ..settings.from_cloud import with_cloud
 from ..settings.migration_tools import advice_for
 from ..settings.selection import Chosen, Refused, Rules, Seen, rule_warnings, unmatched_exclusions
 from ..sqlite import change_journal, journal
@@ -90,28 +94,41 @@ class Findings:
         return [*(lines or ["The database has no tables."]), "", *self.faults, *self.notes]
 
 
-def recall(state: Path | None, database: Database) -> dict[str, Seen] | None:
-    """Return the tables that the agent remembers, and tell `database` of any second path."""
+class Recalled(NamedTuple):
+    """What the agent remembers of the tables, and the settings that it has from the cloud."""
+
+    seen: dict[str, Seen] | None
+    seen_with_cloud: dict[str, Seen] | None
+    settings: Settings
+
+
+def recall(state: Path | None, database: Database) -> Recalled:
+    """Return what the agent remembers, and tell `database` of any second path."""
     if state is None:
-        return {}
+        return Recalled({}, {}, {})
     with closing(State(state, read_only=True)) as opened:
         database.paths.trace = load_trace(opened)
-        return load_seen(opened)
+        settings = Remembered.of(opened.recall(NOTE)).settings
+        return Recalled(load_seen(opened), load_seen(opened, SEEN_WITH_CLOUD), settings)
 
 
 def check(
     db: Path, rules: Rules, state: Path | None, journal_bytes: int = Config.journal_bytes
 ) -> Findings:
-    """Apply the rules to the database's tables, and report what would sync."""
+    """Apply the device's rules and the cloud's to the tables, and report what would sync."""
     with closing(Database(db, read_only=True)) as database:
-        before = recall(state, database)
+        before, before_with_cloud, settings = recall(state, database)
+        rules = with_cloud(rules, settings)
         with database.reading():
             objects = journal.installed(database.connection)
-            decisions, seen = choose_tables(database.connection, rules, before)
+            decisions, own_seen, cloud_seen = choose_tables(
+                database.connection, rules, before, before_with_cloud
+            )
             mode = _WAL_MODE if database.in_wal_mode() else _ROLLBACK_MODE
         verdicts = [
             _check_table(database, decision, objects, journal_bytes) for decision in decisions
         ]
+    seen = cloud_seen or own_seen
     names = [verdict.table for verdict in verdicts]
     names += [verdict.renamed_from for verdict in verdicts if verdict.renamed_from]
     is_guessing = any(isinstance(each, Chosen) and each.suspected for each in decisions)

@@ -21,18 +21,18 @@ GROWTH_BYTES = 3
 
 def columns_left_out(config: Config, lineage: LocalLineage, heading: str) -> list[str]:
     """Return the columns whose values stay, of rows that were queued under this heading."""
-    if not (config.rules.without_cloud or lineage.name in config.left_out):
+    if not (config.rules.has_cloud_exclusions or lineage.name in config.left_out):
         return []
     schema_hash, columns = _beside_key(heading)
     return [name for name in columns if _is_left_out(config, lineage, schema_hash, name)]
 
 
-def has_excluded_key(config: Config, lineage: LocalLineage) -> bool:
-    """Return whether the cloud excludes a column of the key. NULL cannot stand in for that."""
-    if not (config.rules.without_cloud and (heading := lineage.record.heading)):
+def is_kept_back(config: Config, lineage: LocalLineage) -> bool:
+    """Return whether the cloud's exclusions keep the whole queue, as one of a key does."""
+    if not (config.rules.has_cloud_exclusions and (heading := lineage.record.heading)):
         return False
     key = set(lineage.record.columns).difference(_beside_key(heading)[1])
-    return any(_is_excluded(config, lineage, name) for name in key)
+    return lineage.record.is_kept_back or any(_is_excluded(config, lineage, name) for name in key)
 
 
 def blank(
@@ -66,7 +66,10 @@ def _is_left_out(config: Config, lineage: LocalLineage, schema_hash: str, column
 
 
 def _is_excluded(config: Config, lineage: LocalLineage, column: str) -> bool:
-    names = (lineage.name, *lineage.record.later_names)
+    record = lineage.record
+    if config.rules.has_cloud_exclusions and not record.is_kept_back and column in record.kept_back:
+        return True
+    names = (lineage.name, *record.later_names)
     return any(config.rules.excludes_column(name, column) for name in names)
 
 

@@ -98,6 +98,10 @@ class CaptureRecord:
     is_ahead: bool = False
     # By `schema_hash`: the columns that some batch of the epoch was sent without.
     left_out: dict[str, list[str]] = field(default_factory=dict)
+    # Each column whose queued values stay on the device, with the withheld one that it may be.
+    kept_back: dict[str, str] = field(default_factory=dict)
+    # Whether the whole queue stays, since it is not known what the cloud's exclusions let go.
+    is_kept_back: bool = False
     error: str | None = None
     # The id, cause, detail and lost rows of a gap that the cloud has not recorded yet.
     gap: dict[str, Any] | None = None

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Callable
 from urllib.parse import urlsplit
 
+from tidegate.wire.hosts import is_loopback
 from tidegate.wire.releases import MAX_TABLES, is_reserved
 from tidegate.wire.settings import DEFAULTS, TABLE_PACING
 
@@ -255,7 +256,7 @@ class AgentSettings:
             raise DeviceError(f"{min(unused)} does not go with enrol_url, which gets an account")
         with suppress(ValueError):
             url = urlsplit(self._values["enrol_url"])
-            is_local = url.scheme == "http" and url.hostname in ("127.0.0.1", "::1", "localhost")
+            is_local = url.scheme == "http" and is_loopback(url.hostname)
             is_plain = url.hostname and url.port != 0 and "@" not in url.netloc
             if is_plain and (url.scheme == "https" or (is_local and "proxy" not in given)):
                 return str(url.geturl())

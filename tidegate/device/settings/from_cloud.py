@@ -14,7 +14,7 @@ from tidegate.wire.releases import MIN_CHUNK_BYTES
 from tidegate.wire.settings import DEFAULTS, TABLE_PACING, Settings, merge, with_tables
 
 from .config import CLOUD_SETTINGS, CLOUD_TABLE_SETTINGS, Config
-from .selection import TableRule
+from .selection import Rules, TableRule
 
 TRIAL_SECONDS = 120.0
 """New settings are undone unless the cloud answers within this time."""
@@ -41,22 +41,26 @@ def sift(sent: Settings) -> tuple[Settings, list[str]]:
 
 def configured(own: Config, settings: Settings) -> Config:
     """Return the device's own configuration with these settings in force."""
-    config = replace(own, **{name: settings[name] for name in DEFAULTS if name in settings})
+    values = {name: settings[name] for name in DEFAULTS if name in settings}
+    return replace(own, rules=with_cloud(own.rules, settings), **values)
+
+
+def with_cloud(own: Rules, settings: Settings) -> Rules:
+    """Return the device's own rules with those of these settings added."""
     tables, excluded = settings.get("tables", {}), settings.get("exclude_tables", ())
     if not (tables or excluded):
-        return config
+        return own
     # Of two patterns, the longer has the last word.
     added = [
         TableRule(name, **tables[name], is_from_cloud=True)
         for name in sorted(tables, key=lambda name: (len(name), name))
     ]
-    rules = replace(
-        own.rules,
-        exclude_tables=[*own.rules.exclude_tables, *excluded],
-        tables=[*own.rules.tables, *added],
-        without_cloud=own.rules,
+    return replace(
+        own,
+        exclude_tables=[*own.exclude_tables, *excluded],
+        tables=[*own.tables, *added],
+        without_cloud=own,
     )
-    return replace(config, rules=rules)
 
 
 def cuts_off(config: Config) -> str | None:

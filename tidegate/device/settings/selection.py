@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ..sqlite import change_triggers
 from ..sqlite.catalog import Skipped, Table
@@ -45,6 +46,10 @@ class Rules:
     @property
     def own(self) -> Rules:
         return self.without_cloud or self
+
+    @cached_property
+    def has_cloud_exclusions(self) -> bool:
+        return len(self.exclusions()) > len(self.own.exclusions())
 
     def receives(self, table: str) -> bool:
         return table.lower() in map(str.lower, self.received)
