@@ -6,6 +6,7 @@ from tests.pipeline.helpers import rows
 from tidegate.ingest import admission as schema_resolver
 from tidegate.ingest.store.dedup_log import MAX_OUTRANKED
 from tidegate.ingest.transaction import ingest
+from tidegate.lineages import store as lineages
 from tidegate.retention.own_tables import delete_expired
 from tidegate.reviews import store as reviews
 from tidegate.settings import Settings
@@ -56,3 +57,18 @@ def test_the_cap_on_dead_letters_keeps_each_devices_newest_in_even_shares(rig):
         expected = {-number for _, number, size in sorted(in_turn) if (room := room - size) >= 0}
         delete_expired(rig.db, Settings.model_construct(dead_letter_bytes_per_source=most))
         assert set(rig.column("SELECT id FROM tidegate.dead_letters")) == expected
+
+
+def test_an_ordinary_batch_saves_only_its_lineages_progress(rig, monkeypatch):
+    script, saved, save = TableScript("t", chained=True), [], lineages.save
+    ingest(rig.db, [rig.record(script.batch(rows(1, 2)), device="agent")])
+
+    def counting(connection, changed, new, advanced):
+        saved.append((len(changed), len(advanced)))
+        save(connection, changed, new, advanced)
+
+    monkeypatch.setattr(lineages, "save", counting)
+    ingest(rig.db, [rig.record(script.batch(rows(3, 4)), device="agent")])
+    assert saved == [(0, 1)]
+    (lineage,) = lineages.all_lineages(rig.db, lineages.LineageFilter(device="agent"))
+    assert lineage.floor_seq == lineage.server_watermark == script.seq
