@@ -10,16 +10,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from tidegate.db.connections import Connection
-from tidegate.mirror.rules.cells import Cell, convert_cell
-from tidegate.mirror.rules.exact import bulk_cells, bulk_values
+from tidegate.mirror.rules.cells import Cell, convert_cell, joined_cells
+from tidegate.mirror.rules.exact import bulk_values
 from tidegate.mirror.rules.mapping import (
     NUMBER_TYPES,
     RESIDUE,
     TIME_TYPES,
     ColumnType,
     MappedColumn,
+    Mapping,
 )
 from tidegate.mirror.tables import array_literal, quoted, residue_sql, run
+from tidegate.schemas.rows import ColumnarRows
 
 _HAS_COLUMN = "SELECT attname FROM pg_attribute WHERE attrelid = $1::regclass AND attname = $2"
 
@@ -140,13 +142,15 @@ def convert_cells(
 ) -> list[Sequence[Any]]:
     """Do `convert_cell` for many cells, which come and go as a sequence for each field of `Cell`.
 
-    If they hold their values alone in both types, that takes the same fast way as ingest.
+    If they hold their values alone, those are converted as ingest would, which is faster.
     """
     texts, exact, residue = fields
     if not (any(exact) or any(residue)):
-        converted = bulk_cells(bulk_values(texts, old), new)
-        if converted is not None:
-            return [converted, exact, residue]
+        sent = ColumnarRows(
+            range(len(texts)), (), [], [], {new.source: bulk_values(texts, old)}, {}, {}
+        )
+        made = joined_cells([sent], Mapping("", (new,)), has_residue=has_residue)
+        return [*made.columns, made.exact, made.residue]
     cells = (convert_cell(each, old, new, has_residue=has_residue) for each in map(Cell, *fields))
     return list(zip(*cells, strict=True))
 
