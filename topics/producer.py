@@ -112,6 +112,8 @@ class OutboxProducer:
         own = {
             "batch.size": batch_bytes,
             "queue.buffering.max.messages": 0,
+            # Each turn ends with a flush. Until then librdkafka's thread would only be in the way.
+            "linger.ms": 100,
             # Without it, a batch could arrive although the one before it has failed.
             "enable.gapless.guarantee": True,
             "logger": _unheard,
