@@ -18,8 +18,18 @@ def read(rig, source, table):
 
 
 def _by_column(row):
-    """A column that has widened has a later field too, which has all its values."""
-    return row and {name.partition("_as_")[0]: value for name, value in row.items()}
+    """A column that has widened has a later field too, which has all its values.
+
+    For readers of its first field, `_exact` has a value that only the later one holds.
+    """
+    if not row:
+        return row
+    merged = {name.partition("_as_")[0]: value for name, value in row.items()}
+    exact = json.loads(row["_exact"] or "{}")
+    for name, value in merged.items():
+        if row[name] is None and isinstance(value, Decimal) and exact.get(name) == float(value):
+            del exact[name]
+    return merged | {"_exact": json.dumps(exact) if exact else None}
 
 
 def differences(rig, source, table):
