@@ -1,12 +1,9 @@
 """The device agent's speed: a first sync, a restart, `verify`, and a database with many tables.
 
 The first three run the real commands on the real stack, and are given relative to reading the same
-rows with Python's sqlite3. Each has two ratios: of the time that passed, and of the processor time
-of the agent alone, which other load on the machine moves less.
+rows with Python's sqlite3: the time that passed, and the processor time of the agent alone.
 """
 
-import argparse
-import json
 import os
 import resource
 import sqlite3
@@ -18,14 +15,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, redirect_stdout
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from benchmarks import usage
 from benchmarks.device import TABLE, VALUES, WRITES, mirrored
-from benchmarks.stack import add_stack_option, open_stack
 from tests.device.application import fill
 from tests.device.broker import AgentProcess, wait_for
 from tidegate.db.connections import connect
@@ -42,9 +38,7 @@ _SALE = (
 )
 _READS, _WRITES_A_SECOND, _PATIENCE = 5, 10, 3600
 _SETUP_SECONDS = 600
-_PARTS = ("first-sync", "many-tables")
-
-_HISTORY = {"tables": (), "tables_keep_history": ("--keep-history=readings",)}
+_HISTORY = {"": (), " with keep_history": ("--keep-history=readings",)}
 
 Figures = dict[str, float]
 
@@ -102,34 +96,34 @@ def _cpu_of_children() -> float:
     return used.ru_utime + used.ru_stime
 
 
-def first_sync(endpoints: Endpoints, folder: Path, rows: int) -> Figures:
+def first_sync(endpoints: Endpoints, rows: int) -> Figures:
     """Sync a table, restart its agent twice, and verify it."""
-    with ScratchSource(endpoints) as source, connect(endpoints.postgres_dsn, "bench") as db:
-        with Till(source, folder / "reviewed.db", 100).agent():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ScratchSource(endpoints) as source,
+        connect(endpoints.postgres_dsn, "bench") as db,
+    ):
+        with Till(source, Path(folder, "reviewed.db"), 100).agent():
             source.approve("sales")
-        till = Till(source, folder / "till.db", rows)
+        till = Till(source, Path(folder, "till.db"), rows)
         read = Cost(
             *map(statistics.median, zip(*(till.read() for _ in range(_READS)), strict=True))
         )
-        print(f"{rows:,} rows, which sqlite3 reads in {read.seconds:.2f} s")
-        figures = {"read_seconds": read.seconds}
+        figures = {"read by sqlite3, s": read.seconds}
 
-        def show(key: str, name: str, cost: Cost) -> None:
-            figures[f"{key}_seconds"] = cost.seconds
-            figures[f"{key}_times"] = cost.seconds / read.seconds
-            figures[f"{key}_cpu_times"] = cost.cpu_seconds / read.cpu_seconds
-            passed = f"{cost.seconds:6.1f} s {cost.seconds / read.seconds:6.1f} times"
-            used = f"{cost.cpu_seconds / read.cpu_seconds:6.1f} times"
-            print(f"  {name:40} {passed}   processor {used}", flush=True)
+        def note(name: str, cost: Cost) -> None:
+            figures[f"{name}, s"] = cost.seconds
+            figures[f"{name} / read"] = cost.seconds / read.seconds
+            figures[f"{name} / read, CPU of the agent"] = cost.cpu_seconds / read.cpu_seconds
 
         def count(condition: str) -> int:
             own = f"{source.name}.sales WHERE _device = 'till'"
             query = f"SELECT count(*) FROM {own} AND {condition}"
             return int(db.execute(query.encode()).fetchall()[0][0])
 
-        show("first_sync", "First sync", till.run_once())
+        note("first sync", till.run_once())
         wait_for(lambda: count("true") == rows)
-        show("restart_compared", "Restart, until every row is compared", till.run_once())
+        note("restart until all is compared", till.run_once())
         till.write("INSERT INTO sales(id) VALUES (0)")
         with till.agent() as agent:
 
@@ -142,16 +136,15 @@ def first_sync(endpoints: Endpoints, folder: Path, rows: int) -> Figures:
 
             is_new = """_key = '{"id":0}'"""
             arrival = cost_of(lambda: wait_for(lambda: count(is_new), _PATIENCE))
-            show("restart_new_row", "Restart, until a new row is mirrored", arrival)
+            note("restart until a new row is mirrored", arrival)
             source.wait("till", timeout=_PATIENCE)
             before = usage.cpu_seconds(endpoints)
-            show("verify", "Verify", cost_of(till.verify))
+            note("verify", cost_of(till.verify))
             after = usage.cpu_seconds(endpoints)
             for part in ("api", "postgres"):
-                times = (after[part] - before[part]) / read.cpu_seconds
-                figures[f"verify_{part}_cpu_times"] = times
-                print(f"    and {part}: {times:.1f} times")
-    return {f"rows_{rows}_{name}": figure for name, figure in figures.items()}
+                used = after[part] - before[part]
+                figures[f"verify / read, CPU of {part}"] = used / read.cpu_seconds
+    return figures
 
 
 def share_of_a_core(
@@ -178,49 +171,19 @@ def share_of_a_core(
     return share
 
 
-def many_tables(root: str, counts: list[int], seconds: int) -> Figures:
+def many_tables(counts: list[int], seconds: int) -> Figures:
     """Write to one table, alone and among many. The agents are nearly idle, so all run at once."""
     cases = [(name, count) for name in _HISTORY for count in (1, *counts)]
     ready, figures = threading.Barrier(len(cases)), {}
 
     def measure(case: tuple[str, int]) -> float:
-        folder = Path(tempfile.mkdtemp(dir=root))
-        return share_of_a_core(folder, case[1], seconds, ready, *_HISTORY[case[0]])
+        with tempfile.TemporaryDirectory() as folder:
+            return share_of_a_core(Path(folder), case[1], seconds, ready, *_HISTORY[case[0]])
 
     with ThreadPoolExecutor(len(cases)) as pool:
         shares = dict(zip(cases, pool.map(measure, cases), strict=True))
     for (name, count), share in shares.items():
-        figures[f"{name}_{count}_percent_of_core"] = 100 * share
+        figures[f"tables{name}: {count}, % of a core"] = 100 * share
         if count > 1:
-            figures[f"{name}_{count}_times"] = times = share / (one := shares[name, 1])
-            said = f"1 table: {one:.2%} of a core. {count}: {share:.2%}, or {times:.1f} times"
-            print(said, *_HISTORY[name], flush=True)
+            figures[f"tables{name}: {count} / one"] = share / shares[name, 1]
     return figures
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.agent", description=__doc__)
-    parser.add_argument("--only", choices=_PARTS)
-    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
-    parser.add_argument("--tables", type=int, nargs="+", default=[50, 500])
-    parser.add_argument("--seconds", type=int, default=60, help="of writing to one of the tables")
-    parser.add_argument("--json", action="store_true", help="print the figures as one object")
-    add_stack_option(parser)
-    options, figures = parser.parse_args(), Figures()
-    with (
-        tempfile.TemporaryDirectory() as root,
-        redirect_stdout(sys.stderr if options.json else sys.stdout),
-    ):
-        print(usage.hardware())
-        if options.only != "many-tables":
-            with open_stack(options.data_dir) as stack:
-                for rows in options.rows:
-                    figures |= first_sync(stack.endpoints, Path(tempfile.mkdtemp(dir=root)), rows)
-        if options.only != "first-sync":
-            figures |= many_tables(root, options.tables, options.seconds)
-    if options.json:
-        print(json.dumps({name: round(figure, 3) for name, figure in figures.items()}))
-
-
-if __name__ == "__main__":
-    main()

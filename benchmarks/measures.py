@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
+from benchmarks import agent as real_agent
 from benchmarks import baselines, pipeline, tables
 from benchmarks.commands import time_commands
 from benchmarks.peers import pathway, quix_streams
@@ -31,9 +32,15 @@ RETYPES = {
     "retype by a cast": ("level", "numeric"),
     "retype by each value": ("value", "numeric"),
     "retype with `_exact`": ("level", "double precision"),
+    "retype to text": ("ok", "text"),
 }
 
 AIMS = {
+    "large table, first sync / read": ("<=", 16),
+    "large table, restart until all is compared / read": ("<=", 3),
+    "large table, verify / read": ("<=", 20),
+    "tables: 500 / one": ("<=", 2),
+    "tables with keep_history: 500 / one": ("<=", 2),
     "compact / straight write": (">=", 1),
     "compact / plain COPY": (">=", 0.7),
     "compact / Telegraf": (">=", 1),
@@ -61,6 +68,18 @@ AIMS = {
     "idle, % of a core": ("<", 5),
     "replay memory, ten times the cap / the cap": ("<=", 1.2),
 }
+
+
+def agent(stack: RunningStack, scale: float) -> Figures:
+    return {
+        f"{size} table, {name}": figure
+        for size, rows in (("small", 100_000), ("large", 1_000_000))
+        for name, figure in real_agent.first_sync(stack.endpoints, math.ceil(rows * scale)).items()
+    }
+
+
+def many_tables(_: RunningStack, scale: float) -> Figures:
+    return real_agent.many_tables([math.ceil(n * scale) for n in (50, 500)], seconds=60)
 
 
 def bulk(stack: RunningStack, scale: float) -> Figures:
@@ -246,7 +265,7 @@ def warm_up(stack: RunningStack, scale: float) -> None:
 BENCHMARKS: dict[str, Callable[[RunningStack, float], Figures]] = {
     each.__name__.replace("_", "-"): each
     for each in (
-        *(bulk, peers, telegraf, row_events, updates, mirror),
+        *(agent, many_tables, bulk, peers, telegraf, row_events, updates, mirror),
         *(fleet, connections, pause, growth, replay_memory, commands),
     )
 }

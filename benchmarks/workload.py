@@ -31,7 +31,7 @@ TABLE_COLUMNS = """
 
 _START = datetime(2026, 1, 1)
 _AS_MADE = """
-    (site, sensor, value, level, ok, note, taken_at) IS NOT DISTINCT FROM
+    (site, sensor, value, level, ok::bigint, note, taken_at) IS NOT DISTINCT FROM
     ('site-' || id % 40, 'sensor-' || id % 977, (id * 7919 % 100000)::float8 / 100,
      id * 31 % 1000 + {revision}, id % 2,
      CASE WHEN id % 10 = 0 THEN 'checked after service ' || id ELSE '' END,
