@@ -117,6 +117,25 @@ def test_a_snapshot_that_the_cloud_asks_for_is_sent_once(synced):
     assert synced.epochs("t") == 2
 
 
+@pytest.mark.parametrize(
+    "removal", ["REPLACE INTO t VALUES (3, 'b')", "DELETE FROM t WHERE id = 2"]
+)
+def test_a_snapshot_removes_a_queued_row_that_has_gone_with_no_trigger(rig, removal):
+    rig.app.run("CREATE TABLE t(id INTEGER PRIMARY KEY, v UNIQUE); INSERT INTO t VALUES (1, 'a')")
+    rig.sync()
+    rig.app.run("CREATE TRIGGER hush AFTER DELETE ON t BEGIN SELECT RAISE(IGNORE); END")
+    rig.sync()
+    rig.set_online(False)
+    for write in ("INSERT INTO t VALUES (2, 'b')", removal):
+        rig.app.run(write)
+        rig.wait(2)
+    rig.cloud.ask_for_snapshot("t")
+    rig.set_online(True)
+    rig.sync()
+    assert rig.epochs("t") == 2
+    assert 2 in [each.values["id"] for each in rig.cloud.record("t")]
+
+
 def test_a_change_that_no_trigger_saw_is_found_by_the_routine_rescan(synced):
     synced.start(rescan_interval=100)
     synced.app.run("CREATE TRIGGER hush AFTER UPDATE ON t BEGIN SELECT RAISE(IGNORE); END")

@@ -190,6 +190,7 @@ class Capture:
         if record.heading != self.heading and record.continuity.verdict == UNKNOWN:
             record.continuity.verdict = SAME  # A migration may change every row.
         lineage.begin_snapshot(self.heading, chosen.columns)
+        self._check_keys = bool(lineage.sent_rows.count)  # Rows that were queued may be gone.
         record.identity = journal.identity_of(chosen.table)
         record.keep_history, record.every_change = chosen.keep_history, False
         self._cuts.behind = True

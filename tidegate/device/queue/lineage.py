@@ -302,13 +302,16 @@ class LocalLineage:
             self.discard_queue(progress.rejection)
         # The cloud may have been restored to before the unproven changes.
         verdict = worst(continuity.verdict, UNKNOWN if record.unproven_to else SAME)
+        may_share = record.every_change or not any(seal.verdict for seal in continuity.seals)
         self.seal(verdict)
-        if progress.abandoned:
-            self._move_to_new_epoch(heading)
+        is_shared = progress.abandoned and self._move_to_new_epoch(heading, may_share=may_share)
         if verdict != SAME or record.deleted_at:
             record.deleted_at = progress.queued if record.buffered_rows else 0
         self.changed.keep_due(with_births=False)
-        self.sent_rows.clear()
+        # The snapshot removes no row of its own epoch, so those stay known: one may have gone with
+        # no trigger. With `every_change` another snapshot follows.
+        keeps_queued = is_shared and not record.every_change
+        self.sent_rows.clear(self.queue.first_after(0) if keeps_queued else None)
         record.heading, record.columns, record.snapshot_after = heading, columns, []
         record.origin, record.origin_at, record.replayed_to = self.timeline.origin(), 0, 0
         record.added_columns = record.extended_at = record.unproven_to = record.blind_at = 0
@@ -417,18 +420,23 @@ class LocalLineage:
             record.extended_hash,
         )
 
-    def _move_to_new_epoch(self, heading: str) -> None:
-        """Leave an abandoned epoch. Its queued changes go on in a new one, but end no snapshot."""
+    def _move_to_new_epoch(self, heading: str, *, may_share: bool) -> bool:
+        """Leave an abandoned epoch. Its queued changes go on in a new one, but end no snapshot.
+
+        Returns whether the snapshot shares their epoch.
+        """
         continuity, seals = self.record.continuity, self.record.continuity.seals
         last = next(place for place, seal in enumerate(seals) if seal.verdict)
         for seal in seals[: last + 1]:
             self.queue.remove_marker(seal.complete_at)
         unfinished = [seal._replace(complete_at=0, extended_at=0) for seal in seals[: last + 1]]
         continuity.seals = [*unfinished, *seals[last + 1 :]]
-        if len(seals) == 1 and (seals[0].verdict, seals[0].heading) == (SAME, heading):
-            continuity.seals = []  # The snapshot can share their epoch.
+        is_alike = len(seals) == 1 and (seals[0].verdict, seals[0].heading) == (SAME, heading)
+        if is_shared := may_share and is_alike:
+            continuity.seals = []
         self._begin_epoch(continuity.pass_seals(self.queue.first_after(0)) or SAME)
         self.progress.abandoned = False
+        return is_shared
 
     def _begin_epoch(self, verdict: str) -> None:
         self.record.continuity.end_epoch(self.progress.epoch, self.progress.published, verdict)

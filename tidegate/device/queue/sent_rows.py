@@ -128,10 +128,11 @@ class SentRows:
         self._run("remove_sent_row", self._id, key)
         self._record.ledger_rows -= 1
 
-    def clear(self) -> None:
+    def clear(self, kept_from: int | None = None) -> None:
+        """Remove all rows, but those whose last change has this number or a higher one."""
         self.pages.keep_only(())
-        self._run("clear_sent_rows", self._id)
-        self._record.ledger_rows = 0
+        removed = self._run("clear_sent_rows", self._id, kept_from).rowcount
+        self._record.ledger_rows = 0 if kept_from is None else self.count - removed
 
     def mark_oversized(self, seq: int) -> bool:
         """Mark a change's row as too large. Returns False if the row has changed again since."""

@@ -167,7 +167,7 @@ INSERT OR FAIL INTO ledger VALUES (?, ?, ?, ?, ?, ?);
 DELETE FROM ledger WHERE lineage = ? AND key = ?;
 
 -- name: clear_sent_rows
-DELETE FROM ledger WHERE lineage = ?;
+DELETE FROM ledger WHERE lineage = ? AND coalesce(seq < ?, 1);
 
 -- name: page_of_key
 SELECT id, row_count, pages.digest, has_blobs FROM ledger CROSS JOIN pages ON id = page
